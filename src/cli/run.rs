@@ -72,7 +72,7 @@ pub async fn run(args: Args) -> Outcome {
         "json": args.output.json,
     });
     let python = providers::interpreter(flags.python);
-    let script = providers::bootstrap("_run");
+    let script = providers::bootstrap("_runner.command");
     let error = Command::new(&python).args(["-c", &script, &options.to_string()]).exec();
     Err(Failure::usage(format!(
         "{} could not be started: {error}. Name a Python interpreter with --python.",

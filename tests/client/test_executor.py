@@ -34,7 +34,7 @@ from sidecall import (
     UnknownToolError,
     tool,
 )
-from sidecall._default import default_executor
+from sidecall._host.default import default_executor
 
 VARIABLE = contextvars.ContextVar("variable", default="unset")
 
@@ -90,7 +90,7 @@ def test_a_host_tools_exception_is_the_cause(serve, is_async):
     assert failure.value.__cause__ is error
     assert failure.value.type == "KeyError"
     assert "raise error" in failure.value.traceback
-    assert "_execution.py" not in failure.value.traceback
+    assert "execution.py" not in failure.value.traceback
 
 
 async def test_host_tools_run_where_their_caller_is(serve):
@@ -325,7 +325,7 @@ def test_a_bad_tools_file_gives_its_line_and_cause(serve, write, code, line, cau
 def test_a_sidecar_that_cannot_start_says_why(serve, write, monkeypatch):
     with pytest.raises(SidecarError, match=r"(?s)status 2.*timeuot"):
         serve(config=write("sidecall.toml", "[tool.add]\ntimeuot = 1")).call("add")
-    monkeypatch.setattr("sidecall._session.VERSION", "9.9")
+    monkeypatch.setattr("sidecall._host.session.VERSION", "9.9")
     with pytest.raises(SidecarError, match=r"Python package is version 9\.9"):
         serve().start()
     monkeypatch.setenv("SIDECALL_BIN", "/no/such/sidecall")
@@ -390,7 +390,7 @@ async def test_leaving_a_scope_cancels_its_calls_and_refuses_later_ones(serve):
 
 
 def test_the_ledger_is_filtered_and_paged(serve, monkeypatch):
-    monkeypatch.setattr("sidecall._executor._LEDGER_PAGE", 2)
+    monkeypatch.setattr("sidecall._host.executor._LEDGER_PAGE", 2)
     executor = serve(add)
     for n in range(5):
         executor.call("add", {"a": n, "b": 0}, call_id=f"c{n}")

@@ -124,7 +124,7 @@ def test_plain_sync_tools_import_nothing_heavy(worker):
     child = worker("import sys\ndef loaded(): return list(sys.modules)")
     child.read()
     child.send("loaded")
-    assert not {"asyncio", "cloudpickle", "sidecall._executor"} & {*child.read()["result"]["value"]}
+    assert not {"asyncio", "cloudpickle", "sidecall._host"} & {*child.read()["result"]["value"]}
 
 
 def test_a_tools_file_has_its_garbage_collected(worker):

@@ -8,19 +8,6 @@ from typing import TYPE_CHECKING
 from sidecall._version import VERSION
 
 if TYPE_CHECKING:
-    from sidecall._approval import (
-        ApprovalPort,
-        ApprovalRequest,
-        AutoApprove,
-        AutoDeny,
-        CallbackApproval,
-        Decision,
-        DeferredApproval,
-        ExternalApproval,
-    )
-    from sidecall._console import ConsoleApproval
-    from sidecall._context import ToolContext
-    from sidecall._default import get_integration, set_default_executor
     from sidecall._errors import (
         ApprovalExpiredError,
         ApprovalPending,
@@ -40,11 +27,24 @@ if TYPE_CHECKING:
         UnknownApprovalError,
         UnknownToolError,
     )
-    from sidecall._executor import Executor
-    from sidecall._hooks import ToolCall
-    from sidecall._registry import Registry
+    from sidecall._host.approval import (
+        ApprovalPort,
+        ApprovalRequest,
+        AutoApprove,
+        AutoDeny,
+        CallbackApproval,
+        Decision,
+        DeferredApproval,
+        ExternalApproval,
+    )
+    from sidecall._host.console import ConsoleApproval
+    from sidecall._host.default import get_integration, set_default_executor
+    from sidecall._host.executor import Executor
+    from sidecall._host.hooks import ToolCall
     from sidecall._runner import AgentsRunner
-    from sidecall._spec import ToolSpec, tool
+    from sidecall._tools.context import ToolContext
+    from sidecall._tools.registry import Registry
+    from sidecall._tools.spec import ToolSpec, tool
 
 __version__ = VERSION
 
@@ -88,23 +88,23 @@ __all__ = [
 
 _HOMES = {
     "AgentsRunner": "_runner",
-    "ApprovalPort": "_approval",
-    "ApprovalRequest": "_approval",
-    "AutoApprove": "_approval",
-    "AutoDeny": "_approval",
-    "CallbackApproval": "_approval",
-    "ConsoleApproval": "_console",
-    "Decision": "_approval",
-    "DeferredApproval": "_approval",
-    "Executor": "_executor",
-    "ExternalApproval": "_approval",
-    "Registry": "_registry",
-    "ToolCall": "_hooks",
-    "ToolContext": "_context",
-    "ToolSpec": "_spec",
-    "get_integration": "_default",
-    "set_default_executor": "_default",
-    "tool": "_spec",
+    "ApprovalPort": "_host.approval",
+    "ApprovalRequest": "_host.approval",
+    "AutoApprove": "_host.approval",
+    "AutoDeny": "_host.approval",
+    "CallbackApproval": "_host.approval",
+    "ConsoleApproval": "_host.console",
+    "Decision": "_host.approval",
+    "DeferredApproval": "_host.approval",
+    "Executor": "_host.executor",
+    "ExternalApproval": "_host.approval",
+    "Registry": "_tools.registry",
+    "ToolCall": "_host.hooks",
+    "ToolContext": "_tools.context",
+    "ToolSpec": "_tools.spec",
+    "get_integration": "_host.default",
+    "set_default_executor": "_host.default",
+    "tool": "_tools.spec",
 }
 
 if not TYPE_CHECKING:  # or a type checker would accept any misspelt name

@@ -7,8 +7,8 @@ import pickle
 import sys
 
 from sidecall._errors import ToolDefinitionError
-from sidecall._introspect import innermost
-from sidecall._spec import ToolSpec
+from sidecall._tools.introspect import innermost
+from sidecall._tools.spec import ToolSpec
 
 
 def pack(spec: ToolSpec) -> str:

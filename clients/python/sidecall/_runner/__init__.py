@@ -11,11 +11,11 @@ from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from sidecall._approval import Approver
-from sidecall._executor import Executor
-from sidecall._registry import Registry
+from sidecall._host.approval import Approver
+from sidecall._host.executor import Executor
 from sidecall._runner.progress import Progress, ReportedTool
 from sidecall._runner.team import MAX_ROUNDS, Message, Model, Role, SetupError, Team, new_team
+from sidecall._tools.registry import Registry
 from sidecall.integrations._bridge import BridgedTool, ToolLike
 
 T = TypeVar("T")

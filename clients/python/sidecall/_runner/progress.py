@@ -5,10 +5,10 @@ from __future__ import annotations
 import logging
 from typing import Any
 
-from sidecall._call import CallResult
 from sidecall._errors import SidecallError
-from sidecall._executor import Executor
-from sidecall._spec import ToolSpec
+from sidecall._host.call import CallResult
+from sidecall._host.executor import Executor
+from sidecall._tools.spec import ToolSpec
 from sidecall.integrations._bridge import Arguments, BridgedTool, Listing
 
 _log = logging.getLogger("sidecall.runner")

@@ -9,10 +9,10 @@ from types import FunctionType, ModuleType
 from typing import Any, NoReturn
 
 from sidecall._errors import ToolDefinitionError
-from sidecall._foreign import is_autogen_tool
-from sidecall._introspect import location
-from sidecall._registry import Registry
-from sidecall._spec import ToolSpec, as_spec, is_marked
+from sidecall._tools.foreign import is_autogen_tool
+from sidecall._tools.introspect import location
+from sidecall._tools.registry import Registry
+from sidecall._tools.spec import ToolSpec, as_spec, is_marked
 
 
 def tools_of(module: ModuleType) -> list[ToolSpec]:

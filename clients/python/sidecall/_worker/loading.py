@@ -16,7 +16,7 @@ from sidecall._version import VERSION
 from sidecall._worker.wire import Stop
 
 if TYPE_CHECKING:
-    from sidecall._spec import ToolSpec
+    from sidecall._tools.spec import ToolSpec
 
 
 class _Unusable(Exception):

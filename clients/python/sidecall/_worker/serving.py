@@ -6,10 +6,10 @@ import signal
 from collections import deque
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from sidecall import _json
-from sidecall._context import AutoGenCall
-from sidecall._execution import Execution, failure_frame, pending, unknown_method_frame
-from sidecall._spec import ToolSpec
+from sidecall._tools.context import AutoGenCall
+from sidecall._tools.execution import Execution, failure_frame, pending, unknown_method_frame
+from sidecall._tools.spec import ToolSpec
+from sidecall._wire import codec
 from sidecall._worker.wire import Stop, Wire, leave
 
 if TYPE_CHECKING:
@@ -26,8 +26,8 @@ class Server:
         self._running: Execution | None = None
         self._tasks: Tasks | None = None
         self._stopping = False
-        tools = _json.encode({"tools": [spec._declaration() for spec in specs]})
-        self._ready = _json.request_frame(1, "tools/register", tools)
+        tools = codec.encode({"tools": [spec._declaration() for spec in specs]})
+        self._ready = codec.request_frame(1, "tools/register", tools)
 
     def serve(self) -> NoReturn:
         signal.signal(signal.SIGTERM, self._on_sigterm)
@@ -59,7 +59,7 @@ class Server:
     def _handle(self, frame: bytes) -> None:
         if not frame.strip():
             return
-        message = _json.decode(frame)
+        message = codec.decode(frame)
         method = message.get("method")
         if method in ("tools/execute", "tools/validate"):
             self._run(message, frame)

@@ -7,7 +7,7 @@ import contextlib
 from collections import deque
 from typing import Any
 
-from sidecall._execution import Execution, cancelled_frame, failure_frame, finish
+from sidecall._tools.execution import Execution, cancelled_frame, failure_frame, finish
 from sidecall._worker.wire import Wire
 
 

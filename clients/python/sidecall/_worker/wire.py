@@ -10,7 +10,7 @@ import sys
 import threading
 from typing import NoReturn
 
-from sidecall._lines import Lines
+from sidecall._wire.lines import Lines
 
 
 class Stop(BaseException):

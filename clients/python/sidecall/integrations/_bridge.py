@@ -9,11 +9,11 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from sidecall._call import CallResult
-from sidecall._default import default_executor
 from sidecall._errors import SidecallError
-from sidecall._executor import Executor
-from sidecall._spec import ToolSpec, as_spec, each_tool
+from sidecall._host.call import CallResult
+from sidecall._host.default import default_executor
+from sidecall._host.executor import Executor
+from sidecall._tools.spec import ToolSpec, as_spec, each_tool
 
 #: A spec, or anything that a spec can be made from.
 ToolLike = Any

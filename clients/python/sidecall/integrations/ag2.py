@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from sidecall._errors import SidecallError
-from sidecall._executor import Executor
+from sidecall._host.executor import Executor
 from sidecall.integrations import Integration
 from sidecall.integrations._bridge import (
     BridgedTool,

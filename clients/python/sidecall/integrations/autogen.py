@@ -11,12 +11,12 @@ from typing import Any, NoReturn, cast
 
 from pydantic import BaseModel
 
-from sidecall import _json
-from sidecall._call import CallResult
-from sidecall._context import AutoGenCall
 from sidecall._errors import SidecallError
-from sidecall._executor import Executor
-from sidecall._spec import as_spec
+from sidecall._host.call import CallResult
+from sidecall._host.executor import Executor
+from sidecall._tools.context import AutoGenCall
+from sidecall._tools.spec import as_spec
+from sidecall._wire import codec
 from sidecall.integrations import Integration
 from sidecall.integrations._bridge import BridgedTool, ToolLike, as_text, bridge, needs, shown
 
@@ -92,7 +92,7 @@ class _Tool(BaseTool[BaseModel, Any]):
         return as_text(value)
 
     async def run(self, args: BaseModel, cancellation_token: CancellationToken) -> Any:
-        return await self.run_json(_json.arguments_of(args), cancellation_token)
+        return await self.run_json(codec.arguments_of(args), cancellation_token)
 
     async def run_json(
         self,

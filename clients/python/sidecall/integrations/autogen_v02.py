@@ -12,11 +12,11 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
-from sidecall._default import default_executor
 from sidecall._errors import SidecallError, ToolDefinitionError, ToolTimeoutError
-from sidecall._executor import Executor
-from sidecall._introspect import documentation
-from sidecall._spec import ToolSpec, as_spec, each_tool, is_marked
+from sidecall._host.default import default_executor
+from sidecall._host.executor import Executor
+from sidecall._tools.introspect import documentation
+from sidecall._tools.spec import ToolSpec, as_spec, each_tool, is_marked
 from sidecall.integrations import Integration
 from sidecall.integrations._bridge import (
     Arguments,

@@ -8,9 +8,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from sidecall import _json
 from sidecall._errors import SidecallError
-from sidecall._executor import Executor
+from sidecall._host.executor import Executor
+from sidecall._wire import codec
 from sidecall.integrations import Integration
 from sidecall.integrations._bridge import (
     BridgedTool,
@@ -68,7 +68,7 @@ class _Tool(FunctionTool):
     def _prepare_arguments(self, arguments: BaseModel | Mapping[str, Any] | None) -> dict[str, Any]:
         """Leave validation to the sidecar: the framework's refusals tell the model nothing."""
         if isinstance(arguments, BaseModel):
-            return _json.arguments_of(arguments)
+            return codec.arguments_of(arguments)
         return dict(arguments or {})
 
     async def _invoke_function(self, call_kwargs: Mapping[str, Any]) -> Any:

@@ -6,8 +6,8 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, TypedDict
 
-from sidecall import _json
 from sidecall._errors import ToolDefinitionError
+from sidecall._wire import codec
 
 _LISTS = ("targets", "tags", "secret")
 _NOT_ON_THE_WIRE = ("name", "description", "isolate")
@@ -78,7 +78,7 @@ def checked(options: Mapping[str, Any]) -> dict[str, Any]:
 
 def to_wire(options: Mapping[str, Any]) -> dict[str, Any]:
     sent = {key: value for key, value in options.items() if key not in _NOT_ON_THE_WIRE}
-    return {_camel(key): _json.revealed(value) for key, value in sent.items()}
+    return {_camel(key): codec.revealed(value) for key, value in sent.items()}
 
 
 def from_wire(item: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,14 +9,14 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from sidecall import _json
 from sidecall._errors import InvalidArgumentsError, SidecallError, ToolCancelledError
-from sidecall._threads import in_thread, settle
-from sidecall._transport import Connection, Loop, Reply
+from sidecall._host.threads import in_thread, settle
+from sidecall._wire import codec
+from sidecall._wire.transport import Connection, Loop, Reply
 
 if TYPE_CHECKING:
-    from sidecall._approval import Approval, ApprovalRequest
-    from sidecall._spec import ToolSpec
+    from sidecall._host.approval import Approval, ApprovalRequest
+    from sidecall._tools.spec import ToolSpec
 
 #: How long an interrupted caller waits to hear that its tool has stopped.
 _CANCEL_SECONDS = 10
@@ -163,18 +163,18 @@ class Call:
             raise
 
     def _cancel_frame(self) -> bytes:
-        return _json.notification_frame("$/cancelRequest", {"id": self.reply.id})
+        return codec.notification_frame("$/cancelRequest", {"id": self.reply.id})
 
 
 def encode_params(params: dict[str, Any], arguments: Any) -> bytes:
     """Arguments that are already a JSON object go as they are, so that no digit is rounded."""
     try:
-        if isinstance(arguments, str) and _json.is_object(arguments):
+        if isinstance(arguments, str) and codec.is_object(arguments):
             encoded = arguments.encode().replace(b"\n", b" ").replace(b"\r", b" ")
         else:
-            encoded = _json.encode_arguments({} if arguments is None else arguments)
-    except _json.NotJsonError as error:
+            encoded = codec.encode_arguments({} if arguments is None else arguments)
+    except codec.NotJsonError as error:
         issue = {"path": "", "message": str(error)}
         message = f"The arguments cannot become JSON: {error}."
         raise InvalidArgumentsError(message, {"issues": [issue]}) from None
-    return b'%b,"arguments":%b}' % (_json.encode(params)[:-1], encoded)
+    return b'%b,"arguments":%b}' % (codec.encode(params)[:-1], encoded)

@@ -11,8 +11,7 @@ from datetime import datetime
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from sidecall import _json
-from sidecall._approval import (
+from sidecall._host.approval import (
     ApprovalRequest,
     Approver,
     Decision,
@@ -20,13 +19,14 @@ from sidecall._approval import (
     request_from_wire,
     response,
 )
-from sidecall._call import CallResult, entered, wire_context
-from sidecall._engine import Engine
-from sidecall._hooks import Hooks
-from sidecall._registry import Registry
-from sidecall._spec import ToolSpec
-from sidecall._threads import call_off_loop
-from sidecall._transport import run_blocking
+from sidecall._host.call import CallResult, entered, wire_context
+from sidecall._host.engine import Engine
+from sidecall._host.hooks import Hooks
+from sidecall._host.threads import call_off_loop
+from sidecall._tools.registry import Registry
+from sidecall._tools.spec import ToolSpec
+from sidecall._wire import codec
+from sidecall._wire.transport import run_blocking
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -158,8 +158,8 @@ class Executor:
         ids = {"run_id": run_id, "thread_id": thread_id, "user_id": user_id}
         context = wire_context(more | ids)
         try:
-            _json.encode(context)
-        except _json.NotJsonError as error:
+            codec.encode(context)
+        except codec.NotJsonError as error:
             raise TypeError(f"A scope's values must be JSON, but {error}.") from None
         return entered(self._engine.owner, context)
 

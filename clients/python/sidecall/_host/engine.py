@@ -1,4 +1,4 @@
-"""What an executor does, written once for sync and async callers (see `_transport`)."""
+"""What an executor does, written once for sync and async callers (see `transport`)."""
 
 from __future__ import annotations
 
@@ -8,18 +8,18 @@ import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from sidecall import _json
-from sidecall._approval import Approval, DeferredApproval, mode_of, response
-from sidecall._binary import find_binary
-from sidecall._call import Call, CallResult, encode_params, scopes_of, wire_context
 from sidecall._errors import ApprovalPending, ToolDefinitionError, ToolDeniedError, UnknownToolError
-from sidecall._hooks import Hooks
-from sidecall._host import log, port_failure
-from sidecall._registry import Registry
-from sidecall._session import Registration, Session
-from sidecall._spec import ToolSpec, as_spec
-from sidecall._threads import call_off_loop, settle
-from sidecall._transport import Loop
+from sidecall._host.approval import Approval, DeferredApproval, mode_of, response
+from sidecall._host.call import Call, CallResult, encode_params, scopes_of, wire_context
+from sidecall._host.hooks import Hooks
+from sidecall._host.serving import log, port_failure
+from sidecall._host.session import Registration, Session
+from sidecall._host.threads import call_off_loop, settle
+from sidecall._tools.registry import Registry
+from sidecall._tools.spec import ToolSpec, as_spec
+from sidecall._wire import codec
+from sidecall._wire.binary import find_binary
+from sidecall._wire.transport import Loop
 
 _CLOSED = "The executor was closed before the answer came."
 # Held across a fork too: a child that caught half-made pipes could not let go of them.
@@ -161,13 +161,13 @@ class Engine:
         params: dict[str, Any] = {"approvalId": approval_id}
         if on_progress is not None:
             params["progressToken"] = call.reply.id
-        return _result(await session.perform(call, "tools/resume", _json.encode(params))).value
+        return _result(await session.perform(call, "tools/resume", codec.encode(params))).value
 
     async def request(self, loop: Loop | None, method: str, params: Any = None) -> Any:
         call = Call(loop, [])
         session = await self.ready(loop)
         call.reply = session.connection.expect()
-        return await session.perform(call, method, _json.encode(params or {}))
+        return await session.perform(call, method, codec.encode(params or {}))
 
     async def respond(self, loop: Loop | None, params: dict[str, Any]) -> None:
         call = Call(loop, [])
@@ -175,7 +175,7 @@ class Engine:
         call.reply = session.connection.expect()
         session.host.responders[params["approvalId"]] = call
         try:
-            await session.perform(call, "approval/respond", _json.encode(params))
+            await session.perform(call, "approval/respond", codec.encode(params))
         finally:
             session.host.responders.pop(params["approvalId"], None)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from sidecall._errors import ToolDefinitionError, UnknownToolError
-from sidecall._spec import ToolSpec, as_spec, each_tool
+from sidecall._tools.spec import ToolSpec, as_spec, each_tool
 
 
 class Registry:

@@ -6,7 +6,7 @@ import importlib
 import pkgutil
 from typing import Any
 
-from sidecall._executor import Executor
+from sidecall._host.executor import Executor
 
 # A dictionary for its atomic `setdefault`: a lock could be held across a fork.
 _default: dict[None, Executor] = {}

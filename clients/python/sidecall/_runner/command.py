@@ -12,11 +12,11 @@ import sys
 import warnings
 from typing import Any, NoReturn
 
-from sidecall._approval import ApprovalRequest, Decision
-from sidecall._call import CallResult
-from sidecall._console import ConsoleApproval, _visible
 from sidecall._errors import SidecallError
-from sidecall._executor import Executor
+from sidecall._host.approval import ApprovalRequest, Decision
+from sidecall._host.call import CallResult
+from sidecall._host.console import ConsoleApproval, _visible
+from sidecall._host.executor import Executor
 from sidecall._runner import AgentsRunner, RunResult
 from sidecall._runner.progress import Progress
 from sidecall._runner.team import ModelError, SetupError

@@ -17,8 +17,8 @@ import threading
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from sidecall import _introspect
-from sidecall._transport import Loop
+from sidecall._tools import introspect
+from sidecall._wire.transport import Loop
 
 _IDLE_SECONDS = 30
 
@@ -55,7 +55,7 @@ def background_loop(depth: int) -> Loop:
 
 async def call_off_loop(function: Callable[..., Any], *args: Any) -> Any:
     """Await an async function here, or a sync one on a thread, where it may block."""
-    if _introspect.is_async(function):
+    if introspect.is_async(function):
         return await function(*args)
     future: concurrent.futures.Future[Any] = concurrent.futures.Future()
     context = contextvars.copy_context()

@@ -12,8 +12,8 @@ import termios
 import threading
 from typing import Any
 
-from sidecall._approval import ApprovalRequest, Decision
-from sidecall._threads import call_off_loop
+from sidecall._host.approval import ApprovalRequest, Decision
+from sidecall._host.threads import call_off_loop
 
 _LOOK_SECONDS = 0.1
 _one_question = threading.Lock()

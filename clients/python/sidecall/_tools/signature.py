@@ -12,8 +12,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 
-from sidecall import _introspect, _json
-from sidecall._context import ToolContext
+from sidecall._tools import introspect
+from sidecall._tools.context import ToolContext
+from sidecall._wire import codec
 
 Bound = tuple[list[Any], dict[str, Any]]
 Supplier = Callable[[ToolContext], Any]
@@ -71,10 +72,10 @@ class ModelSignature(Signature):
         try:
             if self.exact:
                 return self._validator.validate_python(arguments, strict=False)
-            return self._validator.validate_json(_json.encode(arguments))
+            return self._validator.validate_json(codec.encode(arguments))
         except ValidationError as error:
             issues = [
-                {"path": _pointer(each["loc"], arguments), "message": _json.sendable(each["msg"])}
+                {"path": _pointer(each["loc"], arguments), "message": codec.sendable(each["msg"])}
                 for each in error.errors(include_url=False, include_input=False)
             ]
             raise BadArguments(issues) from None
@@ -87,9 +88,9 @@ class FunctionSignature(ModelSignature):
     """Any Python callable."""
 
     def __init__(self, name: str, function: Callable[..., Any], hints: Mapping[str, Any]) -> None:
-        parameters = _introspect.parameters_of(function)
-        described = _introspect.documentation(function)[1]
-        self._settled = _introspect.bound_keywords(function)
+        parameters = introspect.parameters_of(function)
+        described = introspect.documentation(function)[1]
+        self._settled = introspect.bound_keywords(function)
         # For each parameter: its name, whether it goes by position, and its field or supplier.
         self._plan: list[tuple[str, bool, str | Supplier]] = []
         fields: dict[str, Any] = {}
@@ -133,11 +134,11 @@ class FunctionSignature(ModelSignature):
 
 def hints_of(function: Callable[..., Any]) -> dict[str, Any]:
     """The type of each parameter that a call fills. The return type is never evaluated."""
-    if _introspect.is_unbound_method(function):
+    if introspect.is_unbound_method(function):
         raise TypeError("it is a method without its object; take it from an instance")
-    settled = _introspect.bound_keywords(function)
+    settled = introspect.bound_keywords(function)
     hints = {}
-    for key, parameter in _introspect.parameters_of(function).items():
+    for key, parameter in introspect.parameters_of(function).items():
         if key in settled or parameter.kind is Parameter.VAR_POSITIONAL:
             continue
         try:
@@ -150,7 +151,7 @@ def hints_of(function: Callable[..., Any]) -> dict[str, Any]:
 def _hint(parameter: Parameter, function: Callable[..., Any]) -> Any:
     if parameter.annotation is not Parameter.empty:
         # Linters move an import that only annotations use under `if TYPE_CHECKING`.
-        return _introspect.resolve(parameter.annotation, function, {"ToolContext": ToolContext})
+        return introspect.resolve(parameter.annotation, function, {"ToolContext": ToolContext})
     if parameter.name == "cancellation_token":
         try:
             from autogen_core import CancellationToken
@@ -241,8 +242,8 @@ def _is_json(value: Any) -> bool:
     if inspect.isgenerator(value):  # encoding would use it up
         return False
     try:
-        return _json.encode(value) not in (b'"NaN"', b'"Infinity"', b'"-Infinity"')
-    except _json.NotJsonError:
+        return codec.encode(value) not in (b'"NaN"', b'"Infinity"', b'"-Infinity"')
+    except codec.NotJsonError:
         return False
 
 

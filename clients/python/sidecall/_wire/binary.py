@@ -14,7 +14,7 @@ def find_binary() -> str:
     """`SIDECALL_BIN`, else the one that was installed with this package, else the PATH's."""
     if chosen := os.environ.get("SIDECALL_BIN"):
         return os.path.abspath(shutil.which(chosen) or chosen)
-    site = Path(__file__).parent.parent
+    site = Path(__file__).parents[2]
     folders = [
         site / "bin",  # pip install --target
         site.parent.parent.parent / "bin",  # PREFIX/lib/python3.x/site-packages

@@ -9,16 +9,16 @@ import weakref
 from collections.abc import Awaitable, Sequence
 from typing import Any
 
-from sidecall import _json
-from sidecall._call import Call
 from sidecall._errors import SidecallError, SidecarError, ToolDefinitionError
-from sidecall._hooks import Hooks
-from sidecall._host import Host
-from sidecall._process import Process
+from sidecall._host.call import Call
+from sidecall._host.hooks import Hooks
+from sidecall._host.serving import Host
 from sidecall._shipping import pack
-from sidecall._spec import ToolSpec
-from sidecall._transport import Connection, Loop, Reply
+from sidecall._tools.spec import ToolSpec
 from sidecall._version import VERSION
+from sidecall._wire import codec
+from sidecall._wire.process import Process
+from sidecall._wire.transport import Connection, Loop, Reply
 
 _HANDSHAKE_SECONDS = 30
 
@@ -68,7 +68,7 @@ class Session:
         self._hello = self._send(
             "initialize", {"processId": os.getpid(), "clientInfo": client, "capabilities": {}}
         )
-        self.connection.send(_json.notification_frame("initialized", {}))
+        self.connection.send(codec.notification_frame("initialized", {}))
         stages = hooks.registration()
         self._hooked = self._send("hooks/register", stages) if stages else None
 
@@ -96,7 +96,7 @@ class Session:
 
     async def tools(self, params: dict[str, Any], loop: Loop | None) -> list[dict[str, Any]]:
         """`tools/list`, asked again only after the list has changed."""
-        key = _json.encode(params)
+        key = codec.encode(params)
         lists = self.host.lists
         reply = lists.get(key) or lists.setdefault(key, self._send("tools/list", params))
         try:
@@ -190,4 +190,4 @@ class Session:
             del self.host.listed[spec.name]
 
     def _send(self, method: str, params: Any) -> Reply:
-        return self.connection.request(method, _json.encode(params))
+        return self.connection.request(method, codec.encode(params))

@@ -14,8 +14,12 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
-from sidecall import _json
-from sidecall._approval import (
+from sidecall._errors import (
+    InvalidArgumentsError,
+    SidecallError,
+    ToolDeniedError,
+)
+from sidecall._host.approval import (
     ApprovalRequest,
     Decision,
     DeferredApproval,
@@ -23,15 +27,12 @@ from sidecall._approval import (
     request_from_wire,
     response,
 )
-from sidecall._call import SCOPE, Call, Scope
-from sidecall._console import ConsoleApproval
-from sidecall._context import ToolContext
-from sidecall._errors import (
-    InvalidArgumentsError,
-    SidecallError,
-    ToolDeniedError,
-)
-from sidecall._execution import (
+from sidecall._host.call import SCOPE, Call, Scope
+from sidecall._host.console import ConsoleApproval
+from sidecall._host.hooks import Hooks
+from sidecall._host.threads import DEPTH, background_loop, call_off_loop, in_thread
+from sidecall._tools.context import ToolContext
+from sidecall._tools.execution import (
     Execution,
     cancelled_frame,
     failure_frame,
@@ -40,10 +41,9 @@ from sidecall._execution import (
     text_of,
     unknown_method_frame,
 )
-from sidecall._hooks import Hooks
-from sidecall._spec import ToolSpec
-from sidecall._threads import DEPTH, background_loop, call_off_loop, in_thread
-from sidecall._transport import Connection, Loop, soon
+from sidecall._tools.spec import ToolSpec
+from sidecall._wire import codec
+from sidecall._wire.transport import Connection, Loop, soon
 
 log = logging.getLogger("sidecall")
 
@@ -222,8 +222,8 @@ class Host:
             if (hooks := self._hooks()) is None:
                 return cancelled_frame(request["id"])
             if request["method"] == "hooks/before":
-                return _json.result_frame(request["id"], await hooks.before(params))
-            return _json.result_frame(request["id"], await hooks.after(params, call.cause))
+                return codec.result_frame(request["id"], await hooks.before(params))
+            return codec.result_frame(request["id"], await hooks.after(params, call.cause))
 
         Job(self, call, request["id"]).on_loop(run)
 
@@ -257,7 +257,7 @@ class Host:
 
     async def _respond(self, request: ApprovalRequest, by: str, decision: Any) -> str | None:
         """Gives the reason if an edit is refused."""
-        params = _json.encode(response(request.id, decision, by))
+        params = codec.encode(response(request.id, decision, by))
         reply = self.connection.request("approval/respond", params)
         try:
             await self.connection.answer(reply, asyncio.get_running_loop())
@@ -272,4 +272,4 @@ class Host:
 
 def port_failure(request: ApprovalRequest, error: BaseException) -> Decision:
     log.error("The approval port failed, so '%s' is denied.", request.tool, exc_info=error)
-    return Decision.deny(_json.sendable(f"the approval port failed: {text_of(error)}"))
+    return Decision.deny(codec.sendable(f"the approval port failed: {text_of(error)}"))

@@ -10,7 +10,8 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from sidecall import _introspect, _json
+from sidecall._tools import introspect
+from sidecall._wire import codec
 
 #: On the copy of an AutoGen tool that carries options: the tool itself, which holds the state.
 ORIGINAL = "_sidecall_original"
@@ -33,7 +34,7 @@ def runner(autogen_tool: Any) -> Callable[..., Any]:
     """A function of the parsed arguments, a cancellation token and the call's id."""
     source = getattr(autogen_tool, ORIGINAL, autogen_tool)
     stock = hasattr(source, "_func") and not any(overrides(source, n) for n in ("run", "run_json"))
-    sync = stock and not _introspect.is_async(source._func)
+    sync = stock and not introspect.is_async(source._func)
     return functools.partial(_run_function if sync else _run, source)
 
 
@@ -45,7 +46,7 @@ def delegate(item: Any) -> Any:
     if isinstance(item, functools.partial) and not item.args and not item.keywords:
         inner = delegate(item.func)  # as `tool` makes one
         return item if inner is item.func else inner
-    if inspect.isfunction(type(item).__call__) and _introspect.only_forwards(item):
+    if inspect.isfunction(type(item).__call__) and introspect.only_forwards(item):
         for name in ("func", "run"):
             if inspect.isroutine(inner := getattr(item, name, None)):
                 return inner
@@ -68,8 +69,8 @@ def with_images(value: Any) -> dict[str, Any]:
 
     value = replace(value)
     if not blocks:  # encoding it again could succeed, with a generator in it used up
-        raise _json.NotJsonError("it holds no image")
-    text = value if isinstance(value, str) else _json.encode(value).decode()
+        raise codec.NotJsonError("it holds no image")
+    text = value if isinstance(value, str) else codec.encode(value).decode()
     return {"value": value, "content": [{"type": "text", "text": text}, *blocks]}
 
 
@@ -89,7 +90,7 @@ def _is_autogens(cls: type) -> bool:
 
 async def _run(autogen_tool: Any, arguments: Any, token: Any, call_id: str | None) -> Any:
     if overrides(autogen_tool, "run_json"):  # it may hold a guard
-        raw = _json.arguments_of(arguments)
+        raw = codec.arguments_of(arguments)
         return _shown(autogen_tool, await autogen_tool.run_json(raw, token, call_id=call_id))
     return _shown(autogen_tool, await autogen_tool.run(arguments, token))
 
@@ -97,7 +98,7 @@ async def _run(autogen_tool: Any, arguments: Any, token: Any, call_id: str | Non
 def _run_function(function_tool: Any, arguments: Any, token: Any, call_id: str | None) -> Any:
     """`FunctionTool.run` would use a thread that goes on after a cancel, and seem to have ended."""
     keywords = dict(arguments)
-    if "cancellation_token" in _introspect.parameters_of(function_tool._func):
+    if "cancellation_token" in introspect.parameters_of(function_tool._func):
         keywords["cancellation_token"] = token
     return _shown(function_tool, function_tool._func(**keywords))
 

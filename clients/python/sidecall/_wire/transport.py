@@ -24,10 +24,10 @@ from collections.abc import Callable, Coroutine
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
-from sidecall import _json
 from sidecall._errors import SidecarError, from_wire
-from sidecall._lines import Lines
-from sidecall._process import Process, close_with
+from sidecall._wire import codec
+from sidecall._wire.lines import Lines
+from sidecall._wire.process import Process, close_with
 
 T = TypeVar("T")
 Loop = asyncio.AbstractEventLoop
@@ -107,7 +107,7 @@ class Connection:
     def request(self, method: str, params: bytes, reply: Reply | None = None) -> Reply:
         reply = reply or self.expect()
         self._pending[reply.id] = reply
-        self.send(_json.request_frame(reply.id, method, params))
+        self.send(codec.request_frame(reply.id, method, params))
         if self.failure is not None:
             self._pending.pop(reply.id, None)
             reply.resolve(reply.outcome or self.failure)
@@ -198,7 +198,7 @@ class Connection:
             self._dispatch(frame)
 
     def _dispatch(self, frame: bytes) -> None:
-        message = _json.decode(frame)
+        message = codec.decode(frame)
         if "method" in message:
             if listener := self._listener:
                 listener.on_message(message, frame)

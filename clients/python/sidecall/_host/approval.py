@@ -9,8 +9,8 @@ from typing import Any, Protocol
 
 from pydantic_core import SchemaValidator, core_schema
 
-from sidecall import _json
-from sidecall._threads import call_off_loop
+from sidecall._host.threads import call_off_loop
+from sidecall._wire import codec
 
 # Before Python 3.11, `datetime.fromisoformat` does not read RFC 3339.
 _TIME = SchemaValidator(core_schema.nullable_schema(core_schema.datetime_schema()))
@@ -75,7 +75,7 @@ def response(approval_id: str, decision: Decision | bool, by: str | None) -> dic
     params = {
         "approvalId": approval_id,
         "decision": "approve" if decision.approved is True else "deny",
-        "arguments": _json.revealed(decision.arguments),
+        "arguments": codec.revealed(decision.arguments),
         "reason": decision.reason,
         "by": by,
     }

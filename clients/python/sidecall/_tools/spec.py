@@ -10,11 +10,12 @@ import types
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
-from sidecall import _foreign, _introspect, _json, _options
 from sidecall._errors import ToolDefinitionError
-from sidecall._foreign import is_autogen_tool
-from sidecall._options import Options, checked
-from sidecall._signature import FunctionSignature, ModelSignature, Signature, hints_of
+from sidecall._tools import foreign, introspect
+from sidecall._tools.foreign import is_autogen_tool
+from sidecall._tools.options import Options, checked, from_wire, to_wire
+from sidecall._tools.signature import FunctionSignature, ModelSignature, Signature, hints_of
+from sidecall._wire import codec
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -43,7 +44,7 @@ def tool(function: Any = None, /, **options: Unpack[Options]) -> Any:
         _refuse_class(function)
         marked = _copy(function)
         setattr(marked, _MARK, _marks(function) | given)
-        _introspect.remember_local_names(marked)
+        introspect.remember_local_names(marked)
         return marked
 
     return mark if function is None else mark(function)
@@ -89,10 +90,10 @@ class ToolSpec:
         _refuse_class(function)
         if is_autogen_tool(function):
             name, description = function.name, function.description
-            run = _foreign.runner(function)
+            run = foreign.runner(function)
         elif callable(function):
             _refuse_hidden_marks(function)
-            name, description = _introspect.name_of(function), _description(function)
+            name, description = introspect.name_of(function), _description(function)
             run = function
         else:
             raise ToolDefinitionError(f"{function!r} is not callable, so it cannot be a tool.")
@@ -103,7 +104,7 @@ class ToolSpec:
 
     def _fill(self, source: Any, run: Any, schema: Any, options: dict[str, Any]) -> None:
         # Past `__setattr__`: a spec is read-only, so that it cannot differ from what is enforced.
-        vars(self).update(options, function=run, is_async=_introspect.is_async(run))
+        vars(self).update(options, function=run, is_async=introspect.is_async(run))
         self._source = source
         self._raw_schema: Mapping[str, Any] | None = schema
         self._options = options
@@ -118,7 +119,7 @@ class ToolSpec:
     def _remote(cls, item: Mapping[str, Any], origin: object) -> ToolSpec:
         """The spec for an item of `tools/list`."""
         spec = cls.__new__(cls)
-        spec._fill(None, None, item["inputSchema"], {"description": ""} | _options.from_wire(item))
+        spec._fill(None, None, item["inputSchema"], {"description": ""} | from_wire(item))
         spec._origin = origin
         return spec
 
@@ -143,7 +144,7 @@ class ToolSpec:
         try:
             if is_autogen_tool(source):
                 signature = ModelSignature(self.name, source.args_type())
-                if self._raw_schema is not None or _foreign.overrides(source, "schema"):
+                if self._raw_schema is not None or foreign.overrides(source, "schema"):
                     signature.schema = dict(self._raw_schema or source.schema["parameters"])
                 return signature
             if self._raw_schema is not None:
@@ -161,30 +162,30 @@ class ToolSpec:
         source = self._source
         if is_autogen_tool(source):
             return getattr(source, "_func", source.run)
-        return _foreign.delegate(source)
+        return foreign.delegate(source)
 
     @property
     def _location(self) -> dict[str, Any] | None:
-        where = _introspect.location(self._code)
-        return where and where | {"file": _json.sendable(where["file"])}
+        where = introspect.location(self._code)
+        return where and where | {"file": codec.sendable(where["file"])}
 
     def _declaration(self) -> dict[str, Any]:
         """This tool's entry in `tools/register`."""
         declaration = {
             "name": self.name,
-            "description": _json.sendable(self.description),
+            "description": codec.sendable(self.description),
             "inputSchema": self.schema,
             "validates": self._signature.validates,
-            "digest": _introspect.digest(self._code),
+            "digest": introspect.digest(self._code),
         }
         if location := self._location:
             declaration["location"] = location
-        declaration |= _options.to_wire(self._options)
+        declaration |= to_wire(self._options)
         if secret := [name for name in self._signature.secrets if name not in self.secret]:
             declaration["secret"] = [*self.secret, *secret]
         try:
-            _json.encode(declaration)
-        except _json.NotJsonError as error:
+            codec.encode(declaration)
+        except codec.NotJsonError as error:
             raise ToolDefinitionError(
                 f"The options or schema of tool '{self.name}' are not JSON: {error}.", location
             ) from None
@@ -208,7 +209,7 @@ class ToolSpec:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Hints travel resolved: a function shipped by value leaves its module's names behind.
-        source = _introspect.importable_twin(self._source)
+        source = introspect.importable_twin(self._source)
         return _rebuild, (source, self._raw_schema, self._options, self._hints)
 
     def __repr__(self) -> str:
@@ -256,22 +257,22 @@ def _marks(function: Any) -> dict[str, Any]:
     if is_autogen_tool(function):
         inner = _marks(getattr(function, "_func", None))
         return {key: value for key, value in inner.items() if key not in ("name", "description")}
-    if (code := _foreign.delegate(function)) is not function and (marks := _marks(code)):
+    if (code := foreign.delegate(function)) is not function and (marks := _marks(code)):
         return marks
     return getattr(inspect.getattr_static(type(function), "__call__", None), _MARK, {})
 
 
 def _description(function: Any) -> str:
-    inner = _foreign.delegate(function)
+    inner = foreign.delegate(function)
     holder = function.func if isinstance(function, functools.partial) else function
     own = None if inner is function else getattr(holder, "description", None)
-    return own if isinstance(own, str) else _introspect.documentation(inner)[0]
+    return own if isinstance(own, str) else introspect.documentation(inner)[0]
 
 
 def _refuse_class(item: Any) -> None:
     """Calling it would make a tool and not run one, and its options would guard nothing."""
     if isinstance(item, type) and (
-        _foreign.is_autogen_class(item) or any("__call__" in vars(each) for each in item.__mro__)
+        foreign.is_autogen_class(item) or any("__call__" in vars(each) for each in item.__mro__)
     ):
         name = item.__name__
         raise ToolDefinitionError(
@@ -284,12 +285,12 @@ def _refuse_hidden_marks(function: Any) -> None:
     """A decorator without `functools.wraps` drops the options, and so the guards."""
     if is_marked(function):
         return
-    for inner in _introspect.hidden_by(function):
+    for inner in introspect.hidden_by(function):
         if is_marked(inner):
             raise ToolDefinitionError(
-                f"A decorator hides tool '{_introspect.name_of(inner)}' and its options. "
+                f"A decorator hides tool '{introspect.name_of(inner)}' and its options. "
                 "Use functools.wraps in that decorator.",
-                _introspect.location(inner),
+                introspect.location(inner),
             )
 
 
@@ -297,7 +298,7 @@ def _copy(function: Any) -> Any:
     """A twin to carry the options, so that one function can be made into two tools."""
     if is_autogen_tool(function):
         double = copy.copy(function)
-        vars(double).setdefault(_foreign.ORIGINAL, function)
+        vars(double).setdefault(foreign.ORIGINAL, function)
         return double
     if not inspect.isfunction(function):
         wraps = hasattr(function, "__wrapped__") and not inspect.ismethod(function)

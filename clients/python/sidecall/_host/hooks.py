@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from sidecall import _json
-from sidecall._approval import Decision
 from sidecall._errors import ToolDeniedError, from_wire
-from sidecall._threads import call_off_loop
+from sidecall._host.approval import Decision
+from sidecall._host.threads import call_off_loop
+from sidecall._wire import codec
 
 _METHODS = {
     "before_tool": ("call",),
@@ -58,7 +58,7 @@ class Hooks:
 
     async def before(self, params: Mapping[str, Any]) -> dict[str, Any]:
         call = _call(params)
-        original = _json.encode(call.arguments)
+        original = codec.encode(call.arguments)
         for method in self._before:
             try:
                 verdict = await call_off_loop(method, call)
@@ -77,7 +77,7 @@ class Hooks:
             elif verdict is not None and verdict is not call:
                 raise TypeError(f"before_tool returned a {type(verdict).__name__}")
         # Compared, so that a change made in place counts too.
-        return {} if _json.encode(call.arguments) == original else {"arguments": call.arguments}
+        return {} if codec.encode(call.arguments) == original else {"arguments": call.arguments}
 
     async def after(self, params: Mapping[str, Any], cause: BaseException | None) -> dict[str, Any]:
         call = _call(params)
@@ -90,11 +90,11 @@ class Hooks:
                     return {"value": value}
             return {}
         value = params.get("value")
-        original = _json.encode(value)
+        original = codec.encode(value)
         for method in self._after:
             if (replacement := await call_off_loop(method, call, value)) is not None:
                 value = replacement
-        return {} if _json.encode(value) == original else {"value": value}
+        return {} if codec.encode(value) == original else {"value": value}
 
 
 def _offered(hook: Any) -> dict[str, Callable[..., Any]]:

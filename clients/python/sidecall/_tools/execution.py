@@ -6,12 +6,14 @@ import contextlib
 import traceback
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Mapping
 from functools import partial
+from types import FrameType
 from typing import Any
 
-from sidecall import _foreign, _json
-from sidecall._context import ToolContext
-from sidecall._signature import BadArguments, Bound
-from sidecall._spec import ToolSpec
+from sidecall._tools import foreign
+from sidecall._tools.context import ToolContext
+from sidecall._tools.signature import BadArguments, Bound
+from sidecall._tools.spec import ToolSpec
+from sidecall._wire import codec
 
 INVALID_ARGUMENTS = 1002
 TOOL_FAILED = 1006
@@ -50,8 +52,8 @@ class Execution:
         try:
             self._bind()
         except BadArguments as refusal:
-            return _json.result_frame(self._id, {"issues": refusal.issues})
-        return _json.result_frame(self._id, {"issues": []})
+            return codec.result_frame(self._id, {"issues": refusal.issues})
+        return codec.result_frame(self._id, {"issues": []})
 
     def start(self) -> Any:
         """Call the function. What it gives is the value, unless it is `pending`."""
@@ -64,21 +66,21 @@ class Execution:
 
     def succeeded(self, value: Any) -> bytes:
         try:
-            return _json.result_frame(self._id, {"value": value})
-        except _json.NotJsonError as error:
-            with contextlib.suppress(_json.NotJsonError, RecursionError):
-                return _json.result_frame(self._id, _foreign.with_images(value))
+            return codec.result_frame(self._id, {"value": value})
+        except codec.NotJsonError as error:
+            with contextlib.suppress(codec.NotJsonError, RecursionError):
+                return codec.result_frame(self._id, foreign.with_images(value))
             message = f"it ran, but its result cannot become JSON: {error}"
-            return _json.error_frame(self._id, TOOL_FAILED, message, {"type": "TypeError"})
+            return codec.error_frame(self._id, TOOL_FAILED, message, {"type": "TypeError"})
 
     def _bind(self) -> Bound:
         signature = self._spec._signature
-        call = _json.decode_exactly(self._frame)["params"] if signature.exact else self._call
+        call = codec.decode_exactly(self._frame)["params"] if signature.exact else self._call
         return signature.bind(call.get("arguments") or {}, self.context)
 
 
 def _report(send: Callable[[bytes], object], token: str, value: Any) -> None:
-    send(_json.notification_frame("$/progress", {"token": token, "value": value}))
+    send(codec.notification_frame("$/progress", {"token": token, "value": value}))
 
 
 def pending(value: Any) -> bool:
@@ -94,23 +96,27 @@ async def finish(value: Any) -> Any:
 
 def failure_frame(request_id: Any, error: BaseException) -> bytes:
     if isinstance(error, BadArguments):
-        return _json.error_frame(
+        return codec.error_frame(
             request_id, INVALID_ARGUMENTS, str(error), {"issues": error.issues}
         )
     frames = error.__traceback__
-    while frames and frames.tb_frame.f_globals.get("__package__") == __package__:
+    while frames and _is_ours(frames.tb_frame):
         frames = frames.tb_next
     trace = "".join(traceback.format_exception(type(error), error, frames))
-    data = {"type": type(error).__name__, "traceback": _json.sendable(trace)}
-    return _json.error_frame(request_id, TOOL_FAILED, text_of(error), data)
+    data = {"type": type(error).__name__, "traceback": codec.sendable(trace)}
+    return codec.error_frame(request_id, TOOL_FAILED, text_of(error), data)
+
+
+def _is_ours(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).startswith("sidecall._")
 
 
 def cancelled_frame(request_id: Any) -> bytes:
-    return _json.error_frame(request_id, CANCELLED, "cancelled")
+    return codec.error_frame(request_id, CANCELLED, "cancelled")
 
 
 def unknown_method_frame(request: dict[str, Any]) -> bytes:
-    return _json.error_frame(request["id"], METHOD_NOT_FOUND, f"no method {request['method']}")
+    return codec.error_frame(request["id"], METHOD_NOT_FOUND, f"no method {request['method']}")
 
 
 def text_of(error: BaseException) -> str:

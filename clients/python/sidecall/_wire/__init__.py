@@ -1,0 +1,1 @@
+"""The wire: JSON, frames, and the connection to the sidecar's process."""
