@@ -4,8 +4,8 @@
 //! stderr that nobody reads never holds up a call.
 
 use std::io::{self, Write};
-use std::path::Path;
-use std::sync::{LazyLock, OnceLock};
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -57,14 +57,12 @@ pub fn start(state_folder: Option<&Path>, limits: Limits) {
     let ours = |level| Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
     let level = std::env::var("SIDECALL_LOG").ok().and_then(|level| level.parse().ok());
     let to_files = state_folder.map(|folder| {
-        let (folder, queue) = (folder.join("logs"), OnceLock::new());
-        // Opened with the first line, so that a quiet sidecar pays nothing.
-        let files = move || queue.get_or_init(|| open_files(&folder, &limits)).clone();
+        let files = LogFiles { folder: folder.join("logs"), limits, appender: None };
         tracing_subscriber::fmt::layer()
-            .with_writer(files)
+            .with_writer(in_background(files))
             .with_filter(ours(level.unwrap_or(LevelFilter::INFO)))
     });
-    let to_stderr = tracing_subscriber::fmt::layer().event_format(Plain).with_writer(stderr);
+    let to_stderr = tracing_subscriber::fmt::layer().event_format(Plain).with_writer(stderr());
     _ = tracing_subscriber::registry()
         .with(to_files)
         .with(to_stderr.with_filter(ours(LevelFilter::WARN)))
@@ -82,39 +80,42 @@ pub fn finish() {
     }
 }
 
-fn open_files(folder: &Path, limits: &Limits) -> NonBlocking {
-    let files = std::fs::create_dir_all(folder).ok().and_then(|()| {
+/// Drops lines once the day's file, which every sidecar on this state shares, is full.
+struct LogFiles {
+    folder: PathBuf,
+    limits: Limits,
+    /// Opened with the first line, so that a quiet sidecar leaves no file.
+    appender: Option<RollingFileAppender>,
+}
+
+impl LogFiles {
+    fn open(&self) -> Option<RollingFileAppender> {
+        std::fs::create_dir_all(&self.folder).ok()?;
         RollingFileAppender::builder()
             .rotation(Rotation::DAILY)
             .filename_suffix("log")
-            .max_log_files(limits.log_files)
-            .build(folder)
+            .max_log_files(self.limits.log_files)
+            .build(&self.folder)
             .ok()
-    });
-    match files {
-        Some(files) => {
-            in_background(Capped { files, folder: folder.into(), max: limits.log_bytes as u64 })
-        }
-        None => in_background(io::sink()),
     }
 }
 
-/// Drops lines once the day's file, which every sidecar on this state shares, is full.
-struct Capped {
-    files: RollingFileAppender,
-    folder: Box<Path>,
-    max: u64,
-}
-
-impl Write for Capped {
+impl Write for LogFiles {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        if self.appender.is_none() {
+            self.appender = self.open();
+        }
         let today = self.folder.join(jiff::Timestamp::now().strftime("%Y-%m-%d.log").to_string());
         let size = today.metadata().map_or(0, |file| file.len());
-        if size + line.len() as u64 > self.max { Ok(line.len()) } else { self.files.write(line) }
+        let fits = size + line.len() as u64 <= self.limits.log_bytes as u64;
+        match &mut self.appender {
+            Some(appender) if fits => appender.write(line),
+            _ => Ok(line.len()),
+        }
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.files.flush()
+        self.appender.as_mut().map_or(Ok(()), Write::flush)
     }
 }
 

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use crate::config::Config;
 use crate::executor::Executor;
-use crate::logging;
-use crate::protocol::Error;
-use crate::providers::{self, Sources, Supervisor, Tool};
+use crate::protocol::{Error, ErrorKind};
+use crate::providers::{self, Launcher, Sources, Supervisor, Tool};
 use crate::store::{StateDir, Store};
 use crate::tools::Registry;
+use crate::{logging, sys};
 
 pub struct Settings {
     pub config: Config,
@@ -25,22 +25,30 @@ pub struct Sidecar {
     pub executor: Arc<Executor>,
     pub sources: Arc<Sources>,
     pub supervisor: Arc<Supervisor>,
-    pub interpreter: PathBuf,
+    pub launcher: Arc<Launcher>,
 }
 
 impl Sidecar {
     /// Returns at once. The sources load in the background, and the executor waits for them.
     pub fn start(settings: Settings) -> Result<Self, Error> {
         let config = Arc::new(settings.config);
+        sys::reserve_threads().map_err(|error| {
+            ErrorKind::Overloaded.error(format!("The sidecar cannot start its threads: {error}."))
+        })?;
         let store = Store::open(&settings.state, &config)?;
         logging::start(settings.state.folder(), config.limits);
         let registry = Arc::new(Registry::new(Arc::clone(&config)));
-        let supervisor = Supervisor::new(&config, settings.long_lived);
-        let interpreter = providers::interpreter(settings.python);
-        let sources =
-            Sources::start(&config, &settings.functions, &interpreter, &supervisor, &registry);
+        let supervisor = Supervisor::new(&config);
+        let launcher = Arc::new(Launcher {
+            supervisor: Arc::clone(&supervisor),
+            telemetry: Arc::default(),
+            interpreter: providers::interpreter(settings.python),
+            python_defaults: config.python_defaults.clone(),
+            long_lived: settings.long_lived,
+        });
+        let sources = Sources::start(&config, &settings.functions, &launcher, &registry);
         let executor = Arc::new(Executor::new(Arc::clone(&config), registry, store));
-        Ok(Self { config, executor, sources, supervisor, interpreter })
+        Ok(Self { config, executor, sources, supervisor, launcher })
     }
 
     /// Ends every process, and closes the store. Calls must have been answered before.

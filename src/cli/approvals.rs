@@ -132,7 +132,8 @@ impl Command {
             Self::Deny(answer) => answer.give(executor, Decision::Deny, None, json).await?,
             Self::Resume { id } => {
                 let id = whole_id(store, &id).await?;
-                let result = call::attended(executor, |origin| executor.resume(&id, origin)).await;
+                let result =
+                    call::attended(executor, |origin| executor.resume(&id, None, origin)).await;
                 call::print_result(&result?, json);
             }
             Self::Watch if json => inbox::stream(executor).await?,

@@ -49,6 +49,8 @@ struct Findings {
     /// What was looked at, for the last line.
     checked: Vec<String>,
     reports: Vec<Report>,
+    /// What is no problem, but worth knowing.
+    notes: Vec<String>,
 }
 
 pub async fn run(args: Args) -> Outcome {
@@ -74,7 +76,11 @@ pub async fn run(args: Args) -> Outcome {
     findings.reports.extend(unless_interrupted(checked).await?);
 
     if args.output.json {
-        output::json(&json!({ "diagnostics": findings.rows().collect::<Vec<_>>() }));
+        let mut found = json!({ "diagnostics": findings.rows().collect::<Vec<_>>() });
+        if !findings.notes.is_empty() {
+            found["notes"] = json!(findings.notes);
+        }
+        output::json(&found);
     } else {
         findings.print();
     }
@@ -134,6 +140,7 @@ async fn check_setup(
     sidecar.stop().await;
     loaded?;
 
+    findings.notes.extend(sidecar.sources.notes());
     let failures = registry.failures();
     complete &= failures.is_empty();
     findings.reports.extend(failures.iter().map(failure_report));
@@ -219,6 +226,9 @@ impl Findings {
     fn print(&self) {
         for report in self.reports.iter().filter(|report| !report.diagnostics.is_empty()) {
             output::line(format_args!("{}\n", report.render()));
+        }
+        for note in &self.notes {
+            output::line(format_args!("note: {}\n", visible(note)));
         }
         let totals = [Severity::Error, Severity::Warning].into_iter().filter_map(|severity| {
             Some(counted(Some(self.count(severity)).filter(|&n| n > 0)?, noun(severity)))

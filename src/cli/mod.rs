@@ -115,7 +115,7 @@ pub fn main(functions: Vec<Tool>) -> ExitCode {
     let cli = <Cli as clap::FromArgMatches>::from_arg_matches(&matches)
         .unwrap_or_else(|error| error.exit());
 
-    let outcome = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+    let outcome = match sys::runtime() {
         Ok(runtime) => {
             let outcome = runtime.block_on(async {
                 sys::survive_file_size_limit()?;

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::{FUNCTIONS, Failure};
-use crate::config::{Config, PoolOptions, PythonSource, PythonTarget};
+use crate::config::{Config, PythonSource, PythonTarget, WORKERS_VARIABLE};
+use crate::protocol::WorkerOptions;
 use crate::sidecar::{Settings, Sidecar};
 use crate::store::StateDir;
 
@@ -55,6 +56,11 @@ impl ToolFlags {
     /// The configuration, with `--tools` among its sources.
     pub fn load(&self) -> Result<Config, Failure> {
         let mut config = self.config.as_deref().map(Config::load).transpose()?.unwrap_or_default();
+        if let Ok(json) = std::env::var(WORKERS_VARIABLE) {
+            config.python_defaults = serde_json::from_str(&json).map_err(|error| {
+                Failure::usage(format!("{WORKERS_VARIABLE} is not valid: {error}."))
+            })?;
+        }
         for tools in &self.tools {
             let target = if tools.ends_with(".py") || tools.contains('/') {
                 PythonTarget::File(std::path::absolute(tools)?)
@@ -62,7 +68,7 @@ impl ToolFlags {
                 PythonTarget::Module { name: tools.clone(), root: std::env::current_dir()? }
             };
             if !config.python.iter().any(|source| is_same(&source.target, &target)) {
-                config.python.push(PythonSource { target, pool: PoolOptions::default() });
+                config.python.push(PythonSource { target, pool: WorkerOptions::default() });
             }
         }
         Ok(config)

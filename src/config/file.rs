@@ -8,7 +8,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Deserializer, de};
 use serde_json::{Map, Value};
 
-use crate::protocol::{Arguments, Context, Seconds, ToolOptions};
+use crate::protocol::{Arguments, Context, Seconds, Start, ToolOptions};
 use crate::rules::Action;
 
 /// The configuration of sidecall. Paths are relative to this file, and durations are seconds.
@@ -61,12 +61,25 @@ pub struct PythonTable {
     pub file: Option<String>,
     /// A dotted module name, imported from this file's folder.
     pub module: Option<String>,
-    /// The most processes at once: 8 by default.
+    /// The most workers at once: 64 where they are forked, and else 8.
+    pub count: Option<NonZeroUsize>,
+    /// Another name for `count`.
     pub workers: Option<NonZeroUsize>,
-    /// How many calls share one process: 1 by default.
+    /// How many calls share one worker: 1 by default.
     pub calls_per_worker: Option<NonZeroUsize>,
+    /// An idle worker leaves after this long, unless it is the last: 60 by default, 0 for never.
+    pub idle_timeout: Option<Seconds>,
+    /// A worker is replaced after this many calls. By default it never is.
+    pub recycle_after: Option<NonZeroUsize>,
+    /// How workers are started: `auto` by default.
+    pub start: Option<Start>,
     /// How long loading may take: 30 by default.
     pub start_timeout: Option<Seconds>,
+    /// Variables that are added to the environment.
+    #[serde(default)]
+    pub env: IndexMap<String, String>,
+    /// The working directory: the sidecar's by default.
+    pub cwd: Option<String>,
 }
 
 /// A program that is a tool. It is run without a shell.
@@ -120,10 +133,16 @@ pub struct WorkerTable {
     /// Variables that are added to the environment.
     #[serde(default)]
     pub env: IndexMap<String, String>,
-    /// The most processes at once: 8 by default.
+    /// The most workers at once: 8 by default.
+    pub count: Option<NonZeroUsize>,
+    /// Another name for `count`.
     pub workers: Option<NonZeroUsize>,
-    /// How many calls share one process: 1 by default.
+    /// How many calls share one worker: 1 by default.
     pub calls_per_worker: Option<NonZeroUsize>,
+    /// An idle worker leaves after this long, unless it is the last: 60 by default, 0 for never.
+    pub idle_timeout: Option<Seconds>,
+    /// A worker is replaced after this many calls. By default it never is.
+    pub recycle_after: Option<NonZeroUsize>,
     /// How long starting may take: 30 by default.
     pub start_timeout: Option<Seconds>,
 }

@@ -19,16 +19,21 @@ use serde_json::Value;
 pub use self::file::{ConfigFile, Durability, Limits};
 pub use self::template::ArgvTemplate;
 use crate::diagnostic::{Diagnostic, Report, SourceFile};
-use crate::protocol::{Location, ToolOptions};
+use crate::protocol::{Location, ToolOptions, WorkerOptions};
 use crate::rules::Rules;
 use crate::suggest;
 
 const LARGEST_FILE: usize = 8 << 20;
+pub const START_TIMEOUT: Duration = Duration::from_secs(30);
+/// Holds [`Config::python_defaults`] as JSON. It is no flag, because `env` may hold credentials.
+pub const WORKERS_VARIABLE: &str = "SIDECALL_WORKERS";
 
 #[derive(Clone)]
 pub struct Config {
     pub source: Option<Arc<SourceFile>>,
     pub python: Vec<PythonSource>,
+    /// The settings that every pool of Python workers has, unless it has its own.
+    pub python_defaults: WorkerOptions,
     pub commands: Vec<CommandSource>,
     pub mcp: Vec<McpSource>,
     pub workers: Vec<WorkerSource>,
@@ -53,13 +58,6 @@ pub struct Guard {
     is_rule: bool,
 }
 
-#[derive(Debug, Clone, PartialEq)]
-pub struct PoolOptions {
-    pub workers: usize,
-    pub calls_per_worker: usize,
-    pub start_timeout: Duration,
-}
-
 /// How to start a program.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Launch {
@@ -77,13 +75,13 @@ pub enum PythonTarget {
 #[derive(Debug, Clone)]
 pub struct PythonSource {
     pub target: PythonTarget,
-    pub pool: PoolOptions,
+    pub pool: WorkerOptions,
 }
 
 #[derive(Debug, Clone)]
 pub struct WorkerSource {
     pub launch: Launch,
-    pub pool: PoolOptions,
+    pub pool: WorkerOptions,
 }
 
 #[derive(Debug, Clone)]
@@ -111,17 +109,12 @@ impl Launch {
     }
 }
 
-impl Default for PoolOptions {
-    fn default() -> Self {
-        Self { workers: 8, calls_per_worker: 1, start_timeout: Duration::from_secs(30) }
-    }
-}
-
 impl Default for Config {
     fn default() -> Self {
         Self {
             source: None,
             python: Vec::new(),
+            python_defaults: WorkerOptions::default(),
             commands: Vec::new(),
             mcp: Vec::new(),
             workers: Vec::new(),

@@ -67,6 +67,7 @@ impl<'a> Resolver<'a> {
         Config {
             source: None,
             python: self.each("python", file.python, Self::python),
+            python_defaults: defaults.python_defaults,
             commands: self.each("command", file.command, Self::command),
             mcp: self.each("mcp", file.mcp, Self::mcp),
             workers: self.each("worker", file.worker, Self::worker),
@@ -111,7 +112,17 @@ impl<'a> Resolver<'a> {
     }
 
     fn python(&mut self, at: &str, table: PythonTable) -> Option<PythonSource> {
-        let pool = self.pool(at, table.workers, table.calls_per_worker, table.start_timeout);
+        self.check_env(at, &table.env);
+        let pool = WorkerOptions {
+            count: self.count(at, table.count, table.workers),
+            calls_per_worker: table.calls_per_worker,
+            idle_timeout: table.idle_timeout,
+            recycle_after: table.recycle_after,
+            start: table.start,
+            start_timeout: self.start_timeout(at, table.start_timeout).map(Seconds),
+            env: table.env,
+            cwd: table.cwd.map(|cwd| self.path_of(&cwd).display().to_string()),
+        };
         let target = match (table.file, table.module) {
             (Some(file), None) => PythonTarget::File(self.path_of(&file)),
             (None, Some(name)) if name.ends_with(".py") || name.contains('/') => {
@@ -131,12 +142,19 @@ impl<'a> Resolver<'a> {
     }
 
     fn worker(&mut self, at: &str, table: WorkerTable) -> Option<WorkerSource> {
-        let pool = self.pool(at, table.workers, table.calls_per_worker, table.start_timeout);
+        let pool = WorkerOptions {
+            count: self.count(at, table.count, table.workers),
+            calls_per_worker: table.calls_per_worker,
+            idle_timeout: table.idle_timeout,
+            recycle_after: table.recycle_after,
+            start_timeout: self.start_timeout(at, table.start_timeout).map(Seconds),
+            ..WorkerOptions::default()
+        };
         Some(WorkerSource { launch: self.launch(at, table.argv, table.cwd, table.env)?, pool })
     }
 
     fn mcp(&mut self, at: &str, table: McpTable) -> Option<McpSource> {
-        let start_timeout = self.pool(at, None, None, table.start_timeout).start_timeout;
+        let start_timeout = self.start_timeout(at, table.start_timeout).unwrap_or(START_TIMEOUT);
         let launch = self.launch(at, table.argv, table.cwd, table.env)?;
         Some(McpSource { name: table.name, launch, start_timeout })
     }
@@ -262,15 +280,10 @@ impl<'a> Resolver<'a> {
         cwd: Option<String>,
         env: IndexMap<String, String>,
     ) -> Option<Launch> {
-        if argv.iter().chain(env.values()).any(|text| text.contains('\0')) {
-            self.problem(at, "'argv' and 'env' cannot hold a NUL character");
+        if argv.iter().any(|text| text.contains('\0')) {
+            self.problem(at, "'argv' cannot hold a NUL character");
         }
-        for name in env.keys().filter(|name| name.is_empty() || name.contains(['=', '\0'])) {
-            self.problem(
-                &child(&format!("{at}/env"), name),
-                format!("{name:?} cannot name a variable"),
-            );
-        }
+        self.check_env(at, &env);
         let Some(program) = argv.first_mut().filter(|program| !program.is_empty()) else {
             self.problem(&format!("{at}/argv"), "'argv' must start with the program to run");
             return None;
@@ -286,21 +299,35 @@ impl<'a> Resolver<'a> {
         })
     }
 
-    fn pool(
+    fn check_env(&mut self, at: &str, env: &IndexMap<String, String>) {
+        if env.values().any(|text| text.contains('\0')) {
+            self.problem(at, "'env' cannot hold a NUL character");
+        }
+        for name in env.keys().filter(|name| name.is_empty() || name.contains(['=', '\0'])) {
+            self.problem(
+                &child(&format!("{at}/env"), name),
+                format!("{name:?} cannot name a variable"),
+            );
+        }
+    }
+
+    fn count(
         &mut self,
         at: &str,
+        count: Option<NonZeroUsize>,
         workers: Option<NonZeroUsize>,
-        calls: Option<NonZeroUsize>,
-        start: Option<Seconds>,
-    ) -> PoolOptions {
-        let defaults = PoolOptions::default();
-        PoolOptions {
-            workers: workers.map_or(defaults.workers, NonZeroUsize::get),
-            calls_per_worker: calls.map_or(defaults.calls_per_worker, NonZeroUsize::get),
-            start_timeout: self
-                .positive(&format!("{at}/start_timeout"), start)
-                .unwrap_or(defaults.start_timeout),
+    ) -> Option<NonZeroUsize> {
+        if count.is_some() && workers.is_some() {
+            self.problem(
+                &format!("{at}/workers"),
+                "'workers' is another name for 'count'; keep one",
+            );
         }
+        count.or(workers)
+    }
+
+    fn start_timeout(&mut self, at: &str, seconds: Option<Seconds>) -> Option<Duration> {
+        self.positive(&format!("{at}/start_timeout"), seconds)
     }
 
     /// A tool's `timeout = 0` means "never", so elsewhere 0 must not quietly mean "at once".

@@ -40,7 +40,10 @@ fn paths_are_relative_to_the_file_and_numbers_stay_exact() {
     .unwrap_or_else(|report| panic!("{:?}", summary(&report)));
     assert_eq!(config.grace, Duration::from_millis(250));
     assert_eq!(config.python[0].target, PythonTarget::File("/shop/tools.py".into()));
-    assert_eq!((config.python[0].pool.workers, config.python[1].pool.workers), (4, 8));
+    assert_eq!(
+        (config.python[0].pool.count, config.python[1].pool.count),
+        (4.try_into().ok(), None)
+    );
     let launch = &config.workers[0].launch;
     assert_eq!(
         (launch.argv.join(" "), launch.cwd.to_str()),

@@ -36,6 +36,7 @@ pub(super) struct Invocation {
     pub mode: ApprovalMode,
     pub timeout: Option<Duration>,
     pub parent: Option<String>,
+    pub traceparent: Option<String>,
     pub began: Instant,
     pub secrets: Secrets,
     /// The events that are not yet in the ledger.
@@ -54,6 +55,7 @@ impl Invocation {
             mode: params.approval.unwrap_or_default(),
             timeout: params.timeout.map(|seconds| seconds.0).filter(|limit| !limit.is_zero()),
             parent: params.parent.take(),
+            traceparent: params.traceparent.take(),
             ..Self::with_ids(
                 id,
                 call_id,
@@ -82,6 +84,7 @@ impl Invocation {
             mode: ApprovalMode::Defer,
             timeout: None,
             parent: None,
+            traceparent: None,
             began: Instant::now(),
             secrets: Secrets::default(),
             journal: Vec::new(),

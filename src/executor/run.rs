@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::Executor;
@@ -15,7 +15,7 @@ use super::quota::Place;
 use super::record::tidy;
 use crate::protocol::{Call, Error, ErrorKind, Json, Output, Ran};
 use crate::store::Event;
-use crate::tools::{Ending, Job, ProgressSink, Task, Tool};
+use crate::tools::{Clock, Ending, Job, ProgressSink, STATE_LOST, Task, Tool};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
@@ -23,8 +23,8 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
 /// What ends one attempt early.
 struct Watch {
     cancel: CancellationToken,
-    /// The timeout, and when it runs out.
-    deadline: Option<(Duration, Instant)>,
+    timeout: Option<Duration>,
+    clock: Clock,
 }
 
 #[derive(Clone, Copy)]
@@ -36,16 +36,15 @@ enum Interruption {
 impl Watch {
     fn start(invocation: &Invocation, tool: &Tool) -> Self {
         let timeout = tool.timeout().into_iter().chain(invocation.timeout).min();
-        let deadline = timeout.map(|timeout| (timeout, Instant::now() + timeout));
-        Self { cancel: invocation.origin.cancel.clone(), deadline }
+        Self { cancel: invocation.origin.cancel.clone(), timeout, clock: Clock::start() }
     }
 
     async fn interruption(&self) -> Interruption {
-        let Some((timeout, deadline)) = self.deadline else {
+        let Some(timeout) = self.timeout else {
             self.cancel.cancelled().await;
             return Interruption::Cancel;
         };
-        match self.cancel.run_until_cancelled(sleep_until(deadline)).await {
+        match self.cancel.run_until_cancelled(self.clock.reaches(timeout)).await {
             Some(()) => Interruption::Timeout(timeout),
             None => Interruption::Cancel,
         }
@@ -53,11 +52,9 @@ impl Watch {
 
     /// Nothing is started for a call that is over already.
     fn check(&self, tool: &str) -> Result<(), Error> {
-        let interruption = match self.deadline {
+        let interruption = match self.timeout {
             _ if self.cancel.is_cancelled() => Interruption::Cancel,
-            Some((timeout, deadline)) if deadline <= Instant::now() => {
-                Interruption::Timeout(timeout)
-            }
+            Some(timeout) if self.clock.elapsed() >= timeout => Interruption::Timeout(timeout),
             _ => return Ok(()),
         };
         Err(interruption.error(tool, Ran::No, true))
@@ -90,6 +87,15 @@ impl Interruption {
                 .error(format!("Tool '{tool}' exceeded {:?}s. {state}", limit.as_secs_f64())),
         }
         .ran(ran)
+    }
+
+    /// The error of a call whose turn never came. Only a timeout is worth `advice`.
+    fn error_while_waiting(self, tool: &str, advice: &str) -> Error {
+        let error = self.error(tool, Ran::No, true);
+        match self {
+            Self::Cancel => error,
+            Self::Timeout(_) => error.adding(advice),
+        }
     }
 }
 
@@ -160,8 +166,13 @@ impl Executor {
     ) -> Result<Output, Error> {
         let watch = Watch::start(invocation, tool);
         watch.check(tool.name())?;
-        let place = (watch.unless_interrupted(self.quotas.place(invocation, tool)).await)
-            .map_err(|interruption| interruption.error(tool.name(), Ran::No, true))??;
+        let place = match watch.unless_interrupted(self.quotas.place(invocation, tool)).await {
+            Ok(place) => place?,
+            Err(interruption) => {
+                let advice = "It waited for other calls of this tool: raise max_concurrency.";
+                return Err(interruption.error_while_waiting(tool.name(), advice));
+            }
+        };
         invocation.journal.push(Event::Started { attempt });
         self.flush(invocation).await?;
         self.perform(Task::Execute, invocation, tool, call, &watch, place).await
@@ -200,7 +211,9 @@ impl Executor {
             call,
             secrets: &invocation.secrets,
             progress: progress.as_ref(),
+            traceparent: invocation.traceparent.as_deref(),
             stop: &stop,
+            clock: &watch.clock,
         };
         let mut running = pin!(tool.runner.run(job));
         let (ending, interruption) = match watch.unless_interrupted(&mut running).await {
@@ -215,6 +228,13 @@ impl Executor {
             Ending::Returned(output) => return Ok(output),
             Ending::Failed(error) => return Err(error),
             Ending::NeverStarted => (Ran::No, true),
+            Ending::StillWaiting(advice) => {
+                return Err(interruption.error_while_waiting(tool.name(), &advice));
+            }
+            Ending::StoppedWithService => {
+                let ran = if task == Task::Validate { Ran::No } else { Ran::Yes };
+                return Err(interruption.error(tool.name(), ran, true).adding(STATE_LOST));
+            }
             _ if task == Task::Validate => (Ran::No, true),
             Ending::Stopped => (Ran::Yes, true),
             Ending::Abandoned(late) => {

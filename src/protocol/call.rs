@@ -27,6 +27,8 @@ pub struct CallParams {
     pub context: Option<Context>,
     /// The `invocationId` of the call from whose tool this one is made.
     pub parent: Option<String>,
+    /// The W3C trace context of the caller's span. The tool's owner gets it.
+    pub traceparent: Option<String>,
 }
 method!("tools/call", CallParams => CallResult);
 
@@ -36,6 +38,8 @@ method!("tools/call", CallParams => CallResult);
 pub struct ResumeParams {
     pub approval_id: String,
     pub progress_token: Option<RequestId>,
+    /// The W3C trace context of the caller's span. The tool's owner gets it.
+    pub traceparent: Option<String>,
 }
 method!("tools/resume", ResumeParams => CallResult);
 
@@ -80,7 +84,10 @@ pub struct ExecuteParams<'a> {
     /// Somebody listens to `$/progress`, sent with the `invocationId` as its token.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub progress: bool,
-    /// The pickled callable, the first time that a Python worker meets it.
+    /// The W3C trace context under which the tool's spans belong.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub traceparent: Option<&'a str>,
+    /// For a Python worker: the id of the pickle that holds the tool.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pickle: Option<&'a str>,
 }
@@ -100,7 +107,7 @@ pub struct Output {
 pub struct ValidateParams<'a> {
     #[serde(flatten)]
     pub call: &'a Call,
-    /// The pickled callable, the first time that a Python worker meets it.
+    /// For a Python worker: the id of the pickle that holds the tool.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pickle: Option<&'a str>,
 }

@@ -169,6 +169,12 @@ impl Error {
         &self.data.kind
     }
 
+    /// The error with one more sentence in its message.
+    pub fn adding(mut self, sentence: &str) -> Self {
+        self.message = format!("{} {sentence}", self.message);
+        self
+    }
+
     pub fn ran(mut self, ran: Ran) -> Self {
         self.data.ran = ran;
         self

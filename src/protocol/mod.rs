@@ -8,7 +8,9 @@ mod error;
 mod hooks;
 mod ledger;
 mod lifecycle;
+mod telemetry;
 mod tools;
+mod workers;
 
 pub use agents::*;
 pub use approval::*;
@@ -18,7 +20,9 @@ pub use error::*;
 pub use hooks::*;
 pub use ledger::*;
 pub use lifecycle::*;
+pub use telemetry::*;
 pub use tools::*;
+pub use workers::*;
 
 /// Raised only when a client of the previous number could no longer work.
 pub const PROTOCOL_VERSION: u32 = 1;

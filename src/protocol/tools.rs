@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Arguments, Empty, Json, Seconds, method};
+use super::{Arguments, Empty, Json, Seconds, WorkerOptions, method};
 
 /// How a tool is governed. What is left out takes its default.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -90,8 +90,14 @@ pub struct ToolDeclaration {
     /// Changes whenever the tool's code does, which voids its approvals and cached results.
     pub digest: Option<String>,
     pub location: Option<Location>,
-    /// A Python callable, pickled and in base64. The tool then runs in a Python worker.
+    /// Python callables, as the Python client pickles them. The tool then runs in a Python worker.
     pub pickle: Option<String>,
+    /// In place of `pickle`: the name of an earlier tool in this request, whose pickle holds both.
+    pub pickled_with: Option<String>,
+    /// For a tool that runs in a worker. Tools with equal settings and the same `service` share a pool.
+    pub workers: Option<WorkerOptions>,
+    /// Names the object whose method this is. Each Python worker of its pool builds one.
+    pub service: Option<String>,
     #[serde(flatten)]
     pub options: ToolOptions,
 }
@@ -105,6 +111,8 @@ pub struct RegisterParams {
     pub replace: Option<bool>,
     /// False makes tools that are reached by their `toolId` alone.
     pub listed: Option<bool>,
+    /// A tool whose name is taken is added unlisted, and not skipped.
+    pub unlisted_if_taken: Option<bool>,
 }
 method!("tools/register", RegisterParams => RegisterResult);
 
@@ -119,6 +127,9 @@ pub struct RegisterResult {
 pub struct Registered {
     pub name: String,
     pub tool_id: String,
+    /// Present, and true, if its name was taken and `unlistedIfTaken` was set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name_taken: Option<bool>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]

@@ -7,8 +7,7 @@ use tokio::io::AsyncReadExt;
 use tokio::sync::Semaphore;
 use tokio::time::sleep;
 
-use super::Supervisor;
-use super::process::{DRAIN_WAIT, Exit};
+use super::process::{DRAIN_WAIT, Exit, Supervisor};
 use crate::config::{CommandSource, Launch};
 use crate::json;
 use crate::protocol::{Error, ErrorKind, Json, Output, Ran, ToolDeclaration};

@@ -1,16 +1,14 @@
 //! The tools that the host registers: callables in its own process, and pickled ones for workers.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
-use super::pool::Pool;
+use super::process::Supervisor;
 use super::remote::{Remote, Reply, Sent, cancelled_itself};
-use super::{Supervisor, python};
-use crate::config::PoolOptions;
-use crate::protocol::{Progress, ToolDeclaration};
+use super::workers::{Launcher, PickledTools};
+use crate::protocol::{Error, Progress, ToolDeclaration};
 use crate::rpc::Peer;
 use crate::tools::{Ending, Job, Offer, Runner};
 
@@ -19,37 +17,28 @@ pub struct Host {
     supervisor: Arc<Supervisor>,
     /// Cancelled when the host has said that it is done. Its tools are then stopped.
     leaving: CancellationToken,
-    isolates: Arc<Pool>,
+    pickled: PickledTools,
 }
 
 impl Host {
-    pub fn new(
-        peer: Arc<Peer>,
-        leaving: CancellationToken,
-        interpreter: &Path,
-        supervisor: &Arc<Supervisor>,
-    ) -> Arc<Self> {
+    pub fn new(peer: Arc<Peer>, leaving: CancellationToken, launcher: &Arc<Launcher>) -> Arc<Self> {
         Arc::new(Self {
             remote: Remote::new(peer),
-            supervisor: Arc::clone(supervisor),
+            supervisor: Arc::clone(&launcher.supervisor),
             leaving,
-            isolates: Pool::new(
-                python::recipe(interpreter, None, PoolOptions::default()),
-                supervisor,
-                None,
-            ),
+            pickled: PickledTools::new(launcher),
         })
     }
 
-    pub fn offer(self: &Arc<Self>, mut tool: ToolDeclaration) -> Offer {
-        let runner: Arc<dyn Runner> = match tool.pickle.take() {
-            Some(pickle) => self.isolates.pickled(pickle),
-            None => Arc::new(HostTool {
-                host: Arc::clone(self),
-                cancellable: tool.cancellable != Some(false),
-            }),
+    /// The tools of one `tools/register`.
+    pub fn offers(self: &Arc<Self>, mut tools: Vec<ToolDeclaration>) -> Result<Vec<Offer>, Error> {
+        let in_workers = self.pickled.runners(&mut tools)?;
+        let offer = |(tool, runner): (ToolDeclaration, Option<Arc<dyn Runner>>)| -> Offer {
+            let cancellable = tool.cancellable != Some(false);
+            let in_host = || Arc::new(HostTool { host: Arc::clone(self), cancellable }) as _;
+            (tool, runner.unwrap_or_else(in_host))
         };
-        (tool, runner)
+        Ok(tools.into_iter().zip(in_workers).map(offer).collect())
     }
 
     pub fn progress(&self, report: Progress) {

@@ -1,19 +1,18 @@
-//! Where tools come from, and how each kind is run and stopped. One file a kind.
+//! Where tools come from, and how each kind is run and stopped. One file or folder a kind.
 
 mod command;
 mod function;
 mod host;
 mod mcp;
-mod pool;
 mod process;
-mod python;
 mod remote;
+mod source;
 mod sources;
-mod stderr;
-mod worker;
+mod telemetry;
+mod workers;
 
 pub use function::Tool;
 pub use host::Host;
 pub use process::Supervisor;
-pub use python::{bootstrap, interpreter};
-pub use sources::{Publisher, Source, Sources};
+pub use sources::Sources;
+pub use workers::{Launcher, bootstrap, interpreter};

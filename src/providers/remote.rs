@@ -45,6 +45,7 @@ impl Remote {
             Task::Execute => Asked::Execute(self.peer.request(&ExecuteParams {
                 call,
                 progress: listener.is_some(),
+                traceparent: job.traceparent,
                 pickle,
             })),
             Task::Validate => Asked::Validate(self.peer.request(&ValidateParams { call, pickle })),

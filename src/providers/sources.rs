@@ -1,39 +1,18 @@
 //! The configured sources of tools, and their loading.
 
 use std::path::Path;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
-use futures_util::future::{BoxFuture, join_all};
+use futures_util::future::join_all;
 
+use super::command;
+use super::function::Tool;
 use super::mcp::McpServer;
-use super::pool::Pool;
-use super::{Supervisor, Tool, command, python};
+use super::source::{Publisher, Source};
+use super::workers::{DeclaredTools, Launcher, file_of};
 use crate::config::Config;
 use crate::protocol::Error;
-use crate::tools::{Offer, Registry};
-
-/// Something that has to start before its tools are known.
-pub trait Source: Send + Sync {
-    /// Publishes the tools. Called again to reload them; a failure then keeps the old ones.
-    fn load(&self) -> BoxFuture<'_, Result<(), Error>>;
-}
-
-/// A source's place in the registry.
-#[derive(Clone)]
-pub struct Publisher {
-    /// Weak, because the registry's tools hold their source.
-    registry: Weak<Registry>,
-    place: usize,
-}
-
-impl Publisher {
-    /// Replaces the source's tools.
-    pub fn publish(&self, offers: Vec<Offer>) {
-        if let Some(registry) = self.registry.upgrade() {
-            registry.publish(self.place, offers);
-        }
-    }
-}
+use crate::tools::Registry;
 
 struct Slot {
     source: Box<dyn Source>,
@@ -43,11 +22,7 @@ struct Slot {
 
 impl Slot {
     async fn load(&self) -> Result<(), Error> {
-        self.source.load().await.inspect_err(|error| {
-            if let Some(registry) = self.publisher.registry.upgrade() {
-                registry.fail(self.publisher.place, error.clone());
-            }
-        })
+        self.source.load().await.inspect_err(|error| self.publisher.fail(error))
     }
 }
 
@@ -58,13 +33,13 @@ impl Sources {
     pub fn start(
         config: &Config,
         functions: &[Tool],
-        interpreter: &Path,
-        supervisor: &Arc<Supervisor>,
+        launcher: &Arc<Launcher>,
         registry: &Arc<Registry>,
     ) -> Arc<Self> {
+        let supervisor = &launcher.supervisor;
         let mut slots = Vec::new();
         let mut add = |file: Option<&Path>, make: &dyn Fn(Publisher) -> Box<dyn Source>| {
-            let publisher = Publisher { registry: Arc::downgrade(registry), place: slots.len() };
+            let publisher = Publisher::new(registry, slots.len());
             slots.push(Slot {
                 source: make(publisher.clone()),
                 publisher,
@@ -73,14 +48,12 @@ impl Sources {
         };
 
         for source in &config.python {
-            let file = python::file_of(&source.target);
-            let recipe = || python::recipe(interpreter, Some(&source.target), source.pool.clone());
-            add(file.as_deref(), &|publisher| {
-                Box::new(Pool::new(recipe(), supervisor, Some(publisher)))
+            add(file_of(&source.target).as_deref(), &|publisher| {
+                Box::new(DeclaredTools::of_python(source, launcher, publisher))
             });
         }
         for source in &config.workers {
-            add(None, &|publisher| Box::new(Pool::new(source.into(), supervisor, Some(publisher))));
+            add(None, &|publisher| Box::new(DeclaredTools::of_worker(source, launcher, publisher)));
         }
         for source in &config.mcp {
             add(None, &|publisher| Box::new(McpServer::new(source, supervisor, publisher)));
@@ -106,6 +79,11 @@ impl Sources {
     /// The files that were named as sources of tools.
     pub fn files(&self) -> impl Iterator<Item = &Path> {
         self.0.iter().filter_map(|slot| slot.file.as_deref())
+    }
+
+    /// What the sources have to say about how they were loaded.
+    pub fn notes(&self) -> Vec<String> {
+        self.0.iter().flat_map(|slot| slot.source.notes()).collect()
     }
 
     /// Loads one of [`Self::files`] again. If that fails, its old tools stay.

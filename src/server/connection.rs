@@ -57,6 +57,8 @@ pub async fn serve(sidecar: Arc<Sidecar>) -> io::Result<bool> {
 pub(super) async fn wind_up(sidecar: &Sidecar, peer: &Peer, answered: impl Future<Output = ()>) {
     sidecar.supervisor.begin_ending();
     _ = timeout(STOP_WAIT, answered).await;
+    // The output stays open for what workers log as they leave.
+    sidecar.supervisor.end().await;
     peer.close_output();
     let (_, ()) = tokio::join!(timeout(FLUSH_WAIT, peer.output_ended()), sidecar.stop());
 }

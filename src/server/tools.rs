@@ -17,7 +17,7 @@ use crate::protocol::*;
 use crate::providers::Host;
 use crate::rpc::{Peer, Pending, RequestError};
 use crate::sidecar::Sidecar;
-use crate::tools::ProgressSink;
+use crate::tools::{Naming, ProgressSink};
 
 /// Progress is dropped while the host has this much output to read.
 pub(super) const PROGRESS_BACKLOG: usize = 1 << 20;
@@ -40,6 +40,9 @@ pub fn table(server: Arc<Server>) -> Table {
         .notification(|_, Initialized {}| {})
         .notification(|server, Exit {}| server.exit.cancel())
         .notification(|server, CancelRequest { id }| server.requests.cancel(&id))
+        .notification(|server, wanted: Subscribe| {
+            server.sidecar.launcher.telemetry.subscribe(&server.peer, wanted)
+        })
         .notification(|server, report: Progress| server.host.progress(report))
 }
 
@@ -69,7 +72,7 @@ impl Server {
         sidecar.executor.registry.on_change(move || listener.notify(&ListChanged {}));
         let leaving = sidecar.executor.host_leaving.clone();
         Arc::new(Self {
-            host: Host::new(Arc::clone(&peer), leaving, &sidecar.interpreter, &sidecar.supervisor),
+            host: Host::new(Arc::clone(&peer), leaving, &sidecar.launcher),
             requests: Requests::new(sidecar.config.limits.calls_in_flight),
             exit: CancellationToken::new(),
             editor: Editor::default(),
@@ -161,7 +164,8 @@ async fn resume(
     params: ResumeParams,
     asked: Asked,
 ) -> Result<CallResult, Error> {
-    server.executor().resume(&params.approval_id, server.origin(asked, params.progress_token)).await
+    let origin = server.origin(asked, params.progress_token);
+    server.executor().resume(&params.approval_id, params.traceparent, origin).await
 }
 
 async fn register(
@@ -171,8 +175,16 @@ async fn register(
 ) -> Result<RegisterResult, Error> {
     let registry = &server.executor().registry;
     asked.unless_cancelled(registry.loaded()).await?;
-    let offers = params.tools.into_iter().map(|tool| server.host.offer(tool)).collect();
-    registry.register(offers, params.listed != Some(false), params.replace == Some(true))
+    let naming = match params {
+        RegisterParams { listed: Some(false), .. } => Naming::Unlisted,
+        RegisterParams { replace: Some(true), .. } => Naming::Replace,
+        RegisterParams { unlisted_if_taken: Some(true), .. } => Naming::UnlistedIfTaken,
+        _ => Naming::SkipIfTaken,
+    };
+    // The tools are added before they load, so that a call which was sent next finds them.
+    let added = registry.register(server.host.offers(params.tools)?, naming)?;
+    let ids: Vec<_> = added.registered.iter().map(|tool| tool.tool_id.clone()).collect();
+    asked.unless_cancelled(registry.load(added)).await.inspect_err(|_| registry.unregister(&ids))
 }
 
 async fn unregister(

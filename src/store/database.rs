@@ -5,8 +5,8 @@
 //! another. Whatever could take long goes to the writer thread: a lock that another process
 //! holds, a sync, a large batch. Queries run on tokio's blocking threads.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
@@ -48,7 +48,7 @@ pub struct Database {
     /// A task has yielded, and will see to the queue when it runs again.
     flush_is_due: AtomicBool,
     work_waits: Condvar,
-    writer_thread: Once,
+    writer_was_woken: AtomicBool,
     full_durability: bool,
     stopped: AtomicBool,
     idle_readers: Mutex<Vec<Connection>>,
@@ -81,7 +81,7 @@ impl Database {
             queue: Mutex::default(),
             flush_is_due: AtomicBool::new(false),
             work_waits: Condvar::new(),
-            writer_thread: Once::new(),
+            writer_was_woken: AtomicBool::new(false),
             full_durability,
             stopped: AtomicBool::new(false),
             idle_readers: Mutex::default(),
@@ -191,11 +191,18 @@ impl Database {
         true
     }
 
-    fn wake_writer(self: &Arc<Self>) {
-        self.writer_thread.call_once(|| {
-            let database = Arc::clone(self);
-            std::thread::spawn(move || database.write_until_stopped());
-        });
+    /// Call it once, at the start: later, tools may have used up the system's threads.
+    pub fn start_writer(self: &Arc<Self>) -> Result<()> {
+        let database = Arc::clone(self);
+        match std::thread::Builder::new().spawn(move || database.write_until_stopped()) {
+            Ok(_) => Ok(()),
+            Err(error) => Err(StoreError::failed(format!("The store has no thread: {error}."))),
+        }
+    }
+
+    fn wake_writer(&self) {
+        let _queue = self.queue.lock();
+        self.writer_was_woken.store(true, Ordering::Relaxed);
         self.work_waits.notify_one();
     }
 
@@ -225,7 +232,9 @@ impl Database {
 
     fn wait_for_work(&self) -> bool {
         let mut queue = self.queue.lock();
-        self.work_waits.wait_while(&mut queue, |queue| queue.is_empty() && !self.is_stopped());
+        let has_work =
+            |queue: &Queue| !queue.is_empty() && self.writer_was_woken.load(Ordering::Relaxed);
+        self.work_waits.wait_while(&mut queue, |queue| !has_work(queue) && !self.is_stopped());
         !queue.is_empty()
     }
 
@@ -292,7 +301,7 @@ impl Database {
         // A lock that has been held for a while already is not worth waiting for.
         let patience = LAST_WAIT.saturating_sub(self.queue.lock().delay());
         let _ = tokio::time::timeout(patience, self.upkeep.finished()).await;
-        let wrote = self.writer_thread.is_completed();
+        let wrote = self.writer_was_woken.load(Ordering::Relaxed);
         if wrote {
             let seal = self.write(0, |transaction| transaction.seal(true));
             if !matches!(tokio::time::timeout(patience, seal).await, Ok(Ok(()))) {

@@ -75,6 +75,7 @@ impl Store {
 
     fn open_with(state: &StateDir, config: &Config, how: Access, signer: Signer) -> Result<Self> {
         let database = Arc::new(Database::open(state, config, how, signer)?);
+        database.start_writer()?;
         database.apply_retention_if_due();
         Ok(Self(Arc::new(Handle(database))))
     }

@@ -57,13 +57,8 @@ impl Reaper {
     /// The child leads a new session, so it has no terminal to read, and Ctrl-C does not reach it.
     #[expect(unsafe_code)]
     pub fn spawn(&self, command: &mut Command) -> io::Result<(Child, Group)> {
-        let mut shell = self.shell.lock();
-        shell.take_if(|shell| !matches!(shell.process.try_wait(), Ok(None)));
-        let shell = match &mut *shell {
-            Some(shell) => shell,
-            none => none.insert(Shell::start()?),
-        };
-        let input = Arc::clone(&shell.input);
+        let to_shell = self.input()?;
+        let input = Arc::clone(&to_shell);
         // The child enlists itself, so that there is no moment in which our death would miss it.
         let enlist = move || {
             setsid()?;
@@ -74,10 +69,31 @@ impl Reaper {
         // SAFETY: the closure makes three system calls, and neither allocates nor locks.
         unsafe { command.pre_exec(enlist) };
 
-        (&*shell.input).write_all(b"?\n")?;
-        let child = command.spawn().inspect_err(|_| _ = (&*shell.input).write_all(b"!\n"))?;
+        (&*to_shell).write_all(b"?\n")?;
+        let child = command.spawn().inspect_err(|_| _ = (&*to_shell).write_all(b"!\n"))?;
         let id = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
         Ok((child, Group(id.ok_or_else(|| io::Error::other("the child has no process id"))?)))
+    }
+
+    /// Takes on a process that leads a session, and that another process has started. Until it
+    /// has been adopted, it must do nothing but wait for input that ends when we do.
+    pub fn adopt(&self, leader: i32) -> io::Result<Group> {
+        // Signalling the group 1 would reach every process.
+        let id = Some(leader).filter(|id| *id > 1).and_then(Pid::from_raw);
+        let id = id.ok_or_else(|| io::Error::other("the child has no process id"))?;
+        (&*self.input()?).write_all(format!("+ {leader}\n").as_bytes())?;
+        Ok(Group(id))
+    }
+
+    /// The input of the shell, which is started if need be.
+    fn input(&self) -> io::Result<Arc<PipeWriter>> {
+        let mut shell = self.shell.lock();
+        shell.take_if(|shell| !matches!(shell.process.try_wait(), Ok(None)));
+        let shell = match &mut *shell {
+            Some(shell) => shell,
+            none => none.insert(Shell::start()?),
+        };
+        Ok(Arc::clone(&shell.input))
     }
 
     /// Call once a group is gone: its id may then be given to a stranger.

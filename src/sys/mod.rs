@@ -1,11 +1,18 @@
 //! What is specific to the operating system. Linux and macOS are the platforms.
 
+mod descriptors;
 mod group;
 mod stdio;
+mod threads;
 
+pub use descriptors::{inherit, is_exhaustion, send_descriptors};
 pub use group::{Group, Reaper, send_signal, signal_name, signal_named};
 pub use stdio::Stdio;
+pub use threads::{reserve_threads, runtime};
 use tokio::signal::unix::{SignalKind, signal};
+
+/// Whether a worker can tell that a fork is safe. On macOS, system libraries may forbid it.
+pub const CHECKS_FORKS: bool = cfg!(target_os = "linux");
 
 /// Resolves when the process is told to end: on SIGTERM or SIGHUP, and on Ctrl-C if that is ours
 /// to act on. From this call on, none of the three ends the process by itself.

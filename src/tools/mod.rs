@@ -1,6 +1,7 @@
 //! Tools: their schemas, and the registry that holds them.
 
 mod alias;
+mod clock;
 mod registry;
 mod runner;
 mod schema;
@@ -9,8 +10,11 @@ mod signature;
 mod tool;
 
 pub use alias::alias;
-pub use registry::{Offer, Registry};
-pub use runner::{Ending, Job, ProgressSink, Runner, Task, invalid_arguments, tool_failed};
+pub use clock::Clock;
+pub use registry::{Naming, Offer, Registry};
+pub use runner::{
+    Ending, Job, ProgressSink, Runner, STATE_LOST, Task, invalid_arguments, tool_failed,
+};
 pub use schema::ToolSchema;
 pub use secrets::{MASK, Secrets};
 pub use signature::signature;

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
+use futures_util::future::join_all;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::OwnedMutexGuard;
 
-use super::{Runner, Tool};
+use super::{Runner, Tool, alias};
 use crate::config::Config;
 use crate::protocol::{
     Error, ErrorKind, ListParams, RegisterResult, Registered, Skipped, ToolDeclaration,
@@ -23,6 +24,15 @@ enum Owner {
     /// A configured source, by its place among them.
     Source(usize),
     Host,
+}
+
+/// Whether tools are reached by their names, and what happens if a name is taken.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Naming {
+    Unlisted,
+    SkipIfTaken,
+    UnlistedIfTaken,
+    Replace,
 }
 
 pub struct Registry {
@@ -65,7 +75,8 @@ impl Table {
     }
 
     /// Sources load side by side, so an earlier one may come late and still take its name.
-    fn insert(&mut self, entry: Entry, replace: bool, max: usize) -> Result<(), String> {
+    fn insert(&mut self, entry: Entry, naming: Naming, max: usize) -> Result<(), String> {
+        let replace = naming == Naming::Replace;
         let tool = Arc::clone(&entry.tool);
         let names = if tool.listed { &[tool.name(), &tool.alias][..] } else { &[] };
         let rivals: Vec<_> =
@@ -89,6 +100,10 @@ impl Table {
         self.by_name.extend(names.iter().map(|name| ((*name).to_owned(), entry.clone())));
         self.by_id.insert(tool.id.clone(), entry);
         Ok(())
+    }
+
+    fn is_taken(&self, name: &str) -> bool {
+        self.by_name.contains_key(name) || self.by_name.contains_key(&alias(name))
     }
 
     fn failure(&self) -> Option<Error> {
@@ -131,20 +146,27 @@ impl Registry {
         self.listeners.lock().iter().for_each(|listener| listener());
     }
 
-    fn add(&self, offers: Vec<Offer>, owner: Owner, listed: bool, replace: bool) -> RegisterResult {
+    fn add(&self, offers: Vec<Offer>, owner: Owner, naming: Naming) -> RegisterResult {
         let mut result = RegisterResult::default();
         for (declared, runner) in offers {
             let name = declared.name.clone();
             self.has_met_secret.fetch_or(declared.options.secret.is_some(), Ordering::Relaxed);
             let number = self.last_number.fetch_add(1, Ordering::Relaxed) + 1;
             let tool_id = format!("{}-{number}", self.id_prefix);
+            let is_displaced =
+                naming == Naming::UnlistedIfTaken && self.table.read().is_taken(&name);
+            let listed = naming != Naming::Unlisted && !is_displaced;
             let added = Tool::new(tool_id.clone(), declared, runner, listed, &self.config)
                 .and_then(|tool| {
                     let entry = Entry { tool: Arc::new(tool), owner, number };
-                    self.table.write().insert(entry, replace, self.config.limits.tools)
+                    self.table.write().insert(entry, naming, self.config.limits.tools)
                 });
             match added {
-                Ok(()) => result.registered.push(Registered { name, tool_id }),
+                Ok(()) => result.registered.push(Registered {
+                    name,
+                    tool_id,
+                    name_taken: is_displaced.then_some(true),
+                }),
                 Err(reason) => result.skipped.push(Skipped { name, reason }),
             }
         }
@@ -152,26 +174,44 @@ impl Registry {
     }
 
     /// Adds the host's tools.
-    pub fn register(
-        &self,
-        offers: Vec<Offer>,
-        listed: bool,
-        replace: bool,
-    ) -> Result<RegisterResult, Error> {
+    pub fn register(&self, offers: Vec<Offer>, naming: Naming) -> Result<RegisterResult, Error> {
         let max = self.config.limits.tools;
         let table = self.table.read();
-        let is_new = |(tool, _): &&Offer| !listed || !table.by_name.contains_key(&tool.name);
+        let always_adds = matches!(naming, Naming::Unlisted | Naming::UnlistedIfTaken);
+        let is_new = |(tool, _): &&Offer| always_adds || !table.by_name.contains_key(&tool.name);
         if table.by_id.len() + offers.iter().filter(is_new).count() > max {
             let message =
                 format!("These would make more than {max} tools (limits.tools). None was added.");
             return Err(ErrorKind::limit("tools", max).error(message));
         }
         drop(table);
-        let result = self.add(offers, Owner::Host, listed, replace);
-        if listed && !result.registered.is_empty() {
+        let result = self.add(offers, Owner::Host, naming);
+        let got_its_name = |tool: &Registered| tool.name_taken.is_none();
+        if naming != Naming::Unlisted && result.registered.iter().any(got_its_name) {
             self.announce();
         }
         Ok(result)
+    }
+
+    /// Waits for tools that were just registered to load, and skips those that do not.
+    pub async fn load(&self, result: RegisterResult) -> RegisterResult {
+        let RegisterResult { registered: added, mut skipped } = result;
+        let load = async |added: &Registered| match self.with_id(&added.tool_id) {
+            Ok(tool) => tool.runner.load().await,
+            Err(_) => Ok(()),
+        };
+        let outcomes = join_all(added.iter().map(load)).await;
+        let mut registered = Vec::new();
+        for (tool, outcome) in added.into_iter().zip(outcomes) {
+            match outcome {
+                Ok(()) => registered.push(tool),
+                Err(reason) => {
+                    self.unregister(&[tool.tool_id]);
+                    skipped.push(Skipped { name: tool.name, reason });
+                }
+            }
+        }
+        RegisterResult { registered, skipped }
     }
 
     pub fn unregister(&self, ids: &[String]) {
@@ -188,7 +228,7 @@ impl Registry {
         table.by_id.retain(|_, entry| entry.owner != owner);
         table.by_name.retain(|_, entry| entry.owner != owner);
         drop(table);
-        let skipped = self.add(offers, owner, true, false).skipped;
+        let skipped = self.add(offers, owner, Naming::SkipIfTaken).skipped;
         let earlier = self.table.write().sources.insert(source, Ok(skipped));
         if earlier.is_some() {
             self.announce();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
-use super::{Secrets, Tool};
+use super::{Clock, Secrets, Tool};
 use crate::json;
 use crate::protocol::{Arguments, Call, Error, ErrorKind, Issue, Json, Output, Ran};
 
@@ -13,6 +13,11 @@ use crate::protocol::{Arguments, Call, Error, ErrorKind, Issue, Json, Output, Ra
 pub trait Runner: Send + Sync {
     /// The kind of provider, for listings.
     fn provider(&self) -> &'static str;
+
+    /// Resolves when a call would not have to load the tool. The error is why it cannot be loaded.
+    fn load(&self) -> BoxFuture<'_, Result<(), String>> {
+        Box::pin(std::future::ready(Ok(())))
+    }
 
     /// Once `job.stop` is cancelled, this ends the tool and resolves within a bounded time.
     fn run<'a>(&'a self, job: Job<'a>) -> BoxFuture<'a, Ending>;
@@ -26,7 +31,10 @@ pub struct Job<'a> {
     /// To be kept out of whatever the provider passes on by itself, such as stderr.
     pub secrets: &'a Secrets,
     pub progress: Option<&'a ProgressSink>,
+    pub traceparent: Option<&'a str>,
     pub stop: &'a CancellationToken,
+    /// What the timeout is measured by. A provider pauses it while it loads the tool.
+    pub clock: &'a Clock,
 }
 
 impl Job<'_> {
@@ -52,12 +60,19 @@ pub enum Ending {
     Failed(Error),
     /// It was stopped before the tool had the call.
     NeverStarted,
+    /// It was stopped while it waited for its turn. The text says for what, and what to raise.
+    StillWaiting(String),
     /// It was stopped, and the tool has ended.
     Stopped,
+    /// As `Stopped`, and the service whose method it is has lost its state.
+    StoppedWithService,
     /// It was told to stop, but may still run. The future resolves when it has ended, with its
     /// late outcome if there is one.
     Abandoned(BoxFuture<'static, Option<Result<Output, Error>>>),
 }
+
+/// What the error of a call says when its service has ended with it.
+pub const STATE_LOST: &str = "Its service is built again, and its state was lost.";
 
 impl Ending {
     /// The tool may still run, and nothing more will be heard of it.

@@ -60,7 +60,7 @@ def host_tools():
     options = {
         "async": {},
         "sync": {"cancellable": False, "maxConcurrency": 6},
-        "isolated": {"pickle": pack(ToolSpec(do_python)), "maxConcurrency": 1},
+        "isolated": {"pickle": pack(ToolSpec(do_python)).text, "maxConcurrency": 1},
     }
     return [
         {"name": f"do_{provider}{suffix}", "inputSchema": SCHEMA, **options[provider]}

@@ -44,7 +44,9 @@ if TYPE_CHECKING:
     from sidecall._runner import AgentsRunner
     from sidecall._tools.context import ToolContext
     from sidecall._tools.registry import Registry
+    from sidecall._tools.service import service
     from sidecall._tools.spec import ToolSpec, tool
+    from sidecall._tools.workers import Workers
 
 __version__ = VERSION
 
@@ -81,7 +83,9 @@ __all__ = [
     "ToolTimeoutError",
     "UnknownApprovalError",
     "UnknownToolError",
+    "Workers",
     "get_integration",
+    "service",
     "set_default_executor",
     "tool",
 ]
@@ -102,7 +106,9 @@ _HOMES = {
     "ToolCall": "_host.hooks",
     "ToolContext": "_tools.context",
     "ToolSpec": "_tools.spec",
+    "Workers": "_tools.workers",
     "get_integration": "_host.default",
+    "service": "_tools.service",
     "set_default_executor": "_host.default",
     "tool": "_tools.spec",
 }

@@ -17,11 +17,17 @@ use crate::store::Approval;
 use crate::tools::Tool;
 
 impl Executor {
-    pub async fn resume(&self, approval_id: &str, origin: Origin) -> Result<CallResult, Error> {
+    pub async fn resume(
+        &self,
+        approval_id: &str,
+        traceparent: Option<String>,
+        origin: Origin,
+    ) -> Result<CallResult, Error> {
         self.ready().await;
         let approval =
             self.store.approval(approval_id).await?.ok_or_else(|| too_late(approval_id, None))?;
         let mut invocation = Invocation::continuing(&approval.request.call, origin);
+        invocation.traceparent = traceparent;
         let outcome = self.resumed(&mut invocation, &approval).await;
         if !invocation.recorded {
             // Nothing was claimed, so the call's story has not moved on.

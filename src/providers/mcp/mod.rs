@@ -13,7 +13,8 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use self::connection::{Connection, too_slow, untyped};
-use super::{Publisher, Source, Supervisor};
+use super::process::Supervisor;
+use super::source::{Publisher, Source};
 use crate::config::McpSource;
 use crate::json;
 use crate::protocol::{Error, ErrorKind, Json, Output, Ran, ToolDeclaration};

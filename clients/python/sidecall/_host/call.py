@@ -87,6 +87,8 @@ class Call:
     """A request in flight, with all that is needed to serve what the sidecar asks on its behalf."""
 
     spec: ToolSpec | None = None
+    #: Keeps alive the tools that a name could reach, in case one is replaced during the call.
+    served: object = None
     extras: Mapping[str, Any] | None = None
     on_progress: Callable[[Any], object] | None = None
     approval: Approval | None = None

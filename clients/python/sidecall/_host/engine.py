@@ -6,19 +6,25 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
-from sidecall._errors import ApprovalPending, ToolDefinitionError, ToolDeniedError, UnknownToolError
+from sidecall import _importing
+from sidecall._errors import ApprovalPending, ToolDeniedError, UnknownToolError
 from sidecall._host.approval import Approval, DeferredApproval, mode_of, response
 from sidecall._host.call import Call, CallResult, encode_params, scopes_of, wire_context
 from sidecall._host.hooks import Hooks
-from sidecall._host.serving import log, port_failure
-from sidecall._host.session import Registration, Session
+from sidecall._host.isolation import Isolation
+from sidecall._host.registrations import Registration
+from sidecall._host.serving import port_failure
+from sidecall._host.session import Session
+from sidecall._host.telemetry import log
 from sidecall._host.threads import call_off_loop, settle
-from sidecall._tools.registry import Registry
+from sidecall._tools.registry import Entry, Registry
 from sidecall._tools.spec import ToolSpec, as_spec
 from sidecall._wire import codec
 from sidecall._wire.binary import find_binary
+from sidecall._wire.process import Launch
 from sidecall._wire.transport import Loop
 
 _CLOSED = "The executor was closed before the answer came."
@@ -35,14 +41,15 @@ class Engine:
         flags: list[str],
         approval: Approval,
         hooks: Hooks,
-        isolate: bool,
+        isolation: Isolation,
     ) -> None:
         #: Tells this executor's scopes from others', without keeping it alive.
         self.owner = object()
         # The caller's registry is followed but never changed: other executors may share it.
         self.registry = Registry()
         self._given = given
-        self._adopted = 0
+        self._adopted: dict[str, Entry] = {}
+        self._adopted_version = 0
         self._flags = [*sources, *flags]
         # Relative paths and the default state folder must not move with a later `chdir`.
         self._folder = os.getcwd()
@@ -50,61 +57,54 @@ class Engine:
         self._approval = approval
         self._mode = mode_of(approval)
         self._hooks = hooks
-        self._isolate = isolate
+        self._isolation = isolation
         self._session: Session | None = None
         self._stop: Callable[[], object] = lambda: None
         for spec in given:
             if spec.function is None:
                 self._name_of_remote(spec)
         self.adopt_given()
-        #: How many tools it began with. Without one of those it does not start.
-        self._required = len(self.registry._specs)
+        #: Without one of the tools that it began with, it does not start.
+        self._last_required = self.registry._version
 
     async def ready(self, loop: Loop | None) -> Session:
         """A live sidecar that has the hooks and every tool of the registry."""
         session = self._session
         if session is None or not session.alive:
             session = self._launch()
-        if session.served is None:
+        if session.version is None:
             await session.handshake(loop)
+        session.host.telemetry.subscribe(session.connection)
+        session.registrations.unregister_dropped()
         self.adopt_given()
-        if session.served != len(self.registry._specs):
-            await self._serve_new_tools(session, loop)
+        if session.version != self.registry._version:
+            try:
+                await session.follow(self.registry, self._last_required, loop)
+            finally:
+                session.host.telemetry.flush()
         return session
 
-    async def _serve_new_tools(self, session: Session, loop: Loop | None) -> None:
-        specs = list(self.registry._specs.values())
-        new = specs[session.served :]
-        try:
-            await session.register(new, loop)
-        except ToolDefinitionError:
-            # A tool cannot be removed, so a bad one that came later must not stop the others.
-            for index, spec in enumerate(new, len(specs) - len(new)):
-                try:
-                    await session.register([spec], loop)
-                except ToolDefinitionError as error:
-                    if index < self._required:
-                        raise
-                    log.error("%s", error)
-        for spec in new:
-            if (registration := session.known(spec)) and not registration.batch.listed:
-                log.warning("The name '%s' reaches another tool, loaded first.", spec.name)
-        session.served = len(specs)
-
     def adopt_given(self) -> None:
-        if self._adopted != len(self._given._specs):
-            specs = list(self._given._specs.values())
-            for spec in specs[self._adopted :]:
-                if spec.function is None:
-                    continue
-                if self.registry._specs.setdefault(spec.name, spec) != spec:
-                    log.warning("The name '%s' reaches another tool, used first.", spec.name)
-            self._adopted = len(specs)
+        if self._adopted_version == self._given._version:
+            return
+        with _launching:
+            version, entries = self._given._version, self._given._entries.copy()
+            for name, entry in self._adopted.items():
+                own = self.registry._entries.get(name)
+                if entries.get(name) is not entry and own and own.spec == entry.spec:
+                    self.registry.remove(name)
+            for name, entry in entries.items():
+                is_new = self._adopted.get(name) is not entry and entry.spec.function is not None
+                if is_new and self.registry._put_if_free(entry.spec) != entry.spec:
+                    log.warning("The name '%s' reaches another tool, used first.", name)
+            self._adopted, self._adopted_version = entries, version
 
     def close(self) -> None:
         with _launching:
-            self._session, stop = None, self._stop
+            session, self._session, stop = self._session, None, self._stop
         stop()
+        if session is not None:
+            session.emit_last_records()
 
     async def call(
         self,
@@ -118,6 +118,7 @@ class Engine:
         extras: Mapping[str, Any] | None = None,
         on_progress: Callable[[Any], object] | None = None,
         on_start: Callable[[Callable[[], None]], object] | None = None,
+        span: object = None,
     ) -> CallResult:
         call = Call(loop, scopes_of(self.owner))
         call.extras, call.on_progress, call.approval = extras, on_progress, self._approval
@@ -126,14 +127,15 @@ class Engine:
         session = await self.ready(loop)
         call.reply = session.connection.expect()
         params: dict[str, Any]
-        if isinstance(tool, str):
-            params = {"name": tool}
-        elif (spec := as_spec(tool)).function is None:
-            params = {"name": self._name_of_remote(spec)}
-        else:
+        if not isinstance(tool, str) and (spec := as_spec(tool)).function is not None:
             # Held to the end of the call, which keeps an unlisted tool registered.
-            registration = session.known(spec) or (await self._register(session, [spec], loop))[0]
-            call.spec, params = spec, {"toolId": registration.tool_id}
+            registration = session.registrations.known(spec)
+            registration = registration or (await self._register(session, [spec], loop))[0]
+            name, call.spec, params = spec.name, spec, {"toolId": registration.tool_id}
+        else:
+            name = tool if isinstance(tool, str) else self._name_of_remote(spec)
+            params = {"name": name}
+        session.check_shipped(call.spec, name)
         if call_id is not None:
             params["callId"] = call_id
         if timeout is not None:
@@ -144,12 +146,12 @@ class Engine:
             params["progressToken"] = call.reply.id
         if call.scopes or context:
             params |= _surroundings(call, session, context)
+        encode = partial(encode_params, arguments=arguments)
         try:
-            result = await session.perform(call, "tools/call", encode_params(params, arguments))
+            return _result(await session.run(call, "tools/call", params, encode, name, span))
         except ApprovalPending:
             await self._announce(call)
             raise
-        return _result(result)
 
     async def resume(
         self, loop: Loop | None, approval_id: str, on_progress: Callable[[Any], object] | None
@@ -161,7 +163,7 @@ class Engine:
         params: dict[str, Any] = {"approvalId": approval_id}
         if on_progress is not None:
             params["progressToken"] = call.reply.id
-        return _result(await session.perform(call, "tools/resume", codec.encode(params))).value
+        return _result(await session.run(call, "tools/resume", params, codec.encode)).value
 
     async def request(self, loop: Loop | None, method: str, params: Any = None) -> Any:
         call = Call(loop, [])
@@ -194,7 +196,7 @@ class Engine:
             return []
         own = [spec for spec in specs if spec.function is not None]
         session = await self.ready(loop)
-        known = [each for spec in own if (each := session.known(spec))]
+        known = [each for spec in own if (each := session.registrations.known(spec))]
         registrations = (
             known if len(known) == len(own) else await self._register(session, own, loop)
         )
@@ -214,7 +216,7 @@ class Engine:
         if items is self.registry._remote_source:
             return
         session = await self.ready(loop)
-        own = (session.known(spec) for spec in list(self.registry._specs.values()))
+        own = (session.registrations.known(entry.spec) for entry in session.served.values())
         ids = {each.tool_id for each in own if each}
         remote = [
             ToolSpec._remote(item, self._origin) for item in items if item["toolId"] not in ids
@@ -234,10 +236,13 @@ class Engine:
     async def _register(
         self, session: Session, specs: Sequence[ToolSpec], loop: Loop | None
     ) -> list[Registration]:
-        registrations = await session.register(specs, loop)
+        registrations = await session.registrations.register(specs, loop)
+        session.host.telemetry.flush()
         for spec, registration in zip(specs, registrations, strict=True):
-            if registration.batch.listed:
-                self.registry._specs.setdefault(spec.name, session.host.listed.get(spec.name, spec))
+            if registration.is_listed:
+                # The sidecar may have heard of an equal spec first, and that one must stay alive.
+                self.registry._put_if_free(session.host.specs.get(registration.tool_id or "", spec))
+                session.adopt(self.registry._entries[spec.name])
         return registrations
 
     async def _announce(self, call: Call) -> None:
@@ -264,7 +269,10 @@ class Engine:
                     self._session.connection.read()  # so that its calls hear how it ended
                 self._stop()
                 argv = [find_binary(), "serve", *self._flags]
-                self._session = Session(argv, self._folder, self.owner, self._hooks, self._isolate)
+                launch = Launch(argv, self._folder, self._isolation.sidecar_variables())
+                self._session = Session(launch, self.owner, self._hooks, self._isolation)
+                if _importing.is_active:
+                    _importing.closers.append(self.close)
                 _engines.add(self)
                 # Also runs when the executor is collected, and when the interpreter exits.
                 self._stop = weakref.finalize(self, self._session.connection.close, _CLOSED)

@@ -11,6 +11,7 @@ from datetime import datetime
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+from sidecall import _importing
 from sidecall._host.approval import (
     ApprovalRequest,
     Approver,
@@ -22,9 +23,12 @@ from sidecall._host.approval import (
 from sidecall._host.call import CallResult, entered, wire_context
 from sidecall._host.engine import Engine
 from sidecall._host.hooks import Hooks
+from sidecall._host.isolation import Isolation
 from sidecall._host.threads import call_off_loop
+from sidecall._shipping.modules import APPLICATIONS
 from sidecall._tools.registry import Registry
 from sidecall._tools.spec import ToolSpec
+from sidecall._tools.workers import Workers, as_workers
 from sidecall._wire import codec
 from sidecall._wire.transport import run_blocking
 
@@ -57,6 +61,7 @@ class Executor:
         hooks: Objects with `before_tool`, `after_tool` or `on_tool_error`.
         isolate: Run the registry's tools in workers, except those that say `isolate=False`.
         state: The folder for the ledger, the cache and stored approvals, or ":memory:".
+        workers: The settings of every pool of Python workers, unless a tool or a file has its own.
     """
 
     def __init__(
@@ -69,6 +74,7 @@ class Executor:
         hooks: Iterable[object] = (),
         isolate: bool = False,
         state: StrPath | None = None,
+        workers: Workers | int | None = None,
     ) -> None:
         if not isinstance(registry, Registry):
             registry = Registry(registry or ())
@@ -80,7 +86,10 @@ class Executor:
         if state is not None:
             flags.append(f"--state={os.fspath(state)}")
         self._has_remote_tools = bool(sources)
-        self._engine = Engine(registry, sources, flags, as_port(approval), Hooks(hooks), isolate)
+        if package := sys._getframe(1).f_globals.get("__package__"):
+            APPLICATIONS.add(package.partition(".")[0])
+        isolation = Isolation(isolate, None if workers is None else as_workers(workers))
+        self._engine = Engine(registry, sources, flags, as_port(approval), Hooks(hooks), isolation)
 
     @property
     def registry(self) -> Registry:
@@ -256,6 +265,8 @@ class Executor:
         return self
 
     async def _start(self, loop: Any) -> None:
+        if _importing.is_active:  # in a worker, it starts only if it is used
+            return
         await (self._engine.tools if self._has_remote_tools else self._engine.ready)(loop)
 
     # For the bridges.

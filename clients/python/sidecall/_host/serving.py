@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import logging
+import contextvars
 import weakref
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -30,6 +30,7 @@ from sidecall._host.approval import (
 from sidecall._host.call import SCOPE, Call, Scope
 from sidecall._host.console import ConsoleApproval
 from sidecall._host.hooks import Hooks
+from sidecall._host.telemetry import Telemetry, log
 from sidecall._host.threads import DEPTH, background_loop, call_off_loop, in_thread
 from sidecall._tools.context import ToolContext
 from sidecall._tools.execution import (
@@ -44,8 +45,6 @@ from sidecall._tools.execution import (
 from sidecall._tools.spec import ToolSpec
 from sidecall._wire import codec
 from sidecall._wire.transport import Connection, Loop, soon
-
-log = logging.getLogger("sidecall")
 
 
 class Job:
@@ -143,7 +142,10 @@ class Host:
         #: The `Executor.respond` calls in flight, by the approval that each answers.
         self.responders: dict[str, Call] = {}
         self.jobs: dict[Any, Job] = {}
-        self.listed: weakref.WeakValueDictionary[str, ToolSpec] = weakref.WeakValueDictionary()
+        #: The registered tools by id, and by name those whose id has not been read yet.
+        self.specs: weakref.WeakValueDictionary[str, ToolSpec] = weakref.WeakValueDictionary()
+        self.unconfirmed: weakref.WeakValueDictionary[str, ToolSpec] = weakref.WeakValueDictionary()
+        self.telemetry = Telemetry()
         #: Answers to `tools/list`, until the list changes.
         self.lists: dict[bytes, Any] = {}
         self._owner = owner
@@ -165,6 +167,10 @@ class Host:
             case "$/progress":
                 if (call := self.calls.get(params["token"])) and call.on_progress:
                     call.reply.add_event(params.get("value"))
+            case "telemetry/log" | "telemetry/span":
+                call = self.calls.get(params.get("requestId", 0))
+                variables = call.variables if call else contextvars.Context()
+                self.telemetry.receive(message["method"], params, variables)
             case "tools/listChanged":
                 self.lists.clear()
             case _ if "id" in message:
@@ -182,7 +188,7 @@ class Host:
         params = request["params"]
         executes = request["method"] == "tools/execute"
         call = self.calls.get(params.get("requestId"))
-        spec = (call and call.spec) or self.listed.get(params["tool"])
+        spec = (call and call.spec) or self._spec_for(params)
         if spec is None or (call is None and executes):  # its caller has given up
             return self.connection.send(cancelled_frame(request["id"]))
         call = call or Call(None, [])
@@ -209,6 +215,9 @@ class Host:
             job.on_loop(partial(complete, execution.start))
         else:
             job.on_thread(run)
+
+    def _spec_for(self, call: dict[str, Any]) -> ToolSpec | None:
+        return self.specs.get(call["toolId"]) or self.unconfirmed.get(call["tool"])
 
     def _run_hooks(self, request: dict[str, Any]) -> None:
         params = request["params"]

@@ -1,74 +1,49 @@
-"""The life of one sidecar: the handshake, and which specs it knows under which ids."""
+"""The life of one sidecar: the handshake, and keeping its tools in step with a registry."""
 
 from __future__ import annotations
 
-import functools
+import contextvars
 import os
-import threading
-import weakref
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Callable
 from typing import Any
 
+from sidecall import _importing
 from sidecall._errors import SidecallError, SidecarError, ToolDefinitionError
 from sidecall._host.call import Call
 from sidecall._host.hooks import Hooks
+from sidecall._host.isolation import Isolation
+from sidecall._host.registrations import Registration, Registrations
 from sidecall._host.serving import Host
-from sidecall._shipping import pack
+from sidecall._host.telemetry import log
+from sidecall._tools.registry import Entry, Registry
 from sidecall._tools.spec import ToolSpec
 from sidecall._version import VERSION
 from sidecall._wire import codec
-from sidecall._wire.process import Process
+from sidecall._wire.process import Launch, Process
 from sidecall._wire.transport import Connection, Loop, Reply
 
 _HANDSHAKE_SECONDS = 30
 
 
-class _Batch:
-    """One `tools/register`. No name is in it twice, because the answer goes by name."""
-
-    def __init__(self, reply: Reply, listed: bool) -> None:
-        self.reply = reply
-        self.listed = listed
-
-    @functools.cached_property
-    def ids(self) -> dict[str, str]:
-        return {each["name"]: each["toolId"] for each in self.reply.result()["registered"]}
-
-    def reason(self, name: str) -> str:
-        skipped = self.reply.result()["skipped"]
-        return next(str(each["reason"]) for each in skipped if each["name"] == name)
-
-
-class Registration:
-    """A spec as one sidecar knows it. An unlisted tool is unregistered once nothing holds this."""
-
-    batch: _Batch
-    tool_id: str | None = None
-    #: Its entry in `tools/list`, once that has been asked for.
-    item: dict[str, Any] | None = None
-
-    def __init__(self, declaration: dict[str, Any]) -> None:
-        self.declaration = declaration
-
-
 class Session:
-    def __init__(
-        self, argv: Sequence[str], folder: str, owner: object, hooks: Hooks, isolate: bool
-    ) -> None:
+    def __init__(self, launch: Launch, owner: object, hooks: Hooks, isolation: Isolation) -> None:
         self.host = Host(owner, hooks)
-        self.connection = self.host.connection = Connection(Process(argv, folder), self.host)
-        #: How many of the executor's specs are registered; None before the handshake has ended.
-        self.served: int | None = None
-        self._binary = argv[0]
-        self._isolate = isolate
-        self._registering = threading.RLock()
-        self._known: weakref.WeakKeyDictionary[ToolSpec, Registration] = weakref.WeakKeyDictionary()
-        self._dropped: list[str] = []
+        self.connection = self.host.connection = Connection(Process(launch), self.host)
+        self.registrations = Registrations(self.host, isolation)
+        self._isolation = isolation
+        #: The version of the registry that is served; None before the handshake has ended.
+        self.version: int | None = None
+        #: That version's entries. The dictionary is replaced, and never changed.
+        self.served: dict[str, Entry] = {}
+        #: Those of the latest version that anyone has begun to serve.
+        self._followed: dict[str, Entry] = {}
+        self._binary = launch.argv[0]
         client = {"name": "sidecall-python", "version": VERSION}
         self._hello = self._send(
             "initialize", {"processId": os.getpid(), "clientInfo": client, "capabilities": {}}
         )
         self.connection.send(codec.notification_frame("initialized", {}))
+        self.host.telemetry.subscribe(self.connection)
         stages = hooks.registration()
         self._hooked = self._send("hooks/register", stages) if stages else None
 
@@ -91,8 +66,96 @@ class Session:
             self.connection.close(str(error))
             raise SidecarError(f"{self._binary} did not start. {error}") from None
 
+    async def follow(self, registry: Registry, last_required: int, loop: Loop | None) -> None:
+        """Serve its entries. If one up to the serial `last_required` is refused, this raises."""
+        version, entries = registry._version, registry._entries.copy()
+        for spec, registration in self._outdated_by(entries):
+            await self.registrations.withdraw(spec, registration, loop)
+        new = [entry for name, entry in entries.items() if self.served.get(name) is not entry]
+        required = [entry.spec for entry in new if entry.serial <= last_required]
+        await self.registrations.register(required, loop)
+        await self._register_or_log(
+            [entry.spec for entry in new if entry.serial > last_required], loop
+        )
+        for entry in new:
+            if (known := self.registrations.known(entry.spec)) and not known.is_listed:
+                log.warning("The name '%s' reaches another tool, loaded first.", entry.spec.name)
+        self.served, self.version = entries, version
+
+    def adopt(self, entry: Entry) -> None:
+        """For the entry of a tool that is registered already, and so must not be shipped again."""
+        self._followed = self._followed | {entry.spec.name: entry}
+
+    def _outdated_by(self, entries: dict[str, Entry]) -> list[tuple[ToolSpec, Registration]]:
+        earlier, self._followed = self._followed, entries
+        gone = [entry.spec for name, entry in earlier.items() if entries.get(name) is not entry]
+        outdated = [(spec, self.registrations.submitted(spec)) for spec in gone]
+        for name, entry in entries.items():
+            known = self.registrations.known(entry.spec)
+            if earlier.get(name) is not entry and known and not known.is_listed:
+                outdated.append((entry.spec, known))  # it may get the name now
+        return [(spec, registration) for spec, registration in outdated if registration]
+
+    async def _register_or_log(self, specs: list[ToolSpec], loop: Loop | None) -> None:
+        """No caller waits for these in particular, and a bad one must not stop the others."""
+        try:
+            await self.registrations.register(specs, loop)
+        except ToolDefinitionError as error:
+            if len(specs) == 1:
+                return log.error("%s", error)
+            for spec in specs:
+                await self._register_or_log([spec], loop)
+
+    def check_shipped(self, spec: ToolSpec | None, name: str) -> None:
+        """Before a call, by a spec or else by a name: warns if its workers have a stale value."""
+        if spec is None:
+            if name not in self.served:
+                return
+            spec = self.served[name].spec
+        if _importing.is_active:
+            self._isolation.refuse_during_import(spec)
+        registration = self.registrations.submitted(spec)
+        if registration and registration.watch and (stale := registration.watch.newly_assigned()):
+            self.host.telemetry.warn_once(
+                f"'{stale}' has been assigned since the isolated tool '{name}' was registered, "
+                "and its workers keep the earlier value. To ship the new one, call "
+                "executor.registry.add(fn, replace=True)."
+            )
+
     def perform(self, call: Call, method: str, params: bytes) -> Awaitable[Any]:
         return call.perform(self.connection, self.host.calls, method, params)
+
+    async def run(
+        self,
+        call: Call,
+        method: str,
+        params: dict[str, Any],
+        encode: Callable[[dict[str, Any]], bytes],
+        tool: str = "",
+        span: object = None,
+    ) -> Any:
+        """As `perform`, for a request that runs a tool. It returns after what the tool logged."""
+        call.served = self.served
+        try:
+            if not self.host.telemetry.wants_spans:
+                return await self.perform(call, method, encode(params))
+            from sidecall._host import spans
+
+            with spans.of_call(span, tool, params.get("callId")) as current:
+                call.variables = contextvars.copy_context()  # so a host tool's spans are under it
+                params = params | {"traceparent": spans.traceparent_of(current)}
+                result = await self.perform(call, method, encode(params))
+                current.set_attribute(spans.INVOCATION_ID, result["invocationId"])
+                return result
+        finally:
+            self.host.telemetry.flush()
+
+    def emit_last_records(self) -> None:
+        """Once the sidecar has ended: what its workers logged as they left."""
+        for message in self.connection.last_notifications():
+            if message["method"].startswith("telemetry/"):
+                self.host.on_message(message, b"")
+        self.host.telemetry.flush()
 
     async def tools(self, params: dict[str, Any], loop: Loop | None) -> list[dict[str, Any]]:
         """`tools/list`, asked again only after the list has changed."""
@@ -112,82 +175,6 @@ class Session:
             reply = self._send("tools/list", {"toolIds": list(missing)})
             for item in (await self.connection.answer(reply, loop))["tools"]:
                 missing[item["toolId"]].item = item
-
-    def known(self, spec: ToolSpec) -> Registration | None:
-        registration = self._known.get(spec)
-        return registration if registration and registration.tool_id else None
-
-    async def register(self, specs: Sequence[ToolSpec], loop: Loop | None) -> list[Registration]:
-        """Make the sidecar know each spec: listed if its name is free, else by its id alone."""
-        # Declared outside the lock, as pickling runs users' code.
-        held = {spec: self._known.get(spec) or Registration(self._declare(spec)) for spec in specs}
-        with self._registering:
-            held = {spec: self._known.get(spec, each) for spec, each in held.items()}
-            fresh = {spec: each for spec, each in held.items() if not hasattr(each, "batch")}
-            for listed in (True, False):
-                self._submit(
-                    [each for spec, each in fresh.items() if self._claims_name(spec) is listed],
-                    listed,
-                )
-            self._known.update(fresh)
-        for spec, registration in held.items():
-            await self._settle(spec, registration, loop)
-        return [held[spec] for spec in specs]
-
-    def _declare(self, spec: ToolSpec) -> dict[str, Any]:
-        if self._isolate if spec.isolate is None else spec.isolate:
-            return spec._declaration() | {"pickle": pack(spec)}
-        return spec._declaration() | {"cancellable": spec.is_async}
-
-    def _claims_name(self, spec: ToolSpec) -> bool:
-        return self.host.listed.setdefault(spec.name, spec) is spec
-
-    def _submit(self, registrations: list[Registration], listed: bool) -> None:
-        if registrations and self._dropped:
-            dropped = [self._dropped.pop() for _ in range(len(self._dropped))]
-            self._send("tools/unregister", {"toolIds": dropped})
-        while registrations:
-            unique = {each.declaration["name"]: each for each in registrations}
-            tools = [each.declaration for each in unique.values()]
-            batch = _Batch(self._send("tools/register", {"tools": tools, "listed": listed}), listed)
-            for each in unique.values():
-                each.batch = batch
-            registrations = [r for r in registrations if unique[r.declaration["name"]] is not r]
-            if listed:
-                self.host.lists.clear()
-
-    async def _settle(self, spec: ToolSpec, registration: Registration, loop: Loop | None) -> None:
-        while registration.tool_id is None:
-            batch = registration.batch
-            try:
-                await self.connection.answer(batch.reply, loop)
-            except SidecallError:
-                self._forget(batch)
-                raise
-            with self._registering:
-                if batch is not registration.batch or registration.tool_id is not None:
-                    continue  # another caller got here first
-                if tool_id := batch.ids.get(spec.name):
-                    registration.tool_id, registration.declaration = tool_id, {}
-                    if not batch.listed:
-                        weakref.finalize(registration, self._dropped.append, tool_id).atexit = False
-                elif batch.listed:  # its name may be taken by a tool from elsewhere
-                    self._submit([registration], listed=False)
-                else:
-                    reason = batch.reason(spec.name)
-                    self._release_name(spec)
-                    raise ToolDefinitionError(f"Tool '{spec.name}' is refused: {reason}")
-
-    def _forget(self, batch: _Batch) -> None:
-        """The whole request failed, perhaps over one tool. The others may be sent again."""
-        with self._registering:
-            for spec in [spec for spec, each in list(self._known.items()) if each.batch is batch]:
-                del self._known[spec]
-                self._release_name(spec)
-
-    def _release_name(self, spec: ToolSpec) -> None:
-        if self.host.listed.get(spec.name) == spec:
-            del self.host.listed[spec.name]
 
     def _send(self, method: str, params: Any) -> Reply:
         return self.connection.request(method, codec.encode(params))

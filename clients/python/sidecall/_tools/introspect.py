@@ -32,6 +32,16 @@ def innermost(function: Any) -> Any:
             return function
 
 
+def owner_of(function: Any) -> Any:
+    """The object whose method it is, under any partials, or itself if it is a callable object."""
+    while isinstance(function, functools.partial):
+        function = function.func
+    if inspect.ismethod(function):
+        return function.__self__
+    is_object = inspect.isfunction(type(function).__call__) and not hasattr(function, "__wrapped__")
+    return function if is_object else None
+
+
 def name_of(function: Any) -> str | None:
     for attribute in ("__name__", "name"):
         name = getattr(function, attribute, None)

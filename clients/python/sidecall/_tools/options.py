@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, TypedDict
 
 from sidecall._errors import ToolDefinitionError
+from sidecall._tools.workers import Workers, as_workers, is_seconds
 from sidecall._wire import codec
 
 _LISTS = ("targets", "tags", "secret")
 _NOT_ON_THE_WIRE = ("name", "description", "isolate")
 
 
-class Options(TypedDict, total=False):
-    name: str | None
-    description: str | None
-    isolate: bool | None
+class ToolOptions(TypedDict, total=False):
+    """Those that a service can give to all its methods."""
+
     confirm: bool | None
     timeout: float | None
     retries: int | None
@@ -34,27 +33,27 @@ class Options(TypedDict, total=False):
     repair: bool | None
 
 
-def _is_amount(value: Any, kind: Any) -> bool:
-    return isinstance(value, kind) and not isinstance(value, bool) and 0 <= value < math.inf
+class Options(ToolOptions, total=False):
+    name: str | None
+    description: str | None
+    isolate: bool | None
+    workers: Workers | int | None
 
 
 # The sidecar checks these too, but by then the line that set the option is out of the traceback.
 _TYPES: list[tuple[tuple[str, ...], str, Callable[[Any], bool]]] = [
     (("name", "description"), "a string", lambda v: isinstance(v, str)),
     (("isolate", "confirm", "idempotent", "repair"), "True or False", lambda v: type(v) is bool),
-    (
-        ("timeout", "cache_ttl"),
-        "a number of seconds, 0 or more",
-        lambda v: _is_amount(v, int | float),
-    ),
+    (("timeout", "cache_ttl"), "a number of seconds, 0 or more", is_seconds),
     (
         ("retries", "max_concurrency", "max_calls", "max_calls_per_minute", "max_result_chars"),
         "a whole number, 0 or more",
-        lambda v: _is_amount(v, int),
+        lambda v: isinstance(v, int) and not isinstance(v, bool) and v >= 0,
     ),
     (("cache_scope",), "'run', 'thread' or 'global'", lambda v: v in ("run", "thread", "global")),
     (_LISTS, "a list of names", lambda v: type(v) is tuple and all(isinstance(n, str) for n in v)),
     (("fixed",), "a mapping of arguments", lambda v: isinstance(v, Mapping)),
+    (("workers",), "Workers(...)", lambda v: isinstance(v, Workers)),
 ]
 _RULES = {key: (wanted, fits) for keys, wanted, fits in _TYPES for key in keys}
 
@@ -78,7 +77,13 @@ def checked(options: Mapping[str, Any]) -> dict[str, Any]:
 
 def to_wire(options: Mapping[str, Any]) -> dict[str, Any]:
     sent = {key: value for key, value in options.items() if key not in _NOT_ON_THE_WIRE}
+    if "workers" in sent:
+        sent["workers"] = workers_to_wire(sent["workers"])
     return {_camel(key): codec.revealed(value) for key, value in sent.items()}
+
+
+def workers_to_wire(workers: Workers) -> dict[str, Any]:
+    return {_camel(key): value for key, value in vars(workers).items() if value is not None}
 
 
 def from_wire(item: Mapping[str, Any]) -> dict[str, Any]:
@@ -90,6 +95,8 @@ def _given(options: Mapping[str, Any]) -> dict[str, Any]:
     for key in _LISTS:
         if isinstance(value := given.get(key), Iterable):
             given[key] = (value,) if isinstance(value, str) else tuple(value)
+    if "workers" in given:
+        given["workers"] = as_workers(given["workers"])
     return given
 
 

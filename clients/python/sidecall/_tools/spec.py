@@ -7,7 +7,7 @@ import functools
 import inspect
 import os
 import types
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from sidecall._errors import ToolDefinitionError
@@ -15,6 +15,7 @@ from sidecall._tools import foreign, introspect
 from sidecall._tools.foreign import is_autogen_tool
 from sidecall._tools.options import Options, checked, from_wire, to_wire
 from sidecall._tools.signature import FunctionSignature, ModelSignature, Signature, hints_of
+from sidecall._tools.workers import Workers
 from sidecall._wire import codec
 
 if TYPE_CHECKING:
@@ -43,7 +44,7 @@ def tool(function: Any = None, /, **options: Unpack[Options]) -> Any:
             )
         _refuse_class(function)
         marked = _copy(function)
-        setattr(marked, _MARK, _marks(function) | given)
+        setattr(marked, _MARK, marks_of(function) | given)
         introspect.remember_local_names(marked)
         return marked
 
@@ -59,6 +60,7 @@ class ToolSpec:
     """
 
     isolate: bool | None = None
+    workers: Workers | None = None
     confirm: bool = False
     timeout: float | None = None
     retries: int = 0
@@ -82,11 +84,17 @@ class ToolSpec:
     is_async: bool
     #: For such a tool, the files that its executor was given.
     _origin: object = None
+    #: For a method of a service, how its object is built.
+    _service: Any = None
+    #: Once it has been shipped, this keeps its object's name for other shipments.
+    _live_object: object = None
 
     def __init__(
         self, function: Any, *, schema: Mapping[str, Any] | None = None, **options: Unpack[Options]
     ) -> None:
-        given = _marks(function) | checked(options)
+        given = marks_of(function) | checked(options)
+        if "workers" in given and not given.setdefault("isolate", True):
+            raise ToolDefinitionError("A tool with 'workers' runs in them, so it must be isolated.")
         _refuse_class(function)
         if is_autogen_tool(function):
             name, description = function.name, function.description
@@ -216,14 +224,30 @@ class ToolSpec:
         return f"<ToolSpec {self.name}>"
 
 
+class ToolGroup:
+    """Tools that are given as one item, as those of a service are."""
+
+    def __init__(self, specs: Iterable[ToolSpec]) -> None:
+        self._specs = list(specs)
+
+    def __iter__(self) -> Iterator[ToolSpec]:
+        return iter(self._specs)
+
+    def __repr__(self) -> str:
+        return f"<service of {', '.join(spec.name for spec in self)}>"
+
+
 def as_spec(item: Any) -> ToolSpec:
+    if isinstance(item, ToolGroup):
+        raise ToolDefinitionError(f"One tool is needed here, not a {item!r}. Name the method.")
     return item if isinstance(item, ToolSpec) else ToolSpec(item)
 
 
-def each_tool(tools: Iterable[Any]) -> Iterable[Any]:
-    """`tools` itself, once it is clear that it holds tools, and not letters or keys."""
+def each_tool(tools: Iterable[Any]) -> list[Any]:
+    """The tools, with each service's in its place. Letters or keys are refused."""
     if isinstance(tools, Iterable) and not isinstance(tools, str | Mapping):
-        return tools
+        groups = (item if isinstance(item, ToolGroup) else [item] for item in tools)
+        return [each for group in groups for each in group]
     if isinstance(tools, str | os.PathLike | types.ModuleType):
         advice = "A file or a module goes in Executor(modules=[...])."
     elif isinstance(tools, Mapping):
@@ -247,17 +271,17 @@ def _rebuild(source: Any, schema: Any, options: Options, hints: dict[str, Any]) 
     return spec
 
 
-def _marks(function: Any) -> dict[str, Any]:
+def marks_of(function: Any) -> dict[str, Any]:
     """The options that `@tool` left. A partial keeps its function's, and so its guards."""
     marks = getattr(function, _MARK, None)
     if isinstance(marks, dict):
         return marks
     if isinstance(function, functools.partial):
-        return _marks(function.func)
+        return marks_of(function.func)
     if is_autogen_tool(function):
-        inner = _marks(getattr(function, "_func", None))
+        inner = marks_of(getattr(function, "_func", None))
         return {key: value for key, value in inner.items() if key not in ("name", "description")}
-    if (code := foreign.delegate(function)) is not function and (marks := _marks(code)):
+    if (code := foreign.delegate(function)) is not function and (marks := marks_of(code)):
         return marks
     return getattr(inspect.getattr_static(type(function), "__call__", None), _MARK, {})
 

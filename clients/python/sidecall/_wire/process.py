@@ -10,7 +10,8 @@ import subprocess
 import sys
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from sidecall._errors import SidecarError
 
@@ -19,13 +20,21 @@ _KEPT_STDERR_CHARS = 4000
 _STOP_SECONDS = 5
 
 
+class Launch(NamedTuple):
+    argv: Sequence[str]
+    folder: str
+    #: Added to the environment.
+    variables: Mapping[str, str]
+
+
 class Process:
     """`input` and `output` keep their numbers until this object is collected.
 
     So a thread or a loop that still holds one can never reach a stranger's file through it.
     """
 
-    def __init__(self, argv: Sequence[str], folder: str) -> None:
+    def __init__(self, launch: Launch) -> None:
+        argv, folder, variables = launch
         stdin, self.input = os.pipe()
         self.output, stdout = os.pipe()
         self._errors, stderr = os.pipe()
@@ -35,6 +44,7 @@ class Process:
             self._child = subprocess.Popen(
                 argv,
                 cwd=folder if os.path.isdir(folder) else None,
+                env={**os.environ, **variables} if variables else None,
                 stdin=stdin,
                 stdout=stdout,
                 stderr=stderr,

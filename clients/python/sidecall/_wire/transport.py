@@ -174,6 +174,14 @@ class Connection:
         self._fail(reason)
         self.process.stop()
 
+    def last_notifications(self) -> list[dict[str, Any]]:
+        """Those that the sidecar has sent since this was closed."""
+        messages: list[dict[str, Any]] = []
+        with self._reading, contextlib.suppress(BlockingIOError, ValueError):
+            while (frames := self._lines.read()) is not None:
+                messages += map(codec.decode, frames)
+        return [each for each in messages if "method" in each and "id" not in each]
+
     def disown(self) -> None:
         """In a forked child, where the threads that held the locks do not exist."""
         self.failure = "The process forked, and the sidecar belongs to the parent."

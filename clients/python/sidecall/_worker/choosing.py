@@ -12,7 +12,7 @@ from sidecall._errors import ToolDefinitionError
 from sidecall._tools.foreign import is_autogen_tool
 from sidecall._tools.introspect import location
 from sidecall._tools.registry import Registry
-from sidecall._tools.spec import ToolSpec, as_spec, is_marked
+from sidecall._tools.spec import ToolGroup, ToolSpec, as_spec, is_marked
 
 
 def tools_of(module: ModuleType) -> list[ToolSpec]:
@@ -55,7 +55,7 @@ def _specs(module: ModuleType, names: Iterable[str]) -> list[ToolSpec]:
 
 def _declared_by(member: Any) -> list[ToolSpec]:
     """The tools that this is outright. Passing over one would drop its guards."""
-    if issubclass(type(member), Registry):
+    if issubclass(type(member), Registry | ToolGroup):
         return list(member)
     return [as_spec(member)] if issubclass(type(member), ToolSpec) or is_marked(member) else []
 
@@ -68,7 +68,8 @@ def _can_be_tool(member: object) -> bool:
 
 
 def _is_imported(member: Any, module: ModuleType) -> bool:
-    home = sys.modules.get(getattr(member, "__module__", ""), module)
+    made_by = next(iter(member))._service.factory if isinstance(member, ToolGroup) else member
+    home = sys.modules.get(getattr(made_by, "__module__", ""), module)
     return home is not module and any(each is member for each in vars(home).values())
 
 

@@ -12,6 +12,7 @@ from collections.abc import Mapping
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+from sidecall._shipping import modules
 from sidecall._version import VERSION
 from sidecall._worker.wire import Stop
 
@@ -38,6 +39,7 @@ def load(source: Mapping[str, str]) -> list[ToolSpec]:
     if "file" in source:
         return tools_of(_import_file(source["file"]))
     if "module" in source:
+        modules.APPLICATIONS.add(source["module"].partition(".")[0])
         sys.path.insert(0, source.get("root") or os.getcwd())
         return tools_of(importlib.import_module(source["module"]))
     return []
@@ -87,7 +89,7 @@ def explain(error: BaseException, source: Mapping[str, str]) -> dict[str, Any]:
         message = f"{type(error).__name__}: {error.msg}"
         place = {"file": error.filename, "line": error.lineno, "column": error.offset}
     elif isinstance(error, Stop):
-        message = "the import did not finish in time; it was still at this line"
+        message = "loading did not finish in time; it was still at this line"
     elif isinstance(error, SystemExit):
         message = f"it called sys.exit({error.code!r}) while it was imported"
     elif isinstance(error, ToolDefinitionError):
@@ -104,13 +106,14 @@ def explain(error: BaseException, source: Mapping[str, str]) -> dict[str, Any]:
 
 
 def _place(error: BaseException, source: Mapping[str, str]) -> dict[str, Any]:
-    """The deepest line of the tools file itself: the one that its author can act on."""
+    """The deepest line of the tools file, or with no `source`, of the user's own code."""
     import traceback
 
     place = {}
     for frame, line in traceback.walk_tb(error.__traceback__):
         file = frame.f_code.co_filename
         module = frame.f_globals.get("__name__", "")
-        if file == source.get("file") or f"{source.get('module')}.".startswith(f"{module}."):
+        in_module = f"{source.get('module')}.".startswith(f"{module}.")
+        if in_module or file == source.get("file") or (not source and modules.is_own(module)):
             place = {"file": file, "line": line}
     return place

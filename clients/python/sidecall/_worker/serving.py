@@ -2,122 +2,246 @@
 
 from __future__ import annotations
 
+import atexit
+import contextlib
+import logging
 import signal
-from collections import deque
+import sys
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from sidecall._tools.context import AutoGenCall
 from sidecall._tools.execution import Execution, failure_frame, pending, unknown_method_frame
 from sidecall._tools.spec import ToolSpec
 from sidecall._wire import codec
+from sidecall._worker import calls, loading
+from sidecall._worker.health import Health
+from sidecall._worker.logs import Logs
+from sidecall._worker.template import Template
+from sidecall._worker.toolbox import Toolbox
 from sidecall._worker.wire import Stop, Wire, leave
 
 if TYPE_CHECKING:
+    from sidecall._tools.service import Recipe
+    from sidecall._worker.services import RunningService
+    from sidecall._worker.spans import Spans
     from sidecall._worker.tasks import Tasks
+
+_log = logging.getLogger("sidecall")
 
 
 class Server:
-    def __init__(self, wire: Wire, specs: list[ToolSpec]) -> None:
+    def __init__(
+        self, wire: Wire, logs: Logs, template: Template | None, specs: list[ToolSpec]
+    ) -> None:
         self._wire = wire
-        self._by_name = {spec.name: spec for spec in reversed(specs)}
-        # Bounded by the sidecar, which retires a worker that has met too many.
-        self._shipped: dict[str, ToolSpec | str] = {}
-        self._inbox: deque[bytes] = deque()
-        self._running: Execution | None = None
+        self._logs = logs
+        self._template = template
+        self._toolbox = Toolbox(specs)
+        self._health = Health(wire)
         self._tasks: Tasks | None = None
+        self._spans: Spans | None = None
+        self._service: RunningService | None = None
+        self._running: Execution | None = None
+        self._is_loading = False
         self._stopping = False
+        #: What stopped a call, if this worker ends in the middle of one.
+        self._interruption: Stop | None = None
+        #: Exit handlers are copied by a fork. An unused copy must not save over a used one's state.
+        self._runs_exit_handlers = True
         tools = codec.encode({"tools": [spec._declaration() for spec in specs]})
-        self._ready = codec.request_frame(1, "tools/register", tools)
+        self._greeting = codec.request_frame(1, "tools/register", tools)
+        logs.lower_levels()
+        if template is not None:
+            template.examine(specs)
 
     def serve(self) -> NoReturn:
         signal.signal(signal.SIGTERM, self._on_sigterm)
-        try:
-            self._wire.send(self._ready)
+        inbox = self._wire.inbox
+        with contextlib.suppress(Stop):
+            self._wire.send(self._greeting)
             while not self._stopping:
-                if self._inbox:
-                    self._handle(self._inbox.popleft())
+                if inbox:
+                    self._handle(inbox.popleft())
+                elif self._template is not None:
+                    self._wait_as_template(self._template)
                 elif self._tasks is None:
-                    self._inbox.extend(self._wire.receive())
+                    self._wire.receive()
                 else:
                     self._tasks.run()
-        except Stop:
-            pass
-        if self._tasks is not None:
-            self._tasks.cancel_all()
-        leave(0)
+        self._end()
+
+    def _wait_as_template(self, template: Template) -> None:
+        if template.wait():
+            self._template = None
+            self._runs_exit_handlers = template.forks == 0
 
     def _on_sigterm(self, *_: object) -> None:
         if self._stopping:
             return
-        self._stopping = True
+        if self._template is not None and self._template.copies and not self._is_loading:
+            self._template.is_leaving = True
+            return
+        self._note_stop()
         if self._tasks is not None and self._tasks.interrupt():
             return
         if self._running is not None:
             self._running.context._cancel()
         raise Stop
 
-    def _handle(self, frame: bytes) -> None:
+    def _note_stop(self) -> None:
+        self._stopping = True
+        if calls.OPEN:
+            self._interruption = Stop("a call was stopped")
+
+    def _end(self) -> NoReturn:
+        self._stopping = True
+        if self._tasks is not None:
+            self._tasks.cancel_all()
+        if self._service is not None:
+            try:
+                self._service.leave(self._interruption)
+            except BaseException as error:
+                if error is not self._interruption:
+                    _log.exception("A service failed as it was left.")
+        has_copies = self._template is not None and self._template.forks > 0
+        if self._runs_exit_handlers and not has_copies and self._interruption is None:
+            atexit._run_exitfuncs()
+        leave(0)
+
+    def _handle(self, frame: bytes | None) -> None:
+        if frame is None:
+            return self._note_stop()
         if not frame.strip():
             return
         message = codec.decode(frame)
-        method = message.get("method")
-        if method in ("tools/execute", "tools/validate"):
-            self._run(message, frame)
-        elif method == "$/cancelRequest" and self._tasks is not None:
-            self._tasks.cancel(message["params"]["id"])
-        elif method is not None and "id" in message:
-            self._wire.send(unknown_method_frame(message))
+        params = message.get("params")
+        match message.get("method"):
+            case "tools/execute" | "tools/validate":
+                self._run(message, frame)
+            case "$/cancelRequest" if self._tasks is not None:
+                self._tasks.cancel(params["id"])
+            case "python/load":
+                self._wire.send(codec.result_frame(message["id"], self._load(params)))
+            case "python/unload":
+                self._toolbox.unload(params["id"])
+            case "python/begin":
+                self._wire.send(codec.result_frame(message["id"], self._begin(params)))
+            case "telemetry/subscribe":
+                self._subscribe(params)
+            case str() if "id" in message:
+                self._wire.send(unknown_method_frame(message))
 
     def _run(self, request: dict[str, Any], frame: bytes) -> None:
-        call = request["params"]
-        status = 0
+        request_id, call = request["id"], request["params"]
+        calls.OPEN[request_id] = call
+        self._runs_exit_handlers = True
+        in_call = calls.CURRENT.set(call)
+        spans = self._spans if "traceparent" in call else None
+        in_span = spans and spans.enter(call["traceparent"])
         try:
-            spec = self._find(call)
-            wanted = spec._signature.uses_context
-            extras = {"autogen": AutoGenCall(call.get("callId"))} if wanted else None
-            execution = Execution(spec, request, frame, extras, self._wire.send)
-            self._running = execution
-            if request["method"] == "tools/validate":
-                answer = execution.validate()
-            elif pending(value := execution.start()):
-                self._loop().start(request["id"], execution, value)
-                return
-            else:
-                answer = execution.succeeded(value)
+            answer = self._execute(request, frame)
         except Stop:
             raise
         except BaseException as error:
-            answer, status = failure_frame(request["id"], error), exit_status(error)
+            if not self._wire.is_ours:
+                leave(_exit_status(error))
+            answer = failure_frame(request_id, error)
         finally:
             self._running = None
-        self._wire.answer(answer, status)
+            calls.CURRENT.reset(in_call)
+            if spans is not None:
+                spans.leave(in_span)
+        if answer is not None:
+            self._answer(request_id, answer)
 
-    def _find(self, call: dict[str, Any]) -> ToolSpec:
-        tool_id = call.get("toolId", "")
-        shipped = self._shipped.get(tool_id) or call.get("pickle")
-        if shipped is None:
-            if call["tool"] not in self._by_name:
-                raise LookupError("its file has changed, and no longer defines it")
-            return self._by_name[call["tool"]]
-        if isinstance(shipped, str):
-            from sidecall._shipping import unpack
+    def _execute(self, request: dict[str, Any], frame: bytes) -> bytes | None:
+        """The answer, unless the loop will give it."""
+        call = request["params"]
+        spec = self._toolbox.find(call)
+        wanted = spec._signature.uses_context
+        extras = {"autogen": AutoGenCall(call.get("callId"))} if wanted else None
+        execution = self._running = Execution(spec, request, frame, extras, self._wire.send)
+        if request["method"] == "tools/validate":
+            return execution.validate()
+        if spec._service is not None and self._service is None:
+            self._start_service(spec._service)
+        if not pending(value := execution.start()):
+            return execution.succeeded(value)
+        self._loop().start(request["id"], execution, value)
+        return None
 
-            self._shipped[tool_id] = shipped  # it is sent once, and may fail to load each time
+    def _answer(self, request_id: Any, frame: bytes) -> None:
+        if not self._wire.is_ours:  # a child that the tool has forked, and let run on
+            leave(0)
+        del calls.OPEN[request_id]
+        if reason := self._health.damage():
+            self._wire.notify("python/damaged", {"reason": reason})
+        self._wire.send(frame)
+        if not calls.OPEN:
+            self._health.mend()
+
+    def _load(self, pickle: dict[str, str]) -> dict[str, Any]:
+        modules_before = len(sys.modules)
+        self._is_loading = True
+        try:
+            with self._logs.muting_new_handlers():
+                specs = self._toolbox.load(pickle["id"], pickle["text"])
+            has_imported = len(sys.modules) > modules_before
+            result: dict[str, Any] = {
+                "loaded": "with_imports" if has_imported else "without_imports"
+            }
+        except BaseException as error:
+            if self._stopping:
+                self._wire.fail(loading.explain(error, {}))
+            specs, result = (), {"failed": loading.explain(error, {})}
+        finally:
+            self._is_loading = False
+        if not calls.OPEN:
+            self._health.accept_as_normal()
+        if self._template is not None:
+            self._template.examine(specs)
+        return result
+
+    def _begin(self, pool: dict[str, Any]) -> dict[str, Any]:
+        if self._template is not None:
+            self._template.close()
+            self._template = None
+        self._health.keeps_state = pool["keepsState"]
+        if pool["service"] and (recipe := self._toolbox.recipe_of(pool["service"])):
             try:
-                shipped = self._shipped[tool_id] = unpack(shipped)
-            except Exception as error:
-                raise ImportError(f"it cannot be loaded in a worker: {error}") from error
-        return shipped
+                self._start_service(recipe)
+            except BaseException as error:
+                failure = loading.explain(error, {})
+                failure["message"] = f"{recipe.cls.__name__} was not built: {failure['message']}"
+                self._wire.fail(failure)
+        return {"pickles": self._toolbox.pickle_ids()}
+
+    def _start_service(self, recipe: Recipe) -> None:
+        from sidecall._worker.services import RunningService
+
+        self._runs_exit_handlers = True
+        self._service = RunningService(recipe, self._loop)
+        self._health.accept_as_normal()
+
+    def _subscribe(self, wanted: dict[str, Any]) -> None:
+        self._logs.subscribe(wanted)
+        if wanted.get("spans") and self._spans is None:
+            try:
+                from sidecall._worker.spans import Spans
+            except ImportError as error:
+                _log.warning("Workers send no spans, as they need opentelemetry-sdk: %s", error)
+            else:
+                self._spans = Spans(self._wire)
 
     def _loop(self) -> Tasks:
         if self._tasks is None:
             from sidecall._worker.tasks import Tasks
 
-            self._tasks = Tasks(self._wire, self._inbox)
+            self._tasks = Tasks(self._wire, self._answer)
         return self._tasks
 
 
-def exit_status(error: BaseException) -> int:
+def _exit_status(error: BaseException) -> int:
     """What a forked child exits with, when this error leaves its copy of the tool."""
     code = error.code if isinstance(error, SystemExit) else 1
     return code if isinstance(code, int) else int(code is not None)

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import contextlib
-import io
+import json
 import os
+import select
 import signal
 import sys
 import threading
-from typing import NoReturn
+from collections import deque
+from collections.abc import Sequence
+from typing import Any, NoReturn
 
 from sidecall._wire.lines import Lines
+from sidecall._worker import streams
 
 
 class Stop(BaseException):
@@ -20,22 +24,39 @@ class Stop(BaseException):
 class Wire:
     def __init__(self) -> None:
         self.input, self._output = os.dup(0), os.dup(1)  # duplicates do not survive an exec
-        self._pid = os.getpid()
-        self._lines = Lines(self.input, self._output)
-        self._writing = threading.RLock()
+        self._errors = os.dup(2)
         self._null = os.open(os.devnull, os.O_RDWR)
-        os.dup2(self._null, 0)
-        os.dup2(2, 1)
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")
+        #: The frames that are yet to be handled. None is the end of input.
+        self.inbox: deque[bytes | None] = deque()
+        self._start_afresh()
+        streams.replace_standard()
         os.register_at_fork(after_in_child=self._drop)
 
-    def receive(self) -> list[bytes]:
-        """The frames that one read completes. At the end of input, the process exits."""
+    @property
+    def is_ours(self) -> bool:
+        """False in a child that a tool has forked."""
+        return os.getpid() == self._pid
+
+    def adopt(self, pipes: Sequence[int]) -> None:
+        """In a copy of the template: takes its own stdin, stdout and stderr."""
+        for pipe, ours in zip(pipes, (self.input, self._output, self._errors), strict=True):
+            os.dup2(pipe, ours, inheritable=False)
+            os.close(pipe)
+        self._start_afresh()
+
+    def restore_standard_descriptors(self) -> None:
+        """Stdin is empty, and what is printed goes to stderr."""
+        os.dup2(self._null, 0)
+        os.dup2(self._errors, 1)
+        os.dup2(self._errors, 2)
+
+    def receive(self) -> None:
+        """Adds the frames that one read completes to the inbox."""
         frames = self._lines.read()
-        if frames is None:
-            leave(0, tidy=True)
-        return frames
+        self.inbox.extend([None] if frames is None else frames)
+
+    def has_input(self) -> bool:
+        return bool(select.select([self.input], [], [], 0)[0])
 
     def send(self, frame: bytes) -> None:
         with self._writing:
@@ -46,11 +67,23 @@ class Wire:
             except BrokenPipeError:
                 leave(0)
 
-    def answer(self, frame: bytes, status: int = 0) -> None:
-        """Send, unless this is a child that the tool forked and let run on: that one exits."""
-        if os.getpid() != self._pid:
-            leave(status)
-        self.send(frame)
+    def notify(self, method: str, params: dict[str, Any]) -> None:
+        """Needs no pydantic, so it works before the tools have loaded, and if they cannot."""
+        message = {"jsonrpc": "2.0", "method": method, "params": params}
+        text = json.dumps(message, ensure_ascii=False, allow_nan=False)
+        self.send(text.encode(errors="replace") + b"\n")
+
+    def fail(self, failure: dict[str, Any]) -> NoReturn:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        self.notify("worker/failed", failure)
+        leave(1)
+
+    def _start_afresh(self) -> None:
+        self._pid = os.getpid()
+        self._lines = Lines(self.input, self._output)
+        self._writing = threading.RLock()
+        self.inbox.clear()
+        self.restore_standard_descriptors()
 
     def _drop(self) -> None:
         """A forked child that kept the pipes open would hide the worker's death."""
@@ -60,13 +93,13 @@ class Wire:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
-def leave(status: int, *, tidy: bool = False) -> NoReturn:
-    """Exit without waiting for threads that a tool left running."""
-    if tidy:
-        import atexit
-
-        atexit._run_exitfuncs()
+def flush_output() -> None:
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(Exception):
             stream.flush()
+
+
+def leave(status: int) -> NoReturn:
+    """Exit without waiting for threads that a tool left running."""
+    flush_output()
     os._exit(status)

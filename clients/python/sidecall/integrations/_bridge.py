@@ -102,6 +102,7 @@ class BridgedTool:
         agent: str | None = None,
         extras: dict[str, Any] | None = None,
         on_start: Callable[[Callable[[], None]], None] | None = None,
+        span: object = None,
     ) -> CallResult:
         try:
             return await self.executor._acall(
@@ -112,6 +113,7 @@ class BridgedTool:
                 context=_context(agent),
                 extras=extras,
                 on_start=on_start,
+                span=span,
             )
         except SidecallError as error:
             # Frameworks put an exception's causes in spans and logs, and only its text is masked.

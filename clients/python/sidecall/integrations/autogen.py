@@ -15,7 +15,7 @@ from sidecall._errors import SidecallError
 from sidecall._host.call import CallResult
 from sidecall._host.executor import Executor
 from sidecall._tools.context import AutoGenCall
-from sidecall._tools.spec import as_spec
+from sidecall._tools.spec import as_spec, each_tool
 from sidecall._wire import codec
 from sidecall.integrations import Integration
 from sidecall.integrations._bridge import BridgedTool, ToolLike, as_text, bridge, needs, shown
@@ -115,13 +115,14 @@ class _Tool(BaseTool[BaseModel, Any]):
         self, arguments: Any, token: CancellationToken, call_id: str | None
     ) -> CallResult:
         """One call, with the span and the event that AutoGen's own tools give."""
-        with self._span(call_id):
+        with self._span(call_id) as span:
             result = await self._tool.acall(
                 arguments,
                 call_id=call_id,
                 agent=self._agent or _team_member(),
                 extras={_TARGET: AutoGenCall(call_id, token, self)},
                 on_start=token.add_callback,
+                span=span,
             )
         if _events.isEnabledFor(logging.INFO):
             listing = self._tool.listing
@@ -166,7 +167,7 @@ class SidecallWorkbench(Workbench):
             raise TypeError("A workbench takes an executor: SidecallWorkbench(Executor(tools)).")
         if isinstance(tools, str) or isinstance(tags, str):
             raise TypeError("`tools` and `tags` are lists, not single strings.")
-        chosen = None if tools is None else list(tools)
+        chosen = None if tools is None else each_tool(tools)
         self._executor = executor
         self._names = None if chosen is None else {t for t in chosen if isinstance(t, str)}
         self._specs = [as_spec(tool) for tool in chosen or () if not isinstance(tool, str)]

@@ -31,6 +31,11 @@ impl Stderr {
         }
     }
 
+    /// Lends out the secrets that the process has been given.
+    pub fn with_secrets<T>(&self, read: impl FnOnce(&Secrets) -> T) -> T {
+        read(&self.0.lock().secrets)
+    }
+
     pub(super) async fn drain(self: Arc<Self>, mut pipe: impl AsyncRead + Unpin) {
         let mut chunk = vec![0; READ_BYTES];
         while let Ok(read @ 1..) = pipe.read(&mut chunk).await {

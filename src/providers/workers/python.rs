@@ -1,17 +1,28 @@
-//! Finding Python, and starting it as a worker. The worker itself is in the Python client.
+//! Finding Python and starting it as a worker, and the messages that only that worker knows.
+//!
+//! The worker itself is in the Python client. Its version always equals ours, so these messages are
+//! no part of the published protocol.
 
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::worker::Recipe;
-use crate::config::{Launch, PoolOptions, PythonTarget};
+use super::recipe::{Program, Recipe};
+use crate::config::{Launch, PythonTarget};
+use crate::protocol::{WorkerFailed, method};
 
 /// The one that was named, else the one beside the binary, else the active virtual environment's.
 pub fn interpreter(named: Option<PathBuf>) -> PathBuf {
     let beside_binary = || Some(std::env::current_exe().ok()?.parent()?.join("python3"));
     let active = || Some(PathBuf::from(std::env::var_os("VIRTUAL_ENV")?).join("bin/python"));
+    // Workers may have another working directory. A bare name is looked up in PATH.
+    let anchored = |path: PathBuf| match std::path::absolute(&path) {
+        Ok(absolute) if path.components().count() > 1 => absolute,
+        _ => path,
+    };
     named
+        .map(anchored)
         .or_else(|| beside_binary().filter(|path| path.is_file()))
         .or_else(|| active().filter(|path| path.is_file()))
         .unwrap_or_else(|| "python3".into())
@@ -33,7 +44,7 @@ pub fn bootstrap(module: &str) -> String {
 }
 
 /// A module's file is known only if it lies under the module's root.
-pub(super) fn file_of(target: &PythonTarget) -> Option<PathBuf> {
+pub fn file_of(target: &PythonTarget) -> Option<PathBuf> {
     match target {
         PythonTarget::File(file) => Some(file.clone()),
         PythonTarget::Module { name, root } => {
@@ -46,11 +57,7 @@ pub(super) fn file_of(target: &PythonTarget) -> Option<PathBuf> {
 }
 
 /// Without a target, the workers serve pickled tools.
-pub(super) fn recipe(
-    interpreter: &Path,
-    target: Option<&PythonTarget>,
-    options: PoolOptions,
-) -> Recipe {
+pub fn recipe(interpreter: &Path, target: Option<&PythonTarget>) -> Recipe {
     let version = env!("CARGO_PKG_VERSION");
     let (label, spec) = match target {
         Some(PythonTarget::File(file)) => {
@@ -70,5 +77,64 @@ pub(super) fn recipe(
         spec.to_string(),
     ];
     let launch = Launch { argv, cwd: PathBuf::new(), env: Default::default() };
-    Recipe { provider: "python", label, launch, options }
+    Recipe { file: target.and_then(file_of), ..Recipe::new(Program::Python, label, launch) }
 }
+
+/// Tools of the host that were pickled together. Sending it asks a process to load them.
+#[derive(Serialize)]
+pub struct Pickle {
+    pub id: String,
+    pub text: String,
+}
+method!("python/load", Pickle => LoadResult);
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LoadResult {
+    Loaded(Loaded),
+    Failed(WorkerFailed),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Loaded {
+    /// Modules were imported for it, so any other process may take long over it too.
+    WithImports,
+    WithoutImports,
+}
+
+/// Frees a pickle's tools.
+#[derive(Serialize)]
+pub struct Unload<'a> {
+    pub id: &'a str,
+}
+method!("python/unload", Unload<'_>);
+
+/// Makes a process a worker of one pool. It then forks no more, and builds the pool's service.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Begin<'a> {
+    pub keeps_state: bool,
+    pub service: Option<&'a str>,
+}
+method!("python/begin", Begin<'_> => Begun);
+
+#[derive(Deserialize)]
+pub struct Begun {
+    /// The ids of the pickles that it has, which a copy has from its template.
+    pub pickles: Vec<String>,
+}
+
+/// A template has loaded something that is not safe to fork.
+#[derive(Deserialize)]
+pub struct Hazard {
+    pub reason: String,
+}
+method!("python/hazard", Hazard);
+
+/// A worker must not be given another call. It says so before it answers the last one.
+#[derive(Deserialize)]
+pub struct Damaged {
+    pub reason: String,
+}
+method!("python/damaged", Damaged);

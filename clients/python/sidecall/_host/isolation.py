@@ -1,0 +1,45 @@
+"""An executor's choices about workers, and what they rule out while a worker imports."""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import NamedTuple
+
+from sidecall import _importing
+from sidecall._errors import SidecarError
+from sidecall._tools.options import workers_to_wire
+from sidecall._tools.spec import ToolSpec
+from sidecall._tools.workers import Workers
+
+_GUARD_THE_IMPORT = (
+    "A worker imports this module to load its tools, and would do this again. "
+    "Move it under `if __name__ == '__main__':`, or into a function."
+)
+
+
+class Isolation(NamedTuple):
+    by_default: bool
+    pool_defaults: Workers | None
+
+    def ships(self, spec: ToolSpec) -> bool:
+        """An import in a worker ships nothing. It can still have its tools described."""
+        return self._is_wanted(spec) and not _importing.is_active
+
+    def refuse_during_import(self, spec: ToolSpec) -> None:
+        if self._is_wanted(spec):
+            raise SidecarError(f"Tool '{spec.name}' is called on import. {_GUARD_THE_IMPORT}")
+
+    def sidecar_variables(self) -> dict[str, str]:
+        """The workers' settings may hold a credential, so they are not passed as a flag."""
+        variables = {}
+        if self.pool_defaults is not None:
+            variables["SIDECALL_WORKERS"] = json.dumps(workers_to_wire(self.pool_defaults))
+        if _importing.is_active:
+            if _importing.NESTED_VARIABLE in os.environ:
+                raise SidecarError(f"An executor is used on import. {_GUARD_THE_IMPORT}")
+            variables[_importing.NESTED_VARIABLE] = "1"
+        return variables
+
+    def _is_wanted(self, spec: ToolSpec) -> bool:
+        return self.by_default if spec.isolate is None else spec.isolate

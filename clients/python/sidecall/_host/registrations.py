@@ -1,0 +1,181 @@
+"""Which specs one sidecar knows, and under which ids. The sidecar decides who gets a name."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import threading
+import weakref
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from sidecall._errors import LimitExceededError, SidecallError, ToolDefinitionError
+from sidecall._host.isolation import Isolation
+from sidecall._host.serving import Host
+from sidecall._tools.spec import ToolSpec
+from sidecall._wire import codec
+from sidecall._wire.transport import Loop, Reply
+
+if TYPE_CHECKING:
+    from sidecall._shipping.watch import Watch
+
+
+class _Batch:
+    """One `tools/register`. No name is in it twice, because the answer goes by name."""
+
+    def __init__(self, reply: Reply) -> None:
+        self.reply = reply
+
+    @functools.cached_property
+    def registered(self) -> dict[str, dict[str, Any]]:
+        return {each["name"]: each for each in self.reply.result()["registered"]}
+
+    def reason(self, name: str) -> str:
+        skipped = self.reply.result()["skipped"]
+        return next(str(each["reason"]) for each in skipped if each["name"] == name)
+
+
+class Registration:
+    """A spec as one sidecar knows it. An unlisted tool is unregistered once nothing holds this."""
+
+    batch: _Batch
+    tool_id: str | None = None
+    #: Whether its name reaches it.
+    is_listed = False
+    #: Its entry in `tools/list`, once that has been asked for.
+    item: dict[str, Any] | None = None
+    #: For an isolated tool, the variables whose values were shipped with it.
+    watch: Watch | None = None
+
+    def __init__(self, declaration: dict[str, Any]) -> None:
+        self.declaration = declaration
+
+
+class Registrations:
+    def __init__(self, host: Host, isolation: Isolation) -> None:
+        self._host = host
+        self._isolation = isolation
+        self._lock = threading.RLock()
+        self._known: weakref.WeakKeyDictionary[ToolSpec, Registration] = weakref.WeakKeyDictionary()
+        self._dropped: list[str] = []
+
+    def known(self, spec: ToolSpec) -> Registration | None:
+        registration = self._known.get(spec)
+        return registration if registration and registration.tool_id else None
+
+    async def register(self, specs: Sequence[ToolSpec], loop: Loop | None) -> list[Registration]:
+        """Make the sidecar know each spec: listed if its name is free, else by its id alone."""
+        held = {spec: found for spec in specs if (found := self._known.get(spec))}
+        while missing := {spec.name: spec for spec in reversed(specs) if spec not in held}:
+            # Declared outside the lock, as pickling runs users' code.
+            fresh = self._declare([spec for spec in specs if missing.get(spec.name) is spec])
+            with self._lock:
+                if not any(spec in self._known for spec in fresh):  # else another caller was first
+                    self._submit(fresh)
+                held |= {spec: found for spec in specs if (found := self._known.get(spec))}
+        failures = []
+        for spec, registration in held.items():
+            try:
+                await self._settle(spec, registration, loop)
+            except SidecallError as error:
+                failures.append(error)
+        if failures:
+            raise self._explained(failures[0], specs)
+        return [held[spec] for spec in specs]
+
+    async def withdraw(self, spec: ToolSpec, registration: Registration, loop: Loop | None) -> None:
+        """Frees its name. The next use of the spec registers it afresh."""
+        with contextlib.suppress(SidecallError):
+            await self._settle(spec, registration, loop)
+        with self._lock:
+            if self._known.get(spec) is registration:
+                del self._known[spec]
+                if registration.is_listed and registration.tool_id:
+                    self._dropped.append(registration.tool_id)
+                    self._host.lists.clear()
+            self.unregister_dropped()
+
+    def submitted(self, spec: ToolSpec) -> Registration | None:
+        """As `known`, and also while the sidecar's answer is awaited."""
+        return self._known.get(spec)
+
+    def unregister_dropped(self) -> None:
+        if self._dropped:
+            with self._lock:
+                dropped = [self._dropped.pop() for _ in range(len(self._dropped))]
+                self._send("tools/unregister", {"toolIds": dropped})
+
+    def _declare(self, specs: Sequence[ToolSpec]) -> dict[ToolSpec, Registration]:
+        fresh = {spec: Registration(spec._declaration()) for spec in specs}
+        pools: dict[object, list[ToolSpec]] = {}
+        for spec, registration in fresh.items():
+            if self._isolation.ships(spec):
+                pools.setdefault((spec.workers, spec._service), []).append(spec)
+            else:
+                registration.declaration.pop("workers", None)
+                registration.declaration.pop("service", None)
+                registration.declaration["cancellable"] = spec.is_async
+        for first, *others in pools.values():
+            from sidecall._shipping.packing import pack
+
+            shipment = pack(first, *others, pool_defaults=self._isolation.pool_defaults)
+            fresh[first].declaration["pickle"] = shipment.text
+            for spec in others:
+                fresh[spec].declaration["pickledWith"] = first.name
+            for spec in (first, *others):
+                fresh[spec].watch = shipment.watch
+            for warning in shipment.warnings:
+                self._host.telemetry.warn_once(warning)
+        return fresh
+
+    def _submit(self, fresh: dict[ToolSpec, Registration]) -> None:
+        self.unregister_dropped()
+        for spec in fresh:
+            self._host.unconfirmed.setdefault(spec.name, spec)
+        tools = [each.declaration for each in fresh.values()]
+        batch = _Batch(self._send("tools/register", {"tools": tools, "unlistedIfTaken": True}))
+        for registration in fresh.values():
+            registration.batch, registration.declaration = batch, {}
+        self._known.update(fresh)
+
+    async def _settle(self, spec: ToolSpec, registration: Registration, loop: Loop | None) -> None:
+        batch = registration.batch
+        if registration.tool_id is not None:
+            return
+        await self._host.connection.wait(batch.reply, loop)
+        with self._lock:
+            try:
+                if registration.tool_id is None:  # else another caller was first
+                    self._accept(spec, registration)
+            except SidecallError:
+                if self._known.get(spec) is registration:
+                    del self._known[spec]
+                raise
+            finally:
+                if self._host.unconfirmed.get(spec.name) == spec:
+                    del self._host.unconfirmed[spec.name]
+
+    def _accept(self, spec: ToolSpec, registration: Registration) -> None:
+        answer = registration.batch.registered.get(spec.name)
+        if answer is None:
+            reason = registration.batch.reason(spec.name)
+            raise ToolDefinitionError(f"Tool '{spec.name}' is refused: {reason}")
+        tool_id = answer["toolId"]
+        self._host.specs[tool_id] = spec
+        registration.is_listed = not answer.get("nameTaken")
+        registration.tool_id = tool_id
+        if registration.is_listed:
+            self._host.lists.clear()
+        else:
+            weakref.finalize(registration, self._dropped.append, tool_id).atexit = False
+
+    def _explained(self, error: SidecallError, specs: Sequence[ToolSpec]) -> SidecallError:
+        isolated = list(filter(self._isolation.ships, specs))
+        if isolated and isinstance(error, LimitExceededError) and error.limit == "frame_bytes":
+            from sidecall._shipping.blame import too_large
+
+            return ToolDefinitionError(too_large(isolated, error.max or 0), error.data)
+        return error
+
+    def _send(self, method: str, params: Any) -> Reply:
+        return self._host.connection.request(method, codec.encode(params))

@@ -1,0 +1,110 @@
+"""Asking for the workers' log records and spans, and passing them on in the order they came."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import logging
+import sys
+import threading
+from collections import deque
+from typing import Any
+
+from sidecall._host import logs
+from sidecall._host.threads import in_thread
+from sidecall._wire import codec
+from sidecall._wire.transport import Connection
+
+log = logging.getLogger("sidecall")
+
+#: Records and spans that the handlers have yet to take. Past this, more are dropped and counted.
+_MOST_WAITING = 100_000
+_MOST_WARNINGS_REMEMBERED = 1000
+
+
+def has_tracer_provider() -> bool:
+    trace = sys.modules.get("opentelemetry.trace")
+    if trace is None or not hasattr(trace, "get_tracer_provider"):  # a thread is importing it
+        return False
+    provider = trace.get_tracer_provider()
+    return not isinstance(provider, (trace.ProxyTracerProvider, trace.NoOpTracerProvider))
+
+
+class Telemetry:
+    """Whoever reads the wire must not run users' handlers, so a thread does, or the caller."""
+
+    def __init__(self) -> None:
+        self._levels: dict[str, int] | None = None
+        self.wants_spans = False
+        self._waiting: deque[tuple[str, dict[str, Any], contextvars.Context]] = deque()
+        self._emitting = threading.RLock()
+        self._has_thread = False
+        self._dropped = 0
+        self._warnings: dict[str, None] = {}
+
+    def subscribe(self, connection: Connection) -> None:
+        """Sends nothing unless a level has changed, or a provider has been set."""
+        levels, wants_spans = logs.wanted_levels(), has_tracer_provider()
+        if levels is not self._levels or wants_spans != self.wants_spans:
+            self._levels, self.wants_spans = levels, wants_spans
+            wanted = {"logLevels": levels, "spans": wants_spans}
+            connection.send(codec.notification_frame("telemetry/subscribe", wanted))
+
+    def receive(self, method: str, params: dict[str, Any], variables: contextvars.Context) -> None:
+        """`variables` are the caller's, which a filter may read a request's id from."""
+        if len(self._waiting) >= _MOST_WAITING:
+            self._dropped += 1
+            return
+        self._waiting.append((method, params, variables))
+        if not self._has_thread:
+            self._has_thread = True
+            with contextlib.suppress(RuntimeError):  # no more threads, so the next caller emits
+                in_thread(self._emit_on_thread)
+
+    def flush(self) -> None:
+        """Returns once the handlers have had all that has come."""
+        if not self._waiting:
+            return
+        with self._emitting:
+            self._has_thread = False
+            while self._waiting:
+                method, params, variables = self._waiting[0]
+                # It stays in line while it is emitted, so that another caller waits for it.
+                self._waiting[0] = "", params, variables
+                try:
+                    variables.copy().run(self._emit, method, params)
+                except Exception:
+                    log.exception("A worker's log record or span could not be passed on.")
+                finally:
+                    if self._waiting and self._waiting[0][1] is params:
+                        self._waiting.popleft()
+            if dropped := self._dropped:
+                self._dropped -= dropped
+                log.warning("%d log records and spans came too quickly, and were lost.", dropped)
+
+    def warn_once(self, text: str) -> None:
+        if self._is_new(text):
+            log.warning("%s", text)
+
+    def _emit_on_thread(self) -> None:
+        self._has_thread = False
+        self.flush()
+
+    def _emit(self, method: str, params: dict[str, Any]) -> None:
+        if method == "telemetry/span":
+            from sidecall._host import spans
+
+            spans.emit(params)
+        elif method == "telemetry/log":
+            # Each process that loads the tools finds the same difference from the host.
+            is_repeated = params.get("fields", {}).get("once") and params["logger"] == "sidecall"
+            if not is_repeated or self._is_new(params["message"]):
+                logs.emit(params)
+
+    def _is_new(self, warning: str) -> bool:
+        if warning in self._warnings:
+            return False
+        if len(self._warnings) >= _MOST_WARNINGS_REMEMBERED:
+            self._warnings.clear()
+        self._warnings[warning] = None
+        return True

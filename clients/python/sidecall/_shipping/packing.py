@@ -1,0 +1,140 @@
+"""Pickling tools for a worker. Tools that are packed together share what they hold."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import io
+import os
+import pickle
+import pkgutil
+import sys
+import uuid
+import weakref
+from collections.abc import Collection
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any, NamedTuple
+
+import cloudpickle
+
+from sidecall._errors import ToolDefinitionError
+from sidecall._shipping import blame, modules, reach, snapshot, unpacking
+from sidecall._shipping.exempt import FOLDER_WORDS
+from sidecall._shipping.generators import generator_classes, global_generators, is_generator
+from sidecall._shipping.modules import is_a
+from sidecall._shipping.watch import Watch
+from sidecall._tools import introspect
+from sidecall._tools.spec import ToolSpec
+from sidecall._tools.workers import Workers
+
+
+class Shipment(NamedTuple):
+    text: str
+    #: How its tools will differ in a worker.
+    warnings: list[str]
+    watch: Watch
+
+
+class _LiveObject:
+    """An object whose methods are tools. Its name lasts while one of those does."""
+
+    def __init__(self, value: object) -> None:
+        self.value = value
+        self.name = uuid.uuid4().hex
+
+
+_live_objects: weakref.WeakValueDictionary[int, _LiveObject] = weakref.WeakValueDictionary()
+
+
+def pack(*specs: ToolSpec, pool_defaults: Workers | None = None) -> Shipment:
+    """The specs are those of one pool."""
+    for spec in specs:
+        _ship_by_value_unless_importable(spec)
+    pickler = _Pickler(payload := io.BytesIO())
+    try:
+        warnings = [warning for spec in specs for warning in pickler.expect_owner_of(spec)]
+        pickler.dump(specs)
+    except Exception as error:
+        raise ToolDefinitionError(blame.unpicklable(specs, error)) from error
+    if pickler.has_generator:
+        warnings.append(
+            f"Tool '{specs[0].name}', or one beside it, holds a random generator. Each worker gets "
+            "a copy, so they give the same numbers. Make the generator in the tool or in a module."
+        )
+    reached = reach.follow(pickler.modules, pickler.code)
+    contents = unpacking.Contents(
+        path=[os.path.abspath(entry) for entry in sys.path],
+        applications=modules.APPLICATIONS,
+        pool_words=_pool_words([specs[0].workers, pool_defaults]),
+        snapshot=snapshot.take(reached),
+        payload=payload.getvalue(),
+    )
+    namespaces = [modules.namespace_of(sys.modules.get(name)) for name in reached.modules]
+    watch = Watch(namespaces, reached.words, pickler.functions_by_value())
+    return Shipment(base64.b64encode(pickle.dumps(contents)).decode(), warnings, watch)
+
+
+def _pool_words(settings: Collection[Workers | None]) -> set[str]:
+    words: set[str] = set()
+    for workers in filter(None, settings):
+        words |= {*(workers.env or ()), *(FOLDER_WORDS if workers.cwd else ())}
+    return words
+
+
+def _ship_by_value_unless_importable(spec: ToolSpec) -> None:
+    """A worker could not find a module that was loaded from its path, as plugins are."""
+    module = sys.modules.get(getattr(introspect.innermost(spec._code), "__module__", ""))
+    if module is None or (package := module.__name__.partition(".")[0]) == "__main__":
+        return
+    if not any(finder.find_spec(package, None) for finder in sys.meta_path):
+        cloudpickle.register_pickle_by_value(module)
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Notes what it passes, and names the objects that a worker may have already."""
+
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        self.modules: set[str] = set()
+        self.code: set[CodeType] = set()
+        self.has_generator = False
+        self._functions: list[FunctionType] = []
+        self._owner_keys: dict[int, str] = {}
+        self._global_generators = global_generators()
+        self._generator_classes = generator_classes()
+
+    def expect_owner_of(self, spec: ToolSpec) -> list[str]:
+        """Gives a warning if the tool is a method of a live object."""
+        owner = introspect.owner_of(spec._code)
+        if owner is None or spec._service or is_a(owner, type | ModuleType):
+            return []
+        spec._live_object = live = _live_objects.setdefault(id(owner), _LiveObject(owner))
+        if id(owner) not in self._owner_keys:
+            # With its contents in the key, an object that the host has changed is shipped afresh.
+            digest = hashlib.sha256(cloudpickle.dumps(owner)).hexdigest()
+            self._owner_keys[id(owner)] = f"{live.name}-{digest}"
+        name = type(owner).__name__
+        warning = (
+            f"The isolated methods of a {name} share one copy of it in each worker. This process "
+            f"and other workers do not see its changes. For one state, use service({name})."
+        )
+        return [warning] if modules.attributes_of(owner) or is_a(owner, Collection) else []
+
+    def functions_by_value(self) -> list[FunctionType]:
+        return [each for each in self._functions if each.__code__ in self.code]
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(home := modules.home_of(value), str):
+            self.modules.add(home)
+        if type(value) is CodeType:
+            self.code.add(value)
+        elif type(value) is FunctionType:
+            self._functions.append(value)
+        elif type(value) is MethodType and id(value.__self__) in self._owner_keys:
+            key = self._owner_keys[id(value.__self__)]
+            return unpacking.bound_to_shared, (key, value.__self__, value.__func__)
+        elif id(value) in self._global_generators:  # held by what `from random import` gives
+            return pkgutil.resolve_name, (self._global_generators[id(value)],)
+        elif is_generator(type(value), self._generator_classes):
+            self.has_generator = True
+        return super().reducer_override(value)

@@ -1,0 +1,40 @@
+"""The values in the user's modules, as the host has them when it registers a tool."""
+
+from __future__ import annotations
+
+import itertools
+import sys
+from typing import NamedTuple
+
+from sidecall._shipping import modules
+from sidecall._shipping.reach import Reach
+from sidecall._shipping.values import Description, as_plain, describe, variables_in
+
+_serials = itertools.count(1)
+
+
+class ModuleValues(NamedTuple):
+    #: Of two snapshots, the one with the higher number is the later.
+    serial: int
+    #: Changes when the host imports the module again.
+    import_serial: int
+    file_stamp: tuple[int, int] | None
+    values: dict[str, Description]
+
+
+def take(reach: Reach) -> dict[str, ModuleValues]:
+    """Every plain value is in it. Any other is only if some function mentions its name."""
+    snapshot = {}
+    for name in reach.modules:
+        namespace = modules.namespace_of(sys.modules.get(name))
+        if (spec := namespace.get("__spec__")) is None:
+            continue
+        values = {}
+        for key, value in variables_in(namespace).items():
+            if description := describe(value) if key in reach.words else as_plain(value):
+                values[key] = description
+        serial = next(_serials)
+        import_serial = vars(spec).setdefault("_sidecall_serial", serial)  # a reload has a new spec
+        stamp = modules.file_stamp(spec.origin)
+        snapshot[name] = ModuleValues(serial, import_serial, stamp, values)
+    return snapshot

@@ -1,0 +1,59 @@
+"""Loading shipped tools in a worker."""
+
+from __future__ import annotations
+
+import base64
+import pickle
+import sys
+import weakref
+from collections.abc import Collection
+from types import MethodType
+from typing import Any, NamedTuple
+
+from sidecall._shipping import modules
+from sidecall._shipping.restoring import Restorer
+from sidecall._shipping.snapshot import ModuleValues
+from sidecall._tools.spec import ToolSpec
+
+
+class Contents(NamedTuple):
+    #: The host's, as importable code goes by name.
+    path: list[str]
+    applications: set[str]
+    #: The variables that the pool sets, and the like. See `exempt.derived_from`.
+    pool_words: Collection[str]
+    snapshot: dict[str, ModuleValues]
+    payload: bytes
+
+
+class _Copy:
+    """This worker's copy of a host's object. It lasts while a tool that is its method does."""
+
+    def __init__(self, value: object) -> None:
+        self.value = value
+
+
+_restorer = Restorer()
+_copies: weakref.WeakValueDictionary[str, _Copy] = weakref.WeakValueDictionary()
+_copies_being_loaded: list[_Copy] = []
+
+
+def unpack(text: str) -> tuple[ToolSpec, ...]:
+    contents: Contents = pickle.loads(base64.b64decode(text))
+    sys.path[:] = [*contents.path, *(entry for entry in sys.path if entry not in contents.path)]
+    modules.APPLICATIONS |= contents.applications
+    _restorer.update(contents.snapshot, contents.pool_words)
+    try:
+        specs: tuple[ToolSpec, ...] = pickle.loads(contents.payload)
+        for spec in specs:
+            spec._live_object = list(_copies_being_loaded)
+        return specs
+    finally:
+        _copies_being_loaded.clear()
+
+
+def bound_to_shared(key: str, owner: object, function: Any) -> MethodType:
+    """The method, on the copy that an earlier shipment has brought, if there is one."""
+    copy = _copies.setdefault(key, _Copy(owner))
+    _copies_being_loaded.append(copy)
+    return MethodType(function, copy.value)

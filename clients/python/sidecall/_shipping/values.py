@@ -1,0 +1,149 @@
+"""Describing a value, so that another process can compare it with its own, and perhaps take it."""
+
+from __future__ import annotations
+
+import enum
+import hashlib
+import io
+import logging
+import os
+import pickle
+import re
+from collections.abc import Mapping
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from typing import Any, NamedTuple
+
+from sidecall._shipping.modules import attributes_of, is_a, is_own, is_own_instance
+
+#: A larger value is compared, and not carried.
+MOST_PLAIN_BYTES = 1 << 20
+_MOST_FIELDS = 1000
+_MOST_DEPTH = 4
+#: The packages whose objects are values, beside the built-in types and the user's own classes.
+_VALUE_PACKAGES = frozenset(
+    {"collections", "datetime", "decimal", "fractions", "ipaddress", "pathlib", "re", "uuid"}
+    | {"zoneinfo", "pydantic", "pydantic_core", "urllib"}
+)
+_CODE = type, FunctionType, BuiltinFunctionType, MethodType
+_ADDRESS = re.compile(r"0x[0-9a-f]+|\bid='\d+'|\b(fd|pid|ident)=\d+")
+
+
+class Plain(NamedTuple):
+    """A value that can be carried."""
+
+    pickled: bytes
+
+
+class Fields(NamedTuple):
+    """A class, object or dictionary, of which some parts can be carried."""
+
+    kind: str
+    fields: dict[str, Description]
+
+
+class Opaque(NamedTuple):
+    """A value that can only be compared."""
+
+    kind: str
+    fingerprint: bytes
+
+
+Description = Plain | Fields | Opaque
+
+
+def describe(value: Any, depth: int = 0) -> Description:
+    if plain := as_plain(value):
+        return plain
+    if depth < _MOST_DEPTH and (fields := fields_of(value)) is not None:
+        parts = {key: describe(each, depth + 1) for key, each in fields.items()}
+        return Fields(kind_of(value), parts)
+    return as_opaque(value)
+
+
+def kind_of(value: Any) -> str:
+    return f"class {value.__qualname__}" if is_a(value, type) else type(value).__qualname__
+
+
+def fields_of(value: Any) -> Mapping[str, Any] | None:
+    """The parts that can be set one by one, if it has such."""
+    if type(value) is dict:
+        is_record = len(value) <= _MOST_FIELDS and all(type(key) is str for key in value)
+        return value.copy() if is_record else None
+    if is_a(value, type):
+        has_settings = is_own(value.__module__) and not is_a(value, enum.EnumMeta)
+        return variables_in(vars(value)) if has_settings else None
+    if is_own_instance(value) or type(value) is SimpleNamespace:
+        return variables_in(attributes_of(value))
+    return None
+
+
+def variables_in(namespace: Mapping[str, Any]) -> dict[str, Any]:
+    """Without Python's bookkeeping, and without what is meant to differ between processes."""
+    return {
+        name: value
+        for name, value in dict(namespace).items()
+        if isinstance(name, str)
+        and not name.startswith(("__", "_abc_", "_sidecall_", "@"))
+        and not is_a(value, ModuleType | logging.Logger | logging.Handler)
+        and not type(value).__module__.startswith(("sidecall.", "opentelemetry."))
+    }
+
+
+class _NotPlain(Exception):
+    pass
+
+
+class _BoundedBuffer(io.BytesIO):
+    def write(self, data: Any) -> int:
+        if self.tell() + len(data) > MOST_PLAIN_BYTES:
+            raise _NotPlain
+        return super().write(data)
+
+
+class _PlainPickler(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        """Is not asked about the built-in types."""
+        if is_a(value, _CODE):
+            owner = getattr(value, "__self__", None)  # as of `ZoneInfo._unpickle`
+            package = str((owner if is_a(owner, type) else value).__module__).partition(".")[0]
+            is_helper = package in _VALUE_PACKAGES or package in ("builtins", "copyreg")
+            is_plain = is_helper or is_a(value, type)
+        else:
+            package = type(value).__module__.partition(".")[0]
+            is_plain = package in _VALUE_PACKAGES or is_own_instance(value)
+            is_plain |= is_a(value, enum.Enum | SimpleNamespace | complex | range)
+        # The worker has another `__main__`.
+        if not is_plain or package == "__main__":
+            raise _NotPlain
+        return NotImplemented
+
+
+def as_plain(value: Any) -> Plain | None:
+    if is_a(value, _CODE):
+        return None
+    pickler = _PlainPickler(buffer := _BoundedBuffer())
+    pickler.fast = True  # without the memo, equal values give equal bytes
+    try:
+        pickler.dump(value)
+    except Exception:
+        return None
+    return Plain(buffer.getvalue())
+
+
+def as_opaque(value: Any) -> Opaque:
+    return Opaque(kind_of(value), _fingerprint(value))
+
+
+def _fingerprint(value: Any) -> bytes:
+    if is_a(value, FunctionType):  # by its code, as a patched one may have the original's name
+        return _digest(os.path.basename(value.__code__.co_filename), value.__code__.co_name)
+    if is_a(value, list | tuple | dict | set | frozenset | str | bytes):
+        return _digest(len(value))  # it may be huge
+    try:
+        return _digest(_ADDRESS.sub("", repr(value)))
+    except Exception:
+        return b""
+
+
+def _digest(*parts: object) -> bytes:
+    return hashlib.blake2b(ascii(parts).encode(), digest_size=8).digest()

@@ -1,0 +1,129 @@
+"""Sending the worker's log records to the host."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import logging
+import sys
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from sidecall._worker import calls
+from sidecall._worker.wire import Wire
+
+#: The fields of a record that travel in another form, or that the host has its own of.
+_NOT_FIELDS = frozenset(
+    {"name", "msg", "args", "levelname", "levelno", "exc_info", "exc_text", "message", "asctime"}
+    | {"relativeCreated"}
+)
+_MOST_DEPTH = 8
+_call_own_handlers = logging.Logger.callHandlers
+
+
+class Logs:
+    """It is no handler, as one would make `basicConfig` do nothing, and `dictConfig` drop it."""
+
+    def __init__(self, wire: Wire) -> None:
+        self._wire = wire
+        self._levels: Mapping[str, int] = {}
+        logging.Logger.callHandlers = lambda logger, record: self._handle(logger, record)  # type: ignore[method-assign,assignment]
+
+    def subscribe_early(self) -> None:
+        """Looks for the host's levels before the tools load, so that what they log then counts."""
+        if self._wire.has_input():
+            self._wire.receive()
+        for frame in filter(None, self._wire.inbox):
+            if b'"telemetry/subscribe"' in frame:
+                self.subscribe(json.loads(frame)["params"])
+
+    def subscribe(self, wanted: Mapping[str, Any]) -> None:
+        self._levels = wanted.get("logLevels") or {}
+        self.lower_levels()
+
+    def lower_levels(self) -> None:
+        """None is raised, as the tools' own handlers may want more than the host does."""
+        for name, level in sorted(self._levels.items()):
+            if level < (logger := logging.getLogger(name)).getEffectiveLevel():
+                logger.setLevel(max(level, 1))
+
+    @contextlib.contextmanager
+    def muting_new_handlers(self) -> Iterator[None]:
+        """For loading the host's modules. The host has their handlers too, and will call them."""
+        earlier = _all_handlers()
+        try:
+            yield
+        finally:
+            for handler in _all_handlers() - earlier:
+                handler.addFilter(_mute)
+            self.lower_levels()
+
+    def _handle(self, logger: logging.Logger, record: logging.LogRecord) -> None:
+        is_shown = _has_handler(logger)
+        if is_shown or not self._wire.is_ours:
+            _call_own_handlers(logger, record)
+        if record.levelno >= self._level_of(logger.name):
+            self._wire.notify("telemetry/log", _to_wire(record) | {"shown": is_shown})
+
+    def _level_of(self, name: str) -> int:
+        while name and name not in self._levels:
+            name = name.rpartition(".")[0]
+        return self._levels.get(name, logging.WARNING)
+
+
+def _mute(record: logging.LogRecord) -> bool:
+    return False
+
+
+def _all_handlers() -> set[logging.Handler]:
+    loggers = [logging.root, *logging.root.manager.loggerDict.values()]
+    return {handler for logger in loggers for handler in getattr(logger, "handlers", ())}
+
+
+def _has_handler(logger: logging.Logger | None) -> bool:
+    """A `NullHandler` counts: with it, a library asks that nothing be shown by default."""
+    while logger is not None:
+        if any(_mute not in handler.filters for handler in logger.handlers):
+            return True
+        logger = logger.parent if logger.propagate else None
+    return False
+
+
+def _to_wire(record: logging.LogRecord) -> dict[str, Any]:
+    try:
+        message = record.getMessage()
+    except Exception as error:  # `logging` never raises at its caller
+        message = f"{_text(record.msg)} (cannot be formatted: {type(error).__name__}: {error})"
+    traceback = record.exc_text
+    if record.exc_info and not traceback:
+        traceback = logging.Formatter().formatException(record.exc_info)
+    fields = {key: value for key, value in vars(record).items() if key not in _NOT_FIELDS}
+    call = calls.current()
+    return {
+        "logger": record.name,
+        "level": record.levelno,
+        "message": message,
+        "traceback": traceback,
+        "fields": as_json(fields),
+        **{key: call.get(key) for key in ("tool", "callId", "invocationId", "requestId")},
+    }
+
+
+def as_json(value: Any, depth: int = 0) -> Any:
+    """What is not JSON becomes its text."""
+    if value is None or isinstance(value, str | bool):
+        return value
+    if isinstance(value, int | float) and abs(value) <= sys.float_info.max:  # NaN is not
+        return value
+    if depth < _MOST_DEPTH and isinstance(value, Mapping):
+        return {_text(key): as_json(each, depth + 1) for key, each in value.items()}
+    if depth < _MOST_DEPTH and isinstance(value, list | tuple):
+        return [as_json(each, depth + 1) for each in value]
+    return _text(value)
+
+
+def _text(value: object) -> str:
+    try:
+        return str(value)
+    except Exception:
+        return f"<{type(value).__name__}>"

@@ -1,0 +1,127 @@
+//! Asking a template to fork.
+//!
+//! A request is its number, in eight bytes, with the descriptors of the copy's stdin, stdout and
+//! stderr. The reports are lines: `NUMBER started PID`, from the copy once it leads a session, and
+//! `NUMBER exited WAIT_STATUS` or `NUMBER refused ERRNO`, from the template.
+
+use std::collections::HashMap;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::sync::Arc;
+
+use futures_util::StreamExt;
+use parking_lot::Mutex;
+use tokio::net::UnixStream;
+use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::sync::{oneshot, watch};
+use tokio_util::codec::{FramedRead, LinesCodec};
+
+use crate::sys;
+
+const LONGEST_REPORT: usize = 100;
+
+pub struct ForkChannel {
+    socket: OwnedWriteHalf,
+    requests: Arc<Mutex<Requests>>,
+}
+
+#[derive(Default)]
+struct Requests {
+    last_number: u64,
+    /// An entry lives until its copy has exited or was refused.
+    open: HashMap<u64, Request>,
+    is_closed: bool,
+}
+
+struct Request {
+    started: Option<oneshot::Sender<io::Result<i32>>>,
+    exited: watch::Sender<Option<ExitStatus>>,
+}
+
+impl ForkChannel {
+    /// The channel, and the end that the template gets.
+    pub(super) fn new() -> io::Result<(Self, OwnedFd)> {
+        let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+        ours.set_nonblocking(true)?;
+        let (reports, socket) = UnixStream::from_std(ours)?.into_split();
+        let requests = Arc::default();
+        tokio::spawn(read_reports(reports, Arc::clone(&requests)));
+        Ok((Self { socket, requests }, theirs.into()))
+    }
+
+    pub fn is_open(&self) -> bool {
+        !self.requests.lock().is_closed
+    }
+
+    pub fn was_used(&self) -> bool {
+        self.requests.lock().last_number > 0
+    }
+
+    /// Gives the copy's process id.
+    pub(super) async fn fork(&self, pipes: [OwnedFd; 3]) -> io::Result<(i32, ExitReport)> {
+        let ((started, start), (exited, exit)) = (oneshot::channel(), watch::channel(None));
+        let number = self.requests.lock().add(Request { started: Some(started), exited });
+        let descriptors = pipes.each_ref().map(AsFd::as_fd);
+        sys::send_descriptors(self.socket.as_ref(), &number.to_le_bytes(), descriptors)
+            .await
+            .inspect_err(|_| _ = self.requests.lock().open.remove(&number))?;
+        drop(pipes);
+        let ended = |_| io::Error::new(io::ErrorKind::BrokenPipe, "it ended as it was forked");
+        Ok((start.await.map_err(ended)??, ExitReport(exit)))
+    }
+}
+
+impl Requests {
+    fn add(&mut self, request: Request) -> u64 {
+        self.last_number += 1;
+        if !self.is_closed {
+            self.open.insert(self.last_number, request);
+        }
+        self.last_number
+    }
+
+    fn report(&mut self, line: &str) -> Option<()> {
+        let mut words = line.split(' ');
+        let (number, event) = (words.next()?.parse().ok()?, words.next()?);
+        let value = words.next()?.parse().ok()?;
+        match event {
+            "started" => self.open.get_mut(&number)?.started.take()?.send(Ok(value)).ok(),
+            "exited" => {
+                self.open.remove(&number)?.exited.send(Some(ExitStatus::from_raw(value))).ok()
+            }
+            "refused" => {
+                let error = io::Error::from_raw_os_error(value);
+                self.open.remove(&number)?.started?.send(Err(error)).ok()
+            }
+            _ => None,
+        }
+    }
+}
+
+async fn read_reports(reports: OwnedReadHalf, requests: Arc<Mutex<Requests>>) {
+    let mut lines = FramedRead::new(reports, LinesCodec::new_with_max_length(LONGEST_REPORT));
+    while let Some(Ok(line)) = lines.next().await {
+        requests.lock().report(&line);
+    }
+    let mut requests = requests.lock();
+    requests.is_closed = true;
+    requests.open.clear();
+}
+
+/// The template's word that a copy has exited.
+pub(super) struct ExitReport(watch::Receiver<Option<ExitStatus>>);
+
+impl ExitReport {
+    /// Never resolves if the template has ended first.
+    pub async fn received(&mut self) {
+        if self.0.wait_for(Option::is_some).await.is_err() {
+            std::future::pending::<()>().await;
+        }
+    }
+
+    pub fn status(&self) -> Option<ExitStatus> {
+        *self.0.borrow()
+    }
+}

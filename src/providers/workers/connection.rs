@@ -1,0 +1,188 @@
+//! The pipes to one worker or template, and what it may send through them.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
+use serde_json::json;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::sync::oneshot;
+use tokio::time::{sleep, timeout};
+
+use super::python::{Damaged, Hazard};
+use super::recipe::{Launcher, without_place};
+use crate::protocol::{
+    ErrorKind, LogRecord, Notification, Progress, RegisterParams, Request, RequestId, SpanRecord,
+    ToolDeclaration, WorkerFailed,
+};
+use crate::providers::process::{DRAIN_WAIT, Process};
+use crate::providers::remote::Remote;
+use crate::providers::telemetry::Telemetry;
+use crate::rpc::{Incoming, Message, Peer, error_response, parse_params};
+
+/// A worker that asks for more than it reads is not answered.
+const MOST_BACKLOG: usize = 1 << 20;
+
+/// Dropping it stops the process.
+pub struct Connection {
+    pub process: Arc<Process>,
+    pub remote: Arc<Remote>,
+    pub reports: Arc<Mutex<Reports>>,
+}
+
+/// What a process has said about itself.
+#[derive(Default)]
+pub struct Reports {
+    /// Why it could not load.
+    pub failure: Option<WorkerFailed>,
+    /// Why it is not safe to fork.
+    pub hazard: Option<String>,
+    /// Why it must not be given another call.
+    pub damage: Option<String>,
+}
+
+/// Gives the tools that a process registers.
+pub type Greeting = oneshot::Receiver<Vec<ToolDeclaration>>;
+
+impl Connection {
+    pub fn open(
+        (process, stdin, stdout): (
+            Process,
+            impl AsyncWrite + Send + Unpin + 'static,
+            impl AsyncRead + Send + Unpin + 'static,
+        ),
+        launcher: &Launcher,
+    ) -> (Self, Greeting) {
+        let (process, remote) = (Arc::new(process), Arc::new(Remote::new(Peer::new(stdin))));
+        let ((greet, greeting), reports) = (oneshot::channel(), Arc::default());
+        let mut inbox = Inbox {
+            process: Arc::clone(&process),
+            remote: Arc::clone(&remote),
+            reports: Arc::clone(&reports),
+            telemetry: Arc::clone(&launcher.telemetry),
+            greet: Some(greet),
+        };
+        let limits = launcher.supervisor.limits;
+        tokio::spawn(async move {
+            let (peer, process) = (Arc::clone(&inbox.remote.peer), Arc::clone(&inbox.process));
+            // A process that has left the group may hold the pipe open for ever.
+            let outlived = async {
+                process.exited().await;
+                sleep(DRAIN_WAIT).await;
+            };
+            tokio::select! {
+                biased;
+                () = peer.read(stdout, limits, |incoming| inbox.receive(incoming)) => {}
+                () = outlived => peer.close_requests(),
+            }
+            peer.close_output();
+            // A worker that has closed its pipe and lives on is of no use.
+            if timeout(DRAIN_WAIT, process.exited()).await.is_err() {
+                process.begin_stop();
+            }
+        });
+        (Self { process, remote, reports }, greeting)
+    }
+
+    pub fn is_open(&self) -> bool {
+        !self.process.was_stopped() && self.remote.peer.is_open()
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.process.begin_stop();
+    }
+}
+
+/// What a worker may send. It cannot reach the host's methods, so a tool cannot approve a call.
+struct Inbox {
+    process: Arc<Process>,
+    remote: Arc<Remote>,
+    reports: Arc<Mutex<Reports>>,
+    telemetry: Arc<Telemetry>,
+    greet: Option<oneshot::Sender<Vec<ToolDeclaration>>>,
+}
+
+impl Inbox {
+    fn receive(&mut self, incoming: Incoming<'_>) {
+        match incoming {
+            Incoming::One(message) => self.handle(message),
+            Incoming::Batch(messages) => {
+                messages.into_iter().for_each(|message| self.handle(message))
+            }
+        }
+    }
+
+    fn handle(&mut self, message: Message<'_>) {
+        match message {
+            Message::Request { id, method, params }
+                if method == RegisterParams::METHOD && self.greet.is_some() =>
+            {
+                match parse_params::<RegisterParams>(&method, params) {
+                    Ok(RegisterParams { tools, .. }) => self.register(id, tools),
+                    Err(error) => self.fail(without_place(error.message)),
+                }
+            }
+            Message::Request { id, method, .. } if self.remote.peer.backlog() < MOST_BACKLOG => {
+                let message =
+                    format!("A worker may send tools/register, once. It may not send {method}.");
+                let error = ErrorKind::MethodNotFound.error(message);
+                self.remote.peer.send(error_response(id.as_ref(), &error));
+            }
+            Message::Request { .. } => {}
+            Message::Notification { method, params } => _ = self.notification(&method, params),
+            Message::Invalid { id: Some(_), error } if self.greet.is_some() => {
+                self.fail(without_place(error.message))
+            }
+            Message::Invalid { error, .. } => {
+                tracing::warn!("a worker wrote something to stdout that is no message. {error}");
+            }
+        }
+    }
+
+    fn notification(&mut self, method: &str, params: Option<&str>) -> Option<()> {
+        let stderr = &self.process.stderr;
+        match method {
+            Progress::METHOD => self.remote.progress(read(params)?),
+            LogRecord::METHOD => {
+                let record = read(params)?;
+                stderr.with_secrets(|secrets| self.telemetry.log(record, secrets));
+            }
+            SpanRecord::METHOD => {
+                let span = read(params)?;
+                stderr.with_secrets(|secrets| self.telemetry.span(span, secrets));
+            }
+            WorkerFailed::METHOD => {
+                let failed = parse_params(method, params);
+                self.fail(failed.unwrap_or_else(|error| without_place(error.message)));
+            }
+            Hazard::METHOD => self.reports.lock().hazard = Some(read::<Hazard>(params)?.reason),
+            Damaged::METHOD => self.reports.lock().damage = Some(read::<Damaged>(params)?.reason),
+            _ => {}
+        }
+        Some(())
+    }
+
+    fn register(&mut self, id: Option<RequestId>, tools: Vec<ToolDeclaration>) {
+        let registered: Vec<_> =
+            tools.iter().map(|tool| json!({ "name": tool.name, "toolId": tool.name })).collect();
+        let result = json!({ "registered": registered, "skipped": [] });
+        let response = json!({ "jsonrpc": "2.0", "id": id, "result": result });
+        self.remote.peer.send(response.to_string().into_bytes());
+        if let Some(greet) = self.greet.take() {
+            _ = greet.send(tools);
+        }
+    }
+
+    fn fail(&mut self, failure: WorkerFailed) {
+        self.reports.lock().failure.get_or_insert(failure);
+        self.greet = None;
+    }
+}
+
+/// The params of a notification. The log does not quote bad ones, as they may hold a secret.
+fn read<N: Notification + DeserializeOwned>(params: Option<&str>) -> Option<N> {
+    let parsed = parse_params(N::METHOD, params);
+    parsed.inspect_err(|_| tracing::info!("a worker's {} had wrong params", N::METHOD)).ok()
+}

@@ -1,0 +1,20 @@
+//! Tools that run in worker processes.
+//!
+//! A `Spawner` gives workers that have loaded the tools, by exec or by fork. A `Pool` lends them to
+//! calls. `declared` has the pools of a configured source, and `pickled` those of the host's tools.
+
+mod connection;
+mod declared;
+mod members;
+mod pickled;
+mod policy;
+mod pool;
+mod python;
+mod recipe;
+mod spawner;
+mod worker;
+
+pub use declared::DeclaredTools;
+pub use pickled::PickledTools;
+pub use python::{bootstrap, file_of, interpreter};
+pub use recipe::Launcher;

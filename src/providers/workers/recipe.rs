@@ -1,0 +1,128 @@
+//! What it takes to start a worker, and the ways in which that fails.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::config::{Launch, START_TIMEOUT};
+use crate::protocol::{Error, ErrorKind, Ran, Start, WorkerFailed, WorkerOptions};
+use crate::providers::process::Supervisor;
+use crate::providers::telemetry::Telemetry;
+use crate::sys;
+use crate::tools::tool_failed;
+
+/// What all the workers of a sidecar are started with.
+pub struct Launcher {
+    pub supervisor: Arc<Supervisor>,
+    pub telemetry: Arc<Telemetry>,
+    pub interpreter: PathBuf,
+    pub python_defaults: WorkerOptions,
+    /// False for a sidecar that makes one call or none, and so has no use for spares or templates.
+    pub long_lived: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Program {
+    /// The Python client's worker, which knows the messages in `python.rs` too.
+    Python,
+    Other,
+}
+
+/// How to start one kind of worker.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Recipe {
+    pub program: Program,
+    /// What messages call the source of the tools.
+    pub label: String,
+    /// The file of the tools, if that is known.
+    pub file: Option<PathBuf>,
+    pub launch: Launch,
+    pub start: Start,
+    pub start_timeout: Duration,
+}
+
+impl Recipe {
+    pub fn new(program: Program, label: String, launch: Launch) -> Self {
+        let (start, start_timeout) = (Start::Auto, START_TIMEOUT);
+        Self { program, label, file: None, launch, start, start_timeout }
+    }
+
+    pub fn with(&self, options: &WorkerOptions) -> Self {
+        let mut recipe = self.clone();
+        recipe.launch.env.extend(options.env.clone());
+        if let Some(cwd) = &options.cwd {
+            recipe.launch.cwd.push(cwd);
+        }
+        recipe.start = options.start.unwrap_or(self.start);
+        recipe.start_timeout = options.start_timeout.map_or(self.start_timeout, |limit| limit.0);
+        recipe
+    }
+
+    pub fn provider(&self) -> &'static str {
+        match self.program {
+            Program::Python => "python",
+            Program::Other => "worker",
+        }
+    }
+
+    pub fn failure(&self, cause: Cause, failed: WorkerFailed) -> StartFailure {
+        let WorkerFailed { message, file, line, column } = failed;
+        let file = file.unwrap_or_else(|| self.label.clone());
+        let place = line.map_or_else(|| file.clone(), |line| format!("{file}:{line}"));
+        let whose = if file == self.label { String::new() } else { format!(" of {}", self.label) };
+        let message =
+            format!("The tools{whose} could not be loaded: {place}: {}", message.trim_end());
+        let error = ErrorKind::InvalidFile { file: Some(file), line, column }.error(message);
+        StartFailure { cause, error }
+    }
+
+    /// The failure of an exec or a fork.
+    pub fn not_started(&self, error: &io::Error) -> StartFailure {
+        let Launch { argv, cwd, .. } = &self.launch;
+        let program = argv.first().map_or("", String::as_str);
+        let cause = match error.kind() {
+            _ if sys::is_exhaustion(error) => Cause::Exhausted,
+            io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset => Cause::Killed,
+            _ => Cause::Broken,
+        };
+        let message = if cwd.as_os_str().is_empty() || cwd.is_dir() {
+            format!("{program} could not be started: {error}")
+        } else {
+            format!("its working directory {} is not a folder (cwd)", cwd.display())
+        };
+        self.failure(cause, without_place(message))
+    }
+}
+
+pub fn without_place(message: String) -> WorkerFailed {
+    WorkerFailed { message, file: None, line: None, column: None }
+}
+
+#[derive(Debug, Clone)]
+pub struct StartFailure {
+    pub cause: Cause,
+    pub error: Error,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Cause {
+    /// The tools do not load, and another try would fail too.
+    Broken,
+    /// A signal ended the process.
+    Killed,
+    /// The system had no process, descriptor or memory to give.
+    Exhausted,
+}
+
+impl StartFailure {
+    /// The error of a call that needed the worker.
+    pub fn for_call(self, tool: &str) -> Error {
+        match self.cause {
+            Cause::Exhausted => {
+                tool_failed(tool, "SpawnError", &self.error.message, None).ran(Ran::No)
+            }
+            Cause::Broken | Cause::Killed => self.error,
+        }
+    }
+}

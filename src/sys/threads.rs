@@ -1,0 +1,47 @@
+//! The runtime and its threads.
+//!
+//! tokio and tracing-appender panic if the system refuses them a thread, and tools can use up
+//! every one. So the sidecar takes the threads that it needs before any tool runs.
+
+use std::io;
+use std::sync::Arc;
+use std::thread::Builder;
+use std::time::Duration;
+
+use parking_lot::RwLock;
+use tokio::runtime::Runtime;
+
+/// Two for blocking work, two for logs, the store's writer, and the one that watches the host.
+const NEEDED: usize = 6;
+/// The most threads for blocking work. They never end, and further work waits for one of them.
+const MOST_BLOCKING: usize = 32;
+
+pub fn runtime() -> io::Result<Runtime> {
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .max_blocking_threads(MOST_BLOCKING)
+        .thread_keep_alive(Duration::from_secs(u32::MAX.into()))
+        .build()
+}
+
+/// Fails if the sidecar's threads cannot be had. Otherwise it starts those for blocking work: two,
+/// because one may be reading a terminal for good.
+pub fn reserve_threads() -> io::Result<()> {
+    let gate = Arc::new(RwLock::new(()));
+    let wait_at_gate = || {
+        let gate = Arc::clone(&gate);
+        move || drop(gate.read())
+    };
+
+    let closed = gate.write();
+    let trial: Vec<_> = (0..NEEDED).map(|_| Builder::new().spawn(wait_at_gate())).collect();
+    drop(closed);
+    for thread in trial {
+        _ = thread?.join();
+    }
+
+    let _closed = gate.write();
+    tokio::task::spawn_blocking(wait_at_gate());
+    tokio::task::spawn_blocking(wait_at_gate());
+    Ok(())
+}
