@@ -1,7 +1,7 @@
 # Needs Rust, Python 3.10 or later, Node and make. All else is installed under .venvs.
 #
-#   make demo    AutoGen agents calling a shop's tools through the sidecar
-#                (REAL_MODEL=NAME, with OPENAI_API_KEY, takes the place of the scripted model)
+#   make demo    AutoGen agents calling a shop's tools through the sidecar, then a support desk
+#                (REAL_MODEL=NAME, with OPENAI_API_KEY, takes the place of the shop's scripted model)
 #   make test    every linter, type checker and test
 #   make bench   sidecall and its peers, side by side (BENCH=--help lists the options)
 #   make chaos   100,000 calls while workers and sidecars are killed (Linux; some minutes)
@@ -27,7 +27,7 @@ export PYTHONPATH := $(CURDIR)/clients/python
 export SIDECALL_BIN ?= $(abspath $(or $(CARGO_TARGET_DIR),target))/debug/sidecall
 
 .PHONY: test test-rust test-python test-typescript lint lint-rust lint-python lint-typescript
-.PHONY: demo picture bench chaos fuzz build envs format generate lock
+.PHONY: demo demo-shop picture bench chaos fuzz build envs format generate lock
 
 test: lint test-rust test-python test-typescript
 
@@ -72,13 +72,16 @@ generate: .venvs/main/.ready $(TYPESCRIPT)/node_modules
 	SIDECALL_GENERATE=1 .venvs/main/bin/pytest -q tests/client/test_public_api.py -k surface
 	cd $(TYPESCRIPT) && npm run --silent generate
 
-demo: build .venvs/main/.ready .venvs/v02/.ready
+demo: demo-shop .venvs/main/.ready
+	@.venvs/main/bin/python examples/support_desk/main.py
+
+demo-shop: build .venvs/main/.ready .venvs/v02/.ready
 	@.venvs/main/bin/python examples/demo/autogen_07.py $(if $(REAL_MODEL),--real-model $(REAL_MODEL))
 	@.venvs/v02/bin/python examples/demo/autogen_02.py $(if $(REAL_MODEL),--real-model $(REAL_MODEL))
 
 # The README's picture, from a real run.
 picture:
-	COLUMNS=110 $(MAKE) --silent demo | $(PYTHON) examples/demo/picture.py > docs/demo.svg
+	COLUMNS=110 $(MAKE) --silent demo-shop | $(PYTHON) examples/demo/picture.py > docs/demo.svg
 
 RELEASE := $(or $(CARGO_TARGET_DIR),target)/release
 

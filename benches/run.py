@@ -13,6 +13,7 @@ import tempfile
 from pathlib import Path
 
 import growth
+import heavy
 import on_the_wire
 import report
 import through_autogen
@@ -21,6 +22,7 @@ from servers import HERE, Servers
 
 PARTS = {
     "autogen": through_autogen.calls,
+    "heavy": heavy.compare,
     "wire": on_the_wire.calls,
     "starts": on_the_wire.starts,
     "cancels": on_the_wire.cancels,

@@ -23,7 +23,7 @@ import processes
 from connection import Connection
 from python_tools import do_python
 from sidecall import ToolSpec
-from sidecall._shipping import pack
+from sidecall._shipping.packing import pack
 from storm import PATIENCE, PROVIDERS, Storm
 
 HERE = Path(__file__).resolve().parent
@@ -42,8 +42,8 @@ def configuration():
     rule = '[[rule]]\ntool = "do_*"\nwhen = "args.amount > {}"\naction = "{}"'
     tables = [
         "grace = 0.2\napproval_timeout = 2",
-        f"[[python]]\nfile = {json.dumps(str(HERE / 'python_tools.py'))}\nworkers = 2",
-        f"[[worker]]\nargv = {light('worker')}\nworkers = 4",
+        f"[[python]]\nfile = {json.dumps(str(HERE / 'python_tools.py'))}\ncount = 3",
+        f"[[worker]]\nargv = {light('worker')}\ncount = 4",
         f'[[mcp]]\nname = "light"\nargv = {light("mcp")}',
         rule.format(checker.ASK_ABOVE, "ask"),
         rule.format(checker.DENY_ABOVE, "deny"),
@@ -129,6 +129,7 @@ class Run:
         return self.history | {
             "effects": checker.read_effects((self.folder / "effects").read_text()),
             "ledger": list(map(json.loads, exported)),
+            "faults": self.counts,
             "verified": subprocess.run([*ledger, "verify"]).returncode == 0,
         }
 

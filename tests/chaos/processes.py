@@ -5,6 +5,7 @@ import ctypes
 import os
 import signal
 from pathlib import Path
+from typing import NamedTuple
 
 PR_SET_CHILD_SUBREAPER = 36
 # The writer's three, and two for each connection of four readers and three chores.
@@ -24,7 +25,10 @@ def read(pid, name):
 
 
 def children(pid):
-    threads = os.listdir(f"/proc/{pid}/task")
+    try:
+        threads = os.listdir(f"/proc/{pid}/task")
+    except OSError:
+        return []
     return [int(child) for id in threads for child in read(pid, f"task/{id}/children").split()]
 
 
@@ -41,22 +45,52 @@ def target_of(descriptor):
         return ""
 
 
+class Found(NamedTuple):
+    pid: int
+    parent: int
+    kind: str
+
+
+def of_tools(sidecar):
+    """The processes that run a sidecar's tools. A killed template's forks are this process's."""
+    found = []
+    for pid in children(sidecar):
+        line = read(pid, "cmdline")
+        if "sidecall._worker" in line:
+            is_template = "SIDECALL_FORK_FD" in read(pid, "environ")
+            found.append(Found(pid, sidecar, "template" if is_template else "spawned"))
+        elif "light_server" in line or "command.sh" in line:
+            found.append(Found(pid, sidecar, "light" if "light_server" in line else "command"))
+    for parent in [os.getpid(), *(each.pid for each in found if each.kind == "template")]:
+        for pid in children(parent):
+            if "sidecall._worker" in read(pid, "cmdline") and status(pid)[3:4] == [str(pid)]:
+                found.append(Found(pid, parent, "fork"))
+    return found
+
+
+def status(pid):
+    """Its state, parent, group and session, and more."""
+    return read(pid, "stat").rpartition(") ")[2].split()
+
+
 def spare_descriptors(pid):
-    """A sidecar's descriptors beyond its store's, and each child's three pipes and one handle."""
+    """A sidecar's descriptors beyond its store's, and the pipes and handles of its processes."""
     targets = [target_of(path) for path in Path(f"/proc/{pid}/fd").iterdir()]
     of_store = min(sum("store.db" in target for target in targets), STORE_DESCRIPTORS)
-    return len(targets) - of_store - 4 * len(children(pid))
+    kinds = [each.kind for each in of_tools(pid)]
+    of_processes = 4 * len(children(pid)) + kinds.count("template") + 3 * kinds.count("fork")
+    return len(targets) - of_store - of_processes
 
 
 class Child:
-    """A hold on a child of `parent`, which no later process with the same id can inherit."""
+    """A hold on a process that was found, which no later process with the same id can inherit."""
 
-    def __init__(self, pid, parent):
-        self.pid, self.handle = pid, os.pidfd_open(pid)
-        state, actual_parent, *_ = read(pid, "stat").rpartition(") ")[2].split() or ["Z", 0]
-        if state == "Z" or int(actual_parent) != parent:
+    def __init__(self, found):
+        self.pid, self.kind, self.handle = found.pid, found.kind, os.pidfd_open(found.pid)
+        state, parent, *_ = status(found.pid) or ["Z", 0]
+        if state == "Z" or int(parent) != found.parent:
             self.close()
-            raise ProcessLookupError(pid)
+            raise ProcessLookupError(found.pid)
 
     def send(self, signal_number):
         """False if it has gone."""

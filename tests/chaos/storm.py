@@ -3,6 +3,7 @@
 import asyncio
 import collections
 import contextlib
+import itertools
 import signal
 import time
 
@@ -13,18 +14,22 @@ from effects import TICK, Attempt
 IN_FLIGHT = 48
 PATIENCE = 30
 STOPPED_PLANS = ["hang", "stubborn", "child"]
-# Each provider's share of the calls, and how many of those go badly wrong. Starting a Python
-# worker takes a thousand times as long as a call, so they are spared.
+# Each provider's share of the calls, and how many of those go badly wrong. Spawning a Python
+# worker takes a thousand times as long as a call, so those are spared.
 PROVIDERS = {
-    "python": (12, 0.012),
-    "isolated": (3, 0.02),
-    "worker": (32, 0.03),
+    "python": (12, 0.04),
+    "isolated": (3, 0.04),
+    "service": (4, 0.04),
+    "spawned": (3, 0.012),
+    "worker": (25, 0.03),
     "command": (4, 0.15),
     "mcp": (12, 0.02),
     "async": (22, 0.08),
     "sync": (11, 0.08),
     "rust": (4, 0.2),
 }
+# The kinds of process that are harmed, in turn, so that a short run meets each.
+VICTIMS = ["template", "light", "fork", "light", "command", "fork", "light", "spawned", "light"]
 
 
 class Storm:
@@ -33,6 +38,7 @@ class Storm:
     def __init__(self, run):
         self.run, self.random = run, run.random
         self.tasks, self.host_tools, self.ignored = set(), {}, set()
+        self.kinds_to_harm = collections.defaultdict(lambda: itertools.cycle(VICTIMS))
         self.calls_by_key, self.to_cancel, self.killed, self.is_calm = {}, set(), set(), False
 
     def spawn(self, work):
@@ -115,7 +121,7 @@ class Storm:
     def choose_plan(self, provider):
         if self.random.random() > PROVIDERS[provider][1]:
             return self.random.choices(["quick", "slow", "noisy", "fail"], [85, 6, 3, 6])[0]
-        if provider in ("python", "isolated", "worker", "command"):
+        if provider in ("python", "isolated", "service", "spawned", "worker", "command"):
             return self.random.choice([*STOPPED_PLANS, "crash"])
         if provider == "mcp":
             return self.random.choices(["hang", "crash"], [5, 1])[0]
@@ -229,14 +235,11 @@ class Storm:
 
     def harm_a_child(self, harm):
         """False if the one that was picked had gone. The sidecar's own shell is left alone."""
-        sidecar = self.sidecar.process.pid
-        weights = {"sidecall._worker": 0.1, "light_server": 1, "command.sh": 1}
-        lines = {pid: processes.read(pid, "cmdline") for pid in processes.children(sidecar)}
-        victims = {pid: w for pid in lines for name, w in weights.items() if name in lines[pid]}
-        if victims:
-            pid = self.random.choices(list(victims), list(victims.values()))[0]
+        kind = next(self.kinds_to_harm[harm])
+        found = processes.of_tools(self.sidecar.process.pid)
+        if victims := [process for process in found if process.kind == kind]:
             with contextlib.suppress(ProcessLookupError):
-                return harm(processes.Child(pid, sidecar))
+                return harm(processes.Child(self.random.choice(victims)))
         return False
 
     def kill(self, child):
@@ -246,6 +249,7 @@ class Storm:
                 return False
         self.killed.add(child.pid)
         self.sidecar.life["kills"] += 1
+        self.run.counts[f"kills of a {child.kind} process"] += 1
         return True
 
     def pause(self, child):

@@ -102,6 +102,9 @@ def test_a_short_run_breaks_no_promise_and_the_checker_would_have_seen_it(binary
     text = (tmp_path / "history.json").read_text()
     outcomes = {entry["outcome"] for entry in json.loads(text)["ledger"]}
     assert outcomes >= {"ok", "cancelled", "timeout", "crashed", "denied", "tool_failed"}
+    assert {"kills of a template process", "kills of a fork process"} <= {
+        *json.loads(text)["faults"]
+    }
     for violation, breakage in BREAKAGES.items():
         history = History(json.loads(text))
         breakage(history)

@@ -24,6 +24,8 @@ export interface RunOptions {
   /** Cancels the call. It then rejects, once the tool has stopped, with the kind `cancelled`. */
   signal?: AbortSignal;
   onProgress?: (value: unknown) => void;
+  /** The W3C trace context of the caller's span. The tool gets it. */
+  traceparent?: string;
 }
 
 export interface CallOptions
@@ -108,7 +110,7 @@ export class Sidecall {
 
   /** Runs a deferred call that has been approved. */
   resume(approvalId: string, options: RunOptions = {}): Promise<wire.CallResult> {
-    return this.#run("tools/resume", { approvalId }, options);
+    return this.#run("tools/resume", { approvalId, traceparent: options.traceparent }, options);
   }
 
   /** Adds tools that run in this process. Those that the sidecar refuses are in `skipped`. */
@@ -118,9 +120,9 @@ export class Sidecall {
   ): Promise<wire.RegisterResult> {
     const byName = new Map(tools.map((tool) => [tool.name, tool]));
     const result = await this.request("tools/register", { ...options, tools: declarations(tools) });
-    for (const { name, toolId } of result.registered) {
+    for (const { name, toolId, nameTaken } of result.registered) {
       this.#tools.set(toolId, byName.get(name) as Tool);
-      if (options.listed === false) continue;
+      if (options.listed === false || nameTaken) continue;
       const replaced = this.#listed.get(name);
       this.#listed.set(name, toolId);
       if (replaced !== undefined) this.#forget([replaced]);
@@ -167,6 +169,12 @@ export class Sidecall {
     const guarded = (params: Events[M]) => warnOnThrow(() => listener(params));
     this.#events.on(method, guarded);
     return () => void this.#events.off(method, guarded);
+  }
+
+  /** Asks for the workers' log records and spans, which then come as `telemetry/*` events. */
+  async subscribe(wanted: wire.Subscribe): Promise<void> {
+    if (!this.#isOpen) throw await this.#sidecar.ended;
+    await this.#connection.sendNotification("telemetry/subscribe", wanted);
   }
 
   /** Stops every call, and resolves when the sidecar is gone. */

@@ -107,6 +107,7 @@ export interface HostRequests {
  */
 export interface HostNotifications {
   initialized: Initialized;
+  "telemetry/subscribe": Subscribe;
   "$/progress": Progress;
   "$/cancelRequest": CancelRequest;
   exit: Exit;
@@ -153,6 +154,8 @@ export interface SidecarNotifications {
   "approval/requested": ApprovalRequest;
   "approval/resolved": ApprovalResolved;
   "tools/listChanged": ListChanged;
+  "telemetry/log": LogRecord;
+  "telemetry/span": SpanRecord;
   "$/progress": Progress;
   "$/cancelRequest": CancelRequest;
 }
@@ -319,6 +322,10 @@ export interface CallParams {
    * The `invocationId` of the call from whose tool this one is made.
    */
   parent?: string | null;
+  /**
+   * The W3C trace context of the caller's span. The tool's owner gets it.
+   */
+  traceparent?: string | null;
 }
 
 export interface CallResult {
@@ -497,7 +504,11 @@ export interface ExecuteParams {
    */
   progress?: boolean;
   /**
-   * The pickled callable, the first time that a Python worker meets it.
+   * The W3C trace context under which the tool's spans belong.
+   */
+  traceparent?: string | null;
+  /**
+   * For a Python worker: the id of the pickle that holds the tool.
    */
   pickle?: string | null;
 }
@@ -805,6 +816,36 @@ export interface Location {
   line: number;
 }
 
+/**
+ * What a tool has logged. The sidecar masks secrets in it.
+ */
+export interface LogRecord {
+  logger: string;
+  /**
+   * As in Python: 10 is debug, 20 info, 30 warning, 40 error and 50 critical.
+   */
+  level: number;
+  message: string;
+  traceback?: string | null;
+  /**
+   * Further fields, by the names that Python's `LogRecord` has for them.
+   */
+  fields?: {
+    [k: string]: unknown;
+  } | null;
+  /**
+   * The worker has shown it too, so a host that has no handler for it need not.
+   */
+  shown?: boolean | null;
+  /**
+   * This and the next three are those of the call in which it was logged.
+   */
+  tool?: string | null;
+  callId?: string | null;
+  invocationId?: string | null;
+  requestId?: RequestId | null;
+}
+
 export interface OpenaiFunction {
   name: string;
   description: string;
@@ -945,6 +986,10 @@ export interface RegisterParams {
    * False makes tools that are reached by their `toolId` alone.
    */
   listed?: boolean | null;
+  /**
+   * A tool whose name is taken is added unlisted, and not skipped.
+   */
+  unlistedIfTaken?: boolean | null;
 }
 
 export interface RegisterResult {
@@ -955,6 +1000,10 @@ export interface RegisterResult {
 export interface Registered {
   name: string;
   toolId: string;
+  /**
+   * Present, and true, if its name was taken and `unlistedIfTaken` was set.
+   */
+  nameTaken?: boolean | null;
 }
 
 export interface Replacement {
@@ -992,6 +1041,10 @@ export interface RespondParams {
 export interface ResumeParams {
   approvalId: string;
   progressToken?: RequestId | null;
+  /**
+   * The W3C trace context of the caller's span. The tool's owner gets it.
+   */
+  traceparent?: string | null;
 }
 
 export interface ServerInfo {
@@ -1007,6 +1060,82 @@ export type Shutdown = Record<string, never>;
 export interface Skipped {
   name: string;
   reason: string;
+}
+
+export interface SpanEvent {
+  name: string;
+  unixNano: number;
+  attributes: {
+    [k: string]: unknown;
+  };
+}
+
+export type SpanKind = "internal" | "server" | "client" | "producer" | "consumer";
+
+export interface SpanLink {
+  traceparent: string;
+  attributes: {
+    [k: string]: unknown;
+  };
+}
+
+/**
+ * An OpenTelemetry span that has ended in a worker. The sidecar masks secrets in it.
+ */
+export interface SpanRecord {
+  name: string;
+  /**
+   * The name of the library that made it.
+   */
+  scope: string;
+  scopeVersion?: string | null;
+  /**
+   * The span's own ids, as a W3C `traceparent`.
+   */
+  traceparent: string;
+  /**
+   * Its parent's, in the same form.
+   */
+  parent?: string | null;
+  kind: SpanKind;
+  startUnixNano: number;
+  endUnixNano: number;
+  attributes: {
+    [k: string]: unknown;
+  };
+  events: SpanEvent[];
+  links: SpanLink[];
+  status: SpanStatus;
+  statusMessage?: string | null;
+  /**
+   * That of the call in which it ended.
+   */
+  requestId?: RequestId | null;
+}
+
+export type SpanStatus = "unset" | "ok" | "error";
+
+/**
+ * How Python workers are started. `fork` copies a process that has loaded the tools, `spawn` loads
+ * them in each worker, and `auto` forks on Linux where that is safe.
+ */
+export type Start = "auto" | "fork" | "spawn";
+
+/**
+ * Asks for the workers' log records and spans. It replaces an earlier subscription.
+ */
+export interface Subscribe {
+  /**
+   * The lowest level that is wanted, by the logger's name, where `""` is the root. Without
+   * this, no record is sent.
+   */
+  logLevels?: {
+    [k: string]: number;
+  } | null;
+  /**
+   * Whether spans are wanted.
+   */
+  spans?: boolean | null;
 }
 
 /**
@@ -1038,9 +1167,21 @@ export interface ToolDeclaration {
   digest?: string | null;
   location?: Location | null;
   /**
-   * A Python callable, pickled and in base64. The tool then runs in a Python worker.
+   * Python callables, as the Python client pickles them. The tool then runs in a Python worker.
    */
   pickle?: string | null;
+  /**
+   * In place of `pickle`: the name of an earlier tool in this request, whose pickle holds both.
+   */
+  pickledWith?: string | null;
+  /**
+   * For a tool that runs in a worker. Tools with equal settings and the same `service` share a pool.
+   */
+  workers?: WorkerOptions | null;
+  /**
+   * Names the object whose method this is. Each Python worker of its pool builds one.
+   */
+  service?: string | null;
   /**
    * Ask for approval before every call.
    */
@@ -1219,7 +1360,7 @@ export interface ValidateParams {
   requestId: RequestId | null;
   context: Context;
   /**
-   * The pickled callable, the first time that a Python worker meets it.
+   * For a Python worker: the id of the pickle that holds the tool.
    */
   pickle?: string | null;
 }
@@ -1236,4 +1377,41 @@ export interface WorkerFailed {
   file?: string | null;
   line?: number | null;
   column?: number | null;
+}
+
+/**
+ * How a pool of workers is run. What is left out takes its default.
+ */
+export interface WorkerOptions {
+  /**
+   * The most workers at once: 64 where they are forked, 1 for a service, and else 8.
+   */
+  count?: number | null;
+  /**
+   * How many calls share one worker: 1 by default.
+   */
+  callsPerWorker?: number | null;
+  /**
+   * Seconds after which an idle worker leaves, unless it is the last: 60 by default, 0 for never.
+   */
+  idleTimeout?: number | null;
+  /**
+   * A worker is replaced after this many calls. By default it never is.
+   */
+  recycleAfter?: number | null;
+  start?: Start | null;
+  /**
+   * Seconds that loading may take: 30 by default.
+   */
+  startTimeout?: number | null;
+  /**
+   * Variables that are added to the environment.
+   */
+  env?: {
+    [k: string]: string;
+  };
+  /**
+   * The working directory: the sidecar's by default.
+   */
+  cwd?: string | null;
 }

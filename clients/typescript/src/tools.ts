@@ -11,7 +11,7 @@ const TOOL_FAILED = 1006;
 const CANCELLED = -32800;
 
 export interface ToolContext
-  extends Pick<ExecuteParams, "tool" | "invocationId" | "callId" | "context"> {
+  extends Pick<ExecuteParams, "tool" | "invocationId" | "callId" | "context" | "traceparent"> {
   /** Aborts on a timeout, on a cancel, and when the sidecar ends. */
   signal: AbortSignal;
   /** Reports any JSON to the caller, if it listens. */
@@ -19,7 +19,7 @@ export interface ToolContext
 }
 
 /** `Arguments` is the shape that `inputSchema` guarantees. */
-export interface Tool<Arguments = never> extends Omit<ToolDeclaration, "validates" | "pickle"> {
+export interface Tool<Arguments = never> extends Omit<ToolDeclaration, "validates" | "pickle" | "pickledWith" | "service"> {
   run(args: Arguments, context: ToolContext): unknown;
   /** Asked before anybody is asked to approve. No issues means that the arguments will do. */
   validate?(args: Arguments): Issue[] | Promise<Issue[]>;
@@ -82,8 +82,9 @@ export class Runner {
       signal.throwIfAborted();
       const tool = this.find(call);
       if (!tool) throw new Error(`No tool '${call.tool}' is registered here.`);
-      const { invocationId, callId, context } = call;
-      const done = work(tool, { tool: call.tool, invocationId, callId, context, signal, progress });
+      const { invocationId, callId, context, traceparent } = call;
+      const known = { tool: call.tool, invocationId, callId, context, traceparent };
+      const done = work(tool, { ...known, signal, progress });
       this.#running.set(controller, done);
       return await done;
     } catch (error) {

@@ -41,6 +41,26 @@ test("lists and calls a host tool, with progress and context", async (t) => {
   assert.equal(entries[0].outcome, "ok");
 });
 
+test("a tool gets its caller's traceparent, and a taken name leaves it unlisted", async (t) => {
+  const sidecall = await start(t);
+  await sidecall.register([tool("trace", () => "first")]);
+  const second = tool("trace", (_, { traceparent }) => traceparent);
+  const { registered } = await sidecall.register([second], { unlistedIfTaken: true });
+  const traceparent = `00-${"a".repeat(32)}-${"b".repeat(16)}-01`;
+  assert.equal((await sidecall.call(registered[0], {}, { traceparent })).value, traceparent);
+  assert.equal((await sidecall.call("trace")).value, "first");
+});
+
+test("a subscriber gets a worker's log records", async (t) => {
+  const config = new URL("../../../protocol/conformance/fixtures/worker.toml", import.meta.url);
+  const sidecall = await start(t, { config: config.pathname });
+  const logged = deferred();
+  sidecall.on("telemetry/log", logged.resolve);
+  await sidecall.subscribe({ logLevels: { "": 20 } });
+  await sidecall.call("report");
+  assert.equal((await logged.promise).message, "the token is none");
+});
+
 test("calls side by side each get their own answer", async (t) => {
   const sidecall = await start(t);
   const { registered } = await sidecall.register([tool("echo", ({ n }) => n)], { listed: false });
