@@ -35,6 +35,7 @@ pub async fn serve(sidecar: Arc<Sidecar>) -> io::Result<bool> {
         _ = reader.await;
         server.drain().await;
         server.requests.all_answered().await;
+        sidecar.supervisor.end().await;
         peer.close_output();
         std::future::pending::<()>().await;
     };

@@ -271,7 +271,7 @@ async def test_only_the_timeout_ends_a_tool_whose_agents_task_was_cancelled(bina
 
 
 async def test_the_workbench_outlives_its_sidecar(executor, monkeypatch):
-    @tool(isolate=True)
+    @tool(workers=sidecall.Workers(start="spawn"))
     def sidecar_pid() -> int:
         return os.getppid()
 

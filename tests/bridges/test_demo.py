@@ -35,3 +35,15 @@ def test_the_switch_sends_the_demo_to_the_named_model(python_of, root, model, bi
     argv = [python_of("main"), root / "examples/demo/autogen_07.py", "--real-model", "mine"]
     assert "with the model mine" in subprocess.check_output(argv, text=True)
     assert [request["model"] for request in model.requests] == ["mine"]
+
+
+def test_the_support_desk(python_of, root, binary):
+    argv = [python_of("main"), root / "examples/support_desk/main.py"]
+    done = subprocess.run(argv, capture_output=True, text=True, check=True)
+    lines = [line.strip() for line in done.stdout.splitlines()]
+    results = [line for line in lines if line.startswith(("✓", "✗"))]
+    assert "".join(line[0] for line in results) == "✓✗✓✗✓✓"
+    assert "exceeded 2.0s" in results[1] and "SIGSEGV" in results[3]
+    assert results[-1] == '✓ {"mug": 0.0, "teapot": 40.0}'
+    assert lines.count("log: INFO The desk is open.") == 3 and "log: INFO Refunded A7." in lines
+    assert "span: execute_tool refund > UPDATE orders" in lines

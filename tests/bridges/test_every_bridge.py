@@ -11,7 +11,7 @@ import pytest
 import bridge_tools as tools
 from bridge_drivers import HAS_02, HAS_07, HAS_SUCCESSORS
 from scripted_model import Call
-from sidecall import CallbackApproval, Decision, Executor, ToolSpec, get_integration, tool
+from sidecall import CallbackApproval, Decision, Executor, ToolSpec, get_integration, service, tool
 
 
 def advertised(model):
@@ -209,3 +209,17 @@ def test_importing_sidecall_imports_no_framework():
     code = "import sys, sidecall.integrations; from sidecall import *; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not [name for name in loaded if re.match("autogen|ag2|agent_framework|openai", name)]
+
+
+async def test_a_services_methods_share_their_state(chat, executor):
+    class Tally:
+        count = 0
+
+        def bump(self, by: int) -> None:
+            self.count += by
+
+        def read(self) -> int:
+            return self.count
+
+    answers = await chat([service(Tally)], executor, Call("bump", {"by": 2}), Call("read"))
+    assert answers == ["null", "2"]

@@ -1,10 +1,15 @@
 """Helpers for the client's tests."""
 
+import contextlib
+import contextvars
+import functools
 import os
+import queue
 import subprocess
 import sys
 import textwrap
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 #: Far longer than any wait should take; it only turns a hang into a failure.
 PATIENCE = 30
@@ -49,3 +54,18 @@ def run_script(folder, code, *args):
             host.kill()
     assert host.returncode == 0 and "Traceback" not in errors, errors
     return out
+
+
+def warnings_in(caplog):
+    return [each.getMessage() for each in caplog.records if each.levelname == "WARNING"]
+
+
+@contextlib.contextmanager
+def in_flight(executor, tool, count=1, arguments=None):
+    """Holds calls that report progress and then wait. Gives their reports, and cancels them."""
+    reports = queue.SimpleQueue()
+    with ThreadPoolExecutor(count) as threads, executor.scope():
+        for _ in range(count):
+            call = functools.partial(executor.call, tool, arguments, on_progress=reports.put)
+            threads.submit(contextvars.copy_context().run, call)
+        yield [reports.get(timeout=PATIENCE) for _ in range(count)]

@@ -1,9 +1,13 @@
 """Python workers: a stopped call has stopped, and a crash costs one call."""
 
+import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -230,3 +234,27 @@ def test_a_worker_cannot_approve_a_call(serve, tmp_path):
     answer = host.value("sly", {"approvalId": approval_id, "decision": "approve"})
     assert kind(answer) == "method_not_found"
     assert host.result("approval/list")["approvals"][0]["state"] == "open"
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="the limit counts all of a user's processes")
+@pytest.mark.parametrize("most", [8, 20])
+def test_out_of_processes_and_threads_calls_are_refused_and_nothing_panics(binary, most):
+    with tempfile.TemporaryDirectory() as name:
+        (folder := Path(name)).chmod(0o777)
+        write(folder / "sidecall.toml", '[[command]]\nname = "wait"\nargv = ["sleep", "600"]')
+        argv = ["prlimit", f"--nproc={most}", shutil.copy(binary, folder), "serve"]
+        options = {"user": 50_000 + os.getpid() % 10_000, "cwd": folder, "text": True}
+        call = {"name": "wait", "timeout": 1}
+        requests = [request(id, "tools/call", call) for id in range(40)]
+        requests += [request(id, "ledger/query", {}) for id in range(40, 45)]
+        done = subprocess.run(
+            [*argv, "--config=sidecall.toml", "--state=state"],
+            input=b"".join(map(frame, requests)).decode(),
+            capture_output=True,
+            **options,
+        )
+    assert done.returncode == 0 and "panic" not in done.stderr
+    answers = {each["id"]: each for each in map(json.loads, done.stdout.splitlines())}
+    ends = {(kind(answers[id]), answers[id]["error"]["data"]["ran"]) for id in range(40)}
+    assert ("tool_failed", "no") in ends <= {("tool_failed", "no"), ("timeout", "yes")}
+    assert all("result" in answers[id] for id in range(40, 45))

@@ -23,16 +23,15 @@ use crate::sys;
 const LONGEST_REPORT: usize = 100;
 
 pub struct ForkChannel {
-    socket: OwnedWriteHalf,
     requests: Arc<Mutex<Requests>>,
 }
 
-#[derive(Default)]
 struct Requests {
     last_number: u64,
     /// An entry lives until its copy has exited or was refused.
     open: HashMap<u64, Request>,
-    is_closed: bool,
+    /// `None` once the template has ended, which its copies may long outlive.
+    socket: Option<Arc<OwnedWriteHalf>>,
 }
 
 struct Request {
@@ -46,13 +45,15 @@ impl ForkChannel {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         ours.set_nonblocking(true)?;
         let (reports, socket) = UnixStream::from_std(ours)?.into_split();
-        let requests = Arc::default();
+        let requests =
+            Requests { last_number: 0, open: HashMap::new(), socket: Some(socket.into()) };
+        let requests = Arc::new(Mutex::new(requests));
         tokio::spawn(read_reports(reports, Arc::clone(&requests)));
-        Ok((Self { socket, requests }, theirs.into()))
+        Ok((Self { requests }, theirs.into()))
     }
 
     pub fn is_open(&self) -> bool {
-        !self.requests.lock().is_closed
+        self.requests.lock().socket.is_some()
     }
 
     pub fn was_used(&self) -> bool {
@@ -62,24 +63,25 @@ impl ForkChannel {
     /// Gives the copy's process id.
     pub(super) async fn fork(&self, pipes: [OwnedFd; 3]) -> io::Result<(i32, ExitReport)> {
         let ((started, start), (exited, exit)) = (oneshot::channel(), watch::channel(None));
-        let number = self.requests.lock().add(Request { started: Some(started), exited });
+        let ended = || io::Error::new(io::ErrorKind::BrokenPipe, "it ended as it was forked");
+        let request = Request { started: Some(started), exited };
+        let (number, socket) = self.requests.lock().add(request).ok_or_else(ended)?;
         let descriptors = pipes.each_ref().map(AsFd::as_fd);
-        sys::send_descriptors(self.socket.as_ref(), &number.to_le_bytes(), descriptors)
+        sys::send_descriptors((*socket).as_ref(), &number.to_le_bytes(), descriptors)
             .await
             .inspect_err(|_| _ = self.requests.lock().open.remove(&number))?;
         drop(pipes);
-        let ended = |_| io::Error::new(io::ErrorKind::BrokenPipe, "it ended as it was forked");
-        Ok((start.await.map_err(ended)??, ExitReport(exit)))
+        Ok((start.await.map_err(|_| ended())??, ExitReport(exit)))
     }
 }
 
 impl Requests {
-    fn add(&mut self, request: Request) -> u64 {
+    /// Gives the request's number, and the socket to send it on.
+    fn add(&mut self, request: Request) -> Option<(u64, Arc<OwnedWriteHalf>)> {
+        let socket = self.socket.clone()?;
         self.last_number += 1;
-        if !self.is_closed {
-            self.open.insert(self.last_number, request);
-        }
-        self.last_number
+        self.open.insert(self.last_number, request);
+        Some((self.last_number, socket))
     }
 
     fn report(&mut self, line: &str) -> Option<()> {
@@ -106,7 +108,7 @@ async fn read_reports(reports: OwnedReadHalf, requests: Arc<Mutex<Requests>>) {
         requests.lock().report(&line);
     }
     let mut requests = requests.lock();
-    requests.is_closed = true;
+    requests.socket = None;
     requests.open.clear();
 }
 

@@ -79,7 +79,8 @@ class Executor:
         if not isinstance(registry, Registry):
             registry = Registry(registry or ())
         named = [modules] if isinstance(modules, str | os.PathLike | ModuleType) else modules
-        sources = [f"--tools={_source(each)}" for each in named]
+        files = [_source(each) for each in named]
+        sources = [f"--tools={each}" for each in files]
         if config is not None:
             sources.append(f"--config={os.fspath(config)}")
         flags = [f"--python={sys.executable}"]
@@ -88,7 +89,7 @@ class Executor:
         self._has_remote_tools = bool(sources)
         if package := sys._getframe(1).f_globals.get("__package__"):
             APPLICATIONS.add(package.partition(".")[0])
-        isolation = Isolation(isolate, None if workers is None else as_workers(workers))
+        isolation = Isolation(isolate, None if workers is None else as_workers(workers), files)
         self._engine = Engine(registry, sources, flags, as_port(approval), Hooks(hooks), isolation)
 
     @property

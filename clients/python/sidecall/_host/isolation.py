@@ -21,6 +21,8 @@ _GUARD_THE_IMPORT = (
 class Isolation(NamedTuple):
     by_default: bool
     pool_defaults: Workers | None
+    #: The tools files and modules.
+    sources: list[str]
 
     def ships(self, spec: ToolSpec) -> bool:
         """An import in a worker ships nothing. It can still have its tools described."""
@@ -29,6 +31,17 @@ class Isolation(NamedTuple):
     def refuse_during_import(self, spec: ToolSpec) -> None:
         if self._is_wanted(spec):
             raise SidecarError(f"Tool '{spec.name}' is called on import. {_GUARD_THE_IMPORT}")
+
+    def warnings_about_sources(self) -> list[str]:
+        if not self.sources:
+            return []
+        from sidecall._shipping.unshipped import changed_settings
+
+        return [
+            f"{name} has been changed in this process, but the workers of modules=[...] load it "
+            "from its file. To carry it there, pass the functions themselves, with isolate=True."
+            for name in changed_settings(self.sources)
+        ]
 
     def sidecar_variables(self) -> dict[str, str]:
         """The workers' settings may hold a credential, so they are not passed as a flag."""

@@ -7,6 +7,8 @@ from typing import Any
 
 _IS_CURRENT: Any = object()
 _levels: dict[str, int] = {}
+#: If false, no record is asked for, and the sidecar writes the workers' warnings to stderr.
+are_wanted = True
 
 
 def wanted_levels() -> dict[str, int]:

@@ -65,6 +65,8 @@ class Session:
         except SidecallError as error:
             self.connection.close(str(error))
             raise SidecarError(f"{self._binary} did not start. {error}") from None
+        for warning in self._isolation.warnings_about_sources():
+            self.host.telemetry.warn_once(warning)
 
     async def follow(self, registry: Registry, last_required: int, loop: Loop | None) -> None:
         """Serve its entries. If one up to the serial `last_required` is refused, this raises."""

@@ -47,7 +47,7 @@ class Telemetry:
         levels, wants_spans = logs.wanted_levels(), has_tracer_provider()
         if levels is not self._levels or wants_spans != self.wants_spans:
             self._levels, self.wants_spans = levels, wants_spans
-            wanted = {"logLevels": levels, "spans": wants_spans}
+            wanted = {"logLevels": levels if logs.are_wanted else None, "spans": wants_spans}
             connection.send(codec.notification_frame("telemetry/subscribe", wanted))
 
     def receive(self, method: str, params: dict[str, Any], variables: contextvars.Context) -> None:

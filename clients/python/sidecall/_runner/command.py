@@ -13,6 +13,7 @@ import warnings
 from typing import Any, NoReturn
 
 from sidecall._errors import SidecallError
+from sidecall._host import logs
 from sidecall._host.approval import ApprovalRequest, Decision
 from sidecall._host.call import CallResult
 from sidecall._host.console import ConsoleApproval, _visible
@@ -58,6 +59,7 @@ def _run(options: dict[str, Any]) -> RunResult:
     os.environ["SIDECALL_BIN"] = options["binary"]
     # AutoGen warns about optional packages, key formats and model names. Tools run elsewhere.
     logging.disable(logging.WARNING)
+    logs.are_wanted = False
     warnings.simplefilter("ignore")
     executor = Executor(
         modules=options["tools"],

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import dis
 import inspect
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from types import ModuleType
 
 from sidecall._shipping.reach import nested
@@ -17,15 +17,11 @@ FOLDER_WORDS = frozenset({"getcwd", "cwd", "abspath", "absolute", "realpath", "r
 def derived_from(module: ModuleType, words: Collection[str]) -> set[str]:
     """The variables whose assignments mention one of `words`, or another such variable."""
     derived: set[str] = set()
-    for statement in _statements(_tree(module)):
-        if isinstance(statement, ast.FunctionDef):
-            names = {statement.name}
-        elif isinstance(statement, ast.Assign | ast.AnnAssign | ast.AugAssign):
-            targets = (each for each in ast.walk(statement) if isinstance(each, ast.Name))
-            names = {each.id for each in targets if isinstance(each.ctx, ast.Store)}
-        else:
-            continue
-        if any(word in words or word in derived for word in map(_word, ast.walk(statement))):
+    for names, source in _definitions(tree_of(module)):
+        mentioned = set(map(_word, ast.walk(source)))
+        if "__file__" in mentioned:  # its path is the same from any folder
+            mentioned -= FOLDER_WORDS
+        if not (mentioned.isdisjoint(words) and mentioned.isdisjoint(derived)):
             derived |= names
     return derived
 
@@ -36,7 +32,7 @@ def guards_of(module: ModuleType, left_behind: Collection[str]) -> set[str]:
     A function reads such a flag, and then sets both. With the host's flag, the worker never would.
     """
     guards: set[str] = set()
-    for code in nested(compile(_tree(module), "<module>", "exec", dont_inherit=True)):
+    for code in nested(compile(tree_of(module), "<module>", "exec", dont_inherit=True)):
         read, written, read_first = set(), set(), set()
         for instruction in dis.get_instructions(code):
             if instruction.opname == "LOAD_GLOBAL":
@@ -49,21 +45,33 @@ def guards_of(module: ModuleType, left_behind: Collection[str]) -> set[str]:
     return guards
 
 
-def _tree(module: ModuleType) -> ast.Module:
+def tree_of(module: ModuleType) -> ast.Module:
     try:
         return ast.parse(inspect.getsource(module))
     except (OSError, TypeError, SyntaxError):  # it has no source, or that has changed
         return ast.Module([], [])
 
 
-def _statements(node: ast.AST) -> list[ast.AST]:
-    """In the order of the source, with those in classes and `if`s, but not those in functions."""
-    found: list[ast.AST] = []
+def _definitions(node: ast.AST) -> Iterator[tuple[set[str], ast.AST]]:
+    """Names, and the code that gives their values. In classes and `if`s, but not in functions."""
     for child in ast.iter_child_nodes(node):
-        found.append(child)
-        if not isinstance(child, ast.FunctionDef | ast.expr):
-            found += _statements(child)
-    return found
+        if isinstance(child, ast.FunctionDef):
+            yield {child.name}, child
+        elif isinstance(child, ast.Assign):
+            for target in child.targets:
+                yield from _assigned(target, child.value)
+        elif isinstance(child, ast.AnnAssign | ast.AugAssign) and child.value:
+            yield from _assigned(child.target, child.value)
+        elif not isinstance(child, ast.expr):
+            yield from _definitions(child)
+
+
+def _assigned(target: ast.AST, value: ast.AST) -> Iterator[tuple[set[str], ast.AST]]:
+    if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple):
+        for pair in zip(target.elts, value.elts, strict=False):
+            yield from _assigned(*pair)
+    else:
+        yield {each.id for each in ast.walk(target) if isinstance(each, ast.Name)}, value
 
 
 def _word(node: ast.AST) -> object:

@@ -61,7 +61,7 @@ def pack(*specs: ToolSpec, pool_defaults: Workers | None = None) -> Shipment:
             f"Tool '{specs[0].name}', or one beside it, holds a random generator. Each worker gets "
             "a copy, so they give the same numbers. Make the generator in the tool or in a module."
         )
-    reached = reach.follow(pickler.modules, pickler.code)
+    reached = reach.follow(pickler.modules, map(reach.mentions_in, pickler.code))
     contents = unpacking.Contents(
         path=[os.path.abspath(entry) for entry in sys.path],
         applications=modules.APPLICATIONS,
@@ -71,7 +71,7 @@ def pack(*specs: ToolSpec, pool_defaults: Workers | None = None) -> Shipment:
     )
     namespaces = [modules.namespace_of(sys.modules.get(name)) for name in reached.modules]
     watch = Watch(namespaces, reached.words, pickler.functions_by_value())
-    return Shipment(base64.b64encode(pickle.dumps(contents)).decode(), warnings, watch)
+    return Shipment(base64.b64encode(pickle.dumps(tuple(contents))).decode(), warnings, watch)
 
 
 def _pool_words(settings: Collection[Workers | None]) -> set[str]:

@@ -28,8 +28,8 @@ class Reach(NamedTuple):
     words: set[str]
 
 
-def follow(module_names: Iterable[str], shipped_code: Iterable[CodeType]) -> Reach:
-    """Starts from the modules that a pickle names, and from the code that it holds by value."""
+def follow(module_names: Iterable[str], code: Iterable[Mentions]) -> Reach:
+    """Starts from some modules, and from code that belongs to none of them."""
     waiting = set(module_names)
     words: set[str] = set()
 
@@ -40,8 +40,8 @@ def follow(module_names: Iterable[str], shipped_code: Iterable[CodeType]) -> Rea
         for depth in range(len(packages) + 1):
             waiting.update(".".join([*packages[:depth], each]) for each in mentions.imports)
 
-    for code in shipped_code:
-        take_in(_mentions_in(code), "")
+    for mentions in code:
+        take_in(mentions, "")
     seen, own = {"", "__main__"}, set()
     while unseen := waiting - seen:
         seen |= unseen
@@ -51,7 +51,7 @@ def follow(module_names: Iterable[str], shipped_code: Iterable[CodeType]) -> Rea
                 values = list(modules.namespace_of(sys.modules[name]).values())
                 waiting.update(home for home in map(modules.home_of, values) if type(home) is str)
             if path := _own_source(name):
-                take_in(_mentions_in_file(path, modules.file_stamp(path)), name)
+                take_in(mentions_in_file(path), name)
             waiting.add(name.rpartition(".")[0])
     return Reach([name for name in list(sys.modules) if name in own], words)
 
@@ -85,18 +85,22 @@ def _own_source(name: str) -> str | None:
     return path if is_own else None
 
 
+def mentions_in_file(path: str) -> Mentions:
+    return _mentions_in_version(path, modules.file_stamp(path))
+
+
 @functools.lru_cache(maxsize=4096)
-def _mentions_in_file(path: str, stamp: object) -> Mentions:
+def _mentions_in_version(path: str, stamp: object) -> Mentions:
     try:
         with open(path, "rb") as source, warnings.catch_warnings():
             warnings.simplefilter("ignore")  # the import has given them, or will
-            return _mentions_in(compile(source.read(), path, "exec", dont_inherit=True))
+            return mentions_in(compile(source.read(), path, "exec", dont_inherit=True))
     except (OSError, SyntaxError, ValueError):  # it is compiled, or was saved with an error
         return Mentions()
 
 
 @functools.lru_cache(maxsize=256)
-def _mentions_in(code: CodeType) -> Mentions:
+def mentions_in(code: CodeType) -> Mentions:
     imports, words = set(), set()
     for each in nested(code):
         if each.co_flags & inspect.CO_NEWLOCALS:

@@ -142,6 +142,8 @@ class _Changes:
                 self.make(value, fields, description.fields, old, f"{prefix}{name}.")
             elif self._is_pools(name):
                 self._settle(value)
+                message = "%s.%s%s keeps the value that it gets in a worker."
+                _log.info(message, self._module.__name__, prefix, name, extra={"once": True})
             elif isinstance(description, Plain):
                 plain[name] = description
             else:
@@ -203,7 +205,7 @@ def _matches(value: Any, description: Description) -> bool:
     if value is _MISSING or isinstance(description, Fields):
         return False
     if not isinstance(description, Plain):
-        return as_opaque(value) == description
+        return as_opaque(value).resembles(description)
     if as_plain(value) == description:
         return True
     with contextlib.suppress(Exception):  # a set has its own order in each process

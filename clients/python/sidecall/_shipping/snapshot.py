@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from sidecall._shipping import modules
 from sidecall._shipping.reach import Reach
-from sidecall._shipping.values import Description, as_plain, describe, variables_in
+from sidecall._shipping.values import Description, Opaque, as_plain, describe, variables_in
 
 _serials = itertools.count(1)
 
@@ -31,7 +31,11 @@ def take(reach: Reach) -> dict[str, ModuleValues]:
             continue
         values = {}
         for key, value in variables_in(namespace).items():
-            if description := describe(value) if key in reach.words else as_plain(value):
+            try:
+                description = describe(value) if key in reach.words else as_plain(value)
+            except Exception:  # a thread has changed it meanwhile, or it will not be looked at
+                description = Opaque("unknown", b"", {})
+            if description is not None:
                 values[key] = description
         serial = next(_serials)
         import_serial = vars(spec).setdefault("_sidecall_serial", serial)  # a reload has a new spec

@@ -6,7 +6,7 @@ import base64
 import pickle
 import sys
 import weakref
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from types import MethodType
 from typing import Any, NamedTuple
 
@@ -17,13 +17,16 @@ from sidecall._tools.spec import ToolSpec
 
 
 class Contents(NamedTuple):
+    """It is pickled as a plain tuple, of which a host must send only the first two."""
+
     #: The host's, as importable code goes by name.
     path: list[str]
-    applications: set[str]
-    #: The variables that the pool sets, and the like. See `exempt.derived_from`.
-    pool_words: Collection[str]
-    snapshot: dict[str, ModuleValues]
+    #: A spec, or a tuple of them, from cloudpickle.
     payload: bytes
+    applications: Collection[str] = ()
+    #: The variables that the pool sets, and the like. See `exempt.derived_from`.
+    pool_words: Collection[str] = ()
+    snapshot: Mapping[str, ModuleValues] = {}
 
 
 class _Copy:
@@ -39,12 +42,13 @@ _copies_being_loaded: list[_Copy] = []
 
 
 def unpack(text: str) -> tuple[ToolSpec, ...]:
-    contents: Contents = pickle.loads(base64.b64decode(text))
+    contents = Contents(*pickle.loads(base64.b64decode(text)))
     sys.path[:] = [*contents.path, *(entry for entry in sys.path if entry not in contents.path)]
-    modules.APPLICATIONS |= contents.applications
+    modules.APPLICATIONS.update(contents.applications)
     _restorer.update(contents.snapshot, contents.pool_words)
     try:
-        specs: tuple[ToolSpec, ...] = pickle.loads(contents.payload)
+        loaded = pickle.loads(contents.payload)
+        specs = (loaded,) if isinstance(loaded, ToolSpec) else tuple(loaded)
         for spec in specs:
             spec._live_object = list(_copies_being_loaded)
         return specs

@@ -5,11 +5,14 @@ from __future__ import annotations
 import enum
 import hashlib
 import io
+import itertools
 import logging
 import os
 import pickle
 import re
-from collections.abc import Mapping
+import threading
+from collections import deque
+from collections.abc import Iterable, Mapping
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -18,14 +21,17 @@ from sidecall._shipping.modules import attributes_of, is_a, is_own, is_own_insta
 #: A larger value is compared, and not carried.
 MOST_PLAIN_BYTES = 1 << 20
 _MOST_FIELDS = 1000
+_MOST_PARTS = 50
 _MOST_DEPTH = 4
 #: The packages whose objects are values, beside the built-in types and the user's own classes.
 _VALUE_PACKAGES = frozenset(
     {"collections", "datetime", "decimal", "fractions", "ipaddress", "pathlib", "re", "uuid"}
     | {"zoneinfo", "pydantic", "pydantic_core", "urllib"}
 )
+_PER_PROCESS = ModuleType, logging.Logger, logging.Handler, threading.Thread
 _CODE = type, FunctionType, BuiltinFunctionType, MethodType
-_ADDRESS = re.compile(r"0x[0-9a-f]+|\bid='\d+'|\b(fd|pid|ident)=\d+")
+#: What differs between any two processes: addresses, ids and descriptors.
+_ACCIDENTAL = re.compile(r"0x[0-9a-f]+|\d{12,}|\b(fd|pid)=\d+")
 
 
 class Plain(NamedTuple):
@@ -45,7 +51,15 @@ class Opaque(NamedTuple):
     """A value that can only be compared."""
 
     kind: str
+    #: A digest of its `repr`.
     fingerprint: bytes
+    #: Digests of the text that it holds, by path. A client's `repr` rarely shows its URL.
+    texts: dict[str, bytes]
+
+    def resembles(self, other: Opaque) -> bool:
+        """Text that only one of them has is passed over: using an object fills its caches."""
+        shared = self.texts.keys() & other.texts.keys()
+        return self[:2] == other[:2] and all(self.texts[at] == other.texts[at] for at in shared)
 
 
 Description = Plain | Fields | Opaque
@@ -84,8 +98,8 @@ def variables_in(namespace: Mapping[str, Any]) -> dict[str, Any]:
         for name, value in dict(namespace).items()
         if isinstance(name, str)
         and not name.startswith(("__", "_abc_", "_sidecall_", "@"))
-        and not is_a(value, ModuleType | logging.Logger | logging.Handler)
-        and not type(value).__module__.startswith(("sidecall.", "opentelemetry."))
+        and not is_a(value, _PER_PROCESS)
+        and not str(type(value).__module__).startswith(("sidecall.", "opentelemetry."))
     }
 
 
@@ -131,7 +145,7 @@ def as_plain(value: Any) -> Plain | None:
 
 
 def as_opaque(value: Any) -> Opaque:
-    return Opaque(kind_of(value), _fingerprint(value))
+    return Opaque(kind_of(value), _fingerprint(value), _texts(value))
 
 
 def _fingerprint(value: Any) -> bytes:
@@ -140,9 +154,35 @@ def _fingerprint(value: Any) -> bytes:
     if is_a(value, list | tuple | dict | set | frozenset | str | bytes):
         return _digest(len(value))  # it may be huge
     try:
-        return _digest(_ADDRESS.sub("", repr(value)))
+        return _digest(sorted(re.split(r"\W+", _ACCIDENTAL.sub("", repr(value)))))  # sets reorder
     except Exception:
         return b""
+
+
+def _texts(root: Any) -> dict[str, bytes]:
+    texts, waiting = {}, deque([("", root, 0)])
+    for _ in range(_MOST_FIELDS):
+        if not waiting:
+            break
+        path, value, depth = waiting.popleft()
+        if type(value) in (str, bytes):
+            texts[path] = _digest(_ACCIDENTAL.sub("", ascii(value[:1000])))
+        elif depth < _MOST_DEPTH and not is_a(value, (*_CODE, *_PER_PROCESS)):
+            parts = itertools.islice(_parts(value), _MOST_PARTS)
+            waiting.extend((f"{path}.{key}", each, depth + 1) for key, each in parts)
+    return texts
+
+
+def _parts(value: Any) -> Iterable[tuple[object, Any]]:
+    if is_a(value, list | tuple):
+        return enumerate(value[:_MOST_PARTS])
+    if is_a(value, dict):
+        return [
+            each
+            for each in itertools.islice(dict.items(value), _MOST_PARTS)
+            if type(each[0]) is str
+        ]
+    return attributes_of(value).items()
 
 
 def _digest(*parts: object) -> bytes:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import fcntl
 import gc
 import os
+import select
+import signal
 import stat
 import sys
 import threading
@@ -23,6 +26,7 @@ if TYPE_CHECKING:
 #: The search through the tools' objects ends after so many, and takes so many from each.
 _MOST_OBJECTS = 200_000
 _MOST_PARTS = 1000
+_TRIAL_SECONDS = 3
 #: These have no descriptor to give them away.
 _RESOURCES = (
     ("sqlite3", "Connection", "a database connection"),
@@ -52,7 +56,8 @@ class Search:
             if not str(key).startswith("__")
         ]
         tools = [(f"the tool '{spec.name}'", _held_by(spec)) for spec in specs]
-        return _held_resource([*variables, *tools]) or self._descriptor() or _thread()
+        held = _held_resource([*variables, *tools]) or self._descriptor()
+        return held or _thread(bool(new_modules))
 
     def _descriptor(self) -> str | None:
         for descriptor, target in _open_descriptors().items():
@@ -96,20 +101,36 @@ def _can_be_shared(descriptor: int, target: str) -> bool:
     return bool(is_log and stat.S_ISREG(status.st_mode)) or os.path.samestat(status, os.fstat(2))
 
 
-def _thread() -> str | None:
+def _thread(has_imported: bool) -> str | None:
     if others := [each for each in threading.enumerate() if each is not threading.main_thread()]:
         return f"the thread '{others[0].name}' is running once they are loaded"
-    if sys.platform != "linux" or not _native_threads():
+    if sys.platform != "linux" or not (has_imported or _native_threads()):
         return None
     # OpenBLAS and its like end their threads when the process forks.
-    try:
-        if (pid := fork_quietly()) == 0:
-            os._exit(0)
-        os.waitpid(pid, 0)
-    except OSError as error:
-        return f"a trial fork failed ({error.strerror})"
+    if failure := _trial_fork():
+        return failure
     if names := _native_threads():
         return f"a library's thread, '{names[0]}', is running once they are loaded"
+    return None
+
+
+def _trial_fork() -> str | None:
+    """Also shows whether the handlers that libraries have registered for a fork can finish."""
+    ended, alive = os.pipe()
+    with open(ended, "rb"), open(alive, "wb") as held_by_child:
+        try:
+            if (pid := fork_quietly()) == 0:
+                os._exit(0)
+        except OSError as error:
+            return f"a trial fork failed ({error.strerror})"
+        held_by_child.close()
+        poller = select.poll()
+        poller.register(ended, select.POLLIN)
+        if not poller.poll(_TRIAL_SECONDS * 1000):
+            os.kill(pid, signal.SIGKILL)
+    with contextlib.suppress(ChildProcessError):  # a module ignores SIGCHLD
+        if os.waitpid(pid, 0)[1] != 0:
+            return "a trial fork hung or crashed"
     return None
 
 

@@ -114,6 +114,13 @@ def _place(error: BaseException, source: Mapping[str, str]) -> dict[str, Any]:
         file = frame.f_code.co_filename
         module = frame.f_globals.get("__name__", "")
         in_module = f"{source.get('module')}.".startswith(f"{module}.")
-        if in_module or file == source.get("file") or (not source and modules.is_own(module)):
+        if in_module or file == source.get("file") or (not source and _is_own(module, file)):
             place = {"file": file, "line": line}
     return place
+
+
+def _is_own(module: str, file: str) -> bool:
+    """Also by its file, as a module whose import has failed is no longer in `sys.modules`."""
+    if module.startswith("sidecall.") or file.startswith("<"):
+        return False
+    return modules.is_own(module) or modules.is_own_place(file)

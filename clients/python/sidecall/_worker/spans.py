@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+# Before any provider: the handler that one registers for a fork needs this module's to run first.
+import concurrent.futures.thread  # noqa: F401
 import logging
 from typing import Any
 
 from opentelemetry import context, trace
+from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor, TracerProvider
 
 from sidecall._wire import traceparent
@@ -19,7 +22,7 @@ class Spans(SpanProcessor):
         self._wire = wire
         provider = trace.get_tracer_provider()
         if not isinstance(provider, TracerProvider):  # else a tools file has set up its own
-            provider = _HostsProvider(shutdown_on_exit=False)
+            provider = _HostsProvider(resource=Resource.get_empty(), shutdown_on_exit=False)
             trace.set_tracer_provider(provider)
             logging.getLogger("opentelemetry.trace").addFilter(_is_not_about_overriding)
         TracerProvider.add_span_processor(provider, self)
@@ -39,6 +42,9 @@ class _HostsProvider(TracerProvider):
     def add_span_processor(self, span_processor: SpanProcessor) -> None:
         """A module that adds an exporter has done so in the host too, which will call that."""
         span_processor.shutdown()
+
+    def _handle_fork(self) -> None:
+        """The SDK would start threads in each fork to describe it, and the host describes spans."""
 
 
 def _is_not_about_overriding(record: logging.LogRecord) -> bool:

@@ -13,9 +13,12 @@ class _Unclosable(io.BufferedWriter):
 
 def replace_standard() -> None:
     encoding = getattr(sys.__stderr__, "encoding", None)
-    sys.stdout, sys.stderr = _stream(1, encoding), _stream(2, encoding)
+    sys.stdout, sys.stderr = _stream(1, "<stdout>", encoding), _stream(2, "<stderr>", encoding)
 
 
-def _stream(descriptor: int, encoding: str | None) -> io.TextIOWrapper:
-    buffer = _Unclosable(io.FileIO(descriptor, "w", closefd=False))
-    return io.TextIOWrapper(buffer, encoding, "backslashreplace", line_buffering=True)
+def _stream(descriptor: int, name: str, encoding: str | None) -> io.TextIOWrapper:
+    file = io.FileIO(descriptor, "w", closefd=False)
+    file.name = name
+    stream = io.TextIOWrapper(_Unclosable(file), encoding, "backslashreplace", line_buffering=True)
+    vars(stream)["mode"] = "w"  # as `open` sets it
+    return stream

@@ -1,0 +1,26 @@
+"""The guides to isolated tools print what they say."""
+
+import pytest
+
+from docs_examples import block, blocks, run_python, run_shell, write_files
+
+PAGES = ["docs/services.md", "docs/workers.md", "docs/logs-and-traces.md"]
+EXAMPLES = [
+    (page, each.text) for page in PAGES for each in blocks(page, "python") if not each.title
+]
+
+
+def promised(code):
+    return [line.partition("# -> ")[2] for line in code.splitlines() if "# -> " in line]
+
+
+@pytest.mark.parametrize(("page", "code"), EXAMPLES, ids=[page for page, _ in EXAMPLES])
+def test_an_example(binary, tmp_path, page, code):
+    write_files(page, tmp_path)
+    assert run_python(code, tmp_path).splitlines() == promised(code)
+
+
+def test_check_says_why_workers_are_not_forked(binary, tmp_path):
+    write_files("docs/workers.md", tmp_path)
+    script = block("docs/workers.md", "sh")
+    assert promised(script)[0] in run_shell(f"exec 2>&1\n{script}", tmp_path)
