@@ -54,7 +54,7 @@ def with_pebble() -> Iterator[Call]:
 
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["heavy_tool", "pebble"])
-    with ProcessPool(BURST, context=context) as pool:  # type: ignore[arg-type]
+    with ProcessPool(BURST, context=context) as pool:
         yield call
 
 

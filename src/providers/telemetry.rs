@@ -107,7 +107,7 @@ impl Telemetry {
     fn send(&self, host: &Peer, message: &(impl Notification + Serialize)) {
         if host.backlog() < MOST_BACKLOG {
             host.notify(message);
-        } else if self.dropped.fetch_add(1, Ordering::Relaxed) % 100_000 == 0 {
+        } else if self.dropped.fetch_add(1, Ordering::Relaxed).is_multiple_of(100_000) {
             tracing::warn!(
                 "log records and spans are being dropped, as the host does not read them"
             );

@@ -146,12 +146,18 @@ class Engine:
             params["progressToken"] = call.reply.id
         if call.scopes or context:
             params |= _surroundings(call, session, context)
-        encode = partial(encode_params, arguments=arguments)
         try:
-            return _result(await session.run(call, "tools/call", params, encode, name, span))
+            if session.host.telemetry.wants_spans:
+                encode = partial(encode_params, arguments=arguments)
+                answer = session.perform_in_span(call, "tools/call", params, encode, name, span)
+            else:
+                answer = session.perform(call, "tools/call", encode_params(params, arguments))
+            return _result(await answer)
         except ApprovalPending:
             await self._announce(call)
             raise
+        finally:
+            session.host.telemetry.flush()
 
     async def resume(
         self, loop: Loop | None, approval_id: str, on_progress: Callable[[Any], object] | None
@@ -163,7 +169,14 @@ class Engine:
         params: dict[str, Any] = {"approvalId": approval_id}
         if on_progress is not None:
             params["progressToken"] = call.reply.id
-        return _result(await session.run(call, "tools/resume", params, codec.encode)).value
+        try:
+            if session.host.telemetry.wants_spans:
+                answer = session.perform_in_span(call, "tools/resume", params, codec.encode)
+            else:
+                answer = session.perform(call, "tools/resume", codec.encode(params))
+            return _result(await answer).value
+        finally:
+            session.host.telemetry.flush()
 
     async def request(self, loop: Loop | None, method: str, params: Any = None) -> Any:
         call = Call(loop, [])

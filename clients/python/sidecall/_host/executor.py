@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from asyncio import get_running_loop
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from datetime import datetime
 from types import ModuleType
@@ -275,8 +275,10 @@ class Executor:
     def _call(self, tool: Tool, arguments: Arguments = None, **options: Any) -> CallResult:
         return run_blocking(self._engine.call(None, tool, arguments, **options))
 
-    async def _acall(self, tool: Tool, arguments: Arguments = None, **options: Any) -> CallResult:
-        return await self._engine.call(get_running_loop(), tool, arguments, **options)
+    def _acall(
+        self, tool: Tool, arguments: Arguments = None, **options: Any
+    ) -> Awaitable[CallResult]:
+        return self._engine.call(get_running_loop(), tool, arguments, **options)
 
     def _list(self, **filters: Any) -> list[dict[str, Any]]:
         return run_blocking(self._engine.tools(None, **filters))

@@ -24,12 +24,15 @@ class Isolation(NamedTuple):
     #: The tools files and modules.
     sources: list[str]
 
+    def is_wanted(self, spec: ToolSpec) -> bool:
+        return self.by_default if spec.isolate is None else spec.isolate
+
     def ships(self, spec: ToolSpec) -> bool:
         """An import in a worker ships nothing. It can still have its tools described."""
-        return self._is_wanted(spec) and not _importing.is_active
+        return self.is_wanted(spec) and not _importing.is_active
 
     def refuse_during_import(self, spec: ToolSpec) -> None:
-        if self._is_wanted(spec):
+        if _importing.is_active:
             raise SidecarError(f"Tool '{spec.name}' is called on import. {_GUARD_THE_IMPORT}")
 
     def warnings_about_sources(self) -> list[str]:
@@ -53,6 +56,3 @@ class Isolation(NamedTuple):
                 raise SidecarError(f"An executor is used on import. {_GUARD_THE_IMPORT}")
             variables[_importing.NESTED_VARIABLE] = "1"
         return variables
-
-    def _is_wanted(self, spec: ToolSpec) -> bool:
-        return self.by_default if spec.isolate is None else spec.isolate

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import contextvars
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
 from typing import Any
 
-from sidecall import _importing
 from sidecall._errors import SidecallError, SidecarError, ToolDefinitionError
 from sidecall._host.call import Call
 from sidecall._host.hooks import Hooks
@@ -110,12 +109,11 @@ class Session:
 
     def check_shipped(self, spec: ToolSpec | None, name: str) -> None:
         """Before a call, by a spec or else by a name: warns if its workers have a stale value."""
-        if spec is None:
-            if name not in self.served:
-                return
+        if spec is None and name in self.served:
             spec = self.served[name].spec
-        if _importing.is_active:
-            self._isolation.refuse_during_import(spec)
+        if spec is None or not self._isolation.is_wanted(spec):
+            return
+        self._isolation.refuse_during_import(spec)
         registration = self.registrations.submitted(spec)
         if registration and registration.watch and (stale := registration.watch.newly_assigned()):
             self.host.telemetry.warn_once(
@@ -124,33 +122,28 @@ class Session:
                 "executor.registry.add(fn, replace=True)."
             )
 
-    def perform(self, call: Call, method: str, params: bytes) -> Awaitable[Any]:
+    def perform(self, call: Call, method: str, params: bytes) -> Coroutine[Any, Any, Any]:
+        call.served = self.served
         return call.perform(self.connection, self.host.calls, method, params)
 
-    async def run(
+    async def perform_in_span(
         self,
         call: Call,
         method: str,
         params: dict[str, Any],
         encode: Callable[[dict[str, Any]], bytes],
         tool: str = "",
-        span: object = None,
+        given_span: object = None,
     ) -> Any:
-        """As `perform`, for a request that runs a tool. It returns after what the tool logged."""
-        call.served = self.served
-        try:
-            if not self.host.telemetry.wants_spans:
-                return await self.perform(call, method, encode(params))
-            from sidecall._host import spans
+        """As `perform`, for a request that runs a tool while a tracer provider is set."""
+        from sidecall._host import spans
 
-            with spans.of_call(span, tool, params.get("callId")) as current:
-                call.variables = contextvars.copy_context()  # so a host tool's spans are under it
-                params = params | {"traceparent": spans.traceparent_of(current)}
-                result = await self.perform(call, method, encode(params))
-                current.set_attribute(spans.INVOCATION_ID, result["invocationId"])
-                return result
-        finally:
-            self.host.telemetry.flush()
+        with spans.of_call(given_span, tool, params.get("callId")) as span:
+            call.variables = contextvars.copy_context()  # so that a host tool's spans are under it
+            traced = params | {"traceparent": spans.traceparent_of(span)}
+            result = await self.perform(call, method, encode(traced))
+            span.set_attribute(spans.INVOCATION_ID, result["invocationId"])
+            return result
 
     def emit_last_records(self) -> None:
         """Once the sidecar has ended: what its workers logged as they left."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import logging
+import os
 import sys
 import threading
 from collections import deque
@@ -20,14 +21,20 @@ log = logging.getLogger("sidecall")
 #: Records and spans that the handlers have yet to take. Past this, more are dropped and counted.
 _MOST_WAITING = 100_000
 _MOST_WARNINGS_REMEMBERED = 1000
+_PROVIDER_IS_NAMED = "OTEL_PYTHON_TRACER_PROVIDER" in os.environ
 
 
 def has_tracer_provider() -> bool:
-    trace = sys.modules.get("opentelemetry.trace")
-    if trace is None or not hasattr(trace, "get_tracer_provider"):  # a thread is importing it
+    names = vars(trace) if (trace := sys.modules.get("opentelemetry.trace")) else {}
+    if (get_provider := names.get("get_tracer_provider")) is None:
         return False
-    provider = trace.get_tracer_provider()
-    return not isinstance(provider, (trace.ProxyTracerProvider, trace.NoOpTracerProvider))
+    # While none is set, OpenTelemetry's function searches the environment, at a twentieth of a
+    # call's cost. So its variable is read instead, unless the function has been patched.
+    is_unset = names.get("_TRACER_PROVIDER", ...) is None and not _PROVIDER_IS_NAMED
+    if is_unset and getattr(get_provider, "__globals__", None) is names:
+        return False
+    idle = names["ProxyTracerProvider"], names["NoOpTracerProvider"]
+    return not isinstance(get_provider(), idle)
 
 
 class Telemetry:

@@ -14,6 +14,7 @@ from pydantic import BaseModel
 from sidecall._errors import SidecallError
 from sidecall._host.call import CallResult
 from sidecall._host.executor import Executor
+from sidecall._host.telemetry import has_tracer_provider
 from sidecall._tools.context import AutoGenCall
 from sidecall._tools.spec import as_spec, each_tool
 from sidecall._wire import codec
@@ -38,7 +39,6 @@ with needs("AutoGen 0.7", extra="autogen"):
         ToolSchema,
         Workbench,
     )
-    from opentelemetry import trace
 
 __all__ = ["INTEGRATION", "AutoGenCall", "SidecallWorkbench", "autogen_tool", "autogen_tools"]
 
@@ -134,7 +134,7 @@ class _Tool(BaseTool[BaseModel, Any]):
 
     def _span(self, call_id: str | None) -> AbstractContextManager[object]:
         # Until a provider is set, a span records nothing, and costs a fifth of the call.
-        if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
+        if not has_tracer_provider():
             return nullcontext()
         return trace_tool_span(self.name, tool_description=self.description, tool_call_id=call_id)
 
