@@ -36,6 +36,7 @@ SETTINGS = """
         limit: int = 1
     class Model(pydantic.BaseModel):
         dry: bool = False
+        _token: str = 'live'
     class Flags:
         DRY = False
     class Mixed:
@@ -47,6 +48,7 @@ SETTINGS = """
     ACTIVE = PROD
     def everything(options=OPTIONS, prod=PROD):
         return repr([DRY, MODE, PLAN, MODEL, MIXED.dry, LATE, Flags.DRY, sorted(WORDS), options,
+                     MODEL._token,
                      ACTIVE, DEV, prod, globals().get("NEW")])
 """
 
@@ -67,6 +69,7 @@ def test_plain_values_that_the_host_has_changed_hold_where_a_helper_reads_them(
     settings.DRY, settings.MODE, settings.PLAN = True, settings.Mode.TEST, settings.Plan(5)
     settings.MODEL.dry = settings.MIXED.dry = settings.Flags.DRY = True
     settings.LATE, settings.NEW = [Decimal("1.10"), Path("/a"), settings.Plan(2)], 0
+    settings.MODEL._token = "test"
     settings.WORDS.add("d")
     settings.OPTIONS["db"]["n"] = 2
     settings.ACTIVE = settings.DEV
@@ -125,6 +128,22 @@ def test_what_cannot_be_carried_is_named_once(serve, module, caplog):
     assert [executor.call("pay") for _ in range(2)] == [["charged", None, 0, 1]] * 2
     named = sorted(text.split()[0] for text in warnings_in(caplog))
     assert named == ["tools.BIG", "tools.CLIENT", "tools._database", "tools.charge"]
+
+
+def test_set_up_that_the_host_has_done_is_done_again_in_the_worker(serve, module, caplog):
+    code = """
+        import mimetypes
+        _ready = False
+        def kind():
+            global _ready
+            if not _ready:
+                mimetypes.add_type("text/x-shop", ".shop")
+                _ready = True
+            return mimetypes.guess_type("a.shop")[0]
+    """
+    tools = module("tools", code)
+    assert tools.kind() == both_ways(serve, tools.kind) == "text/x-shop"
+    assert [text.split()[0] for text in warnings_in(caplog)] == ["tools._ready"]
 
 
 CLIENTS = """

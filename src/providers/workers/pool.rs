@@ -18,6 +18,7 @@ use crate::tools::{Clock, Ending, Job, STATE_LOST, Task};
 
 /// After the system has refused a process, a pool makes do with its workers for this long.
 const EXHAUSTION_PAUSE: Duration = Duration::from_secs(1);
+const FORKED_SPARES: usize = 3;
 
 pub struct Pool {
     pub policy: Policy,
@@ -220,7 +221,8 @@ impl Pool {
             && state.failed_start.is_none()
             && (active > 0 || needed == 0)
             && !launcher.supervisor.is_ending();
-        if active + state.starting >= needed + usize::from(wants_spare) {
+        let spares = if wants_spare { self.spares(needed) } else { 0 };
+        if active + state.starting >= needed + spares {
             return false;
         }
         let must_make_do = active > 0
@@ -231,6 +233,13 @@ impl Pool {
             && state.refusal.is_none()
             && state.members.len() + state.starting + state.leaving < self.count()
             && (state.starting == 0 || self.spawner.starts_side_by_side())
+    }
+
+    /// A template forks one worker at a time, which takes 10 ms with pandas loaded. So while it has
+    /// calls, a pool of forks keeps a few ahead. A service's object may be costly, so it keeps one.
+    fn spares(&self, needed: usize) -> usize {
+        let is_cheap = self.policy.service.is_none() && self.spawner.forks();
+        if needed > 0 && is_cheap { FORKED_SPARES } else { 1 }
     }
 
     async fn start_worker(self: Arc<Self>) {

@@ -253,8 +253,7 @@ class Engine:
         session.host.telemetry.flush()
         for spec, registration in zip(specs, registrations, strict=True):
             if registration.is_listed:
-                # The sidecar may have heard of an equal spec first, and that one must stay alive.
-                self.registry._put_if_free(session.host.specs.get(registration.tool_id or "", spec))
+                self.registry._put_if_free(registration.spec() or spec)
                 session.adopt(self.registry._entries[spec.name])
         return registrations
 

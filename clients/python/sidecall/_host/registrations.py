@@ -47,8 +47,10 @@ class Registration:
     #: For an isolated tool, the variables whose values were shipped with it.
     watch: Watch | None = None
 
-    def __init__(self, declaration: dict[str, Any]) -> None:
-        self.declaration = declaration
+    def __init__(self, spec: ToolSpec) -> None:
+        self.declaration = spec._declaration()
+        #: Of equal specs, the one whose life this shares.
+        self.spec = weakref.ref(spec)
 
 
 class Registrations:
@@ -106,7 +108,7 @@ class Registrations:
                 self._send("tools/unregister", {"toolIds": dropped})
 
     def _declare(self, specs: Sequence[ToolSpec]) -> dict[ToolSpec, Registration]:
-        fresh = {spec: Registration(spec._declaration()) for spec in specs}
+        fresh = {spec: Registration(spec) for spec in specs}
         pools: dict[object, list[ToolSpec]] = {}
         for spec, registration in fresh.items():
             if self._isolation.ships(spec):
@@ -161,7 +163,7 @@ class Registrations:
             reason = registration.batch.reason(spec.name)
             raise ToolDefinitionError(f"Tool '{spec.name}' is refused: {reason}")
         tool_id = answer["toolId"]
-        self._host.specs[tool_id] = spec
+        self._host.specs[tool_id] = registration.spec() or spec
         registration.is_listed = not answer.get("nameTaken")
         registration.tool_id = tool_id
         if registration.is_listed:

@@ -27,9 +27,10 @@ def derived_from(module: ModuleType, words: Collection[str]) -> set[str]:
 
 
 def guards_of(module: ModuleType, left_behind: Collection[str]) -> set[str]:
-    """The flags that say of a variable in `left_behind` that it is set, as `_connected` does.
+    """The flags that say that some work has been done, as in `if not _connected: ...`.
 
-    A function reads such a flag, and then sets both. With the host's flag, the worker never would.
+    A function reads such a flag before it sets it. With the host's value, the worker would skip the
+    work. It counts if it is a private boolean, or is set together with one of `left_behind`.
     """
     guards: set[str] = set()
     for code in nested(compile(tree_of(module), "<module>", "exec", dont_inherit=True)):
@@ -40,8 +41,10 @@ def guards_of(module: ModuleType, left_behind: Collection[str]) -> set[str]:
             elif instruction.opname == "STORE_GLOBAL" and instruction.argval not in written:
                 written.add(instruction.argval)
                 read_first |= read & {instruction.argval}
-        if not written.isdisjoint(left_behind):
-            guards |= read_first
+        for name in read_first:
+            is_private_flag = name.startswith("_") and vars(module).get(name) is False
+            if is_private_flag or not written.isdisjoint(left_behind):
+                guards.add(name)
     return guards
 
 

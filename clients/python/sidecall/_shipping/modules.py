@@ -54,12 +54,18 @@ def home_of(value: Any) -> Any:
     return value.__module__ if is_a(value, type | FunctionType) else type(value).__module__
 
 
+def is_bookkeeping(name: str) -> bool:
+    """Whether this attribute is Python's, pytest's or ours, and holds nothing of the user's."""
+    holds_fields = name in ("__pydantic_private__", "__pydantic_extra__")
+    return name.startswith(("__", "_abc_", "_sidecall_", "@")) and not holds_fields
+
+
 def attributes_of(value: object) -> dict[str, Any]:
     """What an instance holds in its dictionary and its slots."""
     attributes: dict[str, Any] = {}
     for cls in type(value).__mro__:
         for name, member in vars(cls).items():
-            if inspect.ismemberdescriptor(member) and not name.startswith("__"):
+            if inspect.ismemberdescriptor(member) and not is_bookkeeping(name):
                 with contextlib.suppress(AttributeError):  # an empty slot
                     attributes[name] = member.__get__(value)
     with contextlib.suppress(AttributeError):

@@ -27,6 +27,9 @@ from sidecall._tools import introspect
 from sidecall._tools.spec import ToolSpec
 from sidecall._tools.workers import Workers
 
+#: Every AutoGen tool has these, and they are no state.
+_BASE_TOOL_ATTRIBUTES = {"_args_type", "_return_type", "_name", "_description", "_strict"}
+
 
 class Shipment(NamedTuple):
     text: str
@@ -118,7 +121,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             f"The isolated methods of a {name} share one copy of it in each worker. This process "
             f"and other workers do not see its changes. For one state, use service({name})."
         )
-        return [warning] if modules.attributes_of(owner) or is_a(owner, Collection) else []
+        attributes = modules.attributes_of(owner).keys() - _BASE_TOOL_ATTRIBUTES
+        return [warning] if attributes or is_a(owner, Collection) else []
 
     def functions_by_value(self) -> list[FunctionType]:
         return [each for each in self._functions if each.__code__ in self.code]

@@ -150,6 +150,8 @@ class _Changes:
                 self.left_behind.append(prefix + name)
         for name in self._guards(owner, plain, self.left_behind[known:]):
             del plain[name]
+            if len(self.left_behind) == known:  # else the warning names what it guards
+                self.left_behind.append(prefix + name)
         for name, description in plain.items():
             try:
                 _set(owner, name, self._merged(ours.get(name, _MISSING), _value_of(description)))
@@ -157,11 +159,9 @@ class _Changes:
                 self.left_behind.append(prefix + name)
 
     def _guards(self, owner: Any, names: Collection[str], left_behind: list[str]) -> set[str]:
-        if not (names and left_behind):
-            return set()
-        if owner is self._module:
+        if names and owner is self._module:
             return exempt.guards_of(owner, left_behind).intersection(names)
-        return {name for name in names if name.startswith("_")}
+        return {name for name in names if left_behind and name.startswith("_")}
 
     def _is_pools(self, name: object) -> bool:
         """Also by its name, as a settings class reads `APP_DB_URL` into `db_url`."""

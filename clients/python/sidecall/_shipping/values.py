@@ -16,7 +16,7 @@ from collections.abc import Iterable, Mapping
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
-from sidecall._shipping.modules import attributes_of, is_a, is_own, is_own_instance
+from sidecall._shipping.modules import attributes_of, is_a, is_bookkeeping, is_own, is_own_instance
 
 #: A larger value is compared, and not carried.
 MOST_PLAIN_BYTES = 1 << 20
@@ -97,7 +97,7 @@ def variables_in(namespace: Mapping[str, Any]) -> dict[str, Any]:
         name: value
         for name, value in dict(namespace).items()
         if isinstance(name, str)
-        and not name.startswith(("__", "_abc_", "_sidecall_", "@"))
+        and not is_bookkeeping(name)
         and not is_a(value, _PER_PROCESS)
         and not str(type(value).__module__).startswith(("sidecall.", "opentelemetry."))
     }

@@ -93,8 +93,8 @@ def adopt(
 
 def _adopted(function: Any, signature: Mapping[str, Any], executor: Executor) -> ToolSpec:
     name, description = signature["name"], signature.get("description")
-    isolate = ToolSpec(function, name=name).isolate
-    if hasattr(function, "_origin") and (executor._engine._isolate if isolate is None else isolate):
+    is_isolated = executor._engine._isolation.is_wanted(ToolSpec(function, name=name))
+    if hasattr(function, "_origin") and is_isolated:
         # AutoGen's wrapper holds the whole proxy, which must not be shipped to a worker.
         wrap: Any = ConversableAgent._wrap_function
         function = wrap(None, function._origin)
