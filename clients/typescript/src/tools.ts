@@ -19,7 +19,8 @@ export interface ToolContext
 }
 
 /** `Arguments` is the shape that `inputSchema` guarantees. */
-export interface Tool<Arguments = never> extends Omit<ToolDeclaration, "validates" | "pickle" | "pickledWith" | "service"> {
+export interface Tool<Arguments = never>
+  extends Omit<ToolDeclaration, "validates" | "pickle" | "pickledWith" | "service"> {
   run(args: Arguments, context: ToolContext): unknown;
   /** Asked before anybody is asked to approve. No issues means that the arguments will do. */
   validate?(args: Arguments): Issue[] | Promise<Issue[]>;
