@@ -141,7 +141,10 @@ class Session:
         with spans.of_call(given_span, tool, params.get("callId")) as span:
             call.variables = contextvars.copy_context()  # so that a host tool's spans are under it
             traced = params | {"traceparent": spans.traceparent_of(span)}
-            result = await self.perform(call, method, encode(traced))
+            try:
+                result = await self.perform(call, method, encode(traced))
+            finally:
+                self.host.telemetry.flush()  # exporters expect a span's children before it
             span.set_attribute(spans.INVOCATION_ID, result["invocationId"])
             return result
 
