@@ -126,12 +126,13 @@ def test_a_module_that_sets_up_logging_has_each_record_written_once(write, tmp_p
     code = """
         import logging
         logging.basicConfig(filename="app.log", level=logging.INFO, format="%(message)s")
+        logging.root.addFilter(lambda record: setattr(record, "msg", record.msg + "!") or True)
         def note(): logging.info("noted")
     """
     write("app.py", code)
     imports = "import app" if "isolate" in how else ""
     run_script(tmp_path, f"import sidecall\n{imports}\nsidecall.Executor({how}).call('note')")
-    assert (tmp_path / "app.log").read_text() == "noted\n"
+    assert (tmp_path / "app.log").read_text() == "noted!\n"
 
 
 @pytest.mark.parametrize("name", ["query", "query_async"])

@@ -222,6 +222,39 @@ def test_shared_options_reach_the_methods_that_take_their_arguments(serve):
         executor.call("pay", {"pin": "hunter22"})
 
 
+def test_no_guard_is_lost_to_inheritance(serve):
+    class Gateway:
+        def pay(self): ...
+
+    class Guarded(Gateway):
+        @tool(confirm=True)
+        def pay(self): ...
+
+    class Overriding(Guarded):
+        def pay(self): ...
+
+        @functools.cached_property
+        def client(self): ...
+
+    def make() -> Gateway:
+        return Guarded()
+
+    with pytest.raises(ToolDeniedError):
+        serve(service(Overriding)).call("pay")
+    with pytest.raises(ToolDefinitionError, match=r"Guarded.pay has its own @tool\(confirm"):
+        serve(service(make)).start()
+
+
+def test_a_retry_does_not_hide_that_the_state_was_lost(serve, tmp_path, caplog):
+    class Flaky:
+        def once(self):
+            if not (tmp_path / "tried").exists():
+                (tmp_path / "tried").touch(), os._exit(1)
+
+    serve(service(Flaky, retries=1, idempotent=True)).call("once")
+    assert "its state was lost: a call of 'once' ended it" in warnings_in(caplog)[0]
+
+
 def test_mistakes_are_named(shop):
     def unannotated(): ...
 

@@ -2,10 +2,12 @@
 
 import base64
 import importlib
+import logging
 import os
 import pickle
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 from pathlib import Path
 from unittest import mock
@@ -146,6 +148,33 @@ def test_set_up_that_the_host_has_done_is_done_again_in_the_worker(serve, module
     assert [text.split()[0] for text in warnings_in(caplog)] == ["tools._ready"]
 
 
+CHOICES = """
+    import contextvars, json, logging
+    logging.getLogger("sidecall").disabled = True  # as `dictConfig` does
+    class Plan:
+        def __init__(self, name): self.name = name
+    def a(): ...
+    def b(): ...
+    LIVE, TEST = Plan("live"), Plan("test")
+    URL, CURRENT, ACTIONS, CHECKS, backend = "live", LIVE, {"a": a, "b": b}, [a], json
+    TENANT = contextvars.ContextVar("tenant", default="public")
+    def read(): return [URL, CURRENT is TEST, LIVE.name, list(ACTIONS)]
+    def uncarried(): return [CHECKS, backend, TENANT]
+"""
+
+
+def test_choices_among_a_modules_own_objects_are_carried_or_named(serve, module, caplog):
+    tools = module("tools", CHOICES)
+    logging.getLogger("sidecall").disabled = False
+    tools.URL, tools.CURRENT, tools.CHECKS[0], tools.backend = "test", tools.TEST, tools.b, pickle
+    del tools.ACTIONS["b"]
+    tools.TENANT.set("acme")
+    executor = serve(tool(tools.read, workers=Workers(env={"DATABASE_URL": "unrelated"})))
+    assert executor.call("read") == ["test", True, "live", ["a"]]
+    named = [text.split(" is ")[0].split(" differs")[0] for text in warnings_in(caplog)]
+    assert sorted(named) == ["The context variable 'tenant'", "tools.CHECKS", "tools.backend"]
+
+
 CLIENTS = """
     import httpx, sqlalchemy
     from sqlalchemy import orm
@@ -168,9 +197,11 @@ def test_a_client_that_was_only_used_draws_no_warning_and_one_that_was_changed_d
     tools = module("tools", CLIENTS)
     assert both_ways(serve, tools.look) == tools.look() == both_ways(serve, tools.look)
     assert warnings_in(caplog) == []
-    tools.client.base_url = "http://sandbox"
+    tools.client.headers["Authorization"] = "Bearer sandbox"
     serve(tools.look, isolate=True).start()
-    assert [text.split()[0] for text in warnings_in(caplog)] == ["tools.client"]
+    tools.client = type(tools.client)(base_url="http://sandbox")
+    serve(tools.look, isolate=True).start()
+    assert [text.split()[0] for text in warnings_in(caplog)] == ["tools.client"] * 2
 
 
 def test_a_setting_that_a_tools_file_will_miss_is_named(serve, module, write, caplog):
@@ -306,6 +337,27 @@ def test_a_given_registry_is_followed_and_a_call_in_flight_keeps_its_tool(binary
             executor.call("pay")
         with pytest.raises(KeyError):
             registry.remove("pay")
+
+
+@pytest.mark.parametrize("isolate", [False, True])
+def test_a_tool_is_replaced_while_threads_call_it(serve, caplog, isolate):
+    def version(number):
+        return tool(lambda: number, name="version")
+
+    def call_until_the_last():
+        seen = [0]
+        while seen[-1] < 40:
+            seen.append(executor.call("version"))
+        return seen
+
+    executor = serve(version(0), isolate=isolate)
+    with ThreadPoolExecutor(4) as threads:
+        callers = [threads.submit(call_until_the_last) for _ in range(4)]
+        for number in range(1, 41):
+            executor.registry.add(version(number), replace=True)
+            assert number % 3 or executor.call("version") == number
+    assert all(caller.result() == sorted(caller.result()) for caller in callers)
+    assert warnings_in(caplog) == []
 
 
 def test_a_removed_tools_call_goes_on(serve):

@@ -382,11 +382,22 @@ impl Lease {
         }
         match self.worker.run(job, pickle).await {
             ending if policy.service.is_none() => ending,
-            Ending::Stopped => Ending::StoppedWithService,
+            Ending::Stopped => {
+                self.warn_if_retried(job);
+                Ending::StoppedWithService
+            }
             Ending::Failed(error) if matches!(error.kind(), ErrorKind::Crashed { .. }) => {
+                self.warn_if_retried(job);
                 Ending::Failed(error.adding(STATE_LOST))
             }
             ending => ending,
+        }
+    }
+
+    /// A retry that succeeds hides the error which says that a service's state was lost.
+    fn warn_if_retried(&self, job: Job<'_>) {
+        if job.tool.options().retries.is_some_and(|retries| retries > 0) {
+            self.pool.warn_if_service(&format!("a call of '{}' ended it", job.tool.name()));
         }
     }
 }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextvars
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -87,8 +87,8 @@ class Call:
     """A request in flight, with all that is needed to serve what the sidecar asks on its behalf."""
 
     spec: ToolSpec | None = None
-    #: Keeps alive the tools that a name could reach, in case one is replaced during the call.
-    served: object = None
+    #: The tools that were removed or replaced while it was in flight. It may have reached one.
+    retired: Sequence[ToolSpec] = ()
     extras: Mapping[str, Any] | None = None
     on_progress: Callable[[Any], object] | None = None
     approval: Approval | None = None

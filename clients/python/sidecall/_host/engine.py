@@ -72,14 +72,14 @@ class Engine:
         session = self._session
         if session is None or not session.alive:
             session = self._launch()
-        if session.version is None:
+        if session.follower.version < 0:
             await session.handshake(loop)
         session.host.telemetry.subscribe(session.connection)
         session.registrations.unregister_dropped()
         self.adopt_given()
-        if session.version != self.registry._version:
+        if session.follower.version < self.registry._version:
             try:
-                await session.follow(self.registry, self._last_required, loop)
+                await session.follower.follow(self.registry, self._last_required, loop)
             finally:
                 session.host.telemetry.flush()
         return session
@@ -91,7 +91,11 @@ class Engine:
             version, entries = self._given._version, self._given._entries.copy()
             for name, entry in self._adopted.items():
                 own = self.registry._entries.get(name)
-                if entries.get(name) is not entry and own and own.spec == entry.spec:
+                if entries.get(name) is entry or own is None or own.spec != entry.spec:
+                    continue
+                if name in entries and entries[name].spec.function is not None:
+                    self.registry._put(entries[name].spec)
+                else:
                     self.registry.remove(name)
             for name, entry in entries.items():
                 is_new = self._adopted.get(name) is not entry and entry.spec.function is not None
@@ -229,7 +233,10 @@ class Engine:
         if items is self.registry._remote_source:
             return
         session = await self.ready(loop)
-        own = (session.registrations.known(entry.spec) for entry in session.served.values())
+        own = (
+            session.registrations.known(entry.spec)
+            for entry in self.registry._entries.copy().values()
+        )
         ids = {each.tool_id for each in own if each}
         remote = [
             ToolSpec._remote(item, self._origin) for item in items if item["toolId"] not in ids
@@ -253,8 +260,7 @@ class Engine:
         session.host.telemetry.flush()
         for spec, registration in zip(specs, registrations, strict=True):
             if registration.is_listed:
-                self.registry._put_if_free(registration.spec() or spec)
-                session.adopt(self.registry._entries[spec.name])
+                session.follower.adopt(self.registry, registration.spec() or spec)
         return registrations
 
     async def _announce(self, call: Call) -> None:

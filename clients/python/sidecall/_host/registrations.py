@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import threading
 import weakref
@@ -53,11 +52,14 @@ class Registration:
         self.spec = weakref.ref(spec)
 
 
+Submitted = dict[ToolSpec, Registration]
+
+
 class Registrations:
     def __init__(self, host: Host, isolation: Isolation) -> None:
         self._host = host
         self._isolation = isolation
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()
         self._known: weakref.WeakKeyDictionary[ToolSpec, Registration] = weakref.WeakKeyDictionary()
         self._dropped: list[str] = []
 
@@ -67,47 +69,64 @@ class Registrations:
 
     async def register(self, specs: Sequence[ToolSpec], loop: Loop | None) -> list[Registration]:
         """Make the sidecar know each spec: listed if its name is free, else by its id alone."""
-        held = {spec: found for spec in specs if (found := self._known.get(spec))}
-        while missing := {spec.name: spec for spec in reversed(specs) if spec not in held}:
-            # Declared outside the lock, as pickling runs users' code.
-            fresh = self._declare([spec for spec in specs if missing.get(spec.name) is spec])
-            with self._lock:
-                if not any(spec in self._known for spec in fresh):  # else another caller was first
-                    self._submit(fresh)
-                held |= {spec: found for spec in specs if (found := self._known.get(spec))}
-        failures = []
-        for spec, registration in held.items():
-            try:
-                await self._settle(spec, registration, loop)
-            except SidecallError as error:
-                failures.append(error)
-        if failures:
-            raise self._explained(failures[0], specs)
+        held = self.submit(specs)
+        await self.wait(held, loop)
+        self.confirm(held)
         return [held[spec] for spec in specs]
 
-    async def withdraw(self, spec: ToolSpec, registration: Registration, loop: Loop | None) -> None:
-        """Frees its name. The next use of the spec registers it afresh."""
-        with contextlib.suppress(SidecallError):
-            await self._settle(spec, registration, loop)
-        with self._lock:
-            if self._known.get(spec) is registration:
-                del self._known[spec]
-                if registration.is_listed and registration.tool_id:
-                    self._dropped.append(registration.tool_id)
-                    self._host.lists.clear()
-            self.unregister_dropped()
+    def submit(self, specs: Sequence[ToolSpec], *, replace: bool = False) -> Submitted:
+        """Sends those that have not been sent. With `replace`, they take their names over."""
+        held = {spec: found for spec in specs if (found := self._known.get(spec))}
+        while missing := {spec.name: spec for spec in reversed(specs) if spec not in held}:
+            fresh = self._declare([spec for spec in specs if missing.get(spec.name) is spec])
+            with self.lock:
+                if not any(spec in self._known for spec in fresh):  # else another caller was first
+                    self._send_batch(fresh, "replace" if replace else "unlistedIfTaken")
+                held |= {spec: found for spec in specs if (found := self._known.get(spec))}
+        return held
 
-    def submitted(self, spec: ToolSpec) -> Registration | None:
-        """As `known`, and also while the sidecar's answer is awaited."""
-        return self._known.get(spec)
+    async def wait(self, submitted: Submitted, loop: Loop | None) -> None:
+        for registration in submitted.values():
+            await self._host.connection.wait(registration.batch.reply, loop)
+
+    def confirm(self, submitted: Submitted) -> None:
+        """Reads the answers, which have come. Raises the first refusal, and forgets the refused."""
+        failures = []
+        with self.lock:
+            for spec, registration in submitted.items():
+                try:
+                    if registration.tool_id is None:  # else another caller was first
+                        self._accept(spec, registration)
+                except SidecallError as error:
+                    failures.append(error)
+                    if self._known.get(spec) is registration:
+                        del self._known[spec]
+                if self._host.unconfirmed.get(spec.name) is registration.spec():
+                    self._host.unconfirmed.pop(spec.name, None)
+        if failures:
+            raise self._explained(failures[0], list(submitted))
+
+    def forget(self, spec: ToolSpec) -> str | None:
+        """Its next use registers it afresh. Gives its id if it is listed, for `unregister`."""
+        registration = self._known.pop(spec, None)
+        return registration.tool_id if registration and registration.is_listed else None
+
+    def forget_if_unlisted(self, spec: ToolSpec) -> None:
+        if (registration := self.known(spec)) and not registration.is_listed:
+            self.forget(spec)
+
+    def unregister(self, tool_ids: list[str]) -> None:
+        if tool_ids:
+            self._send("tools/unregister", {"toolIds": tool_ids})
+            self._host.lists.clear()
 
     def unregister_dropped(self) -> None:
         if self._dropped:
-            with self._lock:
+            with self.lock:
                 dropped = [self._dropped.pop() for _ in range(len(self._dropped))]
                 self._send("tools/unregister", {"toolIds": dropped})
 
-    def _declare(self, specs: Sequence[ToolSpec]) -> dict[ToolSpec, Registration]:
+    def _declare(self, specs: Sequence[ToolSpec]) -> Submitted:
         fresh = {spec: Registration(spec) for spec in specs}
         pools: dict[object, list[ToolSpec]] = {}
         for spec, registration in fresh.items():
@@ -130,32 +149,16 @@ class Registrations:
                 self._host.telemetry.warn_once(warning)
         return fresh
 
-    def _submit(self, fresh: dict[ToolSpec, Registration]) -> None:
+    def _send_batch(self, fresh: Submitted, naming: str) -> None:
         self.unregister_dropped()
         for spec in fresh:
-            self._host.unconfirmed.setdefault(spec.name, spec)
+            if naming == "replace" or spec.name not in self._host.unconfirmed:
+                self._host.unconfirmed[spec.name] = spec
         tools = [each.declaration for each in fresh.values()]
-        batch = _Batch(self._send("tools/register", {"tools": tools, "unlistedIfTaken": True}))
+        batch = _Batch(self._send("tools/register", {"tools": tools, naming: True}))
         for registration in fresh.values():
             registration.batch, registration.declaration = batch, {}
         self._known.update(fresh)
-
-    async def _settle(self, spec: ToolSpec, registration: Registration, loop: Loop | None) -> None:
-        batch = registration.batch
-        if registration.tool_id is not None:
-            return
-        await self._host.connection.wait(batch.reply, loop)
-        with self._lock:
-            try:
-                if registration.tool_id is None:  # else another caller was first
-                    self._accept(spec, registration)
-            except SidecallError:
-                if self._known.get(spec) is registration:
-                    del self._known[spec]
-                raise
-            finally:
-                if self._host.unconfirmed.get(spec.name) == spec:
-                    del self._host.unconfirmed[spec.name]
 
     def _accept(self, spec: ToolSpec, registration: Registration) -> None:
         answer = registration.batch.registered.get(spec.name)

@@ -1,4 +1,4 @@
-"""The life of one sidecar: the handshake, and keeping its tools in step with a registry."""
+"""The life of one sidecar: the handshake, and the requests that it is sent."""
 
 from __future__ import annotations
 
@@ -7,14 +7,13 @@ import os
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-from sidecall._errors import SidecallError, SidecarError, ToolDefinitionError
+from sidecall._errors import SidecallError, SidecarError
 from sidecall._host.call import Call
+from sidecall._host.follower import Follower
 from sidecall._host.hooks import Hooks
 from sidecall._host.isolation import Isolation
 from sidecall._host.registrations import Registration, Registrations
 from sidecall._host.serving import Host
-from sidecall._host.telemetry import log
-from sidecall._tools.registry import Entry, Registry
 from sidecall._tools.spec import ToolSpec
 from sidecall._version import VERSION
 from sidecall._wire import codec
@@ -30,12 +29,7 @@ class Session:
         self.connection = self.host.connection = Connection(Process(launch), self.host)
         self.registrations = Registrations(self.host, isolation)
         self._isolation = isolation
-        #: The version of the registry that is served; None before the handshake has ended.
-        self.version: int | None = None
-        #: That version's entries. The dictionary is replaced, and never changed.
-        self.served: dict[str, Entry] = {}
-        #: Those of the latest version that anyone has begun to serve.
-        self._followed: dict[str, Entry] = {}
+        self.follower = Follower(self.host, self.registrations)
         self._binary = launch.argv[0]
         client = {"name": "sidecall-python", "version": VERSION}
         self._hello = self._send(
@@ -67,63 +61,18 @@ class Session:
         for warning in self._isolation.warnings_about_sources():
             self.host.telemetry.warn_once(warning)
 
-    async def follow(self, registry: Registry, last_required: int, loop: Loop | None) -> None:
-        """Serve its entries. If one up to the serial `last_required` is refused, this raises."""
-        version, entries = registry._version, registry._entries.copy()
-        for spec, registration in self._outdated_by(entries):
-            await self.registrations.withdraw(spec, registration, loop)
-        new = [entry for name, entry in entries.items() if self.served.get(name) is not entry]
-        required = [entry.spec for entry in new if entry.serial <= last_required]
-        await self.registrations.register(required, loop)
-        await self._register_or_log(
-            [entry.spec for entry in new if entry.serial > last_required], loop
-        )
-        for entry in new:
-            if (known := self.registrations.known(entry.spec)) and not known.is_listed:
-                log.warning("The name '%s' reaches another tool, loaded first.", entry.spec.name)
-        self.served, self.version = entries, version
-
-    def adopt(self, entry: Entry) -> None:
-        """For the entry of a tool that is registered already, and so must not be shipped again."""
-        self._followed = self._followed | {entry.spec.name: entry}
-
-    def _outdated_by(self, entries: dict[str, Entry]) -> list[tuple[ToolSpec, Registration]]:
-        earlier, self._followed = self._followed, entries
-        gone = [entry.spec for name, entry in earlier.items() if entries.get(name) is not entry]
-        outdated = [(spec, self.registrations.submitted(spec)) for spec in gone]
-        for name, entry in entries.items():
-            known = self.registrations.known(entry.spec)
-            if earlier.get(name) is not entry and known and not known.is_listed:
-                outdated.append((entry.spec, known))  # it may get the name now
-        return [(spec, registration) for spec, registration in outdated if registration]
-
-    async def _register_or_log(self, specs: list[ToolSpec], loop: Loop | None) -> None:
-        """No caller waits for these in particular, and a bad one must not stop the others."""
-        try:
-            await self.registrations.register(specs, loop)
-        except ToolDefinitionError as error:
-            if len(specs) == 1:
-                return log.error("%s", error)
-            for spec in specs:
-                await self._register_or_log([spec], loop)
-
     def check_shipped(self, spec: ToolSpec | None, name: str) -> None:
         """Before a call, by a spec or else by a name: warns if its workers have a stale value."""
-        if spec is None and name in self.served:
-            spec = self.served[name].spec
+        if spec is None and (entry := self.follower.served.get(name)):
+            spec = entry.spec
         if spec is None or not self._isolation.is_wanted(spec):
             return
         self._isolation.refuse_during_import(spec)
-        registration = self.registrations.submitted(spec)
-        if registration and registration.watch and (stale := registration.watch.newly_assigned()):
-            self.host.telemetry.warn_once(
-                f"'{stale}' has been assigned since the isolated tool '{name}' was registered, "
-                "and its workers keep the earlier value. To ship the new one, call "
-                "executor.registry.add(fn, replace=True)."
-            )
+        registration = self.registrations.known(spec)
+        if registration and registration.watch and (warning := registration.watch.warning(name)):
+            self.host.telemetry.warn_once(warning)
 
     def perform(self, call: Call, method: str, params: bytes) -> Coroutine[Any, Any, Any]:
-        call.served = self.served
         return call.perform(self.connection, self.host.calls, method, params)
 
     async def perform_in_span(

@@ -56,10 +56,13 @@ def tree_of(module: ModuleType) -> ast.Module:
 
 
 def _definitions(node: ast.AST) -> Iterator[tuple[set[str], ast.AST]]:
-    """Names, and the code that gives their values. In classes and `if`s, but not in functions."""
+    """Names, and the code that gives their values. A function's local names are not among them."""
     for child in ast.iter_child_nodes(node):
         if isinstance(child, ast.FunctionDef):
             yield {child.name}, child
+            for each in ast.walk(child):
+                if isinstance(each, ast.Assign) and isinstance(each.targets[0], ast.Attribute):
+                    yield {each.targets[0].attr}, each.value  # as in `self.url = ...`
         elif isinstance(child, ast.Assign):
             for target in child.targets:
                 yield from _assigned(target, child.value)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import functools
 import hashlib
 import io
 import os
@@ -137,6 +138,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         elif type(value) is MethodType and id(value.__self__) in self._owner_keys:
             key = self._owner_keys[id(value.__self__)]
             return unpacking.bound_to_shared, (key, value.__self__, value.__func__)
+        elif type(value) is functools.cached_property:  # before Python 3.12 it holds a lock
+            return functools.cached_property, (value.func,), {"attrname": value.attrname}
         elif id(value) in self._global_generators:  # held by what `from random import` gives
             return pkgutil.resolve_name, (self._global_generators[id(value)],)
         elif is_generator(type(value), self._generator_classes):

@@ -27,7 +27,8 @@ from sidecall._shipping.values import (
     kind_of,
 )
 
-_log = logging.getLogger("sidecall")
+# Outside the tree of loggers, where a module's `dictConfig` would disable it.
+_log = logging.Logger("sidecall")
 _MISSING: Any = object()
 _CONTAINERS = dict, list, set, deque
 _MOST_SETTLED = 100_000
@@ -140,7 +141,7 @@ class _Changes:
                 fields = fields_of(value) or {}
                 old = before.fields if isinstance(before, Fields) else {}
                 self.make(value, fields, description.fields, old, f"{prefix}{name}.")
-            elif self._is_pools(name):
+            elif self._is_pools(owner, name):
                 self._settle(value)
                 message = "%s.%s%s keeps the value that it gets in a worker."
                 _log.info(message, self._module.__name__, prefix, name, extra={"once": True})
@@ -148,13 +149,17 @@ class _Changes:
                 plain[name] = description
             else:
                 self.left_behind.append(prefix + name)
+        if type(owner) is dict:
+            for name in (earlier or ours).keys() - theirs.keys():
+                owner.pop(name, None)
         for name in self._guards(owner, plain, self.left_behind[known:]):
             del plain[name]
             if len(self.left_behind) == known:  # else the warning names what it guards
                 self.left_behind.append(prefix + name)
         for name, description in plain.items():
             try:
-                _set(owner, name, self._merged(ours.get(name, _MISSING), _value_of(description)))
+                new = self._merged(ours.get(name, _MISSING), _value_of(description))
+                _set(owner, name, self._settled_equal(new))
             except Exception:
                 self.left_behind.append(prefix + name)
 
@@ -163,13 +168,22 @@ class _Changes:
             return exempt.guards_of(owner, left_behind).intersection(names)
         return {name for name in names if left_behind and name.startswith("_")}
 
-    def _is_pools(self, name: object) -> bool:
-        """Also by its name, as a settings class reads `APP_DB_URL` into `db_url`."""
+    def _is_pools(self, owner: Any, name: str) -> bool:
         if self._derived is None:
             self._derived = exempt.derived_from(self._module, {"getpid", *self._pool_words})
-        variables = (word for word in self._pool_words if word not in exempt.FOLDER_WORDS)
-        suffix = f"_{name}".lower()
-        return name in self._derived or any(f"_{v}".lower().endswith(suffix) for v in variables)
+        if name in self._derived:
+            return True
+        if not any(each.__name__ == "BaseSettings" for each in type(owner).__mro__):
+            return False
+        prefix = getattr(owner, "model_config", {}).get("env_prefix", "")
+        return f"{prefix}{name}".lower() in {word.lower() for word in self._pool_words}
+
+    def _settled_equal(self, new: Any) -> Any:
+        """After `CURRENT = TEST` in the host, `CURRENT is TEST` should hold here too."""
+        if is_own_instance(new) and id(new) not in self._settled:
+            alike = (each for each in self._settled.values() if type(each) is type(new))
+            return next((each for each in alike if as_plain(each) == as_plain(new)), new)
+        return new
 
     def _merged(self, old: Any, new: Any) -> Any:
         """`old`, changed in place if it can be, as a default argument or the like may hold it."""
@@ -189,7 +203,7 @@ class _Changes:
         else:
             ours = fields_of(old) or {}
             for key, each in (fields_of(new) or {}).items():
-                if not self._is_pools(key):
+                if not self._is_pools(old, key):
                     _set(old, key, self._merged(ours.get(key, _MISSING), each))
         return old
 

@@ -4,11 +4,19 @@ from __future__ import annotations
 
 import itertools
 import sys
+from types import ModuleType
 from typing import NamedTuple
 
 from sidecall._shipping import modules
 from sidecall._shipping.reach import Reach
-from sidecall._shipping.values import Description, Opaque, as_plain, describe, variables_in
+from sidecall._shipping.values import (
+    Description,
+    Opaque,
+    as_opaque,
+    as_plain,
+    describe,
+    variables_in,
+)
 
 _serials = itertools.count(1)
 
@@ -37,6 +45,10 @@ def take(reach: Reach) -> dict[str, ModuleValues]:
                 description = Opaque("unknown", b"", {})
             if description is not None:
                 values[key] = description
+        for key, value in namespace.copy().items():
+            is_alias = modules.is_a(value, ModuleType) and modules.home_of(value) != f"{name}.{key}"
+            if is_alias and key in reach.words:  # as after `settings.backend = fake_backend`
+                values[key] = as_opaque(value)
         serial = next(_serials)
         import_serial = vars(spec).setdefault("_sidecall_serial", serial)  # a reload has a new spec
         stamp = modules.file_stamp(spec.origin)

@@ -16,7 +16,14 @@ from collections.abc import Iterable, Mapping
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
-from sidecall._shipping.modules import attributes_of, is_a, is_bookkeeping, is_own, is_own_instance
+from sidecall._shipping.modules import (
+    attributes_of,
+    home_of,
+    is_a,
+    is_bookkeeping,
+    is_own,
+    is_own_instance,
+)
 
 #: A larger value is compared, and not carried.
 MOST_PLAIN_BYTES = 1 << 20
@@ -151,6 +158,8 @@ def as_opaque(value: Any) -> Opaque:
 def _fingerprint(value: Any) -> bytes:
     if is_a(value, FunctionType):  # by its code, as a patched one may have the original's name
         return _digest(os.path.basename(value.__code__.co_filename), value.__code__.co_name)
+    if is_a(value, ModuleType):
+        return _digest(home_of(value))
     if is_a(value, list | tuple | dict | set | frozenset | str | bytes):
         return _digest(len(value))  # it may be huge
     try:
@@ -167,7 +176,11 @@ def _texts(root: Any) -> dict[str, bytes]:
         path, value, depth = waiting.popleft()
         if type(value) in (str, bytes):
             texts[path] = _digest(_ACCIDENTAL.sub("", ascii(value[:1000])))
+        elif type(value) is FunctionType:
+            texts[path] = _fingerprint(value)
         elif depth < _MOST_DEPTH and not is_a(value, (*_CODE, *_PER_PROCESS)):
+            if type(value) is list and value and type(value[0]) is tuple:
+                texts[path] = _digest(len(value))  # pairs, such as headers
             parts = itertools.islice(_parts(value), _MOST_PARTS)
             waiting.extend((f"{path}.{key}", each, depth + 1) for key, each in parts)
     return texts

@@ -1,8 +1,9 @@
-"""Noticing that the host has assigned to a variable after a worker got its value."""
+"""Noticing that the host has given a variable a value that the workers do not have."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
+from contextvars import ContextVar
 from types import FunctionType
 from typing import Any
 
@@ -30,17 +31,32 @@ class Watch:
             if is_own(function.__module__)
         ]
         found = {}
+        self._context_variables: list[ContextVar[Any]] = []
         for namespace, names in [*wanted, *((each, words) for each in namespaces)]:
             for name, value in variables_in(namespace).items():
-                if name in names and not callable(value):
+                if name in names and type(value) is ContextVar:
+                    self._context_variables.append(value)
+                elif name in names and not callable(value):
                     found[id(namespace), name] = namespace, name, id(value)
         # By id, so that a table which the host has dropped is not kept alive.
         self._variables = list(found.values())[:_MOST_VARIABLES]
 
-    def newly_assigned(self) -> str | None:
-        """The name of such a variable. Each is given once."""
+    def warning(self, tool: str) -> str | None:
+        """Call it in the caller's context. Each variable draws one."""
         for index, (namespace, name, value_id) in enumerate(self._variables):
             if id(namespace.get(name)) != value_id:
                 self._variables = self._variables[:index] + self._variables[index + 1 :]
-                return f"{namespace.get('__name__')}.{name}".removeprefix("__main__.")
+                variable = f"{namespace.get('__name__')}.{name}".removeprefix("__main__.")
+                return (
+                    f"'{variable}' has been assigned since the isolated tool '{tool}' was "
+                    "registered, and its workers keep the earlier value. To ship the new one, call "
+                    "executor.registry.add(fn, replace=True)."
+                )
+        for each in self._context_variables:
+            if each.get(self) is not self:
+                self._context_variables = [v for v in self._context_variables if v is not each]
+                return (
+                    f"The context variable '{each.name}' is set, and the isolated tool '{tool}' "
+                    "cannot see it. Pass it in executor.scope(...), and read ToolContext.context."
+                )
         return None

@@ -53,8 +53,7 @@ def service(
     names = _public_methods(cls) if methods is None else _named_methods(cls, methods)
     number = next(_numbers[cls.__name__])
     service_id = cls.__name__ if number == 1 else f"{cls.__name__}#{number}"
-    has_async = any(introspect.is_async(getattr(cls, name)) for name in names)
-    recipe = Recipe(service_id, factory, cls, has_async)
+    recipe = Recipe(service_id, factory, cls, names)
     specs = [ServiceMethod(recipe, name, _options_of(recipe, name, shared)) for name in names]
     for key in ("secret", "fixed"):
         used = {argument for spec in specs for argument in getattr(spec, key)}
@@ -69,12 +68,25 @@ class Recipe:
     """What a worker needs to build a service's object."""
 
     def __init__(
-        self, service_id: str, factory: Callable[..., Any], cls: type, has_async_methods: bool
+        self, service_id: str, factory: Callable[..., Any], cls: type, methods: list[str]
     ) -> None:
         self.id = service_id
         self.factory = factory
         self.cls = cls
-        self.has_async_methods = has_async_methods
+        self.methods = methods
+        self.has_async_methods = any(introspect.is_async(getattr(cls, name)) for name in methods)
+
+    def refuse_unknown_marks(self, built: object) -> None:
+        """The tools were declared from the annotation, so a subclass's own guards would be lost."""
+        for name in self.methods:
+            declared = _marks_of_method(self.cls, name)
+            for key, value in _marks_of_method(type(built), name).items():
+                if declared.get(key) != value:
+                    actual = type(built).__name__
+                    raise ToolDefinitionError(
+                        f"{actual}.{name} has its own @tool({key}=...), but the tools are those "
+                        f"of {self.cls.__name__}. Annotate the factory with {actual}."
+                    )
 
     def method(self, name: str) -> Any:
         """The method with the signature that it will have on the object."""
@@ -107,10 +119,19 @@ def _call(service_id: str, attribute: str, /, *positional: Any, **keywords: Any)
     return getattr(INSTANCES[service_id], attribute)(*positional, **keywords)
 
 
+def _marks_of_method(cls: type, name: str) -> dict[str, Any]:
+    """A method keeps the options, and so the guards, of those that it overrides."""
+    marks: dict[str, Any] = {}
+    for each in reversed(cls.__mro__):
+        member = vars(each).get(name)
+        marks |= marks_of(getattr(member, "__func__", member))
+    return marks
+
+
 def _options_of(recipe: Recipe, name: str, shared: dict[str, Any]) -> dict[str, Any]:
     """A method's marks override the service's options, but `secret` and `fixed` add up."""
     method = recipe.method(name)
-    marks = marks_of(method)
+    marks = _marks_of_method(recipe.cls, name)
     if not (marks.get("isolate", True) and shared["isolate"]) or "workers" in marks:
         raise ToolDefinitionError(
             f"The method '{name}' runs in the workers of its service. Take 'isolate' off, and "
@@ -138,6 +159,7 @@ def _class_made_by(factory: Any) -> type:
     maker = factory
     while isinstance(maker, functools.partial):
         maker = maker.func
+    maker = get_origin(maker) or maker  # as in `Repository[Order]`
     name = introspect.name_of(maker) or "The lambda"
     try:
         with contextlib.suppress(ValueError):  # some built-in classes have no signature
@@ -177,7 +199,8 @@ def _public_methods(cls: type) -> list[str]:
     foreign = sys.stdlib_module_names | {"pydantic", "pydantic_settings"}
     bases = [each for each in cls.__mro__[1:] if each.__module__.partition(".")[0] not in foreign]
     members = dict.fromkeys(name for each in [*reversed(bases), cls] for name in vars(each))
-    names = [name for name in members if not name.startswith("_") and _is_method(cls, name)]
+    public = [name for name in members if not name.startswith("_") and name != "model_post_init"]
+    names = [name for name in public if _is_method(cls, name)]
     if not names:
         raise ToolDefinitionError(f"{cls.__name__} has no public method to offer as a tool.")
     return names

@@ -27,6 +27,7 @@ class Logs:
     def __init__(self, wire: Wire) -> None:
         self._wire = wire
         self._levels: Mapping[str, int] = {}
+        self._before_loading: set[int] | None = None
         logging.Logger.callHandlers = lambda logger, record: self._handle(logger, record)  # type: ignore[method-assign,assignment]
 
     def subscribe_early(self) -> None:
@@ -48,17 +49,28 @@ class Logs:
                 logger.setLevel(max(level, 1))
 
     @contextlib.contextmanager
-    def muting_new_handlers(self) -> Iterator[None]:
-        """For loading the host's modules. The host has their handlers too, and will call them."""
-        earlier = _all_handlers()
+    def muting_what_is_added(self) -> Iterator[None]:
+        """For loading the host's modules. The host runs their handlers and filters itself."""
+        self._before_loading = {id(each) for _, each in _handlers_and_filters()}
         try:
             yield
         finally:
-            for handler in _all_handlers() - earlier:
-                handler.addFilter(_mute)
+            self._mute_added()
+            self._before_loading = None
             self.lower_levels()
 
+    def _mute_added(self) -> None:
+        for logger, each in _handlers_and_filters():
+            if self._before_loading is None or id(each) in self._before_loading:
+                continue
+            if isinstance(each, logging.Handler):
+                each.addFilter(_mute)
+            else:
+                logger.removeFilter(each)
+
     def _handle(self, logger: logging.Logger, record: logging.LogRecord) -> None:
+        if self._before_loading is not None:
+            self._mute_added()
         is_shown = _has_handler(logger)
         if is_shown or not self._wire.is_ours:
             _call_own_handlers(logger, record)
@@ -75,9 +87,10 @@ def _mute(record: logging.LogRecord) -> bool:
     return False
 
 
-def _all_handlers() -> set[logging.Handler]:
-    loggers = [logging.root, *logging.root.manager.loggerDict.values()]
-    return {handler for logger in loggers for handler in getattr(logger, "handlers", ())}
+def _handlers_and_filters() -> list[tuple[logging.Logger, Any]]:
+    known = [logging.root, *logging.root.manager.loggerDict.values()]
+    loggers = [each for each in known if isinstance(each, logging.Logger)]
+    return [(logger, each) for logger in loggers for each in [*logger.handlers, *logger.filters]]
 
 
 def _has_handler(logger: logging.Logger | None) -> bool:

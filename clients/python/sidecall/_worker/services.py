@@ -71,7 +71,9 @@ class RunningService:
     def _keep(self, made: Any, entered: Any) -> None:
         """A class's `__enter__` may return nothing, or a cursor. A factory's gives the object."""
         is_the_object = self._recipe.cls in type(made).__mro__
-        INSTANCES[self._recipe.id] = made if is_the_object or entered is None else entered
+        built = made if is_the_object or entered is None else entered
+        self._recipe.refuse_unknown_marks(built)
+        INSTANCES[self._recipe.id] = built
 
 
 def _needs_loop(made: Any) -> bool:

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from sidecall._worker.spans import Spans
     from sidecall._worker.tasks import Tasks
 
-_log = logging.getLogger("sidecall")
+_log = logging.Logger("sidecall")  # outside the tree, where `dictConfig` would disable it
 
 
 class Server:
@@ -184,7 +184,7 @@ class Server:
         modules_before = len(sys.modules)
         self._is_loading = True
         try:
-            with self._logs.muting_new_handlers():
+            with self._logs.muting_what_is_added():
                 specs = self._toolbox.load(pickle["id"], pickle["text"])
             has_imported = len(sys.modules) > modules_before
             result: dict[str, Any] = {
