@@ -112,7 +112,12 @@ class Call:
             connection.send(self._cancel_frame())
 
     async def perform(
-        self, connection: Connection, in_flight: dict[int, Call], method: str, params: bytes
+        self,
+        connection: Connection,
+        in_flight: dict[int, Call],
+        method: str,
+        params: bytes,
+        on_end: Callable[[], object],
     ) -> Any:
         """Send the request, and wait. If the caller is interrupted, the request is cancelled."""
         reply = self.reply
@@ -132,6 +137,7 @@ class Call:
             del in_flight[reply.id]
             for scope in self.scopes:
                 scope.calls.discard(self)
+            on_end()
 
     def _refuse_if_cancelled(self) -> None:
         if self.scopes and any(scope.closed for scope in self.scopes):

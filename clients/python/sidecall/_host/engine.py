@@ -150,18 +150,12 @@ class Engine:
             params["progressToken"] = call.reply.id
         if call.scopes or context:
             params |= _surroundings(call, session, context)
+        encode = partial(encode_params, arguments=arguments)
         try:
-            if session.host.telemetry.wants_spans:
-                encode = partial(encode_params, arguments=arguments)
-                answer = session.perform_in_span(call, "tools/call", params, encode, name, span)
-            else:
-                answer = session.perform(call, "tools/call", encode_params(params, arguments))
-            return _result(await answer)
+            return _result(await session.run_tool(call, "tools/call", params, encode, name, span))
         except ApprovalPending:
             await self._announce(call)
             raise
-        finally:
-            session.host.telemetry.flush()
 
     async def resume(
         self, loop: Loop | None, approval_id: str, on_progress: Callable[[Any], object] | None
@@ -173,14 +167,7 @@ class Engine:
         params: dict[str, Any] = {"approvalId": approval_id}
         if on_progress is not None:
             params["progressToken"] = call.reply.id
-        try:
-            if session.host.telemetry.wants_spans:
-                answer = session.perform_in_span(call, "tools/resume", params, codec.encode)
-            else:
-                answer = session.perform(call, "tools/resume", codec.encode(params))
-            return _result(await answer).value
-        finally:
-            session.host.telemetry.flush()
+        return _result(await session.run_tool(call, "tools/resume", params, codec.encode)).value
 
     async def request(self, loop: Loop | None, method: str, params: Any = None) -> Any:
         call = Call(loop, [])

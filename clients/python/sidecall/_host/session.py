@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextvars
 import os
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from sidecall._errors import SidecallError, SidecarError
@@ -72,10 +72,12 @@ class Session:
         if registration and registration.watch and (warning := registration.watch.warning(name)):
             self.host.telemetry.warn_once(warning)
 
-    def perform(self, call: Call, method: str, params: bytes) -> Coroutine[Any, Any, Any]:
-        return call.perform(self.connection, self.host.calls, method, params)
+    def perform(self, call: Call, method: str, params: bytes) -> Awaitable[Any]:
+        """It ends after the records and spans that came before its answer have been passed on."""
+        flush = self.host.telemetry.flush
+        return call.perform(self.connection, self.host.calls, method, params, flush)
 
-    async def perform_in_span(
+    def run_tool(
         self,
         call: Call,
         method: str,
@@ -83,19 +85,21 @@ class Session:
         encode: Callable[[dict[str, Any]], bytes],
         tool: str = "",
         given_span: object = None,
-    ) -> Any:
-        """As `perform`, for a request that runs a tool while a tracer provider is set."""
+    ) -> Awaitable[Any]:
+        """As `perform`, and inside a span if a tracer provider is set."""
+        if not self.host.telemetry.wants_spans:
+            return self.perform(call, method, encode(params))
         from sidecall._host import spans
 
-        with spans.of_call(given_span, tool, params.get("callId")) as span:
-            call.variables = contextvars.copy_context()  # so that a host tool's spans are under it
-            traced = params | {"traceparent": spans.traceparent_of(span)}
-            try:
+        async def in_span() -> Any:
+            with spans.of_call(given_span, tool, params.get("callId")) as span:
+                call.variables = contextvars.copy_context()  # a host tool's spans go under it
+                traced = params | {"traceparent": spans.traceparent_of(span)}
                 result = await self.perform(call, method, encode(traced))
-            finally:
-                self.host.telemetry.flush()  # exporters expect a span's children before it
-            span.set_attribute(spans.INVOCATION_ID, result["invocationId"])
-            return result
+                span.set_attribute(spans.INVOCATION_ID, result["invocationId"])
+                return result
+
+        return in_span()
 
     def emit_last_records(self) -> None:
         """Once the sidecar has ended: what its workers logged as they left."""

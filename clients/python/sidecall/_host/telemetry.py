@@ -47,7 +47,7 @@ class Telemetry:
         self._emitting = threading.RLock()
         self._has_thread = False
         self._dropped = 0
-        self._warnings: dict[str, None] = {}
+        self._warnings: set[str] = set()
 
     def subscribe(self, connection: Connection) -> None:
         """Sends nothing unless a level has changed, or a provider has been set."""
@@ -104,8 +104,8 @@ class Telemetry:
             spans.emit(params)
         elif method == "telemetry/log":
             # Each process that loads the tools finds the same difference from the host.
-            is_repeated = params.get("fields", {}).get("once") and params["logger"] == "sidecall"
-            if not is_repeated or self._is_new(params["message"]):
+            is_said_once = params.get("fields", {}).get("once") and params["logger"] == "sidecall"
+            if not is_said_once or self._is_new(params["message"]):
                 logs.emit(params)
 
     def _is_new(self, warning: str) -> bool:
@@ -113,5 +113,5 @@ class Telemetry:
             return False
         if len(self._warnings) >= _MOST_WARNINGS_REMEMBERED:
             self._warnings.clear()
-        self._warnings[warning] = None
+        self._warnings.add(warning)
         return True

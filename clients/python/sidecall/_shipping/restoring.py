@@ -9,7 +9,7 @@ import logging
 import pickle
 import sys
 from collections import deque
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
@@ -238,10 +238,10 @@ def _is_mutable(value: Any) -> bool:
     return is_own_instance(value) and not is_value
 
 
-def _parts(value: Any) -> Iterator[Any]:
+def _parts(value: Any) -> list[Any]:
     if is_a(value, _CONTAINERS):
-        return iter(list(value.values() if is_a(value, dict) else value))
-    return iter((fields_of(value) or {}).values())
+        return list(value.values() if is_a(value, dict) else value)
+    return list((fields_of(value) or {}).values())
 
 
 def _set(owner: Any, name: str, value: Any) -> None:

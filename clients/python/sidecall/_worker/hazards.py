@@ -42,13 +42,14 @@ class Search:
         self._own_descriptors = set(_open_descriptors())
         self._seen_modules: set[str] = set()
 
-    def has_new_modules(self) -> bool:
-        return not self._seen_modules.issuperset(sys.modules)
-
-    def find(self, specs: Sequence[ToolSpec]) -> str | None:
-        """The reason not to fork, as a clause."""
+    def take_new_modules(self) -> list[str]:
+        """Those that have been imported since this was last asked."""
         new_modules = [name for name in list(sys.modules) if name not in self._seen_modules]
         self._seen_modules.update(new_modules)
+        return new_modules
+
+    def find(self, specs: Sequence[ToolSpec], new_modules: Sequence[str]) -> str | None:
+        """The reason not to fork, as a clause."""
         variables = [
             (f"{name}.{key}", value)
             for name in filter(is_own, new_modules)

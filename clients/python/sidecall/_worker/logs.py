@@ -60,8 +60,10 @@ class Logs:
             self.lower_levels()
 
     def _mute_added(self) -> None:
+        if (earlier := self._before_loading) is None:
+            return
         for logger, each in _handlers_and_filters():
-            if self._before_loading is None or id(each) in self._before_loading:
+            if id(each) in earlier:
                 continue
             if isinstance(each, logging.Handler):
                 each.addFilter(_mute)
@@ -69,8 +71,7 @@ class Logs:
                 logger.removeFilter(each)
 
     def _handle(self, logger: logging.Logger, record: logging.LogRecord) -> None:
-        if self._before_loading is not None:
-            self._mute_added()
+        self._mute_added()
         is_shown = _has_handler(logger)
         if is_shown or not self._wire.is_ours:
             _call_own_handlers(logger, record)

@@ -53,12 +53,12 @@ class Template:
 
     def examine(self, specs: Sequence[ToolSpec]) -> None:
         """After each load: tells the sidecar if forking has become unsafe."""
-        has_imported = self._hazards.has_new_modules()
-        if reason := self._hazards.find(specs):
+        new_modules = self._hazards.take_new_modules()
+        if reason := self._hazards.find(specs, new_modules):
             self._wire.notify("python/hazard", {"reason": reason})
-        if has_imported or reason:
+        if new_modules or reason:
             self._inherited.collect()
-        if has_imported:
+        if new_modules:
             gc.freeze()  # a collection writes to each object, which would unshare its page
 
     def wait(self) -> bool:
