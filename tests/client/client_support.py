@@ -61,11 +61,11 @@ def warnings_in(caplog):
 
 
 @contextlib.contextmanager
-def in_flight(executor, tool, count=1, arguments=None):
+def in_flight(executor, tool, count=1):
     """Holds calls that report progress and then wait. Gives their reports, and cancels them."""
     reports = queue.SimpleQueue()
     with ThreadPoolExecutor(count) as threads, executor.scope():
         for _ in range(count):
-            call = functools.partial(executor.call, tool, arguments, on_progress=reports.put)
+            call = functools.partial(executor.call, tool, on_progress=reports.put)
             threads.submit(contextvars.copy_context().run, call)
         yield [reports.get(timeout=PATIENCE) for _ in range(count)]

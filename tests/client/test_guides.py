@@ -1,10 +1,10 @@
-"""The guides to isolated tools print what they say."""
+"""The examples of the Python client's manual and guides print what they say."""
 
 import pytest
 
 from docs_examples import block, blocks, run_python, run_shell, write_files
 
-PAGES = ["docs/services.md", "docs/workers.md", "docs/logs-and-traces.md"]
+PAGES = ["docs/python.md", "docs/services.md", "docs/workers.md", "docs/logs-and-traces.md"]
 EXAMPLES = [
     (page, each.text) for page in PAGES for each in blocks(page, "python") if not each.title
 ]

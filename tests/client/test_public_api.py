@@ -1,4 +1,4 @@
-"""What users import: the names and signatures, the types, the pytest plugin and the manual."""
+"""What users import: the names and signatures, the types, and the pytest plugin."""
 
 import ast
 import inspect
@@ -7,11 +7,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 import sidecall
 from client_support import run_script
-from docs_examples import blocks, run_python, write_files
+from docs_examples import write_files
 
 SNAPSHOT = Path(__file__).with_name("public_api.txt")
 
@@ -101,16 +99,6 @@ def test_tool_keeps_the_signature_for_type_checkers(root, write):
     assert '"def (*, b: float =) -> typing.Coroutine[Any, Any, bool]"' in report
     assert "confrim" in report and "Found 1 error" in report
     assert (root / "clients/python/sidecall/py.typed").exists()
-
-
-EXAMPLES = [each.text for each in blocks("docs/python.md", "python") if not each.title]
-
-
-@pytest.mark.parametrize("code", EXAMPLES, ids=range(len(EXAMPLES)))
-def test_the_manuals_examples_print_what_they_say(binary, tmp_path, code):
-    write_files("docs/python.md", tmp_path)
-    promised = [line.partition("# -> ")[2] for line in code.splitlines() if "# -> " in line]
-    assert run_python(code, tmp_path).splitlines() == promised
 
 
 def test_the_pytest_plugin_keeps_its_state_to_itself(binary, tmp_path, state):
