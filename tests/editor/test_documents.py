@@ -35,7 +35,14 @@ def test_diagnostics_follow_each_keystroke_and_go_on_close(connect):
     assert found == []
     assert editor.diagnostics("agents.yaml", editor.change("agents.yaml", "\tx"))
     editor.notify("textDocument/didClose", {"textDocument": {"uri": editor.uri("agents.yaml")}})
-    assert editor.diagnostics("agents.yaml") == []
+    # Reports on earlier versions may still be unread. That of the close is the one with no version.
+    closed = editor.take(
+        lambda message: (
+            message.get("method") == "textDocument/publishDiagnostics"
+            and message["params"].get("version") is None
+        )
+    )["params"]
+    assert (closed["uri"], closed["diagnostics"]) == (editor.uri("agents.yaml"), [])
 
 
 def test_configuration_is_checked(editor):
