@@ -23,7 +23,7 @@ jobs:
           python-version: "3.10"
       - uses: PyO3/maturin-action@v1
         with:
-          args: --release --out dist
+          args: --profile dist --out dist
           manylinux: "2_28"
       - name: Call a tool through the installed wheel
         run: |
