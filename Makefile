@@ -14,7 +14,7 @@ PYTHON ?= python3
 UV_VERSION := 0.13.15
 
 # The frameworks conflict, so each group has an environment, described in requirements/.
-ENVS := main v02 ag2classic successors
+ENVS := main v02 ag2classic successors others
 READY := $(ENVS:%=.venvs/%/.ready)
 UV := .venvs/uv/bin/uv
 CLIENT := clients/python/sidecall
