@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
 import traceback
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Mapping
 from functools import partial
 from types import FrameType
 from typing import Any
 
-from sidecall._tools import foreign
+from sidecall._tools import results
+from sidecall._tools.arguments import BadArguments
 from sidecall._tools.context import ToolContext
-from sidecall._tools.signature import BadArguments, Bound
+from sidecall._tools.signature import Bound
 from sidecall._tools.spec import ToolSpec
 from sidecall._wire import codec
 
@@ -66,10 +66,8 @@ class Execution:
 
     def succeeded(self, value: Any) -> bytes:
         try:
-            return codec.result_frame(self._id, {"value": value})
+            return results.frame(self._id, value)
         except codec.NotJsonError as error:
-            with contextlib.suppress(codec.NotJsonError, RecursionError):
-                return codec.result_frame(self._id, foreign.with_images(value))
             message = f"it ran, but its result cannot become JSON: {error}"
             return codec.error_frame(self._id, TOOL_FAILED, message, {"type": "TypeError"})
 

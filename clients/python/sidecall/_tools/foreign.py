@@ -1,13 +1,10 @@
-"""Frameworks' own tool objects and images, recognised without importing the frameworks."""
+"""Frameworks' own tool objects, recognised without importing the frameworks."""
 
 from __future__ import annotations
 
-import base64
 import functools
 import inspect
-import io
-import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 from sidecall._tools import introspect
@@ -51,37 +48,6 @@ def delegate(item: Any) -> Any:
             if inspect.isroutine(inner := getattr(item, name, None)):
                 return inner
     return item
-
-
-def with_images(value: Any) -> dict[str, Any]:
-    """A result with its images taken out into content blocks, as an MCP tool gives them."""
-    blocks: list[dict[str, str]] = []
-
-    def replace(item: Any) -> Any:
-        if isinstance(item, Mapping):
-            return {key: replace(each) for key, each in item.items()}
-        if isinstance(item, list | tuple):
-            return [replace(each) for each in item]
-        if (png := _png(item)) is None:
-            return item
-        blocks.append({"type": "image", "mimeType": "image/png", "data": png})
-        return f"[image {len(blocks)}]"
-
-    value = replace(value)
-    if not blocks:  # encoding it again could succeed, with a generator in it used up
-        raise codec.NotJsonError("it holds no image")
-    text = value if isinstance(value, str) else codec.encode(value).decode()
-    return {"value": value, "content": [{"type": "text", "text": text}, *blocks]}
-
-
-def _png(item: Any) -> str | None:
-    if isinstance(item, getattr(sys.modules.get("autogen_core"), "Image", ())):
-        item = getattr(item, "image", None)
-    if not isinstance(item, getattr(sys.modules.get("PIL.Image"), "Image", ())):
-        return None
-    picture: Any = item
-    picture.save(png := io.BytesIO(), "PNG")
-    return base64.b64encode(png.getvalue()).decode()
 
 
 def _is_autogens(cls: type) -> bool:

@@ -8,24 +8,16 @@ from collections.abc import Callable, Mapping
 from inspect import Parameter
 from typing import Annotated, Any, Optional, Union, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
+from pydantic import BaseModel, ConfigDict, Field, create_model
 from pydantic.fields import FieldInfo
-from pydantic.json_schema import GenerateJsonSchema
 
 from sidecall._tools import introspect
+from sidecall._tools.arguments import ArgumentParser, BadArguments
 from sidecall._tools.context import ToolContext
 from sidecall._wire import codec
 
 Bound = tuple[list[Any], dict[str, Any]]
 Supplier = Callable[[ToolContext], Any]
-
-
-class BadArguments(Exception):
-    """The tool's own model refused the arguments. The issues never hold their values."""
-
-    def __init__(self, issues: list[dict[str, str]]) -> None:
-        super().__init__("; ".join(f"{each['path']}: {each['message']}" for each in issues))
-        self.issues = issues
 
 
 class Signature:
@@ -61,27 +53,14 @@ class ModelSignature(Signature):
     validates = True
 
     def __init__(self, name: str, model: type[BaseModel]) -> None:
-        generator = type("Schema", (_ClosedSchema,), {"root": self})
-        super().__init__(name, model.model_json_schema(schema_generator=generator))
+        self._parser = parser = ArgumentParser(model)
+        super().__init__(name, parser.schema)
         self._model = model
-        self._validator: Any = model.__pydantic_validator__
-        properties = self.schema.get("properties", {})
-        self.secrets = tuple(key for key, member in properties.items() if _is_secret(member))
-
-    def parse(self, arguments: dict[str, Any]) -> Any:
-        try:
-            if self.exact:
-                return self._validator.validate_python(arguments, strict=False)
-            return self._validator.validate_json(codec.encode(arguments))
-        except ValidationError as error:
-            issues = [
-                {"path": _pointer(each["loc"], arguments), "message": codec.sendable(each["msg"])}
-                for each in error.errors(include_url=False, include_input=False)
-            ]
-            raise BadArguments(issues) from None
+        self.exact = parser.exact
+        self.secrets = parser.secrets
 
     def bind(self, arguments: dict[str, Any], context: ToolContext) -> Bound:
-        return [self.parse(arguments), _cancellation_token(context), context.call_id], {}
+        return [self._parser.parse(arguments), _cancellation_token(context), context.call_id], {}
 
 
 class FunctionSignature(ModelSignature):
@@ -117,7 +96,7 @@ class FunctionSignature(ModelSignature):
         plain = self._plain_types
         if plain is not None and plain == {key: type(value) for key, value in arguments.items()}:
             return [], arguments
-        parsed = self.parse(arguments)
+        parsed = self._parser.parse(arguments)
         values = parsed.__dict__
         positional = []
         keywords = dict(parsed.__pydantic_extra__ or ())
@@ -231,13 +210,6 @@ def _annotated_text(hint: Any) -> str | None:
     return _annotated_text(members[0]) if optional else None
 
 
-def _is_secret(schema: Any) -> bool:
-    """Whether it is pydantic's `SecretStr` or `SecretBytes`, perhaps an optional one."""
-    if not isinstance(schema, dict):
-        return False
-    return schema.get("format") == "password" or any(map(_is_secret, schema.get("anyOf", ())))
-
-
 def _is_json(value: Any) -> bool:
     if inspect.isgenerator(value):  # encoding would use it up
         return False
@@ -270,42 +242,3 @@ def _loose_model(name: str, schema: Mapping[str, Any]) -> type[BaseModel]:
         for key in properties
     }
     return _model(name, fields, Any)
-
-
-def _pointer(path: tuple[int | str, ...], value: Any) -> str:
-    """A JSON pointer from pydantic's path, less the steps that only name a union's member."""
-    pointer = ""
-    for index, step in enumerate(path):
-        try:
-            value = value[step]
-        except (LookupError, TypeError):
-            if index + 1 < len(path) or not isinstance(value, dict):
-                continue
-        pointer += "/" + str(step).replace("~", "~0").replace("/", "~1")
-    return pointer
-
-
-class _ClosedSchema(GenerateJsonSchema):
-    """Refuses the unknown keys that pydantic would drop in silence, at every depth."""
-
-    root: Signature
-    ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
-
-    def model_schema(self, schema: Any) -> dict[str, Any]:
-        return _closed(super().model_schema(schema))
-
-    def dataclass_schema(self, schema: Any) -> dict[str, Any]:
-        return _closed(super().dataclass_schema(schema))
-
-    def typed_dict_schema(self, schema: Any) -> dict[str, Any]:
-        return _closed(super().typed_dict_schema(schema))
-
-    def decimal_schema(self, schema: Any) -> dict[str, Any]:
-        self.root.exact = True
-        return super().decimal_schema(schema)
-
-
-def _closed(schema: dict[str, Any]) -> dict[str, Any]:
-    if "properties" in schema:
-        schema.setdefault("additionalProperties", False)
-    return schema
