@@ -10,6 +10,7 @@ use super::terminal::visible;
 use super::{Failure, Outcome};
 use crate::protocol::{Format, ListParams, ListedTool, ToolInfo};
 use crate::store::StateDir;
+use crate::tools::{placeholder_description, signature};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -62,15 +63,14 @@ pub async fn run(args: Args) -> Outcome {
 
 fn describe(tool: &ToolInfo) -> String {
     let schema: Value = serde_json::from_str(tool.input_schema.text()).unwrap_or_default();
-    let mut text = format!(
-        "{BOLD}{}{BOLD:#}({})",
-        visible(&tool.name),
-        visible(&crate::tools::signature(&schema))
-    );
+    let mut text =
+        format!("{BOLD}{}{BOLD:#}({})", visible(&tool.name), visible(&signature(&schema)));
     if tool.options.confirm == Some(true) {
         text += &format!("  {YELLOW}needs approval{YELLOW:#}");
     }
-    if let Some(summary) = tool.description.trim().lines().next() {
+    if let Some(summary) = tool.description.trim().lines().next()
+        && summary != placeholder_description(&tool.name)
+    {
         text += &format!("\n    {DIM}{}{DIM:#}", visible(summary));
     }
     text

@@ -55,6 +55,10 @@ pub struct ToolOptions {
     /// Mend slips that lose nothing, such as `"3"` for 3. On by default.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub repair: Option<bool>,
+    /// Show the schema in the form that OpenAI's strict mode takes. Off by default. A listing says
+    /// false for a schema that has no such form.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub strict: Option<bool>,
 }
 
 /// Which calls share cached results. They never cross a `userId`.
@@ -203,6 +207,9 @@ pub struct OpenaiFunction {
     pub name: String,
     pub description: String,
     pub parameters: Json,
+    /// Present, and true, for a strict tool.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub strict: Option<bool>,
 }
 
 /// A tool, with the options that are in force.
@@ -213,8 +220,9 @@ pub struct ToolInfo {
     /// A name that model providers accept, and `tools/call` too. Mostly it equals `name`.
     pub alias: String,
     pub tool_id: String,
+    /// Never blank. It ends with the conditions among the arguments that `inputSchema` cannot hold.
     pub description: String,
-    /// References are inlined, titles dropped and `fixed` arguments left out.
+    /// In a form that model providers accept, and without the `fixed` arguments.
     pub input_schema: Json,
     /// The kind of provider that runs it, such as `python`, `host` or `command`.
     pub provider: &'static str,

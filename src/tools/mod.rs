@@ -18,4 +18,4 @@ pub use runner::{
 pub use schema::ToolSchema;
 pub use secrets::{MASK, Secrets};
 pub use signature::signature;
-pub use tool::{Guard, Tool};
+pub use tool::{Guard, Tool, placeholder_description};

@@ -59,15 +59,14 @@ impl Tool {
             Some(configured) => overridden(declared.options, configured.clone()),
             None => declared.options,
         };
+        let schema = ToolSchema::compile(&declared.input_schema, &options)?;
+        if let Some(obstacle) = schema.obstacle_to_strict() {
+            tracing::warn!("the tool '{name}' is served, but not as strict: {obstacle}");
+        }
         Ok(Self {
             id,
             alias: alias(&name),
-            guard: Guard {
-                schema: ToolSchema::compile(&declared.input_schema, &options)?,
-                rules: config.rules.for_tool(&name),
-                name,
-                options,
-            },
+            guard: Guard { schema, rules: config.rules.for_tool(&name), name, options },
             description: declared.description.unwrap_or_default(),
             input_schema: declared.input_schema,
             location: declared.location,
@@ -104,6 +103,7 @@ impl Tool {
         })
     }
 
+    /// The tool for people to read, with the description as it was declared.
     pub fn info(&self) -> ToolInfo {
         let options = self.options().clone();
         ToolInfo {
@@ -119,24 +119,45 @@ impl Tool {
                 timeout: options.timeout.or(Some(DEFAULT_TIMEOUT)),
                 tags: options.tags.or(Some(Vec::new())),
                 fixed: None,
+                strict: options.strict.map(|_| self.guard.schema.is_strict()),
                 ..options
             },
         }
     }
 
+    /// The tool as a model is shown it.
     pub fn listing(&self, format: Format) -> ListedTool {
-        let (name, description) = (self.alias.clone(), self.description.clone());
+        let (name, description) = (self.alias.clone(), self.description_for_models());
+        let strict = self.guard.schema.is_strict().then_some(true);
         let input_schema = self.guard.schema.plain().clone();
         match format {
-            Format::Plain => ListedTool::Plain(Box::new(self.info())),
+            Format::Plain => ListedTool::Plain(Box::new(ToolInfo { description, ..self.info() })),
             Format::Openai => ListedTool::Openai {
                 r#type: "function",
-                function: OpenaiFunction { name, description, parameters: input_schema },
+                function: OpenaiFunction { name, description, parameters: input_schema, strict },
             },
             Format::Anthropic => ListedTool::Anthropic { name, description, input_schema },
             Format::Mcp => ListedTool::Mcp { name, description, input_schema },
         }
     }
+
+    /// Conditions stand here and not in the schema, of whose root some clients pass on only the
+    /// properties.
+    fn description_for_models(&self) -> String {
+        let description = match self.description.trim() {
+            "" => placeholder_description(self.name()),
+            _ => self.description.clone(),
+        };
+        match self.guard.schema.conditions() {
+            "" => description,
+            conditions => format!("{}\n\n{conditions}", description.trim_end()),
+        }
+    }
+}
+
+/// What a tool without a description is listed with, because Bedrock refuses an empty one.
+pub fn placeholder_description(name: &str) -> String {
+    format!("Tool {name}")
 }
 
 /// The configuration wins, but cannot lift a guard: `confirm`, `secret` and `fixed` add up.
@@ -163,5 +184,6 @@ fn overridden(declared: ToolOptions, configured: ToolOptions) -> ToolOptions {
         max_calls_per_minute: configured.max_calls_per_minute.or(declared.max_calls_per_minute),
         max_result_chars: configured.max_result_chars.or(declared.max_result_chars),
         repair: configured.repair.or(declared.repair),
+        strict: configured.strict.or(declared.strict),
     }
 }

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from docs_examples import block, run_shell, write_files
 from wire import Host, kind, write
 
@@ -36,3 +38,13 @@ def test_the_validation_example_is_refused_in_those_words(binary, tmp_path):
         error = host.call("ship", json.loads((tmp_path / "arguments.json").read_text()))["error"]
     messages = [issue["message"] for issue in error["data"]["issues"]]
     assert messages == (tmp_path / "issues.txt").read_text().splitlines()
+
+
+@pytest.mark.parametrize("suffix", ["", "-strict"])
+def test_the_example_tools_are_shown_as_the_page_says(binary, tmp_path, suffix):
+    write_files("docs/validation.md", tmp_path)
+    declared = json.loads((tmp_path / f"declared{suffix}.json").read_text())
+    with Host(binary) as host:
+        host.result("tools/register", {"tools": [declared]})
+        [tool] = host.result("tools/list", {"format": "openai"})["tools"]
+    assert tool["function"] == json.loads((tmp_path / f"shown{suffix}.json").read_text())

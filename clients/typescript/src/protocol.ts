@@ -850,6 +850,10 @@ export interface OpenaiFunction {
   name: string;
   description: string;
   parameters: unknown;
+  /**
+   * Present, and true, for a strict tool.
+   */
+  strict?: boolean | null;
 }
 
 /**
@@ -1244,6 +1248,11 @@ export interface ToolDeclaration {
    * Mend slips that lose nothing, such as `"3"` for 3. On by default.
    */
   repair?: boolean | null;
+  /**
+   * Show the schema in the form that OpenAI's strict mode takes. Off by default. A listing says
+   * false for a schema that has no such form.
+   */
+  strict?: boolean | null;
 }
 
 /**
@@ -1256,9 +1265,12 @@ export interface ToolInfo {
    */
   alias: string;
   toolId: string;
+  /**
+   * Never blank. It ends with the conditions among the arguments that `inputSchema` cannot hold.
+   */
   description: string;
   /**
-   * References are inlined, titles dropped and `fixed` arguments left out.
+   * In a form that model providers accept, and without the `fixed` arguments.
    */
   inputSchema: unknown;
   /**
@@ -1328,6 +1340,11 @@ export interface ToolInfo {
    * Mend slips that lose nothing, such as `"3"` for 3. On by default.
    */
   repair?: boolean | null;
+  /**
+   * Show the schema in the form that OpenAI's strict mode takes. Off by default. A listing says
+   * false for a schema that has no such form.
+   */
+  strict?: boolean | null;
 }
 
 /**

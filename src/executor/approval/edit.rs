@@ -33,6 +33,8 @@ struct StoredGuard {
     schema: Value,
     fixed: Option<Arguments>,
     repair: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    strict: Option<bool>,
     rules: Value,
 }
 
@@ -53,6 +55,7 @@ impl Snapshot {
             schema: tool.input_schema.clone(),
             fixed: tool.options().fixed.clone(),
             repair: tool.options().repair,
+            strict: tool.options().strict,
             rules: tool.guard.rules.snapshot(),
         };
         // A hook may have taken a secret out.
@@ -99,6 +102,7 @@ impl Snapshot {
         let options = ToolOptions {
             fixed: stored.fixed.clone(),
             repair: stored.repair,
+            strict: stored.strict,
             ..ToolOptions::default()
         };
         let guard = Guard {

@@ -8,7 +8,7 @@ use crate::json;
 impl ToolSchema {
     /// True only if `check` would pass these arguments unchanged. False decides nothing.
     pub fn accepts_as_written(&self, text: &str) -> bool {
-        if !self.fixed.is_empty() {
+        if !self.fixed.is_empty() || (self.is_strict() && text.contains("null")) {
             return false;
         }
         let Ok(document) = JsonText::parse(text.as_bytes()) else { return false };

@@ -3,8 +3,8 @@
 mod bounds;
 mod defaults;
 mod in_place;
-mod inline;
 mod names;
+mod nulls;
 mod outline;
 mod problem;
 mod render;
@@ -24,8 +24,10 @@ use serde_json::Value;
 
 use self::bounds::Explainable;
 use self::names::Names;
+use self::nulls::AddedNulls;
 use self::outline::Outline;
 use self::problem::{Fault, Problem};
+use self::render::Rendering;
 use self::repair::Mended;
 use crate::protocol::{Arguments, Issue, Json, ToolOptions};
 use crate::suggest;
@@ -42,10 +44,11 @@ pub struct ToolSchema {
     text_validator: OnceLock<Option<Validator<JsonText>>>,
     names: Names,
     repair: bool,
+    asks_for_strict: bool,
     fixed: Arguments,
     secret: Vec<String>,
     has_defaults: OnceLock<bool>,
-    plain: OnceLock<Json>,
+    rendering: OnceLock<Rendering>,
 }
 
 impl ToolSchema {
@@ -68,10 +71,11 @@ impl ToolSchema {
             text_validator: OnceLock::new(),
             names: Names::of(Outline { root: input_schema, draft }),
             repair: options.repair.unwrap_or(true),
+            asks_for_strict: options.strict.unwrap_or(false),
             fixed: options.fixed.clone().unwrap_or_default(),
             secret: options.secret.clone().unwrap_or_default(),
             has_defaults: OnceLock::new(),
-            plain: OnceLock::new(),
+            rendering: OnceLock::new(),
         };
         schema.check_options()?;
         Ok(schema)
@@ -80,6 +84,9 @@ impl ToolSchema {
     /// The arguments that the tool will get, with `fixed` filled in, or all that is wrong.
     pub fn check(&self, arguments: Value) -> Result<Arguments, Vec<Issue>> {
         let mut fields = self.fields(arguments).map_err(|message| vec![wording::whole(message)])?;
+        if let Some(nulls) = self.added_nulls() {
+            nulls.remove_from(&mut fields);
+        }
         let refused: Vec<_> = fields.keys().filter_map(|name| self.refusal_of(name)).collect();
         fields.extend(self.fixed.iter().map(|(name, value)| (name.clone(), value.clone())));
         let mut arguments = Value::Object(fields);
@@ -112,7 +119,35 @@ impl ToolSchema {
 
     /// The schema as a model is shown it.
     pub fn plain(&self) -> &Json {
-        self.plain.get_or_init(|| Json::of(&render::plain(self)))
+        &self.rendering().schema
+    }
+
+    /// Sentences for the conditions among the arguments that [`Self::plain`] cannot hold.
+    pub fn conditions(&self) -> &str {
+        &self.rendering().conditions
+    }
+
+    /// Whether [`Self::plain`] is in the form that OpenAI's strict mode takes.
+    pub fn is_strict(&self) -> bool {
+        self.added_nulls().is_some()
+    }
+
+    /// Why the schema is not strict, although the tool asks for that.
+    pub fn obstacle_to_strict(&self) -> Option<&str> {
+        self.strictness()?.as_ref().err().map(String::as_str)
+    }
+
+    fn added_nulls(&self) -> Option<&AddedNulls> {
+        self.strictness()?.as_ref().ok()
+    }
+
+    /// Only a tool that asks to be strict is rendered before somebody lists it.
+    fn strictness(&self) -> Option<&Result<AddedNulls, String>> {
+        if self.asks_for_strict { self.rendering().strict.as_ref() } else { None }
+    }
+
+    fn rendering(&self) -> &Rendering {
+        self.rendering.get_or_init(|| render::render(self))
     }
 
     fn outline(&self) -> Outline<'_> {

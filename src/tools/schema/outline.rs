@@ -4,7 +4,7 @@
 use std::collections::HashSet;
 
 use jsonschema::Draft;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 /// Keywords whose subschemas speak of the same value as their parent.
 pub const IN_PLACE: &[&str] =
@@ -43,6 +43,50 @@ pub fn subschemas<'a>(schema: &'a Value, keywords: &[&str]) -> Vec<&'a Value> {
         }
     }
     found
+}
+
+/// Calls `edit` on `schema` and on every subschema, parents first. It is also given the JSON
+/// pointer to each.
+pub fn edit_all(schema: &mut Value, edit: &mut impl FnMut(&mut Map<String, Value>, &str)) {
+    edit_below(schema, "", edit);
+}
+
+fn edit_below(
+    schema: &mut Value,
+    pointer: &str,
+    edit: &mut impl FnMut(&mut Map<String, Value>, &str),
+) {
+    let Value::Object(schema) = schema else { return };
+    edit(schema, pointer);
+    for (keyword, value) in schema {
+        if ![IN_PLACE, NESTED, DEFINITIONS].iter().any(|group| group.contains(&keyword.as_str())) {
+            continue;
+        }
+        let pointer = child_pointer(pointer, keyword);
+        match value {
+            Value::Object(named) if holds_named_schemas(keyword) => {
+                for (name, schema) in named {
+                    edit_below(schema, &child_pointer(&pointer, name), edit);
+                }
+            }
+            Value::Array(listed) => {
+                for (index, schema) in listed.iter_mut().enumerate() {
+                    edit_below(schema, &format!("{pointer}/{index}"), edit);
+                }
+            }
+            single => edit_below(single, &pointer, edit),
+        }
+    }
+}
+
+/// The JSON pointer to `key` in the object at `parent`.
+pub fn child_pointer(parent: &str, key: &str) -> String {
+    format!("{parent}/{}", key.replace('~', "~0").replace('/', "~1"))
+}
+
+/// The names in `type`, which holds one or a list.
+pub fn types(schema: &Value) -> impl Iterator<Item = &str> {
+    schema["type"].as_str().into_iter().chain(strings(&schema["type"]))
 }
 
 /// An object's entries; none for any other value.
@@ -86,9 +130,13 @@ pub struct Outline<'a> {
 }
 
 impl<'a> Outline<'a> {
-    /// What `schema`'s `$ref` points to, if that is a pointer or an anchor in this document.
+    /// What `schema`'s `$ref` points to.
     pub fn target(self, schema: &Value) -> Option<&'a Value> {
-        let reference = schema.get("$ref")?.as_str()?;
+        self.resolve(schema.get("$ref")?.as_str()?)
+    }
+
+    /// What a reference points to, if it is a pointer or an anchor in this document.
+    pub fn resolve(self, reference: &str) -> Option<&'a Value> {
         let (base, fragment) = reference.split_once('#').unwrap_or((reference, ""));
         if !base.is_empty()
             && self.root["$id"].as_str().map(|id| id.trim_end_matches('#')) != Some(base)

@@ -5,6 +5,8 @@ use jsonschema::error::{TypeKind, ValidationErrorKind as Kind};
 use jsonschema::{JsonType, ValidationError};
 use serde_json::Value;
 
+use super::outline::child_pointer;
+
 /// One thing that is wrong at `path`, a JSON pointer. It holds no value from the arguments.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Problem {
@@ -28,7 +30,7 @@ pub enum Fault {
 
 impl Problem {
     pub fn at_key(parent: &str, key: &str, fault: Fault) -> Self {
-        Self { path: format!("{parent}/{}", key.replace('~', "~0").replace('/', "~1")), fault }
+        Self { path: child_pointer(parent, key), fault }
     }
 
     /// The keys and indices on the way to the value.

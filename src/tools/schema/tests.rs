@@ -2,6 +2,9 @@
 
 mod corpus;
 mod properties;
+mod provider_rules;
+mod rendering;
+mod strict;
 
 use serde_json::json;
 
@@ -251,22 +254,6 @@ fn defaults_are_filled_at_every_depth_from_the_branch_that_is_meant() {
         json!(tool(order_schema()).with_defaults(sent.as_object().unwrap())),
         json!({"gift": true, "items": [{"title": "a", "count": 1}], "extra": {"title": "b", "count": 1},
             "pay": {"kind": "cash", "change": 1}, "limit": null, "speed": "standard"})
-    );
-}
-
-#[test]
-fn a_rendering_keeps_definitions_only_for_recursion() {
-    let node = json!({"title": "Node", "type": "object", "properties": {
-        "title": {"$ref": "#/$defs/Name", "description": "Shown.", "default": {"title": "kept"}},
-        "next": {"$ref": "#/$defs/Node"}}});
-    let schema = tool(
-        json!({"$ref": "#/$defs/Node", "$defs": {"Node": node, "Name": {"title": "Name", "minLength": 1}}}),
-    );
-    let properties = json!({"title": {"minLength": 1, "description": "Shown.", "default": {"title": "kept"}}, "next": {"$ref": "#/$defs/Node"}});
-    assert_eq!(
-        plain(&schema),
-        json!({"type": "object", "properties": properties, "required": [], "additionalProperties": false,
-            "$defs": {"Node": {"type": "object", "properties": properties}}})
     );
 }
 

@@ -31,6 +31,7 @@ class ToolOptions(TypedDict, total=False):
     secret: Iterable[str] | None
     fixed: Mapping[str, Any] | None
     repair: bool | None
+    strict: bool | None
 
 
 class Options(ToolOptions, total=False):
@@ -43,7 +44,11 @@ class Options(ToolOptions, total=False):
 # The sidecar checks these too, but by then the line that set the option is out of the traceback.
 _TYPES: list[tuple[tuple[str, ...], str, Callable[[Any], bool]]] = [
     (("name", "description"), "a string", lambda v: isinstance(v, str)),
-    (("isolate", "confirm", "idempotent", "repair"), "True or False", lambda v: type(v) is bool),
+    (
+        ("isolate", "confirm", "idempotent", "repair", "strict"),
+        "True or False",
+        lambda v: type(v) is bool,
+    ),
     (("timeout", "cache_ttl"), "a number of seconds, 0 or more", is_seconds),
     (
         ("retries", "max_concurrency", "max_calls", "max_calls_per_minute", "max_result_chars"),

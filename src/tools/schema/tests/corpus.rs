@@ -15,7 +15,7 @@ fn the_validator_agrees_with_the_suite_before_and_after_inlining() {
         let Some(groups) = lines(&format!("json-schema/{file}.jsonl")) else { return };
         let (mut seen, mut wrong) = (0, Vec::new());
         for group in &groups {
-            let inlined = inline::inline(Outline { root: &group["schema"], draft });
+            let inlined = render::inline(Outline { root: &group["schema"], draft });
             for root in [&group["schema"], &inlined] {
                 let compiled: Result<Validator, _> = validator(Outline { root, draft });
                 for case in group["tests"].as_array().unwrap() {
@@ -75,5 +75,49 @@ fn real_calls_pass_unchanged() {
             checked.map(|checked| json!(checked).to_string()),
             Ok(call["arguments"].to_string())
         );
+    }
+}
+
+/// Each schema is tried as the arguments, and as one optional argument. Most in the suite describe
+/// no object, and references in those that do expect to be at the root.
+#[test]
+fn every_schema_is_shown_in_a_form_that_providers_take() {
+    let files = [
+        ("json-schema/draft2020-12.jsonl", "/schema"),
+        ("json-schema/draft7.jsonl", "/schema"),
+        ("tools/github-mcp.jsonl", "/inputSchema"),
+        ("tools/bfcl-calls.jsonl", "/tool/inputSchema"),
+    ];
+    for (file, pointer) in files {
+        let Some(lines) = lines(file) else { return };
+        let (mut shown, mut strict) = (0, 0);
+        for source in lines.iter().map(|line| line.pointer(pointer).unwrap()) {
+            for root in [source.clone(), json!({"properties": {"a": source}})] {
+                let Ok(schema) = compile(root.clone(), json!({})) else { continue };
+                provider_rules::check(&schema);
+                let schema = compile(root, json!({"strict": true})).unwrap();
+                provider_rules::check(&schema);
+                shown += 1;
+                strict += usize::from(schema.is_strict());
+            }
+        }
+        assert!(shown >= lines.len() && strict > 0, "{file}: {shown} shown, {strict} strict");
+    }
+}
+
+#[test]
+fn real_calls_to_strict_tools_lose_only_the_nulls_that_strictness_added() {
+    for call in lines("tools/bfcl-calls.jsonl").into_iter().flatten() {
+        let schema =
+            compile(call["tool"]["inputSchema"].clone(), json!({"strict": true, "repair": false}))
+                .unwrap();
+        if !schema.is_strict() {
+            continue;
+        }
+        let mut sent = call["arguments"].as_object().unwrap().clone();
+        for (name, _) in outline::entries(&plain(&schema)["properties"]) {
+            sent.entry(name).or_insert(Value::Null);
+        }
+        assert_eq!(schema.check(sent.into()).map(Value::Object), Ok(call["arguments"].clone()));
     }
 }

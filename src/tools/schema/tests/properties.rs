@@ -39,6 +39,55 @@ fn schemas() -> impl Strategy<Value = Value> {
     })
 }
 
+/// Schemas that mostly have a strict form: typed, closed, and with some optional properties.
+fn typed_schemas() -> impl Strategy<Value = Value> {
+    fn object(inner: impl Strategy<Value = Value>) -> impl Strategy<Value = Value> {
+        (objects(inner), any::<bool>()).prop_map(|(fields, requires_a)| {
+            let required = Vec::from_iter(fields.get("a").filter(|_| requires_a).map(|_| "a"));
+            json!({"type": "object", "properties": fields, "required": required, "additionalProperties": false})
+        })
+    }
+    let leaves = json!([{"type": "integer"}, {"type": "string", "default": "a"}, {"type": ["boolean", "null"]},
+        {"enum": [3, "a"]}, {"const": "a"}, {"$ref": "#"}]);
+    object(select(leaves.as_array().unwrap().clone()).prop_recursive(3, 8, 2, |inner| {
+        prop_oneof![
+            [inner.clone(), inner.clone()].prop_map(|branches| json!({"anyOf": branches})),
+            inner.clone().prop_map(|items| json!({"type": "array", "items": items})),
+            object(inner),
+        ]
+    }))
+}
+
+/// A value that a strict model could write for `schema`. Past the last choice it takes the last
+/// branch, which is null where there is one. `None` if that does not end the recursion.
+fn written_for(
+    outline: Outline,
+    schema: &Value,
+    choices: &mut Vec<usize>,
+    depth: usize,
+) -> Option<Value> {
+    let depth = depth.checked_sub(1)?;
+    let mut choose = |count: usize| choices.pop().map_or(count - 1, |choice| choice % count);
+    let next = outline.next(schema, &["anyOf"]);
+    if !next.is_empty() {
+        return written_for(outline, next[choose(next.len())], choices, depth);
+    }
+    if let Some(values) = schema["enum"].as_array() {
+        return Some(values[choose(values.len())].clone());
+    }
+    let kinds: Vec<_> = outline::types(schema).collect();
+    Some(match kinds[choose(kinds.len())] {
+        "object" => outline::entries(&schema["properties"])
+            .map(|(name, property)| Some((name, written_for(outline, property, choices, depth)?)))
+            .collect::<Option<_>>()?,
+        "array" => json!([written_for(outline, &schema["items"], choices, depth)?]),
+        "integer" => json!(3),
+        "string" => json!("a"),
+        "boolean" => json!(true),
+        _ => Value::Null,
+    })
+}
+
 /// Whether `after` says all that `before` said, and nothing else.
 fn says_the_same(before: &Value, after: &Value) -> bool {
     match (before, after) {
@@ -89,6 +138,30 @@ proptest! {
         let rendered = tool(plain(&schema));
         for call in calls {
             prop_assert_eq!(rendered.validator.is_valid(&call), schema.validator.is_valid(&call), "{}", call);
+        }
+    }
+
+    #[test]
+    fn any_rendering_is_one_that_providers_take(source in schemas(), root in subschemas(), strict in any::<bool>()) {
+        let mut with_conditions = source.clone();
+        with_conditions["anyOf"] = json!([root, {"required": ["a"]}]);
+        for schema in [source, with_conditions].into_iter().flat_map(|source| compile(source, json!({"strict": strict}))) {
+            provider_rules::check(&schema);
+        }
+    }
+
+    #[test]
+    fn what_a_strict_model_writes_is_taken_without_repair(source in typed_schemas(), calls in prop::collection::vec(prop::collection::vec(0..6usize, 0..12), 10)) {
+        let schema = compile(source, json!({"strict": true, "repair": false})).unwrap();
+        prop_assert_eq!(schema.obstacle_to_strict(), None);
+        provider_rules::check(&schema);
+        let shown = plain(&schema);
+        for mut choices in calls {
+            let Some(call) = written_for(render::outline(&shown), &shown, &mut choices, 12) else { continue };
+            let checked = schema.check(call.clone()).map(Value::Object);
+            prop_assert!(checked.as_ref().is_ok_and(|checked| says_the_same(&call, checked)), "{call}: {checked:?}");
+            let is_unchanged = checked.as_ref() == Ok(&call);
+            prop_assert!(is_unchanged || !schema.accepts_as_written(&call.to_string()));
         }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
 
-use super::outline::{
+use crate::tools::schema::outline::{
     DEFINITIONS, IN_PLACE, NESTED, Outline, address, entries, holds_named_schemas,
 };
 
@@ -13,7 +13,7 @@ use super::outline::{
 const MOST_COPIED_BYTES: usize = 1 << 20;
 const DEEPEST_COPY: usize = 40;
 
-const ANNOTATIONS: &[&str] = &[
+pub const ANNOTATIONS: &[&str] = &[
     "description",
     "default",
     "examples",
@@ -158,7 +158,7 @@ impl<'a> Inliner<'a> {
 }
 
 /// One schema for a reference's target and the keywords that stood beside the reference.
-fn combined(target: Value, mut beside: Map<String, Value>) -> Value {
+pub fn combined(target: Value, mut beside: Map<String, Value>) -> Value {
     let can_join = |(keyword, value): (&String, &Value)| {
         ANNOTATIONS.contains(&keyword.as_str())
             || (SELF_CONTAINED.contains(&keyword.as_str())
