@@ -186,11 +186,11 @@ impl ToolSchema {
     }
 
     fn fields(&self, arguments: Value) -> Result<Arguments, String> {
-        let arguments = match arguments {
-            Value::String(text) if self.repair && text.trim().is_empty() => Value::Null,
-            Value::String(text) if self.repair => repair::parse(&text, 0)
-                .map_err(|cause| format!("The arguments are not valid JSON: {cause}."))?,
-            other => other,
+        let arguments = if self.repair {
+            repair::decode_arguments(arguments)
+                .map_err(|cause| format!("The arguments are not valid JSON: {cause}."))?
+        } else {
+            arguments
         };
         match arguments {
             Value::Object(fields) => Ok(fields),
@@ -213,8 +213,11 @@ impl ToolSchema {
 
     fn problems_after_repairs(&self, arguments: &mut Value) -> Vec<Problem> {
         let mut problems = self.problems(arguments);
+        if !self.repair {
+            return problems;
+        }
         let mut left_out = HashMap::new();
-        for _ in 0..if self.repair { REPAIR_ROUNDS } else { 0 } {
+        for _ in 0..REPAIR_ROUNDS {
             let mut changed = false;
             for problem in &problems {
                 let mended = repair::mend(self.outline(), arguments, problem);

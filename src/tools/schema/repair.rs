@@ -9,10 +9,12 @@ use crate::json;
 
 /// Mended arguments still fit in a message that nests at most 128 deep.
 const DEEPEST_VALUE: usize = 120;
+/// How many times over the arguments may have been written as a JSON string.
+const MOST_ENCODINGS: usize = 3;
 
 #[derive(Debug, PartialEq)]
 pub enum Mended {
-    /// A string was read as the JSON that it holds.
+    /// A string was read as the value that it spells.
     Parsed,
     /// A null was taken to mean that the field is left out.
     LeftOut,
@@ -23,8 +25,7 @@ pub fn mend(outline: Outline, arguments: &mut Value, problem: &Problem) -> Optio
     let segments = problem.segments();
     match arguments.pointer(&problem.path)? {
         Value::String(text) => {
-            let meant =
-                if text.is_empty() { Value::Null } else { parse(text, segments.len()).ok()? };
+            let meant = meant_by(text, segments.len()).ok()?;
             let fits = types.iter().any(|kind| is_of(*kind, &meant)) || values.contains(&meant);
             if !fits || meant.is_string() {
                 return None;
@@ -43,8 +44,33 @@ pub fn mend(outline: Outline, arguments: &mut Value, problem: &Problem) -> Optio
     }
 }
 
-/// The JSON in a string that stands `depth` deep in the arguments.
-pub fn parse(text: &str, depth: usize) -> Result<Value, String> {
+/// The arguments in a string. Hosts pass on a model's text as one, and a model may have quoted
+/// that text again. After [`MOST_ENCODINGS`], what is still a string is returned as one.
+pub fn decode_arguments(mut arguments: Value) -> Result<Value, String> {
+    for layer in 0..MOST_ENCODINGS {
+        let Value::String(text) = &arguments else { break };
+        match meant_by(text.trim(), 0) {
+            Ok(meant) => arguments = meant,
+            Err(cause) if layer == 0 => return Err(cause),
+            // The outer text was valid JSON, whose fault is that it holds a string.
+            Err(_) => break,
+        }
+    }
+    Ok(arguments)
+}
+
+/// The value in a string that stands `depth` deep in the arguments: JSON, or a Python constant.
+fn meant_by(text: &str, depth: usize) -> Result<Value, String> {
+    match text.trim() {
+        _ if text.is_empty() => Ok(Value::Null),
+        "None" => Ok(Value::Null),
+        "True" => Ok(Value::Bool(true)),
+        "False" => Ok(Value::Bool(false)),
+        _ => parse(text, depth),
+    }
+}
+
+fn parse(text: &str, depth: usize) -> Result<Value, String> {
     if json::nests_deeper_than(DEEPEST_VALUE.saturating_sub(depth), text) {
         return Err("it nests too deep".into());
     }

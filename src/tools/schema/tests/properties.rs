@@ -6,8 +6,23 @@ use proptest::sample::select;
 use super::*;
 
 fn values() -> impl Strategy<Value = Value> {
-    let scalars =
-        json!([null, true, 0, 3, 1.5, "", "a", "3", "1.5", "true", "null", "[3]", r#"{"a":"3"}"#]);
+    let scalars = json!([
+        null,
+        true,
+        0,
+        3,
+        1.5,
+        "",
+        "a",
+        "3",
+        "1.5",
+        "true",
+        "null",
+        "True",
+        "None",
+        "[3]",
+        r#"{"a":"3"}"#
+    ]);
     select(scalars.as_array().unwrap().clone()).prop_recursive(3, 8, 2, |inner| {
         prop_oneof![
             prop::collection::vec(inner.clone(), 0..3).prop_map(Value::from),
@@ -92,7 +107,8 @@ fn written_for(
 fn says_the_same(before: &Value, after: &Value) -> bool {
     match (before, after) {
         _ if before == after => true,
-        (Value::String(text), Value::Null) if text.is_empty() => true,
+        (Value::String(text), Value::Null) if text.is_empty() || text == "None" => true,
+        (Value::String(text), Value::Bool(true)) if text == "True" => true,
         (Value::String(text), _) => {
             serde_json::from_str(text).is_ok_and(|meant| says_the_same(&meant, after))
         }
