@@ -62,26 +62,35 @@ fn required<'a>(outline: Outline<'a>, object: &'a Value) -> IndexSet<&'a str> {
 }
 
 fn properties<'a>(outline: Outline<'a>, object: &'a Value) -> Map<String, Value> {
-    let mut variants: IndexMap<&str, IndexSet<&Value>> = IndexMap::new();
-    for schema in outline.reach(vec![object], DECLARING) {
-        for (name, property) in entries(&schema["properties"]) {
-            variants.entry(name).or_default().insert(property);
-        }
-    }
-    let merged = |(name, mut all): (&str, IndexSet<&Value>)| {
-        // A branch forbids another's property with `false`, and admits it with `true` or `{}`.
-        let is_forbidden = all.iter().all(|variant| **variant == false);
-        all.retain(|variant| entries(variant).next().is_some());
-        let own = object["properties"].get(name).filter(|own| all.contains(own));
+    let certain = declarations(outline.certain(vec![object]));
+    let possible = declarations(outline.reach(vec![object], DECLARING));
+    let merged = |(name, all): (&str, IndexSet<&Value>)| {
+        let property = (certain.get(name).and_then(|certain| joined("allOf", certain)))
+            .or_else(|| joined("anyOf", &all));
         // MCP's older revisions take only objects here.
-        let property = match (own, all.first()) {
-            (Some(own), _) => own.clone(),
-            (None, Some(&only)) if all.len() == 1 => only.clone(),
-            (None, Some(_)) => json!({"anyOf": all}),
-            (None, None) if is_forbidden => json!({"not": {}}),
-            (None, None) => json!({}),
-        };
-        (name.to_owned(), property)
+        let is_forbidden = all.iter().all(|declaration| **declaration == false);
+        let fallback = if is_forbidden { json!({"not": {}}) } else { json!({}) };
+        (name.to_owned(), property.unwrap_or(fallback))
     };
-    variants.into_iter().map(merged).collect()
+    possible.into_iter().map(merged).collect()
+}
+
+/// The different schemas that these objects give to each property.
+fn declarations(objects: Vec<&Value>) -> IndexMap<&str, IndexSet<&Value>> {
+    let mut declarations: IndexMap<_, IndexSet<_>> = IndexMap::new();
+    for (name, property) in objects.into_iter().flat_map(|object| entries(&object["properties"])) {
+        declarations.entry(name).or_default().insert(property);
+    }
+    declarations
+}
+
+/// Leaves out `false`, `true` and `{}`, with which a branch forbids or admits another's property.
+fn joined(combinator: &str, declarations: &IndexSet<&Value>) -> Option<Value> {
+    let has_keywords = |schema: &&Value| entries(schema).next().is_some();
+    let telling: Vec<_> = declarations.iter().copied().filter(has_keywords).collect();
+    match telling[..] {
+        [] => None,
+        [only] => Some(only.clone()),
+        _ => Some(json!({combinator: telling})),
+    }
 }

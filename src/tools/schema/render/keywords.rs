@@ -23,9 +23,11 @@ const DROPPED: &[&str] = &[
 const REFUSED_IN_PATTERNS: &[&str] = &["(?=", "(?!", "(?<", r"\p{", r"\P{"];
 
 pub fn normalize(schema: &mut Schema) {
-    schema.retain(|keyword, value| {
-        let is_draft_3_required = keyword == "required" && value.is_boolean();
-        !is_draft_3_required && !DROPPED.contains(&keyword.as_str())
+    // Anthropic holds a schema to 2020-12, where some keywords have a type that they once had not.
+    schema.retain(|keyword, value| match keyword.as_str() {
+        "required" | "examples" => value.is_array(),
+        "deprecated" | "readOnly" | "writeOnly" => value.is_boolean(),
+        other => !DROPPED.contains(&other),
     });
     upgrade_bound(schema, "minimum", "exclusiveMinimum");
     upgrade_bound(schema, "maximum", "exclusiveMaximum");

@@ -19,7 +19,9 @@ pub fn inlined(outline: Outline) -> Value {
         return inline(outline);
     }
     let mut root = with_plain_references(outline);
-    if bounds::check_references(Outline { root: &root, ..outline }).is_err() {
+    // The source was never checked for loops, because its references could not be followed.
+    let rewritten = Outline { root: &root, ..outline };
+    if !rewritten.has_plain_references() || bounds::check_references(rewritten).is_err() {
         edit_all(&mut root, &mut |schema, _| drop(schema.shift_remove("$ref")));
     }
     inline(Outline { root: &root, ..outline })
@@ -37,6 +39,10 @@ fn with_plain_references(outline: Outline) -> Value {
             }
         }
     });
+    // A pointer may be written after the root's own id.
+    if let Some(id) = outline.root.get("$id") {
+        root["$id"] = id.clone();
+    }
     edit_all(&mut root, &mut |schema, _| {
         schema.retain(|keyword, _| !matches!(keyword.as_str(), "$dynamicRef" | "$recursiveRef"));
         if let Some(Value::String(reference)) = schema.get_mut("$ref")

@@ -84,8 +84,8 @@ fn shape(outline: Outline, schema: &Value, place: &str) -> Result<Schema, String
         && (schema.get("type").is_none() || branches.iter().all(|branch| has_own_type(branch)));
     if let Some(reference) = schema.get("$ref").filter(|_| !has_properties) {
         Ok(Schema::from_iter([("$ref".to_owned(), reference.clone())]))
-    } else if schema.get("enum").or(schema.get("const")).is_some() {
-        literals(outline, schema, place)
+    } else if let Some(listing) = [schema].iter().chain(&parts).find(|part| lists_values(part)) {
+        literals(outline, listing, place)
     } else if is_union {
         union(outline, branches, place)
     } else if let [only] = parts[..]
@@ -96,6 +96,10 @@ fn shape(outline: Outline, schema: &Value, place: &str) -> Result<Schema, String
     } else {
         typed(outline, schema, place)
     }
+}
+
+fn lists_values(schema: &Value) -> bool {
+    schema.get("enum").or(schema.get("const")).is_some()
 }
 
 fn has_own_type(schema: &Value) -> bool {

@@ -107,11 +107,14 @@ fn every_schema_is_shown_in_a_form_that_providers_take() {
 
 #[test]
 fn real_calls_to_strict_tools_lose_only_the_nulls_that_strictness_added() {
-    for call in lines("tools/bfcl-calls.jsonl").into_iter().flatten() {
+    let Some(calls) = lines("tools/bfcl-calls.jsonl") else { return };
+    let mut not_strict = 0;
+    for call in &calls {
         let schema =
             compile(call["tool"]["inputSchema"].clone(), json!({"strict": true, "repair": false}))
                 .unwrap();
         if !schema.is_strict() {
+            not_strict += 1;
             continue;
         }
         let mut sent = call["arguments"].as_object().unwrap().clone();
@@ -120,4 +123,5 @@ fn real_calls_to_strict_tools_lose_only_the_nulls_that_strictness_added() {
         }
         assert_eq!(schema.check(sent.into()).map(Value::Object), Ok(call["arguments"].clone()));
     }
+    assert!(not_strict < calls.len() / 50, "{not_strict} are not strict");
 }

@@ -60,6 +60,7 @@ fn keywords_take_the_forms_that_providers_read() {
             json!({"dependencies": {"a": ["b"], "c": {"required": ["d"]}}}),
             json!({"dependentRequired": {"a": ["b"]}, "dependentSchemas": {"c": {"required": ["d"]}}}),
         ),
+        (json!({"type": "string", "examples": "a", "deprecated": "yes"}), string.clone()),
         (json!({"type": "string", "nullable": true, "id": "name"}), string.clone()),
         (
             json!({"pattern": "^(?!-)", "description": "A slug."}),
@@ -113,6 +114,17 @@ fn a_union_of_objects_at_the_root_is_shown_as_one_object() {
         r#"Give exactly one of these: 'kind' = "card", optionally 'cvc'; 'kind' = "cash", optionally 'change'."#
     );
     refuses(&schema, json!({"kind": "iou"}), &[r#"/kind 'kind' must be "card" or "cash"."#]);
+}
+
+#[test]
+fn a_property_keeps_what_each_part_of_the_root_says_of_it() {
+    let (integer, positive) = (json!({"type": "integer"}), json!({"minimum": 1}));
+    let source = json!({"properties": {"a": integer}, "allOf": [{"properties": {"a": positive}}],
+        "anyOf": [{"properties": {"b": integer}}, {"properties": {"b": positive}}, {"properties": {"b": false}}]});
+    assert_eq!(
+        shown(source)["properties"],
+        json!({"a": {"allOf": [integer, positive]}, "b": {"anyOf": [integer, positive]}})
+    );
 }
 
 #[test]

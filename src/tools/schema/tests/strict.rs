@@ -112,3 +112,17 @@ fn a_schema_with_no_strict_form_says_where_and_is_shown_as_usual() {
         assert_eq!(plain(&schema), plain(&tool(source)));
     }
 }
+
+/// Each of these would take years if its work were not bounded.
+#[test]
+fn schemas_and_arguments_that_multiply_stay_cheap() {
+    let wide = ladder(60, |next| json!({"properties": {"a": next, "b": next}}));
+    assert!(!compile(wide, json!({"strict": true})).unwrap().is_strict());
+
+    let branch = |other: &str| json!({"type": "object", "properties": {"a": {"$ref": "#/$defs/Fork"}, other: {"type": "integer"}}});
+    let forks = strict(
+        json!({"properties": {"a": {"$ref": "#/$defs/Fork"}}, "$defs": {"Fork": {"anyOf": [branch("b"), branch("c")]}}}),
+    );
+    takes(&forks, nested(100, json!({"c": null})), nested(100, json!({})));
+    assert!(forks.check(nested(100, json!(1))).is_err());
+}
