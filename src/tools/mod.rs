@@ -2,6 +2,7 @@
 
 mod alias;
 mod clock;
+pub mod media;
 mod registry;
 mod runner;
 mod schema;

@@ -61,7 +61,8 @@ def test_an_official_server_gains_rules_approval_and_a_ledger(
         assert outcomes == ["denied", "invalid_arguments", "ok", "ok", "tool_failed"]
 
         chart = host.call("chart")["result"]
-        assert (chart["value"], chart["content"][1]["data"]) == ("The balance.", "iVBORw==")
+        assert chart["value"] == "The balance.\n[image/png, 4 bytes]"
+        assert chart["content"][1]["data"] == "iVBORw=="
         host.value("grow")
         host.expect("tools/listChanged")
         assert host.value("grown") == "new"
@@ -84,6 +85,41 @@ def test_results_pass_through_whole(serving):
         assert kind(host.call("retry")) == "ok"
         asks = {"resultType": "input_required", "inputRequests": {"a": {"method": "roots/list"}}}
         assert "asks for input" in host.call("give", asks)["error"]["message"]
+
+
+BASE64 = "Ab+/" * 1000
+IMAGE = {"type": "image", "mimeType": "image/png", "data": BASE64}
+
+
+@pytest.mark.parametrize("options", ["", "[tool.give]\nmax_result_chars = 10"])
+@pytest.mark.parametrize(
+    ("block", "placeholder"),
+    [
+        (IMAGE, "[image/png, 3000 bytes]"),
+        ({"type": "audio", "mimeType": "audio/wav", "data": BASE64}, "[audio/wav, 3000 bytes]"),
+        ({"type": "resource", "resource": {"uri": "a:", "blob": BASE64}}, "[resource, 3000 bytes]"),
+    ],
+)
+def test_base64_is_only_in_the_content(serving, options, block, placeholder):
+    with serving(SCRIPTED, options) as host:
+        result = host.call("give", {"content": [block]})["result"]
+        assert (result["value"], result.pop("content")) == (placeholder, [block])
+        assert "Ab+/" not in json.dumps(result)
+
+
+def test_copies_of_an_image_are_replaced_too(serving):
+    placeholder = "[image/png, 3000 bytes]"
+    with serving(SCRIPTED) as host:
+        copies = {"all": [IMAGE], "url": f"data:image/png;base64,{BASE64}", "hash": "0f" * 32}
+        assert host.value("give", {"content": [IMAGE], "structuredContent": copies}) == {
+            "all": [{**IMAGE, "data": placeholder}],
+            "url": f"data:image/png;base64,{placeholder}",
+            "hash": "0f" * 32,
+        }
+        blocks = [{"type": "text", "text": json.dumps(IMAGE)}, IMAGE]
+        assert "Ab+/" not in host.value("give", {"content": blocks})
+        failed = host.call("give", {"content": blocks, "isError": True})
+        assert "Ab+/" not in failed["error"]["message"]
 
 
 def test_a_call_that_is_cut_short_is_told_and_said_not_to_have_stopped(serving):

@@ -19,6 +19,7 @@ use crate::config::McpSource;
 use crate::json;
 use crate::protocol::{Error, ErrorKind, Json, Output, Ran, ToolDeclaration};
 use crate::rpc::mcp::UNREADABLE;
+use crate::tools::media::{self, Media};
 use crate::tools::{Ending, Job, Offer, Runner, tool_failed};
 
 /// How often a server may answer a call with "ask me again".
@@ -252,20 +253,23 @@ async fn exchange(connection: &Connection, params: Value, job: Job<'_>) -> Resul
     }
 }
 
-/// The value is the structured result if there is one, else the text.
+/// The value is the structured result if there is one, else the text. Only `content` has base64.
 fn outcome(tool: &str, result: &Value) -> Result<Output, Error> {
-    let blocks = result["content"].as_array();
-    let texts: Vec<_> =
-        blocks.into_iter().flatten().filter_map(|block| block["text"].as_str()).collect();
-    let value = match result.get("structuredContent").filter(|value| !value.is_null()) {
-        _ if result["isError"] == true => {
-            return Err(tool_failed(tool, "ToolError", &texts.join("\n"), None));
-        }
-        Some(structured) => Json::of(structured),
-        None if blocks.is_none() => {
+    let blocks = result["content"].as_array().map_or(&[][..], Vec::as_slice);
+    let text_of = |block: &Value| {
+        media::placeholder(block).or_else(|| block["text"].as_str().map(String::from))
+    };
+    let failed = result["isError"] == true;
+    let mut value = match result.get("structuredContent") {
+        Some(structured) if !structured.is_null() && !failed => structured.clone(),
+        _ if !failed && !result["content"].is_array() => {
             return Err(tool_failed(tool, "InvalidResult", "its result has no 'content'", None));
         }
-        None => Json::of(&texts.join("\n")),
+        _ => blocks.iter().filter_map(text_of).collect::<Vec<_>>().join("\n").into(),
     };
-    Ok(Output { value, content: blocks.filter(|blocks| !blocks.is_empty()).map(Json::of) })
+    Media::among(blocks).replace_in(&mut value);
+    if failed {
+        return Err(tool_failed(tool, "ToolError", value.as_str().unwrap_or_default(), None));
+    }
+    Ok(Output { value: Json::of(&value), content: (!blocks.is_empty()).then(|| Json::of(&blocks)) })
 }

@@ -4,6 +4,7 @@ use rmcp::model::{CallToolResult, ContentBlock, ErrorData, MetaObject};
 use serde_json::{Value, json};
 
 use crate::protocol::{CallResult, Error, ErrorKind, Json};
+use crate::tools::media;
 
 /// The key in a result's `_meta` that ties it to the ledger.
 const META_KEY: &str = "sidecall/call";
@@ -44,11 +45,14 @@ fn success(result: &CallResult) -> CallToolResult {
     success
 }
 
-/// A block of a kind that MCP does not know is passed on as text.
+/// A block of a kind that MCP does not know is passed on as text, but never its base64.
 fn blocks(content: &Json) -> Vec<ContentBlock> {
     let blocks: Vec<Json> = serde_json::from_str(content.text()).unwrap_or_default();
-    let read = |block: &Json| {
-        serde_json::from_str(block.text()).unwrap_or_else(|_| ContentBlock::text(block.text()))
+    let as_text = |block: &Json| {
+        let placeholder =
+            media::placeholder(&serde_json::from_str(block.text()).unwrap_or_default());
+        ContentBlock::text(placeholder.as_deref().unwrap_or(block.text()))
     };
+    let read = |block: &Json| serde_json::from_str(block.text()).unwrap_or_else(|_| as_text(block));
     blocks.iter().map(read).collect()
 }
