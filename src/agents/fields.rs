@@ -7,7 +7,8 @@ use indexmap::map::Entry;
 
 use super::format::Section;
 use super::problems::{Problems, quoted};
-use super::yaml::{Node, QUOTE_IT, Value};
+use super::syntax::QUOTE_IT;
+use super::yaml::{Node, Value};
 use crate::diagnostic::Diagnostic;
 
 /// Text from the file, trimmed and never empty.

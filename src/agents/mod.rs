@@ -7,6 +7,7 @@ mod names;
 mod placeholders;
 mod problems;
 mod roles;
+mod syntax;
 mod tasks;
 #[cfg(test)]
 mod tests;

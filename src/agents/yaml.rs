@@ -7,9 +7,10 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::rc::Rc;
 
-use saphyr_parser::{Event, Parser, ScalarStyle, ScanError, Tag};
+use saphyr_parser::{Event, Parser, ScalarStyle, Tag};
 
 use super::problems::{Problems, quoted};
+use super::syntax::{SyntaxError, false_space};
 use crate::diagnostic::Diagnostic;
 
 const DEEPEST: usize = 64;
@@ -17,7 +18,6 @@ const DEEPEST: usize = 64;
 const MOST_VALUES: usize = 500_000;
 /// Inside brackets the parser keeps every token up to the closing one, before it gives an event.
 const MOST_MARKS: usize = 1_000_000;
-pub const QUOTE_IT: &str = "if this is text, put it in quotes";
 
 #[derive(Debug)]
 pub struct Node {
@@ -77,7 +77,18 @@ pub fn parse(problems: &mut Problems) -> Option<Rc<Node>> {
         let (event, span) = match event {
             Ok(event) => event,
             Err(error) => {
-                problems.add(syntax_error(&error, source, offsets.of(error.marker().index())));
+                let error = SyntaxError {
+                    source,
+                    complaint: error.info(),
+                    parsed_up_to: offsets.bytes,
+                    offset: offsets.of(error.marker().index()),
+                    block_start: tree.block_start(source),
+                };
+                problems.add(if error.complaint.contains("recursion limit") {
+                    too_deep(error.span())
+                } else {
+                    error.explain()
+                });
                 return None;
             }
         };
@@ -165,6 +176,12 @@ impl Tree {
         Ok(())
     }
 
+    /// Where the innermost open collection starts that is not in brackets.
+    fn block_start(&self, source: &str) -> usize {
+        let starts = self.open.iter().map(|collection| collection.start);
+        starts.take_while(|&start| !source[start..].starts_with(['[', '{'])).last().unwrap_or(0)
+    }
+
     fn count(&mut self, size: Size, span: &Range<usize>) -> Result<(), Diagnostic> {
         self.total.bytes += size.bytes;
         self.total.values += size.values;
@@ -225,54 +242,8 @@ fn check_plain_text(
     Ok(())
 }
 
-fn false_space(space: char, offset: usize) -> Diagnostic {
-    let message = format!("U+{:04X} looks like a space, but not to YAML", u32::from(space));
-    Diagnostic::error(message).at(offset..offset + space.len_utf8()).help("type ordinary spaces")
-}
-
 fn too_deep(span: Range<usize>) -> Diagnostic {
     Diagnostic::error(format!("the nesting is deeper than the limit of {DEEPEST} levels")).at(span)
-}
-
-/// The parser's complaint, or the everyday slip that is behind it.
-fn syntax_error(error: &ScanError, source: &str, offset: usize) -> Diagnostic {
-    let start = source[..offset].rfind('\n').map_or(0, |newline| newline + 1);
-    let mut lines = source[start..].split_inclusive('\n');
-    let line = lines.next().unwrap_or_default();
-    // Of a tab that continues a value, the parser gives the place where that value starts.
-    let searched = if error.info().contains("tab") { usize::MAX } else { 0 };
-    let mut line_start = start;
-    for line in [line].into_iter().chain(lines.take(searched)) {
-        let indent = &line[..line.len() - line.trim_start_matches([' ', '\t']).len()];
-        if indent.contains('\t') && !line.trim().is_empty() {
-            let problem = Diagnostic::error("YAML does not allow tabs in indentation");
-            return problem.at(line_start..line_start + indent.len()).help("indent with spaces");
-        }
-        line_start += line.len();
-    }
-    let span = offset..source.ceil_char_boundary(offset + 1);
-    if error.info().contains("recursion limit") {
-        return too_deep(span);
-    }
-    if line.starts_with("```") {
-        let problem = Diagnostic::error("this is Markdown's code fence, not YAML").at(span);
-        return problem.help("remove the lines with backticks");
-    }
-    // A key without a real space after it is found out only on the next line.
-    let above = source[..start].trim_end().rfind('\n').unwrap_or(0);
-    if let Some(colon) = source[above..offset].find(":\u{a0}") {
-        return false_space('\u{a0}', above + colon + 1);
-    }
-    let problem = Diagnostic::error(format!("invalid YAML: {}", error.info())).at(span);
-    let value = line.split_once(": ").map_or("", |(_, value)| value.trim());
-    if value.contains(": ") || value.ends_with(':') || value.starts_with(['{', '*', '@', '`', '%'])
-    {
-        problem.help(QUOTE_IT)
-    } else if error.info().contains("not allowed in this context") {
-        problem.help("check the indentation, and that the key above has its ': '")
-    } else {
-        problem
-    }
 }
 
 /// Turns the parser's counts of characters into byte offsets. Each is near the one before.
