@@ -17,7 +17,8 @@ Examples:
   sidecall run
   sidecall run agents.yaml --tools tools.py --topic Lisbon
 
-The model is reached with OPENAI_API_KEY, OPENAI_BASE_URL and OPENAI_MODEL_NAME.";
+The model is reached with OPENAI_API_KEY and OPENAI_BASE_URL. For a role without `llm`, it is
+named by OPENAI_MODEL_NAME, or else by MODEL_NAME.";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]

@@ -145,3 +145,13 @@ def test_a_model_that_refuses_is_one_line(start, model):
     assert err.splitlines()[1:] == [
         f"error: HTTP 404 from the model gpt-4o-mini at {model.url}: No such model"
     ]
+
+
+@once
+@pytest.mark.parametrize(("openai_name", "expected"), [("", "mistral"), ("llama3", "llama3")])
+def test_model_name_is_read_after_openais_own(start, model, monkeypatch, openai_name, expected):
+    monkeypatch.setenv("OPENAI_MODEL_NAME", openai_name)
+    monkeypatch.setenv("MODEL_NAME", "mistral")
+    model.turns.append("Sunny.")
+    status, _, err = finish(start())
+    assert (status, model.requests[0]["model"]) == (0, expected), err

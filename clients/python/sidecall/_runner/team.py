@@ -55,7 +55,8 @@ class Model:
             raise SetupError(
                 "OPENAI_API_KEY is not set. Set it to your key, or to anything for a local server."
             )
-        name = given.get("model") or in_file or env("OPENAI_MODEL_NAME") or DEFAULT_MODEL
+        in_environment = env("OPENAI_MODEL_NAME") or env("MODEL_NAME")
+        name = given.get("model") or in_file or in_environment or DEFAULT_MODEL
         url = given.get("base_url") or env("OPENAI_BASE_URL") or env("OPENAI_API_BASE")
         return cls(name.removeprefix("openai/"), url or "https://api.openai.com/v1", api_key)
 
