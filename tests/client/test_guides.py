@@ -4,7 +4,13 @@ import pytest
 
 from docs_examples import block, blocks, run_python, run_shell, write_files
 
-PAGES = ["docs/python.md", "docs/services.md", "docs/workers.md", "docs/logs-and-traces.md"]
+PAGES = [
+    "docs/python.md",
+    "docs/results.md",
+    "docs/services.md",
+    "docs/workers.md",
+    "docs/logs-and-traces.md",
+]
 EXAMPLES = [
     (page, each.text) for page in PAGES for each in blocks(page, "python") if not each.title
 ]

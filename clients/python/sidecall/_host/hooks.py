@@ -12,6 +12,7 @@ from typing import Any
 from sidecall._errors import ToolDeniedError, from_wire
 from sidecall._host.approval import Decision
 from sidecall._host.threads import call_off_loop
+from sidecall._tools import results
 from sidecall._wire import codec
 
 _METHODS = {
@@ -65,7 +66,7 @@ class Hooks:
             except ToolDeniedError as error:
                 verdict = Decision.deny(str(error))
             if isinstance(verdict, _Answer):
-                return {"value": verdict.value}
+                return {"value": results.as_json(verdict.value)}
             if isinstance(verdict, bool):
                 verdict = Decision(verdict)
             if isinstance(verdict, Decision):
@@ -87,13 +88,14 @@ class Hooks:
             for method in self._on_error:
                 value = await call_off_loop(method, call, error)
                 if value is not None and value is not error:
-                    return {"value": value}
+                    return {"value": results.as_json(value)}
             return {}
         value = params.get("value")
         original = codec.encode(value)
         for method in self._after:
             if (replacement := await call_off_loop(method, call, value)) is not None:
                 value = replacement
+        value = results.as_json(value)
         return {} if codec.encode(value) == original else {"value": value}
 
 

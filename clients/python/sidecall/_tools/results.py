@@ -1,53 +1,130 @@
-"""From what a tool returns to the answer that the sidecar gets."""
+"""From what a tool returns to the answer that the sidecar gets.
+
+One pass of pydantic's encoder does the work, and asks `_convert` about the objects that it does
+not know. So plain JSON is never walked in Python, and an iterator is read once.
+"""
 
 from __future__ import annotations
 
-import base64
-import contextlib
-import io
-import sys
-from collections.abc import Mapping
+import copy
+import dataclasses
+import json
+from collections import deque
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
+from pydantic import BaseModel
+
+from sidecall._tools import tables
+from sidecall._tools.images import Images, may_be_serialized_in
+from sidecall._tools.libraries import has_own_text, is_instance
 from sidecall._wire import codec
+
+_STARS = "**********"
+_SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
 def frame(request_id: Any, value: Any) -> bytes:
     """The answer that carries `value`. Raises `NotJsonError` if nothing can."""
-    try:
+    if type(value) in _SCALARS:
         return codec.result_frame(request_id, {"value": value})
+    encoded, images = _encode(value)
+    if not images.blocks:
+        return codec.value_frame(request_id, encoded)
+    value = codec.decode(encoded)
+    text = value if isinstance(value, str) else encoded.decode()
+    content = [{"type": "text", "text": text}, *images.blocks]
+    return codec.result_frame(request_id, {"value": value, "content": content})
+
+
+def as_json(value: Any) -> Any:
+    """A result as JSON data, for a message that has no room for images: only placeholders stay."""
+    return value if type(value) in _SCALARS else codec.decode(_encode(value)[0])
+
+
+def holds_image(value: Any) -> bool:
+    """Whether `frame` would send an image with this value. It uses up any iterator in it."""
+    try:
+        return bool(_encode(value)[1].blocks)
     except codec.NotJsonError:
-        with contextlib.suppress(codec.NotJsonError, RecursionError):
-            return codec.result_frame(request_id, _with_images(value))
-        raise
+        return False
 
 
-def _with_images(value: Any) -> dict[str, Any]:
-    """A result with its images taken out into content blocks, as an MCP tool gives them."""
-    blocks: list[dict[str, str]] = []
-
-    def replace(item: Any) -> Any:
-        if isinstance(item, Mapping):
-            return {key: replace(each) for key, each in item.items()}
-        if isinstance(item, list | tuple):
-            return [replace(each) for each in item]
-        if (png := _png(item)) is None:
-            return item
-        blocks.append({"type": "image", "mimeType": "image/png", "data": png})
-        return f"[image {len(blocks)}]"
-
-    value = replace(value)
-    if not blocks:  # encoding it again could succeed, with a generator in it used up
-        raise codec.NotJsonError("it holds no image")
-    text = value if isinstance(value, str) else codec.encode(value).decode()
-    return {"value": value, "content": [{"type": "text", "text": text}, *blocks]}
+def drain(iterator: Iterator[Any]) -> Any:
+    """The result of a tool that returned an iterator."""
+    result: Any = iterator
+    if is_instance(result, "sqlalchemy.engine", "CursorResult") and not result.returns_rows:
+        return {"rowcount": result.rowcount}  # reading it would raise, after the write was made
+    return list(iterator)
 
 
-def _png(item: Any) -> str | None:
-    if isinstance(item, getattr(sys.modules.get("autogen_core"), "Image", ())):
-        item = getattr(item, "image", None)
-    if not isinstance(item, getattr(sys.modules.get("PIL.Image"), "Image", ())):
+def _encode(value: Any) -> tuple[bytes, Images]:
+    images = Images()
+    try:
+        encoded = codec.encode(value, partial(_convert, images))
+    except codec.NotJsonError as error:
+        images = Images()
+        try:
+            encoded = codec.encode(_mended(value), lambda each: _mended(_convert(images, each)))
+        except (codec.NotJsonError, RecursionError):
+            raise error from error.__cause__
+    if may_be_serialized_in(encoded) and not _is_plain_json(value):
+        encoded = codec.encode(images.take_serialized(codec.decode(encoded)))
+    return encoded, images
+
+
+def _convert(images: Images, value: Any) -> Any:
+    if (converted := tables.convert(value)) is not value:
+        return converted
+    return images.take_object(value) or codec.plain(value, _text)
+
+
+def _text(value: Any) -> str:
+    name = type(value).__qualname__
+    if hasattr(type(value), "get_secret_value"):
+        return _STARS
+    if is_instance(value, "starlette.datastructures", "Secret"):  # its `str` gives it away
+        return _STARS
+    if not has_own_text(value):
+        raise TypeError(f"it holds an object of type {name}, which has no __str__ or __repr__")
+    try:
+        return str(value)
+    except Exception as error:
+        raise TypeError(f"str() of its {name} raised {type(error).__name__}") from error
+
+
+def _is_plain_json(value: Any) -> bool:
+    """Base64 that a tool wrote into plain data is text that its caller may be reading."""
+    try:
+        json.dumps(value)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _mended(value: Any) -> Any:
+    """A copy without the two things that pydantic fails on and asks no fallback about.
+
+    They are pandas' `NaT`, which passes for a `datetime`, and a frozen set as a key.
+    """
+    if type(value) in _SCALARS:
+        return value
+    if tables.is_missing(value):
         return None
-    picture: Any = item
-    picture.save(png := io.BytesIO(), "PNG")
-    return base64.b64encode(png.getvalue()).decode()
+    if isinstance(value, Iterator):
+        raise codec.NotJsonError("the first pass may have used up an iterator")
+    if isinstance(value, dict):
+        return {_mended(key): _mended(each) for key, each in value.items()}
+    if isinstance(value, tuple | frozenset):
+        return tuple(map(_mended, value))
+    if isinstance(value, list | set | deque):
+        return list(map(_mended, value))
+    # Models and dataclasses keep their class, whose serializers may hide a field.
+    if isinstance(value, BaseModel):
+        return value.model_copy(update={name: _mended(each) for name, each in value})
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        value = copy.copy(value)
+        for field in dataclasses.fields(value):
+            object.__setattr__(value, field.name, _mended(getattr(value, field.name, None)))
+    return value

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from typing import Any
 
@@ -47,12 +47,30 @@ def is_object(text: str) -> bool:
         return False
 
 
-def encode(value: Any) -> bytes:
-    """NaN and the infinities become strings, as JSON has no number for them."""
+def encode(value: Any, fallback: Callable[[Any], Any] | None = None) -> bytes:
+    """NaN and the infinities become strings, as JSON has no number for them.
+
+    `fallback` takes the place of `plain`, for each object that pydantic does not know.
+    """
     try:
-        return to_json(value, inf_nan_mode="strings", fallback=_plain)
+        return to_json(value, inf_nan_mode="strings", fallback=fallback or plain)
     except Exception as error:
         raise NotJsonError(_cause(str(error))) from error
+
+
+def plain(value: Any, otherwise: Callable[[Any], Any] | None = None) -> Any:
+    """The list, dictionary or path that an object stands for, or what `otherwise` makes of it."""
+    if callable(getattr(value, "tolist", None)):  # numpy, pandas series, tensors and array.array
+        return value.tolist()
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, Iterable) and type(value).__module__ in ("builtins", "collections"):
+        return list(value)  # ranges, dictionary views and deques
+    if otherwise:
+        return otherwise(value)
+    raise TypeError(f"it holds an object of type {type(value).__qualname__}")
 
 
 def encode_arguments(arguments: Any) -> bytes:
@@ -85,6 +103,11 @@ def result_frame(request_id: Any, result: Any) -> bytes:
     return encode({"jsonrpc": "2.0", "id": request_id, "result": result}) + b"\n"
 
 
+def value_frame(request_id: Any, value: bytes) -> bytes:
+    """The answer to `tools/execute`, from a value that is already encoded."""
+    return b'{"jsonrpc":"2.0","id":%b,"result":{"value":%b}}\n' % (to_json(request_id), value)
+
+
 def error_frame(request_id: Any, code: int, message: str, data: Any = None) -> bytes:
     error = {"code": code, "message": sendable(message), "data": data or {}}
     return encode({"jsonrpc": "2.0", "id": request_id, "error": error}) + b"\n"
@@ -108,21 +131,11 @@ def _any_int(digits: str) -> int:
     return int(Decimal(digits))
 
 
-def _plain(value: Any) -> Any:
-    if hasattr(value, "tolist"):  # numpy, pandas series, tensors and array.array
-        return value.tolist()
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if isinstance(value, Mapping):
-        return dict(value)
-    if isinstance(value, Iterable) and type(value).__module__ in ("builtins", "collections"):
-        return list(value)  # ranges, dictionary views and deques
-    raise TypeError(f"it holds an object of type {type(value).__qualname__}")
-
-
 def _cause(text: str) -> str:
     if "Circular reference" in text or "recursion" in text.lower() or "depth exceeded" in text:
         return "it contains itself, or is nested too deeply"
+    if "'float' object cannot be interpreted as an integer" in text:
+        return "it holds pandas' NaT where that cannot be replaced, such as beside an iterator"
     if "surrogates" in text:
         return "it holds text with a lone surrogate, which is not valid Unicode"
     if "utf-8" in text.lower():
