@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
-from pydantic.json_schema import GenerateJsonSchema
 
+from sidecall._tools import dates
+from sidecall._tools.schemas import SchemaGenerator
 from sidecall._wire import codec
 
 
@@ -22,26 +23,47 @@ class ArgumentParser:
     """The schema that the sidecar checks a call with, and the model's own check after it."""
 
     def __init__(self, model: type[BaseModel]) -> None:
-        #: Whether some argument is a `Decimal`, and so must not pass through a float.
-        self.exact = False
-        generator = type("Schema", (_ClosedSchema,), {"root": self})
+        # Pydantic makes the instance, so what it finds is kept on a class for this model alone.
+        generator: Any = type("Generator", (SchemaGenerator,), {})
         self.schema = model.model_json_schema(schema_generator=generator)
+        #: Whether some argument is a `Decimal`, and so must not pass through a float.
+        self.exact: bool = generator.has_decimal
+        self._has_dates = dates.has_dates(self.schema)
         self._validator: Any = model.__pydantic_validator__
         properties = self.schema.get("properties", {})
         #: The arguments whose type says that they are secret.
         self.secrets = tuple(key for key, member in properties.items() if _is_secret(member))
 
     def parse(self, arguments: dict[str, Any]) -> Any:
+        digits = dates.find_digits(arguments, self.schema) if self._has_dates else []
         try:
             if self.exact:
-                return self._validator.validate_python(arguments, strict=False)
-            return self._validator.validate_json(codec.encode(arguments))
+                parsed = self._validator.validate_python(arguments, strict=False)
+            else:
+                parsed = self._validator.validate_json(codec.encode(arguments))
         except ValidationError as error:
-            issues = [
-                {"path": _pointer(each["loc"], arguments), "message": codec.sendable(each["msg"])}
-                for each in error.errors(include_url=False, include_input=False)
-            ]
-            raise BadArguments(issues) from None
+            raise BadArguments(_issues(error, arguments, digits)) from None
+        if digits and (misread := dates.misread(digits, parsed)):
+            raise BadArguments([_issue(each.path, each.message, arguments) for each in misread])
+        return parsed
+
+
+def _issues(
+    error: ValidationError, arguments: dict[str, Any], digits: list[dates.Digits]
+) -> list[dict[str, str]]:
+    """What pydantic says of digits for a date ("should have zero time") would mislead a model."""
+    wanted = {_pointer(each.path, arguments): each.message for each in digits}
+    issues = []
+    for each in error.errors(include_url=False, include_input=False):
+        issue = _issue(each["loc"], each["msg"], arguments)
+        if each["type"].startswith("date"):
+            issue["message"] = wanted.get(issue["path"], issue["message"])
+        issues.append(issue)
+    return issues
+
+
+def _issue(path: tuple[int | str, ...], message: str, arguments: dict[str, Any]) -> dict[str, str]:
+    return {"path": _pointer(path, arguments), "message": codec.sendable(message)}
 
 
 def _is_secret(schema: Any) -> bool:
@@ -62,29 +84,3 @@ def _pointer(path: tuple[int | str, ...], value: Any) -> str:
                 continue
         pointer += "/" + str(step).replace("~", "~0").replace("/", "~1")
     return pointer
-
-
-class _ClosedSchema(GenerateJsonSchema):
-    """Refuses the unknown keys that pydantic would drop in silence, at every depth."""
-
-    root: ArgumentParser
-    ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
-
-    def model_schema(self, schema: Any) -> dict[str, Any]:
-        return _closed(super().model_schema(schema))
-
-    def dataclass_schema(self, schema: Any) -> dict[str, Any]:
-        return _closed(super().dataclass_schema(schema))
-
-    def typed_dict_schema(self, schema: Any) -> dict[str, Any]:
-        return _closed(super().typed_dict_schema(schema))
-
-    def decimal_schema(self, schema: Any) -> dict[str, Any]:
-        self.root.exact = True
-        return super().decimal_schema(schema)
-
-
-def _closed(schema: dict[str, Any]) -> dict[str, Any]:
-    if "properties" in schema:
-        schema.setdefault("additionalProperties", False)
-    return schema

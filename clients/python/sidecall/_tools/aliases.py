@@ -1,0 +1,63 @@
+"""The further names under which pydantic takes a field, which its own schema leaves out."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+from sidecall._tools.loosening import Schema, note
+
+#: A key of the object, and then the keys and indexes below it.
+Path = list[Any]
+
+
+def declare(schema: Schema, fields: Mapping[str, Any], config: Mapping[str, Any]) -> None:
+    """Add the names to an object's schema. `fields` holds pydantic's core schema of each."""
+    properties = schema.get("properties", {})
+    for name, field in fields.items():
+        aliases = _paths(field.get("validation_alias"))
+        shown = next((path[0] for path in aliases if len(path) == 1), name)
+        if not aliases or shown not in properties:
+            continue
+        paths = aliases if config.get("validate_by_alias", True) else []
+        if config.get("validate_by_name") or config.get("populate_by_name"):
+            paths = [*paths, [name]]
+        if [shown] not in paths:  # pydantic would not read the name that it shows
+            _add(schema, shown, properties.pop(shown), paths)
+        elif shown in schema.get("required", ()):
+            # Rules, and `fixed`, know a field by the name that is shown. So no name that outranks
+            # it is added, and none for an optional field, whose default a rule would judge.
+            later = [path for path in paths[paths.index([shown]) :] if path != [shown]]
+            if later:
+                _add(schema, shown, copy.deepcopy(properties[shown]), later)
+
+
+def _paths(alias: Any) -> list[Path]:
+    if alias is None:
+        return []
+    if isinstance(alias, str):
+        return [[alias]]
+    return alias if isinstance(alias[0], list) else [alias]
+
+
+def _add(schema: Schema, shown: str, member: Schema, paths: list[Path]) -> None:
+    properties = schema["properties"]
+    is_shown = shown in properties
+    if is_required := shown in schema.get("required", ()):
+        schema["required"].remove(shown)  # pydantic sees to it that one of the names is given
+        if is_shown:
+            note(properties[shown], "Required.")
+    for key, *steps in paths:
+        if steps:
+            kind = "array" if isinstance(steps[0], int) else "object"
+            place = "".join(f"[{step!r}]" for step in steps)
+            need = "required" if is_required and not is_shown else "optional"
+            holder = properties.setdefault(key, {"type": kind})
+            note(holder, f"{key}{place} is '{shown}' ({member.get('type', 'any type')}, {need}).")
+        elif key not in properties:
+            properties[key] = copy.deepcopy(member)
+            if is_shown:
+                properties[key]["description"] = f"Another name for '{shown}'. Prefer that one."
+            elif is_required:
+                note(properties[key], "Required.")
