@@ -25,6 +25,9 @@ impl Executor {
         checked: &Checked,
     ) -> Option<Slot> {
         let ttl = tool.options().cache_ttl.map(|ttl| ttl.0).filter(|ttl| !ttl.is_zero())?;
+        if invocation.attachment.is_some() {
+            return None; // the result may depend on it
+        }
         let context = &invocation.context;
         let scope = match (tool.options().cache_scope.unwrap_or_default(), context.get("threadId"))
         {
@@ -59,6 +62,9 @@ impl Executor {
         outcome: &Result<Output, Error>,
     ) {
         let (Some(slot), Ok(output), false) = (slot, outcome, invocation.cached) else { return };
+        if output.attachment.is_some() {
+            return; // a hit would lack it
+        }
         let mut parts = std::iter::once(&output.value).chain(&output.content);
         if parts.any(|part| invocation.secrets.masked(part).is_some()) {
             return;

@@ -93,7 +93,9 @@ impl Executor {
         let failure = match self.await_hook(invocation, asked).await {
             Ok(AfterResult { value: Some(value) }) => {
                 invocation.journal.push(Event::Replaced { error: error.map(Json::of) });
-                return Ok(Output { value, content: None });
+                // The tool has had its effect, of which the attachment tells the caller.
+                let attachment = outcome.ok().and_then(|output| output.attachment);
+                return Ok(Output { value, content: None, attachment });
             }
             Err(failure) if outcome.is_ok() => failure,
             _ => return outcome,

@@ -37,6 +37,7 @@ pub(super) struct Invocation {
     pub timeout: Option<Duration>,
     pub parent: Option<String>,
     pub traceparent: Option<String>,
+    pub attachment: Option<Json>,
     pub began: Instant,
     pub secrets: Secrets,
     /// The events that are not yet in the ledger.
@@ -56,6 +57,7 @@ impl Invocation {
             timeout: params.timeout.map(|seconds| seconds.0).filter(|limit| !limit.is_zero()),
             parent: params.parent.take(),
             traceparent: params.traceparent.take(),
+            attachment: params.attachment.take(),
             ..Self::with_ids(
                 id,
                 call_id,
@@ -85,6 +87,7 @@ impl Invocation {
             timeout: None,
             parent: None,
             traceparent: None,
+            attachment: None,
             began: Instant::now(),
             secrets: Secrets::default(),
             journal: Vec::new(),

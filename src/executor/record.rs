@@ -46,7 +46,7 @@ impl Executor {
 
         let Invocation { id, call_id, cached, max_result_chars, .. } = invocation;
         match outcome {
-            Ok(Output { value, content }) => {
+            Ok(Output { value, content, attachment }) => {
                 let text = max_result_chars.and_then(|max| cut_result(&value, max));
                 Ok(CallResult {
                     value,
@@ -56,6 +56,7 @@ impl Executor {
                     duration_ms,
                     text,
                     content,
+                    attachment,
                 })
             }
             Err(mut error) => {

@@ -212,6 +212,7 @@ impl Executor {
             secrets: &invocation.secrets,
             progress: progress.as_ref(),
             traceparent: invocation.traceparent.as_deref(),
+            attachment: invocation.attachment.as_ref(),
             stop: &stop,
             clock: &watch.clock,
         };

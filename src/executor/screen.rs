@@ -39,7 +39,7 @@ impl Executor {
             BeforeResult { deny: Some(reason), .. } => return Err(denied(tool.name(), &reason)),
             BeforeResult { value: Some(value), .. } => {
                 invocation.journal.push(Event::Replaced { error: None });
-                return Ok(Screened::Answered(Output { value, content: None }));
+                return Ok(Screened::Answered(Output::of(value)));
             }
             BeforeResult { arguments: Some(rewritten), .. } => {
                 let rewritten = rewrite(invocation, tool, &checked, &rewritten)?;

@@ -29,6 +29,8 @@ pub struct CallParams {
     pub parent: Option<String>,
     /// The W3C trace context of the caller's span. The tool's owner gets it.
     pub traceparent: Option<String>,
+    /// For the tool's owner alone. It is never read, stored or shown, and the call is not cached.
+    pub attachment: Option<Json>,
 }
 method!("tools/call", CallParams => CallResult);
 
@@ -59,6 +61,9 @@ pub struct CallResult {
     /// MCP's content blocks, such as images.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub content: Option<Json>,
+    /// What the tool's owner has attached to its answer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attachment: Option<Json>,
 }
 
 /// A call, as tools, hooks and approvers see it.
@@ -90,6 +95,9 @@ pub struct ExecuteParams<'a> {
     /// For a Python worker: the id of the pickle that holds the tool.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pickle: Option<&'a str>,
+    /// What the caller has attached to `tools/call`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attachment: Option<&'a Json>,
 }
 method!("tools/execute", ExecuteParams<'_> => Output);
 
@@ -100,6 +108,15 @@ pub struct Output {
     /// MCP's content blocks, such as images.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub content: Option<Json>,
+    /// For the caller alone. It is never read, stored or shown, and the result is not cached.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attachment: Option<Json>,
+}
+
+impl Output {
+    pub fn of(value: Json) -> Self {
+        Self { value, content: None, attachment: None }
+    }
 }
 
 /// Asks the owner of a tool that `validates` whether it would take these arguments.

@@ -102,6 +102,10 @@ pub struct ToolDeclaration {
     pub workers: Option<WorkerOptions>,
     /// Names the object whose method this is. Each Python worker of its pool builds one.
     pub service: Option<String>,
+    /// Tells callers which members of a call's `attachment` the tool uses.
+    pub attachments: Option<Vec<String>>,
+    /// The class that defines the tool, by which an agents.yaml may name it.
+    pub class_name: Option<String>,
     #[serde(flatten)]
     pub options: ToolOptions,
 }
@@ -228,6 +232,12 @@ pub struct ToolInfo {
     pub provider: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub location: Option<Location>,
+    /// Which members of a call's `attachment` the tool uses.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attachments: Option<Vec<String>>,
+    /// The class that defines the tool, by which an agents.yaml may name it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub class_name: Option<String>,
     /// `confirm`, `timeout` and `tags` are always there; `fixed` never is.
     #[serde(flatten)]
     pub options: ToolOptions,

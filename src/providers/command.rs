@@ -109,7 +109,7 @@ impl Command {
 
 fn outcome(tool: &str, exit: &Exit, stdout: &str) -> Result<Output, Error> {
     match exit.status.and_then(|status| status.code()) {
-        Some(0) => Ok(Output { value: Json::of(&stdout), content: None }),
+        Some(0) => Ok(Output::of(Json::of(&stdout))),
         Some(_) => {
             // Test runners and linters say what is wrong on stdout.
             let said = [exit.stderr.trim(), stdout.trim()].join("\n");

@@ -57,7 +57,7 @@ impl Tool {
                 let value = serde_json::value::to_raw_value(&value).map_err(|error| {
                     tool_failed(&tool, "InvalidResult", &error.to_string(), None)
                 })?;
-                Ok(Output { value: value.into(), content: None })
+                Ok(Output::of(value.into()))
             })
         };
         let declaration = ToolDeclaration {

@@ -47,6 +47,7 @@ impl Remote {
                 progress: listener.is_some(),
                 traceparent: job.traceparent,
                 pickle,
+                attachment: job.attachment,
             })),
             Task::Validate => Asked::Validate(self.peer.request(&ValidateParams { call, pickle })),
         };

@@ -29,7 +29,7 @@ impl Store {
                     .optional()?;
                 let Some((value, content)) = found else { return Ok(None) };
                 let content = content.as_deref().map(serde_json::from_str).transpose()?;
-                Ok(Some(Output { value: serde_json::from_str(&value)?, content }))
+                Ok(Some(Output { content, ..Output::of(serde_json::from_str(&value)?) }))
             })
             .await
     }
@@ -37,7 +37,7 @@ impl Store {
     /// Keeps a result, unless it is too large. Expired results make room first, then the oldest.
     pub async fn cache(&self, key: &str, output: &Output, ttl: Duration) -> Result<()> {
         let limits = self.database().limits;
-        let (key, Output { value, content }) = (key.to_owned(), output.clone());
+        let (key, Output { value, content, .. }) = (key.to_owned(), output.clone());
         let bytes = key.len() + value.text().len() + content.as_ref().map_or(0, |c| c.text().len());
         if bytes > limits.cache_bytes / LARGEST_SHARE {
             return Ok(());

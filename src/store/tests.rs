@@ -185,7 +185,7 @@ fn the_cache_keeps_to_its_bounds_and_its_times() {
             (config.limits.cache_entries, config.limits.cache_bytes) = (12, 800);
         });
         let kept = async |size: usize| {
-            let output = Output { value: Json::of(&"x".repeat(size)), content: None };
+            let output = Output::of(Json::of(&"x".repeat(size)));
             let mut kept = Vec::new();
             for key in 10..30 {
                 store.cache(&key.to_string(), &output, HOUR).await.unwrap();

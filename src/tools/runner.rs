@@ -32,6 +32,7 @@ pub struct Job<'a> {
     pub secrets: &'a Secrets,
     pub progress: Option<&'a ProgressSink>,
     pub traceparent: Option<&'a str>,
+    pub attachment: Option<&'a Json>,
     pub stop: &'a CancellationToken,
     /// What the timeout is measured by. A provider pauses it while it loads the tool.
     pub clock: &'a Clock,

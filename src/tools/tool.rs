@@ -33,6 +33,8 @@ pub struct Tool {
     /// As it was declared.
     pub input_schema: Value,
     pub location: Option<Location>,
+    pub attachments: Option<Vec<String>>,
+    pub class_name: Option<String>,
     pub validates: bool,
     pub listed: bool,
     pub digest: Option<String>,
@@ -70,6 +72,8 @@ impl Tool {
             description: declared.description.unwrap_or_default(),
             input_schema: declared.input_schema,
             location: declared.location,
+            attachments: declared.attachments,
+            class_name: declared.class_name,
             validates: declared.validates.unwrap_or(false),
             listed,
             digest: declared.digest,
@@ -114,6 +118,8 @@ impl Tool {
             input_schema: self.guard.schema.plain().clone(),
             provider: self.runner.provider(),
             location: self.location.clone(),
+            attachments: self.attachments.clone(),
+            class_name: self.class_name.clone(),
             options: ToolOptions {
                 confirm: options.confirm.or(Some(false)),
                 timeout: options.timeout.or(Some(DEFAULT_TIMEOUT)),

@@ -30,7 +30,10 @@ export interface RunOptions {
 
 export interface CallOptions
   extends RunOptions,
-    Pick<wire.CallParams, "callId" | "timeout" | "approval" | "context" | "parent"> {}
+    Pick<
+      wire.CallParams,
+      "callId" | "timeout" | "approval" | "context" | "parent" | "attachment"
+    > {}
 
 type Requests = wire.HostRequests;
 type Events = Omit<wire.SidecarNotifications, `$/${string}`>;

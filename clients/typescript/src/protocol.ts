@@ -326,6 +326,10 @@ export interface CallParams {
    * The W3C trace context of the caller's span. The tool's owner gets it.
    */
   traceparent?: string | null;
+  /**
+   * For the tool's owner alone. It is never read, stored or shown, and the call is not cached.
+   */
+  attachment?: unknown;
 }
 
 export interface CallResult {
@@ -348,6 +352,10 @@ export interface CallResult {
    * MCP's content blocks, such as images.
    */
   content?: unknown;
+  /**
+   * What the tool's owner has attached to its answer.
+   */
+  attachment?: unknown;
 }
 
 /**
@@ -511,6 +519,10 @@ export interface ExecuteParams {
    * For a Python worker: the id of the pickle that holds the tool.
    */
   pickle?: string | null;
+  /**
+   * What the caller has attached to `tools/call`.
+   */
+  attachment?: unknown;
 }
 
 /**
@@ -865,6 +877,10 @@ export interface Output {
    * MCP's content blocks, such as images.
    */
   content?: unknown;
+  /**
+   * For the caller alone. It is never read, stored or shown, and the result is not cached.
+   */
+  attachment?: unknown;
 }
 
 /**
@@ -1187,6 +1203,14 @@ export interface ToolDeclaration {
    */
   service?: string | null;
   /**
+   * Tells callers which members of a call's `attachment` the tool uses.
+   */
+  attachments?: string[] | null;
+  /**
+   * The class that defines the tool, by which an agents.yaml may name it.
+   */
+  className?: string | null;
+  /**
    * Ask for approval before every call.
    */
   confirm?: boolean | null;
@@ -1278,6 +1302,14 @@ export interface ToolInfo {
    */
   provider: string;
   location?: Location | null;
+  /**
+   * Which members of a call's `attachment` the tool uses.
+   */
+  attachments?: string[] | null;
+  /**
+   * The class that defines the tool, by which an agents.yaml may name it.
+   */
+  className?: string | null;
   /**
    * Ask for approval before every call.
    */

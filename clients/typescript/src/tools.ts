@@ -11,7 +11,10 @@ const TOOL_FAILED = 1006;
 const CANCELLED = -32800;
 
 export interface ToolContext
-  extends Pick<ExecuteParams, "tool" | "invocationId" | "callId" | "context" | "traceparent"> {
+  extends Pick<
+    ExecuteParams,
+    "tool" | "invocationId" | "callId" | "context" | "traceparent" | "attachment"
+  > {
   /** Aborts on a timeout, on a cancel, and when the sidecar ends. */
   signal: AbortSignal;
   /** Reports any JSON to the caller, if it listens. */
@@ -83,8 +86,8 @@ export class Runner {
       signal.throwIfAborted();
       const tool = this.find(call);
       if (!tool) throw new Error(`No tool '${call.tool}' is registered here.`);
-      const { invocationId, callId, context, traceparent } = call;
-      const known = { tool: call.tool, invocationId, callId, context, traceparent };
+      const { invocationId, callId, context, traceparent, attachment } = call;
+      const known = { tool: call.tool, invocationId, callId, context, traceparent, attachment };
       const done = work(tool, { ...known, signal, progress });
       this.#running.set(controller, done);
       return await done;

@@ -271,5 +271,6 @@ fn outcome(tool: &str, result: &Value) -> Result<Output, Error> {
     if failed {
         return Err(tool_failed(tool, "ToolError", value.as_str().unwrap_or_default(), None));
     }
-    Ok(Output { value: Json::of(&value), content: (!blocks.is_empty()).then(|| Json::of(&blocks)) })
+    let content = (!blocks.is_empty()).then(|| Json::of(&blocks));
+    Ok(Output { content, ..Output::of(Json::of(&value)) })
 }

@@ -1,5 +1,6 @@
 //! A tool's input schema: compiled once, it checks and repairs calls, and is rendered for models.
 
+mod aliases;
 mod bounds;
 mod defaults;
 mod in_place;
@@ -47,6 +48,7 @@ pub struct ToolSchema {
     asks_for_strict: bool,
     fixed: Arguments,
     secret: Vec<String>,
+    has_aliases: OnceLock<bool>,
     has_defaults: OnceLock<bool>,
     rendering: OnceLock<Rendering>,
 }
@@ -74,6 +76,7 @@ impl ToolSchema {
             asks_for_strict: options.strict.unwrap_or(false),
             fixed: options.fixed.clone().unwrap_or_default(),
             secret: options.secret.clone().unwrap_or_default(),
+            has_aliases: OnceLock::new(),
             has_defaults: OnceLock::new(),
             rendering: OnceLock::new(),
         };
@@ -87,7 +90,10 @@ impl ToolSchema {
         if let Some(nulls) = self.added_nulls() {
             nulls.remove_from(&mut fields);
         }
-        let refused: Vec<_> = fields.keys().filter_map(|name| self.refusal_of(name)).collect();
+        let mut refused = self.rename_aliases(&mut fields);
+        let repeated: HashSet<_> = refused.iter().map(|problem| problem.path.clone()).collect();
+        let unwanted = fields.keys().filter_map(|name| self.refusal_of(name));
+        refused.extend(unwanted.filter(|problem| !repeated.contains(&problem.path)));
         fields.extend(self.fixed.iter().map(|(name, value)| (name.clone(), value.clone())));
         let mut arguments = Value::Object(fields);
         let mut problems = self.problems_after_repairs(&mut arguments);
@@ -199,6 +205,14 @@ impl ToolSchema {
                 "The arguments must be a JSON object, not {}.",
                 wording::kind(&other, &[])
             )),
+        }
+    }
+
+    fn rename_aliases(&self, fields: &mut Arguments) -> Vec<Problem> {
+        if *self.has_aliases.get_or_init(|| aliases::are_declared(self.outline())) {
+            aliases::rename(self.outline(), fields)
+        } else {
+            Vec::new()
         }
     }
 

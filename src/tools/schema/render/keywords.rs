@@ -3,11 +3,12 @@
 use indexmap::IndexSet;
 use serde_json::{Map, Value, json};
 
+use crate::tools::schema::aliases;
 use crate::tools::schema::outline::{strings, types};
 
 type Schema = Map<String, Value>;
 
-/// These identify a document, or are OpenAPI's, and have no say in whether a call is valid.
+/// These identify a document, or are OpenAPI's or sidecall's own, and tell a model nothing.
 const DROPPED: &[&str] = &[
     "$schema",
     "$id",
@@ -17,6 +18,7 @@ const DROPPED: &[&str] = &[
     "$recursiveAnchor",
     "$vocabulary",
     "nullable",
+    aliases::KEYWORD,
 ];
 
 /// Look-around, named groups and Unicode classes, for which OpenAI refuses a pattern.
