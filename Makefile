@@ -39,7 +39,7 @@ lint-rust:
 	$(CARGO) clippy --locked --all-targets -- -D warnings
 
 # Modules that import a framework which `main` does not have.
-V02_SOURCES := $(CLIENT)/integrations/autogen_v02.py $(CLIENT)/_runner/team_v02.py
+V02_SOURCES := $(wildcard $(CLIENT)/*/*v02*.py)
 SUCCESSOR_SOURCES := $(CLIENT)/integrations/ag2.py $(CLIENT)/integrations/maf.py
 mypy = .venvs/$(1)/bin/mypy --cache-dir .mypy_cache/$(1)
 
@@ -59,6 +59,7 @@ test-python: build $(READY) $(NVIM) $(TYPESCRIPT)/node_modules tests/mcp/typescr
 	.venvs/v02/bin/pytest -q -n 2 tests/bridges
 	.venvs/ag2classic/bin/pytest -q -n 2 tests/bridges
 	.venvs/successors/bin/pytest -q -n 2 tests/bridges
+	.venvs/others/bin/pytest -q -n 2 tests/other_frameworks
 
 lint-typescript: $(TYPESCRIPT)/node_modules
 	cd $(TYPESCRIPT) && npm run --silent lint

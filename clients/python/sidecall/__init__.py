@@ -43,9 +43,10 @@ if TYPE_CHECKING:
     from sidecall._host.hooks import ToolCall
     from sidecall._runner import AgentsRunner
     from sidecall._tools.context import ToolContext
+    from sidecall._tools.marks import tool
     from sidecall._tools.registry import Registry
     from sidecall._tools.service import service
-    from sidecall._tools.spec import ToolSpec, tool
+    from sidecall._tools.spec import ToolSpec
     from sidecall._tools.workers import Workers
 
 __version__ = VERSION
@@ -110,7 +111,7 @@ _HOMES = {
     "get_integration": "_host.default",
     "service": "_tools.service",
     "set_default_executor": "_host.default",
-    "tool": "_tools.spec",
+    "tool": "_tools.marks",
 }
 
 if not TYPE_CHECKING:  # or a type checker would accept any misspelt name

@@ -16,6 +16,7 @@ from sidecall._wire.transport import Connection, Loop, Reply
 
 if TYPE_CHECKING:
     from sidecall._host.approval import Approval, ApprovalRequest
+    from sidecall._tools.attachment import Attachment
     from sidecall._tools.spec import ToolSpec
 
 #: How long an interrupted caller waits to hear that its tool has stopped.
@@ -90,6 +91,7 @@ class Call:
     #: The tools that were removed or replaced while it was in flight. It may have reached one.
     retired: Sequence[ToolSpec] = ()
     extras: Mapping[str, Any] | None = None
+    attachment: Attachment | None = None
     on_progress: Callable[[Any], object] | None = None
     approval: Approval | None = None
     #: The approval that the sidecar has asked for.

@@ -20,6 +20,7 @@ from sidecall._host.serving import port_failure
 from sidecall._host.session import Session
 from sidecall._host.telemetry import log
 from sidecall._host.threads import call_off_loop, settle
+from sidecall._tools.attachment import Attachment
 from sidecall._tools.registry import Entry, Registry
 from sidecall._tools.spec import ToolSpec, as_spec
 from sidecall._wire import codec
@@ -123,6 +124,7 @@ class Engine:
         on_progress: Callable[[Any], object] | None = None,
         on_start: Callable[[Callable[[], None]], object] | None = None,
         span: object = None,
+        attachment: Attachment | None = None,
     ) -> CallResult:
         call = Call(loop, scopes_of(self.owner))
         call.extras, call.on_progress, call.approval = extras, on_progress, self._approval
@@ -150,12 +152,18 @@ class Engine:
             params["progressToken"] = call.reply.id
         if call.scopes or context:
             params |= _surroundings(call, session, context)
+        call.attachment = attachment
+        if attachment is not None and attachment.given:
+            params["attachment"] = attachment.on_the_wire(attachment.given)
         encode = partial(encode_params, arguments=arguments)
         try:
-            return _result(await session.run_tool(call, "tools/call", params, encode, name, span))
+            result = await session.run_tool(call, "tools/call", params, encode, name, span)
         except ApprovalPending:
             await self._announce(call)
             raise
+        if attachment is not None and not attachment.is_live:
+            attachment.returned = result.get("attachment", {})
+        return _result(result)
 
     async def resume(
         self, loop: Loop | None, approval_id: str, on_progress: Callable[[Any], object] | None

@@ -32,6 +32,7 @@ from sidecall._host.console import ConsoleApproval
 from sidecall._host.hooks import Hooks
 from sidecall._host.telemetry import Telemetry, log
 from sidecall._host.threads import DEPTH, background_loop, call_off_loop, in_thread
+from sidecall._tools.attachment import Attachment
 from sidecall._tools.context import ToolContext
 from sidecall._tools.execution import (
     Execution,
@@ -192,7 +193,8 @@ class Host:
         if spec is None or (call is None and executes):  # its caller has given up
             return self.connection.send(cancelled_frame(request["id"]))
         call = call or Call(None, [])
-        execution = Execution(spec, request, frame, call.extras, self.connection.send)
+        attachment = call.attachment or Attachment(is_live=True)
+        execution = Execution(spec, request, frame, call.extras, attachment, self.connection.send)
         job = Job(self, call, request["id"])
         job.context = execution.context
         if not executes:

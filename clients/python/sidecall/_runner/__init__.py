@@ -15,8 +15,8 @@ from sidecall._host.approval import Approver
 from sidecall._host.executor import Executor
 from sidecall._runner.progress import Progress, ReportedTool
 from sidecall._runner.team import MAX_ROUNDS, Message, Model, Role, SetupError, Team, new_team
-from sidecall._tools.registry import Registry
-from sidecall.integrations._bridge import BridgedTool, ToolLike
+from sidecall._tools.spec import ToolSpec, each_tool
+from sidecall.integrations._bridge import BridgedTool, ToolLike, usable_specs
 
 T = TypeVar("T")
 _Json = dict[str, Any]
@@ -75,7 +75,7 @@ class AgentsRunner:
             raise ValueError("With `executor`, give `approval` and `isolate` to that Executor.")
         self._file = os.fspath(agent_file)
         self._path = os.path.abspath(agent_file)
-        self._tools = Registry(tools or ())
+        self._tools = each_tool(tools or ())
         self._topic = None if topic is None else str(topic)
         self._llm = llm
         self._executor = executor
@@ -131,17 +131,30 @@ class _Run:
         self.warnings.append(text)
         self._progress.warning(text)
 
-    async def find_tools(self, given: Registry) -> None:
-        executor, specs = self._executor, list(given)
+    async def find_tools(self, given: list[ToolLike]) -> None:
+        executor, specs = self._executor, self._first_of_each_name(given)
         found = [BridgedTool(item["name"], executor, item) for item in await executor._alist()]
         for spec, item in zip(specs, await executor._adescribe(specs), strict=True):
             found.append(BridgedTool(spec, executor, item))
-        self.tools = {tool.listing["name"]: tool for tool in found if tool.targets("autogen")}
+        offered = [tool for tool in found if tool.targets("autogen")]
+        # PraisonAI's files name a tool by its class, which its own name need not match.
+        by_class = {t.listing["className"]: t for t in offered if "className" in t.listing}
+        self.tools = by_class | {tool.listing["name"]: tool for tool in offered}
+
+    def _first_of_each_name(self, given: list[ToolLike]) -> list[ToolSpec]:
+        kept: dict[str, ToolSpec] = {}
+        for spec in usable_specs(given, self._executor, self._skip):
+            if kept.setdefault(spec.name, spec) != spec:
+                self._skip(spec.name, "a different tool of that name came first")
+        return list(kept.values())
+
+    def _skip(self, tool: object, why: str) -> None:
+        self.warn(f"Skipped the tool {tool!r}: {why}")
 
     def role(self, agent: _Json, llm: str | Mapping[str, str] | None) -> Role:
         tools, timeout = [], agent.get("toolTimeout") or None
-        for name in agent["tools"]:
-            found = self.tools[name]
+        named = {self.tools[name].listing["name"]: self.tools[name] for name in agent["tools"]}
+        for name, found in named.items():
             tool = ReportedTool(found.spec, self._executor, found.listing, self._progress)
             tool.timeout = timeout
             tools.append(tool)

@@ -15,7 +15,7 @@ from autogen_agentchat.messages import (
     ToolCallRequestEvent,
 )
 from autogen_core import CancellationToken, FunctionCall
-from autogen_core.models import ModelFamily, ModelInfo
+from autogen_core.models import CreateResult, ModelFamily, ModelInfo
 from autogen_ext.models.openai import OpenAIChatCompletionClient
 
 from sidecall._runner.team import LAST_TURN, MAX_ROUNDS, Message, Model, Role
@@ -63,7 +63,7 @@ class Team:
     def _assistant(self, role: Role) -> AssistantAgent:
         model = role.model
         if model not in self._clients:
-            self._clients[model] = OpenAIChatCompletionClient(
+            self._clients[model] = _Client(
                 model=model.name,
                 base_url=model.base_url,
                 api_key=model.api_key,
@@ -78,6 +78,15 @@ class Team:
             max_tool_iterations=MAX_ROUNDS,
         )
         return assistant
+
+
+class _Client(OpenAIChatCompletionClient):
+    async def create(self, *messages: Any, **options: Any) -> CreateResult:
+        """Models write "" for no arguments, which the agent refuses before a workbench sees it."""
+        result = await super().create(*messages, **options)
+        for call in result.content if isinstance(result.content, list) else ():
+            call.arguments = call.arguments.strip() or "{}"
+        return result
 
 
 class _RoleWorkbench(SidecallWorkbench):

@@ -9,7 +9,9 @@ from autogen import AssistantAgent, UserProxyAgent
 from autogen.io import IOStream
 
 from sidecall._runner.team import LAST_TURN, MAX_ROUNDS, Message, Role
-from sidecall.integrations.autogen_v02 import _advertise, _route
+from sidecall.integrations._v02_caller import advertise
+from sidecall.integrations._v02_routing import route
+from sidecall.integrations.autogen_v02 import _signature
 
 # The loop below ends a task, and no word in a message or a tool's result does.
 _UNATTENDED: dict[str, Any] = {
@@ -29,13 +31,13 @@ class Team:
     async def perform(self, role: Role, prompt: str) -> list[Message]:
         if role.name not in self._assistants:
             self._assistants[role.name] = _assistant(role)
-            _advertise(self._assistants[role.name], role.tools)
+            advertise(self._assistants[role.name], [_signature(tool) for tool in role.tools])
         assistant, proxy = self._assistants[role.name], self._proxy
         assistant.reset()
         proxy.reset()
         # The proxy is shared, but a model that guesses another role's tool must not reach it.
         proxy.function_map.clear()
-        _route(proxy, role.tools)
+        route(proxy, {tool.name: tool for tool in role.tools})
         with IOStream.set_default(_Quiet()):
             await proxy.a_send(prompt, assistant, request_reply=False)
             answer = await self._converse(role, assistant)

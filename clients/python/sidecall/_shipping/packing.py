@@ -10,13 +10,16 @@ import os
 import pickle
 import pkgutil
 import sys
+import threading
 import uuid
 import weakref
+from _thread import LockType
 from collections.abc import Collection
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import cloudpickle
+from pydantic import BaseModel
 
 from sidecall._errors import ToolDefinitionError
 from sidecall._shipping import blame, modules, reach, snapshot, unpacking
@@ -25,6 +28,8 @@ from sidecall._shipping.generators import generator_classes, global_generators, 
 from sidecall._shipping.modules import is_a
 from sidecall._shipping.watch import Watch
 from sidecall._tools import introspect
+from sidecall._tools.attachment import STATE
+from sidecall._tools.foreign import is_foreign_tool
 from sidecall._tools.spec import ToolSpec
 from sidecall._tools.workers import Workers
 
@@ -53,6 +58,7 @@ _live_objects: weakref.WeakValueDictionary[int, _LiveObject] = weakref.WeakValue
 def pack(*specs: ToolSpec, pool_defaults: Workers | None = None) -> Shipment:
     """The specs are those of one pool."""
     for spec in specs:
+        spec._check_for_worker()
         _ship_by_value_unless_importable(spec)
     pickler = _Pickler(payload := io.BytesIO())
     try:
@@ -94,6 +100,14 @@ def _ship_by_value_unless_importable(spec: ToolSpec) -> None:
         cloudpickle.register_pickle_by_value(module)
 
 
+def _has_state(owner: Any) -> bool:
+    """A framework's tool has attributes of the framework's, which are no state of its author's."""
+    if is_foreign_tool(owner):
+        return modules.is_own(type(owner).__init__.__module__)
+    attributes = modules.attributes_of(owner).keys() - _BASE_TOOL_ATTRIBUTES
+    return bool(attributes) or is_a(owner, Collection)
+
+
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     """Notes what it passes, and names the objects that a worker may have already."""
 
@@ -104,6 +118,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.has_generator = False
         self._functions: list[FunctionType] = []
         self._owner_keys: dict[int, str] = {}
+        #: CrewAI's tools count their uses under a lock. Each copy gets a new one.
+        self._private_ids: set[int] = set()
         self._global_generators = global_generators()
         self._generator_classes = generator_classes()
 
@@ -112,18 +128,18 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         owner = introspect.owner_of(spec._code)
         if owner is None or spec._service or is_a(owner, type | ModuleType):
             return []
-        spec._live_object = live = _live_objects.setdefault(id(owner), _LiveObject(owner))
-        if id(owner) not in self._owner_keys:
-            # With its contents in the key, an object that the host has changed is shipped afresh.
-            digest = hashlib.sha256(cloudpickle.dumps(owner)).hexdigest()
-            self._owner_keys[id(owner)] = f"{live.name}-{digest}"
+        if not is_foreign_tool(owner):
+            spec._live_object = live = _live_objects.setdefault(id(owner), _LiveObject(owner))
+            if id(owner) not in self._owner_keys:
+                # With its contents in the key, an object that has changed is shipped afresh.
+                digest = hashlib.sha256(cloudpickle.dumps(owner)).hexdigest()
+                self._owner_keys[id(owner)] = f"{live.name}-{digest}"
         name = type(owner).__name__
         warning = (
             f"The isolated methods of a {name} share one copy of it in each worker. This process "
             f"and other workers do not see its changes. For one state, use service({name})."
         )
-        attributes = modules.attributes_of(owner).keys() - _BASE_TOOL_ATTRIBUTES
-        return [warning] if attributes or is_a(owner, Collection) else []
+        return [warning] if _has_state(owner) and STATE not in spec._attachments else []
 
     def functions_by_value(self) -> list[FunctionType]:
         return [each for each in self._functions if each.__code__ in self.code]
@@ -140,6 +156,10 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return unpacking.bound_to_shared, (key, value.__self__, value.__func__)
         elif type(value) is functools.cached_property:  # before Python 3.12 it holds a lock
             return functools.cached_property, (value.func,), {"attrname": value.attrname}
+        elif type(value) is LockType and id(value) in self._private_ids:
+            return threading.Lock, ()
+        elif is_a(value, BaseModel) and is_foreign_tool(value):
+            self._private_ids.update(map(id, (value.__pydantic_private__ or {}).values()))
         elif id(value) in self._global_generators:  # held by what `from random import` gives
             return pkgutil.resolve_name, (self._global_generators[id(value)],)
         elif is_generator(type(value), self._generator_classes):

@@ -25,12 +25,9 @@ def declare(schema: Schema, fields: Mapping[str, Any], config: Mapping[str, Any]
             paths = [*paths, [name]]
         if [shown] not in paths:  # pydantic would not read the name that it shows
             _add(schema, shown, properties.pop(shown), paths)
-        elif shown in schema.get("required", ()):
-            # Rules, and `fixed`, know a field by the name that is shown. So no name that outranks
-            # it is added, and none for an optional field, whose default a rule would judge.
-            later = [path for path in paths[paths.index([shown]) :] if path != [shown]]
-            if later:
-                _add(schema, shown, copy.deepcopy(properties[shown]), later)
+        elif others := [path[0] for path in paths if len(path) == 1 and path != [shown]]:
+            # The sidecar renames these, so rules, `secret` and `fixed` know the field by one name.
+            properties[shown]["x-aliases"] = list(dict.fromkeys(others))
 
 
 def _paths(alias: Any) -> list[Path]:
@@ -41,23 +38,18 @@ def _paths(alias: Any) -> list[Path]:
     return alias if isinstance(alias[0], list) else [alias]
 
 
-def _add(schema: Schema, shown: str, member: Schema, paths: list[Path]) -> None:
+def _add(schema: Schema, name: str, member: Schema, paths: list[Path]) -> None:
     properties = schema["properties"]
-    is_shown = shown in properties
-    if is_required := shown in schema.get("required", ()):
-        schema["required"].remove(shown)  # pydantic sees to it that one of the names is given
-        if is_shown:
-            note(properties[shown], "Required.")
+    if is_required := name in schema.get("required", ()):
+        schema["required"].remove(name)  # pydantic sees to it that one of the paths is given
     for key, *steps in paths:
         if steps:
             kind = "array" if isinstance(steps[0], int) else "object"
             place = "".join(f"[{step!r}]" for step in steps)
-            need = "required" if is_required and not is_shown else "optional"
+            need = "required" if is_required else "optional"
             holder = properties.setdefault(key, {"type": kind})
-            note(holder, f"{key}{place} is '{shown}' ({member.get('type', 'any type')}, {need}).")
+            note(holder, f"{key}{place} is '{name}' ({member.get('type', 'any type')}, {need}).")
         elif key not in properties:
             properties[key] = copy.deepcopy(member)
-            if is_shown:
-                properties[key]["description"] = f"Another name for '{shown}'. Prefer that one."
-            elif is_required:
+            if is_required:
                 note(properties[key], "Required.")

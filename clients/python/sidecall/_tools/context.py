@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from sidecall._tools.attachment import Attachment
+
 
 class ToolContext:
     """Annotate a parameter with this class to receive it. The model never sees that parameter.
@@ -13,7 +15,17 @@ class ToolContext:
     A test can build one by hand, and call the tool as the plain function that it is.
     """
 
-    __slots__ = ("_cancelled", "_on_cancel", "_on_progress", "call_id", "context", "extras")
+    __slots__ = (
+        "_attachment",
+        "_cancelled",
+        "_on_cancel",
+        "_on_progress",
+        "call_id",
+        "context",
+        "extras",
+    )
+    #: The execution that makes a context sets this.
+    _attachment: Attachment
 
     def __init__(
         self,

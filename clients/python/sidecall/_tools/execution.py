@@ -8,10 +8,10 @@ from functools import partial
 from types import FrameType
 from typing import Any
 
-from sidecall._tools import results
+from sidecall._tools import ag2_chat, results
 from sidecall._tools.arguments import BadArguments
+from sidecall._tools.attachment import Attachment
 from sidecall._tools.context import ToolContext
-from sidecall._tools.signature import Bound
 from sidecall._tools.spec import ToolSpec
 from sidecall._wire import codec
 
@@ -34,6 +34,7 @@ class Execution:
         request: dict[str, Any],
         frame: bytes,
         extras: Mapping[str, Any] | None,
+        attachment: Attachment,
         send: Callable[[bytes], object],
     ) -> None:
         self._spec = spec
@@ -47,38 +48,40 @@ class Execution:
             extras=extras,
             on_progress=progress,
         )
+        self.context._attachment = attachment
 
     def validate(self) -> bytes:
         try:
-            self._bind()
+            self._spec._signature.check(self._arguments())
         except BadArguments as refusal:
             return codec.result_frame(self._id, {"issues": refusal.issues})
         return codec.result_frame(self._id, {"issues": []})
 
     def start(self) -> Any:
         """Call the function. What it gives is the value, unless it is `pending`."""
-        assert self._spec.function is not None
-        positional, keywords = self._bind()
-        value = self._spec.function(*positional, **keywords)
+        value = self._spec._signature.call(self._arguments(), self.context)
         if type(value) not in _PLAIN and isinstance(value, Iterator):
-            return list(value)
+            return results.drain(value)
         return value
 
     def succeeded(self, value: Any) -> bytes:
+        attachment = self.context._attachment
         try:
-            return results.frame(self._id, value)
+            if type(value) not in _PLAIN:
+                value = ag2_chat.take_handoff(value, attachment)
+            return results.frame(self._id, value, attachment.on_the_wire(attachment.returned))
         except codec.NotJsonError as error:
             message = f"it ran, but its result cannot become JSON: {error}"
             return codec.error_frame(self._id, TOOL_FAILED, message, {"type": "TypeError"})
 
-    def _bind(self) -> Bound:
-        signature = self._spec._signature
-        call = codec.decode_exactly(self._frame)["params"] if signature.exact else self._call
-        return signature.bind(call.get("arguments") or {}, self.context)
+    def _arguments(self) -> dict[str, Any]:
+        is_exact = self._spec._signature.exact
+        call = codec.decode_exactly(self._frame)["params"] if is_exact else self._call
+        return call.get("arguments") or {}
 
 
 def _report(send: Callable[[bytes], object], token: str, value: Any) -> None:
-    send(codec.notification_frame("$/progress", {"token": token, "value": value}))
+    send(codec.notification_frame("$/progress", {"token": token, "value": results.as_json(value)}))
 
 
 def pending(value: Any) -> bool:
@@ -89,7 +92,8 @@ def pending(value: Any) -> bool:
 async def finish(value: Any) -> Any:
     while pending(value):
         value = await value if isinstance(value, Awaitable) else [item async for item in value]
-    return list(value) if type(value) not in _PLAIN and isinstance(value, Iterator) else value
+    is_iterator = type(value) not in _PLAIN and isinstance(value, Iterator)
+    return results.drain(value) if is_iterator else value
 
 
 def failure_frame(request_id: Any, error: BaseException) -> bytes:

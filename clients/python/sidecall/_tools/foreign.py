@@ -1,45 +1,298 @@
-"""Frameworks' own tool objects, recognised without importing the frameworks."""
+"""The tools of PraisonAI, LangChain, CrewAI and AG2, recognised by shape. None is imported."""
 
 from __future__ import annotations
 
 import functools
+import importlib
 import inspect
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from inspect import Parameter
+from typing import Any, get_type_hints
 
+from pydantic import create_model
+
+from sidecall._errors import ToolDefinitionError
 from sidecall._tools import introspect
-from sidecall._wire import codec
+from sidecall._tools.adapter import Adapter
+from sidecall._tools.context import ToolContext
 
-#: On the copy of an AutoGen tool that carries options: the tool itself, which holds the state.
-ORIGINAL = "_sidecall_original"
-
-
-def is_autogen_tool(item: Any) -> bool:
-    return is_autogen_class(type(item))
-
-
-def is_autogen_class(cls: type) -> bool:
-    return any(each.__name__ == "BaseTool" and _is_autogens(each) for each in cls.__mro__)
-
-
-def overrides(autogen_tool: Any, name: str) -> bool:
-    """Whether this member is the author's own, and not that of `BaseTool` or `FunctionTool`."""
-    return not _is_autogens(next(c for c in type(autogen_tool).__mro__ if name in vars(c)))
+#: With one of these set, PraisonAI, OpenAI's Agents SDK, pydantic-ai, Agno or Google's ADK asks.
+_APPROVAL_MARKS = (
+    "requires_approval",
+    "needs_approval",
+    "requires_confirmation",
+    "_require_confirmation",
+)
+#: How deep wrappers are followed. A mock has every attribute, and so no end.
+_MOST_WRAPPERS = 32
 
 
-def runner(autogen_tool: Any) -> Callable[..., Any]:
-    """A function of the parsed arguments, a cancellation token and the call's id."""
-    source = getattr(autogen_tool, ORIGINAL, autogen_tool)
-    stock = hasattr(source, "_func") and not any(overrides(source, n) for n in ("run", "run_json"))
-    sync = stock and not introspect.is_async(source._func)
-    return functools.partial(_run_function if sync else _run, source)
+def is_foreign_tool(item: Any) -> bool:
+    """Looks without `getattr`, which a module's lazy proxies would act on."""
+    return not isinstance(item, type) and _adapter_for(type(item), item) is not None
+
+
+def is_foreign_class(item: Any) -> bool:
+    return isinstance(item, type) and _adapter_for(item, item) is not None
+
+
+def adapt(tool: Any) -> Adapter:
+    """For an object or a class that has one of the shapes."""
+    if isinstance(tool, type):
+        tool = _instance_of(tool)
+    make = _adapter_for(type(tool), tool)
+    assert make is not None
+    adapter = make(tool)
+    is_authors_class = inspect.ismethod(adapter.code) and adapter.code.__self__ is tool
+    return adapter._replace(class_name=type(tool).__name__ if is_authors_class else None)
+
+
+def _adapter_for(cls: type, item: Any) -> Callable[[Any], Adapter] | None:
+    # Agents, too, have a name, a description and `run`.
+    bases = [each.__name__ for each in cls.__mro__]
+    if not any(name.endswith("Tool") for name in bases):
+        return None
+
+    def has(name: str) -> bool:
+        annotated = any(name in vars(each).get("__annotations__", ()) for each in cls.__mro__)
+        return annotated or inspect.getattr_static(item, name, None) is not None
+
+    if has("invoke") and has("tool_call_schema"):
+        return _adapt_langchain
+    if has("func") and has("tool_schema"):
+        return _adapt_ag2
+    call = next((vars(each)["__call__"] for each in cls.__mro__ if "__call__" in vars(each)), None)
+    if inspect.isfunction(call) and not introspect.only_forwards(functools.partial(call, None)):
+        return None  # a callable object, with a signature of its own
+    is_described = "BaseTool" in bases or (has("name") and has("description"))
+    return _adapt_runner if is_described and (has("run") or has("_run")) else None
+
+
+def _instance_of(cls: type) -> Any:
+    """PraisonAI's cookbook defines `_run`, though its `BaseTool` now demands `run`."""
+    if getattr(cls, "__abstractmethods__", None) == {"run"} and hasattr(cls, "_run"):
+        members = {"run": _run_underscored, "__module__": cls.__module__, "__doc__": cls.__doc__}
+        cls = type(cls)(cls.__name__, (cls,), members)
+    try:
+        return cls()
+    except Exception as error:
+        cause = " ".join(str(error).split())[:300]
+        raise ToolDefinitionError(
+            f"{cls.__name__}() raised {type(error).__name__}: {cause}. Give an instance of it."
+        ) from error
+
+
+def _run_underscored(self: Any, /, **keywords: Any) -> Any:
+    return self._run(**keywords)
+
+
+def _routine(tool: Any, *names: str) -> Any:
+    members = (getattr(tool, name, None) for name in names)
+    return next((each for each in members if callable(each)), None)
+
+
+def _text(tool: Any, name: str) -> str:
+    value = getattr(tool, name, None)
+    return value if isinstance(value, str) else ""
+
+
+def _declared(arguments: Any) -> dict[str, Any]:
+    """An `args_schema`, as an adapter's `model` or `schema`."""
+    if isinstance(arguments, Mapping):
+        return {"schema": arguments}
+    if hasattr(arguments, "model_fields"):
+        return {"model": arguments}
+    return {"schema": arguments.schema()}  # a model of pydantic 1
+
+
+# LangChain
+
+
+def _adapt_langchain(tool: Any) -> Adapter:
+    is_async = getattr(tool, "func", True) is None
+    code = _routine(tool, "func", "coroutine", "_run")
+    declared, injected = _langchain_arguments(tool)
+    id_keys = [key for key, hint in injected.items() if "InjectedToolCallId" in repr(hint)]
+    run = functools.partial(_arun_langchain if is_async else _run_langchain, tool, bool(id_keys))
+    injected = {key: hint for key, hint in injected.items() if key not in id_keys}
+    return Adapter(tool.name, tool.description, run, is_async, code, injected=injected, **declared)
+
+
+def _langchain_arguments(tool: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+    """What the model is shown, and the types of the required arguments that it is not."""
+    if tool.args_schema is None and list(tool.args) == ["tool_input"]:  # `Tool`: one string
+        return {"schema": {"properties": tool.args, "required": ["tool_input"]}}, {}
+    if isinstance(tool.args_schema, Mapping):
+        return {"schema": tool.args_schema}, {}
+    whole, shown = tool.get_input_schema(), tool.tool_call_schema
+    if not hasattr(whole, "model_fields"):
+        return _declared(shown), {}
+    hints = get_type_hints(whole, include_extras=True)
+    hidden = {k: field for k, field in whole.model_fields.items() if k not in shown.model_fields}
+    injected = {key: hints[key] for key, field in hidden.items() if field.is_required()}
+    if not hidden:
+        return {"model": whole}, {}
+    # LangChain's own shown model answers with a cached schema, however it is asked.
+    fields: dict[str, Any] = {key: (f.annotation, f) for key, f in shown.model_fields.items()}
+    return {"model": create_model(shown.__name__, **fields)}, injected
+
+
+def _langchain_call(arguments: Any, wants_id: bool, context: ToolContext) -> dict[str, Any]:
+    """Bare arguments would be taken for a call if one of them were `type="tool_call"`."""
+    return {"type": "tool_call", "args": arguments, "id": context.call_id if wants_id else None}
+
+
+def _run_langchain(tool: Any, wants_id: bool, raw: Any, _: object, context: ToolContext) -> Any:
+    return _content_of(tool.invoke(_langchain_call(raw, wants_id, context)))
+
+
+async def _arun_langchain(
+    tool: Any, wants_id: bool, raw: Any, _: object, context: ToolContext
+) -> Any:
+    return _content_of(await tool.ainvoke(_langchain_call(raw, wants_id, context)))
+
+
+def _content_of(value: Any) -> Any:
+    is_message = introspect.has_base(type(value), "langchain_core", "ToolMessage")
+    return value.content if is_message else value
+
+
+# AG2 classic
+
+
+def _adapt_ag2(tool: Any) -> Adapter:
+    function = with_chat_context(tool)
+    own = getattr(tool, "_func_schema", None)
+    is_async = introspect.is_async(function)
+    if not own:
+        return Adapter(tool.name, tool.description, function, is_async, function)
+    run = functools.partial(_call_with_raw, function)
+    schema = own["function"]["parameters"]
+    return Adapter(tool.name, tool.description, run, is_async, function, schema=schema)
+
+
+def with_chat_context(tool: Any) -> Any:
+    """An AG2 tool's function, with the `ChatContext` parameters that AG2 has hidden shown again."""
+    names = getattr(tool, "_chat_context_param_names", ())
+    if not names:
+        return tool.func
+    chat_context = importlib.import_module("autogen.tools").ChatContext
+    shown = introspect.parameters_of(tool.func).values()
+    added = [Parameter(name, Parameter.KEYWORD_ONLY, annotation=chat_context) for name in names]
+    twin: Any = introspect.twin_of(tool.func)
+    twin.__signature__ = inspect.Signature(sorted([*shown, *added], key=lambda each: each.kind))
+    return twin
+
+
+def _call_with_raw(function: Any, raw: dict[str, Any], *_: object) -> Any:
+    return function(**raw)
+
+
+# PraisonAI and CrewAI, whose tools have `run` or `_run`
+
+
+def _adapt_runner(tool: Any) -> Adapter:
+    entry = _routine(tool, "run", "_run")
+    code = (
+        (_routine(tool, "func", "_func", "_run") or entry)
+        if introspect.only_forwards(entry)
+        else entry
+    )
+    # A CrewAI tool checks its arguments, and finishes a coroutine, itself.
+    is_crewai = hasattr(tool, "_validate_kwargs")
+    run = _Runner(tool, with_approval_given(tool if callable(tool) else entry, code))
+    # Older CrewAI puts the name and the schema before the description.
+    description = _text(tool, "description").rpartition("\nTool Description: ")[2]
+    name = _text(tool, "name") or type(tool).__name__
+    adapter = Adapter(name, description, run, introspect.is_async(code) and not is_crewai, code)
+    arguments = getattr(tool, "args_schema", None)
+    if getattr(arguments, "model_fields", None) and not is_crewai:
+        return adapter._replace(run=run.with_parsed, model=arguments)
+    if arguments is not None and (is_crewai or _declared(arguments).get("schema")):
+        return adapter._replace(run=run.with_raw, **_declared(arguments))
+    if schema := _written_schema(tool):
+        return adapter._replace(run=run.with_raw, schema=schema)
+    return adapter
+
+
+def _written_schema(tool: Any) -> Mapping[str, Any] | None:
+    """A PraisonAI tool's `parameters`, unless PraisonAI has read them from its signature."""
+    parameters = getattr(tool, "parameters", None)
+    if not isinstance(parameters, Mapping):
+        return None
+    if getattr(tool, "_schema_override", None) is not None:
+        return dict(tool.get_schema()["function"]["parameters"])
+    if hasattr(tool, "_generate_schema_from_func"):
+        return None if parameters == tool._generate_schema_from_func(tool._func) else parameters
+    generate = getattr(tool, "_generate_parameters_schema", dict)
+    return None if parameters == generate() else parameters
+
+
+class _Runner:
+    """Calls a tool with the guards that its framework's agent would have put around it."""
+
+    def __init__(self, tool: Any, call: Callable[..., Any]) -> None:
+        self._tool = tool
+        self._call = call
+        self._input_guard = _guardrails(tool, "input")
+        self._output_guard = _guardrails(tool, "output")
+
+    def with_raw(self, raw: dict[str, Any], *_: object) -> Any:
+        return self(**raw)
+
+    def with_parsed(self, _: object, parsed: Any, context: ToolContext) -> Any:
+        return self(**dict(parsed))
+
+    def __call__(self, /, **keywords: Any) -> Any:
+        if hasattr(self._tool, "check_availability"):
+            _passed(self._tool.check_availability(), "it is not available")
+        if self._input_guard is not None:
+            verdict = self._input_guard.validate_tool_call(self._tool.name, keywords)
+            keywords = _passed(verdict, "its input guardrail refused the call")
+        value = self._call(**keywords)
+        return self._shown_later(value) if inspect.isawaitable(value) else self._shown(value)
+
+    async def _shown_later(self, value: Awaitable[Any]) -> Any:
+        return self._shown(await value)
+
+    def _shown(self, value: Any) -> Any:
+        if introspect.has_base(type(value), "crewai", "ToolFailure"):
+            raise RuntimeError(value.as_agent_message())
+        if introspect.has_base(type(value), "praisonaiagents", "ToolResult"):
+            _passed((value.success, value.error), "it reported an error")
+            choices = (value.model_output, value.output, value)
+            value = next(each for each in choices if each is not None)
+        if self._output_guard is not None:
+            verdict = self._output_guard.validate_tool_result(self._tool.name, value)
+            value = _passed(verdict, "its output guardrail withheld the result")
+        shorter = getattr(self._tool, "to_model_output", lambda _: None)(value)
+        return value if shorter is None else shorter
+
+
+def _guardrails(tool: Any, direction: str) -> Any:
+    declared = getattr(tool, f"{direction}_guardrails", None)
+    if not declared:
+        return None
+    try:
+        module = importlib.import_module("praisonaiagents.guardrails.tool_guardrails")
+        return module.build_tool_guardrails(declared, direction)
+    except Exception as error:
+        why = f"The {direction}_guardrails of {type(tool).__name__} cannot be applied: {error}"
+        raise ToolDefinitionError(why) from error
+
+
+def _passed(verdict: tuple[bool, Any], refusal: str) -> Any:
+    is_passed, value = verdict
+    if not is_passed:
+        raise RuntimeError(f"{refusal}: {value}")
+    return value
+
+
+# Wrappers, and the approval marks on them
 
 
 def delegate(item: Any) -> Any:
-    """The function that has the signature, if `item` is an object that only passes calls on.
-
-    AG2, PraisonAI and others wrap a tool in `__call__(*args, **kwargs)`.
-    """
+    """The function that has the signature, if `item` is an object that only passes calls on."""
     if isinstance(item, functools.partial) and not item.args and not item.keywords:
         inner = delegate(item.func)  # as `tool` makes one
         return item if inner is item.func else inner
@@ -50,26 +303,45 @@ def delegate(item: Any) -> Any:
     return item
 
 
-def _is_autogens(cls: type) -> bool:
-    return cls.__module__.startswith("autogen_core")
+def layers_of(item: Any) -> Iterator[Any]:
+    """The item, then each callable or tool that it wraps."""
+    for _ in range(_MOST_WRAPPERS):
+        yield item
+        if inspect.ismethod(item) and is_foreign_tool(item.__self__):
+            yield item.__self__
+        item = _routine(item, "__func__", "__wrapped__", "func", "_func", "coroutine")
+        if item is None:
+            return
 
 
-async def _run(autogen_tool: Any, arguments: Any, token: Any, call_id: str | None) -> Any:
-    if overrides(autogen_tool, "run_json"):  # it may hold a guard
-        raw = codec.arguments_of(arguments)
-        return _shown(autogen_tool, await autogen_tool.run_json(raw, token, call_id=call_id))
-    return _shown(autogen_tool, await autogen_tool.run(arguments, token))
+def asks_for_approval(item: Any) -> bool:
+    return any(_has_approval_mark(each) or _is_approval_wrapper(each) for each in layers_of(item))
 
 
-def _run_function(function_tool: Any, arguments: Any, token: Any, call_id: str | None) -> Any:
-    """`FunctionTool.run` would use a thread that goes on after a cancel, and seem to have ended."""
-    keywords = dict(arguments)
-    if "cancellation_token" in introspect.parameters_of(function_tool._func):
-        keywords["cancellation_token"] = token
-    return _shown(function_tool, function_tool._func(**keywords))
+def _has_approval_mark(item: Any) -> bool:
+    marks = [getattr(item, name, None) for name in _APPROVAL_MARKS]
+    if is_foreign_tool(item) or is_foreign_class(item):
+        marks.append(getattr(item, "approval", None))
+    # A mark may be a level of risk, or a function that decides for each call.
+    is_set = any(m is True or inspect.isfunction(m) or (isinstance(m, str) and m) for m in marks)
+    return is_set or getattr(item, "approval_mode", None) == "always_require"
 
 
-def _shown(autogen_tool: Any, value: Any) -> Any:
-    if overrides(autogen_tool, "return_value_as_string"):
-        return autogen_tool.return_value_as_string(value)
-    return value
+def _is_approval_wrapper(item: Any) -> bool:
+    """PraisonAI's `@require_approval`."""
+    return inspect.isfunction(item) and "is_already_approved" in item.__code__.co_names
+
+
+def with_approval_given(call: Callable[..., Any], code: Any) -> Callable[..., Any]:
+    """Tells `@require_approval` that sidecall has asked. A worker has no terminal to ask again."""
+    wrapper = next(filter(_is_approval_wrapper, layers_of(code)), None)
+    if wrapper is None:
+        return call
+    owner = [code.__self__] if inspect.ismethod(code) else []
+
+    def approved(*positional: Any, **keywords: Any) -> Any:
+        bound = inspect.signature(wrapper).bind_partial(*owner, *positional, **keywords)
+        wrapper.__globals__["mark_approved"](wrapper.__name__, dict(bound.arguments))
+        return call(*positional, **keywords)
+
+    return approved

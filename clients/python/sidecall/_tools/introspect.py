@@ -42,6 +42,34 @@ def owner_of(function: Any) -> Any:
     return function if is_object else None
 
 
+def has_base(cls: type, package: str, name: str) -> bool:
+    """Whether it is, or derives from, the class of this name in that package."""
+    return any(
+        each.__name__ == name and each.__module__.partition(".")[0] == package
+        for each in cls.__mro__
+    )
+
+
+def subclass_named(base: type, name: str) -> Any:
+    """The class of this name among those that derive from `base`, or None."""
+    subclasses: list[type] = base.__subclasses__()
+    for each in subclasses:
+        if found := each if each.__name__ == name else subclass_named(each, name):
+            return found
+    return None
+
+
+def twin_of(function: types.FunctionType) -> types.FunctionType:
+    """A copy that can carry other attributes."""
+    twin = types.FunctionType(
+        function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
+    )
+    twin.__kwdefaults__ = function.__kwdefaults__
+    functools.update_wrapper(twin, function)
+    twin.__dict__ = dict(vars(function))  # without the `__wrapped__` that was just added
+    return twin
+
+
 def name_of(function: Any) -> str | None:
     for attribute in ("__name__", "name"):
         name = getattr(function, attribute, None)
@@ -62,6 +90,9 @@ def is_async(function: Any) -> bool:
 
 
 def parameters_of(function: Any) -> Mapping[str, inspect.Parameter]:
+    is_object = inspect.isfunction(type(function).__call__) and not hasattr(function, "__wrapped__")
+    if is_object and inspect.ismethoddescriptor(function):  # `inspect` takes it for a built-in
+        function = function.__call__
     if sys.version_info >= (3, 14):  # where reading a signature would evaluate every annotation
         from annotationlib import Format
 
@@ -110,26 +141,6 @@ def bound_keywords(function: Any) -> set[str]:
         names.update(function.keywords)
         function = function.func
     return names
-
-
-def documentation(function: Any) -> tuple[str, dict[str, str]]:
-    """The docstring's prose, and what it says of each parameter."""
-    while isinstance(function, functools.partial) and "__doc__" not in vars(function):
-        function = function.func
-    text = inspect.getdoc(function) or ""
-    if not inspect.isroutine(function) and inspect.isfunction(call := type(function).__call__):
-        text = inspect.cleandoc(call.__doc__ or "") or text
-    if "\n" not in text:
-        return text, {}
-
-    import docstring_parser
-
-    try:
-        parsed = docstring_parser.parse(text)
-    except docstring_parser.ParseError:
-        return text, {}
-    parameters = {each.arg_name: each.description for each in parsed.params if each.description}
-    return (parsed.description or "").strip(), parameters
 
 
 def resolve(annotation: Any, function: Any, fallback: Mapping[str, Any]) -> Any:

@@ -25,17 +25,16 @@ _STARS = "**********"
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
-def frame(request_id: Any, value: Any) -> bytes:
+def frame(request_id: Any, value: Any, attachment: dict[str, Any] | None) -> bytes:
     """The answer that carries `value`. Raises `NotJsonError` if nothing can."""
+    beside: dict[str, Any] = {} if attachment is None else {"attachment": attachment}
     if type(value) in _SCALARS:
-        return codec.result_frame(request_id, {"value": value})
+        return codec.result_frame(request_id, {"value": value, **beside})
     encoded, images = _encode(value)
-    if not images.blocks:
-        return codec.value_frame(request_id, encoded)
-    value = codec.decode(encoded)
-    text = value if isinstance(value, str) else encoded.decode()
-    content = [{"type": "text", "text": text}, *images.blocks]
-    return codec.result_frame(request_id, {"value": value, "content": content})
+    if images.blocks:
+        text = codec.decode(encoded) if encoded.startswith(b'"') else encoded.decode()
+        beside["content"] = [{"type": "text", "text": text}, *images.blocks]
+    return codec.value_frame(request_id, encoded, beside)
 
 
 def as_json(value: Any) -> Any:

@@ -14,8 +14,9 @@ from typing import TYPE_CHECKING, Any, get_args, get_origin
 
 from sidecall._errors import ToolDefinitionError
 from sidecall._tools import introspect
+from sidecall._tools.marks import marks_of
 from sidecall._tools.options import ToolOptions, checked
-from sidecall._tools.spec import ToolGroup, ToolSpec, marks_of
+from sidecall._tools.spec import ToolGroup, ToolSpec
 from sidecall._tools.workers import Workers
 
 if TYPE_CHECKING:
@@ -103,7 +104,8 @@ class ServiceMethod(ToolSpec):
         self._service = recipe
         self._attribute = attribute
         self._identity = self.name, id(recipe), 0
-        vars(self)["function"] = functools.partial(_call, recipe.id, attribute)
+        run = vars(self)["function"] = functools.partial(_call, recipe.id, attribute)
+        self._adapter = self._adapter._replace(run=run)
 
     def _declaration(self) -> dict[str, Any]:
         return super()._declaration() | {"service": self._service.id}

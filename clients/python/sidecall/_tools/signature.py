@@ -4,38 +4,44 @@ from __future__ import annotations
 
 import inspect
 import types
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from inspect import Parameter
 from typing import Annotated, Any, Optional, Union, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 from pydantic.fields import FieldInfo
 
-from sidecall._tools import introspect
+from sidecall._tools import docstrings, introspect, type_checking
+from sidecall._tools.adapter import Adapter
 from sidecall._tools.arguments import ArgumentParser, BadArguments
 from sidecall._tools.context import ToolContext
+from sidecall._tools.injection import (
+    Injection,
+    UnservableParameterError,
+    injection_for,
+    with_dependencies,
+)
 from sidecall._wire import codec
-
-Bound = tuple[list[Any], dict[str, Any]]
-Supplier = Callable[[ToolContext], Any]
 
 
 class Signature:
-    """How a function is called. This base passes the arguments on as they came."""
+    """How a tool is called with a call's JSON. This base passes the arguments on as they came."""
 
     #: Whether some argument is a `Decimal`, and so must not pass through a float.
     exact = False
-    #: Whether `bind` can refuse what the schema allows.
+    #: Whether `check` can refuse what the schema allows.
     validates = False
     #: The arguments whose type says that they are secret.
     secrets: tuple[str, ...] = ()
-    #: False only if the tool cannot see its `ToolContext`.
-    uses_context = False
 
-    def __init__(self, name: str, schema: Mapping[str, Any]) -> None:
+    def __init__(self, name: str, schema: Mapping[str, Any], run: Any = None) -> None:
         self.name = name
         self.schema = dict(schema)
+        #: The parameters that the model does not fill.
+        self.injections: dict[str, Injection] = {}
+        self._run = run
         self._model: type[BaseModel] | None = None
+        self._parser: ArgumentParser | None = None
 
     @property
     def model(self) -> type[BaseModel]:
@@ -43,72 +49,130 @@ class Signature:
             self._model = _loose_model(self.name, self.schema)
         return self._model
 
-    def bind(self, arguments: dict[str, Any], context: ToolContext) -> Bound:
-        return [], arguments
+    def check(self, arguments: dict[str, Any]) -> Any:
+        """Raises `BadArguments`, or gives what the tool's model makes of them, if it has one."""
+        _refuse(self.injections.keys() & arguments.keys())
+        return self._parser and self._parser.parse(arguments)
 
+    def call(self, arguments: dict[str, Any], context: ToolContext) -> Any:
+        self.check(arguments)
+        return self._run(**arguments, **self._supplied(context))
 
-class ModelSignature(Signature):
-    """An AutoGen tool's `run`, which takes its model, a cancellation token and the call's id."""
-
-    validates = True
-
-    def __init__(self, name: str, model: type[BaseModel]) -> None:
-        self._parser = parser = ArgumentParser(model)
-        super().__init__(name, parser.schema)
+    def _use(self, model: type[BaseModel]) -> None:
         self._model = model
-        self.exact = parser.exact
-        self.secrets = parser.secrets
+        self._parser = parser = ArgumentParser(model)
+        self.schema, self.exact, self.secrets = parser.schema, parser.exact, parser.secrets
+        self.validates = True
 
-    def bind(self, arguments: dict[str, Any], context: ToolContext) -> Bound:
-        return [self._parser.parse(arguments), _cancellation_token(context), context.call_id], {}
+    def _supplied(self, context: ToolContext) -> dict[str, Any]:
+        return {key: each.supply(context) for key, each in self.injections.items() if each.supply}
 
 
-class FunctionSignature(ModelSignature):
+class GivenSchemaSignature(Signature):
+    """A function with a ready schema, and perhaps parameters beside it that are injected."""
+
+    def __init__(self, name: str, schema: Mapping[str, Any], adapter: Adapter) -> None:
+        super().__init__(name, schema, adapter.run)
+        for key, parameter in _parameters_if_any(adapter.code).items():
+            if key in schema.get("properties", ()):
+                continue
+            injection = injection_for(parameter, parameter.annotation)
+            if injection is not None and injection.supply is not None:
+                self.injections[key] = injection
+
+
+class AdaptedSignature(Signature):
+    """A framework's tool that has a model or a schema of its own."""
+
+    def __init__(self, name: str, adapter: Adapter, fixed: Collection[str]) -> None:
+        super().__init__(name, {}, adapter.run)
+        if adapter.model is not None:
+            self._use(_with_fixed(adapter.model, adapter.injected, fixed))
+        if adapter.schema is not None:
+            self.schema = dict(adapter.schema)
+
+    def call(self, arguments: dict[str, Any], context: ToolContext) -> Any:
+        return self._run(arguments, self.check(arguments), context)
+
+
+class FunctionSignature(Signature):
     """Any Python callable."""
 
-    def __init__(self, name: str, function: Callable[..., Any], hints: Mapping[str, Any]) -> None:
-        parameters = introspect.parameters_of(function)
-        described = introspect.documentation(function)[1]
-        self._settled = introspect.bound_keywords(function)
-        # For each parameter: its name, whether it goes by position, and its field or supplier.
-        self._plan: list[tuple[str, bool, str | Supplier]] = []
+    def __init__(
+        self, name: str, adapter: Adapter, hints: Mapping[str, Any], fixed: Collection[str]
+    ) -> None:
+        super().__init__(name, {}, adapter.run)
+        parameters = introspect.parameters_of(adapter.code)
+        described = docstrings.documentation(adapter.code)[1]
+        self._settled = introspect.bound_keywords(adapter.code)
+        #: The model's field for each parameter that has one.
+        self._field_names: dict[str, str] = {}
         fields: dict[str, Any] = {}
         rest = None
         for key, hint in hints.items():
             parameter = parameters[key]
             if parameter.kind is Parameter.VAR_KEYWORD:
                 rest = hint
-                continue
-            source: str | Supplier | None = _supplier(hint)
-            if source is None:
-                source = _field_name(key, parameters)
-                fields[source] = _field(parameter, hint, source, described.get(key))
+            elif key not in fixed and (injection := injection_for(parameter, hint)):
+                self.injections[key] = injection
             else:
-                self._settled.add(key)
-                self.uses_context = True
-            self._plan.append((key, parameter.kind is Parameter.POSITIONAL_ONLY, source))
-        super().__init__(name, _model(name, fields, rest))
-        is_plain = all(_is_plain(parameters[key], hint) for key, hint in hints.items())
+                field = self._field_names[key] = _field_name(key, parameters)
+                fields[field] = _field(parameter, hint, field, described.get(key))
+        self._use(_model(name, fields, rest))
+        self._positional = {
+            key: parameters[key].default
+            for key in hints
+            if parameters[key].kind is Parameter.POSITIONAL_ONLY
+        }
+        is_plain = not self.injections and all(_is_plain(parameters[k], hints[k]) for k in hints)
         #: Arguments of just these types would come out of the model as they went in.
         self._plain_types = dict(hints) if is_plain else None
+        markers = {key: each.dependency for key, each in self.injections.items() if each.dependency}
+        if markers:
+            supplied = [key for key, each in self.injections.items() if each.supply]
+            others = [key for key in (*self._field_names, *supplied) if key not in self._positional]
+            self._run = with_dependencies(self._run, markers, others, is_async=adapter.is_async)
 
-    def bind(self, arguments: dict[str, Any], context: ToolContext) -> Bound:
+    def check(self, arguments: dict[str, Any]) -> Any:
+        parsed = super().check(arguments)
+        _refuse(self._settled.intersection(parsed.__pydantic_extra__ or ()))
+        return parsed
+
+    def call(self, arguments: dict[str, Any], context: ToolContext) -> Any:
         plain = self._plain_types
         if plain is not None and plain == {key: type(value) for key, value in arguments.items()}:
-            return [], arguments
-        parsed = self._parser.parse(arguments)
-        values = parsed.__dict__
-        positional = []
+            return self._run(**arguments)
+        parsed = self.check(arguments)
         keywords = dict(parsed.__pydantic_extra__ or ())
-        if keywords and (taken := self._settled.intersection(keywords)):
-            raise BadArguments([{"path": f"/{key}", "message": "cannot be set"} for key in taken])
-        for key, by_position, source in self._plan:
-            value = values[source] if isinstance(source, str) else source(context)
-            if by_position:
-                positional.append(value)
-            else:
-                keywords[key] = value
-        return positional, keywords
+        keywords |= {key: parsed.__dict__[field] for key, field in self._field_names.items()}
+        keywords |= self._supplied(context)
+        positional = [keywords.pop(key, default) for key, default in self._positional.items()]
+        return self._run(*positional, **keywords)
+
+
+def _refuse(keys: Collection[str]) -> None:
+    if keys:
+        raise BadArguments([{"path": f"/{key}", "message": "cannot be set"} for key in keys])
+
+
+def _parameters_if_any(function: Any) -> Mapping[str, Parameter]:
+    try:
+        return introspect.parameters_of(function)
+    except (TypeError, ValueError):  # a built-in without a signature
+        return {}
+
+
+def _with_fixed(
+    model: type[BaseModel], injected: Mapping[str, Any], fixed: Collection[str]
+) -> type[BaseModel]:
+    """The model with the injected arguments, which the sidecar fills and hides."""
+    if unfilled := [key for key in injected if key not in fixed]:
+        raise UnservableParameterError(
+            f"'{unfilled[0]}' is filled by the tool's own framework, and sidecall has no value "
+            f"for it. Give it one with tool(..., fixed={{'{unfilled[0]}': ...}})."
+        )
+    fields: dict[str, Any] = dict.fromkeys(injected, (Any, ...))
+    return create_model(model.__name__, __base__=model, **fields) if fields else model
 
 
 def hints_of(function: Callable[..., Any]) -> dict[str, Any]:
@@ -129,8 +193,7 @@ def hints_of(function: Callable[..., Any]) -> dict[str, Any]:
 
 def _hint(parameter: Parameter, function: Callable[..., Any]) -> Any:
     if parameter.annotation is not Parameter.empty:
-        # Linters move an import that only annotations use under `if TYPE_CHECKING`.
-        return introspect.resolve(parameter.annotation, function, {"ToolContext": ToolContext})
+        return _evaluated(parameter.annotation, function)
     if parameter.name == "cancellation_token":
         try:
             from autogen_core import CancellationToken
@@ -140,31 +203,25 @@ def _hint(parameter: Parameter, function: Callable[..., Any]) -> Any:
     return Any
 
 
+def _evaluated(annotation: Any, function: Callable[..., Any]) -> Any:
+    # `ToolContext` is known even where the module's source cannot be read.
+    names: dict[str, Any] = {"ToolContext": ToolContext}
+    while True:
+        try:
+            return introspect.resolve(annotation, function, names)
+        except NameError as error:
+            missing = error.name or ""
+            if missing in names or not (found := type_checking.imported(missing, function)):
+                raise
+            names |= found
+
+
 def _is_plain(parameter: Parameter, hint: Any) -> bool:
     return (
         hint in (str, int, float, bool)
         and parameter.kind in (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY)
         and not isinstance(parameter.default, FieldInfo)
     )
-
-
-def _supplier(hint: Any) -> Supplier | None:
-    """What fills a parameter of this type, if the model does not."""
-    if get_origin(hint) in (Annotated, Union, types.UnionType):
-        return next(filter(None, map(_supplier, get_args(hint))), None)
-    if hint is ToolContext:
-        return lambda context: context
-    if getattr(hint, "__name__", "") == "CancellationToken" and "autogen" in hint.__module__:
-        return _cancellation_token
-    return None
-
-
-def _cancellation_token(context: ToolContext) -> Any:
-    from autogen_core import CancellationToken
-
-    token = CancellationToken()
-    context._when_cancelled(token.cancel)
-    return token
 
 
 def _field_name(key: str, taken: Mapping[str, Any]) -> str:
@@ -204,6 +261,9 @@ def _field(parameter: Parameter, hint: Any, name: str, description: str | None) 
 def _annotated_text(hint: Any) -> str | None:
     """The bare string in `Annotated[int, "..."]`, which may be made optional."""
     if get_origin(hint) is Annotated:
+        for each in hint.__metadata__:
+            if introspect.has_base(type(each), "autogen", "Field"):  # AG2 has replaced the string
+                return str(each.description)
         return next((each for each in hint.__metadata__ if isinstance(each, str)), None)
     members = [each for each in get_args(hint) if each is not type(None)]
     optional = get_origin(hint) in (Union, types.UnionType) and len(members) == 1

@@ -1,20 +1,29 @@
-"""`tool`, and the spec that describes one tool."""
+"""The spec that describes one tool."""
 
 from __future__ import annotations
 
-import copy
 import functools
 import inspect
 import os
 import types
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any
 
 from sidecall._errors import ToolDefinitionError
-from sidecall._tools import foreign, introspect
-from sidecall._tools.foreign import is_autogen_tool
+from sidecall._tools import introspect, type_checking
+from sidecall._tools.adapter import Adapter
+from sidecall._tools.adapting import adapter_of
+from sidecall._tools.attachment import CALL_CONTEXT
+from sidecall._tools.injection import UnservableParameterError
+from sidecall._tools.marks import marks_of, unmarked
 from sidecall._tools.options import Options, checked, from_wire, to_wire
-from sidecall._tools.signature import FunctionSignature, ModelSignature, Signature, hints_of
+from sidecall._tools.signature import (
+    AdaptedSignature,
+    FunctionSignature,
+    GivenSchemaSignature,
+    Signature,
+    hints_of,
+)
 from sidecall._tools.workers import Workers
 from sidecall._wire import codec
 
@@ -22,37 +31,9 @@ if TYPE_CHECKING:
     from pydantic import BaseModel
     from typing_extensions import Unpack
 
-F = TypeVar("F", bound=Callable[..., Any])
-
-_MARK = "_sidecall_options"
-
-
-@overload
-def tool(function: F, /, **options: Unpack[Options]) -> F: ...
-@overload
-def tool(**options: Unpack[Options]) -> Callable[[F], F]: ...
-def tool(function: Any = None, /, **options: Unpack[Options]) -> Any:
-    """Mark a callable as a tool, bare or with options. It stays callable, as it was."""
-    given = checked(options)
-
-    def mark(function: Any) -> Any:
-        if isinstance(function, staticmethod | classmethod):
-            return type(function)(mark(function.__func__))
-        if not callable(function) and not is_autogen_tool(function):
-            raise ToolDefinitionError(
-                f"@tool needs a callable, not {function!r}. Options go by keyword: name=...."
-            )
-        _refuse_class(function)
-        marked = _copy(function)
-        setattr(marked, _MARK, marks_of(function) | given)
-        introspect.remember_local_names(marked)
-        return marked
-
-    return mark if function is None else mark(function)
-
 
 class ToolSpec:
-    """One tool: a callable or an AutoGen `BaseTool`, with its schema and options.
+    """One tool: a callable or a framework's tool, with its schema and options.
 
     Options given here override those of `@tool`. With `schema`, the signature is not read, and
     the function gets the arguments as keywords, unconverted. An option of None is left to the
@@ -76,6 +57,7 @@ class ToolSpec:
     secret: tuple[str, ...] = ()
     fixed: Mapping[str, Any] = types.MappingProxyType({})
     repair: bool = True
+    strict: bool = False
 
     name: str
     description: str
@@ -88,6 +70,7 @@ class ToolSpec:
     _service: Any = None
     #: Once it has been shipped, this keeps its object's name for other shipments.
     _live_object: object = None
+    _adapter: Adapter
 
     def __init__(
         self, function: Any, *, schema: Mapping[str, Any] | None = None, **options: Unpack[Options]
@@ -95,24 +78,20 @@ class ToolSpec:
         given = marks_of(function) | checked(options)
         if "workers" in given and not given.setdefault("isolate", True):
             raise ToolDefinitionError("A tool with 'workers' runs in them, so it must be isolated.")
-        _refuse_class(function)
-        if is_autogen_tool(function):
-            name, description = function.name, function.description
-            run = foreign.runner(function)
-        elif callable(function):
-            _refuse_hidden_marks(function)
-            name, description = introspect.name_of(function), _description(function)
-            run = function
-        else:
-            raise ToolDefinitionError(f"{function!r} is not callable, so it cannot be a tool.")
-        given = {"name": name, "description": description} | given
+        self._adapter = adapter = adapter_of(function)
+        given = {
+            "name": adapter.name,
+            "description": adapter.description,
+            **adapter.options,
+        } | given
         if given["name"] is None:
             raise ToolDefinitionError("A lambda has no name. Give it one: tool(fn, name=...).")
-        self._fill(function, run, schema, given)
+        self._fill(function, schema, given, function=adapter.run, is_async=adapter.is_async)
 
-    def _fill(self, source: Any, run: Any, schema: Any, options: dict[str, Any]) -> None:
+    def _fill(self, source: Any, schema: Any, options: dict[str, Any], /, **members: Any) -> None:
+        description = options["description"] or f"Tool {options['name']}"
         # Past `__setattr__`: a spec is read-only, so that it cannot differ from what is enforced.
-        vars(self).update(options, function=run, is_async=introspect.is_async(run))
+        vars(self).update(options, description=description, **members)
         self._source = source
         self._raw_schema: Mapping[str, Any] | None = schema
         self._options = options
@@ -127,8 +106,11 @@ class ToolSpec:
     def _remote(cls, item: Mapping[str, Any], origin: object) -> ToolSpec:
         """The spec for an item of `tools/list`."""
         spec = cls.__new__(cls)
-        spec._fill(None, None, item["inputSchema"], {"description": ""} | from_wire(item))
+        options = {"description": ""} | from_wire(item)
+        spec._fill(None, item["inputSchema"], options, function=None, is_async=False)
         spec._origin = origin
+        spec._signature = Signature(spec.name, item["inputSchema"])
+        spec._attachments = tuple(item.get("attachments", ()))
         return spec
 
     @property
@@ -143,51 +125,77 @@ class ToolSpec:
 
     @functools.cached_property
     def _hints(self) -> dict[str, Any]:
-        typed = self._raw_schema is None and not is_autogen_tool(self._source)
-        return hints_of(self._code) if typed else {}
+        is_read = self._raw_schema is None and not self._adapter.has_own_schema
+        return hints_of(self._code) if is_read else {}
 
     @functools.cached_property
     def _signature(self) -> Signature:
-        source = self._source
         try:
-            if is_autogen_tool(source):
-                signature = ModelSignature(self.name, source.args_type())
-                if self._raw_schema is not None or foreign.overrides(source, "schema"):
-                    signature.schema = dict(self._raw_schema or source.schema["parameters"])
-                return signature
-            if self._raw_schema is not None:
-                return Signature(self.name, self._raw_schema)
-            return FunctionSignature(self.name, self._code, self._hints)
+            return self._read_signature()
+        except UnservableParameterError as error:
+            message = f"Tool '{self.name}' cannot be served: {error}"
+            raise UnservableParameterError(message, self._location) from None
         except Exception as error:
             cause = str(error).partition("\n")[0].partition(" Set `arbitrary_types")[0]
-            raise ToolDefinitionError(
-                f"The signature of tool '{self.name}' cannot become a JSON Schema: {cause}",
-                self._location,
-            ) from error
+            message = f"The signature of tool '{self.name}' cannot become a JSON Schema: {cause}"
+            if type_checking.is_involved(self._code, error):
+                raise UnservableParameterError(message, self._location) from error
+            raise ToolDefinitionError(message, self._location) from error
+
+    def _read_signature(self) -> Signature:
+        adapter, schema = self._adapter, self._raw_schema
+        if adapter.has_own_schema:
+            adapter = adapter._replace(schema=schema or adapter.schema)
+            return AdaptedSignature(self.name, adapter, self.fixed)
+        if schema is not None:
+            return GivenSchemaSignature(self.name, schema, adapter)
+        return FunctionSignature(self.name, adapter, self._hints, self.fixed)
+
+    @functools.cached_property
+    def _attachments(self) -> tuple[str, ...]:
+        """The parts of a call's attachment that the tool uses."""
+        asked = (each.attachment for each in self._signature.injections.values())
+        return tuple(dict.fromkeys([*self._adapter.attachments, *filter(None, asked)]))
 
     @property
     def _code(self) -> Any:
-        source = self._source
-        if is_autogen_tool(source):
-            return getattr(source, "_func", source.run)
-        return foreign.delegate(source)
+        return None if self.function is None else self._adapter.code
+
+    @property
+    def _original(self) -> Any:
+        """What the user gave, or for a copy that carries options, the tool that was copied."""
+        return unmarked(self._source)
 
     @property
     def _location(self) -> dict[str, Any] | None:
         where = introspect.location(self._code)
         return where and where | {"file": codec.sendable(where["file"])}
 
+    def _check_for_worker(self) -> None:
+        if CALL_CONTEXT in self._attachments:
+            injections = self._signature.injections.items()
+            name = next(key for key, each in injections if each.attachment == CALL_CONTEXT)
+            raise UnservableParameterError(
+                f"Tool '{self.name}' cannot run in a worker: '{name}' is a live object of the "
+                "agent's framework. Keep the tool in the agent's process, with isolate=False.",
+                self._location,
+            )
+
     def _declaration(self) -> dict[str, Any]:
         """This tool's entry in `tools/register`."""
         declaration = {
             "name": self.name,
-            "description": codec.sendable(self.description),
+            "description": codec.sendable(self._options["description"]),
             "inputSchema": self.schema,
             "validates": self._signature.validates,
             "digest": introspect.digest(self._code),
         }
         if location := self._location:
             declaration["location"] = location
+        if self._attachments:
+            declaration["attachments"] = self._attachments
+        if self._adapter.class_name is not None:
+            declaration["className"] = self._adapter.class_name
         declaration |= to_wire(self._options)
         if secret := [name for name in self._signature.secrets if name not in self.secret]:
             declaration["secret"] = [*self.secret, *secret]
@@ -259,80 +267,7 @@ def each_tool(tools: Iterable[Any]) -> list[Any]:
     raise TypeError(f"Tools come in a list or a Registry, not as {type(tools).__name__}. {advice}")
 
 
-def is_marked(item: Any) -> bool:
-    """Looks without `getattr`, which a module's lazy proxies would act on."""
-    holder = item.__func__ if type(item) is types.MethodType else item
-    return isinstance(inspect.getattr_static(holder, _MARK, None), dict)
-
-
 def _rebuild(source: Any, schema: Any, options: Options, hints: dict[str, Any]) -> ToolSpec:
     spec = ToolSpec(source, schema=schema, **options)
     spec._hints = hints
     return spec
-
-
-def marks_of(function: Any) -> dict[str, Any]:
-    """The options that `@tool` left. A partial keeps its function's, and so its guards."""
-    marks = getattr(function, _MARK, None)
-    if isinstance(marks, dict):
-        return marks
-    if isinstance(function, functools.partial):
-        return marks_of(function.func)
-    if is_autogen_tool(function):
-        inner = marks_of(getattr(function, "_func", None))
-        return {key: value for key, value in inner.items() if key not in ("name", "description")}
-    if (code := foreign.delegate(function)) is not function and (marks := marks_of(code)):
-        return marks
-    return getattr(inspect.getattr_static(type(function), "__call__", None), _MARK, {})
-
-
-def _description(function: Any) -> str:
-    inner = foreign.delegate(function)
-    holder = function.func if isinstance(function, functools.partial) else function
-    own = None if inner is function else getattr(holder, "description", None)
-    return own if isinstance(own, str) else introspect.documentation(inner)[0]
-
-
-def _refuse_class(item: Any) -> None:
-    """Calling it would make a tool and not run one, and its options would guard nothing."""
-    if isinstance(item, type) and (
-        foreign.is_autogen_class(item) or any("__call__" in vars(each) for each in item.__mro__)
-    ):
-        name = item.__name__
-        raise ToolDefinitionError(
-            f"{name} is a class, and the tool is its instance. Write {name}(), "
-            f"or with options, tool({name}(), ...)."
-        )
-
-
-def _refuse_hidden_marks(function: Any) -> None:
-    """A decorator without `functools.wraps` drops the options, and so the guards."""
-    if is_marked(function):
-        return
-    for inner in introspect.hidden_by(function):
-        if is_marked(inner):
-            raise ToolDefinitionError(
-                f"A decorator hides tool '{introspect.name_of(inner)}' and its options. "
-                "Use functools.wraps in that decorator.",
-                introspect.location(inner),
-            )
-
-
-def _copy(function: Any) -> Any:
-    """A twin to carry the options, so that one function can be made into two tools."""
-    if is_autogen_tool(function):
-        double = copy.copy(function)
-        vars(double).setdefault(foreign.ORIGINAL, function)
-        return double
-    if not inspect.isfunction(function):
-        wraps = hasattr(function, "__wrapped__") and not inspect.ismethod(function)
-        if wraps and not is_marked(function):
-            return function  # a decorator's own object, such as a cache, must keep its methods
-        return functools.partial(function)
-    twin = types.FunctionType(
-        function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
-    )
-    twin.__kwdefaults__ = function.__kwdefaults__
-    functools.update_wrapper(twin, function)
-    twin.__dict__ = dict(vars(function))  # without the `__wrapped__` that was just added
-    return twin

@@ -103,9 +103,14 @@ def result_frame(request_id: Any, result: Any) -> bytes:
     return encode({"jsonrpc": "2.0", "id": request_id, "result": result}) + b"\n"
 
 
-def value_frame(request_id: Any, value: bytes) -> bytes:
-    """The answer to `tools/execute`, from a value that is already encoded."""
-    return b'{"jsonrpc":"2.0","id":%b,"result":{"value":%b}}\n' % (to_json(request_id), value)
+def value_frame(request_id: Any, value: bytes, beside: Mapping[str, Any]) -> bytes:
+    """The answer to `tools/execute`, from a value that is already encoded and further members."""
+    rest = b"," + encode(beside)[1:] if beside else b"}"
+    return b'{"jsonrpc":"2.0","id":%b,"result":{"value":%b%b}\n' % (
+        to_json(request_id),
+        value,
+        rest,
+    )
 
 
 def error_frame(request_id: Any, code: int, message: str, data: Any = None) -> bytes:

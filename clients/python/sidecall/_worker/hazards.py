@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 _MOST_OBJECTS = 200_000
 _MOST_PARTS = 1000
 _TRIAL_SECONDS = 3
+#: Arrow starts it, and pandas imports Arrow. jemalloc locks itself for a fork, and does without it.
+_ALLOCATOR_THREAD = "jemalloc_bg_thd"
 #: These have no descriptor to give them away.
 _RESOURCES = (
     ("sqlite3", "Connection", "a database connection"),
@@ -146,7 +148,7 @@ def _native_threads() -> list[str]:
                 names += [name.read().strip()] if is_alive else []
         except OSError:
             continue
-    return names
+    return [name for name in names if name != _ALLOCATOR_THREAD]
 
 
 def _held_resource(roots: list[tuple[str, Any]]) -> str | None:

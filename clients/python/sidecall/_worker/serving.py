@@ -9,6 +9,7 @@ import signal
 import sys
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from sidecall._tools.attachment import Attachment
 from sidecall._tools.context import AutoGenCall
 from sidecall._tools.execution import Execution, failure_frame, pending, unknown_method_frame
 from sidecall._tools.spec import ToolSpec
@@ -158,9 +159,11 @@ class Server:
         """The answer, unless the loop will give it."""
         call = request["params"]
         spec = self._toolbox.find(call)
-        wanted = spec._signature.uses_context
+        wanted = spec._signature.injections
         extras = {"autogen": AutoGenCall(call.get("callId"))} if wanted else None
-        execution = self._running = Execution(spec, request, frame, extras, self._wire.send)
+        attachment = Attachment(call.get("attachment"), is_live=False)
+        execution = Execution(spec, request, frame, extras, attachment, self._wire.send)
+        self._running = execution
         if request["method"] == "tools/validate":
             return execution.validate()
         if spec._service is not None and self._service is None:

@@ -9,10 +9,12 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from sidecall._errors import SidecallError
+from sidecall._errors import SidecallError, ToolDefinitionError
 from sidecall._host.call import CallResult
 from sidecall._host.default import default_executor
 from sidecall._host.executor import Executor
+from sidecall._tools.attachment import CALL_CONTEXT, Attachment
+from sidecall._tools.injection import UnservableParameterError
 from sidecall._tools.spec import ToolSpec, as_spec, each_tool
 
 #: A spec, or anything that a spec can be made from.
@@ -89,21 +91,33 @@ class BridgedTool:
         targets = self.listing.get("targets")
         return targets is None or framework in targets
 
-    def call(self, arguments: Arguments, *, call_id: str | None, agent: str | None) -> CallResult:
+    def uses(self, attachment: str) -> bool:
+        if isinstance(self._tool, str):
+            return attachment in self.listing.get("attachments", ())
+        return attachment in self._tool._attachments
+
+    def new_attachment(self, call_context: object = None) -> Attachment:
+        attachment = Attachment(is_live=self.listing["provider"] == "host")
+        if call_context is not None and self.uses(CALL_CONTEXT):
+            attachment.given[CALL_CONTEXT] = call_context
+        return attachment
+
+    def call(
+        self, arguments: Arguments, *, call_id: str | None, agent: str | None, **options: Any
+    ) -> CallResult:
         return self.executor._call(
-            self._tool, arguments, call_id=call_id, timeout=self.timeout, context=_context(agent)
+            self._tool,
+            arguments,
+            call_id=call_id,
+            timeout=self.timeout,
+            context=_context(agent),
+            **options,
         )
 
     async def acall(
-        self,
-        arguments: Arguments,
-        *,
-        call_id: str | None,
-        agent: str | None = None,
-        extras: dict[str, Any] | None = None,
-        on_start: Callable[[Callable[[], None]], None] | None = None,
-        span: object = None,
+        self, arguments: Arguments, *, call_id: str | None, agent: str | None = None, **options: Any
     ) -> CallResult:
+        """`options` are those of `Engine.call`."""
         try:
             return await self.executor._acall(
                 self._tool,
@@ -111,9 +125,7 @@ class BridgedTool:
                 call_id=call_id,
                 timeout=self.timeout,
                 context=_context(agent),
-                extras=extras,
-                on_start=on_start,
-                span=span,
+                **options,
             )
         except SidecallError as error:
             # Frameworks put an exception's causes in spans and logs, and only its text is masked.
@@ -131,6 +143,28 @@ def bridge(tools: Iterable[ToolLike], executor: Executor | None) -> list[Bridged
     specs = [as_spec(tool) for tool in each_tool(tools)]
     listings = (default_executor() if executor is None else executor)._describe(specs)
     return [BridgedTool(spec, executor, item) for spec, item in zip(specs, listings, strict=True)]
+
+
+def usable_specs(
+    tools: Iterable[ToolLike], executor: Executor, skip: Callable[[object, str], object]
+) -> list[ToolSpec]:
+    """The specs of those that can be tools. `skip` hears of each of the others, and why."""
+    specs = []
+    for tool in each_tool(tools):
+        try:
+            spec = as_spec(tool)
+        except ToolDefinitionError as error:
+            skip(tool, str(error))
+            continue
+        try:
+            _ = spec.schema  # a mistake in a signature is raised, as the frameworks raise it
+            if spec.function is not None and executor._engine._isolation.is_wanted(spec):
+                spec._check_for_worker()
+        except UnservableParameterError as error:
+            skip(spec.name, str(error))
+        else:
+            specs.append(spec)
+    return specs
 
 
 def shown(result: CallResult) -> Any:

@@ -43,7 +43,8 @@ def _export(tool: BridgedTool) -> FunctionTool:
     # Middleware gets the call's id and raw arguments. A handler gets neither.
     async def run(_: ToolExecution, event: ToolCallEvent, context: Context) -> ToolResultEvent:
         try:
-            result = await tool.acall(event.arguments, call_id=event.id)
+            attachment = tool.new_attachment(context)
+            result = await tool.acall(event.arguments, call_id=event.id, attachment=attachment)
         except SidecallError as error:
             # `from_call` would show the model a traceback.
             text = ToolResult(error_text(error))

@@ -23,11 +23,14 @@ from sidecall.integrations._bridge import (
 )
 
 with needs("Microsoft Agent Framework", extra="maf"):
-    from agent_framework import FunctionTool
+    from agent_framework import FunctionInvocationContext, FunctionTool
 
 __all__ = ["INTEGRATION", "maf_tool", "maf_tools"]
 
-_call_id: ContextVar[str | None] = ContextVar("sidecall_maf_call_id", default=None)
+#: The call's id, and its `FunctionInvocationContext`.
+_invocation: ContextVar[tuple[str | None, object]] = ContextVar(
+    "sidecall_maf", default=(None, None)
+)
 
 
 def maf_tool(spec: ToolLike, *, executor: Executor | None = None) -> FunctionTool:
@@ -46,24 +49,29 @@ class _Tool(FunctionTool):
     """The framework's own `invoke` still runs, with its guards, limits and telemetry."""
 
     def __init__(self, tool: BridgedTool) -> None:
-        async def call(
-            given: Mapping[str, Any] | None = None, call_id: str | None = None, /, **named: Any
-        ) -> str:
+        async def call(given: Mapping[str, Any] | None = None, /, **named: Any) -> str:
+            call_id, context = _invocation.get()
+            _invocation.set((None, None))  # the tool inherits this, and may call other tools
+            attachment = tool.new_attachment(context)
             try:
-                return as_text(shown(await tool.acall(given or named, call_id=call_id)))
+                result = await tool.acall(given or named, call_id=call_id, attachment=attachment)
             except SidecallError as error:
                 return error_text(error)  # the text of an exception is hidden from the model
+            return as_text(shown(result))
 
         super().__init__(
             name=tool.name, description=tool.description, func=call, input_model=tool.parameters
         )
 
     async def invoke(self, *, tool_call_id: str | None = None, **options: Any) -> Any:
-        before = _call_id.set(tool_call_id)
+        context = options.get("context") or FunctionInvocationContext(
+            function=self, arguments=options.get("arguments") or {}
+        )
+        before = _invocation.set((tool_call_id, context))
         try:
             return await super().invoke(tool_call_id=tool_call_id, **options)
         finally:
-            _call_id.reset(before)
+            _invocation.reset(before)
 
     def _prepare_arguments(self, arguments: BaseModel | Mapping[str, Any] | None) -> dict[str, Any]:
         """Leave validation to the sidecar: the framework's refusals tell the model nothing."""
@@ -73,7 +81,7 @@ class _Tool(FunctionTool):
 
     async def _invoke_function(self, call_kwargs: Mapping[str, Any]) -> Any:
         """Not as keywords, as an argument may be named `self`."""
-        return await self(call_kwargs, _call_id.get())
+        return await self(call_kwargs)
 
 
 INTEGRATION = Integration("maf", maf_tools)

@@ -1,0 +1,35 @@
+"""One form for everything that can be a tool."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+
+class Adapter(NamedTuple):
+    name: str | None
+    description: str
+    #: With a `model` or a `schema`, it gets the arguments, their parsed form and the `ToolContext`.
+    #: With neither, it gets the parameters of `code`.
+    run: Callable[..., Any]
+    is_async: bool
+    #: The author's own function, whose source and place stand for the tool.
+    code: Any
+    model: type[BaseModel] | None = None
+    #: It takes the place of the model's.
+    schema: Mapping[str, Any] | None = None
+    #: What the tool's own framework says of it, as sidecall's options.
+    options: Mapping[str, Any] = {}
+    #: What it uses of a call's `Attachment`, beside what its parameters ask for.
+    attachments: tuple[str, ...] = ()
+    #: The parameters that `model` leaves out, by their types. Only `fixed` can fill them.
+    injected: Mapping[str, Any] = {}
+    #: PraisonAI's files name a tool by its class.
+    class_name: str | None = None
+
+    @property
+    def has_own_schema(self) -> bool:
+        return self.model is not None or self.schema is not None

@@ -1,0 +1,125 @@
+"""Running AutoGen 0.7's own tool objects, which are recognised without importing AutoGen."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from sidecall._tools import introspect, results
+from sidecall._tools.adapter import Adapter
+from sidecall._tools.attachment import EVENTS, STATE
+from sidecall._tools.context import ToolContext
+from sidecall._tools.injection import cancellation_token
+from sidecall._wire import codec
+
+_NOTHING = object()
+
+
+def is_autogen_tool(item: Any) -> bool:
+    return is_autogen_class(type(item))
+
+
+def is_autogen_class(cls: type) -> bool:
+    return introspect.has_base(cls, "autogen_core", "BaseTool")
+
+
+def adapt(tool: Any) -> Adapter:
+    is_stock = hasattr(tool, "_func") and not any(_overrides(tool, n) for n in ("run", "run_json"))
+    is_async = not is_stock or introspect.is_async(tool._func) or _has_state(tool)
+    own = tool.schema if _overrides(tool, "schema") else None
+    is_strict = own.get("strict") if own else getattr(tool, "_strict", False)
+    return Adapter(
+        tool.name,
+        tool.description,
+        functools.partial(_run if is_async else _run_function, tool),
+        is_async,
+        code=getattr(tool, "_func", tool.run),
+        model=tool.args_type(),
+        schema=own and own.get("parameters"),
+        options={"strict": True} if is_strict else {},
+        attachments=(STATE,) * _has_state(tool) + (EVENTS,) * _streams(tool),
+    )
+
+
+def _defined_in(tool: Any, name: str) -> type:
+    return next(each for each in type(tool).__mro__ if name in vars(each))
+
+
+def _overrides(tool: Any, name: str) -> bool:
+    """Whether this member is the author's own, and not that of `BaseTool` or `FunctionTool`."""
+    return not _defined_in(tool, name).__module__.startswith("autogen_core")
+
+
+def _has_state(tool: Any) -> bool:
+    return _defined_in(tool, "save_state_json").__name__ != "BaseTool"
+
+
+def _streams(tool: Any) -> bool:
+    """A stream would pass by the author's own `run_json`, which may hold a guard."""
+    if not hasattr(tool, "run_json_stream"):
+        return False
+    return _overrides(tool, "run_json_stream") or not _overrides(tool, "run_json")
+
+
+async def _run(tool: Any, _: object, arguments: Any, context: ToolContext) -> Any:
+    attachment = context._attachment
+    if (state := attachment.given.get(STATE)) is not None:
+        await tool.load_state_json(state)
+    value = _shown(tool, await _result(tool, arguments, context))
+    if STATE in attachment.given:
+        attachment.returned[STATE] = await tool.save_state_json()
+    return value
+
+
+async def _result(tool: Any, arguments: Any, context: ToolContext) -> Any:
+    token = cancellation_token(context)
+    on_event = context._attachment.on_event
+    if on_event is None and context._on_progress is not None:
+        on_event = functools.partial(_report, context)
+    if on_event is not None and _streams(tool):
+        if _overrides(tool, "run_json_stream"):
+            raw = codec.arguments_of(arguments)
+            return await _last(tool.run_json_stream(raw, token, call_id=context.call_id), on_event)
+        return await _last(tool.run_stream(arguments, token), on_event)
+    if _overrides(tool, "run_json"):
+        return await tool.run_json(codec.arguments_of(arguments), token, call_id=context.call_id)
+    return await tool.run(arguments, token)
+
+
+async def _last(stream: Any, on_event: Callable[[Any], Awaitable[object]]) -> Any:
+    """The last item is the result, and all before it are events."""
+    held = _NOTHING
+    try:
+        async for item in stream:
+            if held is not _NOTHING:
+                await on_event(held)
+            held = item
+    except Exception:
+        if held is not _NOTHING:
+            await on_event(held)
+        raise
+    if held is _NOTHING:
+        raise ValueError("its stream ended without a result")
+    return held
+
+
+async def _report(context: ToolContext, event: Any) -> None:
+    context.progress(event.dump() if hasattr(event, "dump") else event)
+
+
+def _run_function(tool: Any, _: object, arguments: Any, context: ToolContext) -> Any:
+    """`FunctionTool.run` would use a thread that goes on after a cancel, and seem to have ended."""
+    keywords = dict(arguments)
+    if "cancellation_token" in introspect.parameters_of(tool._func):
+        keywords["cancellation_token"] = cancellation_token(context)
+    return _shown(tool, tool._func(**keywords))
+
+
+def _shown(tool: Any, value: Any) -> Any:
+    """The tool's own text, unless that would spell out an image, as an MCP adapter's does."""
+    if not _overrides(tool, "return_value_as_string"):
+        return value
+    if isinstance(value, list | dict) and results.holds_image(value):
+        return value
+    return tool.return_value_as_string(value)

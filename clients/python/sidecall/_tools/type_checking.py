@@ -1,0 +1,61 @@
+"""Names that a module imports only under `if TYPE_CHECKING:`, where linters move them."""
+
+from __future__ import annotations
+
+import ast
+import linecache
+import re
+from typing import Any
+
+from sidecall._tools import introspect
+
+
+def imported(name: str, function: Any) -> dict[str, Any]:
+    """The name with its value, imported now. It is empty if the module has no such import."""
+    statement = _statements(function).get(name)
+    if statement is None:
+        return {}
+    code = introspect.innermost(function)
+    names = {key: code.__globals__.get(key) for key in ("__name__", "__package__", "__spec__")}
+    exec(statement, names)
+    return {name: names[name]}
+
+
+def is_involved(function: Any, error: BaseException) -> bool:
+    """Whether such a name is in the function's annotations, or in the error."""
+    names = _statements(function)
+    if not names:
+        return False
+    annotations = [each.annotation for each in introspect.parameters_of(function).values()]
+    return not names.keys().isdisjoint(re.findall(r"\w+", f"{annotations} {error}"))
+
+
+def _statements(function: Any) -> dict[str, str]:
+    """For each such name, a statement that binds it and no other."""
+    code = introspect.innermost(function)
+    if not hasattr(code, "__globals__"):
+        return {}
+    try:
+        tree = ast.parse("".join(linecache.getlines(code.__code__.co_filename, code.__globals__)))
+    except (SyntaxError, ValueError):  # the file has changed since it was imported
+        return {}
+    statements: dict[str, str] = {}
+    for block in ast.walk(tree):
+        if isinstance(block, ast.If) and ast.unparse(block.test).endswith("TYPE_CHECKING"):
+            for node in block.body:
+                for name, statement in _bindings(node):
+                    statements[name] = f"{statements.get(name, '')}\n{ast.unparse(statement)}"
+    return statements
+
+
+def _bindings(node: ast.stmt) -> list[tuple[str, ast.stmt]]:
+    if isinstance(node, ast.Import):
+        return [
+            (each.asname or each.name.partition(".")[0], ast.Import([each])) for each in node.names
+        ]
+    if isinstance(node, ast.ImportFrom):
+        return [
+            (each.asname or each.name, ast.ImportFrom(node.module, [each], node.level))
+            for each in node.names
+        ]
+    return []

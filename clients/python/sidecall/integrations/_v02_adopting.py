@@ -1,0 +1,77 @@
+"""Making specs of the functions that an AutoGen 0.2 or AG2 classic agent has already."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping
+from inspect import Parameter
+from typing import Any
+
+from autogen import ConversableAgent
+
+from sidecall._host.executor import Executor
+from sidecall._tools import introspect
+from sidecall._tools.spec import ToolSpec
+
+_VARIABLES = "context_variables"
+
+
+def without_context_variables(function: Mapping[str, Any]) -> dict[str, Any]:
+    """AG2 advertises that parameter, and hides it only once a group chat has begun."""
+    parameters = function.get("parameters") or {}
+    if _VARIABLES not in parameters.get("properties", ()):
+        return dict(function)
+    properties = {key: each for key, each in parameters["properties"].items() if key != _VARIABLES}
+    required = [key for key in parameters.get("required", ()) if key != _VARIABLES]
+    return {
+        **function,
+        "parameters": {**parameters, "properties": properties, "required": required},
+    }
+
+
+def spec_of(source: Any, advertised: Mapping[str, Any]) -> ToolSpec:
+    schema = _with_hoisted_definitions(advertised.get("parameters") or {"type": "object"})
+    name, description = advertised["name"], advertised.get("description")
+    return ToolSpec(source, name=name, description=description, schema=schema)
+
+
+def spec_of_executed(
+    agent: ConversableAgent, advertised: Mapping[str, Any], executor: Executor
+) -> ToolSpec:
+    """For the function in the agent's function map. AutoGen's wrapper makes its result text."""
+    function: Any = agent.function_map[advertised["name"]]
+    spec = spec_of(function, advertised)
+    if not hasattr(function, "_origin"):
+        return spec
+    is_isolated = executor._engine._isolation.is_wanted(spec)
+    if not is_isolated and _VARIABLES not in introspect.parameters_of(function):
+        return spec
+    # The wrapper holds the whole agent, which must not be shipped to a worker.
+    return spec_of(_wrapped_again(function._origin, None if is_isolated else agent), advertised)
+
+
+def _wrapped_again(function: Any, agent: Any) -> Any:
+    wrap: Any = ConversableAgent._wrap_function
+    if not hasattr(ConversableAgent, "tools"):  # AutoGen 0.2 injects nothing
+        return wrap(agent, function)
+    from autogen.tools import ChatContext
+    from autogen.tools.dependency_injection import get_context_params
+
+    # The wrapper would pass on empty context variables, if it saw that parameter.
+    parameters = [*introspect.parameters_of(function).values()]
+    inner: Any = introspect.twin_of(function)
+    inner.__signature__ = inspect.Signature([p for p in parameters if p.name != _VARIABLES])
+    wrapper = wrap(agent, inner)
+    for name in get_context_params(inspect.unwrap(function), ChatContext):
+        parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, annotation=ChatContext))
+    wrapper.__signature__ = inspect.Signature(sorted(parameters, key=lambda each: each.kind))
+    return wrapper
+
+
+def _with_hoisted_definitions(schema: Mapping[str, Any]) -> dict[str, Any]:
+    """AutoGen leaves a model's `$defs` inside the property, where no `$ref` finds them."""
+    definitions = dict(schema.get("$defs", {}))
+    for member in schema.get("properties", {}).values():
+        if isinstance(member, Mapping):
+            definitions.update(member.get("$defs", {}))
+    return {**schema, "$defs": definitions} if definitions else dict(schema)

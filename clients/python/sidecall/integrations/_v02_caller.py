@@ -1,0 +1,121 @@
+"""The calling agent's side: what it advertises, and who else may come to run its tools.
+
+AG2 runs a caller's `Tool` objects on executors of its own, in a group chat and in `agent.run()`.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import autogen
+
+from sidecall.integrations._bridge import BridgedTool
+from sidecall.integrations._v02_routing import Call, RoutedFunction, is_group_executor, route
+
+#: One entry of `llm_config["tools"]`.
+Signature = dict[str, Any]
+
+_log = logging.getLogger("sidecall.integrations.autogen_v02")
+# AutoGen 0.2 has no such class, and its agents hold no such objects.
+_Tool: Any = getattr(getattr(autogen, "tools", None), "Tool", object)
+
+
+def advertise(caller: Any, signatures: Sequence[Signature]) -> None:
+    if not signatures:
+        return
+    *rest, last = signatures
+    names = {each["function"]["name"] for each in signatures}
+    config = caller.llm_config
+    others = [
+        t for t in config.get("tools") or () if t.get("function", {}).get("name") not in names
+    ]
+    # Each update builds a new model client, so only the last tool goes in that way.
+    config["tools"] = [*others, *rest]
+    caller.update_tool_signature(last, is_remove=False)
+
+
+def own_tools(caller: Any) -> dict[str, Any]:
+    """The caller's AG2 tools that do not go through the sidecar, by name."""
+    return {t.name: t for t in getattr(caller, "_tools", ()) if not isinstance(t, _RoutedTool)}
+
+
+def held_names(caller: Any) -> set[str]:
+    """The names of those that do."""
+    return {each.name for each in getattr(caller, "_tools", ()) if isinstance(each, _RoutedTool)}
+
+
+def hold(caller: Any, tools: Sequence[tuple[Signature, BridgedTool]]) -> None:
+    """These take the place of the caller's own tools of the same names."""
+    names = {signature["function"]["name"] for signature, _ in tools}
+    if hasattr(caller, "_tools"):
+        caller._tools[:] = [each for each in caller._tools if each.name not in names]
+        caller._tools += [_RoutedTool(signature, tool) for signature, tool in tools]
+    if not hasattr(caller, "_sidecall_watch"):
+        caller._sidecall_watch = _Watch()
+        caller.register_hook("process_message_before_send", caller._sidecall_watch)
+    caller._sidecall_watch.names |= names
+
+
+class _RoutedTool(_Tool):  # type: ignore[misc]
+    """Wherever AG2 takes it, its function goes through the sidecar."""
+
+    def __init__(self, signature: Signature, tool: BridgedTool) -> None:
+        # The base's constructor would read a schema from the function.
+        self._name = signature["function"]["name"]
+        self._description = signature["function"].get("description", "")
+        self._func_schema = signature
+        self._chat_context_param_names = ["sidecall_chat"]
+        self.tool = tool
+        function = RoutedFunction(self._name, tool)
+
+        def run(sidecall_chat: Any = None, **arguments: Any) -> Any:
+            return function.answer(Call(arguments, proxy=getattr(sidecall_chat, "_agent", None)))
+
+        run.__name__ = self._name
+        self._func = run
+
+    @property
+    def tool_schema(self) -> Signature:
+        return self._func_schema
+
+    @property
+    def function_schema(self) -> Any:
+        return self._func_schema["function"]
+
+    def register_for_execution(self, agent: Any) -> None:
+        route(agent, {self.name: self.tool})
+
+
+class _Watch:
+    """Looks at each message that the caller sends, and at who may execute its calls."""
+
+    def __init__(self) -> None:
+        self.names: set[str] = set()
+        #: An agent's name and a tool's, for each warning that has been given.
+        self._warned: set[tuple[str, str]] = set()
+
+    def __call__(self, sender: Any, message: Any, recipient: Any, silent: bool) -> Any:
+        calls = message.get("tool_calls") if isinstance(message, Mapping) else None
+        called = self.names.intersection(c.get("function", {}).get("name") for c in calls or ())
+        for agent in getattr(getattr(recipient, "groupchat", None), "agents", [recipient]):
+            if called and is_group_executor(agent):
+                # AG2's own wrapper passes no call id, and would block an async chat's loop.
+                held = [each for each in sender._tools if isinstance(each, _RoutedTool)]
+                route(agent, {each.name: each.tool for each in held if each.name in called})
+                continue
+            for name in called:
+                self._warn_if_outside(sender, agent, name)
+        return message
+
+    def _warn_if_outside(self, caller: Any, agent: Any, name: str) -> None:
+        function = getattr(agent, "function_map", {}).get(name)
+        if function is None or isinstance(function, RoutedFunction):
+            return
+        if (agent.name, name) not in self._warned:
+            self._warned.add((agent.name, name))
+            _log.warning(
+                "%r can run %r outside sidecall. Call adopt(%s, %s) to reroute it.",
+                *(agent.name, name, caller.name, agent.name),
+            )
