@@ -5,6 +5,7 @@ from importlib.util import find_spec
 
 HAS_07 = find_spec("autogen_agentchat") is not None
 HAS_02 = find_spec("autogen") is not None
+HAS_AG2_CLASSIC = HAS_02 and find_spec("autogen.tools") is not None
 HAS_SUCCESSORS = find_spec("ag2") is not None
 
 

@@ -3,7 +3,7 @@
 import certifi
 import pytest
 
-from bridge_drivers import DRIVERS, HAS_02, HAS_07, HAS_SUCCESSORS
+from bridge_drivers import DRIVERS, HAS_02, HAS_07, HAS_AG2_CLASSIC, HAS_SUCCESSORS
 from bridge_tools import Beacon
 from scripted_model import ScriptedModel
 from sidecall import Executor
@@ -14,6 +14,10 @@ collect_ignore = [
         "test_autogen_07.py": HAS_07,
         "test_autogen_07_tools.py": HAS_07,
         "test_demo.py": HAS_07,
+        "test_provider_schemas.py": HAS_07,
+        "test_autogen_07_streams.py": HAS_07,
+        "test_differential.py": HAS_07 or HAS_02,
+        "test_ag2_classic.py": HAS_AG2_CLASSIC,
         "test_autogen_02.py": HAS_02,
         "test_agents_runner.py": HAS_07 or HAS_02,
         "test_run_command.py": HAS_07 or HAS_02,

@@ -223,3 +223,47 @@ async def test_every_file_of_the_corpus_runs_to_its_end(model, corpus, executor)
                 assert piece.strip() in text_of(request), path.name
         ran += 1
     assert ran > 30
+
+
+def test_what_cannot_be_a_tool_is_skipped_with_a_warning(model, caplog):
+    def add(a: int, b: int) -> int:
+        return 0
+
+    model.turns += ["Sunny.", Call("add", {"a": 1, "b": 2}), repeat_result]
+    given = [tools.add, lambda: 1, 7, add, tools.add, tools.get_weather]
+    result = AgentsRunner(tools=given).run()
+    assert result.output == "3"
+    reasons = ["has no name", "7 is not callable", "a different tool of that name"]
+    assert all(why in text for why, text in zip(reasons, result.warnings, strict=True))
+    assert all(text in caplog.text for text in result.warnings)
+
+
+@pytest.mark.parametrize("nothing", ["", " ", "null"])
+def test_a_model_may_write_nothing_for_no_arguments(model, folder, nothing):
+    def ping() -> str:
+        return "pong"
+
+    (folder / "agents.yaml").write_text("roles:\n  clerk:\n    tools: [ping]\n    tasks: [Ping]\n")
+    model.turns += [Call("ping", nothing), repeat_result]
+    assert AgentsRunner(tools=[ping]).run().output == "pong"
+
+
+class SearchTool:
+    name = "Web Search"
+    description = "Searches."
+
+    def _run(self, query: str):
+        return f"All about {query}."
+
+
+def test_a_role_may_name_a_tool_by_its_class(model, folder):
+    role = "roles:\n  clerk:\n    tools: [SearchTool, Web Search]\n    tasks: [Look]\n"
+    (folder / "agents.yaml").write_text(role)
+
+    def search(request):
+        [offered] = request["tools"]
+        return Call(offered["function"]["name"], {"query": "ink"})
+
+    model.turns += [search, repeat_result]
+    result = AgentsRunner(tools=[SearchTool]).run()
+    assert (result.output, result.warnings) == ("All about ink.", [])

@@ -1,9 +1,11 @@
 """The rules of the v0.2 bridge, on AutoGen 0.2.40 and on AG2's `autogen`."""
 
 import asyncio
+import contextlib
 import copy
 import functools
 import json
+import sqlite3
 import threading
 
 import autogen
@@ -238,3 +240,53 @@ def test_adopt_keeps_a_tools_guards_and_can_isolate(model, binary):
         crashed, delivered, _ = pair.chat(Call("segfault"), Call("deliver", customer), refund)
         assert "SIGSEGV" in crashed and delivered == "Dr RED"
         assert executor.ledger(tool="refund")[0]["outcome"] == "denied"
+
+
+def test_adopt_says_what_can_still_run_outside(pair, caplog):
+    register_natively(pair, tools.add)
+    adopt(pair.assistant, pair.proxy, executor=pair.executor)
+    assert "outside sidecall" not in caplog.text
+
+    coder = autogen.UserProxyAgent("coder", code_execution_config={"use_docker": False})
+    coder.register_function({"add": tools.add, "hidden": tools.get_weather})
+    adopt(pair.assistant, coder, executor=pair.executor)
+    assert "'coder' runs the code that a model writes outside sidecall" in caplog.text
+    assert "'coder' can still run 'hidden' outside sidecall" in caplog.text
+
+
+def test_a_call_that_goes_to_an_agent_with_the_original_is_warned_of_once(pair, caplog):
+    pair.register([tools.add])
+    pair.proxy = proxy_02()
+    pair.proxy.register_function({"add": tools.add})
+    pair.chat(*[Call("add", {"a": 1, "b": 2})] * 2)
+    assert (
+        caplog.text.count("'proxy' can run 'add' outside sidecall. Call adopt(clerk, proxy)") == 1
+    )
+
+
+def test_arguments_that_are_encoded_twice_are_repaired(pair):
+    pair.register([tools.add])
+    assert pair.chat(Call("add", json.dumps('{"a": 1, "b": 2}'))) == ["3"]
+
+
+def test_a_strict_tool_is_advertised_as_strict(pair):
+    pair.register([tool(tools.add, strict=True), tools.get_weather])
+    assert [each["function"].get("strict") for each in pair.assistant.llm_config["tools"]] == [
+        True,
+        None,
+    ]
+
+
+def test_autogens_runtime_log_has_each_call_once(pair, tmp_path):
+    register_natively(pair, tools.get_weather)
+    adopt(pair.assistant, pair.proxy, executor=pair.executor)
+    pair.register([tools.add])
+    database = str(tmp_path / "log.db")
+    autogen.runtime_logging.start(config={"dbname": database})
+    try:
+        pair.chat(Call("add", {"a": 1, "b": 2}), Call("get_weather", {"city": "Faro"}))
+    finally:
+        autogen.runtime_logging.stop()
+    with contextlib.closing(sqlite3.connect(database)) as log:
+        calls = log.execute("select function_name, args from function_calls").fetchall()
+    assert calls == [("add", '{"a": 1, "b": 2}'), ("get_weather", '{"city": "Faro"}')]

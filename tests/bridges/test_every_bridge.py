@@ -145,9 +145,8 @@ async def test_nested_recursive_and_enum_types_and_no_parameters(chat, executor,
     assert address["title"] == {"type": "string"}
     assert address["colour"]["enum"] == ["red", "green"]
     assert "$ref" not in json.dumps(deliver) and "title" not in deliver
-    assert (
-        set(re.findall(r'"#/\$defs/(\w+)"', json.dumps(count))) == set(count["$defs"]) == {"Node"}
-    )
+    assert set(re.findall(r'"(#/[^"]+)"', json.dumps(count))) == {"#/properties/tree/$defs/Node"}
+    assert set(count["properties"]["tree"]["$defs"]) == {"Node"}
     assert nothing["properties"] == {}
 
 

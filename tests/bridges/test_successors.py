@@ -1,10 +1,14 @@
 """What is particular to ag2 1.x and Microsoft Agent Framework."""
 
 import copy
+from typing import Annotated
 
 import pytest
+from ag2 import Agent, Context, Depends, Inject, Variable
+from ag2.config import OpenAIConfig
 from agent_framework import FunctionInvocationContext, function_middleware
 from agent_framework import _tools as maf_internals
+from agent_framework import tool as maf_function
 
 import bridge_tools as tools
 from bridge_drivers import maf
@@ -63,3 +67,44 @@ async def test_mafs_own_limit_on_a_tool_holds(executor):
     await add.invoke(arguments={"a": 1, "b": 2})
     with pytest.raises(Exception, match="maximum invocation limit"):
         await add.invoke(arguments={"a": 1, "b": 2})
+
+
+def rate():
+    return 1.1
+
+
+def price(
+    item: str,
+    context: Context,
+    shop: Annotated[str, Inject()],
+    today: Annotated[float, Depends(rate)],
+    user: str = Variable(default="guest"),
+) -> str:
+    """Prices an item."""
+    return f"{item} {context.variables['user']} {shop} {today} {user}"
+
+
+async def test_ag2s_injected_parameters_are_hidden_and_supplied(model, executor):
+    model.turns += [Call("price", {"item": "pen", "user": "rui"}), Call("price", {"item": "pen"})]
+    config = OpenAIConfig(model="gpt-4o", base_url=model.url)
+    agent = Agent("clerk", config=config, tools=[ag2_tool(price, executor=executor)])
+    await agent.ask("Go.", dependencies={"shop": "Porto"}, variables={"user": "ana"})
+    request = model.requests[-1]
+    assert list(request["tools"][0]["function"]["parameters"]["properties"]) == ["item"]
+    refused, priced = (each["content"] for each in request["messages"] if each["role"] == "tool")
+    assert "Unknown argument 'user'" in refused and priced == "pen ana Porto 1.1 ana"
+
+
+async def test_mafs_context_is_supplied_and_its_approval_mark_means_confirm(model, executor):
+    def whoami(context: FunctionInvocationContext) -> str:
+        return context.function.name
+
+    @maf_function(approval_mode="always_require")
+    def refund(amount: int) -> str:
+        """Refunds."""
+        return "Refunded."
+
+    model.turns += [[Call("whoami"), Call("refund", {"amount": 5})]]
+    await maf([whoami, refund], executor, model)
+    named, denied = (m["content"] for m in model.requests[-1]["messages"] if m["role"] == "tool")
+    assert named == "whoami" and "denied" in denied

@@ -35,7 +35,9 @@ from pydantic import (
 )
 from typing_extensions import TypeAliasType, TypedDict
 
-from sidecall import Executor, InvalidArgumentsError, ToolSpec, tool
+from sidecall import Executor, InvalidArgumentsError, ToolDeniedError, ToolSpec, tool
+
+KEY = AliasChoices("key", "token")
 
 
 class Person(BaseModel):
@@ -168,10 +170,14 @@ CASES = {
     "bytes": (Annotated[bytes, Field(min_length=2)], ["é"], ["e"]),
     "set": (Annotated[set[int], Field(max_length=2)], [[1, 1, 2]], [[1, 2, 3]]),
     "frozen_set": (frozenset[int] | None, [[1, 1], None], [["a"]]),
-    "by_name": (Person, [{"first_name": "a"}, {"firstName": "a"}], [{}, {"first_name": 1}]),
+    "by_name": (
+        Person,
+        [{"first_name": "a", "is_admin": True}, {"firstName": "a"}],
+        [{}, {"first_name": 1}],
+    ),
     "choices": (
         Located,
-        [{"town": "a"}, {"place": {"city": "a"}}, {"city": "a", "zones": [2]}],
+        [{"town": "a"}, {"city": "a", "zones": [2]}],
         [{}, {"place": {}}, {"city": "a", "zones": ["b"]}],
     ),
     "dataclass_by_name": (Box, [{"box_id": 1}, {"boxId": 1}], [{}]),
@@ -238,7 +244,6 @@ def test_the_sidecar_agrees_with_pydantic(executor, case):
     "case, value, meant",
     [
         ("by_name", {"firstNam": "a"}, "firstName"),
-        ("by_name", {"firstName": "a", "is_admin": True}, "isAdmin"),  # a rule would not see it
         ("before_model", {"nam": "a"}, "name"),
         ("before_model", '{"nam": "a"}', "name"),
     ],
@@ -246,6 +251,24 @@ def test_the_sidecar_agrees_with_pydantic(executor, case):
 def test_an_unknown_key_gets_a_suggestion(executor, case, value, meant):
     with pytest.raises(InvalidArgumentsError, match=f"Did you mean '{meant}'"):
         executor.call(case, {"value": value})
+
+
+def test_guards_know_a_field_by_one_name_whichever_was_sent(serve, write):
+    def enrol(people: list[Person], key: Annotated[str, Field(validation_alias=KEY)]) -> int:
+        return len(people)
+
+    rule = '[[rule]]\ntool = "enrol"\nwhen = "args.people[0].isAdmin"\naction = "deny"\n'
+    executor = serve(tool(enrol, secret=["key"]), config=write("sidecall.toml", rule))
+    people = [{"first_name": "a", "is_admin": False}]
+    assert executor.call("enrol", {"people": people, "token": "hunter2-hunter2"}) == 1
+    with pytest.raises(ToolDeniedError):
+        executor.call("enrol", {"people": [{"first_name": "a", "is_admin": True}], "key": "k" * 9})
+    with pytest.raises(InvalidArgumentsError, match="'token' is another name for 'key'"):
+        executor.call("enrol", {"people": people, "key": "k" * 9, "token": "hunter2-hunter2"})
+    assert "hunter2" not in str(executor.ledger())
+    [shown] = executor._list()
+    assert shown["inputSchema"]["required"] == ["people", "key"]
+    assert "token" not in str(shown["inputSchema"]) and "is_admin" not in str(shown["inputSchema"])
 
 
 def test_repairs_come_before_a_validator(executor):

@@ -335,7 +335,7 @@ def test_a_failure_names_its_cause(executor, case):
 @pytest.mark.parametrize("case", PICTURED)
 def test_an_image_leaves_a_placeholder(executor, case):
     assert executor.call("give", {"case": case}) == PICTURED[case][1]
-    _, block = codec.decode(results.frame(1, give(case)))["result"]["content"]
+    _, block = codec.decode(results.frame(1, give(case), None))["result"]["content"]
     assert PIL.Image.open(io.BytesIO(base64.b64decode(block["data"]))).format == "PNG"
 
 

@@ -1,0 +1,1 @@
+"""One scripted conversation, held with the plain framework and then behind sidecall."""

@@ -1,0 +1,167 @@
+"""What a tools file serves beside its own functions, and what it says of the rest."""
+
+import subprocess
+import sys
+
+import pytest
+
+from client_support import warnings_in
+from sidecall import ToolDefinitionError, ToolDeniedError
+
+SHELF = """
+    from sidecall import tool
+
+    def stock(item: str) -> int:
+        return 12
+
+    @tool(confirm=True)
+    def refund(): ...
+
+    class ShelfTool:
+        name, description = "shelf", "Lists a shelf."
+
+        def run(self): ...
+
+    shelf = ShelfTool()
+"""
+
+
+@pytest.fixture
+def load(serve, write):
+    write("shelf.py", SHELF)
+
+    def load(text):
+        executor = serve(modules=[write("tools.py", text)])
+        return executor, {spec.name: spec.description for spec in executor.registry}
+
+    return load
+
+
+def test_the_entries_of_tools_are_served_beside_the_files_functions(load, caplog):
+    executor, served = load("""
+        from shelf import ShelfTool, stock
+        def own(): ...
+        TOOLS = [stock, own, ShelfTool, lambda: 1, "search"]
+    """)
+    assert list(served) == ["own", "stock", "shelf"]
+    assert executor.call("stock", {"item": "pen"}) == 12
+    nameless, text = warnings_in(caplog)
+    assert "'TOOLS[3]' is passed over. A lambda has no name" in nameless
+    assert "'TOOLS[4]' is passed over. 'search' is not callable" in text
+
+
+def test_a_listed_tool_keeps_its_guards(load):
+    executor, served = load(
+        "from shelf import refund, stock\nTOOLS = [refund, stock]\ndef own(): ..."
+    )
+    assert list(served) == ["refund", "stock"]
+    with pytest.raises(ToolDeniedError):
+        executor.call("refund")
+
+
+def test_a_wrapper_takes_its_functions_place(load):
+    _, served = load("""
+        from autogen_core.tools import FunctionTool
+        from sidecall import tool
+
+        def order(item: str): ...
+        def _cancel(item: str): ...
+
+        order_tool = FunctionTool(order, description="In cents.")
+        cancel_tool = FunctionTool(_cancel, name="cancel", description="For good.")
+        _private = FunctionTool(_cancel, name="private", description="Hidden.")
+    """)
+    assert served == {"order": "In cents.", "cancel": "For good."}
+
+
+def test_an_agent_or_an_imported_tool_is_no_tool(load):
+    _, served = load("""
+        from shelf import ShelfTool, shelf as imported
+
+        class Agent:
+            name, description = "agent", "Has the same members."
+            def run(self, task): ...
+
+        agent = Agent()
+        def own(): ...
+    """)
+    assert list(served) == ["own"]
+
+
+def test_a_file_without_tools_says_what_it_passed_over(load, caplog, binary, tmp_path):
+    _, served = load("""
+        import os
+        from pathlib import Path
+        from shelf import shelf, stock
+        class Shop: ...
+        def _count(): ...
+    """)
+    [warning] = warnings_in(caplog)
+    assert not served and warning.endswith(
+        "it yields no tool. Passed over: 'shelf' is imported; 'stock' is imported; 'Shop' is not a "
+        "function, and has not the shape of a framework's tool; '_count' is private. "
+        "Define a public function, or a list named TOOLS."
+    )
+    for command in ("list", "check"):
+        argv = [binary, command, "--tools=tools.py", f"--python={sys.executable}"]
+        assert (
+            "'_count' is private"
+            in subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True).stderr
+        )
+
+
+TYPE_CHECKING = """
+    from __future__ import annotations
+    import typing
+    from pydantic import BaseModel
+
+    if typing.TYPE_CHECKING:
+        import datetime as dt
+        from collections.abc import Sequence
+        from socket import socket
+        from autogen_core import CancellationToken
+        from not_installed import Client
+
+    class Login(BaseModel):
+        client: Client
+
+    def days(days: Sequence[dt.date], cancellation_token: CancellationToken) -> Client:
+        return [each.day for each in days]
+
+    def missing(client: Client): ...
+    def nested(login: Login): ...
+    def untyped(connection: socket): ...
+"""
+
+
+def test_a_name_under_type_checking_is_imported_or_costs_one_tool(load, caplog):
+    executor, served = load(TYPE_CHECKING)
+    assert list(served) == ["days"]
+    assert executor.call("days", {"days": ["2026-03-09"]}) == [9]
+    missing, nested, untyped = warnings_in(caplog)
+    assert "'missing' is passed over" in missing and "No module named 'not_installed'" in missing
+    assert "'nested' is passed over" in nested and "'untyped' is passed over" in untyped
+
+
+@pytest.mark.parametrize("isolate", [False, True])
+def test_such_a_function_can_be_given_directly(serve, module, isolate):
+    typed = module("typed", TYPE_CHECKING)
+    assert serve(isolate=isolate).call(typed.days, {"days": ["2026-03-09"]}) == [9]
+    with pytest.raises(ToolDefinitionError, match="not_installed"):
+        serve(typed.missing)
+
+
+def test_a_parameter_that_another_framework_fills_costs_its_tool_or_keeps_its_default(load, caplog):
+    executor, served = load("""
+        from fastapi import Depends
+        from mcp.server.fastmcp import Context
+
+        def account(user: str = Depends(lambda: "ana")): ...
+        def notify(ctx: Context): ...
+        def count(item: str, ctx: Context | None = None):
+            return ctx is None
+    """)
+    assert list(served) == ["count"] and executor.call("count", {"item": "pen"}) is True
+    assert list(executor.registry["count"].schema["properties"]) == ["item"]
+    account, notify = warnings_in(caplog)
+    assert "'user' (Depends) is filled by fastapi" in account and "'ctx' (Context)" in notify
