@@ -44,6 +44,8 @@ def test_only_the_parameters_section_leaves_the_description(docstring, descripti
         "Cancel.\n\nArgs:\n    order: One of:\n    - late: it came late",
         "Cancel.\n\nArgs:\n    order: Its number.\n    Never pass a draft.",
         "Cancel.\n\nArgs:\n    order: Its number.\n    why: Gone from the signature.",
+        "Cancel.\n\nArgs:\n    order (one of 'A1', 'B2'): Its number.",
+        "Cancel.\n\nParameters\n----------\norder : {'A1', 'B2'}\n    Its number.",
         "Cancel.\n\nExample:\n    >>> cancel('A1')\n\nRaises:\n    KeyError: If gone.",
     ],
 )

@@ -57,6 +57,7 @@ def test_a_listed_tool_keeps_its_guards(load):
     assert list(served) == ["refund", "stock"]
     with pytest.raises(ToolDeniedError):
         executor.call("refund")
+    assert list(load("from shelf import refund\ndef own(): ...\nTOOLS = [own]")[1]) == ["own"]
 
 
 def test_a_wrapper_takes_its_functions_place(load):
@@ -117,7 +118,11 @@ TYPE_CHECKING = """
 
     if typing.TYPE_CHECKING:
         import datetime as dt
-        from collections.abc import Sequence
+        try:
+            from collections.abc import Sequence
+        except ImportError:
+            pass
+        Day = typing.Optional[int]
         from socket import socket
         from autogen_core import CancellationToken
         from not_installed import Client
@@ -125,7 +130,7 @@ TYPE_CHECKING = """
     class Login(BaseModel):
         client: Client
 
-    def days(days: Sequence[dt.date], cancellation_token: CancellationToken) -> Client:
+    def days(days: Sequence[dt.date], cancellation_token: CancellationToken, n: Day = 1) -> Client:
         return [each.day for each in days]
 
     def missing(client: Client): ...
@@ -165,3 +170,52 @@ def test_a_parameter_that_another_framework_fills_costs_its_tool_or_keeps_its_de
     assert list(executor.registry["count"].schema["properties"]) == ["item"]
     account, notify = warnings_in(caplog)
     assert "'user' (Depends) is filled by fastapi" in account and "'ctx' (Context)" in notify
+
+
+USES = {
+    "a function": "def own(): return shelf.run()",
+    "a cached function": "import functools\n@functools.cache\ndef own(): return shelf.run()",
+    "a static method": "class A:\n  @staticmethod\n  def a(): shelf.run()\ndef own(): A.a()",
+    "an alias": "_run = shelf.run\ndef own(): _run()",
+    "a marked tool": "import sidecall\nown = sidecall.tool(shelf.run, name='own', confirm=True)",
+}
+
+
+@pytest.mark.parametrize("use", USES.values(), ids=USES)
+def test_a_tool_object_that_the_file_builds_on_is_a_helper(load, caplog, use):
+    _, served = load(f"from shelf import ShelfTool\nshelf = ShelfTool()\n{use}")
+    assert list(served) == ["own"]
+    assert "'shelf' is passed over. The file's own code uses it" in caplog.text
+
+
+def test_one_that_is_only_listed_or_tried_out_is_a_tool(load):
+    _, served = load("""
+        from shelf import ShelfTool
+        shelf = ShelfTool()
+        shelf.description = "Mine."
+        def get_tools():
+            return [shelf]
+        if __name__ == "__main__":
+            shelf.run()
+    """)
+    assert served == {"get_tools": "Tool get_tools", "shelf": "Mine."}
+
+
+def test_what_is_no_tool_does_not_cost_the_file(load, caplog):
+    _, served = load("""
+        import sys
+        from shelf import ShelfTool
+
+        class Lazy:
+            @property
+            def __class__(self):
+                raise ConnectionError("the database is down")
+
+        class KeyedTool(ShelfTool):
+            def __init__(self):
+                sys.exit("Set API_KEY")
+
+        database = Lazy()
+        def own(): ...
+    """)
+    assert list(served) == ["own"] and "Set API_KEY" in caplog.text

@@ -10,8 +10,7 @@ from sidecall import Executor
 
 collect_ignore_glob = [] if find_spec("praisonaiagents") else ["test_*.py"]
 
-# CrewAI would report its use to a server.
-os.environ |= {"CREWAI_DISABLE_TELEMETRY": "true", "OTEL_SDK_DISABLED": "true"}
+os.environ["CREWAI_DISABLE_TELEMETRY"] = "true"  # or it would report its use to a server
 
 
 @pytest.fixture(params=[False, True], ids=["host", "isolated"])

@@ -58,10 +58,11 @@ def test_a_file_serves_its_classes_and_decorated_functions(load):
             def _run(self, item: str) -> int:
                 return 12
 
-        @tool("Price List")
-        def prices() -> list:
-            """Lists prices."""
-            return [3]
+        class ShopTools:
+            @tool("Price List")
+            def prices() -> list:
+                """Lists prices."""
+                return [3]
     ''')
     assert [spec.name for spec in executor.registry] == ["stock", "Price List"]
     assert (executor.call("stock", {"item": "pen"}), executor.call("Price List")) == (12, [3])

@@ -151,3 +151,26 @@ def test_a_marked_copy_hides_the_bare_tool(load):
     assert [spec.name for spec in executor.registry] == ["careful_refund", "stock"]
     with pytest.raises(ToolDeniedError):
         executor.call("careful_refund", {"amount": 5})
+
+
+@langchain_tool
+def greet(user: Annotated[str, InjectedToolArg] = "guest") -> str:
+    """Greets."""
+    return user
+
+
+class AsyncOnlyTool(BaseTool):
+    name: str = "later"
+    description: str = "Is async."
+
+    def _run(self, word: str):
+        raise NotImplementedError
+
+    async def _arun(self, word: str):
+        return word
+
+
+def test_an_injected_default_and_a_class_that_is_only_async(serve):
+    executor = serve(greet, tool(greet, name="fixed", fixed={"user": "ana"}), AsyncOnlyTool)
+    assert (executor.call("greet"), executor.call("fixed")) == ("guest", "ana")
+    assert executor.call("later", {"word": "hi"}) == "hi"

@@ -4,7 +4,7 @@ from typing import ClassVar
 import pytest
 from praisonaiagents import BaseTool
 from praisonaiagents import tool as praison_tool
-from praisonaiagents.approval import require_approval
+from praisonaiagents.approval import add_approval_requirement, require_approval
 from praisonaiagents.tools import Injected
 from praisonaiagents.tools.base import ToolResult
 
@@ -107,7 +107,42 @@ class RiskyTool(BaseTool):
         return f"{amount} EUR"
 
 
+class DelegatingTool(BaseTool):
+    name = "delegating"
+
+    def __call__(self, amount: int) -> str:
+        return self.run(amount)
+
+    def run(self, amount: int) -> str:
+        return self._run(amount)
+
+    @require_approval("low")
+    def _run(self, amount: int) -> str:
+        return f"{amount} EUR"
+
+
+def listed(amount: int) -> str:
+    return f"{amount} EUR"
+
+
+add_approval_requirement("listed")
+
+
+def logged(function):
+    return functools.wraps(function)(hiding(function))
+
+
+def hiding(function):
+    def wrapper(**keywords):
+        return function(**keywords)
+
+    return wrapper
+
+
 MARKED = {
+    "inner method": DelegatingTool(),
+    "by name": listed,
+    "hidden": hiding(praison_tool(refund, name="hidden", approval=True)),
     "flag": praison_tool(refund, name="flag", approval=True),
     "level": praison_tool(refund, name="level", approval="critical"),
     "partial": functools.partial(praison_tool(refund, name="part", approval=True), currency="EUR"),
@@ -124,13 +159,17 @@ def test_an_approval_mark_means_confirm_and_nobody_is_asked_twice(serve, marked)
     assert serve(approval=AutoApprove()).call(marked, {"amount": 5}) == "5 EUR"
 
 
-def test_guardrails_still_guard(serve):
+WRAPPERS = {"itself": lambda each: each, "decorated": logged, "its run": lambda each: each.run}
+
+
+@pytest.mark.parametrize("wrap", WRAPPERS.values(), ids=WRAPPERS)
+def test_guardrails_still_guard(serve, wrap):
     guarded = praison_tool(
         refund,
         input_guardrails=[lambda arguments: (arguments["amount"] < 100, None)],
         output_guardrails=[lambda result: (True, result.replace("EUR", "***"))],
     )
-    executor = serve(guarded)
+    executor = serve(tool(wrap(guarded), name="refund"))
     assert executor.call("refund", {"amount": 5}) == "5 ***"
     with pytest.raises(ToolFailedError, match="input guardrail refused"):
         executor.call("refund", {"amount": 500})
@@ -142,8 +181,18 @@ def session(state: Injected[dict]) -> str:
     return state.get("session_id", "none")
 
 
-def test_injected_state_comes_from_the_scope_and_never_from_the_model(serve):
-    executor = serve(session)
+class SessionTool(BaseTool):
+    parameters: ClassVar = {"type": "object", "properties": {}, "additionalProperties": True}
+
+    def run(self, state: Injected[dict]) -> str:
+        return state.get("session_id", "none")
+
+
+@pytest.mark.parametrize(
+    "made", [session, session.run, SessionTool], ids=["tool", "run", "written"]
+)
+def test_injected_state_comes_from_the_scope_and_never_from_the_model(serve, made):
+    executor = serve(tool(made, name="session"))
     assert executor.registry["session"].schema["properties"] == {}
     assert executor.call("session") == "none"
     with executor.scope(thread_id="t7"):

@@ -21,12 +21,14 @@ class Adapter(NamedTuple):
     model: type[BaseModel] | None = None
     #: It takes the place of the model's.
     schema: Mapping[str, Any] | None = None
+    #: A schema for a `run` that gets the arguments as keywords, as they came.
+    keyword_schema: Mapping[str, Any] | None = None
     #: What the tool's own framework says of it, as sidecall's options.
     options: Mapping[str, Any] = {}
     #: What it uses of a call's `Attachment`, beside what its parameters ask for.
     attachments: tuple[str, ...] = ()
-    #: The parameters that `model` leaves out, by their types. Only `fixed` can fill them.
-    injected: Mapping[str, Any] = {}
+    #: The arguments that `model` leaves out, and whether each is required. `fixed` can fill them.
+    injected: Mapping[str, bool] = {}
     #: PraisonAI's files name a tool by its class.
     class_name: str | None = None
 

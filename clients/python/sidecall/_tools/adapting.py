@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from typing import Any
 
 from sidecall._errors import ToolDefinitionError
-from sidecall._tools import autogen_tools, docstrings, foreign, introspect, marks
+from sidecall._tools import approval_marks, autogen_tools, docstrings, foreign, introspect, marks
 from sidecall._tools.adapter import Adapter
 
 
@@ -14,9 +15,13 @@ def adapter_of(item: Any) -> Adapter:
     marks.refuse_class(item)
     original = marks.unmarked(item)
     adapter = _by_kind(original)
-    if foreign.asks_for_approval(original) or foreign.asks_for_approval(adapter.code):
-        return adapter._replace(options={**adapter.options, "confirm": True})
-    return adapter
+    # A class's marks are on the object that has been made of it.
+    marked = adapter.code if introspect.is_class(original) else original
+    if not any(approval_marks.asks_for_approval(each, adapter.name) for each in (original, marked)):
+        return adapter
+    if not adapter.has_own_schema:
+        adapter = adapter._replace(run=approval_marks.with_approval_given(adapter.run, marked))
+    return adapter._replace(options={**adapter.options, "confirm": True})
 
 
 def _by_kind(item: Any) -> Adapter:
@@ -26,16 +31,33 @@ def _by_kind(item: Any) -> Adapter:
         return foreign.adapt(item)
     if not callable(item):
         raise ToolDefinitionError(f"{item!r} is not callable, so it cannot be a tool.")
-    if isinstance(item, functools.partial) and foreign.is_foreign_tool(item.func) and not item.args:
-        inner = foreign.adapt(marks.unmarked(item.func))
-        if not inner.has_own_schema:
-            return inner._replace(
-                run=functools.partial(inner.run, **item.keywords),
-                code=functools.partial(inner.code, **item.keywords),
-            )
     marks.refuse_hidden_marks(item)
-    code = foreign.delegate(item)
-    run = foreign.with_approval_given(item, code)
+    return _of_tools_callable(item) or _of_callable(item)
+
+
+def _of_tools_callable(item: Any) -> Adapter | None:
+    """For a partial of a framework's tool, or its `run`, whose `**kwargs` hide the signature."""
+    function, keywords = item, {}
+    if isinstance(item, functools.partial) and not item.args:
+        function, keywords = item.func, item.keywords
+    is_run = inspect.ismethod(function) and function.__name__ == "run"
+    owner = function.__self__ if is_run and introspect.only_forwards(function) else function
+    if not foreign.is_foreign_tool(owner):
+        return None
+    inner = foreign.adapt(marks.unmarked(owner))
+    if is_run:
+        inner = inner._replace(name="run")
+    if not keywords:
+        return inner
+    if inner.has_own_schema or inner.keyword_schema is not None:
+        return None
+    return inner._replace(
+        run=functools.partial(inner.run, **keywords), code=functools.partial(inner.code, **keywords)
+    )
+
+
+def _of_callable(item: Any) -> Adapter:
+    code, run = foreign.delegate(item), foreign.with_guardrails(item)
     name, is_async = introspect.name_of(item), introspect.is_async(item)
     return Adapter(name, _description(item, code), run, is_async, code)
 

@@ -15,7 +15,7 @@ _HEADING = re.compile(
 )
 _UNDERLINE = re.compile(r"-{3,}")
 #: `name (int): text` in Google's style, and `name : int` or a bare `name` in NumPy's.
-_ENTRY = re.compile(r"(\w+)\s*(\(.*\)\s*)?(:.*)?")
+_ENTRY = re.compile(r"(\w+)\s*(\(.*?\)\s*)?(:.*)?")
 #: `:param int name: text` and `:type name: int`, or Epydoc's with `@`.
 _FIELD = re.compile(r"[:@](?:param|parameter|arg|argument|key|keyword|type)\s[^:]*?(\w+)\s*:.*")
 
@@ -62,7 +62,7 @@ def _without(moved: Collection[str], text: str) -> str:
     while start < len(blocks):
         end, entries = _section_at(start, blocks)
         field = _FIELD.fullmatch(blocks[start][0].strip())
-        is_moved_section = entries and all(_name_in(entry) in moved for entry in entries)
+        is_moved_section = entries and all(_is_moved(entry, moved) for entry in entries)
         if not is_moved_section and not (field and field[1] in moved):
             kept += [line for block in blocks[start:end] for line in block]
         start = end
@@ -84,6 +84,15 @@ def _section_at(start: int, blocks: list[_Block]) -> tuple[int, list[_Block]]:
 
 def _is_underlined(index: int, blocks: list[_Block]) -> bool:
     return index + 1 < len(blocks) and bool(_UNDERLINE.fullmatch(blocks[index + 1][0].strip()))
+
+
+def _is_moved(entry: _Block, moved: Collection[str]) -> bool:
+    """Choices that stand in the place of the type reach no description."""
+    match = _ENTRY.fullmatch(entry[0].strip())
+    if match is None or match[1] not in moved:
+        return False
+    is_numpy = entry[0].strip().startswith(f"{match[1]} :")
+    return not re.search(r"""['"{]""", match[3] if is_numpy else match[2] or "")
 
 
 def _name_in(entry: _Block) -> str | None:

@@ -7,7 +7,7 @@ import importlib
 import inspect
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from inspect import Parameter
-from typing import Any, get_type_hints
+from typing import Any
 
 from pydantic import create_model
 
@@ -16,24 +16,17 @@ from sidecall._tools import introspect
 from sidecall._tools.adapter import Adapter
 from sidecall._tools.context import ToolContext
 
-#: With one of these set, PraisonAI, OpenAI's Agents SDK, pydantic-ai, Agno or Google's ADK asks.
-_APPROVAL_MARKS = (
-    "requires_approval",
-    "needs_approval",
-    "requires_confirmation",
-    "_require_confirmation",
-)
 #: How deep wrappers are followed. A mock has every attribute, and so no end.
 _MOST_WRAPPERS = 32
 
 
 def is_foreign_tool(item: Any) -> bool:
     """Looks without `getattr`, which a module's lazy proxies would act on."""
-    return not isinstance(item, type) and _adapter_for(type(item), item) is not None
+    return not introspect.is_class(item) and _adapter_for(type(item), item) is not None
 
 
 def is_foreign_class(item: Any) -> bool:
-    return isinstance(item, type) and _adapter_for(item, item) is not None
+    return introspect.is_class(item) and _adapter_for(item, item) is not None
 
 
 def adapt(tool: Any) -> Adapter:
@@ -61,11 +54,16 @@ def _adapter_for(cls: type, item: Any) -> Callable[[Any], Adapter] | None:
         return _adapt_langchain
     if has("func") and has("tool_schema"):
         return _adapt_ag2
+    is_described = has("name") and has("description") and not _has_own_call(cls)
+    if ("BaseTool" in bases or is_described) and (has("run") or has("_run")):
+        return _adapt_runner
+    return None
+
+
+def _has_own_call(cls: type) -> bool:
+    """Whether its objects are callable, with a signature of their own."""
     call = next((vars(each)["__call__"] for each in cls.__mro__ if "__call__" in vars(each)), None)
-    if inspect.isfunction(call) and not introspect.only_forwards(functools.partial(call, None)):
-        return None  # a callable object, with a signature of its own
-    is_described = "BaseTool" in bases or (has("name") and has("description"))
-    return _adapt_runner if is_described and (has("run") or has("_run")) else None
+    return inspect.isfunction(call) and not introspect.only_forwards(functools.partial(call, None))
 
 
 def _instance_of(cls: type) -> Any:
@@ -75,7 +73,7 @@ def _instance_of(cls: type) -> Any:
         cls = type(cls)(cls.__name__, (cls,), members)
     try:
         return cls()
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         cause = " ".join(str(error).split())[:300]
         raise ToolDefinitionError(
             f"{cls.__name__}() raised {type(error).__name__}: {cause}. Give an instance of it."
@@ -109,17 +107,26 @@ def _declared(arguments: Any) -> dict[str, Any]:
 
 
 def _adapt_langchain(tool: Any) -> Adapter:
-    is_async = getattr(tool, "func", True) is None
+    is_async = getattr(tool, "func", True) is None or (
+        _refuses(tool._run) and not _refuses(tool._arun)
+    )
     code = _routine(tool, "func", "coroutine", "_run")
     declared, injected = _langchain_arguments(tool)
-    id_keys = [key for key, hint in injected.items() if "InjectedToolCallId" in repr(hint)]
+    id_keys = [
+        key for key, field in injected.items() if "InjectedToolCallId" in repr(field.metadata)
+    ]
     run = functools.partial(_arun_langchain if is_async else _run_langchain, tool, bool(id_keys))
-    injected = {key: hint for key, hint in injected.items() if key not in id_keys}
+    injected = {key: field.is_required() for key, field in injected.items() if key not in id_keys}
     return Adapter(tool.name, tool.description, run, is_async, code, injected=injected, **declared)
 
 
+def _refuses(method: Any) -> bool:
+    """A class implements `_run` or `_arun`, and raises in the other."""
+    return "NotImplementedError" in introspect.innermost(method).__code__.co_names
+
+
 def _langchain_arguments(tool: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-    """What the model is shown, and the types of the required arguments that it is not."""
+    """What the model is shown, and the fields that it is not."""
     if tool.args_schema is None and list(tool.args) == ["tool_input"]:  # `Tool`: one string
         return {"schema": {"properties": tool.args, "required": ["tool_input"]}}, {}
     if isinstance(tool.args_schema, Mapping):
@@ -127,14 +134,12 @@ def _langchain_arguments(tool: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     whole, shown = tool.get_input_schema(), tool.tool_call_schema
     if not hasattr(whole, "model_fields"):
         return _declared(shown), {}
-    hints = get_type_hints(whole, include_extras=True)
     hidden = {k: field for k, field in whole.model_fields.items() if k not in shown.model_fields}
-    injected = {key: hints[key] for key, field in hidden.items() if field.is_required()}
     if not hidden:
         return {"model": whole}, {}
     # LangChain's own shown model answers with a cached schema, however it is asked.
     fields: dict[str, Any] = {key: (f.annotation, f) for key, f in shown.model_fields.items()}
-    return {"model": create_model(shown.__name__, **fields)}, injected
+    return {"model": create_model(shown.__name__, **fields)}, hidden
 
 
 def _langchain_call(arguments: Any, wants_id: bool, context: ToolContext) -> dict[str, Any]:
@@ -164,11 +169,8 @@ def _adapt_ag2(tool: Any) -> Adapter:
     function = with_chat_context(tool)
     own = getattr(tool, "_func_schema", None)
     is_async = introspect.is_async(function)
-    if not own:
-        return Adapter(tool.name, tool.description, function, is_async, function)
-    run = functools.partial(_call_with_raw, function)
-    schema = own["function"]["parameters"]
-    return Adapter(tool.name, tool.description, run, is_async, function, schema=schema)
+    schema = own["function"]["parameters"] if own else None
+    return Adapter(tool.name, tool.description, function, is_async, function, keyword_schema=schema)
 
 
 def with_chat_context(tool: Any) -> Any:
@@ -184,15 +186,11 @@ def with_chat_context(tool: Any) -> Any:
     return twin
 
 
-def _call_with_raw(function: Any, raw: dict[str, Any], *_: object) -> Any:
-    return function(**raw)
-
-
 # PraisonAI and CrewAI, whose tools have `run` or `_run`
 
 
 def _adapt_runner(tool: Any) -> Adapter:
-    entry = _routine(tool, "run", "_run")
+    entry = _routine(tool, "__call__" if _has_own_call(type(tool)) else "run", "_run")
     code = (
         (_routine(tool, "func", "_func", "_run") or entry)
         if introspect.only_forwards(entry)
@@ -200,7 +198,7 @@ def _adapt_runner(tool: Any) -> Adapter:
     )
     # A CrewAI tool checks its arguments, and finishes a coroutine, itself.
     is_crewai = hasattr(tool, "_validate_kwargs")
-    run = _Runner(tool, with_approval_given(tool if callable(tool) else entry, code))
+    run = _Runner(tool, tool if callable(tool) else entry)
     # Older CrewAI puts the name and the schema before the description.
     description = _text(tool, "description").rpartition("\nTool Description: ")[2]
     name = _text(tool, "name") or type(tool).__name__
@@ -210,9 +208,7 @@ def _adapt_runner(tool: Any) -> Adapter:
         return adapter._replace(run=run.with_parsed, model=arguments)
     if arguments is not None and (is_crewai or _declared(arguments).get("schema")):
         return adapter._replace(run=run.with_raw, **_declared(arguments))
-    if schema := _written_schema(tool):
-        return adapter._replace(run=run.with_raw, schema=schema)
-    return adapter
+    return adapter._replace(keyword_schema=_written_schema(tool))
 
 
 def _written_schema(tool: Any) -> Mapping[str, Any] | None:
@@ -269,6 +265,14 @@ class _Runner:
         return value if shorter is None else shorter
 
 
+def with_guardrails(item: Callable[..., Any]) -> Callable[..., Any]:
+    """For a callable that wraps a PraisonAI tool, whose guardrails only an agent would apply."""
+    for each in filter(is_foreign_tool, layers_of(item)):
+        if getattr(each, "input_guardrails", None) or getattr(each, "output_guardrails", None):
+            return _Runner(each, item)
+    return item
+
+
 def _guardrails(tool: Any, direction: str) -> Any:
     declared = getattr(tool, f"{direction}_guardrails", None)
     if not declared:
@@ -288,7 +292,7 @@ def _passed(verdict: tuple[bool, Any], refusal: str) -> Any:
     return value
 
 
-# Wrappers, and the approval marks on them
+# Wrappers
 
 
 def delegate(item: Any) -> Any:
@@ -312,36 +316,3 @@ def layers_of(item: Any) -> Iterator[Any]:
         item = _routine(item, "__func__", "__wrapped__", "func", "_func", "coroutine")
         if item is None:
             return
-
-
-def asks_for_approval(item: Any) -> bool:
-    return any(_has_approval_mark(each) or _is_approval_wrapper(each) for each in layers_of(item))
-
-
-def _has_approval_mark(item: Any) -> bool:
-    marks = [getattr(item, name, None) for name in _APPROVAL_MARKS]
-    if is_foreign_tool(item) or is_foreign_class(item):
-        marks.append(getattr(item, "approval", None))
-    # A mark may be a level of risk, or a function that decides for each call.
-    is_set = any(m is True or inspect.isfunction(m) or (isinstance(m, str) and m) for m in marks)
-    return is_set or getattr(item, "approval_mode", None) == "always_require"
-
-
-def _is_approval_wrapper(item: Any) -> bool:
-    """PraisonAI's `@require_approval`."""
-    return inspect.isfunction(item) and "is_already_approved" in item.__code__.co_names
-
-
-def with_approval_given(call: Callable[..., Any], code: Any) -> Callable[..., Any]:
-    """Tells `@require_approval` that sidecall has asked. A worker has no terminal to ask again."""
-    wrapper = next(filter(_is_approval_wrapper, layers_of(code)), None)
-    if wrapper is None:
-        return call
-    owner = [code.__self__] if inspect.ismethod(code) else []
-
-    def approved(*positional: Any, **keywords: Any) -> Any:
-        bound = inspect.signature(wrapper).bind_partial(*owner, *positional, **keywords)
-        wrapper.__globals__["mark_approved"](wrapper.__name__, dict(bound.arguments))
-        return call(*positional, **keywords)
-
-    return approved

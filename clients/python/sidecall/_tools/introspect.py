@@ -42,6 +42,11 @@ def owner_of(function: Any) -> Any:
     return function if is_object else None
 
 
+def is_class(item: Any) -> bool:
+    """Unlike `isinstance`, this does not ask for `__class__`, which a lazy proxy would act on."""
+    return issubclass(type(item), type)
+
+
 def has_base(cls: type, package: str, name: str) -> bool:
     """Whether it is, or derives from, the class of this name in that package."""
     return any(

@@ -50,7 +50,7 @@ def tool(function: Any = None, /, **options: Unpack[Options]) -> Any:
 
 def is_framework_tool(item: Any) -> bool:
     """Whether it is a framework's tool object, or a class of which one is made."""
-    if isinstance(item, type):
+    if introspect.is_class(item):
         return foreign.is_foreign_class(item) and not is_autogen_class(item)
     return is_autogen_tool(item) or foreign.is_foreign_tool(item)
 

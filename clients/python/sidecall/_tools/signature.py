@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import types
 from collections.abc import Callable, Collection, Mapping
@@ -76,7 +77,10 @@ class GivenSchemaSignature(Signature):
         for key, parameter in _parameters_if_any(adapter.code).items():
             if key in schema.get("properties", ()):
                 continue
-            injection = injection_for(parameter, parameter.annotation)
+            hint = parameter.annotation
+            with contextlib.suppress(Exception):  # nothing else here needs the annotation
+                hint = _hint(parameter, adapter.code)
+            injection = injection_for(parameter, hint)
             if injection is not None and injection.supply is not None:
                 self.injections[key] = injection
 
@@ -163,15 +167,17 @@ def _parameters_if_any(function: Any) -> Mapping[str, Parameter]:
 
 
 def _with_fixed(
-    model: type[BaseModel], injected: Mapping[str, Any], fixed: Collection[str]
+    model: type[BaseModel], injected: Mapping[str, bool], fixed: Collection[str]
 ) -> type[BaseModel]:
     """The model with the injected arguments, which the sidecar fills and hides."""
-    if unfilled := [key for key in injected if key not in fixed]:
+    if unfilled := [
+        key for key, is_required in injected.items() if is_required and key not in fixed
+    ]:
         raise UnservableParameterError(
             f"'{unfilled[0]}' is filled by the tool's own framework, and sidecall has no value "
             f"for it. Give it one with tool(..., fixed={{'{unfilled[0]}': ...}})."
         )
-    fields: dict[str, Any] = dict.fromkeys(injected, (Any, ...))
+    fields: dict[str, Any] = {key: (Any, ...) for key in injected if key in fixed}
     return create_model(model.__name__, __base__=model, **fields) if fields else model
 
 

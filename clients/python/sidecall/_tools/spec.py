@@ -125,8 +125,9 @@ class ToolSpec:
 
     @functools.cached_property
     def _hints(self) -> dict[str, Any]:
-        is_read = self._raw_schema is None and not self._adapter.has_own_schema
-        return hints_of(self._code) if is_read else {}
+        adapter = self._adapter
+        is_given = self._raw_schema is not None or adapter.keyword_schema is not None
+        return {} if is_given or adapter.has_own_schema else hints_of(self._code)
 
     @functools.cached_property
     def _signature(self) -> Signature:
@@ -147,6 +148,8 @@ class ToolSpec:
         if adapter.has_own_schema:
             adapter = adapter._replace(schema=schema or adapter.schema)
             return AdaptedSignature(self.name, adapter, self.fixed)
+        if schema is None:
+            schema = adapter.keyword_schema
         if schema is not None:
             return GivenSchemaSignature(self.name, schema, adapter)
         return FunctionSignature(self.name, adapter, self._hints, self.fixed)

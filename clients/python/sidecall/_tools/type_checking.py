@@ -15,8 +15,7 @@ def imported(name: str, function: Any) -> dict[str, Any]:
     statement = _statements(function).get(name)
     if statement is None:
         return {}
-    code = introspect.innermost(function)
-    names = {key: code.__globals__.get(key) for key in ("__name__", "__package__", "__spec__")}
+    names = dict(introspect.innermost(function).__globals__)
     exec(statement, names)
     return {name: names[name]}
 
@@ -42,13 +41,13 @@ def _statements(function: Any) -> dict[str, str]:
     statements: dict[str, str] = {}
     for block in ast.walk(tree):
         if isinstance(block, ast.If) and ast.unparse(block.test).endswith("TYPE_CHECKING"):
-            for node in block.body:
+            for node in (each for statement in block.body for each in ast.walk(statement)):
                 for name, statement in _bindings(node):
                     statements[name] = f"{statements.get(name, '')}\n{ast.unparse(statement)}"
     return statements
 
 
-def _bindings(node: ast.stmt) -> list[tuple[str, ast.stmt]]:
+def _bindings(node: ast.AST) -> list[tuple[str, ast.stmt]]:
     if isinstance(node, ast.Import):
         return [
             (each.asname or each.name.partition(".")[0], ast.Import([each])) for each in node.names
@@ -58,4 +57,7 @@ def _bindings(node: ast.stmt) -> list[tuple[str, ast.stmt]]:
             (each.asname or each.name, ast.ImportFrom(node.module, [each], node.level))
             for each in node.names
         ]
+    if isinstance(node, ast.Assign | ast.AnnAssign):  # an alias for a type
+        targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+        return [(each.id, node) for each in targets if isinstance(each, ast.Name)]
     return []

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 from sidecall._errors import ToolDefinitionError
 from sidecall._tools.autogen_tools import is_autogen_tool
-from sidecall._tools.introspect import location
+from sidecall._tools.introspect import is_class, location
 from sidecall._tools.marks import is_framework_tool, is_marked
 from sidecall._tools.registry import Registry
 from sidecall._tools.spec import ToolGroup, ToolSpec, as_spec
@@ -29,15 +29,11 @@ def tools_of(module: ModuleType) -> list[ToolSpec]:
         for each in _declared_by(entry) or [entry]:
             if not any(spec is each or spec._source is each for spec in selection.specs):
                 selection.offer(f"TOOLS[{index}]", each)
-    is_exported = "__all__" in vars(module)
-    public = [name for name in vars(module) if not name.startswith("_")]
-    listed = {id(each) for each in _listed(module)}
-    names = [
-        n
-        for n in (_all_of(module) if is_exported else public)
-        if id(getattr(module, n)) not in listed
-    ]
-    framework_tools.add_from(module, names, selection, is_exported=is_exported)
+    if "__all__" in vars(module):
+        framework_tools.add_exported(module, _unlisted(module, _all_of(module)), selection)
+    else:
+        public = [name for name in vars(module) if not name.startswith("_")]
+        framework_tools.add_public(module, _unlisted(module, public), selection)
     if not selection.specs:
         selection.warn(_why_none(module, selection.explained))
     return selection.specs
@@ -55,7 +51,9 @@ def _marked_or_public(module: ModuleType) -> list[ToolSpec]:
     if "__all__" in members:
         return _exported(module, own_marks)
     plain = [] if own_marks else [n for n, each in members.items() if _is_own(n, each, module)]
-    if marked and plain and not _listed(module):
+    if marked and plain:
+        if _listed(module):
+            return []
         problem = f"has no @tool, but the imported '{marked[0]}' has"
         _refuse(module, plain[0], f"{problem}; list this file's tools in __all__")
     return _specs(module, marked or plain)
@@ -64,6 +62,11 @@ def _marked_or_public(module: ModuleType) -> list[ToolSpec]:
 def _listed(module: ModuleType) -> Sequence[Any]:
     entries = vars(module).get("TOOLS")
     return entries if isinstance(entries, list | tuple) else ()
+
+
+def _unlisted(module: ModuleType, names: Iterable[str]) -> list[str]:
+    listed = {id(each) for each in _listed(module)}
+    return [name for name in names if id(getattr(module, name)) not in listed]
 
 
 def _all_of(module: ModuleType) -> Sequence[str]:
@@ -83,9 +86,8 @@ def _why_none(module: ModuleType, explained: Collection[str]) -> str:
 
 
 def _why_not(name: str, member: Any, module: ModuleType) -> str | None:
-    home = getattr(
-        member if isinstance(member, type | FunctionType) else type(member), "__module__", ""
-    )
+    is_code = is_class(member) or type(member) is FunctionType
+    home = str(getattr(member if is_code else type(member), "__module__", ""))
     is_own = home == module.__name__
     is_library = home.partition(".")[0] in (*sys.stdlib_module_names, "sidecall")
     could_be_meant = is_own or type(member) is FunctionType or is_framework_tool(member)

@@ -2,54 +2,71 @@
 
 from __future__ import annotations
 
+import ast
 import inspect
+import linecache
 import sys
-from collections.abc import Iterator, Mapping
-from types import FunctionType, ModuleType
+from collections.abc import Iterator
+from types import ModuleType
 from typing import Any
 
-from sidecall._shipping.reach import names_in
 from sidecall._tools.foreign import layers_of
+from sidecall._tools.introspect import is_class
 from sidecall._tools.marks import is_framework_tool, is_marked
 from sidecall._worker.selection import Selection
 
 
-def add_from(
-    module: ModuleType, names: list[str], selection: Selection, *, is_exported: bool
-) -> None:
-    """Offers those of `names` that are such tools. An exported one need not be the file's own."""
-    members = {name: getattr(module, name) for name in names}
-    found = {
-        n: each for n, each in members.items() if is_framework_tool(each) and not is_marked(each)
-    }
+def add_exported(module: ModuleType, names: list[str], selection: Selection) -> None:
+    """For those in `__all__`, which need not be the file's own."""
+    for name, member in _found(module, names):
+        if not _stands_behind_another(member, module, selection):
+            selection.offer(name, member)
+
+
+def add_public(module: ModuleType, names: list[str], selection: Selection) -> None:
+    found = list(_found(module, names))
     if not found:
         return
-    everything = list(vars(module).values())
-    marked = [spec._original for spec in selection.specs if is_marked(spec._source)]
-    imported = set() if is_exported else _ids_in_other_modules(module)
-    used = set() if is_exported else _names_in_code_of(module)
-    for name, member in found.items():
-        if id(member) in imported or _stands_behind_another(member, everything, marked):
+    has_marks = any(is_marked(spec._source) for spec in selection.specs)
+    imported, used = _ids_in_other_modules(module), _used_names(module)
+    for name, member in found:
+        if id(member) in imported or _stands_behind_another(member, module, selection):
             continue
         # Such as a shell that a narrow function is built on. Serving it would undo that function.
-        if name in used and (marked or not _is_written_in(module, member)):
+        is_used = used is None or name.partition(".")[0] in used
+        if is_used and (has_marks or not _is_declared_in(module, member)):
             why = "The file's own code uses it, so it is taken for a helper"
             selection.pass_over(name, f"{why}. To serve it, put it in a list named TOOLS.")
         else:
             selection.offer(name, member)
 
 
-def _stands_behind_another(member: Any, everything: list[Any], marked: list[Any]) -> bool:
-    """Whether it has a marked copy or, for a class, an instance or a subclass."""
-    if not isinstance(member, type):
+def _found(module: ModuleType, names: list[str]) -> Iterator[tuple[str, Any]]:
+    for name in names:
+        member = getattr(module, name)
+        if is_framework_tool(member):
+            if not is_marked(member):
+                yield name, member
+        elif is_class(member) and member.__module__ == module.__name__:
+            # CrewAI's examples group their decorated functions in a plain class.
+            for key, each in vars(member).items():
+                if key[0] != "_" and is_framework_tool(each) and _is_declared_in(module, each):
+                    yield f"{name}.{key}", each
+
+
+def _stands_behind_another(member: Any, module: ModuleType, selection: Selection) -> bool:
+    """Whether it is served already, or has a marked copy or, for a class, an instance or heirs."""
+    if not is_class(member):
+        marked = (spec._original for spec in selection.specs if is_marked(spec._source))
         return any(each is member for each in marked)
     if inspect.isabstract(member) and not hasattr(member, "_run"):
         return True
-    lists = [each for each in everything if type(each) in (list, tuple)]
-    for each in (*everything, *(entry for entries in lists for entry in entries)):
-        if issubclass(type(each), member):
+    members = list(vars(module).values())
+    listed = [entry for each in members if type(each) in (list, tuple) for entry in each]
+    for each in (*members, *listed):
+        if member in type(each).__mro__:
             return True
-        is_subclass = isinstance(each, type) and each is not member and issubclass(each, member)
+        is_subclass = is_class(each) and member in each.__mro__[1:]
         if is_subclass and (is_marked(each) or not _is_named(member)):
             return True
     return False
@@ -61,31 +78,38 @@ def _is_named(cls: type) -> bool:
     return isinstance(name, str) and bool(name)
 
 
+def _is_declared_in(module: ModuleType, member: Any) -> bool:
+    """Whether the file has written it as a tool, with a framework's decorator or its base class."""
+    cls = member if is_class(member) else type(member)
+    if all(each.__module__ in (module.__name__, "builtins", "abc") for each in cls.__mro__):
+        return False
+    return module.__name__ in (getattr(each, "__module__", None) for each in layers_of(member))
+
+
 def _ids_in_other_modules(module: ModuleType) -> set[int]:
     """An object does not say where it was made, but its maker still holds it."""
     others = [each for each in list(sys.modules.values()) if type(each) is ModuleType]
-    return {
-        id(value) for each in others if each is not module for value in list(vars(each).values())
-    }
+    namespaces = [vars(each) for each in others if each is not module]
+    return {id(value) for each in namespaces for value in list(each.values())}
 
 
-def _is_written_in(module: ModuleType, member: Any) -> bool:
-    homes = (getattr(each, "__module__", None) for each in layers_of(member))
-    return module.__name__ in homes
+def _used_names(module: ModuleType) -> set[str] | None:
+    """The names that the file does more with than list them. None if it cannot be read."""
+    source = "".join(linecache.getlines(getattr(module, "__file__", None) or "", vars(module)))
+    try:
+        return set(_names_read_in(ast.parse(source))) if source else None
+    except (SyntaxError, ValueError, RecursionError):
+        return None
 
 
-def _names_in_code_of(module: ModuleType) -> set[str]:
-    return {
-        name for each in _functions_in(vars(module), module) for name in names_in(each.__code__)
-    }
-
-
-def _functions_in(members: Mapping[str, Any], module: ModuleType) -> Iterator[FunctionType]:
-    for member in list(members.values()):
-        if isinstance(member, type):
-            if member.__module__ == module.__name__ and members is vars(module):
-                yield from _functions_in(vars(member), module)
-        elif type(member) is FunctionType or is_framework_tool(member):
-            for each in layers_of(member):
-                if type(each) is FunctionType and each.__globals__ is vars(module):
-                    yield each
+def _names_read_in(node: ast.AST) -> Iterator[str]:
+    if isinstance(node, ast.If) and ast.unparse(node.test) == "__name__ == '__main__'":
+        return
+    if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
+        yield node.id
+    only_names_them = isinstance(node, ast.List | ast.ClassDef) or (
+        isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)
+    )
+    for child in ast.iter_child_nodes(node):
+        if not (only_names_them and isinstance(child, ast.Name)):
+            yield from _names_read_in(child)
