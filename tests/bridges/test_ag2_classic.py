@@ -8,11 +8,12 @@ from typing import Annotated
 
 import pytest
 from autogen import ConversableAgent, register_function
-from autogen.agentchat import a_initiate_group_chat, initiate_group_chat
-from autogen.agentchat.group import AgentNameTarget, ContextVariables, ReplyResult
+from autogen.agentchat import a_initiate_group_chat, initiate_group_chat, run_group_chat
+from autogen.agentchat.group import AgentNameTarget, ContextVariables, FunctionTarget, ReplyResult
 from autogen.agentchat.group.patterns import DefaultPattern
-from autogen.tools import ChatContext, Depends
+from autogen.tools import BaseContext, ChatContext, Depends
 from autogen.tools import tool as ag2_tool
+from pydantic import BaseModel
 
 from bridge_drivers import assistant_02, proxy_02
 from scripted_model import Call
@@ -240,3 +241,56 @@ def test_a_dependency_is_torn_down_after_the_tool(executor):
 
     executor.call(query, {"table": "orders"})
     assert steps == ["open", "db.orders", "close"]
+
+
+class Account(BaseContext, BaseModel):
+    user: str
+
+
+HOME = Account(user="shop")
+
+
+def test_a_dependency_is_cast_and_gets_nothing_that_the_tool_does_not_name(executor):
+    def signed_in(user: str = "ana"):
+        return {"user": user}
+
+    def balance(account: Annotated[Account, Depends(signed_in)], home: Account = HOME, **options):
+        return [account.user, home.user, options]
+
+    assert executor.call(balance, {"user": "rui"}) == ["ana", "shop", {"user": "rui"}]
+
+
+def run_a_group(clerk, model):
+    pattern = DefaultPattern(clerk, [clerk, billing()])
+    list(run_group_chat(pattern, "Go.", max_rounds=4).events)
+
+
+@pytest.mark.parametrize("run", [run_alone, run_a_group])
+def test_a_run_on_ag2s_own_thread_keeps_the_scope(model, executor, run):
+    registered(clerk := assistant_02(model), executor)
+    for user in ("ana", "rui"):
+        model.turns += [Call("refund", {"amount": 5}, id=user)]
+        with executor.scope(user_id=user):
+            run(clerk, model)
+        assert executor.ledger(call_id=user)[0]["context"]["userId"] == user
+
+
+def test_a_wired_tool_that_is_given_to_another_agent_keeps_its_schema_and_guards(model, executor):
+    by_proxy(clerk := assistant_02(model), executor)
+    other = assistant_02(model, "other")
+    other.register_for_llm(description="Pays back.")(clerk.tools[0])
+    [first], [second] = clerk.llm_config["tools"], other.llm_config["tools"]
+    assert first["function"]["parameters"] == second["function"]["parameters"]
+    model.turns += [Call("refund", {"amount": 900})]
+    in_a_group(other)
+    assert not RAN and "denied" in told(model)[0]
+
+
+def test_a_target_that_holds_a_function_cannot_leave_a_worker(executor):
+    def hand_over():
+        return FunctionTarget(lambda output, context_variables: None)
+
+    with pytest.raises(
+        ToolFailedError, match=r"it ran, but .* FunctionTarget cannot leave a worker"
+    ):
+        executor.call(tool(hand_over, isolate=True))

@@ -290,3 +290,12 @@ def test_autogens_runtime_log_has_each_call_once(pair, tmp_path):
     with contextlib.closing(sqlite3.connect(database)) as log:
         calls = log.execute("select function_name, args from function_calls").fetchall()
     assert calls == [("add", '{"a": 1, "b": 2}'), ("get_weather", '{"city": "Faro"}')]
+
+
+def test_adopt_hides_a_fixed_argument(pair):
+    register_natively(pair, tool(tools.add, fixed={"b": 10}))
+    for _ in range(2):
+        adopt(pair.assistant, pair.proxy, executor=pair.executor)
+    [advertised] = pair.assistant.llm_config["tools"]
+    assert list(advertised["function"]["parameters"]["properties"]) == ["a"]
+    assert pair.chat(Call("add", {"a": 1})) == ["11"]

@@ -2,9 +2,11 @@
 
 import asyncio
 import inspect
+import sys
 
 import pytest
 from autogen_agentchat.messages import TextMessage
+from autogen_agentchat.tools import AgentTool
 from autogen_core import CancellationToken, Image
 from autogen_core.tools import BaseStreamTool, BaseTool, StaticWorkbench, ToolResult
 from PIL import Image as Picture
@@ -12,7 +14,7 @@ from PIL import Image as Picture
 from bridge_drivers import assistant_07
 from differential.teams_07 import Crawler, Pages, Till, Verdict
 from scripted_model import Call
-from sidecall import Executor, tool
+from sidecall import Executor, ToolDefinitionError, tool
 from sidecall.integrations.autogen import SidecallWorkbench
 
 places = pytest.mark.parametrize("isolate", [False, True], ids=["host", "isolated"])
@@ -76,7 +78,7 @@ async def test_a_file_tools_state_outlives_its_workers_and_loads_in_plain_autoge
     (tmp_path / "tools.py").write_text(source)
     async with Executor(modules=[tmp_path / "tools.py"]) as executor:
         bench = SidecallWorkbench(executor)
-        await bench.load_state({})  # as release 1 saved it
+        await bench.load_state({})  # a saved state need not name any tool
         await asyncio.gather(*(bench.call_tool("ring_up", {"count": n}) for n in (1, 2, 3)))
         await executor.aclose()
         assert (await bench.call_tool("ring_up", {"count": 4})).to_text() == "10"
@@ -120,3 +122,25 @@ async def test_a_strict_tool_with_defaults_allows_structured_output(model, execu
     assert model.requests[1]["messages"][-1]["content"] == "pen 1"
     function = model.requests[0]["tools"][0]["function"]
     assert function["strict"] and function["parameters"]["required"] == ["item", "shelf"]
+
+
+async def test_an_isolated_agent_that_holds_an_executor_is_warned_of(model, executor, caplog):
+    inner = Executor()
+    writer = AgentTool(assistant_07(model, "writer", workbench=SidecallWorkbench(inner)))
+    await SidecallWorkbench(executor, tools=[tool(writer, isolate=True)]).start()
+    assert "holds an Executor. Each worker gets a copy" in caplog.text
+    with inner, pytest.raises(ToolDefinitionError, match="an Executor that is running"):
+        await SidecallWorkbench(executor, tools=[tool(writer, name="w", isolate=True)]).start()
+
+
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="it has no task groups")
+async def test_a_task_groups_failure_tells_the_model_its_cause(chat, executor):
+    async def fail():
+        raise ValueError("no such city")
+
+    async def weather():
+        async with asyncio.TaskGroup() as group:
+            group.create_task(fail())
+
+    [told] = await chat([weather], executor, Call("weather"))
+    assert "no such city" in told

@@ -10,10 +10,9 @@ import os
 import pickle
 import pkgutil
 import sys
-import threading
 import uuid
 import weakref
-from _thread import LockType
+from _thread import LockType, allocate_lock
 from collections.abc import Collection
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
@@ -71,6 +70,12 @@ def pack(*specs: ToolSpec, pool_defaults: Workers | None = None) -> Shipment:
             f"Tool '{specs[0].name}', or one beside it, holds a random generator. Each worker gets "
             "a copy, so they give the same numbers. Make the generator in the tool or in a module."
         )
+    if pickler.has_executor:
+        warnings.append(
+            f"Tool '{specs[0].name}', or one beside it, holds an Executor. Each worker gets a "
+            "copy, whose own approval port and hooks decide there. To use this process's, say "
+            "isolate=False."
+        )
     reached = reach.follow(pickler.modules, map(reach.mentions_in, pickler.code))
     contents = unpacking.Contents(
         path=[os.path.abspath(entry) for entry in sys.path],
@@ -116,6 +121,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.modules: set[str] = set()
         self.code: set[CodeType] = set()
         self.has_generator = False
+        self.has_executor = False
         self._functions: list[FunctionType] = []
         self._owner_keys: dict[int, str] = {}
         #: CrewAI's tools count their uses under a lock. Each copy gets a new one.
@@ -157,11 +163,15 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         elif type(value) is functools.cached_property:  # before Python 3.12 it holds a lock
             return functools.cached_property, (value.func,), {"attrname": value.attrname}
         elif type(value) is LockType and id(value) in self._private_ids:
-            return threading.Lock, ()
+            return allocate_lock, ()
         elif is_a(value, BaseModel) and is_foreign_tool(value):
             self._private_ids.update(map(id, (value.__pydantic_private__ or {}).values()))
         elif id(value) in self._global_generators:  # held by what `from random import` gives
             return pkgutil.resolve_name, (self._global_generators[id(value)],)
         elif is_generator(type(value), self._generator_classes):
             self.has_generator = True
+        elif introspect.has_base(type(value), "sidecall", "Executor"):
+            if value._engine._session is not None:
+                raise TypeError("it holds an Executor that is running")
+            self.has_executor = True
         return super().reducer_override(value)

@@ -8,7 +8,7 @@ from functools import partial
 from types import FrameType
 from typing import Any
 
-from sidecall._tools import ag2_chat, results
+from sidecall._tools import ag2_chat, introspect, results
 from sidecall._tools.arguments import BadArguments
 from sidecall._tools.attachment import Attachment
 from sidecall._tools.context import ToolContext
@@ -124,6 +124,8 @@ def unknown_method_frame(request: dict[str, Any]) -> bytes:
 def text_of(error: BaseException) -> str:
     if isinstance(error, SystemExit):
         return f"it called sys.exit({error.code!r})"
+    if introspect.has_base(type(error), "builtins", "BaseExceptionGroup"):  # its own says no cause
+        return "; ".join(map(text_of, getattr(error, "exceptions", ())))
     try:
         return str(error) or type(error).__name__
     except Exception:

@@ -98,7 +98,8 @@ def _supplied(cls: type, parameter: Parameter, hint: Any) -> Injection | None:
 
 
 def _left_to_its_default(parameter: Parameter, cls: type, package: str) -> Injection:
-    if parameter.default is Parameter.empty or isinstance(parameter.default, cls):
+    is_marker = package == "fastapi" and isinstance(parameter.default, cls)
+    if parameter.default is Parameter.empty or is_marker:
         raise UnservableParameterError(
             f"'{parameter.name}' ({cls.__name__}) is filled by {package}, and sidecall has no "
             f"value for it. Give it one with fixed={{'{parameter.name}': ...}} or a partial."
@@ -184,22 +185,42 @@ def _injector_of(marker: Any) -> Any:
 
 
 def with_dependencies(
-    function: Callable[..., Any], markers: Mapping[str, Any], others: list[str], *, is_async: bool
+    function: Callable[..., Any],
+    injections: Mapping[str, Injection],
+    hints: Mapping[str, Any],
+    *,
+    is_async: bool,
 ) -> Callable[..., Any]:
-    """`function`, called by the library of its `Depends`, which also tears them down after it."""
+    """`function`, called by the library of its `Depends`, which also tears them down after it.
 
-    def call(**keywords: Any) -> Any:
-        return function(*keywords.pop("sidecall_positional"), **keywords)
+    `hints` has the parameters that go by keyword. A dependency may ask for one of those by name,
+    and must not get anything else that a model has sent.
+    """
+
+    def call(sidecall_rest: Any, **keywords: Any) -> Any:
+        positional, extras = sidecall_rest
+        return function(*positional, **keywords, **extras)
 
     async def call_and_await(**keywords: Any) -> Any:
         return await call(**keywords)
 
-    # The library would evaluate and cast the real annotations again, so it is shown none.
-    defaults = dict.fromkeys(["sidecall_positional", *others], Parameter.empty) | dict(markers)
+    # The library casts each value to its annotation. The model's have been converted already.
+    parameters = [Parameter("sidecall_rest", Parameter.KEYWORD_ONLY)]
+    for key, hint in hints.items():
+        parameter = Parameter(key, Parameter.KEYWORD_ONLY)
+        if key not in injections or injections[key].supply:
+            parameters.append(parameter)
+        elif marker := injections[key].dependency:
+            annotation = get_args(hint)[0] if get_origin(hint) is Annotated else hint
+            parameters.append(parameter.replace(default=marker, annotation=annotation))
+            injector = _injector_of(marker)
     stand_in: Any = call_and_await if is_async else call
     stand_in.__annotations__ = {}
-    stand_in.__signature__ = inspect.Signature(
-        [Parameter(key, Parameter.KEYWORD_ONLY, default=each) for key, each in defaults.items()]
-    )
-    injected = _injector_of(next(iter(markers.values()))).inject(stand_in)
-    return lambda *positional, **keywords: injected(sidecall_positional=positional, **keywords)
+    stand_in.__signature__ = inspect.Signature(parameters)
+    injected = injector.inject(stand_in)
+
+    def run(*positional: Any, **keywords: Any) -> Any:
+        extras = {key: keywords.pop(key) for key in list(keywords) if key not in hints}
+        return injected(sidecall_rest=(positional, extras), **keywords)
+
+    return run

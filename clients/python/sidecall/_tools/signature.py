@@ -131,11 +131,12 @@ class FunctionSignature(Signature):
         is_plain = not self.injections and all(_is_plain(parameters[k], hints[k]) for k in hints)
         #: Arguments of just these types would come out of the model as they went in.
         self._plain_types = dict(hints) if is_plain else None
-        markers = {key: each.dependency for key, each in self.injections.items() if each.dependency}
-        if markers:
-            supplied = [key for key, each in self.injections.items() if each.supply]
-            others = [key for key in (*self._field_names, *supplied) if key not in self._positional]
-            self._run = with_dependencies(self._run, markers, others, is_async=adapter.is_async)
+        if any(each.dependency for each in self.injections.values()):
+            by_keyword = (*self._field_names, *self.injections)
+            named = {key: hints[key] for key in by_keyword if key not in self._positional}
+            self._run = with_dependencies(
+                self._run, self.injections, named, is_async=adapter.is_async
+            )
 
     def check(self, arguments: dict[str, Any]) -> Any:
         parsed = super().check(arguments)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from inspect import Parameter
 from typing import Any
 
@@ -16,17 +16,15 @@ from sidecall._tools.spec import ToolSpec
 _VARIABLES = "context_variables"
 
 
-def without_context_variables(function: Mapping[str, Any]) -> dict[str, Any]:
-    """AG2 advertises that parameter, and hides it only once a group chat has begun."""
+def without(hidden: Collection[str], function: Mapping[str, Any]) -> dict[str, Any]:
+    """What is advertised of a function, less these parameters."""
     parameters = function.get("parameters") or {}
-    if _VARIABLES not in parameters.get("properties", ()):
+    if not any(key in hidden for key in parameters.get("properties", ())):
         return dict(function)
-    properties = {key: each for key, each in parameters["properties"].items() if key != _VARIABLES}
-    required = [key for key in parameters.get("required", ()) if key != _VARIABLES]
-    return {
-        **function,
-        "parameters": {**parameters, "properties": properties, "required": required},
-    }
+    properties = {key: each for key, each in parameters["properties"].items() if key not in hidden}
+    required = [key for key in parameters.get("required", ()) if key not in hidden]
+    shown = {**parameters, "properties": properties, "required": required}
+    return {**function, "parameters": shown}
 
 
 def spec_of(source: Any, advertised: Mapping[str, Any]) -> ToolSpec:

@@ -5,14 +5,19 @@ AG2 runs a caller's `Tool` objects on executors of its own, in a group chat and 
 
 from __future__ import annotations
 
+import contextlib
+import inspect
 import logging
 from collections.abc import Mapping, Sequence
-from typing import Any
+from inspect import Parameter
+from typing import Annotated, Any
 
 import autogen
+from pydantic import WithJsonSchema
 
 from sidecall.integrations._bridge import BridgedTool
 from sidecall.integrations._v02_routing import Call, RoutedFunction, is_group_executor, route
+from sidecall.integrations._v02_scopes import carry_scopes_into_runs
 
 #: One entry of `llm_config["tools"]`.
 Signature = dict[str, Any]
@@ -50,6 +55,7 @@ def hold(caller: Any, tools: Sequence[tuple[Signature, BridgedTool]]) -> None:
     """These take the place of the caller's own tools of the same names."""
     names = {signature["function"]["name"] for signature, _ in tools}
     if hasattr(caller, "_tools"):
+        carry_scopes_into_runs()
         caller._tools[:] = [each for each in caller._tools if each.name not in names]
         caller._tools += [_RoutedTool(signature, tool) for signature, tool in tools]
     if not hasattr(caller, "_sidecall_watch"):
@@ -73,8 +79,10 @@ class _RoutedTool(_Tool):  # type: ignore[misc]
         def run(sidecall_chat: Any = None, **arguments: Any) -> Any:
             return function.answer(Call(arguments, proxy=getattr(sidecall_chat, "_agent", None)))
 
-        run.__name__ = self._name
-        self._func = run
+        run.__name__, run.__doc__, run.__annotations__ = self._name, self._description, {}
+        self._func: Any = run
+        with contextlib.suppress(ValueError):  # a property's name is none that Python allows
+            vars(run)["__signature__"] = _signature_of(signature["function"].get("parameters", {}))
 
     @property
     def tool_schema(self) -> Signature:
@@ -86,6 +94,18 @@ class _RoutedTool(_Tool):  # type: ignore[misc]
 
     def register_for_execution(self, agent: Any) -> None:
         route(agent, {self.name: self.tool})
+
+
+def _signature_of(schema: Mapping[str, Any]) -> inspect.Signature:
+    """AG2 reads a schema from this when it makes another tool of the function."""
+    from autogen.tools.dependency_injection import Field
+
+    parameters = []
+    for key, each in schema.get("properties", {}).items():
+        hint = Annotated[Any, Field(each.get("description", key)), WithJsonSchema(each)]
+        default = Parameter.empty if key in schema.get("required", ()) else each.get("default")
+        parameters.append(Parameter(key, Parameter.KEYWORD_ONLY, default=default, annotation=hint))
+    return inspect.Signature(parameters, return_annotation=Any)
 
 
 class _Watch:

@@ -19,6 +19,7 @@ from sidecall._tools import ag2_chat
 from sidecall._tools.attachment import CALL_CONTEXT, CONTEXT_VARIABLES, HANDOFF, Attachment
 from sidecall._tools.introspect import has_base
 from sidecall.integrations._bridge import Arguments, BridgedTool, as_text, shown
+from sidecall.integrations._v02_scopes import scope_of_the_run
 
 _STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?', re.DOTALL)
 
@@ -91,9 +92,10 @@ class RoutedFunction:
     def answer(self, call: Call) -> Any:
         try:
             attachment = self._attachment(call)
-            result = self.tool.call(
-                call.arguments, call_id=call.id, agent=call.caller_name, attachment=attachment
-            )
+            with scope_of_the_run():
+                result = self.tool.call(
+                    call.arguments, call_id=call.id, agent=call.caller_name, attachment=attachment
+                )
         except SidecallError as error:
             raise self._failure(error) from None
         return self._reply(call, result, attachment)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from sidecall._host.default import default_executor
@@ -80,12 +80,12 @@ def adopt(
             _skip(name, f"{proxy.name!r} has no function of that name")
         if name in proxy.function_map or is_callers:  # AG2 runs the caller's own without a proxy
             adopted[name] = signature
-    if hasattr(caller, "context_variables"):
-        adopted = _without_context_variables(caller, adopted)
+    if hasattr(caller, "context_variables"):  # AG2 hides it only once a group chat has begun
+        adopted = {n: _hide(caller, each, ["context_variables"]) for n, each in adopted.items()}
     for agent in agents:
         _reroute(agent, adopted, executor)
     fresh = [each for name, each in adopted.items() if name in own or name not in held]
-    hold(caller, [(each, _tool_to_hold(each, own, proxy, executor)) for each in fresh])
+    hold(caller, [_to_hold(caller, proxy, each, own, executor) for each in fresh])
     for agent in agents:
         _warn_of_other_ways(agent)
     return names
@@ -97,19 +97,13 @@ def _advertised_by(caller: ConversableAgent) -> list[Signature]:
     return [*tools, *({"function": each} for each in config.get("functions") or ())]
 
 
-def _without_context_variables(
-    caller: Any, adopted: Mapping[str, Signature]
-) -> dict[str, Signature]:
-    hidden = {
-        name: {**each, "function": adopting.without_context_variables(each["function"])}
-        for name, each in adopted.items()
-    }
-    for name, signature in hidden.items():
-        if signature != adopted[name] and "type" in signature:
-            advertise(caller, [signature])
-        elif signature != adopted[name]:
-            caller.update_function_signature(signature["function"], False, silent_override=True)
-    return hidden
+def _hide(caller: Any, signature: Signature, parameters: Collection[str]) -> Signature:
+    shown = {**signature, "function": adopting.without(parameters, signature["function"])}
+    if shown != signature and "type" in signature:
+        advertise(caller, [shown])
+    elif shown != signature:
+        caller.update_function_signature(shown["function"], False)
+    return shown
 
 
 def _reroute(
@@ -124,17 +118,19 @@ def _reroute(
         route(agent, dict(zip(specs, bridge(specs.values(), executor), strict=True)))
 
 
-def _tool_to_hold(
-    signature: Signature, own: Mapping[str, Any], proxy: Any, executor: Executor | None
-) -> BridgedTool:
+def _to_hold(
+    caller: Any, proxy: Any, signature: Signature, own: Mapping[str, Any], executor: Executor | None
+) -> tuple[Signature, BridgedTool]:
     """What AG2's own executors will run. They take a result as it is, where a proxy makes text."""
-    name = signature["function"]["name"]
-    routed: RoutedFunction | None = proxy.function_map.get(name)
-    if routed is not None and name not in own:
-        return routed.tool
-    spec = adopting.spec_of(own[name], signature["function"])
-    # Beside the proxy's, it is registered only if it comes to be used.
-    return BridgedTool(spec, executor) if routed else bridge([spec], executor)[0]
+    function = signature["function"]
+    source, routed = own.get(function["name"]), proxy.function_map.get(function["name"])
+    # Beside the proxy's, the caller's own is registered only if it comes to be used.
+    tool = (
+        routed.tool if source is None else BridgedTool(adopting.spec_of(source, function), executor)
+    )
+    shown = (routed.tool if routed else tool).parameters["properties"]
+    fixed = (function.get("parameters") or {}).get("properties", {}).keys() - shown.keys()
+    return _hide(caller, signature, fixed), tool
 
 
 def _warn_of_other_ways(agent: ConversableAgent) -> None:
