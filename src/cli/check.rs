@@ -158,7 +158,7 @@ async fn check_setup(
     if complete {
         findings.reports.extend(sidecar.config.unmatched_guards(&names));
     }
-    let names = complete.then(|| names.into_iter().map(str::to_owned).collect());
+    let names = complete.then(|| tools.iter().flat_map(|tool| tool.names_for_roles()).collect());
     Ok((names, sidecar.config.limits))
 }
 

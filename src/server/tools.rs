@@ -232,7 +232,7 @@ async fn load_agents(server: Arc<Server>, params: LoadParams, asked: Asked) -> R
         let registry = &server.executor().registry;
         asked.unless_cancelled(registry.loaded()).await?;
         let tools = registry.select(&ListParams::default())?;
-        listed.extend(tools.iter().map(|tool| tool.name().to_owned()));
+        listed.extend(tools.iter().flat_map(|tool| tool.names_for_roles()));
     }
     let max_bytes = server.sidecar.config.limits.agents_file_bytes;
     asked

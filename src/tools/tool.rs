@@ -86,6 +86,11 @@ impl Tool {
         &self.guard.name
     }
 
+    /// What an agents.yaml may call it.
+    pub fn names_for_roles(&self) -> impl Iterator<Item = String> + use<> {
+        std::iter::once(self.name().to_owned()).chain(self.class_name.clone())
+    }
+
     pub fn options(&self) -> &ToolOptions {
         &self.guard.options
     }

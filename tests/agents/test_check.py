@@ -75,3 +75,12 @@ def test_ctrl_c_ends_a_check_whose_tools_hang(binary, tmp_path):
         assert alive.read() == "", "the pipe closes when the worker has ended"
     assert process.communicate()[1] == "error: Interrupted.\n"
     assert process.returncode == 1
+
+
+def test_a_role_may_name_a_tool_by_its_class(sidecall, tmp_path):
+    members = "name, description = 'Web Search', 'Searches.'; run = lambda self, query: query"
+    (tmp_path / "tools.py").write_text(f"class SearchTool: {members}\n")
+    team = "roles:\n  clerk:\n    tasks: [Look]\n    tools:\n    - SearchTool\n    - OtherTool\n"
+    (tmp_path / "agents.yaml").write_text(team)
+    done = sidecall("check", "--tools", "tools.py", "--json")
+    assert found(done) == [("warning", "agents.yaml", 6)]

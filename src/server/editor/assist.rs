@@ -53,12 +53,18 @@ pub fn complete(
     })
 }
 
+/// The tool that a role means by this name, which may be that of its class.
+fn named<'a>(tools: &'a [ToolInfo], name: &str) -> Option<&'a ToolInfo> {
+    let by_class = || tools.iter().find(|tool| tool.class_name.as_deref() == Some(name));
+    tools.iter().find(|tool| tool.name == name).or_else(by_class)
+}
+
 pub fn hover(document: &Document, at: lsp::Position, tools: &[ToolInfo]) -> Option<lsp::Hover> {
     let (subject, word) = subject(document, at)?;
     let name = &document.text[word.clone()];
     let text = match subject {
         Subject::Key { section, .. } => section.key(name)?.doc.clone(),
-        Subject::Tool => describe(tools.iter().find(|tool| tool.name == name)?),
+        Subject::Tool => describe(named(tools, name)?),
         Subject::Agent(_) => return None,
     };
     Some(lsp::Hover { contents: markdown(text).into(), range: Some(document.range(&word)) })
@@ -73,7 +79,7 @@ pub fn definition(
     let name = &document.text[word];
     match subject {
         Subject::Tool => {
-            let location = tools.iter().find(|tool| tool.name == name)?.location.as_ref()?;
+            let location = named(tools, name)?.location.as_ref()?;
             let start = lsp::Position { line: location.line.saturating_sub(1), character: 0 };
             let uri = super::file_uri(&location.file)?;
             Some(lsp::Location { uri, range: lsp::Range { start, end: start } })

@@ -116,7 +116,7 @@ async fn check_unchecked(server: &Server) {
 async fn check(server: &Server, document: &Arc<Document>) -> Vec<Diagnostic> {
     let loaded = super::tools_loaded(server).await;
     let registry = &server.executor().registry;
-    let names: Vec<_> = registry.listed().iter().map(|tool| tool.name().to_owned()).collect();
+    let names: Vec<_> = registry.listed().iter().flat_map(|tool| tool.names_for_roles()).collect();
     // With tools missing, or none named, every name would be marked as unknown.
     let tools =
         Some(names).filter(|all| loaded && !all.is_empty() && registry.failures().is_empty());
