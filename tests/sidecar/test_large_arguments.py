@@ -62,3 +62,13 @@ def test_their_layout_reaches_neither_a_worker_nor_the_ledger(serve, binary, tmp
     subprocess.run([binary, "ledger", "verify", *state], check=True)
     exported = subprocess.check_output([binary, "ledger", "export", *state]).splitlines()
     assert len([json.loads(line) for line in exported]) == len(host.ledger())
+
+
+def test_a_rule_knows_their_properties_by_one_name(serve):
+    rule = "has(args.count) && args.count > 5"
+    host = serve(config=f'[[rule]]\ntool = "t"\nwhen = "{rule}"\naction = "deny"')
+    host.echo()
+    count = {"type": "integer", "x-aliases": ["amount"]}
+    host.register("t", {"properties": {"count": count}, "additionalProperties": True})
+    assert host.value("t", {"text": FILLER, "amount": 1}) == large()
+    assert kind(host.call("t", {"text": FILLER, "amount": 6})) == "denied"

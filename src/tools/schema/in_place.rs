@@ -8,7 +8,8 @@ use crate::json;
 impl ToolSchema {
     /// True only if `check` would pass these arguments unchanged. False decides nothing.
     pub fn accepts_as_written(&self, text: &str) -> bool {
-        if !self.fixed.is_empty() || (self.is_strict() && text.contains("null")) {
+        let may_lose_nulls = self.is_strict() && text.contains("null");
+        if !self.fixed.is_empty() || self.has_aliases() || may_lose_nulls {
             return false;
         }
         let Ok(document) = JsonText::parse(text.as_bytes()) else { return false };

@@ -208,12 +208,12 @@ impl ToolSchema {
         }
     }
 
+    fn has_aliases(&self) -> bool {
+        *self.has_aliases.get_or_init(|| aliases::are_declared(self.outline()))
+    }
+
     fn rename_aliases(&self, fields: &mut Arguments) -> Vec<Problem> {
-        if *self.has_aliases.get_or_init(|| aliases::are_declared(self.outline())) {
-            aliases::rename(self.outline(), fields)
-        } else {
-            Vec::new()
-        }
+        if self.has_aliases() { aliases::rename(self.outline(), fields) } else { Vec::new() }
     }
 
     fn refusal_of(&self, name: &str) -> Option<Problem> {
