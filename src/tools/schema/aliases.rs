@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::outline::{Outline, Step, child_pointer, entries, part, strings};
+use super::outline::{Outline, Step, child_pointer, entries, parts, strings};
 use super::problem::{Fault, Problem};
 use crate::protocol::Arguments;
 
@@ -74,10 +74,6 @@ fn name_for<'a>(schemas: &[&'a Value], key: &str) -> Option<&'a str> {
         .map(|(name, _)| name);
     let first = meant.next().filter(|name| *name != key)?;
     meant.all(|name| name == first).then_some(first)
-}
-
-fn parts<'a>(schemas: &[&'a Value], step: Step) -> Vec<&'a Value> {
-    schemas.iter().filter_map(|schema| part(schema, step)).collect()
 }
 
 fn has_parts(value: &Value) -> bool {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::outline::{Outline, Step, entries, part, strings, subschemas};
+use super::outline::{Outline, Step, allows_type, entries, parts, strings, subschemas};
 use crate::protocol::Arguments;
 
 /// The fields with their defaults, or `None` if there is nothing to add at any depth.
@@ -38,7 +38,7 @@ fn fill_part<'a>(
     step: Step,
     value: &Value,
 ) -> Option<Value> {
-    let schemas = || parents.iter().filter_map(|parent| part(parent, step)).collect();
+    let schemas = || parts(parents, step);
     match value {
         Value::Object(fields) => fill(outline, schemas(), fields).map(Value::Object),
         Value::Array(items) => {
@@ -80,9 +80,6 @@ fn describing<'a>(
 
 fn could_describe(schema: &Value, fields: Option<&Arguments>) -> bool {
     let kind = if fields.is_some() { "object" } else { "array" };
-    let has_kind = schema
-        .get("type")
-        .is_none_or(|types| types == kind || strings(types).any(|name| name == kind));
     let is_allowed = |(name, value): (&String, &Value)| match schema["properties"].get(name) {
         Some(property) => {
             property.get("const").is_none_or(|only| only == value)
@@ -92,7 +89,7 @@ fn could_describe(schema: &Value, fields: Option<&Arguments>) -> bool {
             schema["additionalProperties"] != false || schema.get("patternProperties").is_some()
         }
     };
-    has_kind
+    allows_type(schema, kind)
         && fields.is_none_or(|fields| {
             strings(&schema["required"]).all(|name| fields.contains_key(name))
                 && fields.iter().all(is_allowed)

@@ -56,10 +56,7 @@ pub struct ToolSchema {
 impl ToolSchema {
     /// Fails with a sentence if the schema is unusable, or if `fixed` or `secret` does not fit it.
     pub fn compile(input_schema: &Value, options: &ToolOptions) -> Result<Self, String> {
-        let takes_objects = |types: &Value| {
-            types == "object" || outline::strings(types).any(|kind| kind == "object")
-        };
-        if !input_schema.is_object() || !input_schema.get("type").is_none_or(takes_objects) {
+        if !input_schema.is_object() || !outline::allows_type(input_schema, "object") {
             return Err(
                 "The input schema must describe an object, as in {\"type\": \"object\"}.".into()
             );

@@ -7,7 +7,7 @@ use jsonschema::Validator;
 use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 
-use super::outline::{Outline, address, edit_all, entries, strings, subschemas, types};
+use super::outline::{Outline, address, allows_type, edit_all, entries, strings, subschemas};
 use super::render::outline;
 use super::validator;
 use crate::protocol::Arguments;
@@ -133,7 +133,7 @@ fn make_nullable(property: &mut Map<String, Value>) {
 pub fn admits_null(outline: Outline, schema: &Value) -> bool {
     let admits = |schema| admits_null(outline, schema);
     let branches = subschemas(schema, &["anyOf", "oneOf"]);
-    (schema.get("type").is_none() || types(schema).any(|kind| kind == "null"))
+    allows_type(schema, "null")
         && schema.get("const").is_none_or(Value::is_null)
         && schema["enum"].as_array().is_none_or(|values| values.contains(&Value::Null))
         && (branches.is_empty() || branches.into_iter().any(admits))

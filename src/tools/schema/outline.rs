@@ -89,6 +89,11 @@ pub fn types(schema: &Value) -> impl Iterator<Item = &str> {
     schema["type"].as_str().into_iter().chain(strings(&schema["type"]))
 }
 
+/// Whether `type` names `kind`, or is absent.
+pub fn allows_type(schema: &Value, kind: &str) -> bool {
+    schema.get("type").is_none() || types(schema).any(|name| name == kind)
+}
+
 /// An object's entries; none for any other value.
 pub fn entries(value: &Value) -> impl Iterator<Item = (&str, &Value)> {
     value.as_object().into_iter().flatten().map(|(key, value)| (key.as_str(), value))
@@ -109,6 +114,11 @@ pub fn address(schema: &Value) -> usize {
 pub enum Step<'a> {
     Key(&'a str),
     Index(usize),
+}
+
+/// The subschemas in which these schemas describe one part of their value.
+pub fn parts<'a>(schemas: &[&'a Value], step: Step) -> Vec<&'a Value> {
+    schemas.iter().filter_map(|schema| part(schema, step)).collect()
 }
 
 /// The subschema in which `schema` itself describes a part of its value.
@@ -189,7 +199,7 @@ impl<'a> Outline<'a> {
     /// The names that the schema declares for the object at the end of `path`.
     pub fn names_at(self, path: &[Step]) -> Vec<&'a str> {
         let schemas = path.iter().fold(self.possible(vec![self.root]), |schemas, step| {
-            self.possible(schemas.into_iter().filter_map(|schema| part(schema, *step)).collect())
+            self.possible(parts(&schemas, *step))
         });
         let names = schemas.into_iter().flat_map(|schema| entries(&schema["properties"]));
         names.map(|(name, _)| name).collect()

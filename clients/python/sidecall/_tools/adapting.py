@@ -15,12 +15,12 @@ def adapter_of(item: Any) -> Adapter:
     marks.refuse_class(item)
     original = marks.unmarked(item)
     adapter = _by_kind(original)
-    # A class's marks are on the object that has been made of it.
-    marked = adapter.code if introspect.is_class(original) else original
-    if not any(approval_marks.asks_for_approval(each, adapter.name) for each in (original, marked)):
+    # A class's marks may also be on the object that has been made of it.
+    holders = [original, adapter.code] if introspect.is_class(original) else [original]
+    if not any(approval_marks.asks_for_approval(each, adapter.name) for each in holders):
         return adapter
     if not adapter.has_own_schema:
-        adapter = adapter._replace(run=approval_marks.with_approval_given(adapter.run, marked))
+        adapter = adapter._replace(run=approval_marks.with_approval_given(adapter.run, holders[-1]))
     return adapter._replace(options={**adapter.options, "confirm": True})
 
 

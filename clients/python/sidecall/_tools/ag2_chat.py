@@ -9,7 +9,6 @@ import base64
 import contextlib
 import copy
 import logging
-import pickle
 from typing import Any
 
 from sidecall._tools import introspect
@@ -38,6 +37,8 @@ def _dumps(value: Any) -> str:
 
 
 def _loads(text: str) -> Any:
+    import pickle
+
     return pickle.loads(base64.b64decode(text))
 
 

@@ -38,10 +38,7 @@ def documentation(function: Any) -> tuple[str, dict[str, str]]:
     described = {each.arg_name: each.description for each in parsed.params if each.description}
     while isinstance(function, functools.partial):
         function = function.func
-    try:
-        moved = described.keys() & introspect.parameters_of(function).keys()
-    except (TypeError, ValueError):  # a built-in without a signature
-        moved = set()
+    moved = described.keys() & introspect.parameters_if_any(function).keys()
     return _without(moved, text), described
 
 

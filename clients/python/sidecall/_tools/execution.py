@@ -59,10 +59,7 @@ class Execution:
 
     def start(self) -> Any:
         """Call the function. What it gives is the value, unless it is `pending`."""
-        value = self._spec._signature.call(self._arguments(), self.context)
-        if type(value) not in _PLAIN and isinstance(value, Iterator):
-            return results.drain(value)
-        return value
+        return _drained(self._spec._signature.call(self._arguments(), self.context))
 
     def succeeded(self, value: Any) -> bytes:
         attachment = self.context._attachment
@@ -92,6 +89,10 @@ def pending(value: Any) -> bool:
 async def finish(value: Any) -> Any:
     while pending(value):
         value = await value if isinstance(value, Awaitable) else [item async for item in value]
+    return _drained(value)
+
+
+def _drained(value: Any) -> Any:
     is_iterator = type(value) not in _PLAIN and isinstance(value, Iterator)
     return results.drain(value) if is_iterator else value
 

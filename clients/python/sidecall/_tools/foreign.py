@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 import inspect
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from inspect import Parameter
 from typing import Any
 
@@ -69,8 +69,7 @@ def _has_own_call(cls: type) -> bool:
 def _instance_of(cls: type) -> Any:
     """PraisonAI's cookbook defines `_run`, though its `BaseTool` now demands `run`."""
     if getattr(cls, "__abstractmethods__", None) == {"run"} and hasattr(cls, "_run"):
-        members = {"run": _run_underscored, "__module__": cls.__module__, "__doc__": cls.__doc__}
-        cls = type(cls)(cls.__name__, (cls,), members)
+        cls = introspect.subclass_twin_of(cls, run=_run_underscored)
     try:
         return cls()
     except (Exception, SystemExit) as error:
@@ -166,24 +165,22 @@ def _content_of(value: Any) -> Any:
 
 
 def _adapt_ag2(tool: Any) -> Adapter:
-    function = with_chat_context(tool)
+    function = tool.func
+    if hidden := getattr(tool, "_chat_context_param_names", ()):
+        function = introspect.twin_of(function)
+        vars(function)["__signature__"] = signature_with_chat_context(function, hidden)
     own = getattr(tool, "_func_schema", None)
     is_async = introspect.is_async(function)
     schema = own["function"]["parameters"] if own else None
     return Adapter(tool.name, tool.description, function, is_async, function, keyword_schema=schema)
 
 
-def with_chat_context(tool: Any) -> Any:
-    """An AG2 tool's function, with the `ChatContext` parameters that AG2 has hidden shown again."""
-    names = getattr(tool, "_chat_context_param_names", ())
-    if not names:
-        return tool.func
+def signature_with_chat_context(function: Any, names: Iterable[str]) -> inspect.Signature:
+    """With the `ChatContext` parameters of these names, which AG2 has hidden, shown again."""
     chat_context = importlib.import_module("autogen.tools").ChatContext
-    shown = introspect.parameters_of(tool.func).values()
+    shown = introspect.parameters_of(function).values()
     added = [Parameter(name, Parameter.KEYWORD_ONLY, annotation=chat_context) for name in names]
-    twin: Any = introspect.twin_of(tool.func)
-    twin.__signature__ = inspect.Signature(sorted([*shown, *added], key=lambda each: each.kind))
-    return twin
+    return inspect.Signature(sorted([*shown, *added], key=lambda each: each.kind))
 
 
 # PraisonAI and CrewAI, whose tools have `run` or `_run`

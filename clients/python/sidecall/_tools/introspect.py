@@ -75,6 +75,13 @@ def twin_of(function: types.FunctionType) -> types.FunctionType:
     return twin
 
 
+def subclass_twin_of(cls: type, **members: Any) -> type:
+    """A subclass that passes for the class, and can carry other attributes."""
+    members |= {"__module__": cls.__module__, "__doc__": cls.__doc__}
+    twin: type = type(cls)(cls.__name__, (cls,), members)
+    return twin
+
+
 def name_of(function: Any) -> str | None:
     for attribute in ("__name__", "name"):
         name = getattr(function, attribute, None)
@@ -103,6 +110,13 @@ def parameters_of(function: Any) -> Mapping[str, inspect.Parameter]:
 
         return inspect.signature(function, annotation_format=Format.FORWARDREF).parameters
     return inspect.signature(function).parameters
+
+
+def parameters_if_any(function: Any) -> Mapping[str, inspect.Parameter]:
+    try:
+        return parameters_of(function)
+    except (TypeError, ValueError):  # a built-in without a signature
+        return {}
 
 
 def only_forwards(function: Any) -> bool:

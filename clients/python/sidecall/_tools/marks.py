@@ -120,8 +120,7 @@ def _copy(function: Any) -> Any:
     if inspect.isfunction(function):
         return introspect.twin_of(function)
     if isinstance(function, type) and is_framework_tool(function):
-        members = {"__module__": function.__module__, "__doc__": function.__doc__}
-        return type(function)(function.__name__, (function,), members)
+        return introspect.subclass_twin_of(function)
     if is_framework_tool(function):
         double = copy.copy(function)
         vars(double).setdefault(_ORIGINAL, function)

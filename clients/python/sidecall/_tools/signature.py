@@ -74,7 +74,7 @@ class GivenSchemaSignature(Signature):
 
     def __init__(self, name: str, schema: Mapping[str, Any], adapter: Adapter) -> None:
         super().__init__(name, schema, adapter.run)
-        for key, parameter in _parameters_if_any(adapter.code).items():
+        for key, parameter in introspect.parameters_if_any(adapter.code).items():
             if key in schema.get("properties", ()):
                 continue
             hint = parameter.annotation
@@ -158,13 +158,6 @@ class FunctionSignature(Signature):
 def _refuse(keys: Collection[str]) -> None:
     if keys:
         raise BadArguments([{"path": f"/{key}", "message": "cannot be set"} for key in keys])
-
-
-def _parameters_if_any(function: Any) -> Mapping[str, Parameter]:
-    try:
-        return introspect.parameters_of(function)
-    except (TypeError, ValueError):  # a built-in without a signature
-        return {}
 
 
 def _with_fixed(

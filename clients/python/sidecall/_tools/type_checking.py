@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import linecache
 import re
 from typing import Any
@@ -34,8 +35,13 @@ def _statements(function: Any) -> dict[str, str]:
     code = introspect.innermost(function)
     if not hasattr(code, "__globals__"):
         return {}
+    return _statements_in("".join(linecache.getlines(code.__code__.co_filename, code.__globals__)))
+
+
+@functools.lru_cache(maxsize=8)  # each parameter of each of a file's tools may ask
+def _statements_in(source: str) -> dict[str, str]:
     try:
-        tree = ast.parse("".join(linecache.getlines(code.__code__.co_filename, code.__globals__)))
+        tree = ast.parse(source)
     except (SyntaxError, ValueError):  # the file has changed since it was imported
         return {}
     statements: dict[str, str] = {}

@@ -55,7 +55,7 @@ def _found(module: ModuleType, names: list[str]) -> Iterator[tuple[str, Any]]:
 
 
 def _stands_behind_another(member: Any, module: ModuleType, selection: Selection) -> bool:
-    """Whether it is served already, or has a marked copy or, for a class, an instance or heirs."""
+    """Whether it has a marked copy or, for a class, is abstract or has an instance or heirs."""
     if not is_class(member):
         marked = (spec._original for spec in selection.specs if is_marked(spec._source))
         return any(each is member for each in marked)

@@ -81,8 +81,7 @@ class ExportedTool(BaseTool[BaseModel, Any]):
         call_id: str | None = None,
     ) -> Any:
         with _ending_as_cancelled(cancellation_token):
-            return_value = shown(await self.execute(args, cancellation_token, call_id))
-        return return_value
+            return shown(await self.execute(args, cancellation_token, call_id))
 
     async def save_state_json(self) -> Mapping[str, Any]:
         return await self._state_holder().save_state_json() if self._tool.uses(STATE) else {}
@@ -112,8 +111,7 @@ class ExportedTool(BaseTool[BaseModel, Any]):
             else:
                 result = await self._tool.acall(arguments, **options)
         if _events.isEnabledFor(logging.INFO):
-            listing = self._tool.listing
-            private = listing["confirm"] or listing.get("secret")
+            private = self._tool.has_private_arguments
             logged = dict(arguments) if isinstance(arguments, Mapping) and not private else {}
             text = as_text(shown(result))
             _events.info(ToolCallEvent(tool_name=self.name, arguments=logged, result=text))

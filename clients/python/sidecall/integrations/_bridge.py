@@ -87,6 +87,11 @@ class BridgedTool:
         copy: dict[str, Any] = json.loads(json.dumps(self.listing["inputSchema"]))
         return copy
 
+    @property
+    def has_private_arguments(self) -> bool:
+        """Whether a framework's own log must not show them."""
+        return bool(self.listing["confirm"] or self.listing.get("secret"))
+
     def targets(self, framework: str) -> bool:
         targets = self.listing.get("targets")
         return targets is None or framework in targets

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Collection, Mapping
-from inspect import Parameter
 from typing import Any
 
 from autogen import ConversableAgent
 
 from sidecall._host.executor import Executor
 from sidecall._tools import introspect
+from sidecall._tools.foreign import signature_with_chat_context
 from sidecall._tools.spec import ToolSpec
 
 _VARIABLES = "context_variables"
@@ -56,13 +56,12 @@ def _wrapped_again(function: Any, agent: Any) -> Any:
     from autogen.tools.dependency_injection import get_context_params
 
     # The wrapper would pass on empty context variables, if it saw that parameter.
-    parameters = [*introspect.parameters_of(function).values()]
+    parameters = introspect.parameters_of(function).values()
     inner: Any = introspect.twin_of(function)
     inner.__signature__ = inspect.Signature([p for p in parameters if p.name != _VARIABLES])
     wrapper = wrap(agent, inner)
-    for name in get_context_params(inspect.unwrap(function), ChatContext):
-        parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, annotation=ChatContext))
-    wrapper.__signature__ = inspect.Signature(sorted(parameters, key=lambda each: each.kind))
+    hidden = get_context_params(inspect.unwrap(function), ChatContext)
+    wrapper.__signature__ = signature_with_chat_context(function, hidden)
     return wrapper
 
 

@@ -46,9 +46,9 @@ def own_tools(caller: Any) -> dict[str, Any]:
     return {t.name: t for t in getattr(caller, "_tools", ()) if not isinstance(t, _RoutedTool)}
 
 
-def held_names(caller: Any) -> set[str]:
-    """The names of those that do."""
-    return {each.name for each in getattr(caller, "_tools", ()) if isinstance(each, _RoutedTool)}
+def held_tools(caller: Any) -> dict[str, BridgedTool]:
+    """Those that do."""
+    return {t.name: t.tool for t in getattr(caller, "_tools", ()) if isinstance(t, _RoutedTool)}
 
 
 def hold(caller: Any, tools: Sequence[tuple[Signature, BridgedTool]]) -> None:
@@ -119,11 +119,12 @@ class _Watch:
     def __call__(self, sender: Any, message: Any, recipient: Any, silent: bool) -> Any:
         calls = message.get("tool_calls") if isinstance(message, Mapping) else None
         called = self.names.intersection(c.get("function", {}).get("name") for c in calls or ())
+        if not called:
+            return message
         for agent in getattr(getattr(recipient, "groupchat", None), "agents", [recipient]):
-            if called and is_group_executor(agent):
+            if is_group_executor(agent):
                 # AG2's own wrapper passes no call id, and would block an async chat's loop.
-                held = [each for each in sender._tools if isinstance(each, _RoutedTool)]
-                route(agent, {each.name: each.tool for each in held if each.name in called})
+                route(agent, {name: t for name, t in held_tools(sender).items() if name in called})
                 continue
             for name in called:
                 self._warn_if_outside(sender, agent, name)

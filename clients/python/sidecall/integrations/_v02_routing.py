@@ -134,11 +134,10 @@ class RoutedFunction:
 
     def _log(self, call: Call, text: str) -> None:
         """For AutoGen's runtime log. In this process, AutoGen's own wrapper has written to it."""
-        listing = self.tool.listing
-        if listing["provider"] == "host" and hasattr(self.tool.spec.function, "_origin"):
+        if self.tool.listing["provider"] == "host" and hasattr(self.tool.spec.function, "_origin"):
             return
-        is_private = listing["confirm"] or listing.get("secret")
-        log_function_use(call.proxy, self, {} if is_private else _parsed(call.arguments), text)
+        arguments = {} if self.tool.has_private_arguments else _parsed(call.arguments)
+        log_function_use(call.proxy, self, arguments, text)
 
     def _failure(self, error: SidecallError) -> _CallError:
         limits = [limit for limit in (self.tool.timeout, self.tool.listing["timeout"]) if limit]

@@ -19,7 +19,7 @@ with needs("AutoGen 0.2", extra="autogen-v02"):
     from autogen import ConversableAgent
 
     from sidecall.integrations import _v02_adopting as adopting
-    from sidecall.integrations._v02_caller import Signature, advertise, held_names, hold, own_tools
+    from sidecall.integrations._v02_caller import Signature, advertise, held_tools, hold, own_tools
     from sidecall.integrations._v02_routing import RoutedFunction, route
 
 __all__ = ["INTEGRATION", "adopt", "register_tools"]
@@ -68,7 +68,7 @@ def adopt(
     run outside it is logged as a warning.
     """
     agents = [proxy] if caller is proxy else [proxy, caller]
-    own, held = own_tools(caller), held_names(caller)
+    own, held = own_tools(caller), held_tools(caller)
     names: list[str] = []
     adopted: dict[str, Signature] = {}
     for signature in _advertised_by(caller):

@@ -13,7 +13,7 @@ use crate::tools::schema::outline::{
 const MOST_COPIED_BYTES: usize = 1 << 20;
 const DEEPEST_COPY: usize = 40;
 
-pub const ANNOTATIONS: &[&str] = &[
+const ANNOTATIONS: &[&str] = &[
     "description",
     "default",
     "examples",
