@@ -191,10 +191,15 @@ pub struct Limits {
     /// How deep arrays and objects nest. It cannot be raised.
     #[schemars(range(max = 128))]
     pub json_depth: usize,
+    /// The values in a part of a message that has to be taken apart, such as arguments that need a
+    /// repair. Each takes some hundred bytes of memory.
+    pub tree_values: usize,
     /// The requests in one batch.
     pub batch: usize,
     /// The calls that are received and not yet answered.
     pub calls_in_flight: usize,
+    /// How deep calls nest that tools, hooks and approvers make.
+    pub call_depth: usize,
     /// The tools that are registered at once.
     pub tools: usize,
     /// The size of agents.yaml, with its aliases expanded.
@@ -222,8 +227,10 @@ impl Default for Limits {
         Self {
             frame_bytes: 64 << 20,
             json_depth: 128,
+            tree_values: 500_000,
             batch: 1000,
             calls_in_flight: 10_000,
+            call_depth: 64,
             tools: 10_000,
             agents_file_bytes: 8 << 20,
             output_bytes: 16 << 20,

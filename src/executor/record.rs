@@ -57,6 +57,7 @@ impl Executor {
                     text,
                     content,
                     attachment,
+                    masked: None,
                 })
             }
             Err(mut error) => {

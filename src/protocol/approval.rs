@@ -80,12 +80,20 @@ pub enum Decision {
 pub struct ApprovalListParams {
     /// Also list deferred calls that are approved and not yet resumed.
     pub include_approved: Option<bool>,
+    /// The most requests on one page. Without it, all are listed.
+    pub limit: Option<std::num::NonZeroU32>,
+    /// The `nextCursor` of the page before.
+    pub cursor: Option<String>,
 }
 method!("approval/list", ApprovalListParams => ApprovalListResult);
 
 #[derive(Debug, Clone, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct ApprovalListResult {
     pub approvals: Vec<ListedApproval>,
+    /// Present if there may be more.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_cursor: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, JsonSchema)]

@@ -25,7 +25,7 @@ pub struct CallParams {
     /// The token under which `$/progress` is sent for this call.
     pub progress_token: Option<RequestId>,
     pub context: Option<Context>,
-    /// The `invocationId` of the call from whose tool this one is made.
+    /// The `invocationId` of the call from whose tool, hook or approver this one is made.
     pub parent: Option<String>,
     /// The W3C trace context of the caller's span. The tool's owner gets it.
     pub traceparent: Option<String>,
@@ -64,6 +64,16 @@ pub struct CallResult {
     /// What the tool's owner has attached to its answer.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attachment: Option<Json>,
+    /// For a call with a secret: what a log may hold of it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub masked: Option<Masked>,
+}
+
+/// A call's arguments and value, with secrets masked as in the ledger.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Masked {
+    pub arguments: Json,
+    pub value: Json,
 }
 
 /// A call, as tools, hooks and approvers see it.
@@ -86,6 +96,10 @@ pub struct Call {
 pub struct ExecuteParams<'a> {
     #[serde(flatten)]
     pub call: &'a Call,
+    /// What the guards saw, if the owner has converted the call. The owner converts `arguments` as
+    /// usual, and gives the tool exactly these values or refuses the call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub settled: Option<&'a Json>,
     /// Somebody listens to `$/progress`, sent with the `invocationId` as its token.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub progress: bool,
@@ -124,6 +138,9 @@ impl Output {
 pub struct ValidateParams<'a> {
     #[serde(flatten)]
     pub call: &'a Call,
+    /// Answer with the `arguments` that the tool would get.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub convert: bool,
     /// For a Python worker: the id of the pickle that holds the tool.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pickle: Option<&'a str>,
@@ -133,6 +150,9 @@ method!("tools/validate", ValidateParams<'_> => ValidateResult);
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct ValidateResult {
     pub issues: Vec<Issue>,
+    /// With `convert`: all that the tool would get, defaults too. Absent if nothing changes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arguments: Option<Json>,
 }
 
 /// Reports progress. Reports are dropped while the host is behind with its reading.

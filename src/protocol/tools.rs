@@ -59,6 +59,10 @@ pub struct ToolOptions {
     /// false for a schema that has no such form.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub strict: Option<bool>,
+    /// Names the object that the tool acts on, such as an account. An approval holds only for an
+    /// equal one, and instances with an equal one share cached results.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub identity: Option<String>,
 }
 
 /// Which calls share cached results. They never cross a `userId`.
@@ -87,12 +91,23 @@ pub struct ToolDeclaration {
     pub description: Option<String>,
     /// The JSON Schema of the arguments.
     pub input_schema: Value,
-    /// The owner answers `tools/validate`, which is asked before anybody is asked to approve.
+    /// The owner answers `tools/validate`. It is asked before anybody is asked to approve, and
+    /// before a guard sees a number that a double would round.
     pub validates: Option<bool>,
+    /// The tool's types can change a value, so its owner is asked to convert the arguments before
+    /// any guard sees them. It implies `validates`.
+    pub converts: Option<bool>,
     /// False if the host cannot stop a call: a timeout or a cancel is then answered at once.
     pub cancellable: Option<bool>,
     /// Changes whenever the tool's code does, which voids its approvals and cached results.
     pub digest: Option<String>,
+    /// What earlier releases of the owner sent as `digest`, so that the requests they stored resume.
+    pub former_digest: Option<String>,
+    /// Tells apart the objects whose state a tool depends on. Without an `identity`, each has
+    /// cached results of its own.
+    pub instance: Option<String>,
+    /// Secrets that the tool has by itself, such as defaults. They are masked for every call.
+    pub secret_values: Option<Vec<Value>>,
     pub location: Option<Location>,
     /// Python callables, as the Python client pickles them. The tool then runs in a Python worker.
     pub pickle: Option<String>,
@@ -238,7 +253,7 @@ pub struct ToolInfo {
     /// The class that defines the tool, by which an agents.yaml may name it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub class_name: Option<String>,
-    /// `confirm`, `timeout` and `tags` are always there; `fixed` never is.
+    /// `confirm`, `timeout` and `tags` are always there; `fixed` and `identity` never are.
     #[serde(flatten)]
     pub options: ToolOptions,
 }

@@ -44,12 +44,15 @@ impl Remote {
         let request = match job.task {
             Task::Execute => Asked::Execute(self.peer.request(&ExecuteParams {
                 call,
+                settled: None,
                 progress: listener.is_some(),
                 traceparent: job.traceparent,
                 pickle,
                 attachment: job.attachment,
             })),
-            Task::Validate => Asked::Validate(self.peer.request(&ValidateParams { call, pickle })),
+            Task::Validate => {
+                Asked::Validate(self.peer.request(&ValidateParams { call, convert: false, pickle }))
+            }
         };
         Sent { tool: call.tool.clone(), request, listener }
     }
@@ -88,7 +91,7 @@ impl Sent {
         let tool = &self.tool;
         let answer = match &mut self.request {
             Asked::Execute(pending) => pending.await.map(Ok),
-            Asked::Validate(pending) => pending.await.map(|ValidateResult { issues }| {
+            Asked::Validate(pending) => pending.await.map(|ValidateResult { issues, .. }| {
                 if issues.is_empty() {
                     Ok(Output::default())
                 } else {

@@ -10,11 +10,14 @@ use std::time::Duration;
 
 use parking_lot::RwLock;
 use tokio::runtime::Runtime;
+use tokio::task::JoinError;
 
 /// Two for blocking work, two for logs, the store's writer, and the one that watches the host.
 const NEEDED: usize = 6;
 /// The most threads for blocking work. They never end, and further work waits for one of them.
 const MOST_BLOCKING: usize = 32;
+/// Work on this much input takes a few milliseconds at most.
+const MOST_INLINE_BYTES: usize = 64 << 10;
 
 pub fn runtime() -> io::Result<Runtime> {
     tokio::runtime::Builder::new_current_thread()
@@ -22,6 +25,23 @@ pub fn runtime() -> io::Result<Runtime> {
         .max_blocking_threads(MOST_BLOCKING)
         .thread_keep_alive(Duration::from_secs(u32::MAX.into()))
         .build()
+}
+
+/// Does pure work on `bytes` of input: here if it is little, and else on another thread, so that
+/// no timeout or cancel waits for it.
+pub async fn compute<T: Send + 'static>(
+    bytes: usize,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> T {
+    if bytes <= MOST_INLINE_BYTES {
+        return work();
+    }
+    match tokio::task::spawn_blocking(work).await.map_err(JoinError::try_into_panic) {
+        Ok(done) => done,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // The runtime is ending, and drops this task next.
+        Err(Err(_)) => std::future::pending().await,
+    }
 }
 
 /// Fails if the sidecar's threads cannot be had. Otherwise it starts those for blocking work: two,

@@ -130,6 +130,7 @@ impl Tool {
                 timeout: options.timeout.or(Some(DEFAULT_TIMEOUT)),
                 tags: options.tags.or(Some(Vec::new())),
                 fixed: None,
+                identity: None,
                 strict: options.strict.map(|_| self.guard.schema.is_strict()),
                 ..options
             },
@@ -196,5 +197,6 @@ fn overridden(declared: ToolOptions, configured: ToolOptions) -> ToolOptions {
         max_result_chars: configured.max_result_chars.or(declared.max_result_chars),
         repair: configured.repair.or(declared.repair),
         strict: configured.strict.or(declared.strict),
+        identity: configured.identity.or(declared.identity),
     }
 }

@@ -196,10 +196,22 @@ export interface ApprovalListParams {
    * Also list deferred calls that are approved and not yet resumed.
    */
   includeApproved?: boolean | null;
+  /**
+   * The most requests on one page. Without it, all are listed.
+   */
+  limit?: number | null;
+  /**
+   * The `nextCursor` of the page before.
+   */
+  cursor?: string | null;
 }
 
 export interface ApprovalListResult {
   approvals: ListedApproval[];
+  /**
+   * Present if there may be more.
+   */
+  nextCursor?: string | null;
 }
 
 /**
@@ -319,7 +331,7 @@ export interface CallParams {
   progressToken?: RequestId | null;
   context?: Context | null;
   /**
-   * The `invocationId` of the call from whose tool this one is made.
+   * The `invocationId` of the call from whose tool, hook or approver this one is made.
    */
   parent?: string | null;
   /**
@@ -356,6 +368,10 @@ export interface CallResult {
    * What the tool's owner has attached to its answer.
    */
   attachment?: unknown;
+  /**
+   * For a call with a secret: what a log may hold of it.
+   */
+  masked?: Masked | null;
 }
 
 /**
@@ -507,6 +523,11 @@ export interface ExecuteParams {
    */
   requestId: RequestId | null;
   context: Context;
+  /**
+   * What the guards saw, if the owner has converted the call. The owner converts `arguments` as
+   * usual, and gives the tool exactly these values or refuses the call.
+   */
+  settled?: unknown;
   /**
    * Somebody listens to `$/progress`, sent with the `invocationId` as its token.
    */
@@ -858,6 +879,14 @@ export interface LogRecord {
   requestId?: RequestId | null;
 }
 
+/**
+ * A call's arguments and value, with secrets masked as in the ledger.
+ */
+export interface Masked {
+  arguments: unknown;
+  value: unknown;
+}
+
 export interface OpenaiFunction {
   name: string;
   description: string;
@@ -1174,9 +1203,15 @@ export interface ToolDeclaration {
    */
   inputSchema: unknown;
   /**
-   * The owner answers `tools/validate`, which is asked before anybody is asked to approve.
+   * The owner answers `tools/validate`. It is asked before anybody is asked to approve, and
+   * before a guard sees a number that a double would round.
    */
   validates?: boolean | null;
+  /**
+   * The tool's types can change a value, so its owner is asked to convert the arguments before
+   * any guard sees them. It implies `validates`.
+   */
+  converts?: boolean | null;
   /**
    * False if the host cannot stop a call: a timeout or a cancel is then answered at once.
    */
@@ -1185,6 +1220,19 @@ export interface ToolDeclaration {
    * Changes whenever the tool's code does, which voids its approvals and cached results.
    */
   digest?: string | null;
+  /**
+   * What earlier releases of the owner sent as `digest`, so that the requests they stored resume.
+   */
+  formerDigest?: string | null;
+  /**
+   * Tells apart the objects whose state a tool depends on. Without an `identity`, each has
+   * cached results of its own.
+   */
+  instance?: string | null;
+  /**
+   * Secrets that the tool has by itself, such as defaults. They are masked for every call.
+   */
+  secretValues?: unknown[] | null;
   location?: Location | null;
   /**
    * Python callables, as the Python client pickles them. The tool then runs in a Python worker.
@@ -1277,6 +1325,11 @@ export interface ToolDeclaration {
    * false for a schema that has no such form.
    */
   strict?: boolean | null;
+  /**
+   * Names the object that the tool acts on, such as an account. An approval holds only for an
+   * equal one, and instances with an equal one share cached results.
+   */
+  identity?: string | null;
 }
 
 /**
@@ -1377,6 +1430,11 @@ export interface ToolInfo {
    * false for a schema that has no such form.
    */
   strict?: boolean | null;
+  /**
+   * Names the object that the tool acts on, such as an account. An approval holds only for an
+   * equal one, and instances with an equal one share cached results.
+   */
+  identity?: string | null;
 }
 
 /**
@@ -1409,6 +1467,10 @@ export interface ValidateParams {
   requestId: RequestId | null;
   context: Context;
   /**
+   * Answer with the `arguments` that the tool would get.
+   */
+  convert?: boolean;
+  /**
    * For a Python worker: the id of the pickle that holds the tool.
    */
   pickle?: string | null;
@@ -1416,6 +1478,10 @@ export interface ValidateParams {
 
 export interface ValidateResult {
   issues: Issue[];
+  /**
+   * With `convert`: all that the tool would get, defaults too. Absent if nothing changes.
+   */
+  arguments?: unknown;
 }
 
 /**

@@ -20,7 +20,7 @@ impl Executor {
             .filter(|approval| !self.is_for_another_host(approval))
             .map(|Approval { request, state, .. }| ListedApproval { request, state })
             .collect();
-        Ok(ApprovalListResult { approvals })
+        Ok(ApprovalListResult { approvals, next_cursor: None })
     }
 
     fn is_for_another_host(&self, approval: &Approval) -> bool {

@@ -1,11 +1,17 @@
 //! Reading JSON without losing anything, and writing it in one canonical way.
 
+mod document;
+mod scan;
+
 use std::fmt;
 
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Number, Value};
 use sha2::{Digest, Sha256};
+
+pub use self::document::{Document, Kind, Lookup, Members, Node, Parts};
+pub use self::scan::{count_members, count_values, nests_deeper_than};
 
 /// Like `serde_json::from_str`, but a repeated key is an error rather than a dropped value.
 pub fn parse(text: &str) -> serde_json::Result<Value> {
@@ -18,50 +24,6 @@ pub fn members(text: &str) -> Map<String, Value> {
         Ok(Value::Object(members)) => members,
         _ => unreachable!("checked arguments are an object"),
     }
-}
-
-/// How many members a valid text has at every depth, with each repeat of a key counted.
-pub fn count_members(text: &str) -> usize {
-    outside_strings(text.as_bytes()).filter(|&byte| byte == b':').count()
-}
-
-/// Whether arrays and objects nest more than `max` deep.
-pub fn nests_deeper_than(max: usize, text: &str) -> bool {
-    let bytes = text.as_bytes();
-    if memchr::memchr2_iter(b'[', b'{', bytes).nth(max).is_none() {
-        return false;
-    }
-    let mut depth = 0usize;
-    for byte in outside_strings(bytes) {
-        match byte {
-            b'[' | b'{' if depth == max => return true,
-            b'[' | b'{' => depth += 1,
-            b']' | b'}' => depth = depth.saturating_sub(1),
-            _ => {}
-        }
-    }
-    false
-}
-
-/// The bytes of a JSON text, with each string reduced to its opening quote.
-fn outside_strings(bytes: &[u8]) -> impl Iterator<Item = u8> {
-    let mut at = 0;
-    std::iter::from_fn(move || {
-        let byte = *bytes.get(at)?;
-        at = if byte == b'"' { end_of_string(bytes, at + 1) } else { at + 1 };
-        Some(byte)
-    })
-}
-
-fn end_of_string(bytes: &[u8], mut at: usize) -> usize {
-    while let Some(found) = bytes.get(at..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest)) {
-        at += found + 1;
-        if bytes[at - 1] == b'"' {
-            return at;
-        }
-        at += 1;
-    }
-    bytes.len()
 }
 
 /// A SHA-256 in hex, equal for values that differ only in the order of their keys.
