@@ -54,7 +54,7 @@ impl Sidecar {
     /// Ends every process, and closes the store. Calls must have been answered before.
     pub async fn stop(&self) {
         self.supervisor.end().await;
-        self.executor.settle().await;
-        self.executor.store.close().await;
+        self.executor.record_late_results().await;
+        self.executor.store().close().await;
     }
 }

@@ -12,10 +12,10 @@ use super::output::{DIM, GREEN, YELLOW};
 use super::terminal::{self, clipped, padded, short_id, spelling, visible};
 use super::{Failure, Outcome, call, inbox, output, prompt};
 use crate::config::Config;
-use crate::executor::{Caller, Executor, Origin};
+use crate::executor::{Approver, Executor, Origin};
 use crate::protocol::{
-    ApprovalMode, ApprovalRequest, ApprovalResolved, ApprovalState, Decision, Empty, Error,
-    ErrorKind, Json, ListedApproval, RespondParams,
+    ApprovalMode, ApprovalState, Decision, Empty, Error, ErrorKind, Json, ListedApproval,
+    RespondParams,
 };
 use crate::sidecar::{Settings, Sidecar};
 use crate::store::{KEY_VARIABLE, StateDir, Store};
@@ -114,7 +114,7 @@ fn without_tools(mut settings: Settings) -> Settings {
 
 impl Command {
     async fn run(self, executor: &Executor, json: bool) -> Result<(), Failure> {
-        let store = &executor.store;
+        let store = executor.store();
         if !matches!(self, Self::List { .. }) && store.lacks_key().await? {
             output::note(format!(
                 "{YELLOW}warning:{YELLOW:#} This ledger is signed, and {KEY_VARIABLE} is not set \
@@ -132,8 +132,7 @@ impl Command {
             Self::Deny(answer) => answer.give(executor, Decision::Deny, None, json).await?,
             Self::Resume { id } => {
                 let id = whole_id(store, &id).await?;
-                let result =
-                    call::attended(executor, |origin| executor.resume(&id, None, origin)).await;
+                let result = call::attended(|origin| executor.resume(&id, None, origin)).await;
                 call::print_result(&result?, json);
             }
             Self::Watch if json => inbox::stream(executor).await?,
@@ -151,7 +150,7 @@ impl Answer {
         arguments: Option<Json>,
         json: bool,
     ) -> Result<(), Failure> {
-        let approval_id = whole_id(&executor.store, &self.id).await?;
+        let approval_id = whole_id(executor.store(), &self.id).await?;
         let (reason, by) = (self.reason, Some(self.by.unwrap_or_else(prompt::user_name)));
         let params = RespondParams { approval_id, decision, arguments, reason, by };
         let receipt = respond(executor, params).await?;
@@ -183,10 +182,10 @@ pub async fn respond(executor: &Executor, params: RespondParams) -> Result<Strin
     let (id, decision) = (params.approval_id.clone(), params.decision);
     let edited = params.arguments.is_some();
     let cancel = CancellationToken::new();
-    let origin = Origin { request_id: None, cancel, caller: Arc::new(Nobody), progress: None };
+    let origin = Origin { request_id: None, cancel, approver: Arc::new(Nobody), progress: None };
     executor.respond(params, origin).await?;
 
-    let mut approval = executor.store.approval(&id).await?;
+    let mut approval = executor.store().approval(&id).await?;
     // The sidecar that holds a call has the last word on an edit. It has hooks, and the tool.
     for _ in 0..if edited { 100 } else { 0 } {
         let undecided = approval.as_ref().is_some_and(|approval| {
@@ -197,7 +196,7 @@ pub async fn respond(executor: &Executor, params: RespondParams) -> Result<Strin
             break;
         }
         tokio::time::sleep(Duration::from_millis(50)).await;
-        approval = executor.store.approval(&id).await?;
+        approval = executor.store().approval(&id).await?;
     }
     let Some(approval) = approval else { return Ok("Answered.".to_owned()) };
     let (tool, id) = (visible(&approval.request.call.tool), short_id(&id));
@@ -219,10 +218,7 @@ pub async fn respond(executor: &Executor, params: RespondParams) -> Result<Strin
 
 struct Nobody;
 
-impl Caller for Nobody {
-    fn approval_requested(&self, _: &ApprovalRequest) {}
-    fn approval_resolved(&self, _: &ApprovalResolved) {}
-}
+impl Approver for Nobody {}
 
 fn print_list(approvals: &[ListedApproval]) {
     if approvals.is_empty() {

@@ -5,17 +5,15 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use serde_json::value::RawValue;
-use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::options::{JsonFlag, StateFlag, ToolFlags};
-use super::output::{self, DIM, RED, visible_lines};
+use super::output::{self, DIM, visible_lines};
 use super::terminal::visible;
 use super::{Failure, Outcome, prompt};
-use crate::executor::{Caller, Executor, Origin};
+use crate::executor::Origin;
 use crate::protocol::{
-    ApprovalMode, ApprovalRequest, ApprovalResolved, CallParams, CallResult, Context, Error,
-    ErrorKind, Json, Seconds,
+    ApprovalMode, CallParams, CallResult, Context, Error, ErrorKind, Json, Seconds,
 };
 use crate::sys;
 
@@ -74,7 +72,7 @@ pub async fn run(args: Args) -> Outcome {
         return Err(Failure::usage(message));
     }
     let sidecar = args.tools.or_default_config().start(state)?;
-    let result = attended(&sidecar.executor, |origin| sidecar.executor.call(params, origin)).await;
+    let result = attended(|origin| sidecar.executor.call(params, origin)).await;
     sidecar.stop().await;
     print_result(&result?, args.output.json);
     Ok(ExitCode::SUCCESS)
@@ -98,15 +96,14 @@ fn read_arguments(given: &str) -> Result<Json, Failure> {
 
 /// Runs a call for the person at the terminal, who sees its progress, is asked for its approval,
 /// and stops it with Ctrl-C.
-pub async fn attended<T, F>(executor: &Executor, call: impl FnOnce(Origin) -> F) -> Result<T, Error>
+pub async fn attended<T, F>(call: impl FnOnce(Origin) -> F) -> Result<T, Error>
 where
     F: Future<Output = Result<T, Error>>,
 {
-    let (requests, mut requested) = mpsc::channel(1);
     let origin = Origin {
         request_id: None,
         cancel: CancellationToken::new(),
-        caller: Arc::new(Terminal(requests)),
+        approver: Arc::new(prompt::TerminalApprover),
         progress: Some(Arc::new(|value| {
             output::note(format_args!("{DIM}{}{DIM:#}", visible(value.text())))
         })),
@@ -114,17 +111,7 @@ where
     let interrupted = sys::termination(true)
         .map_err(|error| ErrorKind::InternalError.error(error.to_string()))?;
     let attend = async {
-        let answer = async {
-            while let Some(request) = requested.recv().await {
-                if !answer(executor, &request, &origin).await {
-                    return;
-                }
-            }
-        };
-        tokio::select! {
-            () = answer => {}
-            () = interrupted => {}
-        }
+        interrupted.await;
         origin.cancel.cancel();
         std::future::pending().await
     };
@@ -132,31 +119,6 @@ where
         outcome = call(origin.clone()) => outcome,
         never = attend => never,
     }
-}
-
-/// Asks until an answer is taken. False if none is given.
-async fn answer(executor: &Executor, request: &ApprovalRequest, origin: &Origin) -> bool {
-    while let Some(response) = prompt::ask(request).await {
-        match executor.respond(response, origin.clone()).await {
-            Ok(()) => return true,
-            Err(error) => {
-                output::note(format_args!("{RED}error:{RED:#} {}", visible_lines(&error.message)))
-            }
-        }
-    }
-    false
-}
-
-struct Terminal(mpsc::Sender<ApprovalRequest>);
-
-impl Caller for Terminal {
-    fn approval_requested(&self, request: &ApprovalRequest) {
-        if request.mode == ApprovalMode::Wait {
-            _ = self.0.try_send(request.clone());
-        }
-    }
-
-    fn approval_resolved(&self, _: &ApprovalResolved) {}
 }
 
 /// Text is printed as it is, and anything else as JSON. Only a terminal gets control characters

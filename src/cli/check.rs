@@ -135,7 +135,7 @@ async fn check_setup(
         }
     }
     let sidecar = flags.start(StateDir::Memory)?;
-    let registry = &sidecar.executor.registry;
+    let registry = sidecar.executor.registry();
     let loaded = unless_interrupted(registry.loaded()).await;
     sidecar.stop().await;
     loaded?;

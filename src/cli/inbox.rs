@@ -21,7 +21,7 @@ pub async fn attend(executor: &Executor) -> Result<(), Failure> {
              `deny`, or `watch --json`.",
         )
     })?;
-    let place = visible(&super::ledger::place(executor.store.state_dir()));
+    let place = visible(&super::ledger::place(executor.store().state_dir()));
     terminal.say(&format!("{DIM}Watching {place}{DIM:#}\n"));
     let (mut skipped, mut said_idle) = (HashSet::new(), false);
     loop {
@@ -71,7 +71,7 @@ async fn settle(
     loop {
         let choice = tokio::select! {
             choice = terminal.ask(request, refused_edit.take()) => choice,
-            state = closed(&executor.store, &request.approval_id) => {
+            state = closed(executor.store(), &request.approval_id) => {
                 let what = match state? {
                     Some(ApprovalState::Approved | ApprovalState::Used) => "approved elsewhere".into(),
                     Some(ApprovalState::Denied) => "denied elsewhere".into(),
@@ -97,7 +97,7 @@ async fn settle(
                 terminal.say(&format!("{RED}error:{RED:#} {}\n", visible_lines(&error.message)));
             }
         }
-        if state_of(&executor.store, &request.approval_id).await? != Some(ApprovalState::Open) {
+        if state_of(executor.store(), &request.approval_id).await? != Some(ApprovalState::Open) {
             return Ok(Then::Next);
         }
     }

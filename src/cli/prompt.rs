@@ -7,13 +7,15 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::time::Duration;
 
 use anstream::AutoStream;
+use futures_util::future::BoxFuture;
 use rustix::termios::{QueueSelector, tcflush};
 use serde_json::Value;
 use unicode_width::UnicodeWidthStr;
 
-use super::output::{BOLD, DIM, RED, YELLOW};
+use super::output::{BOLD, DIM, RED, YELLOW, visible_lines};
 use super::terminal::{self, visible};
-use crate::protocol::{ApprovalRequest, Decision, Json, RespondParams};
+use crate::executor::{Approver, Question, Reply};
+use crate::protocol::{ApprovalMode, ApprovalRequest, Decision, Json, RespondParams};
 
 const TERMINAL: &str = "/dev/tty";
 
@@ -24,11 +26,24 @@ pub fn has_terminal() -> bool {
     Terminal::open().is_ok()
 }
 
-/// `None` if the request was skipped or there is no terminal. The future may be dropped.
-pub async fn ask(request: &ApprovalRequest) -> Option<RespondParams> {
-    match Terminal::open().ok()?.ask(request, None).await {
-        Choice::Answer(answer) => Some(answer),
-        Choice::Skip | Choice::Quit => None,
+/// Asks the person who made the call. A request in another mode than `wait` is for someone else.
+pub struct TerminalApprover;
+
+impl Approver for TerminalApprover {
+    fn ask<'a>(&'a self, question: Question<'a>) -> BoxFuture<'a, Reply> {
+        if question.request.mode != ApprovalMode::Wait {
+            return Box::pin(std::future::pending());
+        }
+        Box::pin(async move {
+            let Ok(terminal) = Terminal::open() else { return Reply::Dismissed };
+            if let Some(refusal) = question.refusal {
+                terminal.say(&format!("{RED}error:{RED:#} {}\n", visible_lines(&refusal.message)));
+            }
+            match terminal.ask(question.request, None).await {
+                Choice::Answer(answer) => Reply::Answered(answer),
+                Choice::Skip | Choice::Quit => Reply::Dismissed,
+            }
+        })
     }
 }
 

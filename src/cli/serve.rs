@@ -31,7 +31,7 @@ pub async fn run(args: Args) -> Outcome {
 
 /// Of a server that has ended. A source of tools that did not load counts first, and is logged.
 pub fn exit_status(sidecar: &Sidecar, ended_in_order: bool) -> ExitCode {
-    let failures = sidecar.executor.registry.failures();
+    let failures = sidecar.executor.registry().failures();
     failures.iter().for_each(|failure| tracing::error!("{failure}"));
     ExitCode::from(if failures.is_empty() { u8::from(!ended_in_order) } else { 2 })
 }

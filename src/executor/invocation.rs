@@ -5,18 +5,10 @@ use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
 
-use crate::protocol::{
-    ApprovalMode, ApprovalRequest, ApprovalResolved, Call, CallParams, Context, Error, ErrorKind,
-    Json, RequestId,
-};
+use super::approver::Approver;
+use crate::protocol::{ApprovalMode, Call, CallParams, Context, Error, ErrorKind, Json, RequestId};
 use crate::store::Event;
 use crate::tools::{ProgressSink, Secrets, Tool};
-
-/// A front end's way to hear of a call's approval. It answers through `Executor::respond`.
-pub trait Caller: Send + Sync {
-    fn approval_requested(&self, request: &ApprovalRequest);
-    fn approval_resolved(&self, resolved: &ApprovalResolved);
-}
 
 /// Where a call comes from.
 #[derive(Clone)]
@@ -24,7 +16,7 @@ pub struct Origin {
     pub request_id: Option<RequestId>,
     /// Cancel this and await the call. Dropping the call would leave it without a recorded outcome.
     pub cancel: CancellationToken,
-    pub caller: Arc<dyn Caller>,
+    pub approver: Arc<dyn Approver>,
     pub progress: Option<ProgressSink>,
 }
 

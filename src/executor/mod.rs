@@ -5,6 +5,7 @@
 //! then [`approval::Cleared`]. Only the last can be run, and only the approval stage makes one.
 
 mod approval;
+mod approver;
 mod cache;
 mod hooks;
 mod invocation;
@@ -16,8 +17,9 @@ mod validate;
 
 use std::sync::{Arc, Once};
 
+pub use approver::{Approver, Question, Reply};
 pub use hooks::{HookFailure, Hooks};
-pub use invocation::{Caller, Origin};
+pub use invocation::Origin;
 use parking_lot::RwLock;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -33,10 +35,9 @@ use crate::store::Store;
 use crate::tools::{Registry, Tool};
 
 pub struct Executor {
-    pub registry: Arc<Registry>,
-    pub store: Store,
-    /// Cancel it when the host is done: whatever waits for the host is then cancelled.
-    pub host_leaving: CancellationToken,
+    registry: Arc<Registry>,
+    store: Store,
+    host_leaving: CancellationToken,
     config: Arc<Config>,
     hooks: RwLock<Option<Arc<hooks::Registration>>>,
     waiters: Waiters,
@@ -59,6 +60,19 @@ impl Executor {
             abandoned: TaskTracker::new(),
             first_use: Once::new(),
         }
+    }
+
+    pub fn registry(&self) -> &Arc<Registry> {
+        &self.registry
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    /// Cancel it when the host is done: whatever waits for the host is then cancelled.
+    pub fn host_leaving(&self) -> &CancellationToken {
+        &self.host_leaving
     }
 
     pub async fn list(&self, params: &ListParams) -> Result<ListResult, Error> {
@@ -160,7 +174,7 @@ impl Executor {
     }
 
     /// Resolves when the late results that have come in are in the ledger.
-    pub async fn settle(&self) {
+    pub async fn record_late_results(&self) {
         self.abandoned.close();
         self.abandoned.wait().await;
     }

@@ -12,7 +12,7 @@ use super::editor::{self, Editor};
 use super::requests::Requests;
 use super::table::{Asked, Table};
 use crate::agents;
-use crate::executor::{Caller, Executor, HookFailure, Hooks, Origin};
+use crate::executor::{Approver, Executor, HookFailure, Hooks, Origin};
 use crate::protocol::*;
 use crate::providers::Host;
 use crate::rpc::{Peer, Pending, RequestError};
@@ -69,8 +69,8 @@ enum Lifecycle {
 impl Server {
     pub fn new(sidecar: Arc<Sidecar>, peer: Arc<Peer>) -> Arc<Self> {
         let listener = Arc::clone(&peer);
-        sidecar.executor.registry.on_change(move || listener.notify(&ListChanged {}));
-        let leaving = sidecar.executor.host_leaving.clone();
+        sidecar.executor.registry().on_change(move || listener.notify(&ListChanged {}));
+        let leaving = sidecar.executor.host_leaving().clone();
         Arc::new(Self {
             host: Host::new(Arc::clone(&peer), leaving, &sidecar.launcher),
             requests: Requests::new(sidecar.config.limits.calls_in_flight),
@@ -110,7 +110,7 @@ impl Server {
     /// host has already sent still counts.
     pub async fn drain(&self) {
         self.requests.others_done().await;
-        self.executor().host_leaving.cancel();
+        self.executor().host_leaving().cancel();
         self.requests.calls_done().await;
     }
 
@@ -123,7 +123,7 @@ impl Server {
                 }
             })
         });
-        Origin { request_id: asked.id, cancel: asked.cancel, caller: self.peer.clone(), progress }
+        Origin { request_id: asked.id, cancel: asked.cancel, approver: self.peer.clone(), progress }
     }
 }
 
@@ -173,7 +173,7 @@ async fn register(
     params: RegisterParams,
     asked: Asked,
 ) -> Result<RegisterResult, Error> {
-    let registry = &server.executor().registry;
+    let registry = server.executor().registry();
     asked.unless_cancelled(registry.loaded()).await?;
     let naming = match params {
         RegisterParams { listed: Some(false), .. } => Naming::Unlisted,
@@ -192,7 +192,7 @@ async fn unregister(
     params: UnregisterParams,
     asked: Asked,
 ) -> Result<Empty, Error> {
-    let registry = &server.executor().registry;
+    let registry = server.executor().registry();
     asked.unless_cancelled(registry.loaded()).await?;
     registry.unregister(&params.tool_ids);
     Ok(Empty {})
@@ -223,13 +223,13 @@ async fn query_ledger(
     params: LedgerQueryParams,
     _: Asked,
 ) -> Result<LedgerQueryResult, Error> {
-    Ok(server.executor().store.query(params).await?)
+    Ok(server.executor().store().query(params).await?)
 }
 
 async fn load_agents(server: Arc<Server>, params: LoadParams, asked: Asked) -> Result<Plan, Error> {
     let mut listed = Vec::new();
     if params.tools.is_none() {
-        let registry = &server.executor().registry;
+        let registry = server.executor().registry();
         asked.unless_cancelled(registry.loaded()).await?;
         let tools = registry.select(&ListParams::default())?;
         listed.extend(tools.iter().flat_map(|tool| tool.names_for_roles()));
@@ -240,12 +240,12 @@ async fn load_agents(server: Arc<Server>, params: LoadParams, asked: Asked) -> R
         .await?
 }
 
-impl Caller for Peer {
-    fn approval_requested(&self, request: &ApprovalRequest) {
+impl Approver for Peer {
+    fn requested(&self, request: &ApprovalRequest) {
         self.notify(request);
     }
 
-    fn approval_resolved(&self, resolved: &ApprovalResolved) {
+    fn resolved(&self, resolved: &ApprovalResolved) {
         self.notify(resolved);
     }
 }

@@ -170,7 +170,7 @@ impl Executor {
     }
 
     fn announce(&self, invocation: &Invocation, request: &ApprovalRequest) {
-        invocation.origin.caller.approval_requested(request);
+        invocation.origin.approver.requested(request);
         if request.mode != ApprovalMode::Wait
             && let Some(folder) = self.store.state_dir().folder()
         {

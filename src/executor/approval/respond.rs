@@ -54,9 +54,7 @@ impl Executor {
         let answer = Answer { by: params.by, reason: params.reason, arguments };
         let changed = self.store.transition(id, ApprovalState::Open, to, Some(answer)).await?;
         changed.map_err(|found| too_late(id, found.as_ref()))?;
-        origin
-            .caller
-            .approval_resolved(&ApprovalResolved { approval_id: params.approval_id, outcome });
+        origin.approver.resolved(&ApprovalResolved { approval_id: params.approval_id, outcome });
         Ok(())
     }
 

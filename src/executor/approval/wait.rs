@@ -1,6 +1,8 @@
 //! Holding a call until it is answered, cancelled or expired.
 
 use std::collections::HashMap;
+use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -8,14 +10,14 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{Verdict, refusal, too_late};
-use crate::executor::Executor;
 use crate::executor::invocation::{Invocation, cancelled_unstarted};
 use crate::executor::record::tidy;
 use crate::executor::screen::{Passed, Screened};
+use crate::executor::{Approver, Executor, Question, Reply};
 use crate::protocol::ApprovalState::{self, Approved, Cancelled, Denied, Expired, Open, Used};
 use crate::protocol::{
-    ApprovalMode, ApprovalOutcome, ApprovalResolved, Arguments, Decision, Error, ErrorKind, Json,
-    RespondParams,
+    ApprovalMode, ApprovalOutcome, ApprovalRequest, ApprovalResolved, Arguments, Decision, Error,
+    ErrorKind, Json, RespondParams,
 };
 use crate::store::{Answer, Approval, NewApproval};
 use crate::tools::Tool;
@@ -68,7 +70,7 @@ impl Executor {
 
         let (id, actual) = (request.approval_id.clone(), passed.checked.arguments());
         let mut waiter = Waiter { executor: self, invocation, tool, id, shown, actual };
-        let ended = waiter.wait(&mut responses, Instant::now() + life).await;
+        let ended = waiter.wait(&request, &mut responses, Instant::now() + life).await;
         self.waiters.0.lock().remove(&request.approval_id);
 
         let outcome = match ended.as_ref().map_err(Error::kind) {
@@ -79,21 +81,34 @@ impl Executor {
         };
         invocation
             .origin
-            .caller
-            .approval_resolved(&ApprovalResolved { approval_id: request.approval_id, outcome });
+            .approver
+            .resolved(&ApprovalResolved { approval_id: request.approval_id, outcome });
         Ok(Verdict::of(ended?.unwrap_or_else(|| Screened::Passed(Box::new(passed))), true))
     }
+}
+
+async fn ask(
+    approver: &dyn Approver,
+    request: &ApprovalRequest,
+    refusal: Option<Error>,
+    refusals: u32,
+) -> Reply {
+    approver.ask(Question { request, refusal: refusal.as_ref(), refusals }).await
 }
 
 impl Waiter<'_> {
     /// Resolves, with the edit if there is one, once a yes has been claimed.
     async fn wait(
         &mut self,
+        request: &ApprovalRequest,
         responses: &mut mpsc::Receiver<Response>,
         expiry: Instant,
     ) -> Result<Option<Screened>, Error> {
         let cancel = self.invocation.origin.cancel.clone();
         let is_external = self.invocation.mode == ApprovalMode::External;
+        let approver = Arc::clone(&self.invocation.origin.approver);
+        let mut refusals = 0;
+        let mut question = pin!(ask(&*approver, request, None, refusals));
         loop {
             let (approval, edit) = tokio::select! {
                 biased;
@@ -101,6 +116,17 @@ impl Waiter<'_> {
                 Some((params, reply)) = responses.recv() => match self.take_answer(params, reply).await? {
                     Some(step) => step,
                     None => continue,
+                },
+                reply = &mut question => {
+                    let Reply::Answered(params) = reply else { return Err(self.withdraw().await) };
+                    let (sender, mut taken) = oneshot::channel();
+                    let step = self.take_answer(params, sender).await?;
+                    // The call waits on only if the answer was refused, so only then is this polled.
+                    refusals += 1;
+                    let refused = taken.try_recv().ok().and_then(Result::err);
+                    question.set(ask(&*approver, request, refused, refusals));
+                    let Some(step) = step else { continue };
+                    step
                 },
                 () = self.executor.host_leaving.cancelled() => return Err(self.withdraw().await),
                 () = sleep_until(expiry) => (self.change(Open, Expired, None).await?.1, None),

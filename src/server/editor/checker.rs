@@ -87,11 +87,11 @@ fn follow_tools(server: &Arc<Server>) {
         server.editor.workspace.lock().check_all_again();
         tokio::spawn(async move { check_unchecked(&server).await });
     };
-    server.executor().registry.on_change(check_all_again.clone());
+    server.executor().registry().on_change(check_all_again.clone());
     let server = Arc::clone(server);
     tokio::spawn(async move {
         if !super::tools_loaded(&server).await {
-            server.executor().registry.loaded().await;
+            server.executor().registry().loaded().await;
             check_all_again();
         }
     });
@@ -115,7 +115,7 @@ async fn check_unchecked(server: &Server) {
 
 async fn check(server: &Server, document: &Arc<Document>) -> Vec<Diagnostic> {
     let loaded = super::tools_loaded(server).await;
-    let registry = &server.executor().registry;
+    let registry = server.executor().registry();
     let names: Vec<_> = registry.listed().iter().flat_map(|tool| tool.names_for_roles()).collect();
     // With tools missing, or none named, every name would be marked as unknown.
     let tools =

@@ -6,14 +6,12 @@ use std::sync::Arc;
 
 use gen_lsp_types as lsp;
 use serde_json::{Value, json};
-use tokio::sync::{mpsc, watch};
+use tokio::sync::mpsc;
 
 use super::dialog;
 use super::progress::Bar;
-use crate::executor::{Caller, Origin};
-use crate::protocol::{
-    ApprovalMode, ApprovalRequest, ApprovalResolved, CallParams, CallResult, Error, ErrorKind, Json,
-};
+use crate::executor::Origin;
+use crate::protocol::{CallParams, CallResult, Error, ErrorKind, Json};
 use crate::rpc::parse_params;
 use crate::server::table::Asked;
 use crate::server::tools::Server;
@@ -29,12 +27,11 @@ pub async fn execute(
 ) -> Result<CallResult, Error> {
     let call = call_params(&params)?;
     let name = call.name.clone().or(call.tool_id.clone()).unwrap_or_default();
-    let (questions, asked_for) = watch::channel(None);
     let (reports, mut reported) = mpsc::channel::<Json>(MOST_REPORTS);
     let origin = Origin {
         request_id: asked.id,
         cancel: asked.cancel,
-        caller: Arc::new(Questions(questions)),
+        approver: Arc::new(dialog::DialogApprover(Arc::clone(&server.peer))),
         progress: Some(Arc::new(move |value| _ = reports.try_send(value))),
     };
 
@@ -51,7 +48,6 @@ pub async fn execute(
         biased;
         never = show_progress => match never {},
         result = server.executor().call(call, origin.clone()) => result,
-        never = get_approval(&server, asked_for, &origin) => match never {},
     };
     while let (Some(bar), Ok(value)) = (&bar, reported.try_recv()) {
         bar.report(&value);
@@ -79,47 +75,4 @@ fn call_params(params: &lsp::ExecuteCommandParams) -> Result<CallParams, Error> 
         _ => return refuse(format!("'{CALL}' takes a tool's name, and then its arguments.")),
     };
     parse_params(CALL, Some(&call.to_string()))
-}
-
-/// Shows a dialog for as long as the call waits for approval.
-async fn get_approval(
-    server: &Server,
-    mut open: watch::Receiver<Option<ApprovalRequest>>,
-    origin: &Origin,
-) -> Infallible {
-    loop {
-        let request = open.borrow_and_update().clone();
-        let ask = async {
-            match request {
-                Some(request) => dialog::ask(&server.peer, &request).await,
-                None => pending().await,
-            }
-        };
-        tokio::select! {
-            _ = open.changed() => continue,
-            response = ask => if let Some(response) = response {
-                let answered = server.executor().respond(response, origin.clone()).await;
-                // With the dialog gone, nothing else would end the wait, unless an answer came first.
-                if answered.is_err_and(|error| !matches!(error.kind(), ErrorKind::UnknownApproval { .. })) {
-                    origin.cancel.cancel();
-                }
-            },
-        }
-        _ = open.changed().await;
-    }
-}
-
-/// Holds the call's open request for approval.
-struct Questions(watch::Sender<Option<ApprovalRequest>>);
-
-impl Caller for Questions {
-    fn approval_requested(&self, request: &ApprovalRequest) {
-        if request.mode != ApprovalMode::Defer {
-            self.0.send_replace(Some(request.clone()));
-        }
-    }
-
-    fn approval_resolved(&self, _: &ApprovalResolved) {
-        self.0.send_replace(None);
-    }
 }

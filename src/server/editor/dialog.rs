@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use futures_util::future::BoxFuture;
 use gen_lsp_types::{self as lsp, Request};
 
+use crate::executor::{Approver, Question, Reply};
 use crate::protocol::{ApprovalRequest, Decision, RespondParams};
 use crate::rpc::{Peer, RequestError};
 use crate::visible::{visible, visible_json};
@@ -21,9 +23,19 @@ pub fn tell(peer: &Peer, kind: lsp::MessageType, text: &str) {
     super::notify::<lsp::ShowMessageNotification>(peer, lsp::ShowMessageParams { kind, message });
 }
 
-/// Anything but a plain yes denies. `None` if the editor is gone. Dropping this withdraws the
-/// question.
-pub async fn ask(peer: &Arc<Peer>, request: &ApprovalRequest) -> Option<RespondParams> {
+/// Asks in a dialog of the editor's.
+pub struct DialogApprover(pub Arc<Peer>);
+
+impl Approver for DialogApprover {
+    fn ask<'a>(&'a self, question: Question<'a>) -> BoxFuture<'a, Reply> {
+        Box::pin(async move {
+            ask(&self.0, question.request).await.map_or(Reply::Dismissed, Reply::Answered)
+        })
+    }
+}
+
+/// Anything but a plain yes denies. `None` if the editor is gone.
+async fn ask(peer: &Arc<Peer>, request: &ApprovalRequest) -> Option<RespondParams> {
     let answer = |decision, reason: Option<&str>| RespondParams {
         approval_id: request.approval_id.clone(),
         decision,

@@ -109,7 +109,7 @@ impl Editor {
 
 /// False if the tools are still loading, and patience has run out.
 async fn tools_loaded(server: &Server) -> bool {
-    let loaded = server.executor().registry.loaded();
+    let loaded = server.executor().registry().loaded();
     tokio::time::timeout_at(server.editor.started + PATIENCE, loaded).await.is_ok()
 }
 
@@ -121,7 +121,7 @@ async fn at_cursor<T>(
 ) -> Result<Option<T>, Error> {
     let Some(document) = server.editor.document(&params.text_document.uri) else { return Ok(None) };
     asked.unless_cancelled(tools_loaded(&server)).await?;
-    let listed = server.executor().registry.listed();
+    let listed = server.executor().registry().listed();
     let tools: Vec<_> = listed.iter().map(|tool| tool.info()).collect();
     Ok(answer(&document, params.position, &tools))
 }

@@ -15,7 +15,7 @@ use crate::server::tools::Server;
 /// Runs for as long as the server does.
 pub async fn follow(server: &Server) {
     let (sources, peer) = (&server.sidecar.sources, &server.peer);
-    let registry = &server.executor().registry;
+    let registry = server.executor().registry();
     let files: Vec<_> = sources.files().collect();
     let saves = (!files.is_empty()).then(|| Saves::watch(&files));
 

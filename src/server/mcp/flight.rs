@@ -3,31 +3,31 @@
 
 use std::sync::Arc;
 
+use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
-use rmcp::model::{ElicitResult, ProgressToken};
+use rmcp::model::ProgressToken;
 use serde_json::{Value, json};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::Session;
-use super::question::Question;
-use crate::executor::{Caller, Origin};
-use crate::protocol::{
-    ApprovalRequest, ApprovalResolved, CallParams, CallResult, Error, ErrorKind, Json, RequestId,
-};
+use super::question::OpenQuestion;
+use crate::executor::{Approver, Origin, Question, Reply};
+use crate::protocol::{CallParams, CallResult, Error, ErrorKind, Json, RequestId};
 use crate::rpc::Peer;
 use crate::server::tools::PROGRESS_BACKLOG;
 use crate::tools::ProgressSink;
 
+/// A client that answers by itself must not be asked for ever.
+const MOST_REFUSALS: u32 = 3;
+
 pub enum Event {
-    Asked(Box<Question>),
+    Asked(OpenQuestion),
     Finished(Result<CallResult, Error>),
 }
 
 /// Dropping it cancels the call.
 pub struct Flight {
-    session: Arc<Session>,
-    origin: Origin,
     events: mpsc::UnboundedReceiver<Event>,
     listener: Arc<Listener>,
     _cancel: DropGuard,
@@ -35,9 +35,8 @@ pub struct Flight {
 
 struct Listener {
     peer: Arc<Peer>,
-    /// It carries at most a question and an outcome.
+    /// It carries at most [`MOST_REFUSALS`] questions and an outcome.
     events: mpsc::UnboundedSender<Event>,
-    resolved: CancellationToken,
     /// The token of the request that waits for the call now, and the last progress sent under it.
     progress: Mutex<Option<(ProgressToken, f64)>>,
 }
@@ -54,7 +53,6 @@ impl Flight {
         let listener = Arc::new(Listener {
             peer: Arc::clone(&session.peer),
             events: sender,
-            resolved: CancellationToken::new(),
             progress: Mutex::default(),
         });
         let progress = reports
@@ -63,21 +61,15 @@ impl Flight {
         let origin = Origin {
             request_id: Some(id),
             cancel: cancel.clone(),
-            caller: listener.clone(),
+            approver: listener.clone(),
             progress,
         };
         session.requests.spawn({
-            let (executor, origin, events) =
-                (Arc::clone(&session.sidecar.executor), origin.clone(), listener.events.clone());
+            let (executor, events) =
+                (Arc::clone(&session.sidecar.executor), listener.events.clone());
             async move { _ = events.send(Event::Finished(executor.call(params, origin).await)) }
         });
-        Self {
-            session: Arc::clone(session),
-            origin,
-            events,
-            listener,
-            _cancel: cancel.drop_guard(),
-        }
+        Self { events, listener, _cancel: cancel.drop_guard() }
     }
 
     pub fn report_under(&self, token: Option<ProgressToken>) {
@@ -87,32 +79,6 @@ impl Flight {
     pub async fn next(&mut self) -> Event {
         let lost = || Event::Finished(Err(ErrorKind::InternalError.error("The call was lost.")));
         self.events.recv().await.unwrap_or_else(lost)
-    }
-
-    /// Cancelled once the call no longer waits for approval, whoever has answered.
-    pub fn resolved(&self) -> &CancellationToken {
-        &self.listener.resolved
-    }
-
-    /// Gives the question back if it has to be asked again.
-    pub async fn answer(
-        &self,
-        question: Box<Question>,
-        reply: &ElicitResult,
-        by: String,
-    ) -> Option<Box<Question>> {
-        let Some(response) = question.response(reply, by) else {
-            self.origin.cancel.cancel();
-            return None;
-        };
-        let _on_its_way = self.session.answers.token();
-        let refusal =
-            self.session.sidecar.executor.respond(response, self.origin.clone()).await.err()?;
-        let again = question.after(&refusal).filter(|_| !self.resolved().is_cancelled());
-        if again.is_none() && !self.resolved().is_cancelled() {
-            self.origin.cancel.cancel();
-        }
-        again.map(Box::new)
     }
 }
 
@@ -152,12 +118,18 @@ impl Listener {
     }
 }
 
-impl Caller for Listener {
-    fn approval_requested(&self, request: &ApprovalRequest) {
-        _ = self.events.send(Event::Asked(Box::new(Question::new(request.clone()))));
-    }
-
-    fn approval_resolved(&self, _: &ApprovalResolved) {
-        self.resolved.cancel();
+impl Approver for Listener {
+    fn ask<'a>(&'a self, question: Question<'a>) -> BoxFuture<'a, Reply> {
+        Box::pin(async move {
+            if question.refusals >= MOST_REFUSALS {
+                return Reply::Dismissed;
+            }
+            let (sender, reply) = oneshot::channel();
+            _ = self.events.send(Event::Asked(OpenQuestion::new(&question, sender)));
+            match reply.await {
+                Ok(reply) => reply,
+                Err(_) => std::future::pending().await,
+            }
+        })
     }
 }

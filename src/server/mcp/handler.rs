@@ -19,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::door::{Stopping, wire_id};
 use super::flight::{Event, Flight};
-use super::question::Question;
+use super::question::OpenQuestion;
 use super::{Session, results};
 use crate::protocol::{ApprovalMode, CallParams, Context, Format, Json, ListParams, ListedTool};
 use crate::rpc::mcp::RawParams;
@@ -42,7 +42,7 @@ pub struct Handler {
 struct Held {
     call: CallToolRequestParams,
     flight: Flight,
-    question: Box<Question>,
+    question: OpenQuestion,
 }
 
 /// How this client can be asked for approval.
@@ -59,7 +59,7 @@ enum Asking {
 impl Handler {
     pub fn new(session: &Arc<Session>) -> Self {
         let (changed, changes) = watch::channel(());
-        session.sidecar.executor.registry.on_change(move || changed.send_replace(()));
+        session.sidecar.executor.registry().on_change(move || changed.send_replace(()));
         Self {
             session: Arc::clone(session),
             changes,
@@ -81,7 +81,7 @@ impl Handler {
             .get::<Stopping>()
             .map_or_else(CancellationToken::new, |stopping| stopping.0.child_token());
 
-        let registry = &self.session.sidecar.executor.registry;
+        let registry = self.session.sidecar.executor.registry();
         cancel.run_until_cancelled(registry.loaded()).await;
         let targets = registry.named(name).ok().and_then(|tool| tool.options().targets.clone());
         if targets.is_some_and(|targets| !targets.iter().any(|target| target == TARGET)) {
@@ -123,7 +123,7 @@ impl Handler {
             [(INPUT_KEY.to_owned(), InputRequest::Elicitation(held.question.elicitation()))];
         held.flight.report_under(None);
         let mut table = self.held.lock();
-        table.retain(|_, other| !other.flight.resolved().is_cancelled());
+        table.retain(|_, other| !other.question.is_withdrawn());
         table.insert(state.clone(), held);
         CallToolResponse::InputRequired(InputRequiredResult::new(Some(inputs.into()), Some(state)))
     }
@@ -178,36 +178,45 @@ impl ServerHandler for Handler {
             client_name(&request)
                 .map_or_else(|| TARGET.to_owned(), |client| format!("{TARGET}:{client}"))
         };
-        let (mut flight, mut open) = match self.take_held(&call) {
+        let (mut flight, mut unanswered) = match self.take_held(&call) {
             Some(Held { flight, question, .. }) => (flight, Some(question)),
             None => (self.take_off(&call.name, &request).await?, None),
         };
         flight.report_under(request.meta.get_progress_token());
+        if request.ct.is_cancelled() {
+            return Err(cancelled());
+        }
         let sent_reply = call.input_responses.as_ref().and_then(|replies| replies.get(INPUT_KEY));
-        let mut reply = sent_reply.and_then(|reply| ElicitResult::deserialize(reply).ok());
+        if let Some(reply) = sent_reply.and_then(|reply| ElicitResult::deserialize(reply).ok())
+            && let Some(question) = unanswered.take()
+        {
+            question.answer(&reply, by());
+        }
         loop {
-            open = match (open, reply.take(), asking(&request)) {
-                _ if request.ct.is_cancelled() => return Err(cancelled()),
-                (Some(question), Some(reply), _) => flight.answer(question, &reply, by()).await,
-                (Some(question), None, Asking::InResult) if !flight.resolved().is_cancelled() => {
-                    return Ok(self.hold(Held { call, flight, question }));
+            let event = match unanswered.take() {
+                Some(question) => Event::Asked(question),
+                None => {
+                    request.ct.run_until_cancelled(flight.next()).await.ok_or_else(cancelled)?
                 }
-                (Some(question), None, Asking::Directly) => {
-                    reply = elicit(&question, &flight, &request).await;
-                    reply.is_some().then_some(question)
-                }
-                _ => match request
-                    .ct
-                    .run_until_cancelled(flight.next())
-                    .await
-                    .ok_or_else(cancelled)?
-                {
-                    Event::Asked(question) => Some(question),
-                    Event::Finished(outcome) => {
-                        return results::of(outcome).map(CallToolResponse::Complete);
-                    }
-                },
             };
+            let mut question = match event {
+                Event::Asked(question) if question.is_withdrawn() => continue,
+                Event::Asked(question) => question,
+                Event::Finished(outcome) => {
+                    return results::of(outcome).map(CallToolResponse::Complete);
+                }
+            };
+            match asking(&request) {
+                Asking::InResult => return Ok(self.hold(Held { call, flight, question })),
+                Asking::Directly => {
+                    if let Some(reply) = elicit(&mut question, &request).await
+                        && !request.ct.is_cancelled()
+                    {
+                        question.answer(&reply, by());
+                    }
+                }
+                Asking::Elsewhere => {}
+            }
         }
     }
 
@@ -241,7 +250,7 @@ impl ServerHandler for Handler {
 }
 
 /// `None` if the question was settled in another way, or the client failed to put it.
-async fn elicit(question: &Question, flight: &Flight, request: &Request) -> Option<ElicitResult> {
+async fn elicit(question: &mut OpenQuestion, request: &Request) -> Option<ElicitResult> {
     let elicitation = ServerRequest::ElicitRequest(question.elicitation());
     let mut dialog = request
         .peer
@@ -254,7 +263,7 @@ async fn elicit(question: &Question, flight: &Flight, request: &Request) -> Opti
             Ok(Ok(ClientResult::ElicitResult(reply))) => Some(reply),
             _ => None,
         },
-        () = flight.resolved().cancelled() => {}
+        () = question.withdrawn() => {}
         () = request.ct.cancelled() => {}
     }
     _ = dialog.cancel(Some("The call no longer waits for approval.".into())).await;

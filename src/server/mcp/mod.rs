@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use rmcp::ServiceExt;
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::{AbortOnDropHandle, TaskTracker};
+use tokio_util::task::AbortOnDropHandle;
 
 use self::door::Door;
 use self::handler::Handler;
@@ -26,8 +26,6 @@ struct Session {
     sidecar: Arc<Sidecar>,
     peer: Arc<Peer>,
     requests: Requests,
-    /// A token for each answer to an approval that is on its way to the executor.
-    answers: TaskTracker,
     input_ended: CancellationToken,
 }
 
@@ -39,7 +37,6 @@ pub async fn serve(sidecar: Arc<Sidecar>) -> io::Result<()> {
         sidecar: Arc::clone(&sidecar),
         peer: Peer::new(output),
         requests: Requests::new(sidecar.config.limits.calls_in_flight),
-        answers: TaskTracker::new(),
         input_ended: CancellationToken::new(),
     });
     super::dispatch::hold_calls_for(&session.peer, &sidecar.supervisor);
@@ -83,9 +80,7 @@ impl Session {
     async fn drain(&self) {
         self.input_ended.cancelled().await;
         tokio::task::yield_now().await;
-        self.answers.close();
-        self.answers.wait().await;
-        self.sidecar.executor.host_leaving.cancel();
+        self.sidecar.executor.host_leaving().cancel();
         self.requests.others_done().await;
         self.requests.calls_done().await;
         self.requests.all_answered().await;

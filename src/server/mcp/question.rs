@@ -4,48 +4,52 @@ use rmcp::model::{
     ElicitRequest, ElicitRequestParams, ElicitResult, ElicitationAction, ElicitationSchema,
 };
 use serde_json::Value;
+use tokio::sync::oneshot;
 
-use crate::protocol::{ApprovalRequest, Decision, Error, Json, RespondParams};
+use crate::executor::{Question, Reply};
+use crate::protocol::{ApprovalRequest, Decision, Json, RespondParams};
 use crate::visible::{visible, visible_json};
 
-/// A client that answers by itself must not be asked for ever.
-const MOST_BAD_EDITS: u8 = 3;
 const EDIT: &str = "arguments";
 
-pub struct Question {
-    request: ApprovalRequest,
-    /// What was wrong with the last edit.
-    complaint: Option<String>,
-    bad_edits: u8,
+/// A question that the executor waits to have answered. If this is dropped, it goes on waiting for
+/// an answer from another process.
+pub struct OpenQuestion {
+    approval_id: String,
+    message: String,
+    reply: oneshot::Sender<Reply>,
 }
 
-impl Question {
-    pub fn new(request: ApprovalRequest) -> Self {
-        Self { request, complaint: None, bad_edits: 0 }
-    }
-
-    /// The question to ask after an answer was refused.
-    pub fn after(self, refusal: &Error) -> Option<Self> {
-        let (complaint, bad_edits) = (Some(refusal.message.clone()), self.bad_edits + 1);
-        (bad_edits < MOST_BAD_EDITS).then_some(Self { request: self.request, complaint, bad_edits })
-    }
-
-    pub fn elicitation(&self) -> ElicitRequest {
-        let ApprovalRequest { call, reason, .. } = &self.request;
+impl OpenQuestion {
+    pub fn new(question: &Question<'_>, reply: oneshot::Sender<Reply>) -> Self {
+        let ApprovalRequest { call, reason, approval_id, .. } = question.request;
         let arguments: Value = serde_json::from_str(call.arguments.text()).unwrap_or_default();
         let mut lines = vec![format!("Run '{}' with these arguments?", visible(&call.tool))];
         lines.extend(format!("{arguments:#}").lines().map(visible_json));
         lines.extend(reason.as_deref().map(visible));
-        if let Some(complaint) = &self.complaint {
+        if let Some(refusal) = question.refusal {
             lines.push("The edit was refused:".into());
-            lines.extend(complaint.lines().map(visible));
+            lines.extend(refusal.message.lines().map(visible));
         }
+        Self { approval_id: approval_id.clone(), message: lines.join("\n"), reply }
+    }
+
+    /// Whether the call no longer waits for approval, whoever has answered.
+    pub fn is_withdrawn(&self) -> bool {
+        self.reply.is_closed()
+    }
+
+    pub async fn withdrawn(&mut self) {
+        self.reply.closed().await;
+    }
+
+    pub fn elicitation(&self) -> ElicitRequest {
         let form = ElicitationSchema::builder().optional_string_with(EDIT, |field| {
             field.title("Other arguments").description(
                 "To run it differently, all of the arguments as JSON. Otherwise leave this empty.",
             )
         });
-        let (message, requested_schema) = (lines.join("\n"), form.build_unchecked());
+        let (message, requested_schema) = (self.message.clone(), form.build_unchecked());
         ElicitRequest::new(ElicitRequestParams::FormElicitationParams {
             meta: None,
             message,
@@ -53,8 +57,13 @@ impl Question {
         })
     }
 
-    /// `None` if the dialog was dismissed, which cancels the call and is no denial.
-    pub fn response(&self, reply: &ElicitResult, by: String) -> Option<RespondParams> {
+    pub fn answer(self, reply: &ElicitResult, by: String) {
+        let response = self.response(reply, by);
+        _ = self.reply.send(response.map_or(Reply::Dismissed, Reply::Answered));
+    }
+
+    /// `None` if the dialog was dismissed.
+    fn response(&self, reply: &ElicitResult, by: String) -> Option<RespondParams> {
         let edit = reply.content.as_ref().and_then(|form| form.get(EDIT));
         let edit = edit.filter(|edit| {
             !edit.is_null() && edit.as_str().is_none_or(|text| !text.trim().is_empty())
@@ -71,7 +80,7 @@ impl Question {
             _ => return None,
         };
         Some(RespondParams {
-            approval_id: self.request.approval_id.clone(),
+            approval_id: self.approval_id.clone(),
             decision,
             arguments,
             reason: None,
