@@ -305,6 +305,8 @@ def test_other_schemas_are_pydantics_own(hint):
     expected = spec.args_model.model_json_schema()
     if "Checked" in expected.get("$defs", ()):
         expected["$defs"]["Checked"]["additionalProperties"] = False
+    if expected["properties"]["value"].get("format") == "password":
+        expected["properties"]["value"]["x-secret"] = True
     assert spec.schema == expected
 
 

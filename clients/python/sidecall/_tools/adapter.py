@@ -8,6 +8,28 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
+    from sidecall._tools.context import ToolContext
+
+
+class Handover:
+    """How settled values reach a framework's tool. This base is for one that takes them parsed."""
+
+    def __init__(self, run: Callable[..., Any]) -> None:
+        self.run = run
+
+    def received(self, arguments: dict[str, Any], parsed: Any) -> Any:
+        """What the tool would get. `parsed` is None for a tool that has only a schema."""
+        return arguments if parsed is None else parsed
+
+    def converted_again(self, received: Any) -> Any:
+        """What the framework would make of `received`. It may also raise `BadArguments`."""
+        return received
+
+    def call(self, arguments: dict[str, Any], received: Any, context: ToolContext) -> Any:
+        if isinstance(received, dict):
+            return self.run(received, None, context)
+        return self.run(arguments, received, context)
+
 
 class Adapter(NamedTuple):
     name: str | None
@@ -31,6 +53,8 @@ class Adapter(NamedTuple):
     injected: Mapping[str, bool] = {}
     #: PraisonAI's files name a tool by its class.
     class_name: str | None = None
+    #: For a tool with a `model` or a `schema`, whose `run` would not pass on settled values.
+    handover: Handover | None = None
 
     @property
     def has_own_schema(self) -> bool:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from sidecall._tools import dates
+from sidecall._tools import dates, places, secret_marks
 from sidecall._tools.schemas import SchemaGenerator
 from sidecall._wire import codec
 
@@ -17,6 +19,21 @@ class BadArguments(Exception):
     def __init__(self, issues: list[dict[str, str]]) -> None:
         super().__init__("; ".join(f"{each['path']}: {each['message']}" for each in issues))
         self.issues = issues
+
+
+def refusal(path: places.Path, message: str) -> BadArguments:
+    return BadArguments([{"path": places.pointer(path), "message": codec.sendable(message)}])
+
+
+@contextlib.contextmanager
+def refusing(arguments: dict[str, Any]) -> Iterator[None]:
+    """Turns the refusal of a model, also of one of pydantic 1, into `BadArguments`."""
+    try:
+        yield
+    except ValueError as error:
+        if not callable(errors := getattr(error, "errors", None)):
+            raise
+        raise BadArguments([_issue(e["loc"], e["msg"], arguments) for e in errors()]) from None
 
 
 class ArgumentParser:
@@ -30,9 +47,9 @@ class ArgumentParser:
         self.exact: bool = generator.has_decimal
         self._has_dates = dates.has_dates(self.schema)
         self._validator: Any = model.__pydantic_validator__
-        properties = self.schema.get("properties", {})
         #: The arguments whose type says that they are secret.
-        self.secrets = tuple(key for key, member in properties.items() if _is_secret(member))
+        self.secrets = secret_marks.arguments_marked(self.schema)
+        self.secret_values = tuple(filter(None, dict.fromkeys(generator.secret_values)))
 
     def parse(self, arguments: dict[str, Any]) -> Any:
         digits = dates.find_digits(arguments, self.schema) if self._has_dates else []
@@ -66,21 +83,14 @@ def _issue(path: tuple[int | str, ...], message: str, arguments: dict[str, Any])
     return {"path": _pointer(path, arguments), "message": codec.sendable(message)}
 
 
-def _is_secret(schema: Any) -> bool:
-    """Whether it is pydantic's `SecretStr` or `SecretBytes`, perhaps an optional one."""
-    if not isinstance(schema, dict):
-        return False
-    return schema.get("format") == "password" or any(map(_is_secret, schema.get("anyOf", ())))
-
-
 def _pointer(path: tuple[int | str, ...], value: Any) -> str:
     """A JSON pointer from pydantic's path, less the steps that only name a union's member."""
-    pointer = ""
+    steps = []
     for index, step in enumerate(path):
         try:
             value = value[step]
         except (LookupError, TypeError):
             if index + 1 < len(path) or not isinstance(value, dict):
                 continue
-        pointer += "/" + str(step).replace("~", "~0").replace("/", "~1")
-    return pointer
+        steps.append(step)
+    return places.pointer(steps)

@@ -6,8 +6,9 @@ import functools
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from sidecall._tools import introspect, results
-from sidecall._tools.adapter import Adapter
+from sidecall._tools import introspect, objects, results
+from sidecall._tools.adapter import Adapter, Handover
+from sidecall._tools.arguments import refusing
 from sidecall._tools.attachment import EVENTS, STATE
 from sidecall._tools.context import ToolContext
 from sidecall._tools.injection import cancellation_token
@@ -29,16 +30,43 @@ def adapt(tool: Any) -> Adapter:
     is_async = not is_stock or introspect.is_async(tool._func) or _has_state(tool)
     own = tool.schema if _overrides(tool, "schema") else None
     is_strict = own.get("strict") if own else getattr(tool, "_strict", False)
+    run = functools.partial(_run if is_async else _run_function, tool)
+    takes_json = _overrides(tool, "run_json") or (
+        _streams(tool) and _overrides(tool, "run_json_stream")
+    )
     return Adapter(
         tool.name,
         tool.description,
-        functools.partial(_run if is_async else _run_function, tool),
+        run,
         is_async,
         code=getattr(tool, "_func", tool.run),
         model=tool.args_type(),
         schema=own and own.get("parameters"),
         options={"strict": True} if is_strict else {},
         attachments=(STATE,) * _has_state(tool) + (EVENTS,) * _streams(tool),
+        handover=_ThroughJson(run) if takes_json else None,
+    )
+
+
+class _ThroughJson(Handover):
+    """The author's own `run_json` gets a dump of the model, and parses it in its own way."""
+
+    def converted_again(self, received: Any) -> Any:
+        dump = codec.arguments_of(_with_made_defaults(received))
+        with refusing(dump):
+            again = type(received).model_validate(dump)
+        object.__setattr__(again, "__pydantic_fields_set__", received.model_fields_set)
+        return again
+
+    def call(self, arguments: dict[str, Any], received: Any, context: ToolContext) -> Any:
+        return self.run(arguments, _with_made_defaults(received), context)
+
+
+def _with_made_defaults(model: Any) -> Any:
+    """They count as given, or the next parse would call their factories again."""
+    fields = type(model).model_fields.items()
+    return model.model_copy(
+        update={k: vars(model)[k] for k, each in fields if each.default_factory}
     )
 
 
@@ -110,7 +138,7 @@ async def _report(context: ToolContext, event: Any) -> None:
 
 def _run_function(tool: Any, _: object, arguments: Any, context: ToolContext) -> Any:
     """`FunctionTool.run` would use a thread that goes on after a cancel, and seem to have ended."""
-    keywords = dict(arguments)
+    keywords = objects.keywords_of(arguments)
     if "cancellation_token" in introspect.parameters_of(tool._func):
         keywords["cancellation_token"] = cancellation_token(context)
     return _shown(tool, tool._func(**keywords))

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import re
-from collections import deque
 from collections.abc import Iterator
 from datetime import date
 from typing import Any, NamedTuple
 
-from pydantic import BaseModel
 from pydantic_core import SchemaValidator, ValidationError
 
-from sidecall._tools.loosening import Schema, definition
+from sidecall._tools import objects, places
+from sidecall._tools.loosening import Schema
+from sidecall._tools.places import Path
 
 _FORMS = {
     "date": "a date as YYYY-MM-DD",
@@ -27,7 +26,7 @@ _NOT_A_TIMESTAMP = r"\+?(?!0+$)(\d{1,8}|\d{11}|(19|20)\d\d(0[1-9]|1[0-2])\d{6}|\
 class Digits(NamedTuple):
     """Digits that are no timestamp, in a place where the schema allows a date."""
 
-    path: tuple[int | str, ...]
+    path: Path
     text: str
     #: The refusal, which says what form is wanted.
     message: str
@@ -40,12 +39,12 @@ def has_dates(schema: Any) -> bool:
 
 
 def find_digits(arguments: dict[str, Any], root: Schema) -> list[Digits]:
-    return list(_find(arguments, [root], (), root))
+    return list(_find(arguments, places.possible([root], root), (), root))
 
 
 def misread(found: list[Digits], parsed: Any) -> list[Digits]:
     """Those that became a time. A union's other member, or a validator, may have taken some."""
-    days = {each.toordinal() for each in _dates_in(parsed)}
+    days = {each.toordinal() for each in objects.leaves_of(parsed) if isinstance(each, date)}
     as_time = SchemaValidator({"type": "datetime"}).validate_python
     wrong = []
     for digits in found:
@@ -56,67 +55,22 @@ def misread(found: list[Digits], parsed: Any) -> list[Digits]:
     return wrong
 
 
-def _find(
-    value: Any, schemas: list[Any], path: tuple[int | str, ...], root: Schema
-) -> Iterator[Digits]:
-    is_container = isinstance(value, dict | list)
-    if not is_container and not re.fullmatch(_NOT_A_TIMESTAMP, str(value)):
-        return
-    schemas = _possible(schemas, root)
+def _find(value: Any, schemas: list[Schema], path: Path, root: Schema) -> Iterator[Digits]:
     if not schemas:
         return
     if isinstance(value, dict):
-        for key, each in value.items():
-            yield from _find(key, [s.get("propertyNames") for s in schemas], (*path, key), root)
-            members = [member for s in schemas for member in _members(s, key)]
-            yield from _find(each, members, (*path, key), root)
-    elif isinstance(value, list):
-        for index, each in enumerate(value):
-            yield from _find(each, [_item(s, index) for s in schemas], (*path, index), root)
-    elif forms := [_FORMS[s["format"]] for s in schemas if s.get("format") in _FORMS]:
-        yield Digits(path, str(value), f"Input should be {forms[0]}, not bare digits")
+        keys = places.possible([schema.get("propertyNames") for schema in schemas], root)
+        for key in value:
+            yield from _find(key, keys, (*path, key), root)
+    if isinstance(value, dict | list):
+        for step, each in value.items() if isinstance(value, dict) else enumerate(value):
+            if isinstance(each, dict | list) or _is_bare_digits(each):
+                yield from _find(each, places.below(schemas, step, root), (*path, step), root)
+    elif _is_bare_digits(value):
+        forms = [_FORMS[s["format"]] for s in schemas if s.get("format") in _FORMS]
+        if forms:
+            yield Digits(path, str(value), f"Input should be {forms[0]}, not bare digits")
 
 
-def _possible(schemas: list[Any], root: Schema) -> list[Schema]:
-    """The schemas, with what they refer to and the members of their unions."""
-    found: dict[int, Schema] = {}
-    while schemas:
-        schema = schemas.pop()
-        if isinstance(schema, dict) and id(schema) not in found:
-            found[id(schema)] = schema
-            schemas += [
-                definition(schema, root),
-                *schema.get("anyOf", ()),
-                *schema.get("oneOf", ()),
-            ]
-    return list(found.values())
-
-
-def _members(schema: Schema, key: str) -> list[Any]:
-    if key in schema.get("properties", ()):
-        return [schema["properties"][key]]
-    return [schema.get("additionalProperties"), *schema.get("patternProperties", {}).values()]
-
-
-def _item(schema: Schema, index: int) -> Any:
-    first = schema.get("prefixItems", ())
-    return first[index] if index < len(first) else schema.get("items")
-
-
-def _dates_in(parsed: Any) -> Iterator[date]:
-    waiting, seen = [parsed], set()
-    while waiting:
-        value = waiting.pop()
-        if id(value) in seen:  # a validator may have linked a child to its parent
-            continue
-        seen.add(id(value))
-        if isinstance(value, date):
-            yield value
-        elif isinstance(value, BaseModel):
-            waiting += [each for _, each in value]
-        elif isinstance(value, dict):
-            waiting += [*value, *value.values()]
-        elif isinstance(value, list | tuple | set | frozenset | deque):
-            waiting += value
-        elif dataclasses.is_dataclass(value):
-            waiting += [getattr(value, each.name, None) for each in dataclasses.fields(value)]
+def _is_bare_digits(value: Any) -> bool:
+    return re.fullmatch(_NOT_A_TIMESTAMP, str(value)) is not None

@@ -8,7 +8,7 @@ from functools import partial
 from types import FrameType
 from typing import Any
 
-from sidecall._tools import ag2_chat, introspect, results
+from sidecall._tools import ag2_chat, integers, introspect, results
 from sidecall._tools.arguments import BadArguments
 from sidecall._tools.attachment import Attachment
 from sidecall._tools.context import ToolContext
@@ -51,15 +51,21 @@ class Execution:
         self.context._attachment = attachment
 
     def validate(self) -> bytes:
+        signature = self._spec._signature
+        arguments = signature.arguments_of(self._call, self._frame)
         try:
-            self._spec._signature.check(self._arguments())
+            if self._call.get("convert"):
+                return self._settled_frame(arguments)
+            signature.check(arguments)
         except BadArguments as refusal:
             return codec.result_frame(self._id, {"issues": refusal.issues})
         return codec.result_frame(self._id, {"issues": []})
 
     def start(self) -> Any:
         """Call the function. What it gives is the value, unless it is `pending`."""
-        return _drained(self._spec._signature.call(self._arguments(), self.context))
+        if self._call.get("settled") is not None:
+            return _drained(self._call_settled())
+        return _drained(self._spec._signature.call(self._call, self._frame, self.context))
 
     def succeeded(self, value: Any) -> bytes:
         attachment = self.context._attachment
@@ -71,10 +77,20 @@ class Execution:
             message = f"it ran, but its result cannot become JSON: {error}"
             return codec.error_frame(self._id, TOOL_FAILED, message, {"type": "TypeError"})
 
-    def _arguments(self) -> dict[str, Any]:
-        is_exact = self._spec._signature.exact
-        call = codec.decode_exactly(self._frame)["params"] if is_exact else self._call
-        return call.get("arguments") or {}
+    def _settled_frame(self, arguments: dict[str, Any]) -> bytes:
+        from sidecall._tools import settling  # a program without guards never needs it
+
+        settled = settling.settle(self._spec._signature, arguments)
+        frame = b'{"jsonrpc":"2.0","id":%b,"result":{"issues":[],"arguments":%b}}\n'
+        return frame % (codec.encode(self._id), settled)
+
+    def _call_settled(self) -> Any:
+        from sidecall._tools import settling
+
+        signature = self._spec._signature
+        arguments = signature.arguments_of(self._call, self._frame)
+        settled = integers.read_digits(self._frame)["params"]["settled"]
+        return settling.call(signature, arguments, settled, self.context)
 
 
 def _report(send: Callable[[bytes], object], token: str, value: Any) -> None:

@@ -12,8 +12,8 @@ from typing import Any
 from pydantic import create_model
 
 from sidecall._errors import ToolDefinitionError
-from sidecall._tools import introspect
-from sidecall._tools.adapter import Adapter
+from sidecall._tools import introspect, objects, reparsing
+from sidecall._tools.adapter import Adapter, Handover
 from sidecall._tools.context import ToolContext
 
 #: How deep wrappers are followed. A mock has every attribute, and so no end.
@@ -114,9 +114,16 @@ def _adapt_langchain(tool: Any) -> Adapter:
     id_keys = [
         key for key, field in injected.items() if "InjectedToolCallId" in repr(field.metadata)
     ]
-    run = functools.partial(_arun_langchain if is_async else _run_langchain, tool, bool(id_keys))
+    invoke = functools.partial(_arun_langchain if is_async else _run_langchain, bool(id_keys))
+    run = functools.partial(invoke, tool)
+    handover: Handover | None = None
+    if isinstance(tool.args_schema, type):
+        handover = reparsing.ThroughArgsSchema(tool, invoke, injected, dict.fromkeys(id_keys, ""))
+    elif "model" in declared:
+        handover = reparsing.Unparsed(run)
     injected = {key: field.is_required() for key, field in injected.items() if key not in id_keys}
-    return Adapter(tool.name, tool.description, run, is_async, code, injected=injected, **declared)
+    adapter = Adapter(tool.name, tool.description, run, is_async, code, **declared)
+    return adapter._replace(injected=injected, handover=handover)
 
 
 def _refuses(method: Any) -> bool:
@@ -146,12 +153,12 @@ def _langchain_call(arguments: Any, wants_id: bool, context: ToolContext) -> dic
     return {"type": "tool_call", "args": arguments, "id": context.call_id if wants_id else None}
 
 
-def _run_langchain(tool: Any, wants_id: bool, raw: Any, _: object, context: ToolContext) -> Any:
+def _run_langchain(wants_id: bool, tool: Any, raw: Any, _: object, context: ToolContext) -> Any:
     return _content_of(tool.invoke(_langchain_call(raw, wants_id, context)))
 
 
 async def _arun_langchain(
-    tool: Any, wants_id: bool, raw: Any, _: object, context: ToolContext
+    wants_id: bool, tool: Any, raw: Any, _: object, context: ToolContext
 ) -> Any:
     return _content_of(await tool.ainvoke(_langchain_call(raw, wants_id, context)))
 
@@ -201,11 +208,17 @@ def _adapt_runner(tool: Any) -> Adapter:
     name = _text(tool, "name") or type(tool).__name__
     adapter = Adapter(name, description, run, introspect.is_async(code) and not is_crewai, code)
     arguments = getattr(tool, "args_schema", None)
+    if isinstance(arguments, type) and (is_crewai or hasattr(tool, "_parse_args")):
+        adapter = adapter._replace(handover=reparsing.ThroughDump(tool, _run_crewai, (), {}))
     if getattr(arguments, "model_fields", None) and not is_crewai:
         return adapter._replace(run=run.with_parsed, model=arguments)
     if arguments is not None and (is_crewai or _declared(arguments).get("schema")):
         return adapter._replace(run=run.with_raw, **_declared(arguments))
     return adapter._replace(keyword_schema=_written_schema(tool))
+
+
+def _run_crewai(tool: Any, raw: dict[str, Any], *_: object) -> Any:
+    return _Runner(tool, tool if callable(tool) else _routine(tool, "run", "_run"))(**raw)
 
 
 def _written_schema(tool: Any) -> Mapping[str, Any] | None:
@@ -234,7 +247,7 @@ class _Runner:
         return self(**raw)
 
     def with_parsed(self, _: object, parsed: Any, context: ToolContext) -> Any:
-        return self(**dict(parsed))
+        return self(**objects.keywords_of(parsed))
 
     def __call__(self, /, **keywords: Any) -> Any:
         if hasattr(self._tool, "check_availability"):
@@ -302,6 +315,15 @@ def delegate(item: Any) -> Any:
             if inspect.isroutine(inner := getattr(item, name, None)):
                 return inner
     return item
+
+
+def converts_by_annotations(item: Any) -> bool:
+    """Whether AG2's wrapper, or pydantic's `validate_call`, stands before the function."""
+    for each in filter(inspect.isfunction, layers_of(item)):
+        module = str(each.__globals__.get("__name__"))
+        if module.endswith(("fast_depends.use", "pydantic._internal._validate_call")):
+            return True
+    return False
 
 
 def layers_of(item: Any) -> Iterator[Any]:

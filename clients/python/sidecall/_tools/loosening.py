@@ -12,6 +12,9 @@ from typing import Any
 
 Schema = dict[str, Any]
 
+#: The keyword that makes the sidecar mask the values at a place.
+SECRET = "x-secret"
+
 #: Marks, which `finish` removes. A field's own description would overwrite a sentence that was
 #: written at once, and a definition may not be complete before the end.
 _NOTES = "sidecall:notes"
@@ -33,7 +36,7 @@ _SENTENCES = {
     "multipleOf": "A multiple of {}.",
 }
 CONSTRAINTS = tuple(_SENTENCES)
-_ANNOTATIONS = ("title", "description", "default", "examples", "deprecated", _NOTES)
+_ANNOTATIONS = ("title", "description", "default", "examples", "deprecated", SECRET, _NOTES)
 
 #: By type: the text that the sidecar repairs, or that pydantic would read with no validator's help.
 _SPELLINGS = {

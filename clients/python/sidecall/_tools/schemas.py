@@ -7,10 +7,10 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
 
-from sidecall._tools import aliases, loosening, patterns
-from sidecall._tools.loosening import Schema, describe_instead
+from sidecall._tools import aliases, core_schemas, loosening, patterns, secret_marks
+from sidecall._tools.core_schemas import VALIDATORS, is_authors
+from sidecall._tools.loosening import SECRET, Schema, describe_instead
 
-_VALIDATORS = ("function-before", "function-after", "function-wrap")
 _OBJECTS = ("model", "dataclass", "typed-dict", "definition-ref")
 
 
@@ -20,8 +20,11 @@ class SchemaGenerator(GenerateJsonSchema):
     ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
     #: Whether a `Decimal` was met. It is set on the class, so each model needs a subclass.
     has_decimal = False
+    #: The values of the secret defaults, which are kept out of the schema. Also set on the class.
+    secret_values: tuple[str, ...] = ()
 
     def generate(self, schema: Any, mode: Any = "validation") -> Schema:
+        self._core_definitions = core_schemas.definitions_of(schema)
         root = super().generate(schema, mode)
         loosening.finish(root)
         return root
@@ -34,7 +37,20 @@ class SchemaGenerator(GenerateJsonSchema):
         elif schema["type"] == "function-after" and _runs_authors_validator(schema["schema"]):
             later = schema.get("metadata", {}).get("pydantic_js_updates", ())
             describe_instead(result, [each for each in loosening.CONSTRAINTS if each in later])
+        if result.get("format") == "password" or self._is_secret(schema):
+            result[SECRET] = True
         return result
+
+    def _is_secret(self, schema: Any) -> bool:
+        """A value is secret as a whole where the JSON Schema cannot point into it."""
+        alias = schema.get("validation_alias")
+        paths = alias if isinstance(alias, list) and isinstance(alias[0], list) else [alias]
+        is_nested = all(isinstance(path, list) and len(path) > 1 for path in paths)
+        if schema["type"] == "json" or is_nested:
+            return secret_marks.holds_secret(schema, self._core_definitions)
+        while schema["type"] in VALIDATORS and not core_schemas.is_secret(schema):
+            schema = schema["schema"]
+        return core_schemas.is_secret(schema)
 
     def model_schema(self, schema: Any) -> Schema:
         return _closed(super().model_schema(schema))
@@ -109,6 +125,9 @@ class SchemaGenerator(GenerateJsonSchema):
 
     def default_schema(self, schema: Any) -> Schema:
         result = super().default_schema(schema)
+        if secrets := secret_marks.in_default(schema, self._core_definitions):
+            type(self).secret_values += tuple(secrets)
+            result.pop("default", None)
         inner = schema["schema"]["type"]
         # `OnErrorOmit` would leave out a model with a misspelt key, where a refusal can mend it.
         if schema.get("on_error", "raise") != "raise" and inner not in _OBJECTS:
@@ -144,26 +163,19 @@ def _with_repeats(result: Schema) -> Schema:
 def _rewritten(result: Schema, schema: Any) -> Schema:
     """A validator that names its input's type is taken at its word, and a model keeps its keys."""
     inner = schema["schema"]
-    while inner["type"] in _VALIDATORS:
+    while inner["type"] in VALIDATORS:
         inner = inner["schema"]
     is_of_whole_model = inner["type"] in ("model-fields", "dataclass-args") or (
         "ref" in schema and inner["type"] in _OBJECTS
     )
-    if _is_authors(schema) and "json_schema_input_schema" not in schema and not is_of_whole_model:
+    if is_authors(schema) and "json_schema_input_schema" not in schema and not is_of_whole_model:
         loosening.mark_rewritten(result)
     return result
 
 
 def _runs_authors_validator(schema: Any) -> bool:
-    while schema["type"] in _VALIDATORS:
-        if _is_authors(schema):
+    while schema["type"] in VALIDATORS:
+        if is_authors(schema):
             return True
         schema = schema["schema"]
     return False
-
-
-def _is_authors(schema: Any) -> bool:
-    """Pydantic builds some of its own types, such as URLs, from validator functions."""
-    function = schema["function"]["function"]
-    module = getattr(getattr(function, "func", function), "__module__", None)
-    return str(module).partition(".")[0] not in ("pydantic", "collections")

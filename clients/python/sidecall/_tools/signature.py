@@ -3,18 +3,26 @@
 from __future__ import annotations
 
 import contextlib
-import inspect
+import functools
 import types
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from inspect import Parameter
-from typing import Annotated, Any, Optional, Union, get_args, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, Optional, Union, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 from pydantic.fields import FieldInfo
 
-from sidecall._tools import docstrings, introspect, type_checking
-from sidecall._tools.adapter import Adapter
-from sidecall._tools.arguments import ArgumentParser, BadArguments
+from sidecall._tools import (
+    converting,
+    docstrings,
+    foreign,
+    integers,
+    introspect,
+    objects,
+    type_checking,
+)
+from sidecall._tools.adapter import Adapter, Handover
+from sidecall._tools.arguments import ArgumentParser, BadArguments, refusing
 from sidecall._tools.context import ToolContext
 from sidecall._tools.injection import (
     Injection,
@@ -24,16 +32,25 @@ from sidecall._tools.injection import (
 )
 from sidecall._wire import codec
 
+if TYPE_CHECKING:
+    from sidecall._tools.shapes import Shape
+
 
 class Signature:
     """How a tool is called with a call's JSON. This base passes the arguments on as they came."""
 
     #: Whether some argument is a `Decimal`, and so must not pass through a float.
     exact = False
-    #: Whether `check` can refuse what the schema allows.
-    validates = False
+    #: Whether the tool's types can change a value, or supply a default that the schema lacks.
+    converts = False
     #: The arguments whose type says that they are secret.
     secrets: tuple[str, ...] = ()
+    #: The values of the secret defaults.
+    secret_values: tuple[str, ...] = ()
+    #: What the types allow at each place, once a call has been settled.
+    shape: Shape | None = None
+    #: Arguments of just these types would come out of the model as they went in.
+    _plain_types: dict[str, Any] | None = None
 
     def __init__(self, name: str, schema: Mapping[str, Any], run: Any = None) -> None:
         self.name = name
@@ -55,15 +72,47 @@ class Signature:
         _refuse(self.injections.keys() & arguments.keys())
         return self._parser and self._parser.parse(arguments)
 
-    def call(self, arguments: dict[str, Any], context: ToolContext) -> Any:
-        self.check(arguments)
-        return self._run(**arguments, **self._supplied(context))
+    def call(self, call: Mapping[str, Any], frame: bytes, context: ToolContext) -> Any:
+        """For a call that was not settled."""
+        arguments = call.get("arguments") or {}
+        plain = self._plain_types
+        if plain is not None and plain == {key: type(value) for key, value in arguments.items()}:
+            return self._run(**arguments)
+        return self._call(self.arguments_of(call, frame), context)
+
+    def arguments_of(self, call: Mapping[str, Any], frame: bytes) -> dict[str, Any]:
+        """With the digits that the first reading of the frame has lost, where they count."""
+        if self.exact:
+            call = codec.decode_exactly(frame)["params"]
+        arguments: dict[str, Any] = call.get("arguments") or {}
+        if arguments and self._takes_integers:
+            arguments = integers.made_exact(arguments, frame, self.schema)
+        return arguments
+
+    def received(self, arguments: dict[str, Any]) -> Any:
+        """All that the tool would get from the arguments: a model, or a dictionary."""
+        parsed = self.check(arguments)
+        return arguments if parsed is None else parsed
+
+    def converted_again(self, received: Any) -> Any:
+        """What a framework around the function would make of `received`."""
+        return received
+
+    def call_with(self, arguments: dict[str, Any], received: Any, context: ToolContext) -> Any:
+        return self._run(**received, **self._supplied(context))
+
+    def _call(self, arguments: dict[str, Any], context: ToolContext) -> Any:
+        return self.call_with(arguments, self.received(arguments), context)
+
+    @functools.cached_property
+    def _takes_integers(self) -> bool:
+        return b'"integer"' in codec.encode(self.schema)
 
     def _use(self, model: type[BaseModel]) -> None:
         self._model = model
         self._parser = parser = ArgumentParser(model)
         self.schema, self.exact, self.secrets = parser.schema, parser.exact, parser.secrets
-        self.validates = True
+        self.secret_values = parser.secret_values
 
     def _supplied(self, context: ToolContext) -> dict[str, Any]:
         return {key: each.supply(context) for key, each in self.injections.items() if each.supply}
@@ -85,6 +134,35 @@ class GivenSchemaSignature(Signature):
                 self.injections[key] = injection
 
 
+class CastSignature(GivenSchemaSignature):
+    """A ready schema, for a function whose wrapper converts the arguments by its annotations."""
+
+    converts = True
+
+    def __init__(self, name: str, schema: Mapping[str, Any], adapter: Adapter) -> None:
+        super().__init__(name, schema, adapter)
+        self._annotated = FunctionSignature(name, adapter, hints_of(adapter.code), ())
+
+    def received(self, arguments: dict[str, Any]) -> Any:
+        return self._annotated.received(arguments)
+
+    def converted_again(self, received: Any) -> Any:
+        return self._annotated.converted_again(received)
+
+    def call_with(self, arguments: dict[str, Any], received: Any, context: ToolContext) -> Any:
+        return self._annotated.call_with(arguments, received, context)
+
+    def _call(self, arguments: dict[str, Any], context: ToolContext) -> Any:
+        return super().call_with(arguments, super().received(arguments), context)
+
+
+def for_given_schema(name: str, schema: Mapping[str, Any], adapter: Adapter) -> Signature:
+    if foreign.converts_by_annotations(adapter.code):
+        with contextlib.suppress(Exception):  # a schema is often given for types that have none
+            return CastSignature(name, schema, adapter)
+    return GivenSchemaSignature(name, schema, adapter)
+
+
 class AdaptedSignature(Signature):
     """A framework's tool that has a model or a schema of its own."""
 
@@ -94,8 +172,19 @@ class AdaptedSignature(Signature):
             self._use(_with_fixed(adapter.model, adapter.injected, fixed))
         if adapter.schema is not None:
             self.schema = dict(adapter.schema)
+        self.converts = adapter.model is not None or adapter.handover is not None
+        self._handover = adapter.handover or Handover(adapter.run)
 
-    def call(self, arguments: dict[str, Any], context: ToolContext) -> Any:
+    def received(self, arguments: dict[str, Any]) -> Any:
+        return self._handover.received(arguments, self.check(arguments))
+
+    def converted_again(self, received: Any) -> Any:
+        return self._handover.converted_again(received)
+
+    def call_with(self, arguments: dict[str, Any], received: Any, context: ToolContext) -> Any:
+        return self._handover.call(arguments, received, context)
+
+    def _call(self, arguments: dict[str, Any], context: ToolContext) -> Any:
         return self._run(arguments, self.check(arguments), context)
 
 
@@ -108,7 +197,7 @@ class FunctionSignature(Signature):
         super().__init__(name, {}, adapter.run)
         parameters = introspect.parameters_of(adapter.code)
         described = docstrings.documentation(adapter.code)[1]
-        self._settled = introspect.bound_keywords(adapter.code)
+        self._bound = introspect.bound_keywords(adapter.code)
         #: The model's field for each parameter that has one.
         self._field_names: dict[str, str] = {}
         fields: dict[str, Any] = {}
@@ -129,8 +218,9 @@ class FunctionSignature(Signature):
             if parameters[key].kind is Parameter.POSITIONAL_ONLY
         }
         is_plain = not self.injections and all(_is_plain(parameters[k], hints[k]) for k in hints)
-        #: Arguments of just these types would come out of the model as they went in.
         self._plain_types = dict(hints) if is_plain else None
+        self.converts = converting.converts(self.model.__pydantic_core_schema__)
+        self._is_converted_again = foreign.converts_by_annotations(adapter.code)
         if any(each.dependency for each in self.injections.values()):
             by_keyword = (*self._field_names, *self.injections)
             named = {key: hints[key] for key in by_keyword if key not in self._positional}
@@ -140,16 +230,20 @@ class FunctionSignature(Signature):
 
     def check(self, arguments: dict[str, Any]) -> Any:
         parsed = super().check(arguments)
-        _refuse(self._settled.intersection(parsed.__pydantic_extra__ or ()))
+        _refuse(self._bound.intersection(parsed.__pydantic_extra__ or ()))
         return parsed
 
-    def call(self, arguments: dict[str, Any], context: ToolContext) -> Any:
-        plain = self._plain_types
-        if plain is not None and plain == {key: type(value) for key, value in arguments.items()}:
-            return self._run(**arguments)
-        parsed = self.check(arguments)
-        keywords = dict(parsed.__pydantic_extra__ or ())
-        keywords |= {key: parsed.__dict__[field] for key, field in self._field_names.items()}
+    def converted_again(self, received: Any) -> Any:
+        if not self._is_converted_again:
+            return received
+        values = objects.keywords_of(received)
+        with refusing(values):
+            again = self.model.model_validate(values, by_alias=False, by_name=True)
+        return objects.with_fields(received, vars(again))
+
+    def call_with(self, arguments: dict[str, Any], received: Any, context: ToolContext) -> Any:
+        keywords = dict(received.__pydantic_extra__ or ())
+        keywords |= {key: received.__dict__[field] for key, field in self._field_names.items()}
         keywords |= self._supplied(context)
         positional = [keywords.pop(key, default) for key, default in self._positional.items()]
         return self._run(*positional, **keywords)
@@ -179,10 +273,10 @@ def hints_of(function: Callable[..., Any]) -> dict[str, Any]:
     """The type of each parameter that a call fills. The return type is never evaluated."""
     if introspect.is_unbound_method(function):
         raise TypeError("it is a method without its object; take it from an instance")
-    settled = introspect.bound_keywords(function)
+    bound = introspect.bound_keywords(function)
     hints = {}
     for key, parameter in introspect.parameters_of(function).items():
-        if key in settled or parameter.kind is Parameter.VAR_POSITIONAL:
+        if key in bound or parameter.kind is Parameter.VAR_POSITIONAL:
             continue
         try:
             hints[key] = _hint(parameter, function)
@@ -252,7 +346,7 @@ def _field(parameter: Parameter, hint: Any, name: str, description: str | None) 
         default = ...
     elif not isinstance(default, FieldInfo) and not _is_json(default):
         # pydantic would copy it, and a live object must reach the tool as itself.
-        default = Field(default_factory=lambda: parameter.default)
+        default = Field(default_factory=objects.Constant(default))
     if isinstance(default, FieldInfo):
         return Annotated[(hint, *metadata, default)], Field()
     return Annotated[(hint, *metadata)] if metadata else hint, default
@@ -271,7 +365,7 @@ def _annotated_text(hint: Any) -> str | None:
 
 
 def _is_json(value: Any) -> bool:
-    if inspect.isgenerator(value):  # encoding would use it up
+    if any(isinstance(each, Iterator) for each in objects.leaves_of(value)):  # encoding uses it up
         return False
     try:
         return codec.encode(value) not in (b'"NaN"', b'"Infinity"', b'"-Infinity"')

@@ -20,8 +20,8 @@ from sidecall._tools.options import Options, checked, from_wire, to_wire
 from sidecall._tools.signature import (
     AdaptedSignature,
     FunctionSignature,
-    GivenSchemaSignature,
     Signature,
+    for_given_schema,
     hints_of,
 )
 from sidecall._tools.workers import Workers
@@ -151,7 +151,7 @@ class ToolSpec:
         if schema is None:
             schema = adapter.keyword_schema
         if schema is not None:
-            return GivenSchemaSignature(self.name, schema, adapter)
+            return for_given_schema(self.name, schema, adapter)
         return FunctionSignature(self.name, adapter, self._hints, self.fixed)
 
     @functools.cached_property
@@ -190,9 +190,13 @@ class ToolSpec:
             "name": self.name,
             "description": codec.sendable(self._options["description"]),
             "inputSchema": self.schema,
-            "validates": self._signature.validates,
+            "validates": True,
             "digest": introspect.digest(self._code),
         }
+        if self._signature.converts:
+            declaration["converts"] = True
+        if self._signature.secret_values:
+            declaration["secretValues"] = self._signature.secret_values
         if location := self._location:
             declaration["location"] = location
         if self._attachments:
