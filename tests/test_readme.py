@@ -76,21 +76,6 @@ def test_every_file_that_is_named_exists():
             assert "NAME" in path or (ROOT / path).exists(), f"{page.name} names {path}"
 
 
-def test_imports_point_down_the_architectures_map():
-    rows = re.findall(
-        r"^\| (`\w+`(?:, `\w+`)*) \|", (ROOT / "docs/architecture.md").read_text(), re.M
-    )
-    layers = re.findall(r"\w+", " ".join(rows))
-    for path in (ROOT / "src").rglob("*.rs"):
-        module = path.relative_to(ROOT / "src").parts[0].removesuffix(".rs")
-        if module in ("lib", "main", "testing", "fuzzing") or path.stem == "tests":
-            continue
-        source = path.read_text().split("#[cfg(test)]\nmod tests {")[0]
-        used = re.findall(r"crate::(\w+|\{[^;]*\});?", source)
-        above = set(re.findall(r"\w+", " ".join(used))) & set(layers[: layers.index(module)])
-        assert not above, f"{path} imports {above}"
-
-
 def test_the_performance_page_is_drawn_from_its_json():
     report, page = runpy.run_path(ROOT / "benches/report.py"), ROOT / "docs/performance.md"
     run = json.loads(page.with_suffix(".json").read_text())

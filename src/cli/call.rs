@@ -8,9 +8,10 @@ use serde_json::value::RawValue;
 use tokio_util::sync::CancellationToken;
 
 use super::options::{JsonFlag, StateFlag, ToolFlags};
+use super::outcome::{Failure, Outcome};
 use super::output::{self, DIM, visible_lines};
+use super::prompt;
 use super::terminal::visible;
-use super::{Failure, Outcome, prompt};
 use crate::executor::Origin;
 use crate::protocol::{
     ApprovalMode, CallParams, CallResult, Context, Error, ErrorKind, Json, Seconds,

@@ -7,9 +7,9 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::options::{JsonFlag, StateFlag, ToolFlags};
+use super::outcome::{Failure, Outcome};
 use super::output;
 use super::terminal::visible;
-use super::{Failure, Outcome};
 use crate::agents;
 use crate::config::{Config, Limits};
 use crate::diagnostic::{Diagnostic, Report, Severity, SourceFile};

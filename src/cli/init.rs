@@ -8,9 +8,9 @@ use std::process::ExitCode;
 use serde_json::json;
 
 use super::options::JsonFlag;
+use super::outcome::{Failure, Outcome};
 use super::output::{self, BOLD, GREEN};
 use super::terminal::visible;
-use super::{Failure, Outcome};
 
 const FILES: [(&str, &str); 3] = [
     ("agents.yaml", include_str!("init/agents.yaml")),

@@ -5,9 +5,9 @@ use std::process::ExitCode;
 use serde_json::Value;
 
 use super::options::{JsonFlag, StateFlag, ToolFlags};
+use super::outcome::{Failure, Outcome};
 use super::output::{self, BOLD, DIM, YELLOW};
 use super::terminal::visible;
-use super::{Failure, Outcome};
 use crate::protocol::{Format, ListParams, ListedTool, ToolInfo};
 use crate::store::StateDir;
 use crate::tools::{placeholder_description, signature};

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::Outcome;
 use super::options::{StateFlag, ToolFlags};
+use super::outcome::Outcome;
 use super::serve::exit_status;
 use crate::server;
 

@@ -3,35 +3,30 @@
 mod approvals;
 mod call;
 mod check;
-mod inbox;
 mod init;
 mod ledger;
 mod list;
 mod mcp;
 mod options;
+mod outcome;
 mod output;
 mod prompt;
 mod run;
 mod serve;
+mod state;
 #[cfg(test)]
 mod surface;
 mod terminal;
 mod test;
 
 use std::process::ExitCode;
-use std::sync::OnceLock;
 
 use clap::builder::styling::{AnsiColor, Styles};
 use clap::{CommandFactory, Parser, Subcommand};
 
-pub use self::output::Failure;
+use self::outcome::Outcome;
 use crate::providers::Tool;
 use crate::{logging, sys};
-
-pub type Outcome = Result<ExitCode, Failure>;
-
-/// The Rust functions that this program was built with.
-static FUNCTIONS: OnceLock<Vec<Tool>> = OnceLock::new();
 
 const STYLES: Styles = Styles::styled()
     .header(AnsiColor::Green.on_default().bold())
@@ -108,7 +103,7 @@ impl Command {
 
 pub fn main(functions: Vec<Tool>) -> ExitCode {
     sys::return_freed_memory();
-    _ = FUNCTIONS.set(functions);
+    _ = options::FUNCTIONS.set(functions);
     let matches = Cli::command().get_matches();
     let wants_json = std::iter::successors(Some(&matches), |outer| Some(outer.subcommand()?.1))
         .any(|flags| matches!(flags.try_get_one("json"), Ok(Some(true))));

@@ -1,14 +1,19 @@
 //! The flags that commands share, and the sidecar that they describe.
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
-use super::{FUNCTIONS, Failure};
+use super::outcome::Failure;
 use crate::config::{Config, PythonSource, PythonTarget, WORKERS_VARIABLE};
 use crate::protocol::WorkerOptions;
+use crate::providers::Tool;
 use crate::sidecar::{Settings, Sidecar};
 use crate::store::StateDir;
 
 const DEFAULT_CONFIG: &str = "sidecall.toml";
+
+/// The Rust functions that this program was built with.
+pub static FUNCTIONS: OnceLock<Vec<Tool>> = OnceLock::new();
 
 #[derive(clap::Args, Clone, Default)]
 pub struct ToolFlags {

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::call::seconds;
 use super::options::{JsonFlag, StateFlag, ToolFlags};
-use super::{Failure, Outcome};
+use super::outcome::{Failure, Outcome};
 use crate::protocol::Seconds;
 use crate::{agents, providers};
 

@@ -3,8 +3,8 @@
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use super::Outcome;
 use super::options::{StateFlag, ToolFlags};
+use super::outcome::Outcome;
 use crate::server;
 use crate::sidecar::Sidecar;
 

@@ -1,65 +1,56 @@
-//! The life of `sidecall serve`: one host on stdin and stdout, and every way in which that ends.
+//! The state of one connection to a host, which its handlers share.
 
-use std::io;
 use std::sync::Arc;
-use std::time::Duration;
 
-use tokio::time::timeout;
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
 
-use super::dispatch::{Dispatcher, hold_calls_for};
-use super::tools::Server;
+use super::lifecycle::Lifecycle;
+use super::requests::Requests;
+use crate::executor::Executor;
+use crate::protocol::ListChanged;
+use crate::providers::Host;
 use crate::rpc::Peer;
 use crate::sidecar::Sidecar;
-use crate::sys::{self, Stdio};
 
-/// When everything is being stopped: how long calls get to end, and then their answers to go out.
-const STOP_WAIT: Duration = Duration::from_millis(1500);
-const FLUSH_WAIT: Duration = Duration::from_millis(200);
-
-/// Serves until the host is done or gone. False if it broke the lifecycle, by `exit` with no
-/// `shutdown` after an `initialize`.
-pub async fn serve(sidecar: Arc<Sidecar>) -> io::Result<bool> {
-    let (stdio, input, output) = Stdio::take()?;
-    let terminated = sys::termination(stdio.is_terminal)?;
-    let peer = Peer::new(output);
-    hold_calls_for(&peer, &sidecar.supervisor);
-    let server = Server::new(Arc::clone(&sidecar), Arc::clone(&peer));
-    let dispatcher = Dispatcher::new(Arc::clone(&server));
-    let reader = tokio::spawn({
-        let (peer, limits) = (Arc::clone(&peer), sidecar.config.limits);
-        async move { peer.read(input, limits, |incoming| dispatcher.receive(incoming)).await }
-    });
-    let reading = reader.abort_handle();
-
-    let drained = async {
-        _ = reader.await;
-        server.drain().await;
-        server.requests.all_answered().await;
-        sidecar.supervisor.end().await;
-        peer.close_output();
-        std::future::pending::<()>().await;
-    };
-    tokio::select! {
-        () = drained => {}
-        () = peer.output_ended() => {}
-        () = server.exit.cancelled() => {}
-        () = stdio.host_gone.cancelled() => {}
-        () = terminated => {}
-    }
-
-    reading.abort();
-    server.requests.cancel_all();
-    peer.close_requests();
-    wind_up(&sidecar, &peer, server.requests.all_answered()).await;
-    Ok(server.ended_in_order())
+pub struct Connection {
+    pub sidecar: Arc<Sidecar>,
+    pub peer: Arc<Peer>,
+    pub requests: Requests,
+    pub lifecycle: Mutex<Lifecycle>,
+    pub host_tools: Arc<Host>,
+    /// Cancelled to stop everything.
+    pub exit: CancellationToken,
 }
 
-/// Ends a connection whose calls have been cancelled, in a bounded time.
-pub(super) async fn wind_up(sidecar: &Sidecar, peer: &Peer, answered: impl Future<Output = ()>) {
-    sidecar.supervisor.begin_ending();
-    _ = timeout(STOP_WAIT, answered).await;
-    // The output stays open for what workers log as they leave.
-    sidecar.supervisor.end().await;
-    peer.close_output();
-    let (_, ()) = tokio::join!(timeout(FLUSH_WAIT, peer.output_ended()), sidecar.stop());
+impl Connection {
+    pub fn new(sidecar: Arc<Sidecar>, peer: Arc<Peer>) -> Arc<Self> {
+        let listener = Arc::clone(&peer);
+        sidecar.executor.registry().on_change(move || listener.notify(&ListChanged {}));
+        let leaving = sidecar.executor.host_leaving().clone();
+        Arc::new(Self {
+            host_tools: Host::new(Arc::clone(&peer), leaving, &sidecar.launcher),
+            requests: Requests::new(sidecar.config.limits.calls_in_flight),
+            exit: CancellationToken::new(),
+            lifecycle: Mutex::new(Lifecycle::Fresh),
+            sidecar,
+            peer,
+        })
+    }
+
+    pub fn executor(&self) -> &Executor {
+        &self.sidecar.executor
+    }
+
+    pub fn ended_in_order(&self) -> bool {
+        !self.exit.is_cancelled() || *self.lifecycle.lock() != Lifecycle::Initialized
+    }
+
+    /// Lets calls run to their end, and cancels those that need the host. An approval that the
+    /// host has already sent still counts.
+    pub async fn drain(&self) {
+        self.requests.others_done().await;
+        self.executor().host_leaving().cancel();
+        self.requests.calls_done().await;
+    }
 }

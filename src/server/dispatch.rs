@@ -7,57 +7,42 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, join_all};
 
-use super::requests::Class;
-use super::table::{Asked, Table};
-use super::tools::{self, Server};
+use super::backlog::{self, MOST_UNREAD_REFUSALS};
+use super::connection::Connection;
+use super::requests::{OpenRequest, RequestKind};
+use super::table::Table;
 use crate::protocol::{
     CallParams, Error, ErrorKind, Ran, Request, RequestId, RespondParams, ResumeParams, Shutdown,
 };
-use crate::providers::Supervisor;
-use crate::rpc::{Incoming, Message, Peer, error_response};
-
-/// With this much unread output, new work is refused.
-pub(super) const MOST_BACKLOG: usize = 64 << 20;
-/// A host that is refused this often, and still reads nothing, is taken to be gone.
-pub(super) const MOST_UNREAD_REFUSALS: usize = 100_000;
-
-/// Makes the calls that were received before the host fell behind wait for it.
-pub(super) fn hold_calls_for(host: &Arc<Peer>, supervisor: &Supervisor) {
-    let host = Arc::clone(host);
-    supervisor.hold_calls_while(move || host.backlog() > MOST_BACKLOG);
-}
+use crate::rpc::{Incoming, Message, error_response};
 
 pub struct Dispatcher {
-    server: Arc<Server>,
+    connection: Arc<Connection>,
     table: Table,
     unread_refusals: AtomicUsize,
 }
 
-enum Answer {
+enum Response {
     Now(Vec<u8>),
     Later(BoxFuture<'static, Vec<u8>>),
 }
 
 impl Dispatcher {
-    pub fn new(server: Arc<Server>) -> Self {
-        Self {
-            table: tools::table(Arc::clone(&server)),
-            server,
-            unread_refusals: AtomicUsize::new(0),
-        }
+    pub fn new(connection: Arc<Connection>, table: Table) -> Self {
+        Self { table, connection, unread_refusals: AtomicUsize::new(0) }
     }
 
     /// A request is registered before this returns, so its cancel cannot overtake it.
     pub fn receive(&self, incoming: Incoming<'_>) {
-        if self.server.exit.is_cancelled() {
+        if self.connection.exit.is_cancelled() {
             return;
         }
-        let peer = Arc::clone(&self.server.peer);
+        let peer = Arc::clone(&self.connection.peer);
         match incoming {
             Incoming::One(message) => match self.handle(message) {
-                Some(Answer::Now(response)) => peer.send(response),
-                Some(Answer::Later(response)) => {
-                    self.server.requests.spawn(async move { peer.send(response.await) })
+                Some(Response::Now(response)) => peer.send(response),
+                Some(Response::Later(response)) => {
+                    self.connection.requests.spawn(async move { peer.send(response.await) })
                 }
                 None => {}
             },
@@ -65,9 +50,9 @@ impl Dispatcher {
                 // A task each keeps them in the order of the batch.
                 let answers = messages.into_iter().filter_map(|message| self.handle(message));
                 let answers: Vec<_> =
-                    answers.map(|answer| tokio::spawn(answer.into_response())).collect();
+                    answers.map(|answer| tokio::spawn(answer.into_text())).collect();
                 if !answers.is_empty() {
-                    self.server.requests.spawn(async move {
+                    self.connection.requests.spawn(async move {
                         let responses: Vec<_> =
                             join_all(answers).await.into_iter().flatten().collect();
                         peer.send([&b"["[..], &responses.join(&b','), b"]"].concat());
@@ -77,7 +62,7 @@ impl Dispatcher {
         }
     }
 
-    fn handle(&self, message: Message<'_>) -> Option<Answer> {
+    fn handle(&self, message: Message<'_>) -> Option<Response> {
         let (id, started) = match message {
             Message::Notification { method, params } => {
                 self.table.notify(&method, params);
@@ -89,7 +74,7 @@ impl Dispatcher {
             }
             Message::Invalid { id, error } => (id, Err(error)),
         };
-        Some(started.map_or_else(|error| self.refuse(id.as_ref(), &error), Answer::Later))
+        Some(started.map_or_else(|error| self.refuse(id.as_ref(), &error), Response::Later))
     }
 
     fn start(
@@ -102,45 +87,47 @@ impl Dispatcher {
             return Err(ErrorKind::Overloaded
                 .error("Earlier answers have not been read. Read them, then try again."));
         }
-        self.server.advance_lifecycle(method)?;
-        let class = match method {
-            CallParams::METHOD | ResumeParams::METHOD | "workspace/executeCommand" => Class::Call,
-            Shutdown::METHOD => Class::Shutdown,
-            _ => Class::Other,
+        self.connection.lifecycle.lock().advance(method)?;
+        let kind = match method {
+            CallParams::METHOD | ResumeParams::METHOD | "workspace/executeCommand" => {
+                RequestKind::Call
+            }
+            Shutdown::METHOD => RequestKind::Shutdown,
+            _ => RequestKind::Other,
         };
-        let ticket = self.server.requests.admit(id, class)?;
+        let in_flight = self.connection.requests.admit(id, kind)?;
         let response = self.table.call(
             method,
             params,
-            Asked { id: id.cloned(), cancel: ticket.cancel.clone() },
+            OpenRequest { id: id.cloned(), cancel: in_flight.cancel.clone() },
         )?;
         Ok(Box::pin(AssertUnwindSafe(response).catch_unwind().map(move |response| {
-            let ticket = ticket;
+            let in_flight = in_flight;
             response.unwrap_or_else(|_| {
                 let error = ErrorKind::InternalError
                     .error("The sidecar failed on this request. This is a bug in sidecall.");
-                error_response(ticket.id.as_ref(), &error.ran(Ran::Unknown))
+                error_response(in_flight.id.as_ref(), &error.ran(Ran::Unknown))
             })
         })))
     }
 
     fn is_congested(&self) -> bool {
-        self.server.peer.backlog() > MOST_BACKLOG
+        backlog::is_full(&self.connection.peer)
     }
 
-    fn refuse(&self, id: Option<&RequestId>, error: &Error) -> Answer {
+    fn refuse(&self, id: Option<&RequestId>, error: &Error) -> Response {
         if !self.is_congested() {
             self.unread_refusals.store(0, Ordering::Relaxed);
         } else if self.unread_refusals.fetch_add(1, Ordering::Relaxed) == MOST_UNREAD_REFUSALS {
             tracing::warn!("ending, because the host sends requests and reads no answers");
-            self.server.exit.cancel();
+            self.connection.exit.cancel();
         }
-        Answer::Now(error_response(id, error))
+        Response::Now(error_response(id, error))
     }
 }
 
-impl Answer {
-    async fn into_response(self) -> Vec<u8> {
+impl Response {
+    async fn into_text(self) -> Vec<u8> {
         match self {
             Self::Now(response) => response,
             Self::Later(response) => response.await,

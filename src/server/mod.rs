@@ -1,12 +1,18 @@
 //! The front ends: what turns a protocol's messages into calls on the executor.
 
+mod backlog;
 mod connection;
 mod discover;
 mod dispatch;
 mod editor;
+mod ending;
+mod handlers;
+mod host;
+mod lifecycle;
 pub mod mcp;
+mod methods;
 mod requests;
+mod serve;
 mod table;
-mod tools;
 
-pub use connection::serve;
+pub use serve::serve;

@@ -14,7 +14,7 @@ use crate::protocol::{Error, ErrorKind, RequestId};
 const MOST_OTHERS: usize = 10_000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Class {
+pub enum RequestKind {
     /// It runs a tool, and may take any time.
     Call,
     Other,
@@ -33,11 +33,28 @@ pub struct Requests {
 }
 
 /// A request's place in the table, given up when its answer is ready.
-pub struct Ticket {
+pub struct InFlight {
     pub id: Option<RequestId>,
     pub cancel: CancellationToken,
     by_id: Arc<Mutex<HashMap<RequestId, CancellationToken>>>,
     _counted: Option<TaskTrackerToken>,
+}
+
+/// What a handler knows of the request that it answers.
+#[derive(Clone, Default)]
+pub struct OpenRequest {
+    pub id: Option<RequestId>,
+    pub cancel: CancellationToken,
+}
+
+impl OpenRequest {
+    /// For work that can be dropped halfway.
+    pub async fn unless_cancelled<T>(&self, work: impl Future<Output = T>) -> Result<T, Error> {
+        let done = self.cancel.run_until_cancelled(work).await;
+        done.ok_or_else(|| {
+            ErrorKind::Cancelled { stopped: true }.error("The request was cancelled.")
+        })
+    }
 }
 
 impl Requests {
@@ -58,11 +75,11 @@ impl Requests {
         }
     }
 
-    pub fn admit(&self, id: Option<&RequestId>, class: Class) -> Result<Ticket, Error> {
-        let counted = match class {
-            Class::Call => Some((&self.calls, self.most_calls, " (limits.calls_in_flight)")),
-            Class::Other => Some((&self.others, self.most_calls.max(MOST_OTHERS), "")),
-            Class::Shutdown => None,
+    pub fn admit(&self, id: Option<&RequestId>, kind: RequestKind) -> Result<InFlight, Error> {
+        let counted = match kind {
+            RequestKind::Call => Some((&self.calls, self.most_calls, " (limits.calls_in_flight)")),
+            RequestKind::Other => Some((&self.others, self.most_calls.max(MOST_OTHERS), "")),
+            RequestKind::Shutdown => None,
         };
         if let Some((tracker, max, name)) = counted
             && tracker.len() >= max
@@ -80,7 +97,7 @@ impl Requests {
             by_id.insert(id.clone(), cancel.clone());
         }
         let _counted = counted.map(|(tracker, ..)| tracker.token());
-        Ok(Ticket { id: id.cloned(), cancel, by_id: Arc::clone(&self.by_id), _counted })
+        Ok(InFlight { id: id.cloned(), cancel, by_id: Arc::clone(&self.by_id), _counted })
     }
 
     pub fn spawn(&self, answer: impl Future<Output = ()> + Send + 'static) {
@@ -110,7 +127,7 @@ impl Requests {
     }
 }
 
-impl Drop for Ticket {
+impl Drop for InFlight {
     fn drop(&mut self) {
         if let Some(id) = &self.id {
             self.by_id.lock().remove(id);

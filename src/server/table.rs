@@ -9,49 +9,28 @@ use jsonrpsee::types::{ErrorObject, Id, Params};
 use jsonrpsee::{ConnectionId, Extensions, MethodCallback, RpcModule};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio_util::sync::CancellationToken;
 
-use super::tools::Server;
+use super::requests::OpenRequest;
 use crate::protocol::{Error, ErrorKind, Notification, Request, RequestId};
 use crate::rpc::parse_params;
 use crate::suggest::did_you_mean;
 
-/// What a handler knows of the request that it answers.
-#[derive(Clone, Default)]
-pub struct Asked {
-    pub id: Option<RequestId>,
-    pub cancel: CancellationToken,
-}
-
-impl Asked {
-    /// For work that can be dropped halfway.
-    pub async fn unless_cancelled<T>(&self, work: impl Future<Output = T>) -> Result<T, Error> {
-        let done = self.cancel.run_until_cancelled(work).await;
-        done.ok_or_else(|| {
-            ErrorKind::Cancelled { stopped: true }.error("The request was cancelled.")
-        })
-    }
-}
-
-type Listener = Box<dyn Fn(&Arc<Server>, Option<&str>) -> Result<(), Error> + Send + Sync>;
+type Listener = Box<dyn Fn(Option<&str>) -> Result<(), Error> + Send + Sync>;
 
 pub struct Table {
-    server: Arc<Server>,
-    requests: RpcModule<Server>,
+    requests: RpcModule<()>,
     /// jsonrpsee has no notifications.
     notifications: HashMap<&'static str, Listener>,
 }
 
-impl Table {
-    pub fn new(server: Arc<Server>) -> Self {
-        Self {
-            requests: RpcModule::from_arc(Arc::clone(&server)),
-            server,
-            notifications: HashMap::new(),
-        }
-    }
+/// Adds the methods whose handlers share one state.
+pub struct Methods<'a, S> {
+    table: &'a mut Table,
+    state: &'a Arc<S>,
+}
 
-    pub fn request<P, F>(self, handler: fn(Arc<Server>, P, Asked) -> F) -> Self
+impl<S: Send + Sync + 'static> Methods<'_, S> {
+    pub fn request<P, F>(self, handler: fn(Arc<S>, P, OpenRequest) -> F) -> Self
     where
         P: Request<Result: Serialize + Clone> + DeserializeOwned + Send + 'static,
         F: Future<Output = Result<P::Result, Error>> + Send + 'static,
@@ -61,48 +40,66 @@ impl Table {
 
     /// For the methods of other protocols.
     pub fn request_named<P, R, F>(
-        mut self,
+        self,
         method: &'static str,
-        handler: fn(Arc<Server>, P, Asked) -> F,
+        handler: fn(Arc<S>, P, OpenRequest) -> F,
     ) -> Self
     where
         P: DeserializeOwned + Send + 'static,
         R: Serialize + Clone + 'static,
         F: Future<Output = Result<R, Error>> + Send + 'static,
     {
-        let callback = move |text: Params<'static>, server, mut extensions: Extensions| {
+        let state = Arc::clone(self.state);
+        let callback = move |text: Params<'static>, _, mut extensions: Extensions| {
+            let state = Arc::clone(&state);
             let params = parse_params(method, text.as_str());
             async move {
                 let answer = async {
-                    handler(server, params?, extensions.remove().unwrap_or_default()).await
+                    handler(state, params?, extensions.remove().unwrap_or_default()).await
                 };
                 answer.await.map_err(|error| {
                     ErrorObject::owned(error.code, error.message, Some(error.data))
                 })
             }
         };
-        self.requests.register_async_method(method, callback).expect("a method is listed once");
+        self.table
+            .requests
+            .register_async_method(method, callback)
+            .expect("a method is listed once");
         self
     }
 
     pub fn notification<P: Notification + DeserializeOwned + 'static>(
         self,
-        handler: fn(&Arc<Server>, P),
+        handler: fn(&Arc<S>, P),
     ) -> Self {
         self.notification_named(P::METHOD, handler)
     }
 
     /// For the methods of other protocols.
     pub fn notification_named<P: DeserializeOwned + 'static>(
-        mut self,
+        self,
         method: &'static str,
-        handler: fn(&Arc<Server>, P),
+        handler: fn(&Arc<S>, P),
     ) -> Self {
-        let listener = move |server: &Arc<Server>, params: Option<&str>| {
-            parse_params(method, params).map(|params| handler(server, params))
+        let state = Arc::clone(self.state);
+        let listener = move |params: Option<&str>| {
+            parse_params(method, params).map(|params| handler(&state, params))
         };
-        self.notifications.insert(method, Box::new(listener));
+        self.table.notifications.insert(method, Box::new(listener));
         self
+    }
+}
+
+impl Default for Table {
+    fn default() -> Self {
+        Self { requests: RpcModule::new(()), notifications: HashMap::new() }
+    }
+}
+
+impl Table {
+    pub fn with<'a, S>(&'a mut self, state: &'a Arc<S>) -> Methods<'a, S> {
+        Methods { table: self, state }
     }
 
     pub fn request_names(&self) -> impl Iterator<Item = &'static str> {
@@ -119,7 +116,7 @@ impl Table {
         &self,
         method: &str,
         params: Option<&str>,
-        asked: Asked,
+        request: OpenRequest,
     ) -> Result<BoxFuture<'static, Vec<u8>>, Error> {
         let Some(MethodCallback::Async(callback)) = self.requests.method(method) else {
             let advice = match self.notifications.contains_key(method) {
@@ -131,7 +128,7 @@ impl Table {
             );
         };
         // jsonrpsee has no id for a negative or a fractional number, so that is put in afterwards.
-        let (id, odd_id) = match &asked.id {
+        let (id, odd_id) = match &request.id {
             None => (Id::Null, None),
             Some(RequestId::String(id)) => (Id::Str(id.clone().into()), None),
             Some(RequestId::Number(id)) => {
@@ -139,7 +136,7 @@ impl Table {
             }
         };
         let mut extensions = Extensions::new();
-        extensions.insert(asked);
+        extensions.insert(request);
         let response =
             callback(id, Params::new(params).into_owned(), ConnectionId(0), usize::MAX, extensions);
         Ok(Box::pin(response.map(|response| {
@@ -153,7 +150,7 @@ impl Table {
 
     /// A notification has no answer, so what is wrong with one can only be logged.
     pub fn notify(&self, method: &str, params: Option<&str>) {
-        match self.notifications.get(method).map(|listener| listener(&self.server, params)) {
+        match self.notifications.get(method).map(|listener| listener(params)) {
             // The cause may quote the params, and those may hold a secret.
             Some(Err(_)) => tracing::warn!("{method} was ignored: its params are not valid"),
             None if self.requests.method(method).is_some() => {

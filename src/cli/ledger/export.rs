@@ -4,8 +4,9 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use super::filter;
+use super::pages::for_each_page;
+use crate::cli::outcome::{Failure, Outcome};
 use crate::cli::terminal::{one_line, visible, visible_json};
-use crate::cli::{Failure, Outcome};
 use crate::protocol::{Json, LedgerEntry};
 use crate::store::Store;
 
@@ -53,7 +54,7 @@ pub async fn run(args: Args, store: &Store) -> Outcome {
     if let Format::Csv = args.format {
         write(&csv_rows([COLUMNS.map(|(name, _)| name.to_owned())]))?;
     }
-    super::for_each_page(store, args.filter.into(), |stories| {
+    for_each_page(store, args.filter.into(), |stories| {
         let entries = stories.iter().map(|story| &story.entry);
         write(&match args.format {
             Format::Jsonl => {

@@ -5,10 +5,13 @@ use std::num::NonZeroUsize;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use super::{filter, style_of};
+use super::filter;
+use super::wording::style_of;
+use crate::cli::outcome::{Failure, Outcome};
+use crate::cli::output;
 use crate::cli::output::DIM;
+use crate::cli::state::{existing, existing_or_empty, place};
 use crate::cli::terminal::{self, clipped, padded};
-use crate::cli::{Failure, Outcome, output};
 use crate::protocol::{Json, LedgerEntry, LedgerQueryResult};
 use crate::store::{Filter, Order, StateDir, Store, Story};
 
@@ -39,7 +42,7 @@ pub async fn run(args: Args, state: &StateDir, json: bool) -> Outcome {
     if args.follow {
         return follow(state, &filter, limit, json).await;
     }
-    let store = super::existing_or_empty(state)?;
+    let store = existing_or_empty(state)?;
     let (stories, next) = latest(&store, &filter, args.cursor, limit).await?;
     if json {
         let entries = stories.into_iter().map(|story| story.entry).collect();
@@ -81,12 +84,12 @@ async fn latest(
 async fn follow(state: &StateDir, filter: &Filter, limit: usize, json: bool) -> Outcome {
     let waited = !state.has_store()?;
     if waited && state.folder().is_some() {
-        output::note(format!("Waiting for the first call in {}.", super::place(state)));
+        output::note(format!("Waiting for the first call in {}.", place(state)));
         while !state.has_store()? {
             tokio::time::sleep(POLL).await;
         }
     }
-    let store = super::existing(state)?;
+    let store = existing(state)?;
     let mut last = if waited { 0 } else { store.last_entry().await? };
     let (shown, _) = latest(&store, filter, Some(last), limit).await?;
     let mut follower = Follower {

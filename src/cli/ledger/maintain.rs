@@ -3,11 +3,14 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::{count, filter};
+use super::filter;
+use super::wording::count;
 use crate::cli::options::ToolFlags;
+use crate::cli::outcome::{Failure, Outcome};
+use crate::cli::output;
 use crate::cli::output::{GREEN, RED};
+use crate::cli::state::nothing_recorded;
 use crate::cli::terminal::visible;
-use crate::cli::{Failure, Outcome, output};
 use crate::protocol::Time;
 use crate::store::{KEY_VARIABLE, Pruned, StateDir, Store, Verdict};
 
@@ -102,7 +105,7 @@ pub async fn prune(
         store.close().await;
         done?;
     } else {
-        output::note(super::nothing_recorded(state));
+        output::note(nothing_recorded(state));
     }
     if json {
         output::json(&pruned);

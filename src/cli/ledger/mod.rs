@@ -4,20 +4,20 @@ mod export;
 mod filter;
 mod list;
 mod maintain;
+mod pages;
 mod show;
 mod stats;
+mod wording;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anstyle::Style;
 use serde_json::json;
 
 use super::options::{JsonFlag, StateFlag};
-use super::output::{GREEN, RED, YELLOW};
-use super::{Failure, Outcome, output};
-use crate::config::Config;
-use crate::store::{Filter, Order, StateDir, Store, Story};
+use super::outcome::{Failure, Outcome};
+use super::output;
+use super::state::{existing, existing_or_empty, place};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -90,61 +90,4 @@ pub async fn run(args: Args) -> Outcome {
             Ok(ExitCode::SUCCESS)
         }
     }
-}
-
-pub(super) fn place(state: &StateDir) -> String {
-    state.folder().map_or(":memory:".to_owned(), |folder| folder.display().to_string())
-}
-
-pub(super) fn nothing_recorded(state: &StateDir) -> String {
-    format!(
-        "Nothing has been recorded in {}. If your sidecar keeps its state elsewhere, pass --state.",
-        place(state)
-    )
-}
-
-fn existing(state: &StateDir) -> Result<Store, Failure> {
-    Store::inspect(state)?.ok_or_else(|| Failure::usage(nothing_recorded(state)))
-}
-
-/// A look at the ledger makes no folder.
-fn existing_or_empty(state: &StateDir) -> Result<Store, Failure> {
-    if let Some(store) = Store::inspect(state)? {
-        return Ok(store);
-    }
-    output::note(nothing_recorded(state));
-    Ok(Store::open(&StateDir::Memory, &Config::default())?)
-}
-
-/// Goes through the matching entries, oldest first, a page at a time. It ends at the entry that
-/// is the newest now, however fast more arrive.
-async fn for_each_page(
-    store: &Store,
-    filter: Filter,
-    mut visit: impl FnMut(&[Story]) -> Result<(), Failure>,
-) -> Result<(), Failure> {
-    let (last, mut next) = (store.last_entry().await?, Some(0));
-    while next.is_some_and(|number| number <= last) {
-        let mut page = store.page(filter.clone(), Order::OldestFirst, next, usize::MAX).await?;
-        page.stories.retain(|story| story.number <= last);
-        visit(&page.stories)?;
-        next = page.next;
-    }
-    Ok(())
-}
-
-fn is_error(outcome: &str) -> bool {
-    !matches!(outcome, "ok" | "running" | "approval_pending")
-}
-
-fn style_of(outcome: &str) -> Style {
-    match outcome {
-        "ok" => GREEN,
-        _ if is_error(outcome) => RED,
-        _ => YELLOW,
-    }
-}
-
-fn count(number: u64, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

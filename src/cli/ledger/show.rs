@@ -5,10 +5,11 @@ use std::process::ExitCode;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::style_of;
+use super::wording::style_of;
+use crate::cli::outcome::{Failure, Outcome};
+use crate::cli::output;
 use crate::cli::output::{BOLD, DIM};
 use crate::cli::terminal::{self, one_line, short_id, spelling, visible};
-use crate::cli::{Failure, Outcome, output};
 use crate::protocol::{ApprovalState, Json, LedgerEntry, Time};
 use crate::store::{Event, Filter, Order, Step, Store, Story};
 

@@ -6,9 +6,12 @@ use std::process::ExitCode;
 use serde::Serialize;
 use serde_json::json;
 
+use super::pages::for_each_page;
+use super::wording::is_error;
+use crate::cli::outcome::Outcome;
+use crate::cli::output;
 use crate::cli::output::DIM;
 use crate::cli::terminal::{self, clipped, padded};
-use crate::cli::{Outcome, output};
 use crate::protocol::LedgerEntry;
 use crate::store::{Filter, Store};
 
@@ -30,7 +33,7 @@ struct Tally {
 impl Tally {
     fn add(&mut self, entry: &LedgerEntry) {
         self.calls += 1;
-        self.errors += u64::from(super::is_error(&entry.outcome));
+        self.errors += u64::from(is_error(&entry.outcome));
         self.cache_hits += u64::from(entry.cached);
         *self.outcomes.entry(entry.outcome.clone()).or_default() += 1;
         self.durations.extend(entry.duration_ms.filter(|_| entry.attempts > 0));
@@ -45,7 +48,7 @@ impl Tally {
 
 pub async fn run(filter: Filter, store: &Store, json: bool) -> Outcome {
     let mut by_tool = BTreeMap::<String, Tally>::new();
-    super::for_each_page(store, filter, |stories| {
+    for_each_page(store, filter, |stories| {
         for story in stories {
             by_tool.entry(story.entry.tool.clone()).or_default().add(&story.entry);
         }

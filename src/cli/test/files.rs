@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use indexmap::IndexSet;
 
-use crate::cli::Failure;
+use crate::cli::outcome::Failure;
 use crate::diagnostic::{Report, SourceFile};
 use crate::transcript::{self, EXTENSION, Transcript};
 

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use self::files::File;
 use super::options::{JsonFlag, ToolFlags};
-use super::{Failure, Outcome};
+use super::outcome::{Failure, Outcome};
 use crate::protocol::{ErrorKind, Seconds};
 use crate::rpc::Framing;
 use crate::sys;

@@ -4,13 +4,9 @@ mod catalog;
 #[cfg(test)]
 mod published;
 
-use std::sync::Arc;
-
 use serde_json::{Map, Value, json};
 
 use self::catalog::{COMMON_ERRORS, Catalog, Method, Route, lsp, resolve};
-use super::table::Asked;
-use super::tools::Server;
 use crate::protocol::{Discover, Error, PROTOCOL_VERSION};
 
 const DESCRIPTION: &str = "Runs an AI agent's tools. `methods` are what a host may send. The other \
@@ -18,7 +14,7 @@ const DESCRIPTION: &str = "Runs an AI agent's tools. `methods` are what a host m
     the same form. A method without a result is a notification, and any request may give one of \
     `x-common-errors`. `x-lsp` names the methods whose types the Language Server Protocol defines.";
 
-pub async fn discover(_: Arc<Server>, _: Discover, _: Asked) -> Result<Map<String, Value>, Error> {
+pub async fn discover(_: Discover) -> Result<Map<String, Value>, Error> {
     Ok(document().as_object().cloned().unwrap_or_default())
 }
 

@@ -12,7 +12,8 @@ use super::{document, errors};
 use crate::agents::AgentsFile;
 use crate::config::{Config, ConfigFile};
 use crate::rpc::Peer;
-use crate::server::tools::{Server, table};
+use crate::server::connection::Connection;
+use crate::server::methods::table;
 use crate::sidecar::{Settings, Sidecar};
 use crate::store::StateDir;
 use crate::testing::assert_generated;
@@ -132,7 +133,7 @@ async fn the_document_lists_exactly_the_method_table() {
         functions: Vec::new(),
         long_lived: false,
     });
-    let table = table(Server::new(Arc::new(sidecar.unwrap()), Peer::new(tokio::io::sink())));
+    let table = table(&Connection::new(Arc::new(sidecar.unwrap()), Peer::new(tokio::io::sink())));
     let catalog = Catalog::new("/definitions");
     let documented = |is_request: bool, of_lsp: &[&'static str]| -> BTreeSet<_> {
         let own = catalog.on(Route::HostToSidecar);

@@ -1,13 +1,30 @@
 //! Completion, hover and go to definition in an agents.yaml.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use gen_lsp_types as lsp;
 use serde_json::Value;
 
-use super::document::{Document, Kind};
+use super::document::{Document, Kind, file_uri};
+use super::state::Editor;
 use crate::agents::{self, Subject};
-use crate::protocol::ToolInfo;
+use crate::protocol::{Error, ToolInfo};
+use crate::server::requests::OpenRequest;
+
+/// Answers a request about the place of the cursor.
+pub async fn at_cursor<T>(
+    editor: Arc<Editor>,
+    params: lsp::TextDocumentPositionParams,
+    request: OpenRequest,
+    answer: fn(&Document, lsp::Position, &[ToolInfo]) -> Option<T>,
+) -> Result<Option<T>, Error> {
+    let Some(document) = editor.document(&params.text_document.uri) else { return Ok(None) };
+    request.unless_cancelled(editor.tools_loaded()).await?;
+    let listed = editor.registry().listed();
+    let tools: Vec<_> = listed.iter().map(|tool| tool.info()).collect();
+    Ok(answer(&document, params.position, &tools))
+}
 
 fn subject(document: &Document, at: lsp::Position) -> Option<(Subject<'_>, Range<usize>)> {
     let text = (document.kind == Kind::Agents).then_some(&document.text)?;
@@ -81,7 +98,7 @@ pub fn definition(
         Subject::Tool => {
             let location = named(tools, name)?.location.as_ref()?;
             let start = lsp::Position { line: location.line.saturating_sub(1), character: 0 };
-            let uri = super::file_uri(&location.file)?;
+            let uri = file_uri(&location.file)?;
             Some(lsp::Location { uri, range: lsp::Range { start, end: start } })
         }
         Subject::Agent(keys) => {

@@ -9,36 +9,36 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use super::dialog;
-use super::progress::Bar;
+use super::progress::ProgressBar;
+use super::state::Editor;
 use crate::executor::Origin;
 use crate::protocol::{CallParams, CallResult, Error, ErrorKind, Json};
 use crate::rpc::parse_params;
-use crate::server::table::Asked;
-use crate::server::tools::Server;
+use crate::server::requests::OpenRequest;
 
 pub const CALL: &str = "sidecall.call";
 /// Reports beyond these are dropped until the editor has caught up.
 const MOST_REPORTS: usize = 64;
 
 pub async fn execute(
-    server: Arc<Server>,
+    editor: Arc<Editor>,
     params: lsp::ExecuteCommandParams,
-    asked: Asked,
+    request: OpenRequest,
 ) -> Result<CallResult, Error> {
     let call = call_params(&params)?;
     let name = call.name.clone().or(call.tool_id.clone()).unwrap_or_default();
     let (reports, mut reported) = mpsc::channel::<Json>(MOST_REPORTS);
     let origin = Origin {
-        request_id: asked.id,
-        cancel: asked.cancel,
-        approver: Arc::new(dialog::DialogApprover(Arc::clone(&server.peer))),
+        request_id: request.id,
+        cancel: request.cancel,
+        approver: Arc::new(dialog::DialogApprover(Arc::clone(editor.peer()))),
         progress: Some(Arc::new(move |value| _ = reports.try_send(value))),
     };
 
     let mut bar = None;
     let show_progress = async {
         let token = params.work_done_progress_params.work_done_token;
-        bar = Bar::begin(&server, token, &name, &origin.cancel).await;
+        bar = ProgressBar::begin(&editor, token, &name, &origin.cancel).await;
         while let (Some(bar), Some(value)) = (&bar, reported.recv().await) {
             bar.report(&value);
         }
@@ -47,7 +47,7 @@ pub async fn execute(
     let result = tokio::select! {
         biased;
         never = show_progress => match never {},
-        result = server.executor().call(call, origin.clone()) => result,
+        result = editor.connection.executor().call(call, origin.clone()) => result,
     };
     while let (Some(bar), Ok(value)) = (&bar, reported.try_recv()) {
         bar.report(&value);
@@ -56,7 +56,7 @@ pub async fn execute(
     // Editors show a command's error, but not its result.
     let result = result?;
     let text = result.text.as_deref().unwrap_or(result.value.text());
-    dialog::tell(&server.peer, lsp::MessageType::Info, &format!("{name}: {text}"));
+    dialog::tell(editor.peer(), lsp::MessageType::Info, &format!("{name}: {text}"));
     Ok(result)
 }
 

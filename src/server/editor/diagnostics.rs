@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use gen_lsp_types as lsp;
 
 use super::document::{Document, Kind};
+use super::state::notify;
 use crate::agents;
 use crate::config::Config;
 use crate::diagnostic::{Diagnostic, Severity, SourceFile};
@@ -48,7 +49,7 @@ pub fn at_range(problem: &Diagnostic, range: lsp::Range) -> lsp::Diagnostic {
 
 pub fn publish(peer: &Peer, uri: lsp::Uri, version: Option<i32>, found: Vec<lsp::Diagnostic>) {
     let params = lsp::PublishDiagnosticsParams { uri, version, diagnostics: found };
-    super::notify::<lsp::PublishDiagnosticsNotification>(peer, params);
+    notify::<lsp::PublishDiagnosticsNotification>(peer, params);
 }
 
 /// A fix for each of `problems` that has one and touches `range`.

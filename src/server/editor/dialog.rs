@@ -5,6 +5,7 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use gen_lsp_types::{self as lsp, Request};
 
+use super::state::notify;
 use crate::executor::{Approver, Question, Reply};
 use crate::protocol::{ApprovalRequest, Decision, RespondParams};
 use crate::rpc::{Peer, RequestError};
@@ -20,7 +21,7 @@ pub fn tell(peer: &Peer, kind: lsp::MessageType, text: &str) {
     let start = &text[..text.floor_char_boundary(LONGEST_MESSAGE)];
     let more = if start.len() < text.len() { "…" } else { "" };
     let message = without_links(&visible(start)) + more;
-    super::notify::<lsp::ShowMessageNotification>(peer, lsp::ShowMessageParams { kind, message });
+    notify::<lsp::ShowMessageNotification>(peer, lsp::ShowMessageParams { kind, message });
 }
 
 /// Asks in a dialog of the editor's.

@@ -82,6 +82,10 @@ impl Document {
     }
 }
 
+pub fn file_uri(path: &str) -> Option<lsp::Uri> {
+    lsp::Uri::from_file_path(std::path::absolute(path).ok()?).ok()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,50 +1,46 @@
 //! Shows a call as LSP's work-done progress, from which it can also be cancelled.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use gen_lsp_types::{self as lsp, Request};
-use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
+use super::state::{Editor, notify};
 use crate::protocol::Json;
-use crate::server::tools::Server;
+use crate::server::backlog;
 use crate::visible::visible;
 
 const LONGEST_MESSAGE: usize = 200;
 
-/// The calls that are shown, and how to cancel each.
-pub type Bars = Mutex<HashMap<lsp::ProgressToken, CancellationToken>>;
-
-pub fn cancel(server: &Arc<Server>, params: lsp::WorkDoneProgressCancelParams) {
-    if let Some(call) = server.editor.bars.lock().get(&params.token) {
+pub fn cancel(editor: &Arc<Editor>, params: lsp::WorkDoneProgressCancelParams) {
+    if let Some(call) = editor.shown_calls.lock().get(&params.token) {
         call.cancel();
     }
 }
 
 /// One call's progress. Dropping it ends it.
-pub struct Bar<'a> {
-    server: &'a Server,
+pub struct ProgressBar<'a> {
+    editor: &'a Editor,
     token: lsp::ProgressToken,
 }
 
-impl<'a> Bar<'a> {
+impl<'a> ProgressBar<'a> {
     /// Uses the editor's token, or asks it to take a new one. `None` if it shows no progress.
     pub async fn begin(
-        server: &'a Server,
+        editor: &'a Editor,
         given: Option<lsp::ProgressToken>,
         title: &str,
         cancel: &CancellationToken,
     ) -> Option<Self> {
         let token = match given {
             Some(token) => token,
-            None if server.editor.client_can("/window/workDoneProgress") => create(server).await?,
+            None if editor.client_can("/window/workDoneProgress") => create(editor).await?,
             None => return None,
         };
-        server.editor.bars.lock().insert(token.clone(), cancel.clone());
-        let bar = Self { server, token };
+        editor.shown_calls.lock().insert(token.clone(), cancel.clone());
+        let bar = Self { editor, token };
         bar.send(lsp::WorkDoneProgressBegin {
             title: clipped(title),
             cancellable: Some(true),
@@ -56,7 +52,7 @@ impl<'a> Bar<'a> {
 
     /// A tool may report any JSON. MCP's `{message, progress, total}` is understood.
     pub fn report(&self, value: &Json) {
-        if self.server.peer.backlog() > super::MOST_BACKLOG {
+        if !backlog::has_room_for_reports(self.editor.peer()) {
             return;
         }
         let value: Value = serde_json::from_str(value.text()).unwrap_or_default();
@@ -72,22 +68,22 @@ impl<'a> Bar<'a> {
 
     fn send(&self, value: impl Serialize) {
         let params = lsp::ProgressParams { token: self.token.clone(), value: json!(value) };
-        super::notify::<lsp::ProgressNotification>(&self.server.peer, params);
+        notify::<lsp::ProgressNotification>(self.editor.peer(), params);
     }
 }
 
-impl Drop for Bar<'_> {
+impl Drop for ProgressBar<'_> {
     fn drop(&mut self) {
-        self.server.editor.bars.lock().remove(&self.token);
+        self.editor.shown_calls.lock().remove(&self.token);
         self.send(lsp::WorkDoneProgressEnd { message: None });
     }
 }
 
-async fn create(server: &Server) -> Option<lsp::ProgressToken> {
+async fn create(editor: &Editor) -> Option<lsp::ProgressToken> {
     let token = lsp::ProgressToken::String(uuid::Uuid::new_v4().to_string());
     let params = lsp::WorkDoneProgressCreateParams { token };
     let method = lsp::WorkDoneProgressCreateRequest::METHOD;
-    server.peer.request_method::<Value>(method.as_str(), &params).await.ok()?;
+    editor.peer().request_method::<Value>(method.as_str(), &params).await.ok()?;
     Some(params.token)
 }
 

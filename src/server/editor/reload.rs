@@ -5,17 +5,18 @@ use std::path::Path;
 
 use gen_lsp_types as lsp;
 
+use super::document::file_uri;
+use super::state::Editor;
 use super::watch::Saves;
 use super::{diagnostics, dialog};
 use crate::diagnostic::Diagnostic;
 use crate::protocol::{Error, ErrorKind};
 use crate::rpc::Peer;
-use crate::server::tools::Server;
 
 /// Runs for as long as the server does.
-pub async fn follow(server: &Server) {
-    let (sources, peer) = (&server.sidecar.sources, &server.peer);
-    let registry = server.executor().registry();
+pub async fn follow(editor: &Editor) {
+    let (sources, peer) = (&editor.connection.sidecar.sources, editor.peer());
+    let registry = editor.registry();
     let files: Vec<_> = sources.files().collect();
     let saves = (!files.is_empty()).then(|| Saves::watch(&files));
 
@@ -68,7 +69,7 @@ fn mark<'a>(
 fn place(error: &Error) -> Option<(lsp::Uri, lsp::Diagnostic)> {
     let ErrorKind::InvalidFile { file: Some(file), line, .. } = error.kind() else { return None };
     // A program that did not start is named here too, by its command line.
-    let uri = super::file_uri(file).filter(|_| Path::new(file).is_file())?;
+    let uri = file_uri(file).filter(|_| Path::new(file).is_file())?;
     let (line, at) = (line.unwrap_or(1), |line| lsp::Position { line, character: 0 });
     let range = lsp::Range { start: at(line.saturating_sub(1)), end: at(line) };
     Some((uri, diagnostics::at_range(&Diagnostic::of_load_failure(error), range)))

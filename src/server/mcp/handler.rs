@@ -17,10 +17,11 @@ use serde_json::json;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::door::{Stopping, wire_id};
-use super::flight::{Event, Flight};
 use super::question::OpenQuestion;
-use super::{Session, results};
+use super::results;
+use super::running_call::{Event, RunningCall};
+use super::session::Session;
+use super::transport::{StopToken, wire_id};
 use crate::protocol::{ApprovalMode, CallParams, Context, Format, Json, ListParams, ListedTool};
 use crate::rpc::mcp::RawParams;
 
@@ -35,25 +36,25 @@ pub struct Handler {
     changes: watch::Receiver<()>,
     is_initialized: AtomicBool,
     /// By `requestState`: random, and good for one request. Bounded by `limits.open_approvals`.
-    held: Mutex<HashMap<String, Held>>,
+    held: Mutex<HashMap<String, HeldCall>>,
 }
 
 /// A call that waits for the client to come back with an answer.
-struct Held {
+struct HeldCall {
     call: CallToolRequestParams,
-    flight: Flight,
+    running: RunningCall,
     question: OpenQuestion,
 }
 
 /// How this client can be asked for approval.
 #[derive(Clone, Copy, PartialEq)]
-enum Asking {
+enum AskBy {
     /// By a request of ours, while its own stays open.
-    Directly,
+    Request,
     /// By a result, to which it replies by calling again.
-    InResult,
+    Result,
     /// It cannot, so `sidecall approvals` has to answer.
-    Elsewhere,
+    OtherProcess,
 }
 
 impl Handler {
@@ -68,7 +69,7 @@ impl Handler {
         }
     }
 
-    async fn take_off(&self, name: &str, request: &Request) -> Result<Flight, ErrorData> {
+    async fn start_call(&self, name: &str, request: &Request) -> Result<RunningCall, ErrorData> {
         #[derive(Deserialize)]
         struct Sent {
             arguments: Option<Json>,
@@ -78,8 +79,8 @@ impl Handler {
             .map_err(|error| ErrorData::invalid_params(error.to_string(), None))?;
         let cancel = request
             .extensions
-            .get::<Stopping>()
-            .map_or_else(CancellationToken::new, |stopping| stopping.0.child_token());
+            .get::<StopToken>()
+            .map_or_else(CancellationToken::new, |stop| stop.0.child_token());
 
         let registry = self.session.sidecar.executor.registry();
         cancel.run_until_cancelled(registry.loaded()).await;
@@ -99,7 +100,7 @@ impl Handler {
             arguments: sent.arguments,
             // Once the question has gone out in a result, nobody waits for the call. So nobody
             // but the client may set it off.
-            approval: Some(if asking(request) == Asking::InResult {
+            approval: Some(if how_to_ask(request) == AskBy::Result {
                 ApprovalMode::Wait
             } else {
                 ApprovalMode::External
@@ -108,20 +109,20 @@ impl Handler {
             ..CallParams::default()
         };
         let reports = request.meta.get_progress_token().is_some();
-        Ok(Flight::start(&self.session, params, wire_id(&request.id), cancel, reports))
+        Ok(RunningCall::start(&self.session, params, wire_id(&request.id), cancel, reports))
     }
 
     /// The call that this one repeats. Any other use of a state is a new call, and is asked about anew.
-    fn take_held(&self, call: &CallToolRequestParams) -> Option<Held> {
+    fn take_held(&self, call: &CallToolRequestParams) -> Option<HeldCall> {
         let held = self.held.lock().remove(call.request_state.as_ref()?)?;
         (held.call.name == call.name && held.call.arguments == call.arguments).then_some(held)
     }
 
-    fn hold(&self, held: Held) -> CallToolResponse {
+    fn hold(&self, held: HeldCall) -> CallToolResponse {
         let state = uuid::Uuid::new_v4().to_string();
         let inputs =
             [(INPUT_KEY.to_owned(), InputRequest::Elicitation(held.question.elicitation()))];
-        held.flight.report_under(None);
+        held.running.report_under(None);
         let mut table = self.held.lock();
         table.retain(|_, other| !other.question.is_withdrawn());
         table.insert(state.clone(), held);
@@ -178,11 +179,11 @@ impl ServerHandler for Handler {
             client_name(&request)
                 .map_or_else(|| TARGET.to_owned(), |client| format!("{TARGET}:{client}"))
         };
-        let (mut flight, mut unanswered) = match self.take_held(&call) {
-            Some(Held { flight, question, .. }) => (flight, Some(question)),
-            None => (self.take_off(&call.name, &request).await?, None),
+        let (mut running, mut unanswered) = match self.take_held(&call) {
+            Some(HeldCall { running, question, .. }) => (running, Some(question)),
+            None => (self.start_call(&call.name, &request).await?, None),
         };
-        flight.report_under(request.meta.get_progress_token());
+        running.report_under(request.meta.get_progress_token());
         if request.ct.is_cancelled() {
             return Err(cancelled());
         }
@@ -196,7 +197,7 @@ impl ServerHandler for Handler {
             let event = match unanswered.take() {
                 Some(question) => Event::Asked(question),
                 None => {
-                    request.ct.run_until_cancelled(flight.next()).await.ok_or_else(cancelled)?
+                    request.ct.run_until_cancelled(running.next()).await.ok_or_else(cancelled)?
                 }
             };
             let mut question = match event {
@@ -206,16 +207,16 @@ impl ServerHandler for Handler {
                     return results::of(outcome).map(CallToolResponse::Complete);
                 }
             };
-            match asking(&request) {
-                Asking::InResult => return Ok(self.hold(Held { call, flight, question })),
-                Asking::Directly => {
+            match how_to_ask(&request) {
+                AskBy::Result => return Ok(self.hold(HeldCall { call, running, question })),
+                AskBy::Request => {
                     if let Some(reply) = elicit(&mut question, &request).await
                         && !request.ct.is_cancelled()
                     {
                         question.answer(&reply, by());
                     }
                 }
-                Asking::Elsewhere => {}
+                AskBy::OtherProcess => {}
             }
         }
     }
@@ -270,17 +271,17 @@ async fn elicit(question: &mut OpenQuestion, request: &Request) -> Option<Elicit
     None
 }
 
-fn asking(request: &Request) -> Asking {
+fn how_to_ask(request: &Request) -> AskBy {
     let elicitation =
         request.client_capabilities().and_then(|capabilities| capabilities.elicitation);
     // Naming no mode means forms.
     let has_forms = elicitation.is_some_and(|modes| modes.form.is_some() || modes.url.is_none());
     match request.protocol_version() {
-        _ if !has_forms => Asking::Elsewhere,
+        _ if !has_forms => AskBy::OtherProcess,
         Some(version) if version.as_str() >= ProtocolVersion::V_2026_07_28.as_str() => {
-            Asking::InResult
+            AskBy::Result
         }
-        _ => Asking::Directly,
+        _ => AskBy::Request,
     }
 }
 

@@ -3,10 +3,13 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use super::output::{DIM, RED, visible_lines};
-use super::prompt::{Choice, Terminal};
-use super::terminal::{spelling, visible};
-use super::{Failure, approvals, output};
+use super::respond::respond;
+use crate::cli::outcome::Failure;
+use crate::cli::output;
+use crate::cli::output::{DIM, RED, visible_lines};
+use crate::cli::prompt::{Choice, Terminal};
+use crate::cli::state::place;
+use crate::cli::terminal::{spelling, visible};
 use crate::executor::Executor;
 use crate::protocol::{ApprovalRequest, ApprovalState, Error};
 use crate::store::Store;
@@ -21,7 +24,7 @@ pub async fn attend(executor: &Executor) -> Result<(), Failure> {
              `deny`, or `watch --json`.",
         )
     })?;
-    let place = visible(&super::ledger::place(executor.store().state_dir()));
+    let place = visible(&place(executor.store().state_dir()));
     terminal.say(&format!("{DIM}Watching {place}{DIM:#}\n"));
     let (mut skipped, mut said_idle) = (HashSet::new(), false);
     loop {
@@ -34,10 +37,10 @@ pub async fn attend(executor: &Executor) -> Result<(), Failure> {
             if let more @ 1.. = open.len() - skipped.len() - 1 {
                 terminal.say(&format!("\n{DIM}{more} more after this one{DIM:#}"));
             }
-            match settle(executor, &terminal, &listed.request).await? {
-                Then::Next => {}
-                Then::Skip => _ = skipped.insert(listed.request.approval_id.clone()),
-                Then::Quit => return Ok(()),
+            match ask_about(executor, &terminal, &listed.request).await? {
+                Handled::Closed => {}
+                Handled::Skipped => _ = skipped.insert(listed.request.approval_id.clone()),
+                Handled::Quit => return Ok(()),
             }
             continue;
         }
@@ -56,17 +59,18 @@ pub async fn attend(executor: &Executor) -> Result<(), Failure> {
     }
 }
 
-enum Then {
-    Next,
-    Skip,
+/// What became of the request that the person was shown.
+enum Handled {
+    Closed,
+    Skipped,
     Quit,
 }
 
-async fn settle(
+async fn ask_about(
     executor: &Executor,
     terminal: &Terminal,
     request: &ApprovalRequest,
-) -> Result<Then, Error> {
+) -> Result<Handled, Error> {
     let mut refused_edit = None;
     loop {
         let choice = tokio::select! {
@@ -79,26 +83,26 @@ async fn settle(
                 };
                 terminal.say(&format!("\nThis request is {what}. Press Enter to go on. "));
                 // An answer that was on its way must not fall to the next request.
-                return Ok(terminal.read_line().await.map_or(Then::Quit, |_| Then::Next));
+                return Ok(terminal.read_line().await.map_or(Handled::Quit, |_| Handled::Closed));
             }
         };
         let answer = match choice {
             Choice::Answer(answer) => answer,
-            Choice::Skip => return Ok(Then::Skip),
-            Choice::Quit => return Ok(Then::Quit),
+            Choice::Skip => return Ok(Handled::Skipped),
+            Choice::Quit => return Ok(Handled::Quit),
         };
         refused_edit.clone_from(&answer.arguments);
-        match approvals::respond(executor, answer).await {
+        match respond(executor, answer).await {
             Ok(receipt) => {
                 terminal.say(&format!("{receipt}\n"));
-                return Ok(Then::Next);
+                return Ok(Handled::Closed);
             }
             Err(error) => {
                 terminal.say(&format!("{RED}error:{RED:#} {}\n", visible_lines(&error.message)));
             }
         }
         if state_of(executor.store(), &request.approval_id).await? != Some(ApprovalState::Open) {
-            return Ok(Then::Next);
+            return Ok(Handled::Closed);
         }
     }
 }

@@ -10,12 +10,12 @@ use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::Session;
 use super::question::OpenQuestion;
+use super::session::Session;
 use crate::executor::{Approver, Origin, Question, Reply};
 use crate::protocol::{CallParams, CallResult, Error, ErrorKind, Json, RequestId};
 use crate::rpc::Peer;
-use crate::server::tools::PROGRESS_BACKLOG;
+use crate::server::backlog;
 use crate::tools::ProgressSink;
 
 /// A client that answers by itself must not be asked for ever.
@@ -27,13 +27,13 @@ pub enum Event {
 }
 
 /// Dropping it cancels the call.
-pub struct Flight {
+pub struct RunningCall {
     events: mpsc::UnboundedReceiver<Event>,
-    listener: Arc<Listener>,
+    reporter: Arc<Reporter>,
     _cancel: DropGuard,
 }
 
-struct Listener {
+struct Reporter {
     peer: Arc<Peer>,
     /// It carries at most [`MOST_REFUSALS`] questions and an outcome.
     events: mpsc::UnboundedSender<Event>,
@@ -41,7 +41,7 @@ struct Listener {
     progress: Mutex<Option<(ProgressToken, f64)>>,
 }
 
-impl Flight {
+impl RunningCall {
     pub fn start(
         session: &Arc<Session>,
         params: CallParams,
@@ -50,30 +50,30 @@ impl Flight {
         reports: bool,
     ) -> Self {
         let (sender, events) = mpsc::unbounded_channel();
-        let listener = Arc::new(Listener {
+        let reporter = Arc::new(Reporter {
             peer: Arc::clone(&session.peer),
             events: sender,
             progress: Mutex::default(),
         });
         let progress = reports
-            .then(|| Arc::clone(&listener))
-            .map(|listener| -> ProgressSink { Arc::new(move |value| listener.report(&value)) });
+            .then(|| Arc::clone(&reporter))
+            .map(|reporter| -> ProgressSink { Arc::new(move |value| reporter.report(&value)) });
         let origin = Origin {
             request_id: Some(id),
             cancel: cancel.clone(),
-            approver: listener.clone(),
+            approver: reporter.clone(),
             progress,
         };
         session.requests.spawn({
             let (executor, events) =
-                (Arc::clone(&session.sidecar.executor), listener.events.clone());
+                (Arc::clone(&session.sidecar.executor), reporter.events.clone());
             async move { _ = events.send(Event::Finished(executor.call(params, origin).await)) }
         });
-        Self { events, listener, _cancel: cancel.drop_guard() }
+        Self { events, reporter, _cancel: cancel.drop_guard() }
     }
 
     pub fn report_under(&self, token: Option<ProgressToken>) {
-        *self.listener.progress.lock() = token.map(|token| (token, f64::MIN));
+        *self.reporter.progress.lock() = token.map(|token| (token, f64::MIN));
     }
 
     pub async fn next(&mut self) -> Event {
@@ -82,18 +82,18 @@ impl Flight {
     }
 }
 
-impl Drop for Flight {
+impl Drop for RunningCall {
     fn drop(&mut self) {
         self.report_under(None);
     }
 }
 
-impl Listener {
+impl Reporter {
     /// A tool reports any JSON, and MCP wants a number that grows. What has none is counted.
     fn report(&self, value: &Json) {
         let mut progress = self.progress.lock();
         let Some((token, last)) =
-            progress.as_mut().filter(|_| self.peer.backlog() < PROGRESS_BACKLOG)
+            progress.as_mut().filter(|_| backlog::has_room_for_reports(&self.peer))
         else {
             return;
         };
@@ -118,7 +118,7 @@ impl Listener {
     }
 }
 
-impl Approver for Listener {
+impl Approver for Reporter {
     fn ask<'a>(&'a self, question: Question<'a>) -> BoxFuture<'a, Reply> {
         Box::pin(async move {
             if question.refusals >= MOST_REFUSALS {

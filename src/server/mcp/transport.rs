@@ -1,4 +1,4 @@
-//! The way in and out for the client's messages, where requests are counted until they are answered.
+//! The transport to the MCP client, which counts its requests until they are answered.
 
 use std::collections::HashMap;
 use std::convert::Infallible;
@@ -13,24 +13,24 @@ use rmcp::transport::Transport;
 use tokio::io::AsyncRead;
 use tokio_util::sync::CancellationToken;
 
-use super::Session;
+use super::session::Session;
 use crate::protocol::{self, Error, ErrorKind};
 use crate::rpc::mcp::Link;
-use crate::server::dispatch::{MOST_BACKLOG, MOST_UNREAD_REFUSALS};
-use crate::server::requests::{Class, Ticket};
+use crate::server::backlog::{self, MOST_UNREAD_REFUSALS};
+use crate::server::requests::{InFlight, RequestKind};
 
 /// Among a request's extensions. It is cancelled when the whole sidecar stops.
 #[derive(Clone)]
-pub struct Stopping(pub CancellationToken);
+pub struct StopToken(pub CancellationToken);
 
-pub struct Door {
+pub struct ClientTransport {
     link: Link<RoleServer>,
     session: Arc<Session>,
-    unanswered: HashMap<RequestId, Ticket>,
+    unanswered: HashMap<RequestId, InFlight>,
     unread_refusals: usize,
 }
 
-impl Door {
+impl ClientTransport {
     pub fn new(input: impl AsyncRead + Send + Unpin + 'static, session: &Arc<Session>) -> Self {
         let (peer, limits) = (Arc::clone(&session.peer), session.sidecar.config.limits);
         let link = Link::new(input, peer, limits, |text| serde_json::from_str(text));
@@ -38,16 +38,16 @@ impl Door {
     }
 
     fn admit(&mut self, id: &RequestId, request: &mut ClientRequest) -> Result<(), Error> {
-        if self.session.peer.backlog() > MOST_BACKLOG {
+        if backlog::is_full(&self.session.peer) {
             self.unread_refusals += 1;
             return Err(ErrorKind::Overloaded.error("Read the earlier answers first."));
         }
         self.unread_refusals = 0;
         let is_call = matches!(request, ClientRequest::CallToolRequest(_));
-        let class = if is_call { Class::Call } else { Class::Other };
-        let ticket = self.session.requests.admit(Some(&wire_id(id)), class)?;
-        request.extensions_mut().insert(Stopping(ticket.cancel.clone()));
-        self.unanswered.insert(id.clone(), ticket);
+        let kind = if is_call { RequestKind::Call } else { RequestKind::Other };
+        let in_flight = self.session.requests.admit(Some(&wire_id(id)), kind)?;
+        request.extensions_mut().insert(StopToken(in_flight.cancel.clone()));
+        self.unanswered.insert(id.clone(), in_flight);
         Ok(())
     }
 }
@@ -59,7 +59,7 @@ pub fn wire_id(id: &RequestId) -> protocol::RequestId {
     }
 }
 
-impl Transport<RoleServer> for Door {
+impl Transport<RoleServer> for ClientTransport {
     type Error = Infallible;
 
     fn send(
@@ -82,15 +82,15 @@ impl Transport<RoleServer> for Door {
         {
             let Some(mut message) = self.link.receive().await else { break };
             match &mut message {
-                JsonRpcMessage::Request(asked) => {
-                    if let Err(error) = self.admit(&asked.id, &mut asked.request) {
-                        self.link.refuse(Some(&asked.id), &error);
+                JsonRpcMessage::Request(sent) => {
+                    if let Err(error) = self.admit(&sent.id, &mut sent.request) {
+                        self.link.refuse(Some(&sent.id), &error);
                         continue;
                     }
                 }
                 // In MCP, a cancelled request gets no answer.
-                JsonRpcMessage::Notification(told) => {
-                    if let ClientNotification::CancelledNotification(cancel) = &told.notification {
+                JsonRpcMessage::Notification(sent) => {
+                    if let ClientNotification::CancelledNotification(cancel) = &sent.notification {
                         cancel.params.request_id.as_ref().and_then(|id| self.unanswered.remove(id));
                     }
                 }

@@ -1,22 +1,22 @@
 //! `sidecall approvals`: answering requests from another terminal.
 
+mod respond;
+mod watch;
+
 use std::process::ExitCode;
-use std::sync::Arc;
-use std::time::Duration;
 
 use serde_json::value::RawValue;
-use tokio_util::sync::CancellationToken;
 
+use self::respond::respond;
 use super::options::{JsonFlag, StateFlag, ToolFlags};
+use super::outcome::{Failure, Outcome};
 use super::output::{DIM, GREEN, YELLOW};
+use super::state::nothing_recorded;
 use super::terminal::{self, clipped, padded, short_id, spelling, visible};
-use super::{Failure, Outcome, call, inbox, output, prompt};
+use super::{call, output, prompt};
 use crate::config::Config;
-use crate::executor::{Approver, Executor, Origin};
-use crate::protocol::{
-    ApprovalMode, ApprovalState, Decision, Empty, Error, ErrorKind, Json, ListedApproval,
-    RespondParams,
-};
+use crate::executor::Executor;
+use crate::protocol::{ApprovalState, Decision, Empty, Json, ListedApproval, RespondParams};
 use crate::sidecar::{Settings, Sidecar};
 use crate::store::{KEY_VARIABLE, StateDir, Store};
 
@@ -54,13 +54,13 @@ enum Command {
     /// Let a call run
     Approve {
         #[command(flatten)]
-        answer: Answer,
+        answer: AnswerFlags,
         /// The arguments to run with instead: all of them, as a JSON object
         #[arg(long, value_name = "JSON", value_parser = json)]
         arguments: Option<Json>,
     },
     /// Refuse a call
-    Deny(Answer),
+    Deny(AnswerFlags),
     /// Run a deferred call that has been approved. Only this subcommand loads the tools
     Resume {
         /// The request's id, or its start or end
@@ -71,7 +71,7 @@ enum Command {
 }
 
 #[derive(clap::Args)]
-struct Answer {
+struct AnswerFlags {
     /// The request's id, or its start or end
     id: String,
     /// Why, for the ledger. The model reads the reason for a denial
@@ -90,7 +90,7 @@ pub async fn run(args: Args) -> Outcome {
     let command = args.command.unwrap_or(Command::List { include_approved: false });
     let (mut state, json) = (args.state.resolve()?, args.output.json);
     if !matches!(command, Command::Watch) && !state.has_store()? {
-        output::note(super::ledger::nothing_recorded(&state));
+        output::note(nothing_recorded(&state));
         state = StateDir::Memory;
     }
     let mut settings = args.tools.or_default_config().settings(state)?;
@@ -135,14 +135,14 @@ impl Command {
                 let result = call::attended(|origin| executor.resume(&id, None, origin)).await;
                 call::print_result(&result?, json);
             }
-            Self::Watch if json => inbox::stream(executor).await?,
-            Self::Watch => inbox::attend(executor).await?,
+            Self::Watch if json => watch::stream(executor).await?,
+            Self::Watch => watch::attend(executor).await?,
         }
         Ok(())
     }
 }
 
-impl Answer {
+impl AnswerFlags {
     async fn give(
         self,
         executor: &Executor,
@@ -176,49 +176,6 @@ async fn whole_id(store: &Store, part: &str) -> Result<String, Failure> {
         ))),
     }
 }
-
-/// Gives an answer, and says what came of it.
-pub async fn respond(executor: &Executor, params: RespondParams) -> Result<String, Error> {
-    let (id, decision) = (params.approval_id.clone(), params.decision);
-    let edited = params.arguments.is_some();
-    let cancel = CancellationToken::new();
-    let origin = Origin { request_id: None, cancel, approver: Arc::new(Nobody), progress: None };
-    executor.respond(params, origin).await?;
-
-    let mut approval = executor.store().approval(&id).await?;
-    // The sidecar that holds a call has the last word on an edit. It has hooks, and the tool.
-    for _ in 0..if edited { 100 } else { 0 } {
-        let undecided = approval.as_ref().is_some_and(|approval| {
-            approval.state == ApprovalState::Approved
-                && approval.request.mode != ApprovalMode::Defer
-        });
-        if !undecided {
-            break;
-        }
-        tokio::time::sleep(Duration::from_millis(50)).await;
-        approval = executor.store().approval(&id).await?;
-    }
-    let Some(approval) = approval else { return Ok("Answered.".to_owned()) };
-    let (tool, id) = (visible(&approval.request.call.tool), short_id(&id));
-    let edit = if edited { ", as edited" } else { "" };
-    match (decision, approval.state, approval.request.mode) {
-        (Decision::Deny, ..) => Ok(format!("Denied {tool} ({id}).")),
-        (_, ApprovalState::Open, _) => {
-            let reason = approval.answer.and_then(|answer| answer.reason).unwrap_or_default();
-            let message = format!("The edit was refused, and the request is open again. {reason}");
-            Err(ErrorKind::Denied { reason }.error(message))
-        }
-        (.., ApprovalMode::Defer) => Ok(format!(
-            "{GREEN}Approved{GREEN:#} {tool} ({id}){edit}. It runs once its host resumes it, or \
-             with `sidecall approvals resume {id}`."
-        )),
-        _ => Ok(format!("{GREEN}Approved{GREEN:#} {tool} ({id}){edit}.")),
-    }
-}
-
-struct Nobody;
-
-impl Approver for Nobody {}
 
 fn print_list(approvals: &[ListedApproval]) {
     if approvals.is_empty() {

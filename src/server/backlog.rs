@@ -1,0 +1,27 @@
+//! What is done about a host that reads more slowly than it is written to. This bounds the output.
+
+use std::sync::Arc;
+
+use crate::providers::Supervisor;
+use crate::rpc::Peer;
+
+/// With this much unread output, new work is refused.
+const MOST_BYTES: usize = 64 << 20;
+/// With this much unread output, progress is dropped and diagnostics wait.
+const MOST_BYTES_FOR_REPORTS: usize = 1 << 20;
+/// A host that is refused this often, and still reads nothing, is taken to be gone.
+pub const MOST_UNREAD_REFUSALS: usize = 100_000;
+
+pub fn is_full(host: &Peer) -> bool {
+    host.backlog() > MOST_BYTES
+}
+
+pub fn has_room_for_reports(host: &Peer) -> bool {
+    host.backlog() < MOST_BYTES_FOR_REPORTS
+}
+
+/// Makes the calls that were received before the host fell behind wait for it.
+pub fn hold_calls_while_full(host: &Arc<Peer>, supervisor: &Supervisor) {
+    let host = Arc::clone(host);
+    supervisor.hold_calls_while(move || is_full(&host));
+}

@@ -1,0 +1,56 @@
+//! `initialize`: the client's capabilities, and the server's.
+
+use std::sync::Arc;
+
+use gen_lsp_types as lsp;
+use serde_json::{Value, json};
+
+use super::state::Editor;
+use super::{command, reload};
+use crate::protocol::{Error, InitializeParams, InitializeResult, PROTOCOL_VERSION, ServerInfo};
+use crate::server::requests::OpenRequest;
+
+pub async fn initialize(
+    editor: Arc<Editor>,
+    mut params: InitializeParams,
+    _: OpenRequest,
+) -> Result<InitializeResult, Error> {
+    _ = editor.capabilities.set(params.0.remove("capabilities").unwrap_or_default());
+    // Only an editor's tools follow their files: an agent's must not change under it.
+    if editor.client_can("/textDocument") {
+        tokio::spawn(async move { reload::follow(&editor).await });
+    }
+    let server_info =
+        ServerInfo { name: "sidecall".into(), version: env!("CARGO_PKG_VERSION").into() };
+    Ok(InitializeResult {
+        server_info,
+        capabilities: capabilities(),
+        protocol_version: PROTOCOL_VERSION,
+    })
+}
+
+fn capabilities() -> Value {
+    let sync = lsp::TextDocumentSyncOptions {
+        open_close: Some(true),
+        change: Some(lsp::TextDocumentSyncKind::Full),
+        ..Default::default()
+    };
+    let trigger_characters = Some(vec!["[".to_owned()]);
+    json!(lsp::ServerCapabilities {
+        text_document_sync: Some(sync.into()),
+        completion_provider: Some(lsp::CompletionOptions {
+            trigger_characters,
+            ..Default::default()
+        }),
+        hover_provider: Some(true.into()),
+        definition_provider: Some(true.into()),
+        code_action_provider: Some(true.into()),
+        execute_command_provider: Some(lsp::ExecuteCommandOptions {
+            commands: vec![command::CALL.to_owned()],
+            work_done_progress_options: lsp::WorkDoneProgressOptions {
+                work_done_progress: Some(true)
+            },
+        }),
+        ..Default::default()
+    })
+}

@@ -1,0 +1,67 @@
+//! The host as the executor sees it: the approver of its calls, and the owner of the hooks.
+
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use serde::de::DeserializeOwned;
+
+use super::backlog;
+use super::requests::OpenRequest;
+use crate::executor::{Approver, HookFailure, Hooks, Origin};
+use crate::protocol::{
+    AfterParams, AfterResult, ApprovalRequest, ApprovalResolved, BeforeParams, BeforeResult,
+    Progress, RequestId,
+};
+use crate::rpc::{Peer, Pending, RequestError};
+use crate::tools::ProgressSink;
+
+pub fn origin(host: &Arc<Peer>, request: OpenRequest, progress_token: Option<RequestId>) -> Origin {
+    let progress = progress_token.map(|token| -> ProgressSink {
+        let host = Arc::clone(host);
+        Arc::new(move |value| {
+            if backlog::has_room_for_reports(&host) {
+                host.notify(&Progress { token: token.clone(), value });
+            }
+        })
+    });
+    Origin { request_id: request.id, cancel: request.cancel, approver: host.clone(), progress }
+}
+
+impl Approver for Peer {
+    fn requested(&self, request: &ApprovalRequest) {
+        self.notify(request);
+    }
+
+    fn resolved(&self, resolved: &ApprovalResolved) {
+        self.notify(resolved);
+    }
+}
+
+impl Hooks for Arc<Peer> {
+    fn before(
+        &self,
+        params: &BeforeParams<'_>,
+    ) -> BoxFuture<'static, Result<BeforeResult, HookFailure>> {
+        hook_answer(self.request(params))
+    }
+
+    fn after(
+        &self,
+        params: &AfterParams<'_>,
+    ) -> BoxFuture<'static, Result<AfterResult, HookFailure>> {
+        hook_answer(self.request(params))
+    }
+}
+
+fn hook_answer<T>(pending: Pending<Option<T>>) -> BoxFuture<'static, Result<T, HookFailure>>
+where
+    T: DeserializeOwned + Default + 'static,
+{
+    Box::pin(pending.map(|answer| match answer {
+        Ok(answer) => Ok(answer.unwrap_or_default()),
+        Err(RequestError::Remote(error)) => Err(HookFailure::Failed(error.message)),
+        Err(RequestError::Unreadable(error)) => Err(HookFailure::Failed(error.message)),
+        Err(RequestError::Closed) => Err(HookFailure::Cancelled),
+    }))
+}

@@ -1,0 +1,29 @@
+//! The state of one connection to an MCP client.
+
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+
+use crate::rpc::Peer;
+use crate::server::requests::Requests;
+use crate::sidecar::Sidecar;
+
+pub struct Session {
+    pub sidecar: Arc<Sidecar>,
+    pub peer: Arc<Peer>,
+    pub requests: Requests,
+    pub input_ended: CancellationToken,
+}
+
+impl Session {
+    /// After the end of input, lets calls run to their end and cancels those that wait for
+    /// approval. An answer that the client has already sent still counts.
+    pub async fn drain(&self) {
+        self.input_ended.cancelled().await;
+        tokio::task::yield_now().await;
+        self.sidecar.executor.host_leaving().cancel();
+        self.requests.others_done().await;
+        self.requests.calls_done().await;
+        self.requests.all_answered().await;
+    }
+}

@@ -1,0 +1,49 @@
+//! The life of `sidecall serve`: one host on stdin and stdout, and every way in which that ends.
+
+use std::io;
+use std::sync::Arc;
+
+use super::connection::Connection;
+use super::dispatch::Dispatcher;
+use super::{backlog, ending, methods};
+use crate::rpc::Peer;
+use crate::sidecar::Sidecar;
+use crate::sys::{self, Stdio};
+
+/// Serves until the host is done or gone. False if it broke the lifecycle, by `exit` with no
+/// `shutdown` after an `initialize`.
+pub async fn serve(sidecar: Arc<Sidecar>) -> io::Result<bool> {
+    let (stdio, input, output) = Stdio::take()?;
+    let terminated = sys::termination(stdio.is_terminal)?;
+    let peer = Peer::new(output);
+    backlog::hold_calls_while_full(&peer, &sidecar.supervisor);
+    let connection = Connection::new(Arc::clone(&sidecar), Arc::clone(&peer));
+    let dispatcher = Dispatcher::new(Arc::clone(&connection), methods::table(&connection));
+    let reader = tokio::spawn({
+        let (peer, limits) = (Arc::clone(&peer), sidecar.config.limits);
+        async move { peer.read(input, limits, |incoming| dispatcher.receive(incoming)).await }
+    });
+    let reading = reader.abort_handle();
+
+    let drained = async {
+        _ = reader.await;
+        connection.drain().await;
+        connection.requests.all_answered().await;
+        sidecar.supervisor.end().await;
+        peer.close_output();
+        std::future::pending::<()>().await;
+    };
+    tokio::select! {
+        () = drained => {}
+        () = peer.output_ended() => {}
+        () = connection.exit.cancelled() => {}
+        () = stdio.host_gone.cancelled() => {}
+        () = terminated => {}
+    }
+
+    reading.abort();
+    connection.requests.cancel_all();
+    peer.close_requests();
+    ending::stop(&sidecar, &peer, connection.requests.all_answered()).await;
+    Ok(connection.ended_in_order())
+}
