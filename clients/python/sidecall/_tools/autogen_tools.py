@@ -49,25 +49,24 @@ def adapt(tool: Any) -> Adapter:
 
 
 class _ThroughJson(Handover):
-    """The author's own `run_json` gets a dump of the model, and parses it in its own way."""
+    """The author's own `run_json` takes JSON, which it may read, parse, or both."""
 
     def converted_again(self, received: Any) -> Any:
-        dump = codec.arguments_of(_with_made_defaults(received))
-        with refusing(dump):
-            again = type(received).model_validate(dump)
+        arguments = _as_json(received)
+        with refusing(arguments):
+            again = type(received).model_validate(arguments)
         object.__setattr__(again, "__pydantic_fields_set__", received.model_fields_set)
         return again
 
     def call(self, arguments: dict[str, Any], received: Any, context: ToolContext) -> Any:
-        return self.run(arguments, _with_made_defaults(received), context)
+        return self.run(_as_json(received), received, context)
 
 
-def _with_made_defaults(model: Any) -> Any:
-    """They count as given, or the next parse would call their factories again."""
-    fields = type(model).model_fields.items()
-    return model.model_copy(
-        update={k: vars(model)[k] for k, each in fields if each.default_factory}
-    )
+def _as_json(model: Any) -> Any:
+    """What a factory has made counts as given, or the next parse would call it again."""
+    made = [name for name, field in type(model).model_fields.items() if field.default_factory]
+    given = model.model_copy(update={name: vars(model)[name] for name in made})
+    return codec.decode(codec.encode(codec.arguments_of(given)))
 
 
 def _defined_in(tool: Any, name: str) -> type:
@@ -90,28 +89,27 @@ def _streams(tool: Any) -> bool:
     return _overrides(tool, "run_json_stream") or not _overrides(tool, "run_json")
 
 
-async def _run(tool: Any, _: object, arguments: Any, context: ToolContext) -> Any:
+async def _run(tool: Any, raw: Any, arguments: Any, context: ToolContext) -> Any:
     attachment = context._attachment
     if (state := attachment.given.get(STATE)) is not None:
         await tool.load_state_json(state)
-    value = _shown(tool, await _result(tool, arguments, context))
+    value = _shown(tool, await _result(tool, raw, arguments, context))
     if STATE in attachment.given:
         attachment.returned[STATE] = await tool.save_state_json()
     return value
 
 
-async def _result(tool: Any, arguments: Any, context: ToolContext) -> Any:
+async def _result(tool: Any, raw: Any, arguments: Any, context: ToolContext) -> Any:
     token = cancellation_token(context)
     on_event = context._attachment.on_event
     if on_event is None and context._on_progress is not None:
         on_event = functools.partial(_report, context)
     if on_event is not None and _streams(tool):
         if _overrides(tool, "run_json_stream"):
-            raw = codec.arguments_of(arguments)
             return await _last(tool.run_json_stream(raw, token, call_id=context.call_id), on_event)
         return await _last(tool.run_stream(arguments, token), on_event)
     if _overrides(tool, "run_json"):
-        return await tool.run_json(codec.arguments_of(arguments), token, call_id=context.call_id)
+        return await tool.run_json(raw, token, call_id=context.call_id)
     return await tool.run(arguments, token)
 
 

@@ -12,7 +12,7 @@ from typing import Any
 from pydantic import create_model
 
 from sidecall._errors import ToolDefinitionError
-from sidecall._tools import introspect, objects, reparsing
+from sidecall._tools import introspect, objects
 from sidecall._tools.adapter import Adapter, Handover
 from sidecall._tools.context import ToolContext
 
@@ -106,6 +106,8 @@ def _declared(arguments: Any) -> dict[str, Any]:
 
 
 def _adapt_langchain(tool: Any) -> Adapter:
+    from sidecall._tools import reparsing
+
     is_async = getattr(tool, "func", True) is None or (
         _refuses(tool._run) and not _refuses(tool._arun)
     )
@@ -209,6 +211,8 @@ def _adapt_runner(tool: Any) -> Adapter:
     adapter = Adapter(name, description, run, introspect.is_async(code) and not is_crewai, code)
     arguments = getattr(tool, "args_schema", None)
     if isinstance(arguments, type) and (is_crewai or hasattr(tool, "_parse_args")):
+        from sidecall._tools import reparsing
+
         adapter = adapter._replace(handover=reparsing.ThroughDump(tool, _run_crewai, (), {}))
     if getattr(arguments, "model_fields", None) and not is_crewai:
         return adapter._replace(run=run.with_parsed, model=arguments)

@@ -87,6 +87,11 @@ def of_key(key: Any) -> str:
     return form if isinstance(form, str) else encode(form).decode()
 
 
+def is_flat(items: list[Any]) -> bool:
+    """Whether it has only JSON's scalars. A long list of them needs no walk."""
+    return {*map(type, items)} <= {str, int, float, bool, type(None)}
+
+
 def encode(form: Any) -> bytes:
     """As `codec.encode`, but a `Decimal` is a number."""
     if isinstance(form, AsSent):
@@ -96,7 +101,7 @@ def encode(form: Any) -> bytes:
     if isinstance(form, dict):
         members = (codec.encode(key) + b":" + encode(each) for key, each in form.items())
         return b"{%b}" % b",".join(members)
-    if isinstance(form, list) and not {*map(type, form)} <= {str, int, float, bool}:
+    if isinstance(form, list) and not is_flat(form):
         return b"[%b]" % b",".join(map(encode, form))
     return codec.encode(form)
 
@@ -130,6 +135,8 @@ def difference(form: Any, settled: Any) -> Path | None:
             return ()
         if isinstance(form, Unordered):
             settled = sorted(settled, key=order)
+        if is_flat(form) and form == settled and [*map(type, form)] == [*map(type, settled)]:
+            return None
         steps = range(len(form))
     else:
         is_same = form == settled if type(form) is type(settled) else order(form) == order(settled)

@@ -105,6 +105,8 @@ def _new(option: CoreSchema, settled: Any, shape: Shape, path: Path) -> Any:
         raise Unfit(path)
     if kind == "decimal":  # pydantic would read its digits as a float
         return _checked(lambda: Decimal(settled), settled, path)
+    if kind in ("str", "int", "float"):  # its constraints were for the value before a validator
+        option = {"type": kind}
     text = forms.encode(settled)
     return _checked(lambda: SchemaValidator(option).validate_json(text), settled, path)
 
@@ -133,6 +135,8 @@ def _scalar_like(value: Any, settled: Any) -> Any:
         return re.compile(settled, value.flags)
     if isinstance(value, bytes | bytearray):
         return cls(settled.encode())
+    if cls is int and not isinstance(settled, int):  # such as the default of `ratio: float = 0`
+        raise TypeError
     return cls(settled if isinstance(value, Decimal) else forms.as_data(settled))
 
 

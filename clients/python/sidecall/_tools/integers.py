@@ -15,15 +15,21 @@ from sidecall._wire import codec
 _LARGE = 2.0**53
 #: How such a float is encoded. Each starts with a literal, which is found fast in a long text.
 _LARGE_FLOATS = (re.compile(rb"\.0(?<=\d{16}\.0)"), re.compile(rb"e\+?\d\d+[,}\]]"))
+_NO_FLOATS = frozenset({str, int, bool, type(None)})
 
 
 def read_digits(frame: bytes) -> Any:
     """The frame, with a `Decimal` for each number that has a point or an exponent."""
-    return json.loads(frame, parse_float=Decimal, parse_int=lambda text: int(Decimal(text)))
+    try:
+        return json.loads(frame, parse_float=Decimal)
+    except ValueError:  # `int` stops at 4,300 digits
+        return json.loads(frame, parse_float=Decimal, parse_int=lambda text: int(Decimal(text)))
 
 
 def made_exact(arguments: dict[str, Any], frame: bytes, root: Schema) -> Any:
     """The arguments, with an `int` for each large float where the schema wants an integer."""
+    if _NO_FLOATS.issuperset(map(type, arguments.values())):
+        return arguments
     try:
         encoded = codec.encode(arguments)
         if not (_LARGE_FLOATS[0].search(encoded) or _LARGE_FLOATS[1].search(encoded)):

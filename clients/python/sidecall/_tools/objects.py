@@ -43,7 +43,8 @@ def is_root_model(value: Any) -> bool:
 def fields_of(value: Any) -> dict[str, Any] | None:
     """The values of a model's or a dataclass's fields, by name. None for any other object."""
     if isinstance(value, BaseModel):
-        return {key: each for key, each in vars(value).items() if key in type(value).model_fields}
+        declared = type(value).__pydantic_fields__
+        return {key: each for key, each in vars(value).items() if key in declared}
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         names = (field.name for field in dataclasses.fields(value))
         return {name: getattr(value, name) for name in names if hasattr(value, name)}

@@ -5,11 +5,14 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sidecall._tools import core_schemas, objects, places
 from sidecall._tools.core_schemas import CoreSchema
 from sidecall._tools.loosening import SECRET, Schema
+
+if TYPE_CHECKING:
+    from sidecall._tools.shapes import Shape
 
 
 def is_marked(path: places.Path, root: Schema) -> bool:
@@ -39,18 +42,33 @@ def in_default(schema: CoreSchema, definitions: Mapping[str, Any]) -> list[Any]:
     if factory and is_secret_field and not schema.get("default_factory_takes_data"):
         with contextlib.suppress(Exception):  # a call that needs the default will say why
             default = factory()
-    return list(_secrets(default, schema["schema"], definitions))
+    if not is_secret_field and not any(map(objects.is_secret, objects.leaves_of(default))):
+        return []
+    from sidecall._tools.shapes import Shape  # most programs never need it
+
+    return list(_secrets(default, Shape([schema], definitions, {}), set()))
 
 
-def _secrets(default: Any, schema: CoreSchema, definitions: Mapping[str, Any]) -> Iterator[Any]:
+def _secrets(value: Any, shape: Shape, seen: set[int]) -> Iterator[Any]:
     # Pydantic does not convert a default, so `key: SecretStr = "sk-1"` holds a bare string.
-    is_bare = objects.fields_of(default) is None and holds_secret(schema, definitions)
-    leaves = list(objects.leaves_of(default))
-    if wrapped := [each for each in leaves if objects.is_secret(each)]:
-        for each in wrapped:
-            yield from _values(each.get_secret_value())
-    elif is_bare:
-        yield from _values(default)
+    if objects.is_secret(value) or any(map(core_schemas.is_secret, shape.options)):
+        yield from _values(value)
+    elif id(value) not in seen:
+        for part, inner in _parts(value, shape):
+            yield from _secrets(part, inner, seen | {id(value)})
+
+
+def _parts(value: Any, shape: Shape) -> list[tuple[Any, Shape]]:
+    if isinstance(value, objects.COLLECTIONS):
+        return [(each, shape.item(index)) for index, each in enumerate(value)]
+    if isinstance(value, objects.MAPPINGS):
+        if (record := shape.typed_dict_of(value, None)) is None:
+            return [(each, shape.values) for each in value.values()]
+    elif objects.fields_of(value) is not None:
+        record, value = shape.record_of(value), objects.keywords_of(value)
+    else:
+        return []
+    return [(each, record.field(name).shape) for name, each in value.items()]
 
 
 def _values(secret: Any) -> Iterator[Any]:
@@ -65,10 +83,15 @@ def _values(secret: Any) -> Iterator[Any]:
         if objects.is_secret(leaf):
             yield from _values(leaf.get_secret_value())
         elif isinstance(leaf, bytes):
-            yield leaf.decode() if leaf.isascii() else repr(leaf)[2:-1]
-            with contextlib.suppress(UnicodeError):
-                yield leaf.decode()
+            yield _text_of(leaf)
         elif isinstance(leaf, str):
             yield str.__str__(leaf)
         elif isinstance(leaf, int | float | Decimal) and not isinstance(leaf, bool):
             yield str(leaf)
+
+
+def _text_of(secret: bytes) -> str:
+    try:
+        return secret.decode()
+    except UnicodeError:
+        return repr(secret)[2:-1]

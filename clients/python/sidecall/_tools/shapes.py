@@ -44,7 +44,10 @@ class Shape:
     """Its parts are found on first use, as a type may hold itself."""
 
     def __init__(
-        self, schemas: Iterable[CoreSchema], definitions: dict[str, Any], config: Mapping[str, Any]
+        self,
+        schemas: Iterable[CoreSchema],
+        definitions: Mapping[str, Any],
+        config: Mapping[str, Any],
     ) -> None:
         self._definitions = definitions
         self._config = config

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import enum
 import itertools
+import math
 import sys
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
@@ -124,6 +125,8 @@ class _Walk:
         return self._record(value, fields, record, sent, path)
 
     def _items(self, values: list[Any], shape: Shape, sent: Any, path: Path) -> list[Any]:
+        if forms.is_flat(values) and values == sent and not {math.inf, -math.inf} & {*values}:
+            return values
         if not isinstance(sent, list) or len(sent) != len(values):
             sent = [_without_parts(sent)] * len(values)
         return [

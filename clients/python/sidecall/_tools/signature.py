@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import types
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from inspect import Parameter
-from typing import TYPE_CHECKING, Annotated, Any, Optional, Union, get_args, get_origin
+from typing import TYPE_CHECKING, Any
 
-from pydantic import BaseModel, ConfigDict, Field, create_model
+from pydantic import BaseModel, create_model
 from pydantic.fields import FieldInfo
 
 from sidecall._tools import (
@@ -18,6 +17,7 @@ from sidecall._tools import (
     foreign,
     integers,
     introspect,
+    models,
     objects,
     type_checking,
 )
@@ -64,7 +64,7 @@ class Signature:
     @property
     def model(self) -> type[BaseModel]:
         if self._model is None:
-            self._model = _loose_model(self.name, self.schema)
+            self._model = models.loose_model(self.name, self.schema)
         return self._model
 
     def check(self, arguments: dict[str, Any]) -> Any:
@@ -85,7 +85,7 @@ class Signature:
         if self.exact:
             call = codec.decode_exactly(frame)["params"]
         arguments: dict[str, Any] = call.get("arguments") or {}
-        if arguments and self._takes_integers:
+        if self._takes_integers:
             arguments = integers.made_exact(arguments, frame, self.schema)
         return arguments
 
@@ -209,9 +209,9 @@ class FunctionSignature(Signature):
             elif key not in fixed and (injection := injection_for(parameter, hint)):
                 self.injections[key] = injection
             else:
-                field = self._field_names[key] = _field_name(key, parameters)
-                fields[field] = _field(parameter, hint, field, described.get(key))
-        self._use(_model(name, fields, rest))
+                field = self._field_names[key] = models.field_name(key, parameters)
+                fields[field] = models.field_for(parameter, hint, field, described.get(key))
+        self._use(models.model_of(name, fields, rest))
         self._positional = {
             key: parameters[key].default
             for key in hints
@@ -316,83 +316,3 @@ def _is_plain(parameter: Parameter, hint: Any) -> bool:
         and parameter.kind in (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY)
         and not isinstance(parameter.default, FieldInfo)
     )
-
-
-def _field_name(key: str, taken: Mapping[str, Any]) -> str:
-    """The name itself, unless pydantic reserves it; then the field carries it as an alias."""
-    if key.isidentifier() and not key.startswith("_") and not hasattr(BaseModel, key):
-        return key
-    name = f"arg_{key}"
-    while name in taken:
-        name += "_"
-    return name
-
-
-def _field(parameter: Parameter, hint: Any, name: str, description: str | None) -> Any:
-    default = parameter.default
-    description = _annotated_text(hint) or description
-    if get_origin(hint) is Annotated:
-        hint, *metadata = get_args(hint)
-    else:
-        metadata = []
-    if default is None:
-        hint = Optional[hint]  # noqa: UP045 (not every hint supports `|`)
-    # Later entries win, so the author's own `Field` overrides the docstring.
-    if description:
-        metadata.insert(0, Field(description=description))
-    if name != parameter.name:
-        metadata.insert(0, Field(alias=parameter.name))
-    if default is Parameter.empty:
-        default = ...
-    elif not isinstance(default, FieldInfo) and not _is_json(default):
-        # pydantic would copy it, and a live object must reach the tool as itself.
-        default = Field(default_factory=objects.Constant(default))
-    if isinstance(default, FieldInfo):
-        return Annotated[(hint, *metadata, default)], Field()
-    return Annotated[(hint, *metadata)] if metadata else hint, default
-
-
-def _annotated_text(hint: Any) -> str | None:
-    """The bare string in `Annotated[int, "..."]`, which may be made optional."""
-    if get_origin(hint) is Annotated:
-        for each in hint.__metadata__:
-            if introspect.has_base(type(each), "autogen", "Field"):  # AG2 has replaced the string
-                return str(each.description)
-        return next((each for each in hint.__metadata__ if isinstance(each, str)), None)
-    members = [each for each in get_args(hint) if each is not type(None)]
-    optional = get_origin(hint) in (Union, types.UnionType) and len(members) == 1
-    return _annotated_text(members[0]) if optional else None
-
-
-def _is_json(value: Any) -> bool:
-    if any(isinstance(each, Iterator) for each in objects.leaves_of(value)):  # encoding uses it up
-        return False
-    try:
-        return codec.encode(value) not in (b'"NaN"', b'"Infinity"', b'"-Infinity"')
-    except codec.NotJsonError:
-        return False
-
-
-def _model(name: str, fields: dict[str, Any], rest: Any) -> type[BaseModel]:
-    """`rest` is the type of any further keyword, or None to refuse them."""
-    config = ConfigDict(extra="forbid" if rest is None else "allow", protected_namespaces=())
-    namespace: dict[str, Any] = {"model_config": config, "__module__": __name__}
-    if rest not in (None, Any):
-        namespace["__annotations__"] = {"__pydantic_extra__": dict[str, rest]}
-    base: Any = type("Arguments", (BaseModel,), namespace) if len(namespace) > 2 else None
-    if base:
-        return create_model(f"{name}_args", __base__=base, **fields)
-    return create_model(f"{name}_args", __config__=config, **fields)
-
-
-def _loose_model(name: str, schema: Mapping[str, Any]) -> type[BaseModel]:
-    """A model with the schema's property names. Checking the values is the sidecar's work."""
-    properties = schema.get("properties", {})
-    fields = {
-        _field_name(key, properties): (
-            Any,
-            Field(... if key in schema.get("required", ()) else None, alias=key),
-        )
-        for key in properties
-    }
-    return _model(name, fields, Any)
