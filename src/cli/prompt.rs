@@ -1,6 +1,5 @@
 //! Asking a person about one call, on the controlling terminal.
 
-use std::fmt::Write as _;
 use std::fs::{File, OpenOptions};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
@@ -10,12 +9,12 @@ use anstream::AutoStream;
 use futures_util::future::BoxFuture;
 use rustix::termios::{QueueSelector, tcflush};
 use serde_json::Value;
-use unicode_width::UnicodeWidthStr;
 
 use super::output::{BOLD, DIM, RED, YELLOW, visible_lines};
 use super::terminal::{self, visible};
 use crate::executor::{Approver, Question, Reply};
 use crate::protocol::{ApprovalMode, ApprovalRequest, Decision, Json, RespondParams};
+use crate::visible::approval::{Look, Rendering};
 
 const TERMINAL: &str = "/dev/tty";
 
@@ -133,9 +132,13 @@ impl Terminal {
     /// Whether some of it was left out.
     fn show(&self, request: &ApprovalRequest, edit: Option<&Json>, max_lines: usize) -> bool {
         let columns = terminal::columns(&self.output).unwrap_or(80);
-        let card = Card::of(request, edit, columns, max_lines);
-        self.say(&format!("\n{}\n", card.text));
-        card.shortened
+        let look =
+            Look { columns: Some(columns), max_lines, quiet: DIM, strong: BOLD, warning: YELLOW };
+        let (id, left) =
+            (terminal::short_id(&request.approval_id), terminal::time_left(request.expires_at));
+        let rendering = Rendering::new(request, edit, look);
+        self.say(&format!("\n{DIM}{id} · {left} left{DIM:#}\n{}\n", rendering.text));
+        rendering.is_shortened
     }
 
     /// `None` at the end of input.
@@ -199,101 +202,4 @@ impl Terminal {
 
 fn editable(arguments: &Value) -> String {
     terminal::visible_json(&format!("{arguments:#}\n"))
-}
-
-/// A request, laid out for reading. Every line of the model's text stands behind a bar, so that
-/// none can pass for a line of the card itself.
-struct Card {
-    text: String,
-    shortened: bool,
-    columns: usize,
-    max_lines: usize,
-}
-
-impl Card {
-    fn of(
-        request: &ApprovalRequest,
-        edit: Option<&Json>,
-        columns: usize,
-        max_lines: usize,
-    ) -> Self {
-        let call = &request.call;
-        let text = format!(
-            "{BOLD}{}{BOLD:#}  {DIM}{} · {} left{DIM:#}\n",
-            visible(&call.tool),
-            terminal::short_id(&request.approval_id),
-            terminal::time_left(request.expires_at),
-        );
-        let mut card = Self { text, shortened: false, columns, max_lines };
-        if let Some(reason) = &request.reason {
-            let _ = writeln!(card.text, "{YELLOW}{}{YELLOW:#}", visible(reason));
-        }
-        if !call.context.0.is_empty() {
-            card.fields("Context", &call.context.0);
-        }
-        let title = if edit.is_some() { "Arguments, as edited" } else { "Arguments" };
-        let arguments = edit.unwrap_or(&call.arguments).text();
-        match crate::json::parse(arguments) {
-            Ok(Value::Object(fields)) if fields.is_empty() => card.title("No arguments"),
-            Ok(Value::Object(fields)) => card.fields(title, &fields),
-            _ => {
-                card.title(title);
-                card.field("", 0, arguments.lines());
-            }
-        }
-        card
-    }
-
-    fn title(&mut self, title: &str) {
-        let _ = writeln!(self.text, "{DIM}{title}{DIM:#}");
-    }
-
-    fn fields(&mut self, title: &str, fields: &serde_json::Map<String, Value>) {
-        self.title(title);
-        let longest = self.columns / 3;
-        let widths = fields.keys().map(|name| visible(name).width());
-        let width = widths.filter(|&width| width <= longest).max().unwrap_or(0);
-        for (name, value) in fields {
-            let mut name = visible(name);
-            if name.width() > width {
-                self.field("", 0, [format!("{name}:").as_str()]);
-                name.clear();
-            }
-            let line = value.to_string();
-            match value {
-                Value::String(_) => self.field(&name, width, lines_of_string(&line)),
-                _ if width + line.width() + 4 <= self.columns => self.field(&name, width, [&*line]),
-                _ => self.field(&name, width, format!("{value:#}").lines()),
-            }
-        }
-    }
-
-    fn field<'a>(&mut self, name: &str, width: usize, lines: impl IntoIterator<Item = &'a str>) {
-        let room = self.columns.saturating_sub(width + 4).max(8);
-        let lines: Vec<_> = lines.into_iter().map(visible).collect();
-        let rows: Vec<_> = lines.iter().flat_map(|line| terminal::wrapped(line, room)).collect();
-        let mut label = terminal::padded(name, width);
-        for row in rows.iter().take(self.max_lines) {
-            let _ = writeln!(self.text, "{DIM}│{DIM:#} {BOLD}{label}{BOLD:#}  {row}");
-            label = " ".repeat(width);
-        }
-        if let more @ 1.. = rows.len().saturating_sub(self.max_lines) {
-            let _ = writeln!(self.text, "{YELLOW}… {more} more lines are not shown{YELLOW:#}");
-            self.shortened = true;
-        }
-    }
-}
-
-/// A quoted JSON string, broken after each `\n` in it.
-fn lines_of_string(quoted: &str) -> Vec<&str> {
-    let (mut lines, mut start, mut escaped) = (Vec::new(), 0, false);
-    for (at, byte) in quoted.bytes().enumerate() {
-        if escaped && byte == b'n' && at + 2 < quoted.len() {
-            lines.push(&quoted[start..=at]);
-            start = at + 1;
-        }
-        escaped = !escaped && byte == b'\\';
-    }
-    lines.push(&quoted[start..]);
-    lines
 }

@@ -2,10 +2,11 @@
 //! without a mark.
 
 use serde_json::Value;
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use unicode_width::UnicodeWidthStr;
 
 use crate::protocol::{Json, Time};
-pub use crate::visible::{visible, visible_json};
+use crate::visible::wrapped;
+pub use crate::visible::{padded, visible, visible_json};
 
 /// Visible text in at most `columns`, ending in `…` if some is left out.
 pub fn clipped(text: &str, columns: usize) -> String {
@@ -17,26 +18,6 @@ pub fn clipped(text: &str, columns: usize) -> String {
     }
     let first = wrapped(&shown, columns.saturating_sub(1)).first().copied().unwrap_or_default();
     format!("{first}…")
-}
-
-/// Visible text in pieces of at most `columns`.
-pub fn wrapped(shown: &str, columns: usize) -> Vec<&str> {
-    let (mut pieces, mut start, mut used) = (Vec::new(), 0, 0);
-    for (at, c) in shown.char_indices() {
-        let width = c.width().unwrap_or(0);
-        if used + width > columns && at > start {
-            pieces.push(&shown[start..at]);
-            (start, used) = (at, 0);
-        }
-        used += width;
-    }
-    pieces.push(&shown[start..]);
-    pieces
-}
-
-/// Visible text, with spaces after it up to `columns`.
-pub fn padded(shown: &str, columns: usize) -> String {
-    format!("{shown}{}", " ".repeat(columns.saturating_sub(shown.width())))
 }
 
 /// The width of a terminal; `None` for anything else.

@@ -20,7 +20,7 @@ pub enum ApprovalMode {
     Deny,
 }
 
-/// A call needs approval. Its arguments have defaults and `fixed` filled in, and secrets masked.
+/// A request for approval, as it is stored.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ApprovalRequest {
@@ -33,7 +33,17 @@ pub struct ApprovalRequest {
     pub requested_at: Time,
     pub expires_at: Time,
 }
-method!("approval/requested", ApprovalRequest);
+
+/// A call needs approval. Its arguments have defaults and `fixed` filled in, and secrets masked.
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[schemars(rename = "ApprovalRequest")]
+pub struct ShownRequest {
+    #[serde(flatten)]
+    pub request: ApprovalRequest,
+    /// The request for a person to read: several lines, with exact digits, and safe for a terminal.
+    pub text: String,
+}
+method!("approval/requested", ShownRequest);
 
 /// A request is no longer open, so its dialog can be closed.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -85,21 +95,29 @@ pub struct ApprovalListParams {
     /// The `nextCursor` of the page before.
     pub cursor: Option<String>,
 }
-method!("approval/list", ApprovalListParams => ApprovalListResult);
+method!("approval/list", ApprovalListParams => ApprovalListResult<ShownApproval>);
 
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct ApprovalListResult {
-    pub approvals: Vec<ListedApproval>,
+#[schemars(rename = "ApprovalListResult")]
+pub struct ApprovalListResult<T = ListedApproval> {
+    pub approvals: Vec<T>,
     /// Present if there may be more.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_cursor: Option<String>,
 }
 
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone)]
 pub struct ListedApproval {
-    #[serde(flatten)]
     pub request: ApprovalRequest,
+    pub state: ApprovalState,
+}
+
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[schemars(rename = "ListedApproval")]
+pub struct ShownApproval {
+    #[serde(flatten)]
+    pub request: ShownRequest,
     pub state: ApprovalState,
 }
 

@@ -5,9 +5,13 @@ use std::sync::Arc;
 use super::connection::Connection;
 use super::host;
 use super::requests::OpenRequest;
-use crate::agents;
 use crate::protocol::*;
 use crate::tools::Naming;
+use crate::visible::approval::shown_list;
+use crate::{agents, sys};
+
+/// About the size of an approval request without its arguments.
+const LEAST_REQUEST_BYTES: usize = 512;
 
 pub async fn shutdown(
     connection: Arc<Connection>,
@@ -101,8 +105,13 @@ pub async fn list_approvals(
     connection: Arc<Connection>,
     params: ApprovalListParams,
     _: OpenRequest,
-) -> Result<ApprovalListResult, Error> {
-    connection.executor().approvals(params.include_approved == Some(true)).await
+) -> Result<ApprovalListResult<ShownApproval>, Error> {
+    let list = connection.executor().approvals(params.include_approved == Some(true)).await?;
+    let bytes = list.approvals.iter().map(|listed| {
+        let call = &listed.request.call;
+        LEAST_REQUEST_BYTES + call.arguments.text().len()
+    });
+    Ok(sys::compute(bytes.sum(), || shown_list(list)).await)
 }
 
 pub async fn query_ledger(

@@ -15,6 +15,7 @@ use crate::protocol::{
 };
 use crate::rpc::{Peer, Pending, RequestError};
 use crate::tools::ProgressSink;
+use crate::visible::approval::shown_request;
 
 pub fn origin(host: &Arc<Peer>, request: OpenRequest, progress_token: Option<RequestId>) -> Origin {
     let progress = progress_token.map(|token| -> ProgressSink {
@@ -30,7 +31,7 @@ pub fn origin(host: &Arc<Peer>, request: OpenRequest, progress_token: Option<Req
 
 impl Approver for Peer {
     fn requested(&self, request: &ApprovalRequest) {
-        self.notify(request);
+        self.notify(&shown_request(request.clone()));
     }
 
     fn resolved(&self, resolved: &ApprovalResolved) {

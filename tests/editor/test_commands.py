@@ -2,6 +2,9 @@
 
 import pytest
 
+import exact_numbers as exact
+from wire import Host, frame, request, write
+
 
 def call(editor, *arguments, **params):
     params = {"command": "sidecall.call", "arguments": arguments, **params}
@@ -34,7 +37,7 @@ def test_calls_a_tool_in_either_form(editor):
 def test_only_approve_runs_the_tool(editor, folder, reply, runs):
     id = call(editor, "refund", {"order": "A1"})
     dialog = editor.expect("window/showMessageRequest")
-    assert '"order": "A1"' in dialog["params"]["message"]
+    assert dialog["params"]["message"] == 'Run refund?\nArguments\n│ order  "A1"'
     assert not (folder / "refunded").exists()
     editor.send(id=dialog["id"], **reply)
     assert editor.answer(id).get("error", {}).get("code") == (None if runs else 1003)
@@ -93,3 +96,16 @@ def test_an_editor_without_progress_gets_none(connect):
     editor = connect("--tools", "tools.py", capabilities={"textDocument": {}})
     editor.answer(call(editor, "count"))
     assert not [message for message in editor.unread if "rogress" in message["method"]]
+
+
+@pytest.mark.parametrize(
+    "form", [["pay", "ARGUMENTS"], [{"name": "pay", "arguments": "ARGUMENTS"}]]
+)
+def test_numbers_stay_exact_in_the_dialog_and_in_the_call(binary, tmp_path, form):
+    params = {"command": "sidecall.call", "arguments": form, "workDoneToken": 1}
+    with Host(binary, "--config", write(tmp_path / "pay.toml", exact.PAY)) as editor:
+        editor.write(frame(exact.encoded(request(1, "workspace/executeCommand", params), "rent")))
+        dialog = editor.expect("window/showMessageRequest")
+        assert exact.SHOWN in dialog["params"]["message"]
+        editor.answer(dialog, {"title": "Approve"})
+        assert editor.response(1)["result"]["value"] == exact.paid("rent")

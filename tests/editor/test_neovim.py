@@ -38,7 +38,7 @@ def test_marks_fixes_completes_and_approves(neovim, folder):
     assert "did you mean 'get_weather'?" in seen["diagnostic"]["message"]
     assert seen["fixed"] == "    tools: [refund, &🦀é count, get_weather]"
     assert seen["completed"] == "    tools: [get_weather"
-    assert '"order": "A1"' in seen["question"]
+    assert 'order  "A1"' in seen["question"]
     assert "refunded" in seen["result"]
     assert (folder / "refunded").read_text() == "A1"
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+import exact_numbers as exact
 from mcp_schemas import check_messages
 from wire import Host, descendants, frame, is_running, kind, request, wait_until, write
 
@@ -175,6 +176,26 @@ def test_a_client_that_repeats_a_bad_edit_is_not_asked_for_ever(connect):
     client.handlers["elicitation/create"] = lambda _: YES | {"content": {"arguments": "yes"}}
     assert failure(client.call("refund", {"amount": 5})) == "cancelled"
     assert refunds() == []
+
+
+@both_eras
+@pytest.mark.parametrize("edit", [exact.arguments("edited"), "ARGUMENTS"], ids=["text", "object"])
+def test_an_edit_of_one_field_keeps_the_digits_of_the_others(connect, version, edit):
+    client = connect(version, config=exact.PAY)
+    yes = exact.encoded(YES | {"content": {"arguments": edit}}, "edited")
+    params = {"name": "pay", "arguments": "ARGUMENTS", "_meta": client.meta}
+    client.write(frame(exact.encoded(request("pay", "tools/call", params), "rent")))
+    if version == OLD:
+        dialog = client.expect("elicitation/create")
+        reply = json.dumps({"jsonrpc": "2.0", "id": dialog["id"], "result": "YES"}).encode()
+    else:
+        asked = client.response("pay")["result"]
+        dialog = asked["inputRequests"]["approval"]
+        params |= {"requestState": asked["requestState"], "inputResponses": {"approval": "YES"}}
+        reply = exact.encoded(request("pay", "tools/call", params), "rent")
+    assert exact.SHOWN in dialog["params"]["message"]
+    client.write(frame(reply.replace(b'"YES"', yes)))
+    assert text(client.response("pay")) == exact.paid("edited")
 
 
 @both_eras

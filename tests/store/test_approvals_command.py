@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+import exact_numbers as exact
 from store_kit import HOSTILE, OBEYED, REFUND, Screen, defer, entries, execute, printed, run
 from wire import Host, kind, write
 
@@ -166,6 +167,35 @@ def test_the_inbox_edits_in_the_editor_and_keeps_a_failed_draft(host, tmp_path):
         assert "Too much" in screen.answer("e")
         assert "Approve the edited call?" in screen.answer("y")
         assert host.response(asked)["result"]["value"] == {**ORDER, "amount": 50}
+
+
+def test_a_call_asks_again_after_a_refused_edit_and_keeps_its_digits(tmp_path):
+    editor = write(
+        tmp_path / "editor.py",
+        """
+        import pathlib, sys
+        file, tried = pathlib.Path(sys.argv[1]), pathlib.Path(__file__).with_name("tried")
+        file.write_text(file.read_text().replace('"rent"', '"edited"' if tried.exists() else "[]"))
+        tried.touch()
+        """,
+    )
+    call = "call", "pay", exact.arguments("rent"), "--config", write(tmp_path / "p.toml", exact.PAY)
+    with Screen(*call, EDITOR=shlex.join([sys.executable, editor])) as screen:
+        assert exact.SHOWN in screen.answer("e")
+        screen.answer("y")
+        assert "error:" in screen.answer("e")
+        assert f'{exact.SHOWN}│ memo     "edited"' in screen.answer("y")
+        screen.until(exact.paid("edited"))
+
+
+def test_a_request_has_one_text_wherever_it_is_given(host):
+    defer(host, ORDER)
+    text = (
+        'Run refund?\nLarge refunds need a second look.\nArguments\n│ order   "A1"\n│ amount  500'
+    )
+    assert host.expect("approval/requested")["params"]["text"] == text
+    assert host.result("approval/list")["approvals"][0]["text"] == text
+    assert printed("approvals")["approvals"][0]["text"] == text
 
 
 def test_the_inbox_shows_hostile_text_and_hides_nothing_unmarked(host):

@@ -243,6 +243,10 @@ export interface ApprovalRequest {
   mode: ApprovalMode;
   requestedAt: Time;
   expiresAt: Time;
+  /**
+   * The request for a person to read: several lines, with exact digits, and safe for a terminal.
+   */
+  text: string;
 }
 
 /**
@@ -788,6 +792,10 @@ export interface ListedApproval {
   mode: ApprovalMode;
   requestedAt: Time;
   expiresAt: Time;
+  /**
+   * The request for a person to read: several lines, with exact digits, and safe for a terminal.
+   */
+  text: string;
   state: ApprovalState;
 }
 

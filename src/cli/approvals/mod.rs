@@ -19,6 +19,7 @@ use crate::executor::Executor;
 use crate::protocol::{ApprovalState, Decision, Empty, Json, ListedApproval, RespondParams};
 use crate::sidecar::{Settings, Sidecar};
 use crate::store::{KEY_VARIABLE, StateDir, Store};
+use crate::visible::approval::shown_list;
 
 const EXAMPLES: &str = r#"Examples:
   sidecall approvals watch
@@ -123,7 +124,7 @@ impl Command {
         }
         match self {
             Self::List { include_approved } if json => {
-                output::json(&executor.approvals(include_approved).await?);
+                output::json(&shown_list(executor.approvals(include_approved).await?));
             }
             Self::List { .. } => print_list(&executor.approvals(true).await?.approvals),
             Self::Approve { answer, arguments } => {

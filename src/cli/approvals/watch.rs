@@ -13,6 +13,7 @@ use crate::cli::terminal::{spelling, visible};
 use crate::executor::Executor;
 use crate::protocol::{ApprovalRequest, ApprovalState, Error};
 use crate::store::Store;
+use crate::visible::approval::shown_approval;
 
 /// Other processes make the requests, and SQLite tells nobody of a change.
 const POLL: Duration = Duration::from_millis(250);
@@ -128,7 +129,7 @@ pub async fn stream(executor: &Executor) -> Result<(), Failure> {
     loop {
         let open = executor.approvals(false).await?.approvals;
         for listed in open.iter().filter(|listed| !printed.contains(&listed.request.approval_id)) {
-            if !output::json(listed) {
+            if !output::json(&shown_approval(listed.clone())) {
                 return Ok(());
             }
         }

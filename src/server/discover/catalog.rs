@@ -117,7 +117,7 @@ impl Catalog {
             .request::<ValidateParams>(&[])
             .request::<BeforeParams>(&[])
             .request::<AfterParams>(&[])
-            .notification::<ApprovalRequest>()
+            .notification::<ShownRequest>()
             .notification::<ApprovalResolved>()
             .notification::<ListChanged>()
             .notification::<LogRecord>()

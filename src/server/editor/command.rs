@@ -5,13 +5,14 @@ use std::future::pending;
 use std::sync::Arc;
 
 use gen_lsp_types as lsp;
-use serde_json::{Value, json};
+use serde::Deserialize;
 use tokio::sync::mpsc;
 
 use super::dialog;
 use super::progress::ProgressBar;
 use super::state::Editor;
 use crate::executor::Origin;
+use crate::json::{Document, Kind};
 use crate::protocol::{CallParams, CallResult, Error, ErrorKind, Json};
 use crate::rpc::parse_params;
 use crate::server::requests::OpenRequest;
@@ -20,9 +21,18 @@ pub const CALL: &str = "sidecall.call";
 /// Reports beyond these are dropped until the editor has caught up.
 const MOST_REPORTS: usize = 64;
 
+/// LSP's `ExecuteCommandParams`, with the arguments as they were written.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CommandParams {
+    command: String,
+    arguments: Option<Json>,
+    work_done_token: Option<lsp::ProgressToken>,
+}
+
 pub async fn execute(
     editor: Arc<Editor>,
-    params: lsp::ExecuteCommandParams,
+    params: CommandParams,
     request: OpenRequest,
 ) -> Result<CallResult, Error> {
     let call = call_params(&params)?;
@@ -37,7 +47,7 @@ pub async fn execute(
 
     let mut bar = None;
     let show_progress = async {
-        let token = params.work_done_progress_params.work_done_token;
+        let token = params.work_done_token;
         bar = ProgressBar::begin(&editor, token, &name, &origin.cancel).await;
         while let (Some(bar), Some(value)) = (&bar, reported.recv().await) {
             bar.report(&value);
@@ -60,7 +70,7 @@ pub async fn execute(
     Ok(result)
 }
 
-fn call_params(params: &lsp::ExecuteCommandParams) -> Result<CallParams, Error> {
+fn call_params(params: &CommandParams) -> Result<CallParams, Error> {
     let refuse = |message: String| Err(ErrorKind::InvalidParams.error(message));
     if params.command != CALL {
         return refuse(format!(
@@ -68,11 +78,16 @@ fn call_params(params: &lsp::ExecuteCommandParams) -> Result<CallParams, Error> 
             params.command
         ));
     }
-    let call = match params.arguments.as_deref().unwrap_or_default() {
-        [call @ Value::Object(_)] => call.clone(),
-        [name @ Value::String(_)] => json!({ "name": name }),
-        [name @ Value::String(_), arguments] => json!({ "name": name, "arguments": arguments }),
+    let given = Document::parse(params.arguments.as_ref().map_or("[]", Json::text));
+    let mut items = given.root().items();
+    let (first, second, third) = (items.next(), items.next(), items.next());
+    let call = match (first.map(|first| (first.kind(), first.text())), second, third) {
+        (Some((Kind::Object, call)), None, _) => call.to_owned(),
+        (Some((Kind::String, name)), arguments, None) => {
+            let arguments = arguments.map_or("null", |arguments| arguments.text());
+            format!(r#"{{"name":{name},"arguments":{arguments}}}"#)
+        }
         _ => return refuse(format!("'{CALL}' takes a tool's name, and then its arguments.")),
     };
-    parse_params(CALL, Some(&call.to_string()))
+    parse_params(CALL, Some(&call))
 }

@@ -9,7 +9,7 @@ use super::state::notify;
 use crate::executor::{Approver, Question, Reply};
 use crate::protocol::{ApprovalRequest, Decision, RespondParams};
 use crate::rpc::{Peer, RequestError};
-use crate::visible::{visible, visible_json};
+use crate::visible::{approval, visible};
 
 const APPROVE: &str = "Approve";
 const DENY: &str = "Deny";
@@ -64,14 +64,7 @@ async fn ask(peer: &Arc<Peer>, request: &ApprovalRequest) -> Option<RespondParam
 
 /// `None` if it is too long.
 fn question(request: &ApprovalRequest) -> Option<String> {
-    let arguments = crate::json::parse(request.call.arguments.text()).ok()?;
-    let reason = request.reason.as_deref().map(|reason| format!(" {}", visible(reason)));
-    let question = without_links(&format!(
-        "Run {}?{}\n{}",
-        visible(&request.call.tool),
-        reason.unwrap_or_default(),
-        visible_json(&format!("{arguments:#}")),
-    ));
+    let question = without_links(&approval::text(request));
     (question.chars().count() <= LONGEST_QUESTION).then_some(question)
 }
 

@@ -7,8 +7,8 @@ use serde_json::Value;
 use tokio::sync::oneshot;
 
 use crate::executor::{Question, Reply};
-use crate::protocol::{ApprovalRequest, Decision, Json, RespondParams};
-use crate::visible::{visible, visible_json};
+use crate::protocol::{Decision, Json, RespondParams};
+use crate::visible::{approval, visible};
 
 const EDIT: &str = "arguments";
 
@@ -22,16 +22,12 @@ pub struct OpenQuestion {
 
 impl OpenQuestion {
     pub fn new(question: &Question<'_>, reply: oneshot::Sender<Reply>) -> Self {
-        let ApprovalRequest { call, reason, approval_id, .. } = question.request;
-        let arguments: Value = serde_json::from_str(call.arguments.text()).unwrap_or_default();
-        let mut lines = vec![format!("Run '{}' with these arguments?", visible(&call.tool))];
-        lines.extend(format!("{arguments:#}").lines().map(visible_json));
-        lines.extend(reason.as_deref().map(visible));
+        let mut lines = vec![approval::text(question.request)];
         if let Some(refusal) = question.refusal {
             lines.push("The edit was refused:".into());
             lines.extend(refusal.message.lines().map(visible));
         }
-        Self { approval_id: approval_id.clone(), message: lines.join("\n"), reply }
+        Self { approval_id: question.request.approval_id.clone(), message: lines.join("\n"), reply }
     }
 
     /// Whether the call no longer waits for approval, whoever has answered.

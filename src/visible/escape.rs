@@ -1,4 +1,4 @@
-//! Other people's text, for a person to read: whatever a screen would obey or hide is spelt out.
+//! Spelling out the characters that a screen would obey or hide.
 
 use std::fmt::Write;
 

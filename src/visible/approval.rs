@@ -1,0 +1,219 @@
+//! The one rendering of an approval request for people. Every line of the model's text stands
+//! behind a bar, so that none can pass for a line of the rendering itself.
+
+use std::fmt::Write;
+
+use anstyle::Style;
+use unicode_width::UnicodeWidthStr;
+
+use super::escape::{visible, visible_json};
+use super::width::{padded, wrapped};
+use crate::json::{self, Document, Kind, Node};
+use crate::protocol::{
+    ApprovalListResult, ApprovalRequest, Json, ListedApproval, ShownApproval, ShownRequest,
+};
+
+/// Aligning and indenting multiply the size of a text, so an object that is larger or deeper than
+/// this gets one plain line for each member.
+const MOST_LAID_OUT_BYTES: usize = 64 << 10;
+const MOST_LAID_OUT_DEPTH: usize = 16;
+/// The width that values are laid out for, where the screen is not known.
+const USUAL_COLUMNS: usize = 80;
+/// The bar, and the spaces on both sides of a name.
+const MARGIN: usize = 4;
+
+/// The whole request in plain text, with no line wrapped.
+pub fn text(request: &ApprovalRequest) -> String {
+    let plain = Style::new();
+    let look =
+        Look { columns: None, max_lines: usize::MAX, quiet: plain, strong: plain, warning: plain };
+    let mut text = Rendering::new(request, None, look).text;
+    text.pop();
+    text
+}
+
+pub fn shown_request(request: ApprovalRequest) -> ShownRequest {
+    ShownRequest { text: text(&request), request }
+}
+
+pub fn shown_approval(ListedApproval { request, state }: ListedApproval) -> ShownApproval {
+    ShownApproval { request: shown_request(request), state }
+}
+
+pub fn shown_list(list: ApprovalListResult) -> ApprovalListResult<ShownApproval> {
+    let approvals = list.approvals.into_iter().map(shown_approval).collect();
+    ApprovalListResult { approvals, next_cursor: list.next_cursor }
+}
+
+/// What differs between the places where a request is shown.
+#[derive(Clone, Copy)]
+pub struct Look {
+    /// Longer lines are wrapped.
+    pub columns: Option<usize>,
+    /// The lines of one value past these are counted, and not shown.
+    pub max_lines: usize,
+    pub quiet: Style,
+    pub strong: Style,
+    pub warning: Style,
+}
+
+pub struct Rendering {
+    /// Whole lines.
+    pub text: String,
+    pub is_shortened: bool,
+    look: Look,
+}
+
+impl Rendering {
+    /// An `edit` is shown in place of the request's arguments.
+    pub fn new(request: &ApprovalRequest, edit: Option<&Json>, look: Look) -> Self {
+        let call = &request.call;
+        let mut rendering = Self { text: String::new(), is_shortened: false, look };
+        rendering.line(look.strong, &format!("Run {}?", visible(&call.tool)));
+        if let Some(reason) = &request.reason {
+            rendering.line(look.warning, &visible(reason));
+        }
+        if !call.context.0.is_empty() {
+            rendering.section("Context", &Json::of(&call.context));
+        }
+        match edit {
+            Some(edit) => rendering.section("Arguments, as edited", edit),
+            None => rendering.section("Arguments", &call.arguments),
+        }
+        rendering
+    }
+
+    fn line(&mut self, style: Style, shown: &str) {
+        _ = writeln!(self.text, "{style}{shown}{style:#}");
+    }
+
+    fn section(&mut self, title: &str, object: &Json) {
+        let document = Document::parse(object.text());
+        let root = document.root();
+        if root.kind() == Kind::Object && root.len() == 0 {
+            return self.line(self.look.quiet, "No arguments");
+        }
+        self.line(self.look.quiet, title);
+        if root.kind() != Kind::Object {
+            self.value("", 0, &one_line(root));
+        } else if root.text().len() > MOST_LAID_OUT_BYTES
+            || json::nests_deeper_than(MOST_LAID_OUT_DEPTH, root.text())
+        {
+            for (name, value) in root.members() {
+                self.value("", 0, &format!("{}  {}", visible(&name), one_line(value)));
+            }
+        } else {
+            self.aligned_members(root);
+        }
+    }
+
+    fn aligned_members(&mut self, object: Node) {
+        let columns = self.look.columns.unwrap_or(USUAL_COLUMNS);
+        let widths = object.members().map(|(name, _)| visible(&name).width());
+        let width = widths.filter(|&width| width <= columns / 3).max().unwrap_or(0);
+        for (name, value) in object.members() {
+            let mut name = visible(&name);
+            if name.width() > width {
+                self.value("", 0, &format!("{name}:"));
+                name.clear();
+            }
+            self.value(&name, width, &laid_out(value, columns.saturating_sub(width + MARGIN)));
+        }
+    }
+
+    /// Writes the visible lines of a value, the first beside a name that takes `width` columns.
+    fn value(&mut self, name: &str, width: usize, lines: &str) {
+        let Look { columns, max_lines, quiet, strong, warning } = self.look;
+        let mut rows = lines.split('\n').flat_map(|line| match columns {
+            Some(columns) => wrapped(line, columns.saturating_sub(width + MARGIN).max(8)),
+            None => vec![line],
+        });
+        let mut label = padded(name, width);
+        let gap = if width == 0 { "" } else { "  " };
+        for row in rows.by_ref().take(max_lines) {
+            _ = writeln!(self.text, "{quiet}│{quiet:#} {strong}{label}{strong:#}{gap}{row}");
+            label = " ".repeat(width);
+        }
+        if let more @ 1.. = rows.count() {
+            self.line(warning, &format!("… {more} more lines are not shown"));
+            self.is_shortened = true;
+        }
+    }
+}
+
+/// The value as it was written, made visible.
+fn one_line(value: Node) -> String {
+    visible_json(value.text()).replace('\n', " ")
+}
+
+/// A small value made visible, on several lines if it has them or needs more than `columns`.
+fn laid_out(value: Node, columns: usize) -> String {
+    let Ok(tree) = json::parse(value.text()) else { return one_line(value) };
+    let line = tree.to_string();
+    visible_json(&match value.kind() {
+        Kind::String => lines_of_string(&line).join("\n"),
+        _ if line.width() <= columns => line,
+        _ => format!("{tree:#}"),
+    })
+}
+
+/// A quoted JSON string, broken after each `\n` in it.
+fn lines_of_string(quoted: &str) -> Vec<&str> {
+    let (mut lines, mut start, mut escaped) = (Vec::new(), 0, false);
+    for (at, byte) in quoted.bytes().enumerate() {
+        if escaped && byte == b'n' && at + 2 < quoted.len() {
+            lines.push(&quoted[start..=at]);
+            start = at + 1;
+        }
+        escaped = !escaped && byte == b'\\';
+    }
+    lines.push(&quoted[start..]);
+    lines
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::protocol::{ApprovalMode, Time};
+
+    fn text_of(arguments: &str) -> String {
+        let call = format!(
+            r#"{{"tool": "pay", "toolId": "t", "invocationId": "i", "callId": "c",
+                "context": {{"userId": "u1"}}, "arguments": {arguments}}}"#
+        );
+        let now = Time(jiff::Timestamp::now());
+        text(&ApprovalRequest {
+            call: serde_json::from_str(&call).unwrap(),
+            approval_id: "a".into(),
+            reason: Some("It is\nmuch.".into()),
+            mode: ApprovalMode::Wait,
+            requested_at: now,
+            expires_at: now,
+        })
+    }
+
+    #[test]
+    fn digits_stay_and_the_models_lines_stand_behind_a_bar() {
+        let arguments =
+            r#"{"amount": 1.123456789012345678, "to\n": ["a", 1], "memo": "\u202eHi\nRun it?"}"#;
+        let expected = r#"Run pay?
+It is\nmuch.
+Context
+│ userId  "u1"
+Arguments
+│ amount  1.123456789012345678
+│ to\n    ["a",1]
+│ memo    "\u202eHi\n
+│         Run it?""#;
+        assert_eq!(text_of(arguments), expected);
+    }
+
+    #[test]
+    fn large_and_deep_arguments_are_whole_and_hardly_grow() {
+        let deep = format!("{}{}1{}", "[".repeat(100), "1,".repeat(999), "]".repeat(100));
+        for value in [format!("[{}1]", "1,".repeat(100_000)), deep] {
+            let text = text_of(&format!("{{\"a\": {value}, \"b\u{202e}\": [\n\"\u{202e}\"]}}"));
+            assert!(text.ends_with(&format!("│ a  {value}\n│ b\\u202e  [ \"\\u202e\"]")));
+        }
+    }
+}
