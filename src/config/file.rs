@@ -120,6 +120,9 @@ pub struct McpTable {
     pub env: IndexMap<String, String>,
     /// How long starting and listing its tools may take: 30 by default.
     pub start_timeout: Option<Seconds>,
+    /// How long the answer to a cancelled call is awaited: 10 by default. If the tool has
+    /// `max_concurrency`, the server is then restarted.
+    pub cancel_timeout: Option<Seconds>,
 }
 
 /// A program that registers tools and runs them, over sidecall's own protocol.

@@ -25,6 +25,7 @@ use crate::suggest;
 
 const LARGEST_FILE: usize = 8 << 20;
 pub const START_TIMEOUT: Duration = Duration::from_secs(30);
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(10);
 /// Holds [`Config::python_defaults`] as JSON. It is no flag, because `env` may hold credentials.
 pub const WORKERS_VARIABLE: &str = "SIDECALL_WORKERS";
 
@@ -89,6 +90,7 @@ pub struct McpSource {
     pub name: String,
     pub launch: Launch,
     pub start_timeout: Duration,
+    pub cancel_timeout: Duration,
 }
 
 #[derive(Debug, Clone)]

@@ -155,8 +155,11 @@ impl<'a> Resolver<'a> {
 
     fn mcp(&mut self, at: &str, table: McpTable) -> Option<McpSource> {
         let start_timeout = self.start_timeout(at, table.start_timeout).unwrap_or(START_TIMEOUT);
+        let cancel_timeout = self
+            .positive(&format!("{at}/cancel_timeout"), table.cancel_timeout)
+            .unwrap_or(CANCEL_TIMEOUT);
         let launch = self.launch(at, table.argv, table.cwd, table.env)?;
-        Some(McpSource { name: table.name, launch, start_timeout })
+        Some(McpSource { name: table.name, launch, start_timeout, cancel_timeout })
     }
 
     fn command(&mut self, at: &str, table: CommandTable) -> Option<CommandSource> {

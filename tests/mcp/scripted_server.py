@@ -39,7 +39,7 @@ def call(name, arguments, _meta, requestState=None):
     return arguments or {"content": [], "structuredContent": {"pid": os.getpid(), "told": told}}
 
 
-told = []
+told, cancelled = [], []
 print("Starting up...", flush=True)
 for message in map(json.loads, sys.stdin):
     method, params = message["method"], message.get("params", {})
@@ -50,5 +50,9 @@ for message in map(json.loads, sys.stdin):
         send(id=message["id"], result=page(params.get("cursor")))
     elif method == "tools/call" and (result := call(**params)):
         send(id=message["id"], result=result)
+        if params["name"] == "give" and "--late" in sys.argv:
+            for id in cancelled:
+                send(id=id, result=result)
     elif method == "notifications/cancelled":
         told.append("cancelled")
+        cancelled.append(params["requestId"])

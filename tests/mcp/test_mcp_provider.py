@@ -132,6 +132,54 @@ def test_a_call_that_is_cut_short_is_told_and_said_not_to_have_stopped(serving):
         assert host.value("pid")["told"] == ["cancelled", "cancelled"]
 
 
+def hanging(host):
+    """Starts a call of `hang`, and waits until the server has it."""
+    id = host.start("hang", progressToken="t")
+    host.expect("$/progress")
+    return id
+
+
+def abandon(host):
+    """Cancels a call that the server has, and returns its invocation's id."""
+    id = hanging(host)
+    host.cancel(id)
+    return host.response(id)["error"]["data"]["invocationId"]
+
+
+def test_a_cancelled_call_keeps_its_slot_until_its_late_answer(serving):
+    options = "cancel_timeout = 600\n[tool.hang]\nmax_concurrency = 1"
+    with serving([*SCRIPTED, "--late"], options) as host:
+        first, invocation = host.value("pid")["pid"], abandon(host)
+        waited = host.call("hang", timeout=0.2)["error"]
+        assert (waited["data"]["ran"], "max_concurrency" in waited["message"]) == ("no", True)
+
+        host.value("give", {"content": [{"type": "text", "text": "Done after all."}]})
+        hanging(host)
+        late = wait_until(lambda: host.ledger(invocationId=invocation)[0].get("late"))
+        assert (late["value"], host.value("pid")["pid"]) == ("Done after all.", first)
+
+
+def test_a_silent_server_is_restarted_for_the_slot_once_no_call_uses_it(serving):
+    with serving(SCRIPTED, "cancel_timeout = 0.05\n[tool.hang]\nmax_concurrency = 2") as host:
+        first, other = host.value("pid")["pid"], hanging(host)
+        abandon(host)
+        assert host.call("hang", timeout=0.3)["error"]["data"]["ran"] == "no"
+        assert host.value("pid")["pid"] == first
+
+        host.cancel(other)
+        assert kind(host.response(other)) == "cancelled"
+        hanging(host)
+        assert not is_running(first)
+
+
+def test_without_max_concurrency_a_silent_server_is_left_alone(serving):
+    with serving(SCRIPTED, "cancel_timeout = 0.05\n[limits]\ncalls_in_flight = 1") as host:
+        first = host.value("pid")["pid"]
+        abandon(host)
+        answer = wait_until(lambda: host.call("pid").get("result"))
+        assert answer["value"]["pid"] == first
+
+
 def test_calls_do_not_pile_up_for_a_server_that_has_stopped_reading(serving):
     with serving([*SCRIPTED, "--deaf"], "[limits]\nframe_bytes = 200000") as host:
         host.result("tools/list")
@@ -151,9 +199,8 @@ def test_a_result_that_is_too_large_fails_that_call_alone(serving):
 def test_a_crash_costs_the_calls_in_flight_and_the_next_one_works(serving):
     with serving(SCRIPTED) as host:
         first = host.value("pid")["pid"]
-        hanging = host.start("hang", progressToken="t")
-        host.expect("$/progress")
-        for response in (host.call("die"), host.response(hanging)):
+        id = hanging(host)
+        for response in (host.call("die"), host.response(id)):
             assert kind(response) == "crashed"
             assert "last words" in response["error"]["data"]["stderr"]
         together = [host.start("pid") for _ in range(5)]

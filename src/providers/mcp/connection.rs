@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rmcp::model::{
-    ClientCapabilities, ClientRequest, CustomRequest, CustomResult, Implementation,
-    InitializeRequestParams, ProgressNotificationParam, ProgressToken, ProtocolVersion,
-    ServerResult, SubscriptionFilter,
+    ClientCapabilities, ClientNotification, ClientRequest, CustomNotification, CustomRequest,
+    CustomResult, Implementation, InitializeRequestParams, ProgressNotificationParam,
+    ProgressToken, ProtocolVersion, ServerResult, SubscriptionFilter,
 };
 use rmcp::service::{
     ClientInitializeError, ClientLifecycleMode, NotificationContext, PeerRequestOptions,
@@ -128,6 +128,13 @@ impl Connection {
     ) -> Result<RequestHandle<RoleClient>, ServiceError> {
         let request = ClientRequest::CustomRequest(CustomRequest::new(method, Some(params)));
         self.service.send_request_with_option(request, PeerRequestOptions::default()).await
+    }
+
+    /// Unlike rmcp's own `cancel`, this goes on listening for the request's answer.
+    pub async fn ask_to_cancel(&self, request: &RequestHandle<RoleClient>) {
+        let params = json!({"requestId": request.id});
+        let notice = CustomNotification::new("notifications/cancelled", Some(params));
+        _ = self.service.send_notification(ClientNotification::CustomNotification(notice)).await;
     }
 
     /// The tools of every page, as the server wrote them.

@@ -1,17 +1,20 @@
 //! The tools of an MCP server. One process serves every call, so a call that is cut short can only
 //! be told to cancel. A server that has died is started again by the next call.
 
+mod cancelled;
 mod connection;
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use rmcp::model::ErrorData;
 use rmcp::service::ServiceError;
 use serde_json::{Value, json};
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, RwLock};
 use tokio::time::{Instant, sleep, timeout_at};
 
+use self::cancelled::CancelledCall;
 use self::connection::{Connection, too_slow, untyped};
 use super::process::Supervisor;
 use super::source::{Publisher, Source};
@@ -35,6 +38,8 @@ struct State {
     supervisor: Arc<Supervisor>,
     publisher: Publisher,
     connection: Mutex<Option<Arc<Connection>>>,
+    /// Shared by the calls that await an answer. Whoever ends a living server takes it alone.
+    in_use: RwLock<()>,
     /// The tools that were last published, as the server wrote them.
     published: parking_lot::Mutex<Option<Vec<Value>>>,
 }
@@ -46,6 +51,7 @@ impl McpServer {
             supervisor: Arc::clone(supervisor),
             publisher,
             connection: Mutex::default(),
+            in_use: RwLock::default(),
             published: parking_lot::Mutex::default(),
         }))
     }
@@ -113,6 +119,10 @@ impl McpServer {
 
     async fn call(&self, job: Job<'_>) -> Ending {
         let tool = &job.call.tool;
+        let Some(_in_use) = job.stop.run_until_cancelled(self.0.in_use.read()).await else {
+            let advice = "It waited for its MCP server to be restarted (cancel_timeout).";
+            return Ending::StillWaiting(advice.into());
+        };
         let connection = match job.stop.run_until_cancelled(self.connection()).await {
             Some(Ok(connection)) if !job.stop.is_cancelled() => connection,
             Some(Err(cause)) => {
@@ -136,11 +146,11 @@ impl McpServer {
         let mut params = json!({"name": tool});
         params["arguments"] = json::parse(job.call.arguments.text()).unwrap_or_default();
         for _ in 0..MOST_ROUNDS {
-            let result = match exchange(&connection, params.clone(), job).await {
+            let result = match exchange(self, &connection, params.clone(), job).await {
                 Ok(result) => result,
                 Err(ending) => return ending,
             };
-            if result["resultType"] != "input_required" {
+            if !asks_again(&result) {
                 return outcome(tool, &result).into();
             }
             if result["inputRequests"].as_object().is_some_and(|asked| !asked.is_empty()) {
@@ -204,7 +214,12 @@ async fn follow_changes(server: Weak<State>, connection: Arc<Connection>) {
 }
 
 /// One `tools/call` and its result, or how the call ends instead.
-async fn exchange(connection: &Connection, params: Value, job: Job<'_>) -> Result<Value, Ending> {
+async fn exchange(
+    server: &McpServer,
+    connection: &Arc<Connection>,
+    params: Value,
+    job: Job<'_>,
+) -> Result<Value, Ending> {
     let tool = &job.call.tool;
     let Ok(mut request) = connection.send("tools/call", params).await else {
         return Err(Ending::Failed(connection.ended().await.crashed(tool).ran(Ran::No)));
@@ -222,22 +237,7 @@ async fn exchange(connection: &Connection, params: Value, job: Job<'_>) -> Resul
     listeners.lock().remove(&request.progress_token);
     match answer {
         Some(Ok(result)) => Ok(untyped(result)),
-        Some(Err(ServiceError::McpError(error))) => {
-            Err(Ending::Failed(match (error.code, &error.data) {
-                (UNREADABLE, Some(data)) if data["kind"] == "limit" => {
-                    let (limit, max) = (
-                        data["limit"].as_str().unwrap_or_default(),
-                        data["max"].as_u64().unwrap_or_default(),
-                    );
-                    let message = format!(
-                        "Tool '{tool}' ran, but its result was lost. {} Ask for less.",
-                        error.message
-                    );
-                    ErrorKind::Limit { limit: limit.into(), max }.error(message).ran(Ran::Yes)
-                }
-                _ => tool_failed(tool, "McpError", &error.message, None).ran(Ran::Unknown),
-            }))
-        }
+        Some(Err(ServiceError::McpError(error))) => Err(Ending::Failed(refusal(tool, &error))),
         Some(Err(_)) => {
             let exit = connection.ended().await;
             Err(if job.stop.is_cancelled() {
@@ -246,10 +246,27 @@ async fn exchange(connection: &Connection, params: Value, job: Job<'_>) -> Resul
                 Ending::Failed(exit.crashed(tool))
             })
         }
-        None => {
-            _ = request.cancel(None).await;
-            Err(Ending::lost())
+        None => Err(CancelledCall::abandon(server, connection, request, job).await),
+    }
+}
+
+fn asks_again(result: &Value) -> bool {
+    result["resultType"] == "input_required"
+}
+
+/// The error of a call that was answered with a JSON-RPC error, or whose answer could not be read.
+fn refusal(tool: &str, error: &ErrorData) -> Error {
+    match (error.code, &error.data) {
+        (UNREADABLE, Some(data)) if data["kind"] == "limit" => {
+            let limit = data["limit"].as_str().unwrap_or_default().into();
+            let max = data["max"].as_u64().unwrap_or_default();
+            let message = format!(
+                "Tool '{tool}' ran, but its result was lost. {} Ask for less.",
+                error.message
+            );
+            ErrorKind::Limit { limit, max }.error(message).ran(Ran::Yes)
         }
+        _ => tool_failed(tool, "McpError", &error.message, None).ran(Ran::Unknown),
     }
 }
 
