@@ -13,7 +13,8 @@ const TRACEBACK_CHARS: usize = 16_000;
 impl Executor {
     /// Resolves once the events so far are committed.
     pub(super) async fn flush(&self, invocation: &mut Invocation) -> Result<(), Error> {
-        self.store.record(&invocation.id, std::mem::take(&mut invocation.journal)).await?;
+        let events = std::mem::take(&mut invocation.journal);
+        self.store.record_aged(&invocation.id, invocation.began.elapsed(), events).await?;
         invocation.recorded = true;
         Ok(())
     }

@@ -13,6 +13,7 @@ use parking_lot::{Condvar, Mutex};
 use rusqlite::Connection;
 use tokio::sync::Semaphore;
 
+use super::anchor::Anchor;
 use super::chain::Signer;
 use super::error::Fault;
 use super::journal::{Journal, Record, Transaction};
@@ -44,6 +45,7 @@ pub struct Database {
     pub upkeep: Upkeep,
     /// Held from taking a batch off the queue until it is committed, which keeps the order.
     pub journal: Mutex<Journal>,
+    anchor: Arc<Anchor>,
     queue: Mutex<Queue>,
     /// A task has yielded, and will see to the queue when it runs again.
     flush_is_due: AtomicBool,
@@ -61,19 +63,28 @@ impl Database {
         let session_id = uuid::Uuid::now_v7().to_string();
         let full_durability = matches!(config.durability, Durability::Full);
         let explain = |fault: Fault| fault.explain(state);
-        let (sql, presence) = match (state.folder(), how) {
-            (None, _) => (format::open_in_memory().map_err(explain)?, None),
-            (Some(folder), Access::Read) => (format::open_to_read(folder).map_err(explain)?, None),
+        let (sql, anchor, presence) = match (state.folder(), how) {
+            (None, _) => (format::open_in_memory().map_err(explain)?, Anchor::default(), None),
+            (Some(folder), Access::Read) => {
+                let sql = format::open_to_read(folder).map_err(explain)?;
+                let anchor = Anchor::for_reader(folder)
+                    .map_err(|error| StoreError::folder(folder, &error))?;
+                (sql, anchor, None)
+            }
             (Some(folder), Access::Write) => {
                 let unusable = |error| StoreError::folder(folder, &error);
                 state_dir::create(folder).map_err(unusable)?;
                 let sql = format::open_to_write(folder, full_durability).map_err(explain)?;
-                (sql, Some(Presence::claim(folder, &session_id).map_err(unusable)?))
+                let anchor = Anchor::for_writer(folder).map_err(unusable)?;
+                (sql, anchor, Some(Presence::claim(folder, &session_id).map_err(unusable)?))
             }
         };
+        let anchor = Arc::new(anchor);
+        let journal = Journal::new(sql, Arc::clone(&anchor), signer.clone(), session_id.clone());
         Ok(Self {
             state: state.clone(),
-            journal: Mutex::new(Journal::new(sql, signer.clone(), session_id.clone())),
+            journal: Mutex::new(journal),
+            anchor,
             session_id,
             signer,
             limits: config.limits,
@@ -244,7 +255,9 @@ impl Database {
         T: Send + 'static,
         F: Fn(&Connection) -> Result<T, Fault> + Send + 'static,
     {
-        match self.journal.try_lock().map(|journal| read(&journal.sql)) {
+        let attempt =
+            |journal: &mut Journal| journal.ensure_in_place().and_then(|()| read(&journal.sql));
+        match self.journal.try_lock().map(|mut journal| attempt(&mut journal)) {
             None | Some(Err(Fault::Locked)) => {}
             Some(result) => return result.map_err(|fault| fault.explain(&self.state)),
         }
@@ -284,9 +297,12 @@ impl Database {
             self.drain(&mut journal);
             return read(&journal.sql).map_err(explain);
         };
+        self.anchor.check_files().map_err(explain)?;
         let idle = self.idle_readers.lock().pop();
         let sql = idle.map_or_else(|| format::open_to_read(folder), Ok).map_err(explain)?;
-        let result = format::ensure_current(&sql).and_then(|()| read(&sql));
+        let result = format::ensure_current(&sql)
+            .and_then(|()| self.anchor.check_contents(&sql))
+            .and_then(|()| read(&sql));
         // The stand-in for a store that is not made yet would stay empty for ever.
         if sql.path().is_some_and(|path| !path.is_empty()) {
             self.idle_readers.lock().push(sql);
@@ -301,7 +317,8 @@ impl Database {
         // A lock that has been held for a while already is not worth waiting for.
         let patience = LAST_WAIT.saturating_sub(self.queue.lock().delay());
         let _ = tokio::time::timeout(patience, self.upkeep.finished()).await;
-        let wrote = self.writer_was_woken.load(Ordering::Relaxed);
+        let wrote =
+            self.writer_was_woken.load(Ordering::Relaxed) && self.anchor.check_files().is_ok();
         if wrote {
             let seal = self.write(0, |transaction| transaction.seal(true));
             if !matches!(tokio::time::timeout(patience, seal).await, Ok(Ok(()))) {

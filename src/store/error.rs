@@ -55,6 +55,8 @@ pub enum Fault {
     /// A database, but not one of ours.
     Foreign,
     Damaged(String),
+    /// It is no longer the store that was opened. The text says what happened to it.
+    Displaced(String),
     Locked,
     ReadOnly,
 }
@@ -100,6 +102,11 @@ impl Fault {
             Self::Damaged(cause) => format!(
                 "is corrupt ({cause}). Nothing was overwritten. Restore the folder from a backup, \
                  move it away to start afresh, or {ELSEWHERE}."
+            ),
+            Self::Displaced(how) => format!(
+                "{how} while this process had it open. Nothing would be on record, so calls and \
+                 approvals are refused. Move the original back, or start sidecall again to use \
+                 what is there now."
             ),
             Self::Locked => format!(
                 "stayed locked by another process for {} s. End that process's transaction (an \

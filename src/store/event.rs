@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::Value;
 
+use super::clock::Micros;
 use crate::protocol::{ApprovalMode, ApprovalState, Context, Json, Time};
 use crate::rules::Action;
 
@@ -115,6 +116,23 @@ pub fn outcome_in(state: ApprovalState) -> Option<&'static str> {
         ApprovalState::Cancelled => Some(outcome::CANCELLED),
         ApprovalState::Void => Some("unknown_approval"),
     }
+}
+
+/// Ends the `events` of a record whose time is when its call was received, and gives the
+/// microseconds from then to its other events. Release 1 skips it, as it does any unknown event.
+const DELAY: &str = r#",{"delay":"#;
+
+pub fn append_delay(events: &mut String, delay: Micros) {
+    events.pop();
+    events.extend([DELAY, &delay.to_string(), "}]"]);
+}
+
+/// A record's events without the delay, and the delay.
+pub fn split_delay(events: &[u8]) -> Option<(Vec<u8>, Micros)> {
+    let rest = events.strip_suffix(b"}]")?;
+    let (rest, digits) = rest.split_at(rest.iter().rposition(|byte| !byte.is_ascii_digit())? + 1);
+    let delay = str::from_utf8(digits).ok()?.parse().ok()?;
+    Some(([rest.strip_suffix(DELAY.as_bytes())?, b"]"].concat(), delay))
 }
 
 /// Parses a context by itself, so that what is around it does not count against its depth.

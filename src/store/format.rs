@@ -10,6 +10,8 @@ use super::error::Fault;
 use super::queue::PATIENCE;
 
 pub const FILE: &str = "store.db";
+pub const LOG_FILE: &str = "store.db-wal";
+pub const LOG_INDEX_FILE: &str = "store.db-shm";
 
 /// Step `n` turns format `n` into `n + 1`, and an empty file has format 0. A released step never
 /// changes: a new format is one more step.
@@ -50,6 +52,8 @@ pub fn open_to_write(folder: &Path, full_durability: bool) -> Result<Connection,
         "PRAGMA synchronous = NORMAL"
     })?;
     sql.execute_batch("PRAGMA wal_autocheckpoint = 0; PRAGMA journal_size_limit = 33554432")?;
+    // Right after the switch, only a read makes the log's file.
+    ensure_current(&sql)?;
     sql.busy_timeout(Duration::ZERO)?;
     Ok(sql)
 }
@@ -70,7 +74,7 @@ pub fn open_to_read(folder: &Path) -> Result<Connection, Fault> {
 }
 
 fn has_log(folder: &Path) -> bool {
-    folder.join(format!("{FILE}-wal")).metadata().is_ok_and(|log| log.len() > 0)
+    folder.join(LOG_FILE).metadata().is_ok_and(|log| log.len() > 0)
 }
 
 fn open_checked(folder: &Path) -> Result<(Connection, i64), Fault> {

@@ -1,9 +1,13 @@
 //! Appending to the ledger: a transaction, this session's chain, and the entry of each call.
 
 use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OptionalExtension, params};
 
+use super::anchor::{Anchor, WrittenRecord};
 use super::chain::{Link, Session, Signer};
 use super::clock::{self, Micros};
 use super::error::Fault;
@@ -77,6 +81,16 @@ impl Record {
         record
     }
 
+    /// Dates the record that opens an entry back to when its call was received.
+    pub fn received_ago(mut self, age: Duration) -> Self {
+        let delay = clock::micros(age);
+        if self.tool.is_some() && delay > 0 {
+            self.time = self.time.saturating_sub(delay);
+            event::append_delay(&mut self.events, delay);
+        }
+        self
+    }
+
     pub fn bytes(&self) -> usize {
         self.events.len()
     }
@@ -115,6 +129,9 @@ impl OpenEntries {
 /// The connection that writes, and what this process knows of the ledger's end.
 pub struct Journal {
     pub sql: Connection,
+    anchor: Arc<Anchor>,
+    /// When the database's file had last been written, as of the last check.
+    modified: Option<SystemTime>,
     signer: Signer,
     session_id: String,
     /// As of the last commit. A process that records nothing has none.
@@ -125,9 +142,11 @@ pub struct Journal {
 }
 
 impl Journal {
-    pub fn new(sql: Connection, signer: Signer, session_id: String) -> Self {
+    pub fn new(sql: Connection, anchor: Arc<Anchor>, signer: Signer, session_id: String) -> Self {
         Self {
             sql,
+            anchor,
+            modified: None,
             signer,
             session_id,
             session: None,
@@ -136,11 +155,29 @@ impl Journal {
         }
     }
 
+    /// Fails if the store is no longer the one that was opened.
+    pub fn ensure_in_place(&mut self) -> Result<(), Fault> {
+        self.check_files()?;
+        self.anchor.check_contents(&self.sql)
+    }
+
+    fn check_files(&mut self) -> Result<(), Fault> {
+        let modified = self.anchor.check_files()?;
+        if std::mem::replace(&mut self.modified, modified) != modified {
+            // SQLite would go on reading its cached pages of a file that was overwritten.
+            self.sql.execute_batch("PRAGMA shrink_memory")?;
+        }
+        Ok(())
+    }
+
     /// Takes the write lock, or fails at once with [`Fault::Locked`].
     pub fn begin(&mut self) -> Result<Transaction<'_>, Fault> {
+        self.check_files()?;
         self.sql.prepare_cached("BEGIN IMMEDIATE")?.execute([])?;
         let transaction = Transaction {
             sql: &self.sql,
+            anchor: &self.anchor,
+            last_written: None,
             signer: &self.signer,
             session_id: &self.session_id,
             session: self.session.clone(),
@@ -152,6 +189,7 @@ impl Journal {
             committed: false,
         };
         format::ensure_current(transaction.sql)?;
+        transaction.anchor.check_contents(transaction.sql)?;
         Ok(transaction)
     }
 
@@ -165,12 +203,23 @@ impl Journal {
     }
 }
 
+impl Drop for Journal {
+    /// Closing folds the log and removes it by its path, where another store's may be by now.
+    fn drop(&mut self) {
+        if self.ensure_in_place().is_err() {
+            let _ = self.sql.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true);
+        }
+    }
+}
+
 /// Rolls back when dropped, in the database and in what the journal remembers.
 pub struct Transaction<'a> {
     pub sql: &'a Connection,
     pub signer: &'a Signer,
     pub session_id: &'a str,
     session: Option<Session>,
+    anchor: &'a Anchor,
+    last_written: Option<WrittenRecord>,
     committed_session: &'a mut Option<Session>,
     entries: &'a mut OpenEntries,
     began_block: &'a mut bool,
@@ -256,6 +305,7 @@ impl Transaction<'_> {
         )?;
         session.records = seq;
         session.head.copy_from_slice(&hash);
+        self.last_written = Some(WrittenRecord { id, session: number, seq, hash });
         // A record after the closing seal must not look like one that was forged.
         if session.closed { self.seal(true) } else { Ok(()) }
     }
@@ -302,6 +352,9 @@ impl Transaction<'_> {
         self.sql.prepare_cached("COMMIT")?.execute([])?;
         *self.committed_session = self.session.take();
         self.committed = true;
+        if let Some(record) = self.last_written {
+            self.anchor.committed(record);
+        }
         Ok(())
     }
 }

@@ -3,6 +3,7 @@
 //! [`Store`] is the whole interface, and no SQLite type passes through it. Each of its methods
 //! is one atomic step, however many processes share the state folder.
 
+mod anchor;
 mod approvals;
 mod cache;
 mod chain;
@@ -26,6 +27,7 @@ mod upkeep;
 mod verify;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use approvals::{Answer, Approval, NewApproval};
 pub use chain::KEY_VARIABLE;
@@ -95,9 +97,20 @@ impl Store {
     /// Adds events to a call's entry, and resolves once they are committed. Once the future has
     /// been polled, they are written even if it is dropped.
     pub async fn record(&self, invocation_id: &str, events: Vec<Event>) -> Result<()> {
+        self.record_aged(invocation_id, Duration::ZERO, events).await
+    }
+
+    /// As [`Self::record`], for a call that was received `age` ago. If `Received` is among the
+    /// events, the entry starts at that moment, and the other events are of now.
+    pub async fn record_aged(
+        &self,
+        invocation_id: &str,
+        age: Duration,
+        events: Vec<Event>,
+    ) -> Result<()> {
         let database = self.database();
         let record = Record::new(invocation_id, events, database.limits.stored_value_bytes);
-        database.append(record).await
+        database.append(record.received_ago(age)).await
     }
 
     /// Writes what is queued and seals this session's chain. It waits for a lock only briefly.

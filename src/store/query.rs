@@ -270,7 +270,8 @@ impl<'a> Reader<'a> {
         )?;
         let (mut rows, mut story) = (find.query(ids_of(number))?, None);
         while let Some(row) = rows.next()? {
-            let (session_id, at) = (self.session_id(row.get(1)?)?, clock::time(row.get(2)?));
+            let (session_id, time) = (self.session_id(row.get(1)?)?, row.get(2)?);
+            let at = clock::time(time);
             let story = match &mut story {
                 Some(story) => story,
                 None => story.insert(Story {
@@ -284,8 +285,15 @@ impl<'a> Reader<'a> {
             let events = row.get_ref(4)?.as_bytes().unwrap_or_default();
             story.last_record = row.get(0)?;
             story.bytes += events.len();
-            let step = |event| Step { at, session_id: Arc::clone(&session_id), event };
-            story.steps.extend(decode(events).into_iter().map(step));
+            let (events, delay) = match event::split_delay(events) {
+                Some((events, delay)) => (decode(&events), delay),
+                None => (decode(events), 0),
+            };
+            let written = clock::time(time.saturating_add(delay));
+            story.steps.extend(events.into_iter().map(|event| {
+                let at = if matches!(event, Event::Received { .. }) { at } else { written };
+                Step { at, session_id: Arc::clone(&session_id), event }
+            }));
         }
         Ok(story)
     }

@@ -2,14 +2,14 @@
 
 use std::env;
 use std::ffi::OsString;
-use std::fs::{DirBuilder, OpenOptions};
+use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
-use super::format::FILE;
+use super::format::{FILE, LOG_FILE, LOG_INDEX_FILE};
 use super::{Result, StoreError};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -56,6 +56,17 @@ impl StateDir {
 /// Makes the folder and an empty store where they are missing, for this user alone.
 pub fn create(folder: &Path) -> io::Result<()> {
     create_private(folder)?;
+    if folder.join(FILE).exists() {
+        return Ok(());
+    }
+    // The log of a deleted store may still be in use, and must not be taken for the new one's. The
+    // lock keeps this from removing the log of a store that another process has just made.
+    let turn = File::open(folder)?;
+    if turn.lock().is_ok() && !folder.join(FILE).exists() {
+        for leftover in [LOG_FILE, LOG_INDEX_FILE] {
+            let _ = fs::remove_file(folder.join(leftover));
+        }
+    }
     // SQLite gives its other files the mode of this one.
     match OpenOptions::new().write(true).create_new(true).mode(0o600).open(folder.join(FILE)) {
         Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),

@@ -126,7 +126,9 @@ impl Database {
 
     /// Short-lived processes never write enough to look at the log, but they all add to it.
     pub(super) fn fold_log_at_close(&self) {
-        if let Some(journal) = self.journal.try_lock_for(Duration::from_millis(100)) {
+        if let Some(mut journal) = self.journal.try_lock_for(Duration::from_millis(100))
+            && journal.ensure_in_place().is_ok()
+        {
             let _ = checkpoint(&journal.sql, "PASSIVE");
         }
     }
