@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::Executor;
 use super::invocation::{Invocation, denied};
 use super::validate::{self, Checked};
+use crate::json::Document;
 use crate::protocol::{Arguments, BeforeResult, Context, Error, Json, Output};
 use crate::rules::{Action, Ruling};
 use crate::store::Event;
@@ -107,15 +108,17 @@ pub(super) async fn judge<'a>(
     context: &Context,
 ) -> Ruling {
     if guard.rules.is_empty() {
-        return guard.rules.judge(&guard.name, &Arguments::new(), context);
+        return guard.rules.judge(&guard.name, Document::parse("{}").root(), context);
     }
-    let filled = guard.schema.with_defaults(arguments());
+    let filled = Json::of(&guard.schema.with_defaults(arguments()));
     if !guard.rules.is_costly(size) {
-        return guard.rules.judge(&guard.name, &filled, context);
+        return guard.rules.judge(&guard.name, Document::parse(filled.text()).root(), context);
     }
     let (rules, name) = (guard.rules.clone(), guard.name.clone());
-    let (filled, context) = (filled.into_owned(), context.clone());
-    let judging = tokio::task::spawn_blocking(move || rules.judge(&name, &filled, &context));
+    let context = context.clone();
+    let judging = tokio::task::spawn_blocking(move || {
+        rules.judge(&name, Document::parse(filled.text()).root(), &context)
+    });
     match tokio::time::timeout(RULE_DEADLINE, judging).await {
         Ok(Ok(ruling)) => ruling,
         _ => Ruling {

@@ -60,14 +60,20 @@ fn parse(source: &str) -> Result<Condition, Mistake> {
         let first = failure.errors.first();
         first.map_or_else(|| Mistake::new("the condition is not valid CEL"), |e| syntax(source, e))
     })?;
-    let mut lowering =
-        Lowering { source, positions: &positions, locals: Vec::new(), depth: 0, loops: false };
+    let mut lowering = Lowering {
+        source,
+        positions: &positions,
+        locals: Vec::new(),
+        depth: 0,
+        loops: false,
+        reads_context: false,
+    };
     let root = lowering.node(&parsed)?;
     if !may_be_boolean(&root) {
         return Err(Mistake::new("the condition does not give true or false")
             .help("compare it with something, as in: args.amount > 100"));
     }
-    Ok(Condition { root, loops: lowering.loops })
+    Ok(Condition { root, loops: lowering.loops, reads_context: lowering.reads_context })
 }
 
 fn parser() -> Parser {
@@ -114,6 +120,7 @@ struct Lowering<'a> {
     locals: Vec<&'a str>,
     depth: usize,
     loops: bool,
+    reads_context: bool,
 }
 
 impl<'a> Lowering<'a> {
@@ -181,14 +188,17 @@ impl<'a> Lowering<'a> {
         (digits.parse() == Ok(rounded.abs())).then(|| format!("{sign}{digits}"))
     }
 
-    fn variable(&self, name: &str) -> Result<Node, Mistake> {
+    fn variable(&mut self, name: &str) -> Result<Node, Mistake> {
         if let Some(place) = self.locals.iter().rposition(|local| *local == name) {
             return Ok(Node::Local(place));
         }
         match (name, TYPES.into_iter().find(|known| *known == name)) {
             ("tool", _) => Ok(Node::Tool),
             ("args", _) => Ok(Node::Args),
-            ("context", _) => Ok(Node::Context),
+            ("context", _) => {
+                self.reads_context = true;
+                Ok(Node::Context)
+            }
             (_, Some(known)) => Ok(Node::Type(known)),
             _ => {
                 let known = VARIABLES.into_iter().chain(["true", "false", "null"]);

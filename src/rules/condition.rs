@@ -3,26 +3,32 @@
 //! The `cel` crate parses conditions, but its interpreter is not used: it rounds numbers to
 //! doubles, and nothing bounds its work. A guard can afford neither.
 
-use std::rc::Rc;
-
 use regex::Regex;
 
+use super::budget::{Budget, Outcome};
 use super::functions::{Function, search};
 use super::number::Number;
-use super::value::{Budget, Fields, List, Outcome, Value};
-use crate::protocol::{Arguments, Context};
+use super::reader::{Given, Numbers, Reader};
+use super::value::{Text, Value};
+use crate::json;
 
-/// What conditions can see, and the budget that they share.
+/// What conditions can see, and the reader whose budget they share.
 pub struct Call<'a> {
     tool: &'a str,
-    args: &'a Arguments,
-    context: &'a Context,
-    budget: Budget,
+    args: Given<'a>,
+    context: Given<'a>,
+    reader: Reader<'a>,
 }
 
 impl<'a> Call<'a> {
-    pub fn new(tool: &'a str, args: &'a Arguments, context: &'a Context) -> Self {
-        Self { tool, args, context, budget: Budget::full() }
+    pub fn new(
+        tool: &'a str,
+        args: Given<'a>,
+        context: json::Node<'a>,
+        budget: &'a Budget,
+    ) -> Self {
+        let reader = Reader::new(budget, args.node.text().len() + context.text().len());
+        Self { tool, args, context: Given { node: context, numbers: Numbers::AsWritten }, reader }
     }
 }
 
@@ -31,10 +37,11 @@ pub struct Condition {
     pub root: Node,
     /// Its cost can grow faster than the arguments do.
     pub loops: bool,
+    pub reads_context: bool,
 }
 
 impl Condition {
-    pub fn holds(&self, call: &Call) -> Outcome<bool> {
+    pub fn holds<'a>(&'a self, call: &Call<'a>) -> Outcome<bool> {
         Evaluation { call, locals: Vec::new() }.truth(&self.root)
     }
 }
@@ -91,33 +98,34 @@ pub enum LoopKind {
     Collect,
 }
 
-struct Evaluation<'a> {
-    call: &'a Call<'a>,
+struct Evaluation<'c, 'a> {
+    call: &'c Call<'a>,
     locals: Vec<Value<'a>>,
 }
 
-impl<'a> Evaluation<'a> {
+impl<'a> Evaluation<'_, 'a> {
     fn truth(&mut self, node: &'a Node) -> Outcome<bool> {
         self.value(node)?.truth()
     }
 
     fn value(&mut self, node: &'a Node) -> Outcome<Value<'a>> {
-        let Call { tool, args, context, budget } = self.call;
+        let Call { tool, args, context, reader } = self.call;
+        let budget = reader.budget;
         budget.spend(1)?;
         Ok(match node {
             Node::Null => Value::Null,
             Node::Bool(value) => Value::Bool(*value),
             Node::Number(number) => Value::Number(number.clone()),
-            Node::Text(text) => Value::Text(text.into()),
+            Node::Text(text) => Value::Text(Text::Borrowed(text)),
             Node::Type(name) => Value::Type(name),
-            Node::Tool => Value::Text((*tool).into()),
-            Node::Args => Value::Map(Fields::Given(args)),
-            Node::Context => Value::Map(Fields::Given(&context.0)),
-            Node::Local(place) => self.locals[*place].copy(budget)?,
-            Node::List(items) => Value::list(self.values(items)?),
+            Node::Tool => Value::Text(Text::Borrowed(tool)),
+            Node::Args => reader.value(*args)?,
+            Node::Context => reader.value(*context)?,
+            Node::Local(place) => self.locals[*place].clone(),
+            Node::List(items) => Value::list(items.iter().map(|item| self.value(item)), budget)?,
             Node::Map(entries) => {
-                let entries = entries.iter().map(|[k, v]| Ok((self.value(k)?, self.value(v)?)));
-                Value::Map(Fields::Made(Rc::new(entries.collect::<Outcome<_>>()?)))
+                let entries = entries.iter().map(|[k, v]| Ok([self.value(k)?, self.value(v)?]));
+                Value::map(entries, budget)?
             }
             Node::Field { of, name, path } => {
                 self.field(of, name)?.ok_or_else(|| format!("{path} is missing"))?
@@ -134,9 +142,9 @@ impl<'a> Evaluation<'a> {
             Node::Matches(text, pattern) => search(&self.value(text)?, pattern, budget)?,
             Node::Apply(function, operands) => match operands.as_slice() {
                 [left, right] => {
-                    function.apply(&[self.value(left)?, self.value(right)?], budget)?
+                    function.apply(&[self.value(left)?, self.value(right)?], reader)?
                 }
-                _ => function.apply(&self.values(operands)?, budget)?,
+                _ => function.apply(&self.values(operands)?, reader)?,
             },
             Node::Loop { kind, over, only_if, body } => {
                 self.run_loop(*kind, over, only_if.as_deref(), body)?
@@ -150,7 +158,7 @@ impl<'a> Evaluation<'a> {
 
     fn field(&mut self, of: &'a Node, name: &'a str) -> Outcome<Option<Value<'a>>> {
         match self.value(of)? {
-            Value::Map(fields) => fields.get(&Value::Text(name.into()), &self.call.budget),
+            Value::Map(fields) => fields.get(&Value::Text(Text::Borrowed(name)), &self.call.reader),
             other => Err(format!("{} has no field '{name}'", other.kind())),
         }
     }
@@ -162,14 +170,14 @@ impl<'a> Evaluation<'a> {
         only_if: Option<&'a Node>,
         body: &'a Node,
     ) -> Outcome<Value<'a>> {
-        let budget = &self.call.budget;
-        let items = match self.value(over)? {
-            Value::List(items) => items,
-            Value::Map(fields) => List::Made(Rc::new(fields.keys(budget)?)),
+        let reader = &self.call.reader;
+        let (budget, over) = (reader.budget, self.value(over)?);
+        let items = match &over {
+            Value::List(list) => list.items(reader),
+            Value::Map(fields) => fields.keys(reader),
             other => return Err(format!("it loops over {}, not a list or a map", other.kind())),
         };
-        let turns =
-            (0..items.len()).map(|index| self.turn(items.at(index, budget)?, only_if, body));
+        let turns = items.map(|item| self.turn(item?, only_if, body));
         let mut results = turns.filter_map(Result::transpose);
         Ok(match kind {
             LoopKind::Quantifier { decisive } => {
@@ -179,7 +187,7 @@ impl<'a> Evaluation<'a> {
                 let add = |count, result: Outcome<Value>| Ok(count + usize::from(result?.truth()?));
                 Value::Bool(results.try_fold::<_, _, Outcome<_>>(0, add)? == 1)
             }
-            LoopKind::Collect => Value::list(results.collect::<Outcome<_>>()?),
+            LoopKind::Collect => Value::list(results, budget)?,
         })
     }
 

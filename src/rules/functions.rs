@@ -5,8 +5,10 @@ use std::cmp::Ordering;
 use num_rational::BigRational;
 use regex::{Regex, RegexBuilder};
 
+use super::budget::{Budget, Outcome};
 use super::number::Number;
-use super::value::{Budget, Outcome, Value};
+use super::reader::Reader;
+use super::value::{self, Value};
 
 /// The most memory that a compiled pattern takes.
 const PATTERN_BYTES: usize = 1 << 20;
@@ -80,8 +82,12 @@ pub const FUNCTIONS: &[(&str, usize, Function)] = &[
 ];
 
 impl Function {
-    pub fn apply<'a>(self, operands: &[Value<'a>], budget: &Budget) -> Outcome<Value<'a>> {
+    pub fn apply<'a>(self, operands: &[Value<'a>], reader: &Reader<'a>) -> Outcome<Value<'a>> {
         use Value::{Bool, List, Map, Text};
+        let budget = reader.budget;
+        let made =
+            |bytes, make: &dyn Fn() -> String| value::Text::made(bytes, budget, make).map(Text);
+        let owned = |text: String| value::Text::of(text.into(), budget).map(Text);
         for operand in operands {
             match operand {
                 Text(text) if self.reads_all_text() => budget.read(text)?,
@@ -90,34 +96,32 @@ impl Function {
             }
         }
         Ok(match (self, operands) {
-            (Self::Equal, [a, b]) => Bool(a.equals(b, budget)?),
-            (Self::NotEqual, [a, b]) => Bool(!a.equals(b, budget)?),
+            (Self::Equal, [a, b]) => Bool(a.equals(b, reader)?),
+            (Self::NotEqual, [a, b]) => Bool(!a.equals(b, reader)?),
             (Self::Less, _) => Bool(self.order(operands)?.is_lt()),
             (Self::LessOrEqual, _) => Bool(self.order(operands)?.is_le()),
             (Self::Greater, _) => Bool(self.order(operands)?.is_gt()),
             (Self::GreaterOrEqual, _) => Bool(self.order(operands)?.is_ge()),
             (Self::Not, [Bool(value)]) => Bool(!value),
-            (Self::Dyn, [value]) => value.copy(budget)?,
+            (Self::Dyn, [value]) => value.clone(),
             (Self::Type, [value]) => Value::Type(type_of(value)),
             (Self::In, [item, List(items)]) => {
-                let mut tests = (0..items.len()).map(|i| items.at(i, budget)?.equals(item, budget));
+                let mut tests = items.items(reader).map(|other| other?.equals(item, reader));
                 Bool(tests.find(|test| *test != Ok(false)).unwrap_or(Ok(false))?)
             }
-            (Self::In, [key, Map(fields)]) => Bool(fields.get(key, budget)?.is_some()),
+            (Self::In, [key, Map(fields)]) => Bool(fields.get(key, reader)?.is_some()),
             (Self::Index, [List(items), Value::Number(index)]) => items
-                .at(index.as_index().ok_or("an index is not a whole number from 0")?, budget)?,
+                .at(index.as_index().ok_or("an index is not a whole number from 0")?, reader)?,
             (Self::Index, [Map(fields), key]) => {
-                fields.get(key, budget)?.ok_or("a key in [ ] is missing from its map")?
+                fields.get(key, reader)?.ok_or("a key in [ ] is missing from its map")?
             }
             (Self::Size, [Text(text)]) => count(text.chars().count()),
             (Self::Size, [List(items)]) => count(items.len()),
             (Self::Size, [Map(fields)]) => count(fields.len()),
             (Self::Add, [List(a), List(b)]) => {
-                let mut items = a.clone().into_vec(budget)?;
-                items.extend(b.clone().into_vec(budget)?);
-                Value::list(items)
+                Value::list(a.items(reader).chain(b.items(reader)), budget)?
             }
-            (Self::Add, [Text(a), Text(b)]) => Text([&**a, &**b].concat().into()),
+            (Self::Add, [Text(a), Text(b)]) => made(a.len() + b.len(), &|| [&**a, &**b].concat())?,
             (Self::Contains, [Text(text), Text(part)]) => Bool(text.contains(&**part)),
             (Self::StartsWith, [Text(text), Text(part)]) => Bool(text.starts_with(&**part)),
             (Self::EndsWith, [Text(text), Text(part)]) => Bool(text.ends_with(&**part)),
@@ -125,26 +129,26 @@ impl Function {
                 budget.spend(PATTERN_STEPS + source.len())?;
                 search(text, &pattern(source).map_err(|_| "a pattern is not valid")?, budget)?
             }
-            (Self::LowerAscii, [Text(text)]) => Text(text.to_ascii_lowercase().into()),
-            (Self::UpperAscii, [Text(text)]) => Text(text.to_ascii_uppercase().into()),
-            (Self::Trim, [Text(text)]) => Text(text.trim().to_owned().into()),
+            (Self::LowerAscii, [Text(text)]) => made(text.len(), &|| text.to_ascii_lowercase())?,
+            (Self::UpperAscii, [Text(text)]) => made(text.len(), &|| text.to_ascii_uppercase())?,
+            (Self::Trim, [Text(text)]) => Text(text.part(text.trim(), budget)?),
             (Self::Split, [Text(text), Text(separator)]) => {
                 let parts =
                     text.split(&**separator).filter(|p| !(p.is_empty() && separator.is_empty()));
                 let parts =
-                    parts.map(|part| budget.spend(4).map(|()| Text(part.to_owned().into())));
-                Value::list(parts.collect::<Outcome<_>>()?)
+                    parts.map(|part| budget.spend(4).and_then(|()| text.part(part, budget)));
+                Value::list(parts.map(|part| part.map(Text)), budget)?
             }
             (Self::Int | Self::Double, [Text(text)]) => {
                 let number = Number::parse(text).ok_or("a string does not hold a number")?;
-                self.apply(&[Value::Number(number)], budget)?
+                self.apply(&[Value::Number(number)], reader)?
             }
             (Self::Double, [same @ Value::Number(_)]) | (Self::String, [same @ Text(_)]) => {
                 same.clone()
             }
-            (Self::String, [Bool(value)]) => Text(value.to_string().into()),
+            (Self::String, [Bool(value)]) => owned(value.to_string())?,
             (Self::String, [Value::Number(number)]) => {
-                Text(number.to_decimal().ok_or("a fraction has no end as a decimal")?.into())
+                owned(number.to_decimal().ok_or("a fraction has no end as a decimal")?)?
             }
             _ => self.calculate(operands, budget)?,
         })
@@ -175,7 +179,7 @@ impl Function {
     fn order(self, operands: &[Value]) -> Outcome<Ordering> {
         match operands {
             [Value::Number(a), Value::Number(b)] => Ok(a.cmp(b)),
-            [Value::Text(a), Value::Text(b)] => Ok(a.cmp(b)),
+            [Value::Text(a), Value::Text(b)] => Ok(str::cmp(a, b)),
             [Value::Bool(a), Value::Bool(b)] => Ok(a.cmp(b)),
             _ => Err(self.mismatch(operands)),
         }

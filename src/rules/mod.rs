@@ -1,10 +1,12 @@
 //! Rules: which calls are allowed, asked about or denied. The strictest match wins, and a rule
 //! that cannot be evaluated denies.
 
+mod budget;
 mod compile;
 mod condition;
 mod functions;
 mod number;
+mod reader;
 #[cfg(test)]
 mod tests;
 mod value;
@@ -17,8 +19,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use self::budget::Budget;
 use self::condition::{Call, Condition};
-use crate::protocol::{Arguments, Context};
+use self::reader::{Given, Numbers};
+use crate::json::{Document, Node};
+use crate::protocol::{Arguments, Context, Json};
 
 /// Arguments up to this size keep a rule without loops to microseconds.
 const CHEAP_BYTES: usize = 16 << 10;
@@ -89,10 +94,14 @@ impl Rule {
 
     /// Whether the condition holds, or why it cannot be evaluated.
     pub fn holds(&self, tool: &str, args: &Arguments, context: &Context) -> Result<bool, String> {
-        self.holds_for(&Call::new(tool, args, context))
+        let (args, context) = (Json::of(args), Json::of(context));
+        let (args, context) = (Document::parse(args.text()), Document::parse(context.text()));
+        let args = Given { node: args.root(), numbers: Numbers::AsWritten };
+        let budget = Budget::for_call(args.node.text().len());
+        self.holds_for(&Call::new(tool, args, context.root(), &budget))
     }
 
-    fn holds_for(&self, call: &Call) -> Result<bool, String> {
+    fn holds_for<'a>(&'a self, call: &Call<'a>) -> Result<bool, String> {
         self.condition.as_ref().map_or(Ok(true), |condition| condition.holds(call))
     }
 
@@ -131,9 +140,32 @@ impl Rules {
         self.rules.is_empty()
     }
 
+    /// Whether a verdict can depend on a call's arguments or context.
+    pub fn has_conditions(&self) -> bool {
+        self.conditions().next().is_some()
+    }
+
+    fn conditions(&self) -> impl Iterator<Item = &Condition> {
+        self.rules.iter().filter_map(|rule| rule.condition.as_ref())
+    }
+
     /// The verdict of the strictest rule that matches, and of the first among equals.
-    pub fn judge(&self, tool: &str, args: &Arguments, context: &Context) -> Ruling {
-        let call = Call::new(tool, args, context);
+    pub fn judge(&self, tool: &str, args: Node, context: &Context) -> Ruling {
+        self.judge_given(tool, Given { node: args, numbers: Numbers::AsWritten }, context)
+    }
+
+    /// The verdict on the arguments as most JSON parsers read them: a number with a fraction or an
+    /// exponent is its nearest double.
+    pub fn judge_as_doubles(&self, tool: &str, args: Node, context: &Context) -> Ruling {
+        self.judge_given(tool, Given { node: args, numbers: Numbers::AsDoubles }, context)
+    }
+
+    fn judge_given(&self, tool: &str, args: Given, context: &Context) -> Ruling {
+        let is_read = self.conditions().any(|condition| condition.reads_context);
+        let context = is_read.then(|| Json::of(context));
+        let context = Document::parse(context.as_ref().map_or("null", Json::text));
+        let budget = Budget::for_call(args.node.text().len() + context.root().text().len());
+        let call = Call::new(tool, args, context.root(), &budget);
         let narrowed = self.narrowed_to.as_deref() == Some(tool);
         let mut matches = Vec::new();
         for rule in self.rules.iter().filter(|rule| narrowed || rule.covers(tool)) {
@@ -158,9 +190,8 @@ impl Rules {
 
     /// Whether judging may take long enough to be worth another thread.
     pub fn is_costly(&self, argument_bytes: usize) -> bool {
-        let mut conditions = self.rules.iter().filter_map(|rule| rule.condition.as_ref());
         argument_bytes > CHEAP_BYTES_IN_LOOPS
-            && conditions.any(|condition| condition.loops || argument_bytes > CHEAP_BYTES)
+            && self.conditions().any(|condition| condition.loops || argument_bytes > CHEAP_BYTES)
     }
 
     /// The rules as JSON, from which another process can `restore` them.

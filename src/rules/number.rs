@@ -53,6 +53,16 @@ impl Number {
         })
     }
 
+    /// As [`Self::parse`], but a decimal with a fraction or an exponent is first rounded to a
+    /// double. One that is too large for any double stays as it is.
+    pub fn parse_as_double(text: &str) -> Option<Self> {
+        let is_rounded = text.len() <= MOST_DIGITS && text.contains(['.', 'e', 'E']);
+        match is_rounded.then(|| text.parse::<f64>()) {
+            Some(Ok(double)) if double.is_finite() => Self::parse(&format!("{double:e}")),
+            _ => Self::parse(text),
+        }
+    }
+
     pub fn exact(&self) -> BigRational {
         match self {
             Self::Small(above, below) => BigRational::new((*above).into(), (*below).into()),

@@ -12,8 +12,10 @@ fn rule(tool: &str, when: Option<&str>, action: Action) -> Result<Arc<Rule>, Rul
 
 fn holds(when: &str, args: &str) -> Result<bool, String> {
     let rule = rule("*", Some(when), Action::Ask).unwrap_or_else(|error| panic!("{when}: {error}"));
-    let context = serde_json::from_value(json!({"userId": "ann"})).unwrap();
-    rule.holds("refund", &serde_json::from_str(args).unwrap(), &context)
+    let (args, context) = (Document::parse(args), Document::parse(r#"{"userId": "ann"}"#));
+    let budget = Budget::for_call(args.root().text().len());
+    let args = Given { node: args.root(), numbers: Numbers::AsWritten };
+    rule.holds_for(&Call::new("refund", args, context.root(), &budget))
 }
 
 #[test]
@@ -84,13 +86,67 @@ fn work_is_bounded_whatever_the_arguments() {
     let args = json!({"list": vec![1; 3000], "text": "a".repeat(1 << 20)}).to_string();
     for when in [
         "args.list.all(a, args.list.all(b, args.list.all(c, a == c)))",
-        "args.list.map(a, args.text + args.text).size() > 0",
+        "args.list.all(a, args.text + args.text != '')",
         "args.list.exists(a, args.text.matches('b')) || true",
     ] {
         assert!(holds(when, &args).unwrap_err().contains("steps"), "{when}");
     }
     let squares = format!("[1e300]{}[0] > 0", ".map(x, x * x)".repeat(20));
     assert!(holds(&squares, "{}").is_err());
+}
+
+#[test]
+fn spaces_are_paid_for_like_any_other_text() {
+    let args =
+        format!(r#"{{"list": {}, "wide": [{}1]}}"#, json!(vec![1; 3000]), " ".repeat(1 << 20));
+    assert!(holds("args.list.all(a, args.wide[0] == 1)", &args).unwrap_err().contains("steps"));
+}
+
+#[test]
+fn memory_is_bounded_by_what_is_alive_at_once() {
+    let args = json!({"list": vec![1; 1000], "text": "a".repeat(100_000)}).to_string();
+    for when in [
+        "args.list.map(a, args.text + 'b').size() > 0",
+        "args.list.map(a, args.list + args.list).size() > 0",
+    ] {
+        assert!(holds(when, &args).unwrap_err().contains("memory"), "{when}");
+    }
+    assert_eq!(holds("args.list.all(a, size(args.text + 'b') > 0)", &args), Ok(true));
+}
+
+#[test]
+fn a_loop_may_look_into_large_values_at_every_turn() {
+    let numbers: Vec<_> = (0..20_000).collect();
+    let table: Arguments = numbers.iter().map(|n| (format!("\"{n}"), json!(n))).collect();
+    let args = json!({"list": numbers, "table": table, "text": "\n".repeat(1 << 20)});
+    for when in [
+        "args.list.all(n, args.list[n] == n && args.text != '')",
+        r#"args.table.all(key, '"' + string(args.table[key]) == key) && !('1' in args.table)"#,
+        "args.table == args.table && args.list.filter(n, n > 9).map(n, n - 1)[0] == 9",
+    ] {
+        assert_eq!(holds(when, &format!("{args:#}")), Ok(true), "{when}");
+    }
+}
+
+#[test]
+fn arguments_can_be_judged_as_doubles() {
+    for (when, amount, as_written) in [
+        ("args.n[0] >= 100", "99.99999999999999999999", Action::Allow),
+        ("args.n[0] == 0", "1e-400", Action::Allow),
+        ("args.n[0] == 9007199254740992", "9007199254740993.0", Action::Allow),
+        ("args.n[0] == 9007199254740993", "9007199254740993", Action::Deny),
+        ("args.n[0] == 0.1", "0.10", Action::Deny),
+        ("args.n[0] > 1e308", "1e400", Action::Deny),
+        ("context.n < 100", "0", Action::Deny),
+    ] {
+        let rules = Rules::new([rule("*", Some(when), Action::Deny).unwrap()], Action::Allow);
+        let context = serde_json::from_str(r#"{"n": 99.99999999999999999999}"#).unwrap();
+        let text = format!(r#"{{"n": [{amount}]}}"#);
+        let args = Document::parse(&text);
+        assert_eq!(rules.judge("pay", args.root(), &context).action, as_written, "{when}");
+        let rounded = rules.judge_as_doubles("pay", args.root(), &context);
+        assert_eq!((rounded.action, rounded.reason), (Action::Deny, None), "{when}");
+    }
 }
 
 #[test]
@@ -137,7 +193,8 @@ fn the_strictest_match_wins_and_a_failure_denies() {
     ] {
         let restored = Rules::restore(&rules.for_tool(tool).snapshot()).unwrap();
         for rules in [&rules, &rules.for_tool(tool), &restored] {
-            let ruling = rules.judge(tool, args.as_object().unwrap(), &Context::default());
+            let ruling =
+                rules.judge(tool, Document::parse(&args.to_string()).root(), &Context::default());
             assert_eq!((ruling.action, ruling.rule.as_deref()), (action, label), "{tool} {args}");
         }
     }

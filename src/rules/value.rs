@@ -1,101 +1,78 @@
-//! The values that conditions compute with, and the budget that bounds their work.
-//! A call's arguments are borrowed, never converted.
+//! The values that conditions compute with. A call's arguments are borrowed, never converted, and
+//! whatever a condition makes holds its memory in the budget.
 
 use std::borrow::Cow;
-use std::cell::Cell;
+use std::ops::Deref;
 use std::rc::Rc;
 
-use serde_json::{Map, Value as Json};
+use super::budget::{Budget, Outcome, Reservation};
+use super::number::Number;
+use super::reader::{Cursor, Given, Reader};
+use crate::json::{Members, Parts};
 
-use super::number::{MOST_DIGITS, Number};
-
-/// The steps that all the rules together may take for one call.
-const MOST_STEPS: usize = 5_000_000;
-/// Reading this many bytes of text counts as one step.
-const BYTES_PER_STEP: usize = 64;
-
-/// A result, or the cause of a failure. A cause never quotes an argument's value.
-pub type Outcome<T> = Result<T, String>;
-
-/// The steps that are left.
-pub struct Budget(Cell<usize>);
-
-impl Budget {
-    pub fn full() -> Self {
-        Self(Cell::new(MOST_STEPS))
-    }
-
-    pub fn spend(&self, steps: usize) -> Outcome<()> {
-        self.0.set(self.0.get().saturating_sub(steps));
-        if self.is_spent() {
-            return Err(format!("it takes over {MOST_STEPS} steps, so send smaller arguments"));
-        }
-        Ok(())
-    }
-
-    pub fn read(&self, text: &str) -> Outcome<()> {
-        self.spend(text.len() / BYTES_PER_STEP)
-    }
-
-    pub fn compute(&self, number: &Number) -> Outcome<()> {
-        self.spend(if let Number::Small(..) = number { 0 } else { 16 * number.words().pow(2) })
-    }
-
-    pub fn is_spent(&self) -> bool {
-        self.0.get() == 0
-    }
-}
+/// What a made value takes besides its contents: its header, and the allocator's share.
+const OVERHEAD: usize = 80;
 
 #[derive(Debug, Clone)]
 pub enum Value<'a> {
     Null,
     Bool(bool),
     Number(Number),
-    Text(Cow<'a, str>),
+    Text(Text<'a>),
     Type(&'static str),
     List(List<'a>),
     Map(Fields<'a>),
 }
 
 #[derive(Debug, Clone)]
+pub enum Text<'a> {
+    Borrowed(&'a str),
+    Made(Rc<Made<'a, String>>),
+}
+
+#[derive(Debug, Clone)]
 pub enum List<'a> {
-    Given(&'a [Json]),
-    Made(Rc<Vec<Value<'a>>>),
+    Given(Given<'a>),
+    Made(Rc<Made<'a, Vec<Value<'a>>>>),
 }
 
 #[derive(Debug, Clone)]
 pub enum Fields<'a> {
-    Given(&'a Map<String, Json>),
-    Made(Rc<Vec<(Value<'a>, Value<'a>)>>),
+    Given(Given<'a>),
+    Made(Rc<Made<'a, Vec<[Value<'a>; 2]>>>),
+}
+
+#[derive(Debug)]
+pub struct Made<'a, T> {
+    contents: T,
+    _memory: Reservation<'a>,
+}
+
+impl<'a, T> Made<'a, Vec<T>> {
+    fn collect(parts: impl Iterator<Item = Outcome<T>>, budget: &'a Budget) -> Outcome<Rc<Self>> {
+        let (mut contents, mut memory) = (Vec::new(), budget.reserve(OVERHEAD)?);
+        for part in parts {
+            if contents.len() == contents.capacity() {
+                let more = 2 + contents.len() / 2;
+                memory.grow(more * size_of::<T>())?;
+                contents.reserve_exact(more);
+            }
+            contents.push(part?);
+        }
+        Ok(Rc::new(Self { contents, _memory: memory }))
+    }
 }
 
 impl<'a> Value<'a> {
-    pub fn of(json: &'a Json, budget: &Budget) -> Outcome<Self> {
-        Ok(match json {
-            Json::Null => Self::Null,
-            Json::Bool(value) => Self::Bool(*value),
-            Json::Number(digits) => {
-                let number = Number::parse(digits.as_str())
-                    .ok_or_else(|| format!("a number has over {MOST_DIGITS} digits"))?;
-                budget.compute(&number)?;
-                Self::Number(number)
-            }
-            Json::String(text) => Self::Text(text.into()),
-            Json::Array(items) => Self::List(List::Given(items)),
-            Json::Object(fields) => Self::Map(Fields::Given(fields)),
-        })
+    pub fn list(items: impl Iterator<Item = Outcome<Self>>, budget: &'a Budget) -> Outcome<Self> {
+        Ok(Self::List(List::Made(Made::collect(items, budget)?)))
     }
 
-    pub fn list(items: Vec<Self>) -> Self {
-        Self::List(List::Made(Rc::new(items)))
-    }
-
-    /// A clone that is paid for, as computed text is copied.
-    pub fn copy(&self, budget: &Budget) -> Outcome<Self> {
-        if let Self::Text(Cow::Owned(text)) = self {
-            budget.read(text)?;
-        }
-        Ok(self.clone())
+    pub fn map(
+        entries: impl Iterator<Item = Outcome<[Self; 2]>>,
+        budget: &'a Budget,
+    ) -> Outcome<Self> {
+        Ok(Self::Map(Fields::Made(Made::collect(entries, budget)?)))
     }
 
     /// The kind of value, as a message names it.
@@ -118,7 +95,8 @@ impl<'a> Value<'a> {
         }
     }
 
-    pub fn equals(&self, other: &Self, budget: &Budget) -> Outcome<bool> {
+    pub fn equals(&self, other: &Self, reader: &Reader<'a>) -> Outcome<bool> {
+        let budget = reader.budget;
         budget.spend(1)?;
         Ok(match (self, other) {
             (Self::Null, Self::Null) => true,
@@ -130,20 +108,21 @@ impl<'a> Value<'a> {
             }
             (Self::Text(a), Self::Text(b)) if a.len() == b.len() => {
                 budget.read(a)?;
-                a == b
+                **a == **b
             }
             (Self::List(a), Self::List(b)) if a.len() == b.len() => {
-                for index in 0..a.len() {
-                    if !a.at(index, budget)?.equals(&b.at(index, budget)?, budget)? {
+                for (a, b) in a.items(reader).zip(b.items(reader)) {
+                    if !a?.equals(&b?, reader)? {
                         return Ok(false);
                     }
                 }
                 true
             }
             (Self::Map(a), Self::Map(b)) if a.len() == b.len() => {
-                for key in a.keys(budget)? {
-                    match (a.get(&key, budget)?, b.get(&key, budget)?) {
-                        (Some(a), Some(b)) if a.equals(&b, budget)? => {}
+                for key in a.keys(reader) {
+                    let key = key?;
+                    match (a.get(&key, reader)?, b.get(&key, reader)?) {
+                        (Some(a), Some(b)) if a.equals(&b, reader)? => {}
                         _ => return Ok(false),
                     }
                 }
@@ -154,62 +133,134 @@ impl<'a> Value<'a> {
     }
 }
 
-impl<'a> List<'a> {
-    pub fn len(&self) -> usize {
-        match self {
-            Self::Given(items) => items.len(),
-            Self::Made(items) => items.len(),
+impl<'a> Text<'a> {
+    /// Makes a text of `bytes`, if there is room for it.
+    pub fn made(bytes: usize, budget: &'a Budget, make: impl FnOnce() -> String) -> Outcome<Self> {
+        let memory = budget.reserve(OVERHEAD + bytes)?;
+        Ok(Self::Made(Rc::new(Made { contents: make(), _memory: memory })))
+    }
+
+    pub fn of(text: Cow<'a, str>, budget: &'a Budget) -> Outcome<Self> {
+        match text {
+            Cow::Borrowed(text) => Ok(Self::Borrowed(text)),
+            Cow::Owned(text) => Self::made(text.len(), budget, || text),
         }
     }
 
-    pub fn at(&self, index: usize, budget: &Budget) -> Outcome<Value<'a>> {
-        budget.spend(1)?;
+    /// `part`, which is a slice of this text, as a text of its own.
+    pub fn part(&self, part: &str, budget: &'a Budget) -> Outcome<Self> {
+        let start = part.as_ptr().addr().wrapping_sub(self.as_ptr().addr());
+        if let Self::Borrowed(whole) = self
+            && let Some(part) = whole.get(start..).and_then(|rest| rest.get(..part.len()))
+        {
+            return Ok(Self::Borrowed(part));
+        }
+        Self::made(part.len(), budget, || part.to_owned())
+    }
+}
+
+impl Deref for Text<'_> {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        match self {
+            Self::Borrowed(text) => text,
+            Self::Made(text) => &text.contents,
+        }
+    }
+}
+
+impl<'a> List<'a> {
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Given(list) => list.node.len(),
+            Self::Made(list) => list.contents.len(),
+        }
+    }
+
+    pub fn at(&self, index: usize, reader: &Reader<'a>) -> Outcome<Value<'a>> {
+        reader.budget.spend(1)?;
         let item = match self {
-            Self::Given(items) => items.get(index).map(|item| Value::of(item, budget)),
-            Self::Made(items) => items.get(index).map(|item| item.copy(budget)),
+            Self::Given(list) => {
+                reader.item(list.node, index)?.map(|node| reader.value(Given { node, ..*list }))
+            }
+            Self::Made(list) => list.contents.get(index).cloned().map(Ok),
         };
         item.unwrap_or_else(|| Err("an index is past the end of its list".into()))
     }
 
-    pub fn into_vec(self, budget: &Budget) -> Outcome<Vec<Value<'a>>> {
-        match self {
-            Self::Made(items) if Rc::strong_count(&items) == 1 => Ok(Rc::unwrap_or_clone(items)),
-            list => (0..list.len()).map(|index| list.at(index, budget)).collect(),
-        }
+    pub fn items<'r>(&'r self, reader: &'r Reader<'a>) -> Walk<'r, 'a> {
+        let rest = match self {
+            Self::Given(list) => Rest::GivenItems(*list, Cursor::items(list.node)),
+            Self::Made(list) => Rest::MadeItems(list.contents.iter()),
+        };
+        Walk { rest, reader }
     }
 }
 
 impl<'a> Fields<'a> {
     pub fn len(&self) -> usize {
         match self {
-            Self::Given(fields) => fields.len(),
-            Self::Made(fields) => fields.len(),
+            Self::Given(object) => object.node.len(),
+            Self::Made(map) => map.contents.len(),
         }
     }
 
-    pub fn keys(&self, budget: &Budget) -> Outcome<Vec<Value<'a>>> {
-        budget.spend(self.len())?;
-        match self {
-            Self::Given(fields) => Ok(fields.keys().map(|key| Value::Text(key.into())).collect()),
-            Self::Made(fields) => fields.iter().map(|(key, _)| key.copy(budget)).collect(),
-        }
+    pub fn keys<'r>(&'r self, reader: &'r Reader<'a>) -> Walk<'r, 'a> {
+        let rest = match self {
+            Self::Given(object) => Rest::GivenKeys(Cursor::members(object.node)),
+            Self::Made(map) => Rest::MadeKeys(map.contents.iter()),
+        };
+        Walk { rest, reader }
     }
 
-    pub fn get(&self, key: &Value<'a>, budget: &Budget) -> Outcome<Option<Value<'a>>> {
+    pub fn get(&self, key: &Value<'a>, reader: &Reader<'a>) -> Outcome<Option<Value<'a>>> {
         match (self, key) {
-            (Self::Given(fields), Value::Text(key)) => {
-                budget.read(key)?;
-                fields.get(key.as_ref()).map(|value| Value::of(value, budget)).transpose()
+            (Self::Given(object), Value::Text(key)) => {
+                reader.budget.read(key)?;
+                let member = reader.member(object.node, key)?;
+                member.map(|node| reader.value(Given { node, ..*object })).transpose()
             }
             (Self::Given(_), _) => Ok(None),
-            (Self::Made(fields), _) => {
-                for (name, value) in fields.iter() {
-                    if name.equals(key, budget)? {
-                        return value.copy(budget).map(Some);
+            (Self::Made(map), _) => {
+                for [name, value] in &map.contents {
+                    if name.equals(key, reader)? {
+                        return Ok(Some(value.clone()));
                     }
                 }
                 Ok(None)
             }
         }
+    }
+}
+
+/// The items of a list or the keys of a map, at a step each.
+pub struct Walk<'r, 'a> {
+    rest: Rest<'r, 'a>,
+    reader: &'r Reader<'a>,
+}
+
+enum Rest<'r, 'a> {
+    GivenItems(Given<'a>, Cursor<Parts<'a>>),
+    GivenKeys(Cursor<Members<'a>>),
+    MadeItems(std::slice::Iter<'r, Value<'a>>),
+    MadeKeys(std::slice::Iter<'r, [Value<'a>; 2]>),
+}
+
+impl<'a> Iterator for Walk<'_, 'a> {
+    type Item = Outcome<Value<'a>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let reader = self.reader;
+        let next = match &mut self.rest {
+            Rest::GivenItems(list, items) => {
+                let node = reader.next_item(items).transpose()?;
+                node.and_then(|node| reader.value(Given { node, ..*list }))
+            }
+            Rest::GivenKeys(members) => reader.next_key(members).transpose()?.map(Value::Text),
+            Rest::MadeItems(items) => Ok(items.next()?.clone()),
+            Rest::MadeKeys(entries) => Ok(entries.next()?[0].clone()),
+        };
+        Some(reader.budget.spend(1).and(next))
     }
 }
