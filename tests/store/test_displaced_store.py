@@ -103,7 +103,9 @@ def test_a_running_call_is_told_and_the_original_can_be_moved_back(binary, state
         error = host.response(id)["error"]
         assert (error["data"]["kind"], error["data"]["ran"]) == ("store_failed", "yes")
 
-        moved.rename(state)
+        state.mkdir(exist_ok=True)  # The log may have made the folder again.
+        for file in moved.glob("store.db*"):
+            file.rename(state / file.name)
         host.echo()
         assert kind(host.call("add")) == "ok"
     run("ledger", "verify")
