@@ -1,15 +1,14 @@
-"""Reading a callable: its name, docstring, annotations and source."""
+"""Reading a callable: its name, parameters, annotations and place."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
-import hashlib
 import inspect
 import re
 import sys
 import types
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, get_type_hints
 
 _LOCAL_NAMES = "_sidecall_local_names"
@@ -200,27 +199,3 @@ def location(function: Any) -> dict[str, Any] | None:
     if code is None or code.co_filename.startswith("<"):
         return None
     return {"file": code.co_filename, "line": code.co_firstlineno}
-
-
-def digest(function: Callable[..., Any]) -> str:
-    """Changes when the function's source does, which voids its approvals and cached results."""
-    inner = innermost(function)
-    code = getattr(inner, "__code__", None)
-    text = _source(code) if code else getattr(inner, "__qualname__", type(inner).__qualname__)
-    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()
-
-
-@functools.lru_cache(maxsize=256)
-def _source(code: types.CodeType) -> str:
-    try:
-        return inspect.getsource(code)
-    except (OSError, SyntaxError):  # typed at a prompt, or made by exec
-        return _compiled(code)
-
-
-def _compiled(constant: Any) -> str:
-    """Like `repr`, without the addresses and set orders that differ between processes."""
-    if isinstance(constant, types.CodeType):
-        parts = [constant.co_code.hex(), *constant.co_names, *map(_compiled, constant.co_consts)]
-        return " ".join(parts)
-    return str(sorted(map(repr, constant))) if isinstance(constant, frozenset) else repr(constant)

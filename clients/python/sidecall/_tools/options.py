@@ -32,6 +32,7 @@ class ToolOptions(TypedDict, total=False):
     fixed: Mapping[str, Any] | None
     repair: bool | None
     strict: bool | None
+    identity: str | int | None
 
 
 class Options(ToolOptions, total=False):
@@ -57,6 +58,7 @@ _TYPES: list[tuple[tuple[str, ...], str, Callable[[Any], bool]]] = [
     ),
     (("cache_scope",), "'run', 'thread' or 'global'", lambda v: v in ("run", "thread", "global")),
     (_LISTS, "a list of names", lambda v: type(v) is tuple and all(isinstance(n, str) for n in v)),
+    (("identity",), "a string or a whole number", lambda v: isinstance(v, str)),
     (("fixed",), "a mapping of arguments", lambda v: isinstance(v, Mapping)),
     (("workers",), "Workers(...)", lambda v: isinstance(v, Workers)),
 ]
@@ -100,6 +102,8 @@ def _given(options: Mapping[str, Any]) -> dict[str, Any]:
     for key in _LISTS:
         if isinstance(value := given.get(key), Iterable):
             given[key] = (value,) if isinstance(value, str) else tuple(value)
+    if isinstance(identity := given.get("identity"), int) and not isinstance(identity, bool):
+        given["identity"] = str(int(identity))
     if "workers" in given:
         given["workers"] = as_workers(given["workers"])
     return given

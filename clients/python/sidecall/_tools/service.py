@@ -107,6 +107,11 @@ class ServiceMethod(ToolSpec):
         run = vars(self)["function"] = functools.partial(_call, recipe.id, attribute)
         self._adapter = self._adapter._replace(run=run)
 
+    def _behaviour(self) -> tuple[Any, list[Any]]:
+        """The object does not exist here, so the factory and its arguments stand for it."""
+        factory = self._service.factory
+        return getattr(self._service.cls, self._attribute), [factory, *_constructor(factory)]
+
     def _declaration(self) -> dict[str, Any]:
         return super()._declaration() | {"service": self._service.id}
 
@@ -119,6 +124,12 @@ def _call(service_id: str, attribute: str, /, *positional: Any, **keywords: Any)
     if service_id not in INSTANCES:
         raise RuntimeError(f"The service {service_id} exists only in an executor's worker.")
     return getattr(INSTANCES[service_id], attribute)(*positional, **keywords)
+
+
+def _constructor(factory: Any) -> list[Any]:
+    """A class's own `__init__`, which may have defaults or a closure. `dataclasses` has no file."""
+    function = introspect.innermost(factory)
+    return [function] if introspect.location(function) else []
 
 
 def _marks_of_method(cls: type, name: str) -> dict[str, Any]:

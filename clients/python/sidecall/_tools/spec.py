@@ -6,7 +6,7 @@ import functools
 import inspect
 import os
 import types
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from sidecall._errors import ToolDefinitionError
@@ -14,8 +14,12 @@ from sidecall._tools import introspect, type_checking
 from sidecall._tools.adapter import Adapter
 from sidecall._tools.adapting import adapter_of
 from sidecall._tools.attachment import CALL_CONTEXT
+from sidecall._tools.definition import definition_of
+from sidecall._tools.former_digest import former_digest
 from sidecall._tools.injection import UnservableParameterError
-from sidecall._tools.marks import marks_of, unmarked
+from sidecall._tools.instances import Instance, token_of
+from sidecall._tools.loosening import SECRET
+from sidecall._tools.marks import is_framework_tool, marks_of, unmarked
 from sidecall._tools.options import Options, checked, from_wire, to_wire
 from sidecall._tools.signature import (
     AdaptedSignature,
@@ -30,6 +34,8 @@ from sidecall._wire import codec
 if TYPE_CHECKING:
     from pydantic import BaseModel
     from typing_extensions import Unpack
+
+_FRAMEWORKS = ("autogen", "autogen_core", "crewai", "langchain_core", "praisonaiagents")
 
 
 class ToolSpec:
@@ -58,6 +64,7 @@ class ToolSpec:
     fixed: Mapping[str, Any] = types.MappingProxyType({})
     repair: bool = True
     strict: bool = False
+    identity: str | None = None
 
     name: str
     description: str
@@ -70,6 +77,8 @@ class ToolSpec:
     _service: Any = None
     #: Once it has been shipped, this keeps its object's name for other shipments.
     _live_object: object = None
+    #: Once it has been declared, this keeps the tokens of its objects for other declarations.
+    _instances: Sequence[Instance] = ()
     _adapter: Adapter
 
     def __init__(
@@ -161,6 +170,12 @@ class ToolSpec:
         return tuple(dict.fromkeys([*self._adapter.attachments, *filter(None, asked)]))
 
     @property
+    def _has_secrets(self) -> bool:
+        """Whether its types or its defaults hold one, at any depth."""
+        is_marked = codec.encode(SECRET) in codec.encode(self.schema)
+        return is_marked or bool(self._signature.secret_values)
+
+    @property
     def _code(self) -> Any:
         return None if self.function is None else self._adapter.code
 
@@ -191,7 +206,7 @@ class ToolSpec:
             "description": codec.sendable(self._options["description"]),
             "inputSchema": self.schema,
             "validates": True,
-            "digest": introspect.digest(self._code),
+            **self._definition(),
         }
         if self._signature.converts:
             declaration["converts"] = True
@@ -213,6 +228,34 @@ class ToolSpec:
                 f"The options or schema of tool '{self.name}' are not JSON: {error}.", location
             ) from None
         return declaration
+
+    def _definition(self) -> dict[str, str]:
+        """The members of the declaration that tell this tool from another of its name."""
+        known = {*self._defaults_in_schema(), *introspect.bound_keywords(self._code)}
+        digest, self._instances = definition_of(*self._behaviour(), known)
+        former = former_digest(self._source, self._code)
+        members = {"digest": digest, "formerDigest": former}
+        return members | {"instance": token_of(self._instances)} if self._instances else members
+
+    def _behaviour(self) -> tuple[Any, list[Any]]:
+        """The author's callable, and what else decides what the tool does."""
+        original = self._original
+        if self._code is original or _is_stock_tool(original) or introspect.is_class(original):
+            return self._code, []
+        return self._code, [original]
+
+    def _defaults_in_schema(self) -> list[str]:
+        """The parameters whose defaults the schema was made from, and holds in full."""
+        if self._raw_schema is not None or self._adapter.keyword_schema is not None:
+            return []
+        members = self.schema.get("properties", {}).items()
+        return [
+            name
+            for name, member in members
+            if isinstance(member, Mapping)
+            and "default" in member
+            and codec.STARS not in str(member["default"])
+        ]
 
     def __setattr__(self, name: str, value: Any) -> None:
         if not name.startswith("_"):
@@ -272,6 +315,12 @@ def each_tool(tools: Iterable[Any]) -> list[Any]:
     else:
         advice = "Put a single one in brackets."
     raise TypeError(f"Tools come in a list or a Registry, not as {type(tools).__name__}. {advice}")
+
+
+def _is_stock_tool(item: Any) -> bool:
+    """Whether it is of a framework's own class, which adds no state to the author's function."""
+    package = type(item).__module__.partition(".")[0]
+    return package in _FRAMEWORKS and is_framework_tool(item)
 
 
 def _rebuild(source: Any, schema: Any, options: Options, hints: dict[str, Any]) -> ToolSpec:

@@ -10,6 +10,12 @@ from typing import Any
 
 from pydantic_core import from_json, to_json
 
+from sidecall._wire import exact_float
+from sidecall._wire.exact_float import ExactFloat
+
+#: What pydantic writes in the place of a secret.
+STARS = "**********"
+
 
 class NotJsonError(ValueError):
     """A value cannot become JSON. The text says why, and never holds the value."""
@@ -40,6 +46,11 @@ def decode_exactly(frame: bytes) -> Any:
     return json.loads(frame, parse_int=_any_int, parse_float=_Literal)
 
 
+def decode_keeping_digits(text: bytes | str) -> Any:
+    """Each number that a float would not print as it is written becomes an `ExactFloat`."""
+    return json.loads(text, parse_int=_any_int, parse_float=_float_or_exact)
+
+
 def is_object(text: str) -> bool:
     try:
         return isinstance(from_json(text.encode(), allow_inf_nan=False), dict)
@@ -52,10 +63,12 @@ def encode(value: Any, fallback: Callable[[Any], Any] | None = None) -> bytes:
 
     `fallback` takes the place of `plain`, for each object that pydantic does not know.
     """
+    marking = exact_float.last_marking
     try:
-        return to_json(value, inf_nan_mode="strings", fallback=fallback or plain)
+        encoded = to_json(value, inf_nan_mode="strings", fallback=fallback or plain)
     except Exception as error:
         raise NotJsonError(_cause(str(error))) from error
+    return encoded if marking is exact_float.last_marking else exact_float.unmarked(encoded)
 
 
 def plain(value: Any, otherwise: Callable[[Any], Any] | None = None) -> Any:
@@ -133,7 +146,12 @@ def sendable(text: str) -> str:
 
 
 def _any_int(digits: str) -> int:
-    return int(Decimal(digits))
+    return int(digits) if len(digits) < 600 else int(Decimal(digits))  # `int` has a limit
+
+
+def _float_or_exact(digits: str) -> float:
+    number = float(digits)
+    return number if repr(number) == digits else ExactFloat(digits)
 
 
 def _cause(text: str) -> str:
