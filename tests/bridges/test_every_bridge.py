@@ -5,6 +5,7 @@ import json
 import re
 import subprocess
 import sys
+from decimal import Decimal
 
 import pytest
 
@@ -39,6 +40,17 @@ async def test_text_stays_text_and_the_rest_is_json(chat, executor):
 
     answers = await chat([answer], executor, [Call("answer", {"which": n}) for n in range(3)])
     assert answers == ['say "é"', '{"ok": true, "none": null, "é": [1.5]}', "null"]
+
+
+async def test_a_number_keeps_the_digits_that_the_framework_passes_on(chat, executor):
+    def send(amount: Decimal):
+        return str(amount)
+
+    long = "1.123456789012345678"
+    calls = [Call("send", f'{{"amount": {long}}}'), Call("send", {"amount": long})]
+    number, string = await chat([send], executor, calls)
+    assert string == long
+    assert number == long if HAS_02 else float(number) == float(long)
 
 
 async def test_bad_arguments_get_advice_and_harmless_slips_are_repaired(chat, executor):

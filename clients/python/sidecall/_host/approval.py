@@ -9,8 +9,8 @@ from typing import Any, Protocol
 
 from pydantic_core import SchemaValidator, core_schema
 
+from sidecall._host import numbers
 from sidecall._host.threads import call_off_loop
-from sidecall._wire import codec
 
 # Before Python 3.11, `datetime.fromisoformat` does not read RFC 3339.
 _TIME = SchemaValidator(core_schema.nullable_schema(core_schema.datetime_schema()))
@@ -29,18 +29,24 @@ class ApprovalRequest:
     expires_at: datetime | None = None
     #: `open`, or `approved` for a deferred call that has not been resumed yet.
     state: str = "open"
+    #: The request for a person to read: several lines, which are safe to print in a terminal.
+    text: str | None = field(default=None, repr=False)
 
 
 def request_from_wire(item: Mapping[str, Any]) -> ApprovalRequest:
+    """`item` comes from `codec.decode_keeping_digits`."""
+    arguments, spellings = numbers.for_users(item.get("arguments") or {})
+    numbers.remember(item["approvalId"], spellings)
     return ApprovalRequest(
         id=item["approvalId"],
         tool=item["tool"],
-        arguments=item.get("arguments") or {},
+        arguments=arguments,
         reason=item.get("reason"),
         call_id=item.get("callId"),
-        context=item.get("context") or {},
+        context=numbers.for_users(item.get("context") or {})[0],
         expires_at=_TIME.validate_python(item.get("expiresAt")),
         state=item.get("state", "open"),
+        text=item.get("text"),
     )
 
 
@@ -75,7 +81,7 @@ def response(approval_id: str, decision: Decision | bool, by: str | None) -> dic
     params = {
         "approvalId": approval_id,
         "decision": "approve" if decision.approved is True else "deny",
-        "arguments": codec.revealed(decision.arguments),
+        "arguments": numbers.as_arguments(decision.arguments, numbers.remembered(approval_id)),
         "reason": decision.reason,
         "by": by,
     }

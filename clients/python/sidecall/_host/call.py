@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextvars
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -10,7 +11,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sidecall._errors import InvalidArgumentsError, SidecallError, ToolCancelledError
-from sidecall._host.threads import in_thread, settle
+from sidecall._host.loops import finish_callback
+from sidecall._host.threads import in_thread
 from sidecall._wire import codec
 from sidecall._wire.transport import Connection, Loop, Reply
 
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
 
 #: How long an interrupted caller waits to hear that its tool has stopped.
 _CANCEL_SECONDS = 10
+#: How long progress is passed on before the caller looks whether its call has been stopped.
+_PROGRESS_SECONDS = 0.05
 _IDS = {"run_id": "runId", "thread_id": "threadId", "user_id": "userId"}
 
 
@@ -32,6 +36,8 @@ class CallResult(NamedTuple):
     invocation_id: str | None
     call_id: str | None
     cached: bool
+    #: For a call with a secret: its `arguments` and `value`, as a log may hold them.
+    masked: dict[str, Any] | None
 
 
 @dataclass(eq=False)
@@ -42,8 +48,8 @@ class Scope:
     owner: object
     context: Mapping[str, Any]
     outer: Scope | None
-    #: The host tool call that this is inside: its connection and invocation id.
-    parent: tuple[Connection, str] | None = None
+    #: Inside a host tool, the context is that of its call, whatever the outer scopes say.
+    is_of_tool: bool = False
     calls: set[Call] = field(default_factory=set)
     closed: bool = False
 
@@ -155,13 +161,13 @@ class Call:
             self._sent_on = connection
             if self.cancelled:
                 self.cancel()
-            while reply.outcome is None or reply.events:
+            while reply.outcome is None or reply.progress:
                 await connection.wait(reply, self.loop)
-                while reply.events and self.on_progress:
-                    await settle(self.on_progress(reply.events.popleft()), self.loop)
+                if reply.progress:
+                    await self._pass_on_progress(connection)
         except BaseException as interruption:
             if reply.outcome is None:
-                self.on_progress = reply.events = None
+                self.on_progress = reply.progress = None
                 self._sent_on = connection
                 if isinstance(interruption, GeneratorExit):
                     # Collected with its loop, perhaps in the middle of this thread's own write.
@@ -172,8 +178,28 @@ class Call:
                 await connection.wait(reply, self.loop, _CANCEL_SECONDS)
             raise
 
+    async def _pass_on_progress(self, connection: Connection) -> None:
+        """A slow callback must not hold up the news that the call was stopped."""
+        reply = self.reply
+        until = time.monotonic() + _PROGRESS_SECONDS
+        while reply.progress and self.on_progress and time.monotonic() < until:
+            for report in reply.progress.take():
+                await finish_callback(self.on_progress(report), self.loop)
+        if reply.progress:
+            connection.read_ahead(reply)
+            if _was_stopped(reply):
+                reply.progress = None
+
     def _cancel_frame(self) -> bytes:
         return codec.notification_frame("$/cancelRequest", {"id": self.reply.id})
+
+
+def _was_stopped(reply: Reply) -> bool:
+    """By a timeout, a cancel or the sidecar's end."""
+    if not isinstance(reply.outcome, dict):
+        return reply.outcome is not None
+    data = reply.outcome.get("error", {}).get("data") or {}
+    return data.get("kind") in ("timeout", "cancelled")
 
 
 def encode_params(params: dict[str, Any], arguments: Any) -> bytes:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 import io
-import json
 import os
 import select
 import sys
@@ -14,6 +13,7 @@ from typing import Any
 
 from sidecall._host.approval import ApprovalRequest, Decision
 from sidecall._host.threads import call_off_loop
+from sidecall._wire import codec
 
 _LOOK_SECONDS = 0.1
 _one_question = threading.Lock()
@@ -47,12 +47,15 @@ def _converse(request: ApprovalRequest, refused: str | None, closed: threading.E
 
 def _show(request: ApprovalRequest, refused_edit: str | None) -> None:
     if refused_edit:
-        _say(f"The edit was refused: {_visible(refused_edit)}")
-    _say(f"\nApprove {_visible(request.tool)}?")
-    if request.reason:
-        _say(f"  ({_visible(request.reason)})")
-    for key, value in request.arguments.items():
-        _say(_visible(f"  {key} = {json.dumps(value, ensure_ascii=False)}"))
+        _say(f"The edit was refused: {_ascii(refused_edit)}")
+    _say("\n" + (request.text or _without_text(request)))
+
+
+def _without_text(request: ApprovalRequest) -> str:
+    """For a request that a program has made itself. The sidecar's have their `text`."""
+    lines = [f"Approve {request.tool}?", *([f"  ({request.reason})"] if request.reason else [])]
+    lines += [f"  {key} = {codec.encode(each).decode()}" for key, each in request.arguments.items()]
+    return "\n".join(map(_ascii, lines))
 
 
 def _decide(request: ApprovalRequest, closed: threading.Event) -> Decision:
@@ -69,7 +72,9 @@ def _decide(request: ApprovalRequest, closed: threading.Event) -> Decision:
 
 def _read_changes(closed: threading.Event) -> dict[str, Any] | None:
     try:
-        changes = json.loads(_read("The arguments to change, as a JSON object: ", closed))
+        changes = codec.decode_keeping_digits(
+            _read("The arguments to change, as a JSON object: ", closed)
+        )
     except ValueError as error:
         _say(f"That is not JSON: {error}")
         return None
@@ -119,6 +124,6 @@ def _say(line: str) -> None:
     print(line, flush=True)
 
 
-def _visible(text: str) -> str:
-    """A model wrote this. Escape codes and direction overrides are shown, not obeyed."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+def _ascii(text: str) -> str:
+    """A model may have written this, so all but printable ASCII is spelt out."""
+    return "".join(each if " " <= each <= "~" else ascii(each)[1:-1] for each in text)

@@ -11,15 +11,24 @@ from typing import Any
 
 from sidecall import _importing
 from sidecall._errors import ApprovalPending, ToolDeniedError, UnknownToolError
-from sidecall._host.approval import Approval, DeferredApproval, mode_of, response
+from sidecall._host.approval import (
+    Approval,
+    ApprovalRequest,
+    DeferredApproval,
+    mode_of,
+    request_from_wire,
+    response,
+)
 from sidecall._host.call import Call, CallResult, encode_params, scopes_of, wire_context
 from sidecall._host.hooks import Hooks
 from sidecall._host.isolation import Isolation
+from sidecall._host.loops import finish_callback
+from sidecall._host.nesting import parent_on
 from sidecall._host.registrations import Registration
 from sidecall._host.serving import port_failure
 from sidecall._host.session import Session
 from sidecall._host.telemetry import log
-from sidecall._host.threads import call_off_loop, settle
+from sidecall._host.threads import call_off_loop
 from sidecall._tools.attachment import Attachment
 from sidecall._tools.registry import Entry, Registry
 from sidecall._tools.spec import ToolSpec, as_spec
@@ -28,6 +37,7 @@ from sidecall._wire.binary import find_binary
 from sidecall._wire.process import Launch
 from sidecall._wire.transport import Loop
 
+_APPROVALS_PAGE = 1000
 _CLOSED = "The executor was closed before the answer came."
 # Held across a fork too: a child that caught half-made pipes could not let go of them.
 _launching = threading.RLock()
@@ -151,7 +161,9 @@ class Engine:
         if on_progress is not None:
             params["progressToken"] = call.reply.id
         if call.scopes or context:
-            params |= _surroundings(call, session, context)
+            params["context"] = _context(call, context)
+        if parent := parent_on(session.connection):
+            params["parent"] = parent
         call.attachment = attachment
         if attachment is not None and attachment.given:
             params["attachment"] = attachment.on_the_wire(attachment.given)
@@ -182,6 +194,25 @@ class Engine:
         session = await self.ready(loop)
         call.reply = session.connection.expect()
         return await session.perform(call, method, codec.encode(params or {}))
+
+    async def approvals(
+        self, loop: Loop | None, filters: dict[str, Any], limit: int | None
+    ) -> list[ApprovalRequest]:
+        requests: list[ApprovalRequest] = []
+        params = dict(filters)
+        while limit is None or len(requests) < limit:
+            left = _APPROVALS_PAGE if limit is None else limit - len(requests)
+            params["limit"] = min(left, _APPROVALS_PAGE)
+            call = Call(loop, [])
+            session = await self.ready(loop)
+            call.reply = session.connection.expect()
+            await session.perform(call, "approval/list", codec.encode(params))
+            page = codec.decode_keeping_digits(call.reply.frame)["result"]
+            requests += map(request_from_wire, page["approvals"])
+            if not page.get("nextCursor"):
+                break
+            params["cursor"] = page["nextCursor"]
+        return requests
 
     async def respond(self, loop: Loop | None, params: dict[str, Any]) -> None:
         call = Call(loop, [])
@@ -265,7 +296,7 @@ class Engine:
             return
         try:
             if call.loop is None:
-                await settle(port._on_request(request), None)
+                await finish_callback(port._on_request(request), None)
             else:
                 await call_off_loop(port._on_request, request)
         except Exception as error:
@@ -292,21 +323,16 @@ class Engine:
             return self._session
 
 
-def _surroundings(
-    call: Call, session: Session, context: Mapping[str, Any] | None
-) -> dict[str, Any]:
-    """The `context` and `parent` of a call, from the scopes that it is made in."""
+def _context(call: Call, context: Mapping[str, Any] | None) -> dict[str, Any]:
+    """The `context` of a call, from the scopes that it is made in."""
     merged: dict[str, Any] = {}
-    params: dict[str, Any] = {"context": merged}
     for scope in call.scopes:
-        if scope.parent is not None:
+        if scope.is_of_tool:
             merged.clear()  # a resumed tool has its stored context, not that of who resumed it
-            if scope.parent[0] is session.connection:
-                params["parent"] = scope.parent[1]
         merged.update(scope.context)
     if context:
         merged.update(wire_context(context))
-    return params
+    return merged
 
 
 def _weak_cancel(call: Call) -> Callable[[], None]:
@@ -329,6 +355,7 @@ def _result(result: dict[str, Any]) -> CallResult:
         get("invocationId"),
         get("callId"),
         get("cached", False),
+        get("masked"),
     )
 
 

@@ -17,7 +17,6 @@ from sidecall._host.approval import (
     Approver,
     Decision,
     as_port,
-    request_from_wire,
     response,
 )
 from sidecall._host.call import CallResult, entered, wire_context
@@ -173,10 +172,15 @@ class Executor:
             raise TypeError(f"A scope's values must be JSON, but {error}.") from None
         return entered(self._engine.owner, context)
 
-    def approvals(self, *, include_approved: bool = False) -> list[ApprovalRequest]:
-        """The open requests, oldest first; if asked, also those that only wait for `resume`."""
-        listed = self._request("approval/list", {"includeApproved": include_approved})
-        return [request_from_wire(each) for each in listed["approvals"]]
+    def approvals(
+        self, *, include_approved: bool = False, limit: int | None = None
+    ) -> list[ApprovalRequest]:
+        """The open requests, oldest first; if asked, also those that only wait for `resume`.
+
+        A request that is void, because this executor has its tool in another form, is left out.
+        """
+        filters = {"includeApproved": include_approved}
+        return run_blocking(self._engine.approvals(None, filters, limit))
 
     def respond(
         self, approval_id: str, decision: Decision | bool, *, by: str | None = None

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sidecall._errors import ToolDeniedError, from_wire
+from sidecall._host import numbers
 from sidecall._host.approval import Decision
 from sidecall._host.threads import call_off_loop
 from sidecall._tools import results
@@ -57,7 +58,8 @@ class Hooks:
         wanted = {"before": self._before, "after": self._after or self._on_error}
         return {stage: ["*"] for stage, methods in wanted.items() if methods}
 
-    async def before(self, params: Mapping[str, Any]) -> dict[str, Any]:
+    async def before(self, frame: bytes) -> dict[str, Any]:
+        params, spellings = _params(frame)
         call = _call(params)
         original = codec.encode(call.arguments)
         for method in self._before:
@@ -66,7 +68,7 @@ class Hooks:
             except ToolDeniedError as error:
                 verdict = Decision.deny(str(error))
             if isinstance(verdict, _Answer):
-                return {"value": results.as_json(verdict.value)}
+                return {"value": _as_json(verdict.value)}
             if isinstance(verdict, bool):
                 verdict = Decision(verdict)
             if isinstance(verdict, Decision):
@@ -78,9 +80,12 @@ class Hooks:
             elif verdict is not None and verdict is not call:
                 raise TypeError(f"before_tool returned a {type(verdict).__name__}")
         # Compared, so that a change made in place counts too.
-        return {} if codec.encode(call.arguments) == original else {"arguments": call.arguments}
+        if codec.encode(call.arguments) == original:
+            return {}
+        return {"arguments": numbers.as_arguments(call.arguments, spellings.get("arguments"))}
 
-    async def after(self, params: Mapping[str, Any], cause: BaseException | None) -> dict[str, Any]:
+    async def after(self, frame: bytes, cause: BaseException | None) -> dict[str, Any]:
+        params, spellings = _params(frame)
         call = _call(params)
         if params.get("error") is not None:
             error = from_wire(params["error"])
@@ -88,15 +93,17 @@ class Hooks:
             for method in self._on_error:
                 value = await call_off_loop(method, call, error)
                 if value is not None and value is not error:
-                    return {"value": results.as_json(value)}
+                    return {"value": _as_json(value)}
             return {}
         value = params.get("value")
         original = codec.encode(value)
         for method in self._after:
             if (replacement := await call_off_loop(method, call, value)) is not None:
                 value = replacement
-        value = results.as_json(value)
-        return {} if codec.encode(value) == original else {"value": value}
+        value = _as_json(value)
+        if codec.encode(value) == original:
+            return {}
+        return {"value": numbers.respelt(value, spellings.get("value"))}
 
 
 def _offered(hook: Any) -> dict[str, Callable[..., Any]]:
@@ -129,6 +136,15 @@ def _methods_of(hook: object) -> dict[str, Callable[..., Any]]:
             for close in difflib.get_close_matches(name, others, 1, 0.7):
                 _log.warning("A hook's '%s' is never called. Did you mean '%s'?", close, name)
     return methods
+
+
+def _params(frame: bytes) -> tuple[dict[str, Any], dict[str, numbers.Spellings]]:
+    params, spellings = numbers.for_users(codec.decode_keeping_digits(frame)["params"])
+    return params, spellings or {}
+
+
+def _as_json(value: Any) -> Any:
+    return numbers.for_users(codec.decode_keeping_digits(results.as_json_text(value)))[0]
 
 
 def _call(params: Mapping[str, Any]) -> ToolCall:

@@ -19,6 +19,7 @@ from sidecall._errors import (
     SidecallError,
     ToolDeniedError,
 )
+from sidecall._host import loops
 from sidecall._host.approval import (
     ApprovalRequest,
     Decision,
@@ -30,8 +31,10 @@ from sidecall._host.approval import (
 from sidecall._host.call import SCOPE, Call, Scope
 from sidecall._host.console import ConsoleApproval
 from sidecall._host.hooks import Hooks
+from sidecall._host.nesting import ENCLOSING, Enclosing
 from sidecall._host.telemetry import Telemetry, log
-from sidecall._host.threads import DEPTH, background_loop, call_off_loop, in_thread
+from sidecall._host.threads import call_off_loop, in_thread
+from sidecall._host.work_queue import WorkQueue
 from sidecall._tools.attachment import Attachment
 from sidecall._tools.context import ToolContext
 from sidecall._tools.execution import (
@@ -51,17 +54,23 @@ from sidecall._wire.transport import Connection, Loop, soon
 class Job:
     """Work for one message. It ends once, and if the message was a request, answers it."""
 
-    def __init__(self, host: Host, call: Call, key: Any, *, answers: bool = True) -> None:
+    def __init__(
+        self, host: Host, call: Call, key: Any, invocation_id: str, *, answers: bool = True
+    ) -> None:
         self._host = host
         self._call = call
         self._key = key
         self._answers = answers
         self._loop: Loop | None = None
+        self._borrowed: loops.BackgroundLoop | None = None
         self._task: asyncio.Task[None] | None = None
+        self._is_queued = False
         self.context = ToolContext()
         self.variables = call.variables.copy()
-        self._depth = self.variables.get(DEPTH, 0)
-        self.variables.run(DEPTH.set, self._depth + 1)
+        self._depth = self.variables.get(loops.DEPTH, 0)
+        self.variables.run(loops.DEPTH.set, self._depth + 1)
+        self._enclosing = Enclosing(host.connection, invocation_id, self.variables.get(ENCLOSING))
+        self.variables.run(ENCLOSING.set, self._enclosing)
         host.jobs[key] = self
 
     def on_thread(self, work: Callable[[], bytes | None]) -> None:
@@ -71,17 +80,34 @@ class Job:
         except RuntimeError as error:  # no more threads
             self._fail(error)
 
+    def in_queue(self, queue: WorkQueue, work: Callable[[], bytes]) -> None:
+        """For work that has no effect, so that a cancel need not wait for it."""
+        self._is_queued = True
+        try:
+            queue.add(partial(self._run, work))
+        except RuntimeError as error:  # no more threads
+            self._fail(error)
+
     def on_loop(self, work: Callable[[], Awaitable[bytes]]) -> None:
-        self._loop = self._call.loop or background_loop(self._depth)
+        try:
+            self._loop = self._call.loop or self._borrow_loop()
+        except (OSError, RuntimeError) as error:  # no more descriptors, or threads
+            return self._fail(error)
         if not soon(self._loop, partial(self._start_task, work)):
             self._fail(RuntimeError("its caller's event loop is closed"))
 
     def cancel(self) -> None:
         if self._loop is None:
             self.context._cancel()
+            if self._is_queued and self._host.connection.failure is None:
+                self._end(cancelled_frame(self._key))
         else:
             with contextlib.suppress(RuntimeError):  # closed, and the task with it
                 self._loop.call_soon_threadsafe(self._cancel_task)
+
+    def _borrow_loop(self) -> Loop:
+        self._borrowed = loops.borrow(self._depth)
+        return self._borrowed.loop
 
     def _run(self, work: Callable[[], bytes | None]) -> None:
         try:
@@ -117,6 +143,8 @@ class Job:
 
     def _on_task_done(self, task: asyncio.Task[None]) -> None:
         self._task = None
+        if self._borrowed is not None:
+            self._borrowed.give_back()
         if task.cancelled():  # before its first step
             self._end(cancelled_frame(self._key))
 
@@ -129,6 +157,7 @@ class Job:
             self._end(failure_frame(self._key, error))
 
     def _end(self, answer: bytes) -> None:
+        self._enclosing.is_running = False
         if self._host.jobs.pop(self._key, None) is not None and self._answers:
             self._host.connection.send(answer)
 
@@ -149,6 +178,10 @@ class Host:
         self.telemetry = Telemetry()
         #: Answers to `tools/list`, until the list changes.
         self.lists: dict[bytes, Any] = {}
+        #: By a tool's name, so that one tool's slow validators hold up no other's.
+        self._validations: weakref.WeakValueDictionary[str, WorkQueue] = (
+            weakref.WeakValueDictionary()
+        )
         self._owner = owner
         self._hooks = weakref.ref(hooks)
 
@@ -158,16 +191,16 @@ class Host:
             case "tools/execute" | "tools/validate":
                 self._run_tool(message, frame)
             case "hooks/before" | "hooks/after":
-                self._run_hooks(message)
+                self._run_hooks(message, frame)
             case "approval/requested":
-                self._ask(params)
+                self._ask(params, frame)
             case "approval/resolved":
                 self._cancel(("approval", params["approvalId"]))
             case "$/cancelRequest":
                 self._cancel(params["id"])
             case "$/progress":
                 if (call := self.calls.get(params["token"])) and call.on_progress:
-                    call.reply.add_event(params.get("value"))
+                    call.reply.add_progress(params.get("value"), len(frame))
             case "telemetry/log" | "telemetry/span":
                 call = self.calls.get(params.get("requestId", 0))
                 variables = call.variables if call else contextvars.Context()
@@ -195,13 +228,14 @@ class Host:
         call = call or Call(None, [])
         attachment = call.attachment or Attachment(is_live=True)
         execution = Execution(spec, request, frame, call.extras, attachment, self.connection.send)
-        job = Job(self, call, request["id"])
+        job = Job(self, call, request["id"], params["invocationId"])
         job.context = execution.context
         if not executes:
-            return job.on_thread(execution.validate)
-        # Calls that the tool makes are nested in this one, and share its context.
-        parent = self.connection, params["invocationId"]
-        inside = Scope(self._owner, execution.context.context, job.variables.get(SCOPE), parent)
+            queue = self._validations.setdefault(spec.name, WorkQueue())
+            return job.in_queue(queue, execution.validate)
+        # Calls that the tool makes share its context.
+        outer = job.variables.get(SCOPE)
+        inside = Scope(self._owner, execution.context.context, outer, is_of_tool=True)
         job.variables.run(SCOPE.set, inside)
 
         async def complete(start: Callable[[], Any]) -> bytes:
@@ -221,7 +255,7 @@ class Host:
     def _spec_for(self, call: dict[str, Any]) -> ToolSpec | None:
         return self.specs.get(call["toolId"]) or self.unconfirmed.get(call["tool"])
 
-    def _run_hooks(self, request: dict[str, Any]) -> None:
+    def _run_hooks(self, request: dict[str, Any], frame: bytes) -> None:
         params = request["params"]
         # An edit to a stored request is checked with no call of this process behind it.
         call = self.calls.get(params.get("requestId")) or Call(None, [])
@@ -233,18 +267,18 @@ class Host:
             if (hooks := self._hooks()) is None:
                 return cancelled_frame(request["id"])
             if request["method"] == "hooks/before":
-                return codec.result_frame(request["id"], await hooks.before(params))
-            return codec.result_frame(request["id"], await hooks.after(params, call.cause))
+                return codec.result_frame(request["id"], await hooks.before(frame))
+            return codec.result_frame(request["id"], await hooks.after(frame, call.cause))
 
-        Job(self, call, request["id"]).on_loop(run)
+        Job(self, call, request["id"], params["invocationId"]).on_loop(run)
 
-    def _ask(self, params: dict[str, Any]) -> None:
+    def _ask(self, params: dict[str, Any], frame: bytes) -> None:
         call = self.calls.get(params.get("requestId", 0))
         if call is None:
             return
-        request = call.asked = request_from_wire(params)
+        request = call.asked = request_from_wire(codec.decode_keeping_digits(frame)["params"])
         if not isinstance(call.approval, ExternalApproval | DeferredApproval | None):
-            job = Job(self, call, ("approval", request.id), answers=False)
+            job = Job(self, call, ("approval", request.id), params["invocationId"], answers=False)
             job.on_loop(partial(self._decide, job, call, request))
 
     async def _decide(self, job: Job, call: Call, request: ApprovalRequest) -> bytes:

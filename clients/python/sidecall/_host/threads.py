@@ -1,4 +1,4 @@
-"""Where users' code runs when its caller's own loop or thread will not do.
+"""The threads that users' sync code runs on.
 
 All threads are daemons: `concurrent.futures` joins its own at exit, so one hung tool would keep
 the interpreter alive. Their number is bounded by the sidecar's limit on calls in flight.
@@ -14,19 +14,17 @@ import inspect
 import os
 import queue
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from typing import Any
 
 from sidecall._tools import introspect
-from sidecall._wire.transport import Loop
 
 _IDLE_SECONDS = 30
-
-#: How many tools, hooks and ports the current code runs inside.
-DEPTH = contextvars.ContextVar("sidecall_depth", default=0)
+#: While this many are idle, a further thread waits only briefly for work.
+_FEW_IDLE = 8
+_SURPLUS_IDLE_SECONDS = 1
 
 _idle: list[queue.SimpleQueue[Callable[[], object]]] = []
-_loops: dict[int, Loop] = {}
 
 
 def in_thread(work: Callable[[], object]) -> None:
@@ -37,20 +35,6 @@ def in_thread(work: Callable[[], object]) -> None:
         inbox = queue.SimpleQueue()
         threading.Thread(target=_serve, args=(inbox,), name="sidecall", daemon=True).start()
     inbox.put(work)
-
-
-def background_loop(depth: int) -> Loop:
-    """The loop for the async code of sync callers. It lasts, and so does what tools bind to it.
-
-    Each depth has its own, because an async tool that makes a sync call blocks the one it is on.
-    """
-    if depth not in _loops:
-        loop = asyncio.new_event_loop()
-        if _loops.setdefault(depth, loop) is loop:
-            threading.Thread(target=_spin, args=(loop,), name="sidecall-loop", daemon=True).start()
-        else:
-            loop.close()
-    return _loops[depth]
 
 
 async def call_off_loop(function: Callable[..., Any], *args: Any) -> Any:
@@ -74,26 +58,10 @@ async def call_off_loop(function: Callable[..., Any], *args: Any) -> Any:
     return await value if inspect.isawaitable(value) else value
 
 
-async def settle(value: Any, loop: Loop | None) -> None:
-    """Finish what a callback returned, if it was async. Without a loop, this blocks."""
-    if not inspect.isawaitable(value):
-        return
-    if loop is not None:
-        await value
-    else:
-        depth = DEPTH.get()
-        asyncio.run_coroutine_threadsafe(_deeper(value, depth), background_loop(depth)).result()
-
-
-async def _deeper(value: Awaitable[Any], depth: int) -> None:
-    DEPTH.set(depth + 1)
-    await value
-
-
 def _serve(inbox: queue.SimpleQueue[Callable[[], object]]) -> None:
     while True:
         try:
-            inbox.get(timeout=_IDLE_SECONDS)()
+            inbox.get(timeout=_IDLE_SECONDS if len(_idle) <= _FEW_IDLE else _SURPLUS_IDLE_SECONDS)()
         except queue.Empty:
             with contextlib.suppress(ValueError):  # just taken, so work is on its way
                 return _idle.remove(inbox)
@@ -101,15 +69,4 @@ def _serve(inbox: queue.SimpleQueue[Callable[[], object]]) -> None:
             _idle.append(inbox)
 
 
-def _spin(loop: Loop) -> None:
-    while True:
-        with contextlib.suppress(SystemExit, KeyboardInterrupt):  # a tool's, already reported
-            loop.run_forever()
-
-
-def _forget_threads() -> None:
-    _idle.clear()
-    _loops.clear()
-
-
-os.register_at_fork(after_in_child=_forget_threads)
+os.register_at_fork(after_in_child=_idle.clear)

@@ -16,7 +16,7 @@ from sidecall._errors import SidecallError
 from sidecall._host import logs
 from sidecall._host.approval import ApprovalRequest, Decision
 from sidecall._host.call import CallResult
-from sidecall._host.console import ConsoleApproval, _visible
+from sidecall._host.console import ConsoleApproval
 from sidecall._host.executor import Executor
 from sidecall._runner import AgentsRunner, RunResult
 from sidecall._runner.progress import Progress
@@ -113,6 +113,11 @@ def _excerpt(text: str) -> str:
     """The start of a model's or a tool's text, on one line."""
     line = " ".join(text[: 4 * _EXCERPT_CHARS].split())
     return _visible(line if len(line) <= _EXCERPT_CHARS else line[:_EXCERPT_CHARS] + "…")
+
+
+def _visible(text: str) -> str:
+    """A model wrote this. Escape codes and direction overrides are shown, not obeyed."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 def _harmless(text: str) -> str:

@@ -42,6 +42,11 @@ def as_json(value: Any) -> Any:
     return value if type(value) in _SCALARS else codec.decode(_encode(value)[0])
 
 
+def as_json_text(value: Any) -> bytes:
+    """As `as_json`, but encoded."""
+    return _encode(value)[0]
+
+
 def holds_image(value: Any) -> bool:
     """Whether `frame` would send an image with this value. It uses up any iterator in it."""
     try:

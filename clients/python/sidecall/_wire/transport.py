@@ -19,7 +19,6 @@ import select
 import threading
 import time
 import weakref
-from collections import deque
 from collections.abc import Callable, Coroutine
 from functools import partial
 from typing import Any, Protocol, TypeVar
@@ -28,12 +27,13 @@ from sidecall._errors import SidecarError, from_wire
 from sidecall._wire import codec
 from sidecall._wire.lines import Lines
 from sidecall._wire.process import Process, close_with
+from sidecall._wire.progress import ProgressQueue
 
 T = TypeVar("T")
 Loop = asyncio.AbstractEventLoop
 
-#: Progress that a caller has not taken yet. Past this, the oldest is dropped.
-_MAX_EVENTS = 10_000
+#: How many reads one catching up may take. They cover what the sidecar holds back.
+_MOST_READS_AHEAD = 32
 
 
 class Listener(Protocol):
@@ -46,18 +46,20 @@ class Listener(Protocol):
 class Reply:
     """The answer to one request, and the progress that comes before it."""
 
-    __slots__ = ("events", "id", "outcome", "wakers")
+    __slots__ = ("frame", "id", "outcome", "progress", "wakers")
 
     def __init__(self, request_id: int) -> None:
         self.id = request_id
         #: The answer, or why there will be none.
         self.outcome: dict[str, Any] | str | None = None
-        self.events: deque[Any] | None = None
+        #: The answer as it was written.
+        self.frame = b""
+        self.progress: ProgressQueue | None = None
         self.wakers: list[Callable[[], object]] = []
 
     @property
     def ready(self) -> bool:
-        return self.outcome is not None or bool(self.events)
+        return self.outcome is not None or bool(self.progress)
 
     def result(self) -> Any:
         if not isinstance(self.outcome, dict):
@@ -70,10 +72,10 @@ class Reply:
         self.outcome = outcome
         self._wake()
 
-    def add_event(self, event: Any) -> None:
-        if self.events is None:
-            self.events = deque(maxlen=_MAX_EVENTS)
-        self.events.append(event)
+    def add_progress(self, report: Any, size: int) -> None:
+        if (progress := self.progress) is None:
+            progress = self.progress = ProgressQueue()
+        progress.add(report, size)
         self._wake()
 
     def _wake(self) -> None:
@@ -154,12 +156,19 @@ class Connection:
             if timer is not None:
                 timer.cancel()
 
-    def read(self) -> None:
-        """Hand out whatever has arrived, without waiting for more."""
+    def read_ahead(self, reply: Reply) -> None:
+        """For a caller that is busy with progress, whose answer may lie behind more of it."""
+        for _ in range(_MOST_READS_AHEAD):
+            if reply.outcome is not None or not self.read():
+                return
+
+    def read(self) -> bool:
+        """Hand out what one read gives, without waiting. False if nothing had arrived."""
         with self._reading:
             try:
                 if self.failure is None:
                     self._read_chunk()
+                    return True
             except BlockingIOError:
                 pass
             except Exception as error:
@@ -168,6 +177,7 @@ class Connection:
                 # Another caller's answer may be lost, and that caller must not wait for ever.
                 self.close("The host was interrupted in the middle of a message.")
                 raise
+        return False
 
     def close(self, reason: str) -> None:
         """Fail what is in flight, and stop the sidecar. Takes no lock: a finalizer calls it."""
@@ -211,6 +221,7 @@ class Connection:
             if listener := self._listener:
                 listener.on_message(message, frame)
         elif reply := self._pending.pop(message["id"], None):
+            reply.frame = frame
             reply.resolve(message)
         elif message["id"] is None:
             # Some request will never be answered, and nothing says which.

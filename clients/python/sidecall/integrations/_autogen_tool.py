@@ -28,7 +28,7 @@ from sidecall._tools.attachment import EVENTS, STATE
 from sidecall._tools.context import AutoGenCall
 from sidecall._tools.introspect import subclass_named
 from sidecall._wire import codec
-from sidecall.integrations._bridge import BridgedTool, as_text, shown
+from sidecall.integrations._bridge import BridgedTool, as_text, logged_result, shown
 
 TARGET = "autogen"
 #: A stream tool waits while this many of its events are unread.
@@ -111,9 +111,7 @@ class ExportedTool(BaseTool[BaseModel, Any]):
             else:
                 result = await self._tool.acall(arguments, **options)
         if _events.isEnabledFor(logging.INFO):
-            private = self._tool.has_private_arguments
-            logged = dict(arguments) if isinstance(arguments, Mapping) and not private else {}
-            text = as_text(shown(result))
+            logged, text = self._tool.logged_arguments(arguments, result), logged_result(result)
             _events.info(ToolCallEvent(tool_name=self.name, arguments=logged, result=text))
         return result
 

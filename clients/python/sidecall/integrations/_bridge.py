@@ -87,10 +87,12 @@ class BridgedTool:
         copy: dict[str, Any] = json.loads(json.dumps(self.listing["inputSchema"]))
         return copy
 
-    @property
-    def has_private_arguments(self) -> bool:
-        """Whether a framework's own log must not show them."""
-        return bool(self.listing["confirm"] or self.listing.get("secret"))
+    def logged_arguments(self, sent: Any, result: CallResult) -> dict[str, Any]:
+        """What a framework's own log may hold of them."""
+        if self.listing["confirm"] or self.listing.get("secret"):
+            return {}
+        arguments = sent if result.masked is None else result.masked["arguments"]
+        return dict(arguments) if isinstance(arguments, Mapping) else {}
 
     def targets(self, framework: str) -> bool:
         targets = self.listing.get("targets")
@@ -134,9 +136,17 @@ class BridgedTool:
             )
         except SidecallError as error:
             # Frameworks put an exception's causes in spans and logs, and only its text is masked.
-            if error.__cause__ is not None and self.listing.get("secret"):
+            if error.__cause__ is not None and self._may_have_secrets():
                 error.__cause__ = None
             raise
+
+    def _may_have_secrets(self) -> bool:
+        """A listing names only whole arguments. The rest is known for this process's own tools."""
+        spec = self._tool
+        if isinstance(spec, str):
+            entry = self.executor._engine.registry._entries.get(spec)
+            return entry is None or bool(self.listing.get("secret")) or entry.spec._has_secrets
+        return spec.function is None or bool(self.listing.get("secret")) or spec._has_secrets
 
 
 def _context(agent: str | None) -> dict[str, str] | None:
@@ -175,6 +185,11 @@ def usable_specs(
 def shown(result: CallResult) -> Any:
     """What the model should get: the value, unless the sidecar cut it short."""
     return result.value if result.text is None else result.text
+
+
+def logged_result(result: CallResult) -> str:
+    """What a framework's own log may hold of it."""
+    return as_text(shown(result) if result.masked is None else result.masked["value"])
 
 
 def as_text(value: Any) -> str:

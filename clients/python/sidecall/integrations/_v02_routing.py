@@ -18,7 +18,7 @@ from sidecall._host.call import CallResult
 from sidecall._tools import ag2_chat
 from sidecall._tools.attachment import CALL_CONTEXT, CONTEXT_VARIABLES, HANDOFF, Attachment
 from sidecall._tools.introspect import has_base
-from sidecall.integrations._bridge import Arguments, BridgedTool, as_text, shown
+from sidecall.integrations._bridge import Arguments, BridgedTool, as_text, logged_result, shown
 from sidecall.integrations._v02_scopes import scope_of_the_run
 
 _STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?', re.DOTALL)
@@ -124,7 +124,7 @@ class RoutedFunction:
     def _reply(self, call: Call, result: CallResult, attachment: Attachment) -> Any:
         text = as_text(shown(result))
         if call.proxy is not None and logging_enabled():
-            self._log(call, text)
+            self._log(call, result)
         if not is_group_executor(call.proxy):
             return text
         # That executor hands off by a result's type, and makes the text itself.
@@ -132,12 +132,12 @@ class RoutedFunction:
             ag2_chat.reply_of(text, attachment) if HANDOFF in attachment.returned else shown(result)
         )
 
-    def _log(self, call: Call, text: str) -> None:
+    def _log(self, call: Call, result: CallResult) -> None:
         """For AutoGen's runtime log. In this process, AutoGen's own wrapper has written to it."""
         if self.tool.listing["provider"] == "host" and hasattr(self.tool.spec.function, "_origin"):
             return
-        arguments = {} if self.tool.has_private_arguments else _parsed(call.arguments)
-        log_function_use(call.proxy, self, arguments, text)
+        arguments = self.tool.logged_arguments(_parsed(call.arguments), result)
+        log_function_use(call.proxy, self, arguments, logged_result(result))
 
     def _failure(self, error: SidecallError) -> _CallError:
         limits = [limit for limit in (self.tool.timeout, self.tool.listing["timeout"]) if limit]
