@@ -8,7 +8,7 @@ use tokio_util::codec::Decoder;
 
 use crate::config::{ArgvTemplate, Limits};
 use crate::diagnostic::{Diagnostic, Report, SourceFile};
-use crate::protocol::{Arguments, LoadParams};
+use crate::protocol::LoadParams;
 use crate::rpc::{Codec, Frame, Framing, Incoming, Message, Peer, error_response};
 use crate::{agents, json, transcript};
 
@@ -131,7 +131,8 @@ fn check_places(text: &str, problems: &[Diagnostic]) {
 }
 
 /// A value stays text: filling it in is the same as filling in a marker and swapping that for it.
-/// And none becomes an option. The input is words, an empty line, then `a`, `b` and the list `c`.
+/// None becomes an option, and `-e` keeps the word that the template gives it.
+/// The input is words, an empty line, then `a`, `b` and the list `c`.
 pub fn template(text: &str) {
     const MARKERS: [char; 5] = ['\u{e000}', '\u{e001}', '\u{e002}', '\u{e003}', '\u{e004}'];
     let Some((words, values)) = text.split_once("\n\n").filter(|_| !text.contains(MARKERS)) else {
@@ -146,12 +147,25 @@ pub fn template(text: &str) {
     {
         return;
     }
-    let template = ArgvTemplate::new(&words, vec!["b".to_owned()]);
+    let template = ArgvTemplate::new(&words, vec!["b".to_owned()], Vec::new());
     let fill = |values: &[String]| {
         let named = json!({ "a": values.first(), "b": values.get(1), "c": values.get(2..) });
-        template.fill(&serde_json::from_value::<Arguments>(named).unwrap())
+        template.fill(json::Document::parse(&named.to_string()).root())
     };
-    let marked = fill(&MARKERS.map(String::from)[..values.len()]).unwrap();
+    let is_missing = |word: &String| match word.as_str() {
+        "{c}" => values.len() < 3,
+        "{b}" => values.len() < 2,
+        _ => word == "{d}",
+    };
+    let starves_option =
+        words[1..].windows(3).any(|w| w[0] == "-e" && is_missing(&w[1]) && !w[2].contains('{'));
+    let has_gap = words.iter().any(|word| word.contains("{d}")) || values.len() < 3;
+    let Ok(marked) = fill(&MARKERS.map(String::from)[..values.len()]) else {
+        assert!(has_gap && words.iter().any(|word| word.starts_with('-')));
+        assert!(fill(&values).is_err());
+        return;
+    };
+    assert!(!starves_option);
     let value_of = |c| MARKERS.iter().position(|marker| *marker == c).map(|at| &values[at]);
     let swap = |word: &String| -> String {
         word.chars().map(|c| value_of(c).cloned().unwrap_or_else(|| c.into())).collect()
@@ -170,7 +184,13 @@ pub fn template(text: &str) {
             assert!(!becomes_option);
             assert!(!marked.concat().chars().filter_map(value_of).any(holds_nul));
         }
-        Err(_) => assert!(becomes_option || values.iter().any(holds_nul)),
+        // After a gap, a `--` may be an option's value, and so protects nothing.
+        Err(_)
+            if has_gap
+                && marked
+                    .iter()
+                    .any(|word| swap(word).starts_with('-') && word.starts_with(MARKERS)) => {}
+        Err(_) => assert!(becomes_option || values.iter().any(holds_nul) || text.len() > 1 << 12),
     }
 }
 

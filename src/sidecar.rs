@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::config::Config;
+use crate::config::{Config, KnownTool};
 use crate::executor::Executor;
 use crate::protocol::{Error, ErrorKind};
 use crate::providers::{self, Launcher, Sources, Supervisor, Tool};
@@ -37,6 +37,9 @@ impl Sidecar {
         })?;
         let store = Store::open(&settings.state, &config)?;
         logging::start(settings.state.folder(), config.limits);
+        if let Some(report) = config.all_warnings(None).filter(|_| settings.long_lived) {
+            tracing::warn!("{}", anstream::adapter::strip_str(&report.render()));
+        }
         let registry = Arc::new(Registry::new(Arc::clone(&config)));
         let supervisor = Supervisor::new(&config);
         let launcher = Arc::new(Launcher {
@@ -49,6 +52,16 @@ impl Sidecar {
         let sources = Sources::start(&config, &settings.functions, &launcher, &registry);
         let executor = Arc::new(Executor::new(Arc::clone(&config), registry, store));
         Ok(Self { config, executor, sources, supervisor, launcher })
+    }
+
+    /// The listed tools, for checking a configuration against.
+    pub fn known_tools(&self) -> Vec<KnownTool> {
+        let tools = self.executor.registry().listed();
+        let known = tools.iter().map(|tool| KnownTool {
+            name: tool.name().to_owned(),
+            arguments: tool.guard.schema.argument_names(),
+        });
+        known.collect()
     }
 
     /// Ends every process, and closes the store. Calls must have been answered before.

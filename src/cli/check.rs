@@ -155,9 +155,8 @@ async fn check_setup(
     }
     // With no source named, the tools are a host's, which registers them as it runs.
     complete &= !names.is_empty() || sidecar.sources.files().next().is_some();
-    if complete {
-        findings.reports.extend(sidecar.config.unmatched_guards(&names));
-    }
+    let known = complete.then(|| sidecar.known_tools());
+    findings.reports.extend(sidecar.config.all_warnings(known.as_deref()));
     let names = complete.then(|| tools.iter().flat_map(|tool| tool.names_for_roles()).collect());
     Ok((names, sidecar.config.limits))
 }

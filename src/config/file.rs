@@ -98,6 +98,9 @@ pub struct CommandTable {
     /// The placeholders that may start an argument with `-` before a literal `--`.
     #[serde(default)]
     pub allow_dash: Vec<String>,
+    /// The options in `argv` that take no value, so that the word after one may be left out.
+    #[serde(default)]
+    pub flags: Vec<String>,
     /// The working directory: this file's folder by default.
     pub cwd: Option<String>,
     /// Variables that are added to the environment.

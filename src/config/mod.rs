@@ -7,6 +7,7 @@ mod shape;
 mod template;
 #[cfg(test)]
 mod tests;
+mod warnings;
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -18,10 +19,11 @@ use serde_json::Value;
 
 pub use self::file::{ConfigFile, Durability, Limits};
 pub use self::template::ArgvTemplate;
+pub use self::warnings::KnownTool;
+use self::warnings::{Guard, RuledArgument};
 use crate::diagnostic::{Diagnostic, Report, SourceFile};
 use crate::protocol::{Location, ToolOptions, WorkerOptions};
 use crate::rules::Rules;
-use crate::suggest;
 
 const LARGEST_FILE: usize = 8 << 20;
 pub const START_TIMEOUT: Duration = Duration::from_secs(30);
@@ -49,14 +51,9 @@ pub struct Config {
     pub limits: Limits,
     /// Where the file names tools, for `unmatched_guards`.
     pub guards: Vec<Guard>,
-}
-
-/// A `[tool.NAME]`, or a rule's glob.
-#[derive(Debug, Clone)]
-pub struct Guard {
-    name: String,
-    span: Range<usize>,
-    is_rule: bool,
+    pub ruled_arguments: Vec<RuledArgument>,
+    /// The warnings that do not depend on which tools there are.
+    pub warnings: Vec<Diagnostic>,
 }
 
 /// How to start a program.
@@ -129,6 +126,8 @@ impl Default for Config {
             retention: None,
             limits: Limits::default(),
             guards: Vec::new(),
+            ruled_arguments: Vec::new(),
+            warnings: Vec::new(),
         }
     }
 }
@@ -147,30 +146,6 @@ impl Config {
                 Err(Box::new(Report { source, diagnostics }))
             }
         }
-    }
-
-    /// Warnings for options and rules that match no tool: a misspelt guard guards nothing.
-    pub fn unmatched_guards(&self, tool_names: &[&str]) -> Option<Report> {
-        let idle_globs = self.rules.unmatched(tool_names);
-        let idle = self.guards.iter().filter(|guard| match guard.is_rule {
-            true => idle_globs.contains(&guard.name),
-            false => !tool_names.contains(&guard.name.as_str()),
-        });
-        let diagnostics: Vec<_> = idle.map(|guard| guard.warning(tool_names)).collect();
-        let source = self.source.as_deref().filter(|_| !diagnostics.is_empty())?;
-        Some(Report { source: source.clone(), diagnostics })
-    }
-}
-
-impl Guard {
-    fn warning(&self, tool_names: &[&str]) -> Diagnostic {
-        let Self { name, span, is_rule } = self;
-        let message = match is_rule {
-            true => format!("the rule for '{name}' matches no tool, so it guards nothing"),
-            false => format!("[tool.{name}] matches no tool, so its options do nothing"),
-        };
-        let best = suggest::best(name, tool_names.iter().copied());
-        suggest_quoted(Diagnostic::warning(message).at(span.clone()), best)
     }
 }
 

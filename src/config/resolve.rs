@@ -11,16 +11,24 @@ use serde_json::{Map, Value, json};
 
 use super::document::{Document, child};
 use super::file::{CommandTable, Example, McpTable, PythonTable, RuleTable, WorkerTable};
-use super::template::placeholders;
+use super::template::{ArgvTemplate, placeholders};
 use super::*;
 use crate::protocol::Seconds;
-use crate::rules::{Rule, RuleError, RuleText};
+use crate::rules::{Rule, RuleError, RuleText, Span, TypeTest};
+use crate::suggest;
 
 pub fn config(source: &SourceFile) -> Result<Config, Vec<Diagnostic>> {
     let document = Document::parse(&source.text)?;
     let path = std::path::absolute(&source.path).unwrap_or_else(|_| source.path.clone());
-    let mut resolver =
-        Resolver { source, document: &document, path, guards: Vec::new(), problems: Vec::new() };
+    let mut resolver = Resolver {
+        source,
+        document: &document,
+        path,
+        guards: Vec::new(),
+        ruled_arguments: Vec::new(),
+        warnings: Vec::new(),
+        problems: Vec::new(),
+    };
     match serde_path_to_error::deserialize::<_, ConfigFile>(&document.value) {
         Ok(file) => {
             let config = resolver.config(file);
@@ -51,6 +59,8 @@ struct Resolver<'a> {
     document: &'a Document,
     path: PathBuf,
     guards: Vec<Guard>,
+    ruled_arguments: Vec<RuledArgument>,
+    warnings: Vec<Diagnostic>,
     problems: Vec<Diagnostic>,
 }
 
@@ -82,6 +92,8 @@ impl<'a> Resolver<'a> {
             retention: self.positive("/retention", file.retention),
             limits: file.limits,
             guards: std::mem::take(&mut self.guards),
+            ruled_arguments: std::mem::take(&mut self.ruled_arguments),
+            warnings: std::mem::take(&mut self.warnings),
         }
     }
 
@@ -178,19 +190,52 @@ impl<'a> Resolver<'a> {
                 suggest::best(name, used.iter().map(String::as_str))
                     .map(|best| format!("did you mean '{best}'?"));
         }
+        for (index, flag) in
+            table.flags.iter().enumerate().filter(|(_, flag)| !table.argv.contains(flag))
+        {
+            self.problem(
+                &format!("{at}/flags/{index}"),
+                format!("'flags' names '{flag}', which is not in 'argv'"),
+            );
+        }
         if table.name.trim().is_empty() {
             self.problem(&format!("{at}/name"), "'name' is empty");
         }
         let launch = self.launch(at, table.argv, table.cwd, table.env)?;
+        let template = ArgvTemplate::new(&launch.argv, table.allow_dash, table.flags);
+        self.warn_of_gaps(at, &table.name, &template, &input_schema);
         let (line, _) = self.source.line_column(self.document.span(at).start);
         Some(CommandSource {
             name: table.name,
             description: table.description,
-            template: ArgvTemplate::new(&launch.argv, table.allow_dash),
+            template,
             launch,
             input_schema,
             location: Some(Location { file: self.path.display().to_string(), line }),
         })
+    }
+
+    /// Warns of each word that a call may leave out, and would be refused for.
+    fn warn_of_gaps(&mut self, at: &str, tool: &str, template: &ArgvTemplate, schema: &Value) {
+        let fixed = &self.document.value["tool"][tool]["fixed"];
+        for slot in template.option_slots() {
+            let may_be_missing = |name: &&str| {
+                fixed.get(name).is_none()
+                    && (may_be_null(name, schema) || slot.takes_list && may_be_empty(name, schema))
+            };
+            let Some(name) = slot.names.iter().copied().find(may_be_missing) else { continue };
+            let option = slot.option;
+            let message = format!(
+                "a call without a value for '{name}' is refused: '{option}' could take the next word in its place"
+            );
+            let joined = if option.starts_with("--") { "=" } else { "" };
+            let help = format!(
+                "if '{option}' takes no value, add flags = [\"{option}\"]; else write \
+                 \"{option}{joined}{{{name}}}\" as one word, or make the schema require a value"
+            );
+            let span = self.document.span(&format!("{at}/argv/{}", slot.index));
+            self.warnings.push(Diagnostic::warning(message).at(span).help(help));
+        }
     }
 
     fn check_placeholders(&mut self, at: &str, argv: &[String], schema: &Value) {
@@ -231,35 +276,62 @@ impl<'a> Resolver<'a> {
         let tool = tool.unwrap_or_else(|| "*".into());
         let number = at.trim_start_matches("/rule/").parse().map_or(0, |index: usize| index + 1);
         let label = name.unwrap_or_else(|| format!("#{number} {tool}"));
-        match Rule::compile(RuleText {
-            label,
-            tool: tool.clone(),
-            when: when.clone(),
-            action,
-            reason,
-        }) {
+        match Rule::compile(RuleText { label, tool: tool.clone(), when, action, reason }) {
             Ok(rule) => {
                 for (index, example) in examples.iter().enumerate() {
                     self.example(&format!("{at}/examples/{index}"), &rule, &tool, example);
                 }
-                return Some(Arc::new(rule));
+                let rule = Arc::new(rule);
+                self.note_mentions(at, &rule);
+                return Some(rule);
             }
             Err(RuleError::Glob(cause)) => {
                 self.problem(&format!("{at}/tool"), format!("'tool' is not a valid glob: {cause}"));
             }
             Err(RuleError::Condition(mistake)) => {
-                let whole = self.document.span(&format!("{at}/when"));
-                // With escapes in the string, places in the condition are not places in the file.
-                let start =
-                    self.source.text[whole.clone()].find(&when?).map(|inside| whole.start + inside);
-                let span = start
-                    .zip(mistake.span)
-                    .map_or(whole, |(at, span)| at + span.start..at + span.end);
+                let span = self.span_in_condition(at, mistake.span);
                 self.problems
                     .push(Diagnostic { help: mistake.help, ..error(mistake.message, span) });
             }
         }
         None
+    }
+
+    fn note_mentions(&mut self, at: &str, rule: &Arc<Rule>) {
+        for argument in rule.named_arguments() {
+            let (name, span) =
+                (argument.name.clone(), self.span_in_condition(at, argument.span.clone()));
+            self.ruled_arguments.push(RuledArgument { rule: Arc::clone(rule), name, span });
+        }
+        for TypeTest { name, span, .. } in rule.misleading_type_tests() {
+            let (message, help) = match *name {
+                "double" => (
+                    "500.0 is not a double here: type() goes by a number's value",
+                    "x % 1 != 0 for a fraction",
+                ),
+                _ => (
+                    "500.0 is an int here too: type() goes by a number's value",
+                    "x % 1 == 0 for a whole one",
+                ),
+            };
+            let help = format!("write type(x) in [int, double] for any number, or {help}");
+            let span = self.span_in_condition(at, span.clone());
+            self.warnings.push(Diagnostic::warning(message).at(span).help(help));
+        }
+    }
+
+    /// The place in the file of a place in the condition of the rule at `at`.
+    fn span_in_condition(&self, at: &str, inside: Span) -> Range<usize> {
+        let at = format!("{at}/when");
+        let (whole, when) = (self.document.span(&at), self.document.value.pointer(&at));
+        // With escapes in the string, places in the condition are not places in the file.
+        let start = when
+            .and_then(Value::as_str)
+            .and_then(|when| self.source.text[whole.clone()].find(when));
+        match (start.map(|start| whole.start + start), inside) {
+            (Some(start), Some(inside)) => start + inside.start..start + inside.end,
+            _ => whole,
+        }
     }
 
     fn example(&mut self, at: &str, rule: &Rule, glob: &str, example: &Example) {
@@ -379,4 +451,26 @@ impl<'a> Resolver<'a> {
         self.problems.push(error(message, self.document.span(at)));
         &mut self.problems[index]
     }
+}
+
+/// Whether an argument may be absent or null. A schema that does not say is taken to forbid null.
+fn may_be_null(name: &str, schema: &Value) -> bool {
+    let property = &schema["properties"][name];
+    let is_required =
+        schema["required"].as_array().is_some_and(|names| names.contains(&name.into()));
+    (!is_required && property["default"].is_null()) || with_type("null", property).next().is_some()
+}
+
+fn may_be_empty(name: &str, schema: &Value) -> bool {
+    let mut lists = with_type("array", &schema["properties"][name]);
+    lists.any(|list| list["minItems"].as_u64().unwrap_or(0) == 0)
+}
+
+/// Those of a schema and its alternatives that name this type.
+fn with_type<'s>(name: &'s str, schema: &'s Value) -> impl Iterator<Item = &'s Value> {
+    let alternatives = ["anyOf", "oneOf"].into_iter().filter_map(|key| schema[key].as_array());
+    alternatives.flatten().chain([schema]).filter(move |schema| match &schema["type"] {
+        Value::Array(names) => names.contains(&name.into()),
+        only => only == name,
+    })
 }

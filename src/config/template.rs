@@ -1,16 +1,46 @@
 //! A command's argv with placeholders. No shell is involved, and a value is never read again
 //! for placeholders, so it stays the text that it is.
 
-use serde_json::Value;
+use std::borrow::Cow;
+use std::collections::HashMap;
 
 use super::document::child;
-use crate::protocol::{Arguments, Issue};
+use crate::json::{Kind, Node};
+use crate::protocol::Issue;
+
+/// What the system lets one word, and a whole argv, take at most.
+const WORD_BYTES: usize = if cfg!(target_os = "linux") { (128 << 10) - 1 } else { 1 << 20 };
+const ARGV_BYTES: usize = 6 << 20;
+/// What a word takes besides its text: its pointer, and its NUL.
+const WORD_OVERHEAD: usize = 9;
 
 /// An argv in which `{name}` stands for an argument, and `{{name}}` for the text `{name}`.
 #[derive(Debug, Clone)]
 pub struct ArgvTemplate {
     words: Vec<Vec<Part>>,
     allow_dash: Vec<String>,
+    flags: Vec<String>,
+}
+
+/// A word that may be the value of the literal option before it, and has words after it. If it
+/// were left out, the option would take one of those.
+pub struct OptionSlot<'a> {
+    /// Its place in the argv.
+    pub index: usize,
+    pub option: &'a str,
+    pub names: Vec<&'a str>,
+    /// It is nothing but a placeholder, so an empty list leaves it out too.
+    pub takes_list: bool,
+}
+
+/// An argv as far as it is filled.
+struct Filling<'a> {
+    arguments: HashMap<&'a str, Node<'a>>,
+    argv: Vec<String>,
+    bytes: usize,
+    issues: Vec<Issue>,
+    /// No `--` has surely ended the options.
+    in_options: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -21,43 +51,104 @@ enum Part {
 
 impl ArgvTemplate {
     /// The program, `argv[0]`, is taken as it is.
-    pub fn new(argv: &[String], allow_dash: Vec<String>) -> Self {
+    pub fn new(argv: &[String], allow_dash: Vec<String>, flags: Vec<String>) -> Self {
         let program = argv.first().map(|program| vec![Part::Text(program.clone())]);
         let words = program.into_iter().chain(argv.iter().skip(1).map(|word| parts(word)));
-        Self { words: words.collect(), allow_dash }
+        Self { words: words.collect(), allow_dash, flags }
     }
 
     /// The argv for one call. A word is left out if one of its arguments is absent or null, and
     /// a word that is nothing but a placeholder is repeated for each item of a list.
-    pub fn fill(&self, arguments: &Arguments) -> Result<Vec<String>, Vec<Issue>> {
-        let (mut argv, mut issues) = (Vec::new(), Vec::new());
-        let mut in_options = true;
-        for word in &self.words {
-            let filled = match word.as_slice() {
-                [Part::Placeholder(name)] if arguments.get(name).is_some_and(Value::is_array) => {
-                    let items = arguments[name].as_array().into_iter().flatten();
-                    items.map(|item| self.word(word, |_| Some(item), in_options)).collect()
+    pub fn fill(&self, arguments: Node) -> Result<Vec<String>, Vec<Issue>> {
+        let names = self.words.iter().flat_map(|word| names_in(word));
+        let mut filling = Filling {
+            arguments: names.filter_map(|name| Some((name, arguments.get(name)?))).collect(),
+            argv: Vec::new(),
+            bytes: 0,
+            issues: Vec::new(),
+            in_options: true,
+        };
+        let slots: Vec<_> = self.option_slots().collect();
+        // The issue of a word that was left out behind an option, until another word follows.
+        let mut gap = None;
+        // An option may lack a value, and so take a `--` for it.
+        let mut lacks_value = false;
+        for (index, word) in self.words.iter().enumerate() {
+            if let Some(name) = filling.missing_in(word) {
+                if let Some(OptionSlot { option, .. }) =
+                    slots.iter().find(|slot| slot.index == index)
+                {
+                    let problem = format!(
+                        "needs a value: without one, '{option}' could take the next word in its place"
+                    );
+                    gap = gap.or(Some(issue(name, &problem)));
                 }
-                _ => vec![self.word(word, |name| arguments.get(name), in_options)],
-            };
-            for result in filled {
-                match result {
-                    Ok(word) => argv.extend(word),
-                    Err(issue) if issues.contains(&issue) => {}
-                    Err(issue) => issues.push(issue),
-                }
+                lacks_value |= self.may_be_options_value(index);
+                continue;
             }
-            in_options &= !matches!(word.as_slice(), [Part::Text(text)] if text == "--");
+            filling.issues.extend(gap.take());
+            self.add(word, &mut filling);
+            if literal(word) == Some("--") {
+                filling.in_options = std::mem::take(&mut lacks_value);
+            }
         }
-        if issues.is_empty() { Ok(argv) } else { Err(issues) }
+        if filling.issues.is_empty() { Ok(filling.argv) } else { Err(filling.issues) }
+    }
+
+    pub fn option_slots(&self) -> impl Iterator<Item = OptionSlot<'_>> {
+        self.words.windows(3).enumerate().filter_map(|(before, words)| {
+            let [option, word, next] = words else { return None };
+            let option = self.option_that_may_take_value(option)?;
+            // As in `git log --oneline {rev} -- {path}`. The `--` is then not trusted instead.
+            let is_usual_flag = option.starts_with("--") && literal(next) == Some("--");
+            let names: Vec<_> = names_in(word).collect();
+            (!names.is_empty() && !is_option(word) && !is_usual_flag).then_some(OptionSlot {
+                index: before + 1,
+                option,
+                names,
+                takes_list: word.len() == 1,
+            })
+        })
+    }
+
+    /// Whether only values lie between this word and an option that may take some, as the two of
+    /// `jq --arg name {value}` do.
+    fn may_be_options_value(&self, index: usize) -> bool {
+        let nearest_option = self.words[1..=index].iter().rfind(|word| is_option(word));
+        nearest_option.is_some_and(|word| self.option_that_may_take_value(word).is_some())
+    }
+
+    /// `--depth=2` and `-n5` have their values.
+    fn option_that_may_take_value<'w>(&self, word: &'w [Part]) -> Option<&'w str> {
+        let option = literal(word).filter(|text| text.starts_with('-'))?;
+        let is_complete = matches!(option, "-" | "--")
+            || option.contains('=')
+            || (!option.starts_with("--") && option.ends_with(|c: char| c.is_ascii_digit()))
+            || self.flags.iter().any(|flag| flag == option);
+        (!is_complete).then_some(option)
+    }
+
+    fn add(&self, word: &[Part], filling: &mut Filling) {
+        let Some(list) = filling.list_for(word) else {
+            let filled = self.word(word, |name| filling.arguments.get(name).copied(), filling);
+            return filling.push(filled);
+        };
+        for item in list.items().filter(|item| item.kind() != Kind::Null) {
+            let filled = self.word(word, |_| Some(item), filling);
+            let is_refused = filled.is_err();
+            filling.push(filled);
+            if is_refused {
+                return;
+            }
+        }
     }
 
     fn word<'a>(
         &self,
         parts: &[Part],
-        value_of: impl Fn(&str) -> Option<&'a Value>,
-        in_options: bool,
-    ) -> Result<Option<String>, Issue> {
+        value_of: impl Fn(&str) -> Option<Node<'a>>,
+        filling: &Filling,
+    ) -> Result<String, Issue> {
         let mut word = String::new();
         // The placeholder that decides how the word starts, by its own text or by being empty.
         let mut leader = None;
@@ -65,11 +156,14 @@ impl ArgvTemplate {
             match part {
                 Part::Text(text) => word.push_str(text),
                 Part::Placeholder(name) => {
-                    let text = match value_of(name) {
-                        None | Some(Value::Null) => return Ok(None),
-                        Some(Value::String(text)) => text.clone(),
-                        Some(other) => other.to_string(),
+                    let text = value_of(name).and_then(text_of);
+                    let Some(text) = text.filter(|text| word.len() + text.len() <= WORD_BYTES)
+                    else {
+                        return Err(too_long(name, "one argument", WORD_BYTES));
                     };
+                    if filling.bytes + word.len() + text.len() > ARGV_BYTES {
+                        return Err(too_long(name, "all the arguments", ARGV_BYTES));
+                    }
                     if text.contains('\0') {
                         return Err(issue(name, "must not hold a NUL character"));
                     }
@@ -80,16 +174,73 @@ impl ArgvTemplate {
         }
         match leader {
             Some(name)
-                if in_options && word.starts_with('-') && !self.allow_dash.contains(name) =>
+                if filling.in_options
+                    && word.starts_with('-')
+                    && !self.allow_dash.contains(name) =>
             {
                 Err(issue(
                     name,
                     "must not start with '-', which the command would take for an option",
                 ))
             }
-            _ => Ok(Some(word)),
+            _ => Ok(word),
         }
     }
+}
+
+impl<'a> Filling<'a> {
+    /// The placeholder for want of which a word is left out.
+    fn missing_in<'w>(&self, word: &'w [Part]) -> Option<&'w str> {
+        let is_null = |node: Node| node.kind() == Kind::Null;
+        match self.list_for(word) {
+            Some(list) => names_in(word).find(|_| list.items().all(is_null)),
+            None => {
+                names_in(word).find(|name| self.arguments.get(name).copied().is_none_or(is_null))
+            }
+        }
+    }
+
+    /// The list for each item of which a word is repeated.
+    fn list_for(&self, word: &[Part]) -> Option<Node<'a>> {
+        let [Part::Placeholder(name)] = word else { return None };
+        self.arguments.get(name.as_str()).copied().filter(|value| value.kind() == Kind::Array)
+    }
+
+    fn push(&mut self, word: Result<String, Issue>) {
+        match word {
+            Ok(word) => {
+                self.bytes += word.len() + WORD_OVERHEAD;
+                self.argv.push(word);
+            }
+            Err(issue) if self.issues.contains(&issue) => {}
+            Err(issue) => self.issues.push(issue),
+        }
+    }
+}
+
+/// A string as it is, and anything else as compact JSON. `None` if that is too long to parse.
+fn text_of(value: Node<'_>) -> Option<Cow<'_, str>> {
+    let is_short = value.text().len() <= WORD_BYTES;
+    value.as_str().or_else(|| is_short.then(|| value.to_value().to_string().into()))
+}
+
+fn literal(word: &[Part]) -> Option<&str> {
+    if let [Part::Text(text)] = word { Some(text) } else { None }
+}
+
+fn is_option(word: &[Part]) -> bool {
+    matches!(word, [Part::Text(text), ..] if text.starts_with('-'))
+}
+
+fn names_in(word: &[Part]) -> impl Iterator<Item = &str> {
+    word.iter().filter_map(|part| match part {
+        Part::Placeholder(name) => Some(name.as_str()),
+        Part::Text(_) => None,
+    })
+}
+
+fn too_long(name: &str, what: &str, most: usize) -> Issue {
+    issue(name, &format!("is too long: {what} of a command may take {most} bytes"))
 }
 
 /// The names of the placeholders in one word of an argv.

@@ -169,7 +169,8 @@ fn a_guard_that_matches_no_tool_draws_a_warning() {
 /// The words after the program, or the paths of the issues.
 fn fill(words: &[&str], arguments: Value) -> Result<Vec<String>, Vec<String>> {
     let argv: Vec<_> = ["program"].iter().chain(words).map(|word| word.to_string()).collect();
-    let filled = ArgvTemplate::new(&argv, vec!["dash".into()]).fill(arguments.as_object().unwrap());
+    let filled = ArgvTemplate::new(&argv, vec!["dash".into()], vec!["-v".into()])
+        .fill(crate::json::Document::parse(&arguments.to_string()).root());
     filled
         .map(|argv| argv[1..].to_vec())
         .map_err(|issues| issues.into_iter().map(|issue| issue.path).collect())
@@ -209,6 +210,43 @@ fn a_value_cannot_become_an_option() {
         (&["--", "{a}"], json!({"a": "nul\0"})),
     ] {
         assert_eq!(fill(words, arguments), Err(vec!["/a".into()]), "{words:?}");
+    }
+}
+
+#[test]
+fn a_word_that_is_left_out_gives_no_other_to_an_option() {
+    for gone in [json!(null), json!([]), json!([null])] {
+        for words in [
+            &["-e", "{a}", "--", "{b}"][..],
+            &["--output", "{a}", "{b}"],
+            &["-m", "fix {a}{gone}", "--dry-run"],
+            &["-o", "{a}", "{gone}", "{b}"],
+            &["--", "grep", "-e", "{a}", "{b}"],
+        ] {
+            let issues = fill(words, json!({"a": gone, "b": "B"})).unwrap_err();
+            assert!(issues == ["/a"] || issues == ["/gone"], "{words:?}");
+        }
+    }
+    for words in [&["--oneline", "{a}", "--", "{b}"][..], &["--arg", "name", "{a}", "--", "{b}"]] {
+        assert!(fill(words, json!({"b": "B"})).is_ok(), "{words:?}");
+        assert!(fill(words, json!({"a": "A", "b": "-x"})).is_ok(), "{words:?}");
+        assert_eq!(fill(words, json!({"b": "-x"})), Err(vec!["/b".into()]), "{words:?}");
+    }
+}
+
+#[test]
+fn a_word_that_no_option_needs_may_be_left_out() {
+    for words in [
+        &["-l", "{a}"][..],
+        &["-l", "{a}", "{gone}"],
+        &["-v", "{a}", "--", "{b}"],
+        &["-r", "--include={a}", "--", "{b}"],
+        &["-n5", "{a}", "--", "{b}"],
+        &["--color=never", "{a}", "--", "{b}"],
+        &["log", "{a}", "--", "{b}"],
+        &["-l", "--", "{a}", "{b}"],
+    ] {
+        assert!(fill(words, json!({"b": "-x"})).is_ok(), "{words:?}");
     }
 }
 

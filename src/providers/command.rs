@@ -9,8 +9,9 @@ use tokio::time::sleep;
 
 use super::process::{DRAIN_WAIT, Exit, Supervisor};
 use crate::config::{CommandSource, Launch};
-use crate::json;
-use crate::protocol::{Error, ErrorKind, Json, Output, Ran, ToolDeclaration};
+use crate::json::{self, Document};
+use crate::protocol::{Error, ErrorKind, Issue, Json, Output, Ran, ToolDeclaration};
+use crate::sys;
 use crate::tools::{Ending, Job, Offer, Runner, Task, invalid_arguments, tool_failed};
 
 /// How many commands run at once, of all tools together. The others wait, under their timeout.
@@ -47,7 +48,7 @@ impl Runner for Command {
 
     fn run<'a>(&'a self, job: Job<'a>) -> BoxFuture<'a, Ending> {
         Box::pin(async move {
-            let argv = match self.source.template.fill(&job.with_defaults()) {
+            let argv = match self.argv(Json::of(&job.with_defaults())).await {
                 Err(issues) => return Ending::Failed(invalid_arguments(&self.source.name, issues)),
                 Ok(_) if job.task == Task::Validate => return Ending::Returned(Output::default()),
                 Ok(argv) => argv,
@@ -65,6 +66,11 @@ impl Runner for Command {
 }
 
 impl Command {
+    async fn argv(&self, arguments: Json) -> Result<Vec<String>, Vec<Issue>> {
+        let (template, bytes) = (self.source.template.clone(), arguments.text().len());
+        sys::compute(bytes, move || template.fill(Document::parse(arguments.text()).root())).await
+    }
+
     async fn execute(&self, launch: &Launch, job: Job<'_>) -> Ending {
         let name = &self.source.name;
         let (process, stdin, stdout) = match self.supervisor.spawn(launch) {

@@ -2,12 +2,14 @@
 
 use std::ops::Range;
 
-use cel::common::ast::{CallExpr, EntryExpr, Expr, IdedExpr, LiteralValue, SourceInfo, operators};
+use cel::common::ast::{CallExpr, EntryExpr, Expr, IdedExpr, LiteralValue, SelectExpr, operators};
 use cel::parser::{ParseError, Parser};
 
 use super::condition::{Condition, LoopKind, Node};
-use super::functions::{FUNCTIONS, Function, TYPES, pattern};
+use super::functions::{FUNCTIONS, Function, TYPES};
+use super::lint::{Mentions, Positions};
 use super::number::Number;
+use super::pattern::{Flaw, Pattern, Syntax};
 use crate::suggest;
 
 const LONGEST_CONDITION: usize = 16 << 10;
@@ -35,7 +37,7 @@ impl Mistake {
     }
 }
 
-pub fn condition(source: &str) -> Result<Condition, Mistake> {
+pub fn condition(source: &str, patterns: Syntax) -> Result<Condition, Mistake> {
     if source.trim().is_empty() {
         return Err(
             Mistake::new("the condition is empty").help("leave out 'when' to match every call")
@@ -47,14 +49,14 @@ pub fn condition(source: &str) -> Result<Condition, Mistake> {
     // A thread of its own also contains the parser's panics.
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().stack_size(PARSER_STACK);
-        let thread = thread.spawn_scoped(scope, || parse(source));
+        let thread = thread.spawn_scoped(scope, || parse(source, patterns));
         let thread =
             thread.map_err(|error| Mistake::new(format!("cannot start the parser: {error}")))?;
         thread.join().unwrap_or_else(|_| Err(Mistake::new("the condition is not valid CEL")))
     })
 }
 
-fn parse(source: &str) -> Result<Condition, Mistake> {
+fn parse(source: &str, patterns: Syntax) -> Result<Condition, Mistake> {
     // Without macros, `all` and its kin stay calls, which are simpler to evaluate than folds.
     let (parsed, positions) = parser().parse_with_source_info(source).map_err(|failure| {
         let first = failure.errors.first();
@@ -62,7 +64,9 @@ fn parse(source: &str) -> Result<Condition, Mistake> {
     })?;
     let mut lowering = Lowering {
         source,
-        positions: &positions,
+        positions: Positions { source, info: &positions },
+        patterns,
+        mentions: Mentions::default(),
         locals: Vec::new(),
         depth: 0,
         loops: false,
@@ -73,7 +77,12 @@ fn parse(source: &str) -> Result<Condition, Mistake> {
         return Err(Mistake::new("the condition does not give true or false")
             .help("compare it with something, as in: args.amount > 100"));
     }
-    Ok(Condition { root, loops: lowering.loops, reads_context: lowering.reads_context })
+    Ok(Condition {
+        root,
+        loops: lowering.loops,
+        reads_context: lowering.reads_context,
+        mentions: lowering.mentions,
+    })
 }
 
 fn parser() -> Parser {
@@ -116,7 +125,9 @@ fn may_be_boolean(node: &Node) -> bool {
 
 struct Lowering<'a> {
     source: &'a str,
-    positions: &'a SourceInfo,
+    positions: Positions<'a>,
+    patterns: Syntax,
+    mentions: Mentions,
     locals: Vec<&'a str>,
     depth: usize,
     loops: bool,
@@ -133,7 +144,7 @@ impl<'a> Lowering<'a> {
             Expr::Literal(literal) => self.literal(literal, expression.id)?,
             Expr::Ident(name) => self.variable(name)?,
             Expr::Select(select) => Node::Field {
-                of: self.boxed(&select.operand)?,
+                of: self.holder(select)?,
                 name: select.field.clone(),
                 path: path(expression).unwrap_or_else(|| format!("the field '{}'", select.field)),
             },
@@ -160,6 +171,13 @@ impl<'a> Lowering<'a> {
         self.node(expression).map(Box::new)
     }
 
+    /// What a field is read from.
+    fn holder(&mut self, select: &'a SelectExpr) -> Result<Box<Node>, Mistake> {
+        let of = self.boxed(&select.operand)?;
+        self.mentions.note_field(&of, &select.operand, &select.field, self.positions);
+        Ok(of)
+    }
+
     fn nodes(&mut self, all: impl IntoIterator<Item = &'a IdedExpr>) -> Result<Vec<Node>, Mistake> {
         all.into_iter().map(|expression| self.node(expression)).collect()
     }
@@ -182,7 +200,7 @@ impl<'a> Lowering<'a> {
 
     /// A decimal as it was written, before the parser rounded it.
     fn digits(&self, id: u64, rounded: f64) -> Option<String> {
-        let (start, stop) = self.positions.offset_for(id)?;
+        let (start, stop) = self.positions.info.offset_for(id)?;
         let digits = self.source.get(start as usize..=stop as usize)?.trim_start_matches('-');
         let sign = if rounded.is_sign_negative() { "-" } else { "" };
         (digits.parse() == Ok(rounded.abs())).then(|| format!("{sign}{digits}"))
@@ -199,6 +217,10 @@ impl<'a> Lowering<'a> {
                 self.reads_context = true;
                 Ok(Node::Context)
             }
+            ("uint", _) => Err(Mistake {
+                help: Some("numbers are of one kind: write x % 1 == 0 && x >= 0".into()),
+                ..self.unknown("type", name, [], String::new())
+            }),
             (_, Some(known)) => Ok(Node::Type(known)),
             _ => {
                 let known = VARIABLES.into_iter().chain(["true", "false", "null"]);
@@ -220,26 +242,32 @@ impl<'a> Lowering<'a> {
                 Node::Choice(Box::new([self.node(test)?, self.node(yes)?, self.node(no)?]))
             }
             ("has", [IdedExpr { expr: Expr::Select(select), .. }]) => {
-                Node::Has { of: self.boxed(&select.operand)?, name: select.field.clone() }
+                Node::Has { of: self.holder(select)?, name: select.field.clone() }
             }
             ("has", _) => return Err(Mistake::new("'has' takes one field, as in has(args.note)")),
             (
                 "matches",
-                [text, IdedExpr { expr: Expr::Literal(LiteralValue::String(source)), .. }],
+                [
+                    text,
+                    written @ IdedExpr { expr: Expr::Literal(LiteralValue::String(source)), .. },
+                ],
             ) => {
                 self.loops = true;
-                let pattern = pattern(source.inner()).map_err(|error| {
-                    let error = error.to_string();
-                    let cause = error.rsplit("error: ").next().unwrap_or_default();
-                    Mistake::new(format!("the pattern is not valid: {cause}"))
-                })?;
+                let pattern = Pattern::written(source.inner(), self.patterns).map_err(
+                    |Flaw { cause, fix }| {
+                        let mistake = Mistake::new(format!("the pattern is not valid: {cause}"));
+                        Mistake { span: self.positions.of(written), ..mistake.help(fix) }
+                    },
+                )?;
                 Node::Matches(self.boxed(text)?, pattern)
             }
             _ if MACROS.contains(&name) => self.looping(name, &operands)?,
             _ => {
                 let function = self.function(name, operands.len())?;
                 self.loops |= function == Function::Matches;
-                Node::Apply(function, self.nodes(operands)?)
+                let nodes = self.nodes(operands.iter().copied())?;
+                self.mentions.note_call(function, &nodes, &operands, self.positions);
+                Node::Apply(function, nodes)
             }
         })
     }

@@ -3,11 +3,11 @@
 //! The `cel` crate parses conditions, but its interpreter is not used: it rounds numbers to
 //! doubles, and nothing bounds its work. A guard can afford neither.
 
-use regex::Regex;
-
 use super::budget::{Budget, Outcome};
 use super::functions::{Function, search};
+use super::lint::Mentions;
 use super::number::Number;
+use super::pattern::Pattern;
 use super::reader::{Given, Numbers, Reader};
 use super::value::{Text, Value};
 use crate::json;
@@ -38,6 +38,7 @@ pub struct Condition {
     /// Its cost can grow faster than the arguments do.
     pub loops: bool,
     pub reads_context: bool,
+    pub mentions: Mentions,
 }
 
 impl Condition {
@@ -77,7 +78,7 @@ pub enum Node {
         sides: Box<[Node; 2]>,
     },
     Choice(Box<[Node; 3]>),
-    Matches(Box<Node>, Regex),
+    Matches(Box<Node>, Pattern),
     Apply(Function, Vec<Node>),
     Loop {
         kind: LoopKind,

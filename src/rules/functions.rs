@@ -3,17 +3,12 @@
 use std::cmp::Ordering;
 
 use num_rational::BigRational;
-use regex::{Regex, RegexBuilder};
 
 use super::budget::{Budget, Outcome};
 use super::number::Number;
+use super::pattern::Pattern;
 use super::reader::Reader;
 use super::value::{self, Value};
-
-/// The most memory that a compiled pattern takes.
-const PATTERN_BYTES: usize = 1 << 20;
-/// What it costs to compile a pattern that is only known during the call.
-const PATTERN_STEPS: usize = 50_000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Function {
@@ -126,8 +121,7 @@ impl Function {
             (Self::StartsWith, [Text(text), Text(part)]) => Bool(text.starts_with(&**part)),
             (Self::EndsWith, [Text(text), Text(part)]) => Bool(text.ends_with(&**part)),
             (Self::Matches, [text, Text(source)]) => {
-                budget.spend(PATTERN_STEPS + source.len())?;
-                search(text, &pattern(source).map_err(|_| "a pattern is not valid")?, budget)?
+                search(text, &Pattern::computed(source, budget)?, budget)?
             }
             (Self::LowerAscii, [Text(text)]) => made(text.len(), &|| text.to_ascii_lowercase())?,
             (Self::UpperAscii, [Text(text)]) => made(text.len(), &|| text.to_ascii_uppercase())?,
@@ -196,16 +190,12 @@ impl Function {
     }
 }
 
-pub fn pattern(source: &str) -> Result<Regex, regex::Error> {
-    RegexBuilder::new(source).size_limit(PATTERN_BYTES).build()
-}
-
-pub fn search<'a>(text: &Value, pattern: &Regex, budget: &Budget) -> Outcome<Value<'a>> {
+pub fn search<'a>(text: &Value, pattern: &Pattern, budget: &Budget) -> Outcome<Value<'a>> {
     let Value::Text(text) = text else {
         return Err(format!("'matches' does not work on {}", text.kind()));
     };
     budget.spend(text.len() / 4)?;
-    Ok(Value::Bool(pattern.is_match(text)))
+    Ok(Value::Bool(pattern.is_found_in(text)))
 }
 
 fn count<'a>(size: usize) -> Value<'a> {
@@ -219,8 +209,7 @@ fn type_of(value: &Value) -> &'static str {
     match value {
         Value::Null => "null_type",
         Value::Bool(_) => "bool",
-        Value::Number(number) if number.exact().is_integer() => "int",
-        Value::Number(_) => "double",
+        Value::Number(number) => number.type_name(),
         Value::Text(_) => "string",
         Value::Type(_) => "type",
         Value::List(_) => "list",

@@ -5,7 +5,9 @@ mod budget;
 mod compile;
 mod condition;
 mod functions;
+mod lint;
 mod number;
+mod pattern;
 mod reader;
 #[cfg(test)]
 mod tests;
@@ -21,6 +23,8 @@ use serde_json::Value;
 
 use self::budget::Budget;
 use self::condition::{Call, Condition};
+pub use self::lint::{NamedArgument, Span, TypeTest};
+use self::pattern::Syntax;
 use self::reader::{Given, Numbers};
 use crate::json::{Document, Node};
 use crate::protocol::{Arguments, Context, Json};
@@ -81,15 +85,28 @@ pub struct Rule {
 
 impl Rule {
     pub fn compile(text: RuleText) -> Result<Self, RuleError> {
+        Self::compile_with(text, Syntax::Re2)
+    }
+
+    fn compile_with(text: RuleText, patterns: Syntax) -> Result<Self, RuleError> {
         let glob = text.tool.contains(['*', '?', '[', '{', '\\']).then(|| Glob::new(&text.tool));
         let glob = glob.transpose().map_err(|error| RuleError::Glob(error.kind().to_string()))?;
-        let condition = text.when.as_deref().map(compile::condition);
+        let condition = text.when.as_deref().map(|when| compile::condition(when, patterns));
         let condition = condition.transpose().map_err(RuleError::Condition)?;
         Ok(Self { glob: glob.map(|glob| glob.compile_matcher()), condition, text })
     }
 
     pub fn covers(&self, tool: &str) -> bool {
         self.glob.as_ref().map_or(self.text.tool == tool, |glob| glob.is_match(tool))
+    }
+
+    pub fn named_arguments(&self) -> impl Iterator<Item = &NamedArgument> {
+        self.condition.iter().flat_map(|condition| &condition.mentions.arguments)
+    }
+
+    /// The places where the condition takes `int` and `double` for ways of writing a number.
+    pub fn misleading_type_tests(&self) -> impl Iterator<Item = &TypeTest> {
+        self.condition.iter().flat_map(|condition| condition.mentions.lone_type_tests())
     }
 
     /// Whether the condition holds, or why it cannot be evaluated.
@@ -202,7 +219,10 @@ impl Rules {
 
     pub fn restore(snapshot: &Value) -> Result<Self, String> {
         let stored = Snapshot::deserialize(snapshot).map_err(|error| error.to_string())?;
-        let rules = stored.rules.into_iter().map(|text| Rule::compile(text).map(Arc::new));
+        let rules = stored
+            .rules
+            .into_iter()
+            .map(|text| Rule::compile_with(text, Syntax::Re2OrRelease1).map(Arc::new));
         let rules = rules.collect::<Result<Vec<_>, _>>().map_err(|error| error.to_string())?;
         Ok(Self::new(rules, stored.default_action))
     }

@@ -82,6 +82,11 @@ impl Number {
         self.words() as u64 * 64 > MOST_BITS
     }
 
+    /// What `type()` gives. It goes by the value, so `500.0` is an int.
+    pub fn type_name(&self) -> &'static str {
+        if self.exact().is_integer() { "int" } else { "double" }
+    }
+
     pub fn is_zero(&self) -> bool {
         *self == Self::Small(0, 1)
     }

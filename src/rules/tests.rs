@@ -209,6 +209,17 @@ fn a_stored_snapshot_stays_readable() {
     assert_eq!(Rules::restore(&stored).unwrap().snapshot(), stored);
 }
 
+#[test]
+fn a_stored_pattern_that_re2_refuses_keeps_its_meaning() {
+    let when = r"args.to.matches(r'(?x) ^ \u00e9 $')";
+    assert!(rule("*", Some(when), Action::Deny).is_err());
+    let rule = json!({"label": "old", "tool": "*", "when": when, "action": "deny", "reason": null});
+    let rules = Rules::restore(&json!({"default_action": "allow", "rules": [rule]})).unwrap();
+    let action =
+        |args| rules.judge("mail", Document::parse(args).root(), &Context::default()).action;
+    assert_eq!([r#"{"to": "é"}"#, r#"{"to": "e"}"#].map(action), [Action::Deny, Action::Allow]);
+}
+
 /// Conditions without decimals or division, on which plain CEL must agree.
 fn conditions() -> impl Strategy<Value = String> {
     let of = |choices: &'static [&'static str]| prop::sample::select(choices);
@@ -245,6 +256,11 @@ proptest! {
         let program = cel::Program::compile(&format!("[{args}].map(args, {when})[0]")).unwrap();
         let expected = program.execute(&cel::Context::default()).ok().map(|value| value == cel::Value::Bool(true));
         prop_assert_eq!(holds(&when, args).ok(), expected);
+    }
+
+    #[test]
+    fn no_text_makes_a_pattern_panic(source in r"[\\pxQE0é\[\]{}()?:^<>,*-]{0,10}") {
+        _ = pattern::Pattern::written(&source, Syntax::Re2);
     }
 
     #[test]

@@ -78,3 +78,12 @@ def test_endless_output_ends_in_a_limit(host):
     data = host.call("endless")["error"]["data"]
     assert (data["kind"], data["limit"]) == ("limit", "output_bytes")
     assert kind(host.call("where")) == "ok"
+
+
+@pytest.mark.parametrize(
+    "paths", [["x" * 2**21], [[1] * 2**19], ["x" * 1000] * 7000], ids=["text", "json", "many"]
+)
+def test_arguments_that_no_program_could_take_are_refused(host, paths):
+    error = host.call("show_operands", {"paths": paths})["error"]
+    assert (error["data"]["kind"], error["data"]["ran"]) == ("invalid_arguments", "no")
+    assert "'paths' is too long" in error["message"]

@@ -114,7 +114,9 @@ async fn check(editor: &Editor, document: &Arc<Document>) -> Vec<Diagnostic> {
     // With tools missing, or none named, every name would be marked as unknown.
     let tools =
         Some(names).filter(|all| loaded && !all.is_empty() && registry.failures().is_empty());
+    let known = || editor.connection.sidecar.known_tools();
+    let tools = tools.map(|names_for_roles| diagnostics::Tools { names_for_roles, known: known() });
     let (document, max_bytes) =
         (document.clone(), editor.connection.sidecar.config.limits.agents_file_bytes);
-    agents::in_turn(move || diagnostics::check(&document, tools.as_deref(), max_bytes)).await
+    agents::in_turn(move || diagnostics::check(&document, tools.as_ref(), max_bytes)).await
 }

@@ -7,23 +7,29 @@ use gen_lsp_types as lsp;
 use super::document::{Document, Kind};
 use super::state::notify;
 use crate::agents;
-use crate::config::Config;
+use crate::config::{Config, KnownTool};
 use crate::diagnostic::{Diagnostic, Severity, SourceFile};
 use crate::rpc::Peer;
 
+/// The tools that documents are checked against.
+pub struct Tools {
+    /// Every name by which a role may ask for one.
+    pub names_for_roles: Vec<String>,
+    pub known: Vec<KnownTool>,
+}
+
 /// Reads no other file and runs nothing, but may take long. `tools` is `None` if none are known.
-pub fn check(document: &Document, tools: Option<&[String]>, max_bytes: usize) -> Vec<Diagnostic> {
+pub fn check(document: &Document, tools: Option<&Tools>, max_bytes: usize) -> Vec<Diagnostic> {
     let path = document.uri.to_file_path().unwrap_or_else(|()| document.uri.path().into());
     let source = SourceFile::new(path, document.text.as_str());
     let report = match document.kind {
         Kind::Agents => {
+            let tools = tools.map(|tools| tools.names_for_roles.as_slice());
             let options = agents::Options { topic: None, tool_timeout: None, tools, max_bytes };
             Some(agents::check(source, &options))
         }
         Kind::Config => match Config::parse(source) {
-            Ok(config) => tools.and_then(|tools| {
-                config.unmatched_guards(&tools.iter().map(String::as_str).collect::<Vec<_>>())
-            }),
+            Ok(config) => config.all_warnings(tools.map(|tools| tools.known.as_slice())),
             Err(report) => Some(*report),
         },
     };

@@ -4,6 +4,7 @@
 use indexmap::IndexSet;
 use regex::Regex;
 
+use super::ToolSchema;
 use super::outline::{Outline, entries, strings};
 
 pub struct Names {
@@ -55,5 +56,12 @@ impl Names {
 
     pub fn declared(&self) -> impl Iterator<Item = &str> {
         self.declared.iter().map(String::as_str)
+    }
+}
+
+impl ToolSchema {
+    /// The names of the tool's arguments, unless it takes others too.
+    pub fn argument_names(&self) -> Option<Vec<String>> {
+        (!self.names.is_open()).then(|| self.names.declared().map(String::from).collect())
     }
 }

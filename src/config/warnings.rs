@@ -1,0 +1,102 @@
+//! What is wrong with a configuration only in view of its tools: a misspelt guard guards nothing.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::{Config, suggest_quoted};
+use crate::diagnostic::{Diagnostic, Report};
+use crate::rules::Rule;
+use crate::suggest;
+
+/// A `[tool.NAME]`, or a rule's glob.
+#[derive(Debug, Clone)]
+pub struct Guard {
+    pub(super) name: String,
+    pub(super) span: Range<usize>,
+    pub(super) is_rule: bool,
+}
+
+/// A place where a rule's condition names an argument.
+#[derive(Debug, Clone)]
+pub struct RuledArgument {
+    pub(super) rule: Arc<Rule>,
+    pub(super) name: String,
+    pub(super) span: Range<usize>,
+}
+
+#[derive(Debug, Clone)]
+pub struct KnownTool {
+    pub name: String,
+    /// `None` if it takes arguments that its schema does not name.
+    pub arguments: Option<Vec<String>>,
+}
+
+impl Config {
+    /// Every warning about the file. `tools` is `None` unless all of them are known.
+    pub fn all_warnings(&self, tools: Option<&[KnownTool]>) -> Option<Report> {
+        let mut diagnostics = self.warnings.clone();
+        if let Some(tools) = tools {
+            let names: Vec<_> = tools.iter().map(|tool| tool.name.as_str()).collect();
+            diagnostics.extend(self.idle_guards(&names));
+            let arguments = self.ruled_arguments.iter();
+            diagnostics.extend(arguments.filter_map(|argument| argument.warning(tools, self)));
+        }
+        diagnostics.sort_by_key(super::document::start);
+        diagnostics.dedup_by(|a, b| a.span == b.span && a.message == b.message);
+        self.report(diagnostics)
+    }
+
+    /// Warnings for options and rules that match no tool.
+    pub fn unmatched_guards(&self, tool_names: &[&str]) -> Option<Report> {
+        self.report(self.idle_guards(tool_names))
+    }
+
+    fn idle_guards(&self, tool_names: &[&str]) -> Vec<Diagnostic> {
+        let idle_globs = self.rules.unmatched(tool_names);
+        let idle = self.guards.iter().filter(|guard| match guard.is_rule {
+            true => idle_globs.contains(&guard.name),
+            false => !tool_names.contains(&guard.name.as_str()),
+        });
+        idle.map(|guard| guard.warning(tool_names)).collect()
+    }
+
+    fn report(&self, diagnostics: Vec<Diagnostic>) -> Option<Report> {
+        let source = self.source.as_deref().filter(|_| !diagnostics.is_empty())?;
+        Some(Report { source: source.clone(), diagnostics })
+    }
+}
+
+impl Guard {
+    fn warning(&self, tool_names: &[&str]) -> Diagnostic {
+        let Self { name, span, is_rule } = self;
+        let message = match is_rule {
+            true => format!("the rule for '{name}' matches no tool, so it guards nothing"),
+            false => format!("[tool.{name}] matches no tool, so its options do nothing"),
+        };
+        let best = suggest::best(name, tool_names.iter().copied());
+        suggest_quoted(Diagnostic::warning(message).at(span.clone()), best)
+    }
+}
+
+impl RuledArgument {
+    /// A warning if the rule matches tools, and none of them can have the argument.
+    fn warning(&self, tools: &[KnownTool], config: &Config) -> Option<Diagnostic> {
+        let Self { rule, name, span } = self;
+        let matched: Vec<_> = tools.iter().filter(|tool| rule.covers(&tool.name)).collect();
+        let lists: Option<Vec<_>> = matched.iter().map(|tool| tool.arguments.as_ref()).collect();
+        let known: Vec<_> = lists?.into_iter().flatten().map(String::as_str).collect();
+        let message = match matched.as_slice() {
+            _ if known.contains(&name.as_str()) => return None,
+            [] => return None,
+            [only] => format!("the tool '{}' has no argument '{name}'", only.name),
+            _ => format!("no tool that this rule matches has an argument '{name}'"),
+        };
+        let mut warning =
+            Diagnostic::warning(message).at(span.clone()).suggest(suggest::best(name, known));
+        // Where the name's own place is not known, a fix would replace the whole condition.
+        if config.source.as_ref()?.text.get(span.clone()) != Some(name) {
+            warning.replacement = None;
+        }
+        Some(warning)
+    }
+}
