@@ -36,8 +36,9 @@ def definition_of(code: Any, others: Iterable[Any], known_defaults: Collection[s
 
     The defaults of the parameters in `known_defaults` are left out: the schema has them.
     """
-    reader = _Reader(introspect.innermost(code), known_defaults)
-    digest = _hashed([reader.describe(each) for each in (code, *others)])
+    main = introspect.innermost(code)  # named apart, as a wrapper that is written in C hides it
+    reader = _Reader(main, known_defaults)
+    digest = _hashed([reader.describe(each) for each in (code, main, *others)])
     return Definition(digest, list(reader.instances.values()))
 
 
