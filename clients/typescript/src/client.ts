@@ -9,11 +9,13 @@ import {
 } from "vscode-jsonrpc/node";
 import { Approvals, type Approver } from "./approvals.js";
 import { connect } from "./connection.js";
+import { Edits } from "./edits.js";
 import { SidecallError, SidecarError } from "./errors.js";
+import { Nesting } from "./nesting.js";
 import { type ProcessOptions, type Sidecar, startSidecar } from "./process.js";
 import type * as wire from "./protocol.js";
 import { PROTOCOL_VERSION } from "./protocol.js";
-import { declarations, Runner, type Tool } from "./tools.js";
+import { declarations, Runner, type Tool, withInstance } from "./tools.js";
 
 export interface StartOptions extends ProcessOptions {
   /** Asked when a call needs approval. Without it such a call is denied, unless it says otherwise. */
@@ -38,10 +40,14 @@ export interface CallOptions
 type Requests = wire.HostRequests;
 type Events = Omit<wire.SidecarNotifications, `$/${string}`>;
 
+const PAGE = 1000;
+
 export class Sidecall {
   readonly #sidecar: Sidecar;
   readonly #connection: MessageConnection;
   readonly #approvals?: Approvals;
+  readonly #edits = new Edits();
+  readonly #nesting = new Nesting();
   readonly #events = new EventEmitter();
   readonly #inFlight = new Set<Promise<unknown>>();
   readonly #progress = new Map<wire.RequestId, (value: unknown) => void>();
@@ -76,18 +82,29 @@ export class Sidecall {
       this.#isOpen = false;
       this.#approvals?.closeAll();
       void runner.stop();
+      this.#nesting.close();
       this.#connection.dispose();
     };
     this.#connection = connect(stdout, (text) => stdin.write(text), onEnd);
-    const runner = new Runner(this.#connection, (call) => this.#tools.get(call.toolId));
+    const runner = new Runner(
+      this.#connection,
+      (call) => this.#tools.get(call.toolId),
+      this.#nesting,
+    );
 
     this.#connection.onNotification("$/progress", ({ token, value }: wire.Progress) =>
       warnOnThrow(() => this.#progress.get(token)?.(value)),
     );
     this.#connection.onNotification((method, params) => void this.#events.emit(method, params));
-    if (options.onApproval) {
+    this.on("approval/requested", (request) => this.#edits.remember(request));
+    const { onApproval } = options;
+    if (onApproval) {
       const respond = (params: wire.RespondParams) => this.request("approval/respond", params);
-      const approvals = new Approvals(options.onApproval, respond);
+      const approvals = new Approvals(
+        (request, signal) =>
+          this.#nesting.inside(request.invocationId, () => onApproval(request, signal)),
+        respond,
+      );
       this.on("approval/requested", (request) => approvals.ask(request));
       this.on("approval/resolved", ({ approvalId }) => approvals.close(approvalId));
       this.#approvals = approvals;
@@ -107,8 +124,21 @@ export class Sidecall {
   ): Promise<wire.CallResult> {
     const which = typeof tool === "string" ? { name: tool } : { toolId: tool.toolId };
     const approval = params.approval ?? (this.#approvals ? "wait" : "deny");
-    const call = { ...params, ...which, arguments: args, approval };
+    const parent = params.parent ?? this.#nesting.parent;
+    const call = { ...params, ...which, arguments: args, approval, parent };
     return this.#run("tools/call", call, { signal, onProgress });
+  }
+
+  /** The open requests for approval, oldest first. It reads a page at a time. */
+  async *approvals(
+    filter: Omit<wire.ApprovalListParams, "limit" | "cursor"> = {},
+  ): AsyncGenerator<wire.ListedApproval> {
+    let cursor: string | null | undefined;
+    do {
+      const page = await this.request("approval/list", { ...filter, limit: PAGE, cursor });
+      yield* page.approvals;
+      cursor = page.nextCursor;
+    } while (cursor);
   }
 
   /** Runs a deferred call that has been approved. */
@@ -122,7 +152,10 @@ export class Sidecall {
     options: Omit<wire.RegisterParams, "tools"> = {},
   ): Promise<wire.RegisterResult> {
     const byName = new Map(tools.map((tool) => [tool.name, tool]));
-    const result = await this.request("tools/register", { ...options, tools: declarations(tools) });
+    const declared = declarations(tools).map((each) =>
+      withInstance(byName.get(each.name) as Tool, each),
+    );
+    const result = await this.request("tools/register", { ...options, tools: declared });
     for (const { name, toolId, nameTaken } of result.registered) {
       this.#tools.set(toolId, byName.get(name) as Tool);
       if (options.listed === false || nameTaken) continue;
@@ -151,11 +184,18 @@ export class Sidecall {
     if (!this.#isOpen) throw await this.#sidecar.ended;
     const cancellation = new CancellationTokenSource();
     const cancel = () => cancellation.cancel();
-    const answer = this.#connection.sendRequest(method, params, cancellation.token);
+    const sent =
+      method === "approval/respond" ? this.#edits.exact(params as wire.RespondParams) : params;
+    const answer = this.#connection.sendRequest(method, sent, cancellation.token);
     signal?.addEventListener("abort", cancel);
     this.#inFlight.add(answer);
     try {
-      return (await answer) as Requests[M]["result"];
+      const result = await answer;
+      if (method === "approval/list") {
+        for (const each of (result as wire.ApprovalListResult).approvals)
+          this.#edits.remember(each);
+      }
+      return result as Requests[M]["result"];
     } catch (error) {
       if (!(error instanceof ResponseError)) throw error;
       if (error.code === ErrorCodes.PendingResponseRejected) throw await this.#sidecar.ended;

@@ -1,10 +1,12 @@
 /** Tools written in JavaScript, and running them for the sidecar. Hosts and workers share this. */
 
-import { createHash } from "node:crypto";
+import { createHash, randomUUID } from "node:crypto";
 import { type CancellationToken, type MessageConnection, ResponseError } from "vscode-jsonrpc/node";
 import { abortOn } from "./connection.js";
 import { ArgumentsError } from "./errors.js";
-import type { ExecuteParams, Issue, ToolDeclaration } from "./protocol.js";
+import { withExponents } from "./json.js";
+import type { Nesting } from "./nesting.js";
+import type { ExecuteParams, Issue, ToolDeclaration, ValidateParams } from "./protocol.js";
 
 const INVALID_ARGUMENTS = 1002;
 const TOOL_FAILED = 1006;
@@ -23,7 +25,7 @@ export interface ToolContext
 
 /** `Arguments` is the shape that `inputSchema` guarantees. */
 export interface Tool<Arguments = never>
-  extends Omit<ToolDeclaration, "validates" | "pickle" | "pickledWith" | "service"> {
+  extends Omit<ToolDeclaration, "validates" | "converts" | "pickle" | "pickledWith" | "service"> {
   run(args: Arguments, context: ToolContext): unknown;
   /** Asked before anybody is asked to approve. No issues means that the arguments will do. */
   validate?(args: Arguments): Issue[] | Promise<Issue[]>;
@@ -37,8 +39,17 @@ export function declarations(tools: readonly Tool[]): ToolDeclaration[] {
     if (names.has(tool.name)) throw new TypeError(`Two tools are named '${tool.name}'.`);
     names.add(tool.name);
     const digest = createHash("sha256").update(String(tool.run)).digest("hex");
-    return { digest, ...declared, validates: tool.validate !== undefined };
+    // Every tool validates, so that a guard is shown the double that a long number becomes.
+    return { digest, ...declared, validates: true };
   });
+}
+
+const instances = new WeakMap<Tool, string>();
+
+/** JavaScript hides what a function has closed over, so each tool object may have its own state. */
+export function withInstance(tool: Tool, declared: ToolDeclaration): ToolDeclaration {
+  if (!instances.has(tool)) instances.set(tool, randomUUID());
+  return { instance: instances.get(tool), ...declared };
 }
 
 /** Answers `tools/execute` and `tools/validate`. */
@@ -49,14 +60,16 @@ export class Runner {
   constructor(
     private readonly connection: MessageConnection,
     private readonly find: (call: ExecuteParams) => Tool | undefined,
+    private readonly nesting?: Nesting,
   ) {
     connection.onRequest("tools/execute", (call: ExecuteParams, token: CancellationToken) =>
       this.#answer(call, token, async (tool, context) => ({
-        value: (await tool.run(call.arguments as never, context)) ?? null,
+        value: (await tool.run((call.settled ?? call.arguments) as never, context)) ?? null,
       })),
     );
-    connection.onRequest("tools/validate", (call: ExecuteParams, token: CancellationToken) =>
+    connection.onRequest("tools/validate", (call: ValidateParams, token: CancellationToken) =>
       this.#answer(call, token, async (tool) => ({
+        arguments: call.convert ? withExponents(call.arguments) : undefined,
         issues: (await tool.validate?.(call.arguments as never)) ?? [],
       })),
     );
@@ -88,7 +101,8 @@ export class Runner {
       if (!tool) throw new Error(`No tool '${call.tool}' is registered here.`);
       const { invocationId, callId, context, traceparent, attachment } = call;
       const known = { tool: call.tool, invocationId, callId, context, traceparent, attachment };
-      const done = work(tool, { ...known, signal, progress });
+      const begin = () => work(tool, { ...known, signal, progress });
+      const done = this.nesting?.inside(invocationId, begin) ?? begin();
       this.#running.set(controller, done);
       return await done;
     } catch (error) {
