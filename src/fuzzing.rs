@@ -60,9 +60,9 @@ fn frames<'a>(limit: usize, chunks: impl IntoIterator<Item = &'a [u8]>) -> Vec<F
 
 /// The id and method of each request that a peer finds in one frame.
 fn requests_in(body: &[u8]) -> Vec<Value> {
-    let mut requests = Vec::new();
-    let mut note = |message| match message {
-        Message::Request { id, method, .. } => requests.push(json!([id, method])),
+    let requests = std::cell::RefCell::new(Vec::new());
+    let note = |message| match message {
+        Message::Request { id, method, .. } => requests.borrow_mut().push(json!([id, method])),
         Message::Invalid { id, error } => {
             let answer: Value =
                 serde_json::from_slice(&error_response(id.as_ref(), &error)).unwrap();
@@ -74,21 +74,16 @@ fn requests_in(body: &[u8]) -> Vec<Value> {
     let limits = Limits { batch: usize::MAX, json_depth: usize::MAX, ..Limits::default() };
     tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async {
         let peer = Peer::new(tokio::io::sink());
-        peer.read(&wire[..], limits, |incoming| match incoming {
-            Incoming::One(message) => note(owned(message)),
-            Incoming::Batch(messages) => messages.into_iter().map(owned).for_each(&mut note),
+        peer.read(&wire[..], limits, |incoming| {
+            match incoming {
+                Incoming::One(message) => note(message),
+                Incoming::Batch(messages) => messages.into_iter().for_each(note),
+            }
+            std::future::ready(())
         })
         .await;
     });
-    requests
-}
-
-fn owned(message: Message<'_>) -> Message<'static> {
-    match message {
-        Message::Request { id, method, .. } => Message::Request { id, method, params: None },
-        Message::Notification { method, .. } => Message::Notification { method, params: None },
-        Message::Invalid { id, error } => Message::Invalid { id, error },
-    }
+    requests.take()
 }
 
 /// The same by JSON-RPC 2.0's own definition of a request, but that params may be null.

@@ -35,7 +35,9 @@ impl Framing {
             Self::Lines => {
                 // Values pass through as their text. In JSON a raw line break can only be padding.
                 if memchr::memchr2(b'\n', b'\r', &json).is_some() {
-                    json.retain(|byte| !matches!(byte, b'\n' | b'\r'));
+                    for byte in &mut json {
+                        *byte = if matches!(byte, b'\n' | b'\r') { b' ' } else { *byte };
+                    }
                 }
                 json.push(b'\n');
             }
@@ -71,6 +73,16 @@ enum Headers {
     Begun(Option<usize>),
     /// The body comes next.
     Ended(usize),
+}
+
+impl Frame {
+    /// The bytes that it holds.
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Body(bytes) | Self::TooLarge(bytes) => bytes.len(),
+            Self::Malformed(_) => 0,
+        }
+    }
 }
 
 impl Codec {

@@ -3,41 +3,56 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use serde::de::{DeserializeOwned, IgnoredAny, MapAccess, Visitor};
-use serde::{Deserialize, Deserializer, Serialize};
+use bytes::Bytes;
+use serde::de::{IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::Frame;
+use super::codec::{Frame, HEAD_BYTES};
+use super::payload::{Payload, parse_answer};
 use crate::config::Limits;
 use crate::json;
 use crate::protocol::{Error, ErrorKind, RequestId};
 
+/// An id or a method is copied and quoted freely, so a longer one counts as none.
+const LONGEST_NAME: usize = 64 << 10;
+
 /// What the other side wants from us. Responses never get here: the peer hands them to their
 /// requests.
 #[derive(Debug)]
-pub enum Incoming<'a> {
-    One(Message<'a>),
-    Batch(Vec<Message<'a>>),
+pub enum Incoming {
+    One(Message),
+    Batch(Vec<Message>),
 }
 
-/// Where there is an `id`, `None` is JSON's null.
+/// Where there is an `id`, `None` is JSON's null. Absent params are an empty object.
 #[derive(Debug)]
-pub enum Message<'a> {
+pub enum Message {
     Request {
         id: Option<RequestId>,
         method: String,
-        params: Option<&'a str>,
+        params: Payload,
     },
     Notification {
         method: String,
-        params: Option<&'a str>,
+        params: Payload,
     },
     /// To be answered with this error.
     Invalid {
         id: Option<RequestId>,
         error: Error,
     },
+}
+
+impl Message {
+    /// The bytes of its params.
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Request { params, .. } | Self::Notification { params, .. } => params.size(),
+            Self::Invalid { .. } => 0,
+        }
+    }
 }
 
 /// Why a request of ours has no result.
@@ -59,13 +74,13 @@ pub struct RemoteError {
     pub data: Value,
 }
 
-pub(super) enum Parsed<'a> {
-    Message(Message<'a>),
-    Response { id: Option<RequestId>, outcome: Result<&'a str, RequestError> },
-    Batch(Vec<Parsed<'a>>),
+pub(super) enum Parsed {
+    Message(Message),
+    Response { id: Option<RequestId>, outcome: Result<Payload, RequestError> },
+    Batch(Vec<Parsed>),
 }
 
-pub(super) fn parse<'a>(frame: &'a Frame, limits: &Limits) -> Parsed<'a> {
+pub(super) fn parse(frame: &Frame, limits: &Limits) -> Parsed {
     let body = match frame {
         Frame::Body(body) => body,
         Frame::TooLarge(head) => {
@@ -90,7 +105,7 @@ pub(super) fn parse<'a>(frame: &'a Frame, limits: &Limits) -> Parsed<'a> {
         }
     };
     if !text.starts_with('[') {
-        return parse_one(text, limits);
+        return parse_one(body, text, limits);
     }
     // Counted first, which takes no memory however many there are.
     match serde_json::from_str::<Vec<IgnoredAny>>(text).map(|items| items.len()) {
@@ -103,12 +118,12 @@ pub(super) fn parse<'a>(frame: &'a Frame, limits: &Limits) -> Parsed<'a> {
         }
         Ok(_) => {
             let items: Vec<&RawValue> = serde_json::from_str(text).unwrap_or_default();
-            Parsed::Batch(items.iter().map(|item| parse_one(item.get(), limits)).collect())
+            Parsed::Batch(items.iter().map(|item| parse_one(body, item.get(), limits)).collect())
         }
     }
 }
 
-fn parse_one<'a>(text: &'a str, limits: &Limits) -> Parsed<'a> {
+fn parse_one(frame: &Bytes, text: &str, limits: &Limits) -> Parsed {
     let mut envelope = Envelope::default();
     let read = envelope.read(text);
     let id = envelope.id();
@@ -130,27 +145,30 @@ fn parse_one<'a>(text: &'a str, limits: &Limits) -> Parsed<'a> {
     }
     if envelope.is_response && envelope.method.is_none() {
         let outcome = match envelope.error.filter(|error| *error != "null") {
-            None => Ok(envelope.result.unwrap_or("null")),
-            Some(error) => {
-                Err(serde_json::from_str(error).map_or_else(unreadable, RequestError::Remote))
+            None => {
+                Ok(envelope.result.map_or(Payload::of("null"), |text| Payload::within(frame, text)))
             }
+            Some(error) => Err(parse_answer(error, &[], limits)
+                .map_or_else(RequestError::Unreadable, RequestError::Remote)),
         };
         return Parsed::Response { id, outcome };
     }
     if id.is_none() && envelope.id.is_some_and(|id| id != "null") {
-        return bad_request(None, "'id' must be a number or a string");
+        return bad_request(None, "'id' must be a number or a string, of at most 64 KiB");
     }
     let is_escaped_version = |text| serde_json::from_str::<String>(text).is_ok_and(|v| v == "2.0");
     if !envelope.version.is_some_and(|text| text == r#""2.0""# || is_escaped_version(text)) {
         return bad_request(id, r#"'jsonrpc' must be "2.0""#);
     }
-    let Some(method) = envelope.method.and_then(|method| serde_json::from_str(method).ok()) else {
-        return bad_request(id, "'method' must be a string");
+    let method = envelope.method.filter(|method| method.len() <= LONGEST_NAME);
+    let Some(method) = method.and_then(|method| serde_json::from_str(method).ok()) else {
+        return bad_request(id, "'method' must be a string, of at most 64 KiB");
     };
     let params = envelope.params.filter(|params| *params != "null");
     if params.is_some_and(|params| !params.starts_with(['{', '['])) {
         return bad_request(id, "'params' must be an object");
     }
+    let params = params.map_or(Payload::of("{}"), |text| Payload::within(frame, text));
     Parsed::Message(match envelope.id {
         Some(_) => Message::Request { id, method, params },
         None => Message::Notification { method, params },
@@ -171,6 +189,12 @@ struct Envelope<'a> {
 }
 
 impl<'a> Envelope<'a> {
+    fn at_start_of(bytes: &'a [u8]) -> Self {
+        let mut envelope = Self::default();
+        _ = envelope.read(bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid()));
+        envelope
+    }
+
     fn read(&mut self, text: &'a str) -> serde_json::Result<()> {
         let mut input = serde_json::Deserializer::from_str(text);
         input.deserialize_map(self)?;
@@ -178,13 +202,13 @@ impl<'a> Envelope<'a> {
     }
 
     fn id(&self) -> Option<RequestId> {
-        match self.id? {
+        match self.id.filter(|id| id.len() <= LONGEST_NAME)? {
             id if id.starts_with('"') => serde_json::from_str(id).ok().map(RequestId::String),
             id => id.parse().ok().map(RequestId::Number),
         }
     }
 
-    fn refuse<'b>(&self, error: Error) -> Parsed<'b> {
+    fn refuse(&self, error: Error) -> Parsed {
         if self.is_response && self.method.is_none() {
             return Parsed::Response {
                 id: self.id(),
@@ -226,52 +250,26 @@ impl<'a> Visitor<'a> for &mut Envelope<'a> {
     }
 }
 
-/// Refuses a message that cannot be read whole, under its own id if its start shows one.
-fn refuse<'a>(bytes: &[u8], error: Error) -> Parsed<'a> {
-    let mut envelope = Envelope::default();
-    _ = envelope.read(bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid()));
-    envelope.refuse(error)
+/// False if the start of a frame shows it to be a request or a response.
+pub(super) fn may_be_notification(frame: &Frame) -> bool {
+    let Frame::Body(body) = frame else { return false };
+    let start = Envelope::at_start_of(&body[..body.len().min(HEAD_BYTES)]);
+    start.id.is_none() && !start.is_response
 }
 
-fn invalid<'a>(id: Option<RequestId>, error: Error) -> Parsed<'a> {
+/// Refuses a message that cannot be read whole, under its own id if its start shows one.
+fn refuse(bytes: &[u8], error: Error) -> Parsed {
+    Envelope::at_start_of(bytes).refuse(error)
+}
+
+fn invalid(id: Option<RequestId>, error: Error) -> Parsed {
     Parsed::Message(Message::Invalid { id, error })
 }
 
-fn bad_request<'a>(id: Option<RequestId>, why: &str) -> Parsed<'a> {
+fn bad_request(id: Option<RequestId>, why: &str) -> Parsed {
     invalid(id, ErrorKind::InvalidRequest.error(format!("Invalid request: {why}.")))
 }
 
 fn not_json(error: &serde_json::Error) -> Error {
     ErrorKind::ParseError.error(format!("The message is not JSON: {error}."))
-}
-
-pub(super) fn unreadable(error: serde_json::Error) -> RequestError {
-    let message = format!("The answer has the wrong shape: {error}.");
-    RequestError::Unreadable(ErrorKind::InvalidRequest.error(message))
-}
-
-/// Reads a method's params. Absent ones count as an empty object.
-pub fn parse_params<P: DeserializeOwned>(method: &str, params: Option<&str>) -> Result<P, Error> {
-    let refuse =
-        |why| ErrorKind::InvalidParams.error(format!("Invalid params for {method}: {why}."));
-    let text = params.filter(|text| *text != "[]").unwrap_or("{}");
-    if text.starts_with('[') {
-        return Err(refuse("they must be given by name, in an object".to_owned()));
-    }
-    serde_json::from_str(text).map_err(|error| {
-        // Tracking the path costs, so only a failure pays for it.
-        let mut input = serde_json::Deserializer::from_str(text);
-        let tracked = serde_path_to_error::deserialize::<_, P>(&mut input).err();
-        refuse(tracked.map_or_else(|| error.to_string(), |error| error.to_string()))
-    })
-}
-
-pub fn error_response(id: Option<&RequestId>, error: &Error) -> Vec<u8> {
-    #[derive(Serialize)]
-    struct Response<'a> {
-        jsonrpc: &'static str,
-        id: Option<&'a RequestId>,
-        error: &'a Error,
-    }
-    serde_json::to_vec(&Response { jsonrpc: "2.0", id, error }).unwrap_or_default()
 }

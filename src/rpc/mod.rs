@@ -4,8 +4,13 @@ mod codec;
 pub mod mcp;
 mod message;
 mod outbox;
+mod payload;
 mod peer;
+mod reader;
+mod response;
 
 pub use codec::{Codec, Frame, Framing};
-pub use message::{Incoming, Message, RemoteError, RequestError, error_response, parse_params};
+pub use message::{Incoming, Message, RemoteError, RequestError};
+pub use payload::{Payload, check_tree_size, parse_params};
 pub use peer::{Peer, Pending};
+pub use response::{error_response, response, size_for_compute};

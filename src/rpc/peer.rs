@@ -1,34 +1,28 @@
 //! The other end of a connection: what we send it, and which of our requests it has yet to answer.
 
 use std::collections::HashMap;
-use std::marker::PhantomData;
 use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
-use std::task::{Context, Poll, ready};
-use std::time::Duration;
+use std::task::{Context, Poll};
 
-use bytes::{Bytes, BytesMut};
-use futures_util::StreamExt;
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::oneshot;
-use tokio::time::timeout;
-use tokio_util::codec::FramedRead;
 use tokio_util::sync::CancellationToken;
 
-use super::codec::{HEAD_BYTES, READ_BYTES};
-use super::message::{Parsed, parse, unreadable};
+use super::codec::Framing;
+use super::message::{Incoming, Message, Parsed, RequestError};
 use super::outbox::Outbox;
-use super::{Codec, Frame, Framing, Incoming, Message, RequestError};
+use super::payload::{Payload, kept_as_text, parse_answer};
+use super::reader::Reader;
 use crate::config::Limits;
 use crate::protocol::{CancelRequest, Notification, Request, RequestId};
+use crate::sys;
 
-/// How long the refusal of an oversized frame waits for its body to begin.
-const BODY_WAIT: Duration = Duration::from_millis(250);
-
-type Answer = Result<Bytes, RequestError>;
+/// Reads an answer into its type, and gives it to the [`Pending`] that waits for it.
+type Deliver = Box<dyn FnOnce(Result<Payload, RequestError>, &Limits) + Send>;
 
 pub struct Peer {
     outbox: Outbox,
@@ -42,7 +36,7 @@ pub struct Peer {
 struct Requests {
     last_id: u64,
     /// An entry lives as long as its [`Pending`].
-    waiting: HashMap<u64, oneshot::Sender<Answer>>,
+    waiting: HashMap<u64, Deliver>,
     closed: bool,
 }
 
@@ -74,42 +68,38 @@ impl Peer {
         peer
     }
 
-    /// Reads to the end of the input, and gives `handle` each message in order. `handle` cannot
-    /// wait, so nothing ever holds up a cancel. Afterwards, our own requests fail as closed.
-    pub async fn read(
+    /// Reads to the end of the input, and gives `handle` the messages as [`Reader::run`] does.
+    /// Afterwards, our own requests fail as closed.
+    pub async fn read<F: Future<Output = ()>>(
         &self,
         input: impl AsyncRead + Unpin,
         limits: Limits,
-        mut handle: impl FnMut(Incoming<'_>),
+        handle: impl Fn(Incoming) -> F,
     ) {
-        let mut frames =
-            FramedRead::with_capacity(input, Codec::new(limits.frame_bytes), READ_BYTES);
-        while let Some(Ok(mut frame)) = frames.next().await {
-            if let Frame::TooLarge(head) = &mut frame
-                && head.is_empty()
-            {
-                // The body may come in a write of its own, and its start tells whose it is.
-                let mut start = BytesMut::with_capacity(HEAD_BYTES);
-                _ = timeout(BODY_WAIT, frames.get_mut().read_buf(&mut start)).await;
-                frames.read_buffer_mut().extend_from_slice(&start);
-                *head = start.freeze();
-            }
-            self.framing.get_or_init(|| frames.decoder().framing().unwrap_or(Framing::Lines));
-            let incoming = match parse(&frame, &limits) {
-                Parsed::Batch(items) => Some(Incoming::Batch(
-                    items.into_iter().filter_map(|item| self.settle(&frame, item)).collect(),
-                )),
-                one => self.settle(&frame, one).map(Incoming::One),
-            };
-            incoming.map(&mut handle);
-            // Lets the work that a flood of frames has started get on.
-            tokio::task::coop::consume_budget().await;
-        }
+        let reader = Reader::new(input, &self.framing, limits);
+        reader.run(|parsed| self.receive(parsed, &limits, &handle)).await;
         self.close_requests();
     }
 
+    async fn receive<F: Future<Output = ()>>(
+        &self,
+        parsed: Parsed,
+        limits: &Limits,
+        handle: &impl Fn(Incoming) -> F,
+    ) {
+        if let Parsed::Batch(items) = parsed {
+            let mut messages = Vec::new();
+            for item in items {
+                messages.extend(self.unless_response(item, limits).await);
+            }
+            handle(Incoming::Batch(messages)).await;
+        } else if let Some(message) = self.unless_response(parsed, limits).await {
+            handle(Incoming::One(message)).await;
+        }
+    }
+
     /// Hands a response to its request, and gives back anything else.
-    fn settle<'a>(&self, frame: &Frame, parsed: Parsed<'a>) -> Option<Message<'a>> {
+    async fn unless_response(&self, parsed: Parsed, limits: &Limits) -> Option<Message> {
         let (id, outcome) = match parsed {
             Parsed::Response { id: Some(RequestId::Number(id)), outcome } => {
                 (id.as_u64()?, outcome)
@@ -117,13 +107,9 @@ impl Peer {
             Parsed::Message(message) => return Some(message),
             _ => return None,
         };
-        let answer = outcome.map(|result| match frame {
-            Frame::Body(body) if body.as_ptr_range().contains(&result.as_ptr()) => {
-                body.slice_ref(result.as_bytes())
-            }
-            _ => Bytes::copy_from_slice(result.as_bytes()),
-        });
-        _ = self.requests.lock().waiting.remove(&id)?.send(answer);
+        let deliver = self.requests.lock().waiting.remove(&id)?;
+        let (size, limits) = (outcome.as_ref().map_or(0, Payload::size), *limits);
+        sys::compute(size, move || deliver(outcome, &limits)).await;
         None
     }
 
@@ -161,25 +147,34 @@ impl Peer {
     }
 
     /// Sends the request now, whether or not its answer is awaited.
-    pub fn request<R: Request + Serialize>(self: &Arc<Self>, params: &R) -> Pending<R::Result> {
+    pub fn request<R>(self: &Arc<Self>, params: &R) -> Pending<R::Result>
+    where
+        R: Request<Result: DeserializeOwned + Send + 'static> + Serialize,
+    {
         self.request_method(R::METHOD, params)
     }
 
     /// For the methods of other protocols.
-    pub fn request_method<T>(
+    pub fn request_method<T: DeserializeOwned + Send + 'static>(
         self: &Arc<Self>,
         method: &str,
         params: &impl Serialize,
     ) -> Pending<T> {
         let (sender, answer) = oneshot::channel();
+        let kept_as_text = kept_as_text(method);
+        let deliver: Deliver = Box::new(move |outcome, limits| {
+            _ = sender.send(outcome.and_then(|result| {
+                parse_answer(result.text(), kept_as_text, limits).map_err(RequestError::Unreadable)
+            }));
+        });
         let mut requests = self.requests.lock();
         requests.last_id += 1;
         let id = requests.last_id;
         if !requests.closed {
-            requests.waiting.insert(id, sender);
+            requests.waiting.insert(id, deliver);
             self.send_method(Some(id), method, params);
         }
-        Pending { peer: Arc::clone(self), id, answer, cancelled: false, result: PhantomData }
+        Pending { peer: Arc::clone(self), id, answer, cancelled: false }
     }
 
     /// The bytes that the other side has yet to take.
@@ -202,9 +197,8 @@ impl Peer {
 pub struct Pending<T> {
     peer: Arc<Peer>,
     id: u64,
-    answer: oneshot::Receiver<Answer>,
+    answer: oneshot::Receiver<Result<T, RequestError>>,
     cancelled: bool,
-    result: PhantomData<fn() -> T>,
 }
 
 impl<T> Pending<T> {
@@ -216,13 +210,12 @@ impl<T> Pending<T> {
     }
 }
 
-impl<T: DeserializeOwned> Future for Pending<T> {
+impl<T> Future for Pending<T> {
     type Output = Result<T, RequestError>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        let answer = ready!(Pin::new(&mut self.answer).poll(context));
-        let result = answer.unwrap_or(Err(RequestError::Closed));
-        Poll::Ready(result.and_then(|json| serde_json::from_slice(&json).map_err(unreadable)))
+        let answer = Pin::new(&mut self.answer).poll(context);
+        answer.map(|answer| answer.unwrap_or(Err(RequestError::Closed)))
     }
 }
 

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, join_all};
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::backlog::{self, MOST_UNREAD_REFUSALS};
 use super::connection::Connection;
@@ -14,7 +15,8 @@ use super::table::Table;
 use crate::protocol::{
     CallParams, Error, ErrorKind, Ran, Request, RequestId, RespondParams, ResumeParams, Shutdown,
 };
-use crate::rpc::{Incoming, Message, error_response};
+use crate::rpc::{Incoming, Message, Payload, error_response};
+use crate::sys;
 
 pub struct Dispatcher {
     connection: Arc<Connection>,
@@ -27,49 +29,87 @@ enum Response {
     Later(BoxFuture<'static, Vec<u8>>),
 }
 
+/// Tells when a request's task has read its params. Small ones are read as the task starts, and
+/// tasks start in order, so only large ones are waited for.
+struct Reading(Option<CancellationToken>);
+
+impl Reading {
+    fn of(message: &Message) -> Self {
+        Self(sys::is_large(message.size()).then(CancellationToken::new))
+    }
+
+    fn guard(&self) -> Option<DropGuard> {
+        self.0.clone().map(CancellationToken::drop_guard)
+    }
+
+    async fn finished(self) {
+        if let Some(read) = self.0 {
+            read.cancelled().await;
+        }
+    }
+}
+
 impl Dispatcher {
     pub fn new(connection: Arc<Connection>, table: Table) -> Self {
         Self { table, connection, unread_refusals: AtomicUsize::new(0) }
     }
 
-    /// A request is registered before this returns, so its cancel cannot overtake it.
-    pub fn receive(&self, incoming: Incoming<'_>) {
+    /// A request is registered, and its params are read, before this resolves. So its cancel cannot
+    /// overtake it, and nor can the next request.
+    pub async fn receive(&self, incoming: Incoming) {
         if self.connection.exit.is_cancelled() {
             return;
         }
-        let peer = Arc::clone(&self.connection.peer);
         match incoming {
-            Incoming::One(message) => match self.handle(message) {
-                Some(Response::Now(response)) => peer.send(response),
-                Some(Response::Later(response)) => {
-                    self.connection.requests.spawn(async move { peer.send(response.await) })
-                }
-                None => {}
-            },
-            Incoming::Batch(messages) => {
-                // A task each keeps them in the order of the batch.
-                let answers = messages.into_iter().filter_map(|message| self.handle(message));
-                let answers: Vec<_> =
-                    answers.map(|answer| tokio::spawn(answer.into_text())).collect();
-                if !answers.is_empty() {
-                    self.connection.requests.spawn(async move {
-                        let responses: Vec<_> =
-                            join_all(answers).await.into_iter().flatten().collect();
-                        peer.send([&b"["[..], &responses.join(&b','), b"]"].concat());
-                    });
-                }
-            }
+            Incoming::One(message) => self.receive_one(message).await,
+            Incoming::Batch(messages) => self.receive_batch(messages).await,
         }
     }
 
-    fn handle(&self, message: Message<'_>) -> Option<Response> {
+    async fn receive_one(&self, message: Message) {
+        let peer = Arc::clone(&self.connection.peer);
+        let reading = Reading::of(&message);
+        match self.handle(message, &reading).await {
+            Some(Response::Now(response)) => peer.send(response),
+            Some(Response::Later(response)) => {
+                self.connection.requests.spawn(async move { peer.send(response.await) });
+                reading.finished().await;
+            }
+            None => {}
+        }
+    }
+
+    async fn receive_batch(&self, messages: Vec<Message>) {
+        let mut tasks = Vec::new();
+        for message in messages {
+            let reading = Reading::of(&message);
+            let Some(response) = self.handle(message, &reading).await else { continue };
+            let is_started = matches!(response, Response::Later(_));
+            // A task each keeps them in the order of the batch.
+            tasks.push(tokio::spawn(response.into_text()));
+            if is_started {
+                reading.finished().await;
+            }
+        }
+        if tasks.is_empty() {
+            return;
+        }
+        let peer = Arc::clone(&self.connection.peer);
+        self.connection.requests.spawn(async move {
+            let responses: Vec<_> = join_all(tasks).await.into_iter().flatten().collect();
+            let size = responses.iter().map(Vec::len).sum();
+            sys::compute(size, move || peer.send(as_array(responses))).await;
+        });
+    }
+
+    async fn handle(&self, message: Message, reading: &Reading) -> Option<Response> {
         let (id, started) = match message {
             Message::Notification { method, params } => {
-                self.table.notify(&method, params);
+                self.table.notify(&method, params).await;
                 return None;
             }
             Message::Request { id, method, params } => {
-                let started = self.start(id.as_ref(), &method, params);
+                let started = self.start(id.as_ref(), &method, params, reading);
                 (id, started)
             }
             Message::Invalid { id, error } => (id, Err(error)),
@@ -81,7 +121,8 @@ impl Dispatcher {
         &self,
         id: Option<&RequestId>,
         method: &str,
-        params: Option<&str>,
+        params: Payload,
+        reading: &Reading,
     ) -> Result<BoxFuture<'static, Vec<u8>>, Error> {
         if self.is_congested() && method != RespondParams::METHOD {
             return Err(ErrorKind::Overloaded
@@ -100,6 +141,7 @@ impl Dispatcher {
             method,
             params,
             OpenRequest { id: id.cloned(), cancel: in_flight.cancel.clone() },
+            reading.guard(),
         )?;
         Ok(Box::pin(AssertUnwindSafe(response).catch_unwind().map(move |response| {
             let in_flight = in_flight;
@@ -133,4 +175,15 @@ impl Response {
             Self::Later(response) => response.await,
         }
     }
+}
+
+fn as_array(items: Vec<Vec<u8>>) -> Vec<u8> {
+    let mut array = vec![b'['];
+    for item in items {
+        array.extend(item);
+        array.push(b',');
+    }
+    array.pop();
+    array.push(b']');
+    array
 }

@@ -6,7 +6,6 @@ use super::connection::Connection;
 use super::host;
 use super::requests::OpenRequest;
 use crate::protocol::*;
-use crate::tools::Naming;
 use crate::visible::approval::shown_list;
 use crate::{agents, sys};
 
@@ -46,25 +45,6 @@ pub async fn resume(
 ) -> Result<CallResult, Error> {
     let origin = host::origin(&connection.peer, request, params.progress_token);
     connection.executor().resume(&params.approval_id, params.traceparent, origin).await
-}
-
-pub async fn register(
-    connection: Arc<Connection>,
-    params: RegisterParams,
-    request: OpenRequest,
-) -> Result<RegisterResult, Error> {
-    let registry = connection.executor().registry();
-    request.unless_cancelled(registry.loaded()).await?;
-    let naming = match params {
-        RegisterParams { listed: Some(false), .. } => Naming::Unlisted,
-        RegisterParams { replace: Some(true), .. } => Naming::Replace,
-        RegisterParams { unlisted_if_taken: Some(true), .. } => Naming::UnlistedIfTaken,
-        _ => Naming::SkipIfTaken,
-    };
-    // The tools are added before they load, so that a call which was sent next finds them.
-    let added = registry.register(connection.host_tools.offers(params.tools)?, naming)?;
-    let ids: Vec<_> = added.registered.iter().map(|tool| tool.tool_id.clone()).collect();
-    request.unless_cancelled(registry.load(added)).await.inspect_err(|_| registry.unregister(&ids))
 }
 
 pub async fn unregister(

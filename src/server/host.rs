@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use serde::de::DeserializeOwned;
 
 use super::backlog;
 use super::requests::OpenRequest;
@@ -57,7 +56,7 @@ impl Hooks for Arc<Peer> {
 
 fn hook_answer<T>(pending: Pending<Option<T>>) -> BoxFuture<'static, Result<T, HookFailure>>
 where
-    T: DeserializeOwned + Default + 'static,
+    T: Default + Send + 'static,
 {
     Box::pin(pending.map(|answer| match answer {
         Ok(answer) => Ok(answer.unwrap_or_default()),

@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use super::connection::Connection;
 use super::table::Table;
-use super::{discover, editor, handlers};
-use crate::protocol::{CancelRequest, Exit, Initialized, Progress, Subscribe};
+use super::{discover, editor, handlers, register};
+use crate::protocol::{
+    CancelRequest, Exit, Initialized, Notification, Progress, RegisterParams, Request, Subscribe,
+};
 
 pub fn table(connection: &Arc<Connection>) -> Table {
-    let mut table = Table::default();
+    let mut table = Table::new(connection.sidecar.config.limits);
     editor::add_methods(&mut table, connection);
     table
         .with(connection)
@@ -17,7 +19,7 @@ pub fn table(connection: &Arc<Connection>) -> Table {
         .request(handlers::list)
         .request(handlers::call)
         .request(handlers::resume)
-        .request(handlers::register)
+        .request_prepared(RegisterParams::METHOD, register::prepare, register::finish)
         .request(handlers::unregister)
         .request(handlers::register_hooks)
         .request(handlers::respond)
@@ -30,6 +32,10 @@ pub fn table(connection: &Arc<Connection>) -> Table {
         .notification(|connection, wanted: Subscribe| {
             connection.sidecar.launcher.telemetry.subscribe(&connection.peer, wanted)
         })
-        .notification(|connection, report: Progress| connection.host_tools.progress(report));
+        .notification_prepared(
+            Progress::METHOD,
+            |connection, report| connection.host_tools.progress(report),
+            |_, ()| {},
+        );
     table
 }

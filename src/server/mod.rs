@@ -11,6 +11,8 @@ mod host;
 mod lifecycle;
 pub mod mcp;
 mod methods;
+mod register;
+mod report;
 mod requests;
 mod serve;
 mod table;

@@ -41,7 +41,7 @@ pub struct InFlight {
 }
 
 /// What a handler knows of the request that it answers.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct OpenRequest {
     pub id: Option<RequestId>,
     pub cancel: CancellationToken,

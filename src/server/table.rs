@@ -1,26 +1,34 @@
-//! A method table on jsonrpsee, in which a handler takes its method's own types.
+//! A method table on jsonrpsee, in which a handler takes its method's own types. Large params are
+//! read, and large responses are written, on another thread.
 
 use std::collections::HashMap;
+use std::pin::pin;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use jsonrpsee::types::{ErrorObject, Id, Params};
+use jsonrpsee::types::{ErrorObject, ErrorObjectOwned, Id, Params};
 use jsonrpsee::{ConnectionId, Extensions, MethodCallback, RpcModule};
+use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tokio_util::sync::DropGuard;
 
 use super::requests::OpenRequest;
+use crate::config::Limits;
 use crate::protocol::{Error, ErrorKind, Notification, Request, RequestId};
-use crate::rpc::parse_params;
+use crate::rpc::{self, Payload, parse_params};
 use crate::suggest::did_you_mean;
+use crate::sys;
 
-type Listener = Box<dyn Fn(Option<&str>) -> Result<(), Error> + Send + Sync>;
+/// Reads a notification's params, perhaps on another thread, and gives what is left to do.
+type Listener = Arc<dyn Fn(&str) -> Result<Box<dyn FnOnce() + Send>, Error> + Send + Sync>;
 
 pub struct Table {
     requests: RpcModule<()>,
     /// jsonrpsee has no notifications.
     notifications: HashMap<&'static str, Listener>,
+    limits: Limits,
 }
 
 /// Adds the methods whose handlers share one state.
@@ -29,10 +37,19 @@ pub struct Methods<'a, S> {
     state: &'a Arc<S>,
 }
 
+/// One request, among jsonrpsee's extensions. jsonrpsee would copy the params and write the
+/// response on the runtime's thread, so this carries what may be large around it.
+struct Exchange {
+    request: OpenRequest,
+    params: Mutex<Option<(Payload, Option<DropGuard>)>>,
+    /// A response that takes the place of jsonrpsee's.
+    response: Mutex<Option<Vec<u8>>>,
+}
+
 impl<S: Send + Sync + 'static> Methods<'_, S> {
     pub fn request<P, F>(self, handler: fn(Arc<S>, P, OpenRequest) -> F) -> Self
     where
-        P: Request<Result: Serialize + Clone> + DeserializeOwned + Send + 'static,
+        P: Request<Result: Serialize + Clone + Send> + DeserializeOwned + Send + 'static,
         F: Future<Output = Result<P::Result, Error>> + Send + 'static,
     {
         self.request_named(P::METHOD, handler)
@@ -46,30 +63,47 @@ impl<S: Send + Sync + 'static> Methods<'_, S> {
     ) -> Self
     where
         P: DeserializeOwned + Send + 'static,
-        R: Serialize + Clone + 'static,
+        R: Serialize + Clone + Send + 'static,
         F: Future<Output = Result<R, Error>> + Send + 'static,
     {
-        let state = Arc::clone(self.state);
-        let callback = move |text: Params<'static>, _, mut extensions: Extensions| {
-            let state = Arc::clone(&state);
-            let params = parse_params(method, text.as_str());
+        self.request_prepared(method, |_, params| Ok(params), handler)
+    }
+
+    /// `prepare` does the work that grows with the params, on the thread that has read them, and
+    /// before any later request starts.
+    pub fn request_prepared<P, T, R, F>(
+        self,
+        method: &'static str,
+        prepare: fn(&S, P) -> Result<T, Error>,
+        handler: fn(Arc<S>, T, OpenRequest) -> F,
+    ) -> Self
+    where
+        P: DeserializeOwned + 'static,
+        T: Send + 'static,
+        R: Serialize + Clone + Send + 'static,
+        F: Future<Output = Result<R, Error>> + Send + 'static,
+    {
+        let (state, limits) = (Arc::clone(self.state), Arc::new(self.table.limits));
+        let callback = move |_: Params<'static>, _, mut extensions: Extensions| {
+            let (state, limits) = (Arc::clone(&state), Arc::clone(&limits));
+            let exchange: Arc<Exchange> = extensions.remove().expect("`call` has put it there");
             async move {
-                let answer = async {
-                    handler(state, params?, extensions.remove().unwrap_or_default()).await
-                };
-                answer.await.map_err(|error| {
-                    ErrorObject::owned(error.code, error.message, Some(error.data))
-                })
+                let shared = Arc::clone(&state);
+                let read = move |text: &str| prepare(&shared, parse_params(method, text, &limits)?);
+                match exchange.params(read).await {
+                    Ok(params) => {
+                        exchange.respond(handler(state, params, exchange.request.clone())).await
+                    }
+                    Err(error) => exchange.respond(std::future::ready(Err(error))).await,
+                }
             }
         };
-        self.table
-            .requests
-            .register_async_method(method, callback)
-            .expect("a method is listed once");
+        let requests = &mut self.table.requests;
+        requests.register_async_method(method, callback).expect("a method is listed once");
         self
     }
 
-    pub fn notification<P: Notification + DeserializeOwned + 'static>(
+    pub fn notification<P: Notification + DeserializeOwned + Send + 'static>(
         self,
         handler: fn(&Arc<S>, P),
     ) -> Self {
@@ -77,27 +111,70 @@ impl<S: Send + Sync + 'static> Methods<'_, S> {
     }
 
     /// For the methods of other protocols.
-    pub fn notification_named<P: DeserializeOwned + 'static>(
+    pub fn notification_named<P: DeserializeOwned + Send + 'static>(
         self,
         method: &'static str,
         handler: fn(&Arc<S>, P),
     ) -> Self {
-        let state = Arc::clone(self.state);
-        let listener = move |params: Option<&str>| {
-            parse_params(method, params).map(|params| handler(&state, params))
-        };
-        self.table.notifications.insert(method, Box::new(listener));
+        self.notification_prepared(method, |_, params| params, handler)
+    }
+
+    /// `prepare` does the work that grows with the params, on the thread that has read them.
+    pub fn notification_prepared<P: DeserializeOwned + 'static, T: Send + 'static>(
+        self,
+        method: &'static str,
+        prepare: fn(&S, P) -> T,
+        handler: fn(&Arc<S>, T),
+    ) -> Self {
+        let (state, limits) = (Arc::clone(self.state), self.table.limits);
+        let listener: Listener = Arc::new(move |params| {
+            let prepared = prepare(&state, parse_params(method, params, &limits)?);
+            let state = Arc::clone(&state);
+            Ok(Box::new(move || handler(&state, prepared)))
+        });
+        self.table.notifications.insert(method, listener);
         self
     }
 }
 
-impl Default for Table {
-    fn default() -> Self {
-        Self { requests: RpcModule::new(()), notifications: HashMap::new() }
+impl Exchange {
+    async fn params<P: Send + 'static>(&self, read: impl FnOnce(&str) -> P + Send + 'static) -> P {
+        let (params, _until_read) = self.params.lock().take().expect("params are read once");
+        sys::compute(params.size(), move || read(params.text())).await
+    }
+
+    /// What jsonrpsee should write.
+    async fn respond<R: Serialize + Send + 'static>(
+        &self,
+        handling: impl Future<Output = Result<R, Error>>,
+    ) -> Result<Option<R>, ErrorObjectOwned> {
+        let mut handling = pin!(handling);
+        let (outcome, has_waited) = match handling.as_mut().now_or_never() {
+            Some(outcome) => (outcome, false),
+            None => (handling.await, true),
+        };
+        let (id, size) = (&self.request.id, rpc::size_for_compute(&outcome));
+        let is_odd_id = matches!(id, Some(RequestId::Number(number)) if !number.is_u64());
+        if !is_odd_id && !sys::is_large(size) {
+            return outcome
+                .map(Some)
+                .map_err(|error| ErrorObject::owned(error.code, error.message, Some(error.data)));
+        }
+        let id = id.clone();
+        let write = move || rpc::response(id.as_ref(), outcome.as_ref());
+        // What was made without waiting must join the backlog before the next request is judged
+        // by it, or a flood of `tools/list` would take memory without bound.
+        let response = if has_waited { sys::compute(size, write).await } else { write() };
+        *self.response.lock() = Some(response);
+        Ok(None)
     }
 }
 
 impl Table {
+    pub fn new(limits: Limits) -> Self {
+        Self { requests: RpcModule::new(()), notifications: HashMap::new(), limits }
+    }
+
     pub fn with<'a, S>(&'a mut self, state: &'a Arc<S>) -> Methods<'a, S> {
         Methods { table: self, state }
     }
@@ -111,12 +188,13 @@ impl Table {
         self.notifications.keys().copied()
     }
 
-    /// The future of a request's whole response.
+    /// The future of a request's whole response. It drops `until_read` as it starts the handler.
     pub fn call(
         &self,
         method: &str,
-        params: Option<&str>,
+        params: Payload,
         request: OpenRequest,
+        until_read: Option<DropGuard>,
     ) -> Result<BoxFuture<'static, Vec<u8>>, Error> {
         let Some(MethodCallback::Async(callback)) = self.requests.method(method) else {
             let advice = match self.notifications.contains_key(method) {
@@ -127,36 +205,39 @@ impl Table {
                 ErrorKind::MethodNotFound.error(format!("There is no method '{method}'.{advice}"))
             );
         };
-        // jsonrpsee has no id for a negative or a fractional number, so that is put in afterwards.
-        let (id, odd_id) = match &request.id {
-            None => (Id::Null, None),
-            Some(RequestId::String(id)) => (Id::Str(id.clone().into()), None),
-            Some(RequestId::Number(id)) => {
-                id.as_u64().map_or((Id::Null, Some(id.clone())), |id| (Id::Number(id), None))
-            }
+        let id = match &request.id {
+            None => Id::Null,
+            Some(RequestId::String(id)) => Id::Str(id.clone().into()),
+            // jsonrpsee has no id for a negative or a fractional number, so it does not answer those.
+            Some(RequestId::Number(id)) => id.as_u64().map_or(Id::Null, Id::Number),
         };
+        let params = Mutex::new(Some((params, until_read)));
+        let exchange = Arc::new(Exchange { request, params, response: Mutex::default() });
         let mut extensions = Extensions::new();
-        extensions.insert(request);
-        let response =
-            callback(id, Params::new(params).into_owned(), ConnectionId(0), usize::MAX, extensions);
-        Ok(Box::pin(response.map(|response| {
-            let text = String::from(Box::<str>::from(response.into_json()));
-            match odd_id {
-                Some(id) => text.replacen(r#""id":null"#, &format!(r#""id":{id}"#), 1).into_bytes(),
-                None => text.into_bytes(),
-            }
+        extensions.insert(Arc::clone(&exchange));
+        let response = callback(id, Params::new(None), ConnectionId(0), usize::MAX, extensions);
+        Ok(Box::pin(response.map(move |response| {
+            let written = exchange.response.lock().take();
+            written
+                .unwrap_or_else(|| Box::<str>::from(response.into_json()).into_boxed_bytes().into())
         })))
     }
 
     /// A notification has no answer, so what is wrong with one can only be logged.
-    pub fn notify(&self, method: &str, params: Option<&str>) {
-        match self.notifications.get(method).map(|listener| listener(params)) {
-            // The cause may quote the params, and those may hold a secret.
-            Some(Err(_)) => tracing::warn!("{method} was ignored: its params are not valid"),
-            None if self.requests.method(method).is_some() => {
+    pub async fn notify(&self, method: &str, params: Payload) {
+        let Some(listener) = self.notifications.get(method).cloned() else {
+            if self.requests.method(method).is_some() {
                 tracing::warn!("{method} was ignored: it is a request, and needs an id");
             }
-            _ => {}
+            return;
+        };
+        match sys::compute(params.size(), move || listener(params.text())).await {
+            Ok(handle) => handle(),
+            Err(error) if matches!(error.kind(), ErrorKind::Limit { .. }) => {
+                tracing::warn!("{method} was ignored. {error}");
+            }
+            // The cause may quote the params, and those may hold a secret.
+            Err(_) => tracing::warn!("{method} was ignored: its params are not valid"),
         }
     }
 }

@@ -8,7 +8,7 @@ mod threads;
 pub use descriptors::{inherit, is_exhaustion, send_descriptors};
 pub use group::{Group, Reaper, send_signal, signal_name, signal_named};
 pub use stdio::Stdio;
-pub use threads::{compute, reserve_threads, runtime};
+pub use threads::{compute, is_large, reserve_threads, runtime};
 use tokio::signal::unix::{SignalKind, signal};
 
 /// Whether a worker can tell that a fork is safe. On macOS, system libraries may forbid it.

@@ -27,13 +27,18 @@ pub fn runtime() -> io::Result<Runtime> {
         .build()
 }
 
+/// Whether [`compute`] hands work on this much input to another thread.
+pub fn is_large(bytes: usize) -> bool {
+    bytes > MOST_INLINE_BYTES
+}
+
 /// Does pure work on `bytes` of input: here if it is little, and else on another thread, so that
 /// no timeout or cancel waits for it.
 pub async fn compute<T: Send + 'static>(
     bytes: usize,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> T {
-    if bytes <= MOST_INLINE_BYTES {
+    if !is_large(bytes) {
         return work();
     }
     match tokio::task::spawn_blocking(work).await.map_err(JoinError::try_into_panic) {

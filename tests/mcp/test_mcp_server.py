@@ -259,6 +259,31 @@ def test_bad_input_is_answered_and_serving_goes_on(connect):
     assert kind(client.call("add", {"a": 1, "b": 2})) == "overloaded"
 
 
+@both_eras
+def test_arguments_and_results_are_not_bounded_by_the_limit_on_values(connect, version):
+    argv = json.dumps([sys.executable, str(HERE / "scripted_server.py")])
+    config = f"[[mcp]]\nname = 'behind'\nargv = {argv}\n[limits]\ntree_values = 1000"
+    client, many = connect(version, config=config), [1] * 50_000
+    result = client.call("give", {"content": [], "structuredContent": {"a": many}})
+    assert result["result"]["structuredContent"] == json.loads(text(result)) == {"a": many}
+    assert client.call("add", {}, _meta={"a": many})["error"]["data"]["limit"] == "tree_values"
+    lost = client.call("give", {"content": [{"type": "text", "text": ""}] * 1000})
+    about = lost["result"]["_meta"]["sidecall/call"]
+    assert (about["limit"], about["ran"]) == ("tree_values", "yes")
+
+
+@both_eras
+def test_an_array_is_structured_only_where_the_revision_allows_it(connect, version):
+    argv = json.dumps([sys.executable, str(HERE / "scripted_server.py")])
+    client = connect(version, config=f"[[mcp]]\nname = 'behind'\nargv = {argv}")
+    for said, added in [("[1, 2]", []), ("Two numbers.", ["[1,2]"])]:
+        given = {"content": [{"type": "text", "text": said}], "structuredContent": [1, 2]}
+        result = client.call("give", given)["result"]
+        texts = [block["text"] for block in result["content"]]
+        expected = ([said], [1, 2]) if version == MODERN else ([*added, said], None)
+        assert (texts, result.get("structuredContent")) == expected
+
+
 def test_at_the_end_of_input_calls_finish_and_approvals_are_cancelled(connect):
     client = connect(OLD)
     approved = client.start("refund", {"amount": 1})

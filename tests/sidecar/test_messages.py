@@ -10,6 +10,7 @@ from wire import frame, kind, read_message, request
 
 LIST = b'{"jsonrpc":"2.0","id":%b,"method":"tools/list"}'
 ECHO = b'{"jsonrpc":"2.0","id":"e","method":"tools/call","params":{"name":"echo","arguments":%b}}'
+MANY = [1] * 300_000
 both_framings = pytest.mark.parametrize("headers", [False, True], ids=["lines", "headers"])
 
 
@@ -103,6 +104,54 @@ def test_a_cancel_in_the_same_write_does_not_miss_its_call(serve):
     assert host.response("e")["error"]["data"]["ran"] == "no"
 
 
+def notification(method, params):
+    return {"jsonrpc": "2.0", "method": method, "params": params}
+
+
+@pytest.mark.parametrize("batch", [False, True])
+def test_a_request_does_not_overtake_a_large_one(serve, batch):
+    host = serve()
+    host.echo()
+    tool = {"name": "late", "description": "x" * 2_000_000, "inputSchema": {}}
+    messages = [
+        request("r", "tools/register", {"tools": [tool]}),
+        request("c", "tools/call", {"name": "late"}),
+    ]
+    host.write(frame(messages) if batch else b"".join(map(frame, messages)))
+    answer = host.take(lambda m: isinstance(m, list))[1] if batch else host.response("c")
+    assert kind(answer) == "ok"
+
+
+def test_a_cancel_passes_a_large_message_and_still_reaches_its_own_call(serve):
+    host = serve()
+    host.register("echo")
+    earlier = host.start("echo")
+    running = host.execution(earlier)
+    large = {"name": "echo", "attachment": MANY}
+    messages = [
+        request("unknown", "tools/call", large | {"name": "unknown"}),
+        notification("$/cancelRequest", {"id": earlier}),
+        request("large", "tools/call", large),
+        notification("$/cancelRequest", {"id": "large"}),
+    ]
+    host.unread.clear()
+    host.write(b"".join(map(frame, messages)))
+    assert host.take() == notification("$/cancelRequest", {"id": running["id"]})
+    assert kind(host.response("large")) == "cancelled"
+
+
+def test_a_large_report_and_result_come_in_order_and_outlast_the_input(serve):
+    host = serve()
+    host.register("echo", cancellable=False)
+    id = host.start("echo", progressToken="t")
+    running = host.execution(id)
+    host.unread.clear()
+    host.notify("$/progress", {"token": running["params"]["invocationId"], "value": MANY})
+    host.answer(running, {"value": MANY})
+    assert host.finish() == 0
+    assert [host.take()["params"]["value"], host.take()["result"]["value"]] == [MANY, MANY]
+
+
 def limit_of(response):
     data = response["error"]["data"]
     return data["kind"], data["limit"], data["max"]
@@ -142,6 +191,40 @@ def test_the_nesting_limit(serve, depth):
     host.write(frame(ECHO % (b'{"a":' + b"[" * inner + b"]" * inner + b"}")))
     response = host.response("e")
     assert kind(response) == "ok" if depth == 128 else limit_of(response)[1] == "json_depth"
+
+
+def test_the_limit_on_values_counts_only_what_is_taken_apart(serve):
+    host = serve(config="[limits]\ntree_values = 1000")
+    host.register("echo")
+    host.handlers["tools/execute"] = lambda call: {"value": call.get("attachment")}
+    many, past = [1] * 1000, ("limit", "tree_values", 1000)
+    assert host.value("echo", {"a": many}, attachment=many) == many
+    # The params, their four members and the list are six values.
+    assert kind(host.call("echo", attachment=None, context={"a": many[6:]})) == "ok"
+    assert limit_of(host.call("echo", attachment=None, context={"a": many[5:]})) == past
+    command = {"command": "sidecall.call", "arguments": [{"name": "echo", "attachment": many}]}
+    assert host.result("workspace/executeCommand", command)["value"] == many
+    command["arguments"][0]["context"] = {"a": many}
+    for method, params in [
+        ("workspace/executeCommand", command),
+        ("initialize", {"arguments": many}),
+        ("tools/register", {"tools": [{"name": "b", "inputSchema": {"enum": many}}]}),
+        ("textDocument/hover", {"unknown": many}),
+    ]:
+        assert limit_of(host.ask(method, params)) == past
+
+    del host.handlers["tools/execute"]
+    id = host.start("echo")
+    host.answer(host.execution(id), error={"code": 1, "message": "no", "data": many})
+    assert limit_of(host.response(id)) == past
+
+
+def test_a_long_id_method_or_value_is_not_quoted_back(serve):
+    host, long = serve(), "x" * 100_000
+    host.write(frame(request(long, "tools/list")))
+    refusals = [host.response(None), host.ask(long), host.ask("tools/call", {"timeout": long})]
+    assert list(map(kind, refusals)) == ["invalid_request", "invalid_request", "invalid_params"]
+    assert len(json.dumps(refusals)) < 3000
 
 
 def test_the_batch_limit(serve):

@@ -8,8 +8,9 @@ use rmcp::model::ServerResult;
 use rmcp::service::{RequestHandle, ServiceError};
 use tokio::time::{sleep, timeout};
 
-use super::connection::Connection;
-use super::{McpServer, asks_again, outcome, refusal, untyped};
+use super::McpServer;
+use super::answer::{CallAnswer, refusal};
+use super::connection::{Connection, text_of};
 use crate::protocol::{Error, Output};
 use crate::tools::{Ending, Job};
 
@@ -46,8 +47,11 @@ impl CancelledCall {
     async fn late_outcome(mut self) -> Option<Result<Output, Error>> {
         match self.late_answer().await {
             Some(Ok(result)) => {
-                let result = untyped(result);
-                (!asks_again(&result)).then(|| outcome(&self.tool, &result))
+                let limits = self.server.0.supervisor.limits;
+                match CallAnswer::read(&self.tool, text_of(result), limits).await {
+                    CallAnswer::Outcome(outcome) => Some(outcome),
+                    CallAnswer::AskAgain(_) | CallAnswer::NeedsInput => None,
+                }
             }
             Some(Err(ServiceError::McpError(error))) => Some(Err(refusal(&self.tool, &error))),
             Some(Err(_)) => {

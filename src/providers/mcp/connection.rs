@@ -18,12 +18,13 @@ use serde_json::{Value, json};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use crate::config::McpSource;
-use crate::json;
-use crate::protocol::Json;
+use crate::config::{Limits, McpSource};
+use crate::json::{self, Document};
+use crate::protocol::{Error, Json};
 use crate::providers::process::{DRAIN_WAIT, Exit, Process, Supervisor};
-use crate::rpc::Peer;
-use crate::rpc::mcp::Link;
+use crate::rpc::mcp::{McpTransport, RawArguments, invalid_result, typed_result};
+use crate::rpc::{self, Peer, check_tree_size};
+use crate::sys;
 use crate::tools::ProgressSink;
 
 pub struct Connection {
@@ -58,11 +59,12 @@ impl Connection {
                 )
             })?;
             let peer = Peer::new(stdin);
-            let link = Link::new(stdout, Arc::clone(&peer), supervisor.limits, read_result);
+            let transport =
+                McpTransport::new(stdout, Arc::clone(&peer), supervisor.limits, read_result);
             let notices = Arc::<Notices>::default();
             let is_modern = !matches!(lifecycle, ClientLifecycleMode::Initialize);
             let handshake =
-                serve_client_with_lifecycle(Listener(Arc::clone(&notices)), link, lifecycle);
+                serve_client_with_lifecycle(Listener(Arc::clone(&notices)), transport, lifecycle);
             let cause = match timeout_at(deadline, handshake).await {
                 Ok(Ok(service)) => {
                     let connection = Self { process, notices, peer, service };
@@ -121,12 +123,22 @@ impl Connection {
         ended(&self.process).await
     }
 
-    pub async fn send(
+    /// Sends a `tools/call`, with `arguments` among its params.
+    pub async fn call(
         &self,
-        method: &str,
         params: Value,
+        arguments: &Json,
     ) -> Result<RequestHandle<RoleClient>, ServiceError> {
-        let request = ClientRequest::CustomRequest(CustomRequest::new(method, Some(params)));
+        let mut request = CustomRequest::new("tools/call", Some(params));
+        request.extensions.insert(RawArguments(arguments.clone()));
+        self.send(request).await
+    }
+
+    async fn send(
+        &self,
+        request: CustomRequest,
+    ) -> Result<RequestHandle<RoleClient>, ServiceError> {
+        let request = ClientRequest::CustomRequest(request);
         self.service.send_request_with_option(request, PeerRequestOptions::default()).await
     }
 
@@ -138,12 +150,21 @@ impl Connection {
     }
 
     /// The tools of every page, as the server wrote them.
-    pub async fn tools(&self, most: usize) -> Result<Vec<Value>, String> {
+    pub async fn tools(&self, limits: Limits) -> Result<Vec<Value>, String> {
+        let most = limits.tools;
         let (mut tools, mut cursors, mut params) = (Vec::new(), HashSet::new(), json!({}));
         loop {
-            let answer = async { self.send("tools/list", params).await?.await_response().await };
-            let mut page =
-                untyped(answer.await.map_err(|error| format!("tools/list failed: {error}"))?);
+            let request = CustomRequest::new("tools/list", Some(params));
+            let answer = async { self.send(request).await?.await_response().await };
+            let text =
+                text_of(answer.await.map_err(|error| format!("tools/list failed: {error}"))?);
+            let page = sys::compute(text.len(), move || {
+                check_tree_size(&text, &[], &limits)
+                    .map(|()| json::parse(&text).unwrap_or_default())
+            });
+            let mut page = page.await.map_err(|error| {
+                format!("tools/list failed: {}", error.message.trim_end_matches('.'))
+            })?;
             let Some(Value::Array(more)) = page.get_mut("tools").map(Value::take) else {
                 return Err("its answer to tools/list has no 'tools'".into());
             };
@@ -165,10 +186,11 @@ pub fn too_slow(source: &McpSource) -> String {
     format!("no answer after {} s (start_timeout)", source.start_timeout.as_secs_f64())
 }
 
-pub fn untyped(result: ServerResult) -> Value {
+/// The JSON that [`read_result`] was given.
+pub fn text_of(result: ServerResult) -> String {
     match result {
-        ServerResult::CustomResult(CustomResult(value)) => value,
-        typed => json!(typed),
+        ServerResult::CustomResult(CustomResult(Value::String(text))) => text,
+        typed => json!(typed).to_string(),
     }
 }
 
@@ -178,13 +200,12 @@ async fn ended(process: &Process) -> &Exit {
     process.stop().await
 }
 
-/// Tools and results stay plain JSON: rmcp's types would drop the fields that they do not know,
-/// and lose a whole list to one odd tool.
-fn read_result(text: &str) -> serde_json::Result<ServerResult> {
-    let value = json::parse(text)?;
-    match value.get("capabilities") {
-        Some(_) => serde_json::from_str(text),
-        None => Ok(ServerResult::CustomResult(CustomResult(value))),
+/// Tools and results go through rmcp as one string of JSON: its types would drop the fields that
+/// they do not know, lose a whole list to one odd tool, and make a tree of any size.
+fn read_result(text: &str, limits: &Limits) -> Result<ServerResult, Error> {
+    match Document::parse_strictly(text).map_err(invalid_result)?.root().get("capabilities") {
+        Some(_) => typed_result(text, limits),
+        None => Ok(ServerResult::CustomResult(CustomResult(text.into()))),
     }
 }
 
@@ -211,6 +232,6 @@ impl ClientHandler for Listener {
         };
         let mut value = json!(report);
         value.as_object_mut().map(|fields| fields.shift_remove("progressToken"));
-        sink(Json::of(&value));
+        sys::compute(rpc::size_for_compute(&value), move || sink(Json::of(&value))).await;
     }
 }

@@ -1,6 +1,7 @@
 //! The tools of an MCP server. One process serves every call, so a call that is cut short can only
 //! be told to cancel. A server that has died is started again by the next call.
 
+mod answer;
 mod cancelled;
 mod connection;
 
@@ -8,21 +9,19 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use rmcp::model::ErrorData;
 use rmcp::service::ServiceError;
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, RwLock};
 use tokio::time::{Instant, sleep, timeout_at};
 
+use self::answer::{CallAnswer, refusal};
 use self::cancelled::CancelledCall;
-use self::connection::{Connection, too_slow, untyped};
+use self::connection::{Connection, text_of, too_slow};
 use super::process::Supervisor;
 use super::source::{Publisher, Source};
 use crate::config::McpSource;
 use crate::json;
-use crate::protocol::{Error, ErrorKind, Json, Output, Ran, ToolDeclaration};
-use crate::rpc::mcp::UNREADABLE;
-use crate::tools::media::{self, Media};
+use crate::protocol::{Error, ErrorKind, Ran, ToolDeclaration};
 use crate::tools::{Ending, Job, Offer, Runner, tool_failed};
 
 /// How often a server may answer a call with "ask me again".
@@ -93,7 +92,7 @@ impl McpServer {
         deadline: Instant,
     ) -> Result<(), String> {
         let State { source, supervisor, publisher, published, .. } = &*self.0;
-        let listing = timeout_at(deadline, connection.tools(supervisor.limits.tools)).await;
+        let listing = timeout_at(deadline, connection.tools(supervisor.limits)).await;
         let tools = listing
             .unwrap_or_else(|_| Err(too_slow(source)))
             .map_err(|cause| format!("{cause}."))?;
@@ -144,19 +143,16 @@ impl McpServer {
         }
         connection.process.stderr.mask(job.secrets);
         let mut params = json!({"name": tool});
-        params["arguments"] = json::parse(job.call.arguments.text()).unwrap_or_default();
         for _ in 0..MOST_ROUNDS {
             let result = match exchange(self, &connection, params.clone(), job).await {
                 Ok(result) => result,
                 Err(ending) => return ending,
             };
-            if !asks_again(&result) {
-                return outcome(tool, &result).into();
+            match CallAnswer::read(tool, result, self.0.supervisor.limits).await {
+                CallAnswer::Outcome(outcome) => return outcome.into(),
+                CallAnswer::AskAgain(state) => params["requestState"] = state,
+                CallAnswer::NeedsInput => break,
             }
-            if result["inputRequests"].as_object().is_some_and(|asked| !asked.is_empty()) {
-                break;
-            }
-            params["requestState"] = result["requestState"].clone();
         }
         Ending::Failed(tool_failed(
             tool,
@@ -219,9 +215,9 @@ async fn exchange(
     connection: &Arc<Connection>,
     params: Value,
     job: Job<'_>,
-) -> Result<Value, Ending> {
+) -> Result<String, Ending> {
     let tool = &job.call.tool;
-    let Ok(mut request) = connection.send("tools/call", params).await else {
+    let Ok(mut request) = connection.call(params, &job.call.arguments).await else {
         return Err(Ending::Failed(connection.ended().await.crashed(tool).ran(Ran::No)));
     };
     let listeners = &connection.notices.progress;
@@ -236,7 +232,7 @@ async fn exchange(
     };
     listeners.lock().remove(&request.progress_token);
     match answer {
-        Some(Ok(result)) => Ok(untyped(result)),
+        Some(Ok(result)) => Ok(text_of(result)),
         Some(Err(ServiceError::McpError(error))) => Err(Ending::Failed(refusal(tool, &error))),
         Some(Err(_)) => {
             let exit = connection.ended().await;
@@ -248,46 +244,4 @@ async fn exchange(
         }
         None => Err(CancelledCall::abandon(server, connection, request, job).await),
     }
-}
-
-fn asks_again(result: &Value) -> bool {
-    result["resultType"] == "input_required"
-}
-
-/// The error of a call that was answered with a JSON-RPC error, or whose answer could not be read.
-fn refusal(tool: &str, error: &ErrorData) -> Error {
-    match (error.code, &error.data) {
-        (UNREADABLE, Some(data)) if data["kind"] == "limit" => {
-            let limit = data["limit"].as_str().unwrap_or_default().into();
-            let max = data["max"].as_u64().unwrap_or_default();
-            let message = format!(
-                "Tool '{tool}' ran, but its result was lost. {} Ask for less.",
-                error.message
-            );
-            ErrorKind::Limit { limit, max }.error(message).ran(Ran::Yes)
-        }
-        _ => tool_failed(tool, "McpError", &error.message, None).ran(Ran::Unknown),
-    }
-}
-
-/// The value is the structured result if there is one, else the text. Only `content` has base64.
-fn outcome(tool: &str, result: &Value) -> Result<Output, Error> {
-    let blocks = result["content"].as_array().map_or(&[][..], Vec::as_slice);
-    let text_of = |block: &Value| {
-        media::placeholder(block).or_else(|| block["text"].as_str().map(String::from))
-    };
-    let failed = result["isError"] == true;
-    let mut value = match result.get("structuredContent") {
-        Some(structured) if !structured.is_null() && !failed => structured.clone(),
-        _ if !failed && !result["content"].is_array() => {
-            return Err(tool_failed(tool, "InvalidResult", "its result has no 'content'", None));
-        }
-        _ => blocks.iter().filter_map(text_of).collect::<Vec<_>>().join("\n").into(),
-    };
-    Media::among(blocks).replace_in(&mut value);
-    if failed {
-        return Err(tool_failed(tool, "ToolError", value.as_str().unwrap_or_default(), None));
-    }
-    let content = (!blocks.is_empty()).then(|| Json::of(&blocks));
-    Ok(Output { content, ..Output::of(Json::of(&value)) })
 }

@@ -1,16 +1,22 @@
 //! The pipes to one worker or template, and what it may send through them.
 
+use std::io;
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 
+use futures_util::FutureExt;
+use futures_util::future::FusedFuture;
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde_json::json;
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
 use super::python::{Damaged, Hazard};
 use super::recipe::{Launcher, without_place};
+use crate::config::Limits;
 use crate::protocol::{
     ErrorKind, LogRecord, Notification, Progress, RegisterParams, Request, RequestId, SpanRecord,
     ToolDeclaration, WorkerFailed,
@@ -19,6 +25,8 @@ use crate::providers::process::{DRAIN_WAIT, Process};
 use crate::providers::remote::Remote;
 use crate::providers::telemetry::Telemetry;
 use crate::rpc::{Incoming, Message, Peer, error_response, parse_params};
+use crate::sys;
+use crate::tools::Secrets;
 
 /// A worker that asks for more than it reads is not answered.
 const MOST_BACKLOG: usize = 1 << 20;
@@ -55,14 +63,15 @@ impl Connection {
     ) -> (Self, Greeting) {
         let (process, remote) = (Arc::new(process), Arc::new(Remote::new(Peer::new(stdin))));
         let ((greet, greeting), reports) = (oneshot::channel(), Arc::default());
-        let mut inbox = Inbox {
+        let limits = launcher.supervisor.limits;
+        let inbox = Arc::new(Inbox {
             process: Arc::clone(&process),
             remote: Arc::clone(&remote),
             reports: Arc::clone(&reports),
             telemetry: Arc::clone(&launcher.telemetry),
-            greet: Some(greet),
-        };
-        let limits = launcher.supervisor.limits;
+            greet: Mutex::new(Some(greet)),
+            limits,
+        });
         tokio::spawn(async move {
             let (peer, process) = (Arc::clone(&inbox.remote.peer), Arc::clone(&inbox.process));
             // A process that has left the group may hold the pipe open for ever.
@@ -70,11 +79,9 @@ impl Connection {
                 process.exited().await;
                 sleep(DRAIN_WAIT).await;
             };
-            tokio::select! {
-                biased;
-                () = peer.read(stdout, limits, |incoming| inbox.receive(incoming)) => {}
-                () = outlived => peer.close_requests(),
-            }
+            // The input is ended, and not the reading, as a large result may still be in the works.
+            let input = ReadUntil { input: stdout, end: Box::pin(outlived.fuse()) };
+            peer.read(input, limits, |incoming| inbox.receive(incoming)).await;
             peer.close_output();
             // A worker that has closed its pipe and lives on is of no use.
             if timeout(DRAIN_WAIT, process.exited()).await.is_err() {
@@ -95,31 +102,51 @@ impl Drop for Connection {
     }
 }
 
+/// An input that ends, at the latest, when `end` resolves.
+struct ReadUntil<I, E> {
+    input: I,
+    end: E,
+}
+
+impl<I: AsyncRead + Unpin, E: FusedFuture + Unpin> AsyncRead for ReadUntil<I, E> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        if self.end.is_terminated() || self.end.poll_unpin(context).is_ready() {
+            return Poll::Ready(Ok(()));
+        }
+        Pin::new(&mut self.input).poll_read(context, buffer)
+    }
+}
+
 /// What a worker may send. It cannot reach the host's methods, so a tool cannot approve a call.
 struct Inbox {
     process: Arc<Process>,
     remote: Arc<Remote>,
     reports: Arc<Mutex<Reports>>,
     telemetry: Arc<Telemetry>,
-    greet: Option<oneshot::Sender<Vec<ToolDeclaration>>>,
+    greet: Mutex<Option<oneshot::Sender<Vec<ToolDeclaration>>>>,
+    limits: Limits,
 }
 
 impl Inbox {
-    fn receive(&mut self, incoming: Incoming<'_>) {
-        match incoming {
-            Incoming::One(message) => self.handle(message),
-            Incoming::Batch(messages) => {
-                messages.into_iter().for_each(|message| self.handle(message))
-            }
-        }
+    async fn receive(self: &Arc<Self>, incoming: Incoming) {
+        let messages = match incoming {
+            Incoming::One(message) => vec![message],
+            Incoming::Batch(messages) => messages,
+        };
+        let (size, inbox) = (messages.iter().map(Message::size).sum(), Arc::clone(self));
+        sys::compute(size, move || messages.into_iter().for_each(|one| inbox.handle(one))).await;
     }
 
-    fn handle(&mut self, message: Message<'_>) {
+    fn handle(&self, message: Message) {
         match message {
             Message::Request { id, method, params }
-                if method == RegisterParams::METHOD && self.greet.is_some() =>
+                if method == RegisterParams::METHOD && self.greet.lock().is_some() =>
             {
-                match parse_params::<RegisterParams>(&method, params) {
+                match parse_params::<RegisterParams>(&method, params.text(), &self.limits) {
                     Ok(RegisterParams { tools, .. }) => self.register(id, tools),
                     Err(error) => self.fail(without_place(error.message)),
                 }
@@ -131,8 +158,10 @@ impl Inbox {
                 self.remote.peer.send(error_response(id.as_ref(), &error));
             }
             Message::Request { .. } => {}
-            Message::Notification { method, params } => _ = self.notification(&method, params),
-            Message::Invalid { id: Some(_), error } if self.greet.is_some() => {
+            Message::Notification { method, params } => {
+                _ = self.notification(&method, params.text())
+            }
+            Message::Invalid { id: Some(_), error } if self.greet.lock().is_some() => {
                 self.fail(without_place(error.message))
             }
             Message::Invalid { error, .. } => {
@@ -141,48 +170,54 @@ impl Inbox {
         }
     }
 
-    fn notification(&mut self, method: &str, params: Option<&str>) -> Option<()> {
-        let stderr = &self.process.stderr;
+    fn notification(&self, method: &str, params: &str) -> Option<()> {
+        // A copy, so that masking a large record does not hold up the reading of stderr.
+        let secrets = || self.process.stderr.with_secrets(Secrets::clone);
         match method {
-            Progress::METHOD => self.remote.progress(read(params)?),
-            LogRecord::METHOD => {
-                let record = read(params)?;
-                stderr.with_secrets(|secrets| self.telemetry.log(record, secrets));
-            }
-            SpanRecord::METHOD => {
-                let span = read(params)?;
-                stderr.with_secrets(|secrets| self.telemetry.span(span, secrets));
-            }
+            Progress::METHOD => self.remote.progress(self.read(params)?),
+            LogRecord::METHOD => self.telemetry.log(self.read(params)?, &secrets()),
+            SpanRecord::METHOD => self.telemetry.span(self.read(params)?, &secrets()),
             WorkerFailed::METHOD => {
-                let failed = parse_params(method, params);
+                let failed = parse_params(method, params, &self.limits);
                 self.fail(failed.unwrap_or_else(|error| without_place(error.message)));
             }
-            Hazard::METHOD => self.reports.lock().hazard = Some(read::<Hazard>(params)?.reason),
-            Damaged::METHOD => self.reports.lock().damage = Some(read::<Damaged>(params)?.reason),
+            Hazard::METHOD => {
+                self.reports.lock().hazard = Some(self.read::<Hazard>(params)?.reason)
+            }
+            Damaged::METHOD => {
+                self.reports.lock().damage = Some(self.read::<Damaged>(params)?.reason)
+            }
             _ => {}
         }
         Some(())
     }
 
-    fn register(&mut self, id: Option<RequestId>, tools: Vec<ToolDeclaration>) {
+    fn register(&self, id: Option<RequestId>, tools: Vec<ToolDeclaration>) {
         let registered: Vec<_> =
             tools.iter().map(|tool| json!({ "name": tool.name, "toolId": tool.name })).collect();
         let result = json!({ "registered": registered, "skipped": [] });
         let response = json!({ "jsonrpc": "2.0", "id": id, "result": result });
         self.remote.peer.send(response.to_string().into_bytes());
-        if let Some(greet) = self.greet.take() {
+        if let Some(greet) = self.greet.lock().take() {
             _ = greet.send(tools);
         }
     }
 
-    fn fail(&mut self, failure: WorkerFailed) {
+    fn fail(&self, failure: WorkerFailed) {
         self.reports.lock().failure.get_or_insert(failure);
-        self.greet = None;
+        *self.greet.lock() = None;
     }
-}
 
-/// The params of a notification. The log does not quote bad ones, as they may hold a secret.
-fn read<N: Notification + DeserializeOwned>(params: Option<&str>) -> Option<N> {
-    let parsed = parse_params(N::METHOD, params);
-    parsed.inspect_err(|_| tracing::info!("a worker's {} had wrong params", N::METHOD)).ok()
+    /// The params of a notification. The log does not quote bad ones, as they may hold a secret.
+    fn read<N: Notification + DeserializeOwned>(&self, params: &str) -> Option<N> {
+        let parsed = parse_params(N::METHOD, params, &self.limits);
+        parsed
+            .inspect_err(|error| match error.kind() {
+                ErrorKind::Limit { .. } => {
+                    tracing::warn!("a worker's {} was dropped. {error}", N::METHOD)
+                }
+                _ => tracing::info!("a worker's {} had wrong params", N::METHOD),
+            })
+            .ok()
+    }
 }

@@ -11,9 +11,10 @@ use super::state::Editor;
 use crate::agents::{self, Subject};
 use crate::protocol::{Error, ToolInfo};
 use crate::server::requests::OpenRequest;
+use crate::sys;
 
 /// Answers a request about the place of the cursor.
-pub async fn at_cursor<T>(
+pub async fn at_cursor<T: Send + 'static>(
     editor: Arc<Editor>,
     params: lsp::TextDocumentPositionParams,
     request: OpenRequest,
@@ -23,7 +24,7 @@ pub async fn at_cursor<T>(
     request.unless_cancelled(editor.tools_loaded()).await?;
     let listed = editor.registry().listed();
     let tools: Vec<_> = listed.iter().map(|tool| tool.info()).collect();
-    Ok(answer(&document, params.position, &tools))
+    Ok(sys::compute(document.text.len(), move || answer(&document, params.position, &tools)).await)
 }
 
 fn subject(document: &Document, at: lsp::Position) -> Option<(Subject<'_>, Range<usize>)> {

@@ -16,24 +16,34 @@ use crate::server::requests::OpenRequest;
 
 const BACKLOG_POLL: Duration = Duration::from_millis(100);
 
-pub fn opened(editor: &Arc<Editor>, params: lsp::DidOpenTextDocumentParams) {
+/// A document's new version, or with `None`, that it is to be forgotten.
+pub struct Change(lsp::Uri, Option<Document>);
+
+impl Change {
+    fn to(uri: lsp::Uri, version: i32, text: String) -> Self {
+        let document =
+            Kind::of(&uri, &text).map(|kind| Document::new(uri.clone(), kind, version, text));
+        Self(uri, document)
+    }
+}
+
+pub fn opened(_: &Editor, params: lsp::DidOpenTextDocumentParams) -> Option<Change> {
     let lsp::TextDocumentItem { uri, version, text, .. } = params.text_document;
-    update(editor, uri, Some((version, text)));
+    Some(Change::to(uri, version, text))
 }
 
-pub fn changed(editor: &Arc<Editor>, mut params: lsp::DidChangeTextDocumentParams) {
+pub fn changed(_: &Editor, mut params: lsp::DidChangeTextDocumentParams) -> Option<Change> {
     use lsp::TextDocumentContentChangeEvent::TextDocumentContentChangeWholeDocument as Whole;
+    let uri = params.text_document.text_document_identifier.uri;
     // The server asks for whole texts. After anything else, it no longer knows the document.
-    let content = match params.content_changes.pop() {
-        Some(Whole(change)) => Some((params.text_document.version, change.text)),
-        Some(_) => None,
-        None => return,
-    };
-    update(editor, params.text_document.text_document_identifier.uri, content);
+    Some(match params.content_changes.pop()? {
+        Whole(change) => Change::to(uri, params.text_document.version, change.text),
+        _ => Change(uri, None),
+    })
 }
 
-pub fn closed(editor: &Arc<Editor>, params: lsp::DidCloseTextDocumentParams) {
-    update(editor, params.text_document.uri, None);
+pub fn closed(_: &Editor, params: lsp::DidCloseTextDocumentParams) -> Option<Change> {
+    Some(Change(params.text_document.uri, None))
 }
 
 pub async fn quick_fixes(
@@ -49,16 +59,13 @@ pub async fn quick_fixes(
     Ok(diagnostics::fixes(&document, params.range, &problems))
 }
 
-/// Takes a document's new version and text, or with `None`, forgets it.
-fn update(editor: &Arc<Editor>, uri: lsp::Uri, content: Option<(i32, String)>) {
+pub fn update(editor: &Arc<Editor>, change: Option<Change>) {
+    let Some(Change(uri, document)) = change else { return };
     editor.follows_tools.get_or_init(|| follow_tools(editor));
     // A task, as each request is, so that one sent earlier still sees the earlier text.
     let shared = Arc::clone(editor);
     editor.connection.requests.spawn(async move {
         let (workspace, peer) = (&shared.workspace, shared.peer());
-        let document = content.and_then(|(version, text)| {
-            Some(Document::new(uri.clone(), Kind::of(&uri, &text)?, version, text))
-        });
         if let Some(document) = document {
             let kept = workspace.lock().put(document);
             if let Err(why) = kept

@@ -11,15 +11,18 @@ use tokio::sync::mpsc;
 use super::dialog;
 use super::progress::ProgressBar;
 use super::state::Editor;
+use crate::config::Limits;
 use crate::executor::Origin;
 use crate::json::{Document, Kind};
-use crate::protocol::{CallParams, CallResult, Error, ErrorKind, Json};
+use crate::protocol::{CallParams, CallResult, Error, ErrorKind, Json, Request};
 use crate::rpc::parse_params;
 use crate::server::requests::OpenRequest;
 
 pub const CALL: &str = "sidecall.call";
 /// Reports beyond these are dropped until the editor has caught up.
 const MOST_REPORTS: usize = 64;
+/// More characters than a message shows.
+const LONGEST_RESULT: usize = 1000;
 
 /// LSP's `ExecuteCommandParams`, with the arguments as they were written.
 #[derive(Deserialize)]
@@ -30,12 +33,21 @@ pub struct CommandParams {
     work_done_token: Option<lsp::ProgressToken>,
 }
 
+pub struct Command {
+    call: CallParams,
+    work_done_token: Option<lsp::ProgressToken>,
+}
+
+pub fn prepare(editor: &Editor, params: CommandParams) -> Result<Command, Error> {
+    let limits = &editor.connection.sidecar.config.limits;
+    Ok(Command { call: call_params(&params, limits)?, work_done_token: params.work_done_token })
+}
+
 pub async fn execute(
     editor: Arc<Editor>,
-    params: CommandParams,
+    Command { call, work_done_token }: Command,
     request: OpenRequest,
 ) -> Result<CallResult, Error> {
-    let call = call_params(&params)?;
     let name = call.name.clone().or(call.tool_id.clone()).unwrap_or_default();
     let (reports, mut reported) = mpsc::channel::<Json>(MOST_REPORTS);
     let origin = Origin {
@@ -47,10 +59,9 @@ pub async fn execute(
 
     let mut bar = None;
     let show_progress = async {
-        let token = params.work_done_token;
-        bar = ProgressBar::begin(&editor, token, &name, &origin.cancel).await;
+        bar = ProgressBar::begin(&editor, work_done_token, &name, &origin.cancel).await;
         while let (Some(bar), Some(value)) = (&bar, reported.recv().await) {
-            bar.report(&value);
+            bar.report(value).await;
         }
         pending::<Infallible>().await
     };
@@ -60,21 +71,25 @@ pub async fn execute(
         result = editor.connection.executor().call(call, origin.clone()) => result,
     };
     while let (Some(bar), Ok(value)) = (&bar, reported.try_recv()) {
-        bar.report(&value);
+        bar.report(value).await;
     }
 
     // Editors show a command's error, but not its result.
     let result = result?;
     let text = result.text.as_deref().unwrap_or(result.value.text());
-    dialog::tell(editor.peer(), lsp::MessageType::Info, &format!("{name}: {text}"));
+    dialog::tell(
+        editor.peer(),
+        lsp::MessageType::Info,
+        &format!("{name}: {text:.LONGEST_RESULT$}"),
+    );
     Ok(result)
 }
 
-fn call_params(params: &CommandParams) -> Result<CallParams, Error> {
+fn call_params(params: &CommandParams, limits: &Limits) -> Result<CallParams, Error> {
     let refuse = |message: String| Err(ErrorKind::InvalidParams.error(message));
     if params.command != CALL {
         return refuse(format!(
-            "There is no command '{}'. The only one is '{CALL}'.",
+            "There is no command '{:.200}'. The only one is '{CALL}'.",
             params.command
         ));
     }
@@ -89,5 +104,5 @@ fn call_params(params: &CommandParams) -> Result<CallParams, Error> {
         }
         _ => return refuse(format!("'{CALL}' takes a tool's name, and then its arguments.")),
     };
-    parse_params(CALL, Some(&call))
+    parse_params(CallParams::METHOD, &call, limits)
 }

@@ -30,9 +30,9 @@ pub fn add_methods(table: &mut Table, connection: &Arc<Connection>) {
         .request_named("textDocument/hover", |e, p, r| at_cursor(e, p, r, assist::hover))
         .request_named("textDocument/definition", |e, p, r| at_cursor(e, p, r, assist::definition))
         .request_named("textDocument/codeAction", checker::quick_fixes)
-        .request_named("workspace/executeCommand", command::execute)
-        .notification_named("textDocument/didOpen", checker::opened)
-        .notification_named("textDocument/didChange", checker::changed)
-        .notification_named("textDocument/didClose", checker::closed)
+        .request_prepared("workspace/executeCommand", command::prepare, command::execute)
+        .notification_prepared("textDocument/didOpen", checker::opened, checker::update)
+        .notification_prepared("textDocument/didChange", checker::changed, checker::update)
+        .notification_prepared("textDocument/didClose", checker::closed, checker::update)
         .notification_named("window/workDoneProgress/cancel", progress::cancel);
 }

@@ -10,6 +10,8 @@ use tokio_util::sync::CancellationToken;
 use super::state::{Editor, notify};
 use crate::protocol::Json;
 use crate::server::backlog;
+use crate::server::report::Report;
+use crate::sys;
 use crate::visible::visible;
 
 const LONGEST_MESSAGE: usize = 200;
@@ -50,20 +52,10 @@ impl<'a> ProgressBar<'a> {
         Some(bar)
     }
 
-    /// A tool may report any JSON. MCP's `{message, progress, total}` is understood.
-    pub fn report(&self, value: &Json) {
-        if !backlog::has_room_for_reports(self.editor.peer()) {
-            return;
+    pub async fn report(&self, value: Json) {
+        if backlog::has_room_for_reports(self.editor.peer()) {
+            self.send(sys::compute(value.text().len(), move || as_lsp(&value)).await);
         }
-        let value: Value = serde_json::from_str(value.text()).unwrap_or_default();
-        let text = value.as_str().or(value["message"].as_str());
-        let share =
-            value["progress"].as_f64().zip(value["total"].as_f64().filter(|all| *all > 0.0));
-        self.send(lsp::WorkDoneProgressReport {
-            cancellable: None,
-            message: Some(text.map_or_else(|| clipped(&value.to_string()), clipped)),
-            percentage: share.map(|(done, all)| (100.0 * done / all).clamp(0.0, 100.0) as u32),
-        });
     }
 
     fn send(&self, value: impl Serialize) {
@@ -76,6 +68,16 @@ impl Drop for ProgressBar<'_> {
     fn drop(&mut self) {
         self.editor.shown_calls.lock().remove(&self.token);
         self.send(lsp::WorkDoneProgressEnd { message: None });
+    }
+}
+
+fn as_lsp(value: &Json) -> lsp::WorkDoneProgressReport {
+    let report = Report::read(value);
+    let share = report.progress.zip(report.total.filter(|all| *all > 0.0));
+    lsp::WorkDoneProgressReport {
+        cancellable: None,
+        message: Some(clipped(report.message.as_deref().unwrap_or(value.text()))),
+        percentage: share.map(|(done, all)| (100.0 * done / all).clamp(0.0, 100.0) as u32),
     }
 }
 

@@ -18,12 +18,16 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::question::OpenQuestion;
-use super::results;
+use super::results::{self, Structured};
 use super::running_call::{Event, RunningCall};
 use super::session::Session;
-use super::transport::{StopToken, wire_id};
-use crate::protocol::{ApprovalMode, CallParams, Context, Format, Json, ListParams, ListedTool};
-use crate::rpc::mcp::RawParams;
+use super::transport::{RawResult, StopToken, wire_id};
+use crate::json::Document;
+use crate::protocol::{
+    ApprovalMode, CallParams, CallResult, Context, Error, Format, Json, ListParams, ListedTool,
+};
+use crate::rpc::mcp::RawArguments;
+use crate::{rpc, sys};
 
 /// What a tool's `targets` call this front end.
 const TARGET: &str = "mcp";
@@ -41,7 +45,8 @@ pub struct Handler {
 
 /// A call that waits for the client to come back with an answer.
 struct HeldCall {
-    call: CallToolRequestParams,
+    name: String,
+    arguments: Option<Json>,
     running: RunningCall,
     question: OpenQuestion,
 }
@@ -70,13 +75,6 @@ impl Handler {
     }
 
     async fn start_call(&self, name: &str, request: &Request) -> Result<RunningCall, ErrorData> {
-        #[derive(Deserialize)]
-        struct Sent {
-            arguments: Option<Json>,
-        }
-        let raw = request.extensions.get::<RawParams>().map_or("{}", |raw| &raw.0);
-        let sent: Sent = serde_json::from_str(raw)
-            .map_err(|error| ErrorData::invalid_params(error.to_string(), None))?;
         let cancel = request
             .extensions
             .get::<StopToken>()
@@ -97,7 +95,7 @@ impl Handler {
         let context = client_name(request).map(|client| ("agent".to_owned(), json!(client)));
         let params = CallParams {
             name: Some(name.to_owned()),
-            arguments: sent.arguments,
+            arguments: arguments(request),
             // Once the question has gone out in a result, nobody waits for the call. So nobody
             // but the client may set it off.
             approval: Some(if how_to_ask(request) == AskBy::Result {
@@ -113,9 +111,27 @@ impl Handler {
     }
 
     /// The call that this one repeats. Any other use of a state is a new call, and is asked about anew.
-    fn take_held(&self, call: &CallToolRequestParams) -> Option<HeldCall> {
+    async fn take_held(&self, call: &CallToolRequestParams, request: &Request) -> Option<HeldCall> {
         let held = self.held.lock().remove(call.request_state.as_ref()?)?;
-        (held.call.name == call.name && held.call.arguments == call.arguments).then_some(held)
+        let is_same =
+            held.name == call.name && are_same(held.arguments.clone(), arguments(request)).await;
+        is_same.then_some(held)
+    }
+
+    async fn complete(
+        &self,
+        outcome: Result<CallResult, Error>,
+        request: &Request,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let structured =
+            if is_modern(request) { Structured::ArraysToo } else { Structured::ObjectsOnly };
+        let (size, limits) = (rpc::size_for_compute(&outcome), self.session.sidecar.config.limits);
+        let (result, members) =
+            sys::compute(size, move || results::of(outcome, structured, &limits)).await?;
+        if let Some(raw) = request.extensions.get::<RawResult>() {
+            *raw.0.lock() = members;
+        }
+        Ok(CallToolResponse::Complete(result))
     }
 
     fn hold(&self, held: HeldCall) -> CallToolResponse {
@@ -179,7 +195,7 @@ impl ServerHandler for Handler {
             client_name(&request)
                 .map_or_else(|| TARGET.to_owned(), |client| format!("{TARGET}:{client}"))
         };
-        let (mut running, mut unanswered) = match self.take_held(&call) {
+        let (mut running, mut unanswered) = match self.take_held(&call, &request).await {
             Some(HeldCall { running, question, .. }) => (running, Some(question)),
             None => (self.start_call(&call.name, &request).await?, None),
         };
@@ -204,11 +220,14 @@ impl ServerHandler for Handler {
                 Event::Asked(question) if question.is_withdrawn() => continue,
                 Event::Asked(question) => question,
                 Event::Finished(outcome) => {
-                    return results::of(outcome).map(CallToolResponse::Complete);
+                    return self.complete(outcome, &request).await;
                 }
             };
             match how_to_ask(&request) {
-                AskBy::Result => return Ok(self.hold(HeldCall { call, running, question })),
+                AskBy::Result => {
+                    let (name, arguments) = (call.name.into(), arguments(&request));
+                    return Ok(self.hold(HeldCall { name, arguments, running, question }));
+                }
                 AskBy::Request => {
                     if let Some(reply) = elicit(&mut question, &request).await
                         && !request.ct.is_cancelled()
@@ -276,13 +295,29 @@ fn how_to_ask(request: &Request) -> AskBy {
         request.client_capabilities().and_then(|capabilities| capabilities.elicitation);
     // Naming no mode means forms.
     let has_forms = elicitation.is_some_and(|modes| modes.form.is_some() || modes.url.is_none());
-    match request.protocol_version() {
-        _ if !has_forms => AskBy::OtherProcess,
-        Some(version) if version.as_str() >= ProtocolVersion::V_2026_07_28.as_str() => {
-            AskBy::Result
-        }
-        _ => AskBy::Request,
+    match (has_forms, is_modern(request)) {
+        (false, _) => AskBy::OtherProcess,
+        (true, true) => AskBy::Result,
+        (true, false) => AskBy::Request,
     }
+}
+
+fn is_modern(request: &Request) -> bool {
+    let version = request.protocol_version();
+    version.is_some_and(|version| version.as_str() >= ProtocolVersion::V_2026_07_28.as_str())
+}
+
+fn arguments(request: &Request) -> Option<Json> {
+    request.extensions.get::<RawArguments>().map(|raw| raw.0.clone())
+}
+
+async fn are_same(a: Option<Json>, b: Option<Json>) -> bool {
+    let (a, b) = (a.unwrap_or_default(), b.unwrap_or_default());
+    sys::compute(a.text().len() + b.text().len(), move || {
+        let (a, b) = (Document::parse(a.text()), Document::parse_strictly(b.text()));
+        b.is_ok_and(|b| a.root().is_same_as(b.root()))
+    })
+    .await
 }
 
 fn client_name(request: &Request) -> Option<String> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use rmcp::model::ProgressToken;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -16,6 +16,7 @@ use crate::executor::{Approver, Origin, Question, Reply};
 use crate::protocol::{CallParams, CallResult, Error, ErrorKind, Json, RequestId};
 use crate::rpc::Peer;
 use crate::server::backlog;
+use crate::server::report::Report;
 use crate::tools::ProgressSink;
 
 /// A client that answers by itself must not be asked for ever.
@@ -91,24 +92,21 @@ impl Drop for RunningCall {
 impl Reporter {
     /// A tool reports any JSON, and MCP wants a number that grows. What has none is counted.
     fn report(&self, value: &Json) {
-        let mut progress = self.progress.lock();
-        let Some((token, last)) =
-            progress.as_mut().filter(|_| backlog::has_room_for_reports(&self.peer))
-        else {
+        if !backlog::has_room_for_reports(&self.peer) {
             return;
-        };
-        let report: Value = serde_json::from_str(value.text()).unwrap_or_default();
-        let (progress, message) = match report.as_f64().or(report["progress"].as_f64()) {
+        }
+        let report = Report::read(value);
+        let mut listening = self.progress.lock();
+        let Some((token, last)) = listening.as_mut() else { return };
+        let (progress, message) = match report.progress {
             Some(given) if given <= *last => return,
-            Some(given) => (given, report["message"].as_str()),
-            None => (
-                last.max(0.0) + 1.0,
-                report.as_str().or(report["message"].as_str()).or(Some(value.text())),
-            ),
+            Some(given) => (given, report.message),
+            None => (last.max(0.0) + 1.0, report.message.or_else(|| Some(value.text().to_owned()))),
         };
         *last = progress;
         let mut params = json!({"progressToken": token, "progress": progress});
-        if let Some(total) = report["total"].as_f64() {
+        drop(listening);
+        if let Some(total) = report.total {
             params["total"] = total.into();
         }
         if let Some(message) = message {

@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::convert::Infallible;
 use std::sync::Arc;
 
+use futures_util::FutureExt;
+use parking_lot::Mutex;
 use rmcp::RoleServer;
 use rmcp::model::{
     ClientJsonRpcMessage, ClientNotification, ClientRequest, GetExtensions, JsonRpcMessage,
@@ -15,26 +17,36 @@ use tokio_util::sync::CancellationToken;
 
 use super::session::Session;
 use crate::protocol::{self, Error, ErrorKind};
-use crate::rpc::mcp::Link;
+use crate::rpc::mcp::{self, McpTransport, RawMembers};
 use crate::server::backlog::{self, MOST_UNREAD_REFUSALS};
 use crate::server::requests::{InFlight, RequestKind};
+use crate::sys;
 
 /// Among a request's extensions. It is cancelled when the whole sidecar stops.
 #[derive(Clone)]
 pub struct StopToken(pub CancellationToken);
 
+/// Among a request's extensions: where its handler puts the members that go around rmcp.
+#[derive(Clone, Default)]
+pub struct RawResult(pub Arc<Mutex<RawMembers>>);
+
 pub struct ClientTransport {
-    link: Link<RoleServer>,
+    transport: McpTransport<RoleServer>,
     session: Arc<Session>,
-    unanswered: HashMap<RequestId, InFlight>,
+    unanswered: HashMap<RequestId, (InFlight, RawResult)>,
     unread_refusals: usize,
 }
 
 impl ClientTransport {
     pub fn new(input: impl AsyncRead + Send + Unpin + 'static, session: &Arc<Session>) -> Self {
         let (peer, limits) = (Arc::clone(&session.peer), session.sidecar.config.limits);
-        let link = Link::new(input, peer, limits, |text| serde_json::from_str(text));
-        Self { link, session: Arc::clone(session), unanswered: HashMap::new(), unread_refusals: 0 }
+        let transport = McpTransport::new(input, peer, limits, mcp::typed_result);
+        Self {
+            transport,
+            session: Arc::clone(session),
+            unanswered: HashMap::new(),
+            unread_refusals: 0,
+        }
     }
 
     fn admit(&mut self, id: &RequestId, request: &mut ClientRequest) -> Result<(), Error> {
@@ -47,7 +59,9 @@ impl ClientTransport {
         let kind = if is_call { RequestKind::Call } else { RequestKind::Other };
         let in_flight = self.session.requests.admit(Some(&wire_id(id)), kind)?;
         request.extensions_mut().insert(StopToken(in_flight.cancel.clone()));
-        self.unanswered.insert(id.clone(), in_flight);
+        let result = RawResult::default();
+        request.extensions_mut().insert(result.clone());
+        self.unanswered.insert(id.clone(), (in_flight, result));
         Ok(())
     }
 }
@@ -71,8 +85,22 @@ impl Transport<RoleServer> for ClientTransport {
             JsonRpcMessage::Error(error) => error.id.as_ref(),
             _ => None,
         };
-        answered.and_then(|id| self.unanswered.remove(id));
-        self.link.send(message)
+        let (in_flight, result) = answered.and_then(|id| self.unanswered.remove(id)).unzip();
+        let members =
+            result.map(|result| std::mem::take(&mut *result.0.lock())).unwrap_or_default();
+        let size = members.iter().map(|(_, value)| value.text().len()).sum();
+        let peer = Arc::clone(&self.session.peer);
+        let send = move || {
+            mcp::send(&peer, &message, members);
+            drop(in_flight);
+            Ok(())
+        };
+        // A small message is sent here and now, so that messages keep their order.
+        if sys::is_large(size) {
+            sys::compute(size, send).left_future()
+        } else {
+            std::future::ready(send()).right_future()
+        }
     }
 
     /// Never ends, because rmcp would then give the calls in flight only five more seconds.
@@ -80,11 +108,11 @@ impl Transport<RoleServer> for ClientTransport {
         while !self.session.input_ended.is_cancelled()
             && self.unread_refusals < MOST_UNREAD_REFUSALS
         {
-            let Some(mut message) = self.link.receive().await else { break };
+            let Some(mut message) = self.transport.receive().await else { break };
             match &mut message {
                 JsonRpcMessage::Request(sent) => {
                     if let Err(error) = self.admit(&sent.id, &mut sent.request) {
-                        self.link.refuse(Some(&sent.id), &error);
+                        mcp::refuse(&self.session.peer, Some(&sent.id), &error);
                         continue;
                     }
                 }
@@ -103,6 +131,6 @@ impl Transport<RoleServer> for ClientTransport {
     }
 
     async fn close(&mut self) -> Result<(), Infallible> {
-        self.link.close().await
+        self.transport.close().await
     }
 }
