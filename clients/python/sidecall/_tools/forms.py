@@ -55,8 +55,7 @@ class Drained(Items):
 def of_scalar(value: Any) -> Any:
     """A subclass is read as its base, as its own methods may say anything."""
     if isinstance(value, enum.Enum):
-        inner = value.value
-        return list(map(of_scalar, inner)) if isinstance(inner, tuple | list) else of_scalar(inner)
+        return _of_members_value(value.value)
     if value is None or isinstance(value, bool):
         return value
     if isinstance(value, str):
@@ -80,6 +79,14 @@ def of_scalar(value: Any) -> Any:
     if is_spelt or isinstance(value, complex):
         return str(value)
     raise NoForm
+
+
+def _of_members_value(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {of_key(key): _of_members_value(each) for key, each in value.items()}
+    if isinstance(value, tuple | list):
+        return [_of_members_value(each) for each in value]
+    return of_scalar(value)
 
 
 def of_key(key: Any) -> str:
