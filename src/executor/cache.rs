@@ -1,75 +1,67 @@
-//! Stage 4: reusing a result. It comes after approval, so a hit never skips that.
+//! Stage 5: reusing a result. It comes after approval, so a hit never skips that.
 
 use std::time::Duration;
 
 use serde_json::json;
 
-use super::Executor;
-use super::invocation::Invocation;
-use super::validate::Checked;
+use super::invocation::{Invocation, mask_value};
+use super::quotas::run_of;
+use super::settle::Settled;
 use crate::json;
-use crate::protocol::{CacheScope, Error, Output};
-use crate::tools::Tool;
+use crate::protocol::{CacheScope, Json, Output};
+use crate::store::Store;
+use crate::tools::Guard;
+
+#[derive(Clone)]
+pub struct Cache(Store);
 
 /// Where one call's result is cached, and for how long.
-pub(super) struct Slot {
-    key: String,
+pub struct CacheKey {
+    digest: String,
     ttl: Duration,
 }
 
-impl Executor {
-    pub(super) fn cache_slot(
-        &self,
-        invocation: &Invocation,
-        tool: &Tool,
-        checked: &Checked,
-    ) -> Option<Slot> {
+impl Cache {
+    pub fn new(store: Store) -> Self {
+        Self(store)
+    }
+
+    /// `None` for a call whose result is not cached.
+    pub async fn key(&self, invocation: &Invocation, settled: &Settled) -> Option<CacheKey> {
+        let (tool, context) = (&invocation.tool, &invocation.context);
         let ttl = tool.options().cache_ttl.map(|ttl| ttl.0).filter(|ttl| !ttl.is_zero())?;
         if invocation.attachment.is_some() {
             return None; // the result may depend on it
         }
-        let context = &invocation.context;
         let scope = match (tool.options().cache_scope.unwrap_or_default(), context.get("threadId"))
         {
             (CacheScope::Global, _) => json!("global"),
             (CacheScope::Thread, Some(thread)) => json!({ "thread": thread }),
-            _ => self.run_of(invocation),
+            _ => run_of(invocation, &self.0),
         };
-        // Closures that are made per request have one definition, and different contents.
-        let instance = (!tool.listed).then_some(&tool.id);
+        let for_digest = |_: &Guard, seen: &Json| json::for_digest(seen.text());
+        let arguments = invocation.with_guard(settled.seen(), for_digest).await;
         let key =
-            json!([tool.definition(), instance, checked.arguments(), scope, context.get("userId")]);
-        Some(Slot { key: json::digest(&key), ttl })
+            json!([tool.definition(), tool.instance(), arguments, scope, context.get("userId")]);
+        Some(CacheKey { digest: json::digest(&key), ttl })
     }
 
-    pub(super) async fn cached(
-        &self,
-        invocation: &mut Invocation,
-        slot: Option<&Slot>,
-    ) -> Option<Output> {
-        let found = self.store.cached(&slot?.key).await;
-        let hit = found
-            .inspect_err(|error| tracing::warn!("the cache could not be read: {error}"))
-            .ok()?;
-        invocation.cached = hit.is_some();
-        hit
+    pub async fn get(&self, key: Option<&CacheKey>) -> Option<Output> {
+        let CacheKey { digest, ttl } = key?;
+        let found = self.0.cached(digest, *ttl).await;
+        found.inspect_err(|error| tracing::warn!("the cache could not be read: {error}")).ok()?
     }
 
-    pub(super) async fn remember(
-        &self,
-        invocation: &Invocation,
-        slot: Option<Slot>,
-        outcome: &Result<Output, Error>,
-    ) {
-        let (Some(slot), Ok(output), false) = (slot, outcome, invocation.cached) else { return };
+    pub async fn put(&self, invocation: &Invocation, key: &CacheKey, output: &Output) {
         if output.attachment.is_some() {
             return; // a hit would lack it
         }
-        let mut parts = std::iter::once(&output.value).chain(&output.content);
-        if parts.any(|part| invocation.secrets.masked(part).is_some()) {
-            return;
+        for part in std::iter::once(&output.value).chain(&output.content) {
+            if mask_value(invocation.secrets(), part).await.is_some() {
+                return;
+            }
         }
-        if let Err(error) = self.store.cache(&slot.key, output, slot.ttl).await {
+        if let Err(error) = self.0.cache(&key.digest, output, key.ttl).await {
             tracing::warn!("a result could not be cached: {error}");
         }
     }

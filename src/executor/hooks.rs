@@ -1,13 +1,17 @@
 //! The host's hooks, before a call and after it. A hook that fails or hangs denies.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use globset::{Glob, GlobSet, GlobSetBuilder};
+use parking_lot::RwLock;
 use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
 
-use super::Executor;
-use super::invocation::{Invocation, cancelled_unstarted, denied};
+use super::entry::Entry;
+use super::errors::{cancelled_unstarted, denied};
+use super::invocation::Invocation;
 use crate::protocol::{
     AfterParams, AfterResult, BeforeParams, BeforeResult, Call, Error, ErrorKind,
     HooksRegisterParams, Json, Output, Ran,
@@ -32,105 +36,146 @@ pub enum HookFailure {
     Cancelled,
 }
 
-pub(super) struct Registration {
+pub struct RegisteredHooks {
+    registration: RwLock<Option<Arc<Registration>>>,
+    patience: Duration,
+}
+
+struct Registration {
     before: GlobSet,
     after: GlobSet,
     hooks: Box<dyn Hooks>,
 }
 
-impl Executor {
-    pub fn register_hooks(
+impl RegisteredHooks {
+    pub fn new(patience: Duration) -> Self {
+        Self { registration: RwLock::default(), patience }
+    }
+
+    pub fn register(
         &self,
         params: HooksRegisterParams,
         hooks: Box<dyn Hooks>,
     ) -> Result<(), Error> {
         let registration =
             Registration { before: globs(params.before)?, after: globs(params.after)?, hooks };
-        *self.hooks.write() = Some(Arc::new(registration));
+        *self.registration.write() = Some(Arc::new(registration));
         Ok(())
     }
 
-    fn hooks_for(
-        &self,
-        tool: &str,
-        side: impl Fn(&Registration) -> &GlobSet,
-    ) -> Option<Arc<Registration>> {
-        self.hooks.read().as_ref().filter(|registration| side(registration).is_match(tool)).cloned()
+    /// Whether any hook sees this tool's calls.
+    pub fn cover(&self, tool: &str) -> bool {
+        self.find(|hooks| hooks.before.is_match(tool) || hooks.after.is_match(tool)).is_some()
     }
 
-    pub(super) async fn before(
+    fn find(&self, is_wanted: impl Fn(&Registration) -> bool) -> Option<Arc<Registration>> {
+        self.registration.read().as_ref().filter(|registration| is_wanted(registration)).cloned()
+    }
+
+    pub async fn before(
         &self,
         invocation: &Invocation,
-        call: &Call,
+        arguments: &Json,
     ) -> Result<BeforeResult, Error> {
-        let Some(registration) = self.hooks_for(&call.tool, |hooks| &hooks.before) else {
+        let tool = invocation.name();
+        let Some(registration) = self.find(|hooks| hooks.before.is_match(tool)) else {
             return Ok(BeforeResult::default());
         };
-        let asked = registration.hooks.before(&BeforeParams { call });
-        self.await_hook(invocation, asked).await.map_err(|failure| match failure {
-            HookFailure::Failed(why) => denied(&call.tool, &format!("a hook failed: {why}")),
-            HookFailure::Cancelled => cancelled_unstarted(&call.tool),
+        let asked =
+            registration.hooks.before(&BeforeParams { call: &invocation.call(arguments.clone()) });
+        self.answer_to(asked, &invocation.origin.cancel).await.map_err(|failure| match failure {
+            HookFailure::Failed(why) => denied(tool, &format!("a hook failed: {why}")),
+            HookFailure::Cancelled => cancelled_unstarted(tool),
         })
     }
 
     /// A hook may be there to redact, so a result that it has not passed is withheld.
-    pub(super) async fn after(
+    pub async fn after(
         &self,
-        invocation: &mut Invocation,
-        call: &Call,
+        invocation: &Invocation,
+        arguments: &Json,
         outcome: Result<Output, Error>,
+        entry: &mut Entry,
     ) -> Result<Output, Error> {
         let was_cancelled =
             matches!(&outcome, Err(error) if matches!(error.kind(), ErrorKind::Cancelled { .. }));
-        let Some(registration) =
-            self.hooks_for(&call.tool, |hooks| &hooks.after).filter(|_| !was_cancelled)
-        else {
+        if was_cancelled || !self.cover(invocation.name()) {
             return outcome;
+        }
+        let call = invocation.call(arguments.clone());
+        match self.replacement(&call, &outcome, &invocation.origin.cancel).await {
+            Ok(Some(value)) => {
+                entry
+                    .events()
+                    .push(Event::Replaced { error: outcome.as_ref().err().map(Json::of) });
+                // The tool has had its effect, of which the attachment tells the caller.
+                let attachment = outcome.ok().and_then(|output| output.attachment);
+                Ok(Output { value, content: None, attachment })
+            }
+            Err(failure) if outcome.is_ok() => {
+                Err(withheld(&call.tool, failure).ran(entry.ran_for_result()))
+            }
+            _ => outcome,
+        }
+    }
+
+    /// As [`Self::after`], for what a tool has returned after its call was answered.
+    pub async fn after_late(
+        &self,
+        call: &Call,
+        outcome: Result<Output, Error>,
+    ) -> Result<Json, Error> {
+        match self.replacement(call, &outcome, &CancellationToken::new()).await {
+            Ok(Some(value)) => Ok(value),
+            Err(failure) if outcome.is_ok() => Err(withheld(&call.tool, failure).ran(Ran::Yes)),
+            _ => outcome.map(|output| output.value),
+        }
+    }
+
+    async fn replacement(
+        &self,
+        call: &Call,
+        outcome: &Result<Output, Error>,
+        cancel: &CancellationToken,
+    ) -> Result<Option<Json>, HookFailure> {
+        let Some(registration) = self.find(|hooks| hooks.after.is_match(&call.tool)) else {
+            return Ok(None);
         };
         let (value, error) =
             (outcome.as_ref().ok().map(|output| &output.value), outcome.as_ref().err());
         let asked = registration.hooks.after(&AfterParams { call, value, error });
-        let failure = match self.await_hook(invocation, asked).await {
-            Ok(AfterResult { value: Some(value) }) => {
-                invocation.journal.push(Event::Replaced { error: error.map(Json::of) });
-                // The tool has had its effect, of which the attachment tells the caller.
-                let attachment = outcome.ok().and_then(|output| output.attachment);
-                return Ok(Output { value, content: None, attachment });
-            }
-            Err(failure) if outcome.is_ok() => failure,
-            _ => return outcome,
-        };
-        let (kind, why) = match failure {
-            HookFailure::Failed(why) => {
-                let reason = format!("a hook failed: {why}");
-                (ErrorKind::Denied { reason: reason.clone() }, reason)
-            }
-            HookFailure::Cancelled => {
-                (ErrorKind::Cancelled { stopped: true }, "the call was cancelled".to_owned())
-            }
-        };
-        let message = format!(
-            "Tool '{}' ran, but its result is withheld: {why}. Do not repeat the call.",
-            call.tool
-        );
-        Err(kind.error(message).ran(if invocation.cached { Ran::No } else { Ran::Yes }))
+        Ok(self.answer_to(asked, cancel).await?.value)
     }
 
-    async fn await_hook<T>(
+    async fn answer_to<T>(
         &self,
-        invocation: &Invocation,
         asked: BoxFuture<'static, Result<T, HookFailure>>,
+        cancel: &CancellationToken,
     ) -> Result<T, HookFailure> {
-        let patience = self.config.hook_timeout;
-        match invocation.origin.cancel.run_until_cancelled(timeout(patience, asked)).await {
+        match cancel.run_until_cancelled(timeout(self.patience, asked)).await {
             Some(Ok(answer)) => answer,
             Some(Err(_)) => Err(HookFailure::Failed(format!(
                 "no answer within {} s (hook_timeout)",
-                patience.as_secs_f64()
+                self.patience.as_secs_f64()
             ))),
             None => Err(HookFailure::Cancelled),
         }
     }
+}
+
+fn withheld(tool: &str, failure: HookFailure) -> Error {
+    let (kind, why) = match failure {
+        HookFailure::Failed(why) => {
+            let reason = format!("a hook failed: {why}");
+            (ErrorKind::Denied { reason: reason.clone() }, reason)
+        }
+        HookFailure::Cancelled => {
+            (ErrorKind::Cancelled { stopped: true }, "the call was cancelled".to_owned())
+        }
+    };
+    kind.error(format!(
+        "Tool '{tool}' ran, but its result is withheld: {why}. Do not repeat the call."
+    ))
 }
 
 fn globs(patterns: Option<Vec<String>>) -> Result<GlobSet, Error> {

@@ -1,14 +1,16 @@
-//! One call on its way through the pipeline, and who is waiting for it.
+//! The facts of one call, which no stage changes, and the secrets that have been found in it.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::approver::Approver;
-use crate::protocol::{ApprovalMode, Call, CallParams, Context, Error, ErrorKind, Json, RequestId};
-use crate::store::Event;
-use crate::tools::{ProgressSink, Secrets, Tool};
+use super::errors::{cancelled_unstarted, mask_and_truncate};
+use crate::protocol::{ApprovalMode, Call, CallParams, Context, Error, Json, RequestId};
+use crate::sys;
+use crate::tools::{Guard, ProgressSink, Secrets, Tool};
 
 /// Where a call comes from.
 #[derive(Clone)]
@@ -20,9 +22,10 @@ pub struct Origin {
     pub progress: Option<ProgressSink>,
 }
 
-pub(super) struct Invocation {
+pub struct Invocation {
     pub id: String,
     pub call_id: String,
+    pub tool: Arc<Tool>,
     pub context: Arc<Context>,
     pub origin: Origin,
     pub mode: ApprovalMode,
@@ -30,79 +33,34 @@ pub(super) struct Invocation {
     pub parent: Option<String>,
     pub traceparent: Option<String>,
     pub attachment: Option<Json>,
-    pub began: Instant,
-    pub secrets: Secrets,
-    /// The events that are not yet in the ledger.
-    pub journal: Vec<Event>,
-    /// Whether the ledger has heard of the call.
-    pub recorded: bool,
-    pub cached: bool,
-    pub max_result_chars: Option<usize>,
+    secrets: Mutex<Arc<Secrets>>,
 }
 
 impl Invocation {
-    pub fn new(params: &mut CallParams, origin: Origin) -> Self {
-        let id = uuid::Uuid::now_v7().to_string();
-        let call_id = params.call_id.take().unwrap_or_else(|| id.clone());
+    pub fn new(id: &str, tool: Arc<Tool>, params: CallParams, origin: Origin) -> Self {
         Self {
+            id: id.to_owned(),
+            call_id: params.call_id.unwrap_or_else(|| id.to_owned()),
+            secrets: Mutex::new(Arc::clone(tool.guard.own_secrets())),
+            tool,
+            context: Arc::new(params.context.unwrap_or_default()),
+            origin,
             mode: params.approval.unwrap_or_default(),
             timeout: params.timeout.map(|seconds| seconds.0).filter(|limit| !limit.is_zero()),
-            parent: params.parent.take(),
-            traceparent: params.traceparent.take(),
-            attachment: params.attachment.take(),
-            ..Self::with_ids(
-                id,
-                call_id,
-                Arc::new(params.context.take().unwrap_or_default()),
-                origin,
-            )
+            parent: params.parent,
+            traceparent: params.traceparent,
+            attachment: params.attachment,
         }
     }
 
-    /// The invocation of a call that was stored, perhaps by another sidecar.
-    pub fn continuing(call: &Call, origin: Origin) -> Self {
-        Self::with_ids(
-            call.invocation_id.clone(),
-            call.call_id.clone(),
-            Arc::clone(&call.context),
-            origin,
-        )
+    pub fn name(&self) -> &str {
+        self.tool.name()
     }
 
-    fn with_ids(id: String, call_id: String, context: Arc<Context>, origin: Origin) -> Self {
-        Self {
-            id,
-            call_id,
-            context,
-            origin,
-            mode: ApprovalMode::Defer,
-            timeout: None,
-            parent: None,
-            traceparent: None,
-            attachment: None,
-            began: Instant::now(),
-            secrets: Secrets::default(),
-            journal: Vec::new(),
-            recorded: false,
-            cached: false,
-            max_result_chars: None,
-        }
-    }
-
-    /// Opens the call's story. Secrets in `arguments` must be masked already.
-    pub fn received(&mut self, tool: &str, arguments: Json) {
-        self.journal.push(Event::Received {
-            tool: tool.to_owned(),
-            call_id: self.call_id.clone(),
-            arguments,
-            context: Arc::clone(&self.context),
-        });
-    }
-
-    pub fn call(&self, tool: &Tool, arguments: Json) -> Call {
+    pub fn call(&self, arguments: Json) -> Call {
         Call {
-            tool: tool.name().to_owned(),
-            tool_id: tool.id.clone(),
+            tool: self.name().to_owned(),
+            tool_id: self.tool.id.clone(),
             arguments,
             invocation_id: self.id.clone(),
             call_id: self.call_id.clone(),
@@ -111,20 +69,67 @@ impl Invocation {
         }
     }
 
-    pub fn masked(&self, mut text: String) -> String {
-        self.secrets.mask(&mut text);
+    pub fn unless_cancelled(&self) -> Result<(), Error> {
+        if self.origin.cancel.is_cancelled() {
+            Err(cancelled_unstarted(self.name()))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Has the tool's guard work on `arguments`, on another thread if they are large.
+    pub async fn with_guard<T: Send + 'static>(
+        &self,
+        arguments: &Json,
+        work: impl FnOnce(&Guard, &Json) -> T + Send + 'static,
+    ) -> T {
+        let (guard, arguments) = (Arc::clone(&self.tool.guard), arguments.clone());
+        sys::compute(arguments.text().len(), move || work(&guard, &arguments)).await
+    }
+
+    pub fn secrets(&self) -> Arc<Secrets> {
+        Arc::clone(&self.secrets.lock())
+    }
+
+    /// From now on, these are masked too.
+    pub fn add_secrets(&self, found: &Secrets) {
+        if !found.is_empty() {
+            Arc::make_mut(&mut self.secrets.lock()).extend(found);
+        }
+    }
+
+    /// From now on, the secrets in these arguments are masked too.
+    pub async fn add_secrets_in(&self, arguments: &Json) -> Result<(), Error> {
+        if self.tool.guard.takes_secrets() {
+            self.add_secrets(&self.with_guard(arguments, Guard::secrets_in).await?);
+        }
+        Ok(())
+    }
+
+    /// The arguments as the ledger and an approver may see them.
+    pub async fn mask_arguments(&self, arguments: &Json) -> Json {
+        let secrets = self.secrets();
+        if secrets.is_empty() && !self.tool.guard.takes_secrets() {
+            return arguments.clone();
+        }
+        self.with_guard(arguments, move |guard, arguments| guard.mask(arguments, &secrets)).await
+    }
+
+    pub fn mask_text(&self, mut text: String) -> String {
+        self.secrets().mask(&mut text);
         text
+    }
+
+    pub fn mask_error(&self, error: Error) -> Error {
+        mask_and_truncate(&self.secrets(), error)
     }
 }
 
-pub(super) fn cancelled_unstarted(tool: &str) -> Error {
-    ErrorKind::Cancelled { stopped: true }
-        .error(format!("The call to '{tool}' was cancelled before it ran."))
-}
-
-pub(super) fn denied(tool: &str, reason: &str) -> Error {
-    let sentence = reason.trim_end().trim_end_matches('.');
-    ErrorKind::Denied { reason: reason.to_owned() }.error(format!(
-        "The call to '{tool}' was denied: {sentence}. Do not repeat it; tell the user, or take another way."
-    ))
+/// A result with its secrets masked, or `None` if it holds none.
+pub async fn mask_value(secrets: Arc<Secrets>, value: &Json) -> Option<Json> {
+    if secrets.is_empty() {
+        return None;
+    }
+    let value = value.clone();
+    sys::compute(value.text().len(), move || secrets.masked(&value)).await
 }

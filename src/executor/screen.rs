@@ -1,97 +1,108 @@
-//! Stage 2: the rules, then the host's hook, then the rules again on what it rewrote.
+//! Stage 3: the rules, then the host's hook, then the rules again on what it rewrote.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::Executor;
-use super::invocation::{Invocation, denied};
-use super::validate::{self, Checked};
-use crate::json::Document;
-use crate::protocol::{Arguments, BeforeResult, Context, Error, Json, Output};
+use super::errors::denied;
+use super::hooks::RegisteredHooks;
+use super::invocation::Invocation;
+use super::settle::Settled;
+use crate::json::{self, Document};
+use crate::protocol::{BeforeResult, Context, Error, ErrorKind, Json, Output};
 use crate::rules::{Action, Ruling};
 use crate::store::Event;
-use crate::tools::{Guard, Tool};
+use crate::tools::Guard;
 
 /// A rule that takes longer than this denies.
 const RULE_DEADLINE: Duration = Duration::from_secs(5);
 
-pub(super) enum Screened {
+pub enum Screened {
     /// Nothing denies the call, though it may need approval.
     Passed(Box<Passed>),
     /// A hook gave the result.
     Answered(Output),
 }
 
-pub(super) struct Passed {
-    pub checked: Checked,
+pub struct Passed {
+    pub settled: Settled,
     pub ruling: Ruling,
-    /// The arguments that the hook was given, if it rewrote them.
-    pub before_hook: Option<Arguments>,
+    /// The call as the hook was given it, if it rewrote it.
+    pub before_hook: Option<Settled>,
 }
 
-impl Executor {
-    pub(super) async fn screen(
-        &self,
-        invocation: &mut Invocation,
-        tool: &Tool,
-        checked: Checked,
-    ) -> Result<Screened, Error> {
-        let ruling = rule(invocation, tool, &checked).await?;
-        let passed = match self.before(invocation, &checked.call).await? {
-            BeforeResult { deny: Some(reason), .. } => return Err(denied(tool.name(), &reason)),
-            BeforeResult { value: Some(value), .. } => {
-                invocation.journal.push(Event::Replaced { error: None });
-                return Ok(Screened::Answered(Output::of(value)));
-            }
-            BeforeResult { arguments: Some(rewritten), .. } => {
-                let rewritten = rewrite(invocation, tool, &checked, &rewritten)?;
-                let ruling = rule(invocation, tool, &rewritten).await?;
-                Passed { checked: rewritten, ruling, before_hook: Some(checked.into_arguments()) }
-            }
-            _ => Passed { checked, ruling, before_hook: None },
-        };
-        Ok(Screened::Passed(Box::new(passed)))
-    }
+/// What is known of how the tool reads numbers.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Numbers {
+    /// Its owner has converted them.
+    Exact,
+    /// It may read a fraction as a double, so the rules must hold for that too.
+    MaybeRounded,
 }
 
-fn rewrite(
-    invocation: &mut Invocation,
-    tool: &Tool,
-    given: &Checked,
-    text: &Json,
-) -> Result<Checked, Error> {
-    let changed = validate::parse(tool.name(), text)?;
-    let sent = validate::as_sent(&tool.guard, changed, given.arguments(), given.arguments());
-    let checked = validate::check(invocation, tool, sent).map_err(|mut error| {
-        let issues = error.message.split_once('\n').map_or("", |(_, issues)| issues);
-        error.message = format!(
-            "Tool '{}' did not run: a hook rewrote its arguments into ones that do not fit.\n{issues}",
-            tool.name()
-        );
+pub async fn screen(
+    invocation: &Invocation,
+    hooks: &RegisteredHooks,
+    settled: Settled,
+    events: &mut Vec<Event>,
+) -> Result<Screened, Error> {
+    let ruling = rule(invocation, &settled, events).await?;
+    let passed = match hooks.before(invocation, settled.seen()).await? {
+        BeforeResult { deny: Some(reason), .. } => return Err(denied(invocation.name(), &reason)),
+        BeforeResult { value: Some(value), .. } => {
+            events.push(Event::Replaced { error: None });
+            return Ok(Screened::Answered(Output::of(value)));
+        }
+        BeforeResult { arguments: Some(arguments), .. } => {
+            let rewritten = Box::pin(rewrite(invocation, &settled, &arguments)).await?;
+            let arguments = invocation.mask_arguments(rewritten.seen()).await;
+            events.push(Event::Rewritten { arguments });
+            let ruling = rule(invocation, &rewritten, events).await?;
+            Passed { settled: rewritten, ruling, before_hook: Some(settled) }
+        }
+        _ => Passed { settled, ruling, before_hook: None },
+    };
+    Ok(Screened::Passed(Box::new(passed)))
+}
+
+async fn rewrite(
+    invocation: &Invocation,
+    given: &Settled,
+    arguments: &Json,
+) -> Result<Settled, Error> {
+    let rewritten = async {
+        let arguments = invocation.with_guard(arguments, Guard::read_edit).await?;
+        given.edit(invocation, given.seen(), &arguments).await
+    };
+    rewritten.await.map_err(|mut error| {
+        if let ErrorKind::InvalidArguments { .. } = error.kind() {
+            let issues = error.message.split_once('\n').map_or("", |(_, issues)| issues);
+            error.message = format!(
+                "Tool '{}' did not run: a hook rewrote its arguments into ones that do not fit.\n{issues}",
+                invocation.name()
+            );
+        }
         error
-    })?;
-    invocation
-        .journal
-        .push(Event::Rewritten { arguments: checked.masked(invocation, &tool.guard) });
-    Ok(checked)
+    })
 }
 
 /// Applies the rules, and notes what they said.
-pub(super) async fn rule(
-    invocation: &mut Invocation,
-    tool: &Tool,
-    checked: &Checked,
+pub async fn rule(
+    invocation: &Invocation,
+    settled: &Settled,
+    events: &mut Vec<Event>,
 ) -> Result<Ruling, Error> {
-    let size = checked.call.arguments.text().len();
-    let mut ruling = judge(&tool.guard, || checked.arguments(), size, &invocation.context).await;
-    ruling.reason = ruling.reason.map(|reason| invocation.masked(reason));
+    let numbers = if settled.is_converted() { Numbers::Exact } else { Numbers::MaybeRounded };
+    let mut ruling =
+        judge(&invocation.tool.guard, settled.seen(), numbers, &invocation.context).await;
+    ruling.reason = ruling.reason.map(|reason| invocation.mask_text(reason));
     if ruling.rule.is_some() || ruling.action != Action::Allow {
         let (rule, reason) = (ruling.rule.clone(), ruling.reason.clone());
-        invocation.journal.push(Event::Ruled { action: ruling.action, rule, reason });
+        events.push(Event::Ruled { action: ruling.action, rule, reason });
     }
-    unless_denied(tool.name(), ruling)
+    unless_denied(invocation.name(), ruling)
 }
 
-pub(super) fn unless_denied(tool: &str, ruling: Ruling) -> Result<Ruling, Error> {
+pub fn unless_denied(tool: &str, ruling: Ruling) -> Result<Ruling, Error> {
     match (ruling.action, &ruling.reason, &ruling.rule) {
         (Action::Deny, Some(reason), _) => Err(denied(tool, reason)),
         (Action::Deny, None, Some(_)) => Err(denied(tool, "a rule forbids it")),
@@ -100,24 +111,21 @@ pub(super) fn unless_denied(tool: &str, ruling: Ruling) -> Result<Ruling, Error>
     }
 }
 
-/// `size` is that of the arguments as text. They are read only if the tool has rules.
-pub(super) async fn judge<'a>(
-    guard: &Guard,
-    arguments: impl FnOnce() -> &'a Arguments,
-    size: usize,
-    context: &Context,
+pub async fn judge(
+    guard: &Arc<Guard>,
+    arguments: &Json,
+    numbers: Numbers,
+    context: &Arc<Context>,
 ) -> Ruling {
-    if guard.rules.is_empty() {
-        return guard.rules.judge(&guard.name, Document::parse("{}").root(), context);
+    if !guard.rules.has_conditions() {
+        return judge_here(guard, "{}", Numbers::Exact, context);
     }
-    let filled = Json::of(&guard.schema.with_defaults(arguments()));
-    if !guard.rules.is_costly(size) {
-        return guard.rules.judge(&guard.name, Document::parse(filled.text()).root(), context);
+    if !guard.rules.is_costly(arguments.text().len()) {
+        return judge_here(guard, arguments.text(), numbers, context);
     }
-    let (rules, name) = (guard.rules.clone(), guard.name.clone());
-    let context = context.clone();
+    let (guard, arguments, context) = (Arc::clone(guard), arguments.clone(), Arc::clone(context));
     let judging = tokio::task::spawn_blocking(move || {
-        rules.judge(&name, Document::parse(filled.text()).root(), &context)
+        judge_here(&guard, arguments.text(), numbers, &context)
     });
     match tokio::time::timeout(RULE_DEADLINE, judging).await {
         Ok(Ok(ruling)) => ruling,
@@ -127,4 +135,14 @@ pub(super) async fn judge<'a>(
             reason: Some("the rules took too long over these arguments".to_owned()),
         },
     }
+}
+
+fn judge_here(guard: &Guard, arguments: &str, numbers: Numbers, context: &Context) -> Ruling {
+    let document = Document::parse(arguments);
+    let exact = guard.rules.judge(&guard.name, document.root(), context);
+    if numbers == Numbers::Exact || !json::holds_number_that_may_be_rounded(arguments) {
+        return exact;
+    }
+    let rounded = guard.rules.judge_as_doubles(&guard.name, document.root(), context);
+    if rounded.action > exact.action { rounded } else { exact }
 }

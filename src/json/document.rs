@@ -2,14 +2,14 @@
 //! and this index at most six times.
 
 use std::borrow::Cow;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use serde_json::Value;
 
 use super::scan::{end_of_scalar, end_of_string, nests_deeper_than};
 
 /// serde_json's own bound, which also bounds every recursion over a [`Node`].
-const DEEPEST: usize = 127;
+pub const DEEPEST: usize = 127;
 
 /// A JSON text, and where each of its strings, arrays and objects ends.
 pub struct Document<'a> {
@@ -140,6 +140,19 @@ impl<'a> Node<'a> {
         self.spans.first().map_or(0, |span| span.parts as usize)
     }
 
+    /// Whether it is an array or an object.
+    pub fn has_parts(self) -> bool {
+        matches!(self.kind(), Kind::Array | Kind::Object)
+    }
+
+    /// Whether `test` holds for it, or for a value in it at any depth.
+    pub fn any(self, test: &mut impl FnMut(Self) -> bool) -> bool {
+        test(self)
+            || (self.has_parts()
+                && (self.items().any(|item| item.any(test))
+                    || self.pairs().any(|(_, value)| value.any(test))))
+    }
+
     /// The items of an array; none for any other value.
     pub fn items(self) -> Parts<'a> {
         self.parts_if(Kind::Array)
@@ -150,14 +163,15 @@ impl<'a> Node<'a> {
         Members(self.parts_if(Kind::Object))
     }
 
+    /// Like [`Self::members`], with each key as it was written.
+    pub fn pairs(self) -> impl Iterator<Item = (Self, Self)> {
+        let mut parts = self.parts_if(Kind::Object);
+        std::iter::from_fn(move || Some((parts.next()?, parts.next()?)))
+    }
+
     /// The member under `key`, found in time proportional to their number.
     pub fn get(self, key: &str) -> Option<Self> {
         self.members().find(|(name, _)| name == key).map(|(_, value)| value)
-    }
-
-    /// The members by name, for many lookups.
-    pub fn by_name(self) -> HashMap<Cow<'a, str>, Self> {
-        self.members().collect()
     }
 
     /// A tree of it. Only for values that are known to be small.
@@ -204,8 +218,7 @@ impl<'a> Node<'a> {
             Kind::Array => self.items().try_for_each(Self::check),
             Kind::Object => {
                 let mut names = HashSet::new();
-                let mut parts = self.parts_if(Kind::Object);
-                while let (Some(key), Some(value)) = (parts.next(), parts.next()) {
+                for (key, value) in self.pairs() {
                     key.check()?;
                     if let Some(name) = names.replace(key.as_str().unwrap_or_default()) {
                         return Err(format!("the key '{name}' is given twice"));

@@ -1,6 +1,9 @@
-//! Reading JSON without losing anything, and writing it in one canonical way.
+//! Reading and changing JSON without losing anything, and writing it in one canonical way.
 
 mod document;
+mod merge;
+mod number;
+mod rewrite;
 mod scan;
 
 use std::fmt;
@@ -10,25 +13,30 @@ use serde::{Serialize, Serializer};
 use serde_json::{Map, Number, Value};
 use sha2::{Digest, Sha256};
 
-pub use self::document::{Document, Kind, Lookup, Members, Node, Parts};
-pub use self::scan::{count_members, count_values, nests_deeper_than};
+pub use self::document::{DEEPEST, Document, Kind, Members, Node, Parts};
+pub use self::merge::Merge;
+pub use self::number::{Digits, holds_number_that_may_be_rounded};
+pub use self::rewrite::{Rewrite, retain};
+pub use self::scan::{count_values, nests_deeper_than};
 
 /// Like `serde_json::from_str`, but a repeated key is an error rather than a dropped value.
 pub fn parse(text: &str) -> serde_json::Result<Value> {
     serde_json::from_str::<Strict>(text).map(Value::from)
 }
 
-/// The members of a text that is known to be an object, with no key repeated.
-pub fn members(text: &str) -> Map<String, Value> {
-    match parse(text) {
-        Ok(Value::Object(members)) => members,
-        _ => unreachable!("checked arguments are an object"),
-    }
-}
-
 /// A SHA-256 in hex, equal for values that differ only in the order of their keys.
 pub fn digest(value: &Value) -> String {
     hex::encode(Sha256::digest(serde_json::to_vec(&Canonical(value)).unwrap_or_default()))
+}
+
+/// What stands for a text in a [`digest`]. A large one is not taken apart, so there the order of
+/// its keys counts.
+pub fn for_digest(text: &str) -> Value {
+    const LARGEST_TREE_BYTES: usize = 64 << 10;
+    match (text.len() <= LARGEST_TREE_BYTES).then(|| parse(text)) {
+        Some(Ok(value)) => value,
+        _ => hex::encode(Sha256::digest(text)).into(),
+    }
 }
 
 struct Canonical<'a>(&'a Value);

@@ -11,11 +11,6 @@ pub fn count_values(text: &str) -> usize {
     count
 }
 
-/// How many members a valid text has at every depth, with each repeat of a key counted.
-pub fn count_members(text: &str) -> usize {
-    outside_strings(text.as_bytes()).filter(|&byte| byte == b':').count()
-}
-
 /// Whether arrays and objects nest more than `max` deep.
 pub fn nests_deeper_than(max: usize, text: &str) -> bool {
     let bytes = text.as_bytes();
@@ -32,6 +27,24 @@ pub fn nests_deeper_than(max: usize, text: &str) -> bool {
         }
     }
     false
+}
+
+/// The numbers in a valid text, as they were written.
+pub(super) fn numbers(text: &str) -> impl Iterator<Item = &str> {
+    let (bytes, mut at) = (text.as_bytes(), 0);
+    std::iter::from_fn(move || {
+        loop {
+            let start = at;
+            match *bytes.get(at)? {
+                b'"' => at = end_of_string(bytes, at + 1),
+                b'-' | b'0'..=b'9' => {
+                    at = end_of_scalar(bytes, at);
+                    return text.get(start..at);
+                }
+                _ => at += 1,
+            }
+        }
+    })
 }
 
 /// The bytes of a JSON text, with each string reduced to its opening quote.

@@ -55,12 +55,22 @@ impl Json {
         serde_json::value::to_raw_value(value).map_or_else(|_| Self::null(), Self::from)
     }
 
+    /// A text that is known to be JSON.
+    pub fn from_text(text: String) -> Self {
+        RawValue::from_string(text).map_or_else(|_| Self::null(), Self::from)
+    }
+
     pub fn null() -> Self {
         Self::from(RawValue::NULL)
     }
 
     pub fn text(&self) -> &str {
         self.0.get()
+    }
+
+    /// Whether one is a clone of the other, which is known without reading them.
+    pub fn is_shared_with(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
     }
 
     /// For an optional field in which `null` is a value, not an absence.

@@ -46,9 +46,17 @@ impl Runner for Command {
         "command"
     }
 
+    fn takes_every_default(&self) -> bool {
+        true
+    }
+
     fn run<'a>(&'a self, job: Job<'a>) -> BoxFuture<'a, Ending> {
         Box::pin(async move {
-            let argv = match self.argv(Json::of(&job.with_defaults())).await {
+            let arguments = match job.with_defaults().await {
+                Ok(arguments) => arguments,
+                Err(error) => return Ending::Failed(error),
+            };
+            let argv = match self.argv(arguments).await {
                 Err(issues) => return Ending::Failed(invalid_arguments(&self.source.name, issues)),
                 Ok(_) if job.task == Task::Validate => return Ending::Returned(Output::default()),
                 Ok(argv) => argv,

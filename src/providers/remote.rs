@@ -44,15 +44,17 @@ impl Remote {
         let request = match job.task {
             Task::Execute => Asked::Execute(self.peer.request(&ExecuteParams {
                 call,
-                settled: None,
+                settled: job.settled,
                 progress: listener.is_some(),
                 traceparent: job.traceparent,
                 pickle,
                 attachment: job.attachment,
             })),
-            Task::Validate => {
-                Asked::Validate(self.peer.request(&ValidateParams { call, convert: false, pickle }))
-            }
+            Task::Validate => Asked::Validate(self.peer.request(&ValidateParams {
+                call,
+                convert: job.convert,
+                pickle,
+            })),
         };
         Sent { tool: call.tool.clone(), request, listener }
     }
@@ -91,13 +93,15 @@ impl Sent {
         let tool = &self.tool;
         let answer = match &mut self.request {
             Asked::Execute(pending) => pending.await.map(Ok),
-            Asked::Validate(pending) => pending.await.map(|ValidateResult { issues, .. }| {
-                if issues.is_empty() {
-                    Ok(Output::default())
-                } else {
-                    Err(invalid_arguments(tool, issues))
-                }
-            }),
+            Asked::Validate(pending) => {
+                pending.await.map(|ValidateResult { issues, arguments }| {
+                    if issues.is_empty() {
+                        Ok(Output::of(arguments.unwrap_or_default()))
+                    } else {
+                        Err(invalid_arguments(tool, issues))
+                    }
+                })
+            }
         };
         Reply::Outcome(match answer {
             Ok(outcome) => outcome,

@@ -153,13 +153,15 @@ impl Rules {
         Self { narrowed_to: Some(name.into()), ..Self::new(rules, self.default_action) }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.rules.is_empty()
-    }
-
     /// Whether a verdict can depend on a call's arguments or context.
     pub fn has_conditions(&self) -> bool {
         self.conditions().next().is_some()
+    }
+
+    /// Whether a condition reads a call's arguments, or an approver may be shown them.
+    pub fn shows_arguments(&self) -> bool {
+        let asks = |rule: &Arc<Rule>| rule.text.action == Action::Ask;
+        self.has_conditions() || self.default_action == Action::Ask || self.rules.iter().any(asks)
     }
 
     fn conditions(&self) -> impl Iterator<Item = &Condition> {

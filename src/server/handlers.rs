@@ -86,7 +86,7 @@ pub async fn list_approvals(
     params: ApprovalListParams,
     _: OpenRequest,
 ) -> Result<ApprovalListResult<ShownApproval>, Error> {
-    let list = connection.executor().approvals(params.include_approved == Some(true)).await?;
+    let list = connection.executor().approvals(&params).await?;
     let bytes = list.approvals.iter().map(|listed| {
         let call = &listed.request.call;
         LEAST_REQUEST_BYTES + call.arguments.text().len()

@@ -1,7 +1,7 @@
 //! Approval requests. Each change of state is a compare-and-set, and is committed together with
 //! its event in the ledger.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use rusqlite::{Connection, Params, Row, params};
@@ -63,10 +63,10 @@ const LIVE: &str = "state IN ('open', 'approved')";
 impl Store {
     /// Stores a request, or gives the live one with the same fingerprint.
     pub async fn open_approval(&self, new: NewApproval) -> Result<ApprovalRequest> {
-        let (desk, max) = (self.desk(), self.database().limits.open_approvals);
+        let (table, max) = (self.table(), self.database().limits.open_approvals);
         let bytes = new.request.call.arguments.text().len() + new.check.text().len();
         let opened =
-            self.database().write(bytes, move |transaction| desk.open(transaction, &new, max));
+            self.database().write(bytes, move |transaction| table.open(transaction, &new, max));
         opened.await?.ok_or_else(|| {
             let message = format!(
                 "{max} approval requests are open, which is the limit `open_approvals`. Some must \
@@ -78,34 +78,87 @@ impl Store {
 
     /// A request as it stands, after storing what time or a sidecar's death has decided.
     pub async fn approval(&self, id: &str) -> Result<Option<Approval>> {
-        let (desk, id) = (self.desk(), id.to_owned());
+        let (table, id) = (self.table(), id.to_owned());
         let wanted = id.clone();
         let found = self.database().look_up(move |sql| by_id(sql, &wanted)).await?;
         match found {
-            Some(stored) if desk.lapse(&stored, &mut HashMap::new()).is_some() => {
-                let current = self.database().write(0, move |t| desk.current(t, &id)).await?;
+            Some(stored) if table.lapse(&stored, &mut HashMap::new()).is_some() => {
+                let current = self.database().write(0, move |t| table.current(t, &id)).await?;
                 Ok(current.map(|stored| stored.approval))
             }
             found => Ok(found.map(|stored| stored.approval)),
         }
     }
 
-    /// The open requests, oldest first, likewise.
-    pub async fn approvals(&self, include_approved: bool) -> Result<Vec<Approval>> {
-        let desk = self.desk();
-        let (live, lapsed) = self.database().read(move |sql| desk.sort_live(sql)).await?;
-        for ids in lapsed.chunks(64) {
-            let (desk, ids) = (self.desk(), ids.to_vec());
+    /// The live requests among the `limit` that follow the place `after`, oldest first, likewise.
+    /// With them comes the place of the last, unless no more follow.
+    pub async fn live_approvals(
+        &self,
+        after: i64,
+        limit: u32,
+    ) -> Result<(Vec<Approval>, Option<i64>)> {
+        let table = self.table();
+        let page = self.database().read(move |sql| table.page(sql, after, limit)).await?;
+        for ids in page.lapsed.chunks(64) {
+            let (table, ids) = (self.table(), ids.to_vec());
             let close = move |transaction: &mut Transaction| {
-                ids.iter().try_for_each(|id| desk.current(transaction, id).map(drop))
+                ids.iter().try_for_each(|id| table.current(transaction, id).map(drop))
             };
             self.database().write(0, close).await?;
         }
-        let wanted = |approval: &Approval| {
-            approval.state == ApprovalState::Open
-                || (include_approved && approval.request.mode == ApprovalMode::Defer)
-        };
-        Ok(live.into_iter().filter(wanted).collect())
+        Ok((page.live, page.continues_after))
+    }
+
+    /// The ids of this session's requests that are open.
+    pub async fn own_open_approvals(&self) -> Result<HashSet<String>> {
+        let session_id = self.session_id().to_owned();
+        self.database()
+            .read(move |sql| {
+                let mut find = sql.prepare_cached(&format!(
+                    "SELECT id FROM approvals INDEXED BY approvals_live
+                     WHERE {LIVE} AND state = 'open' AND session_id = ?"
+                ))?;
+                let ids = find.query_map([session_id], |row| row.get(0))?;
+                Ok(ids.collect::<Result<_, _>>()?)
+            })
+            .await
+    }
+
+    /// A number that changes when another process writes to the store. `None` if that cannot be
+    /// told without waiting.
+    pub fn version(&self) -> Option<i64> {
+        let journal = self.database().journal.try_lock()?;
+        let mut ask = journal.sql.prepare_cached("PRAGMA data_version").ok()?;
+        ask.query_row([], |row| row.get(0)).ok()
+    }
+
+    /// Uses a request up if it is approved with just this `edit`, and else gives it as it is. The
+    /// ledger notes what the edit was `settled` to.
+    pub async fn use_approval(
+        &self,
+        id: &str,
+        edit: Option<Json>,
+        settled: Option<Json>,
+    ) -> Result<Result<(), Option<Approval>>> {
+        let (table, id) = (self.table(), id.to_owned());
+        let settled =
+            settled.filter(|settled| edit.as_ref().map(Json::text) != Some(settled.text()));
+        self.database()
+            .write(0, move |transaction| {
+                let Some(mut stored) = table.current(transaction, &id)? else {
+                    return Ok(Err(None));
+                };
+                let answer = stored.approval.answer.as_ref();
+                let stored_edit = answer.and_then(|answer| answer.arguments.as_ref());
+                let is_as_reviewed = stored_edit.map(Json::text) == edit.as_ref().map(Json::text);
+                if stored.approval.state != ApprovalState::Approved || !is_as_reviewed {
+                    return Ok(Err(Some(stored.approval)));
+                }
+                let note = Answer { arguments: settled.clone(), ..Answer::default() };
+                table.note(transaction, &stored, ApprovalState::Used, note)?;
+                set_state(transaction, &mut stored, ApprovalState::Used, None).map(Ok)
+            })
+            .await
     }
 
     /// Up to `limit` ids that start or end with `part`, in any state; live requests first.
@@ -149,13 +202,14 @@ impl Store {
         to: ApprovalState,
         answer: Option<Answer>,
     ) -> Result<Result<Approval, Option<Approval>>> {
-        let (desk, id) = (self.desk(), id.to_owned());
+        let (table, id) = (self.table(), id.to_owned());
         let edit = answer.as_ref().and_then(|answer| answer.arguments.as_ref());
         self.database()
             .write(edit.map_or(0, |edit| edit.text().len()), move |transaction| {
-                match desk.current(transaction, &id)? {
+                match table.current(transaction, &id)? {
                     Some(mut stored) if stored.approval.state == from && may_follow(from, to) => {
-                        desk.change(transaction, &mut stored, to, answer.clone(), true)?;
+                        table.note(transaction, &stored, to, answer.clone().unwrap_or_default())?;
+                        set_state(transaction, &mut stored, to, answer.clone())?;
                         Ok(Ok(stored.approval))
                     }
                     other => Ok(Err(other.map(|stored| stored.approval))),
@@ -164,9 +218,9 @@ impl Store {
             .await
     }
 
-    fn desk(&self) -> Desk {
+    fn table(&self) -> Table {
         let database = self.database();
-        Desk { state: database.state.clone(), max_value_bytes: database.limits.stored_value_bytes }
+        Table { state: database.state.clone(), max_value_bytes: database.limits.stored_value_bytes }
     }
 }
 
@@ -186,13 +240,21 @@ struct Stored {
     keyed: bool,
 }
 
-/// What the steps need to know besides the database.
-struct Desk {
+#[derive(Default)]
+struct Page {
+    live: Vec<Approval>,
+    /// The ids of the requests that only seem live.
+    lapsed: Vec<String>,
+    continues_after: Option<i64>,
+}
+
+/// The table of approvals, with what changing it takes besides the database.
+struct Table {
     state: StateDir,
     max_value_bytes: usize,
 }
 
-impl Desk {
+impl Table {
     /// `None` if `max` requests are live.
     fn open(
         &self,
@@ -247,8 +309,10 @@ impl Desk {
         let Some(state) = self.lapse(stored, &mut HashMap::new()) else { return Ok(false) };
         // A mere look without the key must not put an unsigned record in a signed ledger.
         // Readers work out both kinds of lapse for themselves.
-        let with_event = !stored.keyed || transaction.signer.key_id().is_some();
-        self.change(transaction, stored, state, None, with_event)?;
+        if !stored.keyed || transaction.signer.key_id().is_some() {
+            self.note(transaction, stored, state, Answer::default())?;
+        }
+        set_state(transaction, stored, state, None)?;
         Ok(true)
     }
 
@@ -266,21 +330,29 @@ impl Desk {
         *known.entry(session_id.to_owned()).or_insert_with(look)
     }
 
-    /// The requests that are live, and the ids of those that only seem so.
-    fn sort_live(&self, sql: &Connection) -> Result<(Vec<Approval>, Vec<String>), Fault> {
-        let (mut live, mut lapsed, mut alive) = (Vec::new(), Vec::new(), HashMap::new());
-        let mut all = select(sql, LIVE, [])?;
-        all.sort_by_key(|stored| stored.entry);
-        for stored in all {
+    fn page(&self, sql: &Connection, after: i64, limit: u32) -> Result<Page, Fault> {
+        // The inner query keeps the arguments of other pages out of the sort.
+        let condition = format!(
+            "rowid IN (SELECT rowid FROM approvals INDEXED BY approvals_live
+                       WHERE {LIVE} AND entry > ?1 ORDER BY entry LIMIT ?2 + 1)"
+        );
+        let mut rows = select(sql, &condition, params![after, limit])?;
+        rows.sort_by_key(|stored| stored.entry);
+        let (mut page, mut alive) = (Page::default(), HashMap::new());
+        if rows.len() > limit as usize {
+            rows.pop();
+            page.continues_after = rows.last().map(|stored| stored.entry);
+        }
+        for stored in rows {
             match self.lapse(&stored, &mut alive) {
-                None => live.push(stored.approval),
-                Some(_) => lapsed.push(stored.approval.request.approval_id),
+                None => page.live.push(stored.approval),
+                Some(_) => page.lapsed.push(stored.approval.request.approval_id),
             }
         }
-        Ok((live, lapsed))
+        Ok(page)
     }
 
-    /// A few of them, found without reading any arguments.
+    /// Some of the requests that have lapsed. No arguments are read to find them.
     fn lapsed_ids(&self, sql: &Connection) -> Result<Vec<String>, Fault> {
         let mut find = sql.prepare_cached(&format!(
             "SELECT id, mode, expires_at, session_id FROM approvals WHERE {LIVE}"
@@ -298,31 +370,36 @@ impl Desk {
         Ok(ids)
     }
 
-    fn change(
+    /// Adds a change of state to the request's entry in the ledger.
+    fn note(
         &self,
         transaction: &mut Transaction,
-        stored: &mut Stored,
+        stored: &Stored,
         state: ApprovalState,
-        answer: Option<Answer>,
-        with_event: bool,
+        Answer { by, reason, arguments }: Answer,
     ) -> Result<(), Fault> {
-        let approval = &mut stored.approval;
-        if with_event {
-            let Answer { by, reason, arguments } = answer.clone().unwrap_or_default();
-            let events = vec![Event::Approval { state, by, reason, arguments }];
-            let invocation = &approval.request.call.invocation_id;
-            let record = Record::new(invocation, events, self.max_value_bytes);
-            transaction.append_to(Some(stored.entry), &record)?;
-        }
-        approval.state = state;
-        approval.answer = answer.or(approval.answer.take());
-        let answer = approval.answer.as_ref().map(serde_json::to_string).transpose()?;
-        transaction
-            .sql
-            .prepare_cached("UPDATE approvals SET state = ?, answer = ? WHERE id = ?")?
-            .execute(params![name(state), answer, approval.request.approval_id])?;
-        Ok(())
+        let events = vec![Event::Approval { state, by, reason, arguments }];
+        let invocation = &stored.approval.request.call.invocation_id;
+        let record = Record::new(invocation, events, self.max_value_bytes);
+        transaction.append_to(Some(stored.entry), &record).map(drop)
     }
+}
+
+/// Without an `answer`, the stored one stays.
+fn set_state(
+    transaction: &Transaction,
+    Stored { approval, .. }: &mut Stored,
+    state: ApprovalState,
+    answer: Option<Answer>,
+) -> Result<(), Fault> {
+    approval.state = state;
+    approval.answer = answer.or(approval.answer.take());
+    let answer = approval.answer.as_ref().map(serde_json::to_string).transpose()?;
+    transaction
+        .sql
+        .prepare_cached("UPDATE approvals SET state = ?, answer = ? WHERE id = ?")?
+        .execute(params![name(state), answer, approval.request.approval_id])?;
+    Ok(())
 }
 
 /// What has become of a request that was last seen open, or approved and unused.

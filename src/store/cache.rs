@@ -15,17 +15,21 @@ const MAX_COUNTS: i64 = 100_000;
 const LARGEST_SHARE: usize = 8;
 
 impl Store {
-    pub async fn cached(&self, key: &str) -> Result<Option<Output>> {
+    /// A result that is younger than `ttl`, and than the one that it was kept for.
+    pub async fn cached(&self, key: &str, ttl: Duration) -> Result<Option<Output>> {
         let key = key.to_owned();
         self.database()
             .look_up(move |sql| {
                 // A result from the future is of unknown age: the clock has been set back.
                 let mut find = sql.prepare_cached(
                     "SELECT value, content FROM cache
-                     WHERE key = ?1 AND stored_at <= ?2 AND ?2 < expires_at",
+                     WHERE key = ?1 AND stored_at <= ?2 AND ?2 < expires_at
+                       AND ?2 - stored_at < ?3",
                 )?;
                 let found: Option<(String, Option<String>)> = find
-                    .query_row(params![key, clock::now()], |row| Ok((row.get(0)?, row.get(1)?)))
+                    .query_row(params![key, clock::now(), clock::micros(ttl)], |row| {
+                        Ok((row.get(0)?, row.get(1)?))
+                    })
                     .optional()?;
                 let Some((value, content)) = found else { return Ok(None) };
                 let content = content.as_deref().map(serde_json::from_str).transpose()?;

@@ -135,6 +135,8 @@ fn apply(entry: &mut LedgerEntry, step: &Step) {
                     approval.answered_at = Some(step.at);
                     (approval.by, approval.reason, approval.arguments) = (by, reason, arguments);
                 }
+                // An edit that another process stored has been settled only now.
+                ApprovalState::Used if arguments.is_some() => approval.arguments = arguments,
                 ApprovalState::Open => {
                     (approval.answered_at, approval.by) = (None, None);
                     (approval.reason, approval.arguments) = (None, None);

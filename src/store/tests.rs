@@ -191,7 +191,7 @@ fn the_cache_keeps_to_its_bounds_and_its_times() {
                 store.cache(&key.to_string(), &output, HOUR).await.unwrap();
             }
             for key in 10..30 {
-                let found = store.cached(&key.to_string()).await.unwrap();
+                let found = store.cached(&key.to_string(), Duration::MAX).await.unwrap();
                 kept.extend(found.filter(|o| o.value.text() == output.value.text()).map(|_| key));
             }
             kept
@@ -201,9 +201,9 @@ fn the_cache_keeps_to_its_bounds_and_its_times() {
         assert!(kept(97).await.is_empty());
 
         store.cache("now", &Output::default(), Duration::ZERO).await.unwrap();
-        assert!(store.cached("now").await.unwrap().is_none());
+        assert!(store.cached("now", Duration::MAX).await.unwrap().is_none());
         execute(&store, "UPDATE cache SET stored_at = expires_at - 1").await.unwrap();
-        assert!(store.cached("29").await.unwrap().is_none());
+        assert!(store.cached("29", Duration::MAX).await.unwrap().is_none());
     });
 }
 

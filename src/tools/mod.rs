@@ -2,21 +2,24 @@
 
 mod alias;
 mod clock;
+mod guard;
 pub mod media;
 mod registry;
 mod runner;
 mod schema;
 mod secrets;
 mod signature;
+mod spellings;
 mod tool;
 
 pub use alias::alias;
 pub use clock::Clock;
+pub use guard::Guard;
 pub use registry::{Naming, Offer, Registry};
 pub use runner::{
-    Ending, Job, ProgressSink, Runner, STATE_LOST, Task, invalid_arguments, tool_failed,
+    Ending, Job, ProgressSink, Runner, STATE_LOST, Task, invalid_argument, invalid_arguments,
+    tool_failed,
 };
-pub use schema::ToolSchema;
 pub use secrets::{MASK, Secrets};
 pub use signature::signature;
-pub use tool::{Guard, Tool, placeholder_description};
+pub use tool::{Tool, placeholder_description};

@@ -158,6 +158,7 @@ impl Registry {
             let listed = naming != Naming::Unlisted && !is_displaced;
             let added = Tool::new(tool_id.clone(), declared, runner, listed, &self.config)
                 .and_then(|tool| {
+                    self.has_met_secret.fetch_or(tool.guard.takes_secrets(), Ordering::Relaxed);
                     let entry = Entry { tool: Arc::new(tool), owner, number };
                     self.table.write().insert(entry, naming, self.config.limits.tools)
                 });
@@ -261,6 +262,11 @@ impl Registry {
     /// The tools that sources declared and that were not added.
     pub fn skipped(&self) -> Vec<Skipped> {
         self.table.read().sources.values().flatten().flatten().cloned().collect()
+    }
+
+    /// Like [`Self::named`], where no error is needed.
+    pub fn listed_as(&self, name: &str) -> Option<Arc<Tool>> {
+        self.table.read().by_name.get(name).map(|entry| Arc::clone(&entry.tool))
     }
 
     /// The listed tool with this name or alias.

@@ -6,13 +6,18 @@ use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
 use super::{Clock, Secrets, Tool};
-use crate::json;
-use crate::protocol::{Arguments, Call, Error, ErrorKind, Issue, Json, Output, Ran};
+use crate::protocol::{Call, Error, ErrorKind, Issue, Json, Output, Ran};
+use crate::sys;
 
 /// Runs the calls of one tool.
 pub trait Runner: Send + Sync {
     /// The kind of provider, for listings.
     fn provider(&self) -> &'static str;
+
+    /// Whether it fills in the schema's defaults itself, even one that the schema would refuse.
+    fn takes_every_default(&self) -> bool {
+        false
+    }
 
     /// Resolves when a call would not have to load the tool. The error is why it cannot be loaded.
     fn load(&self) -> BoxFuture<'_, Result<(), String>> {
@@ -26,8 +31,12 @@ pub trait Runner: Send + Sync {
 #[derive(Clone, Copy)]
 pub struct Job<'a> {
     pub task: Task,
+    /// With [`Task::Validate`]: return the arguments that the tool would get, or null for these.
+    pub convert: bool,
     pub tool: &'a Tool,
     pub call: &'a Call,
+    /// What the guards saw of a call that its owner has converted.
+    pub settled: Option<&'a Json>,
     /// To be kept out of whatever the provider passes on by itself, such as stderr.
     pub secrets: &'a Secrets,
     pub progress: Option<&'a ProgressSink>,
@@ -40,17 +49,18 @@ pub struct Job<'a> {
 
 impl Job<'_> {
     /// The call's arguments, with the schema's defaults filled in.
-    pub fn with_defaults(&self) -> Arguments {
-        let arguments = json::members(self.call.arguments.text());
-        self.tool.guard.schema.with_defaults(&arguments).into_owned()
+    pub async fn with_defaults(&self) -> Result<Json, Error> {
+        let (guard, arguments) = (Arc::clone(&self.tool.guard), self.call.arguments.clone());
+        let bytes = arguments.text().len();
+        sys::compute(bytes, move || guard.with_defaults(&arguments))
+            .await
     }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Task {
     Execute,
-    /// Only check the arguments, and return anything if they will do. Asked of a tool that
-    /// `validates`.
+    /// Only check the arguments. Asked of a tool that `validates`.
     Validate,
 }
 
@@ -94,6 +104,12 @@ pub fn tool_failed(tool: &str, kind: &str, message: &str, traceback: Option<Stri
     ErrorKind::ToolFailed { r#type: kind.to_owned(), traceback }
         .error(format!("Tool '{tool}' failed: {cause}"))
         .ran(Ran::Yes)
+}
+
+/// The error of one top-level argument. `problem` ends a sentence that begins with its name.
+pub fn invalid_argument(tool: &str, name: &str, problem: &str) -> Error {
+    let path = format!("/{}", name.replace('~', "~0").replace('/', "~1"));
+    invalid_arguments(tool, vec![Issue { path, message: format!("'{name}' {problem}.") }])
 }
 
 /// The error of arguments that a tool cannot take.

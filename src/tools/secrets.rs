@@ -1,19 +1,29 @@
 //! Keeping the values of `secret` arguments out of whatever is shown or stored.
 
 use std::borrow::Cow;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::OnceLock;
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use indexmap::IndexSet;
 use serde_json::Value;
 
+use super::spellings::spellings;
+use crate::json::{self, Document, Kind, Node, Rewrite};
 use crate::protocol::{Error, ErrorKind, Json};
 
 pub const MASK: &str = "[secret]";
+/// The mask as JSON.
+pub const QUOTED_MASK: &str = r#""[secret]""#;
 
 /// How many spellings are remembered from earlier calls. Past it, the oldest are forgotten.
 const MOST_REMEMBERED: usize = 1024;
+
+const ELLIPSIS: &str = "...";
+/// The lengths of a secret's start or end that are masked beside an ellipsis.
+const END_BYTES: RangeInclusive<usize> = 6..=25;
+/// For how many spellings, the latest, that is done.
+const MOST_SHORTENED: usize = 64;
 
 /// Secret values, each in the spellings that messages tend to use.
 #[derive(Debug, Clone, Default)]
@@ -21,6 +31,7 @@ pub struct Secrets {
     spellings: IndexSet<String>,
     /// Built at the first search. `None` if it cannot be, and then everything is masked.
     finder: OnceLock<Option<AhoCorasick>>,
+    finder_of_ends: OnceLock<Option<AhoCorasick>>,
 }
 
 impl Secrets {
@@ -37,7 +48,7 @@ impl Secrets {
         if fits {
             self.add_parts(value);
             self.spellings.retain(|text| !text.trim().is_empty() && text != MASK);
-            self.finder.take();
+            self.forget_finders();
         }
         fits
     }
@@ -52,19 +63,31 @@ impl Secrets {
         }
     }
 
-    /// Adds the secrets of a later call.
+    pub fn extend(&mut self, more: &Self) {
+        if !more.spellings.is_subset(&self.spellings) {
+            self.spellings.extend(more.spellings.iter().cloned());
+            self.forget_finders();
+        }
+    }
+
+    /// Adds the secrets of a later call, and forgets the oldest.
     pub fn remember(&mut self, later: &Self) {
         if !later.spellings.is_subset(&self.spellings) {
             self.spellings.retain(|spelling| !later.spellings.contains(spelling));
             self.spellings.drain(..self.spellings.len().saturating_sub(MOST_REMEMBERED));
             self.spellings.extend(later.spellings.iter().cloned());
-            self.finder.take();
+            self.forget_finders();
         }
+    }
+
+    fn forget_finders(&mut self) {
+        self.finder.take();
+        self.finder_of_ends.take();
     }
 
     /// The length in bytes of the longest spelling.
     pub fn longest(&self) -> usize {
-        self.spellings.iter().map(String::len).max().unwrap_or(0)
+        self.spellings.iter().map(|text| text.len() + ELLIPSIS.len()).max().unwrap_or(0)
     }
 
     /// Where secrets stand in `text`, in order. Those that overlap are joined.
@@ -72,23 +95,27 @@ impl Secrets {
         if self.is_empty() {
             return Vec::new();
         }
-        // The other kinds of automaton take longer to build than a call takes.
-        let build = || {
-            let kind = Some(AhoCorasickKind::NoncontiguousNFA);
-            AhoCorasick::builder().kind(kind).build(&self.spellings).ok()
-        };
-        let Some(finder) = self.finder.get_or_init(build) else {
-            return std::iter::once(0..text.len()).collect();
-        };
-        let mut joined: Vec<Range<usize>> = Vec::new();
-        // Matches come in the order of their ends.
-        for mut found in finder.find_overlapping_iter(text).map(|found| found.range()) {
-            while let Some(earlier) = joined.pop_if(|earlier| earlier.end > found.start) {
-                found.start = found.start.min(earlier.start);
-            }
-            joined.push(found);
+        let whole = self.finder.get_or_init(|| finder(&self.spellings));
+        let mut found = places(whole.as_ref(), text);
+        if memchr::memmem::find(text, ELLIPSIS.as_bytes()).is_some() {
+            let ends = self.finder_of_ends.get_or_init(|| finder(self.ends()));
+            found.extend(places(ends.as_ref(), text));
+            found.sort_unstable_by_key(|place| place.end);
+            found = joined(found.into_iter());
         }
-        joined
+        found
+    }
+
+    /// What is left of the latest secrets where a message cuts out the middle, as pydantic's do.
+    fn ends(&self) -> impl Iterator<Item = String> {
+        self.spellings.iter().rev().take(MOST_SHORTENED).flat_map(|text| {
+            let lengths = END_BYTES.filter(|length| *length < text.len());
+            lengths.flat_map(|length| {
+                let head = text.get(..length).map(|head| format!("{head}{ELLIPSIS}"));
+                let tail = text.get(text.len() - length..).map(|tail| format!("{ELLIPSIS}{tail}"));
+                head.into_iter().chain(tail)
+            })
+        })
     }
 
     pub fn mask_bytes<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
@@ -133,15 +160,51 @@ impl Secrets {
         }
     }
 
+    /// Masks the strings and numbers in `node`, and its keys other than those that are public.
+    pub fn mask_node<'a>(
+        &self,
+        node: Node<'a>,
+        is_public: &impl Fn(&str) -> bool,
+        rewrite: &mut Rewrite<'a>,
+    ) {
+        match node.kind() {
+            Kind::String => match node.as_str() {
+                Some(text) if text == MASK => {}
+                Some(text) => {
+                    if let Cow::Owned(masked) = self.mask_bytes(text.as_bytes()) {
+                        rewrite.replace(node, Json::of(&String::from_utf8_lossy(&masked)).text());
+                    }
+                }
+                None => rewrite.replace(node, QUOTED_MASK),
+            },
+            Kind::Number if self.spellings.contains(node.text()) => {
+                rewrite.replace(node, QUOTED_MASK)
+            }
+            Kind::Array => node.items().for_each(|item| self.mask_node(item, is_public, rewrite)),
+            Kind::Object => {
+                for (key, value) in node.pairs() {
+                    if !key.as_str().is_some_and(|key| is_public(&key)) {
+                        self.mask_node(key, is_public, rewrite);
+                    }
+                    self.mask_node(value, is_public, rewrite);
+                }
+            }
+            _ => {}
+        }
+    }
+
     /// `json` with its secrets masked, or `None` if it holds none.
     pub fn masked(&self, json: &Json) -> Option<Json> {
         if self.is_empty() {
             return None;
         }
-        match serde_json::from_str(json.text()) {
-            Ok(mut value) => self.mask_value(&mut value).then(|| Json::of(&value)),
-            Err(_) => Some(Json::of(&MASK)),
+        if json::nests_deeper_than(json::DEEPEST, json.text()) {
+            return Some(Json::of(&MASK));
         }
+        let document = Document::parse(json.text());
+        let mut rewrite = Rewrite::of(document.root());
+        self.mask_node(document.root(), &|_| false, &mut rewrite);
+        rewrite.finish()
     }
 
     pub fn mask_json(&self, json: &Json) -> Json {
@@ -168,29 +231,29 @@ impl Secrets {
     }
 }
 
-/// The text itself, each of its lines, and its escapes in JSON, in Python's `repr` and in a URL.
-fn spellings(text: &str) -> Vec<String> {
-    let json = Value::from(text).to_string();
-    let json = &json[1..json.len() - 1];
-    let ascii_json = json.encode_utf16().map(|unit| match u8::try_from(unit) {
-        Ok(byte) if byte.is_ascii() => char::from(byte).to_string(),
-        _ => format!("\\u{unit:04x}"),
-    });
-    let repr = json.replace("\\\"", "\"");
-    let form: String = url::form_urlencoded::byte_serialize(text.as_bytes()).collect();
-    let percent = form.replace('+', "%20");
-    let mut all = vec![
-        json.to_owned(),
-        ascii_json.collect(),
-        repr.replace('\'', "\\'"),
-        repr,
-        percent.replace("%2F", "/"),
-        percent,
-        form,
-        text.to_owned(),
-    ];
-    all.extend(text.lines().map(str::trim).filter(|line| line.len() >= 8).map(str::to_owned));
-    all
+fn finder(texts: impl IntoIterator<Item: AsRef<[u8]>>) -> Option<AhoCorasick> {
+    // The other kinds of automaton take longer to build than a call takes.
+    AhoCorasick::builder().kind(Some(AhoCorasickKind::NoncontiguousNFA)).build(texts).ok()
+}
+
+/// Without a finder, everything is a secret.
+fn places(finder: Option<&AhoCorasick>, text: &[u8]) -> Vec<Range<usize>> {
+    match finder {
+        Some(finder) => joined(finder.find_overlapping_iter(text).map(|found| found.range())),
+        None => std::iter::once(0..text.len()).collect(),
+    }
+}
+
+/// Joins the places that overlap or touch. They must come in the order of their ends.
+fn joined(places: impl Iterator<Item = Range<usize>>) -> Vec<Range<usize>> {
+    let mut joined: Vec<Range<usize>> = Vec::new();
+    for mut place in places {
+        while let Some(earlier) = joined.pop_if(|earlier| earlier.end >= place.start) {
+            place.start = place.start.min(earlier.start);
+        }
+        joined.push(place);
+    }
+    joined
 }
 
 #[cfg(test)]
@@ -218,6 +281,28 @@ mod tests {
         ] {
             assert_eq!(masked(secret.clone(), &format!("<{text}>")), "<[secret]>");
         }
+    }
+
+    #[test]
+    fn the_spellings_of_python_and_javascript_are_masked() {
+        for text in [
+            "k%C3%A4%2A~%21+%2F%27", // urlencode
+            "k%C3%A4%2A~%21%20/%27", // quote
+            "k%C3%A4*~!%20%2F'",     // encodeURIComponent
+            r"k\xc3\xa4*~! /'",      // repr of bytes
+            r"k\xe4*~! /\'",         // ascii
+        ] {
+            assert_eq!(masked(json!("kä*~! /'"), &format!("<{text}>")), "<[secret]>");
+        }
+    }
+
+    #[test]
+    fn a_secret_that_is_cut_in_the_middle_is_masked() {
+        let secret = json!(format!("sk-abcdef{}uvwxyz", "0".repeat(60)));
+        assert_eq!(
+            masked(secret, "value='sk-abcdef000...000uvwxyz', wait..."),
+            "value='[secret]', wait..."
+        );
     }
 
     #[test]

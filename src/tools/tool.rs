@@ -5,29 +5,19 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{Runner, ToolSchema, alias};
+use super::{Guard, Runner, alias};
 use crate::config::Config;
 use crate::json;
 use crate::protocol::{
     Format, ListedTool, Location, OpenaiFunction, Seconds, ToolDeclaration, ToolInfo, ToolOptions,
 };
-use crate::rules::Rules;
 
 const DEFAULT_TIMEOUT: Seconds = Seconds::whole(300);
 const LONGEST_NAME: usize = 256;
 
-/// All that it takes to judge a call's arguments. It needs no running tool, so it can be rebuilt
-/// from a stored approval request.
-pub struct Guard {
-    pub name: String,
-    pub schema: ToolSchema,
-    pub options: ToolOptions,
-    pub rules: Rules,
-}
-
 pub struct Tool {
     pub id: String,
-    pub guard: Guard,
+    pub guard: Arc<Guard>,
     pub alias: String,
     pub description: String,
     /// As it was declared.
@@ -36,8 +26,11 @@ pub struct Tool {
     pub attachments: Option<Vec<String>>,
     pub class_name: Option<String>,
     pub validates: bool,
+    pub converts: bool,
     pub listed: bool,
-    pub digest: Option<String>,
+    digest: Option<String>,
+    former_digest: Option<String>,
+    instance: Option<String>,
     pub runner: Arc<dyn Runner>,
     definition: OnceLock<String>,
 }
@@ -61,22 +54,29 @@ impl Tool {
             Some(configured) => overridden(declared.options, configured.clone()),
             None => declared.options,
         };
-        let schema = ToolSchema::compile(&declared.input_schema, &options)?;
-        if let Some(obstacle) = schema.obstacle_to_strict() {
+        let rules = config.rules.for_tool(&name);
+        let guard =
+            Guard::new(name.clone(), &declared.input_schema, options, rules, &config.limits)?
+                .with_own_secrets(declared.secret_values.as_deref().unwrap_or_default())?;
+        let converts = declared.converts.unwrap_or(false);
+        if let Some(obstacle) = guard.schema.obstacle_to_strict() {
             tracing::warn!("the tool '{name}' is served, but not as strict: {obstacle}");
         }
         Ok(Self {
             id,
             alias: alias(&name),
-            guard: Guard { schema, rules: config.rules.for_tool(&name), name, options },
+            guard: Arc::new(guard),
             description: declared.description.unwrap_or_default(),
             input_schema: declared.input_schema,
             location: declared.location,
             attachments: declared.attachments,
             class_name: declared.class_name,
-            validates: declared.validates.unwrap_or(false),
+            validates: converts || declared.validates.unwrap_or(false),
+            converts,
             listed,
             digest: declared.digest,
+            former_digest: declared.former_digest,
+            instance: declared.instance,
             runner,
             definition: OnceLock::new(),
         })
@@ -103,13 +103,30 @@ impl Tool {
     /// its ingredients are part of the store's format.
     pub fn definition(&self) -> &str {
         self.definition.get_or_init(|| {
-            json::digest(&json!([
-                self.name(),
-                self.input_schema,
-                self.options().fixed,
-                self.digest
-            ]))
+            let ToolOptions { fixed, identity, .. } = self.options();
+            json::digest(&match identity {
+                Some(identity) => {
+                    json!([self.name(), self.input_schema, fixed, self.digest, identity])
+                }
+                None => json!([self.name(), self.input_schema, fixed, self.digest]),
+            })
         })
+    }
+
+    /// The definition as release 1 worked it out. An owner that has changed its way to digest code
+    /// has changed its way to write schemas too, so `schema` is the one that was stored then.
+    pub fn former_definition(&self, schema: &Value) -> Option<String> {
+        let digest = self.former_digest.as_ref()?;
+        Some(json::digest(&json!([self.name(), schema, self.options().fixed, digest])))
+    }
+
+    /// What tells this tool's cached results from those of others with its definition.
+    pub fn instance(&self) -> Option<&str> {
+        if self.options().identity.is_some() {
+            return None;
+        }
+        // Closures that are made per request are unlisted, and their owner may name no instance.
+        if self.listed { self.instance.as_deref() } else { Some(&self.id) }
     }
 
     /// The tool for people to read, with the description as it was declared.

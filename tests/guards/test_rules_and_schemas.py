@@ -64,8 +64,8 @@ def test_no_way_of_writing_an_amount_slips_under_a_rule(host, arguments, outcome
     assert kind(host.response("raw")) == outcome
 
 
-def test_the_tool_gets_what_was_sent_and_fixed_but_no_defaults(host):
-    assert host.value("refund", {"amount": "5"}) == {"amount": 5, "currency": "EUR"}
+def test_the_tool_gets_what_was_sent_and_fixed_and_the_defaults_that_rules_saw(host):
+    assert host.value("refund", {"amount": "5"}) == {"amount": 5, "currency": "EUR", "times": 1}
 
 
 def test_a_rule_that_would_take_for_ever_denies(host):

@@ -61,7 +61,7 @@ def test_an_edit_runs_and_one_entry_tells_the_story(shop):
     assert (asked["reason"], host.ran) == ("Large refund.", [])
     edit = asked["arguments"] | {"amount": 200}
     assert kind(host.respond(asked["approvalId"], arguments=edit, by="desk")) == "ok"
-    assert host.response(id)["result"]["value"] == {"order": "A1", "amount": 200, "shop": "s1"}
+    assert host.response(id)["result"]["value"] == edit
     assert host.expect("approval/resolved")["params"]["outcome"] == "approved"
     assert why(host.respond(asked["approvalId"])) == "answered"
     (entry,) = host.ledger()

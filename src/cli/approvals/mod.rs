@@ -16,7 +16,9 @@ use super::terminal::{self, clipped, padded, short_id, spelling, visible};
 use super::{call, output, prompt};
 use crate::config::Config;
 use crate::executor::Executor;
-use crate::protocol::{ApprovalState, Decision, Empty, Json, ListedApproval, RespondParams};
+use crate::protocol::{
+    ApprovalListParams, ApprovalState, Decision, Empty, Json, ListedApproval, RespondParams,
+};
 use crate::sidecar::{Settings, Sidecar};
 use crate::store::{KEY_VARIABLE, StateDir, Store};
 use crate::visible::approval::shown_list;
@@ -124,9 +126,17 @@ impl Command {
         }
         match self {
             Self::List { include_approved } if json => {
-                output::json(&shown_list(executor.approvals(include_approved).await?));
+                let params = ApprovalListParams {
+                    include_approved: Some(include_approved),
+                    ..Default::default()
+                };
+                output::json(&shown_list(executor.approvals(&params).await?));
             }
-            Self::List { .. } => print_list(&executor.approvals(true).await?.approvals),
+            Self::List { .. } => {
+                let params =
+                    ApprovalListParams { include_approved: Some(true), ..Default::default() };
+                print_list(&executor.approvals(&params).await?.approvals);
+            }
             Self::Approve { answer, arguments } => {
                 answer.give(executor, Decision::Approve, arguments, json).await?;
             }

@@ -11,7 +11,7 @@ use crate::cli::prompt::{Choice, Terminal};
 use crate::cli::state::place;
 use crate::cli::terminal::{spelling, visible};
 use crate::executor::Executor;
-use crate::protocol::{ApprovalRequest, ApprovalState, Error};
+use crate::protocol::{ApprovalListParams, ApprovalRequest, ApprovalState, Error};
 use crate::store::Store;
 use crate::visible::approval::shown_approval;
 
@@ -29,7 +29,7 @@ pub async fn attend(executor: &Executor) -> Result<(), Failure> {
     terminal.say(&format!("{DIM}Watching {place}{DIM:#}\n"));
     let (mut skipped, mut said_idle) = (HashSet::new(), false);
     loop {
-        let open = executor.approvals(false).await?.approvals;
+        let open = executor.approvals(&ApprovalListParams::default()).await?.approvals;
         let ids: HashSet<_> = open.iter().map(|listed| &listed.request.approval_id).collect();
         skipped.retain(|id| ids.contains(id));
         let next = open.iter().find(|listed| !skipped.contains(&listed.request.approval_id));
@@ -127,7 +127,7 @@ async fn closed(store: &Store, id: &str) -> Result<Option<ApprovalState>, Error>
 pub async fn stream(executor: &Executor) -> Result<(), Failure> {
     let mut printed = HashSet::new();
     loop {
-        let open = executor.approvals(false).await?.approvals;
+        let open = executor.approvals(&ApprovalListParams::default()).await?.approvals;
         for listed in open.iter().filter(|listed| !printed.contains(&listed.request.approval_id)) {
             if !output::json(&shown_approval(listed.clone())) {
                 return Ok(());

@@ -1,236 +1,298 @@
-//! Stage 3: approval.
-//!
-//! The store holds every request's state, and each change is one compare-and-set there. So the
-//! first answer wins, and a yes is claimed once, however many sidecars share the store.
+//! Stage 4: approval. Held and deferred calls go through one [`machine`].
 
-mod edit;
-mod respond;
-mod resume;
-mod wait;
+mod deferred;
+mod feed;
+mod held;
+mod listing;
+mod machine;
+mod refusals;
+mod request;
+mod review;
+mod snapshot;
 
-use std::time::Duration;
+use std::sync::Arc;
 
-use serde_json::json;
-pub(super) use wait::Waiters;
+use tokio_util::sync::CancellationToken;
 
-use self::edit::Snapshot;
-use super::Executor;
-use super::invocation::{Invocation, cancelled_unstarted, denied};
+use self::deferred::Deferred;
+use self::held::HeldCalls;
+use self::machine::{Claim, Machine};
+use self::refusals::{check_size, pending, refusal, too_late};
+use self::review::Review;
+use self::snapshot::Snapshot;
+use super::cache::Cache;
+use super::entry::Entry;
+use super::hooks::RegisteredHooks;
+use super::invocation::{Invocation, Origin};
+use super::quotas::{Quotas, RatePermit};
 use super::screen::{Passed, Screened};
-use super::validate::{Checked, has_secret};
-use crate::json;
+use super::settle::Settled;
+use crate::config::Config;
 use crate::protocol::{
-    ApprovalMode, ApprovalRequest, ApprovalState, Arguments, Call, Error, ErrorKind, Json, Output,
-    Time, UnknownApprovalCause,
+    ApprovalListParams, ApprovalListResult, ApprovalMode, ApprovalOutcome, ApprovalResolved,
+    ApprovalState, Decision, Error, ErrorKind, Json, Output, RespondParams, UnknownApprovalCause,
 };
 use crate::rules::Action;
-use crate::store::{Approval, NewApproval};
-use crate::tools::Tool;
+use crate::store::{Answer, Approval, Store};
+use crate::tools::Registry;
 
-const WAITING_LIFE: Duration = Duration::from_secs(10 * 60);
-const DEFERRED_LIFE: Duration = Duration::from_secs(7 * 24 * 60 * 60);
-
-pub(super) enum Verdict {
+pub enum Clearance {
     Run(Cleared),
     /// A hook gave the result, so there is nothing to run.
     Answered(Output),
 }
 
 /// A call that needs no approval, or has claimed one. It cannot be copied, and running uses it up.
-pub(super) struct Cleared {
-    checked: Box<Checked>,
-    was_approved: bool,
+pub struct Cleared {
+    passed: Box<Passed>,
+    basis: Basis,
+}
+
+enum Basis {
+    NobodyAsked,
+    /// With the start that was reserved before anybody was asked.
+    Approved(Option<RatePermit>),
 }
 
 impl Cleared {
-    pub fn checked(&self) -> &Checked {
-        &self.checked
+    pub fn settled(&self) -> &Settled {
+        &self.passed.settled
     }
 
-    /// The call, and whether somebody approved it.
-    pub fn into_call(self) -> (Call, bool) {
-        (self.checked.call, self.was_approved)
+    pub fn was_approved(&self) -> bool {
+        matches!(self.basis, Basis::Approved(_))
+    }
+
+    pub fn take_permit(&mut self) -> Option<RatePermit> {
+        match &mut self.basis {
+            Basis::Approved(permit) => permit.take(),
+            Basis::NobodyAsked => None,
+        }
     }
 }
 
-impl Verdict {
-    fn of(screened: Screened, was_approved: bool) -> Self {
+impl Clearance {
+    fn of(screened: Screened, basis: Basis) -> Self {
         match screened {
-            Screened::Passed(passed) => {
-                Self::Run(Cleared { checked: Box::new(passed.checked), was_approved })
-            }
+            Screened::Passed(passed) => Self::Run(Cleared { passed, basis }),
             Screened::Answered(output) => Self::Answered(output),
         }
     }
 }
 
-impl Executor {
-    pub(super) async fn approve(
+pub struct Approvals {
+    config: Arc<Config>,
+    registry: Arc<Registry>,
+    store: Store,
+    hooks: Arc<RegisteredHooks>,
+    quotas: Arc<Quotas>,
+    machine: Machine,
+    held: HeldCalls,
+}
+
+impl Approvals {
+    pub fn new(
+        config: &Arc<Config>,
+        registry: &Arc<Registry>,
+        store: &Store,
+        hooks: &Arc<RegisteredHooks>,
+        quotas: &Arc<Quotas>,
+        host_leaving: &CancellationToken,
+    ) -> Self {
+        let machine = Machine::new(store.clone(), Arc::clone(registry));
+        Self {
+            config: Arc::clone(config),
+            registry: Arc::clone(registry),
+            store: store.clone(),
+            hooks: Arc::clone(hooks),
+            quotas: Arc::clone(quotas),
+            held: HeldCalls::new(machine.clone(), store.clone(), host_leaving.clone()),
+            machine,
+        }
+    }
+
+    /// Asks for approval if the call needs it.
+    pub async fn clear(
         &self,
-        invocation: &mut Invocation,
-        tool: &Tool,
+        invocation: &Invocation,
         screened: Screened,
-    ) -> Result<Verdict, Error> {
+        entry: &mut Entry,
+    ) -> Result<Clearance, Error> {
+        let always_asks = invocation.tool.options().confirm == Some(true);
         match screened {
-            Screened::Passed(passed)
-                if passed.ruling.action == Action::Ask || tool.options().confirm == Some(true) =>
-            {
+            Screened::Passed(passed) if always_asks || passed.ruling.action == Action::Ask => {
                 // Boxed, so that the many calls that ask nobody do not carry its state.
-                Box::pin(self.ask(invocation, tool, *passed)).await
+                Box::pin(self.ask(invocation, passed, entry)).await
             }
-            screened => Ok(Verdict::of(screened, false)),
+            screened => Ok(Clearance::of(screened, Basis::NobodyAsked)),
         }
     }
 
     async fn ask(
         &self,
-        invocation: &mut Invocation,
-        tool: &Tool,
-        passed: Passed,
-    ) -> Result<Verdict, Error> {
-        let shown = passed.checked.shown(invocation, &tool.guard);
-        let has_secret = has_secret(&tool.guard, &shown);
+        invocation: &Invocation,
+        passed: Box<Passed>,
+        entry: &mut Entry,
+    ) -> Result<Clearance, Error> {
+        let new = request::prepare(invocation, &passed, &self.config).await?;
         let is_deferred = invocation.mode == ApprovalMode::Defer;
-        match invocation.mode {
-            ApprovalMode::Deny => {
-                return Err(denied(tool.name(), "it needs approval, and there is nobody to ask"));
-            }
-            _ if is_deferred && has_secret => {
-                return Err(denied(
-                    tool.name(),
-                    "it needs approval, and a call with a secret cannot be stored for that",
-                ));
-            }
-            _ if is_deferred && !tool.listed => {
-                return Err(denied(
-                    tool.name(),
-                    "it needs approval, and an unlisted tool's call cannot be stored for that",
-                ));
-            }
-            _ => {}
-        }
-        passed.checked.refuse_hidden(invocation, &tool.guard)?;
-        let request = self.request(invocation, &passed, &shown)?;
-        self.check_calls_left(invocation, tool).await?;
-        self.consult(invocation, tool, &passed.checked.call).await?;
-        if invocation.origin.cancel.is_cancelled() {
-            return Err(cancelled_unstarted(tool.name()));
-        }
+        // A deferred call reserves its start when it is resumed.
+        let will_run = self.check_will_run(invocation, &passed.settled).await?;
+        let permit = (will_run && !is_deferred)
+            .then(|| self.quotas.rates.reserve(&invocation.tool))
+            .transpose()?;
+        passed.settled.validate_with_owner(invocation).await?;
+        invocation.unless_cancelled()?;
+        entry.commit().await?;
 
-        let sent = passed.before_hook.as_ref().unwrap_or(passed.checked.arguments());
-        let new = NewApproval {
-            request: request.clone(),
-            definition: tool.definition().to_owned(),
-            check: Json::of(&Snapshot::of(invocation, tool, &passed, &shown)),
-            fingerprint: is_deferred
-                .then(|| json::digest(&json!([tool.definition(), sent, invocation.context]))),
+        if is_deferred {
+            let id = new.request.approval_id.clone();
+            let open = self.machine.open(new).await?;
+            if open.approval_id == id {
+                request::announce(invocation, &open, &self.store);
+            }
+            return Err(pending(&open));
+        }
+        let shown = new.request.call.arguments.clone();
+        let review = self.review(invocation, &passed.settled, &shown);
+        let announce = |open: &_| request::announce(invocation, open, &self.store);
+        let screened = match self.held.hold(&review, new, announce).await? {
+            Some(edit) => edit.record_in(entry),
+            None => Screened::Passed(passed),
         };
-        self.flush(invocation).await?;
-        if !is_deferred {
-            return self.wait(invocation, tool, passed, &shown, new).await;
-        }
-        let open = self.store.open_approval(new).await?;
-        if open.approval_id == request.approval_id {
-            self.announce(invocation, &open);
-        }
-        Err(pending(&open))
+        Ok(Clearance::of(screened, Basis::Approved(permit)))
     }
 
-    fn request(
+    /// False if the cache will answer the call, which no quota refuses. Otherwise this refuses a
+    /// call that has used up `max_calls`.
+    async fn check_will_run(
         &self,
         invocation: &Invocation,
-        passed: &Passed,
-        shown: &Arguments,
-    ) -> Result<ApprovalRequest, Error> {
-        let call = Call { arguments: Json::of(shown), ..passed.checked.call.clone() };
-        self.check_size(&call.tool, Json::of(&call).text().len())?;
-        let usual_life =
-            if invocation.mode == ApprovalMode::Defer { DEFERRED_LIFE } else { WAITING_LIFE };
-        let now = jiff::Timestamp::now();
-        let expires = now.checked_add(self.config.approval_timeout.unwrap_or(usual_life));
-        Ok(ApprovalRequest {
-            call,
-            approval_id: uuid::Uuid::new_v4().to_string(),
-            reason: passed.ruling.reason.clone().filter(|_| passed.ruling.action == Action::Ask),
-            mode: invocation.mode,
-            requested_at: Time(now),
-            expires_at: Time(expires.unwrap_or(jiff::Timestamp::MAX)),
-        })
+        settled: &Settled,
+    ) -> Result<bool, Error> {
+        let cache = Cache::new(self.store.clone());
+        if cache.get(cache.key(invocation, settled).await.as_ref()).await.is_some() {
+            return Ok(false);
+        }
+        self.quotas.check_calls_left(invocation).await.map(|()| true)
     }
 
-    fn check_size(&self, tool: &str, bytes: usize) -> Result<(), Error> {
-        let max = self.config.limits.approval_bytes;
-        if bytes <= max {
-            return Ok(());
-        }
-        Err(ErrorKind::limit("approval_bytes", max).error(format!(
-            "Tool '{tool}' did not run: it needs approval, and with its context it is over {max} bytes \
-             (limits.approval_bytes). Send less."
-        )))
+    fn review<'a>(
+        &'a self,
+        invocation: &'a Invocation,
+        asked: &'a Settled,
+        shown: &'a Json,
+    ) -> Review<'a> {
+        let most_bytes = self.config.limits.approval_bytes;
+        Review { invocation, hooks: &self.hooks, asked, shown, most_bytes }
     }
 
-    fn announce(&self, invocation: &Invocation, request: &ApprovalRequest) {
-        invocation.origin.approver.requested(request);
-        if request.mode != ApprovalMode::Wait
-            && let Some(folder) = self.store.state_dir().folder()
-        {
-            let (tool, id) = (&request.call.tool, &request.approval_id);
-            let folder = folder.to_string_lossy().replace('\'', r"'\''");
-            tracing::warn!(
-                "'{tool}' waits for: sidecall approvals approve {id} --state '{folder}'"
-            );
-        }
+    pub async fn find(&self, approval_id: &str) -> Result<Approval, Error> {
+        self.machine.find(approval_id).await
     }
-}
 
-fn pending(request: &ApprovalRequest) -> Error {
-    let (tool, approval_id) = (&request.call.tool, request.approval_id.clone());
-    let message = format!(
-        "The call to '{tool}' has not run: it waits for approval (request {approval_id}). Do not \
-         repeat it; tell the user that it is pending."
-    );
-    ErrorKind::ApprovalPending { approval_id }.error(message)
-}
-
-fn unknown_approval(id: &str, why: UnknownApprovalCause) -> Error {
-    let cause = match why {
-        UnknownApprovalCause::NeverIssued => "is not known here. Check the id and the state folder",
-        UnknownApprovalCause::Answered => "has been answered already",
-        UnknownApprovalCause::Cancelled => "was cancelled",
-        UnknownApprovalCause::Used => "has been used. An approval covers one run",
-        UnknownApprovalCause::Void => {
-            "is void, because its tool has changed since. Make the call again"
+    /// Refuses a request that is not deferred, approved, and for a tool that is here unchanged.
+    pub async fn resumable(&self, approval: Approval) -> Result<Deferred, Error> {
+        let request = &approval.request;
+        if request.mode != ApprovalMode::Defer {
+            return Err(ErrorKind::InvalidParams.error(format!(
+                "The approval request {} was not deferred, so there is nothing to resume.",
+                request.approval_id
+            )));
         }
-    };
-    ErrorKind::UnknownApproval { why }.error(format!("The approval request {id} {cause}."))
-}
-
-/// Why a request in this state lets its call run no further.
-fn refusal(approval: &Approval) -> Error {
-    let (tool, id) = (&approval.request.call.tool, &approval.request.approval_id);
-    match approval.state {
-        ApprovalState::Open => pending(&approval.request),
-        ApprovalState::Denied => {
-            let reason = approval.answer.as_ref().and_then(|answer| answer.reason.as_deref());
-            denied(tool, reason.filter(|reason| !reason.trim().is_empty()).unwrap_or("the approver said no"))
+        let tool = self.registry.named(&request.call.tool);
+        if let (Ok(tool), ApprovalState::Open | ApprovalState::Approved) = (&tool, approval.state) {
+            self.machine.ensure_unchanged(&approval, tool).await?;
         }
-        ApprovalState::Expired => ErrorKind::ApprovalExpired.error(format!(
-            "The call to '{tool}' did not run: its approval request has expired. Ask the user before you try again."
-        )),
-        ApprovalState::Approved => unknown_approval(id, UnknownApprovalCause::Answered),
-        ApprovalState::Used => unknown_approval(id, UnknownApprovalCause::Used),
-        ApprovalState::Cancelled => unknown_approval(id, UnknownApprovalCause::Cancelled),
-        ApprovalState::Void => unknown_approval(id, UnknownApprovalCause::Void),
+        if approval.state != ApprovalState::Approved {
+            return Err(refusal(&approval));
+        }
+        Deferred::new(approval, tool?)
     }
-}
 
-/// Why a request in this state takes no answer.
-fn too_late(id: &str, approval: Option<&Approval>) -> Error {
-    match approval {
-        None => unknown_approval(id, UnknownApprovalCause::NeverIssued),
-        Some(approval) if matches!(approval.state, ApprovalState::Denied | ApprovalState::Used) => {
-            unknown_approval(id, UnknownApprovalCause::Answered)
+    /// Whatever refuses the call before the claim leaves its approval to be used later.
+    pub async fn resume(
+        &self,
+        invocation: &Invocation,
+        deferred: Deferred,
+        entry: &mut Entry,
+    ) -> Result<Clearance, Error> {
+        let asked = deferred.asked(invocation, &self.machine).await?;
+        let before_hook = deferred.before_hook(invocation, &self.machine).await?;
+        let will_run = self.check_will_run(invocation, &asked).await?;
+        let permit = will_run.then(|| self.quotas.rates.reserve(&invocation.tool)).transpose()?;
+        let approval = deferred.approval();
+        let review = self.review(invocation, &asked, &approval.request.call.arguments);
+        let edit = match self.machine.claim(approval.clone(), &review, None).await? {
+            Claim::Run(edit) => edit,
+            Claim::Reopened(error) | Claim::Closed(error) => return Err(error),
+        };
+        entry.reopen();
+        let screened = match edit {
+            Some(edit) => edit.record_in(entry),
+            None => {
+                deferred::screen_again(invocation, &self.hooks, asked, before_hook, entry.events())
+                    .await?
+            }
+        };
+        Ok(Clearance::of(screened, Basis::Approved(permit)))
+    }
+
+    pub async fn list(&self, params: &ApprovalListParams) -> Result<ApprovalListResult, Error> {
+        listing::list(&self.store, &self.registry, params).await
+    }
+
+    pub async fn respond(&self, params: RespondParams, origin: Origin) -> Result<(), Error> {
+        if let Some(answered) = self.held.deliver(&params).await {
+            return answered;
         }
-        Some(approval) => refusal(approval),
+        let RespondParams { approval_id, decision, arguments, reason, by } = params;
+        let approval = self.machine.find(&approval_id).await?;
+        if approval.state != ApprovalState::Open {
+            return Err(too_late(&approval_id, Some(&approval)));
+        }
+        if approval.request.mode == ApprovalMode::Wait {
+            return Err(ErrorKind::UnknownApproval { why: UnknownApprovalCause::NeverIssued }.error(format!(
+                "The approval request {approval_id} can be answered only by the host that made the call."
+            )));
+        }
+        let (outcome, arguments) = match decision {
+            Decision::Deny => (ApprovalOutcome::Denied, None),
+            Decision::Approve => {
+                self.check_yes(approval, arguments.as_ref(), &origin).await?;
+                (ApprovalOutcome::Approved, arguments)
+            }
+        };
+        let answered =
+            self.machine.answer(&approval_id, decision, Answer { by, reason, arguments }).await?;
+        answered.map_err(|current| too_late(&approval_id, Some(&current)))?;
+        origin.approver.resolved(&ApprovalResolved { approval_id, outcome });
+        Ok(())
+    }
+
+    /// Makes every check of a yes that can be made here. Whoever runs the call makes them again.
+    async fn check_yes(
+        &self,
+        approval: Approval,
+        edit: Option<&Json>,
+        origin: &Origin,
+    ) -> Result<(), Error> {
+        self.registry.loaded().await;
+        let (name, limits) = (&approval.request.call.tool, &self.config.limits);
+        let is_deferred = approval.request.mode == ApprovalMode::Defer;
+        let tool = self.registry.listed_as(name).filter(|_| is_deferred);
+        if let Some(tool) = &tool {
+            self.machine.ensure_unchanged(&approval, tool).await?;
+        }
+        let Some(edit) = edit else { return Ok(()) };
+        check_size(name, edit.text().len(), limits.approval_bytes)?;
+        Snapshot::read(&approval)?.check_edit(&approval, edit, limits).await?;
+        let Some(tool) = tool else { return Ok(()) };
+        let deferred = Deferred::new(approval, tool)?;
+        let trial = deferred.invocation(None, origin.clone());
+        let asked =
+            deferred.asked(&trial, &self.machine).await.map_err(|error| trial.mask_error(error))?;
+        let review = self.review(&trial, &asked, &deferred.approval().request.call.arguments);
+        review.check(Some(edit)).await.map(drop)
     }
 }

@@ -12,7 +12,7 @@ use super::recipe::{Launcher, Program, Recipe};
 use super::spawner::Spawner;
 use super::worker::Code;
 use crate::config::{PythonSource, WorkerSource};
-use crate::protocol::{Call, Error, ErrorKind, Json, WorkerOptions};
+use crate::protocol::{Call, Error, ErrorKind, WorkerOptions};
 use crate::providers::source::{Publisher, Source};
 use crate::tools::{Ending, Job, Offer, Runner};
 
@@ -215,7 +215,10 @@ impl Runner for DeclaredTool {
                 return lease.run(job, None).await;
             }
             // Its defaults may differ from those that the rules and the approver saw.
-            let call = Call { arguments: Json::of(&job.with_defaults()), ..job.call.clone() };
+            let call = match job.with_defaults().await {
+                Ok(arguments) => Call { arguments, ..job.call.clone() },
+                Err(error) => return Ending::Failed(error),
+            };
             lease.run(Job { call: &call, ..job }, None).await
         })
     }

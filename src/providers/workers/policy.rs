@@ -62,6 +62,7 @@ impl Policy {
     pub fn add_to_digest(&self, tool: &mut ToolDeclaration) {
         let WorkerOptions { env, cwd, .. } = &self.options;
         if !env.is_empty() || cwd.is_some() {
+            tool.former_digest = tool.former_digest.take().or(tool.digest.clone());
             tool.digest = Some(json::digest(&json!([tool.digest, env, cwd])));
         }
     }

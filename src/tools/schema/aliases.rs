@@ -1,9 +1,12 @@
 //! Giving a property that was sent under another of its names the one that guards know it by.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 
 use super::outline::{Outline, Step, child_pointer, entries, parts, strings};
 use super::problem::{Fault, Problem};
+use crate::json::Node;
 use crate::protocol::Arguments;
 
 /// In a property's schema, the further names under which it is taken.
@@ -11,6 +14,13 @@ pub const KEYWORD: &str = "x-aliases";
 
 pub fn are_declared(outline: Outline) -> bool {
     outline.everything().iter().any(|schema| schema.get(KEYWORD).is_some())
+}
+
+/// Whether any key in the arguments, at any depth, is some property's further name.
+pub fn are_used(outline: Outline, arguments: Node) -> bool {
+    let schemas = outline.everything();
+    let aliases: HashSet<_> = schemas.iter().flat_map(|schema| strings(&schema[KEYWORD])).collect();
+    arguments.any(&mut |node| node.members().any(|(key, _)| aliases.contains(key.as_ref())))
 }
 
 /// Renames at every depth. The problems are those of properties that were sent under two names.

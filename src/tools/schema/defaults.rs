@@ -1,74 +1,140 @@
-//! Filling in a schema's defaults, so that rules and approvers see what the tool will use.
+//! Filling in a schema's defaults, so that the guards and the tool have the same values.
 
 use serde_json::Value;
 
-use super::outline::{Outline, Step, allows_type, entries, parts, strings, subschemas};
-use crate::protocol::Arguments;
+use super::ToolSchema;
+use super::outline::{
+    ItemSchemas, Outline, Step, allows_type, entries, parts, strings, subschemas,
+};
+use crate::json::{Document, Kind, Node, Rewrite};
+use crate::protocol::Json;
 
-/// The fields with their defaults, or `None` if there is nothing to add at any depth.
-pub fn fill<'a>(
-    outline: Outline<'a>,
-    schemas: Vec<&'a Value>,
-    fields: &Arguments,
-) -> Option<Arguments> {
-    let schemas = describing(outline, schemas, Some(fields));
-    let mut filled: Option<Arguments> = None;
-    for (name, value) in fields {
-        if let Some(value) = fill_part(outline, &schemas, Step::Key(name), value) {
-            filled.get_or_insert_with(|| fields.clone()).insert(name.clone(), value);
-        }
-    }
-    let properties = schemas.iter().flat_map(|schema| entries(&schema["properties"]));
-    for (name, property) in properties.filter(|(name, _)| !fields.contains_key(*name)) {
-        let referred =
-            || outline.certain(vec![property]).into_iter().find_map(|schema| schema.get("default"));
-        if let Some(default) = property.get("default").or_else(referred) {
-            filled
-                .get_or_insert_with(|| fields.clone())
-                .entry(name)
-                .or_insert_with(|| default.clone());
-        }
-    }
-    filled
+/// Defaults can make `[{},{},…]` any number of times as long.
+pub const MOST_DEFAULT_BYTES: usize = 16 << 20;
+
+/// The defaults would add over [`MOST_DEFAULT_BYTES`].
+#[derive(Debug)]
+pub struct TooManyDefaults;
+
+/// Checked arguments with their defaults, at every depth.
+pub struct Filled {
+    /// For the tool. A default that its own schema would refuse here is left out.
+    pub valid: Json,
+    /// For the guards: the same, and null where that is the default of what is left out.
+    pub shown: Json,
 }
 
-fn fill_part<'a>(
-    outline: Outline<'a>,
-    parents: &[&'a Value],
-    step: Step,
-    value: &Value,
-) -> Option<Value> {
-    let schemas = || parts(parents, step);
-    match value {
-        Value::Object(fields) => fill(outline, schemas(), fields).map(Value::Object),
-        Value::Array(items) => {
-            let schemas = describing(outline, schemas(), None);
-            let mut filled: Option<Vec<Value>> = None;
-            for (index, item) in items.iter().enumerate() {
-                if let Some(item) = fill_part(outline, &schemas, Step::Index(index), item) {
-                    filled.get_or_insert_with(|| items.clone())[index] = item;
-                }
+impl ToolSchema {
+    /// The arguments with every default, whether or not it fits.
+    pub fn with_defaults(&self, arguments: &Json) -> Result<Json, TooManyDefaults> {
+        Ok(self.filled(arguments, &|_| true)?.unwrap_or_else(|| arguments.clone()))
+    }
+
+    pub fn with_valid_defaults(&self, arguments: &Json) -> Result<Filled, TooManyDefaults> {
+        let is_valid = |json: &Json| self.is_valid(Document::parse(json.text()).root());
+        let Some(all) = self.filled(arguments, &|_| true)? else {
+            return Ok(Filled { valid: arguments.clone(), shown: arguments.clone() });
+        };
+        if is_valid(&all) {
+            return Ok(Filled { valid: all.clone(), shown: all });
+        }
+        // Many schemas give null as the default of a value that cannot be null.
+        let mut valid = arguments.clone();
+        if let Some(not_null) = self.filled(arguments, &|default| !default.is_null())? {
+            valid = if is_valid(&not_null) { not_null } else { self.one_by_one(valid)? };
+        }
+        let shown = self.filled(&valid, &Value::is_null)?.unwrap_or_else(|| valid.clone());
+        Ok(Filled { valid, shown })
+    }
+
+    /// Adds each of the schema's defaults that leaves the arguments valid.
+    fn one_by_one(&self, mut arguments: Json) -> Result<Json, TooManyDefaults> {
+        for default in self.outline().everything().iter().filter_map(|schema| schema.get("default"))
+        {
+            if let Some(more) = self.filled(&arguments, &|other| std::ptr::eq(other, default))?
+                && self.is_valid(Document::parse(more.text()).root())
+            {
+                arguments = more;
             }
-            filled.map(Value::Array)
         }
-        _ => None,
+        Ok(arguments)
+    }
+
+    /// `None` if there is nothing to add.
+    fn filled(
+        &self,
+        arguments: &Json,
+        is_wanted: &dyn Fn(&Value) -> bool,
+    ) -> Result<Option<Json>, TooManyDefaults> {
+        let outline = self.outline();
+        let any = || outline.everything().iter().any(|schema| schema.get("default").is_some());
+        if !*self.has_defaults.get_or_init(any) {
+            return Ok(None);
+        }
+        let document = Document::parse(arguments.text());
+        let most_bytes = arguments.text().len() + MOST_DEFAULT_BYTES;
+        let mut filling =
+            Filling { outline, is_wanted, most_bytes, text: Rewrite::of(document.root()) };
+        filling.value(vec![&self.source], document.root())?;
+        Ok(filling.text.finish())
     }
 }
 
-/// The schemas of an object with these fields, or of a list. A union's branch counts only if no
-/// other could be meant, as a default from the wrong one would be invented.
-fn describing<'a>(
-    outline: Outline<'a>,
-    from: Vec<&'a Value>,
-    fields: Option<&Arguments>,
-) -> Vec<&'a Value> {
+struct Filling<'s, 'a> {
+    outline: Outline<'s>,
+    is_wanted: &'s dyn Fn(&Value) -> bool,
+    most_bytes: usize,
+    text: Rewrite<'a>,
+}
+
+impl<'s, 'a> Filling<'s, 'a> {
+    fn value(&mut self, schemas: Vec<&'s Value>, node: Node<'a>) -> Result<(), TooManyDefaults> {
+        if schemas.is_empty() {
+            return Ok(());
+        }
+        let schemas = describing(self.outline, schemas, node);
+        let item_schemas = ItemSchemas::of(&schemas);
+        for (index, item) in node.items().enumerate().filter(|(_, item)| item.has_parts()) {
+            self.value(item_schemas.at(index).to_vec(), item)?;
+        }
+        for (name, value) in node.members().filter(|(_, value)| value.has_parts()) {
+            self.value(parts(&schemas, Step::Key(&name)), value)?;
+        }
+        if node.kind() == Kind::Object {
+            self.add_defaults(&schemas, node);
+        }
+        if self.text.bytes() > self.most_bytes { Err(TooManyDefaults) } else { Ok(()) }
+    }
+
+    fn add_defaults(&mut self, schemas: &[&'s Value], object: Node<'a>) {
+        let mut added = Vec::new();
+        for (name, property) in schemas.iter().flat_map(|schema| entries(&schema["properties"])) {
+            let referred = || {
+                let certain = self.outline.certain(vec![property]);
+                certain.into_iter().find_map(|schema| schema.get("default"))
+            };
+            if let Some(default) = property.get("default").or_else(referred)
+                && (self.is_wanted)(default)
+                && !added.contains(&name)
+                && object.get(name).is_none()
+            {
+                self.text.extend(object, name, &default.to_string());
+                added.push(name);
+            }
+        }
+    }
+}
+
+/// The schemas of this object or list. A union's branch counts only if no other could be meant, as
+/// a default from the wrong one would be invented.
+fn describing<'a>(outline: Outline<'a>, from: Vec<&'a Value>, node: Node) -> Vec<&'a Value> {
     let mut schemas = outline.certain(from);
     let mut at = 0;
     while let Some(schema) = schemas.get(at) {
         let branches = subschemas(schema, &["anyOf", "oneOf"]).into_iter();
         let mut meant = branches
             .map(|branch| outline.certain(vec![branch]))
-            .filter(|branch| branch.iter().all(|schema| could_describe(schema, fields)));
+            .filter(|branch| branch.iter().all(|schema| could_describe(schema, node)));
         if let (Some(mut only), None) = (meant.next(), meant.next()) {
             only.retain(|new| !schemas.iter().any(|old| std::ptr::eq(*old, *new)));
             schemas.extend(only);
@@ -78,20 +144,23 @@ fn describing<'a>(
     schemas
 }
 
-fn could_describe(schema: &Value, fields: Option<&Arguments>) -> bool {
-    let kind = if fields.is_some() { "object" } else { "array" };
-    let is_allowed = |(name, value): (&String, &Value)| match schema["properties"].get(name) {
-        Some(property) => {
-            property.get("const").is_none_or(|only| only == value)
-                && property["enum"].as_array().is_none_or(|options| options.contains(value))
-        }
-        None => {
-            schema["additionalProperties"] != false || schema.get("patternProperties").is_some()
+fn could_describe(schema: &Value, node: Node) -> bool {
+    if node.kind() == Kind::Array {
+        return allows_type(schema, "array");
+    }
+    let is_allowed = |name: &str, value: Node| {
+        let equals = |option: &Value| value.is_same_as(Document::parse(&option.to_string()).root());
+        match schema["properties"].get(name) {
+            Some(property) => {
+                property.get("const").is_none_or(equals)
+                    && property["enum"].as_array().is_none_or(|options| options.iter().any(equals))
+            }
+            None => {
+                schema["additionalProperties"] != false || schema.get("patternProperties").is_some()
+            }
         }
     };
-    allows_type(schema, kind)
-        && fields.is_none_or(|fields| {
-            strings(&schema["required"]).all(|name| fields.contains_key(name))
-                && fields.iter().all(is_allowed)
-        })
+    allows_type(schema, "object")
+        && strings(&schema["required"]).all(|name| node.get(name).is_some())
+        && node.members().all(|(name, value)| is_allowed(&name, value))
 }

@@ -10,26 +10,32 @@ mod outline;
 mod problem;
 mod render;
 mod repair;
+mod secret_places;
 #[cfg(test)]
 mod tests;
+mod text_nodes;
 mod wording;
 
-use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::sync::OnceLock;
 
 use jsonschema::error::ValidationErrorKind;
-use jsonschema::json::{Json as Representation, JsonText};
+use jsonschema::json::Json as Representation;
 use jsonschema::{Draft, PatternOptions, Validator};
 use serde_json::Value;
 
 use self::bounds::Explainable;
+pub use self::defaults::{Filled, MOST_DEFAULT_BYTES};
+pub use self::in_place::Unfit;
 use self::names::Names;
 use self::nulls::AddedNulls;
 use self::outline::Outline;
 use self::problem::{Fault, Problem};
 use self::render::Rendering;
 use self::repair::Mended;
+use self::secret_places::SecretPlaces;
+use self::text_nodes::Text;
+use crate::json::Node;
 use crate::protocol::{Arguments, Issue, Json, ToolOptions};
 use crate::suggest;
 
@@ -42,12 +48,12 @@ pub struct ToolSchema {
     source: Value,
     draft: Draft,
     validator: Validator,
-    text_validator: OnceLock<Option<Validator<JsonText>>>,
+    text_validator: OnceLock<Option<Validator<Text>>>,
     names: Names,
     repair: bool,
     asks_for_strict: bool,
     fixed: Arguments,
-    secret: Vec<String>,
+    secret_places: SecretPlaces,
     has_aliases: OnceLock<bool>,
     has_defaults: OnceLock<bool>,
     rendering: OnceLock<Rendering>,
@@ -63,16 +69,17 @@ impl ToolSchema {
         }
         let (draft, validator) = compile_in_its_draft(input_schema)
             .map_err(|cause| format!("The input schema is not valid: {cause}."))?;
+        let outline = Outline { root: input_schema, draft };
         let schema = Self {
             source: input_schema.clone(),
             draft,
             validator,
             text_validator: OnceLock::new(),
-            names: Names::of(Outline { root: input_schema, draft }),
+            names: Names::of(outline),
             repair: options.repair.unwrap_or(true),
             asks_for_strict: options.strict.unwrap_or(false),
             fixed: options.fixed.clone().unwrap_or_default(),
-            secret: options.secret.clone().unwrap_or_default(),
+            secret_places: SecretPlaces::of(outline, options.secret.clone().unwrap_or_default()),
             has_aliases: OnceLock::new(),
             has_defaults: OnceLock::new(),
             rendering: OnceLock::new(),
@@ -105,15 +112,23 @@ impl ToolSchema {
         }
     }
 
-    /// The arguments as the tool will see them: with the schema's defaults, at every depth.
-    pub fn with_defaults<'a>(&self, arguments: &'a Arguments) -> Cow<'a, Arguments> {
-        let outline = self.outline();
-        let any = || outline.everything().iter().any(|schema| schema.get("default").is_some());
-        let filled = self
-            .has_defaults
-            .get_or_init(any)
-            .then(|| defaults::fill(outline, vec![&self.source], arguments));
-        filled.flatten().map_or(Cow::Borrowed(arguments), Cow::Owned)
+    pub fn secret_places(&self) -> &SecretPlaces {
+        &self.secret_places
+    }
+
+    /// Gives `found` each secret in one argument, in the order of its text.
+    pub fn find_secrets<'a>(
+        &self,
+        argument: &str,
+        value: Node<'a>,
+        found: &mut impl FnMut(Node<'a>),
+    ) {
+        self.secret_places.find(self.outline(), argument, value, found);
+    }
+
+    /// The schema as it was declared, less the defaults, among which may be secrets.
+    pub fn without_defaults(&self) -> Value {
+        secret_places::without_defaults(&self.source)
     }
 
     pub fn declares(&self, name: &str) -> bool {
@@ -158,13 +173,19 @@ impl ToolSchema {
     }
 
     /// An undeclared argument may be a secret one, misspelt.
-    fn hides_value_of(&self, argument: &str) -> bool {
-        self.secret.iter().any(|secret| secret == argument) || !self.declares(argument)
+    pub fn hides_value_of(&self, argument: &str) -> bool {
+        self.secret_places.may_be_in(self.outline(), argument) || !self.declares(argument)
+    }
+
+    /// A model with one secret field is no secret as a whole, so its problems can be named.
+    fn hides_keys_in(&self, argument: &str) -> bool {
+        self.secret_places.is_named(argument) || !self.declares(argument)
     }
 
     fn check_options(&self) -> Result<(), String> {
         let fixed = self.fixed.keys().map(|name| ("fixed", name));
-        let mut named = fixed.chain(self.secret.iter().map(|name| ("secret", name)));
+        let secret = self.secret_places.arguments().iter().map(|name| ("secret", name));
+        let mut named = fixed.chain(secret);
         if let Some((option, name)) = named.find(|(_, name)| !self.names.takes(name)) {
             let hint = suggest::did_you_mean(name, self.names.declared());
             return Err(format!(

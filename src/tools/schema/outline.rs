@@ -132,6 +132,21 @@ pub fn part<'a>(schema: &'a Value, step: Step) -> Option<&'a Value> {
     }
 }
 
+/// [`parts`] for every item of an array, found once for all those that are described alike.
+pub struct ItemSchemas<'a>(Vec<Vec<&'a Value>>);
+
+impl<'a> ItemSchemas<'a> {
+    pub fn of(schemas: &[&'a Value]) -> Self {
+        let tuples = schemas.iter().flat_map(|schema| [&schema["prefixItems"], &schema["items"]]);
+        let longest = tuples.filter_map(Value::as_array).map(Vec::len).max().unwrap_or(0);
+        Self((0..=longest).map(|index| parts(schemas, Step::Index(index))).collect())
+    }
+
+    pub fn at(&self, index: usize) -> &[&'a Value] {
+        &self.0[index.min(self.0.len() - 1)]
+    }
+}
+
 /// A whole schema document.
 #[derive(Debug, Clone, Copy)]
 pub struct Outline<'a> {
@@ -183,6 +198,11 @@ impl<'a> Outline<'a> {
     /// Every subschema, used or not.
     pub fn everything(self) -> Vec<&'a Value> {
         self.reach(vec![self.root], &[IN_PLACE, NESTED, DEFINITIONS].concat())
+    }
+
+    /// The schemas that may describe the value of `from`, or a part of it at any depth.
+    pub fn within(self, from: Vec<&'a Value>) -> Vec<&'a Value> {
+        self.reach(from, &[IN_PLACE, NESTED].concat())
     }
 
     /// The schemas that may describe the same value as `from`.

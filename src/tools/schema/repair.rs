@@ -2,10 +2,12 @@
 
 use jsonschema::JsonType;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::outline::{Outline, Step};
 use super::problem::{Fault, Problem};
-use crate::json;
+use crate::json::{self, Node};
+use crate::protocol::Json;
 
 /// Mended arguments still fit in a message that nests at most 128 deep.
 const DEEPEST_VALUE: usize = 120;
@@ -57,6 +59,22 @@ pub fn decode_arguments(mut arguments: Value) -> Result<Value, String> {
         }
     }
     Ok(arguments)
+}
+
+/// [`decode_arguments`] from text to text. `None` unless they are JSON in a string.
+pub fn decode_text(arguments: &Json) -> Option<Json> {
+    let mut decoded: Option<Json> = None;
+    for _ in 0..MOST_ENCODINGS {
+        let Some(text) = Node::scalar(decoded.as_ref().unwrap_or(arguments).text()).as_str() else {
+            break;
+        };
+        if json::nests_deeper_than(DEEPEST_VALUE, &text) {
+            break;
+        }
+        let Ok(meant) = RawValue::from_string(text.into_owned()) else { break };
+        decoded = Some(meant.into());
+    }
+    decoded
 }
 
 /// The value in a string that stands `depth` deep in the arguments: JSON, or a Python constant.

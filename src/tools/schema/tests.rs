@@ -9,6 +9,7 @@ mod strict;
 use serde_json::json;
 
 use super::*;
+use crate::json::{self, Document};
 
 fn compile(schema: Value, options: Value) -> Result<ToolSchema, String> {
     ToolSchema::compile(&schema, &serde_json::from_value(options).unwrap())
@@ -56,6 +57,15 @@ fn refuses(schema: &ToolSchema, arguments: Value, expected: &[&str]) {
     assert_eq!(lines, expected);
 }
 
+impl ToolSchema {
+    /// Whether large arguments would be passed on as this text.
+    fn accepts_as_written(&self, text: &str) -> bool {
+        let Ok(document) = Document::parse_strictly(text) else { return false };
+        let (arguments, fields) = (Json::from_text(text.into()), document.root());
+        !self.needs_changes(fields) && self.accept_in_place(&arguments, fields).is_some()
+    }
+}
+
 #[test]
 fn text_that_could_be_read_in_two_ways_does_not_pass_as_written() {
     let schema = tool(
@@ -67,7 +77,6 @@ fn text_that_could_be_read_in_two_ways_does_not_pass_as_written() {
     for text in [
         r#"{"n": "x", "n": 1}"#,
         r#"{"a": [{"b": 1, "\u0062": 2}]}"#,
-        r#"{"a": {"$serde_json::private::Number": "1"}}"#,
         r#"{"a": "\ud800"}"#,
         r#"{"n": 9007199254740993}"#,
         r#"{"n": 1.00000000000000000001}"#,
@@ -76,7 +85,9 @@ fn text_that_could_be_read_in_two_ways_does_not_pass_as_written() {
         assert!(!schema.accepts_as_written(text), "{text}");
     }
     let fixed = compile(json!({"properties": {"a": {}}}), json!({"fixed": {"a": 1}})).unwrap();
-    assert!(!fixed.accepts_as_written("{}"));
+    let sent = Json::from_text("{ }".into());
+    let accepted = fixed.accept_in_place(&sent, Document::parse(sent.text()).root());
+    assert_eq!(accepted.unwrap().text(), r#"{ "a":1}"#);
 }
 
 #[test]
@@ -251,7 +262,7 @@ fn no_part_of_a_secret_is_shown() {
 fn defaults_are_filled_at_every_depth_from_the_branch_that_is_meant() {
     let sent = json!({"gift": true, "items": [{"title": "a"}], "extra": {"title": "b"}, "pay": {"kind": "cash"}});
     assert_eq!(
-        json!(tool(order_schema()).with_defaults(sent.as_object().unwrap())),
+        json::parse(tool(order_schema()).with_defaults(&Json::of(&sent)).unwrap().text()).unwrap(),
         json!({"gift": true, "items": [{"title": "a", "count": 1}], "extra": {"title": "b", "count": 1},
             "pay": {"kind": "cash", "change": 1}, "limit": null, "speed": "standard"})
     );

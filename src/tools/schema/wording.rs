@@ -13,7 +13,7 @@ use super::repair::steps;
 use crate::protocol::Issue;
 use crate::suggest;
 
-const MOST_ISSUES: usize = 50;
+pub const MOST_ISSUES: usize = 50;
 const MOST_LISTED: usize = 20;
 const LONGEST_KEY: usize = 64;
 const LONGEST_MESSAGE: usize = 600;
@@ -43,7 +43,7 @@ fn issue(schema: &ToolSchema, arguments: &Value, problem: &Problem) -> Issue {
     let path = steps(arguments, &segments);
     // The keys inside a value are a part of it.
     if let [Step::Key(argument), _, ..] = path[..]
-        && schema.hides_value_of(argument)
+        && schema.hides_keys_in(argument)
     {
         let message = format!("{} does not fit its schema.", name(&path[..1]));
         return Issue { path: pointer(&segments[..1]), message };

@@ -11,7 +11,7 @@ pub fn conceal(tool: &ToolSchema, schema: &mut Value) {
         match (keyword.as_str(), value) {
             ("properties", Value::Object(properties)) => {
                 properties.retain(|name, _| !tool.fixed.contains_key(name));
-                for name in &tool.secret {
+                for name in tool.secret_places.arguments() {
                     if let Some(Value::Object(property)) = properties.get_mut(name) {
                         property.shift_remove("default");
                     }

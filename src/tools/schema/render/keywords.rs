@@ -3,8 +3,8 @@
 use indexmap::IndexSet;
 use serde_json::{Map, Value, json};
 
-use crate::tools::schema::aliases;
 use crate::tools::schema::outline::{strings, types};
+use crate::tools::schema::{aliases, secret_places};
 
 type Schema = Map<String, Value>;
 
@@ -19,12 +19,16 @@ const DROPPED: &[&str] = &[
     "$vocabulary",
     "nullable",
     aliases::KEYWORD,
+    secret_places::KEYWORD,
 ];
 
 /// Look-around, named groups and Unicode classes, for which OpenAI refuses a pattern.
 const REFUSED_IN_PATTERNS: &[&str] = &["(?=", "(?!", "(?<", r"\p{", r"\P{"];
 
 pub fn normalize(schema: &mut Schema) {
+    if schema.get(secret_places::KEYWORD) == Some(&Value::Bool(true)) {
+        schema.shift_remove("default");
+    }
     // Anthropic holds a schema to 2020-12, where some keywords have a type that they once had not.
     schema.retain(|keyword, value| match keyword.as_str() {
         "required" | "examples" => value.is_array(),

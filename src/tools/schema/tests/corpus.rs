@@ -45,7 +45,7 @@ fn every_case_that_is_a_call_keeps_its_verdict_without_repair() {
         for case in
             group["tests"].as_array().unwrap().iter().filter(|case| case["data"].is_object())
         {
-            schema.with_defaults(case["data"].as_object().unwrap());
+            schema.with_valid_defaults(&Json::of(&case["data"])).unwrap();
             assert_eq!(schema.check(case["data"].clone()).is_ok(), case["valid"], "{case}");
             assert_eq!(
                 schema.accepts_as_written(&case["data"].to_string()),

@@ -1,0 +1,106 @@
+//! Rebuilding a deferred call from its stored request.
+
+use std::sync::Arc;
+
+use super::machine::Machine;
+use super::snapshot::Snapshot;
+use crate::executor::errors::denied;
+use crate::executor::hooks::RegisteredHooks;
+use crate::executor::invocation::{Invocation, Origin};
+use crate::executor::screen::{self, Passed, Screened};
+use crate::executor::settle::{self, Audience, Settled};
+use crate::executor::validate;
+use crate::protocol::{ApprovalMode, CallParams, Context, Error, Json};
+use crate::store::{Approval, Event};
+use crate::tools::{Guard, Tool};
+
+/// A deferred request, and the tool that it was made for.
+pub struct Deferred {
+    approval: Approval,
+    tool: Arc<Tool>,
+    snapshot: Snapshot,
+}
+
+impl Deferred {
+    pub fn new(approval: Approval, tool: Arc<Tool>) -> Result<Self, Error> {
+        Ok(Self { snapshot: Snapshot::read(&approval)?, approval, tool })
+    }
+
+    pub fn approval(&self) -> &Approval {
+        &self.approval
+    }
+
+    pub fn invocation(&self, traceparent: Option<String>, origin: Origin) -> Invocation {
+        let call = &self.approval.request.call;
+        let params = CallParams {
+            call_id: Some(call.call_id.clone()),
+            context: Some(Context::clone(&call.context)),
+            approval: Some(ApprovalMode::Defer),
+            timeout: self.snapshot.timeout,
+            traceparent,
+            ..CallParams::default()
+        };
+        Invocation::new(&call.invocation_id, Arc::clone(&self.tool), params, origin)
+    }
+
+    /// The call as the approver was asked about it.
+    pub async fn asked(
+        &self,
+        invocation: &Invocation,
+        machine: &Machine,
+    ) -> Result<Settled, Error> {
+        let shown =
+            Some(&self.approval.request.call.arguments).filter(|_| self.snapshot.is_settled);
+        self.restore(invocation, machine, &self.snapshot.arguments, shown).await
+    }
+
+    /// The call as a hook was given it, if that rewrote it.
+    pub async fn before_hook(
+        &self,
+        invocation: &Invocation,
+        machine: &Machine,
+    ) -> Result<Option<Settled>, Error> {
+        let Some(sent) = &self.snapshot.before_hook else { return Ok(None) };
+        self.restore(invocation, machine, sent, self.snapshot.seen_by_hook.as_ref()).await.map(Some)
+    }
+
+    async fn restore(
+        &self,
+        invocation: &Invocation,
+        machine: &Machine,
+        sent: &Json,
+        shown: Option<&Json>,
+    ) -> Result<Settled, Error> {
+        let sent = invocation.with_guard(sent, Guard::without_fixed).await;
+        let checked = validate::check(invocation, &sent).await?;
+        let settled = settle::settle(invocation, checked, Audience::RuleOrApprover).await?;
+        let Some(shown) = shown else { return Ok(settled) };
+        match settled.with_values_shown(invocation, shown).await {
+            Some(settled) => Ok(settled),
+            None => Err(machine.void(&self.approval).await?),
+        }
+    }
+}
+
+/// Today's rules and hooks have their say, but cannot change what was approved. A hook is given
+/// what it was given the first time, so one that rewrites arrives at the same arguments.
+pub async fn screen_again(
+    invocation: &Invocation,
+    hooks: &RegisteredHooks,
+    approved: Settled,
+    before_hook: Option<Settled>,
+    events: &mut Vec<Event>,
+) -> Result<Screened, Error> {
+    let given = before_hook.unwrap_or_else(|| approved.clone());
+    let screened = screen::screen(invocation, hooks, given, events).await?;
+    let Screened::Passed(passed) = &screened else { return Ok(screened) };
+    if settle::is_same(passed.settled.seen(), approved.seen()).await {
+        return Ok(screened);
+    }
+    if passed.before_hook.is_some() {
+        let reason = "a hook now rewrites it to arguments that were not approved";
+        return Err(denied(invocation.name(), reason));
+    }
+    let ruling = screen::rule(invocation, &approved, events).await?;
+    Ok(Screened::Passed(Box::new(Passed { settled: approved, ruling, before_hook: None })))
+}

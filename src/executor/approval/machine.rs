@@ -1,0 +1,181 @@
+//! The one state machine of held and deferred requests.
+//!
+//! The store holds every request's state, and each change is one compare-and-set there. So the
+//! first answer wins, and a yes is claimed once, however many sidecars share the store.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::refusals::{refusal, too_late, unknown_approval};
+use super::review::{Edit, Review};
+use super::snapshot;
+use crate::protocol::ApprovalState::{
+    self, Approved, Cancelled, Denied, Expired, Open, Used, Void,
+};
+use crate::protocol::{ApprovalRequest, Decision, Error, ErrorKind, UnknownApprovalCause};
+use crate::store::{Answer, Approval, NewApproval, Store};
+use crate::tools::{Registry, Tool};
+
+/// The pauses between attempts to withdraw a request from a store that fails.
+const FIRST_PAUSE: Duration = Duration::from_millis(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+
+#[derive(Clone)]
+pub struct Machine {
+    store: Store,
+    registry: Arc<Registry>,
+}
+
+/// What has come of trying to use an approval.
+pub enum Claim {
+    /// It is used up, and the call runs, with this edit if there is one.
+    Run(Option<Edit>),
+    /// Its edit was refused for this reason, and the request is open again.
+    Reopened(Error),
+    /// It is not approved, or no longer.
+    Closed(Error),
+}
+
+impl Machine {
+    pub fn new(store: Store, registry: Arc<Registry>) -> Self {
+        Self { store, registry }
+    }
+
+    /// Stores a request, or gives the live one with the same fingerprint.
+    pub async fn open(&self, new: NewApproval) -> Result<ApprovalRequest, Error> {
+        Ok(self.store.open_approval(new).await?)
+    }
+
+    pub async fn find(&self, id: &str) -> Result<Approval, Error> {
+        self.store.approval(id).await?.ok_or_else(|| too_late(id, None))
+    }
+
+    /// The inner error is the request as it stands, if it was not open.
+    pub async fn answer(
+        &self,
+        id: &str,
+        decision: Decision,
+        answer: Answer,
+    ) -> Result<Result<Approval, Approval>, Error> {
+        let to = match decision {
+            Decision::Approve => Approved,
+            Decision::Deny => Denied,
+        };
+        self.change(id, Open, to, Some(answer)).await
+    }
+
+    /// The request as it then stands: an answer may have come first.
+    pub async fn expire(&self, id: &str) -> Result<Approval, Error> {
+        Ok(self.change(id, Open, Expired, None).await?.unwrap_or_else(|current| current))
+    }
+
+    /// Uses the approval up, if its tool is unchanged and its edit passes. `reviewed` is that edit,
+    /// if it has passed already. With an error, the request is as it was.
+    pub async fn claim(
+        &self,
+        mut approval: Approval,
+        review: &Review<'_>,
+        mut reviewed: Option<Edit>,
+    ) -> Result<Claim, Error> {
+        let (id, invocation) = (approval.request.approval_id.clone(), review.invocation);
+        while approval.state == Approved {
+            if invocation.tool.listed
+                && let Some(current) = self.registry.listed_as(invocation.name())
+                && !snapshot::is_for(&approval, &current)
+            {
+                return Ok(Claim::Closed(self.void(&approval).await?));
+            }
+            let stored_edit = approval.answer.and_then(|answer| answer.arguments);
+            let edit = match reviewed.take() {
+                Some(edit) => Some(edit),
+                None => match review.check(stored_edit.as_ref()).await {
+                    Ok(edit) => edit,
+                    Err(error) if is_about_arguments(&error) => {
+                        return self.reopen(&id, error).await;
+                    }
+                    Err(error) => return Err(error),
+                },
+            };
+            invocation.unless_cancelled()?;
+            let settled_edit = edit.as_ref().and_then(|edit| edit.shown.clone());
+            // Another sidecar may have opened the request again, and it may have another edit by now.
+            approval = match self.store.use_approval(&id, stored_edit, settled_edit).await? {
+                Ok(()) => return Ok(Claim::Run(edit)),
+                Err(current) => current.ok_or_else(|| too_late(&id, None))?,
+            };
+        }
+        Ok(Claim::Closed(refusal(&approval)))
+    }
+
+    /// Takes back a yes whose edit has failed a check that only the tool's own sidecar can make.
+    async fn reopen(&self, id: &str, refusal: Error) -> Result<Claim, Error> {
+        tracing::warn!("the edit of request {id} was refused, and it is open again. {refusal}");
+        let answer = Answer { reason: Some(refusal.message.clone()), ..Answer::default() };
+        _ = self.change(id, Approved, Open, Some(answer)).await?;
+        Ok(Claim::Reopened(refusal))
+    }
+
+    /// Voids the request, unless `tool` is the one that it was made for.
+    pub async fn ensure_unchanged(&self, approval: &Approval, tool: &Tool) -> Result<(), Error> {
+        if snapshot::is_for(approval, tool) { Ok(()) } else { Err(self.void(approval).await?) }
+    }
+
+    /// Gives the error that says so.
+    pub async fn void(&self, approval: &Approval) -> Result<Error, Error> {
+        let id = &approval.request.approval_id;
+        _ = self.change(id, approval.state, Void, None).await?;
+        Ok(unknown_approval(id, UnknownApprovalCause::Void))
+    }
+
+    /// Closes the request of a held call that has ended. If the store fails, this is tried again
+    /// until the request has expired, so that nobody approves a call that is gone.
+    pub async fn withdraw(&self, request: &ApprovalRequest) {
+        if self.cancel(&request.approval_id).await.is_ok() {
+            return;
+        }
+        let (machine, id, expires) =
+            (self.clone(), request.approval_id.clone(), request.expires_at);
+        tokio::spawn(async move {
+            let mut pause = FIRST_PAUSE;
+            while machine.cancel(&id).await.is_err() && jiff::Timestamp::now() < expires.0 {
+                tokio::time::sleep(pause).await;
+                pause = LONGEST_PAUSE.min(pause * 2);
+            }
+        });
+    }
+
+    async fn cancel(&self, id: &str) -> Result<(), Error> {
+        let mut from = Open;
+        while let Err(Some(current)) = self.store.transition(id, from, Cancelled, None).await?
+            && matches!(current.state, Open | Approved)
+        {
+            from = current.state;
+        }
+        Ok(())
+    }
+
+    async fn change(
+        &self,
+        id: &str,
+        from: ApprovalState,
+        to: ApprovalState,
+        answer: Option<Answer>,
+    ) -> Result<Result<Approval, Approval>, Error> {
+        debug_assert_ne!(to, Used, "only a claim uses an approval");
+        match self.store.transition(id, from, to, answer).await? {
+            Ok(changed) => Ok(Ok(changed)),
+            Err(current) => current.map(Err).ok_or_else(|| too_late(id, None)),
+        }
+    }
+}
+
+/// Whether other arguments could have passed. Other errors say nothing against an edit.
+fn is_about_arguments(error: &Error) -> bool {
+    matches!(
+        error.kind(),
+        ErrorKind::InvalidArguments { .. }
+            | ErrorKind::Denied { .. }
+            | ErrorKind::ToolFailed { .. }
+            | ErrorKind::Limit { .. }
+    )
+}

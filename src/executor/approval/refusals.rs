@@ -1,0 +1,68 @@
+//! The errors that a request's state stands for.
+
+use crate::executor::errors::denied;
+use crate::protocol::{ApprovalRequest, ApprovalState, Error, ErrorKind, UnknownApprovalCause};
+use crate::store::Approval;
+
+pub fn pending(request: &ApprovalRequest) -> Error {
+    let (tool, approval_id) = (&request.call.tool, request.approval_id.clone());
+    let message = format!(
+        "The call to '{tool}' has not run: it waits for approval (request {approval_id}). Do not \
+         repeat it; tell the user that it is pending."
+    );
+    ErrorKind::ApprovalPending { approval_id }.error(message)
+}
+
+pub fn unknown_approval(id: &str, why: UnknownApprovalCause) -> Error {
+    let cause = match why {
+        UnknownApprovalCause::NeverIssued => "is not known here. Check the id and the state folder",
+        UnknownApprovalCause::Answered => "has been answered already",
+        UnknownApprovalCause::Cancelled => "was cancelled",
+        UnknownApprovalCause::Used => "has been used. An approval covers one run",
+        UnknownApprovalCause::Void => {
+            "is void, because its tool has changed since. Make the call again"
+        }
+    };
+    ErrorKind::UnknownApproval { why }.error(format!("The approval request {id} {cause}."))
+}
+
+/// Why a request in this state lets its call run no further.
+pub fn refusal(approval: &Approval) -> Error {
+    let (tool, id) = (&approval.request.call.tool, &approval.request.approval_id);
+    match approval.state {
+        ApprovalState::Open => pending(&approval.request),
+        ApprovalState::Denied => {
+            let reason = approval.answer.as_ref().and_then(|answer| answer.reason.as_deref());
+            denied(tool, reason.filter(|reason| !reason.trim().is_empty()).unwrap_or("the approver said no"))
+        }
+        ApprovalState::Expired => ErrorKind::ApprovalExpired.error(format!(
+            "The call to '{tool}' did not run: its approval request has expired. Ask the user before you try again."
+        )),
+        ApprovalState::Approved => unknown_approval(id, UnknownApprovalCause::Answered),
+        ApprovalState::Used => unknown_approval(id, UnknownApprovalCause::Used),
+        ApprovalState::Cancelled => unknown_approval(id, UnknownApprovalCause::Cancelled),
+        ApprovalState::Void => unknown_approval(id, UnknownApprovalCause::Void),
+    }
+}
+
+/// Why a request in this state takes no answer.
+pub fn too_late(id: &str, approval: Option<&Approval>) -> Error {
+    match approval {
+        None => unknown_approval(id, UnknownApprovalCause::NeverIssued),
+        Some(approval) if matches!(approval.state, ApprovalState::Denied | ApprovalState::Used) => {
+            unknown_approval(id, UnknownApprovalCause::Answered)
+        }
+        Some(approval) => refusal(approval),
+    }
+}
+
+/// Refuses arguments, or an edit, that an approver could not be asked to read.
+pub fn check_size(tool: &str, bytes: usize, max: usize) -> Result<(), Error> {
+    if bytes <= max {
+        return Ok(());
+    }
+    Err(ErrorKind::limit("approval_bytes", max).error(format!(
+        "Tool '{tool}' did not run: it needs approval, and with its context it is over {max} bytes \
+         (limits.approval_bytes). Send less."
+    )))
+}

@@ -1,0 +1,87 @@
+//! Making the request for a call that needs approval, or refusing a call that cannot have one.
+
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::refusals::check_size;
+use super::snapshot::{Snapshot, carries_secret};
+use crate::config::Config;
+use crate::executor::errors::denied;
+use crate::executor::invocation::Invocation;
+use crate::executor::screen::Passed;
+use crate::json;
+use crate::protocol::{ApprovalMode, ApprovalRequest, Error, Json, Time};
+use crate::rules::Action;
+use crate::store::{NewApproval, Store};
+use crate::tools::Guard;
+
+const HELD_LIFE: Duration = Duration::from_secs(10 * 60);
+const DEFERRED_LIFE: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+
+pub async fn prepare(
+    invocation: &Invocation,
+    passed: &Passed,
+    config: &Config,
+) -> Result<NewApproval, Error> {
+    if let Some(obstacle) = obstacle(invocation, passed).await {
+        return Err(denied(invocation.name(), &format!("it needs approval, and {obstacle}")));
+    }
+    let (seen, secrets) = (passed.settled.seen(), invocation.secrets());
+    let call = invocation.call(invocation.mask_arguments(seen).await);
+    let most_bytes = config.limits.approval_bytes;
+    // The arguments alone first, so that large ones are not copied only to be refused.
+    check_size(&call.tool, call.arguments.text().len(), most_bytes)?;
+    check_size(&call.tool, Json::of(&call).text().len(), most_bytes)?;
+    invocation.with_guard(seen, move |guard, seen| guard.refuse_hidden(seen, &secrets)).await?;
+
+    let is_deferred = invocation.mode == ApprovalMode::Defer;
+    let life =
+        config.approval_timeout.unwrap_or(if is_deferred { DEFERRED_LIFE } else { HELD_LIFE });
+    let now = jiff::Timestamp::now();
+    Ok(NewApproval {
+        request: ApprovalRequest {
+            call,
+            approval_id: uuid::Uuid::new_v4().to_string(),
+            reason: passed.ruling.reason.clone().filter(|_| passed.ruling.action == Action::Ask),
+            mode: invocation.mode,
+            requested_at: Time(now),
+            expires_at: Time(now.checked_add(life).unwrap_or(jiff::Timestamp::MAX)),
+        },
+        definition: invocation.tool.definition().to_owned(),
+        check: Json::of(&Snapshot::of(invocation, passed).await),
+        fingerprint: if is_deferred { Some(fingerprint(invocation, passed).await) } else { None },
+    })
+}
+
+async fn obstacle(invocation: &Invocation, passed: &Passed) -> Option<&'static str> {
+    match invocation.mode {
+        ApprovalMode::Deny => Some("there is nobody to ask"),
+        ApprovalMode::Defer if carries_secret(invocation, &passed.settled).await => {
+            Some("a call with a secret cannot be stored for that")
+        }
+        ApprovalMode::Defer if !invocation.tool.listed => {
+            Some("an unlisted tool's call cannot be stored for that")
+        }
+        _ => None,
+    }
+}
+
+/// Equal for a call that is repeated. It goes by what was sent, as a default may be new each time.
+async fn fingerprint(invocation: &Invocation, passed: &Passed) -> String {
+    let sent = passed.before_hook.as_ref().unwrap_or(&passed.settled).sent();
+    let sent = invocation.with_guard(sent, |_: &Guard, sent| json::for_digest(sent.text())).await;
+    json::digest(&json!([invocation.tool.definition(), sent, invocation.context]))
+}
+
+/// Tells the caller's approver, and whoever reads the log, that a request is open.
+pub fn announce(invocation: &Invocation, request: &ApprovalRequest, store: &Store) {
+    invocation.origin.approver.requested(request);
+    if request.mode != ApprovalMode::Wait
+        && let Some(folder) = store.state_dir().folder()
+    {
+        let (tool, id) = (&request.call.tool, &request.approval_id);
+        let folder = folder.to_string_lossy().replace('\'', r"'\''");
+        tracing::warn!("'{tool}' waits for: sidecall approvals approve {id} --state '{folder}'");
+    }
+}

@@ -1,0 +1,167 @@
+//! What is stored with a request, so that a process without the tool can check an edit, and one
+//! with the tool can resume the call. It is part of the store's format.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::config::Limits;
+use crate::executor::invocation::Invocation;
+use crate::executor::screen::{self, Numbers, Passed};
+use crate::executor::settle::Settled;
+use crate::json::{Document, Merge};
+use crate::protocol::{Arguments, Error, ErrorKind, Json, Seconds, ToolOptions};
+use crate::rules::Rules;
+use crate::store::Approval;
+use crate::sys;
+use crate::tools::{Guard, Tool, invalid_argument};
+
+/// Secrets are masked in all of it, which is why a call that carries one cannot be deferred.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Snapshot {
+    /// What was sent, after any hook's rewrite. The request itself has the values that were seen.
+    pub arguments: Json,
+    /// What was sent, if a hook rewrote it.
+    pub before_hook: Option<Json>,
+    /// The values that this hook saw.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seen_by_hook: Option<Json>,
+    /// False for a request of release 1, whose approver saw the values as they were sent.
+    #[serde(default)]
+    pub is_settled: bool,
+    /// The call's own timeout.
+    pub timeout: Option<Seconds>,
+    secret: Vec<String>,
+    /// Absent for a call with a secret: a mask cannot be judged, so only its own sidecar can.
+    guard: Option<StoredGuard>,
+    /// In its place, a schema that says where secrets stand.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    secret_places: Option<Value>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredGuard {
+    schema: Value,
+    fixed: Option<Arguments>,
+    repair: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    strict: Option<bool>,
+    rules: Value,
+}
+
+impl Snapshot {
+    pub async fn of(invocation: &Invocation, passed: &Passed) -> Self {
+        let (tool, options) = (&invocation.tool, invocation.tool.options());
+        let guard = invocation.secrets().is_empty().then(|| StoredGuard {
+            schema: tool.input_schema.clone(),
+            fixed: options.fixed.clone(),
+            repair: options.repair,
+            strict: options.strict,
+            rules: tool.guard.rules.snapshot(),
+        });
+        let needs_places = guard.is_none() && tool.guard.schema.secret_places().has_marks();
+        let mut snapshot = Self {
+            arguments: invocation.mask_arguments(passed.settled.sent()).await,
+            before_hook: None,
+            seen_by_hook: None,
+            is_settled: true,
+            timeout: invocation.timeout.map(Seconds),
+            secret: options.secret.clone().unwrap_or_default(),
+            guard,
+            secret_places: needs_places.then(|| tool.guard.schema.without_defaults()),
+        };
+        // A hook may have taken a secret out.
+        if let Some(given) = &passed.before_hook
+            && !carries_secret(invocation, given).await
+        {
+            snapshot.before_hook = Some(invocation.mask_arguments(given.sent()).await);
+            snapshot.seen_by_hook = Some(invocation.mask_arguments(given.seen()).await);
+        }
+        snapshot
+    }
+
+    pub fn read(approval: &Approval) -> Result<Self, Error> {
+        serde_json::from_str(approval.check.text()).map_err(damaged)
+    }
+
+    /// Checks an edit that is about to be stored, as far as that can be done without the tool.
+    pub async fn check_edit(
+        self,
+        approval: &Approval,
+        edit: &Json,
+        limits: &Limits,
+    ) -> Result<(), Error> {
+        let call = &approval.request.call;
+        let (can_judge, sent) = (self.guard.is_some(), self.arguments.clone());
+        let guard = Arc::new(self.into_guard(&call.tool, limits)?);
+        let (checker, shown, edit) = (Arc::clone(&guard), call.arguments.clone(), edit.clone());
+        let checked = sys::compute(shown.text().len().max(edit.text().len()), move || {
+            let edit = checker.read_edit(&edit)?;
+            if let Some(name) = checker.argument_with_secret(&edit) {
+                let problem = "is a secret, and an edit that is stored cannot set it";
+                return Err(invalid_argument(&checker.name, &name, problem));
+            }
+            can_judge.then(|| values_after_edit(&checker, &sent, &shown, &edit)).transpose()
+        });
+        let Some(values) = checked.await? else { return Ok(()) };
+        let ruling = screen::judge(&guard, &values, Numbers::Exact, &call.context).await;
+        screen::unless_denied(&call.tool, ruling).map(drop)
+    }
+
+    fn into_guard(self, tool: &str, limits: &Limits) -> Result<Guard, Error> {
+        let mut options = ToolOptions { secret: Some(self.secret), ..ToolOptions::default() };
+        let (schema, rules) = match self.guard {
+            Some(StoredGuard { schema, fixed, repair, strict, rules }) => {
+                options = ToolOptions { fixed, repair, strict, ..options };
+                (schema, Rules::restore(&rules).map_err(damaged)?)
+            }
+            None => (self.secret_places.unwrap_or_else(|| json!({})), Rules::default()),
+        };
+        Guard::new(tool.to_owned(), &schema, options, rules, limits).map_err(damaged)
+    }
+}
+
+/// The values that rules would see, if the tool's owner converts nothing that was edited.
+fn values_after_edit(guard: &Guard, sent: &Json, shown: &Json, edit: &Json) -> Result<Json, Error> {
+    let sent = guard.without_fixed(sent);
+    let changed = Merge { old: shown, new: edit, where_same: &sent, where_changed: edit }.apply();
+    let filled = guard.with_defaults(&guard.check(&changed)?)?;
+    Ok(Merge { old: shown, new: edit, where_same: shown, where_changed: &filled }.apply())
+}
+
+/// Whether what was sent holds a secret's value. Defaults and `fixed` come from the tool, which
+/// has them again when the call is resumed.
+pub async fn carries_secret(invocation: &Invocation, settled: &Settled) -> bool {
+    let secrets = invocation.secrets();
+    let is_masked = move |guard: &Guard, sent: &Json| {
+        let sent = guard.without_fixed(sent);
+        guard.mask(&sent, &secrets).text() != sent.text()
+    };
+    invocation.with_guard(settled.sent(), is_masked).await
+}
+
+/// Whether `tool` is the one that the request was made for.
+pub fn is_for(approval: &Approval, tool: &Tool) -> bool {
+    tool.definition() == approval.definition || was_stored_by_release_1_for(approval, tool)
+}
+
+fn was_stored_by_release_1_for(approval: &Approval, tool: &Tool) -> bool {
+    let Ok(Snapshot { is_settled: false, guard: Some(stored), arguments, .. }) =
+        Snapshot::read(approval)
+    else {
+        return false;
+    };
+    // Today's schema may be written in another way, but must have the defaults that were approved.
+    let has_the_defaults_shown = |filled: Json| {
+        let shown = Document::parse(approval.request.call.arguments.text());
+        Document::parse(filled.text()).root().is_same_as(shown.root())
+    };
+    tool.former_definition(&stored.schema).is_some_and(|former| former == approval.definition)
+        && tool.guard.schema.with_defaults(&arguments).is_ok_and(has_the_defaults_shown)
+}
+
+fn damaged(cause: impl std::fmt::Display) -> Error {
+    ErrorKind::StoreFailed.error(format!("A stored approval request cannot be read: {cause}."))
+}

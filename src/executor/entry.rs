@@ -1,0 +1,177 @@
+//! One call's entry in the ledger. It is there before the tool starts, and has its outcome before
+//! the call is answered.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::invocation::{Invocation, mask_value};
+use crate::protocol::{Call, CallResult, Context, Error, Json, Masked, Output, Ran};
+use crate::store::{Event, Store};
+use crate::sys;
+
+pub struct Entry {
+    store: Store,
+    invocation_id: String,
+    call_id: String,
+    received: Instant,
+    /// Masked, as they stand in the ledger.
+    arguments: Json,
+    /// The events that are not yet committed.
+    events: Vec<Event>,
+    /// Whether the call's outcome belongs in the ledger. Not so for a resume that claims nothing.
+    is_open: bool,
+    is_cache_hit: bool,
+}
+
+impl Entry {
+    pub fn new(store: &Store, call_id: Option<&str>) -> Self {
+        let id = uuid::Uuid::now_v7().to_string();
+        Self::with_ids(store, call_id.unwrap_or(&id).to_owned(), id)
+    }
+
+    /// The entry of a call that was deferred, perhaps by another sidecar.
+    pub fn continuing(store: &Store, call: &Call) -> Self {
+        let entry = Self::with_ids(store, call.call_id.clone(), call.invocation_id.clone());
+        Self { arguments: call.arguments.clone(), ..entry }
+    }
+
+    fn with_ids(store: &Store, call_id: String, invocation_id: String) -> Self {
+        Self {
+            store: store.clone(),
+            invocation_id,
+            call_id,
+            received: Instant::now(),
+            arguments: Json::null(),
+            events: Vec::new(),
+            is_open: false,
+            is_cache_hit: false,
+        }
+    }
+
+    pub fn invocation_id(&self) -> &str {
+        &self.invocation_id
+    }
+
+    /// Begins the entry, or begins it again with the arguments as they have since been settled.
+    pub fn begin(&mut self, tool: &str, masked_arguments: Json, context: &Arc<Context>) {
+        self.events.clear();
+        self.events.push(Event::Received {
+            tool: tool.to_owned(),
+            call_id: self.call_id.clone(),
+            arguments: masked_arguments.clone(),
+            context: Arc::clone(context),
+        });
+        (self.arguments, self.is_open) = (masked_arguments, true);
+    }
+
+    /// A deferred call has claimed its approval, so its entry goes on.
+    pub fn reopen(&mut self) {
+        self.is_open = true;
+    }
+
+    pub fn events(&mut self) -> &mut Vec<Event> {
+        &mut self.events
+    }
+
+    pub fn note_cache_hit(&mut self) {
+        self.is_cache_hit = true;
+    }
+
+    /// Whether the tool ran for a call that has a result.
+    pub fn ran_for_result(&self) -> Ran {
+        if self.is_cache_hit { Ran::No } else { Ran::Yes }
+    }
+
+    /// Resolves once the events so far are committed.
+    pub async fn commit(&mut self) -> Result<(), Error> {
+        let was_received = matches!(self.events.first(), Some(Event::Received { .. }));
+        let events = std::mem::take(&mut self.events);
+        let recorded =
+            self.store.record_aged(&self.invocation_id, self.received.elapsed(), events).await;
+        // An outcome cannot be added to an entry that the ledger never got.
+        self.is_open &= recorded.is_ok() || !was_received;
+        Ok(recorded?)
+    }
+
+    /// Records the outcome, and makes the answer.
+    pub async fn finish(
+        mut self,
+        invocation: &Invocation,
+        outcome: Result<Output, Error>,
+    ) -> Result<CallResult, Error> {
+        let Output { value, content, attachment } = match outcome {
+            Ok(output) => output,
+            Err(error) => return Err(self.fail(invocation.mask_error(error)).await),
+        };
+        let secrets = invocation.secrets();
+        let has_secrets = !secrets.is_empty();
+        let masked_value = mask_value(secrets, &value).await.unwrap_or_else(|| value.clone());
+        let duration_ms = self.add_outcome("ok", Some(masked_value.clone()), None);
+        if let Err(failure) = self.commit().await {
+            let ran = self.ran_for_result();
+            return Err(self.identify(unrecorded(failure, ran, "The tool ran to its end.")));
+        }
+        let text = match invocation.tool.options().max_result_chars {
+            Some(max) => cut_result(value.clone(), max).await,
+            None => None,
+        };
+        Ok(CallResult {
+            value,
+            invocation_id: self.invocation_id,
+            call_id: self.call_id,
+            cached: self.is_cache_hit,
+            duration_ms,
+            text,
+            content,
+            attachment,
+            masked: has_secrets
+                .then_some(Masked { arguments: self.arguments, value: masked_value }),
+        })
+    }
+
+    /// Records an error in which secrets are masked already, and makes the answer.
+    pub async fn fail(mut self, error: Error) -> Error {
+        if self.is_open {
+            self.add_outcome(error.kind().code_and_name().1, None, Some(Json::of(&error)));
+            if let Err(failure) = self.commit().await {
+                return self.identify(unrecorded(failure, error.data.ran, &error.message));
+            }
+        }
+        self.identify(error)
+    }
+
+    /// Gives the call's duration in milliseconds.
+    fn add_outcome(&mut self, outcome: &str, value: Option<Json>, error: Option<Json>) -> f64 {
+        let duration_ms = self.received.elapsed().as_micros() as f64 / 1000.0;
+        let (outcome, cached) = (outcome.to_owned(), self.is_cache_hit);
+        self.events.push(Event::Finished { outcome, value, error, cached, duration_ms });
+        duration_ms
+    }
+
+    fn identify(self, mut error: Error) -> Error {
+        let kind = error.kind().code_and_name().1;
+        tracing::info!(invocation = self.invocation_id, kind, "a call failed");
+        (error.data.invocation_id, error.data.call_id) =
+            (Some(self.invocation_id), Some(self.call_id));
+        error
+    }
+}
+
+/// The store's `failure`, for a call that came to this `ending`.
+fn unrecorded(mut failure: Error, ran: Ran, ending: &str) -> Error {
+    if ran != Ran::No {
+        failure.message =
+            format!("{ending} That could not be recorded, so do not repeat the call. {failure}");
+    }
+    failure.ran(ran)
+}
+
+/// What the model reads of a result that is longer than `max` characters.
+async fn cut_result(value: Json, max: usize) -> Option<String> {
+    sys::compute(value.text().len(), move || {
+        let text = serde_json::from_str(value.text()).unwrap_or_else(|_| value.text().to_owned());
+        let (end, _) = text.char_indices().nth(max)?;
+        Some(format!("{}\n[cut to {max} of {} characters]", &text[..end], text.chars().count()))
+    })
+    .await
+}

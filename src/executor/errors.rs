@@ -1,0 +1,42 @@
+//! Errors that several stages give, and making any error fit to be shown and stored.
+
+use crate::protocol::{Error, ErrorKind};
+use crate::tools::Secrets;
+
+/// A model reads the message, and pays for every character.
+const MESSAGE_CHARS: usize = 4_000;
+const TRACEBACK_CHARS: usize = 16_000;
+
+pub fn cancelled_unstarted(tool: &str) -> Error {
+    ErrorKind::Cancelled { stopped: true }
+        .error(format!("The call to '{tool}' was cancelled before it ran."))
+}
+
+pub fn denied(tool: &str, reason: &str) -> Error {
+    let sentence = reason.trim_end().trim_end_matches('.');
+    ErrorKind::Denied { reason: reason.to_owned() }.error(format!(
+        "The call to '{tool}' was denied: {sentence}. Do not repeat it; tell the user, or take another way."
+    ))
+}
+
+/// Masking comes first, so that no cut splits a secret.
+pub fn mask_and_truncate(secrets: &Secrets, mut error: Error) -> Error {
+    secrets.mask_error(&mut error);
+    cut_middle(&mut error.message, MESSAGE_CHARS);
+    if let ErrorKind::ToolFailed { traceback: Some(traceback), .. } = &mut error.data.kind {
+        cut_middle(traceback, TRACEBACK_CHARS);
+    }
+    error
+}
+
+/// Leaves at most `max` characters, a mark among them.
+fn cut_middle(text: &mut String, max: usize) {
+    const MARK_ROOM: usize = 50;
+    let length = text.chars().count();
+    if length > max {
+        let kept = (max - MARK_ROOM) / 2;
+        let start = text.char_indices().nth(kept).map_or(0, |(at, _)| at);
+        let end = text.char_indices().nth_back(kept - 1).map_or(start, |(at, _)| at);
+        text.replace_range(start..end, &format!(" [{} characters left out] ", length - 2 * kept));
+    }
+}

@@ -1,0 +1,257 @@
+//! Stage 2: working out the values that the tool will get, so that the guards judge those.
+//!
+//! A tool's owner may convert what was sent, and converting twice need not give the same. So a call
+//! keeps both forms: the owner is always given what was *sent*, and told what the guards have *seen*.
+
+use std::time::Duration;
+
+use super::entry::Entry;
+use super::invocation::Invocation;
+use super::job::{self, Request};
+use super::validate::{self, Checked};
+use crate::json::{self, Document, Kind, Merge};
+use crate::protocol::{Error, Json, Ran};
+use crate::sys;
+use crate::tools::{Guard, MASK, Tool, invalid_argument, tool_failed};
+
+/// Who looks at a call's arguments.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Audience {
+    Nobody,
+    HookOrCache,
+    /// They see the schema's defaults too.
+    RuleOrApprover,
+}
+
+impl Audience {
+    pub fn of(tool: &Tool, has_hooks: impl FnOnce() -> bool) -> Self {
+        let options = tool.options();
+        if options.confirm == Some(true) || tool.guard.rules.shows_arguments() {
+            Self::RuleOrApprover
+        } else if options.cache_ttl.is_some_and(|ttl| ttl.0 > Duration::ZERO) || has_hooks() {
+            Self::HookOrCache
+        } else {
+            Self::Nobody
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Settled {
+    /// Checked, and not converted.
+    sent: Json,
+    /// What rules, hooks, the approver, the cache and the ledger see.
+    seen: Json,
+    delivery: Delivery,
+    audience: Audience,
+}
+
+/// How the tool comes by the values that were seen.
+#[derive(Clone)]
+enum Delivery {
+    /// It is given these arguments.
+    AsTheyAre(Json),
+    /// Its owner converts what was sent.
+    Converted,
+}
+
+/// Settles a new call. Its entry then has the values that were seen.
+pub async fn settle_new(
+    invocation: &Invocation,
+    checked: Checked,
+    audience: Audience,
+    entry: &mut Entry,
+) -> Result<Settled, Error> {
+    let settled = settle(invocation, checked, audience).await?;
+    if !settled.seen.is_shared_with(&settled.sent) {
+        let masked = invocation.mask_arguments(&settled.seen).await;
+        entry.begin(invocation.name(), masked, &invocation.context);
+    }
+    Ok(settled)
+}
+
+pub async fn settle(
+    invocation: &Invocation,
+    checked: Checked,
+    audience: Audience,
+) -> Result<Settled, Error> {
+    let sent = checked.into_json();
+    if audience != Audience::Nobody
+        && may_be_changed_by_owner(invocation, &sent).await
+        // Boxed, so that the many calls of plain tools do not carry its state.
+        && let Some(seen) = Box::pin(convert(invocation, &sent)).await?
+    {
+        return Ok(Settled { sent, seen, delivery: Delivery::Converted, audience });
+    }
+    let (seen, delivered) = match audience {
+        Audience::RuleOrApprover if invocation.tool.runner.takes_every_default() => {
+            (invocation.with_guard(&sent, Guard::with_defaults).await?, sent.clone())
+        }
+        Audience::RuleOrApprover => {
+            let filled = invocation.with_guard(&sent, Guard::with_valid_defaults).await?;
+            (filled.shown, filled.valid)
+        }
+        Audience::Nobody | Audience::HookOrCache => (sent.clone(), sent.clone()),
+    };
+    Ok(Settled { sent, seen, delivery: Delivery::AsTheyAre(delivered), audience })
+}
+
+async fn may_be_changed_by_owner(invocation: &Invocation, sent: &Json) -> bool {
+    let tool = &invocation.tool;
+    let has_long_number =
+        |_: &Guard, sent: &Json| json::holds_number_that_may_be_rounded(sent.text());
+    tool.converts || (tool.validates && invocation.with_guard(sent, has_long_number).await)
+}
+
+/// `None` if the owner says that nothing changes.
+async fn convert(invocation: &Invocation, sent: &Json) -> Result<Option<Json>, Error> {
+    let converted = job::ask_owner(invocation, Request::Convert(sent)).await?.value;
+    let kind = |_: &Guard, json: &Json| {
+        Document::parse_strictly(json.text()).map(|read| read.root().kind())
+    };
+    let cause = match invocation.with_guard(&converted, kind).await {
+        Ok(Kind::Null) => return Ok(None),
+        Ok(Kind::Object) => {
+            return invocation.add_secrets_in(&converted).await.map(|()| Some(converted));
+        }
+        Ok(_) => "they are not an object".to_owned(),
+        Err(cause) => cause,
+    };
+    let message = format!("its converted arguments cannot be read: {cause}");
+    Err(tool_failed(invocation.name(), "InvalidResult", &message, None).ran(Ran::No))
+}
+
+impl Settled {
+    pub fn sent(&self) -> &Json {
+        &self.sent
+    }
+
+    pub fn seen(&self) -> &Json {
+        &self.seen
+    }
+
+    pub fn is_converted(&self) -> bool {
+        matches!(self.delivery, Delivery::Converted)
+    }
+
+    /// What the tool's owner is asked, to run it with the values that were seen.
+    pub fn execution(&self) -> Request<'_> {
+        match &self.delivery {
+            Delivery::AsTheyAre(arguments) => Request::Execute { arguments, settled: None },
+            Delivery::Converted => {
+                Request::Execute { arguments: &self.sent, settled: Some(&self.seen) }
+            }
+        }
+    }
+
+    /// Asks a tool that `validates` whether it would take the call, unless converting it has.
+    pub async fn validate_with_owner(&self, invocation: &Invocation) -> Result<(), Error> {
+        if invocation.tool.validates
+            && let Delivery::AsTheyAre(arguments) = &self.delivery
+        {
+            job::ask_owner(invocation, Request::Validate(arguments)).await?;
+        }
+        Ok(())
+    }
+
+    /// The call with the values that were `shown` for it earlier, masks standing for their secrets.
+    /// `None` if the tool can no longer be given those.
+    pub async fn with_values_shown(self, invocation: &Invocation, shown: &Json) -> Option<Self> {
+        let masked = invocation.mask_arguments(&self.seen).await;
+        if !self.is_converted() {
+            return is_same(&masked, shown).await.then_some(self);
+        }
+        let unmasked =
+            Merge { old: &masked, new: shown, where_same: &self.seen, where_changed: shown };
+        Some(Self { seen: merge(unmasked).await, ..self })
+    }
+
+    /// The call after somebody was `shown` its values, and has sent them back `edited`. A value
+    /// that is left as it was shown stays as it is: a mask stands for its secret, and nothing is
+    /// converted twice.
+    pub async fn edit(
+        &self,
+        invocation: &Invocation,
+        shown: &Json,
+        edited: &Json,
+    ) -> Result<Self, Error> {
+        let checked = self.put_in(invocation, shown, edited).await?;
+        let fresh = settle(invocation, checked, self.audience).await?;
+        if !fresh.is_converted() {
+            return Ok(fresh);
+        }
+        let written =
+            Merge { old: shown, new: edited, where_same: &self.seen, where_changed: edited };
+        let written = merge(written).await;
+        let once = self.keep_unedited(&written, &fresh.seen).await;
+        if is_same(&once, &written).await {
+            return Ok(Self { seen: once, ..fresh });
+        }
+        // A conversion that never comes to rest, such as euros to cents, must not be applied to a
+        // value that was written in the units that it gives.
+        let checked = self.put_in(invocation, &self.seen, &once).await?;
+        let twice = settle(invocation, checked, self.audience).await?;
+        let twice = self.keep_unedited(&written, &twice.seen).await;
+        let stable = Merge { old: &once, new: &twice, where_same: &once, where_changed: &written };
+        Ok(Self { seen: merge(stable).await, ..fresh })
+    }
+
+    /// What was sent, with the changes from `shown` to `edited`.
+    async fn put_in(
+        &self,
+        invocation: &Invocation,
+        shown: &Json,
+        edited: &Json,
+    ) -> Result<Checked, Error> {
+        let sent = invocation.with_guard(&self.sent, Guard::without_fixed).await;
+        let changed =
+            merge(Merge { old: shown, new: edited, where_same: &sent, where_changed: edited })
+                .await;
+        if !invocation.secrets().is_empty() {
+            let find = move |_: &Guard, changed: &Json| argument_with_new_mask(changed, &sent);
+            if let Some(name) = invocation.with_guard(&changed, find).await {
+                let problem = "is edited but still holds a mask; write it out in full";
+                return Err(invalid_argument(invocation.name(), &name, problem));
+            }
+        }
+        validate::check(invocation, &changed).await
+    }
+
+    /// `converted`, but what was not edited keeps its value: a new id is not made, for one.
+    async fn keep_unedited(&self, written: &Json, converted: &Json) -> Json {
+        merge(Merge {
+            old: &self.seen,
+            new: written,
+            where_same: &self.seen,
+            where_changed: converted,
+        })
+        .await
+    }
+}
+
+fn argument_with_new_mask(changed: &Json, sent: &Json) -> Option<String> {
+    let (changed, sent) = (Document::parse(changed.text()), Document::parse(sent.text()));
+    let mut sent = sent.root().lookup();
+    let mut with_masks = changed.root().members().filter(|(_, value)| value.text().contains(MASK));
+    let found =
+        with_masks.find(|(name, value)| sent.get(name).is_none_or(|sent| !sent.is_same_as(*value)));
+    found.map(|(name, _)| name.into_owned())
+}
+
+async fn merge(merge: Merge<&Json>) -> Json {
+    let values = [merge.old, merge.new, merge.where_same, merge.where_changed].map(Json::clone);
+    let bytes = values.iter().map(|json| json.text().len()).max().unwrap_or(0);
+    sys::compute(bytes, move || {
+        let [old, new, where_same, where_changed] = &values;
+        Merge { old, new, where_same, where_changed }.apply()
+    })
+    .await
+}
+
+pub async fn is_same(a: &Json, b: &Json) -> bool {
+    let (a, b) = (a.clone(), b.clone());
+    sys::compute(a.text().len().max(b.text().len()), move || {
+        Document::parse(a.text()).root().is_same_as(Document::parse(b.text()).root())
+    })
+    .await
+}

@@ -1,0 +1,143 @@
+//! Carrying the difference between two values over to two other forms of them.
+
+use super::document::{Document, Kind, Node};
+use super::rewrite::{push_key, push_separator};
+use crate::protocol::Json;
+
+/// Four values of about one shape. Objects are matched by key, and arrays of one length by index.
+#[derive(Clone, Copy)]
+pub struct Merge<T> {
+    pub old: T,
+    pub new: T,
+    /// Gives the parts in which `old` and `new` are the same.
+    pub where_same: T,
+    /// Gives the other parts.
+    pub where_changed: T,
+}
+
+impl Merge<&Json> {
+    pub fn apply(self) -> Json {
+        let old = Document::parse(self.old.text());
+        let new = Document::parse(self.new.text());
+        if old.root().is_same_as(new.root()) {
+            return self.where_same.clone();
+        }
+        // One value often stands in two places, and its index can be several times its size.
+        let unless_known =
+            |json: &Json| json.text() != self.old.text() && json.text() != self.new.text();
+        let parse = |json| unless_known(json).then(|| Document::parse(Json::text(json)));
+        let (same, changed) = (parse(self.where_same), parse(self.where_changed));
+        let known = |json: &Json| if json.text() == self.old.text() { &old } else { &new };
+        let nodes = Merge {
+            old: old.root(),
+            new: new.root(),
+            where_same: same.as_ref().unwrap_or_else(|| known(self.where_same)).root(),
+            where_changed: changed.as_ref().unwrap_or_else(|| known(self.where_changed)).root(),
+        };
+        let mut text = String::new();
+        nodes.write(&mut text);
+        Json::from_text(text)
+    }
+}
+
+impl Merge<Node<'_>> {
+    fn write(self, text: &mut String) {
+        let others = [self.old, self.new, self.where_same];
+        let all_are = |kind| {
+            self.where_changed.kind() == kind && others.iter().all(|node| node.kind() == kind)
+        };
+        let has_one_length = others.iter().all(|node| node.len() == self.where_changed.len());
+        if self.old.is_same_as(self.new) {
+            text.push_str(self.where_same.text());
+        } else if all_are(Kind::Object) {
+            self.write_object(text);
+        } else if all_are(Kind::Array) && has_one_length {
+            self.write_array(text);
+        } else {
+            text.push_str(self.where_changed.text());
+        }
+    }
+
+    fn write_array(self, text: &mut String) {
+        text.push('[');
+        let compared = self.old.items().zip(self.new.items());
+        let given = self.where_same.items().zip(self.where_changed.items());
+        for ((old, new), (where_same, where_changed)) in compared.zip(given) {
+            push_separator(text);
+            Merge { old, new, where_same, where_changed }.write(text);
+        }
+        text.push(']');
+    }
+
+    fn write_object(self, text: &mut String) {
+        let (mut old, mut new) = (self.old.lookup(), self.new.lookup());
+        let (mut same, mut changed) = (self.where_same.lookup(), self.where_changed.lookup());
+        let in_changed = (self.where_changed.members())
+            .map(|(name, value)| (same.get(&name), Some(value), name));
+        let in_same_alone = (self.where_same.members())
+            .filter(|(name, _)| changed.get(name).is_none())
+            .map(|(name, value)| (Some(value), None, name));
+        text.push('{');
+        for (where_same, where_changed, name) in in_changed.chain(in_same_alone) {
+            let whole = match (old.get(&name), new.get(&name), where_same, where_changed) {
+                (Some(old), Some(new), Some(where_same), Some(where_changed)) => {
+                    push_separator(text);
+                    push_key(text, &name);
+                    Merge { old, new, where_same, where_changed }.write(text);
+                    continue;
+                }
+                (Some(old), Some(new), ..) if old.is_same_as(new) => where_same,
+                (None, None, ..) => where_same.or(where_changed),
+                _ => where_changed,
+            };
+            if let Some(value) = whole {
+                push_separator(text);
+                push_key(text, &name);
+                text.push_str(value.text());
+            }
+        }
+        text.push('}');
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// What was `sent`, with the changes from `shown` to `edited` put in.
+    fn check(sent: &str, shown: &str, edited: &str, expected: &str) {
+        let [sent, old, new] = [sent, shown, edited].map(|text| Json::from_text(text.into()));
+        let merged = Merge { old: &old, new: &new, where_same: &sent, where_changed: &new };
+        assert_eq!(merged.apply().text(), expected);
+    }
+
+    #[test]
+    fn what_is_unchanged_keeps_its_first_form_at_any_depth() {
+        check(
+            r#"{"o":{"eur":5,"memo":""},"l":["A","B"]}"#,
+            r#"{"o":{"eur":500,"memo":""},"l":["a","b"]}"#,
+            r#"{"l":["a","c"],"o":{"memo":"x","eur":500}}"#,
+            r#"{"l":["A","c"],"o":{"memo":"x","eur":5}}"#,
+        );
+    }
+
+    #[test]
+    fn defaults_stay_unsaid_and_what_was_left_out_is_gone() {
+        check(r#"{"a":1,"b":2}"#, r#"{"a":1,"b":2,"c":3}"#, r#"{"a":1,"c":3}"#, r#"{"a":1}"#);
+    }
+
+    #[test]
+    fn what_was_never_shown_is_kept() {
+        check(
+            r#"{"name":"A B"}"#,
+            r#"{"first":"A"}"#,
+            r#"{"first":"A","n":1}"#,
+            r#"{"n":1,"name":"A B"}"#,
+        );
+    }
+
+    #[test]
+    fn a_list_of_another_length_has_changed_as_a_whole() {
+        check(r#"{"l":["A","B"]}"#, r#"{"l":["a","b"]}"#, r#"{"l":["b"]}"#, r#"{"l":["b"]}"#);
+    }
+}

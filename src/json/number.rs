@@ -1,0 +1,68 @@
+//! Comparing JSON numbers by their digits.
+
+use super::scan::numbers;
+
+/// From here on, a double no longer holds every whole number.
+const FIRST_INEXACT_INTEGER: f64 = (1u64 << 53) as f64;
+
+/// A number without what says nothing, so that `1.50` and `15e-1` are equal.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Digits {
+    is_negative: bool,
+    significant: String,
+    exponent: i64,
+}
+
+impl Digits {
+    pub fn of(number: &str) -> Self {
+        let (mantissa, exponent) = number.split_once(['e', 'E']).unwrap_or((number, "0"));
+        let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+        let digits = format!("{}{fraction}", whole.trim_start_matches('-'));
+        let significant = digits.trim_matches('0').to_owned();
+        if significant.is_empty() {
+            return Self { is_negative: false, significant, exponent: 0 };
+        }
+        let trailing_zeros = digits.len() - digits.trim_end_matches('0').len();
+        let shift = trailing_zeros as i64 - fraction.len() as i64;
+        let exponent = exponent.parse().unwrap_or(i64::MAX).saturating_add(shift);
+        Self { is_negative: whole.starts_with('-'), significant, exponent }
+    }
+}
+
+/// Whether a program that reads the numbers in this text as doubles may take one for another.
+pub fn holds_number_that_may_be_rounded(text: &str) -> bool {
+    numbers(text).any(may_be_rounded)
+}
+
+fn may_be_rounded(number: &str) -> bool {
+    // A double holds any 15 digits.
+    if number.len() <= 15 && !number.contains(['e', 'E']) {
+        return false;
+    }
+    let double = number.parse().unwrap_or(f64::INFINITY);
+    double.abs() >= FIRST_INEXACT_INTEGER
+        || Digits::of(&format!("{double:e}")) != Digits::of(number)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_digits_that_a_double_cannot_hold_are_rounded() {
+        for exact in [
+            "0",
+            "-0.0e5",
+            "0.1",
+            "0.30000000000000004",
+            "1.500000000000000000",
+            "9007199254740991",
+            "1E-7",
+        ] {
+            assert!(!may_be_rounded(exact), "{exact}");
+        }
+        for rounded in ["99.99999999999999999999", "9007199254740993", "1e23", "1e999", "1e-999"] {
+            assert!(may_be_rounded(rounded), "{rounded}");
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! Where secrets stand in a call: in the arguments that `secret` names, and under marked schemas.
+
+use std::collections::HashSet;
+
+use serde_json::Value;
+
+use super::outline::{ItemSchemas, Outline, Step, edit_all, entries, parts, subschemas};
+use crate::json::{Kind, Node};
+
+/// Marks a schema whose values are secret.
+pub const KEYWORD: &str = "x-secret";
+
+/// Which of these describe a part is the validator's to say, so each of them may.
+const FOR_ANY_PART: &[&str] =
+    &["patternProperties", "unevaluatedProperties", "unevaluatedItems", "contains"];
+
+pub struct SecretPlaces {
+    arguments: Vec<String>,
+    /// The defaults of the marked schemas. `None` if none is marked.
+    marked_defaults: Option<Vec<Value>>,
+    /// Every property's name, if the tool takes secrets. A schema gives these away anyhow.
+    public_keys: HashSet<String>,
+}
+
+impl SecretPlaces {
+    pub fn of(outline: Outline, arguments: Vec<String>) -> Self {
+        let schemas = outline.everything();
+        let marked: Vec<_> = schemas.iter().filter(|schema| is_marked(schema)).collect();
+        let defaults = marked.iter().filter_map(|schema| schema.get("default")).cloned();
+        let marked_defaults = (!marked.is_empty()).then(|| defaults.collect());
+        let mut places = Self { arguments, marked_defaults, public_keys: HashSet::new() };
+        if !places.is_empty() {
+            let properties = schemas.iter().flat_map(|schema| entries(&schema["properties"]));
+            places.public_keys = properties.map(|(name, _)| name.to_owned()).collect();
+        }
+        places
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.arguments.is_empty() && !self.has_marks()
+    }
+
+    pub fn has_marks(&self) -> bool {
+        self.marked_defaults.is_some()
+    }
+
+    pub fn arguments(&self) -> &[String] {
+        &self.arguments
+    }
+
+    pub fn marked_defaults(&self) -> &[Value] {
+        self.marked_defaults.as_deref().unwrap_or_default()
+    }
+
+    pub fn is_public_key(&self, key: &str) -> bool {
+        self.public_keys.contains(key)
+    }
+
+    /// Whether this argument is a secret, or may hold one.
+    pub fn may_be_in(&self, outline: Outline, argument: &str) -> bool {
+        let is_above_a_mark = || {
+            let schemas = below(&outline.possible(vec![outline.root]), Step::Key(argument));
+            outline.within(schemas).into_iter().any(is_marked)
+        };
+        self.is_named(argument) || (self.has_marks() && is_above_a_mark())
+    }
+
+    /// The secrets in one argument, in the order of its text. What is empty is no secret.
+    pub fn find<'a>(
+        &self,
+        outline: Outline,
+        argument: &str,
+        value: Node<'a>,
+        found: &mut impl FnMut(Node<'a>),
+    ) {
+        if self.is_named(argument) {
+            return unless_empty(value, found);
+        }
+        if self.has_marks() {
+            let schemas = below(&outline.possible(vec![outline.root]), Step::Key(argument));
+            find_marked(outline, schemas, value, found);
+        }
+    }
+
+    pub fn is_named(&self, argument: &str) -> bool {
+        self.arguments.iter().any(|secret| secret == argument)
+    }
+}
+
+fn find_marked<'s, 'a>(
+    outline: Outline<'s>,
+    schemas: Vec<&'s Value>,
+    node: Node<'a>,
+    found: &mut impl FnMut(Node<'a>),
+) {
+    let schemas = outline.possible(schemas);
+    if schemas.iter().any(|schema| is_marked(schema)) {
+        return unless_empty(node, found);
+    }
+    if node.len() == 0 || !outline.within(schemas.clone()).into_iter().any(is_marked) {
+        return;
+    }
+    let (item_schemas, for_any) = (ItemSchemas::of(&schemas), for_any_part(&schemas));
+    for (index, item) in node.items().enumerate() {
+        find_marked(outline, [item_schemas.at(index), &for_any].concat(), item, found);
+    }
+    for (name, value) in node.members() {
+        find_marked(outline, below(&schemas, Step::Key(&name)), value, found);
+    }
+}
+
+fn below<'s>(schemas: &[&'s Value], step: Step) -> Vec<&'s Value> {
+    [parts(schemas, step), for_any_part(schemas)].concat()
+}
+
+fn for_any_part<'s>(schemas: &[&'s Value]) -> Vec<&'s Value> {
+    schemas.iter().flat_map(|schema| subschemas(schema, FOR_ANY_PART)).collect()
+}
+
+fn unless_empty<'a>(node: Node<'a>, found: &mut impl FnMut(Node<'a>)) {
+    let is_empty = match node.kind() {
+        Kind::Null => true,
+        Kind::String => node.text() == r#""""#,
+        Kind::Array | Kind::Object => node.len() == 0,
+        Kind::Bool | Kind::Number => false,
+    };
+    if !is_empty {
+        found(node);
+    }
+}
+
+fn is_marked(schema: &Value) -> bool {
+    schema[KEYWORD] == true
+}
+
+/// A copy of the schema that can be stored, because no secret is left in it as a default.
+pub fn without_defaults(schema: &Value) -> Value {
+    let mut copy = schema.clone();
+    edit_all(&mut copy, &mut |schema, _| _ = schema.shift_remove("default"));
+    copy
+}
