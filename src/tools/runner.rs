@@ -52,8 +52,7 @@ impl Job<'_> {
     pub async fn with_defaults(&self) -> Result<Json, Error> {
         let (guard, arguments) = (Arc::clone(&self.tool.guard), self.call.arguments.clone());
         let bytes = arguments.text().len();
-        sys::compute(bytes, move || guard.with_defaults(&arguments))
-            .await
+        sys::compute(bytes, move || guard.with_defaults(&arguments)).await
     }
 }
 

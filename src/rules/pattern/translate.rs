@@ -206,7 +206,10 @@ impl Translator<'_> {
         match self.rest.0.split_once('>') {
             Some((name, after)) if is_name(name) => self.rest.0 = after,
             _ => {
-                return flaw("a group's name is not valid", "use letters, digits and _, or no name");
+                return flaw(
+                    "a group's name is not valid",
+                    "use letters, digits and _, or no name",
+                );
             }
         }
         Ok(())
