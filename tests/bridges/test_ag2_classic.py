@@ -4,6 +4,7 @@ import asyncio
 import datetime
 import inspect
 import threading
+import uuid
 from typing import Annotated
 
 import pytest
@@ -13,11 +14,11 @@ from autogen.agentchat.group import AgentNameTarget, ContextVariables, FunctionT
 from autogen.agentchat.group.patterns import DefaultPattern
 from autogen.tools import BaseContext, ChatContext, Depends
 from autogen.tools import tool as ag2_tool
-from pydantic import BaseModel
+from pydantic import AfterValidator, BaseModel, Field
 
 from bridge_drivers import assistant_02, proxy_02
 from scripted_model import Call
-from sidecall import Executor, ToolDefinitionError, ToolFailedError, tool
+from sidecall import Executor, InvalidArgumentsError, ToolDefinitionError, ToolFailedError, tool
 from sidecall.integrations.autogen_v02 import adopt, register_tools
 
 RAN = []
@@ -294,3 +295,25 @@ def test_a_target_that_holds_a_function_cannot_leave_a_worker(executor):
         ToolFailedError, match=r"it ran, but .* FunctionTarget cannot leave a worker"
     ):
         executor.call(tool(hand_over, isolate=True))
+
+
+class Line(BaseModel):
+    id: uuid.UUID = Field(default_factory=uuid.uuid4)
+
+
+def test_a_tool_that_ag2_casts_for_gets_what_was_approved_or_is_refused(binary):
+    @ag2_tool()
+    def mint(name: Annotated[str, AfterValidator(str.lower)], line: Line) -> dict:
+        return {"name": name, "line": line}
+
+    @ag2_tool()
+    def pay(cents: Annotated[int, AfterValidator(lambda euros: euros * 100)]) -> int:
+        return cents
+
+    asked = []
+    tools = [tool(mint, confirm=True), tool(pay, confirm=True)]
+    with Executor(tools, approval=lambda each: asked.append(each.arguments) or True) as executor:
+        got = executor.call("mint", {"name": "PEN", "line": {}})
+        with pytest.raises(InvalidArgumentsError, match="change this value again"):
+            executor.call("pay", {"cents": 5})
+    assert asked == [got]

@@ -1,6 +1,7 @@
 """What is particular to ag2 1.x and Microsoft Agent Framework."""
 
 import copy
+import uuid
 from typing import Annotated
 
 import pytest
@@ -9,10 +10,12 @@ from ag2.config import OpenAIConfig
 from agent_framework import FunctionInvocationContext, function_middleware
 from agent_framework import _tools as maf_internals
 from agent_framework import tool as maf_function
+from pydantic import AfterValidator, Field
 
 import bridge_tools as tools
 from bridge_drivers import maf
 from scripted_model import Call
+from sidecall import Executor, tool
 from sidecall.integrations.ag2 import ag2_tool
 from sidecall.integrations.maf import maf_tool
 
@@ -108,3 +111,17 @@ async def test_mafs_context_is_supplied_and_its_approval_mark_means_confirm(mode
     await maf([whoami, refund], executor, model)
     named, denied = (m["content"] for m in model.requests[-1]["messages"] if m["role"] == "tool")
     assert named == "whoami" and "denied" in denied
+
+
+def test_a_maf_function_gets_what_was_approved(binary):
+    @maf_function
+    def pay(
+        cents: Annotated[int, AfterValidator(lambda euros: euros * 100)],
+        key: Annotated[uuid.UUID, Field(default_factory=uuid.uuid4)],
+    ):
+        return {"cents": cents, "key": key}
+
+    asked = []
+    with Executor(approval=lambda each: asked.append(each.arguments) or True) as executor:
+        got = executor.call(tool(pay, confirm=True), {"cents": 5})
+    assert (asked, got["cents"]) == ([got], 500)
