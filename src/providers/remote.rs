@@ -7,10 +7,10 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 use crate::protocol::{
-    Error, ErrorKind, ExecuteParams, Issue, Output, Progress, Ran, RequestId, ValidateParams,
-    ValidateResult,
+    Error, ErrorKind, ExecuteParams, Issue, Output, Progress, Ran, Request, RequestId,
+    ValidateParams, ValidateResult,
 };
-use crate::rpc::{Peer, Pending, RemoteError, RequestError};
+use crate::rpc::{Peer, Pending, RemoteError, RequestError, size_of_call};
 use crate::tools::{Job, ProgressSink, Task, invalid_arguments, tool_failed};
 
 /// By invocation id. An entry lives as long as its [`Sent`].
@@ -42,21 +42,34 @@ impl Remote {
             (Arc::clone(&self.listeners), call.invocation_id.clone())
         });
         let request = match job.task {
-            Task::Execute => Asked::Execute(self.peer.request(&ExecuteParams {
-                call,
-                settled: job.settled,
-                progress: listener.is_some(),
-                traceparent: job.traceparent,
-                pickle,
-                attachment: job.attachment,
-            })),
-            Task::Validate => Asked::Validate(self.peer.request(&ValidateParams {
-                call,
-                convert: job.convert,
-                pickle,
-            })),
+            Task::Execute => Asked::Execute(self.execute(job, pickle)),
+            Task::Validate => Asked::Validate(self.validate(job, pickle)),
         };
         Sent { tool: call.tool.clone(), request, listener }
+    }
+
+    fn execute(&self, job: Job<'_>, pickle: Option<&str>) -> Pending<Output> {
+        let size = size_of_call(job.call, [job.settled, job.attachment]);
+        let (call, progress) = (job.call.clone(), job.progress.is_some());
+        let (settled, attachment) = (job.settled.cloned(), job.attachment.cloned());
+        let (traceparent, pickle) = (job.traceparent.map(String::from), pickle.map(String::from));
+        self.peer.request_sized(ExecuteParams::METHOD, size, move |head| {
+            head.with(&ExecuteParams {
+                call: &call,
+                settled: settled.as_ref(),
+                progress,
+                traceparent: traceparent.as_deref(),
+                pickle: pickle.as_deref(),
+                attachment: attachment.as_ref(),
+            })
+        })
+    }
+
+    fn validate(&self, job: Job<'_>, pickle: Option<&str>) -> Pending<ValidateResult> {
+        let (call, convert, pickle) = (job.call.clone(), job.convert, pickle.map(String::from));
+        self.peer.request_sized(ValidateParams::METHOD, size_of_call(job.call, []), move |head| {
+            head.with(&ValidateParams { call: &call, convert, pickle: pickle.as_deref() })
+        })
     }
 }
 

@@ -79,7 +79,7 @@ impl<R: ServiceRole> Transport<R> for McpTransport<R> {
             _ => None,
         };
         let members = Vec::from_iter(arguments.map(|raw| ("arguments", raw.0.clone())));
-        send(&self.peer, &message, members);
+        send(&self.peer, message, members);
         ready(Ok(()))
     }
 
@@ -102,11 +102,14 @@ impl<R: ServiceRole> Drop for McpTransport<R> {
     }
 }
 
-pub fn send(peer: &Peer, message: &impl Serialize, members: RawMembers) {
-    match written(message, members) {
-        Ok(json) => peer.send(json),
-        Err(error) => tracing::error!("an MCP message could not be written: {error}"),
-    }
+pub fn send(peer: &Peer, message: impl Serialize + Send + 'static, members: RawMembers) {
+    let size = members.iter().map(|(_, value)| value.text().len()).sum();
+    peer.send_sized(size, move || {
+        let written = written(&message, members);
+        written
+            .inspect_err(|error| tracing::error!("an MCP message could not be written: {error}"))
+            .ok()
+    });
 }
 
 fn written(message: &impl Serialize, members: RawMembers) -> serde_json::Result<Vec<u8>> {

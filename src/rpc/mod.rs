@@ -7,10 +7,10 @@ mod outbox;
 mod payload;
 mod peer;
 mod reader;
-mod response;
+mod write;
 
 pub use codec::{Codec, Frame, Framing};
 pub use message::{Incoming, Message, RemoteError, RequestError};
 pub use payload::{Payload, check_tree_size, parse_params};
 pub use peer::{Peer, Pending};
-pub use response::{error_response, response, size_for_compute};
+pub use write::{error_response, response, size_for_compute, size_of_call};

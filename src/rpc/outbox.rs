@@ -8,6 +8,8 @@ use parking_lot::Mutex;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::sync::Notify;
 
+use crate::sys;
+
 /// Frames that are ready together go out in one write, up to this size.
 const WRITE_BYTES: usize = 64 * 1024;
 
@@ -19,10 +21,16 @@ pub(super) struct Outbox {
 
 #[derive(Default)]
 struct Queue {
-    writes: VecDeque<Vec<u8>>,
+    writes: VecDeque<Write>,
     /// Includes the write that is under way.
     bytes: usize,
     closed: bool,
+}
+
+enum Write {
+    Ready(Vec<u8>),
+    /// A frame of about this size, which is made on another thread when its turn comes.
+    Unmade(usize, Box<dyn FnOnce() -> Vec<u8> + Send>),
 }
 
 impl Outbox {
@@ -33,9 +41,21 @@ impl Outbox {
         }
         queue.bytes += frame.len();
         match queue.writes.back_mut() {
-            Some(last) if last.len() + frame.len() <= WRITE_BYTES => last.extend(frame),
-            _ => queue.writes.push_back(frame),
+            Some(Write::Ready(last)) if last.len() + frame.len() <= WRITE_BYTES => {
+                last.extend(frame)
+            }
+            _ => queue.writes.push_back(Write::Ready(frame)),
         }
+        self.changed.notify_one();
+    }
+
+    pub fn push_unmade(&self, size: usize, make: impl FnOnce() -> Vec<u8> + Send + 'static) {
+        let mut queue = self.queue.lock();
+        if queue.closed {
+            return;
+        }
+        queue.bytes += size;
+        queue.writes.push_back(Write::Unmade(size, Box::new(make)));
         self.changed.notify_one();
     }
 
@@ -57,10 +77,14 @@ impl Outbox {
                 (queue.writes.pop_front(), queue.closed)
             };
             match next {
-                Some(bytes) => {
+                Some(write) => {
+                    let (size, bytes) = match write {
+                        Write::Ready(bytes) => (bytes.len(), bytes),
+                        Write::Unmade(size, make) => (size, sys::compute(size, make).await),
+                    };
                     output.write_all(&bytes).await?;
                     output.flush().await?;
-                    self.queue.lock().bytes -= bytes.len();
+                    self.queue.lock().bytes -= size;
                 }
                 None if closed => return Ok(()),
                 None => self.changed.notified().await,

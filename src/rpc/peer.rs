@@ -40,13 +40,27 @@ struct Requests {
     closed: bool,
 }
 
-#[derive(Serialize)]
-struct Outgoing<'a, P> {
-    jsonrpc: &'static str,
-    #[serde(skip_serializing_if = "Option::is_none")]
+/// A request or a notification, all but its params.
+pub struct Head<'a> {
     id: Option<u64>,
     method: &'a str,
-    params: &'a P,
+}
+
+impl Head<'_> {
+    /// The whole message, or `None` if the params cannot be written.
+    pub fn with(self, params: &impl Serialize) -> Option<Vec<u8>> {
+        #[derive(Serialize)]
+        struct Outgoing<'a, P> {
+            jsonrpc: &'static str,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            id: Option<u64>,
+            method: &'a str,
+            params: &'a P,
+        }
+        let Self { id, method } = self;
+        let written = serde_json::to_vec(&Outgoing { jsonrpc: "2.0", id, method, params });
+        written.inspect_err(|error| tracing::error!("{method} could not be written: {error}")).ok()
+    }
 }
 
 impl Peer {
@@ -130,10 +144,25 @@ impl Peer {
         self.outbox.push(self.framing.get().unwrap_or(&Framing::Lines).frame(json));
     }
 
+    /// Sends the message that `write` gives, which has about `size` bytes. A large one takes its
+    /// place in the order now, and is written on another thread.
+    pub fn send_sized(
+        &self,
+        size: usize,
+        write: impl FnOnce() -> Option<Vec<u8>> + Send + 'static,
+    ) {
+        let framing = *self.framing.get().unwrap_or(&Framing::Lines);
+        let frame = move || write().map(|json| framing.frame(json)).unwrap_or_default();
+        if sys::is_large(size) {
+            self.outbox.push_unmade(size, frame)
+        } else {
+            self.outbox.push(frame())
+        }
+    }
+
     fn send_method(&self, id: Option<u64>, method: &str, params: &impl Serialize) {
-        match serde_json::to_vec(&Outgoing { jsonrpc: "2.0", id, method, params }) {
-            Ok(json) => self.send(json),
-            Err(error) => tracing::error!("{method} could not be written: {error}"),
+        if let Some(json) = (Head { id, method }).with(params) {
+            self.send(json);
         }
     }
 
@@ -160,6 +189,26 @@ impl Peer {
         method: &str,
         params: &impl Serialize,
     ) -> Pending<T> {
+        self.open_request(method, |id| self.send_method(Some(id), method, params))
+    }
+
+    /// For a request that may be large. See [`Self::send_sized`].
+    pub fn request_sized<T: DeserializeOwned + Send + 'static>(
+        self: &Arc<Self>,
+        method: &'static str,
+        size: usize,
+        write: impl FnOnce(Head) -> Option<Vec<u8>> + Send + 'static,
+    ) -> Pending<T> {
+        self.open_request(method, |id| {
+            self.send_sized(size, move || write(Head { id: Some(id), method }))
+        })
+    }
+
+    fn open_request<T: DeserializeOwned + Send + 'static>(
+        self: &Arc<Self>,
+        method: &str,
+        send: impl FnOnce(u64),
+    ) -> Pending<T> {
         let (sender, answer) = oneshot::channel();
         let kept_as_text = kept_as_text(method);
         let deliver: Deliver = Box::new(move |outcome, limits| {
@@ -172,7 +221,7 @@ impl Peer {
         let id = requests.last_id;
         if !requests.closed {
             requests.waiting.insert(id, deliver);
-            self.send_method(Some(id), method, params);
+            send(id);
         }
         Pending { peer: Arc::clone(self), id, answer, cancelled: false }
     }

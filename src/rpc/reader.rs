@@ -207,7 +207,7 @@ mod tests {
             }
             order.borrow_mut().push(name);
         };
-        Reader::new(input.as_bytes(), &OnceLock::new(), limits).run(|parsed| note(parsed)).await;
+        Reader::new(input.as_bytes(), &OnceLock::new(), limits).run(note).await;
         order.take()
     }
 

@@ -10,9 +10,9 @@ use super::requests::OpenRequest;
 use crate::executor::{Approver, HookFailure, Hooks, Origin};
 use crate::protocol::{
     AfterParams, AfterResult, ApprovalRequest, ApprovalResolved, BeforeParams, BeforeResult,
-    Progress, RequestId,
+    Progress, Request, RequestId,
 };
-use crate::rpc::{Peer, Pending, RequestError};
+use crate::rpc::{Peer, Pending, RequestError, size_of_call};
 use crate::tools::ProgressSink;
 use crate::visible::approval::shown_request;
 
@@ -43,14 +43,22 @@ impl Hooks for Arc<Peer> {
         &self,
         params: &BeforeParams<'_>,
     ) -> BoxFuture<'static, Result<BeforeResult, HookFailure>> {
-        hook_answer(self.request(params))
+        let (size, call) = (size_of_call(params.call, []), params.call.clone());
+        hook_answer(self.request_sized(BeforeParams::METHOD, size, move |head| {
+            head.with(&BeforeParams { call: &call })
+        }))
     }
 
     fn after(
         &self,
         params: &AfterParams<'_>,
     ) -> BoxFuture<'static, Result<AfterResult, HookFailure>> {
-        hook_answer(self.request(params))
+        let size = size_of_call(params.call, [params.value]);
+        let (call, value, error) =
+            (params.call.clone(), params.value.cloned(), params.error.cloned());
+        hook_answer(self.request_sized(AfterParams::METHOD, size, move |head| {
+            head.with(&AfterParams { call: &call, value: value.as_ref(), error: error.as_ref() })
+        }))
     }
 }
 

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use futures_util::FutureExt;
 use parking_lot::Mutex;
 use rmcp::RoleServer;
 use rmcp::model::{
@@ -20,7 +19,6 @@ use crate::protocol::{self, Error, ErrorKind};
 use crate::rpc::mcp::{self, McpTransport, RawMembers};
 use crate::server::backlog::{self, MOST_UNREAD_REFUSALS};
 use crate::server::requests::{InFlight, RequestKind};
-use crate::sys;
 
 /// Among a request's extensions. It is cancelled when the whole sidecar stops.
 #[derive(Clone)]
@@ -85,22 +83,10 @@ impl Transport<RoleServer> for ClientTransport {
             JsonRpcMessage::Error(error) => error.id.as_ref(),
             _ => None,
         };
-        let (in_flight, result) = answered.and_then(|id| self.unanswered.remove(id)).unzip();
-        let members =
-            result.map(|result| std::mem::take(&mut *result.0.lock())).unwrap_or_default();
-        let size = members.iter().map(|(_, value)| value.text().len()).sum();
-        let peer = Arc::clone(&self.session.peer);
-        let send = move || {
-            mcp::send(&peer, &message, members);
-            drop(in_flight);
-            Ok(())
-        };
-        // A small message is sent here and now, so that messages keep their order.
-        if sys::is_large(size) {
-            sys::compute(size, send).left_future()
-        } else {
-            std::future::ready(send()).right_future()
-        }
+        let answered = answered.and_then(|id| self.unanswered.remove(id));
+        let members = answered.map(|(_, result)| std::mem::take(&mut *result.0.lock()));
+        mcp::send(&self.session.peer, message, members.unwrap_or_default());
+        std::future::ready(Ok(()))
     }
 
     /// Never ends, because rmcp would then give the calls in flight only five more seconds.

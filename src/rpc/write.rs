@@ -1,10 +1,11 @@
-//! Writing the response to a request.
+//! Writing a response, and telling beforehand whether a message is large.
 
 use std::io;
 
 use serde::Serialize;
+use serde_json::{Map, Value};
 
-use crate::protocol::{Error, RequestId};
+use crate::protocol::{Call, Error, Json, RequestId};
 use crate::sys;
 
 #[derive(Serialize)]
@@ -49,4 +50,24 @@ pub fn size_for_compute(value: &impl Serialize) -> usize {
     let mut counter = Counter(0);
     _ = serde_json::to_writer(&mut counter, value);
     counter.0
+}
+
+/// About the size of a call as JSON, with these values beside it.
+pub fn size_of_call<'a>(call: &Call, beside: impl IntoIterator<Item = Option<&'a Json>>) -> usize {
+    let beside: usize = beside.into_iter().flatten().map(|value| value.text().len()).sum();
+    call.arguments.text().len() + call.call_id.len() + size_of_object(&call.context.0) + beside
+}
+
+fn size_of_object(object: &Map<String, Value>) -> usize {
+    object.iter().map(|(name, value)| name.len() + size_of_value(value)).sum()
+}
+
+fn size_of_value(value: &Value) -> usize {
+    1 + match value {
+        Value::String(text) => text.len(),
+        Value::Number(number) => number.as_str().len(),
+        Value::Array(items) => items.iter().map(size_of_value).sum(),
+        Value::Object(object) => size_of_object(object),
+        Value::Null | Value::Bool(_) => 4,
+    }
 }
