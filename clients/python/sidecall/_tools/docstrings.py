@@ -18,6 +18,8 @@ _UNDERLINE = re.compile(r"-{3,}")
 _ENTRY = re.compile(r"(\w+)\s*(\(.*?\)\s*)?(:.*)?")
 #: `:param int name: text` and `:type name: int`, or Epydoc's with `@`.
 _FIELD = re.compile(r"[:@](?:param|parameter|arg|argument|key|keyword|type)\s[^:]*?(\w+)\s*:.*")
+#: A line break inside a paragraph, unless an item of a list or a `name:` entry follows it.
+_WRAP = re.compile(r"(?<=\S) *\n *(?![-*>]+ |\d+[.)] |\w+:\s)(?=\S)")
 
 #: A line, with the blank and the deeper lines that follow it.
 _Block = list[str]
@@ -35,11 +37,18 @@ def documentation(function: Any) -> tuple[str, dict[str, str]]:
         parsed = docstring_parser.parse(text)
     except docstring_parser.ParseError:
         return text, {}
-    described = {each.arg_name: each.description for each in parsed.params if each.description}
+    described = {
+        each.arg_name: unwrapped(each.description) for each in parsed.params if each.description
+    }
     while isinstance(function, functools.partial):
         function = function.func
     moved = described.keys() & introspect.parameters_if_any(function).keys()
     return _without(moved, text), described
+
+
+def unwrapped(text: str) -> str:
+    """For text that goes into a schema, where a docstring's new layout would void approvals."""
+    return _WRAP.sub(" ", "\n".join(line.rstrip() for line in text.strip().splitlines()))
 
 
 def _docstring(function: Any) -> str:

@@ -9,6 +9,7 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from sidecall._tools import aliases, core_schemas, loosening, patterns, secret_marks
 from sidecall._tools.core_schemas import VALIDATORS, is_authors
+from sidecall._tools.docstrings import unwrapped
 from sidecall._tools.loosening import SECRET, Schema, describe_instead
 
 _OBJECTS = ("model", "dataclass", "typed-dict", "definition-ref")
@@ -26,6 +27,9 @@ class SchemaGenerator(GenerateJsonSchema):
     def generate(self, schema: Any, mode: Any = "validation") -> Schema:
         self._core_definitions = core_schemas.definitions_of(schema)
         root = super().generate(schema, mode)
+        for each in (root, *root.get("$defs", {}).values()):
+            if isinstance(each.get("description"), str):  # a class's docstring
+                each["description"] = unwrapped(each["description"])
         loosening.finish(root)
         return root
 
