@@ -292,6 +292,23 @@ def test_autogens_runtime_log_has_each_call_once(pair, tmp_path):
     assert calls == [("add", '{"a": 1, "b": 2}'), ("get_weather", '{"city": "Faro"}')]
 
 
+def test_autogens_runtime_log_has_no_secret(pair, tmp_path):
+    @tool(secret=["key"])
+    def connect(key: str) -> str:
+        return f"in with {key}"
+
+    pair.register([connect])
+    database = str(tmp_path / "log.db")
+    autogen.runtime_logging.start(config={"dbname": database})
+    try:
+        assert pair.chat(Call("connect", {"key": "sk-hunter2"})) == ["in with sk-hunter2"]
+    finally:
+        autogen.runtime_logging.stop()
+    with contextlib.closing(sqlite3.connect(database)) as log:
+        calls = log.execute("select args, returns from function_calls").fetchall()
+    assert calls == [("{}", '"in with [secret]"')]
+
+
 def test_adopt_hides_a_fixed_argument(pair):
     register_natively(pair, tool(tools.add, fixed={"b": 10}))
     for _ in range(2):

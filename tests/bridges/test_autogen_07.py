@@ -17,7 +17,7 @@ from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
-from pydantic import BaseModel, Field, field_validator
+from pydantic import BaseModel, Field, SecretStr, field_validator
 
 import bridge_tools as tools
 import sidecall
@@ -386,6 +386,37 @@ async def test_spans_and_events_are_kept_without_private_arguments(binary, caplo
         ("log_in", {}),
     ]
     assert events[0]["result"] == "3"
+
+
+class Login(BaseModel):
+    user: str
+    key: SecretStr
+
+
+async def test_no_secret_is_in_an_event_or_the_cause_of_an_error(caplog):
+    caplog.set_level(logging.INFO, EVENT_LOGGER_NAME)
+
+    def connect(key: SecretStr) -> str:
+        return f"in with {key.get_secret_value()}"
+
+    def log_in(login: Login) -> str:
+        if login.user != "ana":
+            raise ValueError(f"bad key {login.key.get_secret_value()}")
+        return connect(login.key)
+
+    login, token = {"user": "ana", "key": "sk-hunter2"}, CancellationToken()
+    with Executor([connect, log_in]) as executor:
+        whole, nested = autogen_tools([connect, log_in], executor=executor)
+        assert await whole.run_json({"key": "sk-hunter2"}, token) == "in with sk-hunter2"
+        await nested.run_json({"login": login}, token)
+        with pytest.raises(sidecall.ToolFailedError) as failure:
+            await nested.run_json({"login": login | {"user": "bo"}}, token)
+    assert failure.value.__cause__ is None
+    events = [json.loads(str(r.msg)) for r in caplog.records if isinstance(r.msg, ToolCallEvent)]
+    assert [(each["arguments"], each["result"]) for each in events] == [
+        ({}, "in with [secret]"),
+        ({"login": {"user": "ana", "key": "[secret]"}}, "in with [secret]"),
+    ]
 
 
 def test_dump_component_says_why_it_cannot(executor):

@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import threading
+from dataclasses import replace
 from typing import Annotated
 
 import pytest
@@ -207,7 +208,24 @@ def test_the_console(serve, refund, paid, monkeypatch, capsys, typed, amounts):
     except ToolDeniedError:
         assert amounts == []
     assert paid == amounts
-    assert r'order = "\u001b[2J\u202e"' in capsys.readouterr().out
+    assert r'"\u001b[2J\u202e"' in capsys.readouterr().out
+
+
+async def test_the_console_prints_the_requests_text_or_else_ascii(serve, refund, monkeypatch):
+    requests = []
+    executor = serve(refund, approval=lambda request: requests.append(request) or True)
+    await executor.acall("refund", ORDER | {"order": "é\u202e"})
+
+    async def printed(request, encoding):
+        monkeypatch.setattr("sys.stdin", io.StringIO("y\n"))
+        monkeypatch.setattr("sys.stdout", screen := io.TextIOWrapper(io.BytesIO(), encoding))
+        assert await ConsoleApproval().request(request)
+        screen.seek(0)
+        return screen.read()
+
+    assert requests[0].text in await printed(requests[0], "utf-8")
+    assert r'"\xe9\u202e"' in await printed(requests[0], "ascii")
+    assert r'order = "\xe9\u202e"' in await printed(replace(requests[0], text=None), "utf-8")
 
 
 def test_the_console_ignores_what_was_typed_before_it_asked(serve, refund, monkeypatch):

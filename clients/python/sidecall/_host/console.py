@@ -121,7 +121,8 @@ def _buffered_line(stdin: io.TextIOWrapper) -> str:
 
 
 def _say(line: str) -> None:
-    print(line, flush=True)
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    print(line.encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
 
 def _ascii(text: str) -> str:

@@ -66,7 +66,8 @@ class Hooks:
             try:
                 verdict = await call_off_loop(method, call)
             except ToolDeniedError as error:
-                verdict = Decision.deny(str(error))
+                # A nested call's whole text would grow at each level, and bury the cause.
+                verdict = Decision.deny(error.reason or str(error))
             if isinstance(verdict, _Answer):
                 return {"value": _as_json(verdict.value)}
             if isinstance(verdict, bool):

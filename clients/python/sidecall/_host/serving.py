@@ -317,4 +317,5 @@ class Host:
 
 def port_failure(request: ApprovalRequest, error: BaseException) -> Decision:
     log.error("The approval port failed, so '%s' is denied.", request.tool, exc_info=error)
-    return Decision.deny(codec.sendable(f"the approval port failed: {text_of(error)}"))
+    cause = (isinstance(error, ToolDeniedError) and error.reason) or text_of(error)
+    return Decision.deny(codec.sendable(f"the approval port failed: {cause}"))
