@@ -10,6 +10,7 @@ import os
 import random
 import subprocess
 import sys
+import threading
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -30,7 +31,6 @@ from sidecall import (
 )
 from what_runs_drawing import HOLDERS, PYTHON_PROVIDERS, SCHEMA_PROVIDERS, Drawing
 from what_runs_forms import ABSENT, Hidden, agrees, dumps, exact, leaves, loads, masked, with_edit
-from wire import wait_until
 
 SEED = os.environ.get("SIDECALL_TEST_SEED", "0")
 TOOLS = int(os.environ.get("SIDECALL_TEST_TOOLS", "26"))
@@ -60,10 +60,6 @@ def call(executor, case):
     return executor.call(case.tool.name, dumps(case.sent), call_id=case.id, context=context)
 
 
-def open_request(executor, case):
-    return next((each for each in executor.approvals() if each.call_id == case.id), None)
-
-
 @contextlib.contextmanager
 def held(guards, executor_with):
     with executor_with(guards.decide) as executor:
@@ -74,25 +70,27 @@ def held(guards, executor_with):
 def external(guards, executor_with):
     """The answer comes from a second sidecar, which has no tools."""
 
-    def run(case):
-        running = threads.submit(call, executor, case)
-        if request := next_request(running, case):
-            with contextlib.suppress(InvalidArgumentsError, ToolDeniedError):
-                inbox.respond(request.id, guards.decide(request))
-            if next_request(running, case):
-                inbox.respond(request.id, Decision.deny("the edit was refused"))
-        return running.result()
+    def answer_requests():
+        while not finished.wait(0.01):  # nothing tells that sidecar's host of a request
+            for request in inbox.approvals():
+                if guards.approver_saw[request.call_id]:
+                    inbox.respond(request.id, Decision.deny("the edit was refused"))
+                    continue
+                with contextlib.suppress(InvalidArgumentsError, ToolDeniedError):
+                    inbox.respond(request.id, guards.decide(request))
 
-    def next_request(running, case):
-        wait_until(lambda: running.done() or open_request(inbox, case))
-        return None if running.done() else open_request(inbox, case)
-
+    finished = threading.Event()
     with (
-        ThreadPoolExecutor(TOOLS) as threads,
         executor_with(ExternalApproval()) as executor,
         Executor() as inbox,
+        ThreadPoolExecutor(1) as thread,
     ):
-        yield run
+        answering = thread.submit(answer_requests)
+        try:
+            yield lambda case: call(executor, case)
+        finally:
+            finished.set()
+        answering.result()
 
 
 @contextlib.contextmanager
@@ -102,12 +100,14 @@ def deferred(guards, executor_with):
     def run(case):
         try:
             return call(first, case)
-        except ApprovalPending:
-            request = open_request(first, case)
+        except ApprovalPending as pending:
+            request = requests[pending.approval_id]
         random.Random(case.id).choice([first, later]).respond(request.id, guards.decide(request))
         return later.resume(request.id)
 
-    with executor_with(DeferredApproval()) as first, executor_with(None) as later:
+    requests = {}
+    port = DeferredApproval(lambda request: requests.setdefault(request.id, request))
+    with executor_with(port) as first, executor_with(None) as later:
         yield run
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from what_runs_drawing import RECORDS
 from what_runs_forms import ABSENT, dumps
+from wire import PATIENCE
 
 SERVER = Path(__file__).with_name("what_runs_server.py")
 IMPORTS = """\
@@ -53,7 +54,7 @@ def host_module(tools):
 def write_config(folder, tools):
     """Writes sidecall.toml and the files that it names, and returns its path."""
     (folder / "filed.py").write_text("\n".join([IMPORTS, *map(python_of, _of(tools, "file"))]))
-    tables = [_table("[[python]]", file="filed.py", count=1)]
+    tables = [f"approval_timeout = {PATIENCE}", _table("[[python]]", file="filed.py", count=1)]
     for role, keys in {"worker": {"count": 1}, "mcp": {"name": "echo"}}.items():
         listed = [{"name": t.name, "inputSchema": t.parameters.schema} for t in _of(tools, role)]
         (folder / f"{role}.json").write_text(dumps({"tools": listed}))
