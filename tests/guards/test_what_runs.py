@@ -133,8 +133,7 @@ def check(case, outcome, guards, entry, approval):
 
     def expect_shown(what, expected, shown):
         if tool.may_hide_defaults:
-            members = tool.parameters.members.items()
-            shown = {name: m.default.form() for name, m in members if m.default} | shown
+            shown = tool.parameters.with_defaults(shown)
         expect(what, expected, shown)
 
     if hook_saw:

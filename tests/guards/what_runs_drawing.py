@@ -68,6 +68,11 @@ class Tool:
         return self.has_rules or self.confirms
 
     @property
+    def gets_defaults(self):
+        """A worker or a server is sent only the defaults that a guard has seen."""
+        return self.shows_defaults or self.provider not in ("worker", "mcp")
+
+    @property
     def may_hide_defaults(self):
         """Hooks and the cache alone are not shown the defaults that a plain schema states."""
         is_plain = all(kind.is_plain for kind in self.parameters.parts)
@@ -129,7 +134,7 @@ class Drawing:
         if self.rng.random() < 0.35 and fits_toml(fixed) and has_first_names:
             members[-1].fixed = fixed
         record = Record("parameters", tool.name, members)
-        record.fills_defaults = tool.provider not in ("worker", "mcp") or tool.shows_defaults
+        record.fills_defaults = tool.gets_defaults
         return record
 
     def _member(self, attribute, kind):
@@ -148,7 +153,7 @@ class Drawing:
         elif holder == "object":
             members = [self._schema_member(tool, f"f{n}", depth - 1) for n in range(2)]
             kind = Record("schema object", "object", members)
-            kind.fills_defaults = tool.shows_defaults
+            kind.fills_defaults = tool.gets_defaults
         member = self._member(name, kind)
         if tool.provider == "command" and member.default and not fits_toml(member.default.form()):
             member.default = None

@@ -270,6 +270,13 @@ class Record(Kind):
             written, lambda name, member, value: member.kind.edit(shown.get(name, ABSENT), value)
         )
 
+    def with_defaults(self, shown):
+        filled = {name: each.default.form() for name, each in self.members.items() if each.default}
+        for name, each in shown.items():
+            kind = self.members[name].kind
+            filled[name] = kind.with_defaults(each) if isinstance(kind, Record) else each
+        return filled
+
     def _each(self, given, make):
         form = {}
         for name, member in self.members.items():
