@@ -90,7 +90,8 @@ struct LogFiles {
 
 impl LogFiles {
     fn open(&self) -> Option<RollingFileAppender> {
-        std::fs::create_dir_all(&self.folder).ok()?;
+        // A state folder that was deleted is not made again for the sake of a log.
+        self.folder.parent().filter(|state| state.is_dir())?;
         RollingFileAppender::builder()
             .rotation(Rotation::DAILY)
             .filename_suffix("log")

@@ -13,7 +13,7 @@ use crate::rules::{Action, Ruling};
 use crate::store::Event;
 use crate::tools::Guard;
 
-/// A rule that takes longer than this denies.
+/// Rules that take longer than this deny. Each MiB of arguments adds a second, to read them in.
 const RULE_DEADLINE: Duration = Duration::from_secs(5);
 
 pub enum Screened {
@@ -123,11 +123,12 @@ pub async fn judge(
     if !guard.rules.is_costly(arguments.text().len()) {
         return judge_here(guard, arguments.text(), numbers, context);
     }
+    let deadline = RULE_DEADLINE + Duration::from_secs(arguments.text().len() as u64 >> 20);
     let (guard, arguments, context) = (Arc::clone(guard), arguments.clone(), Arc::clone(context));
     let judging = tokio::task::spawn_blocking(move || {
         judge_here(&guard, arguments.text(), numbers, &context)
     });
-    match tokio::time::timeout(RULE_DEADLINE, judging).await {
+    match tokio::time::timeout(deadline, judging).await {
         Ok(Ok(ruling)) => ruling,
         _ => Ruling {
             action: Action::Deny,

@@ -12,7 +12,7 @@ use super::validate::{self, Checked};
 use crate::json::{self, Document, Kind, Merge};
 use crate::protocol::{Error, Json, Ran};
 use crate::sys;
-use crate::tools::{Guard, MASK, Tool, invalid_argument, tool_failed};
+use crate::tools::{Filled, Guard, MASK, Tool, invalid_argument, tool_failed};
 
 /// Who looks at a call's arguments.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -51,8 +51,8 @@ pub struct Settled {
 enum Delivery {
     /// It is given these arguments.
     AsTheyAre(Json),
-    /// Its owner converts what was sent.
-    Converted,
+    /// Its owner converts these.
+    Converted(Json),
 }
 
 /// Settles a new call. Its entry then has the values that were seen.
@@ -76,31 +76,41 @@ pub async fn settle(
     audience: Audience,
 ) -> Result<Settled, Error> {
     let sent = checked.into_json();
-    if audience != Audience::Nobody
-        && may_be_changed_by_owner(invocation, &sent).await
-        // Boxed, so that the many calls of plain tools do not carry its state.
+    let (tool, is_guarded) = (&invocation.tool, audience != Audience::Nobody);
+    // Converting is boxed, so that the many calls of plain tools do not carry its state.
+    if is_guarded
+        && tool.converts
         && let Some(seen) = Box::pin(convert(invocation, &sent)).await?
     {
-        return Ok(Settled { sent, seen, delivery: Delivery::Converted, audience });
+        return Ok(Settled { delivery: Delivery::Converted(sent.clone()), sent, seen, audience });
     }
-    let (seen, delivered) = match audience {
-        Audience::RuleOrApprover if invocation.tool.runner.takes_every_default() => {
-            (invocation.with_guard(&sent, Guard::with_defaults).await?, sent.clone())
-        }
-        Audience::RuleOrApprover => {
-            let filled = invocation.with_guard(&sent, Guard::with_valid_defaults).await?;
-            (filled.shown, filled.valid)
-        }
-        Audience::Nobody | Audience::HookOrCache => (sent.clone(), sent.clone()),
-    };
-    Ok(Settled { sent, seen, delivery: Delivery::AsTheyAre(delivered), audience })
+    let Filled { valid, shown } = with_defaults(invocation, &sent, audience).await?;
+    let has_long_number =
+        |_: &Guard, valid: &Json| json::holds_number_that_may_be_rounded(valid.text());
+    if is_guarded
+        && tool.validates
+        && !tool.converts
+        && invocation.with_guard(&valid, has_long_number).await
+        && let Some(seen) = Box::pin(convert(invocation, &valid)).await?
+    {
+        return Ok(Settled { sent, seen, delivery: Delivery::Converted(valid), audience });
+    }
+    Ok(Settled { sent, seen: shown, delivery: Delivery::AsTheyAre(valid), audience })
 }
 
-async fn may_be_changed_by_owner(invocation: &Invocation, sent: &Json) -> bool {
-    let tool = &invocation.tool;
-    let has_long_number =
-        |_: &Guard, sent: &Json| json::holds_number_that_may_be_rounded(sent.text());
-    tool.converts || (tool.validates && invocation.with_guard(sent, has_long_number).await)
+async fn with_defaults(
+    invocation: &Invocation,
+    sent: &Json,
+    audience: Audience,
+) -> Result<Filled, Error> {
+    if audience != Audience::RuleOrApprover {
+        return Ok(Filled { valid: sent.clone(), shown: sent.clone() });
+    }
+    if invocation.tool.runner.takes_every_default() {
+        let shown = invocation.with_guard(sent, Guard::with_defaults).await?;
+        return Ok(Filled { valid: sent.clone(), shown });
+    }
+    invocation.with_guard(sent, Guard::with_valid_defaults).await
 }
 
 /// `None` if the owner says that nothing changes.
@@ -131,15 +141,15 @@ impl Settled {
     }
 
     pub fn is_converted(&self) -> bool {
-        matches!(self.delivery, Delivery::Converted)
+        matches!(self.delivery, Delivery::Converted(_))
     }
 
     /// What the tool's owner is asked, to run it with the values that were seen.
     pub fn execution(&self) -> Request<'_> {
         match &self.delivery {
             Delivery::AsTheyAre(arguments) => Request::Execute { arguments, settled: None },
-            Delivery::Converted => {
-                Request::Execute { arguments: &self.sent, settled: Some(&self.seen) }
+            Delivery::Converted(arguments) => {
+                Request::Execute { arguments, settled: Some(&self.seen) }
             }
         }
     }

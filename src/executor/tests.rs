@@ -1,1 +1,281 @@
+//! Approval's state machine and the rate, on paused time.
 
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
+
+use futures_util::future::{BoxFuture, join};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
+use tokio::time::{Instant, sleep};
+
+use super::*;
+use crate::diagnostic::SourceFile;
+use crate::protocol::{ApprovalRequest, ApprovalState};
+use crate::store::{Answer, StateDir};
+use crate::tools::{Ending, Job, Naming, Runner, tool_failed};
+
+const MINUTE: Duration = Duration::from_secs(60);
+const DENY_LARGE: &str = "[[rule]]\nwhen = 'args.n > 100'\naction = 'deny'";
+
+/// An executor with the tool `pay`, which returns its arguments, or fails if `n` is negative.
+struct Shop {
+    executor: Arc<Executor>,
+    runs: Arc<AtomicU32>,
+    person: Arc<Person>,
+    requests: mpsc::UnboundedReceiver<ApprovalRequest>,
+}
+
+struct Pay(Arc<AtomicU32>);
+
+impl Runner for Pay {
+    fn provider(&self) -> &'static str {
+        "test"
+    }
+
+    fn run<'a>(&'a self, job: Job<'a>) -> BoxFuture<'a, Ending> {
+        self.0.fetch_add(1, Ordering::Relaxed);
+        let arguments = job.call.arguments.clone();
+        Box::pin(std::future::ready(match arguments.text().contains('-') {
+            true => Ending::Failed(tool_failed("pay", "Declined", "", None)),
+            false => Ending::Returned(Output::of(arguments)),
+        }))
+    }
+}
+
+/// Gives the answers of a script, and then none.
+struct Person {
+    requests: mpsc::UnboundedSender<ApprovalRequest>,
+    /// The last comes first. `None` dismisses the question.
+    script: Mutex<Vec<Option<Value>>>,
+    refusals_seen: Mutex<Vec<u32>>,
+}
+
+impl Approver for Person {
+    fn requested(&self, request: &ApprovalRequest) {
+        self.requests.send(request.clone()).unwrap();
+    }
+
+    fn ask<'a>(&'a self, question: Question<'a>) -> BoxFuture<'a, Reply> {
+        Box::pin(async move {
+            assert_eq!(question.refusal.is_some(), question.refusals > 0);
+            self.refusals_seen.lock().push(question.refusals);
+            let answer = self.script.lock().pop();
+            match answer {
+                Some(Some(edit)) => Reply::Answered(yes(&question.request.approval_id, edit)),
+                Some(None) => Reply::Dismissed,
+                None => std::future::pending().await,
+            }
+        })
+    }
+}
+
+fn yes(id: &str, edit: Value) -> RespondParams {
+    let params = json!({"approvalId": id, "decision": "approve", "arguments": edit});
+    serde_json::from_str(&params.to_string()).unwrap()
+}
+
+fn outcome(result: Result<CallResult, Error>) -> String {
+    match result {
+        Ok(result) => result.value.text().to_owned(),
+        Err(error) => error.kind().code_and_name().1.to_owned(),
+    }
+}
+
+impl Shop {
+    fn new(options: Value) -> Self {
+        let config =
+            Arc::new(Config::parse(SourceFile::new("/sidecall.toml", DENY_LARGE)).ok().unwrap());
+        let store = Store::open(&StateDir::Memory, &config).unwrap();
+        let registry = Arc::new(Registry::new(Arc::clone(&config)));
+        let (sender, requests) = mpsc::unbounded_channel();
+        let person =
+            Person { requests: sender, script: Mutex::default(), refusals_seen: Mutex::default() };
+        let executor = Arc::new(Executor::new(config, registry, store));
+        let shop = Self { executor, runs: Arc::default(), person: Arc::new(person), requests };
+        shop.declare(options);
+        shop
+    }
+
+    fn declare(&self, mut declaration: Value) {
+        declaration["name"] = "pay".into();
+        declaration["inputSchema"] = json!({"properties": {"n": {"type": "integer"}}});
+        let declaration = serde_json::from_str(&declaration.to_string()).unwrap();
+        let offer = (declaration, Arc::new(Pay(Arc::clone(&self.runs))) as _);
+        self.executor.registry().register(vec![offer], Naming::Replace).unwrap();
+    }
+
+    fn origin(&self) -> Origin {
+        let (cancel, approver) = (CancellationToken::new(), self.person.clone());
+        Origin { request_id: None, cancel, approver, progress: None }
+    }
+
+    fn start_from(&self, origin: Origin, mode: &str, n: i32) -> JoinHandle<String> {
+        let params = json!({"name": "pay", "arguments": {"n": n}, "approval": mode}).to_string();
+        let (executor, params) =
+            (Arc::clone(&self.executor), serde_json::from_str(&params).unwrap());
+        tokio::spawn(async move { outcome(executor.call(params, origin).await) })
+    }
+
+    async fn call(&self, n: i32) -> String {
+        self.start_from(self.origin(), "wait", n).await.unwrap()
+    }
+
+    /// A call, and the id of its request once that is open.
+    async fn ask(&mut self, mode: &str) -> (JoinHandle<String>, String) {
+        let call = self.start_from(self.origin(), mode, 1);
+        (call, self.requests.recv().await.unwrap().approval_id)
+    }
+
+    /// How a request that is approved by now ends, in either mode.
+    async fn end(&self, mode: &str, call: JoinHandle<String>, id: &str) -> String {
+        if mode == "defer" { self.resume(id).await } else { call.await.unwrap() }
+    }
+
+    async fn resume(&self, id: &str) -> String {
+        outcome(self.executor.resume(id, None, self.origin()).await)
+    }
+
+    async fn approve(&self, id: &str) -> Result<(), Error> {
+        self.executor.respond(yes(id, Value::Null), self.origin()).await
+    }
+
+    /// As a process does that checks nothing.
+    async fn approve_in_store(&self, id: &str, edit: Value) {
+        let answer = Answer { arguments: Some(Json::of(&edit)), ..Answer::default() };
+        let (from, to) = (ApprovalState::Open, ApprovalState::Approved);
+        self.executor.store().transition(id, from, to, Some(answer)).await.unwrap().unwrap();
+    }
+
+    async fn state(&self, id: &str) -> ApprovalState {
+        self.executor.store().approval(id).await.unwrap().unwrap().state
+    }
+
+    fn runs(&self) -> u32 {
+        self.runs.load(Ordering::Relaxed)
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_yes_is_used_once_in_every_mode() {
+    for mode in ["wait", "external", "defer"] {
+        let mut shop = Shop::new(json!({"confirm": true}));
+        let (call, id) = shop.ask(mode).await;
+        let (first, second) = join(shop.approve(&id), shop.approve(&id)).await;
+        assert!(first.is_ok() && second.is_err(), "{mode}");
+        assert_eq!(shop.end(mode, call, &id).await, r#"{"n":1}"#);
+        assert_ne!(shop.resume(&id).await, r#"{"n":1}"#);
+        assert_eq!((shop.state(&id).await, shop.runs()), (ApprovalState::Used, 1));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_bad_stored_edit_reopens_the_request_in_either_mode() {
+    for mode in ["external", "defer"] {
+        let mut shop = Shop::new(json!({"confirm": true}));
+        let (call, id) = shop.ask(mode).await;
+        shop.approve_in_store(&id, json!({"n": 500})).await;
+        match mode {
+            "defer" => assert_eq!(shop.resume(&id).await, "denied"),
+            _ => sleep(MINUTE).await,
+        }
+        assert_eq!((shop.state(&id).await, shop.runs()), (ApprovalState::Open, 0));
+        shop.approve_in_store(&id, json!({"n": "7"})).await;
+        assert_eq!(shop.end(mode, call, &id).await, r#"{"n":7}"#);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_changed_tool_voids_the_request_in_either_mode() {
+    for mode in ["external", "defer"] {
+        let mut shop = Shop::new(json!({"confirm": true, "identity": "test"}));
+        let (call, id) = shop.ask(mode).await;
+        shop.declare(json!({"confirm": true, "identity": "prod"}));
+        shop.approve_in_store(&id, json!({"n": 1})).await;
+        assert_eq!(shop.end(mode, call, &id).await, "unknown_approval");
+        assert_eq!((shop.state(&id).await, shop.runs()), (ApprovalState::Void, 0));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn of_two_resumes_at_once_one_runs() {
+    let mut shop = Shop::new(json!({"confirm": true}));
+    let (_, id) = shop.ask("defer").await;
+    assert_eq!(shop.resume(&id).await, "approval_pending");
+    shop.approve(&id).await.unwrap();
+    let ended = join(shop.resume(&id), shop.resume(&id)).await;
+    assert_eq!(ended, (r#"{"n":1}"#.to_owned(), "unknown_approval".to_owned()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_held_request_expires_after_ten_minutes() {
+    let (mut shop, start) = (Shop::new(json!({"confirm": true})), Instant::now());
+    let (call, id) = shop.ask("wait").await;
+    assert_eq!(call.await.unwrap(), "approval_expired");
+    assert_eq!(start.elapsed(), 10 * MINUTE);
+    assert_eq!(shop.state(&id).await, ApprovalState::Expired);
+    assert!(shop.approve(&id).await.is_err());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cancel_withdraws_the_request_even_after_a_yes_that_is_not_claimed() {
+    let mut shop = Shop::new(json!({"confirm": true}));
+    let origin = shop.origin();
+    let call = shop.start_from(origin.clone(), "external", 1);
+    let id = shop.requests.recv().await.unwrap().approval_id;
+    shop.approve_in_store(&id, json!({"n": 1})).await;
+    origin.cancel.cancel();
+    assert_eq!(call.await.unwrap(), "cancelled");
+    assert_eq!((shop.state(&id).await, shop.runs()), (ApprovalState::Cancelled, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_approver_is_asked_again_after_a_bad_edit_until_it_gives_up() {
+    let shop = Shop::new(json!({"confirm": true}));
+    *shop.person.script.lock() =
+        vec![Some(json!({"n": 2})), Some(json!({"m": 1})), Some(json!({"n": 500}))];
+    assert_eq!(shop.call(1).await, r#"{"n":2}"#);
+    assert_eq!(*shop.person.refusals_seen.lock(), [0, 1, 2]);
+    *shop.person.script.lock() = vec![None, Some(json!({"n": 500}))];
+    assert_eq!((shop.call(1).await.as_str(), shop.runs()), ("cancelled", 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_rate_counts_retries_and_no_call_that_was_refused() {
+    let shop = Shop::new(json!({"maxCallsPerMinute": 3, "retries": 9}));
+    assert_eq!((shop.call(-1).await.as_str(), shop.runs()), ("tool_failed", 3));
+    assert_eq!(shop.call(1).await, "limit");
+    sleep(MINUTE).await;
+
+    shop.declare(json!({"maxCallsPerMinute": 3, "maxCalls": 0}));
+    for _ in 0..5 {
+        assert_eq!(shop.call(1).await, "limit");
+    }
+    shop.declare(json!({"maxCallsPerMinute": 3}));
+    for expected in [r#"{"n":1}"#, r#"{"n":1}"#, r#"{"n":1}"#, "limit"] {
+        assert_eq!(shop.call(1).await, expected);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn nobody_is_asked_about_a_call_that_the_rate_would_refuse() {
+    let mut shop = Shop::new(json!({"confirm": true, "maxCallsPerMinute": 1}));
+    let origin = shop.origin();
+    let withdrawn = shop.start_from(origin.clone(), "wait", 1);
+    shop.requests.recv().await.unwrap();
+    assert_eq!(shop.call(2).await, "limit");
+    assert!(shop.requests.is_empty());
+    origin.cancel.cancel();
+    withdrawn.await.unwrap();
+
+    // The first reservation lapses while its approver thinks, and the second call takes its place.
+    let (slow, slow_id) = shop.ask("wait").await;
+    sleep(2 * MINUTE).await;
+    let (quick, quick_id) = shop.ask("wait").await;
+    let start = Instant::now();
+    shop.approve(&quick_id).await.unwrap();
+    shop.approve(&slow_id).await.unwrap();
+    assert_eq!((quick.await.unwrap(), start.elapsed()), (r#"{"n":1}"#.to_owned(), Duration::ZERO));
+    assert_eq!((slow.await.unwrap(), start.elapsed()), (r#"{"n":1}"#.to_owned(), MINUTE));
+}

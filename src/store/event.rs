@@ -95,6 +95,17 @@ pub enum Event {
 }
 
 impl Event {
+    /// The size of its arguments or its result, which may be far more than the ledger takes.
+    pub(super) fn value_bytes(&self) -> usize {
+        match self {
+            Self::Received { arguments: value, .. }
+            | Self::Rewritten { arguments: value }
+            | Self::Finished { value: Some(value), .. }
+            | Self::Late { value: Some(value), .. } => value.text().len(),
+            _ => 0,
+        }
+    }
+
     /// The outcome that the call has if this event is its last; `None` if it is under way.
     pub(super) fn outcome(&self) -> Option<&str> {
         match self {

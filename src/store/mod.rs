@@ -43,6 +43,7 @@ use self::chain::Signer;
 use self::database::{Access, Database};
 use self::journal::Record;
 use crate::config::Config;
+use crate::sys;
 
 type Result<T, E = StoreError> = std::result::Result<T, E>;
 
@@ -94,8 +95,8 @@ impl Store {
         &self.database().session_id
     }
 
-    /// Adds events to a call's entry, and resolves once they are committed. Once the future has
-    /// been polled, they are written even if it is dropped.
+    /// Adds events to a call's entry, and resolves once they are committed. Once they are queued,
+    /// they are written even if the future is dropped.
     pub async fn record(&self, invocation_id: &str, events: Vec<Event>) -> Result<()> {
         self.record_aged(invocation_id, Duration::ZERO, events).await
     }
@@ -109,7 +110,9 @@ impl Store {
         events: Vec<Event>,
     ) -> Result<()> {
         let database = self.database();
-        let record = Record::new(invocation_id, events, database.limits.stored_value_bytes);
+        let (id, max) = (invocation_id.to_owned(), database.limits.stored_value_bytes);
+        let bytes = events.iter().map(Event::value_bytes).sum();
+        let record = sys::compute(bytes, move || Record::new(&id, events, max)).await;
         database.append(record.received_ago(age)).await
     }
 

@@ -20,6 +20,7 @@ pub use runner::{
     Ending, Job, ProgressSink, Runner, STATE_LOST, Task, invalid_argument, invalid_arguments,
     tool_failed,
 };
+pub use schema::Filled;
 pub use secrets::{MASK, Secrets};
 pub use signature::signature;
 pub use tool::{Tool, placeholder_description};

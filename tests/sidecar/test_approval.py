@@ -1,12 +1,14 @@
 """Approval in its four modes: what runs is what was approved, once."""
 
+import contextlib
 import json
 import random
+import sqlite3
 import subprocess
 
 import pytest
 
-from wire import frame, kind, request, schema
+from wire import frame, kind, request, schema, wait_until
 
 REFUND = schema(order="string", amount="number")
 REFUND["properties"] |= {"note": {"type": "string", "default": "none"}, "shop": {"type": "string"}}
@@ -290,3 +292,29 @@ def test_races_give_one_answer_and_at_most_one_approved_run(serve, tmp_path, see
             taken == ["approve"] and answer.get("error", {}).get("data", {}).get("ran") != "no"
         )
         assert (kind(answer) == "ok") <= paid.count(str(n)) <= may_have_run
+
+
+def test_the_list_is_paged_and_leaves_out_what_is_void_here(shop):
+    host, deployed = shop(), shop(digest="new code")
+    asked = [defer(each, LARGE | {"order": str(n)}) for n, each in enumerate([host, deployed] * 3)]
+    first = host.result("approval/list", {"limit": 2})
+    second = host.result("approval/list", {"limit": 2, "cursor": first["nextCursor"]})
+    pages = [[each["approvalId"] for each in page["approvals"]] for page in (first, second)]
+    assert (pages, second.get("nextCursor")) == ([asked[0:3:2], asked[4:5]], None)
+    assert len(deployed.result("approval/list")["approvals"]) == 3
+    assert kind(host.ask("approval/list", {"cursor": "x"})) == "invalid_params"
+
+
+def test_a_call_that_ends_while_the_store_fails_leaves_no_open_request(serve, tmp_path):
+    host = serve("--state", tmp_path / "state")
+    host.register("refund", confirm=True)
+    call, asked = ask(host, approval="external")
+    with contextlib.closing(sqlite3.connect(tmp_path / "state" / "store.db")) as store:
+        store.execute(
+            "CREATE TRIGGER fail BEFORE UPDATE ON approvals BEGIN SELECT raise(FAIL, 'no'); END"
+        )
+        host.cancel(call)
+        assert kind(host.response(call)) == "cancelled"
+        store.execute("DROP TRIGGER fail")
+    wait_until(lambda: not host.result("approval/list")["approvals"])
+    assert why(host.respond(asked["approvalId"])) == "cancelled"

@@ -123,3 +123,33 @@ def test_a_call_waits_for_a_slot_but_never_for_its_own_ancestor(serve):
     host.answer(outer, {"value": 1})
     host.answer(host.expect("tools/execute"), {"value": 2})
     assert [host.response(id)["result"]["value"] for id in (first, second)] == [1, 2]
+
+
+def test_lowering_the_ttl_drops_older_results(serve):
+    host = serve()
+    host.echo(), host.register("t", cacheTtl=600)
+    assert [host.call("t")["result"]["cached"] for _ in range(2)] == [False, True]
+    host.register("t", cacheTtl=0.000001)
+    assert host.call("t")["result"]["cached"] is False
+
+
+def test_instances_share_results_only_with_an_equal_identity(serve):
+    host = serve()
+    host.echo()
+
+    def is_hit(**options):
+        host.register("t", cacheTtl=600, **options)
+        return host.call("t")["result"]["cached"]
+
+    assert [is_hit(instance=each) for each in "aba"] == [False, False, True]
+    assert [is_hit(instance=i, identity=n) for i, n in ["cx", "dx", "dy"]] == [False, True, False]
+
+
+def test_calls_from_hooks_nest_only_so_deep(serve):
+    host = serve(config="[limits]\ncall_depth = 2")
+    host.echo(), host.register("t"), host.result("hooks/register", {"before": ["*"]})
+    parent = None
+    for _ in range(3):
+        host.start("t", parent=parent)
+        parent = host.expect("hooks/before")["params"]["invocationId"]
+    assert host.call("t", parent=parent)["error"]["data"]["limit"] == "call_depth"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from wire import kind, schema
+from wire import kind, schema, wait_until
 
 CONFIG = """
 hook_timeout = 60
@@ -106,3 +106,20 @@ def test_a_hook_may_complete_an_edit_but_not_change_it(host, rewrite, outcome):
     host.respond(approval_id)
     ran = {"amount": 7, "tenant": "t1"} if outcome == "ok" else {"amount": 10}
     assert host.response(id)["result"]["value"] == ran
+
+
+@pytest.mark.parametrize("hook_fails", [False, True])
+def test_a_late_result_passes_the_hook_before_it_is_recorded(serve, hook_fails):
+    host = serve()
+    host.register("t", cancellable=False), host.result("hooks/register", {"after": ["*"]})
+    call = host.start("t")
+    running = host.execution(call)
+    host.cancel(call)
+    assert host.response(call)["error"]["data"]["stopped"] is False
+    host.answer(running, {"value": "card 4242"})
+    hook = host.expect("hooks/after")
+    assert hook["params"]["value"] == "card 4242"
+    host.answer(hook, {"value": "redacted"}, error=hook_fails and {"code": 1, "message": "down"})
+    late = wait_until(lambda: host.ledger()[0].get("late"))
+    assert "4242" not in str(late)
+    assert "withheld" in late["error"]["message"] if hook_fails else late["value"] == "redacted"

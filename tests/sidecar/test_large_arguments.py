@@ -2,6 +2,10 @@
 
 import json
 import subprocess
+import sys
+from pathlib import Path
+
+import pytest
 
 from wire import files_holding, frame, kind, request, schema
 
@@ -72,3 +76,38 @@ def test_a_rule_knows_their_properties_by_one_name(serve):
     host.register("t", {"properties": {"count": count}, "additionalProperties": True})
     assert host.value("t", {"text": FILLER, "amount": 1}) == large()
     assert kind(host.call("t", {"text": FILLER, "amount": 6})) == "denied"
+
+
+def test_only_those_that_must_be_rewritten_are_bounded_by_their_values(serve):
+    host = serve(config="[limits]\ntree_values = 1000")
+    host.echo()
+    count = {"type": "integer", "x-aliases": ["amount"], "default": 7}
+    host.register(
+        "t", {"properties": {"count": count, "data": {"uniqueItems": True}}}, confirm=True
+    )
+    data = list(range(20_000))
+    call = host.start("t", json.dumps({"data": data}))
+    host.respond(host.expect("approval/requested")["params"]["approvalId"])
+    assert host.response(call)["result"]["value"] == {"data": data, "count": 7}
+    assert host.call("t", {"data": data, "amount": 1})["error"]["data"]["limit"] == "tree_values"
+    assert kind(host.call("t", {"data": [*data, 1.0]})) == "invalid_arguments"
+    assert "Did you mean 'count'?" in host.call("t", {"data": data, "cuont": 1})["error"]["message"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_no_guard_takes_many_times_their_size(serve):
+    host = serve(config='[[rule]]\nwhen = "size(args.data) < args.n"\naction = "deny"')
+    host.handlers["hooks/before"] = lambda call: {"arguments": call["arguments"] | {"n": 2}}
+    host.handlers["tools/execute"] = lambda call: {"value": call["arguments"]["n"]}
+    properties = {"n": {"default": 1}, "key": {}, "data": {}}
+    host.register("t", {"properties": properties}, cacheTtl=9, secret=["key"])
+    host.result("hooks/register", {"before": ["*"]})
+
+    def peak():
+        status = Path(f"/proc/{host.process.pid}/status").read_text()
+        return int(status.split("VmHWM:")[1].split()[0]) * 1024
+
+    assert host.value("t", {"key": "hunter2", "data": [1] * 30_000}) == 2
+    before, arguments = peak(), {"key": "hunter2", "data": [1] * 500_000}
+    assert host.value("t", arguments) == 2
+    assert peak() - before < 15 * len(json.dumps(arguments))

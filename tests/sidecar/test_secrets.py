@@ -4,6 +4,8 @@ import json
 import os
 from pathlib import Path
 
+import pytest
+
 from wire import files_holding, kind
 
 SECRET = "hunter2-'\\ü-correct-horse"
@@ -88,3 +90,53 @@ def test_the_size_of_a_secret_is_bounded(serve):
     assert kind(host.call("t", {"keys": [f"key-{n}" for n in range(5_000)]})) == "ok"
     assert kind(host.call("t", {"keys": "k" * 2**16})) == "limit"
     assert "key-" not in json.dumps(host.ledger()) and "kkk" not in json.dumps(host.ledger())
+
+
+MARKED = {"type": "string", "x-secret": True}
+LOGINS = {
+    "properties": {"logins": {"items": {"$ref": "#/$defs/login"}}, "memo": {"type": "string"}},
+    "$defs": {"login": {"properties": {"password": MARKED, "next": {"$ref": "#/$defs/login"}}}},
+}
+
+
+def test_a_marked_schema_is_secret_at_any_depth_and_survives_an_edit_beside_it(serve, tmp_path):
+    host = serve("--state", tmp_path / "state")
+    host.echo(), host.register("t", LOGINS, confirm=True)
+    assert "x-secret" not in str(host.result("tools/list"))
+
+    def logins(user, first, second):
+        return {"logins": [{"user": user, "password": first, "next": {"password": second}}]}
+
+    call = host.start("t", logins("ann", "password", "hunter2"))
+    asked = host.expect("approval/requested")["params"]
+    assert asked["arguments"] == logins("ann", "[secret]", "[secret]")
+    host.respond(asked["approvalId"], arguments=logins("bo", "[secret]", "[secret]"))
+    assert host.response(call)["result"]["value"] == logins("bo", "password", "hunter2")
+    host.finish()
+    assert files_holding(tmp_path / "state", "hunter2") == []
+
+
+@pytest.mark.parametrize(
+    ("key", "options"),
+    [
+        ({"default": "hunter2"}, {"secret": ["key"]}),
+        ({"default": "hunter2", "x-secret": True}, {}),
+        ({}, {"secret": ["key"], "fixed": {"key": "hunter2"}}),
+    ],
+)
+def test_a_call_whose_secret_comes_from_its_tool_can_be_deferred(serve, tmp_path, key, options):
+    host = serve("--state", tmp_path / "state")
+    host.echo()
+    host.register("t", {"properties": {"key": key, "n": {}}}, confirm=True, **options)
+    asked = host.call("t", {"n": 1}, approval="defer")["error"]["data"]["approvalId"]
+    assert kind(host.respond(asked, arguments={"n": 2, "key": "other"})) == "invalid_arguments"
+    assert kind(host.respond(asked, arguments={"n": 2, "key": "[secret]"})) == "ok"
+    result = host.result("tools/resume", {"approvalId": asked})
+    assert result["value"] == {"n": 2, "key": "hunter2"}
+    assert result["masked"]["value"] == {"n": 2, "key": "[secret]"}
+    assert kind(host.call("t", {"key": "mine"}, approval="defer")) in (
+        "denied",
+        "invalid_arguments",
+    )
+    host.finish()
+    assert files_holding(tmp_path / "state", "hunter2") == []
