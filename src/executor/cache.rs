@@ -29,7 +29,7 @@ impl Cache {
     /// `None` for a call whose result is not cached.
     pub async fn key(&self, invocation: &Invocation, settled: &Settled) -> Option<CacheKey> {
         let (tool, context) = (&invocation.tool, &invocation.context);
-        let ttl = tool.options().cache_ttl.map(|ttl| ttl.0).filter(|ttl| !ttl.is_zero())?;
+        let ttl = tool.cache_ttl()?;
         if invocation.attachment.is_some() {
             return None; // the result may depend on it
         }

@@ -16,7 +16,7 @@ use crate::tools::{Ending, Job, ProgressSink, STATE_LOST, Task};
 pub enum Request<'a> {
     Validate(&'a Json),
     Convert(&'a Json),
-    Execute { arguments: &'a Json, settled: Option<&'a Json> },
+    Execute { arguments: &'a Json, settled: Option<&'a Json>, relies_on_definition: bool },
 }
 
 /// Resolves when a tool that could not be stopped has ended, with its outcome if it has one.
@@ -45,7 +45,7 @@ pub async fn perform(
         Request::Validate(arguments) | Request::Convert(arguments) => {
             (Task::Validate, arguments, None)
         }
-        Request::Execute { arguments, settled } => (Task::Execute, arguments, settled),
+        Request::Execute { arguments, settled, .. } => (Task::Execute, arguments, settled),
     };
     let (stop, progress) = (CancellationToken::new(), masked_progress(invocation));
     let (call, secrets) = (invocation.call(arguments.clone()), invocation.secrets());
@@ -55,6 +55,10 @@ pub async fn perform(
         tool: &invocation.tool,
         call: &call,
         settled,
+        relies_on_definition: matches!(
+            request,
+            Request::Execute { relies_on_definition: true, .. }
+        ),
         secrets: &secrets,
         progress: progress.as_ref(),
         traceparent: invocation.traceparent.as_deref(),

@@ -12,7 +12,7 @@ use super::entry::Entry;
 use super::errors::mask_and_truncate;
 use super::hooks::RegisteredHooks;
 use super::invocation::{Invocation, mask_value};
-use super::job::{self, JobFailure, LateOutcome};
+use super::job::{self, JobFailure, LateOutcome, Request};
 use super::quotas::{Quotas, RatePermit, Slot};
 use super::settle::Settled;
 use super::watch::{Interruption, Watch};
@@ -77,8 +77,7 @@ impl Runs {
         let retries = options.retries.filter(|_| may_repeat).unwrap_or(0);
         let (mut attempt, mut backoff, mut ran) = (1, FIRST_BACKOFF, Ran::No);
         loop {
-            let outcome =
-                self.attempt(invocation, cleared.settled(), attempt, &mut permit, entry).await;
+            let outcome = self.attempt(invocation, cleared, attempt, &mut permit, entry).await;
             if !outcome.as_ref().is_err_and(|error| error.data.ran == Ran::No) {
                 permit.spend();
             }
@@ -111,7 +110,7 @@ impl Runs {
     async fn attempt(
         &self,
         invocation: &Invocation,
-        settled: &Settled,
+        cleared: &Cleared,
         attempt: u32,
         permit: &mut RatePermit,
         entry: &mut Entry,
@@ -129,11 +128,13 @@ impl Runs {
         })?;
         entry.events().push(Event::Started { attempt });
         entry.commit().await?;
-        job::perform(invocation, settled.execution(), &watch).await.map_err(|failure| match failure
-        {
+        let (arguments, settled) = cleared.settled().for_owner();
+        let relies_on_definition = cleared.was_approved() || invocation.tool.cache_ttl().is_some();
+        let request = Request::Execute { arguments, settled, relies_on_definition };
+        job::perform(invocation, request, &watch).await.map_err(|failure| match failure {
             JobFailure::Ended(error) => error,
             JobFailure::StillRunning(error, late) => {
-                self.await_late_outcome(invocation, settled, late, slot);
+                self.await_late_outcome(invocation, cleared.settled(), late, slot);
                 error
             }
         })

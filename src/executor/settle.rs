@@ -3,13 +3,11 @@
 //! A tool's owner may convert what was sent, and converting twice need not give the same. So a call
 //! keeps both forms: the owner is always given what was *sent*, and told what the guards have *seen*.
 
-use std::time::Duration;
-
 use super::entry::Entry;
 use super::invocation::Invocation;
 use super::job::{self, Request};
 use super::validate::{self, Checked};
-use crate::json::{self, Document, Kind, Merge};
+use crate::json::{self, Document, Kind, Merge, Shapes};
 use crate::protocol::{Error, Json, Ran};
 use crate::sys;
 use crate::tools::{Filled, Guard, MASK, Tool, invalid_argument, tool_failed};
@@ -25,10 +23,9 @@ pub enum Audience {
 
 impl Audience {
     pub fn of(tool: &Tool, has_hooks: impl FnOnce() -> bool) -> Self {
-        let options = tool.options();
-        if options.confirm == Some(true) || tool.guard.rules.shows_arguments() {
+        if tool.options().confirm == Some(true) || tool.guard.rules.shows_arguments() {
             Self::RuleOrApprover
-        } else if options.cache_ttl.is_some_and(|ttl| ttl.0 > Duration::ZERO) || has_hooks() {
+        } else if tool.cache_ttl().is_some() || has_hooks() {
             Self::HookOrCache
         } else {
             Self::Nobody
@@ -144,13 +141,11 @@ impl Settled {
         matches!(self.delivery, Delivery::Converted(_))
     }
 
-    /// What the tool's owner is asked, to run it with the values that were seen.
-    pub fn execution(&self) -> Request<'_> {
+    /// The arguments for the tool's owner, and the values that it must make of them if it converts.
+    pub fn for_owner(&self) -> (&Json, Option<&Json>) {
         match &self.delivery {
-            Delivery::AsTheyAre(arguments) => Request::Execute { arguments, settled: None },
-            Delivery::Converted(arguments) => {
-                Request::Execute { arguments, settled: Some(&self.seen) }
-            }
+            Delivery::AsTheyAre(arguments) => (arguments, None),
+            Delivery::Converted(arguments) => (arguments, Some(&self.seen)),
         }
     }
 
@@ -171,9 +166,7 @@ impl Settled {
         if !self.is_converted() {
             return is_same(&masked, shown).await.then_some(self);
         }
-        let unmasked =
-            Merge { old: &masked, new: shown, where_same: &self.seen, where_changed: shown };
-        Some(Self { seen: merge(unmasked).await, ..self })
+        Some(Self { seen: self.unmask(&masked, shown).await, ..self })
     }
 
     /// The call after somebody was `shown` its values, and has sent them back `edited`. A value
@@ -185,38 +178,39 @@ impl Settled {
         shown: &Json,
         edited: &Json,
     ) -> Result<Self, Error> {
-        let checked = self.put_in(invocation, shown, edited).await?;
-        let fresh = settle(invocation, checked, self.audience).await?;
+        let written = self.unmask(shown, edited).await;
+        let fresh = self.settle_with(invocation, &written, &written).await?;
         if !fresh.is_converted() {
             return Ok(fresh);
         }
-        let written =
-            Merge { old: shown, new: edited, where_same: &self.seen, where_changed: edited };
-        let written = merge(written).await;
-        let once = self.keep_unedited(&written, &fresh.seen).await;
+        let once = self.with_edited_parts(&written, &self.seen, &fresh.seen).await;
         if is_same(&once, &written).await {
             return Ok(Self { seen: once, ..fresh });
         }
         // A conversion that never comes to rest, such as euros to cents, must not be applied to a
         // value that was written in the units that it gives.
-        let checked = self.put_in(invocation, &self.seen, &once).await?;
-        let twice = settle(invocation, checked, self.audience).await?;
-        let twice = self.keep_unedited(&written, &twice.seen).await;
+        let again = self.settle_with(invocation, &written, &once).await?;
+        let twice = self.with_edited_parts(&written, &self.seen, &again.seen).await;
         let stable = Merge { old: &once, new: &twice, where_same: &once, where_changed: &written };
-        Ok(Self { seen: merge(stable).await, ..fresh })
+        Ok(Self { seen: merge(stable, Shapes::MayDiffer).await, ..fresh })
     }
 
-    /// What was sent, with the changes from `shown` to `edited`.
-    async fn put_in(
+    /// `edited`, with the real values wherever it is as `shown`.
+    async fn unmask(&self, shown: &Json, edited: &Json) -> Json {
+        let unmasked =
+            Merge { old: shown, new: edited, where_same: &self.seen, where_changed: edited };
+        merge(unmasked, Shapes::Match).await
+    }
+
+    /// Settles what was sent, with the parts of `values` that were edited in `written`.
+    async fn settle_with(
         &self,
         invocation: &Invocation,
-        shown: &Json,
-        edited: &Json,
-    ) -> Result<Checked, Error> {
+        written: &Json,
+        values: &Json,
+    ) -> Result<Self, Error> {
         let sent = invocation.with_guard(&self.sent, Guard::without_fixed).await;
-        let changed =
-            merge(Merge { old: shown, new: edited, where_same: &sent, where_changed: edited })
-                .await;
+        let changed = self.with_edited_parts(written, &sent, values).await;
         if !invocation.secrets().is_empty() {
             let find = move |_: &Guard, changed: &Json| argument_with_new_mask(changed, &sent);
             if let Some(name) = invocation.with_guard(&changed, find).await {
@@ -224,17 +218,16 @@ impl Settled {
                 return Err(invalid_argument(invocation.name(), &name, problem));
             }
         }
-        validate::check(invocation, &changed).await
+        settle(invocation, validate::check(invocation, &changed).await?, self.audience).await
     }
 
-    /// `converted`, but what was not edited keeps its value: a new id is not made, for one.
-    async fn keep_unedited(&self, written: &Json, converted: &Json) -> Json {
-        merge(Merge {
-            old: &self.seen,
-            new: written,
-            where_same: &self.seen,
-            where_changed: converted,
-        })
+    /// `base`, with the parts of `edited` in which `written` differs from what was seen.
+    async fn with_edited_parts(&self, written: &Json, base: &Json, edited: &Json) -> Json {
+        let shapes = if self.is_converted() { Shapes::MayDiffer } else { Shapes::Match };
+        merge(
+            Merge { old: &self.seen, new: written, where_same: base, where_changed: edited },
+            shapes,
+        )
         .await
     }
 }
@@ -248,12 +241,12 @@ fn argument_with_new_mask(changed: &Json, sent: &Json) -> Option<String> {
     found.map(|(name, _)| name.into_owned())
 }
 
-async fn merge(merge: Merge<&Json>) -> Json {
+async fn merge(merge: Merge<&Json>, shapes: Shapes) -> Json {
     let values = [merge.old, merge.new, merge.where_same, merge.where_changed].map(Json::clone);
     let bytes = values.iter().map(|json| json.text().len()).max().unwrap_or(0);
     sys::compute(bytes, move || {
         let [old, new, where_same, where_changed] = &values;
-        Merge { old, new, where_same, where_changed }.apply()
+        Merge { old, new, where_same, where_changed }.apply(shapes)
     })
     .await
 }

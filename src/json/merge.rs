@@ -4,7 +4,16 @@ use super::document::{Document, Kind, Node};
 use super::rewrite::{push_key, push_separator};
 use crate::protocol::Json;
 
-/// Four values of about one shape. Objects are matched by key, and arrays of one length by index.
+/// Whether a place means the same in all four values.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Shapes {
+    Match,
+    /// Lists may have been reordered, and keys renamed. A list, or an object with a key that `old`
+    /// lacks, is then not taken apart.
+    MayDiffer,
+}
+
+/// Four forms of one value. Objects are matched by key, and arrays of one length by index.
 #[derive(Clone, Copy)]
 pub struct Merge<T> {
     pub old: T,
@@ -16,7 +25,7 @@ pub struct Merge<T> {
 }
 
 impl Merge<&Json> {
-    pub fn apply(self) -> Json {
+    pub fn apply(self, shapes: Shapes) -> Json {
         let old = Document::parse(self.old.text());
         let new = Document::parse(self.new.text());
         if old.root().is_same_as(new.root()) {
@@ -35,13 +44,13 @@ impl Merge<&Json> {
             where_changed: changed.as_ref().unwrap_or_else(|| known(self.where_changed)).root(),
         };
         let mut text = String::new();
-        nodes.write(&mut text);
+        nodes.write(shapes, &mut text);
         Json::from_text(text)
     }
 }
 
 impl Merge<Node<'_>> {
-    fn write(self, text: &mut String) {
+    fn write(self, shapes: Shapes, text: &mut String) {
         let others = [self.old, self.new, self.where_same];
         let all_are = |kind| {
             self.where_changed.kind() == kind && others.iter().all(|node| node.kind() == kind)
@@ -49,13 +58,18 @@ impl Merge<Node<'_>> {
         let has_one_length = others.iter().all(|node| node.len() == self.where_changed.len());
         if self.old.is_same_as(self.new) {
             text.push_str(self.where_same.text());
-        } else if all_are(Kind::Object) {
-            self.write_object(text);
-        } else if all_are(Kind::Array) && has_one_length {
+        } else if all_are(Kind::Object) && (shapes == Shapes::Match || self.has_no_renamed_key()) {
+            self.write_object(shapes, text);
+        } else if all_are(Kind::Array) && has_one_length && shapes == Shapes::Match {
             self.write_array(text);
         } else {
             text.push_str(self.where_changed.text());
         }
+    }
+
+    fn has_no_renamed_key(self) -> bool {
+        let mut old = self.old.lookup();
+        self.where_same.members().all(|(name, _)| old.get(&name).is_some())
     }
 
     fn write_array(self, text: &mut String) {
@@ -64,12 +78,12 @@ impl Merge<Node<'_>> {
         let given = self.where_same.items().zip(self.where_changed.items());
         for ((old, new), (where_same, where_changed)) in compared.zip(given) {
             push_separator(text);
-            Merge { old, new, where_same, where_changed }.write(text);
+            Merge { old, new, where_same, where_changed }.write(Shapes::Match, text);
         }
         text.push(']');
     }
 
-    fn write_object(self, text: &mut String) {
+    fn write_object(self, shapes: Shapes, text: &mut String) {
         let (mut old, mut new) = (self.old.lookup(), self.new.lookup());
         let (mut same, mut changed) = (self.where_same.lookup(), self.where_changed.lookup());
         let in_changed = (self.where_changed.members())
@@ -83,7 +97,7 @@ impl Merge<Node<'_>> {
                 (Some(old), Some(new), Some(where_same), Some(where_changed)) => {
                     push_separator(text);
                     push_key(text, &name);
-                    Merge { old, new, where_same, where_changed }.write(text);
+                    Merge { old, new, where_same, where_changed }.write(shapes, text);
                     continue;
                 }
                 (Some(old), Some(new), ..) if old.is_same_as(new) => where_same,
@@ -108,7 +122,7 @@ mod tests {
     fn check(sent: &str, shown: &str, edited: &str, expected: &str) {
         let [sent, old, new] = [sent, shown, edited].map(|text| Json::from_text(text.into()));
         let merged = Merge { old: &old, new: &new, where_same: &sent, where_changed: &new };
-        assert_eq!(merged.apply().text(), expected);
+        assert_eq!(merged.apply(Shapes::Match).text(), expected);
     }
 
     #[test]
@@ -127,12 +141,17 @@ mod tests {
     }
 
     #[test]
-    fn what_was_never_shown_is_kept() {
-        check(
-            r#"{"name":"A B"}"#,
-            r#"{"first":"A"}"#,
-            r#"{"first":"A","n":1}"#,
-            r#"{"n":1,"name":"A B"}"#,
+    fn what_may_be_reordered_or_renamed_changes_as_a_whole() {
+        let texts = [
+            r#"{"set":["z","a"],"map":{"K":1,"l":2},"n":"1"}"#,
+            r#"{"set":["a","z"],"map":{"k":1,"l":2},"n":1}"#,
+            r#"{"set":["a","b"],"map":{"l":2},"n":1}"#,
+        ];
+        let [sent, old, new] = texts.map(|text| Json::from_text(text.into()));
+        let merged = Merge { old: &old, new: &new, where_same: &sent, where_changed: &new };
+        assert_eq!(
+            merged.apply(Shapes::MayDiffer).text(),
+            r#"{"set":["a","b"],"map":{"l":2},"n":"1"}"#
         );
     }
 

@@ -14,7 +14,7 @@ use serde_json::{Map, Number, Value};
 use sha2::{Digest, Sha256};
 
 pub use self::document::{DEEPEST, Document, Kind, Members, Node, Parts};
-pub use self::merge::Merge;
+pub use self::merge::{Merge, Shapes};
 pub use self::number::{Digits, holds_number_that_may_be_rounded};
 pub use self::rewrite::{Rewrite, retain};
 pub use self::scan::{count_values, nests_deeper_than};

@@ -37,6 +37,8 @@ pub struct Job<'a> {
     pub call: &'a Call,
     /// What the guards saw of a call that its owner has converted.
     pub settled: Option<&'a Json>,
+    /// The call was approved, or its result will be cached, for the tool's definition as it is.
+    pub relies_on_definition: bool,
     /// To be kept out of whatever the provider passes on by itself, such as stderr.
     pub secrets: &'a Secrets,
     pub progress: Option<&'a ProgressSink>,

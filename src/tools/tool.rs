@@ -99,6 +99,10 @@ impl Tool {
         Some(self.options().timeout.unwrap_or(DEFAULT_TIMEOUT).0).filter(|limit| !limit.is_zero())
     }
 
+    pub fn cache_ttl(&self) -> Option<Duration> {
+        self.options().cache_ttl.map(|ttl| ttl.0).filter(|ttl| !ttl.is_zero())
+    }
+
     /// A digest of what a call to this tool means. Stored approvals and cached results hold it, so
     /// its ingredients are part of the store's format.
     pub fn definition(&self) -> &str {

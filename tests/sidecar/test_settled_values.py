@@ -102,6 +102,7 @@ def test_rules_hold_both_ways_for_an_owner_that_does_not_say_how_it_reads_number
     [
         ({"memo": "m"}, {"memo": "m"}),
         ({"name": "BO"}, {"name": "bo"}),
+        ({"cents": 5}, {"cents": 5}),
         ({"cents": 300, "name": "BO"}, {"cents": 300, "name": "bo"}),
     ],
 )

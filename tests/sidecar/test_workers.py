@@ -258,3 +258,26 @@ def test_out_of_processes_and_threads_calls_are_refused_and_nothing_panics(binar
     ends = {(kind(answers[id]), answers[id]["error"]["data"]["ran"]) for id in range(40)}
     assert ("tool_failed", "no") in ends <= {("tool_failed", "no"), ("timeout", "yes")}
     assert all("result" in answers[id] for id in range(40, 45))
+
+
+def test_a_bound_value_that_is_new_in_each_worker_stops_only_an_approved_call(serve):
+    tools = """
+        import functools, os
+        from sidecall import tool
+
+        def report(loaded_in: int, then_exit: bool = False):
+            return os._exit(1) if then_exit else loaded_in
+
+        free = tool(functools.partial(report, os.getpid()), name="free")
+        asked = tool(functools.partial(report, os.getpid()), name="asked", confirm=True)
+    """
+    host = serve(tools=tools, config="[[python]]\nfile='tools.py'\nworkers=1\nstart='spawn'")
+    host.handlers["approval/requested"] = lambda asked: host.send(
+        "approval/respond", {"approvalId": asked["approvalId"], "decision": "approve"}
+    )
+    first = host.value("asked")
+    assert kind(host.call("free", {"then_exit": True})) == "crashed"
+    second = host.value("free")
+    assert second != first
+    assert "has just changed" in host.call("asked")["error"]["message"]
+    assert host.value("asked") == second

@@ -97,7 +97,10 @@ impl Machine {
                 },
             };
             invocation.unless_cancelled()?;
-            let settled_edit = edit.as_ref().and_then(|edit| edit.shown.clone());
+            let settled_edit = match &edit {
+                Some(edit) => edit.shown.clone(),
+                None => stored_edit.as_ref().map(|_| review.shown.clone()),
+            };
             // Another sidecar may have opened the request again, and it may have another edit by now.
             approval = match self.store.use_approval(&id, stored_edit, settled_edit).await? {
                 Ok(()) => return Ok(Claim::Run(edit)),

@@ -10,7 +10,7 @@ use crate::config::Limits;
 use crate::executor::invocation::Invocation;
 use crate::executor::screen::{self, Numbers, Passed};
 use crate::executor::settle::Settled;
-use crate::json::{Document, Merge};
+use crate::json::{Document, Merge, Shapes};
 use crate::protocol::{Arguments, Error, ErrorKind, Json, Seconds, ToolOptions};
 use crate::rules::Rules;
 use crate::store::Approval;
@@ -126,9 +126,11 @@ impl Snapshot {
 /// The values that rules would see, if the tool's owner converts nothing that was edited.
 fn values_after_edit(guard: &Guard, sent: &Json, shown: &Json, edit: &Json) -> Result<Json, Error> {
     let sent = guard.without_fixed(sent);
-    let changed = Merge { old: shown, new: edit, where_same: &sent, where_changed: edit }.apply();
+    let changed = Merge { old: shown, new: edit, where_same: &sent, where_changed: edit }
+        .apply(Shapes::Match);
     let filled = guard.with_defaults(&guard.check(&changed)?)?;
-    Ok(Merge { old: shown, new: edit, where_same: shown, where_changed: &filled }.apply())
+    Ok(Merge { old: shown, new: edit, where_same: shown, where_changed: &filled }
+        .apply(Shapes::Match))
 }
 
 /// Whether what was sent holds a secret's value. Defaults and `fixed` come from the tool, which

@@ -82,10 +82,16 @@ impl DeclaredTools {
     }
 
     fn discovered(&self, code: &Arc<Code>) {
-        let is_news = |current: &Arc<Code>| current.digests != code.digests;
-        if self.current.lock().code.as_ref().is_some_and(is_news)
-            && let Some(offers) = self.advance(code, Occasion::Discovery)
-        {
+        let is_news = |current: &Arc<Code>| current.sources != code.sources;
+        if self.current.lock().code.as_ref().is_some_and(is_news) {
+            self.adopt(code);
+        }
+    }
+
+    fn adopt(&self, code: &Arc<Code>) {
+        let is_current =
+            self.current.lock().code.as_ref().is_some_and(|current| Arc::ptr_eq(current, code));
+        if !is_current && let Some(offers) = self.advance(code, Occasion::Discovery) {
             self.publisher.publish(offers);
         }
     }
@@ -109,10 +115,10 @@ impl DeclaredTools {
             if !is_untouched_service && current.code.is_some() {
                 add_once(&mut outdated, &pool);
             }
-            let (mut declared, digest) = (tool.clone(), tool.digest.clone());
+            let mut declared = tool.clone();
             pool.policy.add_to_digest(&mut declared);
-            let schema = code.schemas.get(&tool.name).cloned();
-            offers.push((declared, Arc::new(DeclaredTool { pool, digest, schema }) as _));
+            let runner = DeclaredTool { pool, code: Arc::clone(code), source: self.this.clone() };
+            offers.push((declared, Arc::new(runner) as _));
         }
         *current = Generation { code: Some(Arc::clone(code)), pools };
         outdated.iter().for_each(|pool| pool.retire_before(code.generation));
@@ -186,9 +192,9 @@ impl Source for Arc<DeclaredTools> {
 
 struct DeclaredTool {
     pool: Arc<Pool>,
-    /// The digests of the code and of the schema that calls are checked by.
-    digest: Option<String>,
-    schema: Option<String>,
+    /// The load that calls are checked by.
+    code: Arc<Code>,
+    source: Weak<DeclaredTools>,
 }
 
 impl Runner for DeclaredTool {
@@ -204,14 +210,19 @@ impl Runner for DeclaredTool {
             };
             let (name, code) = (job.tool.name(), &lease.worker.code);
             // The call was checked, and perhaps approved, for the code as it was then.
-            if code.digests.get(name) != Some(&self.digest) {
+            let has_new_source = code.sources.get(name) != self.code.sources.get(name);
+            let has_new_digest = code.digests.get(name) != self.code.digests.get(name);
+            if has_new_digest && (has_new_source || job.relies_on_definition) {
+                if let Some(source) = self.source.upgrade() {
+                    source.adopt(code);
+                }
                 let file = Some(self.pool.spawner.recipe.label.clone());
                 let kind = ErrorKind::InvalidFile { file, line: None, column: None };
                 return Ending::Failed(kind.error(format!(
                     "Tool '{name}' did not run: its code has just changed. Call it again."
                 )));
             }
-            if code.schemas.get(name) == self.schema.as_ref() {
+            if code.schemas.get(name) == self.code.schemas.get(name) {
                 return lease.run(job, None).await;
             }
             // Its defaults may differ from those that the rules and the approver saw.

@@ -26,7 +26,10 @@ pub struct Code {
     /// Counts the executions, so of two generations the higher has read the newer files.
     pub generation: u64,
     pub tools: Vec<ToolDeclaration>,
-    /// The digest of each tool's code, by the tool's name.
+    /// By the tool's name, a digest of its text. Unlike its own digest, this holds no value that may
+    /// be new in each process, such as the time at which it was loaded.
+    pub sources: HashMap<String, Option<String>>,
+    /// Each tool's own digest, by its name.
     pub digests: HashMap<String, Option<String>>,
     /// A digest of each tool's schema, by the tool's name.
     pub schemas: HashMap<String, String>,
@@ -37,7 +40,11 @@ impl Code {
         let digests = tools.iter().map(|tool| (tool.name.clone(), tool.digest.clone())).collect();
         let schema = |tool: &ToolDeclaration| (tool.name.clone(), json::digest(&tool.input_schema));
         let schemas = tools.iter().map(schema).collect();
-        Self { generation, tools, digests, schemas }
+        let source = |tool: &ToolDeclaration| {
+            (tool.name.clone(), tool.former_digest.clone().or(tool.digest.clone()))
+        };
+        let sources = tools.iter().map(source).collect();
+        Self { generation, tools, sources, digests, schemas }
     }
 }
 
