@@ -8,6 +8,7 @@
 mod approval;
 mod approver;
 mod cache;
+mod compare;
 mod entry;
 mod errors;
 mod hooks;

@@ -3,14 +3,14 @@
 //! A tool's owner may convert what was sent, and converting twice need not give the same. So a call
 //! keeps both forms: the owner is always given what was *sent*, and told what the guards have *seen*.
 
+use super::compare::{argument_with_new_mask, as_written_where_unstable, is_same, merge};
 use super::entry::Entry;
 use super::invocation::Invocation;
 use super::job::{self, Request};
 use super::validate::{self, Checked};
 use crate::json::{self, Document, Kind, Merge, Shapes};
 use crate::protocol::{Error, Json, Ran};
-use crate::sys;
-use crate::tools::{Filled, Guard, MASK, Tool, invalid_argument, tool_failed};
+use crate::tools::{Filled, Guard, Tool, invalid_argument, tool_failed};
 
 /// Who looks at a call's arguments.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -187,12 +187,19 @@ impl Settled {
         if is_same(&once, &written).await {
             return Ok(Self { seen: once, ..fresh });
         }
-        // A conversion that never comes to rest, such as euros to cents, must not be applied to a
-        // value that was written in the units that it gives.
         let again = self.settle_with(invocation, &written, &once).await?;
+        if !again.is_converted() {
+            return Ok(Self { seen: once, ..fresh });
+        }
         let twice = self.with_edited_parts(&written, &self.seen, &again.seen).await;
-        let stable = Merge { old: &once, new: &twice, where_same: &once, where_changed: &written };
-        Ok(Self { seen: merge(stable, Shapes::MayDiffer).await, ..fresh })
+        let restore =
+            move |_: &Guard, once: &Json| as_written_where_unstable(&written, once, &twice);
+        let seen = invocation.with_guard(&once, restore).await.map_err(|name| {
+            let problem = "would change each time that the tool converts it, so write it out in \
+                           full and in the form in which it was shown";
+            invalid_argument(invocation.name(), &name, problem)
+        })?;
+        Ok(Self { seen, ..fresh })
     }
 
     /// `edited`, with the real values wherever it is as `shown`.
@@ -230,31 +237,4 @@ impl Settled {
         )
         .await
     }
-}
-
-fn argument_with_new_mask(changed: &Json, sent: &Json) -> Option<String> {
-    let (changed, sent) = (Document::parse(changed.text()), Document::parse(sent.text()));
-    let mut sent = sent.root().lookup();
-    let mut with_masks = changed.root().members().filter(|(_, value)| value.text().contains(MASK));
-    let found =
-        with_masks.find(|(name, value)| sent.get(name).is_none_or(|sent| !sent.is_same_as(*value)));
-    found.map(|(name, _)| name.into_owned())
-}
-
-async fn merge(merge: Merge<&Json>, shapes: Shapes) -> Json {
-    let values = [merge.old, merge.new, merge.where_same, merge.where_changed].map(Json::clone);
-    let bytes = values.iter().map(|json| json.text().len()).max().unwrap_or(0);
-    sys::compute(bytes, move || {
-        let [old, new, where_same, where_changed] = &values;
-        Merge { old, new, where_same, where_changed }.apply(shapes)
-    })
-    .await
-}
-
-pub async fn is_same(a: &Json, b: &Json) -> bool {
-    let (a, b) = (a.clone(), b.clone());
-    sys::compute(a.text().len().max(b.text().len()), move || {
-        Document::parse(a.text()).root().is_same_as(Document::parse(b.text()).root())
-    })
-    .await
 }

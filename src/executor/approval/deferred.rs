@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::machine::Machine;
 use super::snapshot::Snapshot;
+use crate::executor::compare::is_same;
 use crate::executor::errors::denied;
 use crate::executor::hooks::RegisteredHooks;
 use crate::executor::invocation::{Invocation, Origin};
@@ -94,7 +95,7 @@ pub async fn screen_again(
     let given = before_hook.unwrap_or_else(|| approved.clone());
     let screened = screen::screen(invocation, hooks, given, events).await?;
     let Screened::Passed(passed) = &screened else { return Ok(screened) };
-    if settle::is_same(passed.settled.seen(), approved.seen()).await {
+    if is_same(passed.settled.seen(), approved.seen()).await {
         return Ok(screened);
     }
     if passed.before_hook.is_some() {

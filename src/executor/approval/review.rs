@@ -1,11 +1,12 @@
 //! Taking an approver's edit through the stages that the call itself has passed.
 
 use super::refusals::check_size;
+use crate::executor::compare::is_same;
 use crate::executor::entry::Entry;
 use crate::executor::hooks::RegisteredHooks;
 use crate::executor::invocation::Invocation;
 use crate::executor::screen::{self, Screened};
-use crate::executor::settle::{self, Settled};
+use crate::executor::settle::Settled;
 use crate::json::{Document, Node};
 use crate::protocol::{Error, Json};
 use crate::store::Event;
@@ -50,7 +51,7 @@ impl Review<'_> {
         check_size(invocation.name(), edit.text().len(), self.most_bytes)?;
         let edit = invocation.with_guard(edit, Guard::read_edit).await?;
         let edited = self.asked.edit(invocation, self.shown, &edit).await?;
-        if settle::is_same(edited.seen(), self.asked.seen()).await {
+        if is_same(edited.seen(), self.asked.seen()).await {
             return Ok(None);
         }
         let mut events = Vec::new();
