@@ -120,10 +120,11 @@ pub async fn judge(
     if !guard.rules.has_conditions() {
         return judge_here(guard, "{}", Numbers::Exact, context);
     }
-    if !guard.rules.is_costly(arguments.text().len()) {
+    let bytes = arguments.text().len() + json::size_of_object(&context.0);
+    if !guard.rules.is_costly(bytes) {
         return judge_here(guard, arguments.text(), numbers, context);
     }
-    let deadline = RULE_DEADLINE + Duration::from_secs(arguments.text().len() as u64 >> 20);
+    let deadline = RULE_DEADLINE + Duration::from_secs(bytes as u64 >> 20);
     let (guard, arguments, context) = (Arc::clone(guard), arguments.clone(), Arc::clone(context));
     let judging = tokio::task::spawn_blocking(move || {
         judge_here(&guard, arguments.text(), numbers, &context)

@@ -24,6 +24,21 @@ pub fn parse(text: &str) -> serde_json::Result<Value> {
     serde_json::from_str::<Strict>(text).map(Value::from)
 }
 
+/// About how many bytes it takes as text.
+pub fn size_of_object(object: &Map<String, Value>) -> usize {
+    object.iter().map(|(name, value)| name.len() + size_of_value(value)).sum()
+}
+
+fn size_of_value(value: &Value) -> usize {
+    1 + match value {
+        Value::String(text) => text.len(),
+        Value::Number(number) => number.as_str().len(),
+        Value::Array(items) => items.iter().map(size_of_value).sum(),
+        Value::Object(object) => size_of_object(object),
+        Value::Null | Value::Bool(_) => 4,
+    }
+}
+
 /// A SHA-256 in hex, equal for values that differ only in the order of their keys.
 pub fn digest(value: &Value) -> String {
     hex::encode(Sha256::digest(serde_json::to_vec(&Canonical(value)).unwrap_or_default()))

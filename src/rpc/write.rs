@@ -3,8 +3,8 @@
 use std::io;
 
 use serde::Serialize;
-use serde_json::{Map, Value};
 
+use crate::json;
 use crate::protocol::{Call, Error, Json, RequestId};
 use crate::sys;
 
@@ -55,19 +55,8 @@ pub fn size_for_compute(value: &impl Serialize) -> usize {
 /// About the size of a call as JSON, with these values beside it.
 pub fn size_of_call<'a>(call: &Call, beside: impl IntoIterator<Item = Option<&'a Json>>) -> usize {
     let beside: usize = beside.into_iter().flatten().map(|value| value.text().len()).sum();
-    call.arguments.text().len() + call.call_id.len() + size_of_object(&call.context.0) + beside
-}
-
-fn size_of_object(object: &Map<String, Value>) -> usize {
-    object.iter().map(|(name, value)| name.len() + size_of_value(value)).sum()
-}
-
-fn size_of_value(value: &Value) -> usize {
-    1 + match value {
-        Value::String(text) => text.len(),
-        Value::Number(number) => number.as_str().len(),
-        Value::Array(items) => items.iter().map(size_of_value).sum(),
-        Value::Object(object) => size_of_object(object),
-        Value::Null | Value::Bool(_) => 4,
-    }
+    call.arguments.text().len()
+        + call.call_id.len()
+        + json::size_of_object(&call.context.0)
+        + beside
 }

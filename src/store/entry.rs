@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::approvals::{lapse, name};
+use super::approval_table::{lapse, name};
 use super::event::{Event, outcome, outcome_in};
 use crate::protocol::{
     ApprovalState, Json, LateResult, LedgerApproval, LedgerEntry, LedgerRuling, Replacement, Time,

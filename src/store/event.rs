@@ -6,6 +6,7 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::Value;
 
 use super::clock::Micros;
+use crate::json;
 use crate::protocol::{ApprovalMode, ApprovalState, Context, Json, Time};
 use crate::rules::Action;
 
@@ -98,8 +99,13 @@ impl Event {
     /// The size of its arguments or its result, which may be far more than the ledger takes.
     pub(super) fn value_bytes(&self) -> usize {
         match self {
-            Self::Received { arguments: value, .. }
-            | Self::Rewritten { arguments: value }
+            Self::Received { tool, call_id, arguments, context } => {
+                tool.len()
+                    + call_id.len()
+                    + arguments.text().len()
+                    + json::size_of_object(&context.0)
+            }
+            Self::Rewritten { arguments: value }
             | Self::Finished { value: Some(value), .. }
             | Self::Late { value: Some(value), .. } => value.text().len(),
             _ => 0,
@@ -148,7 +154,7 @@ pub fn split_delay(events: &[u8]) -> Option<(Vec<u8>, Micros)> {
 
 /// Parses a context by itself, so that what is around it does not count against its depth.
 pub fn context<'de, D: Deserializer<'de>>(input: D) -> Result<Arc<Context>, D::Error> {
-    match crate::json::parse(Json::deserialize(input)?.text()).map_err(de::Error::custom)? {
+    match json::parse(Json::deserialize(input)?.text()).map_err(de::Error::custom)? {
         Value::Object(fields) => Ok(Arc::new(Context(fields))),
         _ => Err(de::Error::custom("a context is an object")),
     }

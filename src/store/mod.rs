@@ -4,6 +4,7 @@
 //! is one atomic step, however many processes share the state folder.
 
 mod anchor;
+mod approval_table;
 mod approvals;
 mod cache;
 mod chain;

@@ -30,8 +30,9 @@ pub async fn prepare(
     let (seen, secrets) = (passed.settled.seen(), invocation.secrets());
     let call = invocation.call(invocation.mask_arguments(seen).await);
     let most_bytes = config.limits.approval_bytes;
-    // The arguments alone first, so that large ones are not copied only to be refused.
-    check_size(&call.tool, call.arguments.text().len(), most_bytes)?;
+    // An estimate first, so that a large call is not copied only to be refused.
+    let least_bytes = call.arguments.text().len() + json::size_of_object(&call.context.0);
+    check_size(&call.tool, least_bytes, most_bytes)?;
     check_size(&call.tool, Json::of(&call).text().len(), most_bytes)?;
     invocation.with_guard(seen, move |guard, seen| guard.refuse_hidden(seen, &secrets)).await?;
 
