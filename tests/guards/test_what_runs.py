@@ -140,6 +140,9 @@ def check(case, outcome, guards, entry, approval):
         expect_shown("the hook saw", case.settled, hook_saw[0])
     for shown in approver_saw:
         expect("the approver saw", masked(case.hooked), shown)
+    is_guarded = hook_saw or tool.shows_defaults or tool.is_cached
+    if is_guarded:
+        expect_shown("the ledger began with", masked(case.settled), entry["arguments"])
     assert kinds.SECRET_PREFIX not in dumps(entry), f"the ledger holds a secret: {entry}"
 
     is_denied = case.is_ruled("deny", case.settled) or case.is_ruled("deny", case.hooked)
@@ -150,6 +153,7 @@ def check(case, outcome, guards, entry, approval):
     if isinstance(outcome, SidecallError):
         assert outcome.ran == "no", f"it failed: {outcome!r}"
         if is_denied or (approver_saw and case.is_ruled("deny", final)):
+            assert not entry["attempts"], "a call that a rule denies was started"
             return {"rule denies" if is_denied else "rule denies an edit"}
         has_secret = any(isinstance(leaf, Hidden) for _, leaf in leaves(case.hooked))
         cannot_be_stored = must_ask and approval is deferred and has_secret
@@ -167,7 +171,7 @@ def check(case, outcome, guards, entry, approval):
     expect("the tool got", final, got)
     if hook_saw and not case.rewrite:
         expect_shown("the hook last saw", final, hook_saw[-1])
-    if hook_saw or tool.shows_defaults or tool.is_cached:
+    if is_guarded:
         recorded = entry.get("rewrittenArguments", entry["arguments"])
         recorded = entry.get("approval", {}).get("arguments", recorded)
         expect_shown("the ledger has", masked(final), recorded)
@@ -195,6 +199,8 @@ def features_of(tool):
                 "alias": member.names != [member.attribute],
                 "default": member.default,
                 "fixed": member.fixed is not ABSENT,
+                "secret default": member.kind is kinds.SECRET and member.default,
+                "secret at depth": member.kind is kinds.SECRET and kind is not tool.parameters,
             }
             found |= {name for name, applies in marks.items() if applies}
     return found
@@ -287,7 +293,8 @@ def test_the_tool_gets_what_the_last_guard_saw(approval, hooks, binary, load, tm
         *SCHEMA_PROVIDERS,
         *HOLDERS,
         *(leaf.name for leaf in kinds.LEAVES + kinds.SCHEMA_LEAVES),
-        *("alias", "default", "fixed", "approval", "edit", "cache hit", "cache miss"),
+        *("alias", "default", "fixed", "secret default", "secret at depth"),
+        *("approval", "edit", "cache hit", "cache miss"),
         *("rule passes", "rule asks", "rule denies"),
         *(("hook looks", "hook rewrites") if hooks == "hooked" else ()),
     }

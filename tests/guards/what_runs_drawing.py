@@ -180,6 +180,8 @@ class Drawing:
     def _record(self, name, depth):
         members = [self._member(f"f{n}", self._kind(depth - 1)) for n in range(2)]
         self._add_alias(members[0])
+        if name != "typed dict" and self.deal("secret fields", [True, False, False]):
+            members.append(Member("key", kinds.SECRET, ["key"], kinds.SECRET.default))
         if name == "typed dict":
             for member in members:
                 member.default = None
