@@ -92,6 +92,7 @@ impl LogFiles {
     fn open(&self) -> Option<RollingFileAppender> {
         // A state folder that was deleted is not made again for the sake of a log.
         self.folder.parent().filter(|state| state.is_dir())?;
+        std::fs::create_dir_all(&self.folder).ok()?;
         RollingFileAppender::builder()
             .rotation(Rotation::DAILY)
             .filename_suffix("log")
