@@ -16,6 +16,7 @@ import growth
 import heavy
 import on_the_wire
 import report
+import strain
 import through_autogen
 from measure import Results
 from servers import HERE, Servers
@@ -32,6 +33,8 @@ PARTS = {
     "in-flight": growth.in_flight,
     "rules": growth.rules,
     "ledger": growth.ledger,
+    "large": strain.large_arguments,
+    "approvals": strain.open_approvals,
 }
 
 

@@ -49,6 +49,10 @@ class Server:
         self.write(json.dumps(message | ({"id": id} if answered else {})).encode() + b"\n")
         return id
 
+    def read_line(self) -> bytes:
+        line: bytes = self._readline()
+        return line
+
     def receive(self) -> Message:
         while "id" not in (message := json.loads(self._readline())):
             pass
