@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::invocation::{Invocation, mask_value};
 use super::quotas::run_of;
 use super::settle::Settled;
-use crate::json;
+use crate::json::{self, Document, Kind, Node};
 use crate::protocol::{CacheScope, Json, Output};
 use crate::store::Store;
 use crate::tools::Guard;
@@ -41,9 +41,17 @@ impl Cache {
         };
         let for_digest = |_: &Guard, seen: &Json| json::for_digest(seen.text());
         let arguments = invocation.with_guard(settled.seen(), for_digest).await;
-        let key =
-            json!([tool.definition(), tool.instance(), arguments, scope, context.get("userId")]);
-        Some(CacheKey { digest: json::digest(&key), ttl })
+        let mut key = vec![
+            json!(tool.definition()),
+            json!(tool.instance()),
+            arguments,
+            scope,
+            json!(context.get("userId")),
+        ];
+        if settled.is_converted() {
+            key.push(invocation.with_guard(settled.sent(), traces_in_models).await);
+        }
+        Some(CacheKey { digest: json::digest(&key.into()), ttl })
     }
 
     pub async fn get(&self, key: Option<&CacheKey>) -> Option<Output> {
@@ -65,4 +73,15 @@ impl Cache {
             tracing::warn!("a result could not be cached: {error}");
         }
     }
+}
+
+/// A model can tell more than its values: which fields were sent, and what its validators have
+/// noted in private. So these count too: the names that were sent, and any object as it was sent.
+fn traces_in_models(_: &Guard, sent: &Json) -> Value {
+    let sent = Document::parse(sent.text());
+    let mut is_object = |node: Node| node.kind() == Kind::Object;
+    let traces = sent.root().members().map(|(name, value)| {
+        (name, if value.any(&mut is_object) { json::for_digest(value.text()) } else { Value::Null })
+    });
+    traces.collect()
 }

@@ -33,6 +33,57 @@ pub async fn is_same(a: &Json, b: &Json) -> bool {
     .await
 }
 
+/// `written`, without the defaults that stand beside a key which the owner has renamed. That key
+/// may be another name for one of them, which the default would then undo.
+pub fn without_defaults_beside_aliases(written: &Json, sent: &Json, seen: &Json) -> Json {
+    let documents = [written, sent, seen].map(|json| Document::parse(json.text()));
+    let nodes = documents.each_ref().map(Document::root);
+    let mut rewrite = Rewrite::of(nodes[0]);
+    drop_defaults(nodes, &mut rewrite);
+    rewrite.finish().unwrap_or_else(|| written.clone())
+}
+
+fn drop_defaults<'a>([written, sent, seen]: [Node<'a>; 3], rewrite: &mut Rewrite<'a>) {
+    for ((written, sent), seen) in written.items().zip(sent.items()).zip(seen.items()) {
+        drop_defaults([written, sent, seen], rewrite);
+    }
+    let (mut in_sent, mut in_seen) = (sent.lookup(), seen.lookup());
+    let mut is_renamed = |name: &str| in_seen.get(name).is_none() && in_sent.get(name).is_some();
+    if seen.kind() == Kind::Object && written.members().any(|(name, _)| is_renamed(&name)) {
+        if let Some(kept) = json::retain(written, |name| in_sent.get(name).is_some()) {
+            rewrite.replace(written, kept.text());
+        }
+        return;
+    }
+    for (name, written) in written.members() {
+        if let (Some(sent), Some(seen)) = (in_sent.get(&name), in_seen.get(&name)) {
+            drop_defaults([written, sent, seen], rewrite);
+        }
+    }
+}
+
+/// `converted`, but as `written` wherever a text became a list or an object. Such a value does not
+/// fit the schema, so it cannot be converted again.
+pub fn with_parsed_texts_as_written(written: &Json, converted: &Json) -> Json {
+    let documents = [written, converted].map(|json| Document::parse(json.text()));
+    let [written, root] = documents.each_ref().map(Document::root);
+    let mut rewrite = Rewrite::of(root);
+    restore_texts(written, root, &mut rewrite);
+    rewrite.finish().unwrap_or_else(|| converted.clone())
+}
+
+fn restore_texts<'a>(written: Node, converted: Node<'a>, rewrite: &mut Rewrite<'a>) {
+    if written.kind() == Kind::String && converted.has_parts() {
+        return rewrite.replace(converted, written.text());
+    }
+    let mut written = written.lookup();
+    for (name, converted) in converted.members() {
+        if let Some(written) = written.get(&name) {
+            restore_texts(written, converted, rewrite);
+        }
+    }
+}
+
 /// An edit as it was `written`, converted `once`, and converted `twice`. This gives the second, but
 /// as written wherever converting does not come to rest: a value in cents must not be taken for
 /// euros. The error names an argument in which the two cannot be told apart.

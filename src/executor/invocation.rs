@@ -1,4 +1,4 @@
-//! The facts of one call, which no stage changes, and the secrets that have been found in it.
+//! The facts of one call, which no stage changes, its secrets, and its time spent on settling.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -34,6 +34,7 @@ pub struct Invocation {
     pub traceparent: Option<String>,
     pub attachment: Option<Json>,
     secrets: Mutex<Arc<Secrets>>,
+    settling_time: Mutex<Duration>,
 }
 
 impl Invocation {
@@ -42,6 +43,7 @@ impl Invocation {
             id: id.to_owned(),
             call_id: params.call_id.unwrap_or_else(|| id.to_owned()),
             secrets: Mutex::new(Arc::clone(tool.guard.own_secrets())),
+            settling_time: Mutex::default(),
             tool,
             context: Arc::new(params.context.unwrap_or_default()),
             origin,
@@ -85,6 +87,15 @@ impl Invocation {
     ) -> T {
         let (guard, arguments) = (Arc::clone(&self.tool.guard), arguments.clone());
         sys::compute(arguments.text().len(), move || work(&guard, &arguments)).await
+    }
+
+    /// How long the call has waited for its owner to convert or validate it.
+    pub fn settling_time(&self) -> Duration {
+        *self.settling_time.lock()
+    }
+
+    pub fn add_settling_time(&self, time: Duration) {
+        *self.settling_time.lock() += time;
     }
 
     pub fn secrets(&self) -> Arc<Secrets> {

@@ -2,6 +2,7 @@
 
 use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
@@ -29,7 +30,10 @@ pub enum JobFailure {
 
 /// Has the owner validate or convert, under the tool's timeout. The tool itself does not run.
 pub async fn ask_owner(invocation: &Invocation, request: Request<'_>) -> Result<Output, Error> {
-    perform(invocation, request, &Watch::start(invocation)).await.map_err(|failure| match failure {
+    let watch = Watch::start_at(invocation, Duration::ZERO);
+    let answer = perform(invocation, request, &watch).await;
+    invocation.add_settling_time(watch.clock().elapsed());
+    answer.map_err(|failure| match failure {
         JobFailure::Ended(error) | JobFailure::StillRunning(error, _) => error.ran(Ran::No),
     })
 }

@@ -115,7 +115,10 @@ impl Runs {
         permit: &mut RatePermit,
         entry: &mut Entry,
     ) -> Result<Output, Error> {
-        let watch = Watch::start(invocation);
+        // An approval must not be used up on a call that has no time left.
+        let follows_settling = attempt == 1 && !cleared.was_approved();
+        let used = if follows_settling { invocation.settling_time() } else { Duration::ZERO };
+        let watch = Watch::start_at(invocation, used);
         watch.check(invocation.name())?;
         let turn = async {
             let slot = self.quotas.slots.acquire(invocation).await?;

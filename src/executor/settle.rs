@@ -3,7 +3,10 @@
 //! A tool's owner may convert what was sent, and converting twice need not give the same. So a call
 //! keeps both forms: the owner is always given what was *sent*, and told what the guards have *seen*.
 
-use super::compare::{argument_with_new_mask, as_written_where_unstable, is_same, merge};
+use super::compare::{
+    argument_with_new_mask, as_written_where_unstable, is_same, merge,
+    with_parsed_texts_as_written, without_defaults_beside_aliases,
+};
 use super::entry::Entry;
 use super::invocation::Invocation;
 use super::job::{self, Request};
@@ -179,15 +182,25 @@ impl Settled {
         edited: &Json,
     ) -> Result<Self, Error> {
         let written = self.unmask(shown, edited).await;
-        let fresh = self.settle_with(invocation, &written, &written).await?;
+        let changed = self.sent_with_edit(invocation, &written, &written).await?;
+        let fresh = self.settle_again(invocation, &changed).await?;
         if !fresh.is_converted() {
             return Ok(fresh);
         }
+        let seen = fresh.seen.clone();
+        let rename = move |_: &Guard, written: &Json| {
+            without_defaults_beside_aliases(written, &changed, &seen)
+        };
+        let written = invocation.with_guard(&written, rename).await;
         let once = self.with_edited_parts(&written, &self.seen, &fresh.seen).await;
         if is_same(&once, &written).await {
             return Ok(Self { seen: once, ..fresh });
         }
-        let again = self.settle_with(invocation, &written, &once).await?;
+        let texts = written.clone();
+        let unparse = move |_: &Guard, once: &Json| with_parsed_texts_as_written(&texts, once);
+        let second_input = invocation.with_guard(&once, unparse).await;
+        let changed = self.sent_with_edit(invocation, &written, &second_input).await?;
+        let again = self.settle_again(invocation, &changed).await?;
         if !again.is_converted() {
             return Ok(Self { seen: once, ..fresh });
         }
@@ -209,13 +222,17 @@ impl Settled {
         merge(unmasked, Shapes::Match).await
     }
 
-    /// Settles what was sent, with the parts of `values` that were edited in `written`.
-    async fn settle_with(
+    async fn settle_again(&self, invocation: &Invocation, changed: &Json) -> Result<Self, Error> {
+        settle(invocation, validate::check(invocation, changed).await?, self.audience).await
+    }
+
+    /// What was sent, with the parts of `values` that were edited in `written`.
+    async fn sent_with_edit(
         &self,
         invocation: &Invocation,
         written: &Json,
         values: &Json,
-    ) -> Result<Self, Error> {
+    ) -> Result<Json, Error> {
         let sent = invocation.with_guard(&self.sent, Guard::without_fixed).await;
         let changed = self.with_edited_parts(written, &sent, values).await;
         if !invocation.secrets().is_empty() {
@@ -225,7 +242,7 @@ impl Settled {
                 return Err(invalid_argument(invocation.name(), &name, problem));
             }
         }
-        settle(invocation, validate::check(invocation, &changed).await?, self.audience).await
+        Ok(changed)
     }
 
     /// `base`, with the parts of `edited` in which `written` differs from what was seen.

@@ -279,3 +279,34 @@ async fn nobody_is_asked_about_a_call_that_the_rate_would_refuse() {
     assert_eq!((quick.await.unwrap(), start.elapsed()), (r#"{"n":1}"#.to_owned(), Duration::ZERO));
     assert_eq!((slow.await.unwrap(), start.elapsed()), (r#"{"n":1}"#.to_owned(), MINUTE));
 }
+
+/// Takes 40 seconds over any job, and converts nothing.
+struct Slow;
+
+impl Runner for Slow {
+    fn provider(&self) -> &'static str {
+        "test"
+    }
+
+    fn run<'a>(&'a self, job: Job<'a>) -> BoxFuture<'a, Ending> {
+        Box::pin(async move {
+            match job.stop.run_until_cancelled(sleep(Duration::from_secs(40))).await {
+                Some(()) => Ending::Returned(Output::of(job.call.arguments.clone())),
+                None => Ending::Stopped,
+            }
+        })
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn settling_counts_towards_the_timeout_unless_the_call_was_approved() {
+    for (confirm, ending, seconds) in [(false, "timeout", 60), (true, r#"{"n":1}"#, 80)] {
+        let (shop, start) = (Shop::new(json!({})), Instant::now());
+        let slow = json!({"name": "pay", "inputSchema": {}, "converts": true, "timeout": 60, "confirm": confirm});
+        let offer = (serde_json::from_str(&slow.to_string()).unwrap(), Arc::new(Slow) as _);
+        shop.executor.registry().register(vec![offer], Naming::Replace).unwrap();
+        shop.person.script.lock().push(Some(Value::Null));
+        assert_eq!(shop.call(1).await, ending);
+        assert_eq!(start.elapsed().as_secs(), seconds);
+    }
+}

@@ -23,9 +23,10 @@ pub enum Interruption {
 }
 
 impl Watch {
-    pub fn start(invocation: &Invocation) -> Self {
+    /// With this much of the timeout used up already.
+    pub fn start_at(invocation: &Invocation, used: Duration) -> Self {
         let timeout = invocation.tool.timeout().into_iter().chain(invocation.timeout).min();
-        Self { cancel: invocation.origin.cancel.clone(), timeout, clock: Clock::start() }
+        Self { cancel: invocation.origin.cancel.clone(), timeout, clock: Clock::start_at(used) }
     }
 
     pub fn clock(&self) -> &Clock {

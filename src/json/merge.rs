@@ -1,19 +1,23 @@
 //! Carrying the difference between two values over to two other forms of them.
 
 use super::document::{Document, Kind, Node};
+use super::pairing::{keeps_order, origins};
 use super::rewrite::{push_key, push_separator};
 use crate::protocol::Json;
 
-/// Whether a place means the same in all four values.
+/// A longer list changes as a whole, because following its items takes memory for each.
+const LONGEST_LIST_BYTES: usize = 1 << 20;
+
+/// Whether `where_same` has the places of `old`, and `where_changed` those of `new`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Shapes {
     Match,
-    /// Lists may have been reordered, and keys renamed. A list, or an object with a key that `old`
-    /// lacks, is then not taken apart.
+    /// Lists may have been reordered, and keys renamed. Where that cannot be ruled out, the list or
+    /// the object is not taken apart.
     MayDiffer,
 }
 
-/// Four forms of one value. Objects are matched by key, and arrays of one length by index.
+/// Four forms of one value. Objects are matched by key, and the items of lists by what they hold.
 #[derive(Clone, Copy)]
 pub struct Merge<T> {
     pub old: T,
@@ -55,13 +59,12 @@ impl Merge<Node<'_>> {
         let all_are = |kind| {
             self.where_changed.kind() == kind && others.iter().all(|node| node.kind() == kind)
         };
-        let has_one_length = others.iter().all(|node| node.len() == self.where_changed.len());
         if self.old.is_same_as(self.new) {
             text.push_str(self.where_same.text());
         } else if all_are(Kind::Object) && (shapes == Shapes::Match || self.has_no_renamed_key()) {
             self.write_object(shapes, text);
-        } else if all_are(Kind::Array) && has_one_length && shapes == Shapes::Match {
-            self.write_array(text);
+        } else if all_are(Kind::Array) && self.has_short_lists() {
+            self.write_array(shapes, text);
         } else {
             text.push_str(self.where_changed.text());
         }
@@ -72,13 +75,30 @@ impl Merge<Node<'_>> {
         self.where_same.members().all(|(name, _)| old.get(&name).is_some())
     }
 
-    fn write_array(self, text: &mut String) {
+    fn has_short_lists(self) -> bool {
+        let lists = [self.old, self.new, self.where_same, self.where_changed];
+        lists.iter().all(|list| list.text().len() <= LONGEST_LIST_BYTES)
+    }
+
+    fn write_array(self, shapes: Shapes, text: &mut String) {
+        let [old, new, same, changed] = [self.old, self.new, self.where_same, self.where_changed]
+            .map(|list| list.items().collect::<Vec<_>>());
+        let has_the_same_places = match shapes {
+            Shapes::Match => old.len() == same.len() && new.len() == changed.len(),
+            Shapes::MayDiffer => keeps_order(&same, &old) && keeps_order(&new, &changed),
+        };
+        if !has_the_same_places {
+            return text.push_str(self.where_changed.text());
+        }
         text.push('[');
-        let compared = self.old.items().zip(self.new.items());
-        let given = self.where_same.items().zip(self.where_changed.items());
-        for ((old, new), (where_same, where_changed)) in compared.zip(given) {
+        for ((origin, new), where_changed) in origins(&old, &new).into_iter().zip(new).zip(changed)
+        {
             push_separator(text);
-            Merge { old, new, where_same, where_changed }.write(Shapes::Match, text);
+            match origin {
+                Some(at) => Merge { old: old[at], new, where_same: same[at], where_changed }
+                    .write(shapes, text),
+                None => text.push_str(where_changed.text()),
+            }
         }
         text.push(']');
     }
@@ -156,7 +176,7 @@ mod tests {
     }
 
     #[test]
-    fn a_list_of_another_length_has_changed_as_a_whole() {
-        check(r#"{"l":["A","B"]}"#, r#"{"l":["a","b"]}"#, r#"{"l":["b"]}"#, r#"{"l":["b"]}"#);
+    fn an_item_that_has_moved_keeps_its_first_form() {
+        check(r#"{"l":["A","B"]}"#, r#"{"l":["a","b"]}"#, r#"{"l":["b"]}"#, r#"{"l":["B"]}"#);
     }
 }

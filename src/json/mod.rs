@@ -3,6 +3,7 @@
 mod document;
 mod merge;
 mod number;
+mod pairing;
 mod rewrite;
 mod scan;
 

@@ -61,7 +61,7 @@ impl<'a> Rewrite<'a> {
 }
 
 /// The object with only the members whose names `is_kept`. `None` if that is all of them.
-pub fn retain(object: Node, is_kept: impl Fn(&str) -> bool) -> Option<Json> {
+pub fn retain(object: Node, mut is_kept: impl FnMut(&str) -> bool) -> Option<Json> {
     if object.kind() != Kind::Object || object.members().all(|(name, _)| is_kept(&name)) {
         return None;
     }

@@ -24,8 +24,11 @@ use crate::sys;
 
 /// How long the refusal of an oversized frame waits for its body to begin.
 const BODY_WAIT: Duration = Duration::from_millis(250);
-/// With this many frames queued, or `limits.frame_bytes` of them, reading pauses.
+/// With this many frames queued, reading pauses.
 const MOST_QUEUED: usize = 10_000;
+/// It also pauses at this multiple of the large frame's size, or at `limits.frame_bytes`. So a flood
+/// of frames that are each handled quickly holds up its sender, and does not pile up here.
+const MOST_QUEUED_PER_BYTE: usize = 8;
 const CANCELS: [&str; 3] =
     [CancelRequest::METHOD, "window/workDoneProgress/cancel", "notifications/cancelled"];
 const REPORTS: [&str; 2] = [Progress::METHOD, "notifications/progress"];
@@ -71,7 +74,8 @@ impl<'a, I: AsyncRead + Unpin> Reader<'a, I> {
                     handle(sys::compute(size, move || parse(&frame, &limits)).await).await;
                     handled.cancel();
                 };
-                tokio::join!(work, self.read_ahead(&handled, &handle));
+                let most_bytes = limits.frame_bytes.min(size * MOST_QUEUED_PER_BYTE);
+                tokio::join!(work, self.read_ahead(most_bytes, &handled, &handle));
             } else {
                 handle(parse(&frame, &limits)).await;
             }
@@ -95,11 +99,12 @@ impl<'a, I: AsyncRead + Unpin> Reader<'a, I> {
 
     async fn read_ahead<F: Future<Output = ()>>(
         &mut self,
+        most_bytes: usize,
         until: &CancellationToken,
         handle: &impl Fn(Parsed) -> F,
     ) {
         while self.queue.len() < MOST_QUEUED
-            && self.queued_bytes < self.limits.frame_bytes
+            && self.queued_bytes < most_bytes
             && let Some(Some(frame)) = until.run_until_cancelled(self.read_frame()).await
         {
             let frame = self.with_head(frame).await;
@@ -234,10 +239,15 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn reading_pauses_once_the_queue_is_full() {
         let limits = Limits { frame_bytes: 1_000_000, ..Limits::default() };
-        for queued in [vec![request("a"); MOST_QUEUED], vec![padded(request("a"), 500_000); 2]] {
+        let cases = [
+            (100_000, vec![request("a"); MOST_QUEUED]),
+            (100_000, vec![padded(request("a"), 450_000); 2]),
+            (900_000, vec![padded(request("a"), 500_000); 2]),
+        ];
+        for (size, queued) in cases {
             for (count, first) in [(queued.len() - 1, CancelRequest::METHOD), (queued.len(), LARGE)]
             {
-                let ends = [padded(request(LARGE), 100_000), notification(CancelRequest::METHOD)];
+                let ends = [padded(request(LARGE), size), notification(CancelRequest::METHOD)];
                 let messages = [&ends[..1], &queued[..count], &ends[1..]].concat();
                 assert_eq!(handled(&messages, limits).await[0], first);
             }

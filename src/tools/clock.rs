@@ -20,8 +20,8 @@ struct State {
 }
 
 impl Clock {
-    pub fn start() -> Self {
-        let state = State { counted: Duration::ZERO, running_since: Some(Instant::now()) };
+    pub fn start_at(counted: Duration) -> Self {
+        let state = State { counted, running_since: Some(Instant::now()) };
         Self { state: Mutex::new(state), resumed: Notify::new() }
     }
 
@@ -65,7 +65,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_pause_is_not_counted() {
-        let (clock, began, second) = (Clock::start(), Instant::now(), Duration::from_secs(1));
+        let (clock, began, second) =
+            (Clock::start_at(Duration::ZERO), Instant::now(), Duration::from_secs(1));
         let load = async {
             sleep(second).await;
             let _pause = clock.pause();

@@ -130,7 +130,7 @@ impl Tool {
             return None;
         }
         // Closures that are made per request are unlisted, and their owner may name no instance.
-        if self.listed { self.instance.as_deref() } else { Some(&self.id) }
+        self.instance.as_deref().or((!self.listed).then_some(&self.id))
     }
 
     /// The tool for people to read, with the description as it was declared.

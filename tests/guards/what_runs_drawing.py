@@ -215,6 +215,9 @@ class Drawing:
         hooked = self._after(parameters, settled, rewrite)
         if self.rng.random() < 0.6:
             edit = parameters.draw_edit(self.rng, hooked)
+        if is_repeat and name is None:  # a hit needs the same edits too
+            rewrite, edit = tool.cases[0].rewrite, tool.cases[0].edit
+            hooked = self._after(parameters, settled, rewrite)
         edited = self._after(parameters, hooked, edit)
         if rewrite and edit == (rewrite[0][:1], ABSENT):  # a hook may put back what is left out
             is_put_back = self._after(parameters, edited, rewrite) == hooked

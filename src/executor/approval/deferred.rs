@@ -98,7 +98,8 @@ pub async fn screen_again(
     if is_same(passed.settled.seen(), approved.seen()).await {
         return Ok(screened);
     }
-    if passed.before_hook.is_some() {
+    // A hook that leaves out a default has it made anew, which is no change of the hook's.
+    if passed.before_hook.is_some() && !is_same(passed.settled.sent(), approved.sent()).await {
         let reason = "a hook now rewrites it to arguments that were not approved";
         return Err(denied(invocation.name(), reason));
     }

@@ -100,6 +100,7 @@ fn find_marked<'s, 'a>(
     if node.len() == 0 || !outline.within(schemas.clone()).into_iter().any(is_marked) {
         return;
     }
+    let schemas = without_other_members(schemas, node);
     let (item_schemas, for_any) = (ItemSchemas::of(&schemas), for_any_part(&schemas));
     for (index, item) in node.items().enumerate() {
         find_marked(outline, [item_schemas.at(index), &for_any].concat(), item, found);
@@ -107,6 +108,18 @@ fn find_marked<'s, 'a>(
     for (name, value) in node.members() {
         find_marked(outline, below(&schemas, Step::Key(&name)), value, found);
     }
+}
+
+/// Leaves out the members of a union that `node` rules out by having the tag of another.
+fn without_other_members<'s>(mut schemas: Vec<&'s Value>, node: Node) -> Vec<&'s Value> {
+    let tag_of = |schema: &'s Value, name: &str| schema["properties"][name]["const"].as_str();
+    for (name, value) in node.members() {
+        let Some(text) = value.as_str() else { continue };
+        if schemas.iter().any(|schema| tag_of(schema, &name) == Some(&text)) {
+            schemas.retain(|schema| tag_of(schema, &name).is_none_or(|tag| tag == text));
+        }
+    }
+    schemas
 }
 
 fn below<'s>(schemas: &[&'s Value], step: Step) -> Vec<&'s Value> {

@@ -32,13 +32,13 @@ def call(
 ) -> Any:
     """Calls the tool with exactly the settled values, or raises `BadArguments`."""
     received = signature.received(arguments)
-    form = _form(signature, received, arguments)
+    form = _form(signature, received, arguments, settled)
     if forms.difference(form, settled) is not None:
         try:
             received = impose(received, form, settled, _shape(signature, received))
         except Unfit as unfit:
             raise refusal(unfit.path, _UNFIT) from None
-        form = _form(signature, received, arguments)
+        form = _form(signature, received, arguments, settled)
         if (place := forms.difference(form, settled)) is not None:
             raise refusal(place, _UNFIT)
     _check_second_conversion(signature, received, arguments, form)
@@ -51,13 +51,15 @@ def _check_second_conversion(
     again = signature.converted_again(received)
     if again is not received:
         settled = integers.read_digits(forms.encode(form))
-        place = forms.difference(_form(signature, again, arguments), settled)
+        place = forms.difference(_form(signature, again, arguments, settled), settled)
         if place is not None:
             raise refusal(place, _CHANGED_AGAIN)
 
 
-def _form(signature: Signature, received: Any, arguments: dict[str, Any]) -> Any:
-    return form_of(received, _shape(signature, received), arguments, signature.schema)
+def _form(
+    signature: Signature, received: Any, arguments: dict[str, Any], settled: Any = None
+) -> Any:
+    return form_of(received, _shape(signature, received), arguments, signature.schema, settled)
 
 
 def _shape(signature: Signature, received: Any) -> Shape:

@@ -46,8 +46,11 @@ class Replay(Iterator[Any]):
         return next(self._rest)
 
 
-def form_of(parsed: Any, shape: Shape, arguments: dict[str, Any], schema: Schema) -> Any:
-    return _Walk(schema).form(parsed, shape, arguments, ())
+def form_of(
+    parsed: Any, shape: Shape, arguments: dict[str, Any], schema: Schema, settled: Any = None
+) -> Any:
+    """`settled` is what the guards were shown for these arguments, if they have been."""
+    return _Walk(schema, settled).form(parsed, shape, arguments, ())
 
 
 def at(holder: Any, path: Path, otherwise: Any) -> Any:
@@ -65,8 +68,9 @@ def at(holder: Any, path: Path, otherwise: Any) -> Any:
 class _Walk:
     """Each method takes a value, what its types allow, what was sent for it, and its place."""
 
-    def __init__(self, schema: Schema) -> None:
+    def __init__(self, schema: Schema, settled: Any) -> None:
         self._schema = schema
+        self._settled = settled
         self._holders: set[int] = set()
 
     def form(self, value: Any, shape: Shape, sent: Any, path: Path) -> Any:
@@ -89,8 +93,11 @@ class _Walk:
             return self.form(value.get_secret_value(), shape.revealed, sent, path)
         if is_default and secret_marks.is_marked(path, self._schema):
             raise NoForm
-        if isinstance(value, bytes | bytearray) and shape.encodes_bytes:
-            raise NoForm
+        if isinstance(value, bytes | bytearray):
+            # Random bytes from a factory may be text this time, and not when they were settled.
+            was_left_out = self._settled is not None and at(self._settled, path, None) is None
+            if shape.encodes_bytes or (is_default and was_left_out):
+                raise NoForm
         if isinstance(value, enum.Enum | str | int | float):
             return forms.of_scalar(value)
         if id(value) in self._holders:  # a validator has linked a child to its parent

@@ -1,0 +1,149 @@
+//! Telling which item of one list is which of another, by what they hold and not by their places.
+
+use std::collections::{BTreeMap, HashMap};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::iter::repeat;
+
+use super::document::{Kind, Node};
+
+/// For each item of `new`, the index of the item of `old` that it is, or was edited from.
+pub fn origins(old: &[Node], new: &[Node]) -> Vec<Option<usize>> {
+    let has_one_length = old.len() == new.len();
+    let by_value = Holders::of(old.iter().map(|item| fingerprint(*item)).zip(0..));
+    let unedited = |(index, item): (usize, &Node)| {
+        if has_one_length && old[index].is_same_as(*item) {
+            return Some(index);
+        }
+        by_value.only(fingerprint(*item)).filter(|&origin| old[origin].is_same_as(*item))
+    };
+    let mut origins: Vec<_> = new.iter().enumerate().map(unedited).collect();
+
+    let mut is_free = vec![true; old.len()];
+    for &origin in origins.iter().flatten() {
+        is_free[origin] = false;
+    }
+    let by_member = Holders::of_members(old, |index| is_free[index]);
+    for (index, origin) in origins.iter_mut().enumerate().filter(|(_, origin)| origin.is_none()) {
+        let in_place = (has_one_length && is_free[index]).then_some(index);
+        *origin = match by_member.most_alike(new[index]).as_slice() {
+            [] => in_place,
+            [only] => Some(*only),
+            tied => in_place.filter(|index| tied.contains(index)),
+        };
+    }
+    origins
+}
+
+/// Whether each item of `before` can be recognized at its own place in `after`, where its values
+/// may have been converted and its defaults added.
+pub fn keeps_order(before: &[Node], after: &[Node]) -> bool {
+    if before.len() != after.len() {
+        return false;
+    }
+    let by_member = Holders::of_members(after, |_| true);
+    let is_in_place = |index: usize| {
+        is_part_of(before[index], after[index]) || by_member.most_alike(before[index]) == [index]
+    };
+    before.len() == 1 || (0..before.len()).all(is_in_place)
+}
+
+fn is_part_of(part: Node, whole: Node) -> bool {
+    if part.kind() != Kind::Object || whole.kind() != Kind::Object {
+        return part.is_same_as(whole);
+    }
+    let mut whole = whole.lookup();
+    part.members().all(|(name, value)| whole.get(&name).is_some_and(|all| is_part_of(value, all)))
+}
+
+/// By fingerprint, the index of the one item that has it. `None` if several do.
+struct Holders(HashMap<u64, Option<usize>>);
+
+impl Holders {
+    fn of(fingerprints: impl Iterator<Item = (u64, usize)>) -> Self {
+        let mut holders = HashMap::new();
+        for (fingerprint, index) in fingerprints {
+            holders.entry(fingerprint).and_modify(|holder| *holder = None).or_insert(Some(index));
+        }
+        Self(holders)
+    }
+
+    fn of_members(items: &[Node], is_wanted: impl Fn(usize) -> bool) -> Self {
+        let wanted = (0..items.len()).filter(|&index| is_wanted(index));
+        Self::of(wanted.flat_map(|index| fingerprints_of_members(items[index]).zip(repeat(index))))
+    }
+
+    fn only(&self, fingerprint: u64) -> Option<usize> {
+        *self.0.get(&fingerprint)?
+    }
+
+    /// The items that share the most members with `item` which no other item has.
+    fn most_alike(&self, item: Node) -> Vec<usize> {
+        let mut shared = BTreeMap::<usize, usize>::new();
+        for holder in fingerprints_of_members(item).filter_map(|member| self.only(member)) {
+            *shared.entry(holder).or_default() += 1;
+        }
+        let most = shared.values().copied().max();
+        shared.into_iter().filter(|(_, count)| Some(*count) == most).map(|(at, _)| at).collect()
+    }
+}
+
+/// Equal for nodes that are the same.
+fn fingerprint(node: Node) -> u64 {
+    match node.kind() {
+        Kind::Object => fingerprints_of_members(node).fold(0, u64::wrapping_add),
+        Kind::Array => node.items().fold(1, |so_far, item| hash((so_far, fingerprint(item)))),
+        Kind::String => hash(node.as_str()),
+        Kind::Null | Kind::Bool | Kind::Number => hash(node.text()),
+    }
+}
+
+/// The items of a list count as members that are named by their places, as in a tuple.
+fn fingerprints_of_members(node: Node) -> impl Iterator<Item = u64> {
+    let members = node.members().map(|(name, value)| hash((name, fingerprint(value))));
+    members.chain(node.items().enumerate().map(|(at, item)| hash((at, fingerprint(item)))))
+}
+
+fn hash(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::json::Document;
+
+    fn compare<T>(a: &str, b: &str, how: fn(&[Node], &[Node]) -> T) -> T {
+        let (a, b) = (Document::parse(a), Document::parse(b));
+        how(&a.root().items().collect::<Vec<_>>(), &b.root().items().collect::<Vec<_>>())
+    }
+
+    #[test]
+    fn items_are_followed_when_they_are_moved_dropped_or_edited() {
+        let old = r#"[{"id":1,"n":1},{"id":2,"n":2}]"#;
+        let cases = [
+            (r#"[{"n":2, "id":2},{"id":1,"n":1}]"#, vec![Some(1), Some(0)]),
+            (r#"[{"id":2,"n":2}]"#, vec![Some(1)]),
+            (r#"[{"id":2,"n":7},{"id":1,"n":8}]"#, vec![Some(1), Some(0)]),
+            (r#"[{"id":1,"n":2},{"id":2,"n":3}]"#, vec![Some(0), Some(1)]),
+            (r#"[{"id":5},{"id":1,"n":1},{"id":2,"n":2}]"#, vec![None, Some(0), Some(1)]),
+        ];
+        for (new, expected) in cases {
+            assert_eq!(compare(old, new, origins), expected, "{new}");
+        }
+    }
+
+    #[test]
+    fn one_of_two_equal_items_is_neither() {
+        assert_eq!(compare(r#"["*","*"]"#, r#"["*"]"#, origins), [None]);
+    }
+
+    #[test]
+    fn converted_items_are_recognized_unless_they_may_have_been_sorted() {
+        let sent = r#"[{"id":2,"eur":5},{"id":1,"eur":6}]"#;
+        assert!(compare(sent, r#"[{"id":2,"eur":500,"x":0},{"id":1,"eur":600}]"#, keeps_order));
+        assert!(!compare(sent, r#"[{"id":1,"eur":600},{"id":2,"eur":500}]"#, keeps_order));
+        assert!(!compare(r#"["A","B"]"#, r#"["a","b"]"#, keeps_order));
+    }
+}
