@@ -55,6 +55,16 @@ fn is_part_of(part: Node, whole: Node) -> bool {
     part.members().all(|(name, value)| whole.get(&name).is_some_and(|all| is_part_of(value, all)))
 }
 
+/// Whether they have the same keys and lengths at every depth, in any order.
+pub fn has_same_outline(a: Node, b: Node) -> bool {
+    outline(a) == outline(b)
+}
+
+fn outline(node: Node) -> u64 {
+    let members = node.members().map(|(name, value)| hash((name, outline(value))));
+    members.chain(node.items().map(|item| hash(outline(item)))).fold(0, u64::wrapping_add)
+}
+
 /// By fingerprint, the index of the one item that has it. `None` if several do.
 struct Holders(HashMap<u64, Option<usize>>);
 
@@ -132,6 +142,14 @@ mod tests {
         for (new, expected) in cases {
             assert_eq!(compare(old, new, origins), expected, "{new}");
         }
+    }
+
+    #[test]
+    fn an_outline_has_keys_and_lengths_and_no_order() {
+        let list = Document::parse(r#"[{"a":[1,2]},{"b":1}]"#);
+        let is_like = |text| has_same_outline(list.root(), Document::parse(text).root());
+        assert!(is_like(r#"[{"b":"x"},{"a":[3,4]}]"#));
+        assert!(!is_like(r#"[{"a":[1,2]},{"c":1}]"#) && !is_like(r#"[{"a":[1]},{"b":1}]"#));
     }
 
     #[test]

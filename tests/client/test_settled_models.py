@@ -144,6 +144,7 @@ def test_a_deferred_call_resumes_if_a_hook_leaves_out_a_made_default(serve):
     [request] = executor.approvals()
     executor.respond(request.id, True)
     assert executor.resume(request.id) == ["A1", request.arguments["key"]]
+    assert executor.ledger()[0]["rewrittenArguments"] == request.arguments
 
 
 def test_the_cache_tells_apart_what_a_model_can(serve):

@@ -98,10 +98,14 @@ pub async fn screen_again(
     if is_same(passed.settled.seen(), approved.seen()).await {
         return Ok(screened);
     }
-    // A hook that leaves out a default has it made anew, which is no change of the hook's.
-    if passed.before_hook.is_some() && !is_same(passed.settled.sent(), approved.sent()).await {
-        let reason = "a hook now rewrites it to arguments that were not approved";
-        return Err(denied(invocation.name(), reason));
+    if passed.before_hook.is_some() {
+        if !is_same(passed.settled.sent(), approved.sent()).await {
+            let reason = "a hook now rewrites it to arguments that were not approved";
+            return Err(denied(invocation.name(), reason));
+        }
+        // Only a default that the hook leaves out was made anew, and the approved one runs.
+        let arguments = invocation.mask_arguments(approved.seen()).await;
+        events.push(Event::Rewritten { arguments });
     }
     let ruling = screen::rule(invocation, &approved, events).await?;
     Ok(Screened::Passed(Box::new(Passed { settled: approved, ruling, before_hook: None })))
