@@ -25,9 +25,13 @@ _CALL = (
 
 
 class Server:
-    def __init__(self, argv: list[str | Path], sum_of: Callable[[Message], int]) -> None:
+    def __init__(
+        self, argv: list[str | Path], sum_of: Callable[[Message], int], stderr: int | None = None
+    ) -> None:
         self.began = perf_counter()
-        self.process = subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self.process = subprocess.Popen(
+            argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=stderr
+        )
         assert self.process.stdin and self.process.stdout
         self._input, self._readline = self.process.stdin, self.process.stdout.readline
         self._sum_of = sum_of
@@ -129,8 +133,9 @@ class Servers:
             [self.release / "examples/rust_tools", "serve", "--state", state, *flags], _value
         )
 
-    def sidecar(self, state: Path, *flags: str | Path) -> Server:
-        return Server([self.release / "sidecall", "serve", "--state", state, *flags], _value)
+    def sidecar(self, state: Path, *flags: str | Path, stderr: int | None = None) -> Server:
+        argv: list[str | Path] = [self.release / "sidecall", "serve", "--state", state, *flags]
+        return Server(argv, _value, stderr)
 
     def python_tool(self, state: Path) -> Server:
         return self.sidecar(state, "--tools", HERE / "tools.py", "--python", sys.executable)

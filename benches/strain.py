@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import subprocess
 import threading
 import time
 from collections.abc import Callable
@@ -29,29 +30,40 @@ GUARDS: dict[str, dict[str, object]] = {
 RULE = '[[rule]]\ntool = "rule"\nwhen = "size(args.data) < args.n"\naction = "deny"\n'
 SCHEMA = {"properties": {"n": {"default": 1}, "key": {}, "data": {}}}
 #: Other calls time out this far apart, in seconds, for as long as a large one may take.
-PROBE_STEP, PROBES = 0.02, 250
+PROBE_STEP, PROBES = 0.025, 400
 
 
 def large_arguments(results: Results, servers: Servers) -> None:
     config = servers.scratch / "strain.toml"
     config.write_text(RULE)
-    memory, delays = [], []
+    memory, timeouts, answers = [], [], []
     for shape in SHAPES.values():
         data = shape(MEGABYTES * 10**6)
         for guard in GUARDS:
             with servers.sidecar(servers.new_state(), "--config", config) as server:
-                delays.append(_longest_delay(server, guard, data) * 1e3)
+                answers.append(_latest_answer(server, guard, data) * 1e3)
                 memory.append(server.megabytes("VmHWM") / (len(data) / 1e6))
+                timeouts.append(_latest_timeout(server) * 1e3)
     results.add("worst memory", "times the message", [max(memory)])
-    results.add("worst delay", "ms", [max(delays)])
+    results.add("latest timeout", "ms", [max(timeouts)])
+    results.add("latest answer", "ms", [max(answers)])
     results.compare(f"{MEGABYTES} MB of arguments: peak memory", "worst memory", at_most=15)
-    results.compare("Its delay to another call's timeout", "worst delay", at_most=100)
+    results.compare("Its delay to another call's timeout", "latest timeout", at_most=100)
+    results.compare("Its delay to that call's answer", "latest answer", at_most=100)
 
 
-def _longest_delay(server: Server, guard: str, data: str) -> float:
+def _latest_timeout(server: Server) -> float:
+    """The most that a call outlasted its timeout, by the ledger."""
+    entries = server.ask("ledger/query", {"tool": "probe", "limit": PROBES})["entries"]
+    expect(len(entries), PROBES)
+    durations = sorted(float(entry["durationMs"]) / 1e3 for entry in entries)
+    return max(duration - step * PROBE_STEP for step, duration in enumerate(durations, 1))
+
+
+def _latest_answer(server: Server, guard: str, data: str) -> float:
     """Makes one large call while others time out, and gives the most that one of those was late."""
     tools = [
-        {"name": guard, "inputSchema": SCHEMA, **GUARDS[guard]},
+        *({"name": name, "inputSchema": SCHEMA, **options} for name, options in GUARDS.items()),
         {"name": "probe", "inputSchema": {}, "cancellable": False},
     ]
     server.ask("tools/register", {"tools": tools})
@@ -80,7 +92,8 @@ def _longest_delay(server: Server, guard: str, data: str) -> float:
 
 def open_approvals(results: Results, servers: Servers) -> None:
     count, seconds = 10_000, 20
-    with servers.sidecar(servers.new_state()) as server:
+    # On stderr, each request comes with the command that answers it.
+    with servers.sidecar(servers.new_state(), stderr=subprocess.DEVNULL) as server:
         server.ask(
             "tools/register", {"tools": [{"name": "pay", "inputSchema": {}, "confirm": True}]}
         )
