@@ -162,22 +162,30 @@ def test_queued_progress_is_bounded_and_keeps_the_newest(size, kept):
     assert reports == list(range(20_000 - kept, 20_000))
 
 
-async def test_a_burst_of_validations_shares_threads(serve):
+@pytest.mark.parametrize("is_async", [True, False])
+async def test_a_burst_of_validations_shares_threads(serve, is_async):
     threads = set()
 
     def note(value):
         threads.add(threading.current_thread())
         return value
 
-    @tool(confirm=True)
-    async def pay(amount: Annotated[int, AfterValidator(note)]):
+    def pay(amount: Annotated[int, AfterValidator(note)]):
         return amount
 
+    async def pay_async(amount: Annotated[int, AfterValidator(note)]):
+        return amount
+
+    async def deny(request):  # a sync tool that ran would take a thread of its own
+        return False
+
     before = threading.active_count()
-    executor = serve(pay, approval=AutoApprove(), state=":memory:")
-    amounts = list(range(300))
-    assert await asyncio.gather(*(executor.acall("pay", {"amount": n}) for n in amounts)) == amounts
-    assert len(threads) < 40 and threading.active_count() < before + 40
+    guarded = tool(pay_async if is_async else pay, name="pay", confirm=True)
+    executor = serve(guarded, approval=deny, state=":memory:")
+    calls = (executor.acall("pay", {"amount": n}) for n in range(300))
+    errors = await asyncio.gather(*calls, return_exceptions=True)
+    assert {error.kind for error in errors} == {"denied"}
+    assert 0 < len(threads) < 40 and threading.active_count() < before + 40
 
 
 async def test_validators_that_block_hold_up_no_other_for_good(serve):
@@ -190,7 +198,7 @@ async def test_validators_that_block_hold_up_no_other_for_good(serve):
         return value
 
     @tool(confirm=True)
-    async def pay(amount: Annotated[int, AfterValidator(wait_for_the_last)]):
+    def pay(amount: Annotated[int, AfterValidator(wait_for_the_last)]):
         return amount
 
     executor = serve(pay, approval=AutoApprove())
