@@ -176,15 +176,19 @@ async def test_a_burst_of_validations_shares_threads(serve, is_async):
     async def pay_async(amount: Annotated[int, AfterValidator(note)]):
         return amount
 
-    async def deny(request):  # a sync tool that ran would take a thread of its own
-        return False
+    async def approve(request):  # a sync tool that ran would take a thread of its own
+        return is_async
 
     before = threading.active_count()
     guarded = tool(pay_async if is_async else pay, name="pay", confirm=True)
-    executor = serve(guarded, approval=deny, state=":memory:")
-    calls = (executor.acall("pay", {"amount": n}) for n in range(300))
-    errors = await asyncio.gather(*calls, return_exceptions=True)
-    assert {error.kind for error in errors} == {"denied"}
+    executor = serve(guarded, approval=approve, state=":memory:")
+    amounts = list(range(300))
+    calls = (executor.acall("pay", {"amount": n}) for n in amounts)
+    outcomes = await asyncio.gather(*calls, return_exceptions=True)
+    if is_async:
+        assert outcomes == amounts
+    else:
+        assert {error.kind for error in outcomes} == {"denied"}
     assert 0 < len(threads) < 40 and threading.active_count() < before + 40
 
 

@@ -287,7 +287,7 @@ def test_the_tool_gets_what_the_last_guard_saw(approval, hooks, binary, load, tm
         heading = f"With the seed {SEED}, {len(failures)} of {len(cases)} cases fail."
         pytest.fail("\n\n".join([heading, *failures]), pytrace=False)
 
-    assert tested["ran"] > 0.6 * len(cases) and tested["refused"] < 0.2 * len(cases)
+    assert tested["ran"] > 0.7 * len(cases) and tested["refused"] < 0.15 * len(cases)
     wanted = {
         *PYTHON_PROVIDERS,
         *SCHEMA_PROVIDERS,
