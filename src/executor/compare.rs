@@ -133,5 +133,5 @@ fn restore<'a>(written: Node, once: Node<'a>, twice: Node, rewrite: &mut Rewrite
     }
     // A list is taken whole, as its items may have been reordered.
     rewrite.replace(once, written.text());
-    json::has_same_outline(written, once)
+    json::has_same_structure(written, once)
 }

@@ -17,7 +17,7 @@ use sha2::{Digest, Sha256};
 pub use self::document::{DEEPEST, Document, Kind, Members, Node, Parts};
 pub use self::merge::{Merge, Shapes};
 pub use self::number::{Digits, holds_number_that_may_be_rounded};
-pub use self::pairing::has_same_outline;
+pub use self::pairing::has_same_structure;
 pub use self::rewrite::{Rewrite, retain};
 pub use self::scan::{count_values, nests_deeper_than};
 

@@ -56,13 +56,13 @@ fn is_part_of(part: Node, whole: Node) -> bool {
 }
 
 /// Whether they have the same keys and lengths at every depth, in any order.
-pub fn has_same_outline(a: Node, b: Node) -> bool {
-    outline(a) == outline(b)
+pub fn has_same_structure(a: Node, b: Node) -> bool {
+    structure(a) == structure(b)
 }
 
-fn outline(node: Node) -> u64 {
-    let members = node.members().map(|(name, value)| hash((name, outline(value))));
-    members.chain(node.items().map(|item| hash(outline(item)))).fold(0, u64::wrapping_add)
+fn structure(node: Node) -> u64 {
+    let members = node.members().map(|(name, value)| hash((name, structure(value))));
+    members.chain(node.items().map(|item| hash(structure(item)))).fold(0, u64::wrapping_add)
 }
 
 /// By fingerprint, the index of the one item that has it. `None` if several do.
@@ -145,9 +145,9 @@ mod tests {
     }
 
     #[test]
-    fn an_outline_has_keys_and_lengths_and_no_order() {
+    fn a_structure_has_keys_and_lengths_and_no_order() {
         let list = Document::parse(r#"[{"a":[1,2]},{"b":1}]"#);
-        let is_like = |text| has_same_outline(list.root(), Document::parse(text).root());
+        let is_like = |text| has_same_structure(list.root(), Document::parse(text).root());
         assert!(is_like(r#"[{"b":"x"},{"a":[3,4]}]"#));
         assert!(!is_like(r#"[{"a":[1,2]},{"c":1}]"#) && !is_like(r#"[{"a":[1]},{"b":1}]"#));
     }

@@ -162,10 +162,6 @@ class Job:
             self._host.connection.send(answer)
 
 
-async def _awaitable(work: Callable[[], bytes]) -> bytes:
-    return work()
-
-
 class Host:
     """Holds users' objects only weakly: they may hold the executor, which must stay collectable."""
 
@@ -238,7 +234,7 @@ class Host:
             # An async tool's validators run on its caller's loop, as they do without a guard.
             # That loop may be blocked by whoever has sent an edit.
             if spec.is_async and call.loop is not None and call.asked is None:
-                return job.on_loop(partial(_awaitable, execution.validate))
+                return job.on_loop(lambda: finish(execution.validate()))
             queue = self._validations.setdefault(spec.name, WorkQueue())
             return job.in_queue(queue, execution.validate)
         # Calls that the tool makes share its context.
