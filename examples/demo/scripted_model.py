@@ -100,6 +100,18 @@ class ScriptedModel:
         }
 
 
+def _events(answer: dict[str, Any]) -> str:
+    """An answer as server-sent events, with its text in two pieces."""
+    [choice] = answer["choices"]
+    text, calls = choice["message"]["content"] or "", choice["message"].get("tool_calls", [])
+    deltas: list[dict[str, Any]] = [{"content": piece} for piece in (text[:2], text[2:]) if piece]
+    deltas += [{"tool_calls": [{"index": index, **call}]} for index, call in enumerate(calls)]
+    choices = [{"index": 0, "delta": delta, "finish_reason": None} for delta in deltas]
+    choices.append({"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]})
+    chunks = [answer | {"object": "chat.completion.chunk", "choices": [each]} for each in choices]
+    return "".join(f"data: {each}\n\n" for each in [*map(json.dumps, chunks), "[DONE]"])
+
+
 class _Server(ThreadingHTTPServer):
     def __init__(self, model: ScriptedModel) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -112,9 +124,10 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         status, answer = self.server.model.answer(request)
-        body = json.dumps(answer).encode()
+        is_stream = status == 200 and request.get("stream")
+        body = (_events(answer) if is_stream else json.dumps(answer)).encode()
         self.send_response(status)
-        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Type", "text/event-stream" if is_stream else "application/json")
         self.send_header("Content-Length", str(len(body)))
         with suppress(ConnectionError):  # the client was cancelled
             self.end_headers()

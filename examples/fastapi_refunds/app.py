@@ -1,5 +1,7 @@
-"""A support agent whose refunds wait for a member of staff, across requests and restarts."""
+"""A support agent whose refunds wait for a member of staff, and whose conversations then go on."""
 
+import asyncio
+import logging
 import os
 import secrets
 from collections.abc import AsyncIterator
@@ -7,6 +9,9 @@ from contextlib import asynccontextmanager
 from typing import Annotated, Any
 
 from autogen_agentchat.agents import AssistantAgent
+from autogen_agentchat.base import TaskResult
+from autogen_core.model_context import UnboundedChatCompletionContext
+from autogen_core.models import AssistantMessage, LLMMessage, UserMessage
 from autogen_ext.models.openai import OpenAIChatCompletionClient
 from fastapi import Body, Depends, FastAPI, Header, HTTPException, Request
 from fastapi.responses import JSONResponse
@@ -17,14 +22,18 @@ from sidecall import (
     Decision,
     DeferredApproval,
     Executor,
+    Paused,
     SidecallError,
     ToolContext,
     tool,
 )
-from sidecall.integrations.autogen import SidecallWorkbench
+from sidecall.integrations.autogen import SidecallWorkbench, resume, run_or_pause
+from turns import Turn, Turns
+
+WAITING = "This waits for the approval of a member of staff. The answer will appear here."
 
 
-@tool(confirm=True)
+@tool(confirm=True, once=24 * 60 * 60)
 async def refund(order: str, amount: Annotated[float, Field(gt=0)], ctx: ToolContext) -> str:
     """Refund an order, once a member of staff agrees.
 
@@ -37,6 +46,47 @@ async def refund(order: str, amount: Annotated[float, Field(gt=0)], ctx: ToolCon
 
 
 executor = Executor([refund], approval=DeferredApproval())
+turns = Turns("turns.db")
+
+
+def support_agent(earlier: list[Turn]) -> AssistantAgent:
+    history: list[LLMMessage] = []
+    for turn in earlier:
+        history.append(UserMessage(content=turn.message, source="user"))
+        history.append(AssistantMessage(content=turn.reply or WAITING, source="support"))
+    return AssistantAgent(
+        "support",
+        app.state.model,
+        workbench=SidecallWorkbench(executor, agent="support"),
+        model_context=UnboundedChatCompletionContext(history),
+        max_tool_iterations=5,
+    )
+
+
+async def go_on(turn: int, outcome: TaskResult | Paused) -> str:
+    """Take a turn as far as it can go, and store where it has got to."""
+    while isinstance(paused := outcome, Paused):
+        turns.pause(turn, paused.to_json())
+        # A decision may have come before that was stored. If none has, resuming costs nothing.
+        outcome = await resume(support_agent([]), paused)
+        if isinstance(outcome, Paused) and outcome.approvals == paused.approvals:
+            return WAITING
+    reply = paused.messages[-1].to_text()
+    turns.finish(turn, reply)
+    return reply
+
+
+async def follow_decisions() -> None:
+    """Whoever decides, here or with `sidecall approvals`, and also if a request expires."""
+    async for decided in executor.decisions():
+        for turn in turns.of(decided.request.context.get("userId")):
+            try:
+                if turn.paused is not None:
+                    await go_on(turn.id, Paused.from_json(turn.paused))
+            except Exception:
+                logging.exception(
+                    "Turn %s is tried again at its customer's next decision.", turn.id
+                )
 
 
 @asynccontextmanager
@@ -44,7 +94,10 @@ async def lifespan(app: FastAPI) -> AsyncIterator[None]:
     app.state.staff_token = os.environ["STAFF_TOKEN"].encode()
     app.state.model = OpenAIChatCompletionClient(model=os.getenv("OPENAI_MODEL_NAME", "gpt-4o"))
     async with executor:
+        following = asyncio.create_task(follow_decisions())
         yield
+        following.cancel()
+        await asyncio.wait([following])
     await app.state.model.close()
 
 
@@ -65,11 +118,15 @@ Staff = Annotated[str, Depends(staff)]
 
 @app.post("/chat")
 async def chat(message: Text, user: User) -> dict[str, str]:
-    workbench = SidecallWorkbench(executor, agent="support")
-    agent = AssistantAgent("support", app.state.model, workbench=workbench, max_tool_iterations=5)
-    with executor.scope(user_id=user):
-        result = await agent.run(task=message)
-    return {"reply": result.messages[-1].to_text()}
+    agent = support_agent(turns.of(user))
+    with executor.scope(user_id=user, thread_id=user):
+        outcome = await run_or_pause(agent, task=message)
+    return {"reply": await go_on(turns.add(user, message), outcome)}
+
+
+@app.get("/chat")
+async def conversation(user: User) -> list[dict[str, str]]:
+    return [{"message": each.message, "reply": each.reply or WAITING} for each in turns.of(user)]
 
 
 @app.get("/approvals")
@@ -82,7 +139,8 @@ def approve(
     approval_id: str, by: Staff, arguments: Annotated[dict[str, Any] | None, Body()] = None
 ) -> dict[str, Any]:
     executor.respond(approval_id, Decision.approve(arguments), by=by)
-    return {"result": executor.resume(approval_id)}
+    # The conversation may get there first. Either way the refund is made once, and both see it.
+    return {"result": executor.resume(approval_id, collect=True)}
 
 
 @app.post("/approvals/{approval_id}/deny", status_code=204)

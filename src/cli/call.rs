@@ -22,6 +22,9 @@ const EXAMPLES: &str = r#"Examples:
   sidecall call add '{"a": 1, "b": 2}' --tools tools.py
   sidecall call refund - --approval defer < refund.json"#;
 
+pub const NOBODY_CAN_ANSWER: &str =
+    "No other process can answer a request that is kept in :memory:. Name a folder.";
+
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -68,9 +71,7 @@ pub async fn run(args: Args) -> Outcome {
     let state = args.state.resolve()?;
     if state.folder().is_none() && matches!(approval, ApprovalMode::External | ApprovalMode::Defer)
     {
-        let message =
-            "No other process can answer a request that is kept in :memory:. Name a folder.";
-        return Err(Failure::usage(message));
+        return Err(Failure::usage(NOBODY_CAN_ANSWER));
     }
     let sidecar = args.tools.or_default_config().start(state)?;
     let result = attended(|origin| sidecar.executor.call(params, origin)).await;

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use serde_json::json;
 
-use super::call::seconds;
+use super::call::{NOBODY_CAN_ANSWER, seconds};
 use super::options::{JsonFlag, StateFlag, ToolFlags};
 use super::outcome::{Failure, Outcome};
 use crate::protocol::Seconds;
@@ -16,6 +16,8 @@ const EXAMPLES: &str = "\
 Examples:
   sidecall run
   sidecall run agents.yaml --tools tools.py --topic Lisbon
+  sidecall run --approval defer
+  sidecall run --resume ID
 
 The model is reached with OPENAI_API_KEY and OPENAI_BASE_URL. For a role without `llm`, it is
 named by OPENAI_MODEL_NAME, or else by MODEL_NAME.";
@@ -31,6 +33,16 @@ pub struct Args {
     /// Stop a tool after this long, in place of each agent's tool_timeout
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     tool_timeout: Option<Seconds>,
+    /// How to ask if a call needs approval. With wait, it is asked on the terminal, and denied
+    /// without one. With defer, the run is stored and exits with status 3
+    #[arg(long, value_name = "MODE", default_value = "wait", value_parser = ["wait", "external", "defer", "deny"])]
+    approval: String,
+    /// Go on with a run that has paused, from the files that it began with
+    #[arg(long, value_name = "ID", conflicts_with_all = ["topic", "approval"])]
+    resume: Option<String>,
+    /// With --resume, go on even if the file's texts or the tools have changed
+    #[arg(long, requires = "resume")]
+    allow_changes: bool,
     #[command(flatten)]
     tools: ToolFlags,
     #[command(flatten)]
@@ -40,20 +52,18 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Outcome {
-    let Some(file) = args.file.or_else(default_file) else {
-        return Err(Failure::usage(
-            "There is no agents.yaml here. Name one, or run `sidecall init`.",
-        ));
+    let names_files =
+        args.file.is_some() || !args.tools.tools.is_empty() || args.tools.config.is_some();
+    let (file, flags) = if args.resume.is_some() && !names_files {
+        (None, args.tools)
+    } else {
+        let flags = args.tools.or_default_config();
+        (Some(checked_file(args.file, &flags, args.topic.as_deref())?), flags)
     };
-    let flags = args.tools.or_default_config();
-
-    // Starting AutoGen takes seconds, so mistakes in the files are shown first, with their lines.
-    let max_bytes = flags.load()?.limits.agents_file_bytes;
-    let topic = args.topic.as_deref();
-    let options = agents::Options { topic, tool_timeout: None, tools: None, max_bytes };
-    let report = agents::check(agents::read(&file, max_bytes)?, &options);
-    if report.errors().next().is_some() {
-        return Err(Box::new(report).into());
+    let approval = if args.resume.is_some() { "defer" } else { &args.approval };
+    let state = args.state.resolve()?;
+    if state.folder().is_none() && matches!(approval, "external" | "defer") {
+        return Err(Failure::usage(NOBODY_CAN_ANSWER));
     }
 
     let text = |path: PathBuf| {
@@ -64,12 +74,16 @@ pub async fn run(args: Args) -> Outcome {
     let options = json!({
         "version": env!("CARGO_PKG_VERSION"),
         "binary": text(std::env::current_exe()?)?,
-        "file": text(file)?,
+        "file": file.map(text).transpose()?,
+        "approval": approval,
+        "resume": args.resume,
+        "allowChanges": args.allow_changes,
+        "python": flags.python.clone().map(text).transpose()?,
         "topic": args.topic,
         "toolTimeout": args.tool_timeout,
         "tools": flags.tools,
         "config": flags.config.map(text).transpose()?,
-        "state": args.state.state,
+        "state": text(state.folder().map_or(":memory:".into(), PathBuf::from))?,
         "json": args.output.json,
     });
     let python = providers::interpreter(flags.python);
@@ -79,6 +93,26 @@ pub async fn run(args: Args) -> Outcome {
         "{} could not be started: {error}. Name a Python interpreter with --python.",
         python.display()
     )))
+}
+
+/// Starting AutoGen takes seconds, so mistakes in the files are shown first, with their lines.
+fn checked_file(
+    file: Option<PathBuf>,
+    flags: &ToolFlags,
+    topic: Option<&str>,
+) -> Result<PathBuf, Failure> {
+    let Some(file) = file.or_else(default_file) else {
+        return Err(Failure::usage(
+            "There is no agents.yaml here. Name one, or run `sidecall init`.",
+        ));
+    };
+    let max_bytes = flags.load()?.limits.agents_file_bytes;
+    let options = agents::Options { topic, tool_timeout: None, tools: None, max_bytes };
+    let report = agents::check(agents::read(&file, max_bytes)?, &options);
+    if report.errors().next().is_some() {
+        return Err(Box::new(report).into());
+    }
+    Ok(file)
 }
 
 pub fn default_file() -> Option<PathBuf> {

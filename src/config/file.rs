@@ -218,6 +218,10 @@ pub struct Limits {
     pub cache_entries: usize,
     /// The size of the cache.
     pub cache_bytes: usize,
+    /// The results that are kept whole beside the ledger, to be given again.
+    pub result_bytes: usize,
+    /// The steps of paused conversations.
+    pub conversation_bytes: usize,
     /// The size of each value in the ledger. A larger one is cut, and marked.
     pub stored_value_bytes: usize,
     /// The size of the arguments of a call that needs approval.
@@ -243,6 +247,8 @@ impl Default for Limits {
             open_approvals: 10_000,
             cache_entries: 10_000,
             cache_bytes: 256 << 20,
+            result_bytes: 256 << 20,
+            conversation_bytes: 256 << 20,
             stored_value_bytes: 64 << 10,
             approval_bytes: 1 << 20,
             log_files: 7,

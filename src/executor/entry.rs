@@ -4,10 +4,11 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::answer;
 use super::invocation::{Invocation, mask_value};
 use crate::protocol::{Call, CallResult, Context, Error, Json, Masked, Output, Ran};
-use crate::store::{Event, Store};
-use crate::sys;
+use crate::store::{Event, Store, outcome};
+use crate::tools::Secrets;
 
 pub struct Entry {
     store: Store,
@@ -21,6 +22,8 @@ pub struct Entry {
     /// Whether the call's outcome belongs in the ledger. Not so for a resume that claims nothing.
     is_open: bool,
     is_cache_hit: bool,
+    /// The equal call whose result it is given.
+    repeats: Option<String>,
 }
 
 impl Entry {
@@ -45,6 +48,7 @@ impl Entry {
             events: Vec::new(),
             is_open: false,
             is_cache_hit: false,
+            repeats: None,
         }
     }
 
@@ -77,9 +81,14 @@ impl Entry {
         self.is_cache_hit = true;
     }
 
+    pub fn note_repeat_of(&mut self, invocation_id: &str) {
+        self.events.push(Event::Repeats { invocation_id: invocation_id.to_owned() });
+        self.repeats = Some(invocation_id.to_owned());
+    }
+
     /// Whether the tool ran for a call that has a result.
     pub fn ran_for_result(&self) -> Ran {
-        if self.is_cache_hit { Ran::No } else { Ran::Yes }
+        if self.is_cache_hit || self.repeats.is_some() { Ran::No } else { Ran::Yes }
     }
 
     /// Resolves once the events so far are committed.
@@ -105,28 +114,31 @@ impl Entry {
         };
         let secrets = invocation.secrets();
         let has_secrets = !secrets.is_empty();
-        let masked_value = mask_value(secrets, &value).await.unwrap_or_else(|| value.clone());
-        let duration_ms = self.add_outcome("ok", Some(masked_value.clone()), None);
+        let masked_value =
+            mask_value(Arc::clone(&secrets), &value).await.unwrap_or_else(|| value.clone());
+        if invocation.keeps_result() {
+            let (value, content) = (masked_value.clone(), content.clone());
+            Box::pin(keep_result(&self.store, &self.invocation_id, value, content, secrets)).await;
+        }
+        let duration_ms = self.add_outcome(outcome::OK, Some(masked_value.clone()), None);
         if let Err(failure) = self.commit().await {
             let ran = self.ran_for_result();
             return Err(self.identify(unrecorded(failure, ran, "The tool ran to its end.")));
         }
-        let text = match invocation.tool.options().max_result_chars {
-            Some(max) => cut_result(value.clone(), max).await,
-            None => None,
-        };
-        Ok(CallResult {
+        let result = CallResult {
             value,
             invocation_id: self.invocation_id,
             call_id: self.call_id,
             cached: self.is_cache_hit,
+            repeats: self.repeats,
             duration_ms,
-            text,
+            text: None,
             content,
             attachment,
             masked: has_secrets
                 .then_some(Masked { arguments: self.arguments, value: masked_value }),
-        })
+        };
+        Ok(answer::with_text(result, Some(&invocation.tool)).await)
     }
 
     /// Records an error in which secrets are masked already, and makes the answer.
@@ -166,12 +178,19 @@ fn unrecorded(mut failure: Error, ran: Ran, ending: &str) -> Error {
     failure.ran(ran)
 }
 
-/// What the model reads of a result that is longer than `max` characters.
-async fn cut_result(value: Json, max: usize) -> Option<String> {
-    sys::compute(value.text().len(), move || {
-        let text = serde_json::from_str(value.text()).unwrap_or_else(|_| value.text().to_owned());
-        let (end, _) = text.char_indices().nth(max)?;
-        Some(format!("{}\n[cut to {max} of {} characters]", &text[..end], text.chars().count()))
-    })
-    .await
+/// Keeps what the ledger will not hold of a result. If that fails, the call still has its answer.
+pub async fn keep_result(
+    store: &Store,
+    invocation_id: &str,
+    masked_value: Json,
+    mut content: Option<Json>,
+    secrets: Arc<Secrets>,
+) {
+    if let Some(blocks) = &content {
+        content = mask_value(secrets, blocks).await.or(content);
+    }
+    let output = Output { content, ..Output::of(masked_value) };
+    if let Err(error) = store.keep_result(invocation_id, output).await {
+        tracing::warn!("the result of {invocation_id} could not be kept whole: {error}");
+    }
 }

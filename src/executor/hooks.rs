@@ -124,11 +124,11 @@ impl RegisteredHooks {
         &self,
         call: &Call,
         outcome: Result<Output, Error>,
-    ) -> Result<Json, Error> {
+    ) -> Result<Output, Error> {
         match self.replacement(call, &outcome, &CancellationToken::new()).await {
-            Ok(Some(value)) => Ok(value),
+            Ok(Some(value)) => Ok(Output::of(value)),
             Err(failure) if outcome.is_ok() => Err(withheld(&call.tool, failure).ran(Ran::Yes)),
-            _ => outcome.map(|output| output.value),
+            _ => outcome,
         }
     }
 

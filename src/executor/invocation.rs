@@ -1,4 +1,4 @@
-//! The facts of one call, which no stage changes, its secrets, and its time spent on settling.
+//! The facts of one call, which no stage changes, and the few that its stages find out.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -33,6 +33,10 @@ pub struct Invocation {
     pub parent: Option<String>,
     pub traceparent: Option<String>,
     pub attachment: Option<Json>,
+    pub call_key: Option<String>,
+    /// For a resumed call: the sidecar that it was made in.
+    pub deferred_by: Option<String>,
+    idempotency_key: Mutex<Option<String>>,
     secrets: Mutex<Arc<Secrets>>,
     settling_time: Mutex<Duration>,
 }
@@ -52,6 +56,9 @@ impl Invocation {
             parent: params.parent,
             traceparent: params.traceparent,
             attachment: params.attachment,
+            call_key: params.call_key,
+            deferred_by: None,
+            idempotency_key: Mutex::default(),
         }
     }
 
@@ -69,6 +76,24 @@ impl Invocation {
             request_id: self.origin.request_id.clone(),
             context: Arc::clone(&self.context),
         }
+    }
+
+    /// The shorter of the tool's timeout and the call's own.
+    pub fn time_limit(&self) -> Option<Duration> {
+        self.tool.timeout().into_iter().chain(self.timeout).min()
+    }
+
+    /// Whether its result may be asked for again.
+    pub fn keeps_result(&self) -> bool {
+        self.tool.once().is_some() || self.call_key.is_some() || self.deferred_by.is_some()
+    }
+
+    pub fn idempotency_key(&self) -> Option<String> {
+        self.idempotency_key.lock().clone()
+    }
+
+    pub fn set_idempotency_key(&self, key: String) {
+        *self.idempotency_key.lock() = Some(key);
     }
 
     pub fn unless_cancelled(&self) -> Result<(), Error> {

@@ -53,6 +53,7 @@ pub async fn perform(
     };
     let (stop, progress) = (CancellationToken::new(), masked_progress(invocation));
     let (call, secrets) = (invocation.call(arguments.clone()), invocation.secrets());
+    let idempotency_key = invocation.idempotency_key();
     let mut running = pin!(invocation.tool.runner.run(Job {
         task,
         convert: matches!(request, Request::Convert(_)),
@@ -63,6 +64,7 @@ pub async fn perform(
             request,
             Request::Execute { relies_on_definition: true, .. }
         ),
+        idempotency_key: idempotency_key.as_deref(),
         secrets: &secrets,
         progress: progress.as_ref(),
         traceparent: invocation.traceparent.as_deref(),

@@ -5,16 +5,24 @@
 //! [`screen::Screened`], then [`approval::Cleared`]. Only the last can be run, and only the approval
 //! stage makes one.
 
+mod answer;
 mod approval;
 mod approver;
+mod backoff;
 mod cache;
+mod call_key;
 mod compare;
+mod completion;
+mod conversations;
+mod earlier;
 mod entry;
 mod errors;
 mod hooks;
 mod invocation;
 mod job;
+mod once;
 mod quotas;
+mod resume;
 mod run;
 mod screen;
 mod settle;
@@ -23,28 +31,34 @@ mod tests;
 mod validate;
 mod watch;
 
-use std::sync::{Arc, Once};
+use std::sync::{self, Arc};
 
 use tokio_util::sync::CancellationToken;
 
-use self::approval::{Approvals, Clearance};
+use self::approval::Approvals;
 pub use self::approver::{Approver, Question, Reply};
 use self::cache::Cache;
+use self::call_key::CallKey;
+use self::completion::Completion;
+use self::conversations::Conversations;
 use self::entry::Entry;
 use self::errors::{cancelled_unstarted, mask_and_truncate};
 use self::hooks::RegisteredHooks;
 pub use self::hooks::{HookFailure, Hooks};
 use self::invocation::Invocation;
 pub use self::invocation::Origin;
+use self::once::{Admission, Once};
 use self::quotas::Quotas;
+use self::resume::Resume;
 use self::run::Runs;
+use self::screen::Screened;
 use self::settle::Audience;
 use crate::config::Config;
 use crate::protocol::{
     ApprovalListParams, ApprovalListResult, CallParams, CallResult, Error, ErrorKind,
-    HooksRegisterParams, Json, ListParams, ListResult, Output, RespondParams,
+    HooksRegisterParams, Json, ListParams, ListResult, Output, RespondParams, ResumeParams,
 };
-use crate::store::Store;
+use crate::store::{Decided, Store};
 use crate::tools::{Registry, Secrets, Tool};
 
 pub struct Executor {
@@ -54,10 +68,11 @@ pub struct Executor {
     host_leaving: CancellationToken,
     hooks: Arc<RegisteredHooks>,
     quotas: Arc<Quotas>,
+    once: Once,
     approvals: Approvals,
-    cache: Cache,
-    runs: Runs,
-    first_use: Once,
+    completion: Completion,
+    conversations: Conversations,
+    first_use: sync::Once,
 }
 
 impl Executor {
@@ -66,17 +81,26 @@ impl Executor {
         let hooks = Arc::new(RegisteredHooks::new(config.hook_timeout));
         let quotas = Arc::new(Quotas::new(store.clone(), config.limits.call_depth));
         let most_abandoned = config.limits.calls_in_flight;
+        let runs =
+            Runs::new(store.clone(), Arc::clone(&quotas), Arc::clone(&hooks), most_abandoned);
+        let (once, cache) =
+            (Once::new(store.clone(), host_leaving.clone()), Cache::new(store.clone()));
         Self {
             approvals: Approvals::new(&config, &registry, &store, &hooks, &quotas, &host_leaving),
-            cache: Cache::new(store.clone()),
-            runs: Runs::new(store.clone(), Arc::clone(&quotas), Arc::clone(&hooks), most_abandoned),
+            completion: Completion::new(once.clone(), cache, runs, Arc::clone(&hooks)),
+            once,
+            conversations: Conversations::new(
+                store.clone(),
+                config.limits.conversation_bytes,
+                host_leaving.clone(),
+            ),
             config,
             registry,
             store,
             host_leaving,
             hooks,
             quotas,
-            first_use: Once::new(),
+            first_use: sync::Once::new(),
         }
     }
 
@@ -86,6 +110,10 @@ impl Executor {
 
     pub fn store(&self) -> &Store {
         &self.store
+    }
+
+    pub fn conversations(&self) -> &Conversations {
+        &self.conversations
     }
 
     /// Cancel it when the host is done: whatever waits for the host is then cancelled.
@@ -101,9 +129,16 @@ impl Executor {
                 return Err(entry.fail(mask_and_truncate(&Secrets::default(), error)).await);
             }
         };
+        let key = CallKey::find(&self.store, tool.name(), &params).await?;
+        if let Some(first) = key.as_ref().and_then(|key| key.holder.as_ref()) {
+            let resume = self.resumption(&origin, Some(&tool));
+            if let Some(answer) = Box::pin(resume.by_key(&first.invocation_id, &params)).await? {
+                return Ok(answer);
+            }
+        }
         let arguments = params.arguments.take().unwrap_or_default();
         let invocation = Invocation::new(entry.invocation_id(), tool, params, origin);
-        let outcome = self.pipeline(&invocation, arguments, &mut entry).await;
+        let outcome = self.pipeline(&invocation, arguments, key, &mut entry).await;
         entry.finish(&invocation, outcome).await
     }
 
@@ -111,63 +146,39 @@ impl Executor {
         &self,
         invocation: &Invocation,
         arguments: Json,
+        key: Option<CallKey>,
         entry: &mut Entry,
     ) -> Result<Output, Error> {
         let audience = Audience::of(&invocation.tool, || self.hooks.cover(invocation.name()));
         let checked = validate::receive(invocation, arguments, entry).await?;
         let _nested = self.quotas.slots.nest(invocation)?;
         let settled = settle::settle_new(invocation, checked, audience, entry).await?;
-        let screened = screen::screen(invocation, &self.hooks, settled, entry.events()).await?;
-        let clearance = self.approvals.clear(invocation, screened, entry).await?;
-        self.carry_out(invocation, clearance, entry).await
-    }
-
-    /// The second half of the pipeline, which a resumed call joins.
-    async fn carry_out(
-        &self,
-        invocation: &Invocation,
-        clearance: Clearance,
-        entry: &mut Entry,
-    ) -> Result<Output, Error> {
-        let cleared = match clearance {
-            Clearance::Run(cleared) => cleared,
-            Clearance::Answered(output) => return Ok(output),
+        let passed = match screen::screen(invocation, &self.hooks, settled, entry.events()).await? {
+            Screened::Passed(passed) => passed,
+            Screened::Answered(output) => return Ok(output),
         };
-        let arguments = cleared.settled().seen().clone();
-        let key = self.cache.key(invocation, cleared.settled()).await;
-        if let Some(hit) = self.cache.get(key.as_ref()).await {
-            entry.note_cache_hit();
-            return self.hooks.after(invocation, &arguments, Ok(hit), entry).await;
+        if let Some(key) = key {
+            key.take(&self.store, invocation, entry).await?;
         }
-        let outcome = self.runs.run(invocation, cleared, entry).await;
-        if let (Some(key), Ok(output)) = (&key, &outcome) {
-            self.cache.put(invocation, key, output).await;
-        }
-        self.hooks.after(invocation, &arguments, outcome, entry).await
+        let clearance = match self.once.admit(invocation, &passed.settled, entry).await? {
+            Admission::First => self.approvals.clear(invocation, passed, entry).await?,
+            Admission::InDoubt(_) => {
+                self.approvals.clear_in_doubt(invocation, passed, entry).await?
+            }
+            Admission::Repeat(output) => return Ok(output),
+        };
+        self.completion.carry_out(invocation, clearance, entry).await
     }
 
     /// Runs a deferred call, once, if it has been approved.
-    pub async fn resume(
-        &self,
-        approval_id: &str,
-        traceparent: Option<String>,
-        origin: Origin,
-    ) -> Result<CallResult, Error> {
+    pub async fn resume(&self, params: ResumeParams, origin: Origin) -> Result<CallResult, Error> {
         self.ready().await;
-        let approval = self.approvals.find(approval_id).await?;
-        let mut entry = Entry::continuing(&self.store, &approval.request.call);
-        let deferred = match self.approvals.resumable(approval).await {
-            Ok(deferred) => deferred,
-            Err(error) => {
-                return Err(entry.fail(mask_and_truncate(&Secrets::default(), error)).await);
-            }
-        };
-        let invocation = deferred.invocation(traceparent, origin);
-        let outcome = match self.approvals.resume(&invocation, deferred, &mut entry).await {
-            Ok(clearance) => self.carry_out(&invocation, clearance, &mut entry).await,
-            Err(error) => Err(error),
-        };
-        entry.finish(&invocation, outcome).await
+        self.resumption(&origin, None).by_approval(params).await
+    }
+
+    fn resumption<'a>(&'a self, origin: &'a Origin, tool: Option<&'a Arc<Tool>>) -> Resume<'a> {
+        let Self { store, registry, approvals, completion, host_leaving, .. } = self;
+        Resume { store, registry, approvals, completion, host_leaving, origin, tool }
     }
 
     pub async fn list(&self, params: &ListParams) -> Result<ListResult, Error> {
@@ -193,13 +204,18 @@ impl Executor {
         self.approvals.list(params).await
     }
 
+    /// Resolves once there are decisions, with the cursor that follows them. It may be dropped.
+    pub async fn decisions(&self, cursor: Option<&str>) -> Result<(Vec<Decided>, String), Error> {
+        self.approvals.decisions(cursor).await
+    }
+
     pub async fn respond(&self, params: RespondParams, origin: Origin) -> Result<(), Error> {
         self.approvals.respond(params, origin).await
     }
 
     /// Resolves when the late results that have come in are in the ledger.
     pub async fn record_late_results(&self) {
-        self.runs.record_late_results().await;
+        self.completion.record_late_results().await;
     }
 
     /// The call's tool. If there is none, the entry is begun here.

@@ -8,7 +8,7 @@ use tokio::time::sleep;
 use tokio_util::task::TaskTracker;
 
 use super::approval::Cleared;
-use super::entry::Entry;
+use super::entry::{Entry, keep_result};
 use super::errors::mask_and_truncate;
 use super::hooks::RegisteredHooks;
 use super::invocation::{Invocation, mask_value};
@@ -154,14 +154,19 @@ impl Runs {
     ) {
         let (store, hooks) = (self.store.clone(), Arc::clone(&self.hooks));
         let (call, secrets) = (invocation.call(settled.seen().clone()), invocation.secrets());
+        let keeps_result = invocation.keeps_result();
         self.abandoned.spawn(async move {
             let outcome = late.await;
             drop(slot);
             let Some(outcome) = outcome else { return };
             let outcome = outcome.map_err(|error| mask_and_truncate(&secrets, error));
+            let id = &call.invocation_id;
             let event = match hooks.after_late(&call, outcome).await {
-                Ok(value) => {
-                    let value = mask_value(secrets, &value).await.unwrap_or(value);
+                Ok(Output { value, content, .. }) => {
+                    let value = mask_value(Arc::clone(&secrets), &value).await.unwrap_or(value);
+                    if keeps_result {
+                        keep_result(&store, id, value.clone(), content, secrets).await;
+                    }
                     Event::Late { value: Some(value), error: None }
                 }
                 Err(error) => {
@@ -169,7 +174,6 @@ impl Runs {
                     Event::Late { value: None, error: Some(error) }
                 }
             };
-            let id = &call.invocation_id;
             if let Err(error) = store.record(id, vec![event]).await {
                 tracing::warn!("the late result of {id} could not be recorded: {error}");
             }

@@ -26,7 +26,8 @@ pub enum Audience {
 
 impl Audience {
     pub fn of(tool: &Tool, has_hooks: impl FnOnce() -> bool) -> Self {
-        if tool.options().confirm == Some(true) || tool.guard.rules.shows_arguments() {
+        let may_ask = tool.options().confirm == Some(true) || tool.once().is_some();
+        if may_ask || tool.guard.rules.shows_arguments() {
             Self::RuleOrApprover
         } else if tool.cache_ttl().is_some() || has_hooks() {
             Self::HookOrCache

@@ -134,7 +134,8 @@ impl Shop {
     }
 
     async fn resume(&self, id: &str) -> String {
-        outcome(self.executor.resume(id, None, self.origin()).await)
+        let params = ResumeParams { approval_id: id.to_owned(), ..ResumeParams::default() };
+        outcome(self.executor.resume(params, self.origin()).await)
     }
 
     async fn approve(&self, id: &str) -> Result<(), Error> {

@@ -25,7 +25,7 @@ pub enum Interruption {
 impl Watch {
     /// With this much of the timeout used up already.
     pub fn start_at(invocation: &Invocation, used: Duration) -> Self {
-        let timeout = invocation.tool.timeout().into_iter().chain(invocation.timeout).min();
+        let timeout = invocation.time_limit();
         Self { cancel: invocation.origin.cancel.clone(), timeout, clock: Clock::start_at(used) }
     }
 

@@ -1,6 +1,7 @@
 //! Reading and changing JSON without losing anything, and writing it in one canonical way.
 
 mod document;
+mod equality;
 mod merge;
 mod number;
 mod pairing;
@@ -15,6 +16,7 @@ use serde_json::{Map, Number, Value};
 use sha2::{Digest, Sha256};
 
 pub use self::document::{DEEPEST, Document, Kind, Members, Node, Parts};
+pub use self::equality::digest_of_meaning;
 pub use self::merge::{Merge, Shapes};
 pub use self::number::{Digits, holds_number_that_may_be_rounded};
 pub use self::pairing::has_same_structure;

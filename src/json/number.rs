@@ -29,6 +29,13 @@ impl Digits {
     }
 }
 
+impl std::fmt::Display for Digits {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let sign = if self.is_negative { "-" } else { "" };
+        write!(f, "{sign}{}e{}", self.significant, self.exponent)
+    }
+}
+
 /// Whether a program that reads the numbers in this text as doubles may take one for another.
 pub fn holds_number_that_may_be_rounded(text: &str) -> bool {
     numbers(text).any(may_be_rounded)

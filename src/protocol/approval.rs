@@ -32,6 +32,18 @@ pub struct ApprovalRequest {
     pub mode: ApprovalMode,
     pub requested_at: Time,
     pub expires_at: Time,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub earlier: Option<EarlierCall>,
+}
+
+/// The newest equal call, of the same user and thread or run, that has run or may have.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct EarlierCall {
+    pub invocation_id: String,
+    pub received_at: Time,
+    /// As in the ledger.
+    pub outcome: String,
 }
 
 /// A call needs approval. Its arguments have defaults and `fixed` filled in, and secrets masked.
@@ -90,6 +102,8 @@ pub enum Decision {
 pub struct ApprovalListParams {
     /// Also list deferred calls that are approved and not yet resumed.
     pub include_approved: Option<bool>,
+    /// Give only this request, in whatever state it is.
+    pub approval_id: Option<String>,
     /// The most requests on one page. Without it, all are listed.
     pub limit: Option<std::num::NonZeroU32>,
     /// The `nextCursor` of the page before.
@@ -119,6 +133,40 @@ pub struct ShownApproval {
     #[serde(flatten)]
     pub request: ShownRequest,
     pub state: ApprovalState,
+}
+
+/// Waits for decisions on deferred requests, from any process. Without a cursor, it begins with those
+/// that no host has heard, and with every request that is approved and not yet resumed.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct WatchParams {
+    /// That of the last answer. Sending it says that those decisions have been heard.
+    pub cursor: Option<String>,
+}
+method!("approval/watch", WatchParams => WatchResult);
+
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+pub struct WatchResult {
+    /// From 1 to 100, oldest first.
+    pub decisions: Vec<DecidedApproval>,
+    pub cursor: String,
+}
+
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DecidedApproval {
+    pub request: ShownApproval,
+    /// `approved`, `denied`, `expired` or `void`.
+    pub outcome: ApprovalState,
+    /// Who answered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
+    /// The reason that came with the answer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// The approver's edit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arguments: Option<Json>,
 }
 
 /// Where a request stands. Only `open` and `approved` can change.

@@ -18,6 +18,9 @@ pub struct CallParams {
     pub arguments: Option<Json>,
     /// The model's id for this call. It need not be unique.
     pub call_id: Option<String>,
+    /// The caller's own name for this very call. Sent again with the same tool, arguments and user,
+    /// it gives the first one's outcome, or resumes it if that was deferred.
+    pub call_key: Option<String>,
     /// Seconds. It can only shorten the tool's own timeout.
     pub timeout: Option<Seconds>,
     /// How to ask, if the call needs approval.
@@ -35,13 +38,17 @@ pub struct CallParams {
 method!("tools/call", CallParams => CallResult);
 
 /// Runs a deferred call, once, if it has been approved.
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct ResumeParams {
     pub approval_id: String,
+    /// If it has been resumed before, wait for that run and give its outcome, in place of a refusal.
+    pub collect: Option<bool>,
     pub progress_token: Option<RequestId>,
     /// The W3C trace context of the caller's span. The tool's owner gets it.
     pub traceparent: Option<String>,
+    /// As in `tools/call`, whose attachment was not stored.
+    pub attachment: Option<Json>,
 }
 method!("tools/resume", ResumeParams => CallResult);
 
@@ -54,6 +61,9 @@ pub struct CallResult {
     /// The one that was sent, else the `invocationId`.
     pub call_id: String,
     pub cached: bool,
+    /// The tool did not run, and this is the result of the equal call with this `invocationId`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repeats: Option<String>,
     pub duration_ms: f64,
     /// What the model should read, where that is not `value`.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -93,6 +103,7 @@ pub struct Call {
 
 /// Asks a tool's owner to run it. The owner answers even after a `$/cancelRequest`.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct ExecuteParams<'a> {
     #[serde(flatten)]
     pub call: &'a Call,
@@ -100,6 +111,10 @@ pub struct ExecuteParams<'a> {
     /// usual, and gives the tool exactly these values or refuses the call.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub settled: Option<&'a Json>,
+    /// For a tool with `once`: the same for a call, its retries and its repeats. For any other tool,
+    /// the `invocationId` serves.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub idempotency_key: Option<&'a str>,
     /// Somebody listens to `$/progress`, sent with the `invocationId` as its token.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub progress: bool,

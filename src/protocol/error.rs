@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// A JSON-RPC error. Every error that the sidecar sends has this shape.
-#[derive(Debug, Clone, Serialize, JsonSchema, thiserror::Error)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
     /// One code for each `data.kind`.
@@ -15,7 +15,7 @@ pub struct Error {
 }
 
 /// What a program needs to know about an error.
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ErrorData {
     #[serde(flatten)]
@@ -57,7 +57,7 @@ pub enum UnknownApprovalCause {
 }
 
 /// The kinds of error. Later versions may add more.
-#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "snake_case", rename_all_fields = "camelCase")]
 pub enum ErrorKind {
     /// 1001: no tool has that name or id.
@@ -67,7 +67,12 @@ pub enum ErrorKind {
     /// 1003: a rule, a hook or the approver refused the call.
     Denied { reason: String },
     /// 1004: the call is stored, and `tools/resume` runs it once it is approved.
-    ApprovalPending { approval_id: String },
+    ApprovalPending {
+        approval_id: String,
+        /// An equal call has been approved already, and only waits to be resumed.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        approved: bool,
+    },
     /// 1005: the call ran out of time. `stopped` is false if the tool may still be running.
     Timeout { stopped: bool },
     /// 1006: the tool raised an error.
@@ -105,6 +110,10 @@ pub enum ErrorKind {
     StoreFailed,
     /// 1013: nobody answered the approval request in time.
     ApprovalExpired,
+    /// 1014: the call was started before, and there is no outcome to give. It is not run again.
+    OutcomeUnknown,
+    /// 1015: this state has no such conversation.
+    UnknownConversation,
     /// -32800: the call was cancelled. `stopped` is false if the tool may still be running.
     Cancelled { stopped: bool },
     /// -32700: the frame is not JSON.
@@ -136,6 +145,8 @@ impl ErrorKind {
             Self::InvalidFile { .. } => (1011, "invalid_file"),
             Self::StoreFailed => (1012, "store_failed"),
             Self::ApprovalExpired => (1013, "approval_expired"),
+            Self::OutcomeUnknown => (1014, "outcome_unknown"),
+            Self::UnknownConversation => (1015, "unknown_conversation"),
             Self::Cancelled { .. } => (-32800, "cancelled"),
             Self::ParseError => (-32700, "parse_error"),
             Self::InvalidRequest => (-32600, "invalid_request"),

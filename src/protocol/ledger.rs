@@ -61,6 +61,9 @@ pub struct LedgerEntry {
     /// How often the tool was started.
     pub attempts: u32,
     pub cached: bool,
+    /// The `invocationId` of the equal call whose result this one was given, because of `once`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repeats: Option<String>,
     /// The last ruling on the call.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ruling: Option<LedgerRuling>,

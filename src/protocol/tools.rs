@@ -22,6 +22,9 @@ pub struct ToolOptions {
     /// Running twice does no harm, so an approved call may be retried too.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub idempotent: Option<bool>,
+    /// Seconds within which an equal call does not run again, and gets the first one's result.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub once: Option<Seconds>,
     /// Seconds for which a result is reused. Off by default.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cache_ttl: Option<Seconds>,

@@ -65,7 +65,10 @@ impl Runner for Command {
                 async { (self.slots.acquire().await, self.supervisor.host_has_room().await) };
             match job.stop.run_until_cancelled(turn).await {
                 Some(_slot) if !job.stop.is_cancelled() => {
-                    self.execute(&Launch { argv, ..self.source.launch.clone() }, job).await
+                    let mut launch = Launch { argv, ..self.source.launch.clone() };
+                    let key = job.idempotency_key.unwrap_or(&job.call.invocation_id);
+                    launch.env.insert("SIDECALL_IDEMPOTENCY_KEY".to_owned(), key.to_owned());
+                    self.execute(&launch, job).await
                 }
                 _ => Ending::NeverStarted,
             }

@@ -53,10 +53,12 @@ impl Remote {
         let (call, progress) = (job.call.clone(), job.progress.is_some());
         let (settled, attachment) = (job.settled.cloned(), job.attachment.cloned());
         let (traceparent, pickle) = (job.traceparent.map(String::from), pickle.map(String::from));
+        let idempotency_key = job.idempotency_key.map(String::from);
         self.peer.request_sized(ExecuteParams::METHOD, size, move |head| {
             head.with(&ExecuteParams {
                 call: &call,
                 settled: settled.as_ref(),
+                idempotency_key: idempotency_key.as_deref(),
                 progress,
                 traceparent: traceparent.as_deref(),
                 pickle: pickle.as_deref(),

@@ -11,7 +11,7 @@ use crate::config::Limits;
 use crate::json;
 use crate::protocol::{
     AfterParams, BeforeParams, CallParams, Error, ErrorKind, ExecuteParams, Notification, Progress,
-    Request, RespondParams, ValidateParams,
+    Request, RespondParams, ResumeParams, ValidateParams,
 };
 
 /// serde quotes the value that it refuses, however long that is.
@@ -46,6 +46,7 @@ impl Payload {
 pub(super) fn kept_as_text(method: &str) -> &'static [&'static str] {
     match method {
         CallParams::METHOD => &["arguments", "attachment"],
+        ResumeParams::METHOD => &["attachment"],
         RespondParams::METHOD | ValidateParams::METHOD | "workspace/executeCommand" => {
             &["arguments"]
         }

@@ -13,7 +13,8 @@ use super::connection::Connection;
 use super::requests::{OpenRequest, RequestKind};
 use super::table::Table;
 use crate::protocol::{
-    CallParams, Error, ErrorKind, Ran, Request, RequestId, RespondParams, ResumeParams, Shutdown,
+    CallParams, Error, ErrorKind, HoldParams, Ran, Request, RequestId, RespondParams, ResumeParams,
+    Shutdown, WatchParams,
 };
 use crate::rpc::{Incoming, Message, Payload, error_response};
 use crate::sys;
@@ -130,9 +131,11 @@ impl Dispatcher {
         }
         self.connection.lifecycle.lock().advance(method)?;
         let kind = match method {
-            CallParams::METHOD | ResumeParams::METHOD | "workspace/executeCommand" => {
-                RequestKind::Call
-            }
+            CallParams::METHOD
+            | ResumeParams::METHOD
+            | WatchParams::METHOD
+            | HoldParams::METHOD
+            | "workspace/executeCommand" => RequestKind::Call,
             Shutdown::METHOD => RequestKind::Shutdown,
             _ => RequestKind::Other,
         };

@@ -6,7 +6,8 @@ use super::connection::Connection;
 use super::host;
 use super::requests::OpenRequest;
 use crate::protocol::*;
-use crate::visible::approval::shown_list;
+use crate::store::{Answer, Decided};
+use crate::visible::approval::{shown_approval, shown_list};
 use crate::{agents, sys};
 
 /// About the size of an approval request without its arguments.
@@ -40,11 +41,17 @@ pub async fn call(
 
 pub async fn resume(
     connection: Arc<Connection>,
-    params: ResumeParams,
+    mut params: ResumeParams,
     request: OpenRequest,
 ) -> Result<CallResult, Error> {
-    let origin = host::origin(&connection.peer, request, params.progress_token);
-    connection.executor().resume(&params.approval_id, params.traceparent, origin).await
+    let origin = host::origin(&connection.peer, request, params.progress_token.take());
+    let (executor, approval_id) = (connection.executor(), params.approval_id.clone());
+    let answer = executor.resume(params, origin).await;
+    let store_works = !answer.as_ref().is_err_and(|error| *error.kind() == ErrorKind::StoreFailed);
+    if store_works && let Err(error) = executor.store().mark_heard(&approval_id).await {
+        tracing::debug!("the decision on {approval_id} will be told again: {error}");
+    }
+    answer
 }
 
 pub async fn unregister(
@@ -92,6 +99,57 @@ pub async fn list_approvals(
         LEAST_REQUEST_BYTES + call.arguments.text().len()
     });
     Ok(sys::compute(bytes.sum(), || shown_list(list)).await)
+}
+
+pub async fn watch_approvals(
+    connection: Arc<Connection>,
+    params: WatchParams,
+    request: OpenRequest,
+) -> Result<WatchResult, Error> {
+    let executor = connection.executor();
+    let next = executor.decisions(params.cursor.as_deref());
+    let (decided, cursor) = tokio::select! {
+        next = request.unless_cancelled(next) => next??,
+        () = executor.host_leaving().cancelled() => {
+            return Err(ErrorKind::Cancelled { stopped: true }.error("The sidecar is ending."));
+        }
+    };
+    let bytes = decided.iter().map(|each| each.approval.request.call.arguments.text().len()).sum();
+    let decisions = sys::compute(bytes, || decided.into_iter().map(shown_decision).collect()).await;
+    Ok(WatchResult { decisions, cursor })
+}
+
+fn shown_decision(Decided { outcome, approval, .. }: Decided) -> DecidedApproval {
+    let is_answer = matches!(outcome, ApprovalState::Approved | ApprovalState::Denied);
+    let Answer { by, reason, arguments } =
+        approval.answer.filter(|_| is_answer).unwrap_or_default();
+    let request =
+        shown_approval(ListedApproval { request: approval.request, state: approval.state });
+    DecidedApproval { request, outcome, by, reason, arguments }
+}
+
+pub async fn hold_conversation(
+    connection: Arc<Connection>,
+    params: HoldParams,
+    request: OpenRequest,
+) -> Result<HoldResult, Error> {
+    connection.executor().conversations().hold(params, &request.cancel).await
+}
+
+pub async fn append_to_conversation(
+    connection: Arc<Connection>,
+    params: AppendParams,
+    _: OpenRequest,
+) -> Result<Empty, Error> {
+    connection.executor().conversations().append(params).await.map(|()| Empty {})
+}
+
+pub async fn release_conversation(
+    connection: Arc<Connection>,
+    params: ReleaseParams,
+    _: OpenRequest,
+) -> Result<Empty, Error> {
+    connection.executor().conversations().release(params).await.map(|()| Empty {})
 }
 
 pub async fn query_ledger(

@@ -15,7 +15,7 @@ const MOST_OTHERS: usize = 10_000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum RequestKind {
-    /// It runs a tool, and may take any time.
+    /// It runs a tool or waits for another process, and may take any time.
     Call,
     Other,
     /// It waits for the others, so it is not counted among them.

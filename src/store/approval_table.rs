@@ -12,7 +12,10 @@ use super::approvals::{Answer, Approval, NewApproval};
 use super::error::Fault;
 use super::journal::{Record, Transaction};
 use super::{Event, Result, StateDir, clock, event, liveness};
-use crate::protocol::{ApprovalMode, ApprovalRequest, ApprovalState, Call, Context, Json, Time};
+use crate::protocol::{
+    ApprovalMode, ApprovalRequest, ApprovalState, Call, Context, EarlierCall, Json, ListedApproval,
+    Time,
+};
 
 /// The column `call`. Unlike the wire's type, this is a stored format.
 #[derive(Serialize, Deserialize)]
@@ -25,6 +28,8 @@ struct StoredCall {
     arguments: Json,
     #[serde(deserialize_with = "event::context")]
     context: Arc<Context>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    earlier: Option<EarlierCall>,
 }
 
 pub const LIVE: &str = "state IN ('open', 'approved')";
@@ -57,27 +62,25 @@ impl Table {
         transaction: &mut Transaction,
         new: &NewApproval,
         max: usize,
-    ) -> Result<Option<ApprovalRequest>, Fault> {
+    ) -> Result<Option<ListedApproval>, Fault> {
         let sql = transaction.sql;
         let invocation = &new.request.call.invocation_id;
         for mut equal in select(sql, &format!("fingerprint = ? AND {LIVE}"), [&new.fingerprint])? {
             if !self.close_if_lapsed(transaction, &mut equal)? {
-                let request = equal.approval.request;
+                let Approval { request, state, .. } = equal.approval;
                 transaction.append(&self.asked(invocation, &request))?;
-                return Ok(Some(request));
+                return Ok(Some(ListedApproval { request, state }));
             }
         }
         if count_live(sql)? >= max {
-            for id in self.lapsed_ids(sql)? {
-                self.current(transaction, &id)?;
-            }
+            self.close_some_lapsed(transaction)?;
             if count_live(sql)? >= max {
                 return Ok(None);
             }
         }
         let entry = transaction.append(&self.asked(invocation, &new.request))?;
         insert(transaction, entry, new)?;
-        Ok(Some(new.request.clone()))
+        Ok(Some(ListedApproval { request: new.request.clone(), state: ApprovalState::Open }))
     }
 
     fn asked(&self, invocation: &str, request: &ApprovalRequest) -> Record {
@@ -156,6 +159,11 @@ impl Table {
         Ok(page)
     }
 
+    pub fn close_some_lapsed(&self, transaction: &mut Transaction) -> Result<(), Fault> {
+        let ids = self.lapsed_ids(transaction.sql)?;
+        ids.iter().try_for_each(|id| self.current(transaction, id).map(drop))
+    }
+
     /// Some of the requests that have lapsed. No arguments are read to find them.
     fn lapsed_ids(&self, sql: &Connection) -> Result<Vec<String>, Fault> {
         let mut find = sql.prepare_cached(&format!(
@@ -224,7 +232,8 @@ fn insert(transaction: &Transaction, entry: i64, new: &NewApproval) -> Result<()
     let Call { tool, tool_id, arguments, invocation_id, call_id, request_id, context } =
         request.call.clone();
     let request_id = Json::of(&request_id);
-    let call = StoredCall { tool, tool_id, call_id, request_id, arguments, context };
+    let earlier = request.earlier.clone();
+    let call = StoredCall { tool, tool_id, call_id, request_id, arguments, context, earlier };
     transaction
         .sql
         .prepare_cached("INSERT INTO approvals VALUES (?,?,?,?,?,?,'open',?,?,?,?,?,NULL,?,?)")?
@@ -262,7 +271,7 @@ fn select(sql: &Connection, condition: &str, params: impl Params) -> Result<Vec<
 
 fn from_row(row: &Row) -> Result<Stored, Fault> {
     let text = |column| row.get::<_, String>(column);
-    let StoredCall { tool, tool_id, call_id, request_id, arguments, context } =
+    let StoredCall { tool, tool_id, call_id, request_id, arguments, context, earlier } =
         serde_json::from_str(&text("call")?)?;
     let request_id = serde_json::from_str(request_id.text()).unwrap_or_default();
     let invocation_id = text("invocation")?;
@@ -274,6 +283,7 @@ fn from_row(row: &Row) -> Result<Stored, Fault> {
         mode: from_name(text("mode")?)?,
         requested_at: clock::time(row.get("requested_at")?),
         expires_at: clock::time(row.get("expires_at")?),
+        earlier,
     };
     let approval = Approval {
         request,
@@ -291,6 +301,6 @@ pub fn name(variant: impl Serialize) -> String {
     Json::of(&variant).text().trim_matches('"').to_owned()
 }
 
-fn from_name<T: DeserializeOwned>(name: String) -> Result<T, Fault> {
+pub fn from_name<T: DeserializeOwned>(name: String) -> Result<T, Fault> {
     Ok(serde_json::from_value(Value::String(name))?)
 }

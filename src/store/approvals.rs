@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::approval_table::{LIVE, Table, by_id, set_state};
 use super::journal::Transaction;
 use super::{Result, Store, StoreError};
-use crate::protocol::{ApprovalRequest, ApprovalState, ErrorKind, Json};
+use crate::protocol::{ApprovalRequest, ApprovalState, ErrorKind, Json, ListedApproval};
 
 #[derive(Debug, Clone)]
 pub struct Approval {
@@ -42,12 +42,12 @@ pub struct NewApproval {
 
 impl Store {
     /// Stores a request, or gives the live one with the same fingerprint.
-    pub async fn open_approval(&self, new: NewApproval) -> Result<ApprovalRequest> {
+    pub async fn open_approval(&self, new: NewApproval) -> Result<ListedApproval> {
         let (table, max) = (self.table(), self.database().limits.open_approvals);
         let bytes = new.request.call.arguments.text().len() + new.check.text().len();
         let opened =
             self.database().write(bytes, move |transaction| table.open(transaction, &new, max));
-        opened.await?.ok_or_else(|| {
+        self.database().signal.after(opened).await?.ok_or_else(|| {
             let message = format!(
                 "{max} approval requests are open, which is the limit `open_approvals`. Some must \
                  be answered or expire first."
@@ -87,6 +87,12 @@ impl Store {
             self.database().write(0, close).await?;
         }
         Ok((page.live, page.continues_after))
+    }
+
+    /// Stores what time or a sidecar's death has decided, for some of the requests.
+    pub async fn close_lapsed_approvals(&self) -> Result<()> {
+        let table = self.table();
+        self.database().write(0, move |transaction| table.close_some_lapsed(transaction)).await
     }
 
     /// The ids of this session's requests that are open.
@@ -184,8 +190,8 @@ impl Store {
     ) -> Result<Result<Approval, Option<Approval>>> {
         let (table, id) = (self.table(), id.to_owned());
         let edit = answer.as_ref().and_then(|answer| answer.arguments.as_ref());
-        self.database()
-            .write(edit.map_or(0, |edit| edit.text().len()), move |transaction| {
+        let changed =
+            self.database().write(edit.map_or(0, |edit| edit.text().len()), move |transaction| {
                 match table.current(transaction, &id)? {
                     Some(mut stored) if stored.approval.state == from && may_follow(from, to) => {
                         table.note(transaction, &stored, to, answer.clone().unwrap_or_default())?;
@@ -194,8 +200,8 @@ impl Store {
                     }
                     other => Ok(Err(other.map(|stored| stored.approval))),
                 }
-            })
-            .await
+            });
+        self.database().signal.after(changed).await
     }
 
     fn table(&self) -> Table {

@@ -33,6 +33,11 @@ pub fn encode(events: &mut [Event], max: usize) -> String {
     if changed { to_text(events) } else { text }
 }
 
+/// False only for a value of which nothing was cut.
+pub fn may_have_mark(value: &Json) -> bool {
+    value.text().contains(r#""$cut""#)
+}
+
 fn to_text(events: &[Event]) -> String {
     let mut text = Vec::with_capacity(256);
     serde_json::to_writer(&mut text, events).expect("events have only strings as keys");
@@ -56,7 +61,7 @@ fn cut_event(event: &mut Event, max: usize) {
             ([None, None], [value.as_mut(), error.as_mut()])
         }
         Event::Replaced { error } => ([None, None], [error.as_mut(), None]),
-        Event::Started { .. } => return,
+        Event::Started { .. } | Event::Repeats { .. } => return,
     };
     for text in texts.into_iter().flatten().filter(|text| text.len() > max) {
         *text =

@@ -19,6 +19,7 @@ use super::error::Fault;
 use super::journal::{Journal, Record, Transaction};
 use super::liveness::{self, Presence};
 use super::queue::{Job, Queue, Reply};
+use super::signal::ChangeSignal;
 use super::upkeep::Upkeep;
 use super::{Result, StateDir, StoreError, format, state_dir};
 use crate::config::{Config, Durability, Limits};
@@ -43,6 +44,7 @@ pub struct Database {
     pub signer: Signer,
     pub limits: Limits,
     pub upkeep: Upkeep,
+    pub signal: ChangeSignal,
     /// Held from taking a batch off the queue until it is committed, which keeps the order.
     pub journal: Mutex<Journal>,
     anchor: Arc<Anchor>,
@@ -89,6 +91,7 @@ impl Database {
             signer,
             limits: config.limits,
             upkeep: Upkeep::new(config.retention),
+            signal: ChangeSignal::new(state),
             queue: Mutex::default(),
             flush_is_due: AtomicBool::new(false),
             work_waits: Condvar::new(),

@@ -60,6 +60,7 @@ pub fn blank(invocation_id: String, received_at: Time, session_id: &str) -> Ledg
         duration_ms: None,
         attempts: 0,
         cached: false,
+        repeats: None,
         ruling: None,
         replaced: None,
         rewritten_arguments: None,
@@ -144,6 +145,7 @@ fn apply(entry: &mut LedgerEntry, step: &Step) {
                 _ => {}
             }
         }
+        Event::Repeats { invocation_id } => entry.repeats = Some(invocation_id),
         Event::Started { .. } => entry.attempts += 1,
         // The request's state says more, and another process may have moved it on already.
         Event::Finished { outcome, .. }

@@ -12,6 +12,7 @@ use crate::rules::Action;
 
 /// The outcomes that the store itself gives a meaning to.
 pub mod outcome {
+    pub const OK: &str = "ok";
     pub const RUNNING: &str = "running";
     pub const UNKNOWN: &str = "unknown";
     pub const PENDING: &str = "approval_pending";
@@ -65,6 +66,10 @@ pub enum Event {
         reason: Option<String>,
         #[serde(skip_serializing_if = "Option::is_none")]
         arguments: Option<Json>,
+    },
+    /// It is given the result of this equal call.
+    Repeats {
+        invocation_id: String,
     },
     Started {
         attempt: u32,

@@ -15,7 +15,7 @@ pub const LOG_INDEX_FILE: &str = "store.db-shm";
 
 /// Step `n` turns format `n` into `n + 1`, and an empty file has format 0. A released step never
 /// changes: a new format is one more step.
-const STEPS: &[&str] = &[include_str!("format-1.sql")];
+const STEPS: &[&str] = &[include_str!("format-1.sql"), include_str!("format-2.sql")];
 
 pub const FORMAT: i64 = STEPS.len() as i64;
 
@@ -58,19 +58,15 @@ pub fn open_to_write(folder: &Path, full_durability: bool) -> Result<Connection,
     Ok(sql)
 }
 
-/// A connection for queries and upkeep, which may wait.
+/// A connection for queries and upkeep, which may wait. It migrates nothing, so that a look at the
+/// ledger works on a read-only disk, and locks out no older sidecar. Every format has the same ledger.
 pub fn open_to_read(folder: &Path) -> Result<Connection, Fault> {
-    let (mut sql, format) = match open_checked(folder) {
+    let (sql, format) = match open_checked(folder) {
         Err(Fault::ReadOnly | Fault::Sql(_)) if !has_log(folder) => open_frozen(folder)?,
         opened => opened?,
     };
-    match format {
-        // Its first sidecar is still making it, or died while it did.
-        0 => return open_in_memory(),
-        FORMAT => {}
-        _ => migrate(&mut sql, STEPS)?,
-    }
-    Ok(sql)
+    // With format 0, its first sidecar is still making it, or died while it did.
+    if format == 0 { open_in_memory() } else { Ok(sql) }
 }
 
 fn has_log(folder: &Path) -> bool {
@@ -117,7 +113,7 @@ fn format_of(sql: &Connection, newest: i64) -> Result<i64, Fault> {
 /// Fails if a newer sidecall has migrated the store since this one opened it.
 pub fn ensure_current(sql: &Connection) -> Result<(), Fault> {
     match sql.prepare_cached("PRAGMA user_version")?.query_row([], |row| row.get(0))? {
-        FORMAT => Ok(()),
+        ..=FORMAT => Ok(()),
         other => Err(Fault::Newer(other)),
     }
 }

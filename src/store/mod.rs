@@ -1,4 +1,4 @@
-//! What outlives a call: the ledger, approvals, the cache and call counts.
+//! What outlives a call: the ledger, approvals, the cache, call counts and paused conversations.
 //!
 //! [`Store`] is the whole interface, and no SQLite type passes through it. Each of its methods
 //! is one atomic step, however many processes share the state folder.
@@ -7,10 +7,13 @@ mod anchor;
 mod approval_table;
 mod approvals;
 mod cache;
+mod call_keys;
 mod chain;
 mod clock;
+mod conversations;
 mod cut;
 mod database;
+mod decisions;
 mod entry;
 mod error;
 mod event;
@@ -20,6 +23,8 @@ mod liveness;
 mod prune;
 mod query;
 mod queue;
+mod results;
+mod signal;
 mod state_dir;
 mod summary;
 #[cfg(test)]
@@ -31,10 +36,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use approvals::{Answer, Approval, NewApproval};
+pub use call_keys::{KeyClaim, KeyHolder};
 pub use chain::KEY_VARIABLE;
+pub use conversations::{Hold, HoldRefusal};
+pub use decisions::Decided;
 pub use entry::{Step, Story};
 pub use error::StoreError;
-pub use event::Event;
+pub use event::{Event, outcome};
 pub use prune::Pruned;
 pub use query::{Filter, Order};
 pub use state_dir::StateDir;
@@ -94,6 +102,10 @@ impl Store {
 
     pub fn session_id(&self) -> &str {
         &self.database().session_id
+    }
+
+    pub fn is_alive(&self, session_id: &str) -> bool {
+        liveness::is_alive(self.state_dir(), session_id)
     }
 
     /// Adds events to a call's entry, and resolves once they are committed. Once they are queued,

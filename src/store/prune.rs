@@ -13,7 +13,7 @@ use super::error::Fault;
 use super::journal::{Transaction, ids_of};
 use super::query::Reader;
 use super::summary::BLOCK;
-use super::{Filter, Order, Result, Store, StoreError, Story, liveness};
+use super::{Filter, Order, Result, Store, StoreError, Story, conversations, liveness};
 use crate::protocol::Time;
 
 /// Entries to a transaction: few enough that calls wait only a few milliseconds.
@@ -22,7 +22,7 @@ const CHUNK: usize = 500;
 #[derive(Debug, Default, Serialize)]
 pub struct Pruned {
     pub removed: u64,
-    /// Entries that began before the cut-off, and are under way or have changed since.
+    /// Entries that began before the cut-off, and are under way, needed or changed since.
     pub kept: u64,
 }
 
@@ -79,8 +79,8 @@ impl Database {
             let page = self.read_blocking(|sql| {
                 Reader::new(sql, &self.state).page(&filter, Order::OldestFirst, next, CHUNK)
             })?;
-            let old: Vec<_> =
-                page.stories.iter().filter(is_old).map(|s| (s.number, s.last_record)).collect();
+            let old =
+                self.read_blocking(|sql| unneeded(sql, page.stories.iter().filter(is_old)))?;
             let removed = if dry_run || old.is_empty() {
                 old.len() as u64
             } else {
@@ -91,6 +91,7 @@ impl Database {
             next = page.next;
         }
         if !dry_run && !self.is_stopped() {
+            self.remove_idle_conversations(before)?;
             let emptied = self.read_blocking(|sql| self.emptied_sessions(sql))?;
             for sessions in emptied.chunks(CHUNK).map(<[_]>::to_vec) {
                 self.write_blocking(move |transaction| remove_sessions(transaction, &sessions))?;
@@ -101,6 +102,18 @@ impl Database {
             })?;
         }
         Ok(pruned)
+    }
+
+    fn remove_idle_conversations(self: &Arc<Self>, before: Micros) -> Result<()> {
+        loop {
+            let state = self.state.clone();
+            let remove = move |transaction: &mut Transaction| {
+                conversations::remove_oldest_idle(transaction.sql, &state, before)
+            };
+            if !self.write_blocking(remove)? || self.is_stopped() {
+                return Ok(());
+            }
+        }
     }
 
     /// Dead sessions whose whole chain is one sound checkpoint. Any other stays, as evidence.
@@ -137,6 +150,22 @@ impl Database {
         }
         Ok(emptied)
     }
+}
+
+/// The number and the last record of each entry that neither `once` nor a conversation still needs.
+fn unneeded<'a>(
+    sql: &Connection,
+    stories: impl Iterator<Item = &'a Story>,
+) -> Result<Vec<(i64, i64)>, Fault> {
+    let mut is_needed = sql
+        .prepare_cached("SELECT 1 FROM needed_entries WHERE invocation = ? AND needed_until > ?")?;
+    let mut entries = Vec::new();
+    for story in stories {
+        if !is_needed.exists(params![story.entry.invocation_id, clock::now()])? {
+            entries.push((story.number, story.last_record));
+        }
+    }
+    Ok(entries)
 }
 
 fn checkpoints_of(sql: &Connection, session: i64) -> Result<Vec<Checkpoint>, Fault> {

@@ -90,6 +90,17 @@ impl Store {
             .await
     }
 
+    /// `None` if the call is not in the ledger, or no longer.
+    pub async fn story_of(&self, invocation_id: &str) -> Result<Option<Story>> {
+        let (state, id) = (self.state_dir().clone(), invocation_id.to_owned());
+        self.database()
+            .read(move |sql| match find(sql, &id)? {
+                Some(number) => Reader::new(sql, &state).story(number),
+                None => Ok(None),
+            })
+            .await
+    }
+
     /// The number of the newest entry; 0 before the first.
     pub async fn last_entry(&self) -> Result<i64> {
         self.database().read(journal::last_entry).await

@@ -62,9 +62,11 @@ async fn defer(store: &Store, id: &str, fingerprint: &str) -> Result<ApprovalReq
         mode: ApprovalMode::Defer,
         requested_at: clock::time(clock::now()),
         expires_at: clock::time(clock::now() + clock::micros(HOUR)),
+        earlier: None,
     };
     let (definition, fingerprint) = (String::new(), Some(fingerprint.to_owned()));
-    store.open_approval(NewApproval { request, definition, check: Json::null(), fingerprint }).await
+    let new = NewApproval { request, definition, check: Json::null(), fingerprint };
+    Ok(store.open_approval(new).await?.request)
 }
 
 async fn entries(store: &Store) -> Vec<LedgerEntry> {

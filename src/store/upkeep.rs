@@ -147,19 +147,27 @@ impl Database {
         });
     }
 
-    /// Forgets the entries that were there at the last trim, but for those that await an answer.
+    /// Forgets the entries that were there at the last trim, but for those that are still needed.
     fn trim(&self, sql: &Connection) -> Result<(), String> {
+        let is_unneeded =
+            "invocation NOT IN (SELECT invocation FROM needed_entries WHERE needed_until > ?2)";
         let trim = || -> Result<(), Fault> {
             let newest = journal::last_entry(sql)?;
             let old = std::mem::replace(&mut *self.upkeep.trim_mark.lock(), newest);
             sql.execute("UPDATE totals SET last_pruned_entry = ?", [old])?;
             sql.execute(
-                "DELETE FROM approvals WHERE entry <= ? AND state NOT IN ('open', 'approved')",
-                [old],
+                &format!(
+                    "DELETE FROM approvals WHERE entry <= ?1 AND state NOT IN ('open', 'approved')
+                     AND {is_unneeded}"
+                ),
+                [old, clock::now()],
             )?;
             sql.execute(
-                "DELETE FROM records WHERE id <= ? AND id >> ? NOT IN (SELECT entry FROM approvals)",
-                [journal::ids_of(old)[1], journal::PLACE_BITS.into()],
+                &format!(
+                    "DELETE FROM records WHERE id <= ?1 AND {is_unneeded}
+                     AND id >> ?3 NOT IN (SELECT entry FROM approvals)"
+                ),
+                [journal::ids_of(old)[1], clock::now(), journal::PLACE_BITS.into()],
             )?;
             Ok(())
         };

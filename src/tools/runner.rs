@@ -39,6 +39,8 @@ pub struct Job<'a> {
     pub settled: Option<&'a Json>,
     /// The call was approved, or its result will be cached, for the tool's definition as it is.
     pub relies_on_definition: bool,
+    /// Set for a tool with `once`. For any other, the call's invocation id serves.
+    pub idempotency_key: Option<&'a str>,
     /// To be kept out of whatever the provider passes on by itself, such as stderr.
     pub secrets: &'a Secrets,
     pub progress: Option<&'a ProgressSink>,

@@ -103,6 +103,10 @@ impl Tool {
         self.options().cache_ttl.map(|ttl| ttl.0).filter(|ttl| !ttl.is_zero())
     }
 
+    pub fn once(&self) -> Option<Duration> {
+        self.options().once.map(|window| window.0).filter(|window| !window.is_zero())
+    }
+
     /// A digest of what a call to this tool means. Stored approvals and cached results hold it, so
     /// its ingredients are part of the store's format.
     pub fn definition(&self) -> &str {
@@ -193,7 +197,8 @@ pub fn placeholder_description(name: &str) -> String {
     format!("Tool {name}")
 }
 
-/// The configuration wins, but cannot lift a guard: `confirm`, `secret` and `fixed` add up.
+/// The configuration wins, but cannot lift a guard: `confirm`, `secret` and `fixed` add up, and the
+/// longer `once` holds.
 fn overridden(declared: ToolOptions, configured: ToolOptions) -> ToolOptions {
     fn joined<T: Extend<I> + IntoIterator<Item = I>, I>(a: Option<T>, b: Option<T>) -> Option<T> {
         a.into_iter().chain(b).reduce(|mut a, b| {
@@ -203,6 +208,7 @@ fn overridden(declared: ToolOptions, configured: ToolOptions) -> ToolOptions {
     }
     ToolOptions {
         confirm: declared.confirm.max(configured.confirm),
+        once: [declared.once, configured.once].into_iter().flatten().max_by_key(|window| window.0),
         secret: joined(declared.secret, configured.secret),
         fixed: joined(declared.fixed, configured.fixed),
         timeout: configured.timeout.or(declared.timeout),

@@ -73,6 +73,15 @@ impl Rendering {
         if let Some(reason) = &request.reason {
             rendering.line(look.warning, &visible(reason));
         }
+        if let Some(earlier) = &request.earlier {
+            let (time, outcome) = (earlier.received_at.0, visible(&earlier.outcome));
+            let time = time.strftime("%Y-%m-%d %H:%M:%S UTC");
+            let ending = match outcome.as_str() {
+                "ok" => "It has run.".to_owned(),
+                _ => format!("It may have run ({outcome})."),
+            };
+            rendering.line(look.warning, &format!("An equal call was made at {time}. {ending}"));
+        }
         if !call.context.0.is_empty() {
             rendering.section("Context", &Json::of(&call.context));
         }
@@ -189,6 +198,7 @@ mod tests {
             mode: ApprovalMode::Wait,
             requested_at: now,
             expires_at: now,
+            earlier: None,
         })
     }
 

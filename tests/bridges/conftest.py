@@ -17,6 +17,10 @@ collect_ignore = [
         "test_provider_schemas.py": HAS_07,
         "test_autogen_07_streams.py": HAS_07,
         "test_differential.py": HAS_07 or HAS_02,
+        "test_pausing.py": HAS_07 or HAS_02,
+        "test_pausing_07.py": HAS_07,
+        "test_pausing_02.py": HAS_02,
+        "test_pausing_runner.py": HAS_07 or HAS_02,
         "test_ag2_classic.py": HAS_AG2_CLASSIC,
         "test_autogen_02.py": HAS_02,
         "test_agents_runner.py": HAS_07 or HAS_02,
@@ -67,3 +71,9 @@ def chat(request, model):
 @pytest.fixture
 def beacon(tmp_path):
     return Beacon(tmp_path)
+
+
+@pytest.fixture
+def shop(monkeypatch, tmp_path):
+    """Gives the tools of `pausing.shop` a file for their effects."""
+    monkeypatch.setenv("SHOP_EFFECTS", str(tmp_path / "effects"))

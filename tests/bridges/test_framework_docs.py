@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from bridge_drivers import HAS_02, HAS_07, HAS_SUCCESSORS
-from docs_examples import block, run_shell, write_files
+from docs_examples import block, run_python, run_shell, write_files
 from scripted_model import Call, repeat_result
 from sidecall import Executor, set_default_executor
 
@@ -52,3 +52,20 @@ if HAS_07:  # test_run_command.py has the command on the other AutoGens
         write_files("docs/running.md", tmp_path)
         out = run_shell(f"exec 2>&1\n{block('docs/running.md', 'sh')}", tmp_path)
         assert out == block("docs/running.md", "text") + "Sunny in Lisbon\n"
+
+
+if HAS_07:
+
+    def test_the_guide_to_approving_tomorrow(model, tmp_path):
+        model.turns[:] = [Call("refund", {"order": "A7"}), repeat_result]
+        write_files("docs/pausing.md", tmp_path)
+        out = run_shell(f"{block('docs/pausing.md', 'sh')}python listen.py", tmp_path).splitlines()
+        assert (out[0], *out[2:]) == ("It still waits.", "Refunded A7.", "refund approved")
+
+
+if HAS_02:
+
+    def test_the_guide_to_approving_tomorrow_in_a_chat(model, tmp_path):
+        model.turns[:] = [Call("refund", {"order": "A7"}), repeat_result]
+        code = block("docs/pausing.md", "python", containing="chat_or_pause")
+        assert run_python(code, tmp_path).splitlines()[-1] == "Refunded A7."

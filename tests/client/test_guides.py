@@ -6,6 +6,7 @@ from docs_examples import block, blocks, run_python, run_shell, write_files
 
 PAGES = [
     "docs/python.md",
+    "docs/once.md",
     "docs/settling.md",
     "docs/results.md",
     "docs/differences.md",

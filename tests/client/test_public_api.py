@@ -5,6 +5,7 @@ import inspect
 import os
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import sidecall
@@ -46,12 +47,19 @@ def written_signature(node):
     return f"{prefix}{node.name}({ast.unparse(node.args)})"
 
 
+def definitions_in(path):
+    return {node.name: node for node in ast.parse(path.read_text()).body if hasattr(node, "name")}
+
+
 def surface_of_bridges():
     """Read from their source, as no one environment can import all the frameworks."""
     for path in sorted(Path(sidecall.__file__).parent.glob("integrations/[!_]*.py")):
         yield f"module integrations.{path.stem}"
         body = ast.parse(path.read_text()).body
-        defined = {node.name: node for node in body if hasattr(node, "name")}
+        defined = definitions_in(path)
+        for node in ast.walk(ast.Module(body)):
+            if isinstance(node, ast.ImportFrom) and ".integrations._" in node.module:
+                defined = definitions_in(Path(find_spec(node.module).origin)) | defined
         (names,) = [node.value for node in body if ast.unparse(node).startswith("__all__ =")]
         for name in ast.literal_eval(names):
             node = defined.get(name)

@@ -15,6 +15,8 @@ from wire import Host, write
 FIXTURES = Path(__file__).parent / "fixtures"
 KEY = {"SIDECALL_LEDGER_KEY": "fixture"}
 CENTURY = 100 * 365 * 86_400
+LARGE = {"text": "x" * 70_000}
+HOLD = {"conversationId": "c1", "holder": "h1"}
 CONFIG = f"""
     approval_timeout = {CENTURY}
 
@@ -35,6 +37,7 @@ def register(host):
     host.register("refund", REFUND, digest="1")
     host.register("lookup", cacheTtl=CENTURY, cacheScope="global", digest="1")
     host.register("once", maxCalls=1)
+    host.register("mail", once=CENTURY, digest="1")
 
 
 def make(folder):
@@ -57,6 +60,12 @@ def make(folder):
         host.value("lookup", {"city": "Zürich"})
         host.value("once", context={"runId": "r1"})
         host.respond(defer(host, {"order": "denied", "amount": 200}), "deny", by="ada")
+    with Host(*serve) as host:
+        register(host)
+        host.echo()
+        host.value("mail", LARGE, context={"threadId": "t1"})
+        host.result("conversation/hold", HOLD | {"create": True})
+        host.result("conversation/append", HOLD | {"step": "Zürich"})
     with Host(*serve) as host:
         host.register("deploy")
         host.start("deploy")

@@ -5,19 +5,20 @@ import shutil
 import pytest
 
 from docs_examples import block, run_shell, write_files
-from make_fixture import CONFIG, FIXTURES, KEY, register
+from make_fixture import CONFIG, FIXTURES, HOLD, KEY, LARGE, register
 from store_kit import entries, environment, printed, rows, run
 from wire import Host, kind, write
 
 
-@pytest.mark.parametrize("format", [1])
+@pytest.mark.parametrize("format", [1, 2])
 def test_a_released_store_still_works(binary, state, tmp_path, format):
     shutil.copy(FIXTURES / f"format-{format}.db", state / "store.db")
-    outcomes = [entry["outcome"] for entry in entries()]
+    outcomes = [entry["outcome"] for entry in entries() if entry["tool"] != "mail"]
     assert outcomes == ["unknown", "denied", "ok", "ok", "approval_pending", "approval_pending"]
     assert rows(state, "SELECT count(*) FROM summaries") == [(1,)]
     assert len(entries("--call-id", "call_open", "--tool", "refund")) == 1
     assert printed("ledger", "verify", **KEY)["checkpoints"] == 1
+    assert rows(state, "PRAGMA user_version") == [(format,)], "a look must migrate nothing"
 
     approved, unanswered = (
         item["approvalId"]
@@ -31,6 +32,11 @@ def test_a_released_store_still_works(binary, state, tmp_path, format):
     with Host(binary, "--config", config, env=environment(**KEY)) as host:
         register(host)
         ran = host.echo()
+        decided = host.result("approval/watch")["decisions"]
+        assert [each["outcome"] for each in decided] == ["approved", "denied", "approved"]
+        if format >= 2:
+            assert host.value("mail", LARGE, context={"threadId": "t1"}) == LARGE
+            assert host.result("conversation/hold", HOLD) == {"steps": ["Zürich"]}
         for id in (approved, unanswered):
             host.result("tools/resume", {"approvalId": id})
         assert host.call("lookup", {"city": "Zürich"})["result"]["cached"]

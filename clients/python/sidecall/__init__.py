@@ -11,9 +11,12 @@ if TYPE_CHECKING:
     from sidecall._errors import (
         ApprovalExpiredError,
         ApprovalPending,
+        CannotPauseError,
+        CannotResumeError,
         InvalidArgumentsError,
         InvalidFileError,
         LimitExceededError,
+        OutcomeUnknownError,
         OverloadedError,
         SidecallError,
         SidecarError,
@@ -25,6 +28,7 @@ if TYPE_CHECKING:
         ToolFailedError,
         ToolTimeoutError,
         UnknownApprovalError,
+        UnknownConversationError,
         UnknownToolError,
     )
     from sidecall._host.approval import (
@@ -38,9 +42,11 @@ if TYPE_CHECKING:
         ExternalApproval,
     )
     from sidecall._host.console import ConsoleApproval
+    from sidecall._host.decisions import Decided
     from sidecall._host.default import get_integration, set_default_executor
     from sidecall._host.executor import Executor
     from sidecall._host.hooks import ToolCall
+    from sidecall._pausing.paused import Paused
     from sidecall._runner import AgentsRunner
     from sidecall._tools.context import ToolContext
     from sidecall._tools.marks import tool
@@ -60,7 +66,10 @@ __all__ = [
     "AutoApprove",
     "AutoDeny",
     "CallbackApproval",
+    "CannotPauseError",
+    "CannotResumeError",
     "ConsoleApproval",
+    "Decided",
     "Decision",
     "DeferredApproval",
     "Executor",
@@ -68,7 +77,9 @@ __all__ = [
     "InvalidArgumentsError",
     "InvalidFileError",
     "LimitExceededError",
+    "OutcomeUnknownError",
     "OverloadedError",
+    "Paused",
     "Registry",
     "SidecallError",
     "SidecarError",
@@ -83,6 +94,7 @@ __all__ = [
     "ToolSpec",
     "ToolTimeoutError",
     "UnknownApprovalError",
+    "UnknownConversationError",
     "UnknownToolError",
     "Workers",
     "get_integration",
@@ -99,10 +111,12 @@ _HOMES = {
     "AutoDeny": "_host.approval",
     "CallbackApproval": "_host.approval",
     "ConsoleApproval": "_host.console",
+    "Decided": "_host.decisions",
     "Decision": "_host.approval",
     "DeferredApproval": "_host.approval",
     "Executor": "_host.executor",
     "ExternalApproval": "_host.approval",
+    "Paused": "_pausing.paused",
     "Registry": "_tools.registry",
     "ToolCall": "_host.hooks",
     "ToolContext": "_tools.context",

@@ -3,6 +3,8 @@
 SidecallError
 ├── ToolDefinitionError     a callable cannot become a tool
 ├── SidecarError            the sidecar cannot start, or ended under a call
+├── CannotPauseError        a run has a part that could not be resumed
+├── CannotResumeError       a paused run is damaged, or the agents no longer fit it
 └── one class for each of the wire's kinds, from UnknownToolError to ToolCancelledError
 """
 
@@ -50,6 +52,18 @@ class SidecarError(SidecallError):
     kind = "sidecar_failed"
 
 
+class CannotPauseError(SidecallError):
+    """A run has a part that could not be resumed. Nothing has run."""
+
+    kind = "cannot_pause"
+
+
+class CannotResumeError(SidecallError):
+    """A paused run is damaged, or the agents no longer fit it."""
+
+    kind = "cannot_resume"
+
+
 class UnknownToolError(SidecallError):
     """No tool has that name."""
 
@@ -76,6 +90,8 @@ class ApprovalPending(SidecallError):
 
     kind = "approval_pending"
     approval_id = _FromData[str]("approvalId", "")
+    #: An equal call has been approved already, and only waits to be resumed.
+    approved = _FromData[bool]("approved", False)
 
 
 class ToolTimeoutError(SidecallError):
@@ -142,6 +158,18 @@ class ApprovalExpiredError(SidecallError):
     """Nobody answered the approval request in time."""
 
     kind = "approval_expired"
+
+
+class OutcomeUnknownError(SidecallError):
+    """The call was started before, and there is no outcome to give. It is not run again."""
+
+    kind = "outcome_unknown"
+
+
+class UnknownConversationError(SidecallError):
+    """A paused run is resumed on another state than its own, or has been pruned."""
+
+    kind = "unknown_conversation"
 
 
 class ToolCancelledError(SidecallError):

@@ -34,8 +34,12 @@ export interface CallOptions
   extends RunOptions,
     Pick<
       wire.CallParams,
-      "callId" | "timeout" | "approval" | "context" | "parent" | "attachment"
+      "callId" | "callKey" | "timeout" | "approval" | "context" | "parent" | "attachment"
     > {}
+
+export interface ResumeOptions
+  extends RunOptions,
+    Pick<wire.ResumeParams, "collect" | "attachment"> {}
 
 type Requests = wire.HostRequests;
 type Events = Omit<wire.SidecarNotifications, `$/${string}`>;
@@ -141,9 +145,33 @@ export class Sidecall {
     } while (cursor);
   }
 
-  /** Runs a deferred call that has been approved. */
-  resume(approvalId: string, options: RunOptions = {}): Promise<wire.CallResult> {
-    return this.#run("tools/resume", { approvalId, traceparent: options.traceparent }, options);
+  /**
+   * The decisions on deferred requests, as they are made, beginning with those that nobody has
+   * heard. It ends when `signal` aborts.
+   */
+  async *decisions({
+    signal,
+  }: {
+    signal?: AbortSignal;
+  } = {}): AsyncGenerator<wire.DecidedApproval> {
+    let cursor: string | undefined;
+    while (!signal?.aborted) {
+      const page = await this.request("approval/watch", { cursor }, { signal }).catch((error) => {
+        if (!signal?.aborted) throw error;
+      });
+      yield* page?.decisions ?? [];
+      cursor = page?.cursor;
+    }
+  }
+
+  /** Runs a deferred call that has been approved. With `collect`, one that has run gives its outcome. */
+  resume(
+    approvalId: string,
+    { signal, onProgress, ...params }: ResumeOptions = {},
+  ): Promise<wire.CallResult> {
+    const { collect, attachment, traceparent } = params;
+    const resume = { approvalId, collect, attachment, traceparent };
+    return this.#run("tools/resume", resume, { signal, onProgress });
   }
 
   /** Adds tools that run in this process. Those that the sidecar refuses are in `skipped`. */

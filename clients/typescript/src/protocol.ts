@@ -79,6 +79,36 @@ export interface HostRequests {
     result: ApprovalListResult;
   };
   /**
+   * Waits for decisions on deferred requests, from any process. Without a cursor, it begins with those
+   * that no host has heard, and with every request that is approved and not yet resumed.
+   */
+  "approval/watch": {
+    params: WatchParams;
+    result: WatchResult;
+  };
+  /**
+   * Takes a conversation, and gives its steps. While another holds it, this waits until that one
+   * releases it or its sidecar ends.
+   */
+  "conversation/hold": {
+    params: HoldParams;
+    result: HoldResult;
+  };
+  /**
+   * Stores one more step of a conversation that `holder` holds.
+   */
+  "conversation/append": {
+    params: AppendParams;
+    result: Empty;
+  };
+  /**
+   * Lets the next holder have a conversation. It does nothing unless `holder` holds it.
+   */
+  "conversation/release": {
+    params: ReleaseParams;
+    result: Empty;
+  };
+  /**
    * Lists recorded calls, newest first. An entry must match every filter that is given.
    */
   "ledger/query": {
@@ -189,6 +219,18 @@ export interface AfterResult {
 }
 
 /**
+ * Stores one more step of a conversation that `holder` holds.
+ */
+export interface AppendParams {
+  conversationId: string;
+  holder: string;
+  /**
+   * Any text. The sidecar does not read it.
+   */
+  step: string;
+}
+
+/**
  * Lists the requests that are still open, oldest first.
  */
 export interface ApprovalListParams {
@@ -196,6 +238,10 @@ export interface ApprovalListParams {
    * Also list deferred calls that are approved and not yet resumed.
    */
   includeApproved?: boolean | null;
+  /**
+   * Give only this request, in whatever state it is.
+   */
+  approvalId?: string | null;
   /**
    * The most requests on one page. Without it, all are listed.
    */
@@ -243,6 +289,7 @@ export interface ApprovalRequest {
   mode: ApprovalMode;
   requestedAt: Time;
   expiresAt: Time;
+  earlier?: EarlierCall | null;
   /**
    * The request for a person to read: several lines, with exact digits, and safe for a terminal.
    */
@@ -322,6 +369,11 @@ export interface CallParams {
    */
   callId?: string | null;
   /**
+   * The caller's own name for this very call. Sent again with the same tool, arguments and user,
+   * it gives the first one's outcome, or resumes it if that was deferred.
+   */
+  callKey?: string | null;
+  /**
    * Seconds. It can only shorten the tool's own timeout.
    */
   timeout?: number | null;
@@ -359,6 +411,10 @@ export interface CallResult {
    */
   callId: string;
   cached: boolean;
+  /**
+   * The tool did not run, and this is the result of the equal call with this `invocationId`.
+   */
+  repeats?: string | null;
   durationMs: number;
   /**
    * What the model should read, where that is not `value`.
@@ -393,12 +449,44 @@ export interface Context {
   [k: string]: unknown;
 }
 
+export interface DecidedApproval {
+  request: ListedApproval;
+  /**
+   * `approved`, `denied`, `expired` or `void`.
+   */
+  outcome: ApprovalState;
+  /**
+   * Who answered.
+   */
+  by?: string | null;
+  /**
+   * The reason that came with the answer.
+   */
+  reason?: string | null;
+  /**
+   * The approver's edit.
+   */
+  arguments?: unknown;
+}
+
 export type Decision = "approve" | "deny";
 
 /**
  * Gives the OpenRPC document that describes the protocol.
  */
 export type Discover = Record<string, never>;
+
+/**
+ * The newest equal call, of the same user and thread or run, that has run or may have.
+ */
+export interface EarlierCall {
+  invocationId: string;
+  receivedAt: Time;
+  /**
+   * As in the ledger.
+   */
+  outcome: string;
+}
 
 /**
  * An empty object.
@@ -443,6 +531,10 @@ export type ErrorData = {
   | {
       kind: "approval_pending";
       approvalId: string;
+      /**
+       * An equal call has been approved already, and only waits to be resumed.
+       */
+      approved?: boolean;
     }
   | {
       kind: "timeout";
@@ -490,6 +582,12 @@ export type ErrorData = {
       kind: "approval_expired";
     }
   | {
+      kind: "outcome_unknown";
+    }
+  | {
+      kind: "unknown_conversation";
+    }
+  | {
       kind: "cancelled";
       stopped: boolean;
     }
@@ -533,6 +631,11 @@ export interface ExecuteParams {
    */
   settled?: unknown;
   /**
+   * For a tool with `once`: the same for a call, its retries and its repeats. For any other tool,
+   * the `invocationId` serves.
+   */
+  idempotencyKey?: string | null;
+  /**
    * Somebody listens to `$/progress`, sent with the `invocationId` as its token.
    */
   progress?: boolean;
@@ -559,6 +662,32 @@ export type Exit = Record<string, never>;
  * The shape of a listed tool.
  */
 export type Format = "plain" | "openai" | "anthropic" | "mcp";
+
+/**
+ * Takes a conversation, and gives its steps. While another holds it, this waits until that one
+ * releases it or its sidecar ends.
+ */
+export interface HoldParams {
+  /**
+   * A random text that the host makes up. The steps are encrypted with it, and it is not stored.
+   */
+  conversationId: string;
+  /**
+   * Names this attempt to go on.
+   */
+  holder: string;
+  /**
+   * Add the conversation if it is not known. Otherwise that is `unknown_conversation`.
+   */
+  create?: boolean | null;
+}
+
+export interface HoldResult {
+  /**
+   * Oldest first.
+   */
+  steps: string[];
+}
 
 /**
  * Names the tools whose calls the host wants to see. It replaces the earlier registration.
@@ -669,6 +798,10 @@ export interface LedgerEntry {
    */
   attempts: number;
   cached: boolean;
+  /**
+   * The `invocationId` of the equal call whose result this one was given, because of `once`.
+   */
+  repeats?: string | null;
   /**
    * The last ruling on the call.
    */
@@ -792,6 +925,7 @@ export interface ListedApproval {
   mode: ApprovalMode;
   requestedAt: Time;
   expiresAt: Time;
+  earlier?: EarlierCall | null;
   /**
    * The request for a person to read: several lines, with exact digits, and safe for a terminal.
    */
@@ -1063,6 +1197,19 @@ export interface Registered {
   nameTaken?: boolean | null;
 }
 
+/**
+ * Lets the next holder have a conversation. It does nothing unless `holder` holds it.
+ */
+export interface ReleaseParams {
+  conversationId: string;
+  holder: string;
+  /**
+   * The approval ids that it waits for from now on. Until they expire, neither it nor their
+   * calls are pruned. If this is left out, they stay as they are.
+   */
+  waitsFor?: string[] | null;
+}
+
 export interface Replacement {
   /**
    * The error that the value took the place of.
@@ -1097,11 +1244,19 @@ export interface RespondParams {
  */
 export interface ResumeParams {
   approvalId: string;
+  /**
+   * If it has been resumed before, wait for that run and give its outcome, in place of a refusal.
+   */
+  collect?: boolean | null;
   progressToken?: RequestId | null;
   /**
    * The W3C trace context of the caller's span. The tool's owner gets it.
    */
   traceparent?: string | null;
+  /**
+   * As in `tools/call`, whose attachment was not stored.
+   */
+  attachment?: unknown;
 }
 
 export interface ServerInfo {
@@ -1283,6 +1438,10 @@ export interface ToolDeclaration {
    */
   idempotent?: boolean | null;
   /**
+   * Seconds within which an equal call does not run again, and gets the first one's result.
+   */
+  once?: number | null;
+  /**
    * Seconds for which a result is reused. Off by default.
    */
   cacheTtl?: number | null;
@@ -1388,6 +1547,10 @@ export interface ToolInfo {
    */
   idempotent?: boolean | null;
   /**
+   * Seconds within which an equal call does not run again, and gets the first one's result.
+   */
+  once?: number | null;
+  /**
    * Seconds for which a result is reused. Off by default.
    */
   cacheTtl?: number | null;
@@ -1490,6 +1653,25 @@ export interface ValidateResult {
    * With `convert`: all that the tool would get, defaults too. Absent if nothing changes.
    */
   arguments?: unknown;
+}
+
+/**
+ * Waits for decisions on deferred requests, from any process. Without a cursor, it begins with those
+ * that no host has heard, and with every request that is approved and not yet resumed.
+ */
+export interface WatchParams {
+  /**
+   * That of the last answer. Sending it says that those decisions have been heard.
+   */
+  cursor?: string | null;
+}
+
+export interface WatchResult {
+  /**
+   * From 1 to 100, oldest first.
+   */
+  decisions: DecidedApproval[];
+  cursor: string;
 }
 
 /**

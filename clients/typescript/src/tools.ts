@@ -17,6 +17,8 @@ export interface ToolContext
     ExecuteParams,
     "tool" | "invocationId" | "callId" | "context" | "traceparent" | "attachment"
   > {
+  /** For the tool's own API: the same for a call's retries, resumes and repeats under `once`. */
+  idempotencyKey: string;
   /** Aborts on a timeout, on a cancel, and when the sidecar ends. */
   signal: AbortSignal;
   /** Reports any JSON to the caller, if it listens. */
@@ -101,7 +103,8 @@ export class Runner {
       if (!tool) throw new Error(`No tool '${call.tool}' is registered here.`);
       const { invocationId, callId, context, traceparent, attachment } = call;
       const known = { tool: call.tool, invocationId, callId, context, traceparent, attachment };
-      const begin = () => work(tool, { ...known, signal, progress });
+      const idempotencyKey = call.idempotencyKey ?? invocationId;
+      const begin = () => work(tool, { ...known, idempotencyKey, signal, progress });
       const done = this.nesting?.inside(invocationId, begin) ?? begin();
       this.#running.set(controller, done);
       return await done;

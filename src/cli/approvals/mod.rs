@@ -18,6 +18,7 @@ use crate::config::Config;
 use crate::executor::Executor;
 use crate::protocol::{
     ApprovalListParams, ApprovalState, Decision, Empty, Json, ListedApproval, RespondParams,
+    ResumeParams,
 };
 use crate::sidecar::{Settings, Sidecar};
 use crate::store::{KEY_VARIABLE, StateDir, Store};
@@ -68,6 +69,9 @@ enum Command {
     Resume {
         /// The request's id, or its start or end
         id: String,
+        /// If it has run already, print its result
+        #[arg(long)]
+        collect: bool,
     },
     /// Answer requests on this terminal as they arrive
     Watch,
@@ -141,9 +145,11 @@ impl Command {
                 answer.give(executor, Decision::Approve, arguments, json).await?;
             }
             Self::Deny(answer) => answer.give(executor, Decision::Deny, None, json).await?,
-            Self::Resume { id } => {
-                let id = whole_id(store, &id).await?;
-                let result = call::attended(|origin| executor.resume(&id, None, origin)).await;
+            Self::Resume { id, collect } => {
+                let approval_id = whole_id(store, &id).await?;
+                let params =
+                    ResumeParams { approval_id, collect: Some(collect), ..Default::default() };
+                let result = call::attended(|origin| executor.resume(params, origin)).await;
                 call::print_result(&result?, json);
             }
             Self::Watch if json => watch::stream(executor).await?,

@@ -164,6 +164,9 @@ fn describe(event: &Event) -> (String, String) {
             let instead = part(", in place of: ", &error.as_ref().map(message));
             ("replaced", format!("a hook gave the value{instead}"))
         }
+        Event::Repeats { invocation_id } => {
+            ("repeats", format!("call {}, and gets its result", short_id(invocation_id)))
+        }
         Event::Started { attempt: ..=1 } => ("started", String::new()),
         Event::Started { attempt } => ("started", format!("attempt {attempt}")),
         Event::AttemptFailed { attempt, error } => {

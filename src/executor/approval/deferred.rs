@@ -11,7 +11,7 @@ use crate::executor::invocation::{Invocation, Origin};
 use crate::executor::screen::{self, Passed, Screened};
 use crate::executor::settle::{self, Audience, Settled};
 use crate::executor::validate;
-use crate::protocol::{ApprovalMode, CallParams, Context, Error, Json};
+use crate::protocol::{ApprovalMode, CallParams, Context, Error, Json, ResumeParams};
 use crate::store::{Approval, Event};
 use crate::tools::{Guard, Tool};
 
@@ -31,17 +31,21 @@ impl Deferred {
         &self.approval
     }
 
-    pub fn invocation(&self, traceparent: Option<String>, origin: Origin) -> Invocation {
+    pub fn invocation(&self, resume: ResumeParams, origin: Origin) -> Invocation {
         let call = &self.approval.request.call;
         let params = CallParams {
             call_id: Some(call.call_id.clone()),
             context: Some(Context::clone(&call.context)),
             approval: Some(ApprovalMode::Defer),
             timeout: self.snapshot.timeout,
-            traceparent,
+            traceparent: resume.traceparent,
+            attachment: resume.attachment,
             ..CallParams::default()
         };
-        Invocation::new(&call.invocation_id, Arc::clone(&self.tool), params, origin)
+        let mut invocation =
+            Invocation::new(&call.invocation_id, Arc::clone(&self.tool), params, origin);
+        invocation.deferred_by = Some(self.approval.session_id.clone());
+        invocation
     }
 
     /// The call as the approver was asked about it.

@@ -56,7 +56,7 @@ impl HeldCalls {
         let approval_id = new.request.approval_id.clone();
         let changes =
             (new.request.mode == ApprovalMode::External).then(|| self.feed.subscribe(&approval_id));
-        let request = self.machine.open(new).await?;
+        let request = self.machine.open(new).await?.request;
         let (inbox, responses) = mpsc::channel(1);
         self.inboxes.lock().insert(approval_id.clone(), inbox);
         announce(&request);

@@ -16,6 +16,11 @@ pub async fn list(
     registry: &Registry,
     params: &ApprovalListParams,
 ) -> Result<ApprovalListResult, Error> {
+    if let Some(id) = &params.approval_id {
+        let found = store.approval(id).await?.into_iter();
+        let approvals = found.map(|it| ListedApproval { request: it.request, state: it.state });
+        return Ok(ApprovalListResult { approvals: approvals.collect(), next_cursor: None });
+    }
     let mut after = params.cursor.as_deref().map_or(Ok(0), str::parse).map_err(|_| {
         let message =
             "Invalid params for approval/list: 'cursor' is not one that a page has given.";

@@ -12,7 +12,9 @@ use super::snapshot;
 use crate::protocol::ApprovalState::{
     self, Approved, Cancelled, Denied, Expired, Open, Used, Void,
 };
-use crate::protocol::{ApprovalRequest, Decision, Error, ErrorKind, UnknownApprovalCause};
+use crate::protocol::{
+    ApprovalRequest, Decision, Error, ErrorKind, ListedApproval, UnknownApprovalCause,
+};
 use crate::store::{Answer, Approval, NewApproval, Store};
 use crate::tools::{Registry, Tool};
 
@@ -42,7 +44,7 @@ impl Machine {
     }
 
     /// Stores a request, or gives the live one with the same fingerprint.
-    pub async fn open(&self, new: NewApproval) -> Result<ApprovalRequest, Error> {
+    pub async fn open(&self, new: NewApproval) -> Result<ListedApproval, Error> {
         Ok(self.store.open_approval(new).await?)
     }
 

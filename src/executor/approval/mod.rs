@@ -1,5 +1,6 @@
 //! Stage 4: approval. Held and deferred calls go through one [`machine`].
 
+mod decisions;
 mod deferred;
 mod feed;
 mod held;
@@ -17,24 +18,27 @@ use tokio_util::sync::CancellationToken;
 use self::deferred::Deferred;
 use self::held::HeldCalls;
 use self::machine::{Claim, Machine};
-use self::refusals::{check_size, pending, refusal, too_late};
+pub use self::refusals::refusal;
+use self::refusals::{check_size, pending, too_late};
 use self::review::Review;
 use self::snapshot::Snapshot;
 use super::cache::Cache;
 use super::entry::Entry;
 use super::hooks::RegisteredHooks;
 use super::invocation::{Invocation, Origin};
+use super::once::{Asked, IN_DOUBT, Once};
 use super::quotas::{Quotas, RatePermit};
 use super::screen::{Passed, Screened};
 use super::settle::Settled;
 use crate::config::Config;
 use crate::protocol::{
-    ApprovalListParams, ApprovalListResult, ApprovalMode, ApprovalOutcome, ApprovalResolved,
-    ApprovalState, Decision, Error, ErrorKind, Json, Output, RespondParams, UnknownApprovalCause,
+    ApprovalListParams, ApprovalListResult, ApprovalMode, ApprovalOutcome, ApprovalRequest,
+    ApprovalResolved, ApprovalState, Decision, Error, ErrorKind, Json, ListedApproval, Output,
+    RespondParams, ResumeParams, UnknownApprovalCause,
 };
 use crate::rules::Action;
-use crate::store::{Answer, Approval, Store};
-use crate::tools::Registry;
+use crate::store::{Answer, Approval, Decided, Store};
+use crate::tools::{Registry, Tool};
 
 pub enum Clearance {
     Run(Cleared),
@@ -50,8 +54,19 @@ pub struct Cleared {
 
 enum Basis {
     NobodyAsked,
-    /// With the start that was reserved before anybody was asked.
-    Approved(Option<RatePermit>),
+    Approved {
+        /// The start that was reserved before anybody was asked.
+        permit: Option<RatePermit>,
+        asked: Box<Asked>,
+    },
+}
+
+impl Basis {
+    fn approved(request: &ApprovalRequest, settled: &Settled, permit: Option<RatePermit>) -> Self {
+        let earlier_id = request.earlier.as_ref().map(|earlier| earlier.invocation_id.clone());
+        let asked = Asked { settled: settled.clone(), at: request.requested_at.0, earlier_id };
+        Self::Approved { permit, asked: Box::new(asked) }
+    }
 }
 
 impl Cleared {
@@ -60,12 +75,19 @@ impl Cleared {
     }
 
     pub fn was_approved(&self) -> bool {
-        matches!(self.basis, Basis::Approved(_))
+        self.asked().is_some()
+    }
+
+    pub fn asked(&self) -> Option<&Asked> {
+        match &self.basis {
+            Basis::Approved { asked, .. } => Some(asked),
+            Basis::NobodyAsked => None,
+        }
     }
 
     pub fn take_permit(&mut self) -> Option<RatePermit> {
         match &mut self.basis {
-            Basis::Approved(permit) => permit.take(),
+            Basis::Approved { permit, .. } => permit.take(),
             Basis::NobodyAsked => None,
         }
     }
@@ -86,6 +108,7 @@ pub struct Approvals {
     store: Store,
     hooks: Arc<RegisteredHooks>,
     quotas: Arc<Quotas>,
+    once: Once,
     machine: Machine,
     held: HeldCalls,
 }
@@ -106,6 +129,7 @@ impl Approvals {
             store: store.clone(),
             hooks: Arc::clone(hooks),
             quotas: Arc::clone(quotas),
+            once: Once::new(store.clone(), host_leaving.clone()),
             held: HeldCalls::new(machine.clone(), store.clone(), host_leaving.clone()),
             machine,
         }
@@ -115,26 +139,45 @@ impl Approvals {
     pub async fn clear(
         &self,
         invocation: &Invocation,
-        screened: Screened,
+        passed: Box<Passed>,
         entry: &mut Entry,
     ) -> Result<Clearance, Error> {
-        let always_asks = invocation.tool.options().confirm == Some(true);
-        match screened {
-            Screened::Passed(passed) if always_asks || passed.ruling.action == Action::Ask => {
-                // Boxed, so that the many calls that ask nobody do not carry its state.
-                Box::pin(self.ask(invocation, passed, entry)).await
-            }
-            screened => Ok(Clearance::of(screened, Basis::NobodyAsked)),
+        if invocation.tool.options().confirm != Some(true) && passed.ruling.action != Action::Ask {
+            return Ok(Clearance::Run(Cleared { passed, basis: Basis::NobodyAsked }));
         }
+        let reason = reason_to_ask(&passed);
+        // Boxed, so that the many calls that ask nobody do not carry its state.
+        Box::pin(self.ask(invocation, passed, reason, entry)).await
+    }
+
+    /// Asks about a call that may have run already, whether or not it needs approval otherwise.
+    pub async fn clear_in_doubt(
+        &self,
+        invocation: &Invocation,
+        passed: Box<Passed>,
+        entry: &mut Entry,
+    ) -> Result<Clearance, Error> {
+        let reason = match reason_to_ask(&passed) {
+            Some(reason) => format!("{IN_DOUBT} {reason}"),
+            None => IN_DOUBT.to_owned(),
+        };
+        let asked = Box::pin(self.ask(invocation, passed, Some(reason), entry)).await;
+        asked.map_err(|error| match (error.kind(), invocation.mode) {
+            // Where somebody was asked, the refusal of the request says this.
+            (ErrorKind::Denied { .. }, ApprovalMode::Deny) => error.adding(IN_DOUBT),
+            _ => error,
+        })
     }
 
     async fn ask(
         &self,
         invocation: &Invocation,
         passed: Box<Passed>,
+        reason: Option<String>,
         entry: &mut Entry,
     ) -> Result<Clearance, Error> {
-        let new = request::prepare(invocation, &passed, &self.config).await?;
+        let earlier = self.once.latest_run(invocation, &passed.settled).await?;
+        let new = request::prepare(invocation, &passed, reason, earlier, &self.config).await?;
         let is_deferred = invocation.mode == ApprovalMode::Defer;
         // A deferred call reserves its start when it is resumed.
         let will_run = self.check_will_run(invocation, &passed.settled).await?;
@@ -147,20 +190,21 @@ impl Approvals {
 
         if is_deferred {
             let id = new.request.approval_id.clone();
-            let open = self.machine.open(new).await?;
+            let ListedApproval { request: open, state } = self.machine.open(new).await?;
             if open.approval_id == id {
                 request::announce(invocation, &open, &self.store);
             }
-            return Err(pending(&open));
+            return Err(pending(&open, state));
         }
         let shown = new.request.call.arguments.clone();
+        let basis = Basis::approved(&new.request, &passed.settled, permit);
         let review = self.review(invocation, &passed.settled, &shown);
         let announce = |open: &_| request::announce(invocation, open, &self.store);
         let screened = match self.held.hold(&review, new, announce).await? {
             Some(edit) => edit.record_in(entry),
             None => Screened::Passed(passed),
         };
-        Ok(Clearance::of(screened, Basis::Approved(permit)))
+        Ok(Clearance::of(screened, basis))
     }
 
     /// False if the cache will answer the call, which no quota refuses. Otherwise this refuses a
@@ -191,8 +235,13 @@ impl Approvals {
         self.machine.find(approval_id).await
     }
 
-    /// Refuses a request that is not deferred, approved, and for a tool that is here unchanged.
-    pub async fn resumable(&self, approval: Approval) -> Result<Deferred, Error> {
+    /// Refuses a request that is not deferred, approved, and for a tool that is here unchanged. That
+    /// is the `given` one, or else the one that is listed under its name.
+    pub async fn resumable(
+        &self,
+        approval: Approval,
+        given: Option<Arc<Tool>>,
+    ) -> Result<Deferred, Error> {
         let request = &approval.request;
         if request.mode != ApprovalMode::Defer {
             return Err(ErrorKind::InvalidParams.error(format!(
@@ -200,7 +249,7 @@ impl Approvals {
                 request.approval_id
             )));
         }
-        let tool = self.registry.named(&request.call.tool);
+        let tool = given.map_or_else(|| self.registry.named(&request.call.tool), Ok);
         if let (Ok(tool), ApprovalState::Open | ApprovalState::Approved) = (&tool, approval.state) {
             self.machine.ensure_unchanged(&approval, tool).await?;
         }
@@ -228,6 +277,7 @@ impl Approvals {
             Claim::Reopened(error) | Claim::Closed(error) => return Err(error),
         };
         entry.reopen();
+        let basis = Basis::approved(&approval.request, &asked, permit);
         let screened = match edit {
             Some(edit) => edit.record_in(entry),
             None => {
@@ -235,11 +285,16 @@ impl Approvals {
                     .await?
             }
         };
-        Ok(Clearance::of(screened, Basis::Approved(permit)))
+        Ok(Clearance::of(screened, basis))
     }
 
     pub async fn list(&self, params: &ApprovalListParams) -> Result<ApprovalListResult, Error> {
         listing::list(&self.store, &self.registry, params).await
+    }
+
+    /// Resolves once there are decisions, with the cursor that follows them. It may be dropped.
+    pub async fn decisions(&self, cursor: Option<&str>) -> Result<(Vec<Decided>, String), Error> {
+        decisions::next(&self.store, cursor).await
     }
 
     pub async fn respond(&self, params: RespondParams, origin: Origin) -> Result<(), Error> {
@@ -289,10 +344,14 @@ impl Approvals {
         Snapshot::read(&approval)?.check_edit(&approval, edit, limits).await?;
         let Some(tool) = tool else { return Ok(()) };
         let deferred = Deferred::new(approval, tool)?;
-        let trial = deferred.invocation(None, origin.clone());
+        let trial = deferred.invocation(ResumeParams::default(), origin.clone());
         let asked =
             deferred.asked(&trial, &self.machine).await.map_err(|error| trial.mask_error(error))?;
         let review = self.review(&trial, &asked, &deferred.approval().request.call.arguments);
         review.check(Some(edit)).await.map(drop)
     }
+}
+
+fn reason_to_ask(passed: &Passed) -> Option<String> {
+    passed.ruling.reason.clone().filter(|_| passed.ruling.action == Action::Ask)
 }

@@ -1,16 +1,25 @@
 //! The errors that a request's state stands for.
 
 use crate::executor::errors::denied;
+use crate::executor::once::IN_DOUBT;
 use crate::protocol::{ApprovalRequest, ApprovalState, Error, ErrorKind, UnknownApprovalCause};
-use crate::store::Approval;
+use crate::store::{Approval, outcome};
 
-pub fn pending(request: &ApprovalRequest) -> Error {
+pub fn pending(request: &ApprovalRequest, state: ApprovalState) -> Error {
     let (tool, approval_id) = (&request.call.tool, request.approval_id.clone());
-    let message = format!(
-        "The call to '{tool}' has not run: it waits for approval (request {approval_id}). Do not \
-         repeat it; tell the user that it is pending."
-    );
-    ErrorKind::ApprovalPending { approval_id }.error(message)
+    let approved = state == ApprovalState::Approved;
+    let message = if approved {
+        format!(
+            "The call to '{tool}' is approved (request {approval_id}), and runs when it is resumed. \
+             Do not repeat it; tell the user that it is approved."
+        )
+    } else {
+        format!(
+            "The call to '{tool}' has not run: it waits for approval (request {approval_id}). Do not \
+             repeat it; tell the user that it is pending."
+        )
+    };
+    ErrorKind::ApprovalPending { approval_id, approved }.error(message)
 }
 
 pub fn unknown_approval(id: &str, why: UnknownApprovalCause) -> Error {
@@ -30,10 +39,15 @@ pub fn unknown_approval(id: &str, why: UnknownApprovalCause) -> Error {
 pub fn refusal(approval: &Approval) -> Error {
     let (tool, id) = (&approval.request.call.tool, &approval.request.approval_id);
     match approval.state {
-        ApprovalState::Open => pending(&approval.request),
+        ApprovalState::Open => pending(&approval.request, approval.state),
         ApprovalState::Denied => {
             let reason = approval.answer.as_ref().and_then(|answer| answer.reason.as_deref());
-            denied(tool, reason.filter(|reason| !reason.trim().is_empty()).unwrap_or("the approver said no"))
+            let reason = reason.filter(|reason| !reason.trim().is_empty());
+            let error = denied(tool, reason.unwrap_or("the approver said no"));
+            match &approval.request.earlier {
+                Some(earlier) if earlier.outcome != outcome::OK => error.adding(IN_DOUBT),
+                _ => error,
+            }
         }
         ApprovalState::Expired => ErrorKind::ApprovalExpired.error(format!(
             "The call to '{tool}' did not run: its approval request has expired. Ask the user before you try again."

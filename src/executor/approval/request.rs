@@ -9,10 +9,10 @@ use super::snapshot::{Snapshot, carries_secret};
 use crate::config::Config;
 use crate::executor::errors::denied;
 use crate::executor::invocation::Invocation;
+use crate::executor::once::conversation_of;
 use crate::executor::screen::Passed;
 use crate::json;
-use crate::protocol::{ApprovalMode, ApprovalRequest, Error, Json, Time};
-use crate::rules::Action;
+use crate::protocol::{ApprovalMode, ApprovalRequest, EarlierCall, Error, Json, Time};
 use crate::store::{NewApproval, Store};
 use crate::tools::Guard;
 
@@ -22,6 +22,8 @@ const DEFERRED_LIFE: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 pub async fn prepare(
     invocation: &Invocation,
     passed: &Passed,
+    reason: Option<String>,
+    earlier: Option<EarlierCall>,
     config: &Config,
 ) -> Result<NewApproval, Error> {
     if let Some(obstacle) = obstacle(invocation, passed).await {
@@ -44,10 +46,11 @@ pub async fn prepare(
         request: ApprovalRequest {
             call,
             approval_id: uuid::Uuid::new_v4().to_string(),
-            reason: passed.ruling.reason.clone().filter(|_| passed.ruling.action == Action::Ask),
+            reason,
             mode: invocation.mode,
             requested_at: Time(now),
             expires_at: Time(now.checked_add(life).unwrap_or(jiff::Timestamp::MAX)),
+            earlier,
         },
         definition: invocation.tool.definition().to_owned(),
         check: Json::of(&Snapshot::of(invocation, passed).await),
@@ -71,8 +74,22 @@ async fn obstacle(invocation: &Invocation, passed: &Passed) -> Option<&'static s
 /// Equal for a call that is repeated. It goes by what was sent, as a default may be new each time.
 async fn fingerprint(invocation: &Invocation, passed: &Passed) -> String {
     let sent = passed.before_hook.as_ref().unwrap_or(&passed.settled).sent();
-    let sent = invocation.with_guard(sent, |_: &Guard, sent| json::for_digest(sent.text())).await;
-    json::digest(&json!([invocation.tool.definition(), sent, invocation.context]))
+    let has_once = invocation.tool.once().is_some();
+    let digest = move |_: &Guard, sent: &Json| {
+        if has_once {
+            json::digest_of_meaning(sent.text()).into()
+        } else {
+            json::for_digest(sent.text())
+        }
+    };
+    let sent = invocation.with_guard(sent, digest).await;
+    let caller = match (invocation.tool.once(), &invocation.call_key) {
+        (Some(_), _) => json!([invocation.context.get("userId"), conversation_of(invocation)]),
+        // Its caller tells a repeat from a second call, and each call is asked about.
+        (None, Some(key)) => json!([invocation.context, key]),
+        (None, None) => json!(invocation.context),
+    };
+    json::digest(&json!([invocation.tool.definition(), sent, caller]))
 }
 
 /// Tells the caller's approver, and whoever reads the log, that a request is open.

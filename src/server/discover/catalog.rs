@@ -49,7 +49,10 @@ const CALL_ERRORS: &[&str] = &[
     "crashed",
     "invalid_file",
     "store_failed",
+    "outcome_unknown",
 ];
+
+const CONVERSATION_ERRORS: &[&str] = &["unknown_conversation", "store_failed"];
 
 const RESPOND_ERRORS: &[&str] =
     &["unknown_approval", "approval_expired", "invalid_arguments", "denied", "store_failed"];
@@ -105,6 +108,10 @@ impl Catalog {
             .request::<HooksRegisterParams>(&[])
             .request::<RespondParams>(RESPOND_ERRORS)
             .request::<ApprovalListParams>(&["store_failed"])
+            .request::<WatchParams>(&["store_failed"])
+            .request::<HoldParams>(CONVERSATION_ERRORS)
+            .request::<AppendParams>(CONVERSATION_ERRORS)
+            .request::<ReleaseParams>(&["store_failed"])
             .request::<LedgerQueryParams>(&["store_failed"])
             .request::<LoadParams>(&["invalid_file"])
             .notification::<Subscribe>()

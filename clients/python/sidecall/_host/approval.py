@@ -31,6 +31,8 @@ class ApprovalRequest:
     state: str = "open"
     #: The request for a person to read: several lines, which are safe to print in a terminal.
     text: str | None = field(default=None, repr=False)
+    #: The newest equal call that has run or may have: its `invocationId`, `receivedAt`, `outcome`.
+    earlier: dict[str, str] | None = None
 
 
 def request_from_wire(item: Mapping[str, Any]) -> ApprovalRequest:
@@ -47,6 +49,7 @@ def request_from_wire(item: Mapping[str, Any]) -> ApprovalRequest:
         expires_at=_TIME.validate_python(item.get("expiresAt")),
         state=item.get("state", "open"),
         text=item.get("text"),
+        earlier=item.get("earlier"),
     )
 
 

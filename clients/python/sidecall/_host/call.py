@@ -48,13 +48,27 @@ class Scope:
     owner: object
     context: Mapping[str, Any]
     outer: Scope | None
-    #: Inside a host tool, the context is that of its call, whatever the outer scopes say.
-    is_of_tool: bool = False
+    #: A tool has the context of its call, and a resumed run its own, whatever the outer scopes say.
+    replaces_outer: bool = False
     calls: set[Call] = field(default_factory=set)
     closed: bool = False
 
 
 SCOPE: contextvars.ContextVar[Scope | None] = contextvars.ContextVar("sidecall_scope", default=None)
+
+
+@dataclass
+class KeyedCall:
+    """The next call, made by a run that can pause. Under its key, it can be sent again safely."""
+
+    key: str
+    #: What it ended with. A framework turns that into text before the run can see it.
+    error: SidecallError | None = None
+
+
+KEYED: contextvars.ContextVar[KeyedCall | None] = contextvars.ContextVar(
+    "sidecall_keyed", default=None
+)
 
 
 def wire_context(context: Mapping[str, Any]) -> dict[str, Any]:
@@ -75,6 +89,15 @@ def scopes_of(owner: object) -> list[Scope]:
             found.insert(0, scope)
         scope = scope.outer
     return found
+
+
+def context_of(scopes: list[Scope]) -> dict[str, Any]:
+    merged: dict[str, Any] = {}
+    for scope in scopes:
+        if scope.replaces_outer:
+            merged.clear()
+        merged.update(scope.context)
+    return merged
 
 
 @contextmanager

@@ -10,16 +10,25 @@ from functools import partial
 from typing import Any
 
 from sidecall import _importing
-from sidecall._errors import ApprovalPending, ToolDeniedError, UnknownToolError
+from sidecall._errors import ApprovalPending, SidecallError, ToolDeniedError, UnknownToolError
 from sidecall._host.approval import (
     Approval,
     ApprovalRequest,
     DeferredApproval,
+    NoPort,
     mode_of,
     request_from_wire,
     response,
 )
-from sidecall._host.call import Call, CallResult, encode_params, scopes_of, wire_context
+from sidecall._host.call import (
+    KEYED,
+    Call,
+    CallResult,
+    context_of,
+    encode_params,
+    scopes_of,
+    wire_context,
+)
 from sidecall._host.hooks import Hooks
 from sidecall._host.isolation import Isolation
 from sidecall._host.loops import finish_callback
@@ -121,12 +130,40 @@ class Engine:
         if session is not None:
             session.emit_last_records()
 
+    @property
+    def is_running(self) -> bool:
+        return self._session is not None and self._session.alive
+
+    @property
+    def is_closed(self) -> bool:
+        """Closed or never started, as opposed to having lost its sidecar."""
+        return self._session is None
+
+    @property
+    def can_defer(self) -> bool:
+        """Whether a run that can pause defers its calls. It does unless a port answers them."""
+        return isinstance(self._approval, DeferredApproval | NoPort)
+
     async def call(
+        self, loop: Loop | None, tool: Any, arguments: Any = None, **options: Any
+    ) -> CallResult:
+        keyed = KEYED.get()
+        if keyed is None:
+            return await self._call(loop, tool, arguments, **options)
+        KEYED.set(None)  # the tool inherits this context, and may make calls of its own
+        try:
+            return await self._call(loop, tool, arguments, key=keyed.key, **options)
+        except SidecallError as error:
+            keyed.error = error
+            raise
+
+    async def _call(
         self,
         loop: Loop | None,
         tool: Any,
-        arguments: Any = None,
+        arguments: Any,
         *,
+        key: str | None = None,
         call_id: str | None = None,
         timeout: float | None = None,
         context: Mapping[str, Any] | None = None,
@@ -158,10 +195,14 @@ class Engine:
             params["timeout"] = timeout
         if self._mode != "wait":
             params["approval"] = self._mode
+        if key is not None:
+            params["callKey"] = key
+            if isinstance(self._approval, NoPort):
+                call.approval, params["approval"] = DeferredApproval(), "defer"
         if on_progress is not None:
             params["progressToken"] = call.reply.id
         if call.scopes or context:
-            params["context"] = _context(call, context)
+            params["context"] = context_of(call.scopes) | wire_context(context or {})
         if parent := parent_on(session.connection):
             params["parent"] = parent
         call.attachment = attachment
@@ -178,13 +219,17 @@ class Engine:
         return _result(result)
 
     async def resume(
-        self, loop: Loop | None, approval_id: str, on_progress: Callable[[Any], object] | None
+        self,
+        loop: Loop | None,
+        approval_id: str,
+        collect: bool,
+        on_progress: Callable[[Any], object] | None,
     ) -> Any:
         call = Call(loop, scopes_of(self.owner))
         call.on_progress = on_progress
         session = await self.ready(loop)
         call.reply = session.connection.expect()
-        params: dict[str, Any] = {"approvalId": approval_id}
+        params: dict[str, Any] = {"approvalId": approval_id, "collect": collect}
         if on_progress is not None:
             params["progressToken"] = call.reply.id
         return _result(await session.run_tool(call, "tools/resume", params, codec.encode)).value
@@ -195,6 +240,14 @@ class Engine:
         call.reply = session.connection.expect()
         return await session.perform(call, method, codec.encode(params or {}))
 
+    async def request_frame(self, loop: Loop | None, method: str, params: Any) -> bytes:
+        """The answer as it was written, for a caller that keeps the digits of its numbers."""
+        call = Call(loop, [])
+        session = await self.ready(loop)
+        call.reply = session.connection.expect()
+        await session.perform(call, method, codec.encode(params))
+        return call.reply.frame
+
     async def approvals(
         self, loop: Loop | None, filters: dict[str, Any], limit: int | None
     ) -> list[ApprovalRequest]:
@@ -203,11 +256,8 @@ class Engine:
         while limit is None or len(requests) < limit:
             left = _APPROVALS_PAGE if limit is None else limit - len(requests)
             params["limit"] = min(left, _APPROVALS_PAGE)
-            call = Call(loop, [])
-            session = await self.ready(loop)
-            call.reply = session.connection.expect()
-            await session.perform(call, "approval/list", codec.encode(params))
-            page = codec.decode_keeping_digits(call.reply.frame)["result"]
+            frame = await self.request_frame(loop, "approval/list", params)
+            page = codec.decode_keeping_digits(frame)["result"]
             requests += map(request_from_wire, page["approvals"])
             if not page.get("nextCursor"):
                 break
@@ -321,18 +371,6 @@ class Engine:
                 # Also runs when the executor is collected, and when the interpreter exits.
                 self._stop = weakref.finalize(self, self._session.connection.close, _CLOSED)
             return self._session
-
-
-def _context(call: Call, context: Mapping[str, Any] | None) -> dict[str, Any]:
-    """The `context` of a call, from the scopes that it is made in."""
-    merged: dict[str, Any] = {}
-    for scope in call.scopes:
-        if scope.is_of_tool:
-            merged.clear()  # a resumed tool has its stored context, not that of who resumed it
-        merged.update(scope.context)
-    if context:
-        merged.update(wire_context(context))
-    return merged
 
 
 def _weak_cancel(call: Call) -> Callable[[], None]:

@@ -20,6 +20,7 @@ from sidecall._host.approval import (
     response,
 )
 from sidecall._host.call import CallResult, entered, wire_context
+from sidecall._host.decisions import Decisions
 from sidecall._host.engine import Engine
 from sidecall._host.hooks import Hooks
 from sidecall._host.isolation import Isolation
@@ -188,17 +189,36 @@ class Executor:
         """Decide on a request. A bad edit raises, and leaves it open. `by` goes in the ledger."""
         run_blocking(self._engine.respond(None, response(approval_id, decision, by)))
 
+    def decisions(self) -> Decisions:
+        """The decisions on deferred requests, as they are made: for `for` and for `async for`.
+
+        It begins with those that nobody has heard, and with every approved request that has not
+        been resumed. It ends when the executor is closed.
+        """
+        return Decisions(self._engine)
+
     def resume(
-        self, approval_id: str, *, on_progress: Callable[[Any], object] | None = None
+        self,
+        approval_id: str,
+        *,
+        collect: bool = False,
+        on_progress: Callable[[Any], object] | None = None,
     ) -> Any:
-        """Run a deferred call that was approved, once, and return its value."""
-        return run_blocking(self._engine.resume(None, approval_id, on_progress))
+        """Run a deferred call that was approved, once, and return its value.
+
+        With `collect`, a call that has been resumed before gives the outcome of that run.
+        """
+        return run_blocking(self._engine.resume(None, approval_id, collect, on_progress))
 
     async def aresume(
-        self, approval_id: str, *, on_progress: Callable[[Any], object] | None = None
+        self,
+        approval_id: str,
+        *,
+        collect: bool = False,
+        on_progress: Callable[[Any], object] | None = None,
     ) -> Any:
         """As `resume`."""
-        return await self._engine.resume(get_running_loop(), approval_id, on_progress)
+        return await self._engine.resume(get_running_loop(), approval_id, collect, on_progress)
 
     def ledger(
         self,

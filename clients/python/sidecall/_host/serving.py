@@ -239,7 +239,7 @@ class Host:
             return job.in_queue(queue, execution.validate)
         # Calls that the tool makes share its context.
         outer = job.variables.get(SCOPE)
-        inside = Scope(self._owner, execution.context.context, outer, is_of_tool=True)
+        inside = Scope(self._owner, execution.context.context, outer, replaces_outer=True)
         job.variables.run(SCOPE.set, inside)
 
         async def complete(start: Callable[[], Any]) -> bytes:

@@ -7,26 +7,40 @@ import dataclasses
 import json
 import logging
 import os
+import shlex
 import signal
 import sys
 import warnings
 from typing import Any, NoReturn
 
-from sidecall._errors import SidecallError
+from sidecall._errors import ApprovalPending, SidecallError
 from sidecall._host import logs
-from sidecall._host.approval import ApprovalRequest, Decision
+from sidecall._host.approval import (
+    Approval,
+    ApprovalRequest,
+    AutoDeny,
+    Decision,
+    DeferredApproval,
+    ExternalApproval,
+)
 from sidecall._host.call import CallResult
 from sidecall._host.console import ConsoleApproval
 from sidecall._host.executor import Executor
-from sidecall._runner import AgentsRunner, RunResult
+from sidecall._pausing.paused import Paused
+from sidecall._pausing.recording import load_paused, start_of
+from sidecall._runner import MADE_BY, AgentsRunner
 from sidecall._runner.progress import Progress
+from sidecall._runner.run import RunResult
 from sidecall._runner.team import ModelError, SetupError
 from sidecall._version import VERSION
+from sidecall._wire import codec
+from sidecall._wire.transport import run_blocking
 from sidecall.integrations._bridge import Arguments, BridgedTool, as_text, shown
 
-_FAILED, _WRONG_SETUP, _INTERRUPTED = 1, 2, 128 + signal.SIGINT
+_FAILED, _WRONG_SETUP, _PAUSED, _INTERRUPTED = 1, 2, 3, 128 + signal.SIGINT
 _BOLD, _RED, _GREEN, _YELLOW = "1", "31", "32", "33"
 _EXCERPT_CHARS = 200
+_SOURCES = ("file", "tools", "config")
 
 
 def main() -> NoReturn:
@@ -34,8 +48,11 @@ def main() -> NoReturn:
     options = json.loads(sys.argv[1])
     try:
         result = _run(options)
-        _print(json.dumps(dataclasses.asdict(result)) if options["json"] else result.output)
-        status = 0
+        if isinstance(result, Paused):
+            _report_pause(result, options)
+        else:
+            _print(json.dumps(dataclasses.asdict(result)) if options["json"] else result.output)
+        status = _PAUSED if isinstance(result, Paused) else 0
     except SidecallError as error:
         if options["json"]:
             data = {**error.data, "kind": error.kind}
@@ -50,7 +67,7 @@ def main() -> NoReturn:
     sys.exit(status)
 
 
-def _run(options: dict[str, Any]) -> RunResult:
+def _run(options: dict[str, Any]) -> RunResult | Paused:
     if options["version"] != VERSION:
         raise SetupError(
             f"The sidecall program is {options['version']}, but the package in {sys.executable} "
@@ -61,11 +78,16 @@ def _run(options: dict[str, Any]) -> RunResult:
     logging.disable(logging.WARNING)
     logs.are_wanted = False
     warnings.simplefilter("ignore")
+    paused = None
+    if options["resume"] is not None:
+        with Executor(state=options["state"]) as reader:
+            paused = run_blocking(load_paused(reader, options["resume"], None))
+        options = options | _as_at_start(paused, options)
     executor = Executor(
         modules=options["tools"],
         config=options["config"],
         state=options["state"],
-        approval=_TerminalApproval(),
+        approval=_port(options["approval"]),
     )
     runner = AgentsRunner(
         options["file"],
@@ -74,8 +96,61 @@ def _run(options: dict[str, Any]) -> RunResult:
         executor=executor,
     )
     runner._progress = _TerminalProgress()
+    runner._command = {key: options[key] for key in _SOURCES} | {"folder": os.getcwd()}
     with executor, contextlib.redirect_stdout(sys.stderr):
-        return runner.run()
+        if paused is not None:
+            return runner.resume(paused, strict=not options["allowChanges"])
+        return runner.run_or_pause() if options["approval"] == "defer" else runner.run()
+
+
+def _port(mode: str) -> Approval:
+    ports: dict[str, Approval] = {
+        "wait": _TerminalApproval(),
+        "external": ExternalApproval(),
+        "defer": DeferredApproval(),
+        "deny": AutoDeny(),
+    }
+    return ports[mode]
+
+
+def _as_at_start(paused: Paused, options: dict[str, Any]) -> dict[str, Any]:
+    """The files that the run began with, in its folder, unless some are named now."""
+    command = start_of(paused, MADE_BY)["command"]
+    if options["file"] is not None:
+        return {}
+    if command is None:
+        raise SetupError("This run was begun from Python. Name its agents.yaml and its tools.")
+    try:
+        os.chdir(command["folder"])
+    except OSError as error:
+        raise SetupError(f"The run's folder cannot be entered ({error}). Name its files.") from None
+    return {key: command[key] for key in _SOURCES}
+
+
+def _report_pause(paused: Paused, options: dict[str, Any]) -> None:
+    state = ["--state", options["state"]]
+    python = [] if options["python"] is None else ["--python", options["python"]]
+    go_on = shlex.join(["sidecall", "run", "--resume", paused.id, *state, *python])
+    approve = {
+        each.id: shlex.join(["sidecall", "approvals", "approve", each.id, *state])
+        for each in paused.approvals
+    }
+    if options["json"]:
+        requests = [
+            {"approvalId": it.id, "tool": it.tool, "text": it.text, "approve": approve[it.id]}
+            for it in paused.approvals
+        ]
+        return _print(
+            json.dumps({"paused": {"id": paused.id, "approvals": requests, "resume": go_on}})
+        )
+    _say("Paused.", _YELLOW, "The run is stored, and waits for approval.")
+    for each in paused.approvals:
+        _say(
+            "  ?",
+            _YELLOW,
+            f"{_visible(each.tool)} {_excerpt(codec.encode(each.arguments).decode())}",
+        )
+    _print("\n".join([*approve.values(), go_on]))
 
 
 class _TerminalProgress(Progress):
@@ -91,7 +166,9 @@ class _TerminalProgress(Progress):
         _say("  →", _BOLD, f"{tool.name} {_excerpt(text)}")
 
     def called(self, tool: BridgedTool, outcome: CallResult | SidecallError) -> None:
-        if isinstance(outcome, SidecallError):
+        if isinstance(outcome, ApprovalPending):
+            _say("  …", _YELLOW, f"{tool.name}: waits for approval")
+        elif isinstance(outcome, SidecallError):
             _say("  ✗", _RED, f"{tool.name}: {_excerpt(str(outcome))}")
         else:
             _say("  ✓", _GREEN, f"{tool.name}: {_excerpt(as_text(shown(outcome)))}")

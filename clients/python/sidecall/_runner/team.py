@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from sidecall._errors import SidecallError
+from sidecall._pausing.recording import Recording
 from sidecall.integrations._bridge import BridgedTool
 
 #: Rounds of tool calls in one task. After the last, the model is asked once more, without tools.
@@ -91,9 +92,20 @@ class Role:
     tools: Sequence[BridgedTool]
 
 
+@dataclass(frozen=True)
+class TaskRecord:
+    """Where one task's steps are kept, in a run that can pause."""
+
+    recording: Recording
+    place: str
+
+
 class Team(Protocol):
-    async def perform(self, role: Role, prompt: str) -> list[Message]:
-        """Hold one conversation. Its last message is the assistant's answer."""
+    async def perform(self, role: Role, prompt: str, record: TaskRecord | None) -> list[Message]:
+        """Hold one conversation. Its last message is the assistant's answer.
+
+        With `record`, its steps are recorded, and a call that waits raises `Halted`.
+        """
 
     async def close(self) -> None: ...
 

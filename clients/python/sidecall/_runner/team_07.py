@@ -18,7 +18,8 @@ from autogen_core import CancellationToken, FunctionCall
 from autogen_core.models import CreateResult, ModelFamily, ModelInfo
 from autogen_ext.models.openai import OpenAIChatCompletionClient
 
-from sidecall._runner.team import LAST_TURN, MAX_ROUNDS, Message, Model, Role
+from sidecall._runner.team import LAST_TURN, MAX_ROUNDS, Message, Model, Role, TaskRecord
+from sidecall.integrations._autogen_pausing.running import run_recorded
 from sidecall.integrations._bridge import BridgedTool
 from sidecall.integrations.autogen import SidecallWorkbench
 
@@ -37,12 +38,18 @@ class Team:
         self._clients: dict[Model, OpenAIChatCompletionClient] = {}
         self._assistants: dict[str, AssistantAgent] = {}
 
-    async def perform(self, role: Role, prompt: str) -> list[Message]:
+    async def perform(self, role: Role, prompt: str, record: TaskRecord | None) -> list[Message]:
         assistant = self._assistants.get(role.name) or self._assistant(role)
         token = CancellationToken()
         await assistant.on_reset(token)
+
+        async def run(agent: AssistantAgent, task: str) -> list[BaseAgentEvent | BaseChatMessage]:
+            if record is None:
+                return [*(await agent.run(task=task, cancellation_token=token)).messages]
+            return [*(await run_recorded(agent, task, record.recording, record.place)).messages]
+
         try:
-            events = [*(await assistant.run(task=prompt, cancellation_token=token)).messages]
+            events = await run(assistant, prompt)
             if not isinstance(events[-1], TextMessage):
                 without_tools = AssistantAgent(
                     role.name,
@@ -50,8 +57,7 @@ class Team:
                     system_message=role.system_message,
                     model_context=assistant.model_context,
                 )
-                last = await without_tools.run(task=LAST_TURN, cancellation_token=token)
-                events += last.messages
+                events += await run(without_tools, LAST_TURN)
         finally:
             token.cancel()  # cancelling the task alone would not reach the tools
         return list(_messages(events, role.name))

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from autogen import AssistantAgent, UserProxyAgent
 from autogen.io import IOStream
 
-from sidecall._runner.team import LAST_TURN, MAX_ROUNDS, Message, Role
+from sidecall._pausing.shape import Shape
+from sidecall._runner.team import LAST_TURN, MAX_ROUNDS, Message, Role, TaskRecord
 from sidecall.integrations._v02_caller import advertise
+from sidecall.integrations._v02_members import Members
+from sidecall.integrations._v02_pausing import recorded
 from sidecall.integrations._v02_routing import route
 from sidecall.integrations.autogen_v02 import _signature
 
@@ -28,7 +32,7 @@ class Team:
         self._proxy = UserProxyAgent("user_proxy", **_UNATTENDED)
         self._assistants: dict[str, AssistantAgent] = {}
 
-    async def perform(self, role: Role, prompt: str) -> list[Message]:
+    async def perform(self, role: Role, prompt: str, record: TaskRecord | None) -> list[Message]:
         if role.name not in self._assistants:
             self._assistants[role.name] = _assistant(role)
             advertise(self._assistants[role.name], [_signature(tool) for tool in role.tools])
@@ -38,14 +42,16 @@ class Team:
         # The proxy is shared, but a model that guesses another role's tool must not reach it.
         proxy.function_map.clear()
         route(proxy, {tool.name: tool for tool in role.tools})
-        with IOStream.set_default(_Quiet()):
+        with IOStream.set_default(_Quiet()), _recorded([assistant, proxy], record):
             await proxy.a_send(prompt, assistant, request_reply=False)
-            answer = await self._converse(role, assistant)
+            answer = await self._converse(role, assistant, record)
         history = [each for message in assistant.chat_messages[proxy] for each in _plain(message)]
         text = answer.get("content") if isinstance(answer, dict) else answer
         return [*history, {"role": "assistant", "content": text or ""}]
 
-    async def _converse(self, role: Role, assistant: AssistantAgent) -> Any:
+    async def _converse(
+        self, role: Role, assistant: AssistantAgent, record: TaskRecord | None
+    ) -> Any:
         proxy = self._proxy
         for _ in range(MAX_ROUNDS):
             reply = await assistant.a_generate_reply(sender=proxy)
@@ -55,7 +61,9 @@ class Team:
             results: Any = await proxy.a_generate_reply(sender=assistant)
             await proxy.a_send(results, assistant, request_reply=False)
         await proxy.a_send(LAST_TURN, assistant, request_reply=False)
-        return await _assistant(role).a_generate_reply(assistant.chat_messages[proxy])
+        without_tools = _assistant(role)
+        with _recorded([without_tools], record):
+            return await without_tools.a_generate_reply(assistant.chat_messages[proxy])
 
     async def close(self) -> None:
         """Nothing to do: these agents cannot be closed."""
@@ -68,6 +76,13 @@ def _assistant(role: Role) -> AssistantAgent:
     # default, 0.2 would write ./.cache and replay old replies from it.
     config = {"config_list": [{**entry, "price": [0, 0]}], "cache_seed": None}
     return AssistantAgent(role.name, role.system_message, config, **_UNATTENDED)
+
+
+def _recorded(agents: list[Any], record: TaskRecord | None) -> AbstractContextManager[None]:
+    if record is None:
+        return nullcontext()
+    members = Members(agents, Shape())
+    return recorded(members, record.recording, outer=f"{record.place}/", is_async=True)
 
 
 def _plain(message: dict[str, Any]) -> Iterator[Message]:

@@ -23,6 +23,7 @@ class ToolContext:
         "call_id",
         "context",
         "extras",
+        "idempotency_key",
     )
     #: The execution that makes a context sets this.
     _attachment: Attachment
@@ -34,10 +35,13 @@ class ToolContext:
         context: Mapping[str, Any] | None = None,
         extras: Mapping[str, Any] | None = None,
         on_progress: Callable[[Any], object] | None = None,
+        idempotency_key: str | None = None,
     ) -> None:
         self.call_id = call_id
         self.context: Mapping[str, Any] = context or {}
         self.extras: Mapping[str, Any] = extras or {}
+        #: For the tool's own API: the same for a call's retries, resumes and repeats under `once`.
+        self.idempotency_key = idempotency_key
         self._on_progress = on_progress
         self._cancelled = False
         self._on_cancel: list[Callable[[], object]] = []

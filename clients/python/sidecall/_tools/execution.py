@@ -47,6 +47,7 @@ class Execution:
             context=call.get("context"),
             extras=extras,
             on_progress=progress,
+            idempotency_key=call.get("idempotencyKey") or call["invocationId"],
         )
         self.context._attachment = attachment
 

@@ -20,6 +20,7 @@ class ToolOptions(TypedDict, total=False):
     timeout: float | None
     retries: int | None
     idempotent: bool | None
+    once: float | None
     cache_ttl: float | None
     cache_scope: Literal["run", "thread", "global"] | None
     targets: Iterable[str] | None
@@ -50,7 +51,7 @@ _TYPES: list[tuple[tuple[str, ...], str, Callable[[Any], bool]]] = [
         "True or False",
         lambda v: type(v) is bool,
     ),
-    (("timeout", "cache_ttl"), "a number of seconds, 0 or more", is_seconds),
+    (("timeout", "once", "cache_ttl"), "a number of seconds, 0 or more", is_seconds),
     (
         ("retries", "max_concurrency", "max_calls", "max_calls_per_minute", "max_result_chars"),
         "a whole number, 0 or more",

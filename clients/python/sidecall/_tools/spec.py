@@ -52,6 +52,7 @@ class ToolSpec:
     timeout: float | None = None
     retries: int = 0
     idempotent: bool = False
+    once: float | None = None
     cache_ttl: float | None = None
     cache_scope: str = "run"
     targets: tuple[str, ...] | None = None

@@ -123,7 +123,7 @@ class ExportedTool(BaseTool[BaseModel, Any]):
             attachment.on_event = on_event
             return await self._tool.acall(arguments, **options)
         if on_event is not None:
-            options["on_progress"] = lambda data: on_event(_as_event(data))
+            options["on_progress"] = lambda data: on_event(as_event(data))
         if not self._tool.uses(STATE):
             return await self._tool.acall(arguments, **options)
         # The state goes to the worker and comes back. Two calls at once would lose one's changes.
@@ -223,8 +223,8 @@ def _ending_as_cancelled(token: CancellationToken) -> Iterator[None]:
         raise asyncio.CancelledError
 
 
-def _as_event(data: Any) -> Any:
-    """The message that a worker has sent as JSON. Any other event stays JSON data."""
+def as_event(data: Any) -> Any:
+    """The message that this JSON stands for. Any other event stays JSON data."""
     messages = sys.modules.get("autogen_agentchat.messages")
     if messages is None or not isinstance(data, dict):
         return data

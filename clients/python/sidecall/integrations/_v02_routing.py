@@ -158,7 +158,7 @@ class _Interceptor:
         self._execute: Callable[..., Any] = proxy.execute_function
         self._a_execute: Callable[..., Any] = proxy.a_execute_function
         proxy.execute_function, proxy.a_execute_function = self.execute, self.a_execute
-        proxy.register_reply([Agent, None], _note_message)
+        proxy.register_reply([Agent, None], note_message)
 
     def execute(self, func_call: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         call = self._call_for(func_call, kwargs.get("call_id"))
@@ -199,7 +199,7 @@ class _Interceptor:
         return Call(arguments, call_id, caller_name, self._proxy, sender)
 
 
-def _note_message(
+def note_message(
     recipient: Agent, messages: Any = None, sender: Agent | None = None, config: Any = None
 ) -> tuple[bool, None]:
     """A reply function that never replies. Only here can 0.2's call ids and caller be seen."""

@@ -9,6 +9,7 @@ from typing import Any
 
 from sidecall._host.default import default_executor
 from sidecall._host.executor import Executor
+from sidecall._pausing.paused import Paused
 from sidecall._tools.docstrings import documentation
 from sidecall._tools.marks import is_framework_tool, is_marked
 from sidecall._tools.spec import ToolSpec, each_tool
@@ -20,9 +21,19 @@ with needs("AutoGen 0.2", extra="autogen-v02"):
 
     from sidecall.integrations import _v02_adopting as adopting
     from sidecall.integrations._v02_caller import Signature, advertise, held_tools, hold, own_tools
+    from sidecall.integrations._v02_pausing import a_chat_or_pause, a_resume, chat_or_pause, resume
     from sidecall.integrations._v02_routing import RoutedFunction, route
 
-__all__ = ["INTEGRATION", "adopt", "register_tools"]
+__all__ = [
+    "INTEGRATION",
+    "Paused",
+    "a_chat_or_pause",
+    "a_resume",
+    "adopt",
+    "chat_or_pause",
+    "register_tools",
+    "resume",
+]
 
 _TARGET = "autogen"
 _log = logging.getLogger(__name__)

@@ -1,0 +1,92 @@
+"""Hearing of the decisions on deferred requests."""
+
+from __future__ import annotations
+
+import time
+from asyncio import get_running_loop
+from collections import deque
+from dataclasses import dataclass
+from typing import Any
+
+from sidecall._errors import SidecarError
+from sidecall._host import numbers
+from sidecall._host.approval import ApprovalRequest, request_from_wire
+from sidecall._host.engine import Engine
+from sidecall._wire import codec
+from sidecall._wire.transport import Loop, run_blocking
+
+#: A sidecar that dies is started again, unless it has died twice within this time.
+_LEAST_SECONDS_BETWEEN_DEATHS = 5
+
+
+@dataclass(frozen=True)
+class Decided:
+    """What has become of a deferred request."""
+
+    request: ApprovalRequest
+    #: `approved`, `denied`, `expired`, or `void` if its tool has changed.
+    outcome: str
+    by: str | None = None
+    reason: str | None = None
+    #: The approver's edit.
+    arguments: dict[str, Any] | None = None
+
+    @property
+    def approval_id(self) -> str:
+        return self.request.id
+
+    @property
+    def approved(self) -> bool:
+        return self.outcome == "approved"
+
+
+class Decisions:
+    """A decision counts as heard only when the loop comes back for more, so a crash loses none."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._params: dict[str, str] = {}
+        #: The rest of one answer, which has at most 100.
+        self._unread: deque[Decided] = deque()
+        self._has_begun = False
+        self._last_death = -float("inf")
+
+    def __iter__(self) -> Decisions:
+        return self
+
+    def __next__(self) -> Decided:
+        if (decided := run_blocking(self._next(None))) is None:
+            raise StopIteration
+        return decided
+
+    def __aiter__(self) -> Decisions:
+        return self
+
+    async def __anext__(self) -> Decided:
+        if (decided := await self._next(get_running_loop())) is None:
+            raise StopAsyncIteration
+        return decided
+
+    async def _next(self, loop: Loop | None) -> Decided | None:
+        while not (self._has_begun and self._engine.is_closed):
+            if self._unread:
+                return self._unread.popleft()
+            try:
+                await self._engine.ready(loop)
+                self._has_begun = True
+                frame = await self._engine.request_frame(loop, "approval/watch", self._params)
+            except SidecarError:
+                last, self._last_death = self._last_death, time.monotonic()
+                keeps_dying = self._last_death - last < _LEAST_SECONDS_BETWEEN_DEATHS
+                if not self._has_begun or (keeps_dying and not self._engine.is_closed):
+                    raise
+                continue
+            page = codec.decode_keeping_digits(frame)["result"]
+            self._params = {"cursor": page["cursor"]}
+            self._unread.extend(map(_from_wire, page["decisions"]))
+        return None
+
+
+def _from_wire(item: dict[str, Any]) -> Decided:
+    request, edit = request_from_wire(item["request"]), numbers.for_users(item.get("arguments"))[0]
+    return Decided(request, item["outcome"], item.get("by"), item.get("reason"), edit)

@@ -1,0 +1,84 @@
+"""`Paused`, and its JSON. That is a stored format: every later release must read it."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from sidecall._errors import CannotResumeError
+from sidecall._host.approval import ApprovalRequest, request_from_wire
+from sidecall._wire import codec
+
+_FORMAT = "sidecall.paused"
+_VERSION = 1
+
+
+@dataclass(frozen=True)
+class SavedRun:
+    """Its steps and requests are JSON text, which a database's JSON column leaves as it is."""
+
+    id: str
+    #: The function that has made it, and so the one that can resume it.
+    made_by: str
+    steps: list[str]
+    #: One answer of `approval/list` each.
+    approvals: list[str]
+
+
+class Paused:
+    """A run that waits for approval. It holds the conversation's text, with nothing masked."""
+
+    _saved: SavedRun
+
+    def __init__(self, saved: SavedRun) -> None:
+        self._saved = saved
+
+    @property
+    def id(self) -> str:
+        """The same for every pause of one run. Keep it as private as the conversation."""
+        return self._saved.id
+
+    @property
+    def approvals(self) -> list[ApprovalRequest]:
+        """The requests that it waits for, as they stood when it paused."""
+        answers = map(codec.decode_keeping_digits, self._saved.approvals)
+        return [request_from_wire(each) for it in answers for each in it["result"]["approvals"]]
+
+    def to_json(self) -> str:
+        fields = asdict(self._saved)
+        head = {"format": _FORMAT, "version": _VERSION, "checksum": _checksum(fields)}
+        return json.dumps(head | fields)
+
+    @staticmethod
+    def from_json(text: str | bytes) -> Paused:
+        """Read what `to_json` has written. Anything else raises `CannotResumeError`."""
+        try:
+            fields = json.loads(text.removeprefix("\ufeff") if isinstance(text, str) else text)
+        except (ValueError, RecursionError) as error:
+            raise CannotResumeError(f"This is not the JSON of a paused run: {error}.") from None
+        if not isinstance(fields, dict) or fields.pop("format", None) != _FORMAT:
+            raise CannotResumeError("This is JSON, but not what Paused.to_json() writes.")
+        if (version := fields.pop("version", None)) != _VERSION:
+            raise CannotResumeError(
+                f"This paused run has version {version!r}, and this sidecall reads version "
+                f"{_VERSION}. Upgrade sidecall."
+            )
+        if fields.pop("checksum", None) != _checksum(fields):
+            raise CannotResumeError("This paused run has been changed since it was saved.")
+        return Paused(SavedRun(**fields))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Paused) and self._saved == other._saved
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    def __repr__(self) -> str:
+        waits = ", ".join(f"{each.tool} ({each.id})" for each in self.approvals)
+        return f"<Paused for the approval of {waits}>"
+
+
+def _checksum(fields: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()

@@ -1,0 +1,284 @@
+"""The record of a run, which is replayed into new agents in order to resume it.
+
+A step is whatever costs money, has an effect or asks a person. One that is on record is not taken
+again. The steps up to a pause are in `Paused`. Later ones are stored by the sidecar as they are
+taken, so that neither a crash nor a second resume repeats one. The steps' names and values are part
+of the format of `Paused`.
+"""
+
+from __future__ import annotations
+
+import json
+import secrets
+import uuid
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from sidecall._errors import ApprovalPending, CannotResumeError, SidecallError
+from sidecall._host.call import KEYED, SCOPE, KeyedCall, Scope, context_of, scopes_of
+from sidecall._host.executor import Executor
+from sidecall._pausing.paused import Paused, SavedRun
+from sidecall._pausing.shape import STRICT_ADVICE, Shape, digest, misfit
+from sidecall._pausing.stored import StoredRun
+from sidecall._wire.transport import Loop
+
+#: Failures that say nothing of the call. They end a resume, which can then be tried again.
+_PASSING_FAILURES = ("sidecar_failed", "store_failed", "overloaded", "cancelled")
+
+
+class Halted(BaseException):
+    """Unwinds a run that waits or has failed. No framework's `except Exception` may catch it."""
+
+
+class Step:
+    def __init__(self, recording: Recording, name: str, request: str) -> None:
+        self.name = name
+        self._recording = recording
+        self._request = request
+        self._record: dict[str, Any] = recording.get(name) or {}
+
+    @property
+    def is_recorded(self) -> bool:
+        return "value" in self._record
+
+    @property
+    def value(self) -> Any:
+        return self._record["value"]
+
+    @property
+    def was_cut_off(self) -> bool:
+        """It was begun by a resume that did not live to see its end."""
+        return bool(self._record) and not self.is_recorded
+
+    @property
+    def fits(self) -> bool:
+        return not self._record or self._record["request"] == self._request
+
+    async def begin(self, loop: Loop | None) -> None:
+        """For a step that has an effect, and that the sidecar does not run."""
+        await self._recording.put(loop, self.name, {"request": self._request})
+
+    async def end(self, loop: Loop | None, value: Any) -> None:
+        await self._recording.put(loop, self.name, {"request": self._request, "value": value})
+
+
+def cut_off_text(what: str) -> str:
+    """What the model reads of a step that `was_cut_off`."""
+    return (
+        f"{what} was cut off, and its outcome is unknown: it may have done its work. Do not "
+        "repeat it; check what happened, or tell the user."
+    )
+
+
+class Recording:
+    """Use it in a `with` block, and end that with `conclude`.
+
+    A run that `is_findable` is stored whole, for `load_paused`, and has its id as its `runId`.
+    """
+
+    def __init__(
+        self,
+        made_by: str,
+        shape: Shape,
+        paused: Paused | None,
+        *,
+        strict: bool,
+        is_findable: bool = False,
+    ) -> None:
+        if paused is not None:
+            _check_maker(paused, made_by)
+        self.id = secrets.token_hex(16) if paused is None else paused.id
+        #: What has stopped the run, other than a call that waits.
+        self.failure: BaseException | None = None
+        #: Whether the replay has come to where the run had paused.
+        self.is_past_pause = paused is None
+        self._made_by = made_by
+        self._executors = shape.executors
+        self._is_strict = strict
+        self._is_findable = is_findable
+        self._is_resumed = paused is not None
+        #: Each step's line, `[name, value]` as JSON, by its name.
+        self._lines: dict[str, str] = {}
+        self._counts: Counter[str] = Counter()
+        #: For each step whose call waits: the place of its executor, and its approval's id.
+        self._waiting: dict[str, tuple[int, str]] = {}
+        if paused is None:
+            shape.refuse_undeferrable_tools()
+            self.note("shape", shape.as_saved())
+            self.note("contexts", self._current_contexts())
+            self.note("waiting", {})
+        else:
+            self._load(paused._saved.steps)
+            shape.check(self.get("shape"), strict=strict)
+            if not self._executors:
+                raise misfit("none of them has a tool of sidecall")
+        self._waited: dict[str, tuple[int, str]] = self.get("waiting")
+        self._unreached = set(self._waited)
+        self._before_pause = set(self._lines)
+        self._stored = StoredRun(self._executors[0]._engine, self.id) if self._executors else None
+
+    def __enter__(self) -> Recording:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._stored is not None:
+            self._stored.abandon()
+
+    async def open(self, loop: Loop | None) -> None:
+        """Wait for the turn to resume the run, and learn how far other resumes have got."""
+        if self._is_resumed and self._stored is not None:
+            self._load(await self._stored.hold(loop))
+
+    @property
+    def is_waiting(self) -> bool:
+        return bool(self._waiting)
+
+    def get(self, name: str) -> Any:
+        """A new copy each time, or None."""
+        return json.loads(self._lines[name])[1] if name in self._lines else None
+
+    def note(self, name: str, value: Any) -> None:
+        """For `Paused` alone."""
+        self._lines[name] = json.dumps([name, value])
+
+    async def put(self, loop: Loop | None, name: str, value: Any) -> None:
+        self.note(name, value)
+        if self._is_resumed and self._stored is not None:
+            try:
+                await self._stored.append(loop, self._lines[name])
+            except SidecallError as error:
+                raise self.fail(error) from None
+
+    def fail(self, error: BaseException) -> Halted:
+        self.failure = self.failure or error
+        return Halted()
+
+    def next_name(self, kind: str, place: str) -> str:
+        """Each place counts its own steps, so branches that run at once cannot mix theirs up."""
+        self._counts[f"{kind} {place}"] += 1
+        return f"{kind} {self._counts[f'{kind} {place}']} of '{place}'"
+
+    def step(self, kind: str, place: str, request: Any = None) -> Step:
+        """The next step of this kind. Raises `Halted` unless it may be replayed or taken."""
+        step = self.enclosing_step(kind, place, request)
+        # At the pause each branch had ended or was waiting, so a new step follows a waiting call.
+        if not (step.is_recorded or self.is_past_pause):
+            raise self.fail(misfit(f"they come to {step.name}, which the run had not"))
+        return step
+
+    def enclosing_step(self, kind: str, place: str, request: Any = None) -> Step:
+        """As `step`, for one that is made of other steps, and so may be under way at a pause."""
+        if self.failure is not None:
+            raise Halted
+        step = Step(self, self.next_name(kind, place), digest(request))
+        if self._is_strict and not step.fits:
+            raise self.fail(misfit(f"{step.name} has changed", STRICT_ADVICE))
+        is_later = step.is_recorded and step.name not in self._before_pause
+        self.is_past_pause |= is_later or step.name in self._waited
+        self._unreached.discard(step.name)
+        return step
+
+    @contextmanager
+    def in_context(self) -> Iterator[None]:
+        """Calls made inside have the context that the run began with, whoever resumes it."""
+        scope, contexts = SCOPE.get(), self.get("contexts")
+        for place, executor in enumerate(self._executors):
+            context = contexts[place if place < len(contexts) else 0]
+            scope = Scope(executor._engine.owner, context, scope, replaces_outer=True)
+        token = SCOPE.set(scope)
+        try:
+            yield
+        finally:
+            SCOPE.reset(token)
+
+    @contextmanager
+    def sidecar_call(self, step: Step, executor: Executor) -> Iterator[None]:
+        """For a framework's call of one of sidecall's tools. Raises `Halted` if it waits."""
+        call = KeyedCall(f"{self.id} {step.name}")
+        token = KEYED.set(call)
+        try:
+            yield
+        finally:
+            KEYED.reset(token)
+        if isinstance(error := call.error, ApprovalPending):
+            self._waiting[step.name] = self._executors.index(executor), error.approval_id
+            raise Halted
+        if error is not None and self._is_resumed and self._may_pass(step, error):
+            raise self.fail(error)
+
+    def keep_waiting(self, step: Step) -> bool:
+        """Leave a call that had waited as it is, answered or not. False if it had not waited."""
+        if step.name in self._waited:
+            self._waiting[step.name] = self._waited[step.name]
+        return step.name in self._waited
+
+    async def conclude(self, loop: Loop | None) -> Paused | None:
+        """None if the run is over."""
+        if self.failure is not None:
+            raise self.failure
+        if unreached := self._unreached - self._lines.keys():
+            raise misfit(f"they never come to {min(unreached)}, which waits for approval")
+        if self._stored is None or not (self._waiting or self._is_resumed):
+            return None
+        paused = await self._paused(loop) if self._waiting else None
+        if paused is not None and not self._is_resumed:
+            await self._stored.hold(loop, create=True)
+            if self._is_findable:
+                await self._stored.append(loop, json.dumps(["paused", paused.to_json()]))
+        await self._stored.release(loop, [approval for _, approval in self._waiting.values()])
+        return paused
+
+    async def _paused(self, loop: Loop | None) -> Paused:
+        in_order = sorted(self._waiting.items(), key=lambda item: (len(item[0]), item[0]))
+        self.note("waiting", dict(in_order))
+        approvals = []
+        for approval_id, place in {id: place for _, (place, id) in in_order}.items():
+            engine, params = self._executors[place]._engine, {"approvalId": approval_id}
+            approvals.append((await engine.request_frame(loop, "approval/list", params)).decode())
+        steps = [line for name, line in self._lines.items() if name != "paused"]
+        return Paused(SavedRun(self.id, self._made_by, steps, approvals))
+
+    def _may_pass(self, step: Step, error: SidecallError) -> bool:
+        # An approved call is not lost to a busy minute, or to a tool that is not loaded here.
+        is_busy = error.data.get("limit") == "max_calls_per_minute"
+        is_put_off = step.name in self._waited and (is_busy or error.kind == "unknown_tool")
+        return is_put_off or error.kind in _PASSING_FAILURES
+
+    def _current_contexts(self) -> list[dict[str, Any]]:
+        """Without a `runId`, the run would be one sidecar's life, and end at the first pause."""
+        run = {"runId": self.id if self._is_findable else str(uuid.uuid4())}
+        return [run | context_of(scopes_of(each._engine.owner)) for each in self._executors]
+
+    def _load(self, lines: list[str]) -> None:
+        self._lines |= {json.loads(line)[0]: line for line in lines}
+
+
+async def load_paused(executor: Executor, run_id: str, loop: Loop | None) -> Paused:
+    """The first pause of a run that was stored whole. Resuming that catches up with later ones."""
+    stored = StoredRun(executor._engine, run_id)
+    try:
+        steps = dict(map(json.loads, await stored.hold(loop)))
+    finally:
+        stored.abandon()
+    if "paused" not in steps:
+        raise CannotResumeError("This run was not stored whole. Resume it from its Paused.")
+    return Paused.from_json(steps["paused"])
+
+
+def start_of(paused: Paused, made_by: str) -> Any:
+    """What its maker has noted as `start`."""
+    _check_maker(paused, made_by)
+    return dict(map(json.loads, paused._saved.steps))["start"]
+
+
+def _check_maker(paused: Paused, made_by: str) -> None:
+    if not isinstance(paused, Paused):
+        raise TypeError(
+            f"Expected a Paused, as from Paused.from_json, not {type(paused).__name__}."
+        )
+    if paused._saved.made_by != made_by:
+        raise CannotResumeError(
+            f"This run was paused by {paused._saved.made_by}, so {made_by} cannot resume it."
+        )

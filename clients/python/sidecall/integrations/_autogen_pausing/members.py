@@ -1,0 +1,227 @@
+"""The agents and teams of a run: which of them can pause, and their state."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from autogen_agentchat.agents import (
+    AssistantAgent,
+    CodeExecutorAgent,
+    MessageFilterAgent,
+    UserProxyAgent,
+)
+from autogen_agentchat.teams import GraphFlow, RoundRobinGroupChat, SelectorGroupChat, Swarm
+from autogen_agentchat.tools._task_runner_tool import TaskRunnerTool
+from autogen_core import AgentId
+from autogen_core.tools import StaticWorkbench
+from pydantic_core import PydanticSerializationError, to_jsonable_python
+
+from sidecall._errors import CannotPauseError
+from sidecall._pausing.shape import Shape
+from sidecall._tools.attachment import EVENTS
+from sidecall.integrations._autogen_tool import ExportedTool
+from sidecall.integrations._autogen_workbench import SidecallWorkbench
+
+AGENTS = (AssistantAgent, UserProxyAgent, CodeExecutorAgent, MessageFilterAgent)
+TEAMS = (RoundRobinGroupChat, SelectorGroupChat, Swarm, GraphFlow)
+
+
+@dataclass(eq=False)
+class Member:
+    """An agent or a team."""
+
+    runner: Any
+    #: The names from the top down to it.
+    place: str
+    is_in_tool: bool
+    #: Its participants, the agent that it wraps, or those that are its tools.
+    inner: list[Member] = field(default_factory=list)
+    #: For a team: the runtime's agent that picks the speakers, and one for each participant.
+    manager: Any = None
+    containers: list[Any] = field(default_factory=list)
+    #: Once set, it takes no further turn in this run.
+    is_halted: bool = False
+    #: Calls of it as a tool take turns, because they share its context.
+    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    @property
+    def has_halted_part(self) -> bool:
+        return self.is_halted or any(each.has_halted_part for each in self.inner)
+
+
+class Members:
+    def __init__(self) -> None:
+        self.shape = Shape()
+        #: The ids of the agents that an executor runs as tools, and that have been looked into.
+        self._looked_into: set[int] = set()
+        self._by_id: dict[int, Member] = {}
+        #: Whatever has state, by a name for it, with its methods to save and to load that.
+        self._states: dict[str, tuple[Any, Any]] = {}
+        self._tool_states: dict[str, tuple[Any, Any]] = {}
+
+    def __iter__(self) -> Iterator[Member]:
+        return iter(self._by_id.values())
+
+    def of(self, runner: Any) -> Member:
+        return self._by_id[id(runner)]
+
+    async def add_top(self, runner: Any, outer: str = "", *, is_tool: bool = False) -> Member:
+        """One that no team's state includes."""
+        member = await self._add(runner, outer, is_in_tool=is_tool)
+        self._states = {member.place: (runner.save_state, runner.load_state)} | self._states
+        return member
+
+    async def save_state(self) -> dict[str, Any]:
+        return await _saved(self._states)
+
+    async def save_tool_states(self) -> dict[str, Any]:
+        return await _saved(self._tool_states)
+
+    async def load_state(self, states: dict[str, Any]) -> None:
+        for name, (_, load) in (self._states | self._tool_states).items():
+            if states.get(name):
+                await load(states[name])
+        for member in self:
+            if (condition := getattr(member.runner, "_termination_condition", None)) is not None:
+                await condition.reset()
+
+    async def _add(self, runner: Any, outer: str, *, is_in_tool: bool) -> Member:
+        if id(runner) in self._by_id:
+            return self.of(runner)
+        name = getattr(runner, "name", None) or type(runner).__name__
+        member = Member(runner, f"{outer}/{name}".removeprefix("/"), is_in_tool)
+        kind = _kind_of(member)
+        self._by_id[id(runner)] = member
+        self.shape.add_structure(f"the {kind.__name__} '{member.place}'", None)
+        if kind in TEAMS:
+            await self._add_team(member)
+        elif kind is AssistantAgent:
+            await self._add_assistant(member)
+        elif kind is MessageFilterAgent:
+            wrapped = await self._add(runner._wrapped_agent, member.place, is_in_tool=is_in_tool)
+            member.inner.append(wrapped)
+            self._add_state(wrapped.place, wrapped.runner)
+        elif kind is CodeExecutorAgent:
+            self._add_state(f"the context of {member.place}", runner._model_context)
+        return member
+
+    async def _add_team(self, member: Member) -> None:
+        team = member.runner
+        if not team._embedded_runtime:
+            raise CannotPauseError(
+                f"The team '{member.place}' cannot pause: it was given a runtime."
+            )
+        for each in team._participants:
+            member.inner.append(await self._add(each, member.place, is_in_tool=member.is_in_tool))
+        self.shape.add_structure(f"the order in '{member.place}'", team._participant_names)
+        if not team._initialized:
+            await team._init(team._runtime)
+        types = [team._group_chat_manager_topic_type, *team._participant_topic_types]
+        agents = [await team._runtime._get_agent(AgentId(each, team._team_id)) for each in types]
+        member.manager, *member.containers = agents
+        if isinstance(team, SelectorGroupChat):
+            self.shape.add_wording(f"the prompt of '{member.place}'", team._selector_prompt)
+            self._add_state(f"the context of {member.place}", member.manager._model_context)
+        if isinstance(team, GraphFlow):
+            self._add_state(f"the activations of {member.place}", _Activations(member.manager))
+
+    async def _add_assistant(self, member: Member) -> None:
+        agent, place = member.runner, member.place
+        self.shape.add_wording(f"the system message of '{place}'", agent._system_messages)
+        self.shape.add_wording(f"the handoffs of '{place}'", [*agent._handoffs.values()])
+        for workbench in agent._workbench:
+            for schema in await workbench.list_tools():
+                name = schema["name"]
+                self.shape.add_wording(f"the tool '{name}' of '{place}'", schema)
+                tool = tool_in(workbench, name)
+                if isinstance(tool, TaskRunnerTool):
+                    member.inner.append(await self.add_top(tool._task_runner, place, is_tool=True))
+                    continue
+                if isinstance(tool, ExportedTool):
+                    self.shape.add_tool(tool._tool.executor, tool._tool.listing)
+                    await self._refuse_pauses_inside(tool)
+                self._tool_states[f"the tool {name} of {place}"] = state_methods(workbench, tool)
+
+    async def _refuse_pauses_inside(self, tool: ExportedTool) -> None:
+        """An agent that an executor runs as a tool is one call, which cannot be stopped halfway."""
+        original = tool._tool.spec._original if tool._tool.uses(EVENTS) else None
+        if not isinstance(original, TaskRunnerTool) or id(original) in self._looked_into:
+            return
+        self._looked_into.add(id(original))
+        inside = Members()
+        inside._looked_into = self._looked_into
+        with suppress(CannotPauseError):  # it need not pause, if none of its tools waits
+            await inside.add_top(original._task_runner)
+        if inside.shape.deferred_tools:
+            raise CannotPauseError(
+                f"The agent in the tool '{tool.name}' cannot pause: an executor runs that tool. "
+                "Give it to its agent directly, in `tools` or in a StaticStreamWorkbench."
+            )
+
+    def _add_state(self, name: str, holder: Any) -> None:
+        """For what AutoGen leaves out of a state, or loads wrongly. It is loaded afterwards."""
+        self._states[name] = holder.save_state, holder.load_state
+
+
+class _Activations:
+    def __init__(self, manager: Any) -> None:
+        self._manager = manager
+
+    async def save_state(self) -> dict[str, Any]:
+        groups = self._manager._triggered_activation_groups
+        return {"triggered": {target: sorted(each) for target, each in groups.items()}}
+
+    async def load_state(self, state: dict[str, Any]) -> None:
+        groups = {target: set(each) for target, each in state["triggered"].items()}
+        self._manager._triggered_activation_groups = groups
+
+
+def tool_in(workbench: Any, name: str) -> Any:
+    """The object behind a name, or None in a workbench that has no such objects."""
+    if isinstance(workbench, SidecallWorkbench):
+        return (workbench._offered or {}).get(name)
+    if not isinstance(workbench, StaticWorkbench):
+        return None
+    name = workbench._override_name_to_original.get(name, name)
+    return next((tool for tool in workbench._tools if tool.name == name), None)
+
+
+def state_methods(workbench: Any, tool: Any) -> tuple[Any, Any]:
+    if tool is None:
+        return workbench.save_state, workbench.load_state
+    return tool.save_state_json, tool.load_state_json
+
+
+async def _saved(states: dict[str, tuple[Any, Any]]) -> dict[str, Any]:
+    saved = {}
+    for name, (save, _) in states.items():
+        try:
+            saved[name] = to_jsonable_python(await save())
+        except PydanticSerializationError as error:
+            why = f"The run cannot pause: the state of {name} is not JSON ({error})."
+            raise CannotPauseError(why) from None
+    return saved
+
+
+def _kind_of(member: Member) -> type:
+    cls = type(member.runner)
+    kind = next((each for each in (*AGENTS, *TEAMS) if issubclass(cls, each)), None)
+    if kind is None:
+        known = ", ".join(each.__name__ for each in (*AGENTS, *TEAMS))
+        why = f"what it does cannot be replayed. These can pause: {known}"
+    elif own := [name for name in _TURN_METHODS if _method(cls, name) is not _method(kind, name)]:
+        why = f"it has its own {own[0]}, whose work cannot be replayed"
+    else:
+        return kind
+    raise CannotPauseError(f"The {cls.__name__} '{member.place}' cannot pause: {why}.")
+
+
+_TURN_METHODS = ("on_messages", "on_messages_stream")
+
+
+def _method(cls: type, name: str) -> object:
+    return getattr(cls, name, None)

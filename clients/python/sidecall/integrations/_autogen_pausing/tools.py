@@ -1,0 +1,141 @@
+"""Recording and replaying an agent's tool calls, and noticing those that wait for approval."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import aclosing, nullcontext
+from typing import Any
+
+from autogen_agentchat.messages import BaseMessage, ModelClientStreamingChunkEvent
+from autogen_agentchat.tools._task_runner_tool import TaskRunnerTool
+from autogen_core import CancellationToken
+from autogen_core.tools import StaticStreamWorkbench, TextResultContent, ToolResult, ToolSchema
+
+from sidecall._pausing.recording import Halted, Recording, Step, cut_off_text
+from sidecall._pausing.shape import as_data
+from sidecall.integrations._autogen_pausing.members import Member, Members, state_methods, tool_in
+from sidecall.integrations._autogen_tool import ExportedTool, as_event
+
+Items = AsyncGenerator[Any, None]
+
+
+# An agent passes on events only from a workbench of this class.
+class RecordedWorkbench(StaticStreamWorkbench):
+    def __init__(self, inner: Any, member: Member, members: Members, recording: Recording) -> None:
+        self._inner = inner
+        self._member = member
+        self._members = members
+        self._recording = recording
+
+    async def list_tools(self) -> list[ToolSchema]:
+        schemas: list[ToolSchema] = await self._inner.list_tools()
+        return schemas
+
+    async def call_tool_stream(
+        self,
+        name: str,
+        arguments: Mapping[str, Any] | None = None,
+        cancellation_token: CancellationToken | None = None,
+        call_id: str | None = None,
+    ) -> Items:
+        """It does not raise, because an agent whose workbench raises waits for ever."""
+        call = {
+            "name": name,
+            "arguments": arguments,
+            "cancellation_token": cancellation_token,
+            "call_id": call_id,
+        }
+        tool = tool_in(self._inner, name)
+        perform = self._run_member if isinstance(tool, TaskRunnerTool) else self._run_tool
+        try:
+            with self._recording.in_context():
+                async with aclosing(perform(tool, call)) as items:
+                    async for item in items:
+                        yield item
+            return
+        except asyncio.CancelledError as error:
+            if cancellation_token is None or not cancellation_token.is_cancelled():
+                raise
+            self._recording.fail(error)
+        except Exception as error:
+            self._recording.fail(error)
+        except Halted:
+            pass
+        self._member.is_halted = True
+        yield _result(name, "No model reads this: the agent halts before its next request.", True)
+
+    async def _run_tool(self, tool: Any, call: dict[str, Any]) -> Items:
+        step = self._recording.step(f"call to '{call['name']}'", self._member.place, _request(call))
+        save_state, load_state = state_methods(self._inner, tool)
+        if step.is_recorded:
+            for event in step.value["events"]:
+                yield as_event(event)
+            if step.value["state"]:
+                await load_state(step.value["state"])
+            yield _result(call["name"], *step.value["result"])
+            return
+        events, result = (
+            [],
+            _result(call["name"], cut_off_text(f"The call to '{call['name']}'"), True),
+        )
+        if not step.was_cut_off:
+            with await self._begin(step, tool):
+                async for item in self._items(call):
+                    if isinstance(item, ToolResult):
+                        result = item
+                        continue
+                    if isinstance(item, BaseMessage) and not is_chunk(item):
+                        events.append(as_data(item))
+                    yield item
+        value = {"result": _saved(result), "events": events, "state": as_data(await save_state())}
+        await step.end(asyncio.get_running_loop(), value)
+        yield result
+
+    async def _begin(self, step: Step, tool: Any) -> Any:
+        if isinstance(tool, ExportedTool):
+            return self._recording.sidecar_call(step, tool._tool.executor)
+        await step.begin(asyncio.get_running_loop())
+        return nullcontext()
+
+    async def _run_member(self, tool: TaskRunnerTool, call: dict[str, Any]) -> Items:
+        """An agent in a tool runs again on a resume, and its own steps are replayed."""
+        kind, inner = f"call to '{call['name']}'", self._members.of(tool._task_runner)
+        step = self._recording.enclosing_step(kind, self._member.place, _request(call))
+        async with inner.turn:
+            async for item in self._items(call):
+                if isinstance(item, ToolResult):
+                    result = item
+                else:
+                    yield item
+        if inner.has_halted_part:
+            raise Halted
+        if step.is_recorded:  # the text of an error may differ from one run to the next
+            result = _result(call["name"], *step.value["result"])
+        else:
+            await step.end(asyncio.get_running_loop(), {"result": _saved(result)})
+        yield result
+
+    async def _items(self, call: dict[str, Any]) -> Items:
+        if not isinstance(self._inner, StaticStreamWorkbench):
+            yield await self._inner.call_tool(**call)
+            return
+        async for item in self._inner.call_tool_stream(**call):
+            yield item
+
+
+def is_chunk(item: object) -> bool:
+    return isinstance(item, ModelClientStreamingChunkEvent)
+
+
+def _request(call: dict[str, Any]) -> Any:
+    return [call["arguments"], call["call_id"]]
+
+
+def _saved(result: ToolResult) -> list[Any]:
+    """All that an agent reads of it."""
+    return [result.to_text(), result.is_error]
+
+
+def _result(name: str, text: str, is_error: bool) -> ToolResult:
+    return ToolResult(name=name, result=[TextResultContent(content=text)], is_error=is_error)

@@ -1,0 +1,53 @@
+//! `approval/watch`: waiting for decisions on deferred requests, whichever process makes them.
+
+use std::time::Duration;
+
+use futures_util::future::OptionFuture;
+use jiff::Timestamp;
+use tokio::time::sleep;
+
+use crate::protocol::{Error, ErrorKind};
+use crate::store::{Decided, Store};
+
+/// A timer stands still while the machine sleeps, so none is trusted for longer than this.
+const LONGEST_TIMER: Duration = Duration::from_secs(60 * 60);
+
+/// Resolves once there are decisions, with the cursor that follows them. It may be dropped.
+pub async fn next(store: &Store, cursor: Option<&str>) -> Result<(Vec<Decided>, String), Error> {
+    let mut changes = store.approval_changes()?;
+    let (after, began_at) = match cursor {
+        None => (0, store.last_decision().await?),
+        Some(cursor) => {
+            let (after, began_at) = parse(cursor).ok_or_else(|| {
+                let message =
+                    "Invalid params for approval/watch: 'cursor' is not one that it gave.";
+                ErrorKind::InvalidParams.error(message)
+            })?;
+            store.mark_heard_up_to(after).await?;
+            (after, began_at)
+        }
+    };
+    loop {
+        changes.mark_unchanged();
+        let expiry = store.next_expiry().await?.map(|at| at.0.duration_since(Timestamp::now()));
+        if expiry.is_some_and(|left| !left.is_positive()) {
+            store.close_lapsed_approvals().await?;
+            continue;
+        }
+        let decisions = store.decisions(after, began_at).await?;
+        if let Some(last) = decisions.last() {
+            let cursor = format!("{}.{began_at}", last.number);
+            return Ok((decisions, cursor));
+        }
+        let timer = expiry.map(|left| sleep(left.unsigned_abs().min(LONGEST_TIMER)));
+        tokio::select! {
+            _ = changes.changed() => {}
+            Some(()) = OptionFuture::from(timer) => {}
+        }
+    }
+}
+
+fn parse(cursor: &str) -> Option<(i64, i64)> {
+    let (after, began_at) = cursor.split_once('.')?;
+    after.parse().ok().zip(began_at.parse().ok())
+}

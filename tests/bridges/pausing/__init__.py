@@ -1,0 +1,1 @@
+"""Runs that pause, to be compared with the same runs approved at once."""
