@@ -15,9 +15,8 @@ class Turns:
     def __init__(self, path: str) -> None:
         # Only the event loop uses it, but that need not be on the thread that has imported the app.
         self._sql = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
-        self._sql.execute(
-            "CREATE TABLE IF NOT EXISTS turns (id INTEGER PRIMARY KEY, user, message, reply, paused)"
-        )
+        columns = "id INTEGER PRIMARY KEY, user, message, reply, paused"
+        self._sql.execute(f"CREATE TABLE IF NOT EXISTS turns ({columns})")
 
     def of(self, user: str | None) -> list[Turn]:
         query = "SELECT id, message, reply, paused FROM turns WHERE user = ? ORDER BY id"

@@ -71,8 +71,8 @@ impl Conversations {
                 let place = self.store.state_dir().folder();
                 let place = place.map_or(":memory:".into(), |folder| folder.to_string_lossy());
                 ErrorKind::UnknownConversation.error(format!(
-                    "This conversation is not known in the state {place}. Resume it on the state \
-                     on which it paused. If that is this one, it has been pruned."
+                    "This paused run is not known in the state {place}. Check its id, and that it \
+                     paused on this state. If so, it has been pruned."
                 ))
             }
             HoldRefusal::HeldByAnother => ErrorKind::InvalidRequest

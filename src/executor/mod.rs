@@ -57,6 +57,7 @@ use crate::config::Config;
 use crate::protocol::{
     ApprovalListParams, ApprovalListResult, CallParams, CallResult, Error, ErrorKind,
     HooksRegisterParams, Json, ListParams, ListResult, Output, RespondParams, ResumeParams,
+    WatchParams,
 };
 use crate::store::{Decided, Store};
 use crate::tools::{Registry, Secrets, Tool};
@@ -205,8 +206,8 @@ impl Executor {
     }
 
     /// Resolves once there are decisions, with the cursor that follows them. It may be dropped.
-    pub async fn decisions(&self, cursor: Option<&str>) -> Result<(Vec<Decided>, String), Error> {
-        self.approvals.decisions(cursor).await
+    pub async fn decisions(&self, params: &WatchParams) -> Result<(Vec<Decided>, String), Error> {
+        self.approvals.decisions(params).await
     }
 
     pub async fn respond(&self, params: RespondParams, origin: Origin) -> Result<(), Error> {

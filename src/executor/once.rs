@@ -210,7 +210,7 @@ impl Once {
     async fn keys(&self, invocation: &Invocation, forms: &[&Settled]) -> Vec<String> {
         let (tool, mut keys) = (&invocation.tool, Vec::new());
         let sidecar = invocation.deferred_by.as_deref().unwrap_or(self.store.session_id());
-        let scope = conversation_of(invocation).unwrap_or_else(|| json!({ "sidecar": sidecar }));
+        let scope = conversation_of(invocation).unwrap_or_else(|| json!({ "runId": sidecar }));
         let common =
             json!([tool.name(), tool.options().identity, invocation.context.get("userId"), scope]);
         for settled in forms {

@@ -142,12 +142,14 @@ pub struct ShownApproval {
 pub struct WatchParams {
     /// That of the last answer. Sending it says that those decisions have been heard.
     pub cursor: Option<String>,
+    /// The most decisions in the answer: 100 by default, and at most.
+    pub limit: Option<std::num::NonZeroU32>,
 }
 method!("approval/watch", WatchParams => WatchResult);
 
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct WatchResult {
-    /// From 1 to 100, oldest first.
+    /// At least one, oldest first.
     pub decisions: Vec<DecidedApproval>,
     pub cursor: String,
 }

@@ -19,6 +19,8 @@ pub struct InitializeResult {
     /// The Language Server Protocol's server capabilities.
     pub capabilities: Value,
     pub protocol_version: u32,
+    /// Names this sidecar's life. A call without a `runId` is in the run of this id.
+    pub session_id: String,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]

@@ -107,7 +107,7 @@ pub async fn watch_approvals(
     request: OpenRequest,
 ) -> Result<WatchResult, Error> {
     let executor = connection.executor();
-    let next = executor.decisions(params.cursor.as_deref());
+    let next = executor.decisions(&params);
     let (decided, cursor) = tokio::select! {
         next = request.unless_cancelled(next) => next??,
         () = executor.host_leaving().cancelled() => {

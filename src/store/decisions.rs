@@ -8,8 +8,6 @@ use super::error::Fault;
 use super::{Approval, Result, Store, clock};
 use crate::protocol::{ApprovalState, Time};
 
-const PAGE_DECISIONS: u32 = 100;
-
 /// A decision is due to a listener if it is past `?1`, and either came since the listener began at
 /// `?2`, or still waits for somebody.
 const DUE: &str = "number > ?1 AND (number > ?2 OR NOT heard OR state = 'approved')";
@@ -35,8 +33,8 @@ impl Store {
     }
 
     /// The next decisions past `after`, for a listener that began when `began_at` was the newest.
-    pub async fn decisions(&self, after: i64, began_at: i64) -> Result<Vec<Decided>> {
-        self.database().read(move |sql| page(sql, after, began_at)).await
+    pub async fn decisions(&self, after: i64, began_at: i64, limit: u32) -> Result<Vec<Decided>> {
+        self.database().read(move |sql| page(sql, after, began_at, limit)).await
     }
 
     pub async fn mark_heard_up_to(&self, number: i64) -> Result<()> {
@@ -62,12 +60,12 @@ impl Store {
     }
 }
 
-fn page(sql: &Connection, after: i64, began_at: i64) -> Result<Vec<Decided>, Fault> {
+fn page(sql: &Connection, after: i64, began_at: i64, limit: u32) -> Result<Vec<Decided>, Fault> {
     let mut find = sql.prepare_cached(&format!(
         "SELECT number, outcome, id FROM decisions JOIN approvals ON id = approval
          WHERE {DUE} ORDER BY number LIMIT ?3"
     ))?;
-    let (mut rows, mut page) = (find.query(params![after, began_at, PAGE_DECISIONS])?, Vec::new());
+    let (mut rows, mut page) = (find.query(params![after, began_at, limit])?, Vec::new());
     while let Some(row) = rows.next()? {
         if let Some(stored) = by_id(sql, &row.get::<_, String>(2)?)? {
             let (number, outcome) = (row.get(0)?, from_name(row.get(1)?)?);

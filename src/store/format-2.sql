@@ -29,6 +29,7 @@ CREATE TABLE decisions (
     outcome  TEXT NOT NULL,
     heard    INTEGER NOT NULL DEFAULT 0
 ) STRICT;
+CREATE INDEX decisions_unheard ON decisions (number) WHERE NOT heard;
 INSERT INTO decisions (approval, outcome)
     SELECT id, state FROM approvals WHERE mode = 'defer' AND state NOT IN ('open', 'used')
     ORDER BY entry;

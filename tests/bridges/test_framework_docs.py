@@ -1,6 +1,7 @@
 """The examples on the frameworks' pages, each run as a script against the scripted model."""
 
 import runpy
+import subprocess
 import sys
 
 import pytest
@@ -59,8 +60,13 @@ if HAS_07:
     def test_the_guide_to_approving_tomorrow(model, tmp_path):
         model.turns[:] = [Call("refund", {"order": "A7"}), repeat_result]
         write_files("docs/pausing.md", tmp_path)
-        out = run_shell(f"{block('docs/pausing.md', 'sh')}python listen.py", tmp_path).splitlines()
-        assert (out[0], *out[2:]) == ("It still waits.", "Refunded A7.", "refund approved")
+        out = run_shell(block("docs/pausing.md", "sh"), tmp_path).splitlines()
+        assert (out[0], *out[2:]) == ("It still waits.", "Refunded A7.")
+        argv = [sys.executable, "listen.py"]
+        with subprocess.Popen(argv, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as listener:
+            heard = listener.stdout.readline()
+            listener.kill()
+        assert heard == "refund approved\n"
 
 
 if HAS_02:

@@ -76,7 +76,7 @@ async def test_with_a_kill_at_every_pause_and_before_every_request(name, at_once
     assert len(pauses) == build.pauses
     assert in_order(model.requests) == requests
     assert sorted(effects()) == expected_effects
-    if name == "graph":  # its branches' events are interleaved
+    if name.startswith("graph"):  # its branches' events are interleaved
         outcome, transcript = sorted(outcome, key=str), sorted(transcript, key=str)
     assert outcome == transcript
 

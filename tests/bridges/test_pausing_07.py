@@ -16,12 +16,14 @@ from autogen_agentchat.teams import (
 from autogen_agentchat.tools import AgentTool
 from autogen_agentchat.ui import Console
 from autogen_core import CancellationToken, Image, SingleThreadedAgentRuntime
-from autogen_core.tools import FunctionTool
+from autogen_core.memory import ListMemory
+from autogen_core.model_context import BufferedChatCompletionContext
+from autogen_core.tools import FunctionTool, StaticWorkbench
 from PIL import Image as Pillow
 from pydantic import BaseModel
 
 from bridge_drivers import client_07
-from pausing.shapes_07 import ASK, LOOK, OUTSIDE, SHAPES, agent
+from pausing.shapes_07 import ASK, LOOK, OUTSIDE, SHAPES, Counter, agent
 from pausing.shop import TOOLS, World, decide, effects, note, pay, script
 from scripted_model import Call, Refusal, repeat_result
 from sidecall import (
@@ -34,6 +36,7 @@ from sidecall import (
 )
 from sidecall.integrations.autogen import (
     Paused,
+    SidecallWorkbench,
     autogen_tools,
     resume,
     resume_stream,
@@ -176,7 +179,15 @@ def with_tool(world, function, **options):
 def log_in(password: str) -> None: ...
 
 
+class Logging:
+    def __init__(self, inner):
+        self.inner = inner
+
+
 REFUSED = {
+    "wraps a SidecallWorkbench": lambda w: AssistantAgent(
+        "clerk", client_07(w), workbench=Logging(SidecallWorkbench(w.executor))
+    ),
     "Custom 'RoundRobinGroupChat/mine'": lambda w: RoundRobinGroupChat([Custom("mine", "")]),
     "Custom 'clerk/mine'": lambda w: agent(w, others=[AgentTool(Custom("mine", ""))]),
     "own on_messages": lambda w: Chatty("clerk", client_07(w)),
@@ -217,9 +228,12 @@ MISFITS = {
     "order in 'RoundRobinGroupChat' has changed": lambda w: RoundRobinGroupChat(
         pair(w)._participants[::-1]
     ),
-    "never come to call to 'refund' 1": lambda w: pair(w, max_tool_iterations=1),
-    "model request 2 of 'RoundRobinGroupChat/boss', which the run had not": lambda w: (
-        RoundRobinGroupChat(pair(w, max_tool_iterations=1)._participants)
+    "max_tool_iterations": lambda w: pair(w, max_tool_iterations=1),
+    "never come to call to 'refund'": lambda w: RoundRobinGroupChat(
+        pair(w)._participants, max_turns=1
+    ),
+    "memory query 1 of 'RoundRobinGroupChat/clerk', which the run had not": lambda w: pair(
+        w, memory=[ListMemory()]
     ),
 }
 
@@ -234,6 +248,64 @@ async def test_agents_that_no_longer_fit_run_nothing(words, world, model):
     assert (len(model.requests), effects()) == (3, ["look_up A7"])
     assert await misfit.save_state() == state
     assert last_text(await resume(reworded(world), paused, strict=False)) == "Paid."
+
+
+async def test_one_branch_runs_nothing_if_another_no_longer_fits(world, model):
+    def build(remembered):
+        clerk = agent(world)
+        writer = agent(world, "writer", model_context=BufferedChatCompletionContext(remembered))
+        return GraphFlow([clerk, writer], DiGraphBuilder().add_node(clerk).add_node(writer).build())
+
+    model.otherwise = script(clerk=[pay("A7")], writer=[*[LOOK] * 9, "Written."])
+    paused = approve(world, await run_or_pause(build(50), task="Go."))
+    with pytest.raises(CannotResumeError, match="model request 10 of 'GraphFlow/writer'"):
+        await resume(build(18), paused)
+    assert [each.state for each in world.executor.approvals(include_approved=True)] == ["approved"]
+
+
+async def test_calls_that_reach_their_workbench_in_another_order_keep_their_approvals(world, model):
+    class Remote(StaticWorkbench):
+        """Has the listing that the first call asks for overtaken by the second call's."""
+
+        listings = 0
+
+        async def list_tools(self):
+            self.listings += 1
+            if self.listings == 3:
+                await overtaken.wait()
+            if self.listings == 4:
+                overtaken.set()
+            return []
+
+    def build(first):
+        workbench = [first, SidecallWorkbench(world.executor)]
+        return AssistantAgent("clerk", client_07(world), workbench=workbench)
+
+    overtaken = asyncio.Event()
+    model.turns += [[pay("A7"), pay("DENY")]]
+    paused = approve(world, await run_or_pause(build(StaticWorkbench([])), task="Go."))
+    paid, denied = last_text(await resume(build(Remote([])), paused)).splitlines()
+    assert overtaken.is_set() and "A7" in paid and "denied" in denied
+
+
+async def test_a_tool_has_the_state_that_the_last_of_its_parallel_calls_left(world, model):
+    class Overtaken(Counter):
+        async def run(self, args, cancellation_token):
+            if not first_has_begun.is_set():
+                first_has_begun.set()
+                await second_has_begun.wait()
+            second_has_begun.set()
+            self.count += 1
+            return self.count
+
+    first_has_begun, second_has_begun = asyncio.Event(), asyncio.Event()
+    turns = [Call("count"), Call("count")], pay("A7"), Call("count"), repeat_result
+
+    def build(world):
+        return agent(world, others=[Overtaken()])
+
+    paused = await approved_pause(world, model, *turns, build=build)
+    assert last_text(await resume(build(world), paused)) == "3"
 
 
 async def test_a_tool_whose_code_has_changed_is_asked_about_again(model):

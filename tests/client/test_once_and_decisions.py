@@ -115,6 +115,15 @@ def test_decisions_go_on_after_the_sidecars_death_and_end_with_the_executor(exec
         assert rest.result() == []
 
 
+def test_a_decision_is_heard_when_the_loop_comes_back_for_more(executor):
+    ids = [defer(executor, amount).approval_id for amount in range(3)]
+    for id in ids:
+        executor.respond(id, False)
+    decisions = executor.decisions()
+    assert [next(decisions).approval_id for _ in range(2)] == ids[:2]
+    assert next(executor.decisions()).approval_id == ids[1]
+
+
 async def test_a_wait_for_a_decision_can_be_cancelled_and_loses_none(executor):
     id, decisions = defer(executor, 1).approval_id, executor.decisions()
     waiting = asyncio.ensure_future(anext(decisions))

@@ -156,9 +156,11 @@ export class Sidecall {
   } = {}): AsyncGenerator<wire.DecidedApproval> {
     let cursor: string | undefined;
     while (!signal?.aborted) {
-      const page = await this.request("approval/watch", { cursor }, { signal }).catch((error) => {
-        if (!signal?.aborted) throw error;
-      });
+      const page = await this.request("approval/watch", { cursor, limit: 1 }, { signal }).catch(
+        (error) => {
+          if (!signal?.aborted) throw error;
+        },
+      );
       yield* page?.decisions ?? [];
       cursor = page?.cursor;
     }

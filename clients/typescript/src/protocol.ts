@@ -717,6 +717,10 @@ export interface InitializeResult {
    */
   capabilities: unknown;
   protocolVersion: number;
+  /**
+   * Names this sidecar's life. A call without a `runId` is in the run of this id.
+   */
+  sessionId: string;
 }
 
 /**
@@ -1664,11 +1668,15 @@ export interface WatchParams {
    * That of the last answer. Sending it says that those decisions have been heard.
    */
   cursor?: string | null;
+  /**
+   * The most decisions in the answer: 100 by default, and at most.
+   */
+  limit?: number | null;
 }
 
 export interface WatchResult {
   /**
-   * From 1 to 100, oldest first.
+   * At least one, oldest first.
    */
   decisions: DecidedApproval[];
   cursor: string;

@@ -6,16 +6,17 @@ use futures_util::future::OptionFuture;
 use jiff::Timestamp;
 use tokio::time::sleep;
 
-use crate::protocol::{Error, ErrorKind};
+use crate::protocol::{Error, ErrorKind, WatchParams};
 use crate::store::{Decided, Store};
 
+const MOST_DECISIONS: u32 = 100;
 /// A timer stands still while the machine sleeps, so none is trusted for longer than this.
 const LONGEST_TIMER: Duration = Duration::from_secs(60 * 60);
 
 /// Resolves once there are decisions, with the cursor that follows them. It may be dropped.
-pub async fn next(store: &Store, cursor: Option<&str>) -> Result<(Vec<Decided>, String), Error> {
+pub async fn next(store: &Store, params: &WatchParams) -> Result<(Vec<Decided>, String), Error> {
     let mut changes = store.approval_changes()?;
-    let (after, began_at) = match cursor {
+    let (after, began_at) = match &params.cursor {
         None => (0, store.last_decision().await?),
         Some(cursor) => {
             let (after, began_at) = parse(cursor).ok_or_else(|| {
@@ -27,6 +28,7 @@ pub async fn next(store: &Store, cursor: Option<&str>) -> Result<(Vec<Decided>, 
             (after, began_at)
         }
     };
+    let limit = params.limit.map_or(MOST_DECISIONS, u32::from).min(MOST_DECISIONS);
     loop {
         changes.mark_unchanged();
         let expiry = store.next_expiry().await?.map(|at| at.0.duration_since(Timestamp::now()));
@@ -34,7 +36,7 @@ pub async fn next(store: &Store, cursor: Option<&str>) -> Result<(Vec<Decided>, 
             store.close_lapsed_approvals().await?;
             continue;
         }
-        let decisions = store.decisions(after, began_at).await?;
+        let decisions = store.decisions(after, began_at, limit).await?;
         if let Some(last) = decisions.last() {
             let cursor = format!("{}.{began_at}", last.number);
             return Ok((decisions, cursor));

@@ -34,7 +34,7 @@ use crate::config::Config;
 use crate::protocol::{
     ApprovalListParams, ApprovalListResult, ApprovalMode, ApprovalOutcome, ApprovalRequest,
     ApprovalResolved, ApprovalState, Decision, Error, ErrorKind, Json, ListedApproval, Output,
-    RespondParams, ResumeParams, UnknownApprovalCause,
+    RespondParams, ResumeParams, UnknownApprovalCause, WatchParams,
 };
 use crate::rules::Action;
 use crate::store::{Answer, Approval, Decided, Store};
@@ -293,8 +293,8 @@ impl Approvals {
     }
 
     /// Resolves once there are decisions, with the cursor that follows them. It may be dropped.
-    pub async fn decisions(&self, cursor: Option<&str>) -> Result<(Vec<Decided>, String), Error> {
-        decisions::next(&self.store, cursor).await
+    pub async fn decisions(&self, params: &WatchParams) -> Result<(Vec<Decided>, String), Error> {
+        decisions::next(&self.store, params).await
     }
 
     pub async fn respond(&self, params: RespondParams, origin: Origin) -> Result<(), Error> {

@@ -65,7 +65,7 @@ impl Quotas {
 pub fn run_of(invocation: &Invocation, store: &Store) -> Value {
     match invocation.context.get("runId") {
         Some(run) => json!({ "run": run }),
-        None => json!({ "sidecar": store.session_id() }),
+        None => json!({ "run": store.session_id() }),
     }
 }
 

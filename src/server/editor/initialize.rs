@@ -16,6 +16,7 @@ pub async fn initialize(
     _: OpenRequest,
 ) -> Result<InitializeResult, Error> {
     _ = editor.capabilities.set(params.0.remove("capabilities").unwrap_or_default());
+    let session_id = editor.connection.executor().store().session_id().to_owned();
     // Only an editor's tools follow their files: an agent's must not change under it.
     if editor.client_can("/textDocument") {
         tokio::spawn(async move { reload::follow(&editor).await });
@@ -26,6 +27,7 @@ pub async fn initialize(
         server_info,
         capabilities: capabilities(),
         protocol_version: PROTOCOL_VERSION,
+        session_id,
     })
 }
 

@@ -34,6 +34,7 @@ from sidecall.integrations import autogen as bridge
 
 PRELOAD = ["autogen_agentchat.teams", "autogen_agentchat.tools", "autogen_ext.models.openai"]
 TASK = "Refund order A7."
+MAIL = Call("mail", {"to": "ana"})
 LOOK, OUTSIDE = Call("look_up", {"order": "A7"}), Call("outside", {"text": "x"})
 
 
@@ -102,8 +103,9 @@ def streaming(world):
     return agent(world, model_client_stream=True, max_tool_iterations=2, reflect_on_tool_use=True)
 
 
-@shape(1, clerk=[Call("mail", {"to": "ana"}), pay("A7"), Call("mail", {"to": "ana"}), "Done."])
+@shape(1, clerk=[MAIL, "Sent.", MAIL, pay("A7"), MAIL, "Done."])
 def once_across_a_pause(world):
+    world.earlier = ["Mail Ana."]
     return agent(world)
 
 
@@ -130,14 +132,14 @@ class Counter(BaseTool):
         self.count = 0
 
     async def run(self, args, cancellation_token):
-        self.count += 1
+        self.count = (self.count + 1) % 2
         return self.count
 
     async def save_state_json(self):
-        return {"count": self.count}
+        return {"count": self.count} if self.count else {}
 
     async def load_state_json(self, state):
-        self.count = state["count"]
+        self.count = state.get("count", 0)
 
 
 @shape(1, clerk=[Call("count"), "One.", Call("count"), pay("A7"), Call("count"), "Done."])
@@ -252,6 +254,70 @@ def team_in_a_tool(world):
 def team_in_a_team(world):
     desk = RoundRobinGroupChat([agent(world), agent(world, "writer")], name="desk", max_turns=2)
     return RoundRobinGroupChat([agent(world, "boss"), desk], termination_condition=until_done())
+
+
+@shape(
+    1,
+    boss=[
+        *[Call(name, {"task": "Go."}) for name in "ab"],
+        "Hi.",
+        pay("A7"),
+        Call("a", {"task": "Go."}),
+        "Done.",
+    ],
+    clerk=["One.", "Two."],
+    writer=["Three."],
+)
+def teams_of_one_name(world):
+    world.earlier = ["Greet."]
+    teams = [RoundRobinGroupChat([agent(world, n)], max_turns=1) for n in ("clerk", "writer")]
+    return agent(
+        world, "boss", others=[TeamTool(t, n, "") for t, n in zip(teams, "ab", strict=True)]
+    )
+
+
+@shape(1, clerk=[Call("consult"), pay("A7"), "Paid."], expert=["Pay.", "Done."])
+def member_that_a_tool_uses(world):
+    async def consult() -> str:
+        return (await expert.run(task="Well?")).messages[-1].to_text()
+
+    expert = agent(world, "expert")
+    clerk = agent(world, others=[FunctionTool(consult, "Ask.")])
+    return RoundRobinGroupChat([clerk, expert], max_turns=2)
+
+
+@shape(
+    1,
+    slow=[Call("nap"), Call("clerk", {"task": "Second."}), "Slow."],
+    quick=[Call("clerk", {"task": "First."}), LOOK, LOOK, "Quick."],
+    clerk=["One.", "Two."],
+    last=[pay("A7"), "Done."],
+)
+def graph_whose_branches_share_a_tool(world):
+    """A replay takes no time, so there the slow branch comes to the tool first."""
+    quick_has_ended = asyncio.Event()
+
+    async def nap() -> None:
+        await quick_has_ended.wait()
+
+    clerk = AgentTool(agent(world))
+    slow = agent(world, "slow", others=[clerk, FunctionTool(nap, "Nap.")])
+    quick = agent(world, "quick", others=[clerk], memory=[ListMemory() for _ in range(20)])
+    last = agent(world, "last")
+    edges = DiGraphBuilder().add_node(slow).add_node(quick).add_node(last).add_edge(slow, last)
+    edges.add_edge(quick, last, condition=lambda _: quick_has_ended.set() or True)
+    return GraphFlow(edges.get_participants(), edges.build())
+
+
+class Unreachable(ListMemory):
+    async def update_context(self, model_context):
+        note("memory")
+        raise ConnectionError("The memory is down.")
+
+
+@shape(1, boss=[ASK, pay("A7"), "Done."])
+def failure_in_a_tool(world):
+    return agent(world, "boss", others=[AgentTool(agent(world, memory=[Unreachable()]))])
 
 
 CODE = '```sh\necho code >> "$SHOP_EFFECTS"; echo ran\n```'

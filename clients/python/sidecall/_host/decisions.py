@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from asyncio import get_running_loop
-from collections import deque
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,9 +44,7 @@ class Decisions:
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._params: dict[str, str] = {}
-        #: The rest of one answer, which has at most 100.
-        self._unread: deque[Decided] = deque()
+        self._params: dict[str, Any] = {"limit": 1}
         self._has_begun = False
         self._last_death = -float("inf")
 
@@ -69,8 +66,6 @@ class Decisions:
 
     async def _next(self, loop: Loop | None) -> Decided | None:
         while not (self._has_begun and self._engine.is_closed):
-            if self._unread:
-                return self._unread.popleft()
             try:
                 await self._engine.ready(loop)
                 self._has_begun = True
@@ -82,8 +77,8 @@ class Decisions:
                     raise
                 continue
             page = codec.decode_keeping_digits(frame)["result"]
-            self._params = {"cursor": page["cursor"]}
-            self._unread.extend(map(_from_wire, page["decisions"]))
+            self._params["cursor"] = page["cursor"]
+            return _from_wire(page["decisions"][0])
         return None
 
 

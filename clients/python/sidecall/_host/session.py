@@ -44,6 +44,11 @@ class Session:
     def alive(self) -> bool:
         return self.connection.failure is None and self.connection.process.running
 
+    @property
+    def id(self) -> str:
+        """Known after the handshake."""
+        return str(self._hello.result()["sessionId"])
+
     async def handshake(self, loop: Loop | None) -> None:
         await self.connection.wait(self._hello, loop, _HANDSHAKE_SECONDS)
         try:

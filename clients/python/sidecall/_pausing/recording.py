@@ -1,19 +1,18 @@
 """The record of a run, which is replayed into new agents in order to resume it.
 
-A step is whatever costs money, has an effect or asks a person. One that is on record is not taken
-again. The steps up to a pause are in `Paused`. Later ones are stored by the sidecar as they are
-taken, so that neither a crash nor a second resume repeats one. The steps' names and values are part
-of the format of `Paused`.
+A step that is on record is not taken again. The steps up to a pause are in `Paused`. Later ones are
+stored by the sidecar as they are taken, so that neither a crash nor a second resume repeats one.
+The steps' names and values are part of the format of `Paused`.
 """
 
 from __future__ import annotations
 
 import json
 import secrets
-import uuid
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from sidecall._errors import ApprovalPending, CannotResumeError, SidecallError
@@ -21,55 +20,12 @@ from sidecall._host.call import KEYED, SCOPE, KeyedCall, Scope, context_of, scop
 from sidecall._host.executor import Executor
 from sidecall._pausing.paused import Paused, SavedRun
 from sidecall._pausing.shape import STRICT_ADVICE, Shape, digest, misfit
+from sidecall._pausing.step import Halted, Step
 from sidecall._pausing.stored import StoredRun
-from sidecall._wire.transport import Loop
+from sidecall._wire.transport import Loop, run_blocking
 
 #: Failures that say nothing of the call. They end a resume, which can then be tried again.
 _PASSING_FAILURES = ("sidecar_failed", "store_failed", "overloaded", "cancelled")
-
-
-class Halted(BaseException):
-    """Unwinds a run that waits or has failed. No framework's `except Exception` may catch it."""
-
-
-class Step:
-    def __init__(self, recording: Recording, name: str, request: str) -> None:
-        self.name = name
-        self._recording = recording
-        self._request = request
-        self._record: dict[str, Any] = recording.get(name) or {}
-
-    @property
-    def is_recorded(self) -> bool:
-        return "value" in self._record
-
-    @property
-    def value(self) -> Any:
-        return self._record["value"]
-
-    @property
-    def was_cut_off(self) -> bool:
-        """It was begun by a resume that did not live to see its end."""
-        return bool(self._record) and not self.is_recorded
-
-    @property
-    def fits(self) -> bool:
-        return not self._record or self._record["request"] == self._request
-
-    async def begin(self, loop: Loop | None) -> None:
-        """For a step that has an effect, and that the sidecar does not run."""
-        await self._recording.put(loop, self.name, {"request": self._request})
-
-    async def end(self, loop: Loop | None, value: Any) -> None:
-        await self._recording.put(loop, self.name, {"request": self._request, "value": value})
-
-
-def cut_off_text(what: str) -> str:
-    """What the model reads of a step that `was_cut_off`."""
-    return (
-        f"{what} was cut off, and its outcome is unknown: it may have done its work. Do not "
-        "repeat it; check what happened, or tell the user."
-    )
 
 
 class Recording:
@@ -99,7 +55,7 @@ class Recording:
         self._is_strict = strict
         self._is_findable = is_findable
         self._is_resumed = paused is not None
-        #: Each step's line, `[name, value]` as JSON, by its name.
+        #: Each step's line, `[name, value]` as JSON, by its name, in the order of writing.
         self._lines: dict[str, str] = {}
         self._counts: Counter[str] = Counter()
         #: For each step whose call waits: the place of its executor, and its approval's id.
@@ -114,6 +70,11 @@ class Recording:
             shape.check(self.get("shape"), strict=strict)
             if not self._executors:
                 raise misfit("none of them has a tool of sidecall")
+        #: The steps in the order in which they were come to, and first those that had waited.
+        self._order = dict.fromkeys(self.get("waiting"))
+        #: Inside a tool: the places that it has asked for steps.
+        self._in_tool: ContextVar[set[str] | None] = ContextVar("in_tool", default=None)
+        self._in_failed_step: ContextVar[bool] = ContextVar("in_failed_step", default=False)
         self._waited: dict[str, tuple[int, str]] = self.get("waiting")
         self._unreached = set(self._waited)
         self._before_pause = set(self._lines)
@@ -135,13 +96,21 @@ class Recording:
     def is_waiting(self) -> bool:
         return bool(self._waiting)
 
+    @property
+    def is_in_tool(self) -> bool:
+        return self._in_tool.get() is not None
+
     def get(self, name: str) -> Any:
         """A new copy each time, or None."""
         return json.loads(self._lines[name])[1] if name in self._lines else None
 
     def note(self, name: str, value: Any) -> None:
         """For `Paused` alone."""
-        self._lines[name] = json.dumps([name, value])
+        self._add(name, json.dumps([name, value]))
+
+    def last_of(self, *names: str) -> str:
+        """The one of these steps that ended last."""
+        return next(name for name in reversed(self._lines) if name in names)
 
     async def put(self, loop: Loop | None, name: str, value: Any) -> None:
         self.note(name, value)
@@ -163,6 +132,8 @@ class Recording:
     def step(self, kind: str, place: str, request: Any = None) -> Step:
         """The next step of this kind. Raises `Halted` unless it may be replayed or taken."""
         step = self.enclosing_step(kind, place, request)
+        if not step.is_recorded and self._in_failed_step.get():
+            raise RuntimeError("This is where it failed the first time.")
         # At the pause each branch had ended or was waiting, so a new step follows a waiting call.
         if not (step.is_recorded or self.is_past_pause):
             raise self.fail(misfit(f"they come to {step.name}, which the run had not"))
@@ -172,7 +143,11 @@ class Recording:
         """As `step`, for one that is made of other steps, and so may be under way at a pause."""
         if self.failure is not None:
             raise Halted
-        step = Step(self, self.next_name(kind, place), digest(request))
+        if (places := self._in_tool.get()) is not None:
+            places.add(place)  # a replay skips the tool, and so these steps too
+            return Step(kind, "", None, None)
+        name = self.next_name(kind, place)
+        step, self._order[name] = Step(name, digest(request), self.get(name), self.put), None
         if self._is_strict and not step.fits:
             raise self.fail(misfit(f"{step.name} has changed", STRICT_ADVICE))
         is_later = step.is_recorded and step.name not in self._before_pause
@@ -181,27 +156,30 @@ class Recording:
         return step
 
     @contextmanager
-    def in_context(self) -> Iterator[None]:
-        """Calls made inside have the context that the run began with, whoever resumes it."""
+    def in_tool(self) -> Iterator[set[str]]:
+        """Gives the places that the tool asks for steps, such as an agent of the run that it uses.
+
+        The calls made inside have the context that the run began with, whoever resumes it.
+        """
+        places = self._in_tool.get()
+        places = set() if places is None else places
         scope, contexts = SCOPE.get(), self.get("contexts")
         for place, executor in enumerate(self._executors):
             context = contexts[place if place < len(contexts) else 0]
             scope = Scope(executor._engine.owner, context, scope, replaces_outer=True)
-        token = SCOPE.set(scope)
-        try:
-            yield
-        finally:
-            SCOPE.reset(token)
+        with _set_to(SCOPE, scope), _set_to(self._in_tool, places):
+            yield places
+
+    def in_failed_step(self) -> AbstractContextManager[None]:
+        """For replaying an enclosing step that had failed. Its first missing step is where."""
+        return _set_to(self._in_failed_step, True)
 
     @contextmanager
     def sidecar_call(self, step: Step, executor: Executor) -> Iterator[None]:
         """For a framework's call of one of sidecall's tools. Raises `Halted` if it waits."""
         call = KeyedCall(f"{self.id} {step.name}")
-        token = KEYED.set(call)
-        try:
+        with _set_to(KEYED, None if step.is_off_the_record else call):
             yield
-        finally:
-            KEYED.reset(token)
         if isinstance(error := call.error, ApprovalPending):
             self._waiting[step.name] = self._executors.index(executor), error.approval_id
             raise Halted
@@ -214,12 +192,16 @@ class Recording:
             self._waiting[step.name] = self._waited[step.name]
         return step.name in self._waited
 
-    async def conclude(self, loop: Loop | None) -> Paused | None:
-        """None if the run is over."""
+    def raise_if_failed(self) -> None:
+        """Call it when the agents have stopped."""
         if self.failure is not None:
             raise self.failure
         if unreached := self._unreached - self._lines.keys():
             raise misfit(f"they never come to {min(unreached)}, which waits for approval")
+
+    async def conclude(self, loop: Loop | None) -> Paused | None:
+        """None if the run is over."""
+        self.raise_if_failed()
         if self._stored is None or not (self._waiting or self._is_resumed):
             return None
         paused = await self._paused(loop) if self._waiting else None
@@ -231,7 +213,7 @@ class Recording:
         return paused
 
     async def _paused(self, loop: Loop | None) -> Paused:
-        in_order = sorted(self._waiting.items(), key=lambda item: (len(item[0]), item[0]))
+        in_order = [(name, self._waiting[name]) for name in self._order if name in self._waiting]
         self.note("waiting", dict(in_order))
         approvals = []
         for approval_id, place in {id: place for _, (place, id) in in_order}.items():
@@ -247,12 +229,45 @@ class Recording:
         return is_put_off or error.kind in _PASSING_FAILURES
 
     def _current_contexts(self) -> list[dict[str, Any]]:
-        """Without a `runId`, the run would be one sidecar's life, and end at the first pause."""
-        run = {"runId": self.id if self._is_findable else str(uuid.uuid4())}
-        return [run | context_of(scopes_of(each._engine.owner)) for each in self._executors]
+        """Without a `runId` the run is this sidecar's life, and it stays that in other sidecars."""
+        contexts = []
+        for engine in (each._engine for each in self._executors):
+            run_id = self.id if self._is_findable else run_blocking(engine.ready(None)).id
+            contexts.append({"runId": run_id} | context_of(scopes_of(engine.owner)))
+        return contexts
 
     def _load(self, lines: list[str]) -> None:
-        self._lines |= {json.loads(line)[0]: line for line in lines}
+        for line in lines:
+            self._add(json.loads(line)[0], line)
+
+    def _add(self, name: str, line: str) -> None:
+        self._lines.pop(name, None)
+        self._lines[name] = line
+
+
+class Rehearsal(Recording):
+    """Replays the steps up to the pause, and takes no other.
+
+    Where branches run at once, one could run its approved call before another is found not to fit.
+    """
+
+    def step(self, kind: str, place: str, request: Any = None) -> Step:
+        step = super().step(kind, place, request)
+        if not step.is_recorded:
+            raise Halted
+        return step
+
+    async def put(self, loop: Loop | None, name: str, value: Any) -> None:
+        self.note(name, value)
+
+
+@contextmanager
+def _set_to(variable: ContextVar[Any], value: Any) -> Iterator[None]:
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
 
 
 async def load_paused(executor: Executor, run_id: str, loop: Loop | None) -> Paused:

@@ -11,7 +11,8 @@ from sidecall._host.approval import Approver
 from sidecall._host.executor import Executor
 from sidecall._host.own_loop import run_to_end
 from sidecall._pausing.paused import Paused
-from sidecall._pausing.recording import Halted, Recording, load_paused, start_of
+from sidecall._pausing.recording import Recording, load_paused, start_of
+from sidecall._pausing.step import Halted
 from sidecall._runner.progress import Progress
 from sidecall._runner.run import Json, Run, RunResult
 from sidecall._runner.team import Role, SetupError, Team, new_team

@@ -206,7 +206,7 @@ def _say(label: str, style: str, text: str) -> None:
     if sys.stderr.isatty() and not os.environ.get("NO_COLOR"):
         label = f"\x1b[{style}m{label}\x1b[0m"
     with contextlib.suppress(BrokenPipeError):
-        print(label, text, file=sys.stderr, flush=True)
+        print(f"{label} {text}\n", end="", file=sys.stderr, flush=True)  # the sidecar writes too
 
 
 def _print(text: str) -> None:

@@ -14,8 +14,9 @@ from sidecall._errors import CannotResumeError
 from sidecall._host.own_loop import run_to_end
 from sidecall._pausing.patching import Patches
 from sidecall._pausing.paused import Paused
-from sidecall._pausing.recording import Halted, Recording, start_of
+from sidecall._pausing.recording import Recording, start_of
 from sidecall._pausing.shape import Shape
+from sidecall._pausing.step import Halted
 from sidecall._wire.transport import Loop, run_blocking
 from sidecall.integrations._v02_members import Members, Snapshot, is_json
 from sidecall.integrations._v02_steps import RecordedAgent

@@ -14,8 +14,9 @@ from typing import Any
 from autogen.coding import CodeResult
 
 from sidecall._pausing.patching import Patches
-from sidecall._pausing.recording import Halted, Recording, Step, cut_off_text
+from sidecall._pausing.recording import Recording
 from sidecall._pausing.shape import as_data
+from sidecall._pausing.step import Halted, Step, cut_off_text
 from sidecall._wire.transport import Loop, run_blocking
 from sidecall.integrations._v02_members import Members, chats_of, is_json
 from sidecall.integrations._v02_routing import RoutedFunction
@@ -53,7 +54,8 @@ class RecordedAgent:
     async def _reply(self, loop: Loop | None, original: Original, *_: Any, **__: Any) -> Any:
         """A tool's exception would become text, so the chat is stopped from here."""
         reply = await original()
-        if self._recording.is_waiting or self._recording.failure is not None:
+        must_halt = self._recording.is_waiting or self._recording.failure is not None
+        if must_halt and not self._recording.is_in_tool:
             raise Halted
         return reply
 
@@ -148,7 +150,7 @@ class RecordedAgent:
         function = self._agent.function_map.get(name)
         tool = function.tool if isinstance(function, RoutedFunction) else None
         # A call may depend on the one before it. So behind one that waits, it is only asked about.
-        if self._calls_run_in_order and self._recording.is_waiting:
+        if self._calls_run_in_order and self._recording.is_waiting and not step.is_off_the_record:
             only_asks = tool and tool.listing["confirm"] and tool.executor._engine.can_defer
             if self._recording.keep_waiting(step) or not only_asks:
                 raise Halted
@@ -157,7 +159,7 @@ class RecordedAgent:
         if tool is None:
             await step.begin(loop)
         keyed = nullcontext() if tool is None else self._recording.sidecar_call(step, tool.executor)
-        with self._recording.in_context(), keyed:
+        with self._recording.in_tool(), keyed:
             outcome: tuple[bool, dict[str, Any]] = await original()
         return outcome
 

@@ -17,7 +17,7 @@ from pydantic import PrivateAttr, TypeAdapter
 from sidecall._errors import CannotResumeError
 from sidecall._pausing.patching import Patches
 from sidecall._pausing.paused import Paused, SavedRun
-from sidecall._pausing.recording import Recording
+from sidecall._pausing.recording import Recording, Rehearsal
 from sidecall._pausing.shape import as_data, digest, misfit
 from sidecall.integrations._autogen_pausing.halting import is_marker
 from sidecall.integrations._autogen_pausing.members import Members
@@ -108,6 +108,8 @@ async def _stream(
     await members.add_top(runner)
     state_as_given = await members.save_state()
     given_paused = None if isinstance(origin, dict) else origin
+    if given_paused is not None and members.has_branches:
+        await _rehearse(runner, given_paused, token, strict=strict)
     with Recording(_MADE_BY, members.shape, given_paused, strict=strict) as recording:
         with Patches() as patches:
             record_steps(members, recording, patches)
@@ -117,9 +119,7 @@ async def _stream(
                 state = state_as_given | await members.save_tool_states()
                 recording.note("start", origin | {"task": _saved(origin["task"]), "state": state})
             else:
-                arguments = recording.get("start")
-                arguments["task"] = _loaded(arguments["task"])
-                await members.load_state(arguments.pop("state"))
+                arguments = await _restart(members, recording)
             events = _Events(recording)
             async with aclosing(run_items(runner, token, **arguments)) as items:
                 async for item in items:
@@ -141,6 +141,29 @@ async def _stream(
         result = _PausedResult(messages=messages, stop_reason="Paused for approval.")
         result._saved = paused._saved
     yield result
+
+
+async def _rehearse(
+    runner: Any, paused: Paused, token: CancellationToken | None, *, strict: bool
+) -> None:
+    members = Members()
+    await members.add_top(runner)
+    state_as_given = await members.save_state()
+    rehearsal = Rehearsal(_MADE_BY, members.shape, paused, strict=strict)
+    with Patches() as patches:
+        record_steps(members, rehearsal, patches)
+        async for _ in run_items(runner, token, **await _restart(members, rehearsal)):
+            pass
+    await members.load_state(state_as_given)
+    rehearsal.raise_if_failed()
+
+
+async def _restart(members: Members, recording: Recording) -> dict[str, Any]:
+    """Put the agents where the run began, and give its arguments."""
+    arguments: dict[str, Any] = recording.get("start")
+    arguments["task"] = _loaded(arguments["task"])
+    await members.load_state(arguments.pop("state"))
+    return arguments
 
 
 async def _open(recording: Recording, token: CancellationToken | None) -> None:

@@ -14,7 +14,7 @@ from autogen_agentchat.base import Response
 from autogen_agentchat.messages import StopMessage, TextMessage, ToolCallExecutionEvent
 
 from sidecall._pausing.patching import Patches
-from sidecall._pausing.recording import Halted
+from sidecall._pausing.step import Halted
 from sidecall.integrations._autogen_pausing.members import Member
 
 _MARK = {"sidecall": "halted"}

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from autogen_agentchat.agents import (
@@ -21,8 +21,9 @@ from autogen_core.tools import StaticWorkbench
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from sidecall._errors import CannotPauseError
-from sidecall._pausing.shape import Shape
+from sidecall._pausing.shape import Shape, as_data
 from sidecall._tools.attachment import EVENTS
+from sidecall.integrations._autogen_pausing.call_order import CallOrder
 from sidecall.integrations._autogen_tool import ExportedTool
 from sidecall.integrations._autogen_workbench import SidecallWorkbench
 
@@ -37,7 +38,6 @@ class Member:
     runner: Any
     #: The names from the top down to it.
     place: str
-    is_in_tool: bool
     #: Its participants, the agent that it wraps, or those that are its tools.
     inner: list[Member] = field(default_factory=list)
     #: For a team: the runtime's agent that picks the speakers, and one for each participant.
@@ -45,8 +45,8 @@ class Member:
     containers: list[Any] = field(default_factory=list)
     #: Once set, it takes no further turn in this run.
     is_halted: bool = False
-    #: Calls of it as a tool take turns, because they share its context.
-    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    #: For one that is a tool.
+    calls: CallOrder = field(default_factory=CallOrder)
 
     @property
     def has_halted_part(self) -> bool:
@@ -58,6 +58,8 @@ class Members:
         self.shape = Shape()
         #: The ids of the agents that an executor runs as tools, and that have been looked into.
         self._looked_into: set[int] = set()
+        #: By the id of a tool or a workbench: the step whose state it has been given.
+        self.state_steps: dict[int, str] = {}
         self._by_id: dict[int, Member] = {}
         #: Whatever has state, by a name for it, with its methods to save and to load that.
         self._states: dict[str, tuple[Any, Any]] = {}
@@ -69,31 +71,51 @@ class Members:
     def of(self, runner: Any) -> Member:
         return self._by_id[id(runner)]
 
-    async def add_top(self, runner: Any, outer: str = "", *, is_tool: bool = False) -> Member:
+    async def add_top(self, runner: Any, place: str | None = None) -> Member:
         """One that no team's state includes."""
-        member = await self._add(runner, outer, is_in_tool=is_tool)
+        member = await self._add(runner, place or _name_of(runner))
         self._states = {member.place: (runner.save_state, runner.load_state)} | self._states
         return member
 
+    @property
+    def has_branches(self) -> bool:
+        """Whether some of them may work at the same time."""
+        return any(
+            isinstance(each.runner, GraphFlow)
+            or (isinstance(each.runner, AssistantAgent) and each.inner)
+            for each in self
+        )
+
     async def save_state(self) -> dict[str, Any]:
         return await _saved(self._states)
+
+    async def save_agents_at(self, places: set[str]) -> dict[str, Any]:
+        agents = [each for each in self if each.place in places and each.manager is None]
+        return await _saved({each.place: (each.runner.save_state, None) for each in agents})
+
+    async def load_agents(self, states: dict[str, Any]) -> None:
+        for member in self:
+            if member.place in states:
+                await member.runner.load_state(states[member.place])
 
     async def save_tool_states(self) -> dict[str, Any]:
         return await _saved(self._tool_states)
 
     async def load_state(self, states: dict[str, Any]) -> None:
-        for name, (_, load) in (self._states | self._tool_states).items():
-            if states.get(name):
+        for name, (_, load) in self._states.items():
+            if name in states:
                 await load(states[name])
+        for name, methods in self._tool_states.items():
+            if name in states:
+                await restore(methods, states[name])
         for member in self:
             if (condition := getattr(member.runner, "_termination_condition", None)) is not None:
                 await condition.reset()
 
-    async def _add(self, runner: Any, outer: str, *, is_in_tool: bool) -> Member:
+    async def _add(self, runner: Any, place: str) -> Member:
         if id(runner) in self._by_id:
             return self.of(runner)
-        name = getattr(runner, "name", None) or type(runner).__name__
-        member = Member(runner, f"{outer}/{name}".removeprefix("/"), is_in_tool)
+        member = Member(runner, place)
         kind = _kind_of(member)
         self._by_id[id(runner)] = member
         self.shape.add_structure(f"the {kind.__name__} '{member.place}'", None)
@@ -102,7 +124,7 @@ class Members:
         elif kind is AssistantAgent:
             await self._add_assistant(member)
         elif kind is MessageFilterAgent:
-            wrapped = await self._add(runner._wrapped_agent, member.place, is_in_tool=is_in_tool)
+            wrapped = await self._add(runner._wrapped_agent, f"{place}/{runner.name}")
             member.inner.append(wrapped)
             self._add_state(wrapped.place, wrapped.runner)
         elif kind is CodeExecutorAgent:
@@ -116,7 +138,7 @@ class Members:
                 f"The team '{member.place}' cannot pause: it was given a runtime."
             )
         for each in team._participants:
-            member.inner.append(await self._add(each, member.place, is_in_tool=member.is_in_tool))
+            member.inner.append(await self._add(each, f"{member.place}/{each.name}"))
         self.shape.add_structure(f"the order in '{member.place}'", team._participant_names)
         if not team._initialized:
             await team._init(team._runtime)
@@ -133,13 +155,16 @@ class Members:
         agent, place = member.runner, member.place
         self.shape.add_wording(f"the system message of '{place}'", agent._system_messages)
         self.shape.add_wording(f"the handoffs of '{place}'", [*agent._handoffs.values()])
+        rounds = [agent._max_tool_iterations, agent._reflect_on_tool_use]
+        self.shape.add_wording(f"max_tool_iterations or the reflection of '{place}'", rounds)
         for workbench in agent._workbench:
+            _refuse_wrapper(workbench, place)
             for schema in await workbench.list_tools():
                 name = schema["name"]
                 self.shape.add_wording(f"the tool '{name}' of '{place}'", schema)
                 tool = tool_in(workbench, name)
                 if isinstance(tool, TaskRunnerTool):
-                    member.inner.append(await self.add_top(tool._task_runner, place, is_tool=True))
+                    member.inner.append(await self.add_top(tool._task_runner, f"{place}/{name}"))
                     continue
                 if isinstance(tool, ExportedTool):
                     self.shape.add_tool(tool._tool.executor, tool._tool.listing)
@@ -192,8 +217,37 @@ def tool_in(workbench: Any, name: str) -> Any:
 
 def state_methods(workbench: Any, tool: Any) -> tuple[Any, Any]:
     if tool is None:
-        return workbench.save_state, workbench.load_state
+        return partial(_state_if_any, workbench), workbench.load_state
     return tool.save_state_json, tool.load_state_json
+
+
+async def restore(methods: tuple[Any, Any], state: Any) -> None:
+    """Most tools have no state, and are not asked to load one."""
+    save, load = methods
+    if as_data(await save()) != state:
+        await load(state)
+
+
+async def _state_if_any(workbench: Any) -> Any:
+    with suppress(NotImplementedError):
+        return await workbench.save_state()
+
+
+def _name_of(runner: Any) -> str:
+    return str(getattr(runner, "name", None) or type(runner).__name__)
+
+
+def _refuse_wrapper(workbench: Any, place: str) -> None:
+    """A call that waits inside another workbench looks like one that has failed."""
+    if isinstance(workbench, StaticWorkbench):
+        return
+    for held in vars(workbench).values():
+        for each in held if isinstance(held, list | tuple) else [held]:
+            if isinstance(each, SidecallWorkbench) and each._executor._engine.can_defer:
+                raise CannotPauseError(
+                    f"The {type(workbench).__name__} of '{place}' cannot pause: it wraps a "
+                    "SidecallWorkbench. Make it a subclass of that, or use a hook."
+                )
 
 
 async def _saved(states: dict[str, tuple[Any, Any]]) -> dict[str, Any]:

@@ -13,7 +13,8 @@ from autogen_agentchat.teams import GraphFlow, SelectorGroupChat
 from autogen_core import CancellationToken
 
 from sidecall._pausing.patching import Patches
-from sidecall._pausing.recording import Halted, Recording
+from sidecall._pausing.recording import Recording
+from sidecall._pausing.step import Halted
 from sidecall.integrations._autogen_pausing.halting import halt_agent, halt_team, is_marker
 from sidecall.integrations._autogen_pausing.members import Member, Members
 from sidecall.integrations._autogen_pausing.steps import (
@@ -29,7 +30,7 @@ from sidecall.integrations._autogen_pausing.turn_order import TurnOrder
 async def run_recorded(agent: Any, task: str, recording: Recording, outer: str) -> TaskResult:
     """Run an agent that has no history, as one part of a recording. Raises `Halted` if it halts."""
     members = Members()
-    member = await members.add_top(agent, outer)
+    member = await members.add_top(agent, f"{outer}/{agent.name}")
     with Patches() as patches:
         record_steps(members, recording, patches)
         async with aclosing(run_items(agent, None, task=task)) as items:

@@ -5,15 +5,16 @@ from __future__ import annotations
 import inspect
 from asyncio import get_running_loop
 from collections.abc import AsyncGenerator, Awaitable, Callable
-from contextlib import aclosing, asynccontextmanager
+from contextlib import aclosing
 from typing import Any
 
 from autogen_core.code_executor import CodeResult
 from autogen_core.memory import UpdateContextResult
 from autogen_core.models import CreateResult
 
-from sidecall._pausing.recording import Recording, Step, cut_off_text
+from sidecall._pausing.recording import Recording
 from sidecall._pausing.shape import as_data
+from sidecall._pausing.step import Step, cut_off_text
 from sidecall.integrations._autogen_pausing.members import Member
 
 
@@ -31,43 +32,25 @@ class RecordedModel:
     async def create(self, messages: Any, **options: Any) -> CreateResult:
         step = self._step(messages)
         if step.is_recorded:
-            return _replayed(step)
-        async with self._noting_errors(step):
-            result: CreateResult = await self._client.create(messages, **options)
-        await step.end(get_running_loop(), {"result": as_data(result)})
+            return CreateResult.model_validate(step.value)
+        result: CreateResult = await self._client.create(messages, **options)
+        await step.end(get_running_loop(), as_data(result))
         return result
 
     async def create_stream(self, messages: Any, **options: Any) -> AsyncGenerator[Any, None]:
         """A replay has no chunks."""
         step = self._step(messages)
         if step.is_recorded:
-            yield _replayed(step)
+            yield CreateResult.model_validate(step.value)
             return
-        stream = self._client.create_stream(messages, **options)
-        async with self._noting_errors(step), aclosing(stream):
+        async with aclosing(self._client.create_stream(messages, **options)) as stream:
             async for chunk in stream:
                 if isinstance(chunk, CreateResult):
-                    await step.end(get_running_loop(), {"result": as_data(chunk)})
+                    await step.end(get_running_loop(), as_data(chunk))
                 yield chunk
 
     def _step(self, messages: Any) -> Step:
         return self._recording.step("model request", self._member.place, [*map(as_data, messages)])
-
-    @asynccontextmanager
-    async def _noting_errors(self, step: Step) -> AsyncGenerator[None, None]:
-        """An error ends a run, except inside a tool: there it becomes the tool's result."""
-        try:
-            yield
-        except Exception as error:
-            if self._member.is_in_tool:
-                await step.end(get_running_loop(), {"error": str(error)})
-            raise
-
-
-def _replayed(step: Step) -> CreateResult:
-    if "error" in step.value:
-        raise RuntimeError(step.value["error"])
-    return CreateResult.model_validate(step.value["result"])
 
 
 class RecordedMemory:

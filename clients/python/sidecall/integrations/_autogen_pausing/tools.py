@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncGenerator, Mapping
-from contextlib import aclosing, nullcontext
+from contextlib import AbstractContextManager, AsyncExitStack, aclosing, nullcontext
 from typing import Any
 
 from autogen_agentchat.messages import BaseMessage, ModelClientStreamingChunkEvent
@@ -12,9 +12,16 @@ from autogen_agentchat.tools._task_runner_tool import TaskRunnerTool
 from autogen_core import CancellationToken
 from autogen_core.tools import StaticStreamWorkbench, TextResultContent, ToolResult, ToolSchema
 
-from sidecall._pausing.recording import Halted, Recording, Step, cut_off_text
-from sidecall._pausing.shape import as_data
-from sidecall.integrations._autogen_pausing.members import Member, Members, state_methods, tool_in
+from sidecall._pausing.recording import Recording
+from sidecall._pausing.shape import as_data, digest
+from sidecall._pausing.step import Halted, Step, cut_off_text
+from sidecall.integrations._autogen_pausing.members import (
+    Member,
+    Members,
+    restore,
+    state_methods,
+    tool_in,
+)
 from sidecall.integrations._autogen_tool import ExportedTool, as_event
 
 Items = AsyncGenerator[Any, None]
@@ -49,10 +56,9 @@ class RecordedWorkbench(StaticStreamWorkbench):
         tool = tool_in(self._inner, name)
         perform = self._run_member if isinstance(tool, TaskRunnerTool) else self._run_tool
         try:
-            with self._recording.in_context():
-                async with aclosing(perform(tool, call)) as items:
-                    async for item in items:
-                        yield item
+            async with aclosing(perform(tool, call)) as items:
+                async for item in items:
+                    yield item
             return
         except asyncio.CancelledError as error:
             if cancellation_token is None or not cancellation_token.is_cancelled():
@@ -66,33 +72,41 @@ class RecordedWorkbench(StaticStreamWorkbench):
         yield _result(name, "No model reads this: the agent halts before its next request.", True)
 
     async def _run_tool(self, tool: Any, call: dict[str, Any]) -> Items:
-        step = self._recording.step(f"call to '{call['name']}'", self._member.place, _request(call))
-        save_state, load_state = state_methods(self._inner, tool)
+        step = self._recording.step(_kind_of(call), self._member.place)
+        state = state_methods(self._inner, tool)
         if step.is_recorded:
             for event in step.value["events"]:
                 yield as_event(event)
-            if step.value["state"]:
-                await load_state(step.value["state"])
+            if self._has_newest_state(step, tool or self._inner):
+                await restore(state, step.value["state"])
+            await self._members.load_agents(step.value["agents"])
             yield _result(call["name"], *step.value["result"])
             return
-        events, result = (
-            [],
-            _result(call["name"], cut_off_text(f"The call to '{call['name']}'"), True),
-        )
-        if not step.was_cut_off:
-            with await self._begin(step, tool):
-                async for item in self._items(call):
-                    if isinstance(item, ToolResult):
-                        result = item
-                        continue
-                    if isinstance(item, BaseMessage) and not is_chunk(item):
-                        events.append(as_data(item))
-                    yield item
-        value = {"result": _saved(result), "events": events, "state": as_data(await save_state())}
+        events = []
+        with self._recording.in_tool() as places, await self._begin(step, tool):
+            async for item in _cut_off(call) if step.was_cut_off else self._items(call):
+                if isinstance(item, ToolResult):
+                    result = item
+                    continue
+                if isinstance(item, BaseMessage) and not is_chunk(item):
+                    events.append(as_data(item))
+                yield item
+        value = {
+            "result": _saved(result),
+            "events": events,
+            "state": as_data(await state[0]()),
+            "agents": await self._members.save_agents_at(places),
+        }
         await step.end(asyncio.get_running_loop(), value)
         yield result
 
-    async def _begin(self, step: Step, tool: Any) -> Any:
+    def _has_newest_state(self, step: Step, holder: object) -> bool:
+        """Parallel calls are not replayed in the order in which they ended."""
+        steps = self._members.state_steps
+        steps[id(holder)] = self._recording.last_of(step.name, steps.get(id(holder), step.name))
+        return steps[id(holder)] == step.name
+
+    async def _begin(self, step: Step, tool: Any) -> AbstractContextManager[None]:
         if isinstance(tool, ExportedTool):
             return self._recording.sidecar_call(step, tool._tool.executor)
         await step.begin(asyncio.get_running_loop())
@@ -100,9 +114,13 @@ class RecordedWorkbench(StaticStreamWorkbench):
 
     async def _run_member(self, tool: TaskRunnerTool, call: dict[str, Any]) -> Items:
         """An agent in a tool runs again on a resume, and its own steps are replayed."""
-        kind, inner = f"call to '{call['name']}'", self._members.of(tool._task_runner)
-        step = self._recording.enclosing_step(kind, self._member.place, _request(call))
-        async with inner.turn:
+        recording, inner = self._recording, self._members.of(tool._task_runner)
+        step = recording.enclosing_step(_kind_of(call), self._member.place)
+        async with AsyncExitStack() as stack:
+            if not step.is_off_the_record:
+                await stack.enter_async_context(inner.calls.turn(step, inner.place, recording))
+            if step.is_recorded and step.value["result"][1]:
+                stack.enter_context(recording.in_failed_step())
             async for item in self._items(call):
                 if isinstance(item, ToolResult):
                     result = item
@@ -110,7 +128,7 @@ class RecordedWorkbench(StaticStreamWorkbench):
                     yield item
         if inner.has_halted_part:
             raise Halted
-        if step.is_recorded:  # the text of an error may differ from one run to the next
+        if step.is_recorded:  # a replay does not have the text of an error
             result = _result(call["name"], *step.value["result"])
         else:
             await step.end(asyncio.get_running_loop(), {"result": _saved(result)})
@@ -128,8 +146,13 @@ def is_chunk(item: object) -> bool:
     return isinstance(item, ModelClientStreamingChunkEvent)
 
 
-def _request(call: dict[str, Any]) -> Any:
-    return [call["arguments"], call["call_id"]]
+def _kind_of(call: dict[str, Any]) -> str:
+    """The calls of one reply may reach a workbench in any order, so a count cannot name them."""
+    return f"call to '{call['name']}' ({digest([call['call_id'], call['arguments']])[:12]})"
+
+
+async def _cut_off(call: dict[str, Any]) -> Items:
+    yield _result(call["name"], cut_off_text(f"The call to '{call['name']}'"), True)
 
 
 def _saved(result: ToolResult) -> list[Any]:

@@ -15,7 +15,8 @@ from typing import Any
 from autogen_agentchat.teams._group_chat._events import GroupChatError, GroupChatMessage
 
 from sidecall._pausing.patching import Patches
-from sidecall._pausing.recording import Halted, Recording
+from sidecall._pausing.recording import Recording
+from sidecall._pausing.step import Halted
 from sidecall.integrations._autogen_pausing.members import Member
 
 
