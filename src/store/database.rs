@@ -81,6 +81,11 @@ impl Database {
                 (sql, anchor, Some(Presence::claim(folder, &session_id).map_err(unusable)?))
             }
         };
+        let signal = match (state.folder(), how) {
+            (Some(folder), Access::Write) => ChangeSignal::in_folder(folder)
+                .map_err(|error| StoreError::folder(folder, &error))?,
+            _ => ChangeSignal::default(),
+        };
         let anchor = Arc::new(anchor);
         let journal = Journal::new(sql, Arc::clone(&anchor), signer.clone(), session_id.clone());
         Ok(Self {
@@ -91,7 +96,7 @@ impl Database {
             signer,
             limits: config.limits,
             upkeep: Upkeep::new(config.retention),
-            signal: ChangeSignal::new(state),
+            signal,
             queue: Mutex::default(),
             flush_is_due: AtomicBool::new(false),
             work_waits: Condvar::new(),

@@ -1,46 +1,44 @@
 //! Telling every process on a state folder that a deferred request has changed, with no polling.
 //!
-//! A writer changes the file `changed` after its commit. It opens that file before the commit and
-//! keeps it open, so if it is killed in between, the closing is what the watchers see.
+//! A writer changes the file `changed` after its commit. It has that file open all its life, so if
+//! it is killed in between, the closing is what the watchers see.
 
 use std::fs::{File, OpenOptions};
 use std::io;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
-use std::path::PathBuf;
-use std::sync::OnceLock;
+use std::path::{Path, PathBuf};
 
 use notify::{RecommendedWatcher, RecursiveMode, Watcher};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::{Result, StateDir, StoreError};
+use super::{Result, StoreError};
 
 const FILE: &str = "changed";
 
+/// By default it has no file, and reaches this process alone.
+#[derive(Default)]
 pub struct ChangeSignal {
-    /// `None` for a store in memory.
-    path: Option<PathBuf>,
-    file: OnceLock<File>,
+    file: Option<(PathBuf, File)>,
     watcher: Mutex<Option<RecommendedWatcher>>,
     changes: watch::Sender<()>,
 }
 
 impl ChangeSignal {
-    pub fn new(state: &StateDir) -> Self {
-        Self {
-            path: state.folder().map(|folder| folder.join(FILE)),
-            file: OnceLock::new(),
-            watcher: Mutex::default(),
-            changes: watch::Sender::new(()),
-        }
+    pub fn in_folder(folder: &Path) -> io::Result<Self> {
+        let path = folder.join(FILE);
+        let file =
+            OpenOptions::new().write(true).create(true).truncate(false).mode(0o600).open(&path)?;
+        Ok(Self { file: Some((path, file)), ..Self::default() })
     }
 
     /// Signals once `commit` has ended.
     pub async fn after<T>(&self, commit: impl Future<Output = T>) -> T {
-        let file = self.open();
         let committed = commit.await;
         self.changes.send_replace(());
-        if let Err(error) = file.and_then(|file| file.map_or(Ok(()), |f| f.write_all_at(b"!", 0))) {
+        if let Some((_, file)) = &self.file
+            && let Err(error) = file.write_all_at(b"!", 0)
+        {
             tracing::warn!("other processes could not be told of a change to a request: {error}");
         }
         committed
@@ -48,25 +46,16 @@ impl ChangeSignal {
 
     pub fn subscribe(&self) -> Result<watch::Receiver<()>> {
         let mut watcher = self.watcher.lock();
-        if let (None, Some(path)) = (&*watcher, &self.path) {
+        if let (None, Some((path, _))) = (&*watcher, &self.file) {
             let changes = self.changes.clone();
             let start = || {
-                self.open()?;
                 let mut watcher = notify::recommended_watcher(move |_| changes.send_replace(()))?;
                 watcher.watch(path, RecursiveMode::NonRecursive).map(|()| watcher)
             };
-            *watcher = Some(start().map_err(|error: notify::Error| {
+            *watcher = Some(start().map_err(|error| {
                 StoreError::failed(format!("{} cannot be watched: {error}.", path.display()))
             })?);
         }
         Ok(self.changes.subscribe())
-    }
-
-    fn open(&self) -> io::Result<Option<&File>> {
-        if let (None, Some(path)) = (self.file.get(), &self.path) {
-            let mut options = OpenOptions::new();
-            _ = self.file.set(options.write(true).create(true).mode(0o600).open(path)?);
-        }
-        Ok(self.file.get())
     }
 }
