@@ -16,6 +16,7 @@ import growth
 import heavy
 import on_the_wire
 import report
+import resuming
 import strain
 import through_autogen
 from measure import Results
@@ -35,6 +36,9 @@ PARTS = {
     "ledger": growth.ledger,
     "large": strain.large_arguments,
     "approvals": strain.open_approvals,
+    "once": resuming.once,
+    "decisions": resuming.decisions,
+    "replays": resuming.replays,
 }
 
 
