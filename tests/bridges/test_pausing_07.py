@@ -291,10 +291,9 @@ async def test_calls_that_reach_their_workbench_in_another_order_keep_their_appr
 async def test_a_tool_has_the_state_that_the_last_of_its_parallel_calls_left(world, model):
     class Overtaken(Counter):
         async def run(self, args, cancellation_token):
-            if not first_has_begun.is_set():
-                first_has_begun.set()
-                await second_has_begun.wait()
-            second_has_begun.set()
+            self.calls += 1
+            if self.calls == 1:
+                await let_others_go_first()
             self.count += 1
             return self.count
 

@@ -176,8 +176,9 @@ impl Approvals {
         reason: Option<String>,
         entry: &mut Entry,
     ) -> Result<Clearance, Error> {
-        let earlier = self.once.latest_run(invocation, &passed.settled).await?;
-        let new = request::prepare(invocation, &passed, reason, earlier, &self.config).await?;
+        let mut new = request::prepare(invocation, &passed, reason, &self.config).await?;
+        // Only now, so that arguments which are too large for an approver are not digested first.
+        new.request.earlier = self.once.latest_run(invocation, &passed.settled).await?;
         let is_deferred = invocation.mode == ApprovalMode::Defer;
         // A deferred call reserves its start when it is resumed.
         let will_run = self.check_will_run(invocation, &passed.settled).await?;

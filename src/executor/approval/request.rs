@@ -12,7 +12,7 @@ use crate::executor::invocation::Invocation;
 use crate::executor::once::conversation_of;
 use crate::executor::screen::Passed;
 use crate::json;
-use crate::protocol::{ApprovalMode, ApprovalRequest, EarlierCall, Error, Json, Time};
+use crate::protocol::{ApprovalMode, ApprovalRequest, Error, Json, Time};
 use crate::store::{NewApproval, Store};
 use crate::tools::Guard;
 
@@ -23,7 +23,6 @@ pub async fn prepare(
     invocation: &Invocation,
     passed: &Passed,
     reason: Option<String>,
-    earlier: Option<EarlierCall>,
     config: &Config,
 ) -> Result<NewApproval, Error> {
     if let Some(obstacle) = obstacle(invocation, passed).await {
@@ -50,7 +49,7 @@ pub async fn prepare(
             mode: invocation.mode,
             requested_at: Time(now),
             expires_at: Time(now.checked_add(life).unwrap_or(jiff::Timestamp::MAX)),
-            earlier,
+            earlier: None,
         },
         definition: invocation.tool.definition().to_owned(),
         check: Json::of(&Snapshot::of(invocation, passed).await),

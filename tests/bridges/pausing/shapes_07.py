@@ -69,6 +69,17 @@ def agent(world, name="clerk", others=(), **options):
     return AssistantAgent(name, client_07(world), system_message=f"{name} helps.", **options)
 
 
+async def let_others_go_first():
+    for _ in range(200):
+        await asyncio.sleep(0)
+
+
+class Yielding(BufferedChatCompletionContext):
+    async def get_messages(self):
+        await let_others_go_first()
+        return await super().get_messages()
+
+
 def until_done():
     return TextMentionTermination("Done.")
 
@@ -302,7 +313,7 @@ def graph_whose_branches_share_a_tool(world):
 
     clerk = AgentTool(agent(world))
     slow = agent(world, "slow", others=[clerk, FunctionTool(nap, "Nap.")])
-    quick = agent(world, "quick", others=[clerk], memory=[ListMemory() for _ in range(20)])
+    quick = agent(world, "quick", others=[clerk], model_context=Yielding(99))
     last = agent(world, "last")
     edges = DiGraphBuilder().add_node(slow).add_node(quick).add_node(last).add_edge(slow, last)
     edges.add_edge(quick, last, condition=lambda _: quick_has_ended.set() or True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -24,6 +24,7 @@ from sidecall._host.call import (
     KEYED,
     Call,
     CallResult,
+    KeyedCall,
     context_of,
     encode_params,
     scopes_of,
@@ -144,12 +145,21 @@ class Engine:
         """Whether a run that can pause defers its calls. It does unless a port answers them."""
         return isinstance(self._approval, DeferredApproval | NoPort)
 
-    async def call(
+    def call(
         self, loop: Loop | None, tool: Any, arguments: Any = None, **options: Any
+    ) -> Coroutine[Any, Any, CallResult]:
+        if (keyed := KEYED.get()) is None:
+            return self._call(loop, tool, arguments, **options)
+        return self._call_under_key(keyed, loop, tool, arguments, options)
+
+    async def _call_under_key(
+        self,
+        keyed: KeyedCall,
+        loop: Loop | None,
+        tool: Any,
+        arguments: Any,
+        options: dict[str, Any],
     ) -> CallResult:
-        keyed = KEYED.get()
-        if keyed is None:
-            return await self._call(loop, tool, arguments, **options)
         KEYED.set(None)  # the tool inherits this context, and may make calls of its own
         try:
             return await self._call(loop, tool, arguments, key=keyed.key, **options)
