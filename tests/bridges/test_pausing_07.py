@@ -23,7 +23,7 @@ from PIL import Image as Pillow
 from pydantic import BaseModel
 
 from bridge_drivers import client_07
-from pausing.shapes_07 import ASK, LOOK, OUTSIDE, SHAPES, Counter, agent
+from pausing.shapes_07 import ASK, LOOK, OUTSIDE, SHAPES, Counter, agent, let_others_go_first
 from pausing.shop import TOOLS, World, decide, effects, note, pay, script
 from scripted_model import Call, Refusal, repeat_result
 from sidecall import (
@@ -290,6 +290,8 @@ async def test_calls_that_reach_their_workbench_in_another_order_keep_their_appr
 
 async def test_a_tool_has_the_state_that_the_last_of_its_parallel_calls_left(world, model):
     class Overtaken(Counter):
+        calls = 0
+
         async def run(self, args, cancellation_token):
             self.calls += 1
             if self.calls == 1:
@@ -297,7 +299,6 @@ async def test_a_tool_has_the_state_that_the_last_of_its_parallel_calls_left(wor
             self.count += 1
             return self.count
 
-    first_has_begun, second_has_begun = asyncio.Event(), asyncio.Event()
     turns = [Call("count"), Call("count")], pay("A7"), Call("count"), repeat_result
 
     def build(world):
