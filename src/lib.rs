@@ -32,6 +32,7 @@ mod protocol;
 mod providers;
 mod rpc;
 mod rules;
+mod sandbox;
 mod server;
 mod sidecar;
 mod store;

@@ -7,6 +7,7 @@ use crate::config::{Config, KnownTool};
 use crate::executor::Executor;
 use crate::protocol::{Error, ErrorKind};
 use crate::providers::{self, Launcher, Sources, Supervisor, Tool};
+use crate::sandbox::Sandboxes;
 use crate::store::{StateDir, Store};
 use crate::tools::Registry;
 use crate::{logging, sys};
@@ -14,6 +15,8 @@ use crate::{logging, sys};
 pub struct Settings {
     pub config: Config,
     pub state: StateDir,
+    /// State folders that this sidecar does not open, but no sandbox may reach either.
+    pub other_states: Vec<PathBuf>,
     pub python: Option<PathBuf>,
     pub functions: Vec<Tool>,
     /// False for a command that makes one call or none, and so needs no spare workers.
@@ -40,13 +43,16 @@ impl Sidecar {
         if let Some(report) = config.all_warnings(None).filter(|_| settings.long_lived) {
             tracing::warn!("{}", anstream::adapter::strip_str(&report.render()));
         }
+        let mut state_folders = settings.other_states;
+        state_folders.extend(settings.state.folder().map(PathBuf::from));
         let registry = Arc::new(Registry::new(Arc::clone(&config)));
-        let supervisor = Supervisor::new(&config);
+        let supervisor = Supervisor::new(&config, Sandboxes::new(state_folders));
         let launcher = Arc::new(Launcher {
             supervisor: Arc::clone(&supervisor),
             telemetry: Arc::default(),
             interpreter: providers::interpreter(settings.python),
             python_defaults: config.python_defaults.clone(),
+            default_sandbox: config.default_sandbox.clone(),
             long_lived: settings.long_lived,
         });
         let sources = Sources::start(&config, &settings.functions, &launcher, &registry);

@@ -14,8 +14,9 @@ use crate::agents;
 use crate::config::{Config, Limits};
 use crate::diagnostic::{Diagnostic, Report, Severity, SourceFile};
 use crate::protocol::{Error, ErrorKind};
-use crate::store::StateDir;
+use crate::sidecar::Sidecar;
 use crate::sys;
+use crate::visible::describe_sandbox;
 
 /// A larger file of tools has its error shown without its lines.
 const LARGEST_QUOTED: usize = 8 << 20;
@@ -39,7 +40,7 @@ pub struct Args {
     #[command(flatten)]
     tools: ToolFlags,
     #[command(flatten)]
-    _state: StateFlag,
+    state: StateFlag,
     #[command(flatten)]
     output: JsonFlag,
 }
@@ -61,7 +62,7 @@ pub async fn run(args: Args) -> Outcome {
     // With several configurations, teams are checked against the first.
     let mut first = None;
     for flags in setups {
-        let found = check_setup(flags, &mut findings).await?;
+        let found = check_setup(flags, &args.state, &mut findings).await?;
         first.get_or_insert(found);
     }
     let (tools, limits) = first.unwrap_or_default();
@@ -124,6 +125,7 @@ fn sort_files(
 /// Checks a configuration and its tools. Gives their names, if all of them are known.
 async fn check_setup(
     mut flags: ToolFlags,
+    state: &StateFlag,
     findings: &mut Findings,
 ) -> Result<(Option<Vec<String>>, Limits), Failure> {
     let mut complete = true;
@@ -134,13 +136,14 @@ async fn check_setup(
             (flags.config, complete) = (None, false);
         }
     }
-    let sidecar = flags.start(StateDir::Memory)?;
+    let sidecar = flags.start_without_state(state)?;
     let registry = sidecar.executor.registry();
     let loaded = unless_interrupted(registry.loaded()).await;
     sidecar.stop().await;
     loaded?;
 
     findings.notes.extend(sidecar.sources.notes());
+    findings.notes.extend(sandbox_notes(&sidecar).await);
     let failures = registry.failures();
     complete &= failures.is_empty();
     findings.reports.extend(failures.iter().map(failure_report));
@@ -159,6 +162,30 @@ async fn check_setup(
     findings.reports.extend(sidecar.config.all_warnings(known.as_deref()));
     let names = complete.then(|| tools.iter().flat_map(|tool| tool.names_for_roles()).collect());
     Ok((names, sidecar.config.limits))
+}
+
+/// What each sandbox grants to which tools, and what this system can enforce.
+async fn sandbox_notes(sidecar: &Sidecar) -> Vec<String> {
+    let tools = sidecar.executor.registry().listed();
+    let named = sidecar.config.sandboxes.iter();
+    let mut sandboxes: Vec<_> =
+        named.map(|(name, it)| (format!("The sandbox '{name}'"), it)).collect();
+    for sandbox in tools.iter().filter_map(|tool| tool.runner.sandbox()) {
+        if !sandboxes.iter().any(|(_, other)| *other == sandbox) {
+            sandboxes.push(("A sandbox".to_owned(), sandbox));
+        }
+    }
+    let mut notes = Vec::new();
+    for (title, sandbox) in sandboxes {
+        let inside = tools.iter().filter(|tool| tool.runner.sandbox() == Some(sandbox));
+        let names: Vec<_> = inside.map(|tool| tool.name().to_owned()).collect();
+        let grants = describe_sandbox(sandbox);
+        notes.push(format!("{title} holds {}: {grants}.", listed(&names, "no tool")));
+    }
+    if !notes.is_empty() {
+        notes.push(sidecar.supervisor.sandboxes.support.describe().await);
+    }
+    notes
 }
 
 /// Once signals are caught, so that workers can be stopped, all long work has to heed them.

@@ -9,7 +9,6 @@ use super::outcome::{Failure, Outcome};
 use super::output::{self, BOLD, DIM, YELLOW};
 use super::terminal::visible;
 use crate::protocol::{Format, ListParams, ListedTool, ToolInfo};
-use crate::store::StateDir;
 use crate::tools::{placeholder_description, signature};
 
 const EXAMPLES: &str = "\
@@ -32,7 +31,7 @@ pub struct Args {
     #[command(flatten)]
     tools: ToolFlags,
     #[command(flatten)]
-    _state: StateFlag,
+    state: StateFlag,
     #[command(flatten)]
     output: JsonFlag,
 }
@@ -41,8 +40,7 @@ pub async fn run(args: Args) -> Outcome {
     let format: Option<Format> = serde_json::from_value(args.format.into())
         .map_err(|error| Failure::usage(error.to_string()))?;
     let params = ListParams { target: args.target, tags: Some(args.tags), tool_ids: None, format };
-    // Listing records nothing, so it needs no state folder.
-    let sidecar = args.tools.or_default_config().start(StateDir::Memory)?;
+    let sidecar = args.tools.or_default_config().start_without_state(&args.state)?;
     let listed = sidecar.executor.list(&params).await;
     sidecar.stop().await;
     let listed = listed?;
@@ -67,6 +65,9 @@ fn describe(tool: &ToolInfo) -> String {
         format!("{BOLD}{}{BOLD:#}({})", visible(&tool.name), visible(&signature(&schema)));
     if tool.options.confirm == Some(true) {
         text += &format!("  {YELLOW}needs approval{YELLOW:#}");
+    }
+    if tool.sandbox.is_some() {
+        text += &format!("  {DIM}sandboxed{DIM:#}");
     }
     if let Some(summary) = tool.description.trim().lines().next()
         && summary != placeholder_description(&tool.name)

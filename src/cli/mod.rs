@@ -102,6 +102,9 @@ impl Command {
 }
 
 pub fn main(functions: Vec<Tool>) -> ExitCode {
+    if std::env::args_os().nth(1).is_some_and(|first| first == sys::confine::WARDEN_COMMAND) {
+        return sys::confine::run_warden();
+    }
     sys::return_freed_memory();
     _ = options::FUNCTIONS.set(functions);
     let matches = Cli::command().get_matches();

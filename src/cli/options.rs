@@ -3,8 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use serde::de::DeserializeOwned;
+
 use super::outcome::Failure;
-use crate::config::{Config, PythonSource, PythonTarget, WORKERS_VARIABLE};
+use crate::config::{Config, PythonSource, PythonTarget, SANDBOX_VARIABLE, WORKERS_VARIABLE};
 use crate::protocol::WorkerOptions;
 use crate::providers::Tool;
 use crate::sidecar::{Settings, Sidecar};
@@ -61,11 +63,7 @@ impl ToolFlags {
     /// The configuration, with `--tools` among its sources.
     pub fn load(&self) -> Result<Config, Failure> {
         let mut config = self.config.as_deref().map(Config::load).transpose()?.unwrap_or_default();
-        if let Ok(json) = std::env::var(WORKERS_VARIABLE) {
-            config.python_defaults = serde_json::from_str(&json).map_err(|error| {
-                Failure::usage(format!("{WORKERS_VARIABLE} is not valid: {error}."))
-            })?;
-        }
+        config.python_defaults = json_in_variable(WORKERS_VARIABLE)?.unwrap_or_default();
         for tools in &self.tools {
             let target = if tools.ends_with(".py") || tools.contains('/') {
                 PythonTarget::File(std::path::absolute(tools)?)
@@ -73,8 +71,15 @@ impl ToolFlags {
                 PythonTarget::Module { name: tools.clone(), root: std::env::current_dir()? }
             };
             if !config.python.iter().any(|source| is_same(&source.target, &target)) {
-                config.python.push(PythonSource { target, pool: WorkerOptions::default() });
+                config.python.push(PythonSource {
+                    target,
+                    sandbox: None,
+                    pool: WorkerOptions::default(),
+                });
             }
+        }
+        if let Some(sandbox) = json_in_variable(SANDBOX_VARIABLE)? {
+            config.sandbox_by_default(sandbox);
         }
         Ok(config)
     }
@@ -82,6 +87,15 @@ impl ToolFlags {
     /// A sidecar for a command that makes one call or none.
     pub fn start(&self, state: StateDir) -> Result<Sidecar, Failure> {
         Sidecar::start(self.settings(state)?).map_err(Failure::setup)
+    }
+
+    /// A sidecar for a command that records nothing, and so opens no state folder.
+    pub fn start_without_state(&self, state: &StateFlag) -> Result<Sidecar, Failure> {
+        let mut settings = self.settings(StateDir::Memory)?;
+        if let Ok(StateDir::Disk(folder)) = state.resolve() {
+            settings.other_states.push(folder);
+        }
+        Sidecar::start(settings).map_err(Failure::setup)
     }
 
     /// A sidecar for a server.
@@ -95,11 +109,19 @@ impl ToolFlags {
         Ok(Settings {
             config: self.load()?,
             state,
+            other_states: StateDir::usual_folders(),
             python: self.python.clone(),
             functions,
             long_lived: false,
         })
     }
+}
+
+fn json_in_variable<T: DeserializeOwned>(name: &str) -> Result<Option<T>, Failure> {
+    let Some(json) = std::env::var_os(name) else { return Ok(None) };
+    serde_json::from_slice(json.as_encoded_bytes())
+        .map(Some)
+        .map_err(|error| Failure::usage(format!("{name} is not valid: {error}.")))
 }
 
 fn is_same(a: &PythonTarget, b: &PythonTarget) -> bool {

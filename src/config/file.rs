@@ -1,14 +1,14 @@
 //! sidecall.toml as it is written. These doc comments become its published schema.
 
 use std::borrow::Cow;
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU32, NonZeroUsize};
 
 use indexmap::IndexMap;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Deserializer, de};
 use serde_json::{Map, Value};
 
-use crate::protocol::{Arguments, Context, Seconds, Start, ToolOptions};
+use crate::protocol::{Arguments, Context, Network, Seconds, Size, Start, ToolOptions};
 use crate::rules::Action;
 
 /// The configuration of sidecall. Paths are relative to this file, and durations are seconds.
@@ -36,6 +36,8 @@ pub struct ConfigFile {
     pub mcp: Vec<McpTable>,
     /// Workers in any language.
     pub worker: Vec<WorkerTable>,
+    /// Sandboxes by name.
+    pub sandbox: IndexMap<String, SandboxTable>,
     /// Options by tool name. They override what the tool declares.
     pub tool: IndexMap<String, ToolTable>,
     /// Rules that allow, ask about or deny calls. The strictest match wins.
@@ -80,6 +82,8 @@ pub struct PythonTable {
     pub env: IndexMap<String, String>,
     /// The working directory: the sidecar's by default.
     pub cwd: Option<String>,
+    /// The name of the `[sandbox.NAME]` that it runs in. By default it runs in none.
+    pub sandbox: Option<String>,
 }
 
 /// A program that is a tool. It is run without a shell.
@@ -106,6 +110,8 @@ pub struct CommandTable {
     /// Variables that are added to the environment.
     #[serde(default)]
     pub env: IndexMap<String, String>,
+    /// The name of the `[sandbox.NAME]` that it runs in. By default it runs in none.
+    pub sandbox: Option<String>,
 }
 
 /// An MCP server that speaks on its standard input and output.
@@ -126,6 +132,8 @@ pub struct McpTable {
     /// How long the answer to a cancelled call is awaited: 10 by default. If the tool has
     /// `max_concurrency`, the server is then restarted.
     pub cancel_timeout: Option<Seconds>,
+    /// The name of the `[sandbox.NAME]` that it runs in. By default it runs in none.
+    pub sandbox: Option<String>,
 }
 
 /// A program that registers tools and runs them, over sidecall's own protocol.
@@ -151,6 +159,29 @@ pub struct WorkerTable {
     pub recycle_after: Option<NonZeroUsize>,
     /// How long starting may take: 30 by default.
     pub start_timeout: Option<Seconds>,
+    /// The name of the `[sandbox.NAME]` that it runs in. By default it runs in none.
+    pub sandbox: Option<String>,
+}
+
+/// What a sandboxed process may do, beyond reading the system's files, its interpreter's and its
+/// own code, and writing to a temporary folder of its own.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct SandboxTable {
+    /// Files and folders that it may read.
+    pub read: Vec<String>,
+    /// Files and folders that it may read and change. A folder that is missing is made.
+    pub write: Vec<String>,
+    /// False by default.
+    pub network: Network,
+    /// The names of the variables that it is given.
+    pub env: Vec<String>,
+    /// The memory of all its processes together.
+    pub memory: Option<Size>,
+    /// How many processes it may have at once, the first included. Threads do not count.
+    pub processes: Option<NonZeroU32>,
+    /// How large a file that it writes may become.
+    pub file_size: Option<Size>,
 }
 
 /// A rule that allows, asks about or denies the calls that it matches.

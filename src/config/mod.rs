@@ -2,7 +2,9 @@
 
 mod document;
 mod file;
+mod hosts;
 mod resolve;
+mod sandbox;
 mod shape;
 mod template;
 #[cfg(test)]
@@ -18,11 +20,13 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 pub use self::file::{ConfigFile, Durability, Limits};
+pub use self::hosts::{Host, HostPattern, host_and_port};
+pub use self::sandbox::sandbox_problems;
 pub use self::template::ArgvTemplate;
 pub use self::warnings::KnownTool;
 use self::warnings::{Guard, RuledArgument};
 use crate::diagnostic::{Diagnostic, Report, SourceFile};
-use crate::protocol::{Location, ToolOptions, WorkerOptions};
+use crate::protocol::{Location, Sandbox, ToolOptions, WorkerOptions};
 use crate::rules::Rules;
 
 const LARGEST_FILE: usize = 8 << 20;
@@ -30,6 +34,8 @@ pub const START_TIMEOUT: Duration = Duration::from_secs(30);
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(10);
 /// Holds [`Config::python_defaults`] as JSON. It is no flag, because `env` may hold credentials.
 pub const WORKERS_VARIABLE: &str = "SIDECALL_WORKERS";
+/// Holds [`Config::default_sandbox`] as JSON.
+pub const SANDBOX_VARIABLE: &str = "SIDECALL_SANDBOX";
 
 #[derive(Clone)]
 pub struct Config {
@@ -37,6 +43,10 @@ pub struct Config {
     pub python: Vec<PythonSource>,
     /// The settings that every pool of Python workers has, unless it has its own.
     pub python_defaults: WorkerOptions,
+    /// The `[sandbox.NAME]` tables.
+    pub sandboxes: IndexMap<String, Sandbox>,
+    /// For the host's pickled tools that have no sandbox of their own.
+    pub default_sandbox: Option<Sandbox>,
     pub commands: Vec<CommandSource>,
     pub mcp: Vec<McpSource>,
     pub workers: Vec<WorkerSource>,
@@ -73,12 +83,14 @@ pub enum PythonTarget {
 #[derive(Debug, Clone)]
 pub struct PythonSource {
     pub target: PythonTarget,
+    pub sandbox: Option<Sandbox>,
     pub pool: WorkerOptions,
 }
 
 #[derive(Debug, Clone)]
 pub struct WorkerSource {
     pub launch: Launch,
+    pub sandbox: Option<Sandbox>,
     pub pool: WorkerOptions,
 }
 
@@ -86,6 +98,7 @@ pub struct WorkerSource {
 pub struct McpSource {
     pub name: String,
     pub launch: Launch,
+    pub sandbox: Option<Sandbox>,
     pub start_timeout: Duration,
     pub cancel_timeout: Duration,
 }
@@ -95,6 +108,7 @@ pub struct CommandSource {
     pub name: String,
     pub description: String,
     pub launch: Launch,
+    pub sandbox: Option<Sandbox>,
     pub template: ArgvTemplate,
     pub input_schema: Value,
     pub location: Option<Location>,
@@ -114,6 +128,8 @@ impl Default for Config {
             source: None,
             python: Vec::new(),
             python_defaults: WorkerOptions::default(),
+            sandboxes: IndexMap::new(),
+            default_sandbox: None,
             commands: Vec::new(),
             mcp: Vec::new(),
             workers: Vec::new(),
@@ -135,6 +151,18 @@ impl Default for Config {
 impl Config {
     pub fn load(path: &Path) -> Result<Self, Box<Report>> {
         Self::parse(SourceFile::read(path, LARGEST_FILE)?)
+    }
+
+    /// Gives this sandbox to every source of tools that has none.
+    pub fn sandbox_by_default(&mut self, sandbox: Sandbox) {
+        let python = self.python.iter_mut().map(|source| &mut source.sandbox);
+        let commands = self.commands.iter_mut().map(|source| &mut source.sandbox);
+        let mcp = self.mcp.iter_mut().map(|source| &mut source.sandbox);
+        let workers = self.workers.iter_mut().map(|source| &mut source.sandbox);
+        for own in python.chain(commands).chain(mcp).chain(workers) {
+            own.get_or_insert_with(|| sandbox.clone());
+        }
+        self.default_sandbox = Some(sandbox);
     }
 
     /// The configuration, or all that is wrong with it.

@@ -10,7 +10,9 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::document::{Document, child};
-use super::file::{CommandTable, Example, McpTable, PythonTable, RuleTable, WorkerTable};
+use super::file::{
+    CommandTable, Example, McpTable, PythonTable, RuleTable, SandboxTable, WorkerTable,
+};
 use super::template::{ArgvTemplate, placeholders};
 use super::*;
 use crate::protocol::Seconds;
@@ -24,6 +26,7 @@ pub fn config(source: &SourceFile) -> Result<Config, Vec<Diagnostic>> {
         source,
         document: &document,
         path,
+        sandboxes: IndexMap::new(),
         guards: Vec::new(),
         ruled_arguments: Vec::new(),
         warnings: Vec::new(),
@@ -58,6 +61,7 @@ struct Resolver<'a> {
     source: &'a SourceFile,
     document: &'a Document,
     path: PathBuf,
+    sandboxes: IndexMap<String, Sandbox>,
     guards: Vec<Guard>,
     ruled_arguments: Vec<RuledArgument>,
     warnings: Vec<Diagnostic>,
@@ -74,8 +78,14 @@ impl<'a> Resolver<'a> {
             let span = self.document.key_span(&child("/tool", name));
             self.guards.push(Guard { name: name.clone(), span, is_rule: false });
         }
+        for (name, table) in file.sandbox {
+            let sandbox = self.sandbox(&child("/sandbox", &name), table);
+            self.sandboxes.insert(name, sandbox);
+        }
         Config {
             source: None,
+            sandboxes: self.sandboxes.clone(),
+            default_sandbox: None,
             python: self.each("python", file.python, Self::python),
             python_defaults: defaults.python_defaults,
             commands: self.each("command", file.command, Self::command),
@@ -150,7 +160,7 @@ impl<'a> Resolver<'a> {
                 return None;
             }
         };
-        Some(PythonSource { target, pool })
+        Some(PythonSource { target, sandbox: self.named_sandbox(at, table.sandbox), pool })
     }
 
     fn worker(&mut self, at: &str, table: WorkerTable) -> Option<WorkerSource> {
@@ -162,7 +172,8 @@ impl<'a> Resolver<'a> {
             start_timeout: self.start_timeout(at, table.start_timeout).map(Seconds),
             ..WorkerOptions::default()
         };
-        Some(WorkerSource { launch: self.launch(at, table.argv, table.cwd, table.env)?, pool })
+        let launch = self.launch(at, table.argv, table.cwd, table.env)?;
+        Some(WorkerSource { launch, sandbox: self.named_sandbox(at, table.sandbox), pool })
     }
 
     fn mcp(&mut self, at: &str, table: McpTable) -> Option<McpSource> {
@@ -171,7 +182,8 @@ impl<'a> Resolver<'a> {
             .positive(&format!("{at}/cancel_timeout"), table.cancel_timeout)
             .unwrap_or(CANCEL_TIMEOUT);
         let launch = self.launch(at, table.argv, table.cwd, table.env)?;
-        Some(McpSource { name: table.name, launch, start_timeout, cancel_timeout })
+        let sandbox = self.named_sandbox(at, table.sandbox);
+        Some(McpSource { name: table.name, launch, sandbox, start_timeout, cancel_timeout })
     }
 
     fn command(&mut self, at: &str, table: CommandTable) -> Option<CommandSource> {
@@ -210,9 +222,37 @@ impl<'a> Resolver<'a> {
             description: table.description,
             template,
             launch,
+            sandbox: self.named_sandbox(at, table.sandbox),
             input_schema,
             location: Some(Location { file: self.path.display().to_string(), line }),
         })
+    }
+
+    fn sandbox(&mut self, at: &str, table: SandboxTable) -> Sandbox {
+        let SandboxTable { read, write, network, env, memory, processes, file_size } = table;
+        let mut sandbox = Sandbox { read, write, network, env, memory, processes, file_size };
+        for (place, message) in sandbox_problems(&sandbox) {
+            self.problem(&format!("{at}{place}"), message);
+        }
+        for path in sandbox.read.iter_mut().chain(&mut sandbox.write) {
+            let in_home = Path::new(path).strip_prefix("~").ok().zip(std::env::home_dir());
+            let absolute =
+                in_home.map_or_else(|| self.path_of(path), |(rest, home)| home.join(rest));
+            *path = absolute.display().to_string();
+        }
+        sandbox
+    }
+
+    fn named_sandbox(&mut self, at: &str, name: Option<String>) -> Option<Sandbox> {
+        let (name, document) = (name?, self.document);
+        let tables = document.value["sandbox"].as_object().into_iter().flatten();
+        let written: Vec<_> = tables.map(|(name, _)| name.as_str()).collect();
+        if !written.contains(&name.as_str()) {
+            let span = document.span(&format!("{at}/sandbox"));
+            let problem = error(format!("there is no [sandbox.{name}]"), span);
+            self.problems.push(suggest_quoted(problem, suggest::best(&name, written)));
+        }
+        self.sandboxes.get(&name).cloned()
     }
 
     /// Warns of each word that a call may leave out, and would be refused for.

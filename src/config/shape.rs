@@ -99,6 +99,15 @@ impl Shape<'_> {
             (_, _) if at == "/tool" || at.starts_with("/tool/") && at.matches('/').count() == 2 => {
                 "options go under the tool's name, as in [tool.refund]".into()
             }
+            (_, _)
+                if at == "/sandbox"
+                    || at.starts_with("/sandbox/") && at.matches('/').count() == 2 =>
+            {
+                "settings go under the sandbox's name, as in [sandbox.reports]".into()
+            }
+            (Value::Bool(_) | Value::Object(_), "string") if last == "sandbox" => {
+                "give the name of a [sandbox.NAME] table".into()
+            }
             (Value::String(text), "array") if last == "argv" => {
                 let words: Vec<_> = text.split_whitespace().collect();
                 format!("there is no shell to split it, so write {words:?}")
@@ -139,6 +148,8 @@ fn wanted(schema: &Value) -> String {
         _ if !choices(schema).is_empty() => {
             format!("one of \"{}\"", choices(schema).join("\", \""))
         }
+        _ if schema["anyOf"][0]["type"] == "boolean" => "true, false or a list of hosts".into(),
+        "string" if schema["type"][1] == "integer" => "a size above 0, such as \"512MiB\"".into(),
         "integer" => format!("a whole number{range}"),
         "number" => format!("a number{range}"),
         "boolean" => "true or false".into(),
@@ -153,7 +164,7 @@ fn wanted(schema: &Value) -> String {
 fn table_name(pointer: &str) -> String {
     match pointer.split('/').skip(1).collect::<Vec<_>>().as_slice() {
         [] => "the file".into(),
-        ["tool", name] => format!("[tool.{name}]"),
+        [table @ ("tool" | "sandbox"), name] => format!("[{table}.{name}]"),
         [table] => format!("[{table}]"),
         [table, _] => format!("[[{table}]]"),
         _ => "an example".into(),

@@ -36,6 +36,8 @@ pub struct Invocation {
     pub call_key: Option<String>,
     /// For a resumed call: the sidecar that it was made in.
     pub deferred_by: Option<String>,
+    /// The hosts that the tool's sandbox has refused, and that are not yet in the ledger.
+    pub refused_hosts: Mutex<Vec<String>>,
     idempotency_key: Mutex<Option<String>>,
     secrets: Mutex<Arc<Secrets>>,
     settling_time: Mutex<Duration>,
@@ -58,6 +60,7 @@ impl Invocation {
             attachment: params.attachment,
             call_key: params.call_key,
             deferred_by: None,
+            refused_hosts: Mutex::default(),
             idempotency_key: Mutex::default(),
         }
     }

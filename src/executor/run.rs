@@ -134,7 +134,13 @@ impl Runs {
         let (arguments, settled) = cleared.settled().for_owner();
         let relies_on_definition = cleared.was_approved() || invocation.tool.cache_ttl().is_some();
         let request = Request::Execute { arguments, settled, relies_on_definition };
-        job::perform(invocation, request, &watch).await.map_err(|failure| match failure {
+        let outcome = job::perform(invocation, request, &watch).await;
+        let refused = std::mem::take(&mut *invocation.refused_hosts.lock());
+        if !refused.is_empty() {
+            let hosts = refused.into_iter().map(|host| invocation.mask_text(host)).collect();
+            entry.events().push(Event::HostsRefused { hosts });
+        }
+        outcome.map_err(|failure| match failure {
             JobFailure::Ended(error) => error,
             JobFailure::StillRunning(error, late) => {
                 self.await_late_outcome(invocation, cleared.settled(), late, slot);

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Call, Empty, Json, Time, method};
+use super::{Call, Empty, Json, Sandbox, Time, method};
 
 /// How to ask, if a call needs approval.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -34,6 +34,9 @@ pub struct ApprovalRequest {
     pub expires_at: Time,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub earlier: Option<EarlierCall>,
+    /// What the tool will be confined to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sandbox: Option<Sandbox>,
 }
 
 /// The newest equal call, of the same user and thread or run, that has run or may have.

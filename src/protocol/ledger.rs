@@ -76,6 +76,9 @@ pub struct LedgerEntry {
     pub value: Option<Json>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Json>,
+    /// The hosts that the tool's sandbox refused while it ran, as `host:port`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refused_hosts: Option<Vec<String>>,
     /// Present if the value is a hook's, and not the tool's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replaced: Option<Replacement>,

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Arguments, Empty, Json, Seconds, WorkerOptions, method};
+use super::{Arguments, Empty, Json, Sandbox, Seconds, WorkerOptions, method};
 
 /// How a tool is governed. What is left out takes its default.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -118,6 +118,12 @@ pub struct ToolDeclaration {
     pub pickled_with: Option<String>,
     /// For a tool that runs in a worker. Tools with equal settings and the same `service` share a pool.
     pub workers: Option<WorkerOptions>,
+    /// Confines the processes of a tool that has a `pickle` or `code`, or that a worker declares.
+    pub sandbox: Option<Sandbox>,
+    /// With `pickle`: the folders that it imports from. A sandbox may read their Python files.
+    pub import_path: Option<Vec<String>>,
+    /// Makes it a tool that the sidecar runs itself, for the code that a model writes.
+    pub code: Option<CodeOptions>,
     /// Names the object whose method this is. Each Python worker of its pool builds one.
     pub service: Option<String>,
     /// Tells callers which members of a call's `attachment` the tool uses.
@@ -126,6 +132,15 @@ pub struct ToolDeclaration {
     pub class_name: Option<String>,
     #[serde(flatten)]
     pub options: ToolOptions,
+}
+
+/// A tool that saves its argument `code` as `filename` in a folder, and runs it there if `language`
+/// is `python`, `bash` or `sh`. It returns `exitCode`, and stderr and stdout as `output`.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct CodeOptions {
+    /// An absolute path. The tool's sandbox may write there.
+    pub work_dir: String,
 }
 
 /// Adds tools that the sender runs: it answers `tools/execute` for them.
@@ -256,6 +271,8 @@ pub struct ToolInfo {
     /// The class that defines the tool, by which an agents.yaml may name it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub class_name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sandbox: Option<Sandbox>,
     /// `confirm`, `timeout` and `tags` are always there; `fixed` and `identity` never are.
     #[serde(flatten)]
     pub options: ToolOptions,

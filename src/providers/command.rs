@@ -3,47 +3,75 @@
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use tokio::io::AsyncReadExt;
-use tokio::sync::Semaphore;
-use tokio::time::sleep;
 
-use super::process::{DRAIN_WAIT, Exit, Supervisor};
+use super::process::{Exit, Running, Supervisor};
+use super::source::{Publisher, Source};
 use crate::config::{CommandSource, Launch};
 use crate::json::{self, Document};
-use crate::protocol::{Error, ErrorKind, Issue, Json, Output, Ran, ToolDeclaration};
+use crate::protocol::{Error, ErrorKind, Issue, Json, Output, Sandbox, ToolDeclaration};
+use crate::sandbox::{Confinement, Program};
 use crate::sys;
 use crate::tools::{Ending, Job, Offer, Runner, Task, invalid_arguments, tool_failed};
 
-/// How many commands run at once, of all tools together. The others wait, under their timeout.
-const MOST_RUNNING: usize = 64;
+/// All the `[[command]]` tables.
+pub struct Commands {
+    commands: Vec<Arc<Command>>,
+    publisher: Publisher,
+}
 
-pub(super) fn offers(sources: &[CommandSource], supervisor: &Arc<Supervisor>) -> Vec<Offer> {
-    let slots = Arc::new(Semaphore::new(MOST_RUNNING));
-    let offer = |source: &CommandSource| -> Offer {
-        let declaration = ToolDeclaration {
-            name: source.name.clone(),
-            description: Some(source.description.clone()),
-            input_schema: source.input_schema.clone(),
-            validates: Some(true),
-            digest: Some(json::digest(&source.launch.identity())),
-            location: source.location.clone(),
-            ..ToolDeclaration::default()
+impl Commands {
+    pub fn new(
+        sources: &[CommandSource],
+        supervisor: &Arc<Supervisor>,
+        publisher: Publisher,
+    ) -> Self {
+        let command = |source: &CommandSource| {
+            let confine =
+                |sandbox| supervisor.sandboxes.confine(sandbox, &source.launch, Program::Other);
+            let confinement = source.sandbox.as_ref().map(confine);
+            Arc::new(Command {
+                source: source.clone(),
+                supervisor: Arc::clone(supervisor),
+                confinement,
+            })
         };
-        let (supervisor, slots) = (Arc::clone(supervisor), Arc::clone(&slots));
-        (declaration, Arc::new(Command { source: source.clone(), supervisor, slots }))
-    };
-    sources.iter().map(offer).collect()
+        Self { commands: sources.iter().map(command).collect(), publisher }
+    }
+}
+
+impl Source for Commands {
+    /// A command whose sandbox cannot be had is not served.
+    fn load(&self) -> BoxFuture<'_, Result<(), Error>> {
+        Box::pin(async move {
+            let (mut offers, mut outcome) = (Vec::new(), Ok(()));
+            for command in &self.commands {
+                if let Some(confinement) = &command.confinement
+                    && let Err(cause) = confinement.grants().await
+                {
+                    outcome = outcome.and(Err(command.not_served(&cause)));
+                } else {
+                    offers.push(command.offer());
+                }
+            }
+            self.publisher.publish(offers);
+            outcome
+        })
+    }
 }
 
 struct Command {
     source: CommandSource,
     supervisor: Arc<Supervisor>,
-    slots: Arc<Semaphore>,
+    confinement: Option<Arc<Confinement>>,
 }
 
 impl Runner for Command {
     fn provider(&self) -> &'static str {
         "command"
+    }
+
+    fn sandbox(&self) -> Option<&Sandbox> {
+        self.source.sandbox.as_ref()
     }
 
     fn takes_every_default(&self) -> bool {
@@ -61,71 +89,58 @@ impl Runner for Command {
                 Ok(_) if job.task == Task::Validate => return Ending::Returned(Output::default()),
                 Ok(argv) => argv,
             };
-            let turn =
-                async { (self.slots.acquire().await, self.supervisor.host_has_room().await) };
-            match job.stop.run_until_cancelled(turn).await {
-                Some(_slot) if !job.stop.is_cancelled() => {
-                    let mut launch = Launch { argv, ..self.source.launch.clone() };
-                    let key = job.idempotency_key.unwrap_or(&job.call.invocation_id);
-                    launch.env.insert("SIDECALL_IDEMPOTENCY_KEY".to_owned(), key.to_owned());
-                    self.execute(&launch, job).await
-                }
-                _ => Ending::NeverStarted,
-            }
+            let mut launch = Launch { argv, ..self.source.launch.clone() };
+            let key = job.idempotency_key.unwrap_or(&job.call.invocation_id);
+            launch.env.insert("SIDECALL_IDEMPOTENCY_KEY".to_owned(), key.to_owned());
+            self.execute(&launch, job).await
         })
     }
 }
 
 impl Command {
+    fn offer(self: &Arc<Self>) -> Offer {
+        let source = &self.source;
+        let declaration = ToolDeclaration {
+            name: source.name.clone(),
+            description: Some(source.description.clone()),
+            input_schema: source.input_schema.clone(),
+            validates: Some(true),
+            digest: Some(json::digest(&source.launch.identity())),
+            location: source.location.clone(),
+            ..ToolDeclaration::default()
+        };
+        (declaration, Arc::clone(self) as _)
+    }
+
+    fn not_served(&self, cause: &str) -> Error {
+        let (file, line) = self.source.location.clone().map(|it| (it.file, it.line)).unzip();
+        let message = format!("The command '{}' cannot be served: {cause}.", self.source.name);
+        ErrorKind::InvalidFile { file, line, column: None }.error(message)
+    }
+
     async fn argv(&self, arguments: Json) -> Result<Vec<String>, Vec<Issue>> {
         let (template, bytes) = (self.source.template.clone(), arguments.text().len());
         sys::compute(bytes, move || template.fill(Document::parse(arguments.text()).root())).await
     }
 
     async fn execute(&self, launch: &Launch, job: Job<'_>) -> Ending {
-        let name = &self.source.name;
-        let (process, stdin, stdout) = match self.supervisor.spawn(launch) {
-            Ok(spawned) => spawned,
-            Err(error) => {
-                let message = format!("{} could not be started: {error}", launch.argv[0]);
-                return Ending::Failed(
-                    tool_failed(name, "SpawnError", &message, None).ran(Ran::No),
-                );
+        let started = Running::start(&self.supervisor, launch, self.confinement.as_deref(), job);
+        let (running, stdout) = match started.await {
+            Ok(started) => started,
+            Err(ending) => return ending,
+        };
+        let finished = async {
+            match running.output(stdout, job).await {
+                Ok((exit, stdout)) => outcome(&self.source.name, exit, &stdout).into(),
+                Err(ending) => ending,
             }
         };
-        drop(stdin);
-        process.stderr.mask(job.secrets);
-
-        let max = self.supervisor.limits.output_bytes;
-        let (mut output, mut stdout) = (Vec::new(), stdout.take((max as u64).saturating_add(1)));
-        let outlived = async {
-            process.exited().await;
-            sleep(DRAIN_WAIT).await;
-        };
-        tokio::select! {
-            biased;
-            () = job.stop.cancelled() => return process.stop().await.stopped(),
-            _ = stdout.read_to_end(&mut output) => {}
-            () = outlived => {}
-        }
-        if output.len() > max {
-            process.stop().await;
-            let message = format!(
-                "Tool '{name}' was stopped: it wrote more than {max} bytes (limits.output_bytes). Ask for less."
-            );
-            return Ending::Failed(
-                ErrorKind::limit("output_bytes", max).error(message).ran(Ran::Yes),
-            );
-        }
-        match job.stop.run_until_cancelled(process.exited()).await {
-            Some(exit) => outcome(name, exit, &String::from_utf8_lossy(&output)).into(),
-            None => process.stop().await.stopped(),
-        }
+        running.process.attend(job, finished).await
     }
 }
 
 fn outcome(tool: &str, exit: &Exit, stdout: &str) -> Result<Output, Error> {
-    match exit.status.and_then(|status| status.code()) {
+    match exit.status.and_then(|status| status.code()).filter(|_| exit.exceeded.is_none()) {
         Some(0) => Ok(Output::of(Json::of(&stdout))),
         Some(_) => {
             // Test runners and linters say what is wrong on stdout.

@@ -1,20 +1,23 @@
-//! The tools that the host registers: callables in its own process, and pickled ones for workers.
+//! The tools that the host registers: callables in its own process, pickled ones for workers, and
+//! those that run a model's code.
 
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
+use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::process::Supervisor;
+use super::code::CodeRunner;
 use super::remote::{Remote, Reply, Sent, cancelled_itself};
 use super::workers::{Launcher, PickledTools};
+use crate::json;
 use crate::protocol::{Error, Progress, ToolDeclaration};
 use crate::rpc::Peer;
 use crate::tools::{Ending, Job, Offer, Runner};
 
 pub struct Host {
     remote: Remote,
-    supervisor: Arc<Supervisor>,
+    launcher: Arc<Launcher>,
     /// Cancelled when the host has said that it is done. Its tools are then stopped.
     leaving: CancellationToken,
     pickled: PickledTools,
@@ -24,7 +27,7 @@ impl Host {
     pub fn new(peer: Arc<Peer>, leaving: CancellationToken, launcher: &Arc<Launcher>) -> Arc<Self> {
         Arc::new(Self {
             remote: Remote::new(peer),
-            supervisor: Arc::clone(&launcher.supervisor),
+            launcher: Arc::clone(launcher),
             leaving,
             pickled: PickledTools::new(launcher),
         })
@@ -33,7 +36,12 @@ impl Host {
     /// The tools of one `tools/register`.
     pub fn offers(self: &Arc<Self>, mut tools: Vec<ToolDeclaration>) -> Result<Vec<Offer>, Error> {
         let in_workers = self.pickled.runners(&mut tools)?;
-        let offer = |(tool, runner): (ToolDeclaration, Option<Arc<dyn Runner>>)| -> Offer {
+        let offer = |(mut tool, runner): (ToolDeclaration, Option<Arc<dyn Runner>>)| -> Offer {
+            if let Some(code) = tool.code.take() {
+                let runner = CodeRunner::new(&code, &mut tool.sandbox, &self.launcher);
+                tool.digest = Some(json::digest(&json!([tool.digest, code])));
+                return (tool, Arc::new(runner));
+            }
             let cancellable = tool.cancellable != Some(false);
             let in_host = || Arc::new(HostTool { host: Arc::clone(self), cancellable }) as _;
             (tool, runner.unwrap_or_else(in_host))
@@ -76,7 +84,7 @@ impl Runner for HostTool {
                 tokio::select! {
                     biased;
                     reply = sent.reply() => return ending(reply),
-                    () = self.host.supervisor.grace() => {}
+                    () = self.host.launcher.supervisor.grace() => {}
                 }
             }
             abandon(sent)

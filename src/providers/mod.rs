@@ -1,5 +1,6 @@
 //! Where tools come from, and how each kind is run and stopped. One file or folder a kind.
 
+mod code;
 mod command;
 mod function;
 mod host;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 
-use super::command;
+use super::command::Commands;
 use super::function::Tool;
 use super::mcp::McpServer;
 use super::source::{Publisher, Source};
@@ -58,8 +58,8 @@ impl Sources {
         for source in &config.mcp {
             add(None, &|publisher| Box::new(McpServer::new(source, supervisor, publisher)));
         }
-        registry.publish(slots.len(), command::offers(&config.commands, supervisor));
-        registry.publish(slots.len() + 1, functions.iter().map(Tool::offer).collect());
+        add(None, &|publisher| Box::new(Commands::new(&config.commands, supervisor, publisher)));
+        registry.publish(slots.len(), functions.iter().map(Tool::offer).collect());
 
         let sources = Arc::new(Self(slots));
         let (loading, gate) = (Arc::clone(&sources), registry.begin_loading());

@@ -14,7 +14,7 @@ use super::journal::{Record, Transaction};
 use super::{Event, Result, StateDir, clock, event, liveness};
 use crate::protocol::{
     ApprovalMode, ApprovalRequest, ApprovalState, Call, Context, EarlierCall, Json, ListedApproval,
-    Time,
+    Sandbox, Time,
 };
 
 /// The column `call`. Unlike the wire's type, this is a stored format.
@@ -30,6 +30,8 @@ struct StoredCall {
     context: Arc<Context>,
     #[serde(skip_serializing_if = "Option::is_none")]
     earlier: Option<EarlierCall>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sandbox: Option<Sandbox>,
 }
 
 pub const LIVE: &str = "state IN ('open', 'approved')";
@@ -232,8 +234,9 @@ fn insert(transaction: &Transaction, entry: i64, new: &NewApproval) -> Result<()
     let Call { tool, tool_id, arguments, invocation_id, call_id, request_id, context } =
         request.call.clone();
     let request_id = Json::of(&request_id);
-    let earlier = request.earlier.clone();
-    let call = StoredCall { tool, tool_id, call_id, request_id, arguments, context, earlier };
+    let (earlier, sandbox) = (request.earlier.clone(), request.sandbox.clone());
+    let call =
+        StoredCall { tool, tool_id, call_id, request_id, arguments, context, earlier, sandbox };
     transaction
         .sql
         .prepare_cached("INSERT INTO approvals VALUES (?,?,?,?,?,?,'open',?,?,?,?,?,NULL,?,?)")?
@@ -271,7 +274,7 @@ fn select(sql: &Connection, condition: &str, params: impl Params) -> Result<Vec<
 
 fn from_row(row: &Row) -> Result<Stored, Fault> {
     let text = |column| row.get::<_, String>(column);
-    let StoredCall { tool, tool_id, call_id, request_id, arguments, context, earlier } =
+    let StoredCall { tool, tool_id, call_id, request_id, arguments, context, earlier, sandbox } =
         serde_json::from_str(&text("call")?)?;
     let request_id = serde_json::from_str(request_id.text()).unwrap_or_default();
     let invocation_id = text("invocation")?;
@@ -284,6 +287,7 @@ fn from_row(row: &Row) -> Result<Stored, Fault> {
         requested_at: clock::time(row.get("requested_at")?),
         expires_at: clock::time(row.get("expires_at")?),
         earlier,
+        sandbox,
     };
     let approval = Approval {
         request,

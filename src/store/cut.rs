@@ -61,7 +61,7 @@ fn cut_event(event: &mut Event, max: usize) {
             ([None, None], [value.as_mut(), error.as_mut()])
         }
         Event::Replaced { error } => ([None, None], [error.as_mut(), None]),
-        Event::Started { .. } | Event::Repeats { .. } => return,
+        Event::Started { .. } | Event::Repeats { .. } | Event::HostsRefused { .. } => return,
     };
     for text in texts.into_iter().flatten().filter(|text| text.len() > max) {
         *text =

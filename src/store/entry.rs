@@ -67,6 +67,7 @@ pub fn blank(invocation_id: String, received_at: Time, session_id: &str) -> Ledg
         approval: None,
         value: None,
         error: None,
+        refused_hosts: None,
         late: None,
     }
 }
@@ -147,6 +148,11 @@ fn apply(entry: &mut LedgerEntry, step: &Step) {
         }
         Event::Repeats { invocation_id } => entry.repeats = Some(invocation_id),
         Event::Started { .. } => entry.attempts += 1,
+        Event::HostsRefused { hosts } => {
+            let refused = entry.refused_hosts.get_or_insert_default();
+            refused.retain(|host| !hosts.contains(host));
+            refused.extend(hosts);
+        }
         // The request's state says more, and another process may have moved it on already.
         Event::Finished { outcome, .. }
             if outcome == outcome::PENDING && entry.approval.is_some() => {}

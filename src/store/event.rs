@@ -74,6 +74,10 @@ pub enum Event {
     Started {
         attempt: u32,
     },
+    /// By the tool's sandbox, during one attempt.
+    HostsRefused {
+        hosts: Vec<String>,
+    },
     AttemptFailed {
         attempt: u32,
         error: Json,

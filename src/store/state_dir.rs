@@ -35,6 +35,12 @@ impl StateDir {
         })
     }
 
+    /// Where other sidecars of this user keep their state, unless they are told otherwise.
+    pub fn usual_folders() -> Vec<PathBuf> {
+        let named = Self::resolve(None).ok().and_then(|state| state.folder().map(PathBuf::from));
+        named.into_iter().chain(default_base().ok()).collect()
+    }
+
     pub fn folder(&self) -> Option<&Path> {
         match self {
             Self::Memory => None,
@@ -83,6 +89,10 @@ fn variable(name: &str) -> Option<OsString> {
 }
 
 fn default_folder() -> io::Result<PathBuf> {
+    Ok(default_base()?.join(folder_name(&env::current_dir()?)))
+}
+
+fn default_base() -> io::Result<PathBuf> {
     let usual =
         if cfg!(target_os = "macos") { "Library/Application Support" } else { ".local/state" };
     let base = variable("XDG_STATE_HOME")
@@ -90,7 +100,7 @@ fn default_folder() -> io::Result<PathBuf> {
         .filter(|base| base.is_absolute())
         .or_else(|| Some(env::home_dir().filter(|home| home.is_absolute())?.join(usual)))
         .ok_or_else(|| io::Error::other("this user has no home directory"))?;
-    Ok(base.join("sidecall").join(folder_name(&env::current_dir()?)))
+    Ok(base.join("sidecall"))
 }
 
 /// A name that a person can recognise, and a hash that tells equal names apart.

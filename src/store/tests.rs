@@ -63,6 +63,7 @@ async fn defer(store: &Store, id: &str, fingerprint: &str) -> Result<ApprovalReq
         requested_at: clock::time(clock::now()),
         expires_at: clock::time(clock::now() + clock::micros(HOUR)),
         earlier: None,
+        sandbox: None,
     };
     let (definition, fingerprint) = (String::new(), Some(fingerprint.to_owned()));
     let new = NewApproval { request, definition, check: Json::null(), fingerprint };

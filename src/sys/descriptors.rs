@@ -1,13 +1,14 @@
 //! Handing descriptors to another process.
 
-use std::io::{self, IoSlice};
+use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use rustix::io::{Errno, FdFlags, fcntl_setfd};
-use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
-use tokio::io::Interest;
-use tokio::net::UnixStream;
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
+};
 use tokio::process::Command;
 
 /// Lets the command's process, and no other child, have `descriptor` under its present number.
@@ -17,20 +18,35 @@ pub fn inherit(command: &mut Command, descriptor: OwnedFd) {
     unsafe { command.pre_exec(move || Ok(fcntl_setfd(&descriptor, FdFlags::empty())?)) };
 }
 
-/// Sends a message of a few bytes, which a Unix socket takes whole, with three descriptors.
-pub async fn send_descriptors(
-    socket: &UnixStream,
+/// Sends a message of a few bytes, which a Unix socket takes whole, with up to three descriptors.
+pub fn send_with_descriptors(
+    socket: impl AsFd,
     message: &[u8],
-    descriptors: [BorrowedFd<'_>; 3],
+    descriptors: &[BorrowedFd<'_>],
 ) -> io::Result<()> {
-    let send = || {
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
-        let mut control = SendAncillaryBuffer::new(&mut space);
-        control.push(SendAncillaryMessage::ScmRights(&descriptors));
-        sendmsg(socket, &[IoSlice::new(message)], &mut control, SendFlags::empty())?;
-        Ok(())
-    };
-    socket.async_io(Interest::WRITABLE, send).await
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    control.push(SendAncillaryMessage::ScmRights(descriptors));
+    sendmsg(socket, &[IoSlice::new(message)], &mut control, SendFlags::empty())?;
+    Ok(())
+}
+
+/// Reads one byte, and the descriptor that came with it. `None` at the end of the input.
+pub fn receive_descriptor(socket: impl AsFd) -> io::Result<Option<(u8, Option<OwnedFd>)>> {
+    let (mut byte, mut space) = ([0], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))]);
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    let mut buffers = [IoSliceMut::new(&mut byte)];
+    if recvmsg(socket, &mut buffers, &mut control, RecvFlags::empty())?.bytes == 0 {
+        return Ok(None);
+    }
+    let descriptor = control.drain().find_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
+        _ => None,
+    });
+    if let Some(descriptor) = &descriptor {
+        fcntl_setfd(descriptor, FdFlags::CLOEXEC)?;
+    }
+    Ok(Some((byte[0], descriptor)))
 }
 
 /// Whether the system has no process, descriptor or memory to give.

@@ -9,6 +9,8 @@ use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, getpid, kill_process_group, setsid, test_kill_process_group};
 use tokio::process::{Child, Command};
 
+use super::lineage::Lineage;
+
 /// Keeps the list of live groups, and kills them when its input ends, which happens however we die.
 /// `+` adds a group and `-` removes one. `!` goes back to the last `?`, after a failed start.
 const REAPER_SCRIPT: &str = r#"
@@ -58,21 +60,23 @@ impl Reaper {
     #[expect(unsafe_code)]
     pub fn spawn(&self, command: &mut Command) -> io::Result<(Child, Group)> {
         let to_shell = self.input()?;
-        let input = Arc::clone(&to_shell);
+        let (input, lineage) = (Arc::clone(&to_shell), Lineage::random());
         // The child enlists itself, so that there is no moment in which our death would miss it.
         let enlist = move || {
             setsid()?;
+            lineage.mark(0);
             let mut line = io::Cursor::new([0; 16]);
             writeln!(line, "+ {}", getpid().as_raw_nonzero())?;
             (&*input).write_all(&line.get_ref()[..line.position() as usize])
         };
-        // SAFETY: the closure makes three system calls, and neither allocates nor locks.
+        // SAFETY: the closure makes a few system calls, and neither allocates nor locks.
         unsafe { command.pre_exec(enlist) };
 
         (&*to_shell).write_all(b"?\n")?;
         let child = command.spawn().inspect_err(|_| _ = (&*to_shell).write_all(b"!\n"))?;
         let id = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
-        Ok((child, Group(id.ok_or_else(|| io::Error::other("the child has no process id"))?)))
+        let id = id.ok_or_else(|| io::Error::other("the child has no process id"))?;
+        Ok((child, Group { id, lineage }))
     }
 
     /// Takes on a process that leads a session, and that another process has started. Until it
@@ -82,7 +86,9 @@ impl Reaper {
         let id = Some(leader).filter(|id| *id > 1).and_then(Pid::from_raw);
         let id = id.ok_or_else(|| io::Error::other("the child has no process id"))?;
         (&*self.input()?).write_all(format!("+ {leader}\n").as_bytes())?;
-        Ok(Group(id))
+        let lineage = Lineage::random();
+        lineage.mark(leader);
+        Ok(Group { id, lineage })
     }
 
     /// The input of the shell, which is started if need be.
@@ -99,7 +105,7 @@ impl Reaper {
     /// Call once a group is gone: its id may then be given to a stranger.
     pub fn forget(&self, group: Group) {
         if let Some(shell) = &*self.shell.lock() {
-            _ = (&*shell.input).write_all(format!("- {}\n", group.0.as_raw_nonzero()).as_bytes());
+            _ = (&*shell.input).write_all(format!("- {}\n", group.id.as_raw_nonzero()).as_bytes());
         }
     }
 
@@ -114,37 +120,44 @@ impl Reaper {
 
 /// A child, and the processes that it started.
 #[derive(Debug, Clone, Copy)]
-pub struct Group(Pid);
+pub struct Group {
+    id: Pid,
+    lineage: Lineage,
+}
 
 impl Group {
     pub fn terminate(self) {
-        _ = kill_process_group(self.0, Signal::TERM);
+        _ = kill_process_group(self.id, Signal::TERM);
     }
 
     pub fn kill(self) {
-        _ = kill_process_group(self.0, Signal::KILL);
+        _ = kill_process_group(self.id, Signal::KILL);
+    }
+
+    /// Signals the descendants that have left the group, or with no signal only looks for them.
+    /// True if there are any. It finds none outside Linux.
+    pub fn signal_strays(self, signal: Option<Signal>) -> bool {
+        let mut strays = self.lineage.members();
+        strays.retain(|(_, group)| *group != self.id.as_raw_pid());
+        for (id, _) in &strays {
+            if let (Some(id), Some(signal)) = (Pid::from_raw(*id), signal) {
+                _ = rustix::process::kill_process(id, signal);
+            }
+        }
+        !strays.is_empty()
     }
 
     /// No member is left, not even a zombie.
     pub fn is_empty(self) -> bool {
-        test_kill_process_group(self.0) == Err(rustix::io::Errno::SRCH)
+        test_kill_process_group(self.id) == Err(rustix::io::Errno::SRCH)
     }
 
     /// No member can run. In a container whose first process reaps nobody, zombies stay for good.
     #[cfg(target_os = "linux")]
     pub fn is_dead(self) -> bool {
-        let id = self.0.as_raw_nonzero().to_string();
-        let is_live_member = |stat: Vec<u8>| {
-            // After the name in brackets come the state, the parent and the group.
-            let stat = String::from_utf8_lossy(&stat);
-            let mut fields = stat.rsplit(") ").next().unwrap_or_default().split(' ');
-            fields.next() != Some("Z") && fields.nth(1) == Some(&id)
-        };
-        std::fs::read_dir("/proc").is_ok_and(|processes| {
-            !processes
-                .filter_map(|process| std::fs::read(process.ok()?.path().join("stat")).ok())
-                .any(is_live_member)
-        })
+        let mut all = super::process_table::all().peekable();
+        all.peek().is_some()
+            && !all.any(|entry| entry.group == self.id.as_raw_pid() && !entry.has_ended)
     }
 
     #[cfg(not(target_os = "linux"))]

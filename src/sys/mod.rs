@@ -1,11 +1,15 @@
 //! What is specific to the operating system. Linux and macOS are the platforms.
 
+pub mod confine;
 mod descriptors;
 mod group;
+mod lineage;
+#[cfg(target_os = "linux")]
+mod process_table;
 mod stdio;
 mod threads;
 
-pub use descriptors::{inherit, is_exhaustion, send_descriptors};
+pub use descriptors::{inherit, is_exhaustion, send_with_descriptors};
 pub use group::{Group, Reaper, send_signal, signal_name, signal_named};
 pub use stdio::Stdio;
 pub use threads::{compute, is_large, reserve_threads, runtime};

@@ -3,16 +3,22 @@
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::{Clock, Secrets, Tool};
-use crate::protocol::{Call, Error, ErrorKind, Issue, Json, Output, Ran};
+use crate::protocol::{Call, Error, ErrorKind, Issue, Json, Output, Ran, Sandbox};
 use crate::sys;
 
 /// Runs the calls of one tool.
 pub trait Runner: Send + Sync {
     /// The kind of provider, for listings.
     fn provider(&self) -> &'static str;
+
+    /// The sandbox that it runs the tool in.
+    fn sandbox(&self) -> Option<&Sandbox> {
+        None
+    }
 
     /// Whether it fills in the schema's defaults itself, even one that the schema would refuse.
     fn takes_every_default(&self) -> bool {
@@ -46,6 +52,8 @@ pub struct Job<'a> {
     pub progress: Option<&'a ProgressSink>,
     pub traceparent: Option<&'a str>,
     pub attachment: Option<&'a Json>,
+    /// A provider adds the hosts that the tool's sandbox refuses.
+    pub refused_hosts: &'a Mutex<Vec<String>>,
     pub stop: &'a CancellationToken,
     /// What the timeout is measured by. A provider pauses it while it loads the tool.
     pub clock: &'a Clock,

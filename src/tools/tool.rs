@@ -14,6 +14,9 @@ use crate::protocol::{
 
 const DEFAULT_TIMEOUT: Seconds = Seconds::whole(300);
 const LONGEST_NAME: usize = 256;
+const RUNS_IN_HOST: &str = "it asks for a sandbox, but would run in the host's own process";
+const HAS_TWO_SANDBOXES: &str =
+    "it asks for a sandbox of its own, but its file is loaded in another. Keep one of the two";
 
 pub struct Tool {
     pub id: String,
@@ -49,6 +52,13 @@ impl Tool {
             return Err(format!(
                 "a name takes 1 to {LONGEST_NAME} bytes, and no control characters"
             ));
+        }
+        match (&declared.sandbox, runner.sandbox()) {
+            (Some(_), None) => return Err(RUNS_IN_HOST.to_owned()),
+            (Some(asked), Some(given)) if asked != given => {
+                return Err(HAS_TWO_SANDBOXES.to_owned());
+            }
+            _ => {}
         }
         let options = match config.tools.get(&name) {
             Some(configured) => overridden(declared.options, configured.clone()),
@@ -112,19 +122,22 @@ impl Tool {
     pub fn definition(&self) -> &str {
         self.definition.get_or_init(|| {
             let ToolOptions { fixed, identity, .. } = self.options();
-            json::digest(&match identity {
-                Some(identity) => {
-                    json!([self.name(), self.input_schema, fixed, self.digest, identity])
-                }
-                None => json!([self.name(), self.input_schema, fixed, self.digest]),
-            })
+            let mut parts = vec![
+                json!(self.name()),
+                self.input_schema.clone(),
+                json!(fixed),
+                json!(self.digest),
+            ];
+            parts.extend(identity.as_ref().map(|identity| json!(identity)));
+            parts.extend(self.runner.sandbox().map(|sandbox| json!(sandbox)));
+            json::digest(&Value::Array(parts))
         })
     }
 
     /// The definition as release 1 worked it out. An owner that has changed its way to digest code
     /// has changed its way to write schemas too, so `schema` is the one that was stored then.
     pub fn former_definition(&self, schema: &Value) -> Option<String> {
-        let digest = self.former_digest.as_ref()?;
+        let digest = self.former_digest.as_ref().filter(|_| self.runner.sandbox().is_none())?;
         Some(json::digest(&json!([self.name(), schema, self.options().fixed, digest])))
     }
 
@@ -150,6 +163,7 @@ impl Tool {
             location: self.location.clone(),
             attachments: self.attachments.clone(),
             class_name: self.class_name.clone(),
+            sandbox: self.runner.sandbox().cloned(),
             options: ToolOptions {
                 confirm: options.confirm.or(Some(false)),
                 timeout: options.timeout.or(Some(DEFAULT_TIMEOUT)),

@@ -82,6 +82,10 @@ impl Rendering {
             };
             rendering.line(look.warning, &format!("An equal call was made at {time}. {ending}"));
         }
+        if let Some(sandbox) = &request.sandbox {
+            rendering
+                .line(look.quiet, &format!("In a sandbox: {}", super::describe_sandbox(sandbox)));
+        }
         if !call.context.0.is_empty() {
             rendering.section("Context", &Json::of(&call.context));
         }
@@ -199,6 +203,7 @@ mod tests {
             requested_at: now,
             expires_at: now,
             earlier: None,
+            sandbox: None,
         })
     }
 

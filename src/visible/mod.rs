@@ -2,7 +2,9 @@
 
 pub mod approval;
 mod escape;
+mod sandbox;
 mod width;
 
 pub use escape::{visible, visible_json};
+pub use sandbox::describe_sandbox;
 pub use width::{padded, wrapped};

@@ -169,6 +169,9 @@ fn describe(event: &Event) -> (String, String) {
         }
         Event::Started { attempt: ..=1 } => ("started", String::new()),
         Event::Started { attempt } => ("started", format!("attempt {attempt}")),
+        Event::HostsRefused { hosts } => {
+            ("refused", format!("by its sandbox: {}", hosts.join(", ")))
+        }
         Event::AttemptFailed { attempt, error } => {
             ("failed", format!("attempt {attempt}: {}", message(error)))
         }

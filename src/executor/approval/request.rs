@@ -50,6 +50,7 @@ pub async fn prepare(
             requested_at: Time(now),
             expires_at: Time(now.checked_add(life).unwrap_or(jiff::Timestamp::MAX)),
             earlier: None,
+            sandbox: invocation.tool.runner.sandbox().cloned(),
         },
         definition: invocation.tool.definition().to_owned(),
         check: Json::of(&Snapshot::of(invocation, passed).await),

@@ -103,5 +103,5 @@ async fn end_when_unused(server: &McpServer, connection: &Connection, tool: &str
             source.name
         );
     }
-    connection.process.stop().await;
+    connection.process.interrupt().await;
 }

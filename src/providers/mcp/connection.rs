@@ -24,6 +24,7 @@ use crate::protocol::{Error, Json};
 use crate::providers::process::{DRAIN_WAIT, Exit, Process, Supervisor};
 use crate::rpc::mcp::{McpTransport, RawArguments, invalid_result, typed_result};
 use crate::rpc::{self, Peer, check_tree_size};
+use crate::sandbox::Confinement;
 use crate::sys;
 use crate::tools::ProgressSink;
 
@@ -47,12 +48,14 @@ impl Connection {
     /// refuses is started again and spoken to in the 2026-07-28 revision. The error is a cause.
     pub async fn open(
         source: &McpSource,
+        confinement: Option<&Confinement>,
         supervisor: &Arc<Supervisor>,
         deadline: Instant,
     ) -> Result<Self, String> {
         let mut lifecycle = ClientLifecycleMode::Initialize;
         loop {
-            let (process, stdin, stdout) = supervisor.spawn(&source.launch).map_err(|error| {
+            let spawned = supervisor.spawn(&source.launch, confinement).await;
+            let (process, stdin, stdout) = spawned.map_err(|error| {
                 format!(
                     "{} could not be started: {error}",
                     source.launch.argv.first().map_or("", |program| program)
@@ -86,10 +89,11 @@ impl Connection {
                 Ok(Err(error)) => error.to_string(),
                 Err(_) => too_slow(source),
             };
-            return Err(match process.stop().await.stderr.trim() {
+            let failure = match process.stop().await.stderr.trim() {
                 "" => format!("{cause}."),
                 stderr => format!("{cause}. It wrote:\n{stderr}"),
-            });
+            };
+            return Err(process.explained(failure));
         }
     }
 

@@ -21,7 +21,8 @@ use super::process::Supervisor;
 use super::source::{Publisher, Source};
 use crate::config::McpSource;
 use crate::json;
-use crate::protocol::{Error, ErrorKind, Ran, ToolDeclaration};
+use crate::protocol::{Error, ErrorKind, Ran, Sandbox, ToolDeclaration};
+use crate::sandbox::{Confinement, Program};
 use crate::tools::{Ending, Job, Offer, Runner, tool_failed};
 
 /// How often a server may answer a call with "ask me again".
@@ -34,6 +35,7 @@ pub struct McpServer(Arc<State>);
 
 struct State {
     source: McpSource,
+    confinement: Option<Arc<Confinement>>,
     supervisor: Arc<Supervisor>,
     publisher: Publisher,
     connection: Mutex<Option<Arc<Connection>>>,
@@ -45,8 +47,11 @@ struct State {
 
 impl McpServer {
     pub fn new(source: &McpSource, supervisor: &Arc<Supervisor>, publisher: Publisher) -> Self {
+        let confine =
+            |sandbox| supervisor.sandboxes.confine(sandbox, &source.launch, Program::Other);
         Self(Arc::new(State {
             source: source.clone(),
+            confinement: source.sandbox.as_ref().map(confine),
             supervisor: Arc::clone(supervisor),
             publisher,
             connection: Mutex::default(),
@@ -72,7 +77,7 @@ impl McpServer {
     }
 
     async fn start(self) -> Result<Arc<Connection>, String> {
-        let State { source, supervisor, connection, .. } = &*self.0;
+        let State { source, confinement, supervisor, connection, .. } = &*self.0;
         let deadline = Instant::now() + source.start_timeout;
         let mut current = connection.lock().await;
         match current.as_ref() {
@@ -80,7 +85,9 @@ impl McpServer {
             Some(dead) => _ = dead.ended().await,
             None => {}
         }
-        let started = Arc::new(Connection::open(source, supervisor, deadline).await?);
+        let started =
+            Connection::open(source, confinement.as_deref(), supervisor, deadline).await?;
+        let started = Arc::new(started);
         self.publish_tools(&started, deadline).await?;
         tokio::spawn(follow_changes(Arc::downgrade(&self.0), Arc::clone(&started)));
         Ok(Arc::clone(current.insert(started)))
@@ -142,9 +149,15 @@ impl McpServer {
             return Ending::Failed(ErrorKind::Overloaded.error(message));
         }
         connection.process.stderr.mask(job.secrets);
+        connection.process.attend(job, self.ask(&connection, job)).await
+    }
+
+    /// Sends the call, and sends it again for as long as the server asks for that.
+    async fn ask(&self, connection: &Arc<Connection>, job: Job<'_>) -> Ending {
+        let tool = &job.call.tool;
         let mut params = json!({"name": tool});
         for _ in 0..MOST_ROUNDS {
-            let result = match exchange(self, &connection, params.clone(), job).await {
+            let result = match exchange(self, connection, params.clone(), job).await {
                 Ok(result) => result,
                 Err(ending) => return ending,
             };
@@ -179,6 +192,10 @@ impl Source for McpServer {
 impl Runner for McpServer {
     fn provider(&self) -> &'static str {
         "mcp"
+    }
+
+    fn sandbox(&self) -> Option<&Sandbox> {
+        self.0.source.sandbox.as_ref()
     }
 
     fn run<'a>(&'a self, job: Job<'a>) -> BoxFuture<'a, Ending> {

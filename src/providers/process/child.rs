@@ -2,35 +2,81 @@
 
 use std::process::ExitStatus;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use tokio::sync::SetOnce;
 use tokio_util::sync::CancellationToken;
 
+use super::sandboxed::Sandboxed;
 use super::stderr::Stderr;
 use crate::protocol::{Error, ErrorKind, Ran};
+use crate::sandbox;
+use crate::sys::confine::Bound;
 use crate::sys::signal_name;
-use crate::tools::Ending;
+use crate::tools::{Ending, Job};
 
 /// A running child. Dropping it stops the child.
 pub struct Process {
-    pub(super) stop: CancellationToken,
+    pub(super) stop: Arc<Stop>,
     pub(super) exit: Arc<SetOnce<Exit>>,
+    pub(super) sandboxed: Option<Sandboxed>,
     pub stderr: Arc<Stderr>,
+}
+
+pub struct Stop {
+    pub asked: CancellationToken,
+    /// It is stopped in the middle of a call.
+    pub is_interruption: AtomicBool,
+}
+
+impl Stop {
+    /// A call that ends by itself may leave a server running on purpose. One that is cut short may not.
+    pub fn reaches_strays(&self) -> bool {
+        self.is_interruption.load(Ordering::Relaxed)
+    }
 }
 
 impl Process {
     /// SIGTERM to the group, the grace period, then SIGKILL.
     pub fn begin_stop(&self) {
-        self.stop.cancel();
+        self.stop.asked.cancel();
     }
 
     pub fn was_stopped(&self) -> bool {
-        self.stop.is_cancelled()
+        self.stop.asked.is_cancelled()
     }
 
     pub async fn stop(&self) -> &Exit {
         self.begin_stop();
         self.exited().await
+    }
+
+    /// As [`Self::stop`], and it also ends the descendants that have left the group.
+    pub async fn interrupt(&self) -> &Exit {
+        self.stop.is_interruption.store(true, Ordering::Relaxed);
+        self.stop().await
+    }
+
+    /// Awaits a call that this process serves, and adds what its sandbox knows.
+    pub async fn attend(&self, job: Job<'_>, call: impl Future<Output = Ending>) -> Ending {
+        match &self.sandboxed {
+            Some(sandboxed) => sandboxed.attend(job, call).await,
+            None => call.await,
+        }
+    }
+
+    /// A sentence about what its sandbox refused, if `failure` tells of that.
+    pub fn explain(&self, failure: &str) -> Option<String> {
+        self.sandboxed.as_ref()?.explain(failure)
+    }
+
+    /// Why the process could not start, with a line about what its sandbox refused.
+    pub fn explained(&self, failure: String) -> String {
+        let exceeded = self.exit.get().and_then(|exit| exit.exceeded);
+        match exceeded.map(|bound| sandbox::exceeded(bound).1).or_else(|| self.explain(&failure)) {
+            Some(explanation) => format!("{}\n{explanation}", failure.trim_end()),
+            None => failure,
+        }
     }
 
     /// Resolves when the child and its group have ended.
@@ -45,11 +91,13 @@ impl Drop for Process {
     }
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Exit {
     pub status: Option<ExitStatus>,
     /// False if a process of the group outlived SIGKILL.
     pub gone: bool,
+    /// The bound of its sandbox for which it was killed.
+    pub exceeded: Option<Bound>,
     /// The end of its stderr.
     pub stderr: String,
 }
@@ -71,6 +119,11 @@ impl Exit {
 
     /// The error of a call whose process ended under it.
     pub fn crashed(&self, tool: &str) -> Error {
+        if let Some((kind, explanation)) = self.exceeded.map(sandbox::exceeded) {
+            return kind
+                .error(format!("Tool '{tool}' was stopped. {explanation}"))
+                .ran(Ran::Unknown);
+        }
         let cause = self.cause();
         ErrorKind::Crashed {
             signal: self.status.and_then(signal_name),

@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 use futures_util::StreamExt;
 use parking_lot::Mutex;
+use tokio::io::Interest;
 use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::sync::{oneshot, watch};
@@ -67,7 +68,10 @@ impl ForkChannel {
         let request = Request { started: Some(started), exited };
         let (number, socket) = self.requests.lock().add(request).ok_or_else(ended)?;
         let descriptors = pipes.each_ref().map(AsFd::as_fd);
-        sys::send_descriptors((*socket).as_ref(), &number.to_le_bytes(), descriptors)
+        let socket: &UnixStream = (*socket).as_ref();
+        let send = || sys::send_with_descriptors(socket, &number.to_le_bytes(), &descriptors);
+        socket
+            .async_io(Interest::WRITABLE, send)
             .await
             .inspect_err(|_| _ = self.requests.lock().open.remove(&number))?;
         drop(pipes);

@@ -1,10 +1,14 @@
-//! Starting processes, by exec or by fork, and ending each with its process group.
+//! Starting processes, by exec, by fork or in a sandbox, and ending each with its process group.
 
 mod child;
 mod forks;
+mod leader;
+mod one_call;
+mod sandboxed;
 mod stderr;
 mod supervisor;
 
 pub use child::{Exit, Process};
 pub use forks::ForkChannel;
+pub use one_call::Running;
 pub use supervisor::{DRAIN_WAIT, Supervisor};

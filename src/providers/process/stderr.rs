@@ -21,6 +21,13 @@ struct State {
     /// Read, but held back because a secret may go on in the next read.
     held: Vec<u8>,
     tail: Vec<u8>,
+    capture: Option<Capture>,
+}
+
+/// All that was written, up to a little over `most` bytes.
+struct Capture {
+    bytes: Vec<u8>,
+    most: usize,
 }
 
 impl Stderr {
@@ -29,6 +36,18 @@ impl Stderr {
         if !secrets.is_empty() {
             self.0.lock().secrets.remember(secrets);
         }
+    }
+
+    /// Keeps what is written for [`Self::captured`], and does not pass it on. Call it before any
+    /// `await` that follows the start.
+    pub fn capture(&self, most: usize) {
+        self.0.lock().capture = Some(Capture { bytes: Vec::new(), most });
+    }
+
+    /// `None` if it was too much. Call it when the process has ended.
+    pub fn captured(&self) -> Option<String> {
+        let Capture { bytes, most } = self.0.lock().capture.take()?;
+        (bytes.len() <= most).then(|| String::from_utf8_lossy(&bytes).into_owned())
     }
 
     /// Lends out the secrets that the process has been given.
@@ -69,7 +88,11 @@ impl State {
             return;
         }
         let masked = self.secrets.mask_bytes(&self.held[..length]);
-        _ = logging::stderr().write_all(&masked);
+        match &mut self.capture {
+            Some(capture) if capture.bytes.len() > capture.most => {}
+            Some(capture) => capture.bytes.extend_from_slice(&masked),
+            None => _ = logging::stderr().write_all(&masked),
+        }
         self.tail.extend_from_slice(&masked);
         self.tail.drain(..self.tail.len().saturating_sub(TAIL_BYTES));
         self.held.drain(..length);

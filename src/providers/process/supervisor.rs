@@ -2,36 +2,41 @@
 
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::process::{ExitStatus, Stdio};
+use std::process::Stdio;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use tokio::io::AsyncRead;
 use tokio::net::unix::pipe;
-use tokio::process::{Child, ChildStdin, ChildStdout, Command};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
+use tokio::sync::Semaphore;
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
-use super::child::{Exit, Process};
-use super::forks::{ExitReport, ForkChannel};
-use crate::config::{Config, Launch, Limits, WORKERS_VARIABLE};
-use crate::store::KEY_VARIABLE;
+use super::child::{Exit, Process, Stop};
+use super::forks::ForkChannel;
+use super::leader::{KILL_WAIT, Leader, supervise_sandboxed};
+use super::sandboxed::Sandboxed;
+use crate::config::{Config, Launch, Limits};
+use crate::sandbox::{Confinement, OUR_VARIABLES, Proxy, Sandboxes};
+use crate::sys::confine::{Warden, warden_command};
 use crate::sys::{self, Group, Reaper};
 
 /// Tells a template the number of the descriptor on which it is asked for forks.
 const FORK_VARIABLE: &str = "SIDECALL_FORK_FD";
-/// How long the parent of a process that has ended may take to reap it.
-const REAPING_TIME: Duration = Duration::from_millis(50);
 /// However long `grace` is, the sidecar's own ending waits no longer than this for a tool.
 const FINAL_GRACE: Duration = Duration::from_secs(1);
-/// A killed process that is still there after this long is stuck in the kernel.
-const KILL_WAIT: Duration = Duration::from_secs(5);
+/// How many programs run at once that each serve one call. Other calls wait, under their timeout.
+const MOST_FOR_ONE_CALL: usize = 64;
 /// How long to go on reading a pipe that a process outside the group still holds open.
 pub const DRAIN_WAIT: Duration = Duration::from_millis(200);
 
 pub struct Supervisor {
     pub limits: Limits,
+    pub sandboxes: Arc<Sandboxes>,
+    /// For the programs that each serve one call.
+    pub(super) places: Semaphore,
     grace: Duration,
     reaper: Reaper,
     ending: CancellationToken,
@@ -40,9 +45,11 @@ pub struct Supervisor {
 }
 
 impl Supervisor {
-    pub fn new(config: &Config) -> Arc<Self> {
+    pub fn new(config: &Config, sandboxes: Arc<Sandboxes>) -> Arc<Self> {
         Arc::new(Self {
             limits: config.limits,
+            sandboxes,
+            places: Semaphore::new(MOST_FOR_ONE_CALL),
             grace: config.grace,
             reaper: Reaper::default(),
             ending: CancellationToken::new(),
@@ -93,11 +100,15 @@ impl Supervisor {
         self.reaper.finish();
     }
 
-    pub fn spawn(
+    pub async fn spawn(
         self: &Arc<Self>,
         launch: &Launch,
+        confinement: Option<&Confinement>,
     ) -> io::Result<(Process, ChildStdin, ChildStdout)> {
-        self.execute(command(launch)?)
+        match confinement {
+            Some(confinement) => Box::pin(self.execute_sandboxed(launch, confinement)).await,
+            None => self.execute(command(launch)?),
+        }
     }
 
     /// As [`Self::spawn`], for a program that can be asked to fork.
@@ -129,7 +140,7 @@ impl Supervisor {
         self.refuse_if_ending()?;
         let group = self.reaper.adopt(pid)?;
         tracing::debug!(pid, "forked a process");
-        Ok((self.watch(Leader::Forked(exit), group, stderr), stdin, stdout))
+        Ok((self.watch_group(Leader::Forked(exit), group, stderr), stdin, stdout))
     }
 
     fn refuse_if_ending(&self) -> io::Result<()> {
@@ -142,54 +153,79 @@ impl Supervisor {
     ) -> io::Result<(Process, ChildStdin, ChildStdout)> {
         self.refuse_if_ending()?;
         let (mut child, group) = self.reaper.spawn(&mut command)?;
-        let pipes = (child.stdin.take(), child.stdout.take(), child.stderr.take());
-        let (Some(stdin), Some(stdout), Some(stderr)) = pipes else {
-            return Err(io::Error::other("the child has no pipes"));
-        };
+        let (stdin, stdout, stderr) = take_pipes(&mut child)?;
         let program = command.as_std().get_program();
         tracing::debug!(?program, pid = child.id(), "started a process");
-        Ok((self.watch(Leader::Child(child), group, stderr), stdin, stdout))
+        Ok((self.watch_group(Leader::Child(child), group, stderr), stdin, stdout))
     }
 
-    fn watch(
+    /// The reaper is not told of a warden, which sees our end itself and has more to clean up.
+    async fn execute_sandboxed(
         self: &Arc<Self>,
-        mut leader: Leader,
+        launch: &Launch,
+        confinement: &Confinement,
+    ) -> io::Result<(Process, ChildStdin, ChildStdout)> {
+        let grants = Arc::clone(confinement.grants().await.map_err(io::Error::other)?);
+        self.refuse_if_ending()?;
+        let (mut warden, socket) =
+            Warden::start(piped(warden_command()), &grants.plan(launch)).await?;
+        let (stdin, stdout, stderr) = take_pipes(&mut warden.child)?;
+        tracing::debug!(
+            program = launch.argv.first(),
+            pid = warden.child.id(),
+            "started a sandbox"
+        );
+
+        let proxy = Proxy::new(&grants);
+        let serve = |socket| AbortOnDropHandle::new(tokio::spawn(Arc::clone(&proxy).serve(socket)));
+        let (serving, supervisor) = (socket.map(serve), Arc::clone(self));
+        let mut process = self.watch(stderr, |stop| async move {
+            let exit = supervise_sandboxed(&mut warden, &stop, supervisor.grace()).await;
+            drop(serving);
+            // No call waits while the warden removes the temporary folder.
+            supervisor
+                .children
+                .spawn(async move { _ = timeout(KILL_WAIT, warden.child.wait()).await });
+            exit
+        });
+        process.sandboxed = Some(Sandboxed { grants, proxy, folder: launch.cwd.clone() });
+        Ok((process, stdin, stdout))
+    }
+
+    fn watch_group(
+        self: &Arc<Self>,
+        leader: Leader,
         group: Group,
         stderr_pipe: impl AsyncRead + Send + Unpin + 'static,
     ) -> Process {
-        let process = Process {
-            stop: self.ending.child_token(),
-            exit: Arc::default(),
-            stderr: Arc::default(),
-        };
-        let (stop, exit) = (process.stop.clone(), Arc::clone(&process.exit));
-        let (supervisor, stderr) = (Arc::clone(self), Arc::clone(&process.stderr));
-        self.children.spawn(async move {
-            let drain = tokio::spawn(Arc::clone(&stderr).drain(stderr_pipe));
-            let gone = supervisor.supervise(&mut leader, group, &stop).await;
-            _ = timeout(DRAIN_WAIT, drain).await;
-            _ = exit.set(Exit { status: leader.status(), gone, stderr: stderr.tail() });
-        });
-        process
+        let supervisor = Arc::clone(self);
+        self.watch(stderr_pipe, |stop| async move {
+            let exit = leader.supervise(group, &stop, supervisor.grace()).await;
+            if exit.gone {
+                supervisor.reaper.forget(group);
+            }
+            exit
+        })
     }
 
-    /// However the leader ends, the rest of its group ends with it. False if some of it is left.
-    async fn supervise(&self, leader: &mut Leader, group: Group, stop: &CancellationToken) -> bool {
-        if stop.run_until_cancelled(leader.ended()).await.is_none() {
-            group.terminate();
-            tokio::select! {
-                () = until_gone(leader, group) => {}
-                () = self.grace() => {}
-            }
-        }
-        if !group.is_empty() {
-            group.kill();
-        }
-        let gone = timeout(KILL_WAIT, until_gone(leader, group)).await.is_ok();
-        if gone {
-            self.reaper.forget(group);
-        }
-        gone
+    fn watch<F: Future<Output = Exit> + Send + 'static>(
+        &self,
+        stderr_pipe: impl AsyncRead + Send + Unpin + 'static,
+        supervise: impl FnOnce(Arc<Stop>) -> F,
+    ) -> Process {
+        let stop =
+            Arc::new(Stop { asked: self.ending.child_token(), is_interruption: false.into() });
+        let supervising = supervise(Arc::clone(&stop));
+        let process =
+            Process { stop, exit: Arc::default(), sandboxed: None, stderr: Arc::default() };
+        let (exit, stderr) = (Arc::clone(&process.exit), Arc::clone(&process.stderr));
+        self.children.spawn(async move {
+            let drain = tokio::spawn(Arc::clone(&stderr).drain(stderr_pipe));
+            let ended = supervising.await;
+            _ = timeout(DRAIN_WAIT, drain).await;
+            _ = exit.set(Exit { stderr: stderr.tail(), ..ended });
+        });
+        process
     }
 }
 
@@ -197,47 +233,25 @@ fn command(launch: &Launch) -> io::Result<Command> {
     let (program, arguments) =
         launch.argv.split_first().ok_or_else(|| io::Error::other("no program is named"))?;
     let mut command = Command::new(program);
-    command.args(arguments).envs(&launch.env).env_remove(KEY_VARIABLE).env_remove(WORKERS_VARIABLE);
+    command.args(arguments).envs(&launch.env);
     if !launch.cwd.as_os_str().is_empty() {
         command.current_dir(&launch.cwd);
     }
+    Ok(piped(command))
+}
+
+/// With pipes for its standard streams, and without the variables that are meant for us alone.
+fn piped(mut command: Command) -> Command {
+    for name in OUR_VARIABLES {
+        command.env_remove(name);
+    }
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    Ok(command)
+    command
 }
 
-/// The first process of a group.
-enum Leader {
-    Child(Child),
-    /// A template's child, whose end only the template hears of.
-    Forked(ExitReport),
-}
-
-impl Leader {
-    /// Never resolves for a forked process that has outlived its template.
-    async fn ended(&mut self) {
-        match self {
-            Self::Child(child) => _ = child.wait().await,
-            Self::Forked(report) => report.received().await,
-        }
-    }
-
-    fn status(&mut self) -> Option<ExitStatus> {
-        match self {
-            Self::Child(child) => child.try_wait().ok().flatten(),
-            Self::Forked(report) => report.status(),
-        }
-    }
-}
-
-/// Only the leader can be waited for. The rest of its group has to be polled.
-async fn until_gone(leader: &mut Leader, group: Group) {
-    match leader {
-        Leader::Child(_) => leader.ended().await,
-        // Its template may be busy, paused or dead.
-        Leader::Forked(_) => _ = timeout(REAPING_TIME, leader.ended()).await,
-    }
-    let since = Instant::now();
-    while !(group.is_empty() || since.elapsed() > REAPING_TIME && group.is_dead()) {
-        sleep((since.elapsed() / 4).min(REAPING_TIME)).await;
+fn take_pipes(child: &mut Child) -> io::Result<(ChildStdin, ChildStdout, ChildStderr)> {
+    match (child.stdin.take(), child.stdout.take(), child.stderr.take()) {
+        (Some(stdin), Some(stdout), Some(stderr)) => Ok((stdin, stdout, stderr)),
+        _ => Err(io::Error::other("the child has no pipes")),
     }
 }

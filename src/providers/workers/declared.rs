@@ -12,13 +12,13 @@ use super::recipe::{Launcher, Program, Recipe};
 use super::spawner::Spawner;
 use super::worker::Code;
 use crate::config::{PythonSource, WorkerSource};
-use crate::protocol::{Call, Error, ErrorKind, WorkerOptions};
+use crate::protocol::{Call, Error, ErrorKind, Sandbox, WorkerOptions};
 use crate::providers::source::{Publisher, Source};
 use crate::tools::{Ending, Job, Offer, Runner};
 
 pub struct DeclaredTools {
     this: Weak<Self>,
-    /// The recipe before any options are applied to it.
+    /// The recipe before any options are applied to it. It has the source's sandbox.
     recipe: Recipe,
     options: WorkerOptions,
     launcher: Arc<Launcher>,
@@ -51,7 +51,7 @@ impl DeclaredTools {
     ) -> Arc<Self> {
         let recipe = python::recipe(&launcher.interpreter, Some(&source.target));
         let options = overriding(source.pool.clone(), launcher.python_defaults.clone());
-        Self::new(recipe, options, launcher, publisher)
+        Self::new(recipe, options, source.sandbox.as_ref(), launcher, publisher)
     }
 
     pub fn of_worker(
@@ -61,15 +61,17 @@ impl DeclaredTools {
     ) -> Arc<Self> {
         let recipe =
             Recipe::new(Program::Other, source.launch.argv.join(" "), source.launch.clone());
-        Self::new(recipe, source.pool.clone(), launcher, publisher)
+        Self::new(recipe, source.pool.clone(), source.sandbox.as_ref(), launcher, publisher)
     }
 
     fn new(
-        recipe: Recipe,
+        mut recipe: Recipe,
         options: WorkerOptions,
+        sandbox: Option<&Sandbox>,
         launcher: &Arc<Launcher>,
         publisher: Publisher,
     ) -> Arc<Self> {
+        recipe.confinement = recipe.with(&options).in_sandbox(sandbox, launcher).confinement;
         Arc::new_cyclic(|this| Self {
             this: this.clone(),
             spawner: new_spawner(this, recipe.with(&options), launcher),
@@ -131,7 +133,11 @@ impl DeclaredTools {
         if let Some(pool) = pools().find(|pool| pool.policy == policy) {
             return Arc::clone(pool);
         }
-        let recipe = self.recipe.with(&policy.options);
+        let mut recipe = self.recipe.with(&policy.options);
+        // What a sandboxed process declares must not get it another sandbox.
+        if recipe.confinement.is_none() {
+            recipe = recipe.in_sandbox(policy.sandbox.as_ref(), &self.launcher);
+        }
         let mut spawners = std::iter::once(&self.spawner).chain(pools().map(|pool| &pool.spawner));
         let spawner = match spawners.find(|spawner| *spawner.recipe == recipe) {
             Some(spawner) => Arc::clone(spawner),
@@ -200,6 +206,10 @@ struct DeclaredTool {
 impl Runner for DeclaredTool {
     fn provider(&self) -> &'static str {
         self.pool.spawner.recipe.provider()
+    }
+
+    fn sandbox(&self) -> Option<&Sandbox> {
+        self.pool.spawner.recipe.sandbox()
     }
 
     fn run<'a>(&'a self, job: Job<'a>) -> BoxFuture<'a, Ending> {

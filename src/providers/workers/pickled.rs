@@ -12,7 +12,7 @@ use super::pool::{Lease, Pool};
 use super::python::{self, Pickle};
 use super::recipe::{Launcher, StartFailure};
 use super::spawner::Spawner;
-use crate::protocol::{Error, ErrorKind, ToolDeclaration};
+use crate::protocol::{Error, ErrorKind, Sandbox, ToolDeclaration};
 use crate::tools::{Ending, Job, Runner};
 
 /// Each has processes of its own.
@@ -28,7 +28,7 @@ pub struct PickledTools {
 
 impl PickledTools {
     pub fn new(launcher: &Arc<Launcher>) -> Self {
-        let policy = Policy { options: launcher.python_defaults.clone(), service: None };
+        let policy = Policy { options: launcher.python_defaults.clone(), ..Policy::default() };
         let default_pool = new_pool(policy, launcher);
         Self { launcher: Arc::clone(launcher), default_pool, pools: Mutex::default() }
     }
@@ -41,7 +41,7 @@ impl PickledTools {
         let mut by_first_name = HashMap::new();
         let mut runners = Vec::new();
         for tool in tools {
-            let policy = Policy::of(tool, &self.launcher.python_defaults);
+            let policy = self.policy_of(tool);
             let shipment = match (tool.pickle.take(), &tool.pickled_with) {
                 (Some(text), _) => {
                     let shipment = Shipment::new(text, self.pool_for(&policy)?);
@@ -71,6 +71,15 @@ impl PickledTools {
         Ok(runners)
     }
 
+    fn policy_of(&self, tool: &ToolDeclaration) -> Policy {
+        let mut policy = Policy::of(tool, &self.launcher.python_defaults);
+        policy.sandbox = policy.sandbox.or_else(|| self.launcher.default_sandbox.clone());
+        if policy.sandbox.is_some() {
+            policy.import_path = tool.import_path.clone().unwrap_or_default();
+        }
+        policy
+    }
+
     fn pool_for(&self, policy: &Policy) -> Result<Arc<Pool>, Error> {
         if self.default_pool.policy == *policy {
             return Ok(Arc::clone(&self.default_pool));
@@ -94,7 +103,9 @@ impl PickledTools {
 }
 
 fn new_pool(policy: Policy, launcher: &Arc<Launcher>) -> Arc<Pool> {
-    let recipe = python::recipe(&launcher.interpreter, None).with(&policy.options);
+    let mut recipe = python::recipe(&launcher.interpreter, None).with(&policy.options);
+    recipe.import_path = policy.import_path.iter().map(Into::into).collect();
+    let recipe = recipe.in_sandbox(policy.sandbox.as_ref(), launcher);
     Pool::new(policy, Spawner::new(recipe, launcher, Box::new(|_| {})))
 }
 
@@ -162,6 +173,10 @@ struct PickledTool(Arc<Shipment>);
 impl Runner for PickledTool {
     fn provider(&self) -> &'static str {
         self.0.pool.spawner.recipe.provider()
+    }
+
+    fn sandbox(&self) -> Option<&Sandbox> {
+        self.0.pool.spawner.recipe.sandbox()
     }
 
     fn load(&self) -> BoxFuture<'_, Result<(), String>> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::json;
-use crate::protocol::{ToolDeclaration, WorkerOptions};
+use crate::protocol::{Sandbox, ToolDeclaration, WorkerOptions};
 
 const FORKED_COUNT: usize = 64;
 const SPAWNED_COUNT: usize = 8;
@@ -17,6 +17,9 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 pub struct Policy {
     pub options: WorkerOptions,
     pub service: Option<String>,
+    pub sandbox: Option<Sandbox>,
+    /// The folders whose code the sandbox of pickled tools may read.
+    pub import_path: Vec<String>,
 }
 
 impl Policy {
@@ -29,7 +32,8 @@ impl Policy {
             (inherited.calls_per_worker, inherited.recycle_after) = (None, None);
         }
         let options = overriding(tool.workers.clone().unwrap_or_default(), inherited);
-        Self { options, service: tool.service.clone() }
+        let (service, sandbox) = (tool.service.clone(), tool.sandbox.clone());
+        Self { options, service, sandbox, import_path: Vec::new() }
     }
 
     pub fn count(&self, is_forked: impl FnOnce() -> bool) -> usize {

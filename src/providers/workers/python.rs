@@ -77,7 +77,20 @@ pub fn recipe(interpreter: &Path, target: Option<&PythonTarget>) -> Recipe {
         spec.to_string(),
     ];
     let launch = Launch { argv, cwd: PathBuf::new(), env: Default::default() };
-    Recipe { file: target.and_then(file_of), ..Recipe::new(Program::Python, label, launch) }
+    let (file, import_path) =
+        (target.and_then(file_of), target.map(import_path).unwrap_or_default());
+    Recipe { file, import_path, ..Recipe::new(Program::Python, label, launch) }
+}
+
+/// The worker imports a file in a package under its full name, from the folder above the package.
+fn import_path(target: &PythonTarget) -> Vec<PathBuf> {
+    match target {
+        PythonTarget::Module { root, .. } => vec![root.clone()],
+        PythonTarget::File(file) => {
+            let root = file.ancestors().skip(1).find(|it| !it.join("__init__.py").is_file());
+            [file.as_path()].into_iter().chain(root).map(Path::to_owned).collect()
+        }
+    }
 }
 
 /// Tools of the host that were pickled together. Sending it asks a process to load them.

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::config::{Launch, START_TIMEOUT};
-use crate::protocol::{Error, ErrorKind, Ran, Start, WorkerFailed, WorkerOptions};
+use crate::protocol::{Error, ErrorKind, Ran, Sandbox, Start, WorkerFailed, WorkerOptions};
 use crate::providers::process::Supervisor;
 use crate::providers::telemetry::Telemetry;
+use crate::sandbox::{self, Confinement};
 use crate::sys;
 use crate::tools::tool_failed;
 
@@ -18,6 +19,8 @@ pub struct Launcher {
     pub telemetry: Arc<Telemetry>,
     pub interpreter: PathBuf,
     pub python_defaults: WorkerOptions,
+    /// For the pickled tools that have none of their own.
+    pub default_sandbox: Option<Sandbox>,
     /// False for a sidecar that makes one call or none, and so has no use for spares or templates.
     pub long_lived: bool,
 }
@@ -30,7 +33,7 @@ pub enum Program {
 }
 
 /// How to start one kind of worker.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Clone, PartialEq)]
 pub struct Recipe {
     pub program: Program,
     /// What messages call the source of the tools.
@@ -38,6 +41,9 @@ pub struct Recipe {
     /// The file of the tools, if that is known.
     pub file: Option<PathBuf>,
     pub launch: Launch,
+    /// Where a Python worker finds the code of its tools.
+    pub import_path: Vec<PathBuf>,
+    pub confinement: Option<Arc<Confinement>>,
     pub start: Start,
     pub start_timeout: Duration,
 }
@@ -45,7 +51,8 @@ pub struct Recipe {
 impl Recipe {
     pub fn new(program: Program, label: String, launch: Launch) -> Self {
         let (start, start_timeout) = (Start::Auto, START_TIMEOUT);
-        Self { program, label, file: None, launch, start, start_timeout }
+        let (file, import_path, confinement) = (None, Vec::new(), None);
+        Self { program, label, file, launch, import_path, confinement, start, start_timeout }
     }
 
     pub fn with(&self, options: &WorkerOptions) -> Self {
@@ -57,6 +64,25 @@ impl Recipe {
         recipe.start = options.start.unwrap_or(self.start);
         recipe.start_timeout = options.start_timeout.map_or(self.start_timeout, |limit| limit.0);
         recipe
+    }
+
+    /// The recipe in a sandbox, whose grants no later [`Self::with`] changes.
+    pub fn in_sandbox(mut self, sandbox: Option<&Sandbox>, launcher: &Launcher) -> Self {
+        if let Some(sandbox) = sandbox {
+            let program = match self.program {
+                Program::Python => {
+                    sandbox::Program::Python { import_path: self.import_path.clone() }
+                }
+                Program::Other => sandbox::Program::Other,
+            };
+            let sandboxes = &launcher.supervisor.sandboxes;
+            self.confinement = Some(sandboxes.confine(sandbox, &self.launch, program));
+        }
+        self
+    }
+
+    pub fn sandbox(&self) -> Option<&Sandbox> {
+        self.confinement.as_ref().map(|confinement| &confinement.settings)
     }
 
     pub fn provider(&self) -> &'static str {

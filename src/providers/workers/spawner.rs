@@ -240,6 +240,8 @@ impl Spawner {
 
 fn may_fork(recipe: &Recipe) -> bool {
     match (recipe.program, recipe.start) {
+        // Copies would share one temporary folder and one set of bounds.
+        _ if recipe.confinement.is_some() => false,
         (Program::Other, _) | (_, Start::Spawn) => false,
         (_, Start::Auto) => sys::CHECKS_FORKS,
         (_, Start::Fork) => true,

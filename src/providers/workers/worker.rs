@@ -78,11 +78,16 @@ impl Worker {
         static LAST_GENERATION: AtomicU64 = AtomicU64::new(0);
         let generation = LAST_GENERATION.fetch_add(1, Ordering::Relaxed) + 1;
         let (supervisor, launch) = (&launcher.supervisor, &recipe.launch);
-        let spawned = match role {
-            Role::Worker => supervisor.spawn(launch).map(|started| (started, None)),
-            Role::Template => {
+        let confinement = recipe.confinement.as_deref();
+        if let Some(confinement) = confinement {
+            let refused = |cause| recipe.failure(Cause::Broken, without_place(format!("{cause}.")));
+            confinement.grants().await.map_err(refused)?;
+        }
+        let spawned = match (role, confinement) {
+            (Role::Template, None) => {
                 supervisor.spawn_template(launch).map(|(started, forks)| (started, Some(forks)))
             }
+            _ => supervisor.spawn(launch, confinement).await.map(|started| (started, None)),
         };
         let (started, forks) = spawned.map_err(|error| recipe.not_started(&error))?;
         let (connection, mut greeting) = Connection::open(started, launcher);
@@ -179,7 +184,7 @@ impl Worker {
             LoadResult::Loaded(loaded) => Ok(loaded),
             LoadResult::Failed(failed) => {
                 self.pickles.lock().remove(&pickle.id);
-                Err(self.recipe.failure(Cause::Broken, failed))
+                Err(self.failure(Cause::Broken, failed))
             }
         }
     }
@@ -192,6 +197,10 @@ impl Worker {
     }
 
     pub async fn run(&self, job: Job<'_>, pickle: Option<&Pickle>) -> Ending {
+        self.process().attend(job, self.exchange(job, pickle)).await
+    }
+
+    async fn exchange(&self, job: Job<'_>, pickle: Option<&Pickle>) -> Ending {
         let process = self.process();
         process.stderr.mask(job.secrets);
         self.send_subscription();
@@ -208,8 +217,13 @@ impl Worker {
                     if job.stop.is_cancelled() { exit.stopped() } else { Ending::Failed(exit.crashed(&job.call.tool)) }
                 }
             },
-            () = job.stop.cancelled() => process.stop().await.stopped(),
+            () = job.stop.cancelled() => process.interrupt().await.stopped(),
         }
+    }
+
+    fn failure(&self, cause: Cause, failed: WorkerFailed) -> StartFailure {
+        let message = self.process().explained(failed.message);
+        self.recipe.failure(cause, WorkerFailed { message, ..failed })
     }
 
     fn send_subscription(&self) {
@@ -244,16 +258,20 @@ impl Worker {
             recipe.start_timeout.as_secs_f64()
         );
         Err(match (reported, outcome) {
-            (Some(failed), Ok(_)) => recipe.failure(Cause::Broken, failed),
+            (Some(failed), Ok(_)) => self.failure(Cause::Broken, failed),
             (Some(stuck), Err(_)) => {
                 let message = format!("{late} {}", stuck.message);
-                recipe.failure(Cause::Broken, WorkerFailed { message, ..stuck })
+                self.failure(Cause::Broken, WorkerFailed { message, ..stuck })
             }
-            (None, Err(_)) => recipe.failure(Cause::Broken, with_stderr(late, exit)),
+            (None, Err(_)) => self.failure(Cause::Broken, with_stderr(late, exit)),
             (None, Ok(_)) => {
                 let exited_itself = exit.status.is_some_and(|status| status.code().is_some());
-                let cause = if exited_itself { Cause::Broken } else { Cause::Killed };
-                recipe.failure(cause, with_stderr(format!("its process {}.", exit.cause()), exit))
+                let cause = if exited_itself || exit.exceeded.is_some() {
+                    Cause::Broken
+                } else {
+                    Cause::Killed
+                };
+                self.failure(cause, with_stderr(format!("its process {}.", exit.cause()), exit))
             }
         })
     }

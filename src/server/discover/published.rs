@@ -129,6 +129,7 @@ async fn the_document_lists_exactly_the_method_table() {
     let sidecar = Sidecar::start(Settings {
         config: Config::default(),
         state: StateDir::Memory,
+        other_states: Vec::new(),
         python: None,
         functions: Vec::new(),
         long_lived: false,

@@ -1,0 +1,46 @@
+//! What a call learns from the sandbox of its process.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::protocol::{Error, ErrorKind};
+use crate::sandbox::{self, Grants, Proxy, RefusedHost};
+use crate::tools::{Ending, Job};
+
+pub struct Sandboxed {
+    pub grants: Arc<Grants>,
+    pub proxy: Arc<Proxy>,
+    /// The working directory that the process was started in.
+    pub folder: PathBuf,
+}
+
+impl Sandboxed {
+    /// What the sandbox has to say about a failure of the process as a whole.
+    pub fn explain(&self, failure: &str) -> Option<String> {
+        sandbox::explain(failure, &self.proxy.refused_since(0), &self.grants, &self.folder)
+    }
+
+    /// Awaits a call. Notes the hosts that are refused meanwhile, and explains its error.
+    pub async fn attend(&self, job: Job<'_>, call: impl Future<Output = Ending>) -> Ending {
+        let before = self.proxy.refusal_count();
+        let mut ending = call.await;
+        let refused = self.proxy.refused_since(before);
+        job.refused_hosts.lock().extend(refused.iter().map(|host| host.target.clone()));
+        if let Ending::Failed(error) = &mut ending
+            && let Some(explanation) = self.explain_error(error, &refused)
+        {
+            error.message = format!("{}\n{explanation}", error.message);
+        }
+        ending
+    }
+
+    fn explain_error(&self, error: &Error, refused: &[RefusedHost]) -> Option<String> {
+        let details = match error.kind() {
+            ErrorKind::ToolFailed { traceback, .. } => traceback.as_deref().unwrap_or_default(),
+            ErrorKind::Crashed { stderr, .. } => stderr,
+            _ => return None,
+        };
+        let explain = |text| sandbox::explain(text, refused, &self.grants, &self.folder);
+        explain(&error.message).or_else(|| explain(details))
+    }
+}

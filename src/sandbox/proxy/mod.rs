@@ -1,0 +1,183 @@
+//! The HTTP proxy through which a sandbox with a list of hosts reaches them.
+
+mod addresses;
+mod request;
+
+use std::collections::VecDeque;
+use std::io;
+use std::net::SocketAddr;
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::io::{AsyncWriteExt, copy_bidirectional};
+use tokio::net::{TcpListener, TcpStream, lookup_host};
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+use self::request::Request;
+use super::Grants;
+use crate::config::Host;
+
+/// For each process. Further connections wait for one of these to end.
+const MOST_CONNECTIONS: usize = 128;
+/// How many of the latest refusals a process remembers, and so the most that one call records.
+const MOST_REFUSALS: usize = 16;
+/// For a request's head, and then again for finding and reaching its host.
+const PATIENCE: Duration = Duration::from_secs(30);
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(50);
+/// A look-up takes one of the threads that the rest of the sidecar needs too.
+static LOOKUPS: Semaphore = Semaphore::const_new(4);
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct RefusedHost {
+    /// As `host:port`.
+    pub target: String,
+    /// Set if the host is listed, but has only addresses like this one.
+    private: Option<SocketAddr>,
+}
+
+impl RefusedHost {
+    pub fn explanation(&self) -> String {
+        let target = &self.target;
+        match self.private {
+            None => format!("The sandbox refused {target}. To allow it, add it to `network`."),
+            Some(address) => format!(
+                "The sandbox refused {target}, whose address is private. To allow it, add \
+                 {address} to `network` too."
+            ),
+        }
+    }
+}
+
+/// The proxy of one sandboxed process.
+pub struct Proxy {
+    grants: Arc<Grants>,
+    refusals: Mutex<Refusals>,
+}
+
+#[derive(Default)]
+struct Refusals {
+    count: u64,
+    /// Each with the count that it last raised.
+    latest: VecDeque<(u64, RefusedHost)>,
+}
+
+impl Proxy {
+    pub fn new(grants: &Arc<Grants>) -> Arc<Self> {
+        Arc::new(Self { grants: Arc::clone(grants), refusals: Mutex::default() })
+    }
+
+    pub fn refusal_count(&self) -> u64 {
+        self.refusals.lock().count
+    }
+
+    /// The hosts that were refused after [`Self::refusal_count`] gave `count`.
+    pub fn refused_since(&self, count: u64) -> Vec<RefusedHost> {
+        let refusals = self.refusals.lock();
+        let newer = refusals.latest.iter().filter(|(number, _)| *number > count);
+        newer.map(|(_, host)| host.clone()).collect()
+    }
+
+    /// Resolves only with an error. Dropping it closes every connection.
+    pub async fn serve(self: Arc<Self>, socket: OwnedFd) -> io::Result<()> {
+        let listener = std::net::TcpListener::from(socket);
+        listener.set_nonblocking(true)?;
+        let (listener, mut connections) = (TcpListener::from_std(listener)?, JoinSet::new());
+        loop {
+            tokio::select! {
+                Some(_) = connections.join_next() => {}
+                accepted = listener.accept(), if connections.len() < MOST_CONNECTIONS => {
+                    match accepted {
+                        Ok((client, _)) => _ = connections.spawn(Arc::clone(&self).relay(client)),
+                        Err(_) => sleep(PAUSE_AFTER_FAILURE).await,
+                    }
+                }
+            }
+        }
+    }
+
+    async fn relay(self: Arc<Self>, mut client: TcpStream) -> io::Result<()> {
+        let Some(request) = timeout(PATIENCE, Request::read(&mut client)).await?? else {
+            let text = "The sandbox's proxy takes CONNECT, and requests for http:// URLs.";
+            return respond(client, "400 Bad Request", text).await;
+        };
+        let reached = timeout(PATIENCE, self.connect(&request)).await;
+        let mut server = match reached.unwrap_or_else(|late| Err(late.into())) {
+            Ok(Ok(server)) => server,
+            Ok(Err(refused)) => {
+                let text = refused.explanation();
+                self.note(refused);
+                return respond(client, "403 Forbidden", &text).await;
+            }
+            Err(error) => {
+                let text = format!("{}:{} cannot be reached: {error}", request.host, request.port);
+                return respond(client, "502 Bad Gateway", &text).await;
+            }
+        };
+        client.set_nodelay(true)?;
+        server.set_nodelay(true)?;
+        if request.is_tunnel {
+            client.write_all(b"HTTP/1.1 200 Connection established\r\n\r\n").await?;
+        }
+        server.write_all(&request.for_server).await?;
+        copy_bidirectional(&mut client, &mut server).await.map(drop)
+    }
+
+    /// A name that is not listed is not even looked up, as a look-up can carry data out.
+    async fn connect(&self, request: &Request) -> io::Result<Result<TcpStream, RefusedHost>> {
+        let (host, port) = (&request.host, request.port);
+        let is_listed = |host: &Host| self.grants.hosts.iter().any(|it| it.matches(host, port));
+        let refused = |private| RefusedHost { target: format!("{host}:{port}"), private };
+        let found: Vec<_> = match host {
+            _ if !is_listed(host) => return Ok(Err(refused(None))),
+            Host::Address(address) => vec![SocketAddr::new(*address, port)],
+            Host::Name(name) => look_up(name.clone(), port).await?,
+        };
+        // These very addresses are used, so a second look-up cannot give another.
+        let (allowed, private): (Vec<_>, Vec<_>) = found.into_iter().partition(|found| {
+            let address = found.ip().to_canonical();
+            addresses::is_public(address) || is_listed(&Host::Address(address))
+        });
+        if allowed.is_empty() {
+            return Ok(Err(refused(private.first().copied())));
+        }
+        TcpStream::connect(allowed.as_slice()).await.map(Ok)
+    }
+
+    fn note(&self, refused: RefusedHost) {
+        let mut refusals = self.refusals.lock();
+        refusals.count += 1;
+        let number = refusals.count;
+        refusals.latest.retain(|(_, other)| *other != refused);
+        if refusals.latest.len() == MOST_REFUSALS {
+            refusals.latest.pop_front();
+        }
+        refusals.latest.push_back((number, refused));
+    }
+}
+
+async fn look_up(name: String, port: u16) -> io::Result<Vec<SocketAddr>> {
+    let turn = LOOKUPS.acquire().await;
+    // A look-up cannot be cancelled, so it keeps its turn in a task that outlives a timeout.
+    let lookup = tokio::spawn(async move {
+        let found = lookup_host((name, port)).await.map(Iterator::collect);
+        drop(turn);
+        found
+    });
+    lookup.await?
+}
+
+async fn respond(mut client: TcpStream, status: &str, text: &str) -> io::Result<()> {
+    let length = text.len() + 1;
+    let response = format!(
+        "HTTP/1.1 {status}\r\nContent-Type: text/plain\r\nContent-Length: {length}\r\n\
+         Connection: close\r\n\r\n{text}\n"
+    );
+    client.write_all(response.as_bytes()).await?;
+    client.shutdown().await?;
+    // Closing with a body unread would reset the connection, and the answer would be lost.
+    timeout(PATIENCE, tokio::io::copy(&mut client, &mut tokio::io::sink())).await?.map(drop)
+}

@@ -1,0 +1,132 @@
+//! Telling from a failure's text that the sandbox refused something, and which setting allows it.
+//!
+//! The kernel tells only the process of a refusal, and only by an error number. So this reads what
+//! runtimes write about those numbers, and says nothing unless the grants bear it out.
+
+use std::path::Path;
+
+use bytesize::ByteSize;
+
+use super::grants::real_path;
+use super::{Grants, RefusedHost, variables};
+use crate::protocol::{ErrorKind, Network};
+use crate::sys::confine::Bound;
+
+/// Only the end of a text is read, which is where a failure stands.
+const MOST_READ_BYTES: usize = 8 << 10;
+const FILE_REFUSED: [&str; 3] = ["permission denied", "eacces", "invalid cross-device link"];
+const NETWORK_REFUSED: [&str; 10] = [
+    "network is unreachable",
+    "enetunreach",
+    "failure in name resolution",
+    "name or service not known",
+    "eai_again",
+    "enotfound",
+    "could not resolve host",
+    "couldn't connect to server",
+    "all connection attempts failed",
+    "connection refused",
+];
+
+/// A sentence to add to a failure. Relative paths in `text` start from `folder`.
+pub fn explain(
+    text: &str,
+    refused: &[RefusedHost],
+    grants: &Grants,
+    folder: &Path,
+) -> Option<String> {
+    if let Some(host) = refused.last() {
+        return Some(host.explanation());
+    }
+    let text = &text[text.ceil_char_boundary(text.len().saturating_sub(MOST_READ_BYTES))..];
+    text.lines().rev().find_map(|line| {
+        let lower = line.to_lowercase();
+        let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
+        if mentions(&FILE_REFUSED) {
+            about_files(line, grants, folder)
+        } else if mentions(&NETWORK_REFUSED) {
+            about_network(&grants.settings.network).map(String::from)
+        } else if mentions(&["file too large", "file size limit", "efbig"]) {
+            grants.settings.file_size.map(|size| exceeded(Bound::FileSize(size.0)).1)
+        } else if mentions(&["unable to open database file", "readonly database"]) {
+            Some(format!("The sandbox may have refused it. {FOR_ANY_FILE}"))
+        } else if mentions(&["operation not permitted", "eperm"]) {
+            Some(
+                "The sandbox may have refused it: no setting lets a tool act on other processes, \
+                  their sockets or the system."
+                    .to_owned(),
+            )
+        } else if mentions(&["keyerror", "variable", "not set", "missing", "required"]) {
+            about_variables(line, grants)
+        } else {
+            None
+        }
+    })
+}
+
+const FOR_ANY_FILE: &str =
+    "To allow a file, add it or its folder to the sandbox's `read` or `write`.";
+
+/// The kind of a call's error, and its explanation.
+pub fn exceeded(bound: Bound) -> (ErrorKind, String) {
+    let (setting, max, what) = match bound {
+        Bound::Memory(most) => ("memory", most, format!("more than {} of memory", ByteSize(most))),
+        Bound::Processes(most) => ("processes", most.into(), format!("more than {most} processes")),
+        Bound::FileSize(most) => ("file_size", most, format!("a file over {}", ByteSize(most))),
+    };
+    let kind = ErrorKind::Limit { limit: format!("sandbox.{setting}"), max };
+    (kind, format!("The sandbox refused {what}. To allow more, raise its `{setting}`."))
+}
+
+fn about_files(line: &str, grants: &Grants, folder: &Path) -> Option<String> {
+    let paths: Vec<_> = paths_in(line).map(|path| real_path(&folder.join(path))).collect();
+    if paths.is_empty() {
+        return Some(format!("The sandbox may have refused it. {FOR_ANY_FILE}"));
+    }
+    let path = paths.iter().find(|path| !grants.writes(path))?;
+    let shown = path.display();
+    Some(if grants.is_state(path) {
+        format!("The sandbox refused {shown}. No setting allows sidecall's own state.")
+    } else if path.starts_with("/proc") {
+        format!("The sandbox refused {shown}. No setting allows a look into other processes.")
+    } else if grants.reads(path) || !path.exists() {
+        format!("The sandbox refused to change {shown}. To allow it, add its folder to `write`.")
+    } else {
+        format!(
+            "The sandbox refused {shown}. To allow it, add it to `read`, or to `write` to change it."
+        )
+    })
+}
+
+/// The quoted parts of a line, or else the part before the cause, as in `cat: x: Permission denied`.
+fn paths_in(line: &str) -> impl Iterator<Item = &str> {
+    let mut paths: Vec<_> = line.split(['\'', '"', '‘', '’']).skip(1).step_by(2).collect();
+    if paths.is_empty()
+        && let Some(before) = line.trim_end().strip_suffix(": Permission denied")
+        && let Some((_, last)) = before.rsplit_once(": ")
+    {
+        let verbs = ["cannot create ", "cannot open "];
+        paths.push(verbs.iter().find_map(|verb| last.strip_prefix(verb)).unwrap_or(last));
+    }
+    paths.into_iter().filter(|path| !path.is_empty() && !path.contains('\0'))
+}
+
+fn about_network(network: &Network) -> Option<&'static str> {
+    match network {
+        Network::All(true) => None,
+        Network::Hosts(hosts) if !hosts.is_empty() => Some(
+            "The sandbox refused a connection that does not go through its proxy (HTTPS_PROXY). \
+             To allow those, set its `network` to true.",
+        ),
+        Network::All(false) | Network::Hosts(_) => Some(
+            "The sandbox refused the network. To allow it, list the hosts in its `network`, or \
+             set that to true.",
+        ),
+    }
+}
+
+fn about_variables(line: &str, grants: &Grants) -> Option<String> {
+    let mut words = line.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    let name = words.find(|word| word.len() > 1 && variables::is_withheld(word, grants))?;
+    Some(format!("The sandbox refused the variable {name}. To allow it, add it to `env`."))
+}

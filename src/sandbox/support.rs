@@ -1,0 +1,61 @@
+//! What this system can enforce. It is found by trying, as containers and security modules can each
+//! take away what the kernel has.
+
+use std::process::Stdio;
+
+use tokio::sync::OnceCell;
+
+use super::system;
+use crate::sys::confine::{self, Plan, Reach, Warden};
+
+/// Only success is remembered, because a trial can also fail for want of a process.
+#[derive(Default)]
+pub struct Support {
+    files: OnceCell<i32>,
+    proxy: OnceCell<i32>,
+}
+
+impl Support {
+    /// The version of Landlock, or what is missing for a sandbox with this much network.
+    pub async fn check(&self, network: Reach) -> Result<i32, String> {
+        let known = if network == Reach::Proxy { &self.proxy } else { &self.files };
+        known.get_or_try_init(|| trial(network)).await.copied()
+    }
+
+    /// A sentence for `sidecall check`.
+    pub async fn describe(&self) -> String {
+        let version = match self.check(Reach::Nothing).await {
+            Ok(version) => version,
+            Err(missing) => return format!("This system can enforce no sandbox: {missing}."),
+        };
+        let hosts = match self.check(Reach::Proxy).await {
+            Ok(_) => "It can enforce a list of hosts too".to_owned(),
+            Err(missing) => format!("But {missing}"),
+        };
+        format!(
+            "This system, with version {version} of Landlock, can enforce a sandbox's files, \
+             variables and bounds, and network = false. {hosts}."
+        )
+    }
+}
+
+async fn trial(network: Reach) -> Result<i32, String> {
+    let landlock = confine::landlock_version()?;
+    let plan = Plan {
+        argv: ["/bin/sh", "-c", ":"].map(String::from).into(),
+        cwd: "/".into(),
+        read: system::paths().filter_map(|path| path.canonicalize().ok()).collect(),
+        landlock,
+        network,
+        ..Plan::default()
+    };
+    let mut command = confine::warden_command();
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    let (mut warden, _) = Warden::start(command, &plan).await.map_err(|error| error.to_string())?;
+    let ended = warden.ended().await;
+    _ = warden.child.wait().await;
+    match ended {
+        Some(ended) if ended.status == 0 => Ok(landlock),
+        _ => Err("a trial run of /bin/sh in a sandbox has failed".to_owned()),
+    }
+}

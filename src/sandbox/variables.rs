@@ -1,0 +1,58 @@
+//! The environment of a sandboxed process.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+
+use indexmap::IndexMap;
+
+use super::Grants;
+use crate::config::{Launch, SANDBOX_VARIABLE, WORKERS_VARIABLE};
+use crate::store::KEY_VARIABLE;
+
+/// These are meant for the sidecar, and reach no child, sandboxed or not.
+pub const OUR_VARIABLES: [&str; 3] = [KEY_VARIABLE, WORKERS_VARIABLE, SANDBOX_VARIABLE];
+/// Every sandbox is given these, and those that begin with `LC_`.
+const USUAL: [&str; 4] = ["PATH", "LANG", "PYTHONPATH", "LD_LIBRARY_PATH"];
+/// The warden sets these.
+const REPLACED: [&str; 2] = ["HOME", "TMPDIR"];
+
+pub fn of(grants: &Grants, launch: &Launch) -> Vec<(OsString, OsString)> {
+    let mut variables = IndexMap::new();
+    if let Some(folder) = grants.python.as_ref().and_then(|python| python.user_base.as_ref()) {
+        variables.insert("PYTHONUSERBASE".into(), folder.into());
+    }
+    variables.extend(env::vars_os().filter(|(name, _)| is_given(name, grants)));
+    variables.extend(launch.env.iter().map(|(name, value)| (name.into(), value.into())));
+    let path = search_path(variables.get(OsStr::new("PATH")), grants);
+    variables.insert("PATH".into(), path);
+    let is_ours = |name: &OsString| OUR_VARIABLES.iter().any(|ours| name == ours);
+    variables.into_iter().filter(|(name, _)| !is_ours(name)).collect()
+}
+
+/// Whether the sidecar has this variable, and only `env` is needed to pass it on.
+pub fn is_withheld(name: &str, grants: &Grants) -> bool {
+    let can_be_given = !REPLACED.contains(&name) && !OUR_VARIABLES.contains(&name);
+    can_be_given && env::var_os(name).is_some() && !is_given(name.as_ref(), grants)
+}
+
+/// The value that a launch would have without a sandbox.
+pub fn value(name: &str, launch: &Launch) -> Option<OsString> {
+    launch.env.get(name).map(OsString::from).or_else(|| env::var_os(name))
+}
+
+fn is_given(name: &OsStr, grants: &Grants) -> bool {
+    let name = name.to_str().unwrap_or_default();
+    USUAL.contains(&name)
+        || name.starts_with("LC_")
+        || grants.settings.env.iter().any(|it| it == name)
+}
+
+/// The interpreter's folder, then those of `path` that can be read. A shell would otherwise find a
+/// program, such as a version manager's shim, that it cannot run.
+fn search_path(path: Option<&OsString>, grants: &Grants) -> OsString {
+    let first = grants.python.as_ref().and_then(|python| python.executable.parent());
+    let listed =
+        env::split_paths(path.map_or("/usr/local/bin:/usr/bin:/bin".as_ref(), |it| it.as_os_str()));
+    let readable = listed.filter(|folder| folder.canonicalize().is_ok_and(|it| grants.reads(&it)));
+    env::join_paths(first.map(Into::into).into_iter().chain(readable)).unwrap_or_default()
+}

@@ -1,0 +1,192 @@
+//! Answering the system calls that neither Landlock nor a filter can judge.
+//!
+//! A program can change a path after we have read it. So we act on our own copy, or else let the
+//! call proceed only where Landlock still judges it.
+
+use std::collections::HashSet;
+use std::ffi::{OsStr, c_int};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use libc::{AT_FDCWD, AT_SYMLINK_NOFOLLOW};
+use rustix::fs::{self, AtFlags, Gid, Mode, OFlags, Timespec, Timestamps, Uid};
+use rustix::io::{Errno, Result};
+use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
+
+use super::caller::{Answer, Caller};
+use super::tree;
+
+pub struct Mediator {
+    /// The files and folders whose modes, owners and times may be changed.
+    pub writable: Vec<PathBuf>,
+    /// The program's own folder. A socket in it was made inside.
+    pub temporary: PathBuf,
+    /// Stands in for /dev/shm, which holds the memory of other programs.
+    pub shared_memory: PathBuf,
+    /// Landlock could only let all that lies under these be listed too.
+    pub code_folders: HashSet<(u64, u64)>,
+}
+
+/// A file as a system call names it. A `path` of 0 means the descriptor itself.
+struct Named {
+    descriptor: c_int,
+    path: u64,
+    flags: c_int,
+}
+
+impl Mediator {
+    pub fn judge(&self, caller: &Caller) -> Result<Answer> {
+        let [a, b, c, d, e, _] = caller.arguments();
+        let at = |descriptor: u64, path, flags: u64| {
+            self.changeable(caller, Named { descriptor: descriptor as _, path, flags: flags as _ })
+        };
+        #[cfg(target_arch = "x86_64")]
+        const HERE: u64 = AT_FDCWD as u64;
+        match caller.call() {
+            libc::SYS_fchmod => change_mode(&at(a, 0, 0)?, b),
+            libc::SYS_fchmodat => change_mode(&at(a, b, 0)?, c),
+            libc::SYS_fchown => change_owner(&at(a, 0, 0)?, b, c),
+            libc::SYS_fchownat => change_owner(&at(a, b, e)?, c, d),
+            libc::SYS_utimensat => change_times(&at(a, b, d)?, caller, c),
+            libc::SYS_openat => self.open(caller, a as c_int, b, c),
+            #[cfg(target_arch = "x86_64")]
+            libc::SYS_chmod => change_mode(&at(HERE, a, 0)?, b),
+            #[cfg(target_arch = "x86_64")]
+            libc::SYS_chown => change_owner(&at(HERE, a, 0)?, b, c),
+            #[cfg(target_arch = "x86_64")]
+            libc::SYS_lchown => change_owner(&at(HERE, a, AT_SYMLINK_NOFOLLOW as u64)?, b, c),
+            #[cfg(target_arch = "x86_64")]
+            libc::SYS_open => self.open(caller, AT_FDCWD, a, b),
+            #[cfg(target_arch = "x86_64")]
+            libc::SYS_link => self.link(caller, a, b),
+            #[cfg(target_arch = "x86_64")]
+            libc::SYS_unlink => self.unlink(caller, a),
+            libc::SYS_linkat => self.link(caller, b, d),
+            libc::SYS_unlinkat => self.unlink(caller, b),
+            libc::SYS_connect => self.connect(caller, a as c_int, b, c),
+            libc::SYS_setpriority | libc::SYS_ioprio_set => aim_at(b),
+            libc::SYS_fcntl => aim_at(c),
+            // The rest are aimed at the process or thread that their first argument names.
+            _ => aim_at(a),
+        }
+    }
+
+    fn changeable(&self, caller: &Caller, file: Named) -> Result<OwnedFd> {
+        let path = if file.path == 0 { PathBuf::new() } else { caller.path(file.path)? };
+        if file.path != 0 && path.as_os_str().is_empty() && file.flags & libc::AT_EMPTY_PATH == 0 {
+            return Err(Errno::NOENT);
+        }
+        let mut flags = OFlags::PATH;
+        flags.set(OFlags::NOFOLLOW, file.flags & AT_SYMLINK_NOFOLLOW != 0);
+        let file = caller.open(file.descriptor, &path, flags)?;
+        let place = place_of(&file)?;
+        if self.writable.iter().any(|root| place.starts_with(root)) {
+            Ok(file)
+        } else {
+            Err(Errno::ACCESS)
+        }
+    }
+
+    fn open(&self, caller: &Caller, folder: c_int, path: u64, flags: u64) -> Result<Answer> {
+        let flags = OFlags::from_bits_retain(flags as u32);
+        let Ok(path) = caller.path(path) else { return Ok(Answer::Proceed) };
+        if let Some(stand_in) = self.in_shared_memory(&path) {
+            let kept = OFlags::ACCMODE | OFlags::CREATE | OFlags::EXCL | OFlags::TRUNC;
+            let file = fs::open(stand_in, flags & kept | OFlags::CLOEXEC, Mode::RUSR | Mode::WUSR)?;
+            return Ok(Answer::Opened(file, flags));
+        }
+        let is_listing = flags & (OFlags::DIRECTORY | OFlags::PATH | OFlags::ACCMODE);
+        if is_listing == OFlags::DIRECTORY
+            && !path.as_os_str().is_empty()
+            && let Ok(opened) = caller.open(folder, &path, is_listing | flags & OFlags::NOFOLLOW)
+            && let Ok(facts) = fs::fstat(&opened)
+            && self.code_folders.contains(&(facts.st_dev, facts.st_ino))
+        {
+            return Ok(Answer::Opened(opened, flags));
+        }
+        Ok(Answer::Proceed)
+    }
+
+    fn link(&self, caller: &Caller, old: u64, new: u64) -> Result<Answer> {
+        match [old, new].map(|path| self.in_shared_memory(&caller.path(path).ok()?)) {
+            [Some(old), Some(new)] => fs::link(old, new).map(|()| Answer::Done),
+            _ => Ok(Answer::Proceed),
+        }
+    }
+
+    fn unlink(&self, caller: &Caller, path: u64) -> Result<Answer> {
+        match caller.path(path).ok().and_then(|path| self.in_shared_memory(&path)) {
+            Some(stand_in) => fs::unlink(stand_in).map(|()| Answer::Done),
+            None => Ok(Answer::Proceed),
+        }
+    }
+
+    fn in_shared_memory(&self, path: &Path) -> Option<PathBuf> {
+        let name = path.file_name().filter(|_| path.parent() == Some(Path::new("/dev/shm")))?;
+        Some(self.shared_memory.join(name))
+    }
+
+    /// Connects a socket of our own, and puts it in the place of the caller's.
+    fn connect(&self, caller: &Caller, socket: c_int, address: u64, size: u64) -> Result<Answer> {
+        let address = caller.read(address, (size as usize).min(size_of::<libc::sockaddr_un>()))?;
+        let path = address.get(size_of::<libc::sa_family_t>()..).unwrap_or_default();
+        let path = path.split(|byte| *byte == 0).next().filter(|path| !path.is_empty());
+        let path = Path::new(OsStr::from_bytes(path.ok_or(Errno::PERM)?));
+        let target = caller.open(AT_FDCWD, path, OFlags::PATH)?;
+        if !place_of(&target)?.starts_with(&self.temporary) {
+            return Err(Errno::ACCESS);
+        }
+        // It must not block, or a program that never accepts could hold up the warden.
+        let ours = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+        let connected = net::socket_with(AddressFamily::UNIX, SocketType::STREAM, ours, None)?;
+        net::connect(&connected, &SocketAddrUnix::new(name_of(&target))?)?;
+        let theirs = caller.flags_of(socket)?;
+        fs::fcntl_setfl(&connected, theirs & OFlags::NONBLOCK)?;
+        caller.replace(socket, &connected, theirs)?;
+        Ok(Answer::Done)
+    }
+}
+
+/// Lets a call proceed if its target is inside. As for `kill`, a negative id names a group.
+fn aim_at(id: u64) -> Result<Answer> {
+    let is_inside = match id as i32 {
+        0 => true,
+        -1 => false,
+        group @ ..0 => tree::has_group(group.wrapping_neg()).ok_or(Errno::SRCH)?,
+        id => tree::contains(id).ok_or(Errno::SRCH)?,
+    };
+    if is_inside { Ok(Answer::Proceed) } else { Err(Errno::PERM) }
+}
+
+fn change_mode(file: &OwnedFd, mode: u64) -> Result<Answer> {
+    let mode = Mode::from_bits_truncate(mode as u32) - (Mode::SUID | Mode::SGID);
+    fs::chmod(name_of(file), mode).map(|()| Answer::Done)
+}
+
+fn change_owner(file: &OwnedFd, user: u64, group: u64) -> Result<Answer> {
+    let given = |id: u64| Some(id as u32).filter(|id| *id != u32::MAX);
+    let (user, group) = (given(user).map(Uid::from_raw), given(group).map(Gid::from_raw));
+    fs::chownat(file, "", user, group, AtFlags::EMPTY_PATH).map(|()| Answer::Done)
+}
+
+fn change_times(file: &OwnedFd, caller: &Caller, address: u64) -> Result<Answer> {
+    let mut numbers = [0, fs::UTIME_NOW, 0, fs::UTIME_NOW];
+    if address != 0 {
+        let bytes = caller.read(address, size_of_val(&numbers))?;
+        let words = <[[u8; 8]; 4]>::try_from(bytes.as_chunks().0).map_err(|_| Errno::FAULT)?;
+        numbers = words.map(i64::from_ne_bytes);
+    }
+    let time = |at: usize| Timespec { tv_sec: numbers[at], tv_nsec: numbers[at + 1] };
+    let times = Timestamps { last_access: time(0), last_modification: time(2) };
+    fs::utimensat(file, "", &times, AtFlags::EMPTY_PATH).map(|()| Answer::Done)
+}
+
+/// A path that leads to this very file, whatever is renamed meanwhile.
+fn name_of(file: &OwnedFd) -> String {
+    format!("/proc/self/fd/{}", file.as_raw_fd())
+}
+
+fn place_of(file: &OwnedFd) -> Result<PathBuf> {
+    std::fs::read_link(name_of(file)).map_err(|_| Errno::ACCESS)
+}

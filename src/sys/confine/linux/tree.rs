@@ -1,0 +1,97 @@
+//! The warden's descendants. It adopts orphans, so no process can leave them.
+
+use std::fs;
+
+use rustix::process::{Pid, Signal, getpid, kill_process, kill_process_group};
+
+use crate::sys::confine::plan::{Bound, Plan};
+use crate::sys::process_table::{self, Entry};
+
+/// Exists if the kernel can list a process's children.
+pub const OWN_CHILDREN: &str = "/proc/thread-self/children";
+
+/// Calls `visit` for each descendant, after its children have been noted.
+fn walk(mut visit: impl FnMut(i32)) {
+    let mut waiting = children(getpid().as_raw_pid());
+    while let Some(id) = waiting.pop() {
+        waiting.extend(children(id));
+        visit(id);
+    }
+}
+
+fn children(id: i32) -> Vec<i32> {
+    let mut children = Vec::new();
+    for thread in fs::read_dir(format!("/proc/{id}/task")).into_iter().flatten().flatten() {
+        let listed = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
+        children.extend(listed.split_whitespace().filter_map(|child| child.parse::<i32>().ok()));
+    }
+    children
+}
+
+fn living() -> Vec<Entry> {
+    let mut living = Vec::new();
+    walk(|id| living.extend(process_table::entry(id).filter(|entry| !entry.has_ended)));
+    living
+}
+
+pub fn terminate() {
+    walk(|id| _ = Pid::from_raw(id).map(|id| kill_process(id, Signal::TERM)));
+}
+
+/// A signal to a group reaches its members at once, so forking cannot outrun it. The program leads
+/// a session, so no group has members outside.
+pub fn kill() {
+    let own_group = rustix::process::getpgrp();
+    walk(|id| {
+        let group = process_table::entry(id).and_then(|entry| Pid::from_raw(entry.group));
+        if let Some(group) = group.filter(|group| *group != own_group) {
+            _ = kill_process_group(group, Signal::KILL);
+        }
+        _ = Pid::from_raw(id).map(|id| kill_process(id, Signal::KILL));
+    });
+}
+
+/// Whether a process or thread is a descendant. `None` if there is none with that id.
+pub fn contains(id: i32) -> Option<bool> {
+    let mut parent = process_table::entry(id)?.parent;
+    while parent > 1 && parent != getpid().as_raw_pid() {
+        parent = process_table::entry(parent).map_or(0, |entry| entry.parent);
+    }
+    Some(parent == getpid().as_raw_pid())
+}
+
+/// Whether a process group is made of descendants. `None` if there is none with that id.
+pub fn has_group(group: i32) -> Option<bool> {
+    contains(process_table::all().find(|entry| entry.group == group)?.id)
+}
+
+/// The bound that the descendants are past, if any.
+pub fn exceeded(plan: &Plan) -> Option<Bound> {
+    let living = living();
+    if let Some(most) = plan.processes.filter(|most| living.len() > *most as usize) {
+        return Some(Bound::Processes(most));
+    }
+    let most = plan.memory?;
+    let quick = |entry: &Entry| bytes(entry.id, "status", ["RssAnon:", "RssShmem:", "VmSwap:"]);
+    let exact = |entry: &Entry| {
+        // A process can hide these figures, but not the quick ones.
+        bytes(entry.id, "smaps_rollup", ["Pss_Anon:", "Pss_Shmem:", "SwapPss:"]).or(quick(entry))
+    };
+    // The quick sum counts a page for each process that shares it. The exact one reads page tables.
+    let is_over = living.iter().filter_map(quick).sum::<u64>() > most
+        && living.iter().filter_map(exact).sum::<u64>() > most;
+    is_over.then_some(Bound::Memory(most))
+}
+
+/// The sum of some fields of a file in a process's /proc folder.
+fn bytes(id: i32, file: &str, fields: [&str; 3]) -> Option<u64> {
+    // The first thread may have ended, and then only the others tell of the memory.
+    fs::read_dir(format!("/proc/{id}/task")).ok()?.flatten().find_map(|thread| {
+        let text = fs::read(thread.path().join(file)).ok()?;
+        let text = String::from_utf8_lossy(&text);
+        let lines = text.lines().filter(|line| fields.iter().any(|field| line.starts_with(field)));
+        let kilobytes =
+            lines.filter_map(|line| line.split_whitespace().nth(1)?.parse::<u64>().ok());
+        Some(kilobytes.reduce(u64::saturating_add)? * 1024)
+    })
+}

@@ -1,0 +1,32 @@
+//! The processes that Linux lists in /proc.
+
+use std::fs;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Entry {
+    pub id: i32,
+    pub parent: i32,
+    pub group: i32,
+    /// It is a zombie, and none of its threads runs on.
+    pub has_ended: bool,
+}
+
+/// Takes the id of a thread too.
+pub fn entry(id: i32) -> Option<Entry> {
+    let stat = fs::read(format!("/proc/{id}/stat")).ok()?;
+    // The fields follow the name, which stands in brackets and may hold anything.
+    let fields = str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
+    let fields: Vec<_> = fields.split_whitespace().collect();
+    let (state, threads) = (*fields.first()?, *fields.get(17)?);
+    Some(Entry {
+        id,
+        parent: fields.get(1)?.parse().ok()?,
+        group: fields.get(2)?.parse().ok()?,
+        has_ended: matches!(state, "Z" | "X") && matches!(threads, "0" | "1"),
+    })
+}
+
+pub fn all() -> impl Iterator<Item = Entry> {
+    let names = fs::read_dir("/proc").into_iter().flatten().flatten();
+    names.filter_map(|name| entry(name.file_name().to_str()?.parse().ok()?))
+}
