@@ -195,6 +195,7 @@ pub fn agents(text: &str) {
     let text = text.trim_start_matches('\u{feff}');
     let tools = ["search".to_owned(), "refund".to_owned()];
     let options = agents::Options {
+        allow_code: false,
         topic: None,
         tool_timeout: None,
         tools: Some(&tools),

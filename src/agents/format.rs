@@ -52,6 +52,8 @@ struct Agent {
     tools: Option<TextOr<Vec<Option<Text>>>>,
     /// The seconds that each of this agent's tool calls may take, unless the caller sets them.
     tool_timeout: Option<Seconds>,
+    /// Lets it run the code that it writes, in a sandbox, if the caller allows that too.
+    allow_code_execution: Option<bool>,
     /// This agent's tasks. They run in order, each with the earlier results.
     tasks: Option<Several<TextOr<Task>>>,
 }

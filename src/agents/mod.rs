@@ -38,6 +38,8 @@ pub struct Options<'a> {
     pub tool_timeout: Option<Seconds>,
     /// The tools that exist. With `None` they are not known, and any name passes.
     pub tools: Option<&'a [String]>,
+    /// A file may come from anyone, so it cannot turn on the running of code by itself.
+    pub allow_code: bool,
     pub max_bytes: usize,
 }
 
@@ -57,6 +59,7 @@ pub fn load(params: LoadParams, listed: &[String], max_bytes: usize) -> Result<P
         topic: params.topic.as_deref(),
         tool_timeout: params.tool_timeout,
         tools: Some(params.tools.as_deref().unwrap_or(listed)),
+        allow_code: params.allow_code.unwrap_or(false),
         max_bytes,
     };
     let mut problems = Problems::new(&source.text, max_bytes);

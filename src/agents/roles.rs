@@ -57,6 +57,7 @@ pub fn read<'a>(
             system_message: system_message(&role, goal, backstory),
             model: model(&fields, problems),
             tool_timeout: tool_timeout.filter(|seconds| !seconds.0.is_zero()),
+            runs_code: runs_code(&fields, options, problems).then_some(true),
             key,
             role,
             tools,
@@ -111,6 +112,22 @@ fn tool_timeout(agent: &Fields, problems: &mut Problems) -> Option<Seconds> {
         problems.add(wrong_kind(node, "'tool_timeout'", "a number of seconds, such as 30 or 0.5"));
     }
     seconds
+}
+
+fn runs_code(agent: &Fields, options: &Options, problems: &mut Problems) -> bool {
+    let Some(node) = agent.get("allow_code_execution") else { return false };
+    // These are the spellings that PyYAML, and so PraisonAI, reads as true and false.
+    let problem = match Text::of(node).map(|text| text.value.to_lowercase()).as_deref() {
+        Some("true" | "yes" | "on") if options.allow_code => return true,
+        Some("false" | "no" | "off") => return false,
+        Some("true" | "yes" | "on") => {
+            Diagnostic::warning("'allow_code_execution' is off, as the caller has not allowed it")
+                .help("pass --allow-code, or allow_code=True")
+        }
+        _ => Diagnostic::warning("'allow_code_execution' is off, as it is neither true nor false"),
+    };
+    problems.add(problem.at(node.span.clone()));
+    false
 }
 
 /// The tools that the agent names, and those of them that exist.

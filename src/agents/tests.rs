@@ -33,8 +33,13 @@ fn plan_of(text: &str) -> Plan {
 
 fn report(text: &str) -> Report {
     let tools = tools();
-    let options =
-        Options { topic: None, tool_timeout: None, tools: Some(&tools), max_bytes: MAX_BYTES };
+    let options = Options {
+        topic: None,
+        tool_timeout: None,
+        tools: Some(&tools),
+        allow_code: false,
+        max_bytes: MAX_BYTES,
+    };
     check(SourceFile::new("agents.yaml", text), &options)
 }
 

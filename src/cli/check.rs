@@ -69,7 +69,8 @@ pub async fn run(args: Args) -> Outcome {
     let max_bytes = limits.agents_file_bytes;
     let checked = agents::in_turn(move || {
         let tools = tools.as_deref();
-        let options = agents::Options { topic: None, tool_timeout: None, tools, max_bytes };
+        let options =
+            agents::Options { topic: None, tool_timeout: None, tools, allow_code: true, max_bytes };
         let read = teams.iter().map(|team| agents::read(team, max_bytes));
         let check = |source| agents::check(source, &options);
         read.map(|source| source.map_or_else(|unread| *unread, check)).collect::<Vec<_>>()

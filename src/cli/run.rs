@@ -37,6 +37,9 @@ pub struct Args {
     /// without one. With defer, the run is stored and exits with status 3
     #[arg(long, value_name = "MODE", default_value = "wait", value_parser = ["wait", "external", "defer", "deny"])]
     approval: String,
+    /// Let a role with allow_code_execution run the code that it writes, in a sandbox
+    #[arg(long)]
+    allow_code: bool,
     /// Go on with a run that has paused, from the files that it began with
     #[arg(long, value_name = "ID", conflicts_with_all = ["topic", "approval"])]
     resume: Option<String>,
@@ -78,6 +81,7 @@ pub async fn run(args: Args) -> Outcome {
         "approval": approval,
         "resume": args.resume,
         "allowChanges": args.allow_changes,
+        "allowCode": args.allow_code,
         "python": flags.python.clone().map(text).transpose()?,
         "topic": args.topic,
         "toolTimeout": args.tool_timeout,
@@ -107,7 +111,8 @@ fn checked_file(
         ));
     };
     let max_bytes = flags.load()?.limits.agents_file_bytes;
-    let options = agents::Options { topic, tool_timeout: None, tools: None, max_bytes };
+    let options =
+        agents::Options { topic, tool_timeout: None, tools: None, allow_code: true, max_bytes };
     let report = agents::check(agents::read(&file, max_bytes)?, &options);
     if report.errors().next().is_some() {
         return Err(Box::new(report).into());

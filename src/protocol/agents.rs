@@ -24,6 +24,8 @@ pub struct LoadParams {
     pub tool_timeout: Option<Seconds>,
     /// The names of the tools that agents may use. By default, the sidecar's listed tools.
     pub tools: Option<Vec<String>>,
+    /// Lets `allow_code_execution` take effect. Without this it draws a warning.
+    pub allow_code: Option<bool>,
 }
 
 /// A team and its work, with everything decided that the file can decide.
@@ -63,6 +65,9 @@ pub struct PlannedAgent {
     /// The `timeout` for each of the agent's tool calls.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tool_timeout: Option<Seconds>,
+    /// Present, and true, if the agent gets a tool that runs the code that it writes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub runs_code: Option<bool>,
 }
 
 /// One piece of work for one agent.

@@ -134,8 +134,9 @@ pub struct ToolDeclaration {
     pub options: ToolOptions,
 }
 
-/// A tool that saves its argument `code` as `filename` in a folder, and runs it there if `language`
-/// is `python`, `bash` or `sh`. It returns `exitCode`, and stderr and stdout as `output`.
+/// A tool that saves its argument `code` in a folder, as `filename` if that is given, and runs it
+/// there in `language`: `python`, `bash` or `sh`. `javascript`, `html` and `css` are only saved.
+/// It returns `exitCode`, and stderr and stdout as `output`.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct CodeOptions {

@@ -10,6 +10,7 @@ use futures_util::future::BoxFuture;
 use rustix::fs::{AtFlags, Mode, OFlags, mkdirat, open, openat, unlinkat};
 use serde::Deserialize;
 use serde_json::json;
+use sha2::{Digest, Sha256};
 use tokio::process::ChildStdout;
 
 use super::process::{Running, Supervisor};
@@ -30,7 +31,7 @@ pub struct CodeRunner {
 struct Block {
     language: String,
     code: String,
-    filename: String,
+    filename: Option<String>,
 }
 
 impl CodeRunner {
@@ -55,15 +56,18 @@ impl CodeRunner {
         let name = job.tool.name();
         let invalid = |argument, problem| Ending::Failed(invalid_argument(name, argument, problem));
         let Block { language, code, filename } = serde_json::from_str(job.call.arguments.text())
-            .map_err(|_| {
-                invalid("code", "must be given as text, with 'language' and 'filename'")
-            })?;
+            .map_err(|_| invalid("code", "must be given as text, with 'language'"))?;
         let program = match language.as_str() {
             "python" => Some(self.launch.argv[0].clone()),
-            "bash" | "sh" => Some(language),
+            "bash" => Some("bash".to_owned()),
+            "sh" | "shell" => Some("sh".to_owned()),
             "javascript" | "html" | "css" => None,
             _ => return Err(invalid("language", "must be python, bash or sh")),
         };
+        let extension = if language == "python" { "py" } else { &language };
+        let filename = filename.unwrap_or_else(|| {
+            format!("tmp_code_{}.{extension}", hex::encode(Sha256::digest(&code)))
+        });
         let names = plain_names(&filename)
             .ok_or_else(|| invalid("filename", "must be a path inside the working folder"))?;
         if job.task == Task::Validate {

@@ -15,6 +15,7 @@ use crate::sys::confine::Bound;
 /// Only the end of a text is read, which is where a failure stands.
 const MOST_READ_BYTES: usize = 8 << 10;
 const FILE_REFUSED: [&str; 3] = ["permission denied", "eacces", "invalid cross-device link"];
+const QUOTES: [char; 4] = ['\'', '"', '‘', '’'];
 const NETWORK_REFUSED: [&str; 10] = [
     "network is unreachable",
     "enetunreach",
@@ -40,10 +41,10 @@ pub fn explain(
     }
     let text = &text[text.ceil_char_boundary(text.len().saturating_sub(MOST_READ_BYTES))..];
     text.lines().rev().find_map(|line| {
-        let lower = line.to_lowercase();
+        let lower = line.to_ascii_lowercase();
         let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
-        if mentions(&FILE_REFUSED) {
-            about_files(line, grants, folder)
+        if let Some(at) = FILE_REFUSED.iter().find_map(|phrase| lower.find(phrase)) {
+            about_files(&paths_in(&line[..at], &line[at..]), grants, folder)
         } else if mentions(&NETWORK_REFUSED) {
             about_network(&grants.settings.network).map(String::from)
         } else if mentions(&["file too large", "file size limit", "efbig"]) {
@@ -78,8 +79,8 @@ pub fn exceeded(bound: Bound) -> (ErrorKind, String) {
     (kind, format!("The sandbox refused {what}. To allow more, raise its `{setting}`."))
 }
 
-fn about_files(line: &str, grants: &Grants, folder: &Path) -> Option<String> {
-    let paths: Vec<_> = paths_in(line).map(|path| real_path(&folder.join(path))).collect();
+fn about_files(paths: &[String], grants: &Grants, folder: &Path) -> Option<String> {
+    let paths: Vec<_> = paths.iter().map(|path| real_path(&folder.join(path))).collect();
     if paths.is_empty() {
         return Some(format!("The sandbox may have refused it. {FOR_ANY_FILE}"));
     }
@@ -98,17 +99,19 @@ fn about_files(line: &str, grants: &Grants, folder: &Path) -> Option<String> {
     })
 }
 
-/// The quoted parts of a line, or else the part before the cause, as in `cat: x: Permission denied`.
-fn paths_in(line: &str) -> impl Iterator<Item = &str> {
-    let mut paths: Vec<_> = line.split(['\'', '"', '‘', '’']).skip(1).step_by(2).collect();
-    if paths.is_empty()
-        && let Some(before) = line.trim_end().strip_suffix(": Permission denied")
-        && let Some((_, last)) = before.rsplit_once(": ")
-    {
-        let verbs = ["cannot create ", "cannot open "];
-        paths.push(verbs.iter().find_map(|verb| last.strip_prefix(verb)).unwrap_or(last));
+/// The paths that a line names: in quotes after the cause, as Python and Node do, or else just
+/// before it, as in `cat: x: Permission denied`.
+fn paths_in(before: &str, after: &str) -> Vec<String> {
+    let quoted: Vec<_> = after.split(QUOTES).skip(1).step_by(2).map(String::from).collect();
+    if !quoted.is_empty() {
+        return quoted;
     }
-    paths.into_iter().filter(|path| !path.is_empty() && !path.contains('\0'))
+    let Some((_, last)) = before.strip_suffix(": ").and_then(|start| start.rsplit_once(": ")) else {
+        return Vec::new();
+    };
+    let verbs = ["cannot create ", "cannot open "];
+    let unquoted = || verbs.iter().find_map(|verb| last.strip_prefix(verb)).unwrap_or(last);
+    vec![last.rsplit(QUOTES).nth(1).unwrap_or_else(unquoted).to_owned()]
 }
 
 fn about_network(network: &Network) -> Option<&'static str> {

@@ -51,6 +51,7 @@ if TYPE_CHECKING:
     from sidecall._tools.context import ToolContext
     from sidecall._tools.marks import tool
     from sidecall._tools.registry import Registry
+    from sidecall._tools.sandbox import Sandbox
     from sidecall._tools.service import service
     from sidecall._tools.spec import ToolSpec
     from sidecall._tools.workers import Workers
@@ -81,6 +82,7 @@ __all__ = [
     "OverloadedError",
     "Paused",
     "Registry",
+    "Sandbox",
     "SidecallError",
     "SidecarError",
     "StoreFailedError",
@@ -118,6 +120,7 @@ _HOMES = {
     "ExternalApproval": "_host.approval",
     "Paused": "_pausing.paused",
     "Registry": "_tools.registry",
+    "Sandbox": "_tools.sandbox",
     "ToolCall": "_host.hooks",
     "ToolContext": "_tools.context",
     "ToolSpec": "_tools.spec",

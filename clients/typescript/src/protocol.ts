@@ -291,6 +291,10 @@ export interface ApprovalRequest {
   expiresAt: Time;
   earlier?: EarlierCall | null;
   /**
+   * What the tool will be confined to.
+   */
+  sandbox?: Sandbox | null;
+  /**
    * The request for a person to read: several lines, with exact digits, and safe for a terminal.
    */
   text: string;
@@ -439,6 +443,18 @@ export interface CallResult {
  */
 export interface CancelRequest {
   id: RequestId;
+}
+
+/**
+ * A tool that saves its argument `code` in a folder, as `filename` if that is given, and runs it
+ * there in `language`: `python`, `bash` or `sh`. `javascript`, `html` and `css` are only saved.
+ * It returns `exitCode`, and stderr and stdout as `output`.
+ */
+export interface CodeOptions {
+  /**
+   * An absolute path. The tool's sandbox may write there.
+   */
+  workDir: string;
 }
 
 /**
@@ -818,6 +834,10 @@ export interface LedgerEntry {
   value?: unknown;
   error?: unknown;
   /**
+   * The hosts that the tool's sandbox refused while it ran, as `host:port`.
+   */
+  refusedHosts?: string[] | null;
+  /**
    * Present if the value is a hook's, and not the tool's.
    */
   replaced?: Replacement | null;
@@ -931,6 +951,10 @@ export interface ListedApproval {
   expiresAt: Time;
   earlier?: EarlierCall | null;
   /**
+   * What the tool will be confined to.
+   */
+  sandbox?: Sandbox | null;
+  /**
    * The request for a person to read: several lines, with exact digits, and safe for a terminal.
    */
   text: string;
@@ -982,6 +1006,10 @@ export interface LoadParams {
    * The names of the tools that agents may use. By default, the sidecar's listed tools.
    */
   tools?: string[] | null;
+  /**
+   * Lets `allow_code_execution` take effect. Without this it draws a warning.
+   */
+  allowCode?: boolean | null;
 }
 
 /**
@@ -1032,6 +1060,12 @@ export interface Masked {
   arguments: unknown;
   value: unknown;
 }
+
+/**
+ * False for no network, true for all of it, or hosts such as `api.example.com:443` and
+ * `*.example.com`, which are reached through a proxy.
+ */
+export type Network = boolean | string[];
 
 export interface OpenaiFunction {
   name: string;
@@ -1129,6 +1163,10 @@ export interface PlannedAgent {
    * The `timeout` for each of the agent's tool calls.
    */
   toolTimeout?: number | null;
+  /**
+   * Present, and true, if the agent gets a tool that runs the code that it writes.
+   */
+  runsCode?: boolean | null;
 }
 
 /**
@@ -1263,6 +1301,38 @@ export interface ResumeParams {
   attachment?: unknown;
 }
 
+/**
+ * What a sandboxed process may do, beyond reading the system's files, its interpreter's and its
+ * own code, and writing to a temporary folder of its own.
+ */
+export interface Sandbox {
+  /**
+   * Files and folders that it may read.
+   */
+  read: string[];
+  /**
+   * Files and folders that it may read and change.
+   */
+  write: string[];
+  network: Network & boolean;
+  /**
+   * The names of the variables that it is given.
+   */
+  env: string[];
+  /**
+   * The memory of all its processes together.
+   */
+  memory?: Size | null;
+  /**
+   * How many processes it may have at once, the first included. Threads do not count.
+   */
+  processes?: number | null;
+  /**
+   * How large a file that it writes may become.
+   */
+  fileSize?: Size | null;
+}
+
 export interface ServerInfo {
   name: string;
   version: string;
@@ -1272,6 +1342,11 @@ export interface ServerInfo {
  * Refuses new requests, and is answered once those in flight have been.
  */
 export type Shutdown = Record<string, never>;
+
+/**
+ * A number of bytes, or a text with a unit, such as `512MiB` or `2GB`.
+ */
+export type Size = string | number;
 
 export interface Skipped {
   name: string;
@@ -1414,6 +1489,18 @@ export interface ToolDeclaration {
    */
   workers?: WorkerOptions | null;
   /**
+   * Confines the processes of a tool that has a `pickle` or `code`, or that a worker declares.
+   */
+  sandbox?: Sandbox | null;
+  /**
+   * With `pickle`: the folders that it imports from. A sandbox may read their Python files.
+   */
+  importPath?: string[] | null;
+  /**
+   * Makes it a tool that the sidecar runs itself, for the code that a model writes.
+   */
+  code?: CodeOptions | null;
+  /**
    * Names the object whose method this is. Each Python worker of its pool builds one.
    */
   service?: string | null;
@@ -1534,6 +1621,7 @@ export interface ToolInfo {
    * The class that defines the tool, by which an agents.yaml may name it.
    */
   className?: string | null;
+  sandbox?: Sandbox | null;
   /**
    * Ask for approval before every call.
    */

@@ -25,7 +25,13 @@ pub fn check(document: &Document, tools: Option<&Tools>, max_bytes: usize) -> Ve
     let report = match document.kind {
         Kind::Agents => {
             let tools = tools.map(|tools| tools.names_for_roles.as_slice());
-            let options = agents::Options { topic: None, tool_timeout: None, tools, max_bytes };
+            let options = agents::Options {
+                topic: None,
+                tool_timeout: None,
+                tools,
+                allow_code: true,
+                max_bytes,
+            };
             Some(agents::check(source, &options))
         }
         Kind::Config => match Config::parse(source) {

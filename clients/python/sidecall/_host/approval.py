@@ -11,6 +11,7 @@ from pydantic_core import SchemaValidator, core_schema
 
 from sidecall._host import numbers
 from sidecall._host.threads import call_off_loop
+from sidecall._tools.sandbox import Sandbox, sandbox_from_wire
 
 # Before Python 3.11, `datetime.fromisoformat` does not read RFC 3339.
 _TIME = SchemaValidator(core_schema.nullable_schema(core_schema.datetime_schema()))
@@ -33,6 +34,8 @@ class ApprovalRequest:
     text: str | None = field(default=None, repr=False)
     #: The newest equal call that has run or may have: its `invocationId`, `receivedAt`, `outcome`.
     earlier: dict[str, str] | None = None
+    #: What the tool will be confined to.
+    sandbox: Sandbox | None = None
 
 
 def request_from_wire(item: Mapping[str, Any]) -> ApprovalRequest:
@@ -50,6 +53,7 @@ def request_from_wire(item: Mapping[str, Any]) -> ApprovalRequest:
         state=item.get("state", "open"),
         text=item.get("text"),
         earlier=item.get("earlier"),
+        sandbox=sandbox_from_wire(item.get("sandbox")),
     )
 
 

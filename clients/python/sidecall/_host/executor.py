@@ -27,6 +27,7 @@ from sidecall._host.isolation import Isolation
 from sidecall._host.threads import call_off_loop
 from sidecall._shipping.modules import APPLICATIONS
 from sidecall._tools.registry import Registry
+from sidecall._tools.sandbox import Sandbox
 from sidecall._tools.spec import ToolSpec
 from sidecall._tools.workers import Workers, as_workers
 from sidecall._wire import codec
@@ -62,6 +63,8 @@ class Executor:
         isolate: Run the registry's tools in workers, except those that say `isolate=False`.
         state: The folder for the ledger, the cache and stored approvals, or ":memory:".
         workers: The settings of every pool of Python workers, unless a tool or a file has its own.
+        sandbox: Confines every tool that has no sandbox of its own, except those that say
+            `isolate=False`. It implies `isolate`.
     """
 
     def __init__(
@@ -75,7 +78,10 @@ class Executor:
         isolate: bool = False,
         state: StrPath | None = None,
         workers: Workers | int | None = None,
+        sandbox: Sandbox | None = None,
     ) -> None:
+        if not isinstance(sandbox, Sandbox | None):
+            raise TypeError(f"'sandbox' must be Sandbox(...), not {sandbox!r}.")
         if not isinstance(registry, Registry):
             registry = Registry(registry or ())
         named = [modules] if isinstance(modules, str | os.PathLike | ModuleType) else modules
@@ -89,7 +95,8 @@ class Executor:
         self._has_remote_tools = bool(sources)
         if package := sys._getframe(1).f_globals.get("__package__"):
             APPLICATIONS.add(package.partition(".")[0])
-        isolation = Isolation(isolate, None if workers is None else as_workers(workers), files)
+        pool_defaults = None if workers is None else as_workers(workers)
+        isolation = Isolation(isolate or sandbox is not None, pool_defaults, files, sandbox)
         self._engine = Engine(registry, sources, flags, as_port(approval), Hooks(hooks), isolation)
 
     @property

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from sidecall import _importing
 from sidecall._errors import SidecarError
 from sidecall._tools.options import workers_to_wire
+from sidecall._tools.sandbox import Sandbox, sandbox_to_wire
 from sidecall._tools.spec import ToolSpec
 from sidecall._tools.workers import Workers
 
@@ -23,6 +24,7 @@ class Isolation(NamedTuple):
     pool_defaults: Workers | None
     #: The tools files and modules.
     sources: list[str]
+    default_sandbox: Sandbox | None
 
     def is_wanted(self, spec: ToolSpec) -> bool:
         return self.by_default if spec.isolate is None else spec.isolate
@@ -30,6 +32,10 @@ class Isolation(NamedTuple):
     def ships(self, spec: ToolSpec) -> bool:
         """An import in a worker ships nothing. It can still have its tools described."""
         return self.is_wanted(spec) and not _importing.is_active
+
+    def is_sandboxed(self, spec: ToolSpec) -> bool:
+        """For a tool that is shipped."""
+        return spec.sandbox is not None or self.default_sandbox is not None
 
     def refuse_during_import(self, spec: ToolSpec) -> None:
         if _importing.is_active:
@@ -51,6 +57,8 @@ class Isolation(NamedTuple):
         variables = {}
         if self.pool_defaults is not None:
             variables["SIDECALL_WORKERS"] = json.dumps(workers_to_wire(self.pool_defaults))
+        if self.default_sandbox is not None:
+            variables["SIDECALL_SANDBOX"] = json.dumps(sandbox_to_wire(self.default_sandbox))
         if _importing.is_active:
             if _importing.NESTED_VARIABLE in os.environ:
                 raise SidecarError(f"An executor is used on import. {_GUARD_THE_IMPORT}")

@@ -131,20 +131,25 @@ class Registrations:
         pools: dict[object, list[ToolSpec]] = {}
         for spec, registration in fresh.items():
             if self._isolation.ships(spec):
-                pools.setdefault((spec.workers, spec._service), []).append(spec)
+                pools.setdefault((spec.workers, spec.sandbox, spec._service), []).append(spec)
             else:
                 registration.declaration.pop("workers", None)
                 registration.declaration.pop("service", None)
+                if self._isolation.is_wanted(spec):  # an import in a worker only describes it
+                    registration.declaration.pop("sandbox", None)
                 registration.declaration["cancellable"] = spec.is_async
         for first, *others in pools.values():
             from sidecall._shipping.packing import pack
 
-            shipment = pack(first, *others, pool_defaults=self._isolation.pool_defaults)
+            is_sandboxed, defaults = self._isolation.is_sandboxed(first), self._isolation.pool_defaults
+            shipment = pack(first, *others, pool_defaults=defaults, is_sandboxed=is_sandboxed)
             fresh[first].declaration["pickle"] = shipment.text
             for spec in others:
                 fresh[spec].declaration["pickledWith"] = first.name
             for spec in (first, *others):
                 fresh[spec].watch = shipment.watch
+                if is_sandboxed:
+                    fresh[spec].declaration["importPath"] = shipment.import_path
             for warning in shipment.warnings:
                 self._host.telemetry.warn_once(warning)
         return fresh

@@ -34,6 +34,8 @@ class AgentsRunner:
         approval: The port of the run's own executor.
         tool_timeout: Seconds for each tool call. Takes the place of each role's.
         isolate: Whether the run's own executor runs `tools` in workers.
+        allow_code: Lets a role with `allow_code_execution` run the code that it writes, in a
+            sandbox, in the folder `coding` beside the file.
     """
 
     def __init__(
@@ -47,6 +49,7 @@ class AgentsRunner:
         approval: Approver | None = None,
         tool_timeout: float | None = None,
         isolate: bool = False,
+        allow_code: bool = False,
     ) -> None:
         if executor is not None and (approval is not None or isolate):
             raise ValueError("With `executor`, give `approval` and `isolate` to that Executor.")
@@ -59,6 +62,7 @@ class AgentsRunner:
         self._approval = approval
         self._tool_timeout = tool_timeout
         self._isolate = isolate
+        self._allow_code = allow_code
         self._progress = Progress()
         #: The options of `sidecall run`, which a resume needs again.
         self._command: Json | None = None
@@ -134,6 +138,8 @@ class AgentsRunner:
             run.warn(f"{self._file}:{each['line']}:{each['column']}: {each['message']}")
         if not plan["tasks"]:
             raise SetupError(f"{self._file} has no tasks, so there is nothing to run.")
+        if any(agent.get("runsCode") for agent in plan["agents"]):
+            await run.add_code_tool(os.path.join(os.path.dirname(self._path), "coding"))
         roles = {agent["key"]: run.role(agent, self._llm) for agent in plan["agents"]}
         team = await asyncio.to_thread(new_team)  # importing AutoGen takes seconds
         try:
@@ -143,7 +149,7 @@ class AgentsRunner:
 
     async def _load(self, executor: Executor, tools: list[str], start: Json) -> Json:
         """What this runner was not given is as it was at the `start` of a paused run."""
-        params: Json = {"path": self._path, "tools": tools}
+        params: Json = {"path": self._path, "tools": tools, "allowCode": self._allow_code}
         for key, given in {"topic": self._topic, "toolTimeout": self._tool_timeout}.items():
             if (value := start.get(key) if given is None else given) is not None:
                 params[key] = value

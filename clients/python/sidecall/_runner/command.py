@@ -94,9 +94,13 @@ def _run(options: dict[str, Any]) -> RunResult | Paused:
         topic=options["topic"],
         tool_timeout=options["toolTimeout"],
         executor=executor,
+        allow_code=options["allowCode"],
     )
     runner._progress = _TerminalProgress()
-    runner._command = {key: options[key] for key in _SOURCES} | {"folder": os.getcwd()}
+    runner._command = {key: options[key] for key in _SOURCES} | {
+        "folder": os.getcwd(),
+        "allowCode": options["allowCode"],
+    }
     with executor, contextlib.redirect_stdout(sys.stderr):
         if paused is not None:
             return runner.resume(paused, strict=not options["allowChanges"])
@@ -124,7 +128,7 @@ def _as_at_start(paused: Paused, options: dict[str, Any]) -> dict[str, Any]:
         os.chdir(command["folder"])
     except OSError as error:
         raise SetupError(f"The run's folder cannot be entered ({error}). Name its files.") from None
-    return {key: command[key] for key in _SOURCES}
+    return {key: command[key] for key in _SOURCES} | {"allowCode": command.get("allowCode", False)}
 
 
 def _report_pause(paused: Paused, options: dict[str, Any]) -> None:

@@ -12,6 +12,8 @@ from sidecall._pausing.recording import Recording
 from sidecall._pausing.shape import Shape
 from sidecall._runner.progress import Progress, ReportedTool
 from sidecall._runner.team import MAX_ROUNDS, Message, Model, Role, TaskRecord, Team
+from sidecall._tools.code import CodeTool
+from sidecall._tools.sandbox import Sandbox
 from sidecall._tools.spec import ToolSpec
 from sidecall.integrations._bridge import BridgedTool, ToolLike, usable_specs
 
@@ -48,6 +50,7 @@ class Run:
         self._executor = executor
         self._progress = progress
         self.tools: dict[str, BridgedTool] = {}
+        self._code_tool: BridgedTool | None = None
         self.warnings: list[str] = []
         self.results: list[TaskResult] = []
 
@@ -69,6 +72,11 @@ class Run:
         by_class = {t.listing["className"]: t for t in offered if "className" in t.listing}
         self.tools = by_class | {tool.listing["name"]: tool for tool in offered}
 
+    async def add_code_tool(self, work_dir: str) -> None:
+        spec = CodeTool(work_dir, Sandbox(), timeout=None)
+        [listing] = await self._executor._adescribe([spec])
+        self._code_tool = BridgedTool(spec, self._executor, listing)
+
     def _first_of_each_name(self, given: list[ToolLike]) -> list[ToolSpec]:
         kept: dict[str, ToolSpec] = {}
         for spec in usable_specs(given, self._executor, self._skip):
@@ -82,6 +90,8 @@ class Run:
     def role(self, agent: Json, llm: str | Mapping[str, str] | None) -> Role:
         tools, timeout = [], agent.get("toolTimeout") or None
         named = {self.tools[name].listing["name"]: self.tools[name] for name in agent["tools"]}
+        if agent.get("runsCode") and self._code_tool is not None:
+            named[self._code_tool.listing["name"]] = self._code_tool
         for name, found in named.items():
             tool = ReportedTool(found.spec, self._executor, found.listing, self._progress)
             tool.timeout = timeout

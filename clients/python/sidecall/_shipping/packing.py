@@ -41,6 +41,7 @@ class Shipment(NamedTuple):
     #: How its tools will differ in a worker.
     warnings: list[str]
     watch: Watch
+    import_path: list[str]
 
 
 class _LiveObject:
@@ -54,7 +55,7 @@ class _LiveObject:
 _live_objects: weakref.WeakValueDictionary[int, _LiveObject] = weakref.WeakValueDictionary()
 
 
-def pack(*specs: ToolSpec, pool_defaults: Workers | None = None) -> Shipment:
+def pack(*specs: ToolSpec, pool_defaults: Workers | None = None, is_sandboxed: bool = False) -> Shipment:
     """The specs are those of one pool."""
     for spec in specs:
         spec._check_for_worker()
@@ -81,12 +82,13 @@ def pack(*specs: ToolSpec, pool_defaults: Workers | None = None) -> Shipment:
         path=[os.path.abspath(entry) for entry in sys.path],
         applications=modules.APPLICATIONS,
         pool_words=_pool_words([specs[0].workers, pool_defaults]),
-        snapshot=snapshot.take(reached),
+        snapshot=snapshot.take(reached, only_mentioned=is_sandboxed),
         payload=payload.getvalue(),
     )
     namespaces = [modules.namespace_of(sys.modules.get(name)) for name in reached.modules]
     watch = Watch(namespaces, reached.words, pickler.functions_by_value())
-    return Shipment(base64.b64encode(pickle.dumps(tuple(contents))).decode(), warnings, watch)
+    text = base64.b64encode(pickle.dumps(tuple(contents))).decode()
+    return Shipment(text, warnings, watch, contents.path)
 
 
 def _pool_words(settings: Collection[Workers | None]) -> set[str]:

@@ -30,8 +30,12 @@ class ModuleValues(NamedTuple):
     values: dict[str, Description]
 
 
-def take(reach: Reach) -> dict[str, ModuleValues]:
-    """Every plain value is in it. Any other is only if some function mentions its name."""
+def take(reach: Reach, *, only_mentioned: bool) -> dict[str, ModuleValues]:
+    """Every value whose name some function mentions is in it.
+
+    So is every other plain one, unless `only_mentioned`: a key that the host has read into a
+    setting must not reach a sandbox that has no use for it.
+    """
     snapshot = {}
     for name in reach.modules:
         namespace = modules.namespace_of(sys.modules.get(name))
@@ -39,6 +43,8 @@ def take(reach: Reach) -> dict[str, ModuleValues]:
             continue
         values = {}
         for key, value in variables_in(namespace).items():
+            if only_mentioned and key not in reach.words:
+                continue
             try:
                 description = describe(value) if key in reach.words else as_plain(value)
             except Exception:  # a thread has changed it meanwhile, or it will not be looked at

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, TypedDict
 
 from sidecall._errors import ToolDefinitionError
+from sidecall._tools.sandbox import Sandbox, sandbox_from_wire, sandbox_to_wire
 from sidecall._tools.workers import Workers, as_workers, is_seconds
 from sidecall._wire import codec
 
@@ -41,6 +42,7 @@ class Options(ToolOptions, total=False):
     description: str | None
     isolate: bool | None
     workers: Workers | int | None
+    sandbox: Sandbox | None
 
 
 # The sidecar checks these too, but by then the line that set the option is out of the traceback.
@@ -62,6 +64,7 @@ _TYPES: list[tuple[tuple[str, ...], str, Callable[[Any], bool]]] = [
     (("identity",), "a string or a whole number", lambda v: isinstance(v, str)),
     (("fixed",), "a mapping of arguments", lambda v: isinstance(v, Mapping)),
     (("workers",), "Workers(...)", lambda v: isinstance(v, Workers)),
+    (("sandbox",), "Sandbox(...)", lambda v: isinstance(v, Sandbox)),
 ]
 _RULES = {key: (wanted, fits) for keys, wanted, fits in _TYPES for key in keys}
 
@@ -87,6 +90,8 @@ def to_wire(options: Mapping[str, Any]) -> dict[str, Any]:
     sent = {key: value for key, value in options.items() if key not in _NOT_ON_THE_WIRE}
     if "workers" in sent:
         sent["workers"] = workers_to_wire(sent["workers"])
+    if "sandbox" in sent:
+        sent["sandbox"] = sandbox_to_wire(sent["sandbox"])
     return {_camel(key): codec.revealed(value) for key, value in sent.items()}
 
 
@@ -95,7 +100,8 @@ def workers_to_wire(workers: Workers) -> dict[str, Any]:
 
 
 def from_wire(item: Mapping[str, Any]) -> dict[str, Any]:
-    return _given({key: item.get(_camel(key)) for key in _RULES})
+    options = {key: item.get(_camel(key)) for key in _RULES}
+    return _given(options | {"sandbox": sandbox_from_wire(item.get("sandbox"))})
 
 
 def _given(options: Mapping[str, Any]) -> dict[str, Any]:

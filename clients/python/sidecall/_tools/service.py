@@ -16,6 +16,7 @@ from sidecall._errors import ToolDefinitionError
 from sidecall._tools import introspect
 from sidecall._tools.marks import marks_of
 from sidecall._tools.options import ToolOptions, checked
+from sidecall._tools.sandbox import Sandbox
 from sidecall._tools.spec import ToolGroup, ToolSpec
 from sidecall._tools.workers import Workers
 
@@ -34,6 +35,7 @@ def service(
     *,
     methods: Iterable[str] | None = None,
     workers: Workers | int | None = None,
+    sandbox: Sandbox | None = None,
     **options: Unpack[ToolOptions],
 ) -> ToolGroup:
     """Make tools of the methods of an object that is built in a worker, once.
@@ -45,11 +47,12 @@ def service(
         factory: A class, a partial of one, or a function with a return annotation.
         methods: The methods to offer. By default, all the public ones.
         workers: By default there is one, so that there is one state.
+        sandbox: Confines the workers, and so the factory too.
         options: Those of `tool`, for every method. A method's own `@tool` overrides them.
     """
     for key in options.keys() & {"name", "description"}:
         raise ToolDefinitionError(f"A service has no '{key}'. Put @tool({key}=...) on a method.")
-    shared = checked({"isolate": True, "workers": workers, **options})
+    shared = checked({"isolate": True, "workers": workers, "sandbox": sandbox, **options})
     cls = _class_made_by(factory)
     names = _public_methods(cls) if methods is None else _named_methods(cls, methods)
     number = next(_numbers[cls.__name__])
@@ -145,10 +148,10 @@ def _options_of(recipe: Recipe, name: str, shared: dict[str, Any]) -> dict[str, 
     """A method's marks override the service's options, but `secret` and `fixed` add up."""
     method = recipe.method(name)
     marks = _marks_of_method(recipe.cls, name)
-    if not (marks.get("isolate", True) and shared["isolate"]) or "workers" in marks:
+    if not (marks.get("isolate", True) and shared["isolate"]) or marks.keys() & {"workers", "sandbox"}:
         raise ToolDefinitionError(
             f"The method '{name}' runs in the workers of its service. Take 'isolate' off, and "
-            "give 'workers' to service(...)."
+            "give 'workers' and 'sandbox' to service(...)."
         )
     parameters = introspect.parameters_of(method)
     takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())

@@ -21,6 +21,7 @@ from sidecall._tools.instances import Instance, token_of
 from sidecall._tools.loosening import SECRET
 from sidecall._tools.marks import is_framework_tool, marks_of, unmarked
 from sidecall._tools.options import Options, checked, from_wire, to_wire
+from sidecall._tools.sandbox import Sandbox
 from sidecall._tools.signature import (
     AdaptedSignature,
     FunctionSignature,
@@ -48,6 +49,7 @@ class ToolSpec:
 
     isolate: bool | None = None
     workers: Workers | None = None
+    sandbox: Sandbox | None = None
     confirm: bool = False
     timeout: float | None = None
     retries: int = 0
@@ -81,6 +83,7 @@ class ToolSpec:
     #: Once it has been declared, this keeps the tokens of its objects for other declarations.
     _instances: Sequence[Instance] = ()
     _adapter: Adapter
+    _identity: tuple[object, ...]
 
     def __init__(
         self, function: Any, *, schema: Mapping[str, Any] | None = None, **options: Unpack[Options]
@@ -88,6 +91,8 @@ class ToolSpec:
         given = marks_of(function) | checked(options)
         if "workers" in given and not given.setdefault("isolate", True):
             raise ToolDefinitionError("A tool with 'workers' runs in them, so it must be isolated.")
+        if "sandbox" in given and not given.setdefault("isolate", True):
+            raise ToolDefinitionError("A sandbox holds a worker, so its tool must be isolated.")
         self._adapter = adapter = adapter_of(function)
         given = {
             "name": adapter.name,

@@ -101,7 +101,7 @@ class ExportedTool(BaseTool[BaseModel, Any]):
         with self._span(call_id) as span:
             options: dict[str, Any] = {
                 "call_id": call_id,
-                "agent": self._agent or _team_member(),
+                "agent": self._agent or team_member(),
                 "extras": {TARGET: AutoGenCall(call_id, token, self)},
                 "on_start": token.add_callback,
                 "span": span,
@@ -232,7 +232,7 @@ def as_event(data: Any) -> Any:
     return data if cls is None else cls.load(data)
 
 
-def _team_member() -> str | None:
+def team_member() -> str | None:
     """The name of the agent whose turn it is, inside a team."""
     try:
         agent = MessageHandlerContext.agent_id()

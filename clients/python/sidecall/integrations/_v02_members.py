@@ -9,6 +9,7 @@ from autogen import ConversableAgent, GroupChat, GroupChatManager
 
 from sidecall._errors import CannotPauseError
 from sidecall._pausing.shape import Shape
+from sidecall.integrations._code import code_tool_in
 from sidecall.integrations._v02_routing import RoutedFunction, is_group_executor, note_message
 
 #: AutoGen's own reply functions take no step but those that `_v02_steps` records.
@@ -90,6 +91,8 @@ class Members:
             if isinstance(function, RoutedFunction):
                 shape.add_tool(function.tool.executor, function.tool.listing)
                 shape.add_wording(f"the function '{name}' that '{agent.name}' executes", None)
+        if code_tool := code_tool_in(vars(agent).get("_code_executor")):
+            shape.add_tool(code_tool.executor, code_tool.listing)
         for each in group:
             self._add(each, shape)
 

@@ -18,6 +18,7 @@ from sidecall._pausing.recording import Recording
 from sidecall._pausing.shape import as_data
 from sidecall._pausing.step import Halted, Step, cut_off_text
 from sidecall._wire.transport import Loop, run_blocking
+from sidecall.integrations._code import code_tool_in
 from sidecall.integrations._v02_members import Members, chats_of, is_json
 from sidecall.integrations._v02_routing import RoutedFunction
 
@@ -35,6 +36,7 @@ class RecordedAgent:
         self._place = outer + agent.name
         self._calls_run_in_order = not is_async
         self._is_asking = False
+        self._code_tool = code_tool_in(vars(agent).get("_code_executor"))
 
     def install(self, patches: Patches) -> None:
         agent = self._agent
@@ -107,8 +109,12 @@ class RecordedAgent:
         step = self._recording.step("code run", self._place, code_blocks)
         if step.is_recorded:
             return tuple(step.value)
-        result = 1, cut_off_text("The code")
-        if not step.was_cut_off:
+        if step.was_cut_off:
+            result = 1, cut_off_text("The code")
+        elif (tool := self._code_tool) is not None:
+            with self._recording.in_tool(), self._recording.sidecar_call(step, tool.executor):
+                result = await original()
+        else:
             await step.begin(loop)
             result = await original()
         await step.end(loop, result)

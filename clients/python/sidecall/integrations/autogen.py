@@ -1,4 +1,4 @@
-"""The bridge to AutoGen 0.7: a workbench over an executor, single tools, and runs that pause."""
+"""The bridge to AutoGen 0.7: a workbench, single tools, a code executor, and runs that pause."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from sidecall.integrations._bridge import BridgedTool, ToolLike, bridge, needs
 with needs("AutoGen 0.7", extra="autogen"):
     from autogen_core.tools import BaseTool
 
+    from sidecall.integrations._autogen_code import SidecallCodeExecutor
     from sidecall.integrations._autogen_pausing import (
         resume,
         resume_stream,
@@ -30,6 +31,7 @@ __all__ = [
     "INTEGRATION",
     "AutoGenCall",
     "Paused",
+    "SidecallCodeExecutor",
     "SidecallWorkbench",
     "autogen_tool",
     "autogen_tools",

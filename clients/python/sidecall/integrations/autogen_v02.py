@@ -21,12 +21,14 @@ with needs("AutoGen 0.2", extra="autogen-v02"):
 
     from sidecall.integrations import _v02_adopting as adopting
     from sidecall.integrations._v02_caller import Signature, advertise, held_tools, hold, own_tools
+    from sidecall.integrations._v02_code import SidecallCodeExecutor
     from sidecall.integrations._v02_pausing import a_chat_or_pause, a_resume, chat_or_pause, resume
     from sidecall.integrations._v02_routing import RoutedFunction, route
 
 __all__ = [
     "INTEGRATION",
     "Paused",
+    "SidecallCodeExecutor",
     "a_chat_or_pause",
     "a_resume",
     "adopt",
@@ -145,10 +147,12 @@ def _to_hold(
 
 
 def _warn_of_other_ways(agent: ConversableAgent) -> None:
-    if agent._code_execution_config is not False:
+    is_ours = isinstance(vars(agent).get("_code_executor"), SidecallCodeExecutor)
+    if agent._code_execution_config is not False and not is_ours:
         _log.warning(
             "%r runs the code that a model writes outside sidecall: no rule, approval or ledger "
-            "sees it. To stop that, make the agent with code_execution_config=False.",
+            "sees it. To stop that, make the agent with code_execution_config=False, or with "
+            "{'executor': SidecallCodeExecutor()}.",
             agent.name,
         )
     functions = agent.function_map.items()

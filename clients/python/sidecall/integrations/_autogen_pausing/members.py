@@ -26,6 +26,8 @@ from sidecall._tools.attachment import EVENTS
 from sidecall.integrations._autogen_pausing.call_order import CallOrder
 from sidecall.integrations._autogen_tool import ExportedTool
 from sidecall.integrations._autogen_workbench import SidecallWorkbench
+from sidecall.integrations._bridge import BridgedTool
+from sidecall.integrations._code import code_tool_in
 
 AGENTS = (AssistantAgent, UserProxyAgent, CodeExecutorAgent, MessageFilterAgent)
 TEAMS = (RoundRobinGroupChat, SelectorGroupChat, Swarm, GraphFlow)
@@ -129,6 +131,8 @@ class Members:
             self._add_state(wrapped.place, wrapped.runner)
         elif kind is CodeExecutorAgent:
             self._add_state(f"the context of {member.place}", runner._model_context)
+            if tool := code_tool_in(runner._code_executor):
+                self.shape.add_tool(tool.executor, tool.listing)
         return member
 
     async def _add_team(self, member: Member) -> None:
@@ -166,8 +170,9 @@ class Members:
                 if isinstance(tool, TaskRunnerTool):
                     member.inner.append(await self.add_top(tool._task_runner, f"{place}/{name}"))
                     continue
+                if bridged := sidecar_tool_in(tool):
+                    self.shape.add_tool(bridged.executor, bridged.listing)
                 if isinstance(tool, ExportedTool):
-                    self.shape.add_tool(tool._tool.executor, tool._tool.listing)
                     await self._refuse_pauses_inside(tool)
                 self._tool_states[f"the tool {name} of {place}"] = state_methods(workbench, tool)
 
@@ -213,6 +218,14 @@ def tool_in(workbench: Any, name: str) -> Any:
         return None
     name = workbench._override_name_to_original.get(name, name)
     return next((tool for tool in workbench._tools if tool.name == name), None)
+
+
+def sidecar_tool_in(tool: Any) -> BridgedTool | None:
+    """What the sidecar runs for one of ours, or for a `PythonCodeExecutionTool` with our executor."""
+    if isinstance(tool, ExportedTool):
+        return tool._tool
+    is_code_tool = type(tool).__name__ == "PythonCodeExecutionTool"
+    return code_tool_in(tool._executor) if is_code_tool else None
 
 
 def state_methods(workbench: Any, tool: Any) -> tuple[Any, Any]:

@@ -16,6 +16,7 @@ from sidecall._pausing.recording import Recording
 from sidecall._pausing.shape import as_data
 from sidecall._pausing.step import Step, cut_off_text
 from sidecall.integrations._autogen_pausing.members import Member
+from sidecall.integrations._code import code_tool_in
 
 
 class RecordedModel:
@@ -105,6 +106,9 @@ def recorded_code_run(
             return CodeResult(*step.value)
         if step.was_cut_off:
             result = CodeResult(1, cut_off_text("The code"))
+        elif tool := code_tool_in(member.runner._code_executor):
+            with recording.in_tool(), recording.sidecar_call(step, tool.executor):
+                result = await execute(code_blocks, cancellation_token)
         else:
             await step.begin(get_running_loop())
             result = await execute(code_blocks, cancellation_token)

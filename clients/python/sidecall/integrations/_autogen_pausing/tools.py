@@ -19,10 +19,11 @@ from sidecall.integrations._autogen_pausing.members import (
     Member,
     Members,
     restore,
+    sidecar_tool_in,
     state_methods,
     tool_in,
 )
-from sidecall.integrations._autogen_tool import ExportedTool, as_event
+from sidecall.integrations._autogen_tool import as_event
 
 Items = AsyncGenerator[Any, None]
 
@@ -107,8 +108,8 @@ class RecordedWorkbench(StaticStreamWorkbench):
         return steps[id(holder)] == step.name
 
     async def _begin(self, step: Step, tool: Any) -> AbstractContextManager[None]:
-        if isinstance(tool, ExportedTool):
-            return self._recording.sidecar_call(step, tool._tool.executor)
+        if bridged := sidecar_tool_in(tool):
+            return self._recording.sidecar_call(step, bridged.executor)
         await step.begin(asyncio.get_running_loop())
         return nullcontext()
 

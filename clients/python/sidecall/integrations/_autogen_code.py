@@ -1,0 +1,79 @@
+"""The code executor for AutoGen 0.7."""
+
+from __future__ import annotations
+
+import hashlib
+from asyncio import get_running_loop
+from typing import TYPE_CHECKING
+
+from autogen_core import CancellationToken
+from autogen_core.code_executor import CodeBlock, CodeExecutor
+
+from sidecall.integrations._autogen_tool import team_member
+from sidecall.integrations._code import (
+    Block,
+    BlockRunner,
+    OutsideWorkspaceError,
+    UnknownLanguageError,
+)
+
+# Imported where it is used, because the rest of the bridge works without autogen-ext.
+if TYPE_CHECKING:
+    from autogen_ext.code_executors._common import CommandLineCodeResult
+
+
+class SidecallCodeExecutor(BlockRunner, CodeExecutor):
+    """Takes the place of `LocalCommandLineCodeExecutor`, with a sandbox and no Docker.
+
+    Each Python or shell block is a call of the tool `execute_code`, so rules, approval, stopping
+    and the ledger apply.
+
+    Args:
+        executor: Runs the blocks, and stays open. By default, the default executor.
+        work_dir: Where they are saved and run. By default, a temporary folder.
+        sandbox: What they may do besides changing `work_dir`. False runs them in none.
+        timeout: Seconds for each block.
+    """
+
+    async def execute_code_blocks(
+        self, code_blocks: list[CodeBlock], cancellation_token: CancellationToken
+    ) -> CommandLineCodeResult:
+        from autogen_ext.code_executors._common import CommandLineCodeResult
+
+        agent = team_member()
+        outcome = await self._run(
+            get_running_loop(),
+            map(self._as_block, code_blocks),
+            on_start=cancellation_token.add_callback,
+            context=None if agent is None else {"agent": agent},
+        )
+        if not outcome.is_waiting:
+            for file in outcome.files:
+                self._remove(file)
+        return CommandLineCodeResult(outcome.exit_code, outcome.output, outcome.code_file)
+
+    async def start(self) -> None:
+        """Raises if the sandbox cannot be had."""
+        await self._tool.executor._adescribe([self._tool.spec])
+
+    async def stop(self) -> None:
+        self._release()
+
+    async def restart(self) -> None:
+        """Nothing to do: each block has a process of its own."""
+
+    def _as_block(self, block: CodeBlock) -> Block:
+        from autogen_ext.code_executors import _common
+
+        language = block.language.lower()
+        code = _common.silence_pip(block.code, language)
+        language = "python" if language in _common.PYTHON_VARIANTS else language
+        if language not in ("python", "bash", "sh", "shell"):
+            raise UnknownLanguageError(language)
+        try:
+            named = _common.get_file_name_from_content(code, self.work_dir)
+        except ValueError:
+            raise OutsideWorkspaceError from None
+        digest = hashlib.sha256(code.encode(errors="replace")).hexdigest()
+        extension = "py" if language == "python" else language
+        return Block(language, code, named or f"tmp_code_{digest}.{extension}")

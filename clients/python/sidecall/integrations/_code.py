@@ -1,0 +1,173 @@
+"""What the code executors of both AutoGens share: each block is one call of `execute_code`."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from sidecall._errors import (
+    ApprovalPending,
+    SidecallError,
+    ToolCancelledError,
+    ToolDefinitionError,
+    ToolTimeoutError,
+)
+from sidecall._host.call import KEYED
+from sidecall._host.executor import Executor
+from sidecall._tools.code import CodeTool
+from sidecall._tools.sandbox import Sandbox
+from sidecall._wire.transport import Loop
+from sidecall.integrations._bridge import BridgedTool
+
+
+class Block(NamedTuple):
+    """The arguments of one call."""
+
+    language: str
+    code: str
+    filename: str
+
+
+class UnknownLanguageError(Exception):
+    pass
+
+
+class OutsideWorkspaceError(Exception):
+    pass
+
+
+@dataclass
+class Outcome:
+    """Its codes and texts are those of AutoGen's local executors."""
+
+    exit_code: int = 0
+    output: str = ""
+    #: Those that blocks were saved in.
+    files: list[Path] = field(default_factory=list)
+    #: A block waits for approval, and may need the files of those before it.
+    is_waiting: bool = False
+
+    @property
+    def code_file(self) -> str | None:
+        return str(self.files[0]) if self.files else None
+
+    def fail(self, exit_code: int, text: str) -> None:
+        self.exit_code = exit_code
+        self.output += f"\n{text}"
+
+
+class BlockRunner:
+    """The base of both code executors."""
+
+    def __init__(
+        self,
+        executor: Executor | None = None,
+        *,
+        work_dir: str | os.PathLike[str] | None = None,
+        sandbox: Sandbox | Literal[False] | None = None,
+        timeout: float = 60,
+    ) -> None:
+        if not isinstance(executor, Executor | None):
+            raise TypeError("The first argument is an Executor. The others go by keyword.")
+        if not (sandbox is False or isinstance(sandbox, Sandbox | None)):
+            raise TypeError("`sandbox` takes Sandbox(...), or False for none.")
+        self._executor = executor
+        self._sandbox = None if sandbox is False else sandbox or Sandbox()
+        self._timeout = timeout
+        self._named_dir = None if work_dir is None else Path(work_dir).resolve()
+        self._temporary: tempfile.TemporaryDirectory[str] | None = None
+        self._made_tool: BridgedTool | None = None
+        if self._named_dir is not None:
+            self._named_dir.mkdir(parents=True, exist_ok=True)
+
+    @property
+    def timeout(self) -> float:
+        """Seconds for each block."""
+        return self._timeout
+
+    @property
+    def work_dir(self) -> Path:
+        """The folder in which blocks are saved and run."""
+        if self._named_dir is not None:
+            return self._named_dir
+        if self._temporary is None:
+            self._temporary = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+        return Path(self._temporary.name).resolve()
+
+    def __deepcopy__(self, memo: object) -> BlockRunner:
+        # Frameworks copy an agent's configuration, and a copy must still use the same folder.
+        return self
+
+    @property
+    def _tool(self) -> BridgedTool:
+        if self._made_tool is None:
+            spec = CodeTool(str(self.work_dir), self._sandbox, self._timeout)
+            self._made_tool = BridgedTool(spec, self._executor)
+        return self._made_tool
+
+    def _release(self) -> None:
+        """Removes a temporary folder, and frees the tool's name for the next code executor."""
+        if self._temporary is None:
+            return
+        if self._made_tool is not None:
+            registry, spec = self._tool.executor._engine.registry, self._tool.spec
+            if (entry := registry._entries.get(spec.name)) and entry.spec == spec:
+                registry.remove(spec.name)
+        self._temporary.cleanup()
+        self._temporary = self._made_tool = None
+
+    async def _run(self, loop: Loop | None, blocks: Iterable[Block], **options: Any) -> Outcome:
+        """Stops at the first block that fails. `options` are those of `Engine.call`."""
+        outcome, engine, keyed = Outcome(), self._tool.executor._engine, KEYED.get()
+        KEYED.set(None)  # in a run that can pause, each block gets a key of its own below
+        try:
+            for number, block in enumerate(blocks):
+                outcome.files.append(self.work_dir / block.filename)
+                key = None if keyed is None else f"{keyed.key} block {number}"
+                call = engine.call(loop, self._tool.spec, block._asdict(), key=key, **options)
+                value = (await call).value
+                if not isinstance(value, dict):  # a hook's own result
+                    value = {"output": str(value)}
+                outcome.exit_code = value.get("exitCode", 0)
+                outcome.output += value.get("output", "")
+                if outcome.exit_code != 0:
+                    break
+        except UnknownLanguageError as error:
+            outcome.fail(1, f"unknown language {error}")
+        except OutsideWorkspaceError:
+            return Outcome(1, "Filename is not in the workspace")
+        except ToolDefinitionError:
+            raise  # no model can mend a sandbox that cannot be had
+        except SidecallError as error:
+            if keyed is not None:
+                keyed.error = error
+            outcome.is_waiting = isinstance(error, ApprovalPending)
+            outcome.fail(*_as_exit(error))
+        return outcome
+
+    def _remove(self, file: Path) -> None:
+        """Follows no link, as the code may have left one in the place of a folder."""
+        with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
+            folder = None
+            for name in (self.work_dir, *file.relative_to(self.work_dir).parts[:-1]):
+                folder = os.open(name, os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
+                stack.callback(os.close, folder)
+            os.unlink(file.name, dir_fd=folder)
+
+
+def _as_exit(error: SidecallError) -> tuple[int, str]:
+    if isinstance(error, ToolTimeoutError):
+        return 124, "Timeout"
+    if isinstance(error, ToolCancelledError):
+        return 125, "Cancelled"
+    return 1, str(error)
+
+
+def code_tool_in(code_executor: object) -> BridgedTool | None:
+    """None for any code executor but ours."""
+    return code_executor._tool if isinstance(code_executor, BlockRunner) else None

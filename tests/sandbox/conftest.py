@@ -1,0 +1,45 @@
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from sidecall import Executor
+
+collect_ignore_glob = [] if sys.platform == "linux" else ["test_*.py"]
+
+
+@pytest.fixture(scope="session")
+def stand_ins():
+    """The library that `stand_ins.c` compiles to, where any user can read it."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o755)
+        library, source = Path(folder, "stand_ins.so"), Path(__file__).with_name("stand_ins.c")
+        subprocess.run(["cc", "-shared", "-fPIC", "-o", library, source, "-ldl"], check=True)
+        yield library
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """The working directory, which holds a secret."""
+    (tmp_path / ".env").write_text("KEY=hunter2")
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture
+def serve(binary, project):
+    """`serve(tool, ..., toml=..., **options)` is an executor that is closed after the test."""
+    executors = []
+
+    def make(*tools, toml=None, **options):
+        if toml is not None:
+            (project / "sidecall.toml").write_text(toml)
+            options["config"] = "sidecall.toml"
+        executors.append(Executor(tools, **options))
+        return executors[-1]
+
+    yield make
+    for executor in executors:
+        executor.close()
