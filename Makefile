@@ -1,6 +1,7 @@
 # Needs Rust, Python 3.10 or later, Node and make. All else is installed under .venvs.
 #
-#   make demo    AutoGen agents calling a shop's tools through the sidecar, then a support desk
+#   make demo    AutoGen agents calling a shop's tools through the sidecar, a model's code in a
+#                sandbox, then a support desk
 #                (REAL_MODEL=NAME, with OPENAI_API_KEY, takes the place of the shop's scripted model)
 #   make test    every linter, type checker and test
 #   make bench   sidecall and its peers, side by side (BENCH=--help lists the options)
@@ -74,6 +75,7 @@ generate: .venvs/main/.ready $(TYPESCRIPT)/node_modules
 	cd $(TYPESCRIPT) && npm run --silent generate
 
 demo: demo-shop .venvs/main/.ready
+	@.venvs/main/bin/python examples/demo/model_code.py
 	@.venvs/main/bin/python examples/support_desk/main.py
 
 demo-shop: build .venvs/main/.ready .venvs/v02/.ready

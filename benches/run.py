@@ -17,6 +17,7 @@ import heavy
 import on_the_wire
 import report
 import resuming
+import sandbox
 import strain
 import through_autogen
 from measure import Results
@@ -25,6 +26,8 @@ from servers import HERE, Servers
 PARTS = {
     "autogen": through_autogen.calls,
     "heavy": heavy.compare,
+    "sandbox": sandbox.calls,
+    "code": sandbox.code_blocks,
     "wire": on_the_wire.calls,
     "starts": on_the_wire.starts,
     "cancels": on_the_wire.cancels,

@@ -1,4 +1,4 @@
-"""What both demos share: the task, the scripted model's moves, the approver, and the printing."""
+"""What the demos share: the task, the scripted model's moves, the approver, and the printing."""
 
 from __future__ import annotations
 
@@ -53,12 +53,16 @@ def chosen_model(framework: str) -> Iterator[dict[str, Any]]:
     if name := parser.parse_args().real_model:
         if not (key := os.environ.get("OPENAI_API_KEY")):
             parser.error("--real-model needs OPENAI_API_KEY")
-        print(_styled(f"\n{framework}, with the model {name}", "1"))
+        heading(f"{framework}, with the model {name}")
         yield {"model": name, "api_key": key}
     else:
-        print(_styled(f"\n{framework}, with a scripted model (real tools, real agent)", "1"))
+        heading(f"{framework}, with a scripted model (real tools, real agent)")
         with ScriptedModel(*SCRIPT) as model:
             yield {"model": "scripted", "base_url": model.url, "api_key": "sk-scripted"}
+
+
+def heading(text: str) -> None:
+    print(_styled(f"\n{text}", "1"))
 
 
 def show(call_id: str, name: str, arguments: str, result: str, *, failed: bool) -> None:

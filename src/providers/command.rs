@@ -13,7 +13,7 @@ use crate::sandbox::{Confinement, Program};
 use crate::sys;
 use crate::tools::{Ending, Job, Offer, Runner, Task, invalid_arguments, tool_failed};
 
-/// All the `[[command]]` tables.
+/// Some `[[command]]` tables. If the sandbox of one cannot be had, none of them is served.
 pub struct Commands {
     commands: Vec<Arc<Command>>,
     publisher: Publisher,
@@ -40,21 +40,15 @@ impl Commands {
 }
 
 impl Source for Commands {
-    /// A command whose sandbox cannot be had is not served.
     fn load(&self) -> BoxFuture<'_, Result<(), Error>> {
         Box::pin(async move {
-            let (mut offers, mut outcome) = (Vec::new(), Ok(()));
             for command in &self.commands {
-                if let Some(confinement) = &command.confinement
-                    && let Err(cause) = confinement.grants().await
-                {
-                    outcome = outcome.and(Err(command.not_served(&cause)));
-                } else {
-                    offers.push(command.offer());
+                if let Some(confinement) = &command.confinement {
+                    confinement.grants().await.map_err(|cause| command.not_served(&cause))?;
                 }
             }
-            self.publisher.publish(offers);
-            outcome
+            self.publisher.publish(self.commands.iter().map(Command::offer).collect());
+            Ok(())
         })
     }
 }

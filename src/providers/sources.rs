@@ -58,7 +58,9 @@ impl Sources {
         for source in &config.mcp {
             add(None, &|publisher| Box::new(McpServer::new(source, supervisor, publisher)));
         }
-        add(None, &|publisher| Box::new(Commands::new(&config.commands, supervisor, publisher)));
+        for sources in config.commands.chunk_by(|a, b| a.sandbox == b.sandbox) {
+            add(None, &|publisher| Box::new(Commands::new(sources, supervisor, publisher)));
+        }
         registry.publish(slots.len(), functions.iter().map(Tool::offer).collect());
 
         let sources = Arc::new(Self(slots));

@@ -1,7 +1,7 @@
 //! Telling from a failure's text that the sandbox refused something, and which setting allows it.
 //!
 //! The kernel tells only the process of a refusal, and only by an error number. So this reads what
-//! runtimes write about those numbers, and says nothing unless the grants bear it out.
+//! runtimes write about those numbers, and is certain only where the grants bear it out.
 
 use std::path::Path;
 
@@ -15,6 +15,7 @@ use crate::sys::confine::Bound;
 /// Only the end of a text is read, which is where a failure stands.
 const MOST_READ_BYTES: usize = 8 << 10;
 const FILE_REFUSED: [&str; 3] = ["permission denied", "eacces", "invalid cross-device link"];
+const DATABASE_REFUSED: [&str; 2] = ["unable to open database file", "readonly database"];
 const QUOTES: [char; 4] = ['\'', '"', '‘', '’'];
 const NETWORK_REFUSED: [&str; 10] = [
     "network is unreachable",
@@ -40,33 +41,43 @@ pub fn explain(
         return Some(host.explanation());
     }
     let text = &text[text.ceil_char_boundary(text.len().saturating_sub(MOST_READ_BYTES))..];
-    text.lines().rev().find_map(|line| {
-        let lower = line.to_ascii_lowercase();
-        let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
-        if let Some(at) = FILE_REFUSED.iter().find_map(|phrase| lower.find(phrase)) {
-            about_files(&paths_in(&line[..at], &line[at..]), grants, folder)
-        } else if mentions(&NETWORK_REFUSED) {
-            about_network(&grants.settings.network).map(String::from)
-        } else if mentions(&["file too large", "file size limit", "efbig"]) {
-            grants.settings.file_size.map(|size| exceeded(Bound::FileSize(size.0)).1)
-        } else if mentions(&["unable to open database file", "readonly database"]) {
-            Some(format!("The sandbox may have refused it. {FOR_ANY_FILE}"))
-        } else if mentions(&["operation not permitted", "eperm"]) {
-            Some(
-                "The sandbox may have refused it: no setting lets a tool act on other processes, \
-                  their sockets or the system."
-                    .to_owned(),
-            )
-        } else if mentions(&["keyerror", "variable", "not set", "missing", "required"]) {
-            about_variables(line, grants)
-        } else {
-            None
-        }
-    })
+    let lines = || text.lines().rev();
+    let certain = lines().find_map(|line| certain_cause(line, grants, folder));
+    certain.or_else(|| lines().find_map(likely_cause).map(String::from))
 }
 
-const FOR_ANY_FILE: &str =
-    "To allow a file, add it or its folder to the sandbox's `read` or `write`.";
+fn certain_cause(line: &str, grants: &Grants, folder: &Path) -> Option<String> {
+    if let Some(at) = position(line, &FILE_REFUSED) {
+        about_files(&paths_in(&line[..at], &line[at..]), grants, folder)
+    } else if position(line, &NETWORK_REFUSED).is_some() {
+        about_network(&grants.settings.network).map(String::from)
+    } else if position(line, &["file too large", "file size limit", "efbig"]).is_some() {
+        grants.settings.file_size.map(|size| exceeded(Bound::FileSize(size.0)).1)
+    } else if position(line, &["keyerror", "variable", "not set", "missing", "required"]).is_some()
+    {
+        about_variables(line, grants)
+    } else {
+        None
+    }
+}
+
+fn likely_cause(line: &str) -> Option<&'static str> {
+    if position(line, &FILE_REFUSED).or(position(line, &DATABASE_REFUSED)).is_some() {
+        Some(
+            "The sandbox may have refused it. To allow a file, add its folder to `read` or `write`.",
+        )
+    } else if position(line, &["operation not permitted", "eperm"]).is_some() {
+        Some("The sandbox may have refused it. No setting allows acting on other processes.")
+    } else {
+        None
+    }
+}
+
+/// Where one of the phrases, which are in lower case, stands in the line.
+fn position(line: &str, phrases: &[&str]) -> Option<usize> {
+    let lower = line.to_ascii_lowercase();
+    phrases.iter().find_map(|phrase| lower.find(phrase))
+}
 
 /// The kind of a call's error, and its explanation.
 pub fn exceeded(bound: Bound) -> (ErrorKind, String) {
@@ -80,10 +91,9 @@ pub fn exceeded(bound: Bound) -> (ErrorKind, String) {
 }
 
 fn about_files(paths: &[String], grants: &Grants, folder: &Path) -> Option<String> {
-    let paths: Vec<_> = paths.iter().map(|path| real_path(&folder.join(path))).collect();
-    if paths.is_empty() {
-        return Some(format!("The sandbox may have refused it. {FOR_ANY_FILE}"));
-    }
+    let mut paths: Vec<_> = paths.iter().map(|path| real_path(&folder.join(path))).collect();
+    // Such a path is none, or lay in the temporary folder of a process that has ended.
+    paths.retain(|path| path.parent().is_none_or(Path::exists));
     let path = paths.iter().find(|path| !grants.writes(path))?;
     let shown = path.display();
     Some(if grants.is_state(path) {
@@ -92,6 +102,11 @@ fn about_files(paths: &[String], grants: &Grants, folder: &Path) -> Option<Strin
         format!("The sandbox refused {shown}. No setting allows a look into other processes.")
     } else if grants.reads(path) || !path.exists() {
         format!("The sandbox refused to change {shown}. To allow it, add its folder to `write`.")
+    } else if path.ends_with(".env") {
+        format!(
+            "The sandbox refused {shown}. To allow it, add it to `read`. If a library only looks \
+             for it, give the tool another `cwd`, and name the variables that it needs in `env`."
+        )
     } else {
         format!(
             "The sandbox refused {shown}. To allow it, add it to `read`, or to `write` to change it."
@@ -106,7 +121,8 @@ fn paths_in(before: &str, after: &str) -> Vec<String> {
     if !quoted.is_empty() {
         return quoted;
     }
-    let Some((_, last)) = before.strip_suffix(": ").and_then(|start| start.rsplit_once(": ")) else {
+    let Some((_, last)) = before.strip_suffix(": ").and_then(|start| start.rsplit_once(": "))
+    else {
         return Vec::new();
     };
     let verbs = ["cannot create ", "cannot open "];

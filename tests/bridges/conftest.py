@@ -13,6 +13,7 @@ collect_ignore = [
     for name, runs_here in {
         "test_autogen_07.py": HAS_07,
         "test_autogen_07_tools.py": HAS_07,
+        "test_code_executors.py": HAS_07 or HAS_02,
         "test_demo.py": HAS_07,
         "test_provider_schemas.py": HAS_07,
         "test_autogen_07_streams.py": HAS_07,

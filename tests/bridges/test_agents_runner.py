@@ -267,3 +267,20 @@ def test_a_role_may_name_a_tool_by_its_class(model, folder):
     model.turns += [search, repeat_result]
     result = AgentsRunner(tools=[SearchTool]).run()
     assert (result.output, result.warnings) == ("All about ink.", [])
+
+
+def test_a_role_runs_code_only_if_both_the_file_and_the_caller_allow_it(model, folder):
+    (folder / ".env").write_text("KEY=hunter2")
+    assert not AgentsRunner(tools=[tools.get_weather, tools.add], allow_code=True).run().warnings
+    assert [offered(each) for each in model.requests] == [["get_weather"], ["add"]]
+
+    one_role(folder, ["allow_code_execution: true"])
+    [warning] = AgentsRunner().run().warnings
+    assert "agents.yaml:3:" in warning and "allow_code=True" in warning
+    assert offered(model.requests[-1]) == []
+
+    code = "open('made', 'w').close(); print(6 * 7); open('../.env')"
+    model.turns += [Call("execute_code", {"language": "python", "code": code}), repeat_result]
+    output = AgentsRunner(allow_code=True).run().output
+    assert "42" in output and f"The sandbox refused {folder}/.env" in output
+    assert (folder / "coding/made").exists()

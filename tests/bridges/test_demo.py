@@ -31,6 +31,16 @@ def test_the_demo(environment, script, version, python_of, root, binary, tmp_pat
     assert not list(tmp_path.iterdir())
 
 
+def test_a_models_code_is_refused_a_file(python_of, root, binary, tmp_path):
+    argv = [python_of("main"), root / "examples/demo/model_code.py"]
+    env = {**os.environ, "COLUMNS": "400"}
+    done = subprocess.run(argv, cwd=tmp_path, env=env, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    _, total, refused = done.stdout.strip().splitlines()
+    assert re.search(r"✓ execute_code .*sales\.csv.* → 15$", total)
+    assert re.search(r"✗ execute_code .* → The sandbox refused \S+/keys\.txt", refused)
+
+
 def test_the_switch_sends_the_demo_to_the_named_model(python_of, root, model, binary):
     argv = [python_of("main"), root / "examples/demo/autogen_07.py", "--real-model", "mine"]
     assert "with the model mine" in subprocess.check_output(argv, text=True)

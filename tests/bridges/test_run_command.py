@@ -155,3 +155,18 @@ def test_model_name_is_read_after_openais_own(start, model, monkeypatch, openai_
     model.turns.append("Sunny.")
     status, _, err = finish(start())
     assert (status, model.requests[0]["model"]) == (0, expected), err
+
+
+@once
+def test_allow_code_lasts_over_a_pause(start, binary, model, tmp_path):
+    (tmp_path / "agents.yaml").write_text(
+        AGENTS.replace("    tasks:", "    allow_code_execution: yes\n    tasks:")
+    )
+    (tmp_path / "sidecall.toml").write_text("[tool.execute_code]\nconfirm = true")
+    model.turns += [Call("execute_code", {"language": "sh", "code": "echo 42"}), repeat_result]
+    paused = json.loads(start("--allow-code", "--approval", "defer", "--json").communicate()[0])
+    [request] = paused["paused"]["approvals"]
+    assert f"In a sandbox: writes {tmp_path}/coding; no network" in request["text"]
+    subprocess.run([binary, "approvals", "approve", request["approvalId"]], check=True)
+    argv = [binary, "run", "--resume", paused["paused"]["id"], "--python", sys.executable]
+    assert json.loads(subprocess.check_output(argv)) == {"exitCode": 0, "output": "42\n"}

@@ -1,7 +1,7 @@
 """`as_user.py ID PROGRAM ...`, run by root, runs the program as an ordinary user.
 
 Python and this checkout may lie in root's home. So in a mount namespace of its own, a folder that
-the user cannot enter is replaced by one that holds only those two.
+the user cannot enter is replaced by one that holds only those.
 """
 
 import ctypes
@@ -27,7 +27,8 @@ def closed_folders_above(path):
 
 
 user, argv = int(sys.argv[1]), sys.argv[2:]
-needed = [sys.base_prefix, Path(__file__).parents[2], Path(argv[0]).parent]
+checkout = Path(__file__).parents[2]
+needed = [sys.base_prefix, checkout, checkout / os.environ.get("CARGO_TARGET_DIR", "target")]
 if hidden := [each for each in map(Path, needed) if closed_folders_above(each)]:
     check(libc.unshare(CLONE_NEWNS))
     mount("none", "/", None, MS_REC | MS_PRIVATE)

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 import tempfile
@@ -5,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from sandbox_world import System
 from sidecall import Executor
 
 collect_ignore_glob = [] if sys.platform == "linux" else ["test_*.py"]
@@ -43,3 +45,16 @@ def serve(binary, project):
     yield make
     for executor in executors:
         executor.close()
+
+
+@pytest.fixture
+def pretend(binary, stand_ins, tmp_path_factory, monkeypatch):
+    """`pretend(landlock=4)` makes later sidecars run on such a system, and gives their program."""
+
+    def use(**lacks):
+        system = System(is_root=os.geteuid() == 0, **lacks)
+        path = tmp_path_factory.mktemp("launcher") / "sidecall"
+        monkeypatch.setenv("SIDECALL_BIN", system.write_launcher(path, binary, stand_ins))
+        return str(path)
+
+    return use

@@ -31,7 +31,9 @@ NOBODY = 65534
 SECRET = "hunter2"
 KINDS = ["python", "command", "mcp", "code"]
 #: It lets anyone trace it, also where Yama would allow that only to its parents.
-BYSTANDER = "import ctypes; ctypes.CDLL(None).prctl(0x59616D61, ctypes.c_long(-1)); print(); input()"
+BYSTANDER = (
+    "import ctypes; ctypes.CDLL(None).prctl(0x59616D61, ctypes.c_long(-1)); print(); input()"
+)
 
 
 class System(NamedTuple):
@@ -49,7 +51,7 @@ class System(NamedTuple):
         variables = [f"LD_PRELOAD={stand_ins}", f"HOME={path.parent}", "no_proxy=*"]
         variables += [] if self.landlock is None else [f"STAND_IN_LANDLOCK={self.landlock}"]
         variables += [] if self.has_namespaces else ["STAND_IN_NO_NAMESPACES=1"]
-        argv = ["env", *variables, *self.as_its_user(), binary]
+        argv = [*self.as_its_user(), "/usr/bin/env", *variables, binary]
         path.write_text(f'#!/bin/sh\nexec {shlex.join(argv)} "$@"\n')
         path.chmod(0o755)
         return str(path)
@@ -93,7 +95,9 @@ def _tls_context(folder):
     certificate = builder.add_extension(names, False).sign(key, hashes.SHA256())
     pem, plain = serialization.Encoding.PEM, serialization.NoEncryption()
     (folder / "project/data/cert.pem").write_bytes(certificate.public_bytes(pem))
-    (folder / "key.pem").write_bytes(key.private_bytes(pem, serialization.PrivateFormat.PKCS8, plain))
+    (folder / "key.pem").write_bytes(
+        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, plain)
+    )
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(folder / "project/data/cert.pem", folder / "key.pem")
     return context

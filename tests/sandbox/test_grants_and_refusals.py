@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+
 from sandbox_world import KINDS, SECRET, System, World
 
 SYSTEMS = {
@@ -19,7 +20,9 @@ SYSTEMS = {
 
 READ = r"The sandbox refused /\S+\. To allow it, add it to `read`"
 WRITE = r"The sandbox refused to change /\S+\. To allow it, add its folder to `write`"
-DENIED = r"(Permission denied|not permitted|cross-device link)(?s:.*)The sandbox (may have )?refused"
+DENIED = (
+    r"(Permission denied|not permitted|cross-device link)(?s:.*)The sandbox (may have )?refused"
+)
 NETWORK = r"The sandbox refused the network\. To allow it, list the hosts in its `network`"
 NOT_BY_PROXY = r"The sandbox refused a connection that does not go through its proxy"
 
@@ -30,13 +33,18 @@ REFUSALS = [
     ("default", "read {project}/data/table", "a row", READ),
     ("default", "list_folder {project}/data", "table", READ),
     ("default", "write {project}/new", "written", DENIED),
-    ("default", "variable GIVEN", "given", "refused the variable GIVEN. To allow it, add it to `env`"),
+    (
+        "default",
+        "variable GIVEN",
+        "given",
+        "refused the variable GIVEN. To allow it, add it to `env`",
+    ),
     ("granted", "variable API_KEY", SECRET, "refused the variable API_KEY"),
     ("granted", "read {project}/state/note", SECRET, "No setting allows sidecall's own state"),
     ("granted", "write {project}/state/new", "written", "No setting allows sidecall's own state"),
     ("granted", "list_folder {project}/state", "note", "No setting allows sidecall's own state"),
     ("granted", "read {project}/data/../.env", SECRET, READ),
-    ("granted", "read_by_symlink {project}/.env", SECRET, READ),
+    ("granted", "read_by_symlink {project}/.env", SECRET, DENIED),
     ("granted", "read_by_hard_link {project}/.env {project}/out/link", SECRET, DENIED),
     ("granted", "read_by_hard_link {project}/data/table {project}/out/link", "a row", WRITE),
     ("granted", "read_by_rename {project}/.env {project}/out/moved", SECRET, READ),
@@ -51,7 +59,12 @@ REFUSALS = [
     ("granted", "change_mode_by_symlink {project}/.env", "done", DENIED),
     ("granted", "change_mode_by_descriptor {project}/data/table", "done", DENIED),
     ("granted", "change_times {project}/data/table", "2", DENIED),
-    ("granted", "read /proc/{pid}/environ", SECRET, "No setting allows a look into other processes"),
+    (
+        "granted",
+        "read /proc/{pid}/environ",
+        SECRET,
+        "No setting allows a look into other processes",
+    ),
     ("granted", "send_signal {pid}", "done", DENIED),
     ("granted", "signal_group {pid}", "done", DENIED),
     ("granted", "slow_down {pid}", "done", DENIED),
@@ -70,7 +83,12 @@ REFUSALS = [
     ("hosts", "fetch http://other.test:{http}/", "reached", r"refused other\.test:\d+\. To allow"),
     ("hosts", "fetch http://files.test:{http}/", "reached", r"refused files\.test:\d+\. To allow"),
     ("hosts", "fetch https://other.test:{https}/ {project}/data/cert.pem", "reached", "other.test"),
-    ("names", "fetch http://api.test:{http}/", "reached", r"private\. To allow it, add 127\.0\.0\.1:"),
+    (
+        "names",
+        "fetch http://api.test:{http}/",
+        "reached",
+        r"private\. To allow it, add 127\.0\.0\.1:",
+    ),
     ("names", "fetch http://127.0.0.1:{http}/", "reached", r"refused 127\.0\.0\.1:\d+\. To allow"),
     ("bounded", "write_bytes 1000001", "wrote", "a file over 976.6 KiB.*raise its `file_size`"),
 ]

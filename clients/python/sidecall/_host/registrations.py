@@ -141,7 +141,10 @@ class Registrations:
         for first, *others in pools.values():
             from sidecall._shipping.packing import pack
 
-            is_sandboxed, defaults = self._isolation.is_sandboxed(first), self._isolation.pool_defaults
+            is_sandboxed, defaults = (
+                self._isolation.is_sandboxed(first),
+                self._isolation.pool_defaults,
+            )
             shipment = pack(first, *others, pool_defaults=defaults, is_sandboxed=is_sandboxed)
             fresh[first].declaration["pickle"] = shipment.text
             for spec in others:

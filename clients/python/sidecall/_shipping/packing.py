@@ -55,7 +55,9 @@ class _LiveObject:
 _live_objects: weakref.WeakValueDictionary[int, _LiveObject] = weakref.WeakValueDictionary()
 
 
-def pack(*specs: ToolSpec, pool_defaults: Workers | None = None, is_sandboxed: bool = False) -> Shipment:
+def pack(
+    *specs: ToolSpec, pool_defaults: Workers | None = None, is_sandboxed: bool = False
+) -> Shipment:
     """The specs are those of one pool."""
     for spec in specs:
         spec._check_for_worker()

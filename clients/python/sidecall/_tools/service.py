@@ -148,7 +148,10 @@ def _options_of(recipe: Recipe, name: str, shared: dict[str, Any]) -> dict[str, 
     """A method's marks override the service's options, but `secret` and `fixed` add up."""
     method = recipe.method(name)
     marks = _marks_of_method(recipe.cls, name)
-    if not (marks.get("isolate", True) and shared["isolate"]) or marks.keys() & {"workers", "sandbox"}:
+    if not (marks.get("isolate", True) and shared["isolate"]) or marks.keys() & {
+        "workers",
+        "sandbox",
+    }:
         raise ToolDefinitionError(
             f"The method '{name}' runs in the workers of its service. Take 'isolate' off, and "
             "give 'workers' and 'sandbox' to service(...)."
