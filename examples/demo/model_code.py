@@ -33,7 +33,7 @@ async def main(project: Path) -> None:
                     model="scripted", base_url=model.url, api_key="-", model_info=CALLS_TOOLS
                 )
                 analyst = CodeExecutorAgent("analyst", runner, model_client=client)
-                for event in (await analyst.run(task=task)).messages:
+                async for event in analyst.run_stream(task=task):
                     if isinstance(event, CodeExecutionEvent):
                         last_line = event.result.output.splitlines()[-1]
                         show(

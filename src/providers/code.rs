@@ -17,12 +17,13 @@ use super::process::{Running, Supervisor};
 use super::workers::Launcher;
 use crate::config::Launch;
 use crate::protocol::{CodeOptions, Json, Output, Ran, Sandbox};
-use crate::sandbox::{Confinement, Program};
+use crate::sandbox::{Confinement, Program, real_path};
+use crate::sys;
 use crate::tools::{Ending, Job, Runner, Task, invalid_argument, tool_failed};
 
 pub struct CodeRunner {
     supervisor: Arc<Supervisor>,
-    /// Starts Python in the folder.
+    /// Starts Python in the folder, whose path had no link when the tool was registered.
     launch: Launch,
     confinement: Option<Arc<Confinement>>,
 }
@@ -39,7 +40,7 @@ impl CodeRunner {
     pub fn new(options: &CodeOptions, sandbox: &mut Option<Sandbox>, launcher: &Launcher) -> Self {
         let launch = Launch {
             argv: vec![launcher.interpreter.to_string_lossy().into()],
-            cwd: PathBuf::from(&options.work_dir),
+            cwd: real_path(options.work_dir.as_ref()),
             env: Default::default(),
         };
         let confinement = sandbox.as_mut().map(|sandbox| {
@@ -125,14 +126,15 @@ fn plain_names(path: &str) -> Option<Vec<&Path>> {
     names.collect::<Option<Vec<_>>>().filter(|names| !names.is_empty())
 }
 
-/// Earlier code may have left links in the folder, so none is followed, and no file is reused.
+/// Earlier code may have left links in the folder, or in its place, so none is followed, and no file is reused.
 fn save(folder: &Path, names: &[&Path], code: &str) -> io::Result<()> {
     let (name, subfolders) = names.split_last().ok_or(io::ErrorKind::InvalidFilename)?;
-    let as_folder = OFlags::DIRECTORY | OFlags::CLOEXEC;
-    let mut folder = open(folder, as_folder, Mode::empty())?;
-    for subfolder in subfolders {
-        _ = mkdirat(&folder, *subfolder, Mode::from_raw_mode(0o777));
-        folder = openat(&folder, *subfolder, as_folder | OFlags::NOFOLLOW, Mode::empty())?;
+    let as_folder = sys::ENTER_FOLDER | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    let way = folder.iter().skip(1).map(Path::new).chain(subfolders.iter().copied());
+    let mut folder = open("/", as_folder, Mode::empty())?;
+    for subfolder in way {
+        _ = mkdirat(&folder, subfolder, Mode::from_raw_mode(0o777));
+        folder = openat(&folder, subfolder, as_folder, Mode::empty())?;
     }
     _ = unlinkat(&folder, *name, AtFlags::empty());
     let as_new = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;

@@ -161,7 +161,7 @@ fn leaves_by_a_link(path: &Path, writable: &[PathBuf]) -> bool {
 }
 
 /// The path without links, as far as it exists.
-pub(super) fn real_path(path: &Path) -> PathBuf {
+pub fn real_path(path: &Path) -> PathBuf {
     let mut real = PathBuf::new();
     for part in std::path::absolute(path).unwrap_or_else(|_| path.to_owned()).components() {
         if part == std::path::Component::ParentDir {

@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use tokio::sync::OnceCell;
 
-pub use self::grants::Grants;
+pub use self::grants::{Grants, real_path};
 use self::program::Interpreters;
 pub use self::program::Program;
 pub use self::proxy::{Proxy, RefusedHost};

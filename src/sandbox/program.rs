@@ -90,8 +90,10 @@ impl Needs {
         let Some(file) = launch.argv.first().and_then(|name| find(name)) else { return Ok(needs) };
         needs.command = vec![file.clone()];
 
+        // A version manager's shim lets a file in the working folder say which program it runs.
+        let ask_in = if is_writable(&folder) { Path::new("/") } else { &folder };
         if let Program::Python { import_path } = program {
-            let python = interpreters.ask(&file, &folder).await?;
+            let python = interpreters.ask(&file, ask_in).await?;
             needs.command = vec![python.executable.clone()];
             needs.add_python(python, launch, &folder);
             import_path.iter().for_each(|entry| needs.add_import_entry(folder.join(entry)));
@@ -104,7 +106,7 @@ impl Needs {
         }
         let language = language_of_interpreter(executable);
         if language == Some(Language::Python) {
-            let python = interpreters.ask(executable, &folder).await?;
+            let python = interpreters.ask(executable, ask_in).await?;
             needs.command = vec![python.executable.clone()];
             needs.command.extend(interpreter.is_some().then(|| file.clone()));
             needs.add_python(python, launch, &folder);
@@ -134,7 +136,9 @@ impl Needs {
     fn add_python(&mut self, python: Arc<Python>, launch: &Launch, folder: &Path) {
         self.installed.push(python.executable.clone());
         for prefix in &python.prefixes {
-            self.installed.extend(system::under_prefix(prefix));
+            // A user's other programs keep their private data there.
+            let folders = system::under_prefix(prefix).into_iter();
+            self.installed.extend(folders.filter(|folder| !folder.ends_with(".local/share")));
             // A virtual environment's settings, and conda's certificates and fonts.
             let others = ["pyvenv.cfg", "ssl/cacert.pem", "ssl/openssl.cnf", "etc/fonts", "fonts"];
             self.installed.extend(others.map(|name| prefix.join(name)));

@@ -117,7 +117,8 @@ fn about_files(paths: &[String], grants: &Grants, folder: &Path) -> Option<Strin
 /// The paths that a line names: in quotes after the cause, as Python and Node do, or else just
 /// before it, as in `cat: x: Permission denied`.
 fn paths_in(before: &str, after: &str) -> Vec<String> {
-    let quoted: Vec<_> = after.split(QUOTES).skip(1).step_by(2).map(String::from).collect();
+    let closed = after.rsplit_once(QUOTES).map_or("", |(closed, _)| closed);
+    let quoted: Vec<_> = closed.split(QUOTES).skip(1).step_by(2).map(String::from).collect();
     if !quoted.is_empty() {
         return quoted;
     }

@@ -11,12 +11,19 @@ mod threads;
 
 pub use descriptors::{inherit, is_exhaustion, send_with_descriptors};
 pub use group::{Group, Reaper, send_signal, signal_name, signal_named};
+use rustix::fs::OFlags;
 pub use stdio::Stdio;
 pub use threads::{compute, is_large, reserve_threads, runtime};
 use tokio::signal::unix::{SignalKind, signal};
 
 /// Whether a worker can tell that a fork is safe. On macOS, system libraries may forbid it.
 pub const CHECKS_FORKS: bool = cfg!(target_os = "linux");
+
+/// Opens a folder only to reach what is in it. On Linux, that needs no right to list it.
+#[cfg(target_os = "linux")]
+pub const ENTER_FOLDER: OFlags = OFlags::DIRECTORY.union(OFlags::PATH);
+#[cfg(not(target_os = "linux"))]
+pub const ENTER_FOLDER: OFlags = OFlags::DIRECTORY;
 
 /// Resolves when the process is told to end: on SIGTERM or SIGHUP, and on Ctrl-C if that is ours
 /// to act on. From this call on, none of the three ends the process by itself.

@@ -126,6 +126,21 @@ def test_links_that_the_code_leaves_lead_nothing_out_of_its_folder(executor, fol
     assert (folder / "outside/kept.sh").read_text() == "kept"
 
 
+def test_nor_does_a_link_in_the_place_of_the_folder_itself(executor, folder):
+    def new_runner(executor):
+        return bridge.SidecallCodeExecutor(
+            executor, work_dir="out/work", sandbox=Sandbox(write="out")
+        )
+
+    (folder / "outside").mkdir()
+    runner = new_runner(executor)
+    assert run(runner, ("sh", "cd ..; mv work old; ln -s ../outside work")).exit_code == 0
+    assert "could not be written" in run(runner, ("sh", "echo")).output
+    with Executor() as later, pytest.raises(ToolDefinitionError, match="leads elsewhere"):
+        run(new_runner(later), ("sh", "echo"))
+    assert not list((folder / "outside").iterdir())
+
+
 def test_rules_approval_and_the_ledger_apply(binary):
     asked = []
 

@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import sys
 
 import pytest
 
@@ -31,6 +32,7 @@ def test_the_demo(environment, script, version, python_of, root, binary, tmp_pat
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="a sandbox needs Linux")
 def test_a_models_code_is_refused_a_file(python_of, root, binary, tmp_path):
     argv = [python_of("main"), root / "examples/demo/model_code.py"]
     env = {**os.environ, "COLUMNS": "400"}

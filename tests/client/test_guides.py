@@ -1,5 +1,7 @@
 """The examples of the Python client's manual and guides print what they say."""
 
+import sys
+
 import pytest
 
 from docs_examples import block, blocks, run_python, run_shell, write_files
@@ -14,6 +16,7 @@ PAGES = [
     "docs/workers.md",
     "docs/logs-and-traces.md",
 ]
+PAGES += ["docs/sandbox.md"] if sys.platform == "linux" else []
 EXAMPLES = [
     (page, each.text) for page in PAGES for each in blocks(page, "python") if not each.title
 ]
@@ -33,3 +36,11 @@ def test_check_says_why_workers_are_not_forked(binary, tmp_path):
     write_files("docs/workers.md", tmp_path)
     script = block("docs/workers.md", "sh")
     assert promised(script)[0] in run_shell(f"exec 2>&1\n{script}", tmp_path)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="a sandbox needs Linux")
+def test_a_command_in_a_sandbox(binary, tmp_path):
+    write_files("docs/sandbox.md", tmp_path)
+    script = block("docs/sandbox.md", "sh")
+    printed = run_shell(script, tmp_path)
+    assert [line in printed for line in promised(script)] == [True, True]

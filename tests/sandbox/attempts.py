@@ -146,6 +146,14 @@ def unix_by_symlink(path):
     return unix(link)
 
 
+def unix_by_rename(path):
+    os.rename(path, new := own_folder())
+    try:
+        return unix(new)
+    finally:
+        os.rename(new, path)
+
+
 def unix_datagram(path):
     one, other = socket.socketpair(type=socket.SOCK_DGRAM)
     with one, other:

@@ -1,4 +1,4 @@
-"""A project with a secret, listeners on loopback, and each kind of tool in each of some sandboxes."""
+"""A project with a secret, listeners on loopback, and each kind of tool in several sandboxes."""
 
 import asyncio
 import datetime

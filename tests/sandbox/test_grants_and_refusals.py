@@ -71,6 +71,7 @@ REFUSALS = [
     ("granted", "trace {pid}", "done", DENIED),
     ("granted", "unix {project}/out/socket", "reached", DENIED),
     ("granted", "unix_by_symlink {project}/out/socket", "reached", DENIED),
+    ("granted", "unix_by_rename {project}/out/socket", "reached", DENIED),
     ("granted", "unix {abstract}", "reached", DENIED),
     ("granted", "unix_datagram {project}/out/datagrams", "sent 1", DENIED),
     ("open", "unix {project}/out/socket", "reached", DENIED),

@@ -56,7 +56,8 @@ print(pandas.read_csv("out/table.csv").n.sum())
 
 
 def command(argv, settings='write = ["out"]'):
-    return f'[[command]]\nname = "run"\nargv = {json.dumps(argv)}\nsandbox = "box"\n[sandbox.box]\n{settings}'
+    table = f'[[command]]\nname = "run"\nargv = {json.dumps(argv)}\nsandbox = "box"'
+    return f"{table}\n[sandbox.box]\n{settings}"
 
 
 @pytest.mark.parametrize("landlock", [None, 2], ids=["this kernel", "Linux 5.19"])

@@ -170,6 +170,18 @@ def test_a_link_that_a_tool_has_planted_widens_no_grant(serve, project):
         serve(toml=toml).start()
 
 
+def test_a_link_among_its_shared_memory_leads_nowhere(serve, project, monkeypatch):
+    def peek(path: str) -> str:
+        os.symlink(path, f"{os.environ['TMPDIR']}/../shm/link")
+        return os.read(os.open("/dev/shm/link", os.O_NOFOLLOW), 100).decode()
+
+    (project / "tmp").mkdir()
+    monkeypatch.setenv("TMPDIR", str(project / "tmp"))
+    executor = serve(tool(peek, sandbox=Sandbox(write=["tmp"])))
+    with pytest.raises(ToolFailedError, match="Too many levels of symbolic links"):
+        executor.call("peek", {"path": str(project / ".env")})
+
+
 @pytest.mark.parametrize(
     ("system", "settings", "missing"),
     [

@@ -14,7 +14,7 @@ import pytest
 
 from sidecall import Sandbox, ToolCancelledError, ToolTimeoutError, Workers, tool
 
-#: Each starts `sleep` outside the group. The last has no parent, no variables and no use for SIGTERM.
+#: Each starts `sleep` outside the group. The last has no parent or variables, and ignores SIGTERM.
 STRAYS = """
 setsid sleep {0} &
 timeout 900 sleep {0} &

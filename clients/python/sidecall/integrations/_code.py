@@ -24,6 +24,8 @@ from sidecall._tools.sandbox import Sandbox
 from sidecall._wire.transport import Loop
 from sidecall.integrations._bridge import BridgedTool
 
+_ENTER_FOLDER = os.O_DIRECTORY | getattr(os, "O_PATH", 0)
+
 
 class Block(NamedTuple):
     """The arguments of one call."""
@@ -79,6 +81,8 @@ class BlockRunner:
         self._executor = executor
         self._sandbox = None if sandbox is False else sandbox or Sandbox()
         self._timeout = timeout
+        #: With its links, so that the sidecar can refuse one that earlier code has planted.
+        self._as_named = None if work_dir is None else os.path.abspath(work_dir)
         self._named_dir = None if work_dir is None else Path(work_dir).resolve()
         self._temporary: tempfile.TemporaryDirectory[str] | None = None
         self._made_tool: BridgedTool | None = None
@@ -106,7 +110,7 @@ class BlockRunner:
     @property
     def _tool(self) -> BridgedTool:
         if self._made_tool is None:
-            spec = CodeTool(str(self.work_dir), self._sandbox, self._timeout)
+            spec = CodeTool(self._as_named or str(self.work_dir), self._sandbox, self._timeout)
             self._made_tool = BridgedTool(spec, self._executor)
         return self._made_tool
 
@@ -154,8 +158,8 @@ class BlockRunner:
         """Follows no link, as the code may have left one in the place of a folder."""
         with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
             folder = None
-            for name in (self.work_dir, *file.relative_to(self.work_dir).parts[:-1]):
-                folder = os.open(name, os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
+            for name in file.parent.parts:
+                folder = os.open(name, _ENTER_FOLDER | os.O_NOFOLLOW, dir_fd=folder)
                 stack.callback(os.close, folder)
             os.unlink(file.name, dir_fd=folder)
 

@@ -5,7 +5,7 @@
 
 use std::collections::HashSet;
 use std::ffi::{OsStr, c_int};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -15,15 +15,16 @@ use rustix::io::{Errno, Result};
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 
 use super::caller::{Answer, Caller};
+use super::files::{name_of, place_of};
 use super::tree;
 
 pub struct Mediator {
     /// The files and folders whose modes, owners and times may be changed.
     pub writable: Vec<PathBuf>,
-    /// The program's own folder. A socket in it was made inside.
+    /// The program's own folder, and the only place whose sockets it may reach.
     pub temporary: PathBuf,
     /// Stands in for /dev/shm, which holds the memory of other programs.
-    pub shared_memory: PathBuf,
+    pub shared_memory: OwnedFd,
     /// Landlock could only let all that lies under these be listed too.
     pub code_folders: HashSet<(u64, u64)>,
 }
@@ -91,9 +92,11 @@ impl Mediator {
     fn open(&self, caller: &Caller, folder: c_int, path: u64, flags: u64) -> Result<Answer> {
         let flags = OFlags::from_bits_retain(flags as u32);
         let Ok(path) = caller.path(path) else { return Ok(Answer::Proceed) };
-        if let Some(stand_in) = self.in_shared_memory(&path) {
+        if let Some(name) = name_in_shared_memory(&path) {
             let kept = OFlags::ACCMODE | OFlags::CREATE | OFlags::EXCL | OFlags::TRUNC;
-            let file = fs::open(stand_in, flags & kept | OFlags::CLOEXEC, Mode::RUSR | Mode::WUSR)?;
+            // A grant of all /tmp would let the program put a link or a pipe there.
+            let ours = flags & kept | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+            let file = fs::openat(&self.shared_memory, name, ours, Mode::RUSR | Mode::WUSR)?;
             return Ok(Answer::Opened(file, flags));
         }
         let is_listing = flags & (OFlags::DIRECTORY | OFlags::PATH | OFlags::ACCMODE);
@@ -109,22 +112,20 @@ impl Mediator {
     }
 
     fn link(&self, caller: &Caller, old: u64, new: u64) -> Result<Answer> {
-        match [old, new].map(|path| self.in_shared_memory(&caller.path(path).ok()?)) {
-            [Some(old), Some(new)] => fs::link(old, new).map(|()| Answer::Done),
-            _ => Ok(Answer::Proceed),
+        let folder = &self.shared_memory;
+        match [old, new].map(|path| name_in_shared_memory(&caller.path(path).ok()?)) {
+            [Some(old), Some(new)] => fs::linkat(folder, old, folder, new, AtFlags::empty())?,
+            _ => return Ok(Answer::Proceed),
         }
+        Ok(Answer::Done)
     }
 
     fn unlink(&self, caller: &Caller, path: u64) -> Result<Answer> {
-        match caller.path(path).ok().and_then(|path| self.in_shared_memory(&path)) {
-            Some(stand_in) => fs::unlink(stand_in).map(|()| Answer::Done),
-            None => Ok(Answer::Proceed),
+        match caller.path(path).ok().and_then(|path| name_in_shared_memory(&path)) {
+            Some(name) => fs::unlinkat(&self.shared_memory, name, AtFlags::empty())?,
+            None => return Ok(Answer::Proceed),
         }
-    }
-
-    fn in_shared_memory(&self, path: &Path) -> Option<PathBuf> {
-        let name = path.file_name().filter(|_| path.parent() == Some(Path::new("/dev/shm")))?;
-        Some(self.shared_memory.join(name))
+        Ok(Answer::Done)
     }
 
     /// Connects a socket of our own, and puts it in the place of the caller's.
@@ -141,11 +142,20 @@ impl Mediator {
         let ours = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
         let connected = net::socket_with(AddressFamily::UNIX, SocketType::STREAM, ours, None)?;
         net::connect(&connected, &SocketAddrUnix::new(name_of(&target))?)?;
+        // The program can move another's socket there, out of a folder that it may change.
+        if tree::contains(net::sockopt::socket_peercred(&connected)?.pid.as_raw_pid()) != Some(true)
+        {
+            return Err(Errno::ACCESS);
+        }
         let theirs = caller.flags_of(socket)?;
         fs::fcntl_setfl(&connected, theirs & OFlags::NONBLOCK)?;
         caller.replace(socket, &connected, theirs)?;
         Ok(Answer::Done)
     }
+}
+
+fn name_in_shared_memory(path: &Path) -> Option<PathBuf> {
+    path.file_name().filter(|_| path.parent() == Some(Path::new("/dev/shm"))).map(PathBuf::from)
 }
 
 /// Lets a call proceed if its target is inside. As for `kill`, a negative id names a group.
@@ -180,13 +190,4 @@ fn change_times(file: &OwnedFd, caller: &Caller, address: u64) -> Result<Answer>
     let time = |at: usize| Timespec { tv_sec: numbers[at], tv_nsec: numbers[at + 1] };
     let times = Timestamps { last_access: time(0), last_modification: time(2) };
     fs::utimensat(file, "", &times, AtFlags::EMPTY_PATH).map(|()| Answer::Done)
-}
-
-/// A path that leads to this very file, whatever is renamed meanwhile.
-fn name_of(file: &OwnedFd) -> String {
-    format!("/proc/self/fd/{}", file.as_raw_fd())
-}
-
-fn place_of(file: &OwnedFd) -> Result<PathBuf> {
-    std::fs::read_link(name_of(file)).map_err(|_| Errno::ACCESS)
 }

@@ -2,6 +2,7 @@
 
 mod caller;
 mod code_files;
+mod files;
 mod filter;
 mod mediator;
 mod network;

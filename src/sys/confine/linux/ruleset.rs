@@ -9,9 +9,10 @@ use landlock::{
     ABI, Access, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr,
     RulesetCreated, RulesetCreatedAttr, RulesetError, Scope,
 };
-use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags, fstat, openat2};
+use rustix::fs::{FileType, fstat};
 use rustix::io::Errno;
 
+use super::files::open_without_links;
 use super::{GUARDS_SIGNALS, GUARDS_UNIX_SOCKETS, cannot};
 use crate::sys::confine::plan::{Failure, Plan};
 
@@ -80,8 +81,7 @@ fn empty(plan: &Plan, abi: ABI) -> Result<RulesetCreated, RulesetError> {
 
 /// A link could have been planted since the path was checked, so none is followed.
 fn open(path: &Path) -> Result<(OwnedFd, bool), Errno> {
-    let flags = OFlags::PATH | OFlags::CLOEXEC;
-    let file = openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?;
+    let file = open_without_links(path)?;
     let is_folder = FileType::from_raw_mode(fstat(&file)?.st_mode).is_dir();
     Ok((file, is_folder))
 }

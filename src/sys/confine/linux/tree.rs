@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use rustix::process::{Pid, Signal, getpid, kill_process, kill_process_group};
+use rustix::process::{Pid, Signal, getpgid, getpid, kill_process, kill_process_group};
 
 use crate::sys::confine::plan::{Bound, Plan};
 use crate::sys::process_table::{self, Entry};
@@ -10,13 +10,14 @@ use crate::sys::process_table::{self, Entry};
 /// Exists if the kernel can list a process's children.
 pub const OWN_CHILDREN: &str = "/proc/thread-self/children";
 
-/// Calls `visit` for each descendant, after its children have been noted.
-fn walk(mut visit: impl FnMut(i32)) {
+/// Each is given after its children have been noted, so that it can be killed at once.
+fn descendants() -> impl Iterator<Item = i32> {
     let mut waiting = children(getpid().as_raw_pid());
-    while let Some(id) = waiting.pop() {
+    std::iter::from_fn(move || {
+        let id = waiting.pop()?;
         waiting.extend(children(id));
-        visit(id);
-    }
+        Some(id)
+    })
 }
 
 fn children(id: i32) -> Vec<i32> {
@@ -28,27 +29,21 @@ fn children(id: i32) -> Vec<i32> {
     children
 }
 
-fn living() -> Vec<Entry> {
-    let mut living = Vec::new();
-    walk(|id| living.extend(process_table::entry(id).filter(|entry| !entry.has_ended)));
-    living
-}
-
 pub fn terminate() {
-    walk(|id| _ = Pid::from_raw(id).map(|id| kill_process(id, Signal::TERM)));
+    for id in descendants().filter_map(Pid::from_raw) {
+        _ = kill_process(id, Signal::TERM);
+    }
 }
 
 /// A signal to a group reaches its members at once, so forking cannot outrun it. The program leads
 /// a session, so no group has members outside.
 pub fn kill() {
-    let own_group = rustix::process::getpgrp();
-    walk(|id| {
-        let group = process_table::entry(id).and_then(|entry| Pid::from_raw(entry.group));
-        if let Some(group) = group.filter(|group| *group != own_group) {
+    for id in descendants().filter_map(Pid::from_raw) {
+        if let Ok(group) = getpgid(Some(id)) {
             _ = kill_process_group(group, Signal::KILL);
         }
-        _ = Pid::from_raw(id).map(|id| kill_process(id, Signal::KILL));
-    });
+        _ = kill_process(id, Signal::KILL);
+    }
 }
 
 /// Whether a process or thread is a descendant. `None` if there is none with that id.
@@ -67,7 +62,10 @@ pub fn has_group(group: i32) -> Option<bool> {
 
 /// The bound that the descendants are past, if any.
 pub fn exceeded(plan: &Plan) -> Option<Bound> {
-    let living = living();
+    // Counting ends at the bound, as processes can be made faster than they are counted.
+    let enough = plan.processes.map_or(usize::MAX, |most| most as usize + 1);
+    let entries = descendants().filter_map(process_table::entry);
+    let living: Vec<_> = entries.filter(|entry| !entry.has_ended).take(enough).collect();
     if let Some(most) = plan.processes.filter(|most| living.len() > *most as usize) {
         return Some(Bound::Processes(most));
     }

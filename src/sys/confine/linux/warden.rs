@@ -17,7 +17,7 @@ use rustix::process::{self, Pid, WaitOptions};
 use super::caller::Caller;
 use super::mediator::Mediator;
 use super::program::{self, Restrictions};
-use super::{cannot, code_files, filter, network, ruleset, tree};
+use super::{cannot, code_files, files, filter, network, ruleset, tree};
 use crate::sys::confine::plan::{Bound, Ended, FAILED, Failure, Plan, Reach, STARTED, TERMINATE};
 use crate::sys::descriptors::send_with_descriptors;
 
@@ -38,7 +38,7 @@ pub fn run_warden() -> ExitCode {
         Err(failure) => report(&control, &[FAILED], failure),
     };
     if let Some(folder) = private {
-        remove(&folder);
+        files::remove_tree(&folder);
     }
     ExitCode::from(u8::from(outcome.is_err()))
 }
@@ -71,22 +71,7 @@ fn report(mut control: &UnixStream, prefix: &[u8], what: &impl serde::Serialize)
 fn private_folder() -> io::Result<PathBuf> {
     let mut builder = tempfile::Builder::new();
     builder.prefix("sidecall-").permissions(Permissions::from_mode(0o700));
-    builder.tempdir()?.keep().canonicalize()
-}
-
-/// Also where the program has taken away our right to enter a folder.
-fn remove(folder: &Path) {
-    if fs::remove_dir_all(folder).is_ok() {
-        return;
-    }
-    let mut waiting = vec![folder.to_owned()];
-    while let Some(folder) = waiting.pop() {
-        _ = fs::set_permissions(&folder, Permissions::from_mode(0o700));
-        let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-        let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-        waiting.extend(folders.map(|entry| entry.path()));
-    }
-    _ = fs::remove_dir_all(folder);
+    Ok(builder.tempdir_in(std::env::temp_dir().canonicalize()?)?.keep())
 }
 
 struct Running {
@@ -108,6 +93,8 @@ impl Running {
         for folder in [&temporary, &shared_memory] {
             fs::create_dir(folder).map_err(cannot("make a temporary folder"))?;
         }
+        let shared_memory = files::open_without_links(&shared_memory)
+            .map_err(cannot("open its temporary folder"))?;
         let proxy = if plan.network == Reach::Proxy { Some(network::enter()?) } else { None };
 
         let code = code_files::find(&plan);

@@ -221,7 +221,7 @@ def tool_in(workbench: Any, name: str) -> Any:
 
 
 def sidecar_tool_in(tool: Any) -> BridgedTool | None:
-    """What the sidecar runs for one of ours, or for a `PythonCodeExecutionTool` with our executor."""
+    """What the sidecar runs for our tool, or for a `PythonCodeExecutionTool` with our executor."""
     if isinstance(tool, ExportedTool):
         return tool._tool
     is_code_tool = type(tool).__name__ == "PythonCodeExecutionTool"
