@@ -118,11 +118,13 @@ impl Command {
     }
 
     async fn execute(&self, launch: &Launch, job: Job<'_>) -> Ending {
-        let started = Running::start(&self.supervisor, launch, self.confinement.as_deref(), job);
-        let (running, stdout) = match started.await {
+        let spawn = self.supervisor.spawn(launch, self.confinement.as_deref());
+        let started = Running::start(&self.supervisor, job, &launch.argv[0], spawn);
+        let (running, stdin, stdout) = match started.await {
             Ok(started) => started,
             Err(ending) => return ending,
         };
+        drop(stdin);
         let finished = async {
             match running.output(stdout, job).await {
                 Ok((exit, stdout)) => outcome(&self.source.name, exit, &stdout).into(),

@@ -4,18 +4,21 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io};
 
+use super::code_files::{self, CodeFolder};
 use super::program::{Needs, Python};
-use super::{Confinement, system, variables};
+use super::{Confinement, GrantedFiles, system, variables};
 use crate::config::{HostPattern, Launch, sandbox_problems};
 use crate::protocol::{Network, Sandbox};
-use crate::sys::confine::{CodeFolder, Plan, Reach};
+use crate::sys::confine::{Plan, Reach};
 
 pub struct Grants {
     pub settings: Sandbox,
     pub(super) python: Option<Arc<Python>>,
     pub(super) hosts: Vec<HostPattern>,
-    /// All but the command line, its folder and its variables.
+    /// All but the command line, its folder, its variables and its code.
     plan: Plan,
+    code: Vec<CodeFolder>,
+    state_folders: Vec<PathBuf>,
     /// The program as the user named it, and the words that take that one's place.
     command: (String, Vec<PathBuf>),
 }
@@ -35,28 +38,55 @@ impl Grants {
         };
         let mut plan = Plan {
             landlock: sandboxes.support.check(network).await?,
-            hidden: sandboxes.state_folders.iter().map(|folder| real_path(folder)).collect(),
             network,
             memory: settings.memory.map(|size| size.0),
             processes: settings.processes.map(u32::from),
             file_size: settings.file_size.map(|size| size.0),
             ..Plan::default()
         };
-        add_settings(&mut plan, settings)?;
+        let state_folders: Vec<_> =
+            sandboxes.state_folders.iter().map(|it| real_path(it)).collect();
+        add_settings(&mut plan, settings, &state_folders)?;
         let is_writable = |path: &Path| leads_through(path, &plan.write);
         let needs = Needs::of(program, launch, &sandboxes.interpreters, is_writable).await?;
-        add_needs(&mut plan, &needs)?;
+        add_needs(&mut plan, &needs, &state_folders)?;
+        let code = code_folders(&plan, &needs, &state_folders);
         let command = (launch.argv.first().cloned().unwrap_or_default(), needs.command);
-        Ok(Self { settings: settings.clone(), python: needs.python, hosts, plan, command })
+        Ok(Self {
+            settings: settings.clone(),
+            python: needs.python,
+            hosts,
+            plan,
+            code,
+            state_folders,
+            command,
+        })
     }
 
-    pub fn plan(&self, launch: &Launch) -> Plan {
-        let (mut argv, (named, words)) = (launch.argv.clone(), &self.command);
+    /// The code is searched for at each start, as an editor saves a file by replacing it.
+    pub async fn plan(self: &Arc<Self>, launch: &Launch) -> io::Result<(Plan, GrantedFiles)> {
+        let (argv, env) = (self.command_line(&launch.argv), variables::of(self, launch));
+        let mut plan = Plan { argv, cwd: launch.cwd.clone(), env, ..self.plan.clone() };
+        let grants = Arc::clone(self);
+        let with_code = tokio::task::spawn_blocking(move || {
+            let settled = [&grants.state_folders, &plan.read, &plan.write];
+            let code =
+                code_files::find(&grants.code, |it| settled.iter().any(|all| all.contains(it)));
+            plan.list.extend(code.folders);
+            let granted = GrantedFiles::of(&plan);
+            plan.read.extend(code.files);
+            (plan, granted)
+        });
+        Ok(with_code.await?)
+    }
+
+    /// With the program's real file, and not a shim that the sandbox could not run.
+    pub fn command_line(&self, argv: &[String]) -> Vec<String> {
+        let (mut argv, (named, words)) = (argv.to_vec(), &self.command);
         if argv.first() == Some(named) && !words.is_empty() {
             argv.splice(..1, words.iter().map(|word| word.to_string_lossy().into_owned()));
         }
-        let env = variables::of(self, launch);
-        Plan { argv, cwd: launch.cwd.clone(), env, ..self.plan.clone() }
+        argv
     }
 
     /// Whether all of a real path may be read. It is false for a file that is granted as code.
@@ -69,11 +99,15 @@ impl Grants {
     }
 
     pub(super) fn is_state(&self, path: &Path) -> bool {
-        is_within(path, &self.plan.hidden)
+        is_within(path, &self.state_folders)
     }
 }
 
-fn add_settings(plan: &mut Plan, settings: &Sandbox) -> Result<(), String> {
+fn add_settings(
+    plan: &mut Plan,
+    settings: &Sandbox,
+    state_folders: &[PathBuf],
+) -> Result<(), String> {
     let writes = settings.write.iter().map(|path| ("write", Path::new(path)));
     let grants: Vec<_> =
         writes.chain(settings.read.iter().map(|it| ("read", it.as_ref()))).collect();
@@ -81,7 +115,7 @@ fn add_settings(plan: &mut Plan, settings: &Sandbox) -> Result<(), String> {
     for &(key, path) in &grants {
         let refusal = |cause: &str| format!("its sandbox cannot {key} {}: {cause}", path.display());
         let real = real_path(path);
-        if let Some(state) = overlapping(&real, &plan.hidden) {
+        if let Some(state) = overlapping(&real, state_folders) {
             return Err(refusal(&state_is_out_of_reach(state)));
         }
         if leaves_by_a_link(path, &writable) {
@@ -102,13 +136,11 @@ fn add_settings(plan: &mut Plan, settings: &Sandbox) -> Result<(), String> {
     Ok(())
 }
 
-fn add_needs(plan: &mut Plan, needs: &Needs) -> Result<(), String> {
-    let writable = plan.write.clone();
-    let is_sound = |path: &&PathBuf| !leaves_by_a_link(path, &writable);
-    let own = needs.own.iter().filter(is_sound);
+fn add_needs(plan: &mut Plan, needs: &Needs, state_folders: &[PathBuf]) -> Result<(), String> {
+    let own = needs.own.iter().filter(|path| !leaves_by_a_link(path, &plan.write));
     for path in system::paths().chain(needs.installed.iter().chain(own).cloned()) {
         let Ok(real) = path.canonicalize() else { continue };
-        if let Some(state) = overlapping(&real, &plan.hidden) {
+        if let Some(state) = overlapping(&real, state_folders) {
             let cause = state_is_out_of_reach(state);
             return Err(format!("its sandbox would have to read {}, but {cause}", real.display()));
         }
@@ -116,16 +148,22 @@ fn add_needs(plan: &mut Plan, needs: &Needs) -> Result<(), String> {
             plan.read.push(real);
         }
     }
-    for folder in needs.code.iter().filter(|folder| is_sound(&&folder.path)) {
+    Ok(())
+}
+
+/// Those that no grant covers as a whole.
+fn code_folders(plan: &Plan, needs: &Needs, state_folders: &[PathBuf]) -> Vec<CodeFolder> {
+    let mut folders = Vec::new();
+    for folder in needs.code.iter().filter(|it| !leaves_by_a_link(&it.path, &plan.write)) {
         let Ok(path) = folder.path.canonicalize() else { continue };
         let is_settled =
-            [&plan.read, &plan.write, &plan.hidden].iter().any(|it| is_within(&path, it));
+            [&plan.read, &plan.write, state_folders].iter().any(|it| is_within(&path, it));
         let folder = CodeFolder { path, language: folder.language };
-        if !is_settled && !plan.code.contains(&folder) {
-            plan.code.push(folder);
+        if !is_settled && !folders.contains(&folder) {
+            folders.push(folder);
         }
     }
-    Ok(())
+    folders
 }
 
 fn state_is_out_of_reach(state: &Path) -> String {

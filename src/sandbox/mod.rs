@@ -2,6 +2,8 @@
 //!
 //! `sys::confine` enforces the result.
 
+mod code_files;
+mod granted_files;
 mod grants;
 mod program;
 mod proxy;
@@ -15,6 +17,7 @@ use std::sync::Arc;
 
 use tokio::sync::OnceCell;
 
+pub use self::granted_files::GrantedFiles;
 pub use self::grants::{Grants, real_path};
 use self::program::Interpreters;
 pub use self::program::Program;

@@ -11,10 +11,10 @@ use serde::Deserialize;
 use tokio::process::Command;
 use tokio::sync::Mutex;
 
+use super::code_files::{CodeFolder, Language};
 use super::{system, variables};
 use crate::config::{Launch, START_TIMEOUT};
 use crate::store::KEY_VARIABLE;
-use crate::sys::confine::{CodeFolder, Language};
 
 const JAVASCRIPT: [&str; 6] = ["js", "mjs", "cjs", "ts", "mts", "cts"];
 const OTHER_SCRIPTS: [&str; 8] = ["sh", "bash", "rb", "pl", "php", "lua", "R", "jar"];

@@ -12,7 +12,7 @@ pub use other::Lineage;
 mod linux {
     use std::ptr;
 
-    use crate::sys::process_table::{self, Entry};
+    use crate::sys::process_table;
 
     #[derive(Debug, Clone, Copy)]
     pub struct Lineage(libc::rlim64_t);
@@ -34,20 +34,21 @@ mod linux {
 
         /// The id and the group of each living member.
         pub fn members(self) -> Vec<(i32, i32)> {
-            let is_marked =
-                |entry: &Entry| locks_limit(entry.id).is_some_and(|it| it.rlim_cur == self.0);
-            let living = process_table::all().filter(|entry| !entry.has_ended);
-            let (mut members, mut others): (Vec<_>, Vec<_>) = living.partition(is_marked);
+            let is_marked = |id: &i32| locks_limit(*id).is_some_and(|it| it.rlim_cur == self.0);
+            let mut members: Vec<_> = process_table::ids().filter(is_marked).collect();
             // A sidecar that a tool has started gives its own children other marks.
             let mut next = 0;
-            while let Some(parent) = members.get(next).map(|entry| entry.id) {
-                for child in others.extract_if(.., |entry| entry.parent == parent) {
-                    self.mark(child.id);
-                    members.push(child);
+            while let Some(&parent) = members.get(next) {
+                for child in process_table::children(parent) {
+                    if !members.contains(&child) {
+                        self.mark(child);
+                        members.push(child);
+                    }
                 }
                 next += 1;
             }
-            members.iter().map(|entry| (entry.id, entry.group)).collect()
+            let entries = members.into_iter().filter_map(process_table::entry);
+            entries.filter(|entry| !entry.has_ended).map(|entry| (entry.id, entry.group)).collect()
         }
     }
 

@@ -26,7 +26,20 @@ pub fn entry(id: i32) -> Option<Entry> {
     })
 }
 
-pub fn all() -> impl Iterator<Item = Entry> {
+pub fn ids() -> impl Iterator<Item = i32> {
     let names = fs::read_dir("/proc").into_iter().flatten().flatten();
-    names.filter_map(|name| entry(name.file_name().to_str()?.parse().ok()?))
+    names.filter_map(|name| name.file_name().to_str()?.parse().ok())
+}
+
+pub fn all() -> impl Iterator<Item = Entry> {
+    ids().filter_map(entry)
+}
+
+pub fn children(id: i32) -> Vec<i32> {
+    let mut children = Vec::new();
+    for thread in fs::read_dir(format!("/proc/{id}/task")).into_iter().flatten().flatten() {
+        let listed = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
+        children.extend(listed.split_whitespace().filter_map(|child| child.parse::<i32>().ok()));
+    }
+    children
 }

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 import sys
 
 import pytest
@@ -110,6 +111,28 @@ def test_it_is_kept_to_its_folder_and_what_it_is_granted(executor, folder):
         run(
             bridge.SidecallCodeExecutor(executor, work_dir=os.environ["SIDECALL_STATE"]), ("sh", "")
         )
+
+
+def test_each_block_sees_the_files_as_they_are_now(binary, folder, monkeypatch):
+    def save(name, text):
+        (folder / "new").write_text(text)
+        (folder / "new").rename(folder / name)
+
+    (folder / "library").mkdir()
+    monkeypatch.setenv("PYTHONPATH", f"{folder}/library:{os.environ['PYTHONPATH']}")
+    save("data", "1"), save("library/helper.py", "N = 1")
+    block = "python", "import helper; print(helper.N, open('../data').read(), file=open('n', 'w'))"
+    with Executor() as executor:
+        runner = bridge.SidecallCodeExecutor(executor, work_dir="work", sandbox=Sandbox(read="data"))
+        for change, expected in [
+            (lambda: None, "1 1\n"),
+            (lambda: save("data", "2"), "1 2\n"),
+            (lambda: save("library/helper.py", "N = 22"), "22 2\n"),
+            (lambda: shutil.rmtree("work"), "22 2\n"),
+        ]:
+            change()
+            assert run(runner, block).output == ""
+            assert (folder / "work/n").read_text() == expected
 
 
 def test_links_that_the_code_leaves_lead_nothing_out_of_its_folder(executor, folder):

@@ -65,6 +65,12 @@ impl Process {
         }
     }
 
+    /// Whether it lives, in a sandbox that grants what a new one would.
+    pub fn has_current_grants(&self) -> bool {
+        let is_current = |sandboxed: &Sandboxed| sandboxed.granted.is_current();
+        !self.exit.initialized() && self.sandboxed.as_ref().is_some_and(is_current)
+    }
+
     /// A sentence about what its sandbox refused, if `failure` tells of that.
     pub fn explain(&self, failure: &str) -> Option<String> {
         self.sandboxed.as_ref()?.explain(failure)

@@ -1,16 +1,14 @@
 //! Running a program for the length of one call.
 
-use std::sync::Arc;
+use std::io;
 
 use tokio::io::AsyncReadExt;
-use tokio::process::ChildStdout;
+use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::SemaphorePermit;
 use tokio::time::sleep;
 
 use super::{DRAIN_WAIT, Exit, Process, Supervisor};
-use crate::config::Launch;
 use crate::protocol::{ErrorKind, Ran};
-use crate::sandbox::Confinement;
 use crate::tools::{Ending, Job, tool_failed};
 
 /// A program that has started. It holds one of the places until it is dropped.
@@ -21,13 +19,13 @@ pub struct Running<'a> {
 }
 
 impl<'a> Running<'a> {
-    /// The program gets no input.
+    /// Awaits `spawn` when it is the job's turn. Errors call it `program`.
     pub async fn start(
-        supervisor: &'a Arc<Supervisor>,
-        launch: &Launch,
-        confinement: Option<&Confinement>,
+        supervisor: &'a Supervisor,
         job: Job<'_>,
-    ) -> Result<(Self, ChildStdout), Ending> {
+        program: &str,
+        spawn: impl Future<Output = io::Result<(Process, ChildStdin, ChildStdout)>>,
+    ) -> Result<(Self, ChildStdin, ChildStdout), Ending> {
         let turn = async {
             let place = supervisor.places.acquire().await.ok()?;
             supervisor.host_has_room().await;
@@ -35,16 +33,13 @@ impl<'a> Running<'a> {
         };
         let place = job.stop.run_until_cancelled(turn).await.flatten();
         let place = place.filter(|_| !job.stop.is_cancelled()).ok_or(Ending::NeverStarted)?;
-        let (process, _, stdout) =
-            supervisor.spawn(launch, confinement).await.map_err(|error| {
-                let message = format!("{} could not be started: {error}", launch.argv[0]);
-                Ending::Failed(
-                    tool_failed(job.tool.name(), "SpawnError", &message, None).ran(Ran::No),
-                )
-            })?;
+        let (process, stdin, stdout) = spawn.await.map_err(|error| {
+            let message = format!("{program} could not be started: {error}");
+            Ending::Failed(tool_failed(job.tool.name(), "SpawnError", &message, None).ran(Ran::No))
+        })?;
         process.stderr.mask(job.secrets);
         let most_output = supervisor.limits.output_bytes;
-        Ok((Self { process, most_output, _place: place }, stdout))
+        Ok((Self { process, most_output, _place: place }, stdin, stdout))
     }
 
     /// How the program ended by itself and what it wrote to stdout, or else the job's ending.

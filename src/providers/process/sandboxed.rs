@@ -4,11 +4,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::protocol::{Error, ErrorKind};
-use crate::sandbox::{self, Grants, Proxy, RefusedHost};
+use crate::sandbox::{self, GrantedFiles, Grants, Proxy, RefusedHost};
 use crate::tools::{Ending, Job};
 
 pub struct Sandboxed {
     pub grants: Arc<Grants>,
+    pub granted: GrantedFiles,
     pub proxy: Arc<Proxy>,
     /// The working directory that the process was started in.
     pub folder: PathBuf,

@@ -38,8 +38,7 @@ impl Stderr {
         }
     }
 
-    /// Keeps what is written for [`Self::captured`], and does not pass it on. Call it before any
-    /// `await` that follows the start.
+    /// Keeps what is written for [`Self::captured`], and does not pass it on.
     pub fn capture(&self, most: usize) {
         self.0.lock().capture = Some(Capture { bytes: Vec::new(), most });
     }

@@ -166,9 +166,9 @@ impl Supervisor {
         confinement: &Confinement,
     ) -> io::Result<(Process, ChildStdin, ChildStdout)> {
         let grants = Arc::clone(confinement.grants().await.map_err(io::Error::other)?);
+        let (plan, granted) = grants.plan(launch).await?;
         self.refuse_if_ending()?;
-        let (mut warden, socket) =
-            Warden::start(piped(warden_command()), &grants.plan(launch)).await?;
+        let (mut warden, socket) = Warden::start(piped(warden_command()), &plan).await?;
         let (stdin, stdout, stderr) = take_pipes(&mut warden.child)?;
         tracing::debug!(
             program = launch.argv.first(),
@@ -188,7 +188,7 @@ impl Supervisor {
                 .spawn(async move { _ = timeout(KILL_WAIT, warden.child.wait()).await });
             exit
         });
-        process.sandboxed = Some(Sandboxed { grants, proxy, folder: launch.cwd.clone() });
+        process.sandboxed = Some(Sandboxed { grants, granted, proxy, folder: launch.cwd.clone() });
         Ok((process, stdin, stdout))
     }
 

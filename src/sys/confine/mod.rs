@@ -12,7 +12,7 @@ mod plan;
 pub use handle::{WARDEN_COMMAND, Warden, warden_command};
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 pub use linux::{landlock_version, run_warden};
-pub use plan::{Bound, CodeFolder, Language, Plan, Reach};
+pub use plan::{Bound, Plan, Reach};
 #[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
 pub use unsupported::{landlock_version, run_warden};
 

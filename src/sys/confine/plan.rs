@@ -26,26 +26,12 @@ pub struct Plan {
     pub landlock: i32,
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
-    pub code: Vec<CodeFolder>,
-    /// The search for code does not enter these.
-    pub hidden: Vec<PathBuf>,
+    /// Folders whose names may be listed. Nothing under them is granted by that.
+    pub list: Vec<PathBuf>,
     pub network: Reach,
     pub memory: Option<u64>,
     pub processes: Option<u32>,
     pub file_size: Option<u64>,
-}
-
-/// A folder of which only the source files may be read, and only the folders that lead to one listed.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct CodeFolder {
-    pub path: PathBuf,
-    pub language: Language,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Language {
-    Python,
-    JavaScript,
 }
 
 /// How much of the network a program reaches.

@@ -4,12 +4,18 @@ use std::fs;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, chmod, openat2};
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, chmod, fstat, openat2};
 use rustix::io::{Errno, Result};
 
 /// Gives a descriptor that only names the file. It fails with `LOOP` if the path has a link.
 pub fn open_without_links(path: &Path) -> Result<OwnedFd> {
     openat2(CWD, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::NO_SYMLINKS)
+}
+
+/// Its device and inode.
+pub fn identity(path: &Path) -> Option<(u64, u64)> {
+    let facts = fstat(open_without_links(path).ok()?).ok()?;
+    Some((facts.st_dev, facts.st_ino))
 }
 
 /// A path that leads to this very file, whatever is renamed meanwhile.

@@ -34,8 +34,7 @@ const OPENING: &[(c_long, u8)] = &[
     (SYS_open, 1),
 ];
 
-/// `lists_code` is true if there are folders of code, which the warden opens for the program.
-pub fn compile(plan: &Plan, lists_code: bool) -> Result<BpfProgram, BackendError> {
+pub fn compile(plan: &Plan) -> Result<BpfProgram, BackendError> {
     let refuse = |errno: c_int| SeccompAction::Errno(errno as u32);
     let mut program = refusal_of_unknown_calls();
     // The first part that matches decides.
@@ -45,7 +44,7 @@ pub fn compile(plan: &Plan, lists_code: bool) -> Result<BpfProgram, BackendError
         (extended_attributes(), refuse(EOPNOTSUPP)),
         (internet_sockets(plan), refuse(ENETUNREACH)),
         (other_sockets(plan), refuse(EPERM)),
-        (mediated(plan, lists_code), ASK_WARDEN),
+        (mediated(plan), ASK_WARDEN),
     ] {
         program.extend(falling_through(calls.compile(action)?));
     }
@@ -168,7 +167,7 @@ fn other_sockets(plan: &Plan) -> Calls {
     calls
 }
 
-fn mediated(plan: &Plan, lists_code: bool) -> Calls {
+fn mediated(plan: &Plan) -> Calls {
     let mut calls = Calls::default();
     calls.always(&[SYS_fchmod, SYS_fchmodat, SYS_fchown, SYS_fchownat, SYS_utimensat]);
     #[cfg(target_arch = "x86_64")]
@@ -178,7 +177,7 @@ fn mediated(plan: &Plan, lists_code: bool) -> Calls {
     for &(call, flags) in OPENING {
         calls.when(call, &[has(flags, O_NOFOLLOW)]);
         calls.when(call, &[has(flags, O_RDWR | O_CREAT | O_EXCL)]);
-        if lists_code {
+        if !plan.list.is_empty() {
             calls.when(call, &[has(flags, O_DIRECTORY)]);
         }
     }

@@ -25,8 +25,8 @@ pub struct Mediator {
     pub temporary: PathBuf,
     /// Stands in for /dev/shm, which holds the memory of other programs.
     pub shared_memory: OwnedFd,
-    /// Landlock could only let all that lies under these be listed too.
-    pub code_folders: HashSet<(u64, u64)>,
+    /// Folders by device and inode. Landlock could only let all that is under them be listed too.
+    pub listable: HashSet<(u64, u64)>,
 }
 
 /// A file as a system call names it. A `path` of 0 means the descriptor itself.
@@ -104,7 +104,7 @@ impl Mediator {
             && !path.as_os_str().is_empty()
             && let Ok(opened) = caller.open(folder, &path, is_listing | flags & OFlags::NOFOLLOW)
             && let Ok(facts) = fs::fstat(&opened)
-            && self.code_folders.contains(&(facts.st_dev, facts.st_ino))
+            && self.listable.contains(&(facts.st_dev, facts.st_ino))
         {
             return Ok(Answer::Opened(opened, flags));
         }

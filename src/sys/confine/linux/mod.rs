@@ -1,7 +1,6 @@
 //! The warden, on Linux.
 
 mod caller;
-mod code_files;
 mod files;
 mod filter;
 mod mediator;

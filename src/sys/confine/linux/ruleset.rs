@@ -36,12 +36,8 @@ pub fn landlock_version() -> Result<i32, String> {
     Err(format!("a sandbox needs the Landlock of Linux 5.19 or later, and {missing}"))
 }
 
-/// `writable` is all that the program may change, and `code_files` are readable too.
-pub fn build(
-    plan: &Plan,
-    writable: &[PathBuf],
-    code_files: &[PathBuf],
-) -> Result<RulesetCreated, Failure> {
+/// `writable` is all that the program may change.
+pub fn build(plan: &Plan, writable: &[PathBuf]) -> Result<RulesetCreated, Failure> {
     let abi = ABI::from(plan.landlock.min(GUARDS_UNIX_SOCKETS));
     let mut ruleset = empty(plan, abi).map_err(cannot("use Landlock"))?;
     let read = AccessFs::from_read(abi);
@@ -60,7 +56,7 @@ pub fn build(
         let access = if is_folder { access } else { access & AccessFs::from_file(abi) };
         (&mut ruleset).add_rule(PathBeneath::new(file, access)).map(drop).map_err(cannot(failed()))
     };
-    for path in plan.read.iter().chain(code_files) {
+    for path in &plan.read {
         grant(path, read)?;
     }
     for path in writable.iter().map(PathBuf::as_path).chain(DEVICES.map(Path::new)) {

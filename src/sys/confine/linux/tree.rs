@@ -5,7 +5,7 @@ use std::fs;
 use rustix::process::{Pid, Signal, getpgid, getpid, kill_process, kill_process_group};
 
 use crate::sys::confine::plan::{Bound, Plan};
-use crate::sys::process_table::{self, Entry};
+use crate::sys::process_table::{self, Entry, children};
 
 /// Exists if the kernel can list a process's children.
 pub const OWN_CHILDREN: &str = "/proc/thread-self/children";
@@ -18,15 +18,6 @@ fn descendants() -> impl Iterator<Item = i32> {
         waiting.extend(children(id));
         Some(id)
     })
-}
-
-fn children(id: i32) -> Vec<i32> {
-    let mut children = Vec::new();
-    for thread in fs::read_dir(format!("/proc/{id}/task")).into_iter().flatten().flatten() {
-        let listed = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
-        children.extend(listed.split_whitespace().filter_map(|child| child.parse::<i32>().ok()));
-    }
-    children
 }
 
 pub fn terminate() {

@@ -17,7 +17,7 @@ use rustix::process::{self, Pid, WaitOptions};
 use super::caller::Caller;
 use super::mediator::Mediator;
 use super::program::{self, Restrictions};
-use super::{cannot, code_files, files, filter, network, ruleset, tree};
+use super::{cannot, files, filter, network, ruleset, tree};
 use crate::sys::confine::plan::{Bound, Ended, FAILED, Failure, Plan, Reach, STARTED, TERMINATE};
 use crate::sys::descriptors::send_with_descriptors;
 
@@ -97,12 +97,11 @@ impl Running {
             .map_err(cannot("open its temporary folder"))?;
         let proxy = if plan.network == Reach::Proxy { Some(network::enter()?) } else { None };
 
-        let code = code_files::find(&plan);
+        let listable = plan.list.iter().filter_map(|folder| files::identity(folder)).collect();
         let writable = [&plan.write[..], std::slice::from_ref(&temporary)].concat();
         let restrictions = Restrictions {
-            ruleset: ruleset::build(&plan, &writable, &code.files)?,
-            filter: filter::compile(&plan, !code.folders.is_empty())
-                .map_err(cannot("make its seccomp filter"))?,
+            ruleset: ruleset::build(&plan, &writable)?,
+            filter: filter::compile(&plan).map_err(cannot("make its seccomp filter"))?,
             file_size: plan.file_size,
         };
         let command = command(&plan, &temporary, proxy.as_ref()).map_err(cannot("start"))?;
@@ -112,7 +111,7 @@ impl Running {
         _ = release_standard_streams();
         let descriptors = Vec::from_iter(proxy.as_ref().map(AsFd::as_fd));
         _ = send_with_descriptors(control, &[STARTED], &descriptors);
-        let mediator = Mediator { writable, temporary, shared_memory, code_folders: code.folders };
+        let mediator = Mediator { writable, temporary, shared_memory, listable };
         Ok(Self { plan, program, status: None, listener, mediator, signals })
     }
 

@@ -1,42 +1,47 @@
 //! Finding a program's own source files, in folders that hold other things too.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-
-use crate::sys::confine::plan::{CodeFolder, Language, Plan};
 
 /// The search of one folder ends after this many names. It goes level by level, so what it misses
 /// lies deepest.
 const MOST_NAMES: usize = 50_000;
 
+/// A folder of which only the source files may be read.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct CodeFolder {
+    pub path: PathBuf,
+    pub language: Language,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Language {
+    Python,
+    JavaScript,
+}
+
 #[derive(Default)]
 pub struct CodeFiles {
     pub files: Vec<PathBuf>,
-    /// The device and inode of each folder that leads to one of them.
-    pub folders: HashSet<(u64, u64)>,
+    /// Each folder that leads to one of them. An interpreter lists these to find a module.
+    pub folders: BTreeSet<PathBuf>,
 }
 
-pub fn find(plan: &Plan) -> CodeFiles {
-    let (mut files, mut folders) = (Vec::new(), HashSet::new());
-    for root in &plan.code {
-        let found = search(root, plan);
-        for file in &found {
-            let parents = file.ancestors().skip(1);
-            folders.extend(parents.take_while(|it| it.starts_with(&root.path)).map(Path::to_owned));
+/// It blocks.
+pub fn find(roots: &[CodeFolder], is_skipped: impl Fn(&PathBuf) -> bool) -> CodeFiles {
+    let mut found = CodeFiles::default();
+    for root in roots {
+        for file in search(root, &is_skipped) {
+            let parents = file.ancestors().skip(1).take_while(|it| it.starts_with(&root.path));
+            found.folders.extend(parents.map(Path::to_owned));
+            found.files.push(file);
         }
-        files.extend(found);
     }
-    let folders = folders.iter().filter_map(|folder| folder.symlink_metadata().ok());
-    CodeFiles { files, folders: folders.map(|folder| (folder.dev(), folder.ino())).collect() }
+    found
 }
 
-fn search(root: &CodeFolder, plan: &Plan) -> Vec<PathBuf> {
-    let is_skipped = |folder: &PathBuf| {
-        let mut settled = plan.hidden.iter().chain(&plan.read).chain(&plan.write);
-        settled.any(|path| path == folder)
-    };
+fn search(root: &CodeFolder, is_skipped: impl Fn(&PathBuf) -> bool) -> Vec<PathBuf> {
     let (mut files, mut names_left) = (Vec::new(), MOST_NAMES);
     let mut queue = VecDeque::from([root.path.clone()]);
     while let Some(folder) = queue.pop_front().filter(|_| names_left > 0) {

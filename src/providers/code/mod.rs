@@ -1,24 +1,27 @@
 //! Running the code that a model writes: each call is one block, saved in a folder and run there.
 
-use std::fs::File;
-use std::io::{self, Write};
+mod saving;
+mod shells;
+
+use std::io;
 use std::os::unix::process::ExitStatusExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use rustix::fs::{AtFlags, Mode, OFlags, mkdirat, open, openat, unlinkat};
 use serde::Deserialize;
 use serde_json::json;
 use sha2::{Digest, Sha256};
+use tokio::io::AsyncWriteExt;
 use tokio::process::ChildStdout;
 
+use self::saving::{plain_names, save};
+use self::shells::Shells;
 use super::process::{Running, Supervisor};
 use super::workers::Launcher;
 use crate::config::Launch;
 use crate::protocol::{CodeOptions, Json, Output, Ran, Sandbox};
 use crate::sandbox::{Confinement, Program, real_path};
-use crate::sys;
 use crate::tools::{Ending, Job, Runner, Task, invalid_argument, tool_failed};
 
 pub struct CodeRunner {
@@ -26,6 +29,7 @@ pub struct CodeRunner {
     /// Starts Python in the folder, whose path had no link when the tool was registered.
     launch: Launch,
     confinement: Option<Arc<Confinement>>,
+    shells: Shells,
 }
 
 #[derive(Deserialize)]
@@ -50,7 +54,8 @@ impl CodeRunner {
             let program = Program::Python { import_path: Vec::new() };
             launcher.supervisor.sandboxes.confine(sandbox, &launch, program)
         });
-        Self { supervisor: Arc::clone(&launcher.supervisor), launch, confinement }
+        let shells = Shells::new(&launcher.supervisor, &launch, confinement.clone());
+        Self { supervisor: Arc::clone(&launcher.supervisor), launch, confinement, shells }
     }
 
     async fn execute(&self, job: Job<'_>) -> Result<Ending, Ending> {
@@ -83,11 +88,24 @@ impl CodeRunner {
         let Some(program) = program else {
             return Ok(result(0, format!("Code saved to {file}\n")));
         };
-        let launch = Launch { argv: vec![program, file], ..self.launch.clone() };
-        let (running, stdout) =
-            Running::start(&self.supervisor, &launch, self.confinement.as_deref(), job).await?;
+        let line = self.shell_line(vec![program.clone(), file]).await.map_err(|error| {
+            Ending::Failed(tool_failed(name, "SpawnError", &error.to_string(), None).ran(Ran::No))
+        })?;
+        let (running, mut stdin, stdout) =
+            Running::start(&self.supervisor, job, &program, self.shells.take()).await?;
         running.process.stderr.capture(self.supervisor.limits.output_bytes);
+        // If the shell has ended, its exit tells why.
+        _ = stdin.write_all(line.as_bytes()).await;
         Ok(running.process.attend(job, finish(&running, stdout, job)).await)
+    }
+
+    /// The line that turns a shell into `argv`, with no input.
+    async fn shell_line(&self, mut argv: Vec<String>) -> io::Result<String> {
+        if let Some(confinement) = &self.confinement {
+            argv = confinement.grants().await.map_err(io::Error::other)?.command_line(&argv);
+        }
+        let words = shlex::try_join(argv.iter().map(String::as_str)).map_err(io::Error::other)?;
+        Ok(format!("exec {words} </dev/null\n"))
     }
 }
 
@@ -114,32 +132,6 @@ async fn finish(running: &Running<'_>, stdout: ChildStdout, job: Job<'_>) -> End
 
 fn result(exit_code: i32, output: String) -> Ending {
     Ending::Returned(Output::of(Json::of(&json!({ "exitCode": exit_code, "output": output }))))
-}
-
-/// The parts of a relative path that has no `..`.
-fn plain_names(path: &str) -> Option<Vec<&Path>> {
-    let parts = Path::new(path).components().filter(|part| *part != Component::CurDir);
-    let names = parts.map(|part| match part {
-        Component::Normal(name) => Some(Path::new(name)),
-        _ => None,
-    });
-    names.collect::<Option<Vec<_>>>().filter(|names| !names.is_empty())
-}
-
-/// Earlier code may have left links in the folder, or in its place, so none is followed, and no file is reused.
-fn save(folder: &Path, names: &[&Path], code: &str) -> io::Result<()> {
-    let (name, subfolders) = names.split_last().ok_or(io::ErrorKind::InvalidFilename)?;
-    let as_folder = sys::ENTER_FOLDER | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-    let way = folder.iter().skip(1).map(Path::new).chain(subfolders.iter().copied());
-    let mut folder = open("/", as_folder, Mode::empty())?;
-    for subfolder in way {
-        _ = mkdirat(&folder, subfolder, Mode::from_raw_mode(0o777));
-        folder = openat(&folder, subfolder, as_folder, Mode::empty())?;
-    }
-    _ = unlinkat(&folder, *name, AtFlags::empty());
-    let as_new = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-    File::from(openat(&folder, *name, as_new, Mode::from_raw_mode(0o666))?)
-        .write_all(code.as_bytes())
 }
 
 impl Runner for CodeRunner {

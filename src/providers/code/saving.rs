@@ -1,0 +1,35 @@
+//! Saving a block, with the sidecar's own rights, in a folder that earlier blocks could change.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Component, Path};
+
+use rustix::fs::{AtFlags, Mode, OFlags, mkdirat, open, openat, unlinkat};
+
+use crate::sys;
+
+/// The parts of a relative path that has no `..`.
+pub fn plain_names(path: &str) -> Option<Vec<&Path>> {
+    let parts = Path::new(path).components().filter(|part| *part != Component::CurDir);
+    let names = parts.map(|part| match part {
+        Component::Normal(name) => Some(Path::new(name)),
+        _ => None,
+    });
+    names.collect::<Option<Vec<_>>>().filter(|names| !names.is_empty())
+}
+
+/// Earlier code may have left links in the folder, or in its place, so none is followed, and no file is reused.
+pub fn save(folder: &Path, names: &[&Path], code: &str) -> io::Result<()> {
+    let (name, subfolders) = names.split_last().ok_or(io::ErrorKind::InvalidFilename)?;
+    let as_folder = sys::ENTER_FOLDER | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    let way = folder.iter().skip(1).map(Path::new).chain(subfolders.iter().copied());
+    let mut folder = open("/", as_folder, Mode::empty())?;
+    for subfolder in way {
+        _ = mkdirat(&folder, subfolder, Mode::from_raw_mode(0o777));
+        folder = openat(&folder, subfolder, as_folder, Mode::empty())?;
+    }
+    _ = unlinkat(&folder, *name, AtFlags::empty());
+    let as_new = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+    File::from(openat(&folder, *name, as_new, Mode::from_raw_mode(0o666))?)
+        .write_all(code.as_bytes())
+}
