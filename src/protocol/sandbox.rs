@@ -13,11 +13,15 @@ use serde_json::Value;
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct Sandbox {
     /// Files and folders that it may read.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub read: Vec<String>,
     /// Files and folders that it may read and change.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub write: Vec<String>,
+    #[serde(skip_serializing_if = "Network::is_off")]
     pub network: Network,
     /// The names of the variables that it is given.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub env: Vec<String>,
     /// The memory of all its processes together.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -37,6 +41,12 @@ pub struct Sandbox {
 pub enum Network {
     All(bool),
     Hosts(Vec<String>),
+}
+
+impl Network {
+    fn is_off(&self) -> bool {
+        *self == Self::All(false)
+    }
 }
 
 impl Default for Network {

@@ -3,27 +3,33 @@
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
-
-use crate::sys::confine::Plan;
+use std::time::{Instant, SystemTime};
 
 pub struct GrantedFiles {
+    pub noted_at: Instant,
+    /// What the settings name.
     inodes: Vec<(PathBuf, Option<u64>)>,
     /// A folder's time changes when a file in it is added or replaced.
     code_folders: Vec<(PathBuf, Option<SystemTime>)>,
 }
 
 impl GrantedFiles {
-    pub(super) fn of(plan: &Plan) -> Self {
-        let granted = plan.read.iter().chain(&plan.write);
+    pub(super) fn note(named: &[PathBuf], code_folders: &[PathBuf]) -> Self {
         Self {
-            inodes: granted.map(|path| (path.clone(), inode(path))).collect(),
-            code_folders: plan.list.iter().map(|path| (path.clone(), modified(path))).collect(),
+            noted_at: Instant::now(),
+            inodes: named.iter().map(|path| (path.clone(), inode(path))).collect(),
+            code_folders: code_folders.iter().map(|path| (path.clone(), modified(path))).collect(),
         }
     }
 
+    /// Those of `read` and `write` that are other files now.
+    pub fn replaced(&self) -> impl Iterator<Item = &PathBuf> {
+        self.inodes.iter().filter(|(path, then)| inode(path) != *then).map(|(path, _)| path)
+    }
+
+    /// Whether a new sandbox would be granted the same files, its code included.
     pub fn is_current(&self) -> bool {
-        self.inodes.iter().all(|(path, then)| inode(path) == *then)
+        self.replaced().next().is_none()
             && self.code_folders.iter().all(|(path, then)| modified(path) == *then)
     }
 }

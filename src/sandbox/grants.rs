@@ -17,6 +17,8 @@ pub struct Grants {
     pub(super) hosts: Vec<HostPattern>,
     /// All but the command line, its folder, its variables and its code.
     plan: Plan,
+    /// The real paths of `read` and `write`.
+    named: Vec<PathBuf>,
     code: Vec<CodeFolder>,
     state_folders: Vec<PathBuf>,
     /// The program as the user named it, and the words that take that one's place.
@@ -47,6 +49,7 @@ impl Grants {
         let state_folders: Vec<_> =
             sandboxes.state_folders.iter().map(|it| real_path(it)).collect();
         add_settings(&mut plan, settings, &state_folders)?;
+        let named = [&plan.read[..], &plan.write].concat();
         let is_writable = |path: &Path| leads_through(path, &plan.write);
         let needs = Needs::of(program, launch, &sandboxes.interpreters, is_writable).await?;
         add_needs(&mut plan, &needs, &state_folders)?;
@@ -57,6 +60,7 @@ impl Grants {
             python: needs.python,
             hosts,
             plan,
+            named,
             code,
             state_folders,
             command,
@@ -73,7 +77,7 @@ impl Grants {
             let code =
                 code_files::find(&grants.code, |it| settled.iter().any(|all| all.contains(it)));
             plan.list.extend(code.folders);
-            let granted = GrantedFiles::of(&plan);
+            let granted = GrantedFiles::note(&grants.named, &plan.list);
             plan.read.extend(code.files);
             (plan, granted)
         });

@@ -18,6 +18,8 @@ use crate::store::KEY_VARIABLE;
 
 const JAVASCRIPT: [&str; 6] = ["js", "mjs", "cjs", "ts", "mts", "cts"];
 const OTHER_SCRIPTS: [&str; 8] = ["sh", "bash", "rb", "pl", "php", "lua", "R", "jar"];
+/// As for Python and Node, the first argument of these is a script, whatever its name.
+const OTHER_INTERPRETERS: [&str; 7] = ["sh", "bash", "dash", "zsh", "perl", "ruby", "php"];
 const INSTALLED: [&str; 2] = ["site-packages", "dist-packages"];
 
 /// Prints a [`Python`]. It is run in isolated mode, so it imports nothing of the user's.
@@ -116,8 +118,13 @@ impl Needs {
         } else {
             needs.add_executable(executable);
         }
+        let takes_script =
+            language.is_some() || OTHER_INTERPRETERS.iter().any(|it| file.ends_with(it));
+        let first = launch.argv.get(1).map(|word| folder.join(word)).filter(|it| !is_writable(it));
         if interpreter.is_some() {
             needs.add_script(file, language);
+        } else if let Some(script) = first.filter(|_| takes_script) {
+            needs.add_script(script, language);
         }
         let arguments = launch.argv.iter().skip(1).map(|word| folder.join(word));
         for file in arguments.filter(|file| !is_writable(file)) {

@@ -8,7 +8,7 @@ use std::path::Path;
 use bytesize::ByteSize;
 
 use super::grants::real_path;
-use super::{Grants, RefusedHost, variables};
+use super::{GrantedFiles, Grants, RefusedHost, variables};
 use crate::protocol::{ErrorKind, Network};
 use crate::sys::confine::Bound;
 
@@ -30,26 +30,31 @@ const NETWORK_REFUSED: [&str; 10] = [
     "connection refused",
 ];
 
-/// A sentence to add to a failure. Relative paths in `text` start from `folder`.
+/// What to add to a failure. Relative paths in `text` start from `folder`.
 pub fn explain(
     text: &str,
     refused: &[RefusedHost],
     grants: &Grants,
+    granted: &GrantedFiles,
     folder: &Path,
 ) -> Option<String> {
-    if let Some(host) = refused.last() {
-        return Some(host.explanation());
-    }
     let text = &text[text.ceil_char_boundary(text.len().saturating_sub(MOST_READ_BYTES))..];
     let lines = || text.lines().rev();
-    let certain = lines().find_map(|line| certain_cause(line, grants, folder));
+    let about_file = |line: &str| {
+        let at = position(line, &FILE_REFUSED)?;
+        about_files(&paths_in(&line[..at], &line[at..]), grants, granted, folder)
+    };
+    // The tool may have carried on after a host was refused, and failed on a file.
+    if let Some(host) = refused.last() {
+        let both = [host.explanation()].into_iter().chain(lines().find_map(about_file));
+        return Some(both.collect::<Vec<_>>().join("\n"));
+    }
+    let certain = lines().find_map(|line| about_file(line).or_else(|| other_cause(line, grants)));
     certain.or_else(|| lines().find_map(likely_cause).map(String::from))
 }
 
-fn certain_cause(line: &str, grants: &Grants, folder: &Path) -> Option<String> {
-    if let Some(at) = position(line, &FILE_REFUSED) {
-        about_files(&paths_in(&line[..at], &line[at..]), grants, folder)
-    } else if position(line, &NETWORK_REFUSED).is_some() {
+fn other_cause(line: &str, grants: &Grants) -> Option<String> {
+    if position(line, &NETWORK_REFUSED).is_some() {
         about_network(&grants.settings.network).map(String::from)
     } else if position(line, &["file too large", "file size limit", "efbig"]).is_some() {
         grants.settings.file_size.map(|size| exceeded(Bound::FileSize(size.0)).1)
@@ -73,10 +78,14 @@ fn likely_cause(line: &str) -> Option<&'static str> {
     }
 }
 
-/// Where one of the phrases, which are in lower case, stands in the line.
+/// Where one of the phrases, which are in lower case, stands in the line as whole words.
 fn position(line: &str, phrases: &[&str]) -> Option<usize> {
     let lower = line.to_ascii_lowercase();
-    phrases.iter().find_map(|phrase| lower.find(phrase))
+    let is_whole = |(at, phrase): &(usize, &str)| {
+        !lower[..*at].ends_with(char::is_alphanumeric)
+            && !lower[at + phrase.len()..].starts_with(char::is_alphanumeric)
+    };
+    phrases.iter().find_map(|phrase| Some(lower.match_indices(phrase).find(is_whole)?.0))
 }
 
 /// The kind of a call's error, and its explanation.
@@ -90,10 +99,22 @@ pub fn exceeded(bound: Bound) -> (ErrorKind, String) {
     (kind, format!("The sandbox refused {what}. To allow more, raise its `{setting}`."))
 }
 
-fn about_files(paths: &[String], grants: &Grants, folder: &Path) -> Option<String> {
+fn about_files(
+    paths: &[String],
+    grants: &Grants,
+    granted: &GrantedFiles,
+    folder: &Path,
+) -> Option<String> {
     let mut paths: Vec<_> = paths.iter().map(|path| real_path(&folder.join(path))).collect();
     // Such a path is none, or lay in the temporary folder of a process that has ended.
     paths.retain(|path| path.parent().is_none_or(Path::exists));
+    if let Some(old) = granted.replaced().find(|old| paths.iter().any(|it| it.starts_with(old))) {
+        return Some(format!(
+            "The sandbox refused {}, which has been replaced since this process was granted it. \
+             A new process has the new one.",
+            old.display()
+        ));
+    }
     let path = paths.iter().find(|path| !grants.writes(path))?;
     let shown = path.display();
     Some(if grants.is_state(path) {
@@ -148,5 +169,5 @@ fn about_network(network: &Network) -> Option<&'static str> {
 fn about_variables(line: &str, grants: &Grants) -> Option<String> {
     let mut words = line.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
     let name = words.find(|word| word.len() > 1 && variables::is_withheld(word, grants))?;
-    Some(format!("The sandbox refused the variable {name}. To allow it, add it to `env`."))
+    Some(format!("The sandbox does not pass on {name}. If the tool needs it, add it to `env`."))
 }

@@ -8,6 +8,9 @@ use tokio::sync::OnceCell;
 use super::system;
 use crate::sys::confine::{self, Plan, Reach, Warden};
 
+/// The warden has to read this call from the program's memory, which a security module may forbid.
+const TRIAL: &str = "! command -v chmod || chmod 700 \"$TMPDIR\"";
+
 /// Only success is remembered, because a trial can also fail for want of a process.
 #[derive(Default)]
 pub struct Support {
@@ -42,7 +45,7 @@ impl Support {
 async fn trial(network: Reach) -> Result<i32, String> {
     let landlock = confine::landlock_version()?;
     let plan = Plan {
-        argv: ["/bin/sh", "-c", ":"].map(String::from).into(),
+        argv: ["/bin/sh", "-c", TRIAL].map(String::from).into(),
         cwd: "/".into(),
         read: system::paths().filter_map(|path| path.canonicalize().ok()).collect(),
         landlock,
@@ -56,6 +59,10 @@ async fn trial(network: Reach) -> Result<i32, String> {
     _ = warden.child.wait().await;
     match ended {
         Some(ended) if ended.status == 0 => Ok(landlock),
-        _ => Err("a trial run of /bin/sh in a sandbox has failed".to_owned()),
+        _ => Err(
+            "a trial in a sandbox has failed: a parent must be able to read its child's memory, \
+                  which kernel.yama.ptrace_scope forbids from 2 on"
+                .to_owned(),
+        ),
     }
 }

@@ -10,10 +10,13 @@ const UNDER_A_PREFIX: [&str; 8] =
 const IN_ETC: &str = "\
     alternatives ld.so.cache ld.so.conf ld.so.conf.d os-release lsb-release debian_version \
     passwd group nsswitch.conf hosts host.conf resolv.conf gai.conf services protocols \
-    localtime timezone locale.alias terminfo fonts matplotlibrc gitconfig \
+    localtime timezone locale.alias terminfo fonts matplotlibrc gitconfig magic \
     mime.types apache2/mime.types httpd/conf/mime.types \
     ssl/certs ssl/cert.pem ssl/openssl.cnf ca-certificates crypto-policies \
     pki/ca-trust pki/tls/certs pki/tls/openssl.cnf";
+
+/// Debian keeps parts of its interpreters in /etc, in folders whose names may end in a version.
+const INTERPRETERS_IN_ETC: [&str; 4] = ["java", "perl", "python", "R"];
 
 const OTHERS: [&str; 7] = [
     "/nix/store",
@@ -30,7 +33,17 @@ const OTHERS: [&str; 7] = [
 pub fn paths() -> impl Iterator<Item = PathBuf> {
     let programs = PREFIXES.into_iter().flat_map(|prefix| under_prefix(Path::new(prefix)));
     let settings = IN_ETC.split_whitespace().map(|name| Path::new("/etc").join(name));
-    programs.chain(settings).chain(OTHERS.map(PathBuf::from))
+    let is_interpreters = |name: &str| {
+        INTERPRETERS_IN_ETC
+            .contains(&name.split(|c: char| !c.is_alphabetic()).next().unwrap_or(name))
+    };
+    let in_etc = std::fs::read_dir("/etc").into_iter().flatten().flatten();
+    let interpreters =
+        in_etc.filter(move |it| it.file_name().to_str().is_some_and(is_interpreters));
+    programs
+        .chain(settings)
+        .chain(interpreters.map(|entry| entry.path()))
+        .chain(OTHERS.map(PathBuf::from))
 }
 
 /// Where an installation keeps its programs, libraries and their data.

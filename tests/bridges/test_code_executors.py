@@ -123,7 +123,9 @@ def test_each_block_sees_the_files_as_they_are_now(binary, folder, monkeypatch):
     save("data", "1"), save("library/helper.py", "N = 1")
     block = "python", "import helper; print(helper.N, open('../data').read(), file=open('n', 'w'))"
     with Executor() as executor:
-        runner = bridge.SidecallCodeExecutor(executor, work_dir="work", sandbox=Sandbox(read="data"))
+        runner = bridge.SidecallCodeExecutor(
+            executor, work_dir="work", sandbox=Sandbox(read="data")
+        )
         for change, expected in [
             (lambda: None, "1 1\n"),
             (lambda: save("data", "2"), "1 2\n"),

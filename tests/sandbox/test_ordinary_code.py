@@ -1,7 +1,10 @@
 """The libraries and programs that people use work inside a sandbox."""
 
+import http.server
 import json
+import subprocess
 import sys
+import threading
 
 import pytest
 
@@ -105,6 +108,8 @@ def test_a_script_is_run_by_the_interpreter_that_it_names(serve, project):
     (project / "report").write_text(f"#!{sys.executable}\nimport helper\nprint(helper.ANSWER)")
     (project / "report").chmod(0o755)
     assert serve(toml=command(["./report"])).call("run") == "42\n"
+    (project / "answer").write_text("echo 42")
+    assert serve(toml=command(["sh", "answer"])).call("run") == "42\n"
 
 
 def test_a_tools_file_imports_its_package_and_libraries(serve, project):
@@ -175,3 +180,33 @@ def test_threads_do_not_count_as_processes_nor_shared_pages_twice(serve):
         return len(held) >> 20
 
     assert serve(tool(work, sandbox=Sandbox(memory="250MiB", processes=2))).call("work") == 150
+
+
+def test_clients_that_keep_their_connections_go_through_the_proxy(serve):
+    class Echo(http.server.BaseHTTPRequestHandler):
+        protocol_version, wbufsize = "HTTP/1.1", -1
+
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            self.send_response_only(200)
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+    def post(url: str) -> list:
+        import httpx
+        import requests
+
+        with httpx.Client() as one, requests.Session() as other:
+            sizes = [*range(20), 1_000_000]
+            answers = [each.post(url, json="x" * n) for each in (one, other) for n in sizes]
+        return [sum(len(each.json()) for each in answers), answers[0].headers["Connection"]]
+
+    if subprocess.run(["unshare", "--user", "--net", "--map-root-user", "true"]).returncode:
+        pytest.skip("this system gives no network namespace")
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Echo) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        host = f"127.0.0.1:{server.server_port}"
+        executor = serve(tool(post, sandbox=Sandbox(network=[host])))
+        assert executor.call("post", {"url": f"http://{host}/"}) == [2_000_380, "close"]
+        server.shutdown()

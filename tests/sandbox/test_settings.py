@@ -62,17 +62,53 @@ def test_confinement_begins_before_the_import(serve, project, monkeypatch, how):
         serve(*tools, sandbox=Sandbox(), **given).start()
 
 
-def test_a_key_in_a_setting_that_no_function_uses_is_not_shipped(serve, project, monkeypatch):
-    (project / "keyed.py").write_text(
-        "import os\nTOKEN = os.environ.get('API_KEY')\nMODE = 'test'\n"
-        "def look(name: str) -> list:\n    return [MODE, globals()[name]]\n"
-    )
+KEYED = """
+import os
+TOKEN, FROM_VAULT = os.environ.get("API_KEY"), None
+SETTINGS = {"mode": "test", "header": f"Bearer {TOKEN}"}
+
+def only_for_the_host():
+    return TOKEN
+
+def look(names: list[str]) -> list:
+    return [SETTINGS, *map(globals().get, names)]
+"""
+
+
+def test_a_key_in_a_module_is_shipped_only_if_it_is_given(serve, project, monkeypatch, caplog):
+    (project / "keyed.py").write_text(KEYED)
     monkeypatch.syspath_prepend(project)
-    monkeypatch.setenv("API_KEY", "hunter2")
+    monkeypatch.setenv("API_KEY", "hunter2-hunter2")
     keyed = __import__("keyed")
-    keyed.MODE = "live"
-    assert serve(keyed.look, isolate=True).call("look", {"name": "TOKEN"}) == ["live", "hunter2"]
-    assert serve(keyed.look, sandbox=Sandbox()).call("look", {"name": "TOKEN"}) == ["live", None]
+    keyed.FROM_VAULT = "swordfish"
+
+    def seen(**options):
+        return str(serve(keyed.look, **options).call("look", {"names": ["TOKEN", "FROM_VAULT"]}))
+
+    assert seen(isolate=True).count("hunter2-hunter2") == 2 and "swordfish" in seen(isolate=True)
+    assert seen(sandbox=Sandbox(env=["API_KEY"])).count("hunter2-hunter2") == 2
+    assert seen(sandbox=Sandbox()) == str([{"mode": "test", "header": "Bearer None"}, None, None])
+    assert "keyed.TOKEN differs in this process and in its workers" in caplog.text
+
+
+@pytest.mark.parametrize("error", ["FileNotFoundError", "ModuleNotFoundError", "FilePermError"])
+def test_an_ordinary_error_is_not_laid_to_the_sandbox(serve, error):
+    def fail() -> None:
+        raise type(error, (Exception,), {})("'x'")
+
+    with pytest.raises(ToolFailedError, match=f"{error}: 'x'$"):
+        serve(tool(fail, sandbox=Sandbox())).call("fail")
+
+
+def test_a_granted_file_that_is_replaced(serve, project):
+    box = Sandbox(read=[".env"])
+    executor = serve(reader(sandbox=box), reader(name="with_state", sandbox=box, workers=1))
+    assert executor.call("read", {"path": ".env"}) == executor.call("with_state", {"path": ".env"})
+    (project / "new").write_text("new")
+    (project / "new").rename(".env")
+    assert executor.call("read", {"path": ".env"}) == "new"
+    with pytest.raises(ToolFailedError, match="has been replaced since this process was granted"):
+        executor.call("with_state", {"path": ".env"})
 
 
 def test_the_variables_are_the_stated_ones(serve, monkeypatch):
@@ -103,6 +139,9 @@ def test_a_tool_in_a_file_can_ask_for_a_sandbox_but_not_for_another(serve, proje
     (project / "tools.py").write_text(marked % "tools.py")
     with pytest.raises(ToolFailedError, match="The sandbox refused"):
         serve(modules=["tools.py"]).call("read", {"path": ".env"})
+    (project / "tools.py").write_text(marked % "missing")
+    status, text = run(binary, "check", "tools.py")
+    assert status == 1 and "its sandbox cannot read" in text
     (project / "tools.py").write_text(marked % ".env")
     (project / "sidecall.toml").write_text(
         '[[python]]\nfile = "tools.py"\nsandbox = "b"\n[sandbox.b]'

@@ -1309,16 +1309,16 @@ export interface Sandbox {
   /**
    * Files and folders that it may read.
    */
-  read: string[];
+  read?: string[];
   /**
    * Files and folders that it may read and change.
    */
-  write: string[];
-  network: Network & boolean;
+  write?: string[];
+  network?: Network;
   /**
    * The names of the variables that it is given.
    */
-  env: string[];
+  env?: string[];
   /**
    * The memory of all its processes together.
    */

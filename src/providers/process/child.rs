@@ -3,6 +3,7 @@
 use std::process::ExitStatus;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
 
 use tokio::sync::SetOnce;
 use tokio_util::sync::CancellationToken;
@@ -69,6 +70,12 @@ impl Process {
     pub fn has_current_grants(&self) -> bool {
         let is_current = |sandboxed: &Sandboxed| sandboxed.granted.is_current();
         !self.exit.initialized() && self.sandboxed.as_ref().is_some_and(is_current)
+    }
+
+    /// Whether it started before `moment`, and a file that its sandbox names has been replaced.
+    pub fn has_lost_a_grant(&self, moment: Instant) -> bool {
+        let granted = self.sandboxed.as_ref().map(|sandboxed| &sandboxed.granted);
+        granted.is_some_and(|it| it.noted_at < moment && it.replaced().next().is_some())
     }
 
     /// A sentence about what its sandbox refused, if `failure` tells of that.

@@ -18,7 +18,11 @@ pub struct Sandboxed {
 impl Sandboxed {
     /// What the sandbox has to say about a failure of the process as a whole.
     pub fn explain(&self, failure: &str) -> Option<String> {
-        sandbox::explain(failure, &self.proxy.refused_since(0), &self.grants, &self.folder)
+        self.explain_text(failure, &self.proxy.refused_since(0))
+    }
+
+    fn explain_text(&self, text: &str, refused: &[RefusedHost]) -> Option<String> {
+        sandbox::explain(text, refused, &self.grants, &self.granted, &self.folder)
     }
 
     /// Awaits a call. Notes the hosts that are refused meanwhile, and explains its error.
@@ -41,7 +45,6 @@ impl Sandboxed {
             ErrorKind::Crashed { stderr, .. } => stderr,
             _ => return None,
         };
-        let explain = |text| sandbox::explain(text, refused, &self.grants, &self.folder);
-        explain(&error.message).or_else(|| explain(details))
+        self.explain_text(&error.message, refused).or_else(|| self.explain_text(details, refused))
     }
 }

@@ -73,6 +73,7 @@ impl Pool {
 
     /// Resolves when the pool has a worker, so that what keeps one from starting shows now.
     pub async fn warm(self: &Arc<Self>) -> Result<(), StartFailure> {
+        self.spawner.recipe.check_sandbox().await?;
         if self.spawner.launcher.long_lived && self.state.lock().members.len() == 0 {
             self.wait_in_line().await?;
         }
@@ -123,14 +124,16 @@ impl Pool {
     }
 
     async fn wait_in_line(self: &Arc<Self>) -> Result<Lease, StartFailure> {
-        let place = PlaceInLine::take(self);
+        let (place, arrival) = (PlaceInLine::take(self), Instant::now());
         let _first = self.line.lock().await;
         self.spawner.launcher.supervisor.host_has_room().await;
         loop {
             let changed = self.changed.notified();
             {
                 let mut state = self.state.lock();
-                if let Some(lease) = self.take_free(&mut state, self.policy.calls_per_worker()) {
+                if let Some(lease) =
+                    self.take_free(&mut state, self.policy.calls_per_worker(), arrival)
+                {
                     return Ok(lease);
                 }
                 if let Some(failure) = state.refusal_for(place.ticket) {
@@ -143,13 +146,22 @@ impl Pool {
     }
 
     fn lease_idle(self: &Arc<Self>) -> Option<Lease> {
-        self.take_free(&mut self.state.lock(), 1)
+        self.take_free(&mut self.state.lock(), 1, Instant::now())
     }
 
-    fn take_free(self: &Arc<Self>, state: &mut State, most_calls: usize) -> Option<Lease> {
+    /// A worker that started after the call's `arrival` is never too old, so the search ends.
+    fn take_free(
+        self: &Arc<Self>,
+        state: &mut State,
+        most_calls: usize,
+        arrival: Instant,
+    ) -> Option<Lease> {
+        let has_no_state = self.policy.service.is_none() && !self.policy.keeps_state();
         loop {
             let member = state.members.next_free(most_calls)?;
-            if member.worker.is_fit() {
+            let is_too_old =
+                has_no_state && member.worker.process().has_lost_a_grant(arrival.into());
+            if member.worker.is_fit() && !is_too_old {
                 member.calls += 1;
                 return Some(Lease { pool: Arc::clone(self), worker: Arc::clone(&member.worker) });
             }

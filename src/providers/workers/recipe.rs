@@ -85,6 +85,13 @@ impl Recipe {
         self.confinement.as_ref().map(|confinement| &confinement.settings)
     }
 
+    /// Fails if it has a sandbox that cannot be had.
+    pub async fn check_sandbox(&self) -> Result<(), StartFailure> {
+        let Some(confinement) = &self.confinement else { return Ok(()) };
+        let refused = |cause| self.failure(Cause::Broken, without_place(format!("{cause}.")));
+        confinement.grants().await.map(drop).map_err(refused)
+    }
+
     pub fn provider(&self) -> &'static str {
         match self.program {
             Program::Python => "python",

@@ -78,11 +78,8 @@ impl Worker {
         static LAST_GENERATION: AtomicU64 = AtomicU64::new(0);
         let generation = LAST_GENERATION.fetch_add(1, Ordering::Relaxed) + 1;
         let (supervisor, launch) = (&launcher.supervisor, &recipe.launch);
+        recipe.check_sandbox().await?;
         let confinement = recipe.confinement.as_deref();
-        if let Some(confinement) = confinement {
-            let refused = |cause| recipe.failure(Cause::Broken, without_place(format!("{cause}.")));
-            confinement.grants().await.map_err(refused)?;
-        }
         let spawned = match (role, confinement) {
             (Role::Template, None) => {
                 supervisor.spawn_template(launch).map(|(started, forks)| (started, Some(forks)))

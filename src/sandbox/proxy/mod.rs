@@ -2,6 +2,7 @@
 
 mod addresses;
 mod request;
+mod response;
 
 use std::collections::VecDeque;
 use std::io;
@@ -119,11 +120,20 @@ impl Proxy {
         };
         client.set_nodelay(true)?;
         server.set_nodelay(true)?;
+        server.write_all(&request.for_server).await?;
         if request.is_tunnel {
             client.write_all(b"HTTP/1.1 200 Connection established\r\n\r\n").await?;
+            return copy_bidirectional(&mut client, &mut server).await.map(drop);
         }
-        server.write_all(&request.for_server).await?;
-        copy_bidirectional(&mut client, &mut server).await.map(drop)
+        let ((mut from_client, to_client), (from_server, mut to_server)) =
+            (client.split(), server.split());
+        let upload = async {
+            // A server may answer without reading all of a body.
+            _ = tokio::io::copy(&mut from_client, &mut to_server).await;
+            _ = to_server.shutdown().await;
+            Ok(())
+        };
+        tokio::try_join!(upload, response::pass_on(from_server, to_client)).map(drop)
     }
 
     /// A name that is not listed is not even looked up, as a look-up can carry data out.

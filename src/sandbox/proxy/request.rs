@@ -6,8 +6,8 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 
 use crate::config::{Host, host_and_port};
 
-const LONGEST_HEAD: u64 = 64 << 10;
-const MOST_HEADERS: usize = 128;
+pub const LONGEST_HEAD: u64 = 64 << 10;
+pub const MOST_HEADERS: usize = 128;
 /// These concern the proxy, or are written anew.
 const DROPPED_HEADERS: [&str; 5] =
     ["host", "connection", "keep-alive", "proxy-connection", "proxy-authorization"];
@@ -49,19 +49,23 @@ impl Request {
         let (authority, path) = target.split_at(target.find(['/', '?']).unwrap_or(target.len()));
         let (host, port) = host_and_port(authority)?;
         let slash = if path.starts_with('/') { "" } else { "/" };
-        // The connection ends with the answer, or the client would use it for another host.
-        let start = format!(
-            "{method} {slash}{path} HTTP/1.{version}\r\nHost: {authority}\r\nConnection: close\r\n"
-        );
+        let start = format!("{method} {slash}{path} HTTP/1.{version}\r\nHost: {authority}\r\n");
         let mut for_server = start.into_bytes();
-        for header in head.headers.iter() {
-            if !DROPPED_HEADERS.iter().any(|name| header.name.eq_ignore_ascii_case(name)) {
-                for_server.extend([header.name.as_bytes(), b": ", header.value, b"\r\n"].concat());
-            }
-        }
-        for_server.extend([b"\r\n", rest].concat());
+        write_headers(&mut for_server, head.headers);
+        for_server.extend(rest);
         Some(Self { host, port: port.unwrap_or(80), is_tunnel: false, for_server })
     }
+}
+
+/// Writes the rest of a head. A connection serves one request, or the client would use it for
+/// another host.
+pub fn write_headers(head: &mut Vec<u8>, headers: &[httparse::Header]) {
+    for header in headers {
+        if !DROPPED_HEADERS.iter().any(|name| header.name.eq_ignore_ascii_case(name)) {
+            head.extend([header.name.as_bytes(), b": ", header.value, b"\r\n"].concat());
+        }
+    }
+    head.extend(b"Connection: close\r\n\r\n");
 }
 
 #[cfg(test)]
@@ -75,7 +79,7 @@ mod tests {
         assert_eq!((request.host.to_string(), request.port), ("a.test".into(), 81));
         assert_eq!(
             String::from_utf8(request.for_server).unwrap(),
-            "POST /?q HTTP/1.1\r\nHost: A.test:81\r\nConnection: close\r\nX: 1\r\n\r\nbody"
+            "POST /?q HTTP/1.1\r\nHost: A.test:81\r\nX: 1\r\nConnection: close\r\n\r\nbody"
         );
     }
 

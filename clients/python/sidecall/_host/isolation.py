@@ -33,10 +33,6 @@ class Isolation(NamedTuple):
         """An import in a worker ships nothing. It can still have its tools described."""
         return self.is_wanted(spec) and not _importing.is_active
 
-    def is_sandboxed(self, spec: ToolSpec) -> bool:
-        """For a tool that is shipped."""
-        return spec.sandbox is not None or self.default_sandbox is not None
-
     def refuse_during_import(self, spec: ToolSpec) -> None:
         if _importing.is_active:
             raise SidecarError(f"Tool '{spec.name}' is called on import. {_GUARD_THE_IMPORT}")

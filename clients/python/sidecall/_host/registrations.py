@@ -141,17 +141,15 @@ class Registrations:
         for first, *others in pools.values():
             from sidecall._shipping.packing import pack
 
-            is_sandboxed, defaults = (
-                self._isolation.is_sandboxed(first),
-                self._isolation.pool_defaults,
-            )
-            shipment = pack(first, *others, pool_defaults=defaults, is_sandboxed=is_sandboxed)
+            sandbox = first.sandbox or self._isolation.default_sandbox
+            defaults = self._isolation.pool_defaults
+            shipment = pack(first, *others, pool_defaults=defaults, sandbox=sandbox)
             fresh[first].declaration["pickle"] = shipment.text
             for spec in others:
                 fresh[spec].declaration["pickledWith"] = first.name
             for spec in (first, *others):
                 fresh[spec].watch = shipment.watch
-                if is_sandboxed:
+                if sandbox is not None:
                     fresh[spec].declaration["importPath"] = shipment.import_path
             for warning in shipment.warnings:
                 self._host.telemetry.warn_once(warning)

@@ -29,6 +29,7 @@ from sidecall._shipping.watch import Watch
 from sidecall._tools import introspect
 from sidecall._tools.attachment import STATE
 from sidecall._tools.foreign import is_foreign_tool
+from sidecall._tools.sandbox import Sandbox
 from sidecall._tools.spec import ToolSpec
 from sidecall._tools.workers import Workers
 
@@ -56,7 +57,7 @@ _live_objects: weakref.WeakValueDictionary[int, _LiveObject] = weakref.WeakValue
 
 
 def pack(
-    *specs: ToolSpec, pool_defaults: Workers | None = None, is_sandboxed: bool = False
+    *specs: ToolSpec, pool_defaults: Workers | None = None, sandbox: Sandbox | None = None
 ) -> Shipment:
     """The specs are those of one pool."""
     for spec in specs:
@@ -80,11 +81,14 @@ def pack(
             "isolate=False."
         )
     reached = reach.follow(pickler.modules, map(reach.mentions_in, pickler.code))
+    values = snapshot.take(reached)
     contents = unpacking.Contents(
         path=[os.path.abspath(entry) for entry in sys.path],
         applications=modules.APPLICATIONS,
         pool_words=_pool_words([specs[0].workers, pool_defaults]),
-        snapshot=snapshot.take(reached, only_mentioned=is_sandboxed),
+        snapshot=values
+        if sandbox is None
+        else snapshot.for_sandbox(values, reached, {*sandbox.env}),
         payload=payload.getvalue(),
     )
     namespaces = [modules.namespace_of(sys.modules.get(name)) for name in reached.modules]

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import itertools
+import os
 import sys
+from collections.abc import Collection
 from types import ModuleType
 from typing import NamedTuple
 
@@ -11,7 +13,9 @@ from sidecall._shipping import modules
 from sidecall._shipping.reach import Reach
 from sidecall._shipping.values import (
     Description,
+    Fields,
     Opaque,
+    Plain,
     as_opaque,
     as_plain,
     describe,
@@ -19,6 +23,8 @@ from sidecall._shipping.values import (
 )
 
 _serials = itertools.count(1)
+#: A shorter value of a variable is taken for no key, as it could be anywhere by chance.
+_SHORTEST_KEY = 8
 
 
 class ModuleValues(NamedTuple):
@@ -30,12 +36,8 @@ class ModuleValues(NamedTuple):
     values: dict[str, Description]
 
 
-def take(reach: Reach, *, only_mentioned: bool) -> dict[str, ModuleValues]:
-    """Every value whose name some function mentions is in it.
-
-    So is every other plain one, unless `only_mentioned`: a key that the host has read into a
-    setting must not reach a sandbox that has no use for it.
-    """
+def take(reach: Reach) -> dict[str, ModuleValues]:
+    """Every plain value is in it. Any other is only if some function mentions its name."""
     snapshot = {}
     for name in reach.modules:
         namespace = modules.namespace_of(sys.modules.get(name))
@@ -43,8 +45,6 @@ def take(reach: Reach, *, only_mentioned: bool) -> dict[str, ModuleValues]:
             continue
         values = {}
         for key, value in variables_in(namespace).items():
-            if only_mentioned and key not in reach.words:
-                continue
             try:
                 description = describe(value) if key in reach.words else as_plain(value)
             except Exception:  # a thread has changed it meanwhile, or it will not be looked at
@@ -60,3 +60,30 @@ def take(reach: Reach, *, only_mentioned: bool) -> dict[str, ModuleValues]:
         stamp = modules.file_stamp(spec.origin)
         snapshot[name] = ModuleValues(serial, import_serial, stamp, values)
     return snapshot
+
+
+def for_sandbox(
+    snapshot: dict[str, ModuleValues], reach: Reach, given: Collection[str]
+) -> dict[str, ModuleValues]:
+    """Without what no function mentions, and what holds a variable that is not among `given`.
+
+    A key that the host has read into a setting must not reach a sandbox by this way.
+    """
+    withheld = [
+        value.encode(errors="surrogatepass")
+        for name, value in os.environ.items()
+        if name not in given and len(value) >= _SHORTEST_KEY and not value.startswith("/")
+    ]
+
+    def cleaned(value: Description) -> Description:
+        if isinstance(value, Fields):
+            return value._replace(fields={name: cleaned(it) for name, it in value.fields.items()})
+        if isinstance(value, Plain) and any(key in value.pickled for key in withheld):
+            return Opaque("withheld", b"", {})  # the worker then warns that it was not carried
+        return value
+
+    narrowed = {}
+    for name, module in snapshot.items():
+        mentioned = {key: cleaned(it) for key, it in module.values.items() if key in reach.words}
+        narrowed[name] = module._replace(values=mentioned)
+    return narrowed
