@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from sidecall import Executor
+
 ROOT = Path(__file__).resolve().parent.parent
 TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
 
@@ -71,3 +73,17 @@ def python_of():
         return str(python)
 
     return find
+
+
+@pytest.fixture
+def serve(binary):
+    """`serve(tool, ..., **options)` is an executor that is closed after the test."""
+    executors = []
+
+    def make(*tools, **options):
+        executors.append(Executor(tools, **options))
+        return executors[-1]
+
+    yield make
+    for executor in executors:
+        executor.close()

@@ -14,7 +14,6 @@ use tokio::sync::Mutex;
 use super::code_files::{CodeFolder, Language};
 use super::{system, variables};
 use crate::config::{Launch, START_TIMEOUT};
-use crate::store::KEY_VARIABLE;
 
 const JAVASCRIPT: [&str; 6] = ["js", "mjs", "cjs", "ts", "mts", "cts"];
 const OTHER_SCRIPTS: [&str; 8] = ["sh", "bash", "rb", "pl", "php", "lua", "R", "jar"];
@@ -196,7 +195,10 @@ impl Interpreters {
             return Ok(Arc::clone(python));
         }
         let mut command = Command::new(executable);
-        command.args(["-I", "-c", ASK_PYTHON]).env_remove(KEY_VARIABLE).current_dir(folder);
+        command.args(["-I", "-c", ASK_PYTHON]).current_dir(folder);
+        for name in variables::OUR_VARIABLES {
+            command.env_remove(name);
+        }
         let asking = command.stdin(Stdio::null()).kill_on_drop(true).output();
         let failed = |cause: &str| {
             format!("{} does not say where its files are: {cause}", executable.display())

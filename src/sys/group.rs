@@ -139,9 +139,9 @@ impl Group {
     pub fn signal_strays(self, signal: Option<Signal>) -> bool {
         let mut strays = self.lineage.members();
         strays.retain(|(_, group)| *group != self.id.as_raw_pid());
-        for (id, _) in &strays {
-            if let (Some(id), Some(signal)) = (Pid::from_raw(*id), signal) {
-                _ = rustix::process::kill_process(id, signal);
+        if let Some(signal) = signal {
+            for (id, _) in &strays {
+                send_signal(id.cast_unsigned(), signal);
             }
         }
         !strays.is_empty()

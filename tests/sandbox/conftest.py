@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from sandbox_world import System
-from sidecall import Executor
 
 collect_ignore_glob = [] if sys.platform == "linux" else ["test_*.py"]
 
@@ -31,20 +30,16 @@ def project(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def serve(binary, project):
-    """`serve(tool, ..., toml=..., **options)` is an executor that is closed after the test."""
-    executors = []
+def serve(serve, project):
+    """As the usual `serve`, in the project. `toml=` is the text of its sidecall.toml."""
 
     def make(*tools, toml=None, **options):
         if toml is not None:
             (project / "sidecall.toml").write_text(toml)
             options["config"] = "sidecall.toml"
-        executors.append(Executor(tools, **options))
-        return executors[-1]
+        return serve(*tools, **options)
 
-    yield make
-    for executor in executors:
-        executor.close()
+    return make
 
 
 @pytest.fixture

@@ -3,7 +3,6 @@
 import os
 import signal
 import subprocess
-import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
@@ -13,6 +12,7 @@ import psutil
 import pytest
 
 from sidecall import Sandbox, ToolCancelledError, ToolTimeoutError, Workers, tool
+from wire import wait_until
 
 #: Each starts `sleep` outside the group. The last has no parent or variables, and ignores SIGTERM.
 STRAYS = """
@@ -20,14 +20,6 @@ setsid sleep {0} &
 timeout 900 sleep {0} &
 (setsid env -i sh -c 'trap "" TERM; exec sleep {0}' &)
 """
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 30
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.01)
-    return value
 
 
 class Sleepers:
@@ -72,7 +64,7 @@ def test_a_cancel_ends_them_before_it_is_answered(shell, sleepers):
         call = threads.submit(
             copy_context().run, shell.call, "sh", {"script": f"{sleepers.script}wait"}
         )
-        eventually(sleepers.have_started)
+        wait_until(sleepers.have_started)
     assert isinstance(call.exception(), ToolCancelledError) and call.exception().stopped
     assert not sleepers.living()
 
@@ -80,7 +72,7 @@ def test_a_cancel_ends_them_before_it_is_answered(shell, sleepers):
 def test_so_does_a_timeout(shell, sleepers):
     with ThreadPoolExecutor(1) as threads:
         call = threads.submit(shell.call, "sh", {"script": f"{sleepers.script}wait"}, timeout=2)
-        eventually(sleepers.have_started)
+        wait_until(sleepers.have_started)
     assert isinstance(call.exception(), ToolTimeoutError) and call.exception().stopped
     assert not sleepers.living()
 
@@ -91,7 +83,7 @@ def test_what_another_call_has_left_running_on_purpose_is_spared(serve, sleepers
     shell.call("sh", {"script": f"{started} until [ -e left ]; do sleep 0.01; done"})
     with pytest.raises(ToolTimeoutError):
         shell.call("sh", {"script": "sleep 900"}, timeout=0.1)
-    assert eventually(sleepers.living)
+    assert wait_until(sleepers.living)
 
 
 @pytest.mark.parametrize("ending", ["return", "close", "kill"])
@@ -102,7 +94,7 @@ def test_a_sandbox_leaves_no_process_and_no_folder(serve, project, sleepers, end
     script = f"{locked}\n{sleepers.script}until [ -e out/end ]; do sleep 0.01; done"
     with ThreadPoolExecutor(1) as threads:
         threads.submit(shell.call, "sh", {"script": script})
-        eventually(sleepers.have_started)
+        wait_until(sleepers.have_started)
         folder = Path((project / "out/folder").read_text().strip()).parent
         assert folder.is_dir()
         if ending == "return":
@@ -111,4 +103,4 @@ def test_a_sandbox_leaves_no_process_and_no_folder(serve, project, sleepers, end
             shell.close()
         else:
             os.kill(shell._engine._session.connection.process.pid, signal.SIGKILL)
-    eventually(lambda: not sleepers.living() and not folder.exists())
+    wait_until(lambda: not sleepers.living() and not folder.exists())

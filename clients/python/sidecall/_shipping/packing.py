@@ -82,13 +82,13 @@ def pack(
         )
     reached = reach.follow(pickler.modules, map(reach.mentions_in, pickler.code))
     values = snapshot.take(reached)
+    if sandbox is not None:
+        values = snapshot.for_sandbox(values, reached, {*sandbox.env})
     contents = unpacking.Contents(
         path=[os.path.abspath(entry) for entry in sys.path],
         applications=modules.APPLICATIONS,
         pool_words=_pool_words([specs[0].workers, pool_defaults]),
-        snapshot=values
-        if sandbox is None
-        else snapshot.for_sandbox(values, reached, {*sandbox.env}),
+        snapshot=values,
         payload=payload.getvalue(),
     )
     namespaces = [modules.namespace_of(sys.modules.get(name)) for name in reached.modules]

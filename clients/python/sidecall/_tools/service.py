@@ -148,10 +148,8 @@ def _options_of(recipe: Recipe, name: str, shared: dict[str, Any]) -> dict[str, 
     """A method's marks override the service's options, but `secret` and `fixed` add up."""
     method = recipe.method(name)
     marks = _marks_of_method(recipe.cls, name)
-    if not (marks.get("isolate", True) and shared["isolate"]) or marks.keys() & {
-        "workers",
-        "sandbox",
-    }:
+    wants_own_pool = "workers" in marks or "sandbox" in marks
+    if not (marks.get("isolate", True) and shared["isolate"]) or wants_own_pool:
         raise ToolDefinitionError(
             f"The method '{name}' runs in the workers of its service. Take 'isolate' off, and "
             "give 'workers' and 'sandbox' to service(...)."

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from asyncio import get_running_loop
 from typing import TYPE_CHECKING
 
@@ -10,12 +9,8 @@ from autogen_core import CancellationToken
 from autogen_core.code_executor import CodeBlock, CodeExecutor
 
 from sidecall.integrations._autogen_tool import team_member
-from sidecall.integrations._code import (
-    Block,
-    BlockRunner,
-    OutsideWorkspaceError,
-    UnknownLanguageError,
-)
+from sidecall.integrations._bridge import agent_context
+from sidecall.integrations._code import BlockRunner, Dialect
 
 # Imported where it is used, because the rest of the bridge works without autogen-ext.
 if TYPE_CHECKING:
@@ -38,19 +33,26 @@ class SidecallCodeExecutor(BlockRunner, CodeExecutor):
     async def execute_code_blocks(
         self, code_blocks: list[CodeBlock], cancellation_token: CancellationToken
     ) -> CommandLineCodeResult:
-        from autogen_ext.code_executors._common import CommandLineCodeResult
+        from autogen_ext.code_executors import _common
 
-        agent = team_member()
+        dialect = Dialect(
+            languages=("python", "bash", "sh", "shell"),
+            python_names=_common.PYTHON_VARIANTS,
+            silence_pip=_common.silence_pip,
+            named_file=_common.get_file_name_from_content,
+            hash_name="sha256",
+        )
         outcome = await self._run(
             get_running_loop(),
-            map(self._as_block, code_blocks),
+            code_blocks,
+            dialect,
             on_start=cancellation_token.add_callback,
-            context=None if agent is None else {"agent": agent},
+            context=agent_context(team_member()),
         )
         if not outcome.is_waiting:
             for file in outcome.files:
                 self._remove(file)
-        return CommandLineCodeResult(outcome.exit_code, outcome.output, outcome.code_file)
+        return _common.CommandLineCodeResult(outcome.exit_code, outcome.output, outcome.code_file)
 
     async def start(self) -> None:
         """Raises if the sandbox cannot be had."""
@@ -61,19 +63,3 @@ class SidecallCodeExecutor(BlockRunner, CodeExecutor):
 
     async def restart(self) -> None:
         """Nothing to do: each block has a process of its own."""
-
-    def _as_block(self, block: CodeBlock) -> Block:
-        from autogen_ext.code_executors import _common
-
-        language = block.language.lower()
-        code = _common.silence_pip(block.code, language)
-        language = "python" if language in _common.PYTHON_VARIANTS else language
-        if language not in ("python", "bash", "sh", "shell"):
-            raise UnknownLanguageError(language)
-        try:
-            named = _common.get_file_name_from_content(code, self.work_dir)
-        except ValueError:
-            raise OutsideWorkspaceError from None
-        digest = hashlib.sha256(code.encode(errors="replace")).hexdigest()
-        extension = "py" if language == "python" else language
-        return Block(language, code, named or f"tmp_code_{digest}.{extension}")

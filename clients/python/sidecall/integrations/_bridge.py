@@ -117,7 +117,7 @@ class BridgedTool:
             arguments,
             call_id=call_id,
             timeout=self.timeout,
-            context=_context(agent),
+            context=agent_context(agent),
             **options,
         )
 
@@ -131,7 +131,7 @@ class BridgedTool:
                 arguments,
                 call_id=call_id,
                 timeout=self.timeout,
-                context=_context(agent),
+                context=agent_context(agent),
                 **options,
             )
         except SidecallError as error:
@@ -149,7 +149,7 @@ class BridgedTool:
         return spec.function is None or bool(self.listing.get("secret")) or spec._has_secrets
 
 
-def _context(agent: str | None) -> dict[str, str] | None:
+def agent_context(agent: str | None) -> dict[str, str] | None:
     return None if agent is None else {"agent": agent}
 
 

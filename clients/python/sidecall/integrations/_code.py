@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import os
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -27,20 +28,22 @@ from sidecall.integrations._bridge import BridgedTool
 _ENTER_FOLDER = os.O_DIRECTORY | getattr(os, "O_PATH", 0)
 
 
-class Block(NamedTuple):
-    """The arguments of one call."""
+class Dialect(NamedTuple):
+    """How one AutoGen's local executor reads a block. The functions are that AutoGen's own."""
 
-    language: str
-    code: str
-    filename: str
+    languages: Collection[str]
+    python_names: Collection[str]
+    silence_pip: Callable[[str, str], str]
+    #: The file that the first line names. It raises `ValueError` for one outside the folder.
+    named_file: Callable[[str, Path], str | None]
+    #: The algorithm whose digest names any other block's file.
+    hash_name: str
 
-
-class UnknownLanguageError(Exception):
-    pass
-
-
-class OutsideWorkspaceError(Exception):
-    pass
+    def file_for(self, language: str, code: str, folder: Path) -> str:
+        if named := self.named_file(code, folder):
+            return named
+        digest = hashlib.new(self.hash_name, code.encode(errors="replace"), usedforsecurity=False)
+        return f"tmp_code_{digest.hexdigest()}.{'py' if language == 'python' else language}"
 
 
 @dataclass
@@ -125,15 +128,28 @@ class BlockRunner:
         self._temporary.cleanup()
         self._temporary = self._made_tool = None
 
-    async def _run(self, loop: Loop | None, blocks: Iterable[Block], **options: Any) -> Outcome:
+    async def _run(
+        self, loop: Loop | None, blocks: Iterable[Any], dialect: Dialect, **options: Any
+    ) -> Outcome:
         """Stops at the first block that fails. `options` are those of `Engine.call`."""
         outcome, engine, keyed = Outcome(), self._tool.executor._engine, KEYED.get()
         KEYED.set(None)  # in a run that can pause, each block gets a key of its own below
         try:
             for number, block in enumerate(blocks):
-                outcome.files.append(self.work_dir / block.filename)
+                language = block.language.lower()
+                code = dialect.silence_pip(block.code, language)
+                language = "python" if language in dialect.python_names else language
+                if language not in dialect.languages:
+                    outcome.fail(1, f"unknown language {language}")
+                    break
+                try:
+                    filename = dialect.file_for(language, code, self.work_dir)
+                except ValueError:
+                    return Outcome(1, "Filename is not in the workspace")
+                outcome.files.append(self.work_dir / filename)
+                arguments = {"language": language, "code": code, "filename": filename}
                 key = None if keyed is None else f"{keyed.key} block {number}"
-                call = engine.call(loop, self._tool.spec, block._asdict(), key=key, **options)
+                call = engine.call(loop, self._tool.spec, arguments, key=key, **options)
                 value = (await call).value
                 if not isinstance(value, dict):  # a hook's own result
                     value = {"output": str(value)}
@@ -141,10 +157,6 @@ class BlockRunner:
                 outcome.output += value.get("output", "")
                 if outcome.exit_code != 0:
                     break
-        except UnknownLanguageError as error:
-            outcome.fail(1, f"unknown language {error}")
-        except OutsideWorkspaceError:
-            return Outcome(1, "Filename is not in the workspace")
         except ToolDefinitionError:
             raise  # no model can mend a sandbox that cannot be had
         except SidecallError as error:

@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-import hashlib
-
 from autogen.code_utils import PYTHON_VARIANTS
 from autogen.coding import CodeBlock, CodeExtractor, MarkdownCodeExtractor
 from autogen.coding.base import CommandLineCodeResult
 from autogen.coding.utils import _get_file_name_from_content, silence_pip
 
 from sidecall._wire.transport import run_blocking
-from sidecall.integrations._code import (
-    Block,
-    BlockRunner,
-    OutsideWorkspaceError,
-    UnknownLanguageError,
-)
+from sidecall.integrations._code import BlockRunner, Dialect
 
-#: The last three are only saved.
-_LANGUAGES = ("python", "bash", "sh", "shell", "javascript", "html", "css")
+_DIALECT = Dialect(
+    # The last three are only saved.
+    languages=("python", "bash", "sh", "shell", "javascript", "html", "css"),
+    python_names=PYTHON_VARIANTS,
+    silence_pip=silence_pip,
+    named_file=_get_file_name_from_content,
+    hash_name="md5",
+)
 
 
 class SidecallCodeExecutor(BlockRunner):
@@ -39,7 +38,7 @@ class SidecallCodeExecutor(BlockRunner):
         return MarkdownCodeExtractor()
 
     def execute_code_blocks(self, code_blocks: list[CodeBlock]) -> CommandLineCodeResult:
-        outcome = run_blocking(self._run(None, map(self._as_block, code_blocks)))
+        outcome = run_blocking(self._run(None, code_blocks, _DIALECT))
         # The local executor reads its pipes as text, which makes every line end alike.
         output = outcome.output.replace("\r\n", "\n").replace("\r", "\n")
         return CommandLineCodeResult(
@@ -48,17 +47,3 @@ class SidecallCodeExecutor(BlockRunner):
 
     def restart(self) -> None:
         """Nothing to do: each block has a process of its own."""
-
-    def _as_block(self, block: CodeBlock) -> Block:
-        language = block.language.lower()
-        code = silence_pip(block.code, language)
-        language = "python" if language in PYTHON_VARIANTS else language
-        if language not in _LANGUAGES:
-            raise UnknownLanguageError(language)
-        try:
-            named = _get_file_name_from_content(code, self.work_dir)
-        except ValueError:
-            raise OutsideWorkspaceError from None
-        digest = hashlib.md5(code.encode(errors="replace"), usedforsecurity=False).hexdigest()
-        extension = "py" if language == "python" else language
-        return Block(language, code, named or f"tmp_code_{digest}.{extension}")

@@ -64,7 +64,8 @@ pub fn exceeded(plan: &Plan) -> Option<Bound> {
     let quick = |entry: &Entry| bytes(entry.id, "status", ["RssAnon:", "RssShmem:", "VmSwap:"]);
     let exact = |entry: &Entry| {
         // A process can hide these figures, but not the quick ones.
-        bytes(entry.id, "smaps_rollup", ["Pss_Anon:", "Pss_Shmem:", "SwapPss:"]).or(quick(entry))
+        bytes(entry.id, "smaps_rollup", ["Pss_Anon:", "Pss_Shmem:", "SwapPss:"])
+            .or_else(|| quick(entry))
     };
     // The quick sum counts a page for each process that shares it. The exact one reads page tables.
     let is_over = living.iter().filter_map(quick).sum::<u64>() > most

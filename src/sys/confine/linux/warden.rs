@@ -31,7 +31,7 @@ pub fn run_warden() -> ExitCode {
     let mut private = None;
     let outcome = read_plan(&control).and_then(|plan| {
         let folder = private.insert(private_folder().map_err(cannot("make a temporary folder"))?);
-        Ok(Running::start(plan, folder, &control)?.watch(&control))
+        Ok(ConfinedProgram::start(plan, folder, &control)?.watch(&control))
     });
     _ = match &outcome {
         Ok(ended) => report(&control, &[], ended),
@@ -74,7 +74,7 @@ fn private_folder() -> io::Result<PathBuf> {
     Ok(builder.tempdir_in(std::env::temp_dir().canonicalize()?)?.keep())
 }
 
-struct Running {
+struct ConfinedProgram {
     plan: Plan,
     program: Pid,
     /// The program's, once it has ended.
@@ -84,7 +84,7 @@ struct Running {
     signals: File,
 }
 
-impl Running {
+impl ConfinedProgram {
     fn start(plan: Plan, private: &Path, control: &UnixStream) -> Result<Self, Failure> {
         let signals = catch_signals().map_err(cannot("catch signals"))?;
         process::set_child_subreaper(Some(process::getpid())).map_err(cannot("adopt orphans"))?;
