@@ -22,6 +22,8 @@ CLIENT := clients/python/sidecall
 TYPESCRIPT := clients/typescript
 # Without micromamba, the test of Neovim uses the one on the PATH, or says that it is skipped.
 NVIM := $(if $(shell command -v micromamba),.venvs/nvim/bin/nvim)
+# conda-forge's PostgreSQL, where the machine has none. Without either, its tests say that they are skipped.
+POSTGRES := $(if $(shell $(PYTHON) tests/postgres.py --find),,$(if $(shell command -v micromamba),.venvs/postgres/bin/postgres))
 
 # The client is installed in none of them: hosts and workers import it from this checkout.
 export PYTHONPATH := $(CURDIR)/clients/python
@@ -52,10 +54,10 @@ lint-python: $(READY)
 	$(call mypy,ag2classic) $(V02_SOURCES)
 	$(call mypy,successors) $(SUCCESSOR_SOURCES)
 
-test-rust:
-	$(CARGO) test --locked
+test-rust: $(POSTGRES)
+	$(PYTHON) tests/postgres.py $(CARGO) test --locked
 
-test-python: build $(READY) $(NVIM) $(TYPESCRIPT)/node_modules tests/mcp/typescript/node_modules
+test-python: build $(READY) $(NVIM) $(POSTGRES) $(TYPESCRIPT)/node_modules tests/mcp/typescript/node_modules
 	.venvs/main/bin/pytest -q -n 2
 	.venvs/v02/bin/pytest -q -n 2 tests/bridges
 	.venvs/ag2classic/bin/pytest -q -n 2 tests/bridges
@@ -88,7 +90,7 @@ picture:
 
 RELEASE := $(or $(CARGO_TARGET_DIR),target)/release
 
-bench: .venvs/main/.ready .venvs/successors/.ready
+bench: .venvs/main/.ready .venvs/successors/.ready $(POSTGRES)
 	$(CARGO) build --locked --release --bins --examples
 	$(CARGO) build --locked --release --examples --manifest-path benches/rmcp_peer/Cargo.toml \
 		--target-dir $(dir $(RELEASE))
@@ -135,6 +137,10 @@ lock-%: | $(UV)
 .venvs/nvim/bin/nvim:
 	micromamba create --quiet --yes --prefix $(CURDIR)/.venvs/nvim --override-channels \
 		--channel conda-forge 'nvim>=0.11'
+
+.venvs/postgres/bin/postgres:
+	micromamba create --quiet --yes --prefix $(CURDIR)/.venvs/postgres --override-channels \
+		--channel conda-forge postgresql
 
 $(UV):
 	$(PYTHON) -m venv .venvs/uv

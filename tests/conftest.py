@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from postgres import NO_PGBOUNCER, NO_POSTGRES, Pooler, Server, find_pgbouncer, find_postgres
 from sidecall import Executor
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -16,9 +17,9 @@ TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
 
 os.environ["PYTHONPATH"] = str(ROOT / "clients" / "python")
 os.environ.setdefault("SIDECALL_BIN", str(TARGET / "debug" / "sidecall"))
-# No test may reach the developer's own model account, or sign with their key.
+# No test may reach the developer's own model account or database, or sign with their key.
 for name in list(os.environ):
-    if name.startswith("OPENAI_") or name == "SIDECALL_LEDGER_KEY":
+    if name.startswith(("OPENAI_", "PG")) or name == "SIDECALL_LEDGER_KEY":
         del os.environ[name]
 # A shell starts background jobs with Ctrl-C ignored, and the tests' children would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -60,6 +61,40 @@ def corpus():
     if not folder or not Path(folder).is_dir():
         pytest.skip("SIDECALL_CORPUS does not name the corpus folder")
     return Path(folder).resolve()
+
+
+def _require(program, reason):
+    if program:
+        return
+    if os.environ.get("SIDECALL_REQUIRE_POSTGRES"):
+        pytest.fail(reason, pytrace=False)
+    pytest.skip(reason)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """A PostgreSQL that tests share. One that stops its server starts a `Server` of its own."""
+    _require(find_postgres(), NO_POSTGRES)
+    with Server() as server:
+        yield server
+
+
+@pytest.fixture
+def database(postgres, state, monkeypatch):
+    """The URL of an empty database, which takes the place of `state` in `SIDECALL_STATE`."""
+    url = postgres.new_database()
+    monkeypatch.setenv("SIDECALL_STATE", url)
+    # The logs, which still need a folder, stay out of the developer's own.
+    monkeypatch.setenv("XDG_STATE_HOME", str(state))
+    return url
+
+
+@pytest.fixture(scope="session")
+def pooler(postgres):
+    """PgBouncer in transaction mode, in front of `postgres`."""
+    _require(find_pgbouncer(), NO_PGBOUNCER)
+    with Pooler(postgres) as pooler:
+        yield pooler
 
 
 @pytest.fixture(scope="session")
