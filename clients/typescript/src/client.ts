@@ -12,6 +12,7 @@ import { connect } from "./connection.js";
 import { Edits } from "./edits.js";
 import { SidecallError, SidecarError } from "./errors.js";
 import { Nesting } from "./nesting.js";
+import { retryWhileStoreFails } from "./outage.js";
 import { type ProcessOptions, type Sidecar, startSidecar } from "./process.js";
 import type * as wire from "./protocol.js";
 import { PROTOCOL_VERSION } from "./protocol.js";
@@ -103,7 +104,10 @@ export class Sidecall {
     this.on("approval/requested", (request) => this.#edits.remember(request));
     const { onApproval } = options;
     if (onApproval) {
-      const respond = (params: wire.RespondParams) => this.request("approval/respond", params);
+      const respond = (params: wire.RespondParams) =>
+        retryWhileStoreFails(`record the answer to ${params.approvalId}`, () =>
+          this.request("approval/respond", params),
+        );
       const approvals = new Approvals(
         (request, signal) =>
           this.#nesting.inside(request.invocationId, () => onApproval(request, signal)),
@@ -147,7 +151,7 @@ export class Sidecall {
 
   /**
    * The decisions on deferred requests, as they are made, beginning with those that nobody has
-   * heard. It ends when `signal` aborts.
+   * heard. It ends when `signal` aborts, and waits for a store that is away.
    */
   async *decisions({
     signal,
@@ -156,11 +160,10 @@ export class Sidecall {
   } = {}): AsyncGenerator<wire.DecidedApproval> {
     let cursor: string | undefined;
     while (!signal?.aborted) {
-      const page = await this.request("approval/watch", { cursor, limit: 1 }, { signal }).catch(
-        (error) => {
-          if (!signal?.aborted) throw error;
-        },
-      );
+      const watch = () => this.request("approval/watch", { cursor, limit: 1 }, { signal });
+      const page = await retryWhileStoreFails("hear of decisions", watch).catch((error) => {
+        if (!signal?.aborted) throw error;
+      });
       yield* page?.decisions ?? [];
       cursor = page?.cursor;
     }

@@ -14,7 +14,7 @@ export interface ProcessOptions {
   config?: string;
   /** The interpreter that runs Python tools. */
   python?: string;
-  /** The folder of the ledger, approvals and cache, or `:memory:`. */
+  /** The folder of the ledger, approvals and cache, `:memory:`, or a `postgresql://` URL. */
   state?: string;
   cwd?: string;
   /** Added to this process's environment. */
@@ -30,10 +30,13 @@ export interface Sidecar {
 export function startSidecar(options: ProcessOptions): Sidecar {
   const binary = options.binary ?? (process.env.SIDECALL_BIN || "sidecall");
   const flags = (options.tools ?? []).map((tools) => `--tools=${tools}`);
-  for (const flag of ["config", "python", "state"] as const) {
+  for (const flag of ["config", "python"] as const) {
     if (options[flag] !== undefined) flags.push(`--${flag}=${options[flag]}`);
   }
   const env = { ...process.env, ...options.env };
+  // A URL may hold a password, and any user of the machine can read a flag.
+  if (options.state?.includes("://")) env.SIDECALL_STATE = options.state;
+  else if (options.state !== undefined) flags.push(`--state=${options.state}`);
   const child = spawn(binary, ["serve", ...flags], { cwd: options.cwd, env });
 
   let stderr = "";

@@ -5,12 +5,14 @@ from __future__ import annotations
 import time
 from asyncio import get_running_loop
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from sidecall._errors import SidecarError
 from sidecall._host import numbers
 from sidecall._host.approval import ApprovalRequest, request_from_wire
 from sidecall._host.engine import Engine
+from sidecall._host.outage import retry_while_store_fails
 from sidecall._wire import codec
 from sidecall._wire.transport import Loop, run_blocking
 
@@ -65,6 +67,9 @@ class Decisions:
         return decided
 
     async def _next(self, loop: Loop | None) -> Decided | None:
+        return await retry_while_store_fails(loop, "hear of decisions", partial(self._watch, loop))
+
+    async def _watch(self, loop: Loop | None) -> Decided | None:
         while not (self._has_begun and self._engine.is_closed):
             try:
                 await self._engine.ready(loop)

@@ -7,7 +7,7 @@ import sys
 from asyncio import get_running_loop
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
-from datetime import datetime
+from datetime import datetime, timedelta
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +20,7 @@ from sidecall._host.approval import (
     response,
 )
 from sidecall._host.call import CallResult, entered, wire_context
+from sidecall._host.database import database_url
 from sidecall._host.decisions import Decisions
 from sidecall._host.engine import Engine
 from sidecall._host.hooks import Hooks
@@ -31,7 +32,7 @@ from sidecall._tools.sandbox import Sandbox
 from sidecall._tools.spec import ToolSpec
 from sidecall._tools.workers import Workers, as_workers
 from sidecall._wire import codec
-from sidecall._wire.transport import run_blocking
+from sidecall._wire.transport import Loop, run_blocking
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -49,6 +50,33 @@ def _source(module: StrPath | ModuleType) -> str:
     return os.fspath(module)
 
 
+def _ledger_filters(
+    tool: str | None,
+    outcome: str | None,
+    run_id: str | None,
+    call_id: str | None,
+    thread_id: str | None,
+    user_id: str | None,
+    agent: str | None,
+    since: datetime | timedelta | str | None,
+) -> dict[str, Any]:
+    if isinstance(since, datetime):
+        since = since.astimezone().isoformat()
+    elif isinstance(since, timedelta):
+        since = f"{since.total_seconds():f}s"
+    filters = {
+        "tool": tool,
+        "outcome": outcome,
+        "runId": run_id,
+        "callId": call_id,
+        "threadId": thread_id,
+        "userId": user_id,
+        "agent": agent,
+        "since": since,
+    }
+    return {key: value for key, value in filters.items() if value is not None}
+
+
 class Executor:
     """Runs tools through a sidecar, which starts on first use and ends with this object.
 
@@ -61,7 +89,8 @@ class Executor:
         approval: A port or a function that decides on calls. With none, they are denied.
         hooks: Objects with `before_tool`, `after_tool` or `on_tool_error`.
         isolate: Run the registry's tools in workers, except those that say `isolate=False`.
-        state: The folder for the ledger, the cache and stored approvals, or ":memory:".
+        state: The folder for the ledger, the cache and stored approvals, ":memory:", or the
+            URL of a PostgreSQL database, as in "postgresql://user@host/name".
         workers: The settings of every pool of Python workers, unless a tool or a file has its own.
         sandbox: Confines every tool that has no sandbox of its own, except those that say
             `isolate=False`. It implies `isolate`.
@@ -90,13 +119,15 @@ class Executor:
         if config is not None:
             sources.append(f"--config={os.fspath(config)}")
         flags = [f"--python={sys.executable}"]
-        if state is not None:
+        database = database_url(state)
+        if state is not None and database is None:
             flags.append(f"--state={os.fspath(state)}")
         self._has_remote_tools = bool(sources)
         if package := sys._getframe(1).f_globals.get("__package__"):
             APPLICATIONS.add(package.partition(".")[0])
         pool_defaults = None if workers is None else as_workers(workers)
-        isolation = Isolation(isolate or sandbox is not None, pool_defaults, files, sandbox)
+        isolates = isolate or sandbox is not None
+        isolation = Isolation(isolates, pool_defaults, files, sandbox, database)
         self._engine = Engine(registry, sources, flags, as_port(approval), Hooks(hooks), isolation)
 
     @property
@@ -234,29 +265,35 @@ class Executor:
         outcome: str | None = None,
         run_id: str | None = None,
         call_id: str | None = None,
-        since: datetime | str | None = None,
+        thread_id: str | None = None,
+        user_id: str | None = None,
+        agent: str | None = None,
+        since: datetime | timedelta | str | None = None,
         limit: int | None = 100,
     ) -> list[dict[str, Any]]:
-        """The entries that match, as `ledger/query` gives them. `limit=None` reads them all."""
-        if isinstance(since, datetime):
-            since = since.astimezone().isoformat()
-        filters = {
-            "tool": tool,
-            "outcome": outcome,
-            "runId": run_id,
-            "callId": call_id,
-            "since": since,
-        }
-        params: dict[str, Any] = {k: v for k, v in filters.items() if v is not None}
-        entries: list[dict[str, Any]] = []
-        while limit is None or len(entries) < limit:
-            wanted = _LEDGER_PAGE if limit is None else min(limit - len(entries), _LEDGER_PAGE)
-            page = self._request("ledger/query", params | {"limit": wanted})
-            entries += page["entries"]
-            if not page.get("nextCursor"):
-                break
-            params["cursor"] = page["nextCursor"]
-        return entries
+        """The entries that match, as `ledger/query` gives them. `limit=None` reads them all.
+
+        `since` is a time or an age. As text it is like "1d", "90s", "2026-01-31" or RFC 3339.
+        """
+        filters = _ledger_filters(tool, outcome, run_id, call_id, thread_id, user_id, agent, since)
+        return run_blocking(self._ledger(None, filters, limit))
+
+    async def aledger(
+        self,
+        *,
+        tool: str | None = None,
+        outcome: str | None = None,
+        run_id: str | None = None,
+        call_id: str | None = None,
+        thread_id: str | None = None,
+        user_id: str | None = None,
+        agent: str | None = None,
+        since: datetime | timedelta | str | None = None,
+        limit: int | None = 100,
+    ) -> list[dict[str, Any]]:
+        """As `ledger`."""
+        filters = _ledger_filters(tool, outcome, run_id, call_id, thread_id, user_id, agent, since)
+        return await self._ledger(get_running_loop(), filters, limit)
 
     def start(self) -> None:
         """Start the sidecar now, and raise if it, or any of its tools, cannot be loaded."""
@@ -300,6 +337,21 @@ class Executor:
         if _importing.is_active:  # in a worker, it starts only if it is used
             return
         await (self._engine.tools if self._has_remote_tools else self._engine.ready)(loop)
+
+    async def _ledger(
+        self, loop: Loop | None, filters: dict[str, Any], limit: int | None
+    ) -> list[dict[str, Any]]:
+        entries: list[dict[str, Any]] = []
+        params = dict(filters)
+        while limit is None or len(entries) < limit:
+            left = _LEDGER_PAGE if limit is None else limit - len(entries)
+            params["limit"] = min(left, _LEDGER_PAGE)
+            page = await self._engine.request(loop, "ledger/query", params)
+            entries += page["entries"]
+            if not page.get("nextCursor"):
+                break
+            params["cursor"] = page["nextCursor"]
+        return entries
 
     # For the bridges.
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from sidecall import _importing
 from sidecall._errors import SidecarError
+from sidecall._host.database import STATE_VARIABLE, DatabaseUrl, is_url
 from sidecall._tools.options import workers_to_wire
 from sidecall._tools.sandbox import Sandbox, sandbox_to_wire
 from sidecall._tools.spec import ToolSpec
@@ -25,6 +26,8 @@ class Isolation(NamedTuple):
     #: The tools files and modules.
     sources: list[str]
     default_sandbox: Sandbox | None
+    #: The state, if it was given as a URL. The sidecar gets it, and workers do not.
+    database: DatabaseUrl | None
 
     def is_wanted(self, spec: ToolSpec) -> bool:
         return self.by_default if spec.isolate is None else spec.isolate
@@ -48,9 +51,16 @@ class Isolation(NamedTuple):
             for name in changed_settings(self.sources)
         ]
 
+    def withheld_texts(self) -> list[str]:
+        """What is not shipped merely because a variable in the user's modules holds it."""
+        from_environment = os.environ.get(STATE_VARIABLE)
+        return [url for url in (self.database, from_environment) if url and is_url(url)]
+
     def sidecar_variables(self) -> dict[str, str]:
-        """The workers' settings may hold a credential, so they are not passed as a flag."""
-        variables = {}
+        """A URL and the workers' settings may hold a credential, so they are no flags."""
+        variables: dict[str, str] = {}
+        if self.database is not None:
+            variables[STATE_VARIABLE] = self.database
         if self.pool_defaults is not None:
             variables["SIDECALL_WORKERS"] = json.dumps(workers_to_wire(self.pool_defaults))
         if self.default_sandbox is not None:

@@ -142,8 +142,13 @@ class Registrations:
             from sidecall._shipping.packing import pack
 
             sandbox = first.sandbox or self._isolation.default_sandbox
-            defaults = self._isolation.pool_defaults
-            shipment = pack(first, *others, pool_defaults=defaults, sandbox=sandbox)
+            shipment = pack(
+                first,
+                *others,
+                pool_defaults=self._isolation.pool_defaults,
+                sandbox=sandbox,
+                withheld=self._isolation.withheld_texts(),
+            )
             fresh[first].declaration["pickle"] = shipment.text
             for spec in others:
                 fresh[spec].declaration["pickledWith"] = first.name

@@ -32,6 +32,7 @@ from sidecall._host.call import SCOPE, Call, Scope
 from sidecall._host.console import ConsoleApproval
 from sidecall._host.hooks import Hooks
 from sidecall._host.nesting import ENCLOSING, Enclosing
+from sidecall._host.outage import retry_while_store_fails
 from sidecall._host.telemetry import Telemetry, log
 from sidecall._host.threads import call_off_loop, in_thread
 from sidecall._host.work_queue import WorkQueue
@@ -307,9 +308,13 @@ class Host:
     async def _respond(self, request: ApprovalRequest, by: str, decision: Any) -> str | None:
         """Gives the reason if an edit is refused."""
         params = codec.encode(response(request.id, decision, by))
-        reply = self.connection.request("approval/respond", params)
+        loop = asyncio.get_running_loop()
+
+        def send() -> Awaitable[Any]:
+            return self.connection.answer(self.connection.request("approval/respond", params), loop)
+
         try:
-            await self.connection.answer(reply, asyncio.get_running_loop())
+            await retry_while_store_fails(loop, f"record the answer to {request.id}", send)
         except (InvalidArgumentsError, ToolDeniedError) as error:
             return str(error)
         except SidecallError as error:

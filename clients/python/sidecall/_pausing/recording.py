@@ -13,6 +13,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 from sidecall._errors import ApprovalPending, CannotResumeError, SidecallError
@@ -21,7 +22,7 @@ from sidecall._host.executor import Executor
 from sidecall._pausing.paused import Paused, SavedRun
 from sidecall._pausing.shape import STRICT_ADVICE, Shape, digest, misfit
 from sidecall._pausing.step import Halted, Step
-from sidecall._pausing.stored import StoredRun
+from sidecall._pausing.stored import StoredRun, patiently
 from sidecall._wire.transport import Loop, run_blocking
 
 #: Failures that say nothing of the call. They end a resume, which can then be tried again.
@@ -206,7 +207,7 @@ class Recording:
             return None
         paused = await self._paused(loop) if self._waiting else None
         if paused is not None and not self._is_resumed:
-            await self._stored.hold(loop, create=True)
+            await self._stored.create(loop)
             if self._is_findable:
                 await self._stored.append(loop, json.dumps(["paused", paused.to_json()]))
         await self._stored.release(loop, [approval for _, approval in self._waiting.values()])
@@ -218,7 +219,8 @@ class Recording:
         approvals = []
         for approval_id, place in {id: place for _, (place, id) in in_order}.items():
             engine, params = self._executors[place]._engine, {"approvalId": approval_id}
-            approvals.append((await engine.request_frame(loop, "approval/list", params)).decode())
+            listing = partial(engine.request_frame, loop, "approval/list", params)
+            approvals.append((await patiently(loop, listing)).decode())
         steps = [line for name, line in self._lines.items() if name != "paused"]
         return Paused(SavedRun(self.id, self._made_by, steps, approvals))
 

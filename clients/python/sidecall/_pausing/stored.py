@@ -2,13 +2,26 @@
 
 from __future__ import annotations
 
-import contextlib
 import uuid
-from typing import Any
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any, TypeVar
 
-from sidecall._errors import SidecallError
+from sidecall._errors import SidecallError, StoreFailedError
 from sidecall._host.engine import Engine
+from sidecall._host.outage import retry_while_store_fails
+from sidecall._host.threads import in_thread
 from sidecall._wire.transport import Loop, run_blocking
+
+T = TypeVar("T")
+
+#: How long a run waits for a store that is away, before it gives up what it has not stored.
+_PATIENCE_SECONDS = 30
+
+
+async def patiently(loop: Loop | None, request: Callable[[], Awaitable[T]]) -> T:
+    """For a request whose failure would lose a model's reply, or a run that is about to pause."""
+    return await retry_while_store_fails(loop, "save a run", request, _PATIENCE_SECONDS)
 
 
 class StoredRun:
@@ -17,25 +30,47 @@ class StoredRun:
         self._params = {"conversationId": run_id, "holder": uuid.uuid4().hex}
         self._may_hold = False
 
-    async def hold(self, loop: Loop | None, *, create: bool = False) -> list[str]:
+    async def hold(self, loop: Loop | None) -> list[str]:
         """The stored steps. This waits while another process or task is resuming the run."""
         self._may_hold = True
-        steps: list[str] = (await self._request(loop, "hold", create=create))["steps"]
+        steps: list[str] = (await self._request(loop, "hold"))["steps"]
         return steps
 
+    async def create(self, loop: Loop | None) -> None:
+        """Store a run at its first pause, and hold it."""
+        self._may_hold = True
+        await self._write(loop, "hold", create=True)
+
     async def append(self, loop: Loop | None, step: str) -> None:
-        await self._request(loop, "append", step=step)
+        """A step that is stored twice replaces itself when it is read."""
+        await self._write(loop, "append", step=step)
 
     async def release(self, loop: Loop | None, waits_for: list[str]) -> None:
-        await self._request(loop, "release", waitsFor=waits_for)
+        await self._write(loop, "release", waitsFor=waits_for)
         self._may_hold = False
 
     def abandon(self) -> None:
         """Let go after a failure. It blocks, so that a second cancel cannot come in between."""
-        if self._may_hold and self._engine.is_running:
-            with contextlib.suppress(SidecallError):  # the hold then ends with its sidecar
-                run_blocking(self._request(None, "release"))
-        self._may_hold = False
+        may_hold, self._may_hold = self._may_hold, False
+        if not may_hold:
+            return
+        try:
+            run_blocking(self._let_go())
+        except StoreFailedError:  # while this sidecar lives, every other resume would wait
+            retrying = partial(retry_while_store_fails, None, "let go of a run", self._let_go)
+            in_thread(lambda: run_blocking(retrying()))
+
+    async def _let_go(self) -> None:
+        try:
+            if self._engine.is_running:
+                await self._request(None, "release")
+        except StoreFailedError:
+            raise
+        except SidecallError:
+            pass  # the hold then ends with its sidecar
+
+    async def _write(self, loop: Loop | None, verb: str, **params: Any) -> None:
+        await patiently(loop, partial(self._request, loop, verb, **params))
 
     async def _request(self, loop: Loop | None, verb: str, **params: Any) -> Any:
         return await self._engine.request(loop, f"conversation/{verb}", self._params | params)

@@ -41,13 +41,16 @@ _FAILED, _WRONG_SETUP, _PAUSED, _INTERRUPTED = 1, 2, 3, 128 + signal.SIGINT
 _BOLD, _RED, _GREEN, _YELLOW = "1", "31", "32", "33"
 _EXCERPT_CHARS = 200
 _SOURCES = ("file", "tools", "config")
+#: Has the whole URL, if the state is a database.
+_URL_VARIABLE = "SIDECALL_RUN_STATE"
 
 
 def main() -> NoReturn:
-    """The binary passes its options as one JSON argument."""
+    """The binary passes its options as one JSON argument, whose `state` has no password."""
+    url = os.environ.pop(_URL_VARIABLE, None)
     options = json.loads(sys.argv[1])
     try:
-        result = _run(options)
+        result = _run(options, url or options["state"])
         if isinstance(result, Paused):
             _report_pause(result, options)
         else:
@@ -67,7 +70,7 @@ def main() -> NoReturn:
     sys.exit(status)
 
 
-def _run(options: dict[str, Any]) -> RunResult | Paused:
+def _run(options: dict[str, Any], state: str) -> RunResult | Paused:
     if options["version"] != VERSION:
         raise SetupError(
             f"The sidecall program is {options['version']}, but the package in {sys.executable} "
@@ -80,13 +83,13 @@ def _run(options: dict[str, Any]) -> RunResult | Paused:
     warnings.simplefilter("ignore")
     paused = None
     if options["resume"] is not None:
-        with Executor(state=options["state"]) as reader:
+        with Executor(state=state) as reader:
             paused = run_blocking(load_paused(reader, options["resume"], None))
         options = options | _as_at_start(paused, options)
     executor = Executor(
         modules=options["tools"],
         config=options["config"],
-        state=options["state"],
+        state=state,
         approval=_port(options["approval"]),
     )
     runner = AgentsRunner(

@@ -57,9 +57,16 @@ _live_objects: weakref.WeakValueDictionary[int, _LiveObject] = weakref.WeakValue
 
 
 def pack(
-    *specs: ToolSpec, pool_defaults: Workers | None = None, sandbox: Sandbox | None = None
+    *specs: ToolSpec,
+    pool_defaults: Workers | None = None,
+    sandbox: Sandbox | None = None,
+    withheld: Collection[str] = (),
 ) -> Shipment:
-    """The specs are those of one pool."""
+    """The specs are those of one pool.
+
+    A variable that holds one of the `withheld` texts is carried only if a function mentions it,
+    and never to a sandbox.
+    """
     for spec in specs:
         spec._check_for_worker()
         _ship_by_value_unless_importable(spec)
@@ -81,9 +88,9 @@ def pack(
             "isolate=False."
         )
     reached = reach.follow(pickler.modules, map(reach.mentions_in, pickler.code))
-    values = snapshot.take(reached)
+    values = snapshot.take(reached, withheld)
     if sandbox is not None:
-        values = snapshot.for_sandbox(values, reached, {*sandbox.env})
+        values = snapshot.for_sandbox(values, reached, {*sandbox.env}, withheld)
     contents = unpacking.Contents(
         path=[os.path.abspath(entry) for entry in sys.path],
         applications=modules.APPLICATIONS,

@@ -36,8 +36,8 @@ class ModuleValues(NamedTuple):
     values: dict[str, Description]
 
 
-def take(reach: Reach) -> dict[str, ModuleValues]:
-    """Every plain value is in it. Any other is only if some function mentions its name."""
+def take(reach: Reach, withheld: Collection[str]) -> dict[str, ModuleValues]:
+    """The values whose names some function mentions, and plain ones with no `withheld` text."""
     snapshot = {}
     for name in reach.modules:
         namespace = modules.namespace_of(sys.modules.get(name))
@@ -49,7 +49,9 @@ def take(reach: Reach) -> dict[str, ModuleValues]:
                 description = describe(value) if key in reach.words else as_plain(value)
             except Exception:  # a thread has changed it meanwhile, or it will not be looked at
                 description = Opaque("unknown", b"", {})
-            if description is not None:
+            if description is not None and (
+                key in reach.words or not _holds(description, withheld)
+            ):
                 values[key] = description
         for key, value in namespace.copy().items():
             is_alias = modules.is_a(value, ModuleType) and modules.home_of(value) != f"{name}.{key}"
@@ -63,14 +65,17 @@ def take(reach: Reach) -> dict[str, ModuleValues]:
 
 
 def for_sandbox(
-    snapshot: dict[str, ModuleValues], reach: Reach, given: Collection[str]
+    snapshot: dict[str, ModuleValues],
+    reach: Reach,
+    given: Collection[str],
+    withheld: Collection[str],
 ) -> dict[str, ModuleValues]:
     """Without what no function mentions, and what holds a variable that is not among `given`.
 
     A key that the host has read into a setting must not reach a sandbox by this way.
     """
-    withheld = [
-        value.encode(errors="surrogatepass")
+    keys = [
+        value
         for name, value in os.environ.items()
         if name not in given and len(value) >= _SHORTEST_KEY and not value.startswith("/")
     ]
@@ -78,7 +83,7 @@ def for_sandbox(
     def cleaned(value: Description) -> Description:
         if isinstance(value, Fields):
             return value._replace(fields={name: cleaned(it) for name, it in value.fields.items()})
-        if isinstance(value, Plain) and any(key in value.pickled for key in withheld):
+        if _holds(value, keys) or _holds(value, withheld):
             return Opaque("withheld", b"", {})  # the worker then warns that it was not carried
         return value
 
@@ -87,3 +92,8 @@ def for_sandbox(
         mentioned = {key: cleaned(it) for key, it in module.values.items() if key in reach.words}
         narrowed[name] = module._replace(values=mentioned)
     return narrowed
+
+
+def _holds(value: Description, texts: Collection[str]) -> bool:
+    encoded = (text.encode(errors="surrogatepass") for text in texts)
+    return isinstance(value, Plain) and any(text in value.pickled for text in encoded)

@@ -1,0 +1,37 @@
+"""A state that is a database's URL. It may hold a password, so it stays in this process."""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import Any, SupportsIndex
+from urllib.parse import unquote
+
+STATE_VARIABLE = "SIDECALL_STATE"
+
+
+class DatabaseUrl(str):
+    """Its `repr` hides it from tracebacks that show variables, and a password is not pickled."""
+
+    def __repr__(self) -> str:
+        return "<the URL of a database>"
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        if re.search(r"(?is)://.*:.*@|password", unquote(self)):
+            raise TypeError("the URL of its state has a password, which stays in this process")
+        return DatabaseUrl, (str(self),)
+
+
+def is_url(state: str) -> bool:
+    """Any scheme counts. The sidecar refuses those that it does not know."""
+    return "://" in state
+
+
+def database_url(state: str | os.PathLike[str] | None) -> DatabaseUrl | None:
+    """None for a state that is local."""
+    text = "" if state is None else os.fspath(state)
+    if is_url(text):
+        return DatabaseUrl(text)
+    if re.match(r"postgres(ql)?:/", text):  # a Path has folded the two slashes into one
+        raise ValueError("'state' takes a URL as a str that begins with postgresql://, not a path.")
+    return None
