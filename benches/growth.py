@@ -21,7 +21,7 @@ from through_autogen import add_async, timed_calls
 FLAT, LINEAR = 1.25, 12.5
 
 
-def _grow(
+def grow(
     results: Results,
     measure: str,
     sizes: tuple[int, int],
@@ -60,10 +60,10 @@ def tools(results: Results, servers: Servers) -> None:
                 expect(len(server.ask("tools/list", {})["tools"]), size)
         return samples[timed]
 
-    _grow(
+    grow(
         results, "Registering {} tools", sizes, partial(register_and_list, "register"), "ms", LINEAR
     )
-    _grow(results, "Listing {} tools", sizes, partial(register_and_list, "list"), "ms", LINEAR)
+    grow(results, "Listing {} tools", sizes, partial(register_and_list, "list"), "ms", LINEAR)
     with contextlib.ExitStack() as stack:
         loop = stack.enter_context(contextlib.closing(asyncio.new_event_loop()))
         workbenches = {}
@@ -74,7 +74,7 @@ def tools(results: Results, servers: Servers) -> None:
         def call(size: int) -> list[float]:
             return loop.run_until_complete(timed_calls(workbenches[size], 200))
 
-        _grow(results, "`call_tool` among {} tools", sizes, call, "µs", FLAT)
+        grow(results, "`call_tool` among {} tools", sizes, call, "µs", FLAT)
 
 
 def in_flight(results: Results, servers: Servers) -> None:
@@ -92,7 +92,7 @@ def in_flight(results: Results, servers: Servers) -> None:
                 expect(sum(server.receive()["result"]["value"] for _ in range(size)), size)
             return samples
 
-        _grow(results, "{} calls in flight", (1_000, 10_000), hold_and_answer, "ms", LINEAR)
+        grow(results, "{} calls in flight", (1_000, 10_000), hold_and_answer, "ms", LINEAR)
 
 
 def rules(results: Results, servers: Servers) -> None:
@@ -106,7 +106,7 @@ def rules(results: Results, servers: Servers) -> None:
                 servers.rust_tool(servers.new_state(), "--config", config)
             )
         measure = "One call under {} rules"
-        _grow(results, measure, (10, 100), lambda size: ruled[size].round_trips(300), "µs", FLAT)
+        grow(results, measure, (10, 100), lambda size: ruled[size].round_trips(300), "µs", FLAT)
 
 
 def ledger(results: Results, servers: Servers) -> None:
@@ -121,7 +121,7 @@ def ledger(results: Results, servers: Servers) -> None:
         after = [f"Memory after {size:,} calls" for size in sizes]
         results.compare(after[1], after[1], after[0], at_most=FLAT)
         measure = "One call after {} entries"
-        _grow(results, measure, sizes, lambda size: running[size].round_trips(300), "µs", FLAT)
+        grow(results, measure, sizes, lambda size: running[size].round_trips(300), "µs", FLAT)
 
     def listed(size: int) -> list[float]:
         samples: list[float] = []
@@ -142,5 +142,5 @@ def ledger(results: Results, servers: Servers) -> None:
         with servers.sidecar(states[size]).initialize() as server:
             return [(perf_counter() - server.began) * 1e3]
 
-    _grow(results, "`ledger list` of {} entries", sizes, listed, "ms", LINEAR)
-    _grow(results, "Start with {} entries", sizes, started, "ms", LINEAR)
+    grow(results, "`ledger list` of {} entries", sizes, listed, "ms", LINEAR)
+    grow(results, "Start with {} entries", sizes, started, "ms", LINEAR)

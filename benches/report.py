@@ -40,12 +40,15 @@ def table(run: Run) -> str:
     return "\n".join(lines)
 
 
-def page_with_table(page: str, run: Run) -> str:
-    """The page, with the run's machine and table between its two marks."""
-    drawn = f"{run['machine']}\n\n{table(run)}"
-    return re.sub(
-        r"(?s)(<!-- results -->\n).*(\n<!-- end -->)", lambda m: m[1] + drawn + m[2], page
-    )
+def page_with_tables(page: str, sections: dict[str, Run]) -> str:
+    """The page, with each section's machine and table after the mark that has its name."""
+
+    def drawn(marked: re.Match[str]) -> str:
+        run = sections.get(marked[1])
+        text = f"{run['machine']}\n\n{table(run)}" if run else "Not measured."
+        return f"<!-- {marked[1]} -->\n{text}\n<!-- end -->"
+
+    return re.sub(r"(?s)<!-- (\w+) -->\n.*?<!-- end -->", drawn, page)
 
 
 def chart(run: Run) -> str:

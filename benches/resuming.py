@@ -50,9 +50,7 @@ def decisions(results: Results, servers: Servers) -> None:
         servers.sidecar(state, stderr=subprocess.DEVNULL) as approver,
         servers.sidecar(state) as listener,
     ):
-        pay = {"name": "pay", "inputSchema": {}, "confirm": True}
-        approver.ask("tools/register", {"tools": [pay]})
-        results.add("decision", "µs", [*_delays(approver, listener, results.count(300))])
+        results.add("decision", "µs", [*watch_delays(approver, listener, results.count(300))])
         time.sleep(12 * results.scale)  # threads that were needed once end after ten quiet seconds
         before = listener.wake_ups()
         time.sleep(5 * results.scale)
@@ -61,7 +59,10 @@ def decisions(results: Results, servers: Servers) -> None:
     results.compare("Watching for five seconds", "listening", at_most=0)
 
 
-def _delays(approver: Server, listener: Server, count: int) -> Iterator[float]:
+def watch_delays(approver: Server, listener: Server, count: int) -> Iterator[float]:
+    """Microseconds. The listener is left watching."""
+    pay = {"name": "pay", "inputSchema": {}, "confirm": True}
+    approver.ask("tools/register", {"tools": [pay]})
     listener.send("approval/watch", {})
     for _ in range(count):
         approver.send("tools/call", {"name": "pay", "approval": "defer"})

@@ -12,6 +12,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+import database
+import fleet
 import growth
 import heavy
 import on_the_wire
@@ -23,7 +25,7 @@ import through_autogen
 from measure import Results
 from servers import HERE, Servers
 
-PARTS = {
+LOCAL_PARTS = {
     "autogen": through_autogen.calls,
     "heavy": heavy.compare,
     "sandbox": sandbox.calls,
@@ -43,44 +45,76 @@ PARTS = {
     "decisions": resuming.decisions,
     "replays": resuming.replays,
 }
+FLEET_PARTS = {
+    "fleet-calls": fleet.calls,
+    "fleet-decisions": fleet.decisions,
+    "fleet-budget": fleet.shared_budget,
+    "fleet-growth": fleet.growth,
+}
+#: Each has a table of its own, and can be published without the other.
+SECTIONS = {"local": LOCAL_PARTS, "fleet": FLEET_PARTS}
 
 
-def machine() -> str:
+def machine(section: str) -> str:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     processor = model[1] if model else platform.machine()
-    python = platform.python_version()
-    return f"Measured on {os.cpu_count()} cores of {processor}, Linux, Python {python}."
+    software = f"Linux, Python {platform.python_version()}"
+    if section == "fleet":
+        software += f", PostgreSQL {database.version()}"
+    return f"Measured on {os.cpu_count()} cores of {processor}, {software}."
+
+
+def as_text(sections: dict[str, report.Run]) -> str:
+    return json.dumps(sections, indent=1, ensure_ascii=False) + "\n"
+
+
+def publish(measured: dict[str, report.Run]) -> None:
+    """Sections that were not measured stay as they are."""
+    page = HERE.parent / "docs/performance.md"
+    sections = json.loads(page.with_suffix(".json").read_text()) | measured
+    page.write_text(report.page_with_tables(page.read_text(), sections))
+    page.with_suffix(".json").write_text(as_text(sections))
+    page.with_suffix(".svg").write_text(report.chart(sections["local"]))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("release", type=Path, help="cargo's release folder")
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
+    names = [*SECTIONS, *LOCAL_PARTS, *FLEET_PARTS]
+    parser.add_argument(
+        "--only", nargs="+", choices=names, default=list(SECTIONS), help="sections, or their parts"
+    )
     parser.add_argument("--scale", type=float, default=1, help="the share of samples to take")
     parser.add_argument("--publish", action="store_true", help="rewrite docs/performance.*")
     options = parser.parse_args()
+    if options.publish and not set(options.only) <= SECTIONS.keys():
+        parser.error(f"--publish takes whole sections: --only {' or --only '.join(SECTIONS)}")
 
     release = options.release.resolve()
     os.environ["SIDECALL_BIN"] = str(release / "sidecall")
     # As pip does for the peers. Python may be set not to keep bytecode by itself.
     compileall.compile_dir(HERE.parent / "clients/python", quiet=1)
-    results = Results(options.scale)
-    # Beside the build, because the system's temporary folder may be in memory.
-    with tempfile.TemporaryDirectory(dir=release) as scratch:
-        servers = Servers(release, Path(scratch), HERE.parent / ".venvs/successors/bin/python")
-        for part in options.only:
-            print(part, file=sys.stderr)
-            PARTS[part](results, servers)
+    measured: dict[str, report.Run] = {}
+    for section, parts in SECTIONS.items():
+        chosen = [part for part in parts if section in options.only or part in options.only]
+        if not chosen:
+            continue
+        if section == "fleet" and not database.is_installed():
+            print("fleet: skipped, as PostgreSQL with pgbench is not installed", file=sys.stderr)
+            continue
+        results = Results(options.scale)
+        # Beside the build, because the system's temporary folder may be in memory.
+        with tempfile.TemporaryDirectory(dir=release) as scratch:
+            servers = Servers(release, Path(scratch), HERE.parent / ".venvs/successors/bin/python")
+            for part in chosen:
+                print(part, file=sys.stderr)
+                parts[part](results, servers)
+        measured[section] = {"machine": machine(section)} | results.as_json()
 
-    run = {"machine": machine()} | results.as_json()
-    text = json.dumps(run, indent=1, ensure_ascii=False) + "\n"
-    (release / "bench.json").write_text(text)
-    print(f"{report.table(run)}\n\nAs JSON: {release / 'bench.json'}")
+    (release / "bench.json").write_text(as_text(measured))
+    print(*map(report.table, measured.values()), f"As JSON: {release / 'bench.json'}", sep="\n\n")
     if options.publish:
-        page = HERE.parent / "docs/performance.md"
-        page.write_text(report.page_with_table(page.read_text(), run))
-        page.with_suffix(".json").write_text(text)
-        page.with_suffix(".svg").write_text(report.chart(run))
+        publish(measured)
 
 
 if __name__ == "__main__":

@@ -99,6 +99,12 @@ class Server:
                 self.write(_CALL % ((id := next(self._ids)), id))
         return [count / (perf_counter() - began)]
 
+    def call_together(self, calls: list[bytes]) -> None:
+        """The cheapest way to make many. Each adds 1 to its own id."""
+        self.write(b"".join(calls))
+        for _ in calls:
+            self._check_one()
+
     def megabytes(self, field: str = "VmRSS") -> float:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(re.findall(rf"{field}:\s*(\d+)", status)[0]) * 1024 / 1e6
@@ -128,10 +134,9 @@ class Servers:
     def new_state(self) -> Path:
         return self.scratch / f"state-{os.urandom(4).hex()}"
 
-    def rust_tool(self, state: str | Path, *flags: str | Path) -> Server:
-        return Server(
-            [self.release / "examples/rust_tools", "serve", "--state", state, *flags], _value
-        )
+    def rust_tool(self, state: str | Path, *flags: str | Path, stderr: int | None = None) -> Server:
+        program = self.release / "examples/rust_tools"
+        return Server([program, "serve", "--state", state, *flags], _value, stderr)
 
     def sidecar(self, state: Path, *flags: str | Path, stderr: int | None = None) -> Server:
         argv: list[str | Path] = [self.release / "sidecall", "serve", "--state", state, *flags]

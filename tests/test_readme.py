@@ -78,6 +78,7 @@ def test_every_file_that_is_named_exists():
 
 def test_the_performance_page_is_drawn_from_its_json():
     report, page = runpy.run_path(ROOT / "benches/report.py"), ROOT / "docs/performance.md"
-    run = json.loads(page.with_suffix(".json").read_text())
-    assert report["table"](run) in page.read_text()
-    assert report["chart"](run) == page.with_suffix(".svg").read_text()
+    sections = json.loads(page.with_suffix(".json").read_text())
+    assert all(report["table"](run) in page.read_text() for run in sections.values())
+    assert report["page_with_tables"](page.read_text(), sections) == page.read_text()
+    assert report["chart"](sections["local"]) == page.with_suffix(".svg").read_text()
