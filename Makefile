@@ -6,6 +6,7 @@
 #   make test    every linter, type checker and test
 #   make bench   sidecall and its peers, side by side (BENCH=--help lists the options)
 #   make chaos   100,000 calls while workers and sidecars are killed (Linux; some minutes)
+#   make chaos-fleet  the same on eight sidecars and one PostgreSQL, which fails too
 #   make fuzz    each fuzz target for FUZZ_SECONDS (needs `cargo install cargo-fuzz`)
 #   make lock    pin requirements/*.txt again, after a change to requirements/*.in
 #   make generate  rewrite the schemas, the TypeScript types and the snapshots of flags and names
@@ -30,7 +31,7 @@ export PYTHONPATH := $(CURDIR)/clients/python
 export SIDECALL_BIN ?= $(abspath $(or $(CARGO_TARGET_DIR),target))/debug/sidecall
 
 .PHONY: test test-rust test-python test-typescript lint lint-rust lint-python lint-typescript
-.PHONY: demo demo-shop picture bench chaos fuzz build envs format generate lock
+.PHONY: demo demo-shop picture bench chaos chaos-fleet fuzz build envs format generate lock
 
 test: lint test-rust test-python test-typescript
 
@@ -99,6 +100,10 @@ bench: .venvs/main/.ready .venvs/successors/.ready $(POSTGRES)
 chaos: .venvs/main/.ready
 	$(CARGO) build --locked --release --bins --examples
 	.venvs/main/bin/python tests/chaos/chaos.py $(RELEASE)/sidecall $(RELEASE)/examples/rust_tools
+
+chaos-fleet: .venvs/main/.ready $(POSTGRES)
+	$(CARGO) build --locked --release --bins --examples
+	.venvs/main/bin/python tests/chaos/fleet.py $(RELEASE)/sidecall $(RELEASE)/examples/rust_tools
 
 FUZZ_SECONDS ?= 600
 SEEDS_transcript := protocol/conformance

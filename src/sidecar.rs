@@ -8,13 +8,13 @@ use crate::executor::Executor;
 use crate::protocol::{Error, ErrorKind};
 use crate::providers::{self, Launcher, Sources, Supervisor, Tool};
 use crate::sandbox::Sandboxes;
-use crate::store::{StateDir, Store};
+use crate::store::{Location, Store};
 use crate::tools::Registry;
 use crate::{logging, sys};
 
 pub struct Settings {
     pub config: Config,
-    pub state: StateDir,
+    pub state: Location,
     /// State folders that this sidecar does not open, but no sandbox may reach either.
     pub other_states: Vec<PathBuf>,
     pub python: Option<PathBuf>,
@@ -32,14 +32,18 @@ pub struct Sidecar {
 }
 
 impl Sidecar {
-    /// Returns at once. The sources load in the background, and the executor waits for them.
-    pub fn start(settings: Settings) -> Result<Self, Error> {
+    /// Resolves once the store is open. The sources load in the background, and the executor waits for them.
+    pub async fn start(settings: Settings) -> Result<Self, Error> {
         let config = Arc::new(settings.config);
         sys::reserve_threads().map_err(|error| {
             ErrorKind::Overloaded.error(format!("The sidecar cannot start its threads: {error}."))
         })?;
-        let store = Store::open(&settings.state, &config)?;
-        logging::start(settings.state.folder(), config.limits);
+        let store = Store::open(&settings.state, &config).await?;
+        let log_folder = settings.state.folder_for_logs();
+        logging::start(log_folder.as_ref().ok().and_then(Option::as_deref), config.limits);
+        if let Err(error) = log_folder {
+            tracing::warn!("logs go only to stderr, because they have no folder: {error}");
+        }
         if let Some(report) = config.all_warnings(None).filter(|_| settings.long_lived) {
             tracing::warn!("{}", anstream::adapter::strip_str(&report.render()));
         }

@@ -9,12 +9,16 @@ pub fn seeded() -> Config {
     Config { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
 }
 
-/// A path under `SIDECALL_CORPUS`. Without that folder, says that the test is skipped.
 #[expect(clippy::print_stderr)]
+pub fn skip(why: &str) {
+    eprintln!("skipped: {why}");
+}
+
+/// A path under `SIDECALL_CORPUS`. Without that folder, says that the test is skipped.
 pub fn corpus(path: &str) -> Option<PathBuf> {
     let folder = std::env::var_os("SIDECALL_CORPUS").filter(|folder| !folder.is_empty());
     if folder.is_none() {
-        eprintln!("skipped: SIDECALL_CORPUS is not set");
+        skip("SIDECALL_CORPUS is not set");
     }
     folder.map(|folder| PathBuf::from(folder).join(path))
 }

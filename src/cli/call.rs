@@ -69,11 +69,10 @@ pub async fn run(args: Args) -> Outcome {
         ..CallParams::default()
     };
     let state = args.state.resolve()?;
-    if state.folder().is_none() && matches!(approval, ApprovalMode::External | ApprovalMode::Defer)
-    {
+    if !state.is_shared() && matches!(approval, ApprovalMode::External | ApprovalMode::Defer) {
         return Err(Failure::usage(NOBODY_CAN_ANSWER));
     }
-    let sidecar = args.tools.or_default_config().start(state)?;
+    let sidecar = args.tools.or_default_config().start(state).await?;
     let result = attended(|origin| sidecar.executor.call(params, origin)).await;
     sidecar.stop().await;
     print_result(&result?, args.output.json);

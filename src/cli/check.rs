@@ -137,7 +137,7 @@ async fn check_setup(
             (flags.config, complete) = (None, false);
         }
     }
-    let sidecar = flags.start_without_state(state)?;
+    let sidecar = flags.start_without_state(state).await?;
     let registry = sidecar.executor.registry();
     let loaded = unless_interrupted(registry.loaded()).await;
     sidecar.stop().await;

@@ -40,7 +40,7 @@ pub async fn run(args: Args) -> Outcome {
     let format: Option<Format> = serde_json::from_value(args.format.into())
         .map_err(|error| Failure::usage(error.to_string()))?;
     let params = ListParams { target: args.target, tags: Some(args.tags), tool_ids: None, format };
-    let sidecar = args.tools.or_default_config().start_without_state(&args.state)?;
+    let sidecar = args.tools.or_default_config().start_without_state(&args.state).await?;
     let listed = sidecar.executor.list(&params).await;
     sidecar.stop().await;
     let listed = listed?;

@@ -9,8 +9,9 @@ use super::outcome::Failure;
 use crate::config::{Config, PythonSource, PythonTarget, SANDBOX_VARIABLE, WORKERS_VARIABLE};
 use crate::protocol::WorkerOptions;
 use crate::providers::Tool;
+use crate::sandbox::withhold_password_of;
 use crate::sidecar::{Settings, Sidecar};
-use crate::store::StateDir;
+use crate::store::Location;
 
 const DEFAULT_CONFIG: &str = "sidecall.toml";
 
@@ -32,8 +33,9 @@ pub struct ToolFlags {
 
 #[derive(clap::Args, Clone, Default)]
 pub struct StateFlag {
-    /// The folder of the ledger, approvals and cache, or :memory: [env: SIDECALL_STATE]
-    #[arg(long, value_name = "DIR")]
+    /// Where the ledger, approvals and cache are: a folder, a postgresql:// URL or :memory:
+    /// [env: SIDECALL_STATE]
+    #[arg(long, value_name = "DIR_OR_URL")]
     pub state: Option<String>,
 }
 
@@ -45,8 +47,10 @@ pub struct JsonFlag {
 }
 
 impl StateFlag {
-    pub fn resolve(&self) -> Result<StateDir, Failure> {
-        StateDir::resolve(self.state.as_deref()).map_err(Failure::setup)
+    pub fn resolve(&self) -> Result<Location, Failure> {
+        let state = Location::resolve(self.state.as_deref());
+        withhold_password_of(state.as_ref().unwrap_or(&Location::Memory));
+        state.map_err(Failure::setup)
     }
 }
 
@@ -85,31 +89,32 @@ impl ToolFlags {
     }
 
     /// A sidecar for a command that makes one call or none.
-    pub fn start(&self, state: StateDir) -> Result<Sidecar, Failure> {
-        Sidecar::start(self.settings(state)?).map_err(Failure::setup)
+    pub async fn start(&self, state: Location) -> Result<Sidecar, Failure> {
+        Sidecar::start(self.settings(state)?).await.map_err(Failure::setup)
     }
 
     /// A sidecar for a command that records nothing, and so opens no state folder.
-    pub fn start_without_state(&self, state: &StateFlag) -> Result<Sidecar, Failure> {
-        let mut settings = self.settings(StateDir::Memory)?;
-        if let Ok(StateDir::Disk(folder)) = state.resolve() {
+    pub async fn start_without_state(&self, state: &StateFlag) -> Result<Sidecar, Failure> {
+        let mut settings = self.settings(Location::Memory)?;
+        if let Ok(Location::Folder(folder)) = state.resolve() {
             settings.other_states.push(folder);
         }
-        Sidecar::start(settings).map_err(Failure::setup)
+        Sidecar::start(settings).await.map_err(Failure::setup)
     }
 
     /// A sidecar for a server.
-    pub fn start_long_lived(&self, state: StateDir) -> Result<Sidecar, Failure> {
+    pub async fn start_long_lived(&self, state: Location) -> Result<Sidecar, Failure> {
         Sidecar::start(Settings { long_lived: true, ..self.settings(state)? })
+            .await
             .map_err(Failure::setup)
     }
 
-    pub fn settings(&self, state: StateDir) -> Result<Settings, Failure> {
+    pub fn settings(&self, state: Location) -> Result<Settings, Failure> {
         let functions = FUNCTIONS.get().cloned().unwrap_or_default();
         Ok(Settings {
             config: self.load()?,
             state,
-            other_states: StateDir::usual_folders(),
+            other_states: Location::usual_folders(),
             python: self.python.clone(),
             functions,
             long_lived: false,

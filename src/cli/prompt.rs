@@ -185,10 +185,11 @@ impl Terminal {
         let editor =
             variable("VISUAL").or_else(|| variable("EDITOR")).unwrap_or_else(|| "vi".to_owned());
         // Through the shell, as git does it, since the variable may hold flags.
-        let status = std::process::Command::new("/bin/sh")
+        let mut shell = std::process::Command::new("/bin/sh");
+        crate::sandbox::withhold_our_variables(&mut shell);
+        let status = shell
             .args(["-c", &format!("{editor} \"$1\""), "sh"])
             .arg(file.path())
-            .env_remove(crate::store::KEY_VARIABLE)
             .stdin(self.output.try_clone()?)
             .stdout(self.output.try_clone()?)
             .stderr(self.output.try_clone()?)

@@ -12,6 +12,9 @@ use super::outcome::{Failure, Outcome};
 use crate::protocol::Seconds;
 use crate::{agents, providers};
 
+/// Takes a database's URL to the runner, because anybody can read a command line.
+const URL_VARIABLE: &str = "SIDECALL_RUN_STATE";
+
 const EXAMPLES: &str = "\
 Examples:
   sidecall run
@@ -65,7 +68,7 @@ pub async fn run(args: Args) -> Outcome {
     };
     let approval = if args.resume.is_some() { "defer" } else { &args.approval };
     let state = args.state.resolve()?;
-    if state.folder().is_none() && matches!(approval, "external" | "defer") {
+    if !state.is_shared() && matches!(approval, "external" | "defer") {
         return Err(Failure::usage(NOBODY_CAN_ANSWER));
     }
 
@@ -87,12 +90,14 @@ pub async fn run(args: Args) -> Outcome {
         "toolTimeout": args.tool_timeout,
         "tools": flags.tools,
         "config": flags.config.map(text).transpose()?,
-        "state": text(state.folder().map_or(":memory:".into(), PathBuf::from))?,
+        "state": text(state.folder().map_or_else(|| state.to_string().into(), PathBuf::from))?,
         "json": args.output.json,
     });
     let python = providers::interpreter(flags.python);
     let script = providers::bootstrap("_runner.command");
-    let error = Command::new(&python).args(["-c", &script, &options.to_string()]).exec();
+    let mut command = Command::new(&python);
+    command.args(["-c", &script, &options.to_string()]).env_remove(URL_VARIABLE);
+    let error = command.envs(state.url_with_password().map(|url| (URL_VARIABLE, url))).exec();
     Err(Failure::usage(format!(
         "{} could not be started: {error}. Name a Python interpreter with --python.",
         python.display()

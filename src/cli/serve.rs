@@ -24,7 +24,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Outcome {
-    let sidecar = Arc::new(args.tools.start_long_lived(args.state.resolve()?)?);
+    let sidecar = Arc::new(args.tools.start_long_lived(args.state.resolve()?).await?);
     let in_order = server::serve(Arc::clone(&sidecar)).await?;
     Ok(exit_status(&sidecar, in_order))
 }

@@ -6,10 +6,10 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use indexmap::IndexMap;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Deserializer, de};
-use serde_json::{Map, Value};
+use serde_json::{Map, Number, Value};
 
 use crate::protocol::{Arguments, Context, Network, Seconds, Size, Start, ToolOptions};
-use crate::rules::Action;
+use crate::rules::{Action, Run};
 
 /// The configuration of sidecall. Paths are relative to this file, and durations are seconds.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -28,6 +28,8 @@ pub struct ConfigFile {
     pub durability: Durability,
     /// Ledger entries older than this are pruned. By default none is.
     pub retention: Option<Seconds>,
+    /// On PostgreSQL, how long a silent sidecar counts as alive: 30 by default, and at least 1.
+    pub lease: Option<Seconds>,
     /// Python files and modules whose functions are tools.
     pub python: Vec<PythonTable>,
     /// Programs that are tools.
@@ -42,6 +44,8 @@ pub struct ConfigFile {
     pub tool: IndexMap<String, ToolTable>,
     /// Rules that allow, ask about or deny calls. The strictest match wins.
     pub rule: Vec<RuleTable>,
+    /// Budgets for what calls add up to, across all sidecars that share the state.
+    pub budget: Vec<BudgetTable>,
     /// Bounds on sizes and counts.
     pub limits: Limits,
 }
@@ -192,7 +196,7 @@ pub struct RuleTable {
     pub name: Option<String>,
     /// A glob of tool names: every tool by default.
     pub tool: Option<String>,
-    /// A condition in CEL over `tool`, `args` and `context`: every call by default.
+    /// A condition in CEL over `tool`, `args`, `context` and `run`: every call by default.
     pub when: Option<String>,
     /// What becomes of a call that matches.
     pub action: Action,
@@ -215,8 +219,47 @@ pub struct Example {
     /// The call's context.
     #[serde(default)]
     pub context: Context,
+    /// What the call's run has done before.
+    #[serde(default)]
+    pub run: Run,
     /// Whether the rule must match.
     pub matches: bool,
+}
+
+/// A bound on what the calls that it matches add up to.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct BudgetTable {
+    /// What messages call this budget: by default its glob. With a name, it keeps what it has been
+    /// charged when its other keys change.
+    pub name: Option<String>,
+    /// A glob of tool names: every tool by default.
+    pub tool: Option<String>,
+    /// A condition in CEL, as in a rule: every call by default.
+    pub when: Option<String>,
+    /// What a call costs, in CEL: 1 by default.
+    pub amount: Option<String>,
+    /// Each value of this CEL expression has a budget of its own. By default there is one for all.
+    pub per: Option<String>,
+    /// How long a call counts: for ever by default.
+    pub window: Option<Seconds>,
+    /// The most that the calls may add up to.
+    #[schemars(range(min = 0))]
+    pub max: Number,
+    /// What becomes of a call that does not fit.
+    #[serde(default)]
+    pub action: BudgetAction,
+    /// What the approver, or the model that is denied, is told.
+    pub reason: Option<String>,
+}
+
+/// `deny` refuses the call, and `ask` lets a person decide.
+#[derive(Debug, Clone, Copy, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum BudgetAction {
+    #[default]
+    Deny,
+    Ask,
 }
 
 /// Bounds on sizes and counts. Past one, the refusal is quick and names it.

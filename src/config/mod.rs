@@ -4,6 +4,7 @@ mod document;
 mod file;
 mod hosts;
 mod resolve;
+mod rules;
 mod sandbox;
 mod shape;
 mod template;
@@ -31,6 +32,7 @@ use crate::rules::Rules;
 
 const LARGEST_FILE: usize = 8 << 20;
 pub const START_TIMEOUT: Duration = Duration::from_secs(30);
+const LEAST_LEASE: Duration = Duration::from_secs(1);
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(10);
 /// Holds [`Config::python_defaults`] as JSON. It is no flag, because `env` may hold credentials.
 pub const WORKERS_VARIABLE: &str = "SIDECALL_WORKERS";
@@ -58,6 +60,7 @@ pub struct Config {
     pub grace: Duration,
     pub durability: Durability,
     pub retention: Option<Duration>,
+    pub lease: Duration,
     pub limits: Limits,
     /// Where the file names tools, for `unmatched_guards`.
     pub guards: Vec<Guard>,
@@ -140,6 +143,7 @@ impl Default for Config {
             grace: Duration::from_secs(1),
             durability: Durability::default(),
             retention: None,
+            lease: Duration::from_secs(30),
             limits: Limits::default(),
             guards: Vec::new(),
             ruled_arguments: Vec::new(),

@@ -2,7 +2,6 @@
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
 use indexmap::{IndexMap, IndexSet};
@@ -10,13 +9,11 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::document::{Document, child};
-use super::file::{
-    CommandTable, Example, McpTable, PythonTable, RuleTable, SandboxTable, WorkerTable,
-};
+use super::file::{CommandTable, McpTable, PythonTable, SandboxTable, WorkerTable};
 use super::template::{ArgvTemplate, placeholders};
+use super::warnings::GuardKind;
 use super::*;
 use crate::protocol::Seconds;
-use crate::rules::{Rule, RuleError, RuleText, Span, TypeTest};
 use crate::suggest;
 
 pub fn config(source: &SourceFile) -> Result<Config, Vec<Diagnostic>> {
@@ -29,6 +26,7 @@ pub fn config(source: &SourceFile) -> Result<Config, Vec<Diagnostic>> {
         sandboxes: IndexMap::new(),
         guards: Vec::new(),
         ruled_arguments: Vec::new(),
+        budget_identities: IndexSet::new(),
         warnings: Vec::new(),
         problems: Vec::new(),
     };
@@ -52,20 +50,22 @@ pub fn config(source: &SourceFile) -> Result<Config, Vec<Diagnostic>> {
             }
             resolver.check_sound_tables("command", Resolver::command);
             resolver.check_sound_tables("rule", Resolver::rule);
+            resolver.check_sound_tables("budget", Resolver::budget);
         }
     }
     Err(resolver.problems)
 }
 
-struct Resolver<'a> {
-    source: &'a SourceFile,
-    document: &'a Document,
+pub(super) struct Resolver<'a> {
+    pub source: &'a SourceFile,
+    pub document: &'a Document,
     path: PathBuf,
     sandboxes: IndexMap<String, Sandbox>,
-    guards: Vec<Guard>,
-    ruled_arguments: Vec<RuledArgument>,
-    warnings: Vec<Diagnostic>,
-    problems: Vec<Diagnostic>,
+    pub guards: Vec<Guard>,
+    pub ruled_arguments: Vec<RuledArgument>,
+    pub budget_identities: IndexSet<String>,
+    pub warnings: Vec<Diagnostic>,
+    pub problems: Vec<Diagnostic>,
 }
 
 impl<'a> Resolver<'a> {
@@ -74,9 +74,12 @@ impl<'a> Resolver<'a> {
         self.refuse_twins("command", file.command.iter().map(|table| &table.name));
         self.refuse_twins("mcp", file.mcp.iter().map(|table| &table.name));
         self.limits(&file.limits);
+        if file.lease.is_some_and(|lease| lease.0 < LEAST_LEASE) {
+            self.problem("/lease", "'lease' must be 1 or more");
+        }
         for name in file.tool.keys() {
             let span = self.document.key_span(&child("/tool", name));
-            self.guards.push(Guard { name: name.clone(), span, is_rule: false });
+            self.guards.push(Guard { name: name.clone(), span, kind: GuardKind::Options });
         }
         for (name, table) in file.sandbox {
             let sandbox = self.sandbox(&child("/sandbox", &name), table);
@@ -92,7 +95,8 @@ impl<'a> Resolver<'a> {
             mcp: self.each("mcp", file.mcp, Self::mcp),
             workers: self.each("worker", file.worker, Self::worker),
             tools: file.tool.into_iter().map(|(name, table)| (name, table.0)).collect(),
-            rules: Rules::new(self.each("rule", file.rule, Self::rule), file.default_action),
+            rules: Rules::new(self.each("rule", file.rule, Self::rule), file.default_action)
+                .with_budgets(self.each("budget", file.budget, Self::budget)),
             approval_timeout: self.positive("/approval_timeout", file.approval_timeout),
             hook_timeout: self
                 .positive("/hook_timeout", file.hook_timeout)
@@ -100,6 +104,7 @@ impl<'a> Resolver<'a> {
             grace: file.grace.map_or(defaults.grace, |grace| grace.0),
             durability: file.durability,
             retention: self.positive("/retention", file.retention),
+            lease: file.lease.map_or(defaults.lease, |lease| lease.0),
             limits: file.limits,
             guards: std::mem::take(&mut self.guards),
             ruled_arguments: std::mem::take(&mut self.ruled_arguments),
@@ -304,90 +309,6 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    fn rule(&mut self, at: &str, table: RuleTable) -> Option<Arc<Rule>> {
-        let RuleTable { name, tool, when, action, reason, examples } = table;
-        if let Some(name) = tool.clone() {
-            self.guards.push(Guard {
-                name,
-                span: self.document.span(&format!("{at}/tool")),
-                is_rule: true,
-            });
-        }
-        let tool = tool.unwrap_or_else(|| "*".into());
-        let number = at.trim_start_matches("/rule/").parse().map_or(0, |index: usize| index + 1);
-        let label = name.unwrap_or_else(|| format!("#{number} {tool}"));
-        match Rule::compile(RuleText { label, tool: tool.clone(), when, action, reason }) {
-            Ok(rule) => {
-                for (index, example) in examples.iter().enumerate() {
-                    self.example(&format!("{at}/examples/{index}"), &rule, &tool, example);
-                }
-                let rule = Arc::new(rule);
-                self.note_mentions(at, &rule);
-                return Some(rule);
-            }
-            Err(RuleError::Glob(cause)) => {
-                self.problem(&format!("{at}/tool"), format!("'tool' is not a valid glob: {cause}"));
-            }
-            Err(RuleError::Condition(mistake)) => {
-                let span = self.span_in_condition(at, mistake.span);
-                self.problems
-                    .push(Diagnostic { help: mistake.help, ..error(mistake.message, span) });
-            }
-        }
-        None
-    }
-
-    fn note_mentions(&mut self, at: &str, rule: &Arc<Rule>) {
-        for argument in rule.named_arguments() {
-            let (name, span) =
-                (argument.name.clone(), self.span_in_condition(at, argument.span.clone()));
-            self.ruled_arguments.push(RuledArgument { rule: Arc::clone(rule), name, span });
-        }
-        for TypeTest { name, span, .. } in rule.misleading_type_tests() {
-            let (message, help) = match *name {
-                "double" => (
-                    "500.0 is not a double here: type() goes by a number's value",
-                    "x % 1 != 0 for a fraction",
-                ),
-                _ => (
-                    "500.0 is an int here too: type() goes by a number's value",
-                    "x % 1 == 0 for a whole one",
-                ),
-            };
-            let help = format!("write type(x) in [int, double] for any number, or {help}");
-            let span = self.span_in_condition(at, span.clone());
-            self.warnings.push(Diagnostic::warning(message).at(span).help(help));
-        }
-    }
-
-    /// The place in the file of a place in the condition of the rule at `at`.
-    fn span_in_condition(&self, at: &str, inside: Span) -> Range<usize> {
-        let at = format!("{at}/when");
-        let (whole, when) = (self.document.span(&at), self.document.value.pointer(&at));
-        // With escapes in the string, places in the condition are not places in the file.
-        let start = when
-            .and_then(Value::as_str)
-            .and_then(|when| self.source.text[whole.clone()].find(when));
-        match (start.map(|start| whole.start + start), inside) {
-            (Some(start), Some(inside)) => start + inside.start..start + inside.end,
-            _ => whole,
-        }
-    }
-
-    fn example(&mut self, at: &str, rule: &Rule, glob: &str, example: &Example) {
-        let outcome = match &example.tool {
-            Some(tool) if !rule.covers(tool) => Ok(false),
-            tool => rule.holds(tool.as_deref().unwrap_or(glob), &example.args, &example.context),
-        };
-        let message = match outcome {
-            Ok(matched) if matched == example.matches => return,
-            Ok(true) => "the rule matches this example, but must not".to_owned(),
-            Ok(false) => "the rule must match this example, but does not".to_owned(),
-            Err(cause) => format!("the rule fails on this example, and would deny it: {cause}"),
-        };
-        self.problem(at, message);
-    }
-
     fn launch(
         &mut self,
         at: &str,
@@ -446,7 +367,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// A tool's `timeout = 0` means "never", so elsewhere 0 must not quietly mean "at once".
-    fn positive(&mut self, at: &str, seconds: Option<Seconds>) -> Option<Duration> {
+    pub fn positive(&mut self, at: &str, seconds: Option<Seconds>) -> Option<Duration> {
         if seconds.is_some_and(|seconds| seconds.0.is_zero()) {
             self.problem(
                 at,
@@ -486,7 +407,7 @@ impl<'a> Resolver<'a> {
         self.folder().join(relative).components().collect()
     }
 
-    fn problem(&mut self, at: &str, message: impl Into<String>) -> &mut Diagnostic {
+    pub fn problem(&mut self, at: &str, message: impl Into<String>) -> &mut Diagnostic {
         let index = self.problems.len();
         self.problems.push(error(message, self.document.span(at)));
         &mut self.problems[index]

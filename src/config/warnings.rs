@@ -1,25 +1,42 @@
 //! What is wrong with a configuration only in view of its tools: a misspelt guard guards nothing.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use super::{Config, suggest_quoted};
 use crate::diagnostic::{Diagnostic, Report};
-use crate::rules::Rule;
+use crate::rules::ToolGlob;
 use crate::suggest;
 
-/// A `[tool.NAME]`, or a rule's glob.
+/// A `[tool.NAME]`, or the glob of a rule or a budget.
 #[derive(Debug, Clone)]
 pub struct Guard {
     pub(super) name: String,
     pub(super) span: Range<usize>,
-    pub(super) is_rule: bool,
+    pub(super) kind: GuardKind,
 }
 
-/// A place where a rule's condition names an argument.
+#[derive(Debug, Clone, Copy)]
+pub enum GuardKind {
+    Options,
+    Rule,
+    Budget,
+}
+
+impl GuardKind {
+    fn noun(self) -> &'static str {
+        match self {
+            Self::Options => "table",
+            Self::Rule => "rule",
+            Self::Budget => "budget",
+        }
+    }
+}
+
+/// A place where an expression names an argument.
 #[derive(Debug, Clone)]
 pub struct RuledArgument {
-    pub(super) rule: Arc<Rule>,
+    pub(super) glob: ToolGlob,
+    pub(super) kind: GuardKind,
     pub(super) name: String,
     pub(super) span: Range<usize>,
 }
@@ -46,17 +63,13 @@ impl Config {
         self.report(diagnostics)
     }
 
-    /// Warnings for options and rules that match no tool.
+    /// Warnings for options, rules and budgets that match no tool.
     pub fn unmatched_guards(&self, tool_names: &[&str]) -> Option<Report> {
         self.report(self.idle_guards(tool_names))
     }
 
     fn idle_guards(&self, tool_names: &[&str]) -> Vec<Diagnostic> {
-        let idle_globs = self.rules.unmatched(tool_names);
-        let idle = self.guards.iter().filter(|guard| match guard.is_rule {
-            true => idle_globs.contains(&guard.name),
-            false => !tool_names.contains(&guard.name.as_str()),
-        });
+        let idle = self.guards.iter().filter(|guard| guard.is_idle(tool_names));
         idle.map(|guard| guard.warning(tool_names)).collect()
     }
 
@@ -67,11 +80,21 @@ impl Config {
 }
 
 impl Guard {
+    fn is_idle(&self, tool_names: &[&str]) -> bool {
+        match self.kind {
+            GuardKind::Options => !tool_names.contains(&self.name.as_str()),
+            GuardKind::Rule | GuardKind::Budget => ToolGlob::new(&self.name)
+                .is_ok_and(|glob| !tool_names.iter().any(|name| glob.covers(name))),
+        }
+    }
+
     fn warning(&self, tool_names: &[&str]) -> Diagnostic {
-        let Self { name, span, is_rule } = self;
-        let message = match is_rule {
-            true => format!("the rule for '{name}' matches no tool, so it guards nothing"),
-            false => format!("[tool.{name}] matches no tool, so its options do nothing"),
+        let Self { name, span, kind } = self;
+        let message = match kind {
+            GuardKind::Options => {
+                format!("[tool.{name}] matches no tool, so its options do nothing")
+            }
+            _ => format!("the {} for '{name}' matches no tool, so it guards nothing", kind.noun()),
         };
         let best = suggest::best(name, tool_names.iter().copied());
         suggest_quoted(Diagnostic::warning(message).at(span.clone()), best)
@@ -79,21 +102,21 @@ impl Guard {
 }
 
 impl RuledArgument {
-    /// A warning if the rule matches tools, and none of them can have the argument.
+    /// A warning if the glob matches tools, and none of them can have the argument.
     fn warning(&self, tools: &[KnownTool], config: &Config) -> Option<Diagnostic> {
-        let Self { rule, name, span } = self;
-        let matched: Vec<_> = tools.iter().filter(|tool| rule.covers(&tool.name)).collect();
+        let Self { glob, kind, name, span } = self;
+        let matched: Vec<_> = tools.iter().filter(|tool| glob.covers(&tool.name)).collect();
         let lists: Option<Vec<_>> = matched.iter().map(|tool| tool.arguments.as_ref()).collect();
         let known: Vec<_> = lists?.into_iter().flatten().map(String::as_str).collect();
         let message = match matched.as_slice() {
             _ if known.contains(&name.as_str()) => return None,
             [] => return None,
             [only] => format!("the tool '{}' has no argument '{name}'", only.name),
-            _ => format!("no tool that this rule matches has an argument '{name}'"),
+            _ => format!("no tool that this {} matches has an argument '{name}'", kind.noun()),
         };
         let mut warning =
             Diagnostic::warning(message).at(span.clone()).suggest(suggest::best(name, known));
-        // Where the name's own place is not known, a fix would replace the whole condition.
+        // Where the name's own place is not known, a fix would replace the whole expression.
         if config.source.as_ref()?.text.get(span.clone()) != Some(name) {
             warning.replacement = None;
         }

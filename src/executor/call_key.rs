@@ -43,7 +43,7 @@ impl CallKey {
         let claim = KeyClaim {
             keys: vec![self.digest.clone()],
             invocation_id: invocation.id.clone(),
-            newest_known: self.holder.as_ref().map_or(0, |holder| holder.place),
+            known: Some(Vec::from_iter(self.holder.clone())),
             obsolete: self.holder.iter().map(|holder| holder.invocation_id.clone()).collect(),
             ..KeyClaim::default()
         };

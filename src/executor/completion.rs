@@ -42,7 +42,7 @@ impl Completion {
         let arguments = cleared.settled().seen().clone();
         let key = self.cache.key(invocation, cleared.settled()).await;
         if let Some(hit) = self.cache.get(key.as_ref()).await {
-            entry.note_cache_hit();
+            entry.note_cache_hit(invocation);
             return self.hooks.after(invocation, &arguments, Ok(hit), entry).await;
         }
         let outcome = self.runs.run(invocation, cleared, entry).await;

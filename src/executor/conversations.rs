@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::backoff::Backoff;
 use crate::protocol::{AppendParams, Error, ErrorKind, HoldParams, HoldResult, ReleaseParams};
-use crate::store::{Hold, HoldRefusal, Store};
+use crate::store::{Hold, Refusal, Store};
 use crate::sys;
 
 const NONCE_BYTES: usize = 12;
@@ -39,7 +39,7 @@ impl Conversations {
         let mut backoff = Backoff::new(cancel, &self.host_leaving);
         let sealed = loop {
             match self.store.hold_conversation(&hold).await? {
-                Err(HoldRefusal::HeldByAnother) => backoff.pause().await?,
+                Err(Refusal::Conflict) => backoff.pause().await?,
                 held => break held.map_err(|why| self.refusal(why))?,
             }
         };
@@ -56,7 +56,7 @@ impl Conversations {
         let AppendParams { conversation_id, holder, step } = params;
         let (hold, cipher) = (hold_of(&conversation_id, holder)?, cipher_of(&conversation_id));
         let sealed = sys::compute(step.len(), move || seal(&cipher, &step)).await;
-        let sealed = sealed.ok_or_else(|| self.refusal(HoldRefusal::NoRoom))?;
+        let sealed = sealed.ok_or_else(|| self.refusal(Refusal::Full))?;
         self.store.add_step(&hold, sealed).await?.map_err(|why| self.refusal(why))
     }
 
@@ -65,19 +65,18 @@ impl Conversations {
         Ok(self.store.release_conversation(&hold, params.waits_for).await?)
     }
 
-    fn refusal(&self, why: HoldRefusal) -> Error {
+    fn refusal(&self, why: Refusal) -> Error {
         match why {
-            HoldRefusal::Unknown => {
-                let place = self.store.state_dir().folder();
-                let place = place.map_or(":memory:".into(), |folder| folder.to_string_lossy());
+            Refusal::Unknown => {
+                let place = self.store.location();
                 ErrorKind::UnknownConversation.error(format!(
                     "This paused run is not known in the state {place}. Check its id, and that it \
                      paused on this state. If so, it has been pruned."
                 ))
             }
-            HoldRefusal::HeldByAnother => ErrorKind::InvalidRequest
+            Refusal::Conflict => ErrorKind::InvalidRequest
                 .error("This holder does not have the conversation. Another has taken it over."),
-            HoldRefusal::NoRoom => {
+            Refusal::Full => {
                 ErrorKind::limit("conversation_bytes", self.most_bytes).error(format!(
                     "Conversations that are not over take up {} bytes (limits.conversation_bytes). \
                      Raise the limit, or resume some of them.",

@@ -38,8 +38,13 @@ impl Earlier {
             return Ok(None);
         };
         let last_event_at = steps.last().map_or(entry.received_at, |step| step.at).0;
-        let is_alive = || steps.last().is_some_and(|step| store.is_alive(&step.session_id));
-        Ok(Some(Self { fate: fate_of(&entry, is_alive), entry, last_event_at }))
+        let fate = match (fate_of(&entry), steps.last()) {
+            (Fate::Abandoned(error), Some(step)) if !store.is_alive(&step.session_id).await? => {
+                fate_after(error)
+            }
+            (fate, _) => fate,
+        };
+        Ok(Some(Self { entry, fate, last_event_at }))
     }
 
     /// As [`Self::find`], once the call is neither held nor running.
@@ -103,7 +108,7 @@ const RESULT_LOST: &str = "has run, but its result is no longer kept whole \
 const CUT_OFF: &str = "was cut off, and its outcome is unknown: it may have done its work. Do not \
     repeat it; check what happened, or tell the user.";
 
-fn fate_of(entry: &LedgerEntry, runner_is_alive: impl FnOnce() -> bool) -> Fate {
+fn fate_of(entry: &LedgerEntry) -> Fate {
     if let Some(approval) = &entry.approval
         && approval.mode == ApprovalMode::Defer
         && approval.state != Some(ApprovalState::Used)
@@ -124,10 +129,14 @@ fn fate_of(entry: &LedgerEntry, runner_is_alive: impl FnOnce() -> bool) -> Fate 
         None if entry.attempts == 0 => Fate::NotRun(None),
         None => Fate::Unknown,
         Some(error) if error.data.ran == Ran::No => Fate::NotRun(Some(error)),
-        Some(error) if may_go_on(&error) && runner_is_alive() => Fate::Abandoned(error),
-        Some(error) if is_cancel(&error) => Fate::Unknown,
-        Some(error) => Fate::Failed(error),
+        Some(error) if may_go_on(&error) => Fate::Abandoned(error),
+        Some(error) => fate_after(error),
     }
+}
+
+/// For a tool that has started, and can return nothing any more.
+fn fate_after(error: Error) -> Fate {
+    if is_cancel(&error) { Fate::Unknown } else { Fate::Failed(error) }
 }
 
 fn may_go_on(error: &Error) -> bool {

@@ -7,7 +7,7 @@ use std::time::Instant;
 use super::answer;
 use super::invocation::{Invocation, mask_value};
 use crate::protocol::{Call, CallResult, Context, Error, Json, Masked, Output, Ran};
-use crate::store::{Event, Store, outcome};
+use crate::store::{Event, Store, ToolUse, outcome};
 use crate::tools::Secrets;
 
 pub struct Entry {
@@ -24,6 +24,10 @@ pub struct Entry {
     is_cache_hit: bool,
     /// The equal call whose result it is given.
     repeats: Option<String>,
+    /// What its run is to remember, from the next commit on.
+    used: Option<ToolUse>,
+    /// The store's, as of when others could first rely on the call being under way.
+    lease_term: u64,
 }
 
 impl Entry {
@@ -49,6 +53,8 @@ impl Entry {
             is_open: false,
             is_cache_hit: false,
             repeats: None,
+            used: None,
+            lease_term: store.lease_term(),
         }
     }
 
@@ -77,11 +83,35 @@ impl Entry {
         &mut self.events
     }
 
-    pub fn note_cache_hit(&mut self) {
+    /// Resolves when the tool may start.
+    pub async fn commit_start(
+        &mut self,
+        invocation: &Invocation,
+        attempt: u32,
+    ) -> Result<(), Error> {
+        self.events.push(Event::Started { attempt });
+        self.note_use(invocation);
+        self.commit().await?;
+        Ok(self.store.ensure_lease(self.lease_term)?)
+    }
+
+    /// For a call whose standing among the others is about to be checked again.
+    pub fn forget_lost_leases(&mut self) {
+        self.lease_term = self.store.lease_term();
+    }
+
+    fn note_use(&mut self, invocation: &Invocation) {
+        let tags = invocation.tool.options().tags.clone().unwrap_or_default();
+        self.used = Some(ToolUse::new(&invocation.context, invocation.name(), tags));
+    }
+
+    pub fn note_cache_hit(&mut self, invocation: &Invocation) {
+        self.note_use(invocation);
         self.is_cache_hit = true;
     }
 
-    pub fn note_repeat_of(&mut self, invocation_id: &str) {
+    pub fn note_repeat_of(&mut self, invocation: &Invocation, invocation_id: &str) {
+        self.note_use(invocation);
         self.events.push(Event::Repeats { invocation_id: invocation_id.to_owned() });
         self.repeats = Some(invocation_id.to_owned());
     }
@@ -94,9 +124,9 @@ impl Entry {
     /// Resolves once the events so far are committed.
     pub async fn commit(&mut self) -> Result<(), Error> {
         let was_received = matches!(self.events.first(), Some(Event::Received { .. }));
-        let events = std::mem::take(&mut self.events);
-        let recorded =
-            self.store.record_aged(&self.invocation_id, self.received.elapsed(), events).await;
+        let (events, used) = (std::mem::take(&mut self.events), self.used.take());
+        let age = self.received.elapsed();
+        let recorded = self.store.record_aged(&self.invocation_id, age, events, used).await;
         // An outcome cannot be added to an entry that the ledger never got.
         self.is_open &= recorded.is_ok() || !was_received;
         Ok(recorded?)

@@ -26,6 +26,8 @@ mod resume;
 mod run;
 mod screen;
 mod settle;
+mod shortfall;
+mod spending;
 #[cfg(test)]
 mod tests;
 mod validate;
@@ -78,6 +80,7 @@ pub struct Executor {
 
 impl Executor {
     pub fn new(config: Arc<Config>, registry: Arc<Registry>, store: Store) -> Self {
+        store.apply_retention_if_due();
         let host_leaving = CancellationToken::new();
         let hooks = Arc::new(RegisteredHooks::new(config.hook_timeout));
         let quotas = Arc::new(Quotas::new(store.clone(), config.limits.call_depth));
@@ -140,6 +143,7 @@ impl Executor {
         let arguments = params.arguments.take().unwrap_or_default();
         let invocation = Invocation::new(entry.invocation_id(), tool, params, origin);
         let outcome = self.pipeline(&invocation, arguments, key, &mut entry).await;
+        self.store.apply_retention_if_due();
         entry.finish(&invocation, outcome).await
     }
 
@@ -154,10 +158,13 @@ impl Executor {
         let checked = validate::receive(invocation, arguments, entry).await?;
         let _nested = self.quotas.slots.nest(invocation)?;
         let settled = settle::settle_new(invocation, checked, audience, entry).await?;
-        let passed = match screen::screen(invocation, &self.hooks, settled, entry.events()).await? {
-            Screened::Passed(passed) => passed,
-            Screened::Answered(output) => return Ok(output),
-        };
+        let passed =
+            match screen::screen(invocation, &self.hooks, &self.store, settled, entry.events())
+                .await?
+            {
+                Screened::Passed(passed) => passed,
+                Screened::Answered(output) => return Ok(output),
+            };
         if let Some(key) = key {
             key.take(&self.store, invocation, entry).await?;
         }

@@ -20,7 +20,7 @@ use super::settle::Settled;
 use super::watch::Interruption;
 use crate::json;
 use crate::protocol::{EarlierCall, Error, ErrorKind, Json, Output};
-use crate::store::{KeyClaim, KeyHolder, Store};
+use crate::store::{KeyClaim, KeyHolder, Store, clock};
 use crate::tools::Guard;
 
 pub const IN_DOUBT: &str = "An equal call may have run already, and has no result.";
@@ -63,7 +63,7 @@ impl Once {
         let Some(window) = invocation.tool.once() else { return Ok(Admission::First) };
         let keys = self.keys(invocation, &[settled]).await;
         entry.commit().await?;
-        Box::pin(self.take(invocation, keys, window, Timestamp::now(), entry)).await
+        Box::pin(self.take(invocation, keys, window, self.store.now(), entry)).await
     }
 
     /// For a call that has claimed its approval. Gives the result of an equal call, if there is one.
@@ -77,7 +77,7 @@ impl Once {
         let keys = self.keys(invocation, &[&asked.settled, settled]).await;
         let Some(window) = invocation.tool.once() else {
             let equals = self.equals(invocation, &keys).await?;
-            let claim = KeyClaim { newest_known: i64::MAX, ..claim_of(invocation, keys, &equals) };
+            let claim = KeyClaim { known: None, ..claim_of(invocation, keys, &equals) };
             return self.store.take_keys(claim).await.map(|_| None).map_err(Error::from);
         };
         match self.take(invocation, keys, window, asked.at, entry).await? {
@@ -115,7 +115,8 @@ impl Once {
     ) -> Result<Admission, Error> {
         loop {
             let equals = self.equals_at_rest(invocation, &keys).await?;
-            let recent = || equals.iter().filter(|equal| equal.is_recent(window, made_at));
+            let now = self.store.now();
+            let recent = || equals.iter().filter(|equal| equal.is_recent(window, made_at, now));
             for Equal { holder, call } in recent() {
                 // Another definition may be another account's tool, whose result is not this one's.
                 if matches!(call.fate, Fate::Returned(_))
@@ -123,16 +124,17 @@ impl Once {
                     && let Ok(output) = call.outcome(&self.store).await
                 {
                     self.store.release_keys(&keys, &invocation.id).await?;
-                    entry.note_repeat_of(&holder.invocation_id);
+                    entry.note_repeat_of(invocation, &holder.invocation_id);
                     return Ok(Admission::Repeat(output));
                 }
             }
             let in_doubt = recent().next().map(|equal| &equal.holder);
             let idempotency_key = in_doubt.map_or(&invocation.id, |it| &it.idempotency_key).clone();
             invocation.set_idempotency_key(idempotency_key.clone());
+            let needed_for = window.saturating_add(invocation.time_limit().unwrap_or_default());
             let claim = KeyClaim {
                 idempotency_key,
-                needed_for: window.saturating_add(invocation.time_limit().unwrap_or_default()),
+                needed_for: clock::micros(needed_for),
                 ..claim_of(invocation, keys.clone(), &equals)
             };
             if self.store.take_keys(claim).await? {
@@ -241,9 +243,9 @@ struct Equal {
 
 impl Equal {
     /// Whether it may have run within `window` of now, or of when the new call was made.
-    fn is_recent(&self, window: Duration, made_at: Timestamp) -> bool {
+    fn is_recent(&self, window: Duration, made_at: Timestamp, now: Timestamp) -> bool {
         let apart = |time: Timestamp| time.duration_since(self.call.last_event_at);
-        let now = apart(Timestamp::now());
+        let now = apart(now);
         let is_near = now.is_negative()
             || now.unsigned_abs() < window
             || apart(made_at).unsigned_abs() < window;
@@ -260,8 +262,8 @@ fn claim_of(invocation: &Invocation, keys: Vec<String>, equals: &[Equal]) -> Key
         invocation_id: invocation.id.clone(),
         definition: invocation.tool.definition().to_owned(),
         idempotency_key: invocation.id.clone(),
-        needed_for: Duration::ZERO,
-        newest_known: equals.first().map_or(0, |equal| equal.holder.place),
+        needed_for: 0,
+        known: Some(equals.iter().map(|equal| equal.holder.clone()).collect()),
         obsolete: ids
             .filter(|id| latest_run.is_none_or(|it| it.holder.invocation_id != *id))
             .collect(),

@@ -59,7 +59,8 @@ impl Runs {
         self.quotas.count_call(invocation).await?;
         let outcome = self.attempts(invocation, &cleared, permit, entry).await;
         if outcome.as_ref().is_err_and(|error| error.data.ran == Ran::No) {
-            self.quotas.uncount_call(invocation).await;
+            self.quotas.uncount_call(invocation);
+            cleared.spending().set_spent(false);
         }
         outcome
     }
@@ -129,8 +130,14 @@ impl Runs {
             let advice = "It waited for other calls of this tool: raise max_concurrency.";
             Err(interruption.error_while_waiting(invocation.name(), advice))
         })?;
-        entry.events().push(Event::Started { attempt });
-        entry.commit().await?;
+        if attempt == 1 && !cleared.costs().is_empty() {
+            let (spending, costs) = (cleared.spending(), cleared.costs());
+            Box::pin(spending.reserve_for_start(invocation, costs, cleared.was_approved()))
+                .await?
+                .map_err(|shortfall| shortfall.deny(invocation.name(), entry.events()))?;
+        }
+        entry.commit_start(invocation, attempt).await?;
+        cleared.spending().set_spent(true);
         let (arguments, settled) = cleared.settled().for_owner();
         let relies_on_definition = cleared.was_approved() || invocation.tool.cache_ttl().is_some();
         let request = Request::Execute { arguments, settled, relies_on_definition };

@@ -9,8 +9,8 @@ use super::invocation::Invocation;
 use super::settle::Settled;
 use crate::json::{self, Document};
 use crate::protocol::{BeforeResult, Context, Error, ErrorKind, Json, Output};
-use crate::rules::{Action, Ruling};
-use crate::store::Event;
+use crate::rules::{Action, Facts, Ruling, Run};
+use crate::store::{Event, Store};
 use crate::tools::Guard;
 
 /// Rules that take longer than this deny. Each MiB of arguments adds a second, to read them in.
@@ -42,10 +42,11 @@ pub enum Numbers {
 pub async fn screen(
     invocation: &Invocation,
     hooks: &RegisteredHooks,
+    store: &Store,
     settled: Settled,
     events: &mut Vec<Event>,
 ) -> Result<Screened, Error> {
-    let ruling = rule(invocation, &settled, events).await?;
+    let ruling = rule(invocation, store, &settled, events).await?;
     let passed = match hooks.before(invocation, settled.seen()).await? {
         BeforeResult { deny: Some(reason), .. } => return Err(denied(invocation.name(), &reason)),
         BeforeResult { value: Some(value), .. } => {
@@ -56,7 +57,7 @@ pub async fn screen(
             let rewritten = Box::pin(rewrite(invocation, &settled, &arguments)).await?;
             let arguments = invocation.mask_arguments(rewritten.seen()).await;
             events.push(Event::Rewritten { arguments });
-            let ruling = rule(invocation, &rewritten, events).await?;
+            let ruling = rule(invocation, store, &rewritten, events).await?;
             Passed { settled: rewritten, ruling, before_hook: Some(settled) }
         }
         _ => Passed { settled, ruling, before_hook: None },
@@ -88,12 +89,11 @@ async fn rewrite(
 /// Applies the rules, and notes what they said.
 pub async fn rule(
     invocation: &Invocation,
+    store: &Store,
     settled: &Settled,
     events: &mut Vec<Event>,
 ) -> Result<Ruling, Error> {
-    let numbers = if settled.is_converted() { Numbers::Exact } else { Numbers::MaybeRounded };
-    let mut ruling =
-        judge(&invocation.tool.guard, settled.seen(), numbers, &invocation.context).await;
+    let mut ruling = ruling_on(invocation, store, settled).await?;
     ruling.reason = ruling.reason.map(|reason| invocation.mask_text(reason));
     if ruling.rule.is_some() || ruling.action != Action::Allow {
         let (rule, reason) = (ruling.rule.clone(), ruling.reason.clone());
@@ -111,40 +111,56 @@ pub fn unless_denied(tool: &str, ruling: Ruling) -> Result<Ruling, Error> {
     }
 }
 
+pub async fn ruling_on(
+    invocation: &Invocation,
+    store: &Store,
+    settled: &Settled,
+) -> Result<Ruling, Error> {
+    let numbers = if settled.is_converted() { Numbers::Exact } else { Numbers::MaybeRounded };
+    judge(&invocation.tool.guard, store, settled.seen(), numbers, &invocation.context).await
+}
+
 pub async fn judge(
     guard: &Arc<Guard>,
+    store: &Store,
     arguments: &Json,
     numbers: Numbers,
     context: &Arc<Context>,
-) -> Ruling {
-    if !guard.rules.has_conditions() {
-        return judge_here(guard, "{}", Numbers::Exact, context);
+) -> Result<Ruling, Error> {
+    if !guard.rules.has_expressions() {
+        return Ok(judge_here(guard, "{}", Numbers::Exact, context, &Run::default()));
     }
+    let run = if guard.rules.reads_run() { store.run_of(context).await? } else { Run::default() };
     let bytes = arguments.text().len() + json::size_of_object(&context.0);
     if !guard.rules.is_costly(bytes) {
-        return judge_here(guard, arguments.text(), numbers, context);
+        return Ok(judge_here(guard, arguments.text(), numbers, context, &run));
     }
     let deadline = RULE_DEADLINE + Duration::from_secs(bytes as u64 >> 20);
     let (guard, arguments, context) = (Arc::clone(guard), arguments.clone(), Arc::clone(context));
     let judging = tokio::task::spawn_blocking(move || {
-        judge_here(&guard, arguments.text(), numbers, &context)
+        judge_here(&guard, arguments.text(), numbers, &context, &run)
     });
-    match tokio::time::timeout(deadline, judging).await {
+    Ok(match tokio::time::timeout(deadline, judging).await {
         Ok(Ok(ruling)) => ruling,
-        _ => Ruling {
-            action: Action::Deny,
-            rule: None,
-            reason: Some("the rules took too long over these arguments".to_owned()),
-        },
-    }
+        _ => {
+            let reason = "the rules took too long over these arguments".to_owned();
+            Ruling::new(Action::Deny, None, Some(reason))
+        }
+    })
 }
 
-fn judge_here(guard: &Guard, arguments: &str, numbers: Numbers, context: &Context) -> Ruling {
+fn judge_here(
+    guard: &Guard,
+    arguments: &str,
+    numbers: Numbers,
+    context: &Context,
+    run: &Run,
+) -> Ruling {
     let document = Document::parse(arguments);
-    let exact = guard.rules.judge(&guard.name, document.root(), context);
-    if numbers == Numbers::Exact || !json::holds_number_that_may_be_rounded(arguments) {
-        return exact;
+    let facts = Facts { tool: &guard.name, args: document.root(), context, run };
+    if numbers == Numbers::MaybeRounded && json::holds_number_that_may_be_rounded(arguments) {
+        guard.rules.judge_also_as_doubles(facts)
+    } else {
+        guard.rules.judge(facts)
     }
-    let rounded = guard.rules.judge_as_doubles(&guard.name, document.root(), context);
-    if rounded.action > exact.action { rounded } else { exact }
 }

@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep};
 use super::*;
 use crate::diagnostic::SourceFile;
 use crate::protocol::{ApprovalRequest, ApprovalState};
-use crate::store::{Answer, StateDir};
+use crate::store::{Answer, Location};
 use crate::tools::{Ending, Job, Naming, Runner, tool_failed};
 
 const MINUTE: Duration = Duration::from_secs(60);
@@ -84,10 +84,10 @@ fn outcome(result: Result<CallResult, Error>) -> String {
 }
 
 impl Shop {
-    fn new(options: Value) -> Self {
+    async fn new(options: Value) -> Self {
         let config =
             Arc::new(Config::parse(SourceFile::new("/sidecall.toml", DENY_LARGE)).ok().unwrap());
-        let store = Store::open(&StateDir::Memory, &config).unwrap();
+        let store = Store::open(&Location::Memory, &config).await.unwrap();
         let registry = Arc::new(Registry::new(Arc::clone(&config)));
         let (sender, requests) = mpsc::unbounded_channel();
         let person =
@@ -161,7 +161,7 @@ impl Shop {
 #[tokio::test(start_paused = true)]
 async fn a_yes_is_used_once_in_every_mode() {
     for mode in ["wait", "external", "defer"] {
-        let mut shop = Shop::new(json!({"confirm": true}));
+        let mut shop = Shop::new(json!({"confirm": true})).await;
         let (call, id) = shop.ask(mode).await;
         let (first, second) = join(shop.approve(&id), shop.approve(&id)).await;
         assert!(first.is_ok() && second.is_err(), "{mode}");
@@ -174,7 +174,7 @@ async fn a_yes_is_used_once_in_every_mode() {
 #[tokio::test(start_paused = true)]
 async fn a_bad_stored_edit_reopens_the_request_in_either_mode() {
     for mode in ["external", "defer"] {
-        let mut shop = Shop::new(json!({"confirm": true}));
+        let mut shop = Shop::new(json!({"confirm": true})).await;
         let (call, id) = shop.ask(mode).await;
         shop.approve_in_store(&id, json!({"n": 500})).await;
         match mode {
@@ -190,7 +190,7 @@ async fn a_bad_stored_edit_reopens_the_request_in_either_mode() {
 #[tokio::test(start_paused = true)]
 async fn a_changed_tool_voids_the_request_in_either_mode() {
     for mode in ["external", "defer"] {
-        let mut shop = Shop::new(json!({"confirm": true, "identity": "test"}));
+        let mut shop = Shop::new(json!({"confirm": true, "identity": "test"})).await;
         let (call, id) = shop.ask(mode).await;
         shop.declare(json!({"confirm": true, "identity": "prod"}));
         shop.approve_in_store(&id, json!({"n": 1})).await;
@@ -201,7 +201,7 @@ async fn a_changed_tool_voids_the_request_in_either_mode() {
 
 #[tokio::test(start_paused = true)]
 async fn of_two_resumes_at_once_one_runs() {
-    let mut shop = Shop::new(json!({"confirm": true}));
+    let mut shop = Shop::new(json!({"confirm": true})).await;
     let (_, id) = shop.ask("defer").await;
     assert_eq!(shop.resume(&id).await, "approval_pending");
     shop.approve(&id).await.unwrap();
@@ -211,7 +211,7 @@ async fn of_two_resumes_at_once_one_runs() {
 
 #[tokio::test(start_paused = true)]
 async fn a_held_request_expires_after_ten_minutes() {
-    let (mut shop, start) = (Shop::new(json!({"confirm": true})), Instant::now());
+    let (mut shop, start) = (Shop::new(json!({"confirm": true})).await, Instant::now());
     let (call, id) = shop.ask("wait").await;
     assert_eq!(call.await.unwrap(), "approval_expired");
     assert_eq!(start.elapsed(), 10 * MINUTE);
@@ -221,7 +221,7 @@ async fn a_held_request_expires_after_ten_minutes() {
 
 #[tokio::test(start_paused = true)]
 async fn a_cancel_withdraws_the_request_even_after_a_yes_that_is_not_claimed() {
-    let mut shop = Shop::new(json!({"confirm": true}));
+    let mut shop = Shop::new(json!({"confirm": true})).await;
     let origin = shop.origin();
     let call = shop.start_from(origin.clone(), "external", 1);
     let id = shop.requests.recv().await.unwrap().approval_id;
@@ -233,7 +233,7 @@ async fn a_cancel_withdraws_the_request_even_after_a_yes_that_is_not_claimed() {
 
 #[tokio::test(start_paused = true)]
 async fn an_approver_is_asked_again_after_a_bad_edit_until_it_gives_up() {
-    let shop = Shop::new(json!({"confirm": true}));
+    let shop = Shop::new(json!({"confirm": true})).await;
     *shop.person.script.lock() =
         vec![Some(json!({"n": 2})), Some(json!({"m": 1})), Some(json!({"n": 500}))];
     assert_eq!(shop.call(1).await, r#"{"n":2}"#);
@@ -244,7 +244,7 @@ async fn an_approver_is_asked_again_after_a_bad_edit_until_it_gives_up() {
 
 #[tokio::test(start_paused = true)]
 async fn the_rate_counts_retries_and_no_call_that_was_refused() {
-    let shop = Shop::new(json!({"maxCallsPerMinute": 3, "retries": 9}));
+    let shop = Shop::new(json!({"maxCallsPerMinute": 3, "retries": 9})).await;
     assert_eq!((shop.call(-1).await.as_str(), shop.runs()), ("tool_failed", 3));
     assert_eq!(shop.call(1).await, "limit");
     sleep(MINUTE).await;
@@ -261,7 +261,7 @@ async fn the_rate_counts_retries_and_no_call_that_was_refused() {
 
 #[tokio::test(start_paused = true)]
 async fn nobody_is_asked_about_a_call_that_the_rate_would_refuse() {
-    let mut shop = Shop::new(json!({"confirm": true, "maxCallsPerMinute": 1}));
+    let mut shop = Shop::new(json!({"confirm": true, "maxCallsPerMinute": 1})).await;
     let origin = shop.origin();
     let withdrawn = shop.start_from(origin.clone(), "wait", 1);
     shop.requests.recv().await.unwrap();
@@ -302,7 +302,7 @@ impl Runner for Slow {
 #[tokio::test(start_paused = true)]
 async fn settling_counts_towards_the_timeout_unless_the_call_was_approved() {
     for (confirm, ending, seconds) in [(false, "timeout", 60), (true, r#"{"n":1}"#, 80)] {
-        let (shop, start) = (Shop::new(json!({})), Instant::now());
+        let (shop, start) = (Shop::new(json!({})).await, Instant::now());
         let slow = json!({"name": "pay", "inputSchema": {}, "converts": true, "timeout": 60, "confirm": confirm});
         let offer = (serde_json::from_str(&slow.to_string()).unwrap(), Arc::new(Slow) as _);
         shop.executor.registry().register(vec![offer], Naming::Replace).unwrap();

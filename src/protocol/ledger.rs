@@ -5,7 +5,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{ApprovalMode, ApprovalState, Context, Json, Time, method};
+use super::{ApprovalMode, ApprovalState, Context, Json, Moment, Time, method};
 
 /// Lists recorded calls, newest first. An entry must match every filter that is given.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -17,10 +17,16 @@ pub struct LedgerQueryParams {
     pub outcome: Option<String>,
     /// The `runId` of the call's context.
     pub run_id: Option<String>,
+    /// The `threadId` of the call's context.
+    pub thread_id: Option<String>,
+    /// The `userId` of the call's context.
+    pub user_id: Option<String>,
+    /// The `agent` of the call's context.
+    pub agent: Option<String>,
     pub call_id: Option<String>,
     pub invocation_id: Option<String>,
-    /// Only calls received at this time or later.
-    pub since: Option<Time>,
+    /// Only calls received since an age (`90s`, `15m`, `2h`, `7d`, `4w`), a date or a time.
+    pub since: Option<Moment>,
     /// 100 by default. A page ends early at 1,000 entries or 16 MiB.
     pub limit: Option<u32>,
     /// The `nextCursor` of the page before.

@@ -1,81 +1,120 @@
-//! The bounds on the work and the memory of all the rules together, for one call.
+//! Budgets: what a call would cost each. Whether it has that much left, only the store knows.
 
-use std::cell::Cell;
+use std::sync::Arc;
+use std::time::Duration;
 
+use serde_json::json;
+
+use super::allowance::Outcome;
+use super::amount::Amount;
+use super::expression::{Call, Expression};
+use super::glob::ToolGlob;
 use super::number::Number;
+use super::pattern::Syntax;
+use super::value::Value;
+use super::{Action, Flaw, compile};
+use crate::json;
 
-const MOST_STEPS: usize = 5_000_000;
-/// Reading this many bytes of text counts as one step.
-const BYTES_PER_STEP: usize = 64;
-/// The lists and strings that rules have made may take this much at once, and [`ROOM_PER_BYTE`]
-/// more for each byte of the call.
-const LEAST_ROOM: usize = 16 << 20;
-const ROOM_PER_BYTE: usize = 3;
+/// A budget as it was written.
+#[derive(Debug)]
+pub struct BudgetText {
+    pub name: Option<String>,
+    pub tool: String,
+    pub when: Option<String>,
+    pub amount: Option<String>,
+    pub per: Option<String>,
+    pub window: Option<Duration>,
+    pub max: Amount,
+    /// What becomes of a call that does not fit.
+    pub action: Action,
+    pub reason: Option<String>,
+}
 
-/// A result, or the cause of a failure. A cause never quotes an argument's value.
-pub type Outcome<T> = Result<T, String>;
-
-/// The steps and the bytes that are left.
 #[derive(Debug)]
 pub struct Budget {
-    steps: Cell<usize>,
-    room: Cell<usize>,
+    pub text: BudgetText,
+    /// Sidecars share a budget if this is equal. It is part of the store's format.
+    pub identity: String,
+    pub glob: ToolGlob,
+    when: Option<Expression>,
+    amount: Option<Expression>,
+    per: Option<Expression>,
+}
+
+/// What a call would take from a budget.
+#[derive(Debug, Clone)]
+pub struct Cost {
+    pub budget: Arc<Budget>,
+    /// The value of `per`, as JSON.
+    pub per: Option<String>,
+    /// A digest of the budget and of that value.
+    pub account: String,
+    pub amount: Amount,
+}
+
+impl PartialEq for Cost {
+    fn eq(&self, other: &Self) -> bool {
+        self.account == other.account && self.amount == other.amount
+    }
 }
 
 impl Budget {
-    pub fn for_call(bytes: usize) -> Self {
-        let room = bytes.saturating_mul(ROOM_PER_BYTE).saturating_add(LEAST_ROOM);
-        Self { steps: Cell::new(MOST_STEPS), room: Cell::new(room) }
+    pub fn compile(text: BudgetText) -> Result<Self, Flaw> {
+        let BudgetText { name, tool, when, amount, per, window, action, .. } = &text;
+        // `max` is left out, so that changing it does not forget what has been used.
+        let window = window.map(|window| window.as_micros().to_string());
+        let identity = match name {
+            Some(name) => json!([name]),
+            None => json!([tool, when, amount, per, window, action]),
+        };
+        let when = when.as_deref().map(|when| compile::condition(when, Syntax::Re2));
+        let value_of = |key, source: &Option<String>| {
+            source.as_deref().map(compile::expression).transpose().map_err(Flaw::in_key(key))
+        };
+        Ok(Self {
+            identity: json::digest(&identity),
+            glob: ToolGlob::new(tool).map_err(Flaw::Glob)?,
+            when: when.transpose().map_err(Flaw::in_key("when"))?,
+            amount: value_of("amount", amount)?,
+            per: value_of("per", per)?,
+            text,
+        })
     }
 
-    pub fn spend(&self, steps: usize) -> Outcome<()> {
-        self.steps.set(self.steps.get().saturating_sub(steps));
-        if self.is_spent() {
-            return Err(format!("it takes over {MOST_STEPS} steps, so send smaller arguments"));
+    /// What messages and the ledger call it.
+    pub fn label(&self) -> &str {
+        self.text.name.as_ref().unwrap_or(&self.text.tool)
+    }
+
+    /// Each with its key.
+    pub fn expressions(&self) -> impl Iterator<Item = (&'static str, &Expression)> {
+        let all = [("when", &self.when), ("amount", &self.amount), ("per", &self.per)];
+        all.into_iter().filter_map(|(key, expression)| Some((key, expression.as_ref()?)))
+    }
+
+    /// `None` for a call that costs nothing.
+    pub(super) fn cost<'a>(self: &'a Arc<Self>, call: &Call<'a>) -> Outcome<Option<Cost>> {
+        if !self.when.as_ref().map_or(Ok(true), |when| when.holds(call))? {
+            return Ok(None);
         }
-        Ok(())
-    }
-
-    pub fn read(&self, text: &str) -> Outcome<()> {
-        self.read_bytes(text.len())
-    }
-
-    pub fn read_bytes(&self, bytes: usize) -> Outcome<()> {
-        self.spend(bytes / BYTES_PER_STEP)
-    }
-
-    pub fn compute(&self, number: &Number) -> Outcome<()> {
-        self.spend(if let Number::Small(..) = number { 0 } else { 16 * number.words().pow(2) })
-    }
-
-    pub fn is_spent(&self) -> bool {
-        self.steps.get() == 0
-    }
-
-    pub fn reserve(&self, bytes: usize) -> Outcome<Reservation<'_>> {
-        let mut reservation = Reservation { room: &self.room, bytes: 0 };
-        reservation.grow(bytes).map(|()| reservation)
+        let amount = match &self.amount {
+            Some(amount) => amount_of(&amount.value(call)?)?,
+            None => Amount::one(),
+        };
+        let per = self.per.as_ref().map(|per| per.json(call)).transpose()?;
+        let meaning = per.as_deref().map(json::digest_of_meaning);
+        let account = json::digest(&json!([self.identity, meaning]));
+        Ok((!amount.is_zero()).then(|| Cost { budget: Arc::clone(self), per, account, amount }))
     }
 }
 
-/// The memory of one list or string. Dropping it gives the room back.
-#[derive(Debug)]
-pub struct Reservation<'a> {
-    room: &'a Cell<usize>,
-    bytes: usize,
-}
-
-impl Reservation<'_> {
-    pub fn grow(&mut self, bytes: usize) -> Outcome<()> {
-        let left = self.room.get().checked_sub(bytes);
-        self.room.set(left.ok_or("its results take too much memory, so send smaller arguments")?);
-        self.bytes += bytes;
-        Ok(())
-    }
-}
-
-impl Drop for Reservation<'_> {
-    fn drop(&mut self) {
-        self.room.set(self.room.get() + self.bytes);
-    }
+/// A `Decimal` reaches the rules as a string, so a string of digits counts too.
+fn amount_of(value: &Value) -> Outcome<Amount> {
+    let number = match value {
+        Value::Number(number) => Some(number.clone()),
+        Value::Text(text) => Number::parse(text),
+        _ => None,
+    };
+    let number = number.ok_or_else(|| format!("the amount is {}, not a number", value.kind()))?;
+    Amount::of(&number).ok_or_else(|| "the amount is negative".to_owned())
 }

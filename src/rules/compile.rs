@@ -1,25 +1,26 @@
-//! From CEL text to a condition. Whatever can be found wrong without a call is found here.
+//! From CEL text to an expression. Whatever can be found wrong without a call is found here.
 
 use std::ops::Range;
 
 use cel::common::ast::{CallExpr, EntryExpr, Expr, IdedExpr, LiteralValue, SelectExpr, operators};
 use cel::parser::{ParseError, Parser};
 
-use super::condition::{Condition, LoopKind, Node};
+use super::expression::{Expression, LoopKind, Node};
 use super::functions::{FUNCTIONS, Function, TYPES};
 use super::lint::{Mentions, Positions};
 use super::number::Number;
 use super::pattern::{Flaw, Pattern, Syntax};
 use crate::suggest;
 
-const LONGEST_CONDITION: usize = 16 << 10;
-const DEEPEST_CONDITION: usize = 64;
+const LONGEST_EXPRESSION: usize = 16 << 10;
+const DEEPEST_EXPRESSION: usize = 64;
 /// The parser recurses once for each operator of a chain, with large frames.
 const PARSER_STACK: usize = 256 << 20;
-const VARIABLES: [&str; 3] = ["tool", "args", "context"];
+const VARIABLES: [&str; 4] = ["tool", "args", "context", "run"];
+const RUN_FIELDS: [&str; 2] = ["tools", "tags"];
 const MACROS: [&str; 6] = ["has", "all", "exists", "exists_one", "map", "filter"];
 
-/// What is wrong with a condition, and where in its text.
+/// What is wrong with an expression, and where in its text.
 #[derive(Debug)]
 pub struct Mistake {
     pub message: String,
@@ -37,33 +38,52 @@ impl Mistake {
     }
 }
 
-pub fn condition(source: &str, patterns: Syntax) -> Result<Condition, Mistake> {
+pub fn condition(source: &str, patterns: Syntax) -> Result<Expression, Mistake> {
     if source.trim().is_empty() {
         return Err(
             Mistake::new("the condition is empty").help("leave out 'when' to match every call")
         );
     }
-    if source.len() > LONGEST_CONDITION {
-        return Err(Mistake::new(format!("the condition is over {LONGEST_CONDITION} bytes long")));
+    let condition = compile(source, "the condition", patterns)?;
+    if !may_be_boolean(&condition.root) {
+        return Err(Mistake::new("the condition does not give true or false")
+            .help("compare it with something, as in: args.amount > 100"));
+    }
+    Ok(condition)
+}
+
+/// An expression that may give any value.
+pub fn expression(source: &str) -> Result<Expression, Mistake> {
+    if source.trim().is_empty() {
+        return Err(Mistake::new("the expression is empty"));
+    }
+    compile(source, "the expression", Syntax::Re2)
+}
+
+/// `subject` is what messages call the source.
+fn compile(source: &str, subject: &str, patterns: Syntax) -> Result<Expression, Mistake> {
+    if source.len() > LONGEST_EXPRESSION {
+        return Err(Mistake::new(format!("{subject} is over {LONGEST_EXPRESSION} bytes long")));
     }
     // A thread of its own also contains the parser's panics.
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().stack_size(PARSER_STACK);
-        let thread = thread.spawn_scoped(scope, || parse(source, patterns));
+        let thread = thread.spawn_scoped(scope, || parse(source, subject, patterns));
         let thread =
             thread.map_err(|error| Mistake::new(format!("cannot start the parser: {error}")))?;
-        thread.join().unwrap_or_else(|_| Err(Mistake::new("the condition is not valid CEL")))
+        thread.join().unwrap_or_else(|_| Err(not_cel(subject)))
     })
 }
 
-fn parse(source: &str, patterns: Syntax) -> Result<Condition, Mistake> {
+fn parse(source: &str, subject: &str, patterns: Syntax) -> Result<Expression, Mistake> {
     // Without macros, `all` and its kin stay calls, which are simpler to evaluate than folds.
     let (parsed, positions) = parser().parse_with_source_info(source).map_err(|failure| {
         let first = failure.errors.first();
-        first.map_or_else(|| Mistake::new("the condition is not valid CEL"), |e| syntax(source, e))
+        first.map_or_else(|| not_cel(subject), |error| syntax(source, subject, error))
     })?;
     let mut lowering = Lowering {
         source,
+        subject,
         positions: Positions { source, info: &positions },
         patterns,
         mentions: Mentions::default(),
@@ -71,25 +91,22 @@ fn parse(source: &str, patterns: Syntax) -> Result<Condition, Mistake> {
         depth: 0,
         loops: false,
         reads_context: false,
+        reads_run: false,
     };
     let root = lowering.node(&parsed)?;
-    if !may_be_boolean(&root) {
-        return Err(Mistake::new("the condition does not give true or false")
-            .help("compare it with something, as in: args.amount > 100"));
-    }
-    Ok(Condition {
-        root,
-        loops: lowering.loops,
-        reads_context: lowering.reads_context,
-        mentions: lowering.mentions,
-    })
+    let Lowering { loops, reads_context, reads_run, mentions, .. } = lowering;
+    Ok(Expression { root, loops, reads_context, reads_run, mentions })
+}
+
+fn not_cel(subject: &str) -> Mistake {
+    Mistake::new(format!("{subject} is not valid CEL"))
 }
 
 fn parser() -> Parser {
     cel::Env::default().parser().enable_optional_syntax(false)
 }
 
-fn syntax(source: &str, error: &ParseError) -> Mistake {
+fn syntax(source: &str, subject: &str, error: &ParseError) -> Mistake {
     let (line, column) = (error.pos.0.max(1) as usize - 1, error.pos.1.max(1) as usize - 1);
     let before: usize = source.split_inclusive('\n').take(line).map(str::len).sum();
     let at = source[before..].char_indices().nth(column).map(|(at, c)| (before + at, c.len_utf8()));
@@ -104,7 +121,7 @@ fn syntax(source: &str, error: &ParseError) -> Mistake {
         words.contains(&"=").then_some("compare with ==")
     };
     Mistake {
-        message: format!("the condition is not valid CEL: {cause}"),
+        message: format!("{subject} is not valid CEL: {cause}"),
         help: help.map(String::from),
         span: at.map(|(at, length)| at..at + length),
     }
@@ -118,13 +135,15 @@ fn may_be_boolean(node: &Node) -> bool {
         Node::Apply(function, _) => !matches!(function, Int | Double | String | Type),
         Node::Loop { kind, .. } => !matches!(kind, LoopKind::Collect),
         Node::Null | Node::Number(_) | Node::Text(_) | Node::Type(_) => false,
-        Node::Tool | Node::Args | Node::Context | Node::List(_) | Node::Map(_) => false,
+        Node::Tool | Node::Args | Node::Context | Node::Run => false,
+        Node::List(_) | Node::Map(_) => false,
         _ => true,
     }
 }
 
 struct Lowering<'a> {
     source: &'a str,
+    subject: &'a str,
     positions: Positions<'a>,
     patterns: Syntax,
     mentions: Mentions,
@@ -132,12 +151,14 @@ struct Lowering<'a> {
     depth: usize,
     loops: bool,
     reads_context: bool,
+    reads_run: bool,
 }
 
 impl<'a> Lowering<'a> {
     fn node(&mut self, expression: &'a IdedExpr) -> Result<Node, Mistake> {
-        if self.depth == DEEPEST_CONDITION {
-            return Err(Mistake::new(format!("the condition nests over {DEEPEST_CONDITION} deep")));
+        if self.depth == DEEPEST_EXPRESSION {
+            let subject = self.subject;
+            return Err(Mistake::new(format!("{subject} nests over {DEEPEST_EXPRESSION} deep")));
         }
         self.depth += 1;
         let node = match &expression.expr {
@@ -174,6 +195,10 @@ impl<'a> Lowering<'a> {
     /// What a field is read from.
     fn holder(&mut self, select: &'a SelectExpr) -> Result<Box<Node>, Mistake> {
         let of = self.boxed(&select.operand)?;
+        if matches!(*of, Node::Run) && !RUN_FIELDS.contains(&&*select.field) {
+            let otherwise = "there are run.tools and run.tags".to_owned();
+            return Err(self.unknown("field", &select.field, RUN_FIELDS, otherwise));
+        }
         self.mentions.note_field(&of, &select.operand, &select.field, self.positions);
         Ok(of)
     }
@@ -217,6 +242,10 @@ impl<'a> Lowering<'a> {
                 self.reads_context = true;
                 Ok(Node::Context)
             }
+            ("run", _) => {
+                self.reads_run = true;
+                Ok(Node::Run)
+            }
             ("uint", _) => Err(Mistake {
                 help: Some("numbers are of one kind: write x % 1 == 0 && x >= 0".into()),
                 ..self.unknown("type", name, [], String::new())
@@ -224,7 +253,7 @@ impl<'a> Lowering<'a> {
             (_, Some(known)) => Ok(Node::Type(known)),
             _ => {
                 let known = VARIABLES.into_iter().chain(["true", "false", "null"]);
-                let otherwise = format!("a rule sees tool, args and context: try args.{name}");
+                let otherwise = format!("a rule sees tool, args, context and run: try args.{name}");
                 Err(self.unknown("variable", name, known.chain(self.locals.clone()), otherwise))
             }
         }

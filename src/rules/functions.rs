@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use num_rational::BigRational;
 
-use super::budget::{Budget, Outcome};
+use super::allowance::{Allowance, Outcome};
 use super::number::Number;
 use super::pattern::Pattern;
 use super::reader::Reader;
@@ -79,14 +79,14 @@ pub const FUNCTIONS: &[(&str, usize, Function)] = &[
 impl Function {
     pub fn apply<'a>(self, operands: &[Value<'a>], reader: &Reader<'a>) -> Outcome<Value<'a>> {
         use Value::{Bool, List, Map, Text};
-        let budget = reader.budget;
+        let allowance = reader.allowance;
         let made =
-            |bytes, make: &dyn Fn() -> String| value::Text::made(bytes, budget, make).map(Text);
-        let owned = |text: String| value::Text::of(text.into(), budget).map(Text);
+            |bytes, make: &dyn Fn() -> String| value::Text::made(bytes, allowance, make).map(Text);
+        let owned = |text: String| value::Text::of(text.into(), allowance).map(Text);
         for operand in operands {
             match operand {
-                Text(text) if self.reads_all_text() => budget.read(text)?,
-                Value::Number(number) => budget.compute(number)?,
+                Text(text) if self.reads_all_text() => allowance.read(text)?,
+                Value::Number(number) => allowance.compute(number)?,
                 _ => {}
             }
         }
@@ -114,24 +114,24 @@ impl Function {
             (Self::Size, [List(items)]) => count(items.len()),
             (Self::Size, [Map(fields)]) => count(fields.len()),
             (Self::Add, [List(a), List(b)]) => {
-                Value::list(a.items(reader).chain(b.items(reader)), budget)?
+                Value::list(a.items(reader).chain(b.items(reader)), allowance)?
             }
             (Self::Add, [Text(a), Text(b)]) => made(a.len() + b.len(), &|| [&**a, &**b].concat())?,
             (Self::Contains, [Text(text), Text(part)]) => Bool(text.contains(&**part)),
             (Self::StartsWith, [Text(text), Text(part)]) => Bool(text.starts_with(&**part)),
             (Self::EndsWith, [Text(text), Text(part)]) => Bool(text.ends_with(&**part)),
             (Self::Matches, [text, Text(source)]) => {
-                search(text, &Pattern::computed(source, budget)?, budget)?
+                search(text, &Pattern::computed(source, allowance)?, allowance)?
             }
             (Self::LowerAscii, [Text(text)]) => made(text.len(), &|| text.to_ascii_lowercase())?,
             (Self::UpperAscii, [Text(text)]) => made(text.len(), &|| text.to_ascii_uppercase())?,
-            (Self::Trim, [Text(text)]) => Text(text.part(text.trim(), budget)?),
+            (Self::Trim, [Text(text)]) => Text(text.part(text.trim(), allowance)?),
             (Self::Split, [Text(text), Text(separator)]) => {
                 let parts =
                     text.split(&**separator).filter(|p| !(p.is_empty() && separator.is_empty()));
                 let parts =
-                    parts.map(|part| budget.spend(4).and_then(|()| text.part(part, budget)));
-                Value::list(parts.map(|part| part.map(Text)), budget)?
+                    parts.map(|part| allowance.spend(4).and_then(|()| text.part(part, allowance)));
+                Value::list(parts.map(|part| part.map(Text)), allowance)?
             }
             (Self::Int | Self::Double, [Text(text)]) => {
                 let number = Number::parse(text).ok_or("a string does not hold a number")?;
@@ -144,13 +144,13 @@ impl Function {
             (Self::String, [Value::Number(number)]) => {
                 owned(number.to_decimal().ok_or("a fraction has no end as a decimal")?)?
             }
-            _ => self.calculate(operands, budget)?,
+            _ => self.calculate(operands, allowance)?,
         })
     }
 
-    fn calculate<'a>(self, operands: &[Value<'a>], budget: &Budget) -> Outcome<Value<'a>> {
+    fn calculate<'a>(self, operands: &[Value<'a>], allowance: &Allowance) -> Outcome<Value<'a>> {
         use Value::Number as N;
-        budget.spend(8)?;
+        allowance.spend(8)?;
         let exact: BigRational = match (self, operands) {
             (Self::Divide | Self::Remainder, [N(_), N(b)]) if b.is_zero() => {
                 return Err("it divides by zero".into());
@@ -190,11 +190,11 @@ impl Function {
     }
 }
 
-pub fn search<'a>(text: &Value, pattern: &Pattern, budget: &Budget) -> Outcome<Value<'a>> {
+pub fn search<'a>(text: &Value, pattern: &Pattern, allowance: &Allowance) -> Outcome<Value<'a>> {
     let Value::Text(text) = text else {
         return Err(format!("'matches' does not work on {}", text.kind()));
     };
-    budget.spend(text.len() / 4)?;
+    allowance.spend(text.len() / 4)?;
     Ok(Value::Bool(pattern.is_found_in(text)))
 }
 

@@ -1,10 +1,10 @@
-//! What a valid condition says that its author may not have meant.
+//! What a valid expression says that its author may not have meant.
 
 use std::ops::Range;
 
 use cel::common::ast::{Expr, IdedExpr, SourceInfo};
 
-use super::condition::Node;
+use super::expression::Node;
 use super::functions::Function;
 
 /// A place in a condition's text, if the parser has kept it.

@@ -1,14 +1,18 @@
-//! Rules: which calls are allowed, asked about or denied. The strictest match wins, and a rule
-//! that cannot be evaluated denies.
+//! Rules and budgets: which calls are allowed, asked about or denied, and what they cost. The
+//! strictest match wins, and whatever cannot be evaluated denies.
 
+mod allowance;
+mod amount;
 mod budget;
 mod compile;
-mod condition;
+mod expression;
 mod functions;
+mod glob;
 mod lint;
 mod number;
 mod pattern;
 mod reader;
+mod rule;
 #[cfg(test)]
 mod tests;
 mod value;
@@ -16,18 +20,23 @@ mod value;
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use globset::{Glob, GlobMatcher};
+use indexmap::IndexSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use self::budget::Budget;
-use self::condition::{Call, Condition};
-pub use self::lint::{NamedArgument, Span, TypeTest};
+use self::allowance::Allowance;
+pub use self::amount::Amount;
+pub use self::budget::{Budget, BudgetText, Cost};
+use self::expression::Call;
+pub use self::expression::Expression;
+pub use self::glob::ToolGlob;
+pub use self::lint::{Span, TypeTest};
 use self::pattern::Syntax;
 use self::reader::{Given, Numbers};
+pub use self::rule::{Rule, RuleText};
 use crate::json::{Document, Node};
-use crate::protocol::{Arguments, Context, Json};
+use crate::protocol::{Context, Json};
 
 /// Arguments up to this size keep a rule without loops to microseconds.
 const CHEAP_BYTES: usize = 16 << 10;
@@ -46,93 +55,71 @@ pub enum Action {
     Deny,
 }
 
+/// What a call is judged by.
+#[derive(Clone, Copy)]
+pub struct Facts<'a> {
+    pub tool: &'a str,
+    pub args: Node<'a>,
+    pub context: &'a Context,
+    pub run: &'a Run,
+}
+
+/// What a run has done so far.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Run {
+    /// The tools that have started, the first one first.
+    #[schemars(with = "Vec<String>")]
+    pub tools: IndexSet<String>,
+    /// Their tags.
+    #[schemars(with = "Vec<String>")]
+    pub tags: IndexSet<String>,
+}
+
 /// The rules' verdict on one call.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Ruling {
     pub action: Action,
     /// The label of the rule that decided; `None` if it was `default_action`.
     pub rule: Option<String>,
     pub reason: Option<String>,
+    /// Empty for a call that is denied.
+    pub costs: Vec<Cost>,
 }
 
-/// A rule as it was written. It is stored with approvals, so its format must stay readable.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct RuleText {
-    pub label: String,
-    pub tool: String,
-    pub when: Option<String>,
-    pub action: Action,
-    pub reason: Option<String>,
+impl Ruling {
+    pub fn new(action: Action, rule: Option<&str>, reason: Option<String>) -> Self {
+        Self { action, rule: rule.map(str::to_owned), reason, costs: Vec::new() }
+    }
+
+    fn of_failure(kind: &str, label: &str, cause: &str) -> Self {
+        let reason = format!("The {kind} '{label}' could not be evaluated: {cause}.");
+        Self::new(Action::Deny, Some(label), Some(reason))
+    }
 }
 
-/// Why a rule's text is not a rule.
+/// Why a text is not a rule, or not a budget.
 #[derive(Debug, thiserror::Error)]
-pub enum RuleError {
+pub enum Flaw {
     #[error("{0}")]
     Glob(String),
-    #[error("{}", .0.message)]
-    Condition(compile::Mistake),
+    #[error("{}", mistake.message)]
+    Expression { key: &'static str, mistake: compile::Mistake },
 }
 
-/// A rule that is ready to be evaluated.
-#[derive(Debug)]
-pub struct Rule {
-    text: RuleText,
-    /// `None` if `tool` is a plain name.
-    glob: Option<GlobMatcher>,
-    condition: Option<Condition>,
-}
-
-impl Rule {
-    pub fn compile(text: RuleText) -> Result<Self, RuleError> {
-        Self::compile_with(text, Syntax::Re2)
-    }
-
-    fn compile_with(text: RuleText, patterns: Syntax) -> Result<Self, RuleError> {
-        let glob = text.tool.contains(['*', '?', '[', '{', '\\']).then(|| Glob::new(&text.tool));
-        let glob = glob.transpose().map_err(|error| RuleError::Glob(error.kind().to_string()))?;
-        let condition = text.when.as_deref().map(|when| compile::condition(when, patterns));
-        let condition = condition.transpose().map_err(RuleError::Condition)?;
-        Ok(Self { glob: glob.map(|glob| glob.compile_matcher()), condition, text })
-    }
-
-    pub fn covers(&self, tool: &str) -> bool {
-        self.glob.as_ref().map_or(self.text.tool == tool, |glob| glob.is_match(tool))
-    }
-
-    pub fn named_arguments(&self) -> impl Iterator<Item = &NamedArgument> {
-        self.condition.iter().flat_map(|condition| &condition.mentions.arguments)
-    }
-
-    /// The places where the condition takes `int` and `double` for ways of writing a number.
-    pub fn misleading_type_tests(&self) -> impl Iterator<Item = &TypeTest> {
-        self.condition.iter().flat_map(|condition| condition.mentions.lone_type_tests())
-    }
-
-    /// Whether the condition holds, or why it cannot be evaluated.
-    pub fn holds(&self, tool: &str, args: &Arguments, context: &Context) -> Result<bool, String> {
-        let (args, context) = (Json::of(args), Json::of(context));
-        let (args, context) = (Document::parse(args.text()), Document::parse(context.text()));
-        let args = Given { node: args.root(), numbers: Numbers::AsWritten };
-        let budget = Budget::for_call(args.node.text().len());
-        self.holds_for(&Call::new(tool, args, context.root(), &budget))
-    }
-
-    fn holds_for<'a>(&'a self, call: &Call<'a>) -> Result<bool, String> {
-        self.condition.as_ref().map_or(Ok(true), |condition| condition.holds(call))
-    }
-
-    fn ruling(&self, action: Action, reason: Option<String>) -> Ruling {
-        Ruling { action, rule: Some(self.text.label.clone()), reason }
+impl Flaw {
+    fn in_key(key: &'static str) -> impl FnOnce(compile::Mistake) -> Self {
+        move |mistake| Self::Expression { key, mistake }
     }
 }
 
-/// A list of rules, and the action for a call that none of them matches.
+/// The rules and the budgets, and the action for a call that no rule matches.
 #[derive(Debug, Clone, Default)]
 pub struct Rules {
     rules: Vec<Arc<Rule>>,
+    budgets: Vec<Arc<Budget>>,
     default_action: Action,
-    /// The tool that every rule here is known to cover.
+    /// The tool that everything here is known to cover.
     narrowed_to: Option<Arc<str>>,
 }
 
@@ -144,76 +131,116 @@ struct Snapshot {
 
 impl Rules {
     pub fn new(rules: impl IntoIterator<Item = Arc<Rule>>, default_action: Action) -> Self {
-        Self { rules: rules.into_iter().collect(), default_action, narrowed_to: None }
+        Self { rules: rules.into_iter().collect(), default_action, ..Self::default() }
     }
 
-    /// The rules that cover one tool, so that its calls match no globs.
+    #[must_use]
+    pub fn with_budgets(self, budgets: Vec<Arc<Budget>>) -> Self {
+        Self { budgets, ..self }
+    }
+
+    /// What covers one tool, so that its calls match no globs.
     pub fn for_tool(&self, name: &str) -> Self {
-        let rules = self.rules.iter().filter(|rule| rule.covers(name)).cloned();
-        Self { narrowed_to: Some(name.into()), ..Self::new(rules, self.default_action) }
+        Self {
+            rules: self.rules.iter().filter(|it| it.glob.covers(name)).cloned().collect(),
+            budgets: self.budgets.iter().filter(|it| it.glob.covers(name)).cloned().collect(),
+            default_action: self.default_action,
+            narrowed_to: Some(name.into()),
+        }
     }
 
-    /// Whether a verdict can depend on a call's arguments or context.
-    pub fn has_conditions(&self) -> bool {
-        self.conditions().next().is_some()
+    /// Whether a verdict can depend on more than the tool's name.
+    pub fn has_expressions(&self) -> bool {
+        self.expressions().next().is_some()
     }
 
-    /// Whether a condition reads a call's arguments, or an approver may be shown them.
+    pub fn has_budgets(&self) -> bool {
+        !self.budgets.is_empty()
+    }
+
+    pub fn reads_run(&self) -> bool {
+        self.expressions().any(|expression| expression.reads_run)
+    }
+
+    /// Whether an expression reads a call's arguments, or an approver may be shown them.
     pub fn shows_arguments(&self) -> bool {
-        let asks = |rule: &Arc<Rule>| rule.text.action == Action::Ask;
-        self.has_conditions() || self.default_action == Action::Ask || self.rules.iter().any(asks)
+        let of_rules = self.rules.iter().map(|rule| rule.text.action);
+        let of_budgets = self.budgets.iter().map(|budget| budget.text.action);
+        let mut actions = of_rules.chain(of_budgets).chain([self.default_action]);
+        self.has_expressions() || actions.any(|action| action == Action::Ask)
     }
 
-    fn conditions(&self) -> impl Iterator<Item = &Condition> {
-        self.rules.iter().filter_map(|rule| rule.condition.as_ref())
+    fn expressions(&self) -> impl Iterator<Item = &Expression> {
+        let of_budgets = self.budgets.iter().flat_map(|budget| budget.expressions());
+        let conditions = self.rules.iter().filter_map(|rule| rule.condition.as_ref());
+        conditions.chain(of_budgets.map(|(_, expression)| expression))
     }
 
     /// The verdict of the strictest rule that matches, and of the first among equals.
-    pub fn judge(&self, tool: &str, args: Node, context: &Context) -> Ruling {
-        self.judge_given(tool, Given { node: args, numbers: Numbers::AsWritten }, context)
+    pub fn judge(&self, facts: Facts) -> Ruling {
+        self.judge_with(facts, Numbers::AsWritten)
     }
 
-    /// The verdict on the arguments as most JSON parsers read them: a number with a fraction or an
-    /// exponent is its nearest double.
-    pub fn judge_as_doubles(&self, tool: &str, args: Node, context: &Context) -> Ruling {
-        self.judge_given(tool, Given { node: args, numbers: Numbers::AsDoubles }, context)
-    }
-
-    fn judge_given(&self, tool: &str, args: Given, context: &Context) -> Ruling {
-        let is_read = self.conditions().any(|condition| condition.reads_context);
-        let context = is_read.then(|| Json::of(context));
-        let context = Document::parse(context.as_ref().map_or("null", Json::text));
-        let budget = Budget::for_call(args.node.text().len() + context.root().text().len());
-        let call = Call::new(tool, args, context.root(), &budget);
-        let narrowed = self.narrowed_to.as_deref() == Some(tool);
-        let mut matches = Vec::new();
-        for rule in self.rules.iter().filter(|rule| narrowed || rule.covers(tool)) {
-            match rule.holds_for(&call) {
-                Ok(true) if rule.text.action == Action::Deny => {
-                    return rule.ruling(Action::Deny, rule.text.reason.clone());
-                }
-                Ok(true) => matches.push(rule),
-                Ok(false) => {}
-                Err(cause) => {
-                    let label = &rule.text.label;
-                    let reason = format!("The rule '{label}' could not be evaluated: {cause}.");
-                    return rule.ruling(Action::Deny, Some(reason));
-                }
+    /// The stricter of that verdict and the one on the arguments as most JSON parsers read them,
+    /// where a number with a fraction or an exponent is its nearest double.
+    pub fn judge_also_as_doubles(&self, facts: Facts) -> Ruling {
+        let (exact, rounded) = (self.judge(facts), self.judge_with(facts, Numbers::AsDoubles));
+        let (mut ruling, other) =
+            if rounded.action > exact.action { (rounded, exact) } else { (exact, rounded) };
+        for cost in other.costs.into_iter().filter(|_| ruling.action != Action::Deny) {
+            match ruling.costs.iter_mut().find(|known| known.account == cost.account) {
+                Some(known) => known.amount = cost.amount.max(known.amount.clone()),
+                None => ruling.costs.push(cost),
             }
         }
-        match matches.into_iter().min_by_key(|rule| Reverse(rule.text.action)) {
-            Some(rule) => rule.ruling(rule.text.action, rule.text.reason.clone()),
-            None => Ruling { action: self.default_action, rule: None, reason: None },
+        ruling
+    }
+
+    fn judge_with(&self, facts: Facts, numbers: Numbers) -> Ruling {
+        let reads_context = self.expressions().any(|expression| expression.reads_context);
+        let context = reads_context.then(|| Json::of(facts.context));
+        let run = self.reads_run().then(|| Json::of(facts.run));
+        let [context, run] =
+            [&context, &run].map(|json| Document::parse(json.as_ref().map_or("null", Json::text)));
+        let allowance = Allowance::for_call(facts.args.text().len() + context.root().text().len());
+        let args = Given { node: facts.args, numbers };
+        let call = Call::new(facts.tool, args, context.root(), run.root(), &allowance);
+        let is_narrowed = self.narrowed_to.as_deref() == Some(facts.tool);
+        let covers = |glob: &ToolGlob| is_narrowed || glob.covers(facts.tool);
+
+        let mut matches = Vec::new();
+        for rule in self.rules.iter().filter(|rule| covers(&rule.glob)) {
+            match rule.holds_for(&call) {
+                Ok(true) if rule.text.action == Action::Deny => return rule.ruling(),
+                Ok(true) => matches.push(rule),
+                Ok(false) => {}
+                Err(cause) => return Ruling::of_failure("rule", &rule.text.label, &cause),
+            }
         }
+        let mut ruling = match matches.into_iter().min_by_key(|rule| Reverse(rule.text.action)) {
+            Some(rule) => rule.ruling(),
+            None => Ruling::new(self.default_action, None, None),
+        };
+        if ruling.action == Action::Deny {
+            return ruling;
+        }
+        for budget in self.budgets.iter().filter(|budget| covers(&budget.glob)) {
+            match budget.cost(&call) {
+                Ok(cost) => ruling.costs.extend(cost),
+                Err(cause) => return Ruling::of_failure("budget", budget.label(), &cause),
+            }
+        }
+        ruling
     }
 
     /// Whether judging may take long enough to be worth another thread.
     pub fn is_costly(&self, argument_bytes: usize) -> bool {
         argument_bytes > CHEAP_BYTES_IN_LOOPS
-            && self.conditions().any(|condition| condition.loops || argument_bytes > CHEAP_BYTES)
+            && self.expressions().any(|it| it.loops || argument_bytes > CHEAP_BYTES)
     }
 
-    /// The rules as JSON, from which another process can `restore` them.
+    /// The rules as JSON, from which another process can `restore` them. Budgets are left to the
+    /// sidecar that runs the call.
     pub fn snapshot(&self) -> Value {
         let rules = self.rules.iter().map(|rule| rule.text.clone()).collect();
         serde_json::json!(Snapshot { default_action: self.default_action, rules })
@@ -227,11 +254,5 @@ impl Rules {
             .map(|text| Rule::compile_with(text, Syntax::Re2OrRelease1).map(Arc::new));
         let rules = rules.collect::<Result<Vec<_>, _>>().map_err(|error| error.to_string())?;
         Ok(Self::new(rules, stored.default_action))
-    }
-
-    /// The globs that match none of these tools.
-    pub fn unmatched(&self, names: &[&str]) -> Vec<String> {
-        let idle = self.rules.iter().filter(|rule| !names.iter().any(|name| rule.covers(name)));
-        idle.map(|rule| rule.text.tool.clone()).collect()
     }
 }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 
-use super::budget::{Budget, Outcome};
+use super::allowance::{Allowance, Outcome};
 use super::number::{MOST_DIGITS, Number};
 use super::value::{Fields, List, Text, Value};
 use crate::json::{Kind, Members, Node, Parts};
@@ -57,7 +57,7 @@ type SortedMembers<'a> = Vec<(Cow<'a, str>, Node<'a>)>;
 
 /// Its tables go by the address of a value's text, and only hold values longer than [`SHORT`].
 pub struct Reader<'a> {
-    pub budget: &'a Budget,
+    pub allowance: &'a Allowance,
     strings: RefCell<HashMap<*const u8, Text<'a>>>,
     lists: RefCell<HashMap<*const u8, Vec<Cursor<Parts<'a>>>>>,
     objects: RefCell<HashMap<*const u8, SortedMembers<'a>>>,
@@ -66,9 +66,9 @@ pub struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(budget: &'a Budget, call_bytes: usize) -> Self {
+    pub fn new(allowance: &'a Allowance, call_bytes: usize) -> Self {
         Self {
-            budget,
+            allowance,
             strings: RefCell::default(),
             lists: RefCell::default(),
             objects: RefCell::default(),
@@ -95,12 +95,12 @@ impl<'a> Reader<'a> {
             Numbers::AsDoubles => Number::parse_as_double(digits),
         };
         let number = number.ok_or_else(|| format!("a number has over {MOST_DIGITS} digits"))?;
-        self.budget.compute(&number).map(|()| number)
+        self.allowance.compute(&number).map(|()| number)
     }
 
     fn string(&self, node: Node<'a>) -> Outcome<Text<'a>> {
         let decode =
-            || Text::of(node.as_str().ok_or("a string is not valid Unicode")?, self.budget);
+            || Text::of(node.as_str().ok_or("a string is not valid Unicode")?, self.allowance);
         if node.text().len() <= SHORT {
             return decode();
         }
@@ -121,13 +121,13 @@ impl<'a> Reader<'a> {
     pub fn next_key(&self, members: &mut Cursor<Members<'a>>) -> Outcome<Option<Text<'a>>> {
         let Some((key, value)) = members.rest.next() else { return Ok(None) };
         self.pay_up_to(value, &mut members.at)?;
-        Text::of(key, self.budget).map(Some)
+        Text::of(key, self.allowance).map(Some)
     }
 
     fn pay_up_to(&self, node: Node, at: &mut usize) -> Outcome<()> {
         let (start, end) = (start_of(node), start_of(node) + node.text().len());
         let scanned_to = if node.kind() == Kind::Number { end } else { start };
-        self.budget.read_bytes(scanned_to.saturating_sub(std::mem::replace(at, end)))
+        self.allowance.read_bytes(scanned_to.saturating_sub(std::mem::replace(at, end)))
     }
 
     pub fn item(&self, list: Node<'a>, index: usize) -> Outcome<Option<Node<'a>>> {
@@ -156,8 +156,8 @@ impl<'a> Reader<'a> {
         if !objects.contains_key(&address) {
             let bytes = (object.len() + 2) * size_of::<(Cow<str>, Node)>();
             let Some(room) = self.index_room.get().checked_sub(bytes) else {
-                self.budget.spend(object.len() / 4)?;
-                self.budget.read(object.text())?;
+                self.allowance.spend(object.len() / 4)?;
+                self.allowance.read(object.text())?;
                 return Ok(object.get(key));
             };
             self.index_room.set(room);

@@ -4,18 +4,21 @@ use proptest::prelude::*;
 use serde_json::json;
 
 use super::*;
+use crate::protocol::Arguments;
 
-fn rule(tool: &str, when: Option<&str>, action: Action) -> Result<Arc<Rule>, RuleError> {
+fn rule(tool: &str, when: Option<&str>, action: Action) -> Result<Arc<Rule>, Flaw> {
     let (label, when) = (format!("{tool} {action:?}"), when.map(String::from));
     Rule::compile(RuleText { label, tool: tool.into(), when, action, reason: None }).map(Arc::new)
 }
 
 fn holds(when: &str, args: &str) -> Result<bool, String> {
     let rule = rule("*", Some(when), Action::Ask).unwrap_or_else(|error| panic!("{when}: {error}"));
-    let (args, context) = (Document::parse(args), Document::parse(r#"{"userId": "ann"}"#));
-    let budget = Budget::for_call(args.root().text().len());
-    let args = Given { node: args.root(), numbers: Numbers::AsWritten };
-    rule.holds_for(&Call::new("refund", args, context.root(), &budget))
+    with_facts("refund", args, r#"{"userId": "ann"}"#, |facts| rule.holds(facts))
+}
+
+fn with_facts<T>(tool: &str, args: &str, context: &str, judge: impl FnOnce(Facts) -> T) -> T {
+    let (args, context) = (Document::parse(args), serde_json::from_str(context).unwrap());
+    judge(Facts { tool, args: args.root(), context: &context, run: &Run::default() })
 }
 
 #[test]
@@ -140,11 +143,12 @@ fn arguments_can_be_judged_as_doubles() {
         ("context.n < 100", "0", Action::Deny),
     ] {
         let rules = Rules::new([rule("*", Some(when), Action::Deny).unwrap()], Action::Allow);
-        let context = serde_json::from_str(r#"{"n": 99.99999999999999999999}"#).unwrap();
-        let text = format!(r#"{{"n": [{amount}]}}"#);
-        let args = Document::parse(&text);
-        assert_eq!(rules.judge("pay", args.root(), &context).action, as_written, "{when}");
-        let rounded = rules.judge_as_doubles("pay", args.root(), &context);
+        let context = r#"{"n": 99.99999999999999999999}"#;
+        let (exact, rounded) =
+            with_facts("pay", &format!(r#"{{"n": [{amount}]}}"#), context, |facts| {
+                (rules.judge(facts), rules.judge_with(facts, Numbers::AsDoubles))
+            });
+        assert_eq!(exact.action, as_written, "{when}");
         assert_eq!((rounded.action, rounded.reason), (Action::Deny, None), "{when}");
     }
 }
@@ -154,6 +158,7 @@ fn mistakes_are_found_when_a_rule_is_compiled() {
     let (chain, parentheses) = (vec!["1"; 4000].join("+") + " > 1", "(".repeat(5000));
     for (when, message) in [
         ("arg.amount > 1", "unknown variable 'arg'"),
+        ("'web' in run.tag", "unknown field 'tag'"),
         ("args.l.all(x, true) && x", "unknown variable 'x'"),
         ("args.to.startswith('a')", "unknown function 'startswith'"),
         ("size(args.a, 1) > 1", "'size' works on one value"),
@@ -193,12 +198,10 @@ fn the_strictest_match_wins_and_a_failure_denies() {
     ] {
         let restored = Rules::restore(&rules.for_tool(tool).snapshot()).unwrap();
         for rules in [&rules, &rules.for_tool(tool), &restored] {
-            let ruling =
-                rules.judge(tool, Document::parse(&args.to_string()).root(), &Context::default());
+            let ruling = with_facts(tool, &args.to_string(), "{}", |facts| rules.judge(facts));
             assert_eq!((ruling.action, ruling.rule.as_deref()), (action, label), "{tool} {args}");
         }
     }
-    assert_eq!(rules.unmatched(&["read", "wipe"]), ["refund"]);
 }
 
 #[test]
@@ -215,8 +218,7 @@ fn a_stored_pattern_that_re2_refuses_keeps_its_meaning() {
     assert!(rule("*", Some(when), Action::Deny).is_err());
     let rule = json!({"label": "old", "tool": "*", "when": when, "action": "deny", "reason": null});
     let rules = Rules::restore(&json!({"default_action": "allow", "rules": [rule]})).unwrap();
-    let action =
-        |args| rules.judge("mail", Document::parse(args).root(), &Context::default()).action;
+    let action = |args| with_facts("mail", args, "{}", |facts| rules.judge(facts)).action;
     assert_eq!([r#"{"to": "é"}"#, r#"{"to": "e"}"#].map(action), [Action::Deny, Action::Allow]);
 }
 
@@ -265,7 +267,7 @@ proptest! {
 
     #[test]
     fn no_text_makes_compiling_panic(when in r#"[a-c0-9 .()\[\]{}'"\\!&|<=?:,é\n-]{0,12}"#) {
-        if let Err(RuleError::Condition(mistake)) = rule("*", Some(&when), Action::Ask) {
+        if let Err(Flaw::Expression { mistake, .. }) = rule("*", Some(&when), Action::Ask) {
             prop_assert!(mistake.span.is_none_or(|span| when.get(span).is_some()));
         }
     }

@@ -1,14 +1,15 @@
 //! The values that conditions compute with. A call's arguments are borrowed, never converted, and
-//! whatever a condition makes holds its memory in the budget.
+//! whatever a condition makes holds its memory in the allowance.
 
 use std::borrow::Cow;
 use std::ops::Deref;
 use std::rc::Rc;
 
-use super::budget::{Budget, Outcome, Reservation};
+use super::allowance::{Allowance, Outcome, Reservation};
 use super::number::Number;
 use super::reader::{Cursor, Given, Reader};
 use crate::json::{Members, Parts};
+use crate::protocol::Json;
 
 /// What a made value takes besides its contents: its header, and the allocator's share.
 const OVERHEAD: usize = 80;
@@ -49,8 +50,11 @@ pub struct Made<'a, T> {
 }
 
 impl<'a, T> Made<'a, Vec<T>> {
-    fn collect(parts: impl Iterator<Item = Outcome<T>>, budget: &'a Budget) -> Outcome<Rc<Self>> {
-        let (mut contents, mut memory) = (Vec::new(), budget.reserve(OVERHEAD)?);
+    fn collect(
+        parts: impl Iterator<Item = Outcome<T>>,
+        allowance: &'a Allowance,
+    ) -> Outcome<Rc<Self>> {
+        let (mut contents, mut memory) = (Vec::new(), allowance.reserve(OVERHEAD)?);
         for part in parts {
             if contents.len() == contents.capacity() {
                 let more = 2 + contents.len() / 2;
@@ -64,15 +68,18 @@ impl<'a, T> Made<'a, Vec<T>> {
 }
 
 impl<'a> Value<'a> {
-    pub fn list(items: impl Iterator<Item = Outcome<Self>>, budget: &'a Budget) -> Outcome<Self> {
-        Ok(Self::List(List::Made(Made::collect(items, budget)?)))
+    pub fn list(
+        items: impl Iterator<Item = Outcome<Self>>,
+        allowance: &'a Allowance,
+    ) -> Outcome<Self> {
+        Ok(Self::List(List::Made(Made::collect(items, allowance)?)))
     }
 
     pub fn map(
         entries: impl Iterator<Item = Outcome<[Self; 2]>>,
-        budget: &'a Budget,
+        allowance: &'a Allowance,
     ) -> Outcome<Self> {
-        Ok(Self::Map(Fields::Made(Made::collect(entries, budget)?)))
+        Ok(Self::Map(Fields::Made(Made::collect(entries, allowance)?)))
     }
 
     /// The kind of value, as a message names it.
@@ -95,19 +102,49 @@ impl<'a> Value<'a> {
         }
     }
 
+    pub fn write_json(&self, out: &mut String, reader: &Reader<'a>) -> Outcome<()> {
+        let before = out.len();
+        match self {
+            Self::Null => out.push_str("null"),
+            Self::Bool(value) => out.push_str(&value.to_string()),
+            Self::Number(number) => {
+                reader.allowance.compute(number)?;
+                out.push_str(&number.to_decimal().ok_or("it gives a fraction that never ends")?);
+            }
+            Self::Text(text) => out.push_str(Json::of(&&**text).text()),
+            Self::Type(name) => out.push_str(Json::of(name).text()),
+            Self::List(List::Given(given)) | Self::Map(Fields::Given(given)) => {
+                out.push_str(given.node.text());
+            }
+            Self::List(List::Made(list)) => {
+                out.push('[');
+                for (index, item) in list.contents.iter().enumerate() {
+                    out.extend((index > 0).then_some(','));
+                    item.write_json(out, reader)?;
+                }
+                out.push(']');
+            }
+            Self::Map(Fields::Made(_)) => {
+                return Err("it makes a map, where a list would do".into());
+            }
+        }
+        reader.allowance.reserve(out.len())?;
+        reader.allowance.read_bytes(out.len() - before)
+    }
+
     pub fn equals(&self, other: &Self, reader: &Reader<'a>) -> Outcome<bool> {
-        let budget = reader.budget;
-        budget.spend(1)?;
+        let allowance = reader.allowance;
+        allowance.spend(1)?;
         Ok(match (self, other) {
             (Self::Null, Self::Null) => true,
             (Self::Bool(a), Self::Bool(b)) => a == b,
             (Self::Type(a), Self::Type(b)) => a == b,
             (Self::Number(a), Self::Number(b)) => {
-                budget.compute(a).and(budget.compute(b))?;
+                allowance.compute(a).and(allowance.compute(b))?;
                 a == b
             }
             (Self::Text(a), Self::Text(b)) if a.len() == b.len() => {
-                budget.read(a)?;
+                allowance.read(a)?;
                 **a == **b
             }
             (Self::List(a), Self::List(b)) if a.len() == b.len() => {
@@ -135,27 +172,31 @@ impl<'a> Value<'a> {
 
 impl<'a> Text<'a> {
     /// Makes a text of `bytes`, if there is room for it.
-    pub fn made(bytes: usize, budget: &'a Budget, make: impl FnOnce() -> String) -> Outcome<Self> {
-        let memory = budget.reserve(OVERHEAD + bytes)?;
+    pub fn made(
+        bytes: usize,
+        allowance: &'a Allowance,
+        make: impl FnOnce() -> String,
+    ) -> Outcome<Self> {
+        let memory = allowance.reserve(OVERHEAD + bytes)?;
         Ok(Self::Made(Rc::new(Made { contents: make(), _memory: memory })))
     }
 
-    pub fn of(text: Cow<'a, str>, budget: &'a Budget) -> Outcome<Self> {
+    pub fn of(text: Cow<'a, str>, allowance: &'a Allowance) -> Outcome<Self> {
         match text {
             Cow::Borrowed(text) => Ok(Self::Borrowed(text)),
-            Cow::Owned(text) => Self::made(text.len(), budget, || text),
+            Cow::Owned(text) => Self::made(text.len(), allowance, || text),
         }
     }
 
     /// `part`, which is a slice of this text, as a text of its own.
-    pub fn part(&self, part: &str, budget: &'a Budget) -> Outcome<Self> {
+    pub fn part(&self, part: &str, allowance: &'a Allowance) -> Outcome<Self> {
         let start = part.as_ptr().addr().wrapping_sub(self.as_ptr().addr());
         if let Self::Borrowed(whole) = self
             && let Some(part) = whole.get(start..).and_then(|rest| rest.get(..part.len()))
         {
             return Ok(Self::Borrowed(part));
         }
-        Self::made(part.len(), budget, || part.to_owned())
+        Self::made(part.len(), allowance, || part.to_owned())
     }
 }
 
@@ -179,7 +220,7 @@ impl<'a> List<'a> {
     }
 
     pub fn at(&self, index: usize, reader: &Reader<'a>) -> Outcome<Value<'a>> {
-        reader.budget.spend(1)?;
+        reader.allowance.spend(1)?;
         let item = match self {
             Self::Given(list) => {
                 reader.item(list.node, index)?.map(|node| reader.value(Given { node, ..*list }))
@@ -217,7 +258,7 @@ impl<'a> Fields<'a> {
     pub fn get(&self, key: &Value<'a>, reader: &Reader<'a>) -> Outcome<Option<Value<'a>>> {
         match (self, key) {
             (Self::Given(object), Value::Text(key)) => {
-                reader.budget.read(key)?;
+                reader.allowance.read(key)?;
                 let member = reader.member(object.node, key)?;
                 member.map(|node| reader.value(Given { node, ..*object })).transpose()
             }
@@ -261,6 +302,6 @@ impl<'a> Iterator for Walk<'_, 'a> {
             Rest::MadeItems(items) => Ok(items.next()?.clone()),
             Rest::MadeKeys(entries) => Ok(entries.next()?[0].clone()),
         };
-        Some(reader.budget.spend(1).and(next))
+        Some(reader.allowance.spend(1).and(next))
     }
 }

@@ -196,9 +196,7 @@ impl Interpreters {
         }
         let mut command = Command::new(executable);
         command.args(["-I", "-c", ASK_PYTHON]).current_dir(folder);
-        for name in variables::OUR_VARIABLES {
-            command.env_remove(name);
-        }
+        variables::withhold_our_variables(command.as_std_mut());
         let asking = command.stdin(Stdio::null()).kill_on_drop(true).output();
         let failed = |cause: &str| {
             format!("{} does not say where its files are: {cause}", executable.display())

@@ -1,20 +1,46 @@
-//! The environment of a sandboxed process.
+//! The environment of a child, and of a sandboxed one.
 
 use std::env;
 use std::ffi::{OsStr, OsString};
+use std::process::Command;
+use std::sync::OnceLock;
 
 use indexmap::IndexMap;
 
 use super::Grants;
 use crate::config::{Launch, SANDBOX_VARIABLE, WORKERS_VARIABLE};
-use crate::store::KEY_VARIABLE;
+use crate::store::{KEY_VARIABLE, Location};
 
 /// These are meant for the sidecar, and reach no child, sandboxed or not.
-pub const OUR_VARIABLES: [&str; 3] = [KEY_VARIABLE, WORKERS_VARIABLE, SANDBOX_VARIABLE];
+const OUR_VARIABLES: [&str; 3] = [KEY_VARIABLE, WORKERS_VARIABLE, SANDBOX_VARIABLE];
 /// Every sandbox is given these, and those that begin with `LC_`.
 const USUAL: [&str; 4] = ["PATH", "LANG", "PYTHONPATH", "LD_LIBRARY_PATH"];
 /// The warden sets these.
 const REPLACED: [&str; 2] = ["HOME", "TMPDIR"];
+
+/// What stands in for the variables that hold the state's password. Like the environment itself, it
+/// is one for the whole process.
+static WITHOUT_PASSWORD: OnceLock<Vec<(&str, Option<String>)>> = OnceLock::new();
+
+pub fn withhold_password_of(state: &Location) {
+    WITHOUT_PASSWORD.get_or_init(|| state.variables_for_children());
+}
+
+/// Takes out what is meant for the sidecar alone. A password that the command sets itself stays.
+pub fn withhold_our_variables(command: &mut Command) {
+    for name in OUR_VARIABLES {
+        command.env_remove(name);
+    }
+    for (name, value) in WITHOUT_PASSWORD.get().into_iter().flatten() {
+        if command.get_envs().any(|(set, _)| set == *name) {
+            continue;
+        }
+        match value {
+            Some(value) => command.env(name, value),
+            None => command.env_remove(name),
+        };
+    }
+}
 
 pub fn of(grants: &Grants, launch: &Launch) -> Vec<(OsString, OsString)> {
     let mut variables = IndexMap::new();

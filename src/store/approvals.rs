@@ -1,73 +1,75 @@
 //! Approval requests. Each change of state is a compare-and-set, and is committed together with
 //! its event in the ledger.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
-use rusqlite::params;
-use serde::{Deserialize, Serialize};
+use futures_util::future::try_join_all;
 
-use super::approval_table::{LIVE, Table, by_id, set_state};
-use super::journal::Transaction;
-use super::{Result, Store, StoreError};
+use super::handle::Store;
+use super::model::approval::{
+    self, Answer, Approval, ApprovalRow, FoundApproval, NewApproval, Selection, is_live,
+    may_follow, name,
+};
+use super::model::change::{Change, Refusal, Standing, bound};
+use super::model::error::{Result, StoreError};
+use super::model::event::Event;
+use super::model::record::Record;
 use crate::protocol::{ApprovalRequest, ApprovalState, ErrorKind, Json, ListedApproval};
 
-#[derive(Debug, Clone)]
-pub struct Approval {
-    pub request: ApprovalRequest,
-    pub state: ApprovalState,
-    /// The session that asked.
-    pub session_id: String,
-    pub definition: String,
-    /// What the executor needs to check an edit and to resume. The store does not look inside.
-    pub check: Json,
-    pub answer: Option<Answer>,
-}
+/// So many lapsed requests are closed at a time.
+const LAPSED_BATCH: u32 = 64;
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Answer {
-    pub by: Option<String>,
-    pub reason: Option<String>,
-    /// An edit, masked. It is never cut.
-    pub arguments: Option<Json>,
-}
+/// How many characters from the end of an id lists show.
+const SHORT_ID: usize = 8;
 
-#[derive(Debug, Clone)]
-pub struct NewApproval {
-    pub request: ApprovalRequest,
-    pub definition: String,
-    pub check: Json,
-    /// Equal for deferred requests that are to be one.
-    pub fingerprint: Option<String>,
+/// A request as it was read.
+struct Stored {
+    approval: Approval,
+    row: ApprovalRow,
+    /// The state that it has fallen into, which is not stored yet.
+    lapse: Option<ApprovalState>,
 }
 
 impl Store {
     /// Stores a request, or gives the live one with the same fingerprint.
     pub async fn open_approval(&self, new: NewApproval) -> Result<ListedApproval> {
-        let (table, max) = (self.table(), self.database().limits.open_approvals);
-        let bytes = new.request.call.arguments.text().len() + new.check.text().len();
-        let opened =
-            self.database().write(bytes, move |transaction| table.open(transaction, &new, max));
-        self.database().signal.after(opened).await?.ok_or_else(|| {
-            let message = format!(
-                "{max} approval requests are open, which is the limit `open_approvals`. Some must \
-                 be answered or expire first."
-            );
-            StoreError::new(ErrorKind::limit("open_approvals", max), message)
-        })
+        let (handle, invocation) = (self.handle(), &new.request.call.invocation_id);
+        let (max, mut has_made_room) = (handle.limits.open_approvals, false);
+        loop {
+            if let Some(Approval { request, state, .. }) = self.live_equal(&new).await? {
+                self.database().append(self.asked(invocation, &request)).await?;
+                return Ok(ListedApproval { request, state });
+            }
+            let row = ApprovalRow::of(&new, &handle.session_id, handle.signer.key_id().is_some());
+            let add = Change::AddApproval { row: Box::new(row), most_live: bound(max) };
+            match self.database().apply(add, Some(self.asked(invocation, &new.request))).await? {
+                Ok(()) => {
+                    return Ok(ListedApproval { request: new.request, state: ApprovalState::Open });
+                }
+                Err(Refusal::Full) if has_made_room => return Err(too_many(max)),
+                Err(Refusal::Full) => {
+                    self.close_lapsed_approvals().await?;
+                    has_made_room = true;
+                }
+                Err(Refusal::Conflict | Refusal::Unknown) => {}
+            }
+        }
+    }
+
+    async fn live_equal(&self, new: &NewApproval) -> Result<Option<Approval>> {
+        let Some(fingerprint) = new.fingerprint.clone() else { return Ok(None) };
+        for equal in self.select(Selection::LiveWithFingerprint(fingerprint)).await? {
+            if equal.lapse.is_none() {
+                return Ok(Some(equal.approval));
+            }
+            self.store_lapse(&equal).await?;
+        }
+        Ok(None)
     }
 
     /// A request as it stands, after storing what time or a sidecar's death has decided.
     pub async fn approval(&self, id: &str) -> Result<Option<Approval>> {
-        let (table, id) = (self.table(), id.to_owned());
-        let wanted = id.clone();
-        let found = self.database().look_up(move |sql| by_id(sql, &wanted)).await?;
-        match found {
-            Some(stored) if table.lapse(&stored, &mut HashMap::new()).is_some() => {
-                let current = self.database().write(0, move |t| table.current(t, &id)).await?;
-                Ok(current.map(|stored| stored.approval))
-            }
-            found => Ok(found.map(|stored| stored.approval)),
-        }
+        Ok(self.current(id).await?.map(|stored| stored.approval))
     }
 
     /// The live requests among the `limit` that follow the place `after`, oldest first, likewise.
@@ -77,45 +79,27 @@ impl Store {
         after: i64,
         limit: u32,
     ) -> Result<(Vec<Approval>, Option<i64>)> {
-        let table = self.table();
-        let page = self.database().read(move |sql| table.page(sql, after, limit)).await?;
-        for ids in page.lapsed.chunks(64) {
-            let (table, ids) = (self.table(), ids.to_vec());
-            let close = move |transaction: &mut Transaction| {
-                ids.iter().try_for_each(|id| table.current(transaction, id).map(drop))
-            };
-            self.database().write(0, close).await?;
+        let one_more = Selection::LiveAfter { entry: after, limit: limit.saturating_add(1) };
+        let (mut found, mut last) = (self.select(one_more).await?, None);
+        if found.len() > limit as usize {
+            found.pop();
+            last = found.last().map(|stored| stored.row.entry);
         }
-        Ok((page.live, page.continues_after))
+        try_join_all(found.iter().map(|stored| self.store_lapse(stored))).await?;
+        let live = found.into_iter().filter(|stored| stored.lapse.is_none());
+        Ok((live.map(|stored| stored.approval).collect(), last))
     }
 
     /// Stores what time or a sidecar's death has decided, for some of the requests.
     pub async fn close_lapsed_approvals(&self) -> Result<()> {
-        let table = self.table();
-        self.database().write(0, move |transaction| table.close_some_lapsed(transaction)).await
+        let lapsed = Selection::Lapsed { now: self.database().now(), limit: LAPSED_BATCH };
+        let found = self.select(lapsed).await?;
+        try_join_all(found.iter().map(|stored| self.store_lapse(stored))).await.map(drop)
     }
 
     /// The ids of this session's requests that are open.
     pub async fn own_open_approvals(&self) -> Result<HashSet<String>> {
-        let session_id = self.session_id().to_owned();
-        self.database()
-            .read(move |sql| {
-                let mut find = sql.prepare_cached(&format!(
-                    "SELECT id FROM approvals INDEXED BY approvals_live
-                     WHERE {LIVE} AND state = 'open' AND session_id = ?"
-                ))?;
-                let ids = find.query_map([session_id], |row| row.get(0))?;
-                Ok(ids.collect::<Result<_, _>>()?)
-            })
-            .await
-    }
-
-    /// A number that changes when another process writes to the store. `None` if that cannot be
-    /// told without waiting.
-    pub fn version(&self) -> Option<i64> {
-        let journal = self.database().journal.try_lock()?;
-        let mut ask = journal.sql.prepare_cached("PRAGMA data_version").ok()?;
-        ask.query_row([], |row| row.get(0)).ok()
+        self.database().own_open_approvals().await
     }
 
     /// Uses a request up if it is approved with just this `edit`, and else gives it as it is. The
@@ -126,57 +110,20 @@ impl Store {
         edit: Option<Json>,
         settled: Option<Json>,
     ) -> Result<Result<(), Option<Approval>>> {
-        let (table, id) = (self.table(), id.to_owned());
-        let settled =
-            settled.filter(|settled| edit.as_ref().map(Json::text) != Some(settled.text()));
-        self.database()
-            .write(0, move |transaction| {
-                let Some(mut stored) = table.current(transaction, &id)? else {
-                    return Ok(Err(None));
-                };
-                let answer = stored.approval.answer.as_ref();
-                let stored_edit = answer.and_then(|answer| answer.arguments.as_ref());
-                let is_as_reviewed = stored_edit.map(Json::text) == edit.as_ref().map(Json::text);
-                if stored.approval.state != ApprovalState::Approved || !is_as_reviewed {
-                    return Ok(Err(Some(stored.approval)));
-                }
-                let note = Answer { arguments: settled.clone(), ..Answer::default() };
-                table.note(transaction, &stored, ApprovalState::Used, note)?;
-                set_state(transaction, &mut stored, ApprovalState::Used, None).map(Ok)
-            })
-            .await
-    }
-
-    /// Up to `limit` ids that start or end with `part`, in any state; live requests first.
-    pub async fn approval_ids(&self, part: &str, limit: u32) -> Result<Vec<String>> {
-        let part = part.to_owned();
-        self.database()
-            .read(move |sql| {
-                let mut find = sql.prepare(&format!(
-                    "SELECT id FROM approvals
-                     WHERE substr(id, 1, length(?1)) = ?1 OR substr(id, -length(?1)) = ?1
-                     ORDER BY {LIVE} DESC, entry DESC LIMIT ?2"
-                ))?;
-                let ids = find.query_map(params![part, limit], |row| row.get(0))?;
-                Ok(ids.collect::<Result<_, _>>()?)
-            })
-            .await
-    }
-
-    /// The invocation that made a request, by the request's whole id or the end that lists show.
-    pub async fn invocation_of(&self, approval_id: &str) -> Result<Option<String>> {
-        let id = approval_id.to_owned();
-        self.database()
-            .read(move |sql| {
-                let mut find = sql.prepare(
-                    "SELECT invocation FROM approvals WHERE id IN
-                     (SELECT id FROM approvals WHERE ?1 IN (id, substr(id, -8))) LIMIT 2",
-                )?;
-                let mut found: Vec<_> =
-                    find.query_map([id], |row| row.get(0))?.collect::<Result<_, _>>()?;
-                Ok(found.pop().filter(|_| found.is_empty()))
-            })
-            .await
+        let edit = edit.as_ref().map(Json::text);
+        let arguments = settled.filter(|settled| edit != Some(settled.text()));
+        loop {
+            let Some(stored) = self.current(id).await? else { return Ok(Err(None)) };
+            let answer = stored.approval.answer.as_ref();
+            let stored_edit = answer.and_then(|answer| answer.arguments.as_ref()).map(Json::text);
+            if stored.approval.state != ApprovalState::Approved || stored_edit != edit {
+                return Ok(Err(Some(stored.approval)));
+            }
+            let note = Answer { arguments: arguments.clone(), ..Answer::default() };
+            if self.set(&stored, ApprovalState::Used, None, Some(note)).await? {
+                return Ok(Ok(()));
+            }
+        }
     }
 
     /// Moves a request on if it is in the state `from`, and else gives it as it is (`None`: never
@@ -188,33 +135,110 @@ impl Store {
         to: ApprovalState,
         answer: Option<Answer>,
     ) -> Result<Result<Approval, Option<Approval>>> {
-        let (table, id) = (self.table(), id.to_owned());
-        let edit = answer.as_ref().and_then(|answer| answer.arguments.as_ref());
-        let changed =
-            self.database().write(edit.map_or(0, |edit| edit.text().len()), move |transaction| {
-                match table.current(transaction, &id)? {
-                    Some(mut stored) if stored.approval.state == from && may_follow(from, to) => {
-                        table.note(transaction, &stored, to, answer.clone().unwrap_or_default())?;
-                        set_state(transaction, &mut stored, to, answer.clone())?;
-                        Ok(Ok(stored.approval))
-                    }
-                    other => Ok(Err(other.map(|stored| stored.approval))),
-                }
-            });
-        self.database().signal.after(changed).await
+        loop {
+            let Some(stored) = self.current(id).await? else { return Ok(Err(None)) };
+            if stored.approval.state != from || !may_follow(from, to) {
+                return Ok(Err(Some(stored.approval)));
+            }
+            let note = answer.clone().unwrap_or_default();
+            if self.set(&stored, to, answer.as_ref(), Some(note)).await? {
+                let answer = answer.or(stored.approval.answer.clone());
+                return Ok(Ok(Approval { state: to, answer, ..stored.approval }));
+            }
+        }
     }
 
-    fn table(&self) -> Table {
-        let database = self.database();
-        Table { state: database.state.clone(), max_value_bytes: database.limits.stored_value_bytes }
+    /// Up to `limit` ids that start or end with `part`, in any state; live requests first.
+    pub async fn approval_ids(&self, part: &str, limit: u32) -> Result<Vec<String>> {
+        self.database().approval_ids(part, limit).await
+    }
+
+    /// The invocation that made a request, by the request's whole id or the end that lists show.
+    pub async fn invocation_of(&self, approval_id: &str) -> Result<Option<String>> {
+        let mut id = approval_id.to_owned();
+        if id.len() == SHORT_ID {
+            let mut ids = self.approval_ids(approval_id, LAPSED_BATCH).await?;
+            ids.retain(|id| id.ends_with(approval_id));
+            let Ok([only]) = <[_; 1]>::try_from(ids) else { return Ok(None) };
+            id = only;
+        }
+        let mut found = self.database().approvals(Selection::Id(id)).await?;
+        Ok(found.pop().map(|found| found.row.invocation))
+    }
+
+    async fn select(&self, selection: Selection) -> Result<Vec<Stored>> {
+        let found = self.database().approvals(selection).await?;
+        let now = self.database().now();
+        let read = |FoundApproval { row, asker_is_dead }| {
+            let approval = row.decode().map_err(|error| self.damaged(error))?;
+            let ApprovalRequest { mode, expires_at, .. } = approval.request;
+            let lapse = approval::lapse(mode, expires_at, now, || !asker_is_dead);
+            Ok(Stored { lapse: lapse.filter(|_| is_live(approval.state)), approval, row })
+        };
+        found.into_iter().map(read).collect()
+    }
+
+    /// A request that has not lapsed, or whose lapse is stored.
+    async fn current(&self, id: &str) -> Result<Option<Stored>> {
+        loop {
+            match self.select(Selection::Id(id.to_owned())).await?.pop() {
+                Some(stored) if stored.lapse.is_some() => self.store_lapse(&stored).await?,
+                found => return Ok(found),
+            }
+        }
+    }
+
+    async fn store_lapse(&self, stored: &Stored) -> Result<()> {
+        let Some(state) = stored.lapse else { return Ok(()) };
+        // A mere look without the key must not put an unsigned record in a signed ledger.
+        // Readers work out both kinds of lapse for themselves.
+        let may_note = !stored.row.keyed || self.handle().signer.key_id().is_some();
+        self.set(stored, state, None, may_note.then(Answer::default)).await.map(drop)
+    }
+
+    /// False if the request has changed, or expired, since it was read. `note` is for the ledger.
+    async fn set(
+        &self,
+        stored: &Stored,
+        state: ApprovalState,
+        answer: Option<&Answer>,
+        note: Option<Answer>,
+    ) -> Result<bool> {
+        let row = &stored.row;
+        let answer = answer.map(|answer| Json::of(answer).text().to_owned());
+        let change = Change::SetApproval {
+            id: row.id.clone(),
+            from: Standing { state: row.state.clone(), answer: row.answer.clone() },
+            to: Standing { state: name(state), answer: answer.or_else(|| row.answer.clone()) },
+            must_be_unexpired: stored.lapse.is_none(),
+        };
+        let record = note.map(|Answer { by, reason, arguments }| {
+            self.record_of(&row.invocation, Event::Approval { state, by, reason, arguments })
+        });
+        Ok(self.database().apply(change, record).await?.is_ok())
+    }
+
+    fn asked(&self, invocation: &str, request: &ApprovalRequest) -> Record {
+        let event = Event::Asked {
+            approval_id: request.approval_id.clone(),
+            mode: request.mode,
+            expires_at: request.expires_at,
+            reason: request.reason.clone(),
+            repeats: Some(request.call.invocation_id.clone()).filter(|first| first != invocation),
+        };
+        self.record_of(invocation, event)
+    }
+
+    fn record_of(&self, invocation: &str, event: Event) -> Record {
+        let max = self.handle().limits.stored_value_bytes;
+        Record::new(invocation, self.database().now(), vec![event], max)
     }
 }
 
-fn may_follow(from: ApprovalState, to: ApprovalState) -> bool {
-    use ApprovalState::{Approved, Open, Used};
-    match from {
-        Open => !matches!(to, Open | Used),
-        Approved => to != Approved,
-        _ => false,
-    }
+fn too_many(max: usize) -> StoreError {
+    let message = format!(
+        "{max} approval requests are open, which is the limit `open_approvals`. Some must be \
+         answered or expire first."
+    );
+    StoreError::new(ErrorKind::limit("open_approvals", max), message)
 }

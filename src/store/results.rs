@@ -1,51 +1,56 @@
-//! Giving a result again, whole. The ledger has most of them, and this table has those that it cuts
-//! or that have content blocks.
+//! Giving a result again: from the cache, or whole to a call that repeats an earlier one. The ledger
+//! has most results whole, so only those that it cuts or that have content blocks are kept beside it.
 
-use rusqlite::{OptionalExtension, params};
+use std::time::Duration;
 
-use super::{Result, Store, cut};
+use super::handle::Store;
+use super::model::change::{Change, KeptResult, bound};
+use super::model::error::Result;
+use super::model::{clock, cut};
 use crate::protocol::{Json, Output};
 
+/// No one result may take more than this part of the cache.
+const LARGEST_SHARE: usize = 8;
+
 impl Store {
-    /// Call it before the result is recorded. The oldest results make room.
-    pub async fn keep_result(&self, invocation_id: &str, output: Output) -> Result<()> {
-        let limits = self.database().limits;
-        let Output { value, content, .. } = output;
-        let is_small = value.text().len() <= limits.stored_value_bytes;
-        if is_small && content.is_none() && !cut::may_have_mark(&value) {
+    /// A result that is younger than `ttl`, and than the one that it was kept for.
+    pub async fn cached(&self, key: &str, ttl: Duration) -> Result<Option<Output>> {
+        match self.database().cached(key, clock::micros(ttl)).await? {
+            Some(kept) => decode(kept).map_err(|error| self.damaged(error)),
+            None => Ok(None),
+        }
+    }
+
+    /// Keeps a result, unless it is too large.
+    pub async fn cache(&self, key: &str, output: &Output, ttl: Duration) -> Result<()> {
+        let (limits, bytes) = (self.handle().limits, key.len() + size_of(output));
+        if bytes > limits.cache_bytes / LARGEST_SHARE {
             return Ok(());
         }
-        let bytes = value.text().len() + content.as_ref().map_or(0, |blocks| blocks.text().len());
-        let (id, fits) = (invocation_id.to_owned(), bytes <= limits.result_bytes);
-        let (bytes, value, content) =
-            if fits { (bytes, Some(value), content) } else { (0, None, None) };
-        let most = i64::try_from(limits.result_bytes).unwrap_or(i64::MAX);
-        self.database()
-            .write(bytes, move |transaction| {
-                let sql = transaction.sql;
-                let texts = [&content, &value].map(|json| json.as_ref().map(Json::text));
-                let added = sql
-                    .prepare_cached("INSERT OR IGNORE INTO results VALUES (?,?,?,?)")?
-                    .execute(params![id, bytes as i64, texts[0], texts[1]])?;
-                let mut count = sql.prepare_cached(
-                    "UPDATE totals SET result_bytes = result_bytes + ? RETURNING result_bytes",
-                )?;
-                let mut total: i64 = count.query_row([(added * bytes) as i64], |row| row.get(0))?;
-                while total > most {
-                    let (oldest, freed): (i64, i64) = sql.query_row(
-                        "SELECT rowid, bytes FROM results WHERE (bytes > 0) = 1 ORDER BY rowid",
-                        [],
-                        |row| Ok((row.get(0)?, row.get(1)?)),
-                    )?;
-                    sql.execute(
-                        "UPDATE results SET bytes = 0, content = NULL, value = NULL WHERE rowid = ?",
-                        [oldest],
-                    )?;
-                    total = count.query_row([-freed], |row| row.get(0))?;
-                }
-                Ok(())
-            })
-            .await
+        let change = Change::Cache {
+            key: key.to_owned(),
+            result: encode(output, bytes),
+            ttl: clock::micros(ttl),
+            most_entries: bound(limits.cache_entries),
+            most_bytes: bound(limits.cache_bytes),
+        };
+        self.database().apply(change, None).await.map(drop)
+    }
+
+    /// Call it before the result is recorded.
+    pub async fn keep_result(&self, invocation_id: &str, output: Output) -> Result<()> {
+        let (limits, bytes) = (self.handle().limits, size_of(&output));
+        let is_small = output.value.text().len() <= limits.stored_value_bytes;
+        if is_small && output.content.is_none() && !cut::may_have_mark(&output.value) {
+            return Ok(());
+        }
+        let fits = bytes <= limits.result_bytes;
+        let change = Change::KeepResult {
+            invocation: invocation_id.to_owned(),
+            result: if fits { encode(&output, bytes) } else { KeptResult::default() },
+            most_bytes: bound(limits.result_bytes),
+        };
+        self.database().apply(change, None).await.map(drop)
     }
 
     /// The result that the ledger has as `recorded`. `None` if only a part of it is left.
@@ -54,23 +59,26 @@ impl Store {
         invocation_id: &str,
         recorded: Json,
     ) -> Result<Option<Output>> {
-        let id = invocation_id.to_owned();
-        self.database()
-            .read(move |sql| {
-                let mut find =
-                    sql.prepare_cached("SELECT value, content FROM results WHERE invocation = ?")?;
-                let kept: Option<(Option<String>, Option<String>)> =
-                    find.query_row([id], |row| Ok((row.get(0)?, row.get(1)?))).optional()?;
-                Ok(match kept {
-                    None if cut::may_have_mark(&recorded) => None,
-                    None => Some(Output::of(recorded)),
-                    Some((None, _)) => None,
-                    Some((Some(value), content)) => Some(Output {
-                        content: content.as_deref().map(serde_json::from_str).transpose()?,
-                        ..Output::of(serde_json::from_str(&value)?)
-                    }),
-                })
-            })
-            .await
+        match self.database().kept_result(invocation_id).await? {
+            Some(kept) => decode(kept).map_err(|error| self.damaged(error)),
+            None if cut::may_have_mark(&recorded) => Ok(None),
+            None => Ok(Some(Output::of(recorded))),
+        }
     }
+}
+
+fn size_of(output: &Output) -> usize {
+    output.value.text().len() + output.content.as_ref().map_or(0, |blocks| blocks.text().len())
+}
+
+fn encode(output: &Output, bytes: usize) -> KeptResult {
+    let text = |json: &Json| json.text().to_owned();
+    let (value, content) = (Some(text(&output.value)), output.content.as_ref().map(text));
+    KeptResult { value, content, bytes: bound(bytes) }
+}
+
+fn decode(kept: KeptResult) -> serde_json::Result<Option<Output>> {
+    let Some(value) = kept.value else { return Ok(None) };
+    let content = kept.content.as_deref().map(serde_json::from_str).transpose()?;
+    Ok(Some(Output { content, ..Output::of(serde_json::from_str(&value)?) }))
 }

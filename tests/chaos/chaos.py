@@ -69,6 +69,10 @@ def host_tools():
 
 
 class Run:
+    """Sidecars on one state folder, one after the other."""
+
+    check = staticmethod(checker.check)
+
     def __init__(self, options, folder):
         self.options, self.folder, self.random = options, folder, random.Random(options.seed)
         self.history = {"requests": [], "lives": []}
@@ -76,32 +80,46 @@ class Run:
         # Deferred calls that the next sidecar is to resume, whether or not they have run.
         self.deferred = collections.deque()
         self.counts, self.errors, self.slowest_cleanup = collections.Counter(), [], 0
+        self.state, self.sidecars = str(folder / "state"), []
 
-    async def start(self, binary, handle, *flags):
+    def configuration(self):
+        return configuration()
+
+    def started(self):
+        """The ids of the children that this process has started itself."""
+        return [each.process.pid for each in self.sidecars if each.process.returncode is None]
+
+    async def start(self, binary, handle, *flags, state=None):
         argv = [binary, "serve", "--python", sys.executable, *flags]
         with open(self.folder / "stderr", "ab") as stderr:
             headers = self.random.random() < 0.5
-            return await Connection(
-                argv, self.history, handle, headers=headers, stderr=stderr
-            ).open()
+            options = {"headers": headers, "stderr": stderr, "state": state or self.state}
+            self.sidecars.append(Connection(argv, self.history, handle, **options))
+        return await self.sidecars[-1].open()
 
-    async def play(self):
+    def plan_lives(self):
+        """For each sidecar: its program, its ending, its calls and its kills of workers."""
         options = self.options
         endings = ["SIGKILL"] * options.sidecar_kills
         endings += ["SIGTERM", "end of input"] * max(1, options.sidecar_kills // 10)
         self.random.shuffle(endings)
-        # A second sidecar with no tools shares the store, and answers some of the approvals.
-        bystander = Storm(self)
-        self.approver = bystander.sidecar = await self.start(options.binary[0], bystander.handle)
         calls, kills = (-(-all // len(endings)) for all in (options.calls, options.worker_kills))
         for binary, ending in zip(itertools.cycle(options.binary), endings, strict=False):
-            await self.live(binary, ending, calls, kills)
+            yield binary, ending, calls, kills
+
+    async def play(self):
+        # A second sidecar with no tools shares the store, and answers some of the approvals.
+        bystander = Storm(self)
+        self.approver = bystander.sidecar = await self.start(
+            self.options.binary[0], bystander.handle
+        )
+        for plan in self.plan_lives():
+            await self.live(Storm(self), *plan)
             assert not self.errors, self.errors
         await bystander.end("end of input")
 
-    async def live(self, binary, ending, calls, kills):
+    async def live(self, storm, binary, ending, calls, kills):
         """Two storms with a calm between them. The sidecar ends in the middle of the second."""
-        storm = Storm(self)
         sidecar = await self.start(binary, storm.handle, "--config", self.folder / "sidecall.toml")
         try:
             await storm.begin(sidecar)
@@ -113,24 +131,34 @@ class Run:
             await storm.end(ending)
         finally:
             sidecar.process.kill()
+        await self.look_for_leftovers(sidecar)
+        await asyncio.gather(*storm.tasks)
+
+    async def look_for_leftovers(self, sidecar):
         ended = time.monotonic()
-        while left := processes.live_orphans([self.approver.process.pid]):
+        while left := processes.live_orphans(sidecar.number, self.started()):
             if time.monotonic() > ended + PATIENCE / 3:
                 for pid in left:
                     sidecar.life["leftovers"].append(processes.read(pid, "cmdline"))
                     os.kill(pid, signal.SIGKILL)
             await asyncio.sleep(0.002)
         self.slowest_cleanup = max(self.slowest_cleanup, time.monotonic() - ended)
-        await asyncio.gather(*storm.tasks)
+
+    def ledger(self, *arguments, **options):
+        variables = os.environ | {"SIDECALL_STATE": self.state}
+        argv = [self.options.binary[0], "ledger", *arguments]
+        return subprocess.run(argv, cwd=self.folder, env=variables, **options)
+
+    def export(self):
+        exported = self.ledger("export", stdout=subprocess.PIPE, check=True).stdout
+        return list(map(json.loads, exported.splitlines()))
 
     def complete_history(self):
-        ledger = [self.options.binary[0], "ledger"]
-        exported = subprocess.check_output([*ledger, "export"]).splitlines()
         return self.history | {
             "effects": checker.read_effects((self.folder / "effects").read_text()),
-            "ledger": list(map(json.loads, exported)),
+            "ledger": self.export(),
             "faults": self.counts,
-            "verified": subprocess.run([*ledger, "verify"]).returncode == 0,
+            "verified": self.ledger("verify").returncode == 0,
         }
 
     def figures(self, history):
@@ -141,35 +169,39 @@ class Run:
             "calls": count(call["name"].removesuffix("_again") for call in calls),
             "outcomes": count(entry["outcome"] for entry in history["ledger"]),
             "effects": count(effect["step"] for effect in history["effects"]),
-            "endings": count(life["ending"] for life in lives[1:]),
+            "endings": count(life["ending"] for life in lives if "descriptors" in life),
             "faults": {"worker kills": sum(life["kills"] for life in lives), **self.counts},
             "seconds until the last process of a sidecar was gone": round(self.slowest_cleanup, 2),
         }
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+def command_line(description):
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("binary", nargs="+", help="sidecall, or examples/rust_tools; used in turn")
     parser.add_argument("--calls", type=int, default=100_000)
     parser.add_argument("--worker-kills", type=int, default=1000)
     parser.add_argument("--sidecar-kills", type=int, default=100)
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
     parser.add_argument("--keep", type=Path, help="an empty folder for the histories")
-    options = parser.parse_args()
+    return parser
 
+
+def main(options, make_run):
+    """Plays a run and judges it. True if it broke a promise."""
+    options.binary = [os.path.abspath(binary) for binary in options.binary]
     folder = (options.keep or Path(tempfile.mkdtemp(prefix="sidecall-chaos-"))).resolve()
-    (folder / "sidecall.toml").write_text(configuration())
     (folder / "effects").touch()
     os.environ["CHAOS_EFFECTS"] = str(folder / "effects")
-    os.environ["SIDECALL_STATE"] = str(folder / "state")
+    os.environ["XDG_STATE_HOME"] = str(folder)
     os.environ["SIDECALL_LEDGER_KEY"] = "the key of a chaos run"
     processes.adopt_orphans()
     print(f"seed {options.seed}, in {folder}", flush=True)
 
-    began, run = time.monotonic(), Run(options, folder)
+    began, run = time.monotonic(), make_run(options, folder)
+    (folder / "sidecall.toml").write_text(run.configuration())
     asyncio.run(run.play())
     history = run.complete_history()
-    violations = checker.check(history)
+    violations = run.check(history)
     print(json.dumps(run.figures(history), indent=2))
     for promise, seen, where in violations[:50]:
         print(f"promise {promise} is broken: {seen} ({where})")
@@ -182,4 +214,4 @@ def main():
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(command_line(__doc__).parse_args(), Run))

@@ -15,7 +15,7 @@ EXPECTED_OUTCOMES = {
     *("ok", "cancelled", "timeout", "tool_failed", "crashed", "invalid_file", "denied"),
     *("approval_pending", "approval_expired", "unknown_approval"),
 }
-STATUS = {"SIGKILL": -9, "SIGTERM": 0, "end of input": 0}
+STATUS = {"SIGKILL": -9, "SIGTERM": 0, "end of input": 0, "no database": 2}
 
 
 def outcome_of(answer):
@@ -49,14 +49,15 @@ def grouped(items, field):
     return groups
 
 
-def check(history):
+def check(history, make_story=None):
     """Returns every violation as (the promise's number, what was seen, where)."""
+    make_story = make_story or Story
     requests, effects = grouped(history["requests"], "key"), grouped(history["effects"], "key")
     entries = grouped(history["ledger"], "callId")
     found = [(5, "the chain does not verify", "ledger")] * (not history["verified"])
     for key in (requests.keys() | effects.keys() | entries.keys()) - {None}:
         if requests[key]:
-            story = Story(requests[key], effects[key], entries[key], history["lives"])
+            story = make_story(requests[key], effects[key], entries[key], history["lives"])
             found += [(*violation, key) for violation in story.violations()]
         else:
             found.append((3, "a call that nobody made", key))
@@ -93,15 +94,21 @@ def check_life(life, requests):
 class Story:
     """All that the histories say of one call."""
 
+    OUTCOMES = EXPECTED_OUTCOMES
+
     def __init__(self, requests, effects, entries, lives):
         self.call = requests[0]["params"]
         self.responses = [r for r in requests if r["method"] == "approval/respond"]
-        runs = [r for r in requests if r["method"] != "approval/respond"]
+        self.runs = runs = [r for r in requests if r["method"] != "approval/respond"]
         self.answers = [answer for run in runs for answer in run["answers"][:1]]
-        self.met_a_kill = any(lives[run["life"]]["ending"] == "SIGKILL" for run in runs)
+        self.may_lack_outcome = any(lives[run["life"]]["ending"] == "SIGKILL" for run in runs)
         self.is_cut_off = len(self.answers) < len(runs)
         self.first_answers = runs[0]["answers"]
         self.ran = [answer for answer in self.answers if data_of(answer)["ran"] != "no"]
+        # The answers that give the call's outcome.
+        self.told = self.ran or [
+            answer for answer in self.first_answers if outcome_of(answer) != "approval_pending"
+        ]
         self.effects, self.entries = effects, entries
         self.starts = [effect for effect in effects if effect["step"] == "start"]
 
@@ -115,18 +122,21 @@ class Story:
             yield from self.check_arguments()
 
     def check_answers(self):
-        if any(outcome_of(answer) not in EXPECTED_OUTCOMES for answer in self.answers):
+        if any(outcome_of(answer) not in self.OUTCOMES for answer in self.answers):
             yield 2, "a call failed for a cause that was not its own"
         if self.effects and not self.ran and not self.is_cut_off:
             yield 1, "an effect of a call that is said not to have run"
         for answer in self.ran:
             later = [effect for effect in self.effects if effect["at"] >= answer["at"]]
-            if later and data_of(answer).get("stopped", True):
+            if later and self.is_said_to_be_over(answer):
                 yield 1, "an effect after the answer"
             values = [f"{e['key']} {e['amount']}" for e in self.effects if e["step"] == "end"]
             has_effects = "key" in self.call["arguments"]
             if has_effects and "result" in answer and answer["result"]["value"] not in values:
                 yield 4, "a result that its tool did not give"
+
+    def is_said_to_be_over(self, answer):
+        return data_of(answer).get("stopped", True)
 
     def check_attempts(self):
         needs_approval = self.call["arguments"]["amount"] > ASK_ABOVE
@@ -166,7 +176,7 @@ class Story:
         recorded = entry.get("approval", {}).get("arguments", entry["arguments"])
         if any(effect["amount"] != recorded["amount"] for effect in self.starts):
             yield 5, "the ledger shows other arguments"
-        told = self.ran or [a for a in self.first_answers if outcome_of(a) != "approval_pending"]
+        told = self.told
         if told and entry["outcome"] != outcome_of(told[0]):
             yield 5, "the ledger shows another outcome"
         elif told and entry.get("value") != data_of(told[0]).get("value"):
@@ -175,7 +185,7 @@ class Story:
             self.effects and entry["outcome"] == "approval_pending"
         ):
             yield 5, "a call of a dead sidecar is not shown as unknown"
-        elif entry["outcome"] == "unknown" and not self.met_a_kill:
+        elif entry["outcome"] == "unknown" and not self.may_lack_outcome:
             yield 5, "a sidecar that was not killed left no outcome"
         elif self.effects and entry.get("error", {}).get("data", {}).get("ran") == "no":
             yield 5, "the ledger says that a call with an effect did not run"

@@ -5,18 +5,23 @@ import itertools
 import json
 import os
 import subprocess
+import time
+
+from processes import MARK
 
 
 class Connection:
     """`handle(connection, message)` gets the sidecar's requests and notifications."""
 
-    def __init__(self, argv, history, handle, *, headers, stderr):
+    def __init__(self, argv, history, handle, *, headers, stderr, state):
+        self.number = len(history["lives"])
+        variables = os.environ | {"SIDECALL_STATE": state, MARK: str(self.number)}
         self.process = subprocess.Popen(
-            argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=stderr
+            argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=stderr, env=variables
         )
         self.history, self.handle, self.headers = history, handle, headers
         self.life = {"kills": 0, "ending": None, "status": None, "strays": [], "leftovers": []}
-        self.number = len(history["lives"])
+        self.life["began"] = time.monotonic()
         history["lives"].append(self.life)
         # Whether the sidecar may get a signal before it answers what is sent now.
         self.doomed = False
@@ -51,7 +56,7 @@ class Connection:
             future.set_result(None)
             return id, future
         request = {"life": self.number, "method": method, "params": params, "answers": [], **notes}
-        self._requests[id] = request | {"doomed": self.doomed, "at": effects_so_far()}
+        self._requests[id] = request | {"doomed": self.doomed, **now()}
         self.history["requests"].append(self._requests[id])
         self.waiting[id] = future
         self.send(id=id, method=method, params=params)
@@ -70,17 +75,18 @@ class Connection:
         if not data:
             self.pause_reading()
             self.process.stdout.close()
+            self.life["ended"] = time.monotonic()
             self.ended.set()
             while self.waiting:
                 self.waiting.popitem()[1].set_result(None)
         self._unread += data
-        at = effects_so_far()
+        moment = now()
         for message in map(json.loads, self._frames()):
             if "method" in message:
                 self.handle(self, message)
             elif request := self._requests.get(message["id"]):
                 message.get("error", {}).get("data", {}).pop("traceback", None)
-                request["answers"].append(message | {"at": at})
+                request["answers"].append(message | moment)
                 if future := self.waiting.pop(message["id"], None):
                     future.set_result(message)
             else:
@@ -101,5 +107,6 @@ class Connection:
         return frames
 
 
-def effects_so_far():
-    return os.stat(os.environ["CHAOS_EFFECTS"]).st_size
+def now():
+    """The size of the effects' file, and a time by which all of that had been written."""
+    return {"at": os.stat(os.environ["CHAOS_EFFECTS"]).st_size, "time": time.monotonic()}

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import os
+import re
 import signal
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +11,8 @@ from typing import NamedTuple
 PR_SET_CHILD_SUBREAPER = 36
 # The writer's three, and two for each connection of four readers and three chores.
 STORE_DESCRIPTORS = 3 + 2 * 7
+# A variable with a sidecar's number, which its descendants inherit. It says whose an orphan is.
+MARK = "CHAOS_SIDECAR"
 
 
 def adopt_orphans():
@@ -32,10 +35,19 @@ def children(pid):
     return [int(child) for id in threads for child in read(pid, f"task/{id}/children").split()]
 
 
-def live_orphans(sidecars):
-    """Reaps the adopted processes that have ended, and returns the others."""
-    adopted = set(children(os.getpid())) - set(sidecars)
-    return [pid for pid in adopted if os.waitpid(pid, os.WNOHANG)[0] == 0]
+def mark_of(pid):
+    found = re.search(rf"(?:^|\0){MARK}=(\d+)", read(pid, "environ"))
+    return int(found[1]) if found else None
+
+
+def live_orphans(number, started):
+    """Reaps the adopted processes that have ended, and returns the others that may be this
+    sidecar's. `started` are the children that were not adopted."""
+    adopted = set(children(os.getpid())) - set(started)
+    # Another thread restarts the database, so its id may not be known yet.
+    adopted = [pid for pid in adopted if read(pid, "comm") not in ("postgres\n", "")]
+    alive = [pid for pid in adopted if os.waitpid(pid, os.WNOHANG)[0] == 0]
+    return [pid for pid in alive if mark_of(pid) in (number, None)]
 
 
 def target_of(descriptor):
@@ -63,7 +75,8 @@ def of_tools(sidecar):
             found.append(Found(pid, sidecar, "light" if "light_server" in line else "command"))
     for parent in [os.getpid(), *(each.pid for each in found if each.kind == "template")]:
         for pid in children(parent):
-            if "sidecall._worker" in read(pid, "cmdline") and status(pid)[3:4] == [str(pid)]:
+            is_fork = "sidecall._worker" in read(pid, "cmdline") and status(pid)[3:4] == [str(pid)]
+            if is_fork and mark_of(pid) == mark_of(sidecar):
                 found.append(Found(pid, parent, "fork"))
     return found
 
@@ -73,10 +86,21 @@ def status(pid):
     return read(pid, "stat").rpartition(") ")[2].split()
 
 
+def descriptors(pid):
+    return [target_of(path) for path in Path(f"/proc/{pid}/fd").iterdir()]
+
+
+def connections(pid):
+    """How many TCP sockets it has."""
+    sockets = {f"socket:[{row.split()[9]}]" for row in read(pid, "net/tcp").splitlines()[1:]}
+    return len(sockets.intersection(descriptors(pid)))
+
+
 def spare_descriptors(pid):
     """A sidecar's descriptors beyond its store's, and the pipes and handles of its processes."""
-    targets = [target_of(path) for path in Path(f"/proc/{pid}/fd").iterdir()]
+    targets = descriptors(pid)
     of_store = min(sum("store.db" in target for target in targets), STORE_DESCRIPTORS)
+    of_store += connections(pid)
     kinds = [each.kind for each in of_tools(pid)]
     of_processes = 4 * len(children(pid)) + kinds.count("template") + 3 * kinds.count("fork")
     return len(targets) - of_store - of_processes

@@ -11,7 +11,6 @@ import processes
 from checker import ASK_ABOVE, DENY_ABOVE, leaks, outcome_of
 from effects import TICK, Attempt
 
-IN_FLIGHT = 48
 PATIENCE = 30
 STOPPED_PLANS = ["hang", "stubborn", "child"]
 # Each provider's share of the calls, and how many of those go badly wrong. Spawning a Python
@@ -34,6 +33,8 @@ VICTIMS = ["template", "light", "fork", "light", "command", "fork", "light", "sp
 
 class Storm:
     """What happens to one sidecar. `run` is the `Run` that outlives it."""
+
+    IN_FLIGHT = 48
 
     def __init__(self, run):
         self.run, self.random = run, run.random
@@ -67,7 +68,7 @@ class Storm:
 
     async def blow(self, calls, kills):
         """Returns once the last of the calls is sent, with many still in flight."""
-        self.is_calm, room = False, asyncio.Semaphore(IN_FLIGHT)
+        self.is_calm, room = False, asyncio.Semaphore(self.IN_FLIGHT)
         kill_at = collections.Counter(self.random.choices(range(calls), k=kills))
         stalls = self.random.choices(range(calls), k=3)
         pauses = self.random.choices(range(calls), k=3)
@@ -101,11 +102,14 @@ class Storm:
     async def probe(self, provider):
         """A worker that was killed while idle may cost a call, and the checker counts those."""
         for _ in range(self.sidecar.life["kills"] + 2):
-            params = self.params(provider, "quick", 1)
-            answer = await self.sidecar.ask("tools/call", params, key=params["callId"])[1]
+            answer = await self.quick_call(provider)
             if not answer or "result" in answer:
                 return
         self.sidecar.life["strays"].append(answer)
+
+    async def quick_call(self, provider):
+        params = self.params(provider, "quick", 1)
+        return await self.sidecar.ask("tools/call", params, key=params["callId"])[1]
 
     # Calls
 
@@ -127,7 +131,8 @@ class Storm:
             return self.random.choices(["hang", "crash"], [5, 1])[0]
         return self.random.choice(["hang", "hang", "hang" if provider == "rust" else "stubborn"])
 
-    async def call(self, room):
+    def choose_call(self):
+        """Its params, and the seconds after which it is to be cancelled, if it is."""
         random = self.random
         provider = random.choices(self.providers, self.weights)[0]
         plan = self.choose_plan(provider)
@@ -142,14 +147,18 @@ class Storm:
             cut = random.uniform(0.0001, 0.01)
         if cut and random.random() < 0.5:
             params["timeout"], cut = cut, None
+        return params, cut
+
+    async def call(self, room):
+        params, cut = self.choose_call()
         key = params["callId"]
         answer = await self.ask_and_cancel("tools/call", params, key, cut)
         room.release()
         if answer and outcome_of(answer) == "approval_pending":
             # What hangs is cancelled, unless the call's own timeout comes first.
-            cut = 0.1 if plan in STOPPED_PLANS else cut
+            cut = 0.1 if params["arguments"]["plan"] in STOPPED_PLANS else cut
             deferred = (answer["error"]["data"]["approvalId"], key, cut)
-            if self.sidecar.doomed or random.random() < 0.05:
+            if self.sidecar.doomed or self.random.random() < 0.05:
                 self.run.deferred.append(deferred)
             await self.resume(*deferred)
 
@@ -167,9 +176,16 @@ class Storm:
         for _ in range(2):
             await self.dawdle(0.05)
             params = {"approvalId": approval_id}
+            hosts = [self.choose_resumer(), self.choose_resumer()]
             await asyncio.gather(
-                *(self.ask_and_cancel("tools/resume", params, key, cut) for _ in range(2))
+                *(host.ask_and_cancel("tools/resume", params, key, cut) for host in hosts)
             )
+
+    def choose_resumer(self):
+        return self
+
+    def choose_approver(self):
+        return self.run.approver
 
     async def decide(self, request):
         await self.dawdle()
@@ -184,8 +200,9 @@ class Storm:
             if amount:
                 params["arguments"] = shown | {"amount": amount}
             elsewhere = request["mode"] != "wait" and random.random() < 0.5
-            sidecar = self.run.approver if elsewhere else self.sidecar
-            return sidecar.ask("approval/respond", params, key=key, shown=shown)[1]
+            sidecar = self.choose_approver() if elsewhere else self.sidecar
+            notes = {"key": key, "shown": shown, "earlier": request.get("earlier")}
+            return sidecar.ask("approval/respond", params, **notes)[1]
 
         if choice == "edit":
             await respond("approve", random.choice([DENY_ABOVE + 1, "much"]))

@@ -1,4 +1,4 @@
-"""A short chaos run, and proof that its checker sees each promise being broken."""
+"""Short chaos runs, and proof that their checkers see each promise being broken."""
 
 import json
 import subprocess
@@ -7,7 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from checker import ASK_ABOVE, check, data_of, outcome_of
+import fleet_checker
+from checker import ASK_ABOVE, DENY_ABOVE, check, data_of, outcome_of
+from fleet import coverage
+from fleet_checker import USER_MAX
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it needs /proc and pidfds")
 
@@ -93,19 +96,100 @@ BREAKAGES = {
 }
 
 
-def test_a_short_run_breaks_no_promise_and_the_checker_would_have_seen_it(binary, tmp_path):
-    binaries = [binary, Path(binary).parent / "examples/rust_tools"]
-    size = ["--calls", "1600", "--worker-kills", "20", "--sidecar-kills", "2", "--seed", "7"]
-    script = Path(__file__).with_name("chaos.py")
-    subprocess.run([sys.executable, script, *binaries, *size, "--keep", tmp_path], check=True)
+def run_after_all(history, entry):
+    start = {"step": "start", "key": entry["callId"], "amount": entry["arguments"]["amount"]}
+    history["effects"].append(start | {"attempt": "added", "at": history["effects"][-1]["at"]})
 
-    text = (tmp_path / "history.json").read_text()
+
+def overspend(history):
+    """One call that its user's budget had no room for runs after all."""
+    for entry in history["ledger"]:
+        user = entry["context"].get("userId")
+        if user and entry.get("ruling", {}).get("rule") == "user":
+            keys = {e["callId"] for e in history["ledger"] if e["context"].get("userId") == user}
+            spent = {e["key"]: e["amount"] for e in history["effects"] if e["key"] in keys}
+            if sum(spent.values()) + entry["arguments"]["amount"] > USER_MAX:
+                return run_after_all(history, entry)
+    raise AssertionError("no budget was ever full")
+
+
+def fit_into_one_window(history):
+    for request in history["requests"]:
+        for moment in [request, *request["answers"]]:
+            moment["time"] /= 1000
+
+
+def keep_a_refused_charge(history):
+    for account in history["budgets"]:
+        account["used"] += DENY_ABOVE
+
+
+def run_the_repeats(history):
+    for entry in history["ledger"]:
+        if "repeats" in entry:
+            run_after_all(history, entry)
+
+
+def never_record_the_outcome(outcome):
+    def breakage(history):
+        def is_early(call):
+            return call["answers"][0]["time"] < history["lives"][call["life"]]["settled"]
+
+        call = next(c for c in history.calls("ok", is_early) if c["params"]["name"] == "do_worker")
+        call["answers"][0]["error"] = {"data": {"kind": "store_failed", "ran": "yes"}}
+        history.of("ledger", call)[0]["outcome"] = outcome
+
+    return breakage
+
+
+FLEET_BREAKAGES = {
+    ("budget", "a budget was exceeded"): overspend,
+    ("budget", "a budget was exceeded within its window"): fit_into_one_window,
+    ("budget", "a tool ran and was not charged"): lambda h: h["budgets"].clear(),
+    ("budget", "a charge for a tool that did not run"): keep_a_refused_charge,
+    ("once", "an equal call ran again, and no approver was told"): run_the_repeats,
+    ("once", "a result that no equal call gave"): lambda h: h["effects"].clear(),
+    ("fleet", "the store failed without an outage"): lambda h: h["outages"].clear(),
+    ("fleet", "too many connections"): lambda h: h["lives"][0].update(connections=4),
+    (5, "a call without its one ledger entry"): lambda h: h["ledger"].clear(),
+    (5, "a sidecar that was not killed left no outcome"): never_record_the_outcome("unknown"),
+    (5, "the ledger lacks the true outcome after an outage"): (
+        never_record_the_outcome("store_failed")
+    ),
+}
+
+
+def play(script, size, binary, folder):
+    """The histories of a run that found no violation, as JSON."""
+    binaries = [binary, Path(binary).parent / "examples/rust_tools"]
+    argv = [sys.executable, Path(__file__).with_name(script), *binaries, *size.split()]
+    subprocess.run([*argv, "--seed", "7", "--keep", folder], check=True)
+    return (folder / "history.json").read_text()
+
+
+def assert_each_is_seen(breakages, check, text):
+    for violation, breakage in breakages.items():
+        history = History(json.loads(text))
+        breakage(history)
+        assert violation in {(promise, seen) for promise, seen, _ in check(history)}
+
+
+def test_a_short_run_breaks_no_promise_and_the_checker_would_have_seen_it(binary, tmp_path):
+    text = play("chaos.py", "--calls 1600 --worker-kills 20 --sidecar-kills 2", binary, tmp_path)
+
     outcomes = {entry["outcome"] for entry in json.loads(text)["ledger"]}
     assert outcomes >= {"ok", "cancelled", "timeout", "crashed", "denied", "tool_failed"}
     assert {"kills of a template process", "kills of a fork process"} <= {
         *json.loads(text)["faults"]
     }
-    for violation, breakage in BREAKAGES.items():
-        history = History(json.loads(text))
-        breakage(history)
-        assert violation in {(promise, seen) for promise, seen, _ in check(history)}
+    assert_each_is_seen(BREAKAGES, check, text)
+
+
+@pytest.mark.usefixtures("postgres")  # For its skip: the run restarts a server of its own.
+def test_a_fleet_keeps_its_budgets_and_the_checker_would_have_seen_an_overspend(binary, tmp_path):
+    size = "--sidecars 3 --calls 900 --worker-kills 6 --sidecar-kills 1 --outages 8 --lease 3"
+    text = play("fleet.py", size, binary, tmp_path)
+
+    met = coverage(json.loads(text))
+    assert met["tools/resume by another sidecar"] and met["approval/respond by another sidecar"]
+    assert_each_is_seen(FLEET_BREAKAGES, fleet_checker.check, text)

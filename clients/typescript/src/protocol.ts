@@ -863,12 +863,24 @@ export interface LedgerQueryParams {
    * The `runId` of the call's context.
    */
   runId?: string | null;
+  /**
+   * The `threadId` of the call's context.
+   */
+  threadId?: string | null;
+  /**
+   * The `userId` of the call's context.
+   */
+  userId?: string | null;
+  /**
+   * The `agent` of the call's context.
+   */
+  agent?: string | null;
   callId?: string | null;
   invocationId?: string | null;
   /**
-   * Only calls received at this time or later.
+   * Only calls received since an age (`90s`, `15m`, `2h`, `7d`, `4w`), a date or a time.
    */
-  since?: Time | null;
+  since?: string | null;
   /**
    * 100 by default. A page ends early at 1,000 entries or 16 MiB.
    */

@@ -21,7 +21,7 @@ use crate::protocol::{
     ResumeParams,
 };
 use crate::sidecar::{Settings, Sidecar};
-use crate::store::{KEY_VARIABLE, StateDir, Store};
+use crate::store::{KEY_VARIABLE, Location, Store};
 use crate::visible::approval::shown_list;
 
 const EXAMPLES: &str = r#"Examples:
@@ -96,15 +96,15 @@ fn json(text: &str) -> serde_json::Result<Json> {
 pub async fn run(args: Args) -> Outcome {
     let command = args.command.unwrap_or(Command::List { include_approved: false });
     let (mut state, json) = (args.state.resolve()?, args.output.json);
-    if !matches!(command, Command::Watch) && !state.has_store()? {
+    if !matches!(command, Command::Watch) && !state.has_store().await? {
         output::note(nothing_recorded(&state));
-        state = StateDir::Memory;
+        state = Location::Memory;
     }
     let mut settings = args.tools.or_default_config().settings(state)?;
     if !matches!(command, Command::Resume { .. }) {
         settings = without_tools(settings);
     }
-    let sidecar = Sidecar::start(settings).map_err(Failure::setup)?;
+    let sidecar = Sidecar::start(settings).await.map_err(Failure::setup)?;
     let done = command.run(&sidecar.executor, json).await;
     sidecar.stop().await;
     done.map(|()| ExitCode::SUCCESS)
@@ -112,9 +112,8 @@ pub async fn run(args: Args) -> Outcome {
 
 /// An approver runs none of the project's code.
 fn without_tools(mut settings: Settings) -> Settings {
-    let Config { durability, limits, .. } = settings.config;
-    settings.config = Config::default();
-    (settings.config.durability, settings.config.limits) = (durability, limits);
+    let Config { durability, lease, limits, .. } = settings.config;
+    settings.config = Config { durability, lease, limits, ..Config::default() };
     settings.functions.clear();
     settings
 }

@@ -8,14 +8,13 @@ use crate::cli::outcome::Failure;
 use crate::cli::output;
 use crate::cli::output::{DIM, RED, visible_lines};
 use crate::cli::prompt::{Choice, Terminal};
-use crate::cli::state::place;
 use crate::cli::terminal::{spelling, visible};
 use crate::executor::Executor;
-use crate::protocol::{ApprovalListParams, ApprovalRequest, ApprovalState, Error};
+use crate::protocol::{ApprovalListParams, ApprovalRequest, ApprovalState, Error, ListedApproval};
 use crate::store::Store;
 use crate::visible::approval::shown_approval;
 
-/// Other processes make the requests, and SQLite tells nobody of a change.
+/// Other processes make the requests, and those of release 1 tell nobody.
 const POLL: Duration = Duration::from_millis(250);
 
 pub async fn attend(executor: &Executor) -> Result<(), Failure> {
@@ -25,11 +24,11 @@ pub async fn attend(executor: &Executor) -> Result<(), Failure> {
              `deny`, or `watch --json`.",
         )
     })?;
-    let place = visible(&place(executor.store().state_dir()));
+    let place = visible(&executor.store().location().to_string());
     terminal.say(&format!("{DIM}Watching {place}{DIM:#}\n"));
     let (mut skipped, mut said_idle) = (HashSet::new(), false);
     loop {
-        let open = executor.approvals(&ApprovalListParams::default()).await?.approvals;
+        let open = open_requests(executor).await?;
         let ids: HashSet<_> = open.iter().map(|listed| &listed.request.approval_id).collect();
         skipped.retain(|id| ids.contains(id));
         let next = open.iter().find(|listed| !skipped.contains(&listed.request.approval_id));
@@ -56,6 +55,16 @@ pub async fn attend(executor: &Executor) -> Result<(), Failure> {
             Ok(Some(line)) if !matches!(line.as_str(), "q" | "quit") => skipped.clear(),
             Ok(_) => return Ok(()),
             Err(_) => {}
+        }
+    }
+}
+
+/// It waits for a database that is away.
+async fn open_requests(executor: &Executor) -> Result<Vec<ListedApproval>, Error> {
+    loop {
+        match executor.approvals(&ApprovalListParams::default()).await {
+            Err(_) if executor.store().is_away().await => tokio::time::sleep(POLL).await,
+            listed => return Ok(listed?.approvals),
         }
     }
 }
@@ -127,7 +136,7 @@ async fn closed(store: &Store, id: &str) -> Result<Option<ApprovalState>, Error>
 pub async fn stream(executor: &Executor) -> Result<(), Failure> {
     let mut printed = HashSet::new();
     loop {
-        let open = executor.approvals(&ApprovalListParams::default()).await?.approvals;
+        let open = open_requests(executor).await?;
         for listed in open.iter().filter(|listed| !printed.contains(&listed.request.approval_id)) {
             if !output::json(&shown_approval(listed.clone())) {
                 return Ok(());

@@ -54,7 +54,7 @@ pub async fn run(args: Args, store: &Store) -> Outcome {
     if let Format::Csv = args.format {
         write(&csv_rows([COLUMNS.map(|(name, _)| name.to_owned())]))?;
     }
-    for_each_page(store, args.filter.into(), |stories| {
+    for_each_page(store, args.filter.in_store(store), |stories| {
         let entries = stories.iter().map(|story| &story.entry);
         write(&match args.format {
             Format::Jsonl => {

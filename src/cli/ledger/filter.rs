@@ -1,12 +1,7 @@
 //! The flags that choose entries.
 
-use std::time::Duration;
-
-use jiff::Timestamp;
-use jiff::tz::TimeZone;
-
-use crate::protocol::{Seconds, Time};
-use crate::store::Filter;
+use crate::protocol::Moment;
+use crate::store::{Filter, Store};
 
 #[derive(Default, PartialEq, clap::Args)]
 #[group(id = "filters")]
@@ -21,21 +16,46 @@ pub struct Args {
     /// Only calls whose context has this runId
     #[arg(long, value_name = "ID")]
     run_id: Option<String>,
+    /// Only calls whose context has this threadId
+    #[arg(long, value_name = "ID", visible_alias = "thread")]
+    thread_id: Option<String>,
+    /// Only calls whose context has this userId
+    #[arg(long, value_name = "ID", visible_alias = "user")]
+    user_id: Option<String>,
+    /// Only calls whose context has this agent
+    #[arg(long, value_name = "NAME")]
+    agent: Option<String>,
     /// Only calls with this callId
     #[arg(long, value_name = "ID")]
     call_id: Option<String>,
     /// Only calls since an age (90s, 15m, 2h, 7d), a date or a time
-    #[arg(long, value_name = "WHEN", value_parser = moment)]
-    since: Option<Time>,
+    #[arg(long, value_name = "WHEN")]
+    since: Option<Moment>,
     /// Only calls before an age, a date or a time
-    #[arg(long, value_name = "WHEN", value_parser = moment)]
-    before: Option<Time>,
+    #[arg(long, value_name = "WHEN")]
+    before: Option<Moment>,
 }
 
-impl From<Args> for Filter {
-    fn from(args: Args) -> Self {
-        let Args { tool, outcome, run_id, call_id, since, before } = args;
-        Self { tool, outcome, run_id, call_id, since, before, ..Self::default() }
+impl Args {
+    /// Ages go by the store's clock.
+    pub fn in_store(self, store: &Store) -> Filter {
+        let Self { tool, outcome, run_id, thread_id, user_id, agent, call_id, since, before } =
+            self;
+        let [since, before] = [since, before].map(|moment| Some(moment?.as_of(store.now())));
+        let (invocation_id, id_part) = (None, None);
+        Filter {
+            tool,
+            outcome,
+            run_id,
+            thread_id,
+            user_id,
+            agent,
+            call_id,
+            invocation_id,
+            id_part,
+            since,
+            before,
+        }
     }
 }
 
@@ -67,29 +87,4 @@ fn outcome(text: &str) -> Result<String, String> {
     } else {
         Err(format!("an outcome is one of {}", OUTCOMES.join(", ")))
     }
-}
-
-/// An age, or a date or time, which is local unless it has an offset.
-pub fn moment(text: &str) -> Result<Time, String> {
-    let local = || text.parse::<jiff::civil::DateTime>().ok();
-    let found = match age(text) {
-        Some(age) => Some(ago(age).0),
-        None => text.parse().ok().or_else(|| TimeZone::system().to_timestamp(local()?).ok()),
-    };
-    found.map(Time).ok_or_else(|| {
-        "expected an age (90s, 15m, 2h, 7d, 4w), a date (2026-01-31) or a time \
-         (2026-01-31T09:00:00Z)"
-            .to_owned()
-    })
-}
-
-pub fn ago(age: Duration) -> Time {
-    Time(Timestamp::now().checked_sub(age).unwrap_or(Timestamp::UNIX_EPOCH))
-}
-
-fn age(text: &str) -> Option<Duration> {
-    let units = [("s", 1.0), ("m", 60.0), ("h", 3600.0), ("d", 86_400.0), ("w", 604_800.0)];
-    let (number, unit) =
-        units.iter().find_map(|(name, unit)| Some((text.strip_suffix(name)?, unit)))?;
-    Seconds::new(number.parse::<f64>().ok()? * unit).map(|seconds| seconds.0)
 }

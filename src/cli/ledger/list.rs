@@ -6,19 +6,14 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use super::filter;
-use super::wording::style_of;
+use super::table::Table;
 use crate::cli::outcome::{Failure, Outcome};
 use crate::cli::output;
-use crate::cli::output::DIM;
-use crate::cli::state::{existing, existing_or_empty, place};
-use crate::cli::terminal::{self, clipped, padded};
-use crate::protocol::{Json, LedgerEntry, LedgerQueryResult};
-use crate::store::{Filter, Order, StateDir, Store, Story};
+use crate::cli::state::{existing, existing_or_empty};
+use crate::protocol::{Json, LedgerQueryResult};
+use crate::store::{Filter, Location, Order, Store, StoreError, Story};
 
 const POLL: Duration = Duration::from_millis(200);
-
-/// The longest outcome's name: `invalid_arguments`.
-const WIDEST_OUTCOME: usize = 17;
 
 #[derive(Default, PartialEq, clap::Args)]
 #[group(id = "listing")]
@@ -36,19 +31,20 @@ pub struct Args {
     filter: filter::Args,
 }
 
-pub async fn run(args: Args, state: &StateDir, json: bool) -> Outcome {
+pub async fn run(args: Args, state: &Location, json: bool) -> Outcome {
     let usual = if json && !args.follow { 100 } else { 20 };
-    let (filter, limit) = (Filter::from(args.filter), args.limit.map_or(usual, NonZeroUsize::get));
+    let limit = args.limit.map_or(usual, NonZeroUsize::get);
     if args.follow {
-        return follow(state, &filter, limit, json).await;
+        return follow(state, args.filter, limit, json).await;
     }
-    let store = existing_or_empty(state)?;
+    let store = existing_or_empty(state).await?;
+    let filter = args.filter.in_store(&store);
     let (stories, next) = latest(&store, &filter, args.cursor, limit).await?;
     if json {
         let entries = stories.into_iter().map(|story| story.entry).collect();
         output::json(&LedgerQueryResult { entries, next_cursor: next.map(|n| n.to_string()) });
     } else if !stories.is_empty() {
-        let table = Table::fitting(&stories, 0, 0);
+        let table = Table::fitting(&stories);
         table.header();
         for story in stories.iter().rev() {
             table.row(&story.entry);
@@ -56,7 +52,7 @@ pub async fn run(args: Args, state: &StateDir, json: bool) -> Outcome {
         if next.is_some() {
             output::note(format!("These are the latest {limit}. --limit shows more."));
         }
-    } else if store.state_dir() == state {
+    } else if store.location() == state {
         output::note("No calls match.");
     }
     Ok(ExitCode::SUCCESS)
@@ -81,21 +77,23 @@ async fn latest(
     }
 }
 
-async fn follow(state: &StateDir, filter: &Filter, limit: usize, json: bool) -> Outcome {
-    let waited = !state.has_store()?;
-    if waited && state.folder().is_some() {
-        output::note(format!("Waiting for the first call in {}.", place(state)));
-        while !state.has_store()? {
+async fn follow(state: &Location, filter: filter::Args, limit: usize, json: bool) -> Outcome {
+    let waited = !state.has_store().await?;
+    if waited && state.is_shared() {
+        output::note(format!("Waiting for the first call in {state}."));
+        while !state.has_store().await? {
             tokio::time::sleep(POLL).await;
         }
     }
-    let store = existing(state)?;
-    let mut last = if waited { 0 } else { store.last_entry().await? };
+    let store = existing(state).await?;
+    let filter = &filter.in_store(&store);
+    let last = if waited { 0 } else { store.last_entry().await? };
     let (shown, _) = latest(&store, filter, Some(last), limit).await?;
     let mut follower = Follower {
-        table: (!json).then(|| Table::fitting(&shown, 16, WIDEST_OUTCOME)),
+        table: (!json).then(|| Table::for_following(&shown)),
         filter,
         under_way: BTreeMap::new(),
+        last,
         is_read: true,
     };
     follower.table.iter().for_each(Table::header);
@@ -112,24 +110,18 @@ async fn follow(state: &StateDir, filter: &Filter, limit: usize, json: bool) -> 
         }
     }
     while follower.is_read {
-        let mut changed = store.stories(follower.under_way.keys().copied().collect()).await?;
-        let page =
-            store.page(Filter::default(), Order::OldestFirst, Some(last + 1), usize::MAX).await?;
-        last = page.stories.last().map_or(last, |story| story.number);
-        let before = std::mem::take(&mut follower.under_way);
-        changed.retain(|story| {
-            let same = before.get(&story.number) == Some(&story.entry.outcome);
-            if same {
-                follower.track(story);
-            }
-            !same
-        });
-        changed.iter().chain(&page.stories).for_each(|story| follower.see(story));
-        if page.next.is_none() {
-            tokio::time::sleep(POLL).await;
+        match follower.catch_up(&store).await {
+            Ok(Backlog::More) => {}
+            Err(error) if !error.is_outage() => return Err(error.into()),
+            Ok(Backlog::None) | Err(_) => tokio::time::sleep(POLL).await,
         }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+enum Backlog {
+    More,
+    None,
 }
 
 struct Follower<'a> {
@@ -138,11 +130,34 @@ struct Follower<'a> {
     filter: &'a Filter,
     /// The last outcome of each entry that can still change.
     under_way: BTreeMap<i64, String>,
+    /// The number up to which it has seen every entry.
+    last: i64,
     /// False once stdout is closed.
     is_read: bool,
 }
 
 impl Follower<'_> {
+    async fn catch_up(&mut self, store: &Store) -> Result<Backlog, StoreError> {
+        let changed = store.stories(self.under_way.keys().copied().collect()).await?;
+        // Past this number, an entry may still commit behind one that can be read already.
+        let end = store.last_entry().await?.max(self.last);
+        let (all, start) = (Filter::default(), Some(self.last + 1));
+        let page = store.page(all, Order::OldestFirst, start, usize::MAX).await?;
+        let next = page.next.filter(|next| *next <= end);
+        self.last = next.map_or(end, |next| next - 1);
+
+        let before = std::mem::take(&mut self.under_way);
+        for story in &changed {
+            if before.get(&story.number) == Some(&story.entry.outcome) {
+                self.track(story);
+            } else {
+                self.see(story);
+            }
+        }
+        page.stories.iter().filter(|story| story.number <= end).for_each(|story| self.see(story));
+        Ok(if next.is_some() { Backlog::More } else { Backlog::None })
+    }
+
     fn see(&mut self, story: &Story) {
         self.track(story);
         self.is_read &= match &self.table {
@@ -156,51 +171,5 @@ impl Follower<'_> {
         if story.is_under_way() {
             self.under_way.insert(story.number, story.entry.outcome.clone());
         }
-    }
-}
-
-/// The widths of the columns that vary.
-struct Table {
-    tool: usize,
-    outcome: usize,
-    arguments: usize,
-}
-
-impl Table {
-    fn fitting(stories: &[Story], tool: usize, outcome: usize) -> Self {
-        let entries = || stories.iter().map(|story| &story.entry);
-        let tool = entries().map(|entry| entry.tool.len()).fold(tool, usize::max).clamp(4, 32);
-        let outcome = entries().map(|entry| entry.outcome.len()).fold(outcome, usize::max);
-        let outcome = outcome.clamp(7, WIDEST_OUTCOME);
-        let used = 19 + 8 + tool + outcome + 8 + 5 * 2;
-        let columns = terminal::columns(std::io::stdout()).unwrap_or(used + 120);
-        Self { tool, outcome, arguments: columns.saturating_sub(used).max(9) }
-    }
-
-    fn header(&self) {
-        let Self { tool, outcome, .. } = *self;
-        output::line(format!(
-            "{DIM}{:19}  {:8}  {:tool$}  {:outcome$}  {:>8}  ARGUMENTS{DIM:#}",
-            "RECEIVED", "ID", "TOOL", "OUTCOME", "TOOK"
-        ));
-    }
-
-    fn row(&self, entry: &LedgerEntry) -> bool {
-        let style = style_of(&entry.outcome);
-        let took = match entry.duration_ms {
-            _ if entry.cached => "cached".to_owned(),
-            Some(ms @ 60_000.0..) => format!("{:.0} min", ms / 60_000.0),
-            Some(ms) => terminal::span(ms / 1000.0),
-            None => String::new(),
-        };
-        let line = format!(
-            "{DIM}{}{DIM:#}  {:8}  {}  {style}{}{style:#}  {took:>8}  {}",
-            terminal::local_time(entry.received_at),
-            terminal::short_id(&entry.invocation_id),
-            padded(&clipped(&entry.tool, self.tool), self.tool),
-            padded(&clipped(&entry.outcome, self.outcome), self.outcome),
-            clipped(&terminal::pairs(entry.final_arguments()), self.arguments),
-        );
-        output::line(line.trim_end())
     }
 }

@@ -1,9 +1,10 @@
-//! `sidecall ledger verify` and `sidecall ledger prune`.
+//! `sidecall ledger verify`, `prune` and `copy`.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::filter;
+use serde_json::json;
+
 use super::wording::count;
 use crate::cli::options::ToolFlags;
 use crate::cli::outcome::{Failure, Outcome};
@@ -11,8 +12,8 @@ use crate::cli::output;
 use crate::cli::output::{GREEN, RED};
 use crate::cli::state::nothing_recorded;
 use crate::cli::terminal::visible;
-use crate::protocol::Time;
-use crate::store::{KEY_VARIABLE, Pruned, StateDir, Store, Verdict};
+use crate::protocol::Moment;
+use crate::store::{self, KEY_VARIABLE, Location, Pruned, Store, Verdict};
 
 #[derive(clap::Args)]
 pub struct VerifyArgs {
@@ -70,8 +71,8 @@ fn failed(verdict: &Verdict) {
 #[derive(clap::Args)]
 pub struct PruneArgs {
     /// Remove calls that ended before an age (30d), a date or a time [default: `retention`]
-    #[arg(long, visible_alias = "older-than", value_name = "WHEN", value_parser = filter::moment)]
-    before: Option<Time>,
+    #[arg(long, visible_alias = "older-than", value_name = "WHEN")]
+    before: Option<Moment>,
     /// Only count them
     #[arg(long)]
     dry_run: bool,
@@ -83,22 +84,25 @@ pub struct PruneArgs {
 pub async fn prune(
     args: PruneArgs,
     config: Option<PathBuf>,
-    state: &StateDir,
+    state: &Location,
     json: bool,
 ) -> Outcome {
-    let mut config = ToolFlags { config, ..ToolFlags::default() }.or_default_config().load()?;
-    // Taken out, or opening the store would apply it, even in a dry run.
-    let retention = config.retention.take().map(filter::ago);
-    let before = args.before.or(retention).ok_or_else(|| {
+    let config = ToolFlags { config, ..ToolFlags::default() }.or_default_config().load()?;
+    let before = args.before.or(config.retention.map(Moment::Ago)).ok_or_else(|| {
         Failure::usage(
             "Say what to remove, as in --before 90d, or set `retention` in sidecall.toml.",
         )
     })?;
     let mut pruned = Pruned::default();
-    if state.has_store()? {
-        let store = Store::open(state, &config)?;
+    if state.has_store().await? {
+        let store = Store::open(state, &config).await?;
+        let before = before.as_of(store.now());
         let done = async {
-            pruned = store.prune(before, args.dry_run).await?;
+            pruned = if args.dry_run {
+                store.count_prunable(before).await?
+            } else {
+                store.prune(before).await?
+            };
             if args.compact { store.compact().await } else { Ok(()) }
         };
         let done = done.await;
@@ -117,5 +121,35 @@ pub async fn prune(
         let kept = count(pruned.kept, "older call");
         output::line(format!("Kept {kept}: under way, or ended since then."));
     }
+    Ok(ExitCode::SUCCESS)
+}
+
+#[derive(clap::Args)]
+pub struct CopyArgs {
+    /// A postgresql:// URL. No call may have been made there yet
+    #[arg(long, value_name = "URL")]
+    to: String,
+}
+
+pub async fn copy(args: CopyArgs, state: &Location, json: bool) -> Outcome {
+    let to = Location::resolve(Some(&args.to)).map_err(Failure::setup)?;
+    if state.folder().is_none() || to.url_with_password().is_none() {
+        return Err(Failure::usage(
+            "A state is copied from a folder (--state) to a postgresql:// URL (--to).",
+        ));
+    }
+    if !state.has_store().await? {
+        return Err(Failure::usage(nothing_recorded(state)));
+    }
+    let records = store::copy(state, &to).await?;
+    if json {
+        output::json(&json!({ "records": records.unwrap_or(0), "to": to.to_string() }));
+        return Ok(ExitCode::SUCCESS);
+    }
+    output::line(match records {
+        Some(records) => format!("Copied {} to {to}.", count(records, "record")),
+        None => format!("The state has been copied to {to} already."),
+    });
+    output::line(format!("{state} can still be read, but no sidecar will use it again."));
     Ok(ExitCode::SUCCESS)
 }

@@ -1,5 +1,6 @@
 //! `sidecall ledger`: reading, checking and pruning the record of calls.
 
+mod budgets;
 mod export;
 mod filter;
 mod list;
@@ -7,6 +8,7 @@ mod maintain;
 mod pages;
 mod show;
 mod stats;
+mod table;
 mod wording;
 
 use std::path::PathBuf;
@@ -17,11 +19,12 @@ use serde_json::json;
 use super::options::{JsonFlag, StateFlag};
 use super::outcome::{Failure, Outcome};
 use super::output;
-use super::state::{existing, existing_or_empty, place};
+use super::state::{existing, existing_or_empty};
 
 const EXAMPLES: &str = "\
 Examples:
   sidecall ledger list --tool refund --since 2h
+  sidecall ledger list --user-id ann --since 1d
   sidecall ledger show 5c1e09ab
   sidecall ledger export --format csv > calls.csv
   sidecall ledger prune --before 90d";
@@ -60,7 +63,11 @@ enum Command {
     Verify(maintain::VerifyArgs),
     /// Remove old calls, and leave checkpoints in their place
     Prune(maintain::PruneArgs),
-    /// Print the state folder
+    /// Show what each budget has been charged
+    Budgets,
+    /// Move the state from its folder to PostgreSQL, and close the folder
+    Copy(maintain::CopyArgs),
+    /// Print where the state is
     Path,
 }
 
@@ -74,18 +81,18 @@ pub async fn run(args: Args) -> Outcome {
     let config = args.config;
     match args.command.unwrap_or(Command::List(args.list)) {
         Command::List(args) => list::run(args, &state, json).await,
-        Command::Show { id } => show::run(&id, &existing(&state)?, json).await,
-        Command::Stats(filter) => {
-            stats::run(filter.into(), &existing_or_empty(&state)?, json).await
-        }
-        Command::Export(args) => export::run(args, &existing_or_empty(&state)?).await,
-        Command::Verify(args) => maintain::verify(args, &existing(&state)?, json).await,
+        Command::Show { id } => show::run(&id, &existing(&state).await?, json).await,
+        Command::Stats(filter) => stats::run(filter, &existing_or_empty(&state).await?, json).await,
+        Command::Export(args) => export::run(args, &existing_or_empty(&state).await?).await,
+        Command::Verify(args) => maintain::verify(args, &existing(&state).await?, json).await,
         Command::Prune(args) => maintain::prune(args, config, &state, json).await,
+        Command::Budgets => budgets::run(&existing_or_empty(&state).await?, json).await,
+        Command::Copy(args) => maintain::copy(args, &state, json).await,
         Command::Path => {
             if json {
-                output::json(&json!({ "path": place(&state) }));
+                output::json(&json!({ "path": state.to_string() }));
             } else {
-                output::line(place(&state));
+                output::line(&state);
             }
             Ok(ExitCode::SUCCESS)
         }

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use serde::Serialize;
 use serde_json::json;
 
+use super::filter;
 use super::pages::for_each_page;
 use super::wording::is_error;
 use crate::cli::outcome::Outcome;
@@ -13,7 +14,7 @@ use crate::cli::output;
 use crate::cli::output::DIM;
 use crate::cli::terminal::{self, clipped, padded};
 use crate::protocol::LedgerEntry;
-use crate::store::{Filter, Store};
+use crate::store::Store;
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -46,9 +47,9 @@ impl Tally {
     }
 }
 
-pub async fn run(filter: Filter, store: &Store, json: bool) -> Outcome {
+pub async fn run(filter: filter::Args, store: &Store, json: bool) -> Outcome {
     let mut by_tool = BTreeMap::<String, Tally>::new();
-    for_each_page(store, filter, |stories| {
+    for_each_page(store, filter.in_store(store), |stories| {
         for story in stories {
             by_tool.entry(story.entry.tool.clone()).or_default().add(&story.entry);
         }

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use futures_util::future::OptionFuture;
-use jiff::Timestamp;
 use tokio::time::sleep;
 
 use crate::protocol::{Error, ErrorKind, WatchParams};
@@ -31,7 +30,7 @@ pub async fn next(store: &Store, params: &WatchParams) -> Result<(Vec<Decided>, 
     let limit = params.limit.map_or(MOST_DECISIONS, u32::from).min(MOST_DECISIONS);
     loop {
         changes.mark_unchanged();
-        let expiry = store.next_expiry().await?.map(|at| at.0.duration_since(Timestamp::now()));
+        let expiry = store.next_expiry().await?.map(|at| at.0.duration_since(store.now()));
         if expiry.is_some_and(|left| !left.is_positive()) {
             store.close_lapsed_approvals().await?;
             continue;

@@ -12,7 +12,7 @@ use crate::executor::screen::{self, Passed, Screened};
 use crate::executor::settle::{self, Audience, Settled};
 use crate::executor::validate;
 use crate::protocol::{ApprovalMode, CallParams, Context, Error, Json, ResumeParams};
-use crate::store::{Approval, Event};
+use crate::store::{Approval, Event, Store};
 use crate::tools::{Guard, Tool};
 
 /// A deferred request, and the tool that it was made for.
@@ -92,12 +92,13 @@ impl Deferred {
 pub async fn screen_again(
     invocation: &Invocation,
     hooks: &RegisteredHooks,
+    store: &Store,
     approved: Settled,
     before_hook: Option<Settled>,
     events: &mut Vec<Event>,
 ) -> Result<Screened, Error> {
     let given = before_hook.unwrap_or_else(|| approved.clone());
-    let screened = screen::screen(invocation, hooks, given, events).await?;
+    let screened = screen::screen(invocation, hooks, store, given, events).await?;
     let Screened::Passed(passed) = &screened else { return Ok(screened) };
     if is_same(passed.settled.seen(), approved.seen()).await {
         return Ok(screened);
@@ -111,6 +112,6 @@ pub async fn screen_again(
         let arguments = invocation.mask_arguments(approved.seen()).await;
         events.push(Event::Rewritten { arguments });
     }
-    let ruling = screen::rule(invocation, &approved, events).await?;
+    let ruling = screen::rule(invocation, store, &approved, events).await?;
     Ok(Screened::Passed(Box::new(Passed { settled: approved, ruling, before_hook: None })))
 }

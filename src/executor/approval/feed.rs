@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep};
 
 use crate::store::Store;
@@ -17,6 +18,8 @@ const POLL: Duration = Duration::from_millis(100);
 const LONGEST_TRUST: Duration = Duration::from_secs(10);
 /// A pause is this many times as long as the reading before it, for a busy neighbour's sake.
 const PAUSE_PER_READING: u32 = 100;
+/// A request has changed if the store says so. That is rarer than a write, and more pressing.
+const PAUSE_PER_READING_OF_NEWS: u32 = 5;
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
 pub struct Feed {
@@ -55,17 +58,26 @@ impl Feed {
 
     async fn watch(self: Arc<Self>) {
         let (mut seen, mut last_reading, mut pause) = (None, Instant::now(), POLL);
+        let mut changes = self.store.approval_changes().ok();
+        // An answer may have come before this task began.
+        changes.iter_mut().for_each(watch::Receiver::mark_changed);
         loop {
-            sleep(pause).await;
+            let changed = OptionFuture::from(changes.as_mut().map(watch::Receiver::changed));
+            let is_news = tokio::select! {
+                Some(Ok(())) = changed => true,
+                () = sleep(pause) => false,
+            };
             pause = POLL;
             if !self.keeps_watching() {
                 return;
             }
             let version = self.store.version().or(seen);
-            if version != seen || last_reading.elapsed() >= LONGEST_TRUST {
+            if is_news || version != seen || last_reading.elapsed() >= LONGEST_TRUST {
                 (seen, last_reading) = (version, Instant::now());
                 self.wake_those_not_open().await;
-                pause = (last_reading.elapsed() * PAUSE_PER_READING).clamp(POLL, LONGEST_PAUSE);
+                let reading = last_reading.elapsed();
+                pause = (reading * PAUSE_PER_READING).clamp(POLL, LONGEST_PAUSE);
+                sleep((reading * PAUSE_PER_READING_OF_NEWS).min(POLL)).await;
             }
         }
     }
@@ -76,9 +88,13 @@ impl Feed {
         state.is_watching
     }
 
-    /// If the store cannot be read, all are woken, and each meets that error itself.
+    /// If the store cannot be read, all are woken, and each meets that error itself. But they
+    /// outlast a database that is away.
     async fn wake_those_not_open(&self) {
-        let open = self.store.own_open_approvals().await.unwrap_or_default();
+        let open = match self.store.own_open_approvals().await {
+            Err(error) if error.is_outage() => return,
+            open => open.unwrap_or_default(),
+        };
         let state = self.state.lock();
         for (_, changed) in state.subscribers.iter().filter(|(id, _)| !open.contains(*id)) {
             changed.notify_one();

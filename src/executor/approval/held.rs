@@ -68,7 +68,7 @@ impl HeldCalls {
             Ok(Ending::Run(edit)) => Ok(edit),
             Ok(Ending::Closed(error)) => Err(error),
             Err(error) => {
-                self.machine.withdraw(&request).await;
+                self.machine.withdraw(&approval_id, request.expires_at).await;
                 Err(error)
             }
         };

@@ -12,10 +12,8 @@ use super::snapshot;
 use crate::protocol::ApprovalState::{
     self, Approved, Cancelled, Denied, Expired, Open, Used, Void,
 };
-use crate::protocol::{
-    ApprovalRequest, Decision, Error, ErrorKind, ListedApproval, UnknownApprovalCause,
-};
-use crate::store::{Answer, Approval, NewApproval, Store};
+use crate::protocol::{Decision, Error, ErrorKind, ListedApproval, Time, UnknownApprovalCause};
+use crate::store::{Answer, Approval, NewApproval, Store, StoreError};
 use crate::tools::{Registry, Tool};
 
 /// The pauses between attempts to withdraw a request from a store that fails.
@@ -45,7 +43,13 @@ impl Machine {
 
     /// Stores a request, or gives the live one with the same fingerprint.
     pub async fn open(&self, new: NewApproval) -> Result<ListedApproval, Error> {
-        Ok(self.store.open_approval(new).await?)
+        let (id, expires) = (new.request.approval_id.clone(), new.request.expires_at);
+        let opened = self.store.open_approval(new).await;
+        // The request may have been stored though the answer was lost, and its call ends here.
+        if opened.as_ref().is_err_and(StoreError::is_outage) {
+            self.withdraw(&id, expires).await;
+        }
+        Ok(opened?)
     }
 
     pub async fn find(&self, id: &str) -> Result<Approval, Error> {
@@ -71,8 +75,8 @@ impl Machine {
         Ok(self.change(id, Open, Expired, None).await?.unwrap_or_else(|current| current))
     }
 
-    /// Uses the approval up, if its tool is unchanged and its edit passes. `reviewed` is that edit,
-    /// if it has passed already. With an error, the request is as it was.
+    /// Uses the approval up, if its tool is unchanged, its edit passes and its budgets have room.
+    /// `reviewed` is that edit, if it has passed already. With an error, the request is as it was.
     pub async fn claim(
         &self,
         mut approval: Approval,
@@ -98,6 +102,7 @@ impl Machine {
                     Err(error) => return Err(error),
                 },
             };
+            review.reserve(edit.as_ref()).await?;
             invocation.unless_cancelled()?;
             let settled_edit = match &edit {
                 Some(edit) => edit.shown.clone(),
@@ -132,17 +137,16 @@ impl Machine {
         Ok(unknown_approval(id, UnknownApprovalCause::Void))
     }
 
-    /// Closes the request of a held call that has ended. If the store fails, this is tried again
+    /// Closes the request of a call that has ended. If the store fails, this is tried again
     /// until the request has expired, so that nobody approves a call that is gone.
-    pub async fn withdraw(&self, request: &ApprovalRequest) {
-        if self.cancel(&request.approval_id).await.is_ok() {
+    pub async fn withdraw(&self, id: &str, expires: Time) {
+        if self.cancel(id).await.is_ok() {
             return;
         }
-        let (machine, id, expires) =
-            (self.clone(), request.approval_id.clone(), request.expires_at);
+        let (machine, id) = (self.clone(), id.to_owned());
         tokio::spawn(async move {
             let mut pause = FIRST_PAUSE;
-            while machine.cancel(&id).await.is_err() && jiff::Timestamp::now() < expires.0 {
+            while machine.cancel(&id).await.is_err() && machine.store.now() < expires.0 {
                 tokio::time::sleep(pause).await;
                 pause = LONGEST_PAUSE.min(pause * 2);
             }

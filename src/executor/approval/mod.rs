@@ -1,5 +1,6 @@
 //! Stage 4: approval. Held and deferred calls go through one [`machine`].
 
+mod clearance;
 mod decisions;
 mod deferred;
 mod feed;
@@ -15,6 +16,8 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
+use self::clearance::Basis;
+pub use self::clearance::{Clearance, Cleared};
 use self::deferred::Deferred;
 use self::held::HeldCalls;
 use self::machine::{Claim, Machine};
@@ -26,81 +29,20 @@ use super::cache::Cache;
 use super::entry::Entry;
 use super::hooks::RegisteredHooks;
 use super::invocation::{Invocation, Origin};
-use super::once::{Asked, IN_DOUBT, Once};
-use super::quotas::{Quotas, RatePermit};
-use super::screen::{Passed, Screened};
+use super::once::{IN_DOUBT, Once};
+use super::quotas::Quotas;
+use super::screen::{self, Passed, Screened};
 use super::settle::Settled;
+use super::spending::{Purpose, Spending};
 use crate::config::Config;
 use crate::protocol::{
-    ApprovalListParams, ApprovalListResult, ApprovalMode, ApprovalOutcome, ApprovalRequest,
-    ApprovalResolved, ApprovalState, Decision, Error, ErrorKind, Json, ListedApproval, Output,
-    RespondParams, ResumeParams, UnknownApprovalCause, WatchParams,
+    ApprovalListParams, ApprovalListResult, ApprovalMode, ApprovalOutcome, ApprovalResolved,
+    ApprovalState, Decision, Error, ErrorKind, Json, ListedApproval, RespondParams, ResumeParams,
+    UnknownApprovalCause, WatchParams,
 };
-use crate::rules::Action;
+use crate::rules::{Action, Cost};
 use crate::store::{Answer, Approval, Decided, Store};
 use crate::tools::{Registry, Tool};
-
-pub enum Clearance {
-    Run(Cleared),
-    /// A hook gave the result, so there is nothing to run.
-    Answered(Output),
-}
-
-/// A call that needs no approval, or has claimed one. It cannot be copied, and running uses it up.
-pub struct Cleared {
-    passed: Box<Passed>,
-    basis: Basis,
-}
-
-enum Basis {
-    NobodyAsked,
-    Approved {
-        /// The start that was reserved before anybody was asked.
-        permit: Option<RatePermit>,
-        asked: Box<Asked>,
-    },
-}
-
-impl Basis {
-    fn approved(request: &ApprovalRequest, settled: &Settled, permit: Option<RatePermit>) -> Self {
-        let earlier_id = request.earlier.as_ref().map(|earlier| earlier.invocation_id.clone());
-        let asked = Asked { settled: settled.clone(), at: request.requested_at.0, earlier_id };
-        Self::Approved { permit, asked: Box::new(asked) }
-    }
-}
-
-impl Cleared {
-    pub fn settled(&self) -> &Settled {
-        &self.passed.settled
-    }
-
-    pub fn was_approved(&self) -> bool {
-        self.asked().is_some()
-    }
-
-    pub fn asked(&self) -> Option<&Asked> {
-        match &self.basis {
-            Basis::Approved { asked, .. } => Some(asked),
-            Basis::NobodyAsked => None,
-        }
-    }
-
-    pub fn take_permit(&mut self) -> Option<RatePermit> {
-        match &mut self.basis {
-            Basis::Approved { permit, .. } => permit.take(),
-            Basis::NobodyAsked => None,
-        }
-    }
-}
-
-impl Clearance {
-    fn of(screened: Screened, basis: Basis) -> Self {
-        match screened {
-            Screened::Passed(passed) => Self::Run(Cleared { passed, basis }),
-            Screened::Answered(output) => Self::Answered(output),
-        }
-    }
-}
 
 pub struct Approvals {
     config: Arc<Config>,
@@ -142,12 +84,35 @@ impl Approvals {
         passed: Box<Passed>,
         entry: &mut Entry,
     ) -> Result<Clearance, Error> {
-        if invocation.tool.options().confirm != Some(true) && passed.ruling.action != Action::Ask {
-            return Ok(Clearance::Run(Cleared { passed, basis: Basis::NobodyAsked }));
+        let spending = Spending::new(&self.store);
+        let must_ask = invocation.tool.options().confirm == Some(true)
+            || passed.ruling.action == Action::Ask
+            || (passed.ruling.costs.iter().any(|cost| cost.budget.text.action == Action::Ask)
+                && Box::pin(self.budget_asks(invocation, &passed, &spending, entry)).await?);
+        if !must_ask {
+            return Ok(Clearance::of(Screened::Passed(passed), Basis::NobodyAsked, spending));
         }
         let reason = reason_to_ask(&passed);
         // Boxed, so that the many calls that ask nobody do not carry its state.
         Box::pin(self.ask(invocation, passed, reason, entry)).await
+    }
+
+    /// Reserves what the call costs, unless a budget has no room.
+    async fn budget_asks(
+        &self,
+        invocation: &Invocation,
+        passed: &Passed,
+        spending: &Spending,
+        entry: &mut Entry,
+    ) -> Result<bool, Error> {
+        if !self.check_will_run(invocation, &passed.settled).await? {
+            return Ok(false);
+        }
+        match spending.reserve(invocation, &passed.ruling.costs, Purpose::Unasked).await? {
+            Ok(()) => Ok(false),
+            Err(shortfall) if shortfall.action() == Action::Ask => Ok(true),
+            Err(shortfall) => Err(shortfall.deny(invocation.name(), entry.events())),
+        }
     }
 
     /// Asks about a call that may have run already, whether or not it needs approval otherwise.
@@ -173,10 +138,34 @@ impl Approvals {
         &self,
         invocation: &Invocation,
         passed: Box<Passed>,
-        reason: Option<String>,
+        mut reason: Option<String>,
         entry: &mut Entry,
     ) -> Result<Clearance, Error> {
-        let mut new = request::prepare(invocation, &passed, reason, &self.config).await?;
+        let (spending, name) = (Spending::new(&self.store), invocation.name());
+        let mut costs = passed.ruling.costs.clone();
+        if !costs.is_empty() && self.is_cached(invocation, &passed.settled).await {
+            costs.clear();
+        }
+        let over_budget = match spending.shortfall(&costs).await? {
+            Some(shortfall) if shortfall.action() == Action::Deny => {
+                return Err(shortfall.deny(name, entry.events()));
+            }
+            asking => asking,
+        };
+        if let Some(shortfall) = &over_budget {
+            entry.events().push(shortfall.event(Action::Ask));
+            reason = Some(
+                format!("{} {}", reason.unwrap_or_default(), shortfall.reason)
+                    .trim_start()
+                    .to_owned(),
+            );
+        }
+        let prepared =
+            request::prepare(invocation, &passed, reason, &self.config, self.store.now());
+        let mut new = prepared.await.map_err(|error| match &over_budget {
+            Some(shortfall) => error.adding(&shortfall.reason),
+            None => error,
+        })?;
         // Only now, so that arguments which are too large for an approver are not digested first.
         new.request.earlier = self.once.latest_run(invocation, &passed.settled).await?;
         let is_deferred = invocation.mode == ApprovalMode::Defer;
@@ -197,15 +186,23 @@ impl Approvals {
             }
             return Err(pending(&open, state));
         }
+        let wait = new.request.expires_at.0.duration_since(new.request.requested_at.0);
+        let held =
+            spending.reserve(invocation, &costs, Purpose::Waiting(wait.unsigned_abs())).await?;
+        held.map_err(|shortfall| shortfall.deny(name, entry.events()))?;
         let shown = new.request.call.arguments.clone();
         let basis = Basis::approved(&new.request, &passed.settled, permit);
-        let review = self.review(invocation, &passed.settled, &shown);
+        let review = self.review(invocation, &spending, &passed.settled, &costs, &shown);
         let announce = |open: &_| request::announce(invocation, open, &self.store);
         let screened = match self.held.hold(&review, new, announce).await? {
             Some(edit) => edit.record_in(entry),
             None => Screened::Passed(passed),
         };
-        Ok(Clearance::of(screened, basis))
+        // Its request was live to the end, and `once` looks again. Only a `callKey` is taken once.
+        if invocation.call_key.is_none() {
+            entry.forget_lost_leases();
+        }
+        Ok(Clearance::of(screened, basis, spending))
     }
 
     /// False if the cache will answer the call, which no quota refuses. Otherwise this refuses a
@@ -215,21 +212,27 @@ impl Approvals {
         invocation: &Invocation,
         settled: &Settled,
     ) -> Result<bool, Error> {
-        let cache = Cache::new(self.store.clone());
-        if cache.get(cache.key(invocation, settled).await.as_ref()).await.is_some() {
+        if self.is_cached(invocation, settled).await {
             return Ok(false);
         }
         self.quotas.check_calls_left(invocation).await.map(|()| true)
     }
 
+    async fn is_cached(&self, invocation: &Invocation, settled: &Settled) -> bool {
+        let cache = Cache::new(self.store.clone());
+        cache.get(cache.key(invocation, settled).await.as_ref()).await.is_some()
+    }
+
     fn review<'a>(
         &'a self,
         invocation: &'a Invocation,
+        spending: &'a Spending,
         asked: &'a Settled,
+        costs: &'a [Cost],
         shown: &'a Json,
     ) -> Review<'a> {
-        let most_bytes = self.config.limits.approval_bytes;
-        Review { invocation, hooks: &self.hooks, asked, shown, most_bytes }
+        let (Self { hooks, store, .. }, most_bytes) = (self, self.config.limits.approval_bytes);
+        Review { invocation, hooks, store, spending, asked, costs, shown, most_bytes }
     }
 
     pub async fn find(&self, approval_id: &str) -> Result<Approval, Error> {
@@ -271,8 +274,13 @@ impl Approvals {
         let before_hook = deferred.before_hook(invocation, &self.machine).await?;
         let will_run = self.check_will_run(invocation, &asked).await?;
         let permit = will_run.then(|| self.quotas.rates.reserve(&invocation.tool)).transpose()?;
-        let approval = deferred.approval();
-        let review = self.review(invocation, &asked, &approval.request.call.arguments);
+        let (approval, spending) = (deferred.approval(), Spending::new(&self.store));
+        let mut costs = Vec::new();
+        if will_run && invocation.tool.guard.rules.has_budgets() {
+            costs = screen::ruling_on(invocation, &self.store, &asked).await?.costs;
+        }
+        let shown = &approval.request.call.arguments;
+        let review = self.review(invocation, &spending, &asked, &costs, shown);
         let edit = match self.machine.claim(approval.clone(), &review, None).await? {
             Claim::Run(edit) => edit,
             Claim::Reopened(error) | Claim::Closed(error) => return Err(error),
@@ -282,11 +290,18 @@ impl Approvals {
         let screened = match edit {
             Some(edit) => edit.record_in(entry),
             None => {
-                deferred::screen_again(invocation, &self.hooks, asked, before_hook, entry.events())
-                    .await?
+                deferred::screen_again(
+                    invocation,
+                    &self.hooks,
+                    &self.store,
+                    asked,
+                    before_hook,
+                    entry.events(),
+                )
+                .await?
             }
         };
-        Ok(Clearance::of(screened, basis))
+        Ok(Clearance::of(screened, basis, spending))
     }
 
     pub async fn list(&self, params: &ApprovalListParams) -> Result<ApprovalListResult, Error> {
@@ -342,14 +357,15 @@ impl Approvals {
         }
         let Some(edit) = edit else { return Ok(()) };
         check_size(name, edit.text().len(), limits.approval_bytes)?;
-        Snapshot::read(&approval)?.check_edit(&approval, edit, limits).await?;
+        Snapshot::read(&approval)?.check_edit(&approval, edit, &self.store, limits).await?;
         let Some(tool) = tool else { return Ok(()) };
         let deferred = Deferred::new(approval, tool)?;
         let trial = deferred.invocation(ResumeParams::default(), origin.clone());
         let asked =
             deferred.asked(&trial, &self.machine).await.map_err(|error| trial.mask_error(error))?;
-        let review = self.review(&trial, &asked, &deferred.approval().request.call.arguments);
-        review.check(Some(edit)).await.map(drop)
+        let (spending, shown) =
+            (Spending::new(&self.store), &deferred.approval().request.call.arguments);
+        self.review(&trial, &spending, &asked, &[], shown).check(Some(edit)).await.map(drop)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
 use serde_json::json;
 
 use super::refusals::check_size;
@@ -24,6 +25,7 @@ pub async fn prepare(
     passed: &Passed,
     reason: Option<String>,
     config: &Config,
+    now: Timestamp,
 ) -> Result<NewApproval, Error> {
     if let Some(obstacle) = obstacle(invocation, passed).await {
         return Err(denied(invocation.name(), &format!("it needs approval, and {obstacle}")));
@@ -40,7 +42,6 @@ pub async fn prepare(
     let is_deferred = invocation.mode == ApprovalMode::Defer;
     let life =
         config.approval_timeout.unwrap_or(if is_deferred { DEFERRED_LIFE } else { HELD_LIFE });
-    let now = jiff::Timestamp::now();
     Ok(NewApproval {
         request: ApprovalRequest {
             call,
@@ -48,7 +49,7 @@ pub async fn prepare(
             reason,
             mode: invocation.mode,
             requested_at: Time(now),
-            expires_at: Time(now.checked_add(life).unwrap_or(jiff::Timestamp::MAX)),
+            expires_at: Time(now.checked_add(life).unwrap_or(Timestamp::MAX)),
             earlier: None,
             sandbox: invocation.tool.runner.sandbox().cloned(),
         },
@@ -95,11 +96,9 @@ async fn fingerprint(invocation: &Invocation, passed: &Passed) -> String {
 /// Tells the caller's approver, and whoever reads the log, that a request is open.
 pub fn announce(invocation: &Invocation, request: &ApprovalRequest, store: &Store) {
     invocation.origin.approver.requested(request);
-    if request.mode != ApprovalMode::Wait
-        && let Some(folder) = store.state_dir().folder()
-    {
+    if request.mode != ApprovalMode::Wait && store.location().is_shared() {
         let (tool, id) = (&request.call.tool, &request.approval_id);
-        let folder = folder.to_string_lossy().replace('\'', r"'\''");
-        tracing::warn!("'{tool}' waits for: sidecall approvals approve {id} --state '{folder}'");
+        let state = store.location().to_string().replace('\'', r"'\''");
+        tracing::warn!("'{tool}' waits for: sidecall approvals approve {id} --state '{state}'");
     }
 }

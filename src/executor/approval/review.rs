@@ -7,16 +7,22 @@ use crate::executor::hooks::RegisteredHooks;
 use crate::executor::invocation::Invocation;
 use crate::executor::screen::{self, Screened};
 use crate::executor::settle::Settled;
+use crate::executor::spending::{Purpose, Spending};
 use crate::json::{Document, Node};
 use crate::protocol::{Error, Json};
-use crate::store::Event;
+use crate::rules::{Action, Cost};
+use crate::store::{Event, Store};
 use crate::tools::{Guard, invalid_argument};
 
 /// A call that somebody is asked about.
 pub struct Review<'a> {
     pub invocation: &'a Invocation,
     pub hooks: &'a RegisteredHooks,
+    pub store: &'a Store,
+    pub spending: &'a Spending,
     pub asked: &'a Settled,
+    /// What it costs unedited.
+    pub costs: &'a [Cost],
     /// Its values as the approver was shown them.
     pub shown: &'a Json,
     pub most_bytes: usize,
@@ -46,6 +52,17 @@ impl Review<'_> {
         Box::pin(self.screen(edit)).await.map_err(|error| self.invocation.mask_error(error))
     }
 
+    /// Reserves what the call costs, with this edit.
+    pub async fn reserve(&self, edit: Option<&Edit>) -> Result<(), Error> {
+        let costs = match edit.map(|edit| &edit.screened) {
+            None => self.costs,
+            Some(Screened::Passed(passed)) => &passed.ruling.costs,
+            Some(Screened::Answered(_)) => &[],
+        };
+        let reserved = self.spending.reserve(self.invocation, costs, Purpose::Agreed).await?;
+        reserved.map_err(|shortfall| shortfall.error(self.invocation.name()))
+    }
+
     async fn screen(&self, edit: &Json) -> Result<Option<Edit>, Error> {
         let invocation = self.invocation;
         check_size(invocation.name(), edit.text().len(), self.most_bytes)?;
@@ -55,12 +72,17 @@ impl Review<'_> {
             return Ok(None);
         }
         let mut events = Vec::new();
-        let screened = screen::screen(invocation, self.hooks, edited, &mut events).await?;
+        let screened =
+            screen::screen(invocation, self.hooks, self.store, edited, &mut events).await?;
         let Screened::Passed(passed) = &screened else {
             return Ok(Some(Edit { screened, shown: None, events }));
         };
         if let Some(edited) = &passed.before_hook {
             self.refuse_unseen_rewrite(edit, edited, &passed.settled).await?;
+        }
+        let shortfall = self.spending.shortfall(&passed.ruling.costs).await?;
+        if let Some(shortfall) = shortfall.filter(|it| it.action() == Action::Deny) {
+            return Err(shortfall.error(invocation.name()));
         }
         passed.settled.validate_with_owner(invocation).await?;
         let shown = Some(invocation.mask_arguments(passed.settled.seen()).await);

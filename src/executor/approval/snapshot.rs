@@ -13,7 +13,7 @@ use crate::executor::settle::Settled;
 use crate::json::{Document, Merge, Shapes};
 use crate::protocol::{Arguments, Error, ErrorKind, Json, Seconds, ToolOptions};
 use crate::rules::Rules;
-use crate::store::Approval;
+use crate::store::{Approval, Store};
 use crate::sys;
 use crate::tools::{Guard, Tool, invalid_argument};
 
@@ -91,6 +91,7 @@ impl Snapshot {
         self,
         approval: &Approval,
         edit: &Json,
+        store: &Store,
         limits: &Limits,
     ) -> Result<(), Error> {
         let call = &approval.request.call;
@@ -106,7 +107,11 @@ impl Snapshot {
             can_judge.then(|| values_after_edit(&checker, &sent, &shown, &edit)).transpose()
         });
         let Some(values) = checked.await? else { return Ok(()) };
-        let ruling = screen::judge(&guard, &values, Numbers::Exact, &call.context).await;
+        // Only the sidecar that runs the call knows a run that has no id.
+        if guard.rules.reads_run() && call.context.get("runId").is_none() {
+            return Ok(());
+        }
+        let ruling = screen::judge(&guard, store, &values, Numbers::Exact, &call.context).await?;
         screen::unless_denied(&call.tool, ruling).map(drop)
     }
 

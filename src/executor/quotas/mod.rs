@@ -47,11 +47,9 @@ impl Quotas {
     }
 
     /// A call that never ran uses up nothing, so the model can correct it.
-    pub async fn uncount_call(&self, invocation: &Invocation) {
-        if let Some((key, _)) = self.counter(invocation)
-            && let Err(error) = self.store.uncount_call(&key).await
-        {
-            tracing::warn!("a call that did not run still counts towards max_calls: {error}");
+    pub fn uncount_call(&self, invocation: &Invocation) {
+        if let Some((key, _)) = self.counter(invocation) {
+            self.store.uncount_call(key);
         }
     }
 

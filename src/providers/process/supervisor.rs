@@ -19,7 +19,7 @@ use super::forks::ForkChannel;
 use super::leader::{KILL_WAIT, Leader, supervise_sandboxed};
 use super::sandboxed::Sandboxed;
 use crate::config::{Config, Launch, Limits};
-use crate::sandbox::{Confinement, OUR_VARIABLES, Proxy, Sandboxes};
+use crate::sandbox::{Confinement, Proxy, Sandboxes, withhold_our_variables};
 use crate::sys::confine::{Warden, warden_command};
 use crate::sys::{self, Group, Reaper};
 
@@ -242,9 +242,7 @@ fn command(launch: &Launch) -> io::Result<Command> {
 
 /// With pipes for its standard streams, and without the variables that are meant for us alone.
 fn piped(mut command: Command) -> Command {
-    for name in OUR_VARIABLES {
-        command.env_remove(name);
-    }
+    withhold_our_variables(command.as_std_mut());
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     command
 }

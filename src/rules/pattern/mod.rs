@@ -10,7 +10,7 @@ mod translate;
 
 use regex::bytes::{Regex, RegexBuilder};
 
-use super::budget::{Budget, Outcome};
+use super::allowance::{Allowance, Outcome};
 
 /// The most memory that a compiled pattern takes. `\pL` needs some 50 KB each time it is repeated.
 const WRITTEN_BYTES: usize = 32 << 20;
@@ -51,14 +51,14 @@ impl Pattern {
     }
 
     /// A pattern that a call has supplied, or that a rule has put together.
-    pub fn computed(source: &str, budget: &Budget) -> Outcome<Self> {
+    pub fn computed(source: &str, allowance: &Allowance) -> Outcome<Self> {
         if source.len() > COMPUTED_TEXT_BYTES {
             return Err(format!("a pattern is over {COMPUTED_TEXT_BYTES} bytes long"));
         }
         let explain = |Flaw { cause, fix }| format!("a pattern is not valid: {cause} ({fix})");
-        budget.spend(COMPUTED_STEPS + source.len())?;
+        allowance.spend(COMPUTED_STEPS + source.len())?;
         let translation = translate::from_re2(source).map_err(explain)?;
-        budget.spend(translation.classes * CLASS_STEPS)?;
+        allowance.spend(translation.classes * CLASS_STEPS)?;
         Self::build(&translation.text, COMPUTED_BYTES).map_err(explain)
     }
 

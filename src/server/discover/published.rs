@@ -15,7 +15,7 @@ use crate::rpc::Peer;
 use crate::server::connection::Connection;
 use crate::server::methods::table;
 use crate::sidecar::{Settings, Sidecar};
-use crate::store::StateDir;
+use crate::store::Location;
 use crate::testing::assert_generated;
 
 fn reference(name: &str) -> Value {
@@ -128,13 +128,14 @@ fn generated_protocol_files_are_current() {
 async fn the_document_lists_exactly_the_method_table() {
     let sidecar = Sidecar::start(Settings {
         config: Config::default(),
-        state: StateDir::Memory,
+        state: Location::Memory,
         other_states: Vec::new(),
         python: None,
         functions: Vec::new(),
         long_lived: false,
     });
-    let table = table(&Connection::new(Arc::new(sidecar.unwrap()), Peer::new(tokio::io::sink())));
+    let table =
+        table(&Connection::new(Arc::new(sidecar.await.unwrap()), Peer::new(tokio::io::sink())));
     let catalog = Catalog::new("/definitions");
     let documented = |is_request: bool, of_lsp: &[&'static str]| -> BTreeSet<_> {
         let own = catalog.on(Route::HostToSidecar);

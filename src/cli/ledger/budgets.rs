@@ -1,0 +1,104 @@
+//! `sidecall ledger budgets`: what each budget has been charged, and what it has left.
+
+use std::process::ExitCode;
+
+use serde::Serialize;
+use serde_json::json;
+use unicode_width::UnicodeWidthStr;
+
+use crate::cli::outcome::{Failure, Outcome};
+use crate::cli::output::{self, DIM};
+use crate::cli::terminal::{self, clipped, padded};
+use crate::protocol::{Json, Time};
+use crate::rules::Amount;
+use crate::store::{Account, NEVER, Store, clock};
+
+const HEADINGS: [&str; 7] = ["BUDGET", "PER", "USED", "MAX", "LEFT", "WINDOW", "MORE IN"];
+const WIDEST_CELL: usize = 48;
+
+/// One value of a budget's `per`. Its `max` is the one that it was last charged under.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Use {
+    budget: String,
+    per: Option<Json>,
+    used: Json,
+    max: Json,
+    left: Json,
+    /// In seconds.
+    window: Option<f64>,
+    /// When the next charge stops counting.
+    frees_at: Option<Time>,
+}
+
+pub async fn run(store: &Store, json: bool) -> Outcome {
+    let uses = all_uses(store).await?;
+    if json {
+        output::json(&json!({ "budgets": uses }));
+    } else if uses.is_empty() {
+        output::note("No budget has a charge that still counts.");
+    } else {
+        print(uses.iter().map(|it| it.cells(store)).collect());
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn all_uses(store: &Store) -> Result<Vec<Use>, Failure> {
+    let (mut uses, mut after) = (Vec::new(), String::new());
+    loop {
+        let accounts = store.accounts_after(&after).await?;
+        let Some(last) = accounts.last() else { break };
+        after.clone_from(&last.terms.account);
+        uses.extend(accounts.into_iter().filter(|it| !it.used().is_zero()).map(Use::of));
+    }
+    uses.sort_by_cached_key(|it| (it.budget.clone(), it.per.as_ref().map(terminal::one_line)));
+    Ok(uses)
+}
+
+impl Use {
+    fn of(account: Account) -> Self {
+        let number = |amount: &Amount| Json::from_text(amount.to_string());
+        let (used, frees_at) = (account.used(), account.next_frees_at());
+        let terms = account.terms;
+        Self {
+            budget: terms.budget,
+            per: terms.per.map(Json::from_text),
+            used: number(&used),
+            max: number(&terms.max),
+            left: number(&(&terms.max - &used)),
+            window: terms.window.map(|window| window as f64 / 1e6),
+            frees_at: frees_at.filter(|at| *at != NEVER).map(clock::time),
+        }
+    }
+
+    fn cells(&self, store: &Store) -> [String; HEADINGS.len()] {
+        let per = |per: &Json| serde_json::from_str(per.text()).unwrap_or(terminal::one_line(per));
+        let wait =
+            |at: Time| terminal::span(at.0.duration_since(store.now()).as_secs_f64().max(0.0));
+        let cells = [
+            self.budget.clone(),
+            self.per.as_ref().map_or("-".to_owned(), per),
+            self.used.text().to_owned(),
+            self.max.text().to_owned(),
+            self.left.text().to_owned(),
+            self.window.map_or("for ever".to_owned(), terminal::span),
+            self.frees_at.map_or("never".to_owned(), wait),
+        ];
+        cells.map(|cell| clipped(&cell, WIDEST_CELL))
+    }
+}
+
+fn print(rows: Vec<[String; HEADINGS.len()]>) {
+    let headings = HEADINGS.map(str::to_owned);
+    let width = |column: usize| rows.iter().chain([&headings]).map(|row| row[column].width()).max();
+    let widths: Vec<_> = (0..HEADINGS.len()).filter_map(width).collect();
+    let line = |row: &[String]| {
+        let cells: Vec<_> =
+            row.iter().zip(&widths).map(|(cell, width)| padded(cell, *width)).collect();
+        cells.join("  ").trim_end().to_owned()
+    };
+    output::line(format!("{DIM}{}{DIM:#}", line(&headings)));
+    for row in &rows {
+        output::line(line(row));
+    }
+}

@@ -1,0 +1,91 @@
+//! Telling a model or an approver that a budget has no room for a call.
+
+use std::sync::Arc;
+
+use crate::protocol::{Error, ErrorKind};
+use crate::rules::{Action, Amount, Budget};
+use crate::store::clock::Micros;
+use crate::store::{Account, Event, NEVER};
+
+pub struct Shortfall {
+    budget: Arc<Budget>,
+    /// What is left, and when more frees up.
+    pub reason: String,
+    /// Whether the same call will fit later.
+    will_fit: bool,
+}
+
+impl Shortfall {
+    /// `None` if `amount` fits. An account that has been charged nothing may be absent.
+    pub fn find(
+        budget: Arc<Budget>,
+        amount: &Amount,
+        account: Option<&Account>,
+        now: Micros,
+    ) -> Option<Self> {
+        let max = &budget.text.max;
+        let left = max - &account.map(Account::used).unwrap_or_default();
+        if *amount <= left {
+            return None;
+        }
+        let enough_at =
+            account.filter(|_| amount <= max).and_then(|it| it.falls_to(&(max - amount)));
+        let more_at = account.and_then(Account::next_frees_at).filter(|at| *at != NEVER);
+        let outlook = match (enough_at, more_at) {
+            (Some(at), _) => format!("Enough frees up in {}.", rounded_up(at - now)),
+            (None, Some(at)) => {
+                format!(
+                    "More frees up in {}, but never enough for this call.",
+                    rounded_up(at - now)
+                )
+            }
+            (None, None) => "No more will free up.".to_owned(),
+        };
+        let mut reason = format!(
+            "The budget '{}' has {left} of {max} left, and this call needs {amount}. {outlook}",
+            budget.label()
+        );
+        if let Some(own) = &budget.text.reason {
+            reason = format!("{}. {reason}", own.trim_end().trim_end_matches('.'));
+        }
+        Some(Self { budget, reason, will_fit: enough_at.is_some() })
+    }
+
+    pub fn action(&self) -> Action {
+        self.budget.text.action
+    }
+
+    /// For the ledger.
+    pub fn event(&self, action: Action) -> Event {
+        let (rule, reason) = (self.budget.label().to_owned(), self.reason.clone());
+        Event::Ruled { action, rule: Some(rule), reason: Some(reason) }
+    }
+
+    pub fn error(self, tool: &str) -> Error {
+        let advice =
+            if self.will_fit { "Do not repeat it before then" } else { "Do not repeat it" };
+        let message = format!(
+            "The call to '{tool}' was denied: {} {advice}; tell the user, or take another way.",
+            self.reason
+        );
+        ErrorKind::Denied { reason: self.reason }.error(message)
+    }
+
+    /// As [`Self::error`], and notes it among a call's `events`.
+    pub fn deny(self, tool: &str, events: &mut Vec<Event>) -> Error {
+        events.push(self.event(Action::Deny));
+        self.error(tool)
+    }
+}
+
+/// Rounded up, so that a call which is made after so long fits.
+fn rounded_up(wait: Micros) -> String {
+    let seconds = wait.max(1).unsigned_abs().div_ceil(1_000_000);
+    let (minutes, hours) = (seconds.div_ceil(60), seconds.div_ceil(3600));
+    match seconds {
+        ..=120 => format!("{seconds} s"),
+        121..=7200 => format!("{minutes} min"),
+        7201..=172_800 => format!("{} h {} min", minutes / 60, minutes % 60),
+        _ => format!("{} d {} h", hours / 24, hours % 24),
+    }
+}

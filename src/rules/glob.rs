@@ -1,0 +1,23 @@
+//! Which tools a rule or a budget is for.
+
+use globset::{Glob, GlobMatcher};
+
+#[derive(Debug, Clone)]
+pub struct ToolGlob {
+    text: String,
+    /// `None` if it is a plain name.
+    matcher: Option<GlobMatcher>,
+}
+
+impl ToolGlob {
+    /// The error says why it is no glob.
+    pub fn new(text: &str) -> Result<Self, String> {
+        let glob = text.contains(['*', '?', '[', '{', '\\']).then(|| Glob::new(text));
+        let glob = glob.transpose().map_err(|error| error.kind().to_string())?;
+        Ok(Self { text: text.to_owned(), matcher: glob.map(|glob| glob.compile_matcher()) })
+    }
+
+    pub fn covers(&self, tool: &str) -> bool {
+        self.matcher.as_ref().map_or(self.text == tool, |matcher| matcher.is_match(tool))
+    }
+}

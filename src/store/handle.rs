@@ -1,0 +1,151 @@
+//! Opening and closing the state.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio_util::task::TaskTracker;
+
+use super::database::{Access, Database};
+use super::location::Location;
+use super::model::chain::Signer;
+use super::model::clock;
+use super::model::error::{Result, StoreError};
+use super::postgres::Postgres;
+use super::sqlite::Sqlite;
+use crate::config::{Config, Limits};
+use crate::rules::Run;
+
+/// How long closing waits for `retention` to be applied.
+const LAST_WAIT: Duration = Duration::from_millis(400);
+
+/// One process's handle on the state. Clones share a session.
+#[derive(Clone)]
+pub struct Store(Arc<Handle>);
+
+pub(super) struct Handle {
+    pub database: Box<dyn Database>,
+    pub location: Location,
+    pub session_id: String,
+    pub signer: Signer,
+    pub limits: Limits,
+    pub own_run: Mutex<Run>,
+    pub retention: Option<Duration>,
+    pub next_retention: Mutex<Instant>,
+    pub retention_tasks: TaskTracker,
+}
+
+impl Store {
+    /// Opens the state, or makes it.
+    pub async fn open(location: &Location, config: &Config) -> Result<Self> {
+        Self::open_with(location, config, Access::Write, Signer::from_environment()).await
+    }
+
+    /// Opens the state only to look at it, which needs neither room nor the right to write.
+    /// `None` if nothing was ever stored there.
+    pub async fn inspect(location: &Location) -> Result<Option<Self>> {
+        if !location.has_store().await? {
+            return Ok(None);
+        }
+        let signer = Signer::from_environment();
+        Self::open_with(location, &Config::default(), Access::Read, signer).await.map(Some)
+    }
+
+    pub(super) async fn open_with(
+        location: &Location,
+        config: &Config,
+        access: Access,
+        signer: Signer,
+    ) -> Result<Self> {
+        let session_id = uuid::Uuid::now_v7().to_string();
+        let database: Box<dyn Database> = match location {
+            Location::Postgres(address) => {
+                Box::new(Postgres::open(address, config.lease, access, &session_id, &signer).await?)
+            }
+            local => Box::new(Sqlite::open(
+                local.folder(),
+                config.durability,
+                access,
+                &session_id,
+                &signer,
+            )?),
+        };
+        Ok(Self(Arc::new(Handle {
+            database,
+            location: location.clone(),
+            session_id,
+            signer,
+            limits: config.limits,
+            own_run: Mutex::default(),
+            retention: config.retention.filter(|_| location.is_shared()),
+            next_retention: Mutex::new(Instant::now()),
+            retention_tasks: TaskTracker::new(),
+        })))
+    }
+
+    pub(super) fn handle(&self) -> &Handle {
+        &self.0
+    }
+
+    pub(super) fn database(&self) -> &dyn Database {
+        &*self.0.database
+    }
+
+    pub fn location(&self) -> &Location {
+        &self.0.location
+    }
+
+    pub fn session_id(&self) -> &str {
+        &self.0.session_id
+    }
+
+    /// The time that all who share the state agree on.
+    pub fn now(&self) -> Timestamp {
+        clock::time(self.database().now()).0
+    }
+
+    pub async fn is_alive(&self, session_id: &str) -> Result<bool> {
+        self.database().is_alive(session_id).await
+    }
+
+    /// Whether its database cannot be reached, and may come back.
+    pub async fn is_away(&self) -> bool {
+        self.database().last_decision().await.is_err_and(|error| error.is_outage())
+    }
+
+    /// Rises each time that other sidecars may have taken this one for dead.
+    pub fn lease_term(&self) -> u64 {
+        self.database().lease().term
+    }
+
+    /// Fails if they may have since `term`. They may then have gone on without the calls that were
+    /// under way here.
+    pub fn ensure_lease(&self, term: u64) -> Result<()> {
+        let lease = self.database().lease();
+        if lease.is_held && lease.term == term {
+            return Ok(());
+        }
+        Err(StoreError::failed(format!(
+            "This sidecar lost its lease on the store {} while the call was under way, because it \
+             was paused or cut off. The tool did not start, so the call can be made again.",
+            self.location()
+        )))
+    }
+
+    /// The error for a row that does not hold the JSON that it should.
+    pub(super) fn damaged(&self, error: serde_json::Error) -> StoreError {
+        StoreError::failed(format!(
+            "The store {} is corrupt (a row does not hold the JSON that it should: {error}). \
+             Nothing was overwritten. Restore it from a backup.",
+            self.location()
+        ))
+    }
+
+    /// Writes what is queued and seals this session's chain. It waits only briefly.
+    pub async fn close(&self) {
+        self.0.retention_tasks.close();
+        _ = tokio::time::timeout(LAST_WAIT, self.0.retention_tasks.wait()).await;
+        self.database().close().await;
+    }
+}

@@ -1,0 +1,211 @@
+//! Approval requests: their states, and the row that each is stored as.
+
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::clock::{self, Micros};
+use super::event;
+use crate::protocol::{
+    ApprovalMode, ApprovalRequest, ApprovalState, Call, Context, EarlierCall, Json, Sandbox, Time,
+};
+
+#[derive(Debug, Clone)]
+pub struct Approval {
+    pub request: ApprovalRequest,
+    pub state: ApprovalState,
+    /// The session that asked.
+    pub session_id: String,
+    pub definition: String,
+    /// What the executor needs to check an edit and to resume. The store does not look inside.
+    pub check: Json,
+    pub answer: Option<Answer>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Answer {
+    pub by: Option<String>,
+    pub reason: Option<String>,
+    /// An edit, masked. It is never cut.
+    pub arguments: Option<Json>,
+}
+
+#[derive(Debug, Clone)]
+pub struct NewApproval {
+    pub request: ApprovalRequest,
+    pub definition: String,
+    pub check: Json,
+    /// Equal for deferred requests that are to be one.
+    pub fingerprint: Option<String>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Decided {
+    pub number: i64,
+    /// The state that the decision led to. The request may have been used since.
+    pub outcome: ApprovalState,
+    pub approval: Approval,
+}
+
+/// A request as it is stored.
+#[derive(Debug, Clone, Serialize)]
+pub struct ApprovalRow {
+    /// The number of its call's entry, which the database fills in.
+    pub entry: i64,
+    pub id: String,
+    pub invocation: String,
+    pub session_id: String,
+    /// Whether that session has a key.
+    pub keyed: bool,
+    pub mode: String,
+    pub state: String,
+    pub requested_at: Micros,
+    pub expires_at: Micros,
+    pub fingerprint: Option<String>,
+    pub definition: String,
+    pub reason: Option<String>,
+    /// JSON, like the next two.
+    pub answer: Option<String>,
+    pub call: String,
+    pub guards: String,
+}
+
+/// A stored request, and whether it is held for a call whose sidecar has died.
+#[derive(Debug, Clone)]
+pub struct FoundApproval {
+    pub row: ApprovalRow,
+    pub asker_is_dead: bool,
+}
+
+/// The latest decision on a deferred request.
+pub struct DecisionRow {
+    pub number: i64,
+    pub outcome: String,
+    pub approval: ApprovalRow,
+}
+
+/// Which requests to read.
+pub enum Selection {
+    Id(String),
+    LiveWithFingerprint(String),
+    /// Oldest first, from the entry after this one on.
+    LiveAfter {
+        entry: i64,
+        limit: u32,
+    },
+    /// Those that seem live, and have expired by this time or lost their asker.
+    Lapsed {
+        now: Micros,
+        limit: u32,
+    },
+}
+
+/// The column `call`. Unlike the wire's type, this is a stored format.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct StoredCall {
+    tool: String,
+    tool_id: String,
+    call_id: String,
+    request_id: Json,
+    arguments: Json,
+    #[serde(deserialize_with = "event::context")]
+    context: Arc<Context>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    earlier: Option<EarlierCall>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sandbox: Option<Sandbox>,
+}
+
+impl ApprovalRow {
+    pub fn of(new: &NewApproval, session_id: &str, keyed: bool) -> Self {
+        let NewApproval { request, definition, check, fingerprint } = new;
+        let Call { tool, tool_id, arguments, invocation_id, call_id, request_id, context } =
+            request.call.clone();
+        let request_id = Json::of(&request_id);
+        let (earlier, sandbox) = (request.earlier.clone(), request.sandbox.clone());
+        let call =
+            StoredCall { tool, tool_id, call_id, request_id, arguments, context, earlier, sandbox };
+        Self {
+            entry: 0,
+            id: request.approval_id.clone(),
+            invocation: invocation_id,
+            session_id: session_id.to_owned(),
+            keyed,
+            mode: name(request.mode),
+            state: name(ApprovalState::Open),
+            requested_at: request.requested_at.0.as_microsecond(),
+            expires_at: request.expires_at.0.as_microsecond(),
+            fingerprint: fingerprint.clone(),
+            definition: definition.clone(),
+            reason: request.reason.clone(),
+            answer: None,
+            call: Json::of(&call).text().to_owned(),
+            guards: check.text().to_owned(),
+        }
+    }
+
+    pub fn decode(&self) -> serde_json::Result<Approval> {
+        let StoredCall { tool, tool_id, call_id, request_id, arguments, context, earlier, sandbox } =
+            serde_json::from_str(&self.call)?;
+        let request_id = serde_json::from_str(request_id.text()).unwrap_or_default();
+        let invocation_id = self.invocation.clone();
+        let request = ApprovalRequest {
+            call: Call { tool, tool_id, arguments, invocation_id, call_id, request_id, context },
+            approval_id: self.id.clone(),
+            reason: self.reason.clone(),
+            mode: from_name(&self.mode)?,
+            requested_at: clock::time(self.requested_at),
+            expires_at: clock::time(self.expires_at),
+            earlier,
+            sandbox,
+        };
+        Ok(Approval {
+            request,
+            state: from_name(&self.state)?,
+            session_id: self.session_id.clone(),
+            definition: self.definition.clone(),
+            check: serde_json::from_str(&self.guards)?,
+            answer: self.answer.as_deref().map(serde_json::from_str).transpose()?,
+        })
+    }
+}
+
+/// Whether a request in this state may still let its call run.
+pub fn is_live(state: ApprovalState) -> bool {
+    matches!(state, ApprovalState::Open | ApprovalState::Approved)
+}
+
+pub fn may_follow(from: ApprovalState, to: ApprovalState) -> bool {
+    use ApprovalState::{Approved, Open, Used};
+    match from {
+        Open => !matches!(to, Open | Used),
+        Approved => to != Approved,
+        _ => false,
+    }
+}
+
+/// The state that a live request has fallen into without anybody's doing.
+pub fn lapse(
+    mode: ApprovalMode,
+    expires_at: Time,
+    now: Micros,
+    asker_is_alive: impl FnOnce() -> bool,
+) -> Option<ApprovalState> {
+    if mode != ApprovalMode::Defer && !asker_is_alive() {
+        Some(ApprovalState::Cancelled)
+    } else {
+        (expires_at.0.as_microsecond() <= now).then_some(ApprovalState::Expired)
+    }
+}
+
+/// A variant's name, as the wire spells it.
+pub fn name(variant: impl Serialize) -> String {
+    Json::of(&variant).text().trim_matches('"').to_owned()
+}
+
+pub fn from_name<T: DeserializeOwned>(name: &str) -> serde_json::Result<T> {
+    serde_json::from_value(Value::from(name))
+}

@@ -1,0 +1,139 @@
+//! Cutting what is too large for the ledger, always with a mark.
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use super::event::Event;
+use crate::protocol::{Context, Json};
+
+/// Room for the mark itself. No limit cuts a value to less.
+const LEAST: usize = 128;
+
+/// The events as a JSON array, with each value cut to about `max` bytes.
+pub fn encode(events: &mut [Event], max: usize) -> String {
+    let max = max.max(LEAST);
+    events.iter_mut().for_each(|event| cut_event(event, max));
+    let text = to_text(events);
+    if text.len() <= max {
+        return text;
+    }
+    // A context's size is known only once it is written, and it is nearly always small.
+    let mut changed = false;
+    for event in events.iter_mut() {
+        if let Event::Received { context, .. } = event
+            && let Some(short) = shortened(Json::of(context).text(), max)
+        {
+            *context = Arc::new(serde_json::from_str::<Context>(short.text()).unwrap_or_default());
+            changed = true;
+        }
+    }
+    if changed { to_text(events) } else { text }
+}
+
+/// False only for a value of which nothing was cut.
+pub fn may_have_mark(value: &Json) -> bool {
+    value.text().contains(r#""$cut""#)
+}
+
+fn to_text(events: &[Event]) -> String {
+    let mut text = Vec::with_capacity(256);
+    serde_json::to_writer(&mut text, events).expect("events have only strings as keys");
+    String::from_utf8(text).expect("JSON is UTF-8")
+}
+
+fn cut_event(event: &mut Event, max: usize) {
+    let (texts, values) = match event {
+        Event::Received { tool, call_id, arguments, .. } => {
+            ([Some(tool), Some(call_id)], [Some(arguments), None])
+        }
+        Event::Ruled { rule, reason, .. } => ([rule.as_mut(), reason.as_mut()], [None, None]),
+        Event::Asked { reason, .. } => ([reason.as_mut(), None], [None, None]),
+        Event::Approval { by, reason, arguments, .. } => {
+            ([by.as_mut(), reason.as_mut()], [arguments.as_mut(), None])
+        }
+        Event::Rewritten { arguments: value } | Event::AttemptFailed { error: value, .. } => {
+            ([None, None], [Some(value), None])
+        }
+        Event::Finished { value, error, .. } | Event::Late { value, error } => {
+            ([None, None], [value.as_mut(), error.as_mut()])
+        }
+        Event::Replaced { error } => ([None, None], [error.as_mut(), None]),
+        Event::Started { .. } | Event::Repeats { .. } | Event::HostsRefused { .. } => return,
+    };
+    for text in texts.into_iter().flatten().filter(|text| text.len() > max) {
+        *text =
+            format!("{}… (cut from {} bytes)", &text[..text.floor_char_boundary(max)], text.len());
+    }
+    for value in values.into_iter().flatten() {
+        if let Some(short) = shortened(value.text(), max) {
+            *value = short;
+        }
+    }
+}
+
+/// `None` if it fits. An object keeps its small members: the path beside a file's huge content
+/// is what an auditor wants to see.
+fn shortened(text: &str, max: usize) -> Option<Json> {
+    (text.len() > max).then(|| without_large_members(text, max).unwrap_or_else(|| mark(text, max)))
+}
+
+fn without_large_members(text: &str, max: usize) -> Option<Json> {
+    // Counting first keeps an object with a million members from being taken apart in vain.
+    if !text.starts_with('{')
+        || memchr::memmem::find_iter(text.as_bytes(), b"\":").nth(max).is_some()
+    {
+        return None;
+    }
+    let members: IndexMap<String, &RawValue> = serde_json::from_str(text).ok()?;
+    let share = (max / 2 / members.len().max(1)).max(LEAST);
+    let members: IndexMap<_, _> = members
+        .into_iter()
+        .map(|(key, value)| {
+            (key, if value.get().len() > share { mark(value.get(), share) } else { value.into() })
+        })
+        .collect();
+    Some(Json::of(&members)).filter(|short| short.text().len() <= max)
+}
+
+fn mark(text: &str, max: usize) -> Json {
+    // Quoting can double the length of JSON text.
+    let start = &text[..text.floor_char_boundary((max - LEAST / 2) / 2)];
+    Json::of(&json!({ "$cut": { "bytes": text.len(), "start": start } }))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::Value;
+
+    use super::*;
+
+    #[test]
+    fn small_members_survive_beside_a_large_one() {
+        let text = json!({ "content": "é".repeat(5000), "path": "/a" }).to_string();
+        let short: Value = serde_json::from_str(shortened(&text, 1000).unwrap().text()).unwrap();
+        assert_eq!(short["path"], "/a");
+        assert_eq!(short["content"]["$cut"]["bytes"], 10_002);
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+
+        #[test]
+        fn what_is_cut_fits_and_is_marked(
+            members in prop::collection::btree_map("[a-z]{1,9}", "[\"\\\\é\n😀a]{0,300}", 0..9),
+            max in LEAST..900,
+        ) {
+            let text = json!(members).to_string();
+            match shortened(&text, max) {
+                None => prop_assert!(text.len() <= max),
+                Some(short) => {
+                    prop_assert!(short.text().len() <= max && short.text().contains("$cut"));
+                }
+            }
+        }
+    }
+}

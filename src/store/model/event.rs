@@ -1,0 +1,193 @@
+//! What the ledger says about a call. This is a stored format: add to it, and change nothing.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer, Serialize, de};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::clock::Micros;
+use crate::json;
+use crate::protocol::{ApprovalMode, ApprovalState, Context, Json, Time};
+use crate::rules::Action;
+
+/// The outcomes that the store itself gives a meaning to.
+pub mod outcome {
+    pub const OK: &str = "ok";
+    pub const RUNNING: &str = "running";
+    pub const UNKNOWN: &str = "unknown";
+    pub const PENDING: &str = "approval_pending";
+    pub const EXPIRED: &str = "approval_expired";
+    pub const CANCELLED: &str = "cancelled";
+    pub const STORE_FAILED: &str = "store_failed";
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", rename_all_fields = "camelCase")]
+pub enum Event {
+    Received {
+        tool: String,
+        call_id: String,
+        arguments: Json,
+        #[serde(deserialize_with = "context")]
+        context: Arc<Context>,
+    },
+    Ruled {
+        action: Action,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        rule: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        reason: Option<String>,
+    },
+    /// By a hook.
+    Rewritten {
+        arguments: Json,
+    },
+    /// A hook gave the result, in place of the tool's own or of its error.
+    Replaced {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        error: Option<Json>,
+    },
+    /// Written by the store, with the request.
+    Asked {
+        approval_id: String,
+        mode: ApprovalMode,
+        expires_at: Time,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        reason: Option<String>,
+        /// The invocation that had already made an equal request.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        repeats: Option<String>,
+    },
+    /// Written by the store, with each change of a request's state.
+    Approval {
+        state: ApprovalState,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        by: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        reason: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        arguments: Option<Json>,
+    },
+    /// It is given the result of this equal call.
+    Repeats {
+        invocation_id: String,
+    },
+    Started {
+        attempt: u32,
+    },
+    /// By the tool's sandbox, during one attempt.
+    HostsRefused {
+        hosts: Vec<String>,
+    },
+    AttemptFailed {
+        attempt: u32,
+        error: Json,
+    },
+    Finished {
+        /// `ok`, or an error's kind.
+        outcome: String,
+        #[serde(default, deserialize_with = "Json::present")]
+        #[serde(skip_serializing_if = "Option::is_none")]
+        value: Option<Json>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        error: Option<Json>,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        cached: bool,
+        duration_ms: f64,
+    },
+    /// A tool that could not be stopped has returned.
+    Late {
+        #[serde(default, deserialize_with = "Json::present")]
+        #[serde(skip_serializing_if = "Option::is_none")]
+        value: Option<Json>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        error: Option<Json>,
+    },
+}
+
+impl Event {
+    /// The size of its arguments or its result, which may be far more than the ledger takes.
+    pub fn value_bytes(&self) -> usize {
+        match self {
+            Self::Received { tool, call_id, arguments, context } => {
+                tool.len()
+                    + call_id.len()
+                    + arguments.text().len()
+                    + json::size_of_object(&context.0)
+            }
+            Self::Rewritten { arguments: value }
+            | Self::Finished { value: Some(value), .. }
+            | Self::Late { value: Some(value), .. } => value.text().len(),
+            _ => 0,
+        }
+    }
+
+    /// The outcome that the call has if this event is its last; `None` if it is under way.
+    pub(super) fn outcome(&self) -> Option<&str> {
+        match self {
+            Self::Finished { outcome, .. } => Some(outcome),
+            Self::Asked { .. } => Some(outcome::PENDING),
+            Self::Approval { state, .. } => outcome_in(*state),
+            _ => None,
+        }
+    }
+}
+
+/// The outcome of a call that has got no further than a request in this state.
+pub fn outcome_in(state: ApprovalState) -> Option<&'static str> {
+    match state {
+        ApprovalState::Open | ApprovalState::Approved => Some(outcome::PENDING),
+        ApprovalState::Used => None,
+        ApprovalState::Denied => Some("denied"),
+        ApprovalState::Expired => Some(outcome::EXPIRED),
+        ApprovalState::Cancelled => Some(outcome::CANCELLED),
+        ApprovalState::Void => Some("unknown_approval"),
+    }
+}
+
+/// Ends the `events` of a record whose time is when its call was received, and gives the
+/// microseconds from then to its other events. Release 1 skips it, as it does any unknown event.
+const DELAY: &str = r#",{"delay":"#;
+
+pub fn append_delay(events: &mut String, delay: Micros) {
+    events.pop();
+    events.extend([DELAY, &delay.to_string(), "}]"]);
+}
+
+/// A record's events without the delay, and the delay.
+fn split_delay(events: &[u8]) -> Option<(Vec<u8>, Micros)> {
+    let rest = events.strip_suffix(b"}]")?;
+    let (rest, digits) = rest.split_at(rest.iter().rposition(|byte| !byte.is_ascii_digit())? + 1);
+    let delay = str::from_utf8(digits).ok()?.parse().ok()?;
+    Some(([rest.strip_suffix(DELAY.as_bytes())?, b"]"].concat(), delay))
+}
+
+/// Parses a context by itself, so that what is around it does not count against its depth.
+pub fn context<'de, D: Deserializer<'de>>(input: D) -> Result<Arc<Context>, D::Error> {
+    match json::parse(Json::deserialize(input)?.text()).map_err(de::Error::custom)? {
+        Value::Object(fields) => Ok(Arc::new(Context(fields))),
+        _ => Err(de::Error::custom("a context is an object")),
+    }
+}
+
+/// A record's events, and its delay. Events that cannot be read, such as those of a later version,
+/// are left out: one damaged record is for `verify` to report, and must not hide the rest.
+pub fn decode(events: &[u8]) -> (Vec<Event>, Micros) {
+    let split = split_delay(events);
+    let (events, delay) = split.as_ref().map_or((events, 0), |(rest, delay)| (rest, *delay));
+    let events = serde_json::from_slice(events).unwrap_or_else(|_| {
+        let events: Vec<&RawValue> = serde_json::from_slice(events).unwrap_or_default();
+        events.iter().filter_map(|event| serde_json::from_str(event.get()).ok()).collect()
+    });
+    (events, delay)
+}
+
+/// The context in a record's events, if it opens an entry and the context is not empty.
+pub fn context_in(events: &[u8]) -> Option<Arc<Context>> {
+    memchr::memmem::find(events, br#""context":{""#)?;
+    decode(events).0.into_iter().find_map(|event| match event {
+        Event::Received { context, .. } => Some(context),
+        _ => None,
+    })
+}

@@ -1,0 +1,87 @@
+//! The schema: its format, and making it.
+
+use super::connection::{Socket, get};
+use super::encoding::Param;
+use super::fault::Fault;
+
+/// The first format that PostgreSQL has held. It has the number of SQLite's that holds the same.
+const FIRST: i64 = 2;
+
+/// Each step makes the next format. A released step never changes: a new format is one more step.
+const STEPS: &[&str] =
+    &[concat!(include_str!("tables.sql"), include_str!("commit.sql"), include_str!("changes.sql"))];
+
+pub const FORMAT: i64 = FIRST + STEPS.len() as i64 - 1;
+
+/// A process that is paused in the middle of a transaction must not keep its locks for long.
+pub const BEGIN: &str =
+    "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '5s'";
+
+/// `None` if the schema is absent or empty.
+pub async fn of_store(socket: &Socket) -> Result<Option<i64>, Fault> {
+    let tables = socket
+        .query_one(
+            "SELECT count(*) AS all, count(*) FILTER (WHERE relname = 'format' AND EXISTS (
+                 SELECT FROM pg_attribute WHERE attrelid = pg_class.oid AND attname = 'store_id')) AS ours
+             FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
+             WHERE nspname = 'sidecall'",
+            &[],
+        )
+        .await?;
+    match (get::<i64>(&tables, "all")?, get::<i64>(&tables, "ours")?) {
+        (0, _) => return Ok(None),
+        (_, 0) => return Err(Fault::Foreign),
+        _ => {}
+    }
+    let row = socket.query_one("SELECT version::bigint FROM sidecall.format", &[]).await?;
+    ensure_known(get(&row, "version")?).map(Some)
+}
+
+pub fn ensure_known(format: i64) -> Result<i64, Fault> {
+    match format {
+        ..FIRST => Err(Fault::Foreign),
+        FIRST..=FORMAT => Ok(format),
+        _ => Err(Fault::Newer { format, known: FORMAT }),
+    }
+}
+
+/// All steps or none, and once, however many processes try. After a failure, drop the socket.
+pub async fn bring_up_to_date(socket: &Socket) -> Result<(), Fault> {
+    if of_store(socket).await? == Some(FORMAT) {
+        return Ok(());
+    }
+    socket.execute(&format!("{BEGIN}; SELECT pg_advisory_xact_lock(x'7364636c'::bigint)")).await?;
+    let found = of_store(socket).await?;
+    if found.is_none() {
+        make_schema(socket).await?;
+    }
+    let done = found.map_or(0, |format| format - FIRST + 1) as usize;
+    for step in &STEPS[done..] {
+        socket.execute(step).await?;
+    }
+    let (format, id) = (Param::Integer(FORMAT), Param::text(&uuid::Uuid::new_v4().to_string()));
+    match found {
+        None => socket.query("INSERT INTO sidecall.format VALUES ($1, $2)", &[format, id]).await?,
+        Some(_) => socket.query("UPDATE sidecall.format SET version = $1", &[format]).await?,
+    };
+    socket.execute("COMMIT").await
+}
+
+/// An administrator may have made it, for a role that has no right to.
+async fn make_schema(socket: &Socket) -> Result<(), Fault> {
+    let found = socket
+        .query_one(
+            "SELECT current_setting('server_encoding') AS encoding,
+                    EXISTS (SELECT FROM pg_namespace WHERE nspname = 'sidecall') AS is_there",
+            &[],
+        )
+        .await?;
+    match get(&found, "encoding")? {
+        "UTF8" if get(&found, "is_there")? => Ok(()),
+        "UTF8" => socket.execute("CREATE SCHEMA sidecall").await,
+        other => Err(Fault::Unusable(format!(
+            "its encoding is {other}, which cannot hold every text. Create a database with \
+             ENCODING 'UTF8'"
+        ))),
+    }
+}

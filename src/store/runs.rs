@@ -1,0 +1,70 @@
+//! What each run has done, for the rules that read `run`.
+//!
+//! Without a `runId`, the sidecar's life is the run. No other process shares that one, so it is
+//! kept in memory.
+
+use super::handle::Store;
+use super::model::error::{Result, StoreError};
+use super::model::label::Label;
+use super::model::record::RunTool;
+use crate::protocol::{Context, Json};
+use crate::rules::Run;
+
+/// The names of tools and tags that are remembered of the sidecar's own run.
+const MOST_OWN_NAMES: usize = 100_000;
+
+/// A run has started a tool, or been given its result.
+pub struct ToolUse {
+    run: Option<i64>,
+    tool: String,
+    tags: Vec<String>,
+}
+
+impl ToolUse {
+    pub fn new(context: &Context, tool: &str, tags: Vec<String>) -> Self {
+        Self { run: Label::Run.key_in(context), tool: tool.to_owned(), tags }
+    }
+
+    /// `None` in the sidecar's own run.
+    pub(super) fn row(&self) -> Option<RunTool> {
+        let (run, tool) = (self.run?, self.tool.clone());
+        Some(RunTool { run, tool, tags: Json::of(&self.tags).text().to_owned() })
+    }
+}
+
+impl Store {
+    /// The run of a call with this context.
+    pub async fn run_of(&self, context: &Context) -> Result<Run> {
+        let Some(key) = Label::Run.key_in(context) else { return self.own_run() };
+        let mut run = Run::default();
+        for RunTool { tool, tags, .. } in self.database().run_tools(key).await? {
+            let tags: Vec<_> = serde_json::from_str(&tags).map_err(|error| self.damaged(error))?;
+            run.tools.insert(tool);
+            run.tags.extend(tags);
+        }
+        Ok(run)
+    }
+
+    fn own_run(&self) -> Result<Run> {
+        let run = self.handle().own_run.lock();
+        if is_full(&run) {
+            return Err(StoreError::failed(format!(
+                "Calls without a runId have used {MOST_OWN_NAMES} tools and tags, which is more \
+                 than a rule can be told of. Give calls a runId."
+            )));
+        }
+        Ok(run.clone())
+    }
+
+    pub(super) fn add_to_own_run(&self, used: ToolUse) {
+        let mut run = self.handle().own_run.lock();
+        if used.run.is_none() && !is_full(&run) {
+            run.tools.insert(used.tool);
+            run.tags.extend(used.tags);
+        }
+    }
+}
+
+fn is_full(run: &Run) -> bool {
+    run.tools.len() + run.tags.len() >= MOST_OWN_NAMES
+}

@@ -1,0 +1,201 @@
+//! The tables of approval requests and of decisions. Triggers fill the second.
+
+use std::collections::HashSet;
+
+use rusqlite::{Connection, Params, Row, params};
+
+use super::fault::Fault;
+use super::liveness::Liveness;
+use crate::store::model::approval::{ApprovalRow, DecisionRow, FoundApproval, Selection};
+use crate::store::model::change::{Applied, Refusal, Standing};
+use crate::store::model::clock::{self, Micros};
+
+const LIVE: &str = "state IN ('open', 'approved')";
+
+/// Whether [`insert`] may follow.
+pub fn admit(sql: &Connection, row: &ApprovalRow, most_live: i64) -> Result<Applied, Fault> {
+    let equal = format!("SELECT 1 FROM approvals WHERE fingerprint = ? AND {LIVE}");
+    if sql.prepare_cached(&equal)?.exists([&row.fingerprint])? {
+        return Ok(Err(Refusal::Conflict));
+    }
+    let mut count = sql.prepare_cached(&format!("SELECT count(*) FROM approvals WHERE {LIVE}"))?;
+    let live: i64 = count.query_row([], |row| row.get(0))?;
+    Ok(if live < most_live { Ok(()) } else { Err(Refusal::Full) })
+}
+
+pub fn insert(sql: &Connection, entry: i64, row: &ApprovalRow) -> Result<(), Fault> {
+    sql.prepare_cached("INSERT INTO approvals VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)")?.execute(
+        params![
+            entry,
+            row.id,
+            row.invocation,
+            row.session_id,
+            row.keyed,
+            row.mode,
+            row.state,
+            row.requested_at,
+            row.expires_at,
+            row.fingerprint,
+            row.definition,
+            row.reason,
+            row.answer,
+            row.call,
+            row.guards,
+        ],
+    )?;
+    Ok(())
+}
+
+pub fn set(
+    sql: &Connection,
+    id: &str,
+    from: &Standing,
+    to: &Standing,
+    must_be_unexpired: bool,
+) -> Result<Applied, Fault> {
+    let expires_after = if must_be_unexpired { clock::now() } else { Micros::MIN };
+    let changed = sql
+        .prepare_cached(
+            "UPDATE approvals SET state = ?, answer = ?
+             WHERE id = ? AND state = ? AND answer IS ? AND expires_at > ?",
+        )?
+        .execute(params![to.state, to.answer, id, from.state, from.answer, expires_after])?;
+    Ok(if changed > 0 { Ok(()) } else { Err(Refusal::Conflict) })
+}
+
+pub fn find(
+    sql: &Connection,
+    selection: &Selection,
+    mut liveness: Liveness,
+) -> Result<Vec<FoundApproval>, Fault> {
+    let rows = match selection {
+        Selection::Id(id) => select(sql, "id = ?", [id])?,
+        Selection::LiveWithFingerprint(fingerprint) => {
+            select(sql, &format!("fingerprint = ? AND {LIVE}"), [fingerprint])?
+        }
+        Selection::LiveAfter { entry, limit } => {
+            // The inner query keeps the arguments of other pages out of the sort.
+            let condition = format!(
+                "rowid IN (SELECT rowid FROM approvals INDEXED BY approvals_live
+                           WHERE {LIVE} AND entry > ? ORDER BY entry LIMIT ?)"
+            );
+            let mut rows = select(sql, &condition, params![entry, limit])?;
+            rows.sort_by_key(|row| row.entry);
+            rows
+        }
+        Selection::Lapsed { now, limit } => lapsed(sql, *now, *limit, &mut liveness)?,
+    };
+    let with_asker = |row: ApprovalRow| {
+        let asker_is_dead = is_held_for_the_dead(&row.mode, &row.session_id, &mut liveness);
+        FoundApproval { row, asker_is_dead }
+    };
+    Ok(rows.into_iter().map(with_asker).collect())
+}
+
+fn is_held_for_the_dead(mode: &str, session_id: &str, liveness: &mut Liveness) -> bool {
+    mode != "defer" && !liveness.is_alive(session_id)
+}
+
+/// No arguments are read to find them.
+fn lapsed(
+    sql: &Connection,
+    now: Micros,
+    limit: u32,
+    liveness: &mut Liveness,
+) -> Result<Vec<ApprovalRow>, Fault> {
+    let mut find = sql.prepare_cached(&format!(
+        "SELECT id, mode, expires_at, session_id FROM approvals WHERE {LIVE}"
+    ))?;
+    let (mut rows, mut found) = (find.query([])?, Vec::new());
+    while found.len() < limit as usize
+        && let Some(row) = rows.next()?
+    {
+        let (id, mode, session_id): (String, String, String) =
+            (row.get(0)?, row.get(1)?, row.get(3)?);
+        if row.get::<_, Micros>(2)? <= now || is_held_for_the_dead(&mode, &session_id, liveness) {
+            found.extend(select(sql, "id = ?", [id])?);
+        }
+    }
+    Ok(found)
+}
+
+fn select(sql: &Connection, condition: &str, with: impl Params) -> Result<Vec<ApprovalRow>, Fault> {
+    let mut find = sql.prepare_cached(&format!("SELECT * FROM approvals WHERE {condition}"))?;
+    Ok(find.query_map(with, from_row)?.collect::<Result<_, _>>()?)
+}
+
+fn from_row(row: &Row) -> rusqlite::Result<ApprovalRow> {
+    Ok(ApprovalRow {
+        entry: row.get("entry")?,
+        id: row.get("id")?,
+        invocation: row.get("invocation")?,
+        session_id: row.get("session_id")?,
+        keyed: row.get("keyed")?,
+        mode: row.get("mode")?,
+        state: row.get("state")?,
+        requested_at: row.get("requested_at")?,
+        expires_at: row.get("expires_at")?,
+        fingerprint: row.get("fingerprint")?,
+        definition: row.get("definition")?,
+        reason: row.get("reason")?,
+        answer: row.get("answer")?,
+        call: row.get("call")?,
+        guards: row.get("guards")?,
+    })
+}
+
+pub fn ids(sql: &Connection, part: &str, limit: u32) -> Result<Vec<String>, Fault> {
+    let mut find = sql.prepare(&format!(
+        "SELECT id FROM approvals
+         WHERE substr(id, 1, length(?1)) = ?1 OR substr(id, -length(?1)) = ?1
+         ORDER BY {LIVE} DESC, entry DESC LIMIT ?2"
+    ))?;
+    Ok(find.query_map(params![part, limit], |row| row.get(0))?.collect::<Result<_, _>>()?)
+}
+
+pub fn open_in_session(sql: &Connection, session_id: &str) -> Result<HashSet<String>, Fault> {
+    let mut find = sql.prepare_cached(&format!(
+        "SELECT id FROM approvals INDEXED BY approvals_live
+         WHERE {LIVE} AND state = 'open' AND session_id = ?"
+    ))?;
+    Ok(find.query_map([session_id], |row| row.get(0))?.collect::<Result<_, _>>()?)
+}
+
+pub fn next_expiry(sql: &Connection) -> Result<Option<Micros>, Fault> {
+    let next = format!(
+        "SELECT min(expires_at) FROM approvals INDEXED BY approvals_live
+         WHERE {LIVE} AND mode = 'defer'"
+    );
+    Ok(sql.query_row(&next, [], |row| row.get(0))?)
+}
+
+pub fn last_decision(sql: &Connection) -> Result<i64, Fault> {
+    Ok(sql.query_row("SELECT ifnull(max(number), 0) FROM decisions", [], |row| row.get(0))?)
+}
+
+pub fn decisions(
+    sql: &Connection,
+    after: i64,
+    began_at: i64,
+    limit: u32,
+) -> Result<Vec<DecisionRow>, Fault> {
+    let mut find = sql.prepare_cached(
+        "SELECT number, outcome, approvals.* FROM decisions JOIN approvals ON id = approval
+         WHERE number > ?1 AND (number > ?2 OR NOT heard OR state = 'approved')
+         ORDER BY number LIMIT ?3",
+    )?;
+    let found = find.query_map(params![after, began_at, limit], |row| {
+        Ok(DecisionRow { number: row.get(0)?, outcome: row.get(1)?, approval: from_row(row)? })
+    })?;
+    Ok(found.collect::<Result<_, _>>()?)
+}
+
+pub fn mark_heard_up_to(sql: &Connection, number: i64) -> Result<(), Fault> {
+    let mark = "UPDATE decisions SET heard = 1 WHERE number <= ? AND NOT heard";
+    Ok(sql.execute(mark, [number]).map(drop)?)
+}
+
+pub fn mark_heard(sql: &Connection, approval_id: &str) -> Result<(), Fault> {
+    let mark = "UPDATE decisions SET heard = 1 WHERE approval = ? AND NOT heard";
+    Ok(sql.execute(mark, [approval_id]).map(drop)?)
+}

@@ -1,0 +1,68 @@
+//! Making a change within a transaction.
+
+use super::fault::Fault;
+use super::journal::Transaction;
+use super::liveness::Liveness;
+use super::{approvals, budgets, call_keys, conversations, prune, runs, values};
+use crate::store::model::change::{Applied, Change};
+use crate::store::model::clock::Micros;
+use crate::store::model::record::Record;
+
+pub fn apply(
+    transaction: &mut Transaction,
+    change: &Change,
+    record: Option<&Record>,
+    liveness: &mut Liveness,
+) -> Result<Applied, Fault> {
+    let (sql, session_id) = (transaction.sql, transaction.session_id);
+    let applied = match change {
+        Change::AddApproval { row, most_live } => approvals::admit(sql, row, *most_live)?,
+        Change::SetApproval { id, from, to, must_be_unexpired } => {
+            approvals::set(sql, id, from, to, *must_be_unexpired)?
+        }
+        Change::MarkHeardUpTo { number } => Ok(approvals::mark_heard_up_to(sql, *number)?),
+        Change::MarkHeard { approval } => Ok(approvals::mark_heard(sql, approval)?),
+        Change::Cache { key, result, ttl, most_entries, most_bytes } => {
+            Ok(values::cache(sql, key, result, *ttl, [*most_entries, *most_bytes])?)
+        }
+        Change::KeepResult { invocation, result, most_bytes } => {
+            Ok(values::keep_result(sql, invocation, result, *most_bytes)?)
+        }
+        Change::Count { key, max, most_counts } => values::count(sql, key, *max, *most_counts)?,
+        Change::Uncount { key } => Ok(values::uncount(sql, key)?),
+        Change::TakeKeys(claim) => call_keys::take(sql, claim)?,
+        Change::ReleaseKeys { keys, invocation } => Ok(call_keys::release(sql, keys, invocation)?),
+        Change::AddConversation { name, bytes, most_bytes } => {
+            conversations::add(sql, name, *bytes, *most_bytes, liveness)?
+        }
+        Change::HoldConversation(hold) => conversations::hold(sql, hold, session_id, liveness)?,
+        Change::AddStep { hold, sealed, most_bytes } => {
+            conversations::add_step(sql, hold, session_id, sealed, *most_bytes, liveness)?
+        }
+        Change::ReleaseConversation { hold, waits_for } => {
+            Ok(conversations::release(sql, hold, waits_for.as_deref())?)
+        }
+        Change::Spend { returned, charges } => budgets::spend(sql, returned, charges)?,
+        Change::Prune(plan) => prune::carry_out(sql, plan)?,
+        Change::RemoveUnused { before } => Ok(remove_unused(sql, *before, liveness)?),
+    };
+    if let (Ok(()), Some(record)) = (applied, record) {
+        let entry = transaction.append(record)?;
+        if let Change::AddApproval { row, .. } = change {
+            approvals::insert(sql, entry, row)?;
+        }
+    }
+    Ok(applied)
+}
+
+fn remove_unused(
+    sql: &rusqlite::Connection,
+    before: Micros,
+    liveness: &mut Liveness,
+) -> Result<(), Fault> {
+    while conversations::remove_oldest_idle(sql, before, liveness)? {}
+    values::remove_expired(sql)?;
+    budgets::remove_expired(sql, u32::MAX)?;
+    prune::remove_labels_of_pruned_blocks(sql)?;
+    runs::remove_ended(sql, before)
+}

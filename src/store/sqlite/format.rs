@@ -1,0 +1,175 @@
+//! Opening the database: its format, and the way from each older one.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, OpenFlags, TransactionBehavior};
+
+use super::fault::{Fault, PATIENCE};
+use super::folder::{FILE, LOG_FILE};
+use crate::config::Durability;
+
+/// Step `n` turns format `n` into `n + 1`, and an empty file has format 0. A released step never
+/// changes: a new format is one more step.
+const STEPS: &[&str] = &[include_str!("format-1.sql"), include_str!("format-2.sql")];
+
+const FORMAT: i64 = STEPS.len() as i64;
+
+/// "sdcl", in the place that SQLite keeps for telling whose file it is.
+const APPLICATION_ID: i64 = 0x7364_636c;
+
+const CACHED_STATEMENTS: usize = 96;
+
+const FLAGS: OpenFlags = OpenFlags::SQLITE_OPEN_READ_WRITE.union(OpenFlags::SQLITE_OPEN_NO_MUTEX);
+
+pub fn open_in_memory() -> Result<Connection, Fault> {
+    let mut sql = Connection::open_in_memory()?;
+    sql.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
+    migrate(&mut sql, STEPS)?;
+    Ok(sql)
+}
+
+/// The connection that writes. It never waits for a lock, and never checkpoints by itself.
+pub fn open_to_write(folder: &Path, durability: Durability) -> Result<Connection, Fault> {
+    let full_durability = durability == Durability::Full;
+    let (mut sql, format) = open_checked(folder)?;
+    if sql.is_readonly("main")? {
+        return Err(Fault::ReadOnly);
+    }
+    if format == 0 && !full_durability {
+        // An empty store has nothing to lose, and each sync would add to the start-up time.
+        sql.execute_batch("PRAGMA synchronous = OFF")?;
+    }
+    // SQLite does not wait for the lock that this switch needs.
+    patiently(|| Ok(sql.execute_batch("PRAGMA journal_mode = WAL")?))?;
+    if format < FORMAT {
+        migrate(&mut sql, STEPS)?;
+    }
+    sql.execute_batch(if full_durability {
+        "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON"
+    } else {
+        "PRAGMA synchronous = NORMAL"
+    })?;
+    sql.execute_batch("PRAGMA wal_autocheckpoint = 0; PRAGMA journal_size_limit = 33554432")?;
+    // Right after the switch, only a read makes the log's file.
+    ensure_current(&sql)?;
+    sql.busy_timeout(Duration::ZERO)?;
+    Ok(sql)
+}
+
+/// A connection for queries and upkeep, which may wait. It migrates nothing, so that a look at the
+/// ledger works on a read-only disk, and locks out no older sidecar. Every format has the same ledger.
+pub fn open_to_read(folder: &Path) -> Result<Connection, Fault> {
+    let (sql, format) = match open_checked(folder) {
+        Err(Fault::ReadOnly | Fault::Sql(_)) if !has_log(folder) => open_frozen(folder)?,
+        opened => opened?,
+    };
+    // With format 0, its first sidecar is still making it, or died while it did.
+    if format == 0 { open_in_memory() } else { Ok(sql) }
+}
+
+fn has_log(folder: &Path) -> bool {
+    folder.join(LOG_FILE).metadata().is_ok_and(|log| log.len() > 0)
+}
+
+fn open_checked(folder: &Path) -> Result<(Connection, i64), Fault> {
+    let sql = Connection::open_with_flags(folder.join(FILE), FLAGS)?;
+    sql.busy_timeout(PATIENCE)?;
+    sql.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
+    // Closing would fold the log into a file that may turn out not to be ours to change.
+    sql.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, has_log(folder))?;
+    let format = format_of(&sql, FORMAT)?;
+    sql.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
+    Ok((sql, format))
+}
+
+/// Reads a store that nobody has open, where SQLite cannot make its shared files: on a read-only
+/// or full disk.
+fn open_frozen(folder: &Path) -> Result<(Connection, i64), Fault> {
+    let url = url::Url::from_file_path(folder.join(FILE)).map_err(|()| Fault::ReadOnly)?;
+    let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
+    let sql = Connection::open_with_flags(format!("{url}?immutable=1"), flags)?;
+    let format = format_of(&sql, FORMAT)?;
+    Ok((sql, format))
+}
+
+fn format_of(sql: &Connection, newest: i64) -> Result<i64, Fault> {
+    // One statement, so that all three come from the same moment.
+    let found = sql.query_row(
+        "SELECT application_id, user_version, EXISTS (SELECT 1 FROM sqlite_schema)
+         FROM pragma_application_id, pragma_user_version",
+        [],
+        |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)),
+    )?;
+    match found {
+        (0, 0, false) => Ok(0),
+        (APPLICATION_ID, format, _) if format > newest => {
+            Err(Fault::Newer { format, known: newest })
+        }
+        (APPLICATION_ID, format @ 1.., _) => Ok(format),
+        _ => Err(Fault::Foreign),
+    }
+}
+
+/// Fails if a newer sidecall has migrated the store since this one opened it.
+pub fn ensure_current(sql: &Connection) -> Result<(), Fault> {
+    match of_open_store(sql)? {
+        ..=FORMAT => Ok(()),
+        format => Err(Fault::Newer { format, known: FORMAT }),
+    }
+}
+
+/// A store that is only looked at may have an older format.
+pub fn of_open_store(sql: &Connection) -> Result<i64, Fault> {
+    Ok(sql.prepare_cached("PRAGMA user_version")?.query_row([], |row| row.get(0))?)
+}
+
+/// All steps or none, and once, however many processes try.
+fn migrate(sql: &mut Connection, steps: &[&str]) -> Result<(), Fault> {
+    let newest = steps.len() as i64;
+    let transaction = sql.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    let format = format_of(&transaction, newest)?;
+    if format < newest {
+        for step in &steps[format as usize..] {
+            transaction.execute_batch(step)?;
+        }
+        transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
+        transaction.pragma_update(None, "user_version", newest)?;
+    }
+    Ok(transaction.commit()?)
+}
+
+/// Tries again while another process holds the lock.
+pub fn patiently<T>(mut attempt: impl FnMut() -> Result<T, Fault>) -> Result<T, Fault> {
+    let start = Instant::now();
+    loop {
+        match attempt() {
+            Err(Fault::Locked) if start.elapsed() < PATIENCE => {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+            result => return result,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_migration_keeps_the_rows_and_a_failed_one_changes_nothing() {
+        let mut sql = open_in_memory().unwrap();
+        sql.execute("INSERT INTO counts VALUES ('run', 3)", []).unwrap();
+        let next = "ALTER TABLE counts ADD COLUMN note TEXT DEFAULT 'old'";
+
+        assert!(migrate(&mut sql, &[STEPS, &[next, "not SQL"]].concat()).is_err());
+        assert!(ensure_current(&sql).is_ok());
+
+        migrate(&mut sql, &[STEPS, &[next]].concat()).unwrap();
+        let row: String =
+            sql.query_row("SELECT calls || note FROM counts", [], |row| row.get(0)).unwrap();
+        assert_eq!(row, "3old");
+        assert!(matches!(ensure_current(&sql), Err(Fault::Newer { .. })));
+    }
+}

@@ -1,0 +1,212 @@
+//! Reading entries. Labels, summaries and the columns of records narrow a search.
+//!
+//! No statement stays open between two entries, so a slow reader never holds the log back.
+
+use std::collections::HashMap;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use rusqlite::types::Value as Sql;
+use rusqlite::{Connection, OptionalExtension, params_from_iter};
+
+use super::fault::Fault;
+use super::ids::{BLOCK, LAST_ENTRY, entries_of, ids_of, ids_within};
+use super::labels;
+use super::liveness::Liveness;
+use super::summary::Summary;
+use crate::protocol::{Json, Time};
+use crate::store::model::chain::PLACE_BITS;
+use crate::store::model::clock;
+use crate::store::model::event::outcome;
+use crate::store::model::filter::{Filter, Order, Page, Search};
+use crate::store::model::story::Story;
+
+/// A condition that some record of each matching entry meets, and its parameters.
+fn condition(filter: &Filter) -> (String, Vec<Sql>) {
+    let text = |text: &Option<String>| text.clone().map(Sql::Text);
+    let time = |time: Option<Time>| time.map(|time| Sql::Integer(time.0.as_microsecond()));
+    let columns = [
+        ("tool = ?", text(&filter.tool)),
+        ("run_id = ?", text(&filter.run_id)),
+        ("ifnull(call_id, invocation) = ?", text(&filter.call_id)),
+        ("invocation = ?", text(&filter.invocation_id)),
+        ("instr(invocation, ?)", text(&filter.id_part)),
+        ("time >= ?", time(filter.since)),
+        ("time <= ?", time(filter.before)),
+    ];
+    let (mut terms, mut values): (Vec<_>, Vec<_>) =
+        columns.into_iter().filter_map(|(term, value)| Some((term, value?))).unzip();
+    for (label, value) in filter.context_labels() {
+        // In the context, it is a string or any other JSON.
+        terms.push("tool IS NOT NULL AND (instr(events, ?) OR instr(events, ?))");
+        let spellings =
+            [Json::of(&value).text(), value].map(|it| format!("\"{}\":{it}", label.name()));
+        values.extend(spellings.map(Sql::Text));
+    }
+    match filter.outcome.as_deref() {
+        // No record says these.
+        None | Some(outcome::RUNNING | outcome::UNKNOWN) => terms.push("1"),
+        // The outcome is on a later record than the labels. After `approval_pending` it can
+        // change with nothing written.
+        Some(wanted) => {
+            terms.push(if terms.is_empty() {
+                "outcome IN (?, 'approval_pending')"
+            } else {
+                "EXISTS (SELECT 1 FROM records WHERE id BETWEEN r.id AND r.id | 0xfffff
+                         AND outcome IN (?, 'approval_pending'))"
+            });
+            values.push(Sql::Text(wanted.to_owned()));
+        }
+    }
+    (terms.join(" AND "), values)
+}
+
+/// The number of an invocation's entry.
+pub fn find(sql: &Connection, invocation: &str) -> Result<Option<i64>, Fault> {
+    let filter = Filter { invocation_id: Some(invocation.to_owned()), ..Filter::default() };
+    let mut rest = 0..=LAST_ENTRY;
+    while let Some(block) = next_block(sql, &mut rest, Order::NewestFirst, &[])? {
+        if let Some(&number) = candidates(sql, &filter, block)?.first() {
+            return Ok(Some(number));
+        }
+    }
+    Ok(None)
+}
+
+/// Takes from one end of `rest` the entries of the nearest block that has any, and may have the
+/// labels with these `keys`.
+fn next_block(
+    sql: &Connection,
+    rest: &mut RangeInclusive<i64>,
+    order: Order,
+    keys: &[i64],
+) -> Result<Option<RangeInclusive<i64>>, Fault> {
+    let mut find = sql.prepare_cached(match order {
+        Order::NewestFirst => "SELECT max(id) FROM records WHERE id BETWEEN ? AND ?",
+        Order::OldestFirst => "SELECT min(id) FROM records WHERE id BETWEEN ? AND ?",
+    })?;
+    if rest.is_empty() {
+        return Ok(None);
+    }
+    let nearest: Option<i64> = find.query_row(ids_within(rest), |row| row.get(0))?;
+    let Some(block) = nearest.map(|id| (id >> PLACE_BITS) / BLOCK) else { return Ok(None) };
+    let Some(block) = labels::nearest_block(sql, keys, block, order)? else { return Ok(None) };
+    let (low, high) = rest.clone().into_inner();
+    let (first, last) = entries_of(block.clamp(0, LAST_ENTRY / BLOCK)).into_inner();
+    *rest = if order == Order::NewestFirst { low..=first - 1 } else { last + 1..=high };
+    Ok(Some(first.max(low)..=last.min(high)).filter(|entries| !entries.is_empty()))
+}
+
+/// The entries in part of one block that may match, in rising order.
+fn candidates(
+    sql: &Connection,
+    filter: &Filter,
+    within: RangeInclusive<i64>,
+) -> Result<Vec<i64>, Fault> {
+    let ranges = match Summary::load(sql, within.start() / BLOCK)? {
+        Some(summary) => summary.narrow(filter),
+        None => vec![within.clone()],
+    };
+    let mut numbers = Vec::new();
+    for range in ranges {
+        let (condition, mut values) = condition(filter);
+        values.extend(ids_within(&range).map(Sql::Integer));
+        let mut find = sql.prepare_cached(&format!(
+            "SELECT id FROM records r WHERE {condition} AND id BETWEEN ? AND ? ORDER BY id"
+        ))?;
+        for id in find.query_map(params_from_iter(values), |row| row.get::<_, i64>(0))? {
+            numbers.push(id? >> PLACE_BITS);
+        }
+    }
+    numbers.dedup();
+    numbers.retain(|number| within.contains(number));
+    Ok(numbers)
+}
+
+pub struct Reader<'a> {
+    sql: &'a Connection,
+    liveness: Liveness,
+    session_ids: HashMap<i64, Arc<str>>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(sql: &'a Connection, liveness: Liveness) -> Self {
+        Self { sql, liveness, session_ids: HashMap::new() }
+    }
+
+    pub fn page(&mut self, search: &Search) -> Result<Page, Fault> {
+        let Search { filter, order, start, .. } = search;
+        let start = start.map(|start| start.clamp(0, LAST_ENTRY));
+        let mut rest = match order {
+            Order::NewestFirst => 0..=start.unwrap_or(LAST_ENTRY),
+            Order::OldestFirst => start.unwrap_or(0)..=LAST_ENTRY,
+        };
+        let keys: Vec<_> = filter.context_labels().map(|(label, value)| label.key(value)).collect();
+        let mut page = Page::default();
+        while let Some(block) = next_block(self.sql, &mut rest, *order, &keys)? {
+            let mut candidates = candidates(self.sql, filter, block)?;
+            if *order == Order::NewestFirst {
+                candidates.reverse();
+            }
+            for number in candidates {
+                if let Some(story) = self.story(number)?
+                    && !page.offer(story, search)
+                {
+                    return Ok(page);
+                }
+            }
+        }
+        Ok(page)
+    }
+
+    pub fn stories(&mut self, numbers: &[i64]) -> Result<Vec<Story>, Fault> {
+        numbers.iter().filter_map(|&number| self.story(number).transpose()).collect()
+    }
+
+    pub fn story_of(&mut self, invocation: &str) -> Result<Option<Story>, Fault> {
+        find(self.sql, invocation)?.map_or(Ok(None), |number| self.story(number))
+    }
+
+    fn story(&mut self, number: i64) -> Result<Option<Story>, Fault> {
+        loop {
+            let Some(mut story) = self.load(number)? else { return Ok(None) };
+            let mut found_dead = false;
+            story.join(clock::now(), |session_id| {
+                let was_known = self.liveness.is_known(session_id);
+                let is_alive = self.liveness.is_alive(session_id);
+                found_dead |= !is_alive && !was_known;
+                is_alive
+            });
+            // The session may have finished the call, and ended, since the entry was read.
+            if !found_dead {
+                return Ok(Some(story));
+            }
+        }
+    }
+
+    fn load(&mut self, number: i64) -> Result<Option<Story>, Fault> {
+        let mut find = self.sql.prepare_cached(
+            "SELECT session, time, invocation, events FROM records
+             WHERE id BETWEEN ? AND ? ORDER BY id",
+        )?;
+        let (mut rows, mut story) = (find.query(ids_of(number))?, None);
+        while let Some(row) = rows.next()? {
+            let (session_id, time) = (self.session_id(row.get(0)?)?, row.get(1)?);
+            let story = match &mut story {
+                Some(story) => story,
+                None => story.insert(Story::begin(number, row.get(2)?, time, &session_id)),
+            };
+            story.add_record(&session_id, time, row.get_ref(3)?.as_bytes().unwrap_or_default());
+        }
+        Ok(story)
+    }
+
+    fn session_id(&mut self, number: i64) -> Result<Arc<str>, Fault> {
+        if let Some(id) = self.session_ids.get(&number) {
+            return Ok(Arc::clone(id));
+        }
+        let mut find = self.sql.prepare_cached("SELECT id FROM sessions WHERE number = ?")?;
+        let id: Option<Arc<str>> = find.query_row([number], |row| row.get(0)).optional()?;
+        Ok(Arc::clone(self.session_ids.entry(number).or_insert(id.unwrap_or_default())))
+    }
+}

@@ -1,0 +1,60 @@
+//! The tools that each run has used.
+
+use std::collections::HashSet;
+
+use rusqlite::{Connection, params};
+
+use super::fault::Fault;
+use crate::store::model::clock::Micros;
+use crate::store::model::label::Label;
+use crate::store::model::record::RunTool;
+
+/// A store in memory trims its ledger too soon to go by, so it keeps the newest so many rows.
+const MOST_IN_MEMORY: i64 = 100_000;
+
+pub fn add(sql: &Connection, used: &RunTool, time: Micros) -> Result<(), Fault> {
+    sql.prepare_cached("INSERT OR IGNORE INTO run_tools VALUES (?,?,?,?)")?
+        .execute(params![used.run, used.tool, used.tags, time])?;
+    Ok(())
+}
+
+pub fn tools(sql: &Connection, run: i64) -> Result<Vec<RunTool>, Fault> {
+    let mut find =
+        sql.prepare_cached("SELECT tool, tags FROM run_tools WHERE run = ? ORDER BY time")?;
+    let found =
+        find.query_map([run], |row| Ok(RunTool { run, tool: row.get(0)?, tags: row.get(1)? }))?;
+    Ok(found.collect::<Result<_, _>>()?)
+}
+
+/// Forgets the runs that were last added to before `before`, and have no entry left.
+pub fn remove_ended(sql: &Connection, before: Micros) -> Result<(), Fault> {
+    let mut find = sql.prepare("SELECT run FROM run_tools GROUP BY run HAVING max(time) < ?")?;
+    let mut ended: HashSet<i64> =
+        find.query_map([before], |row| row.get(0))?.collect::<Result<_, _>>()?;
+    if ended.is_empty() {
+        return Ok(());
+    }
+    // Blocks that are indexed need not be read.
+    let mut is_indexed = sql.prepare("SELECT 1 FROM labels WHERE label = ?")?;
+    let mut recent = sql.prepare(
+        "SELECT DISTINCT run_id FROM records
+         WHERE run_id IS NOT NULL AND id >= (SELECT indexed_blocks << 30 FROM totals)",
+    )?;
+    for run_id in recent.query_map([], |row| row.get::<_, String>(0))? {
+        ended.remove(&Label::Run.key(&run_id?));
+    }
+    for run in ended {
+        if !is_indexed.exists([run])? {
+            sql.prepare_cached("DELETE FROM run_tools WHERE run = ?")?.execute([run])?;
+        }
+    }
+    Ok(())
+}
+
+pub fn trim(sql: &Connection) -> Result<(), Fault> {
+    let oldest_kept = "SELECT time FROM run_tools ORDER BY time DESC LIMIT 1 OFFSET ?1 - 1";
+    let trim = format!(
+        "DELETE FROM run_tools WHERE (SELECT count(*) FROM run_tools) > ?1 AND time < ({oldest_kept})"
+    );
+    Ok(sql.execute(&trim, [MOST_IN_MEMORY]).map(drop)?)
+}
