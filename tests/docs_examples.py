@@ -40,6 +40,11 @@ def block(page, language=None, *, containing=""):
     return found[0].text
 
 
+def promised(code):
+    """What the comments of an example say that it prints."""
+    return [line.partition("# -> ")[2] for line in code.splitlines() if "# -> " in line]
+
+
 def write_files(page, folder):
     """Saves each block that has a title in `folder`, under that name."""
     for each in blocks(page):

@@ -270,8 +270,12 @@ proptest! {
 
 #[test]
 fn every_key_is_in_the_manual() {
-    let manual =
-        [include_str!("../../docs/configuration.md"), include_str!("../../docs/rules.md")].concat();
+    let manual = [
+        include_str!("../../docs/configuration.md"),
+        include_str!("../../docs/rules.md"),
+        include_str!("../../docs/budgets.md"),
+    ]
+    .concat();
     let schema = schemars::schema_for!(ConfigFile).to_value();
     let tables = schema["$defs"].as_object().unwrap().values().chain([&schema]);
     for key in

@@ -25,6 +25,9 @@ pub struct ErrorData {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub call_id: Option<String>,
     pub ran: Ran,
+    // Whether the store's database is away, and may come back.
+    #[serde(skip)]
+    pub is_outage: bool,
 }
 
 /// Whether the tool was started.
@@ -170,6 +173,7 @@ impl ErrorKind {
                 invocation_id: None,
                 call_id: None,
                 ran: Ran::No,
+                is_outage: false,
             }),
         }
     }

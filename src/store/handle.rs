@@ -109,11 +109,6 @@ impl Store {
         self.database().is_alive(session_id).await
     }
 
-    /// Whether its database cannot be reached, and may come back.
-    pub async fn is_away(&self) -> bool {
-        self.database().last_decision().await.is_err_and(|error| error.is_outage())
-    }
-
     /// Rises each time that other sidecars may have taken this one for dead.
     pub fn lease_term(&self) -> u64 {
         self.database().lease().term

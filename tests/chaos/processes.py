@@ -11,6 +11,8 @@ from typing import NamedTuple
 PR_SET_CHILD_SUBREAPER = 36
 # The writer's three, and two for each connection of four readers and three chores.
 STORE_DESCRIPTORS = 3 + 2 * 7
+# The one watcher of the state folder, which is made when a request first waits for another process.
+WATCHER_DESCRIPTORS = 3
 # A variable with a sidecar's number, which its descendants inherit. It says whose an orphan is.
 MARK = "CHAOS_SIDECAR"
 
@@ -100,7 +102,7 @@ def spare_descriptors(pid):
     """A sidecar's descriptors beyond its store's, and the pipes and handles of its processes."""
     targets = descriptors(pid)
     of_store = min(sum("store.db" in target for target in targets), STORE_DESCRIPTORS)
-    of_store += connections(pid)
+    of_store += connections(pid) + WATCHER_DESCRIPTORS * ("anon_inode:inotify" in targets)
     kinds = [each.kind for each in of_tools(pid)]
     of_processes = 4 * len(children(pid)) + kinds.count("template") + 3 * kinds.count("fork")
     return len(targets) - of_store - of_processes

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from docs_examples import block, blocks, run_python, run_shell, write_files
+from docs_examples import block, blocks, promised, run_python, run_shell, write_files
 
 PAGES = [
     "docs/python.md",
@@ -20,10 +20,6 @@ PAGES += ["docs/sandbox.md"] if sys.platform == "linux" else []
 EXAMPLES = [
     (page, each.text) for page in PAGES for each in blocks(page, "python") if not each.title
 ]
-
-
-def promised(code):
-    return [line.partition("# -> ")[2] for line in code.splitlines() if "# -> " in line]
 
 
 @pytest.mark.parametrize(("page", "code"), EXAMPLES, ids=[page for page, _ in EXAMPLES])

@@ -16,7 +16,6 @@ import pytest
 from autogen_agentchat.agents import AssistantAgent
 from autogen_ext.models.openai import OpenAIChatCompletionClient
 
-from postgres import Proxy
 from scripted_model import Call, ScriptedModel, repeat_result
 from sidecall import (
     ApprovalPending,
@@ -52,18 +51,6 @@ def url(database, binary, monkeypatch, tmp_path):
     monkeypatch.delenv("SIDECALL_STATE")
     monkeypatch.chdir(tmp_path)
     return database
-
-
-@pytest.fixture
-def secret(postgres):
-    """The part of the password that is the same in a URL."""
-    return postgres.password.rpartition("-")[2]
-
-
-@pytest.fixture
-def proxy(postgres):
-    with Proxy(postgres) as proxy:
-        yield proxy
 
 
 @pytest.fixture

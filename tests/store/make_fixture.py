@@ -30,6 +30,15 @@ CONFIG = f"""
     tool = "refund"
     when = "args.amount > 1000"
     action = "deny"
+
+    [[rule]]
+    tool = "after_once"
+    when = "'once' in run.tools"
+    action = "deny"
+
+    [[budget]]
+    tool = "mail"
+    max = 1.5
 """
 
 
@@ -37,6 +46,7 @@ def register(host):
     host.register("refund", REFUND, digest="1")
     host.register("lookup", cacheTtl=CENTURY, cacheScope="global", digest="1")
     host.register("once", maxCalls=1)
+    host.register("after_once")
     host.register("mail", once=CENTURY, digest="1")
 
 

@@ -10,8 +10,9 @@ from store_kit import entries, environment, printed, rows, run
 from wire import Host, kind, write
 
 
+@pytest.mark.parametrize("is_copied", [False, True], ids=["in place", "copied"])
 @pytest.mark.parametrize("format", [1, 2])
-def test_a_released_store_still_works(binary, state, tmp_path, format):
+def test_a_released_store_still_works(binary, state, tmp_path, request, format, is_copied):
     shutil.copy(FIXTURES / f"format-{format}.db", state / "store.db")
     outcomes = [entry["outcome"] for entry in entries() if entry["tool"] != "mail"]
     assert outcomes == ["unknown", "denied", "ok", "ok", "approval_pending", "approval_pending"]
@@ -19,6 +20,10 @@ def test_a_released_store_still_works(binary, state, tmp_path, format):
     assert len(entries("--call-id", "call_open", "--tool", "refund")) == 1
     assert printed("ledger", "verify", **KEY)["checkpoints"] == 1
     assert rows(state, "PRAGMA user_version") == [(format,)], "a look must migrate nothing"
+    if is_copied:
+        in_folder = entries(), printed("ledger", "verify", **KEY)
+        run("ledger", "copy", "--state", state, "--to", request.getfixturevalue("database"))
+        assert (entries(), printed("ledger", "verify", **KEY)) == in_folder
 
     approved, unanswered = (
         item["approvalId"]
@@ -37,12 +42,16 @@ def test_a_released_store_still_works(binary, state, tmp_path, format):
         if format >= 2:
             assert host.value("mail", LARGE, context={"threadId": "t1"}) == LARGE
             assert host.result("conversation/hold", HOLD) == {"steps": ["Zürich"]}
+            assert "has 0.5 of 1.5 left" in host.call("mail")["error"]["message"]
+            assert kind(host.call("after_once", context={"runId": "r1"})) == "denied"
         for id in (approved, unanswered):
             host.result("tools/resume", {"approvalId": id})
         assert host.call("lookup", {"city": "Zürich"})["result"]["cached"]
         assert kind(host.call("once", context={"runId": "r1"})) == "limit"
     assert [call["arguments"]["amount"] for call in ran] == [250.5, 5]
     assert ran[0]["context"] == {"userId": "u1"}
+    run("ledger", "verify", **KEY)
+    assert printed("ledger", "prune", "--before", "0s", **KEY)["removed"] >= 6
     run("ledger", "verify", **KEY)
 
 

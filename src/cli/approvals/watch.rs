@@ -63,7 +63,7 @@ pub async fn attend(executor: &Executor) -> Result<(), Failure> {
 async fn open_requests(executor: &Executor) -> Result<Vec<ListedApproval>, Error> {
     loop {
         match executor.approvals(&ApprovalListParams::default()).await {
-            Err(_) if executor.store().is_away().await => tokio::time::sleep(POLL).await,
+            Err(error) if error.data.is_outage => tokio::time::sleep(POLL).await,
             listed => return Ok(listed?.approvals),
         }
     }

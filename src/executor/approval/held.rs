@@ -166,10 +166,13 @@ impl Held<'_> {
             reason: params.reason.map(|reason| self.review.invocation.mask_text(reason)),
             arguments: edit.as_ref().and_then(|edit| edit.shown.clone()),
         };
-        Ok(match self.machine.answer(&self.request.approval_id, params.decision, answer).await? {
-            Ok(approval) => Taken::Accepted(approval, edit),
-            Err(approval) => Taken::TooLate(approval),
-        })
+        match self.machine.answer(&self.request.approval_id, params.decision, answer).await {
+            Ok(Ok(approval)) => Ok(Taken::Accepted(approval, edit)),
+            Ok(Err(approval)) => Ok(Taken::TooLate(approval)),
+            // The call goes on waiting, and the answer can be given again.
+            Err(error) if error.data.is_outage => Ok(Taken::Refused(error)),
+            Err(error) => Err(error),
+        }
     }
 }
 

@@ -161,6 +161,12 @@ impl Change {
         Self::Spend { returned, charges: Vec::new() }
     }
 
+    /// What must be done all the same if this change fails.
+    pub fn remainder(&self) -> Option<Self> {
+        let Self::Spend { returned, charges } = self else { return None };
+        (!returned.is_empty() && !charges.is_empty()).then(|| Self::give_back(returned.clone()))
+    }
+
     /// About how much it writes.
     pub fn bytes(&self) -> usize {
         /// More than any batch takes, so that nothing waits in the same transaction.

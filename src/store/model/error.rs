@@ -42,6 +42,8 @@ impl StoreError {
 
 impl From<StoreError> for protocol::Error {
     fn from(error: StoreError) -> Self {
-        error.kind.error(error.message)
+        let mut converted = error.kind.error(error.message);
+        converted.data.is_outage = error.is_outage;
+        converted
     }
 }

@@ -78,6 +78,11 @@ impl Job {
         self.is_owed() && outcome.is_some_and(|outcome| outcome != outcome::STORE_FAILED)
     }
 
+    /// What is still owed of this job, now that it will never be committed.
+    pub fn remainder(&self) -> Option<Self> {
+        Some(Self::new(Some(self.change.as_ref()?.remainder()?), None))
+    }
+
     /// What undoes this job, now that it was committed after its caller had given up.
     pub fn undoing(self, now: Micros) -> Option<Self> {
         let undo = |change| Some(Self::new(Some(change), None));
@@ -191,6 +196,9 @@ impl Queue {
     pub fn keep_only_owed(&mut self, error: &StoreError) {
         for job in self.jobs.iter_mut().filter(|job| !job.is_owed()) {
             job.abandon(error);
+            if let Some(remainder) = job.remainder() {
+                *job = remainder;
+            }
         }
         self.jobs.retain(Job::is_owed);
         self.bytes = self.jobs.iter().map(Job::bytes).sum();

@@ -101,8 +101,11 @@ impl Writer {
         if self.shared.closing.is_cancelled() {
             return Err(StoreError::closed());
         }
-        if !job.is_owed() {
-            self.ensure_reachable()?;
+        if !job.is_owed()
+            && let Err(outage) = self.ensure_reachable()
+        {
+            job.remainder().map(|owed| self.enqueue(owed)).transpose()?;
+            return Err(outage);
         }
         self.shared.queue.lock().push(job)?;
         self.shared.work_waits.notify_one();
@@ -260,14 +263,15 @@ impl Task {
             || fault.has_code(&SqlState::LOCK_NOT_AVAILABLE)
             || fault.has_code(&SqlState::T_R_DEADLOCK_DETECTED);
         let (was_alone, mut again) = (jobs.len() == 1, Vec::new());
-        for mut job in jobs.into_iter().filter(|job| !job.is_abandoned()) {
+        for mut job in jobs {
             job.failures += 1;
             job.goes_alone |= !is_passing;
             let may_retry =
                 if is_passing { job.is_owed() || job.failures < MOST_FAILURES } else { !was_alone };
-            if may_retry {
+            if may_retry && !job.is_abandoned() {
                 again.push(job);
             } else {
+                again.extend(job.remainder());
                 self.journal.release(&job);
                 job.answer(Err(fault.explain(&self.connection.address)));
             }

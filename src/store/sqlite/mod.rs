@@ -159,11 +159,14 @@ impl Database for Sqlite {
     }
 
     async fn apply(&self, change: Change, record: Option<Record>) -> Result<Applied> {
-        let is_news = change.is_news();
+        let (is_news, remainder) = (change.is_news(), change.remainder());
         let (job, reply) = self.job(change, record);
         let applied = self.writer.submit(job, reply).await;
         if is_news {
             self.signal.send();
+        }
+        if let (Err(_), Some(remainder)) = (&applied, remainder) {
+            self.apply_soon(remainder);
         }
         applied
     }

@@ -1,0 +1,153 @@
+"""A database that goes away, answers that are lost, and sidecars that outlive their lease."""
+
+import json
+import signal
+import subprocess
+
+import pytest
+
+from store_kit import defer, entries, printed, run
+from wire import kind, wait_until
+
+
+@pytest.fixture
+def behind_proxy(sidecar, proxy, database):
+    def start(config="", **options):
+        host = sidecar(config, "--state", proxy.through(database))
+        host.register("t", digest="1", **options)
+        return host
+
+    return start
+
+
+def until_it_works(host):
+    wait_until(lambda: kind(host.call("t")) == "ok")
+
+
+@pytest.mark.parametrize("fault", ["refuse", "stall"])
+def test_no_tool_starts_while_it_is_away_and_work_resumes(behind_proxy, proxy, fault):
+    host = behind_proxy("[[budget]]\nmax = 99", maxCalls=99)
+    host.value("t")
+    if fault == "stall":
+        proxy.stall()
+    else:
+        proxy.refuse()
+        proxy.cut()
+    for _ in range(2):
+        data = host.call("t")["error"]["data"]
+        assert (data["kind"], data["ran"]) == ("store_failed", "no")
+    assert len(host.ran) == 1
+    proxy.refuse(False)
+    proxy.resume()
+    until_it_works(host)
+    assert [entry["attempts"] for entry in entries("--outcome", "ok")] == [1, 1]
+    assert not entries("--outcome", "running")
+    assert printed("ledger", "budgets")["budgets"][0]["used"] == 2
+    run("ledger", "verify")
+
+
+def test_a_running_tool_and_a_held_call_outlast_a_long_outage(behind_proxy, proxy):
+    host = behind_proxy("lease = 2")
+    host.register("asks", confirm=True)
+    held = host.start("asks")
+    id = host.expect("approval/requested")["params"]["approvalId"]
+    del host.handlers["tools/execute"]
+    running = host.start("t")
+    execution = host.execution(running)
+    proxy.refuse()
+    proxy.cut()
+    host.answer(execution, {"value": 7})
+    error = host.response(running)["error"]
+    assert error["data"]["ran"] == "yes" and "do not repeat" in error["message"]
+    proxy.refuse(False)
+    wait_until(lambda: entries("--tool", "t")[0].get("value") == 7)
+    host.echo()
+    assert "result" in host.respond(id)
+    assert kind(host.response(held)) == "ok"
+
+
+@pytest.mark.parametrize("commit", ["spend", "started", "finished", "used"])
+def test_a_commit_whose_answer_is_lost_counts_once(behind_proxy, proxy, commit):
+    host = behind_proxy("[[budget]]\nmax = 1", confirm=True)
+    id = defer(host, {}, "t")
+    host.respond(id)
+    lost = proxy.lose_next_answer(containing=commit.encode())
+    host.result("tools/resume", {"approvalId": id})
+    assert lost.is_set() and len(host.ran) == 1
+    assert [(entry["outcome"], entry["attempts"]) for entry in entries()] == [("ok", 1)]
+    assert printed("ledger", "budgets")["budgets"][0]["used"] == 1
+    run("ledger", "verify")
+
+
+def test_a_sidecar_paused_past_its_lease_starts_nothing_that_was_under_way(sidecar, database):
+    paused = sidecar("lease = 2")
+    paused.register("t", maxConcurrency=1)
+    paused.register("asks", confirm=True)
+    del paused.handlers["tools/execute"]
+    running, waiting = paused.start("t"), paused.start("t")
+    execution = paused.execution(running)
+    held = paused.start("asks", approval="external")
+    id = paused.expect("approval/requested")["params"]["approvalId"]
+    assert len(printed("approvals", "list")["approvals"]) == 1
+
+    paused.process.send_signal(signal.SIGSTOP)
+    try:
+        wait_until(lambda: entries("--outcome", "unknown"))
+        assert "cancelled" in run("approvals", "approve", id, status=1).stderr
+    finally:
+        paused.process.send_signal(signal.SIGCONT)
+    paused.answer(execution, {"value": 1})
+    assert kind(paused.response(running)) == "ok"
+    assert "lost its lease" in paused.response(waiting)["error"]["message"]
+    assert kind(paused.response(held)) == "cancelled"
+    paused.echo()
+    paused.value("t")
+
+
+def test_a_database_that_has_forgotten_a_commit_is_refused(sidecar, postgres, database):
+    host = sidecar()
+    host.register("t")
+    host.value("t")
+    postgres.sql(database, "UPDATE sidecall.leases SET commits = commits - 2")
+    assert "no longer has this process's last commit" in host.call("t")["error"]["message"]
+    assert len(host.ran) == 1
+
+
+def test_a_follower_misses_no_entry_that_commits_late(binary, sidecar, postgres, database):
+    slow, quick = sidecar(), sidecar()
+    for host in (slow, quick):
+        host.call("first")
+    # It holds the commit of one entry open, after that has drawn its number.
+    postgres.sql(
+        database,
+        """CREATE FUNCTION linger() RETURNS trigger LANGUAGE plpgsql AS
+           $$ BEGIN PERFORM pg_sleep(1.5); RETURN NEW; END $$;
+           CREATE TRIGGER linger AFTER INSERT ON sidecall.records FOR EACH ROW
+           WHEN (NEW.tool = 'slow') EXECUTE FUNCTION linger()""",
+    )
+    follow = [binary, "ledger", "list", "--follow", "--json"]
+    with subprocess.Popen(follow, stdout=subprocess.PIPE) as follower:
+        try:
+            tools = (json.loads(line)["tool"] for line in follower.stdout)
+            assert [next(tools), next(tools)] == ["first", "first"]
+            slow.start("slow")
+            is_asleep = "SELECT FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
+            wait_until(lambda: postgres.sql(database, f"SELECT EXISTS ({is_asleep})") == "t")
+            quick.call("quick")
+            assert [next(tools), next(tools)] == ["slow", "quick"]
+        finally:
+            follower.kill()
+
+
+def test_a_busy_sidecar_has_three_connections_and_batches_its_commits(
+    behind_proxy, proxy, postgres, database
+):
+    host = behind_proxy(cacheTtl=60)
+    host.register("plain")
+    host.send("approval/watch")
+    host.value("t")
+    calls = [host.start("plain") for _ in range(200)]
+    assert {kind(host.response(id)) for id in calls} == {"ok"}
+    assert len(host.ledger(limit=1000)) == 201
+    assert proxy.open_connections == 3
+    assert int(postgres.sql(database, "SELECT commits FROM sidecall.leases")) < 400
