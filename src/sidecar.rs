@@ -70,6 +70,7 @@ impl Sidecar {
         let known = tools.iter().map(|tool| KnownTool {
             name: tool.name().to_owned(),
             arguments: tool.guard.schema.argument_names(),
+            tags: tool.options().tags.clone().unwrap_or_default(),
         });
         known.collect()
     }

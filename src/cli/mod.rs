@@ -70,7 +70,7 @@ enum Command {
     /// Answer approval requests from another terminal
     Approvals(approvals::Args),
     /// Read, check and prune the record of calls
-    Ledger(ledger::Args),
+    Ledger(Box<ledger::Args>),
     /// Play JSON-RPC transcripts against a server
     Test(test::Args),
     /// Print a shell's completion script
@@ -89,7 +89,7 @@ impl Command {
             Self::Init(args) => init::run(args).await,
             Self::Mcp(args) => mcp::run(args).await,
             Self::Approvals(args) => approvals::run(args).await,
-            Self::Ledger(args) => ledger::run(args).await,
+            Self::Ledger(args) => ledger::run(*args).await,
             Self::Test(args) => test::run(args).await,
             Self::Completions { shell } => {
                 let mut script = Vec::new();

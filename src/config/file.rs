@@ -231,7 +231,7 @@ pub struct Example {
 #[serde(deny_unknown_fields)]
 pub struct BudgetTable {
     /// What messages call this budget: by default its glob. With a name, it keeps what it has been
-    /// charged when its other keys change.
+    /// charged when any key but `window` changes.
     pub name: Option<String>,
     /// A glob of tool names: every tool by default.
     pub tool: Option<String>,

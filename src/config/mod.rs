@@ -28,7 +28,7 @@ pub use self::warnings::KnownTool;
 use self::warnings::{Guard, RuledArgument};
 use crate::diagnostic::{Diagnostic, Report, SourceFile};
 use crate::protocol::{Location, Sandbox, ToolOptions, WorkerOptions};
-use crate::rules::Rules;
+use crate::rules::{NameInRun, Rules};
 
 const LARGEST_FILE: usize = 8 << 20;
 pub const START_TIMEOUT: Duration = Duration::from_secs(30);
@@ -65,6 +65,8 @@ pub struct Config {
     /// Where the file names tools, for `unmatched_guards`.
     pub guards: Vec<Guard>,
     pub ruled_arguments: Vec<RuledArgument>,
+    /// With their places in the file.
+    pub names_in_run: Vec<NameInRun>,
     /// The warnings that do not depend on which tools there are.
     pub warnings: Vec<Diagnostic>,
 }
@@ -147,6 +149,7 @@ impl Default for Config {
             limits: Limits::default(),
             guards: Vec::new(),
             ruled_arguments: Vec::new(),
+            names_in_run: Vec::new(),
             warnings: Vec::new(),
         }
     }

@@ -26,6 +26,7 @@ pub fn config(source: &SourceFile) -> Result<Config, Vec<Diagnostic>> {
         sandboxes: IndexMap::new(),
         guards: Vec::new(),
         ruled_arguments: Vec::new(),
+        names_in_run: Vec::new(),
         budget_identities: IndexSet::new(),
         warnings: Vec::new(),
         problems: Vec::new(),
@@ -63,6 +64,7 @@ pub(super) struct Resolver<'a> {
     sandboxes: IndexMap<String, Sandbox>,
     pub guards: Vec<Guard>,
     pub ruled_arguments: Vec<RuledArgument>,
+    pub names_in_run: Vec<NameInRun>,
     pub budget_identities: IndexSet<String>,
     pub warnings: Vec<Diagnostic>,
     pub problems: Vec<Diagnostic>,
@@ -108,6 +110,7 @@ impl<'a> Resolver<'a> {
             limits: file.limits,
             guards: std::mem::take(&mut self.guards),
             ruled_arguments: std::mem::take(&mut self.ruled_arguments),
+            names_in_run: std::mem::take(&mut self.names_in_run),
             warnings: std::mem::take(&mut self.warnings),
         }
     }

@@ -13,8 +13,8 @@ use crate::diagnostic::Diagnostic;
 use crate::json::Document;
 use crate::protocol::Json;
 use crate::rules::{
-    Action, Amount, Budget, BudgetText, Expression, Facts, Flaw, Rule, RuleText, Span, ToolGlob,
-    TypeTest,
+    Action, Amount, Budget, BudgetText, Expression, Facts, Flaw, NameInRun, Rule, RuleText, Span,
+    ToolGlob, TypeTest,
 };
 
 impl Resolver<'_> {
@@ -94,6 +94,10 @@ impl Resolver<'_> {
             let (name, span) =
                 (argument.name.clone(), self.span_in_expression(at, argument.span.clone()));
             self.ruled_arguments.push(RuledArgument { glob: glob.clone(), kind, name, span });
+        }
+        for named in &expression.mentions.names_in_run {
+            let span = Some(self.span_in_expression(at, named.span.clone()));
+            self.names_in_run.push(NameInRun { span, ..named.clone() });
         }
         for TypeTest { name, span, .. } in expression.mentions.lone_type_tests() {
             let (message, help) = match *name {

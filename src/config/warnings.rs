@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{Config, suggest_quoted};
 use crate::diagnostic::{Diagnostic, Report};
-use crate::rules::ToolGlob;
+use crate::rules::{NameInRun, ToolGlob};
 use crate::suggest;
 
 /// A `[tool.NAME]`, or the glob of a rule or a budget.
@@ -46,6 +46,7 @@ pub struct KnownTool {
     pub name: String,
     /// `None` if it takes arguments that its schema does not name.
     pub arguments: Option<Vec<String>>,
+    pub tags: Vec<String>,
 }
 
 impl Config {
@@ -57,6 +58,8 @@ impl Config {
             diagnostics.extend(self.idle_guards(&names));
             let arguments = self.ruled_arguments.iter();
             diagnostics.extend(arguments.filter_map(|argument| argument.warning(tools, self)));
+            diagnostics
+                .extend(self.names_in_run.iter().filter_map(|it| self.unknown_in_run(it, tools)));
         }
         diagnostics.sort_by_key(super::document::start);
         diagnostics.dedup_by(|a, b| a.span == b.span && a.message == b.message);
@@ -71,6 +74,40 @@ impl Config {
     fn idle_guards(&self, tool_names: &[&str]) -> Vec<Diagnostic> {
         let idle = self.guards.iter().filter(|guard| guard.is_idle(tool_names));
         idle.map(|guard| guard.warning(tool_names)).collect()
+    }
+
+    fn unknown_in_run(&self, named: &NameInRun, tools: &[KnownTool]) -> Option<Diagnostic> {
+        let NameInRun { is_tag, name, span } = named;
+        let (known, message): (Vec<_>, _) = if *is_tag {
+            let tags = tools.iter().flat_map(|tool| &tool.tags);
+            (tags.map(String::as_str).collect(), format!("no tool here has the tag '{name}'"))
+        } else {
+            (
+                tools.iter().map(|it| it.name.as_str()).collect(),
+                format!("no tool here is named '{name}'"),
+            )
+        };
+        self.unless_known(name, span.clone()?, known, message)
+    }
+
+    /// For a name inside an expression.
+    fn unless_known(
+        &self,
+        name: &str,
+        span: Range<usize>,
+        known: Vec<&str>,
+        message: String,
+    ) -> Option<Diagnostic> {
+        if known.contains(&name) {
+            return None;
+        }
+        let mut warning =
+            Diagnostic::warning(message).at(span.clone()).suggest(suggest::best(name, known));
+        // Where the name's own place is not known, a fix would replace the whole expression.
+        if self.source.as_ref()?.text.get(span) != Some(name) {
+            warning.replacement = None;
+        }
+        Some(warning)
     }
 
     fn report(&self, diagnostics: Vec<Diagnostic>) -> Option<Report> {
@@ -109,17 +146,10 @@ impl RuledArgument {
         let lists: Option<Vec<_>> = matched.iter().map(|tool| tool.arguments.as_ref()).collect();
         let known: Vec<_> = lists?.into_iter().flatten().map(String::as_str).collect();
         let message = match matched.as_slice() {
-            _ if known.contains(&name.as_str()) => return None,
             [] => return None,
             [only] => format!("the tool '{}' has no argument '{name}'", only.name),
             _ => format!("no tool that this {} matches has an argument '{name}'", kind.noun()),
         };
-        let mut warning =
-            Diagnostic::warning(message).at(span.clone()).suggest(suggest::best(name, known));
-        // Where the name's own place is not known, a fix would replace the whole expression.
-        if config.source.as_ref()?.text.get(span.clone()) != Some(name) {
-            warning.replacement = None;
-        }
-        Some(warning)
+        config.unless_known(name, span.clone(), known, message)
     }
 }

@@ -19,6 +19,15 @@ pub fn denied(tool: &str, reason: &str) -> Error {
     ))
 }
 
+/// One after the other, with a full stop between two where that is missing.
+pub fn sentences(parts: impl IntoIterator<Item = String>) -> String {
+    let join = |text: String, next| {
+        let stop = if text.trim_end().ends_with(['.', '!', '?']) { "" } else { "." };
+        format!("{}{stop} {next}", text.trim_end())
+    };
+    parts.into_iter().reduce(join).unwrap_or_default()
+}
+
 /// Masking comes first, so that no cut splits a secret.
 pub fn mask_and_truncate(secrets: &Secrets, mut error: Error) -> Error {
     secrets.mask_error(&mut error);

@@ -88,6 +88,13 @@ impl Resume<'_> {
             // Its edit may have been refused, which is for the approver to hear, and not the model.
             ApprovalState::Open => Err(refusal(&approval)),
             ApprovalState::Void => Ok(None),
+            // The model is told no and goes on, so the call must not be made later after all.
+            ApprovalState::Approved => match error.data.kind {
+                ErrorKind::Denied { reason } => {
+                    Err(refusal(&self.approvals.overrule(id, reason).await?))
+                }
+                _ => Err(error),
+            },
             ApprovalState::Used if was_cut_off => Ok(None),
             _ => Err(error),
         }

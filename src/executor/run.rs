@@ -60,7 +60,7 @@ impl Runs {
         let outcome = self.attempts(invocation, &cleared, permit, entry).await;
         if outcome.as_ref().is_err_and(|error| error.data.ran == Ran::No) {
             self.quotas.uncount_call(invocation);
-            cleared.spending().set_spent(false);
+            cleared.spending().give_back();
         }
         outcome
     }
@@ -131,13 +131,13 @@ impl Runs {
             Err(interruption.error_while_waiting(invocation.name(), advice))
         })?;
         if attempt == 1 && !cleared.costs().is_empty() {
-            let (spending, costs) = (cleared.spending(), cleared.costs());
-            Box::pin(spending.reserve_for_start(invocation, costs, cleared.was_approved()))
-                .await?
-                .map_err(|shortfall| shortfall.deny(invocation.name(), entry.events()))?;
+            let reserving = cleared.spending().reserve_for_start(invocation, cleared.costs());
+            if let Some(shortfall) = Box::pin(reserving).await? {
+                return Err(shortfall.deny(invocation.name(), entry.events()));
+            }
         }
         entry.commit_start(invocation, attempt).await?;
-        cleared.spending().set_spent(true);
+        cleared.spending().spend();
         let (arguments, settled) = cleared.settled().for_owner();
         let relies_on_definition = cleared.was_approved() || invocation.tool.cache_ttl().is_some();
         let request = Request::Execute { arguments, settled, relies_on_definition };

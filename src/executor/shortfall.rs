@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
+use super::errors::sentences;
 use crate::protocol::{Error, ErrorKind};
-use crate::rules::{Action, Amount, Budget};
+use crate::rules::{Action, Budget, Cost};
 use crate::store::clock::Micros;
 use crate::store::{Account, Event, NEVER};
 
 pub struct Shortfall {
     budget: Arc<Budget>,
+    pub account: String,
     /// What is left, and when more frees up.
     pub reason: String,
     /// Whether the same call will fit later.
@@ -16,13 +18,9 @@ pub struct Shortfall {
 }
 
 impl Shortfall {
-    /// `None` if `amount` fits. An account that has been charged nothing may be absent.
-    pub fn find(
-        budget: Arc<Budget>,
-        amount: &Amount,
-        account: Option<&Account>,
-        now: Micros,
-    ) -> Option<Self> {
+    /// `None` if the cost fits. An account that has been charged nothing may be absent.
+    pub fn find(cost: &Cost, account: Option<&Account>, now: Micros) -> Option<Self> {
+        let Cost { budget, amount, .. } = cost;
         let max = &budget.text.max;
         let left = max - &account.map(Account::used).unwrap_or_default();
         if *amount <= left {
@@ -46,9 +44,14 @@ impl Shortfall {
             budget.label()
         );
         if let Some(own) = &budget.text.reason {
-            reason = format!("{}. {reason}", own.trim_end().trim_end_matches('.'));
+            reason = sentences([own.clone(), reason]);
         }
-        Some(Self { budget, reason, will_fit: enough_at.is_some() })
+        Some(Self {
+            budget: Arc::clone(budget),
+            account: cost.account.clone(),
+            reason,
+            will_fit: enough_at.is_some(),
+        })
     }
 
     pub fn action(&self) -> Action {

@@ -1,7 +1,6 @@
 //! What one call takes from its budgets. It is reserved before the tool starts, and given back only
 //! if the tool did not run.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -10,7 +9,7 @@ use super::invocation::Invocation;
 use super::shortfall::Shortfall;
 use crate::protocol::{Error, ErrorKind, Json};
 use crate::rules::{Action, Cost};
-use crate::store::{Charge, Reservation, Store, Terms, clock};
+use crate::store::{Charge, Event, Reservation, Store, Terms, clock};
 
 /// A window runs from the tool's start, so a reservation that is older by then is made anew.
 const FRESH: Duration = Duration::from_millis(100);
@@ -21,6 +20,8 @@ const PER_CHARS: usize = 200;
 
 pub struct Spending {
     store: Store,
+    /// The accounts that the call may take past their `max`, because its approver is told so.
+    waived: Vec<String>,
     reserved: Mutex<Option<Reserved>>,
 }
 
@@ -33,58 +34,76 @@ struct Reserved {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
-    /// Every budget must have room.
-    Unasked,
-    /// Only those that deny must. A person has agreed, or the others had room before.
-    Agreed,
-    /// Likewise, for a call that waits up to so long for approval, so that nobody is asked about
-    /// more than there is.
+    Running,
+    /// Up to so long for approval, so that nobody is asked about more than there is.
     Waiting(Duration),
 }
 
 impl Spending {
-    pub fn new(store: &Store) -> Self {
-        Self { store: store.clone(), reserved: Mutex::default() }
+    pub fn new(store: &Store, waived: Vec<String>) -> Self {
+        Self { store: store.clone(), waived, reserved: Mutex::default() }
     }
 
-    /// Takes the place of what was reserved before.
+    pub fn waived(&self) -> &[String] {
+        &self.waived
+    }
+
+    /// For a call that somebody is about to be asked about. It is refused if a budget would deny it.
+    /// Those that ask and have no room are waived, and their reasons given. With `wait`, room is
+    /// kept for so long.
+    pub async fn prepare_to_ask(
+        &mut self,
+        invocation: &Invocation,
+        costs: &[Cost],
+        wait: Option<Duration>,
+        events: &mut Vec<Event>,
+    ) -> Result<Vec<String>, Error> {
+        let mut reasons = Vec::new();
+        loop {
+            let found = match wait {
+                Some(wait) => self.reserve(invocation, costs, Purpose::Waiting(wait)).await?,
+                None => self.shortfall(costs).await?,
+            };
+            let Some(shortfall) = found else { return Ok(reasons) };
+            if shortfall.action() == Action::Deny {
+                return Err(shortfall.deny(invocation.name(), events));
+            }
+            events.push(shortfall.event(Action::Ask));
+            self.waived.push(shortfall.account);
+            reasons.push(shortfall.reason);
+        }
+    }
+
+    /// Takes the place of what was reserved before. With a shortfall, nothing is reserved.
     pub async fn reserve(
         &self,
         invocation: &Invocation,
         costs: &[Cost],
         purpose: Purpose,
-    ) -> Result<Result<(), Shortfall>, Error> {
+    ) -> Result<Option<Shortfall>, Error> {
+        let capped: Vec<_> = costs.iter().map(|cost| self.is_capped(cost)).collect();
         let mut replaced = self.reserved.lock().take().map(|earlier| earlier.reservation);
-        let is_capped =
-            |cost: &Cost| purpose == Purpose::Unasked || cost.budget.text.action == Action::Deny;
+        if costs.is_empty() {
+            return Ok(None);
+        }
         for _ in 0..MOST_TRIES {
             let (now, at) = (self.store.now().as_microsecond(), Instant::now());
-            let charge = |cost| {
-                let charge = Charge::for_window(
-                    terms_of(invocation, cost),
-                    cost.amount.clone(),
-                    is_capped(cost),
-                    now,
-                );
+            let charge = |(cost, &is_capped): (&Cost, _)| {
+                let (terms, amount) = (terms_of(invocation, cost), cost.amount.clone());
+                let charge = Charge::for_window(terms, amount, is_capped, now);
                 match purpose {
-                    Purpose::Waiting(wait) => {
-                        charge.is_capped.then(|| charge.while_waiting(wait, now))
-                    }
-                    Purpose::Unasked | Purpose::Agreed => Some(charge),
+                    Purpose::Running => charge,
+                    Purpose::Waiting(wait) => charge.while_waiting(wait, now),
                 }
             };
-            let charges: Vec<_> = costs.iter().filter_map(charge).collect();
-            if charges.is_empty() {
-                return Ok(Ok(()));
-            }
+            let charges = costs.iter().zip(&capped).map(charge).collect();
             if let Some(reservation) = self.store.reserve(charges, replaced.take()).await? {
                 let costs = costs.to_vec();
                 *self.reserved.lock() = Some(Reserved { reservation, costs, purpose, at });
-                return Ok(Ok(()));
+                return Ok(None);
             }
-            let capped: Vec<_> = costs.iter().filter(|cost| is_capped(cost)).cloned().collect();
-            if let Some(shortfall) = self.shortfall(&capped).await? {
-                return Ok(Err(shortfall));
+            if let Some(shortfall) = self.shortfall(costs).await? {
+                return Ok(Some(shortfall));
             }
         }
         Err(ErrorKind::Overloaded.error("Too many calls compete for a budget. Try again shortly."))
@@ -92,20 +111,28 @@ impl Spending {
 
     /// The strictest budget that has no room, if what this call has reserved is given back first.
     pub async fn shortfall(&self, costs: &[Cost]) -> Result<Option<Shortfall>, Error> {
-        if costs.is_empty() {
+        let capped: Vec<_> = costs.iter().filter(|cost| self.is_capped(cost)).collect();
+        if capped.is_empty() {
             return Ok(None);
         }
-        let digests = costs.iter().map(|cost| cost.account.clone()).collect();
+        let digests = capped.iter().map(|cost| cost.account.clone()).collect();
         let mut accounts = self.store.accounts(digests).await?;
         for charge in self.reserved.lock().iter().flat_map(|it| it.reservation.charges()) {
             accounts.iter_mut().for_each(|account| account.take_out(charge));
         }
         let now = self.store.now().as_microsecond();
-        let shortfalls = costs.iter().filter_map(|cost| {
+        let shortfalls = capped.into_iter().filter_map(|cost| {
             let account = accounts.iter().find(|account| account.terms.account == cost.account);
-            Shortfall::find(Arc::clone(&cost.budget), &cost.amount, account, now)
+            Shortfall::find(cost, account, now)
         });
         Ok(shortfalls.min_by_key(|shortfall| shortfall.action() != Action::Deny))
+    }
+
+    /// A call keeps the room that it has in a budget that asks, though an approved one has gone past it.
+    fn is_capped(&self, cost: &Cost) -> bool {
+        let has_room = || self.reserved.lock().as_ref().is_some_and(|it| it.still_holds(cost));
+        cost.budget.text.action == Action::Deny
+            || !(self.waived.contains(&cost.account) || has_room())
     }
 
     /// Sees to it that `costs` are reserved as of now.
@@ -113,28 +140,39 @@ impl Spending {
         &self,
         invocation: &Invocation,
         costs: &[Cost],
-        was_approved: bool,
-    ) -> Result<Result<(), Shortfall>, Error> {
-        let purpose = match &*self.reserved.lock() {
-            Some(reserved) if reserved.covers(costs) => return Ok(Ok(())),
-            None if !was_approved => Purpose::Unasked,
-            _ => Purpose::Agreed,
+    ) -> Result<Option<Shortfall>, Error> {
+        let is_fresh = |it: &Reserved| {
+            it.purpose == Purpose::Running && it.at.elapsed() < FRESH && it.costs == costs
         };
-        self.reserve(invocation, costs, purpose).await
+        if self.reserved.lock().as_ref().is_some_and(is_fresh) {
+            return Ok(None);
+        }
+        self.reserve(invocation, costs, Purpose::Running).await
     }
 
     /// What is spent stays charged, even if this process ends while the tool runs.
-    pub fn set_spent(&self, is_spent: bool) {
+    pub fn spend(&self) {
         if let Some(reserved) = &mut *self.reserved.lock() {
-            reserved.reservation.is_spent = is_spent;
+            reserved.reservation.is_spent = true;
+        }
+    }
+
+    /// For a tool that did not run after all.
+    pub fn give_back(&self) {
+        if let Some(mut reserved) = self.reserved.lock().take() {
+            reserved.reservation.is_spent = false;
         }
     }
 }
 
 impl Reserved {
-    fn covers(&self, costs: &[Cost]) -> bool {
-        let is_for_start = !matches!(self.purpose, Purpose::Waiting(_));
-        is_for_start && self.at.elapsed() < FRESH && self.costs == costs
+    fn still_holds(&self, cost: &Cost) -> bool {
+        let age = clock::micros(self.at.elapsed());
+        self.reservation.charges().iter().any(|charge| {
+            charge.terms.account == cost.account
+                && charge.amount >= cost.amount
+                && charge.lasts.is_none_or(|lasts| age < lasts)
+        })
     }
 }
 

@@ -55,7 +55,8 @@ pub enum UnknownApprovalCause {
     Answered,
     Cancelled,
     Used,
-    /// The tool's definition has changed since the request was made.
+    /// The tool's definition has changed since the request was made, or a budget that asks has
+    /// run out since.
     Void,
 }
 

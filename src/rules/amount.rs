@@ -33,6 +33,11 @@ impl Amount {
         (*units.numer() >= BigInt::ZERO).then(|| Self(units.ceil().to_integer()))
     }
 
+    /// Sums of larger ones could have more digits than can be read back.
+    pub fn is_too_large(&self) -> bool {
+        self.0.bits() > 1024
+    }
+
     pub fn is_zero(&self) -> bool {
         self.0 == BigInt::ZERO
     }

@@ -64,7 +64,7 @@ impl Budget {
         // `max` is left out, so that changing it does not forget what has been used.
         let window = window.map(|window| window.as_micros().to_string());
         let identity = match name {
-            Some(name) => json!([name]),
+            Some(name) => json!([name, window]),
             None => json!([tool, when, amount, per, window, action]),
         };
         let when = when.as_deref().map(|when| compile::condition(when, Syntax::Re2));
@@ -116,5 +116,9 @@ fn amount_of(value: &Value) -> Outcome<Amount> {
         _ => None,
     };
     let number = number.ok_or_else(|| format!("the amount is {}, not a number", value.kind()))?;
-    Amount::of(&number).ok_or_else(|| "the amount is negative".to_owned())
+    match Amount::of(&number) {
+        None => Err("the amount is negative".to_owned()),
+        Some(amount) if amount.is_too_large() => Err("the amount is too large".to_owned()),
+        Some(amount) => Ok(amount),
+    }
 }

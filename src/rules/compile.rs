@@ -253,7 +253,9 @@ impl<'a> Lowering<'a> {
             (_, Some(known)) => Ok(Node::Type(known)),
             _ => {
                 let known = VARIABLES.into_iter().chain(["true", "false", "null"]);
-                let otherwise = format!("a rule sees tool, args, context and run: try args.{name}");
+                let otherwise = format!(
+                    "a rule sees tool, args, context and run: try args.{name} or context.{name}"
+                );
                 Err(self.unknown("variable", name, known.chain(self.locals.clone()), otherwise))
             }
         }

@@ -17,6 +17,14 @@ pub struct NamedArgument {
     pub span: Span,
 }
 
+/// A name that a condition looks for in `run.tools` or `run.tags`.
+#[derive(Debug, Clone)]
+pub struct NameInRun {
+    pub is_tag: bool,
+    pub name: String,
+    pub span: Span,
+}
+
 /// A comparison of `type(x)` with `int` or `double`.
 #[derive(Debug)]
 pub struct TypeTest {
@@ -29,6 +37,7 @@ pub struct TypeTest {
 #[derive(Debug, Default)]
 pub struct Mentions {
     pub arguments: Vec<NamedArgument>,
+    pub names_in_run: Vec<NameInRun>,
     type_tests: Vec<TypeTest>,
 }
 
@@ -44,6 +53,11 @@ impl Positions<'_> {
         let (start, stop) = self.info.offset_for(expression.id)?;
         let span = start as usize..stop as usize + 1;
         self.source.get(span.clone()).map(|_| span)
+    }
+
+    fn inside_quotes(self, text: &str, literal: &IdedExpr) -> Span {
+        let whole = self.of(literal)?;
+        self.find(text, whole.start).filter(|span| span.end < whole.end)
     }
 
     /// The first `name` from the byte `from` on.
@@ -62,7 +76,7 @@ impl Mentions {
         }
     }
 
-    /// Notes `args['name']`, `'name' in args`, and tests of a number's type.
+    /// Notes `args['name']`, `'name' in args`, `'name' in run.tags`, and tests of a number's type.
     pub fn note_call(
         &mut self,
         function: Function,
@@ -74,10 +88,14 @@ impl Mentions {
         match (function, nodes, written) {
             (Index, [Node::Args, Node::Text(name)], [_, key])
             | (In, [Node::Text(name), Node::Args], [key, _]) => {
-                let span = positions.of(key).and_then(|key| {
-                    positions.find(name, key.start).filter(|span| span.end < key.end)
-                });
+                let span = positions.inside_quotes(name, key);
                 self.arguments.push(NamedArgument { name: name.clone(), span });
+            }
+            (In, [Node::Text(name), Node::Field { of, name: list, .. }], [key, _])
+                if matches!(**of, Node::Run) =>
+            {
+                let (is_tag, span) = (list == "tags", positions.inside_quotes(name, key));
+                self.names_in_run.push(NameInRun { is_tag, name: name.clone(), span });
             }
             (Equal | NotEqual, [left, right], [left_written, right_written]) => {
                 self.note_type_test(left, right, positions.of(right_written));

@@ -31,7 +31,7 @@ pub use self::budget::{Budget, BudgetText, Cost};
 use self::expression::Call;
 pub use self::expression::Expression;
 pub use self::glob::ToolGlob;
-pub use self::lint::{Span, TypeTest};
+pub use self::lint::{NameInRun, Span, TypeTest};
 use self::pattern::Syntax;
 use self::reader::{Given, Numbers};
 pub use self::rule::{Rule, RuleText};

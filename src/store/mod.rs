@@ -40,4 +40,4 @@ pub use self::model::filter::{Filter, Order};
 pub use self::model::label::Label;
 pub use self::model::story::{Step, Story};
 pub use self::prune::Pruned;
-pub use self::runs::ToolUse;
+pub use self::runs::{ToolUse, key_of_run};

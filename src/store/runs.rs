@@ -1,7 +1,7 @@
 //! What each run has done, for the rules that read `run`.
 //!
-//! Without a `runId`, the sidecar's life is the run. No other process shares that one, so it is
-//! kept in memory.
+//! Without a `runId`, the thread is the run. Without either, the sidecar's life is, which no other
+//! process shares, so that run is kept in memory.
 
 use super::handle::Store;
 use super::model::error::{Result, StoreError};
@@ -22,7 +22,7 @@ pub struct ToolUse {
 
 impl ToolUse {
     pub fn new(context: &Context, tool: &str, tags: Vec<String>) -> Self {
-        Self { run: Label::Run.key_in(context), tool: tool.to_owned(), tags }
+        Self { run: key_of_run(context), tool: tool.to_owned(), tags }
     }
 
     /// `None` in the sidecar's own run.
@@ -35,7 +35,7 @@ impl ToolUse {
 impl Store {
     /// The run of a call with this context.
     pub async fn run_of(&self, context: &Context) -> Result<Run> {
-        let Some(key) = Label::Run.key_in(context) else { return self.own_run() };
+        let Some(key) = key_of_run(context) else { return self.own_run() };
         let mut run = Run::default();
         for RunTool { tool, tags, .. } in self.database().run_tools(key).await? {
             let tags: Vec<_> = serde_json::from_str(&tags).map_err(|error| self.damaged(error))?;
@@ -63,6 +63,11 @@ impl Store {
             run.tags.extend(used.tags);
         }
     }
+}
+
+/// `None` for the sidecar's own run.
+pub fn key_of_run(context: &Context) -> Option<i64> {
+    Label::Run.key_in(context).or_else(|| Label::Thread.key_in(context))
 }
 
 fn is_full(run: &Run) -> bool {

@@ -61,6 +61,7 @@ def test_parallel_calls_from_four_sidecars_pay_out_just_the_budget(shop):
 def test_what_cannot_be_counted_is_denied_and_a_refusal_says_what_is_left(shop):
     host = shop()
     assert "the amount is negative" in message(host.call("refund", of(-1), **U1))
+    assert "too large" in message(host.call("refund", of(10**400), **U1))
     assert "context.userId is missing" in message(host.call("refund", of(1)))
     assert "No more will free up" in message(host.call("refund", of(501), **U1))
     host.value("refund", of(499.99), **U1)
@@ -139,6 +140,64 @@ def test_a_budget_that_asks_lets_a_person_pass_it_but_not_one_that_denies(shop):
     assert [each["used"] for each in printed("ledger", "budgets")["budgets"]] == [101, 101]
 
 
+ASKS = DAILY + 'action = "ask"'
+
+
+def test_a_yes_passes_a_budget_that_asks_only_if_it_was_told(shop):
+    host = shop(ASKS, confirm=True)
+    held = [host.start("refund", of(300), **U1) for _ in range(2)]
+    requests = [host.expect("approval/requested")["params"] for _ in held]
+    told, untold = sorted(requests, key=lambda request: "reason" not in request)
+    assert "has 200 of 500" in told["reason"] and "reason" not in untold
+    for request in (told, untold):
+        host.respond(request["approvalId"])
+        host.response(request["requestId"])
+    assert used() == {"u1": 600}
+
+    u2 = {"context": {"userId": "u2"}}
+    first, second = (defer(host, of(300, order), **u2) for order in "AB")
+    for id in (first, second):
+        host.respond(id)
+    host.result("tools/resume", {"approvalId": first})
+    assert "was not told" in host.ask("tools/resume", {"approvalId": second})["error"]["message"]
+    anew = defer(host, of(300, "B"), **u2)
+    host.respond(anew)
+    host.result("tools/resume", {"approvalId": anew})
+    assert used() == {"u1": 600, "u2": 600}
+
+
+def test_calls_that_have_queued_past_the_window_do_not_start_together(shop):
+    host = shop('[[budget]]\nwindow = 1\nmax = 1\naction = "ask"', maxConcurrency=1)
+    del host.handlers["tools/execute"]
+    blocking = host.execution(host.start("refund", of(1)))
+    queued = []
+    for _ in range(2):
+        wait_until(lambda: not used())
+        queued.append(host.start("refund", of(1), approval="deny"))
+        wait_until(used)
+    host.echo()
+    host.answer(blocking, {"value": 1})
+    assert sorted(kind(host.response(id)) for id in queued) == ["denied", "ok"]
+
+
+def test_a_resume_needs_the_budget_and_a_paused_runs_refusal_is_final(shop):
+    host, keyed = shop(confirm=True), {"approval": "defer", "callKey": "k", **U1}
+    id = host.call("refund", of(300), **keyed)["error"]["data"]["approvalId"]
+    host.respond(id)
+    bare = shop("", confirm=True).ask("tools/resume", {"approvalId": id})
+    assert "draws on the budget 'refund'" in bare["error"]["message"]
+    shop().value("refund", of(300), **U1)
+    assert "has 200 of 500" in message(host.call("refund", of(300), **keyed))
+    assert not host.result("approval/list", {"includeApproved": True})["approvals"]
+
+
+def test_a_named_budget_keeps_its_charges_until_its_window_changes(shop):
+    named = DAILY + 'name = "daily"'
+    shop(named).value("refund", of(500), **U1)
+    assert kind(shop(named.replace('"refund"', '"re*"')).call("refund", of(1), **U1)) == "denied"
+    shop(named.replace("86400", "3600")).value("refund", of(1), **U1)
+
+
 def test_a_hooks_rewrite_is_what_is_charged(shop):
     host = shop()
     host.handlers["hooks/before"] = lambda _: {"arguments": of(7)}
@@ -198,8 +257,11 @@ def test_a_rule_remembers_what_its_run_did_in_another_sidecar(sidecar):
     reader.value("fetch_page", context={"runId": "a"})
     assert reader.call("fetch_page", context={"runId": "cached"})["result"]["cached"]
     reader.value("fetch_page")
-    assert [send(runId=run) for run in ("a", "cached")] == ["approval_pending"] * 2
+    assert [send(runId=id) for id in ("a", "cached")] == ["approval_pending"] * 2
     assert [send(runId="b"), send()] == ["ok", "ok"]
+    reader.value("fetch_page", context={"threadId": "t"})
+    run("ledger", "prune", "--before", "1h")
+    assert [send(threadId="t"), send(threadId="t", runId="c")] == ["approval_pending", "ok"]
     sender.register("fetch_page")
     sender.value("fetch_page")
     assert send() == "approval_pending"

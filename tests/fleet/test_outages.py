@@ -151,3 +151,48 @@ def test_a_busy_sidecar_has_three_connections_and_batches_its_commits(
     assert len(host.ledger(limit=1000)) == 201
     assert proxy.open_connections == 3
     assert int(postgres.sql(database, "SELECT commits FROM sidecall.leases")) < 400
+
+
+def test_a_silent_host_is_passed_over_for_the_next(sidecar, postgres, proxy, database):
+    hosts = f":{proxy.port},127.0.0.1:{postgres.port}/"
+    host = sidecar(
+        "", "--state", database.replace(f":{postgres.port}/", hosts) + "?connect_timeout=1"
+    )
+    host.register("t", once=60)
+    host.value("t", context={"runId": "before"})
+    proxy.stall()
+    proxy.cut()
+    until_it_works(host)
+
+
+def test_an_outcome_that_the_server_refuses_for_a_while_is_written_later(
+    sidecar, postgres, database
+):
+    host = sidecar()
+    host.register("t")
+    del host.handlers["tools/execute"]
+    running = host.start("t")
+    execution = host.execution(running)
+    postgres.sql(
+        database,
+        """CREATE FUNCTION full_disk() RETURNS trigger LANGUAGE plpgsql AS
+           $$ BEGIN RAISE disk_full; END $$;
+           CREATE TRIGGER full_disk BEFORE INSERT ON sidecall.records
+           EXECUTE FUNCTION full_disk()""",
+    )
+    host.answer(execution, {"value": 7})
+    assert "Free some space" in host.response(running)["error"]["message"]
+    postgres.sql(database, "DROP FUNCTION full_disk CASCADE")
+    wait_until(lambda: entries("--outcome", "ok"))
+
+
+def test_a_yes_that_was_stored_without_an_answer_takes_effect(behind_proxy, proxy):
+    host = behind_proxy(confirm=True)
+    held = host.start("t")
+    id = host.expect("approval/requested")["params"]["approvalId"]
+    host.result("approval/list")  # The connection that reads is made now, and stays.
+    proxy.lose_next_answer(containing=b"set_approval")
+    proxy.refuse()
+    assert "may have been stored" in host.respond(id)["error"]["message"]
+    proxy.refuse(False)
+    assert kind(host.response(held)) == "ok"

@@ -137,3 +137,24 @@ def test_the_editor_shows_them_with_a_fix(binary, tmp_path):
     start, end = edit["range"]["start"], edit["range"]["end"]
     assert text.splitlines()[start["line"]][start["character"] : end["character"]] == "amuont"
     assert edit["newText"] == "amount"
+
+
+def test_names_that_no_run_can_hold_and_budgets_that_guard_nothing(warnings):
+    guards = """
+[tool.ping]
+tags = ["untrusted"]
+
+[[rule]]
+when = "'untrustd' in run.tags || 'pin' in run.tools || 'untrusted' in run.tags"
+action = "ask"
+
+[[budget]]
+tool = "pay"
+amount = "args.amont"
+max = 1
+
+[[budget]]
+tool = "pey"
+max = 1
+"""
+    assert [text[:4] for text, *_ in warnings(TOOLS + guards)] == ["untr", "pin'", "amon", '"pey']

@@ -10,8 +10,9 @@ use crate::executor::hooks::RegisteredHooks;
 use crate::executor::invocation::{Invocation, Origin};
 use crate::executor::screen::{self, Passed, Screened};
 use crate::executor::settle::{self, Audience, Settled};
+use crate::executor::spending::Spending;
 use crate::executor::validate;
-use crate::protocol::{ApprovalMode, CallParams, Context, Error, Json, ResumeParams};
+use crate::protocol::{ApprovalMode, CallParams, Context, Error, ErrorKind, Json, ResumeParams};
 use crate::store::{Approval, Event, Store};
 use crate::tools::{Guard, Tool};
 
@@ -29,6 +30,23 @@ impl Deferred {
 
     pub fn approval(&self) -> &Approval {
         &self.approval
+    }
+
+    /// Refuses a sidecar that was started without the budgets, which would let the call past them.
+    pub fn spending(&self, store: &Store) -> Result<Spending, Error> {
+        if let Some(budget) = self.snapshot.budgets.first()
+            && !self.tool.guard.rules.has_budgets()
+        {
+            return Err(ErrorKind::InvalidRequest.error(format!(
+                "This call draws on the budget '{budget}', and this sidecar has no budget for its \
+                 tool. Resume it with a configuration that has one."
+            )));
+        }
+        Ok(Spending::new(store, self.waived()))
+    }
+
+    pub fn waived(&self) -> Vec<String> {
+        self.snapshot.waived.clone()
     }
 
     pub fn invocation(&self, resume: ResumeParams, origin: Origin) -> Invocation {

@@ -61,7 +61,7 @@ impl HeldCalls {
         self.inboxes.lock().insert(approval_id.clone(), inbox);
         announce(&request);
 
-        let held = Held { machine: &self.machine, review, request: &request };
+        let held = Held { machine: &self.machine, feed: &self.feed, review, request: &request };
         let ended = held.wait(responses, changes, &self.host_leaving).await;
         self.inboxes.lock().remove(&approval_id);
         let claimed = match ended {
@@ -85,6 +85,7 @@ impl HeldCalls {
 
 struct Held<'a> {
     machine: &'a Machine,
+    feed: &'a Arc<Feed>,
     review: &'a Review<'a>,
     request: &'a ApprovalRequest,
 }
@@ -110,7 +111,7 @@ impl Held<'_> {
     async fn wait(
         &self,
         mut responses: mpsc::Receiver<Response>,
-        changes: Option<Subscription>,
+        mut changes: Option<Subscription>,
         host_leaving: &CancellationToken,
     ) -> Result<Ending, Error> {
         let (request, origin) = (self.request, &self.review.invocation.origin);
@@ -125,13 +126,13 @@ impl Held<'_> {
                 biased;
                 () = origin.cancel.cancelled() => return Err(cancelled()),
                 Some((params, reply)) = responses.recv() => {
-                    let taken = self.take(params).await;
+                    let taken = self.take(params, &mut changes).await;
                     _ = reply.send(taken.as_ref().map_err(Error::clone).and_then(Taken::verdict));
                     taken?.into_change()
                 }
                 reply = &mut question => {
                     let Reply::Answered(params) = reply else { return Err(cancelled()) };
-                    let taken = self.take(params).await?;
+                    let taken = self.take(params, &mut changes).await?;
                     // The question is put again only if the request turns out to be still open.
                     refusals += 1;
                     question.set(ask(&*origin.approver, request, taken.verdict().err(), refusals));
@@ -155,7 +156,11 @@ impl Held<'_> {
         }
     }
 
-    async fn take(&self, params: RespondParams) -> Result<Taken, Error> {
+    async fn take(
+        &self,
+        params: RespondParams,
+        changes: &mut Option<Subscription>,
+    ) -> Result<Taken, Error> {
         let edit = params.arguments.filter(|_| params.decision == Decision::Approve);
         let edit = match self.review.check(edit.as_ref()).await {
             Ok(edit) => edit,
@@ -169,8 +174,12 @@ impl Held<'_> {
         match self.machine.answer(&self.request.approval_id, params.decision, answer).await {
             Ok(Ok(approval)) => Ok(Taken::Accepted(approval, edit)),
             Ok(Err(approval)) => Ok(Taken::TooLate(approval)),
-            // The call goes on waiting, and the answer can be given again.
-            Err(error) if error.data.is_outage => Ok(Taken::Refused(error)),
+            Err(error) if error.data.is_outage => {
+                changes.get_or_insert_with(|| self.feed.subscribe(&self.request.approval_id));
+                let doubt =
+                    "The answer may have been stored, and then holds. If not, give it again.";
+                Ok(Taken::Refused(error.adding(doubt)))
+            }
             Err(error) => Err(error),
         }
     }

@@ -9,10 +9,15 @@ use std::time::Duration;
 use super::refusals::{refusal, too_late, unknown_approval};
 use super::review::{Edit, Review};
 use super::snapshot;
+use crate::executor::shortfall::Shortfall;
 use crate::protocol::ApprovalState::{
     self, Approved, Cancelled, Denied, Expired, Open, Used, Void,
 };
-use crate::protocol::{Decision, Error, ErrorKind, ListedApproval, Time, UnknownApprovalCause};
+use crate::protocol::{
+    ApprovalMode, ApprovalRequest, Decision, Error, ErrorKind, ListedApproval, Time,
+    UnknownApprovalCause,
+};
+use crate::rules::Action;
 use crate::store::{Answer, Approval, NewApproval, Store, StoreError};
 use crate::tools::{Registry, Tool};
 
@@ -102,7 +107,9 @@ impl Machine {
                     Err(error) => return Err(error),
                 },
             };
-            review.reserve(edit.as_ref()).await?;
+            if let Some(shortfall) = review.reserve(edit.as_ref()).await? {
+                return self.refuse(&approval.request, shortfall).await;
+            }
             invocation.unless_cancelled()?;
             let settled_edit = match &edit {
                 Some(edit) => edit.shown.clone(),
@@ -115,6 +122,34 @@ impl Machine {
             };
         }
         Ok(Claim::Closed(refusal(&approval)))
+    }
+
+    /// A budget that asks is not passed on a yes that knew nothing of it. So a deferred call must be
+    /// made anew, and its request then tells of the budget.
+    async fn refuse(
+        &self,
+        request: &ApprovalRequest,
+        shortfall: Shortfall,
+    ) -> Result<Claim, Error> {
+        if shortfall.action() == Action::Deny || request.mode != ApprovalMode::Defer {
+            return Err(shortfall.error(&request.call.tool));
+        }
+        let id = &request.approval_id;
+        if let Err(current) = self.change(id, Approved, Void, None).await? {
+            return Ok(Claim::Closed(refusal(&current)));
+        }
+        let kind = ErrorKind::UnknownApproval { why: UnknownApprovalCause::Void };
+        Ok(Claim::Closed(kind.error(format!(
+            "The approval request {id} is void, because its approver was not told this: {} Make the \
+             call again to ask anew.",
+            shortfall.reason
+        ))))
+    }
+
+    /// Takes back a yes whose call has been refused for good.
+    pub async fn overrule(&self, id: &str, reason: String) -> Result<Approval, Error> {
+        let answer = Answer { reason: Some(reason), ..Answer::default() };
+        Ok(self.change(id, Approved, Denied, Some(answer)).await?.unwrap_or_else(|current| current))
     }
 
     /// Takes back a yes whose edit has failed a check that only the tool's own sidecar can make.

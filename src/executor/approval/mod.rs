@@ -27,6 +27,7 @@ use self::review::Review;
 use self::snapshot::Snapshot;
 use super::cache::Cache;
 use super::entry::Entry;
+use super::errors::sentences;
 use super::hooks::RegisteredHooks;
 use super::invocation::{Invocation, Origin};
 use super::once::{IN_DOUBT, Once};
@@ -41,7 +42,7 @@ use crate::protocol::{
     UnknownApprovalCause, WatchParams,
 };
 use crate::rules::{Action, Cost};
-use crate::store::{Answer, Approval, Decided, Store};
+use crate::store::{Answer, Approval, Decided, NewApproval, Store};
 use crate::tools::{Registry, Tool};
 
 pub struct Approvals {
@@ -84,7 +85,7 @@ impl Approvals {
         passed: Box<Passed>,
         entry: &mut Entry,
     ) -> Result<Clearance, Error> {
-        let spending = Spending::new(&self.store);
+        let spending = Spending::new(&self.store, Vec::new());
         let must_ask = invocation.tool.options().confirm == Some(true)
             || passed.ruling.action == Action::Ask
             || (passed.ruling.costs.iter().any(|cost| cost.budget.text.action == Action::Ask)
@@ -108,10 +109,10 @@ impl Approvals {
         if !self.check_will_run(invocation, &passed.settled).await? {
             return Ok(false);
         }
-        match spending.reserve(invocation, &passed.ruling.costs, Purpose::Unasked).await? {
-            Ok(()) => Ok(false),
-            Err(shortfall) if shortfall.action() == Action::Ask => Ok(true),
-            Err(shortfall) => Err(shortfall.deny(invocation.name(), entry.events())),
+        match spending.reserve(invocation, &passed.ruling.costs, Purpose::Running).await? {
+            None => Ok(false),
+            Some(shortfall) if shortfall.action() == Action::Ask => Ok(true),
+            Some(shortfall) => Err(shortfall.deny(invocation.name(), entry.events())),
         }
     }
 
@@ -138,34 +139,15 @@ impl Approvals {
         &self,
         invocation: &Invocation,
         passed: Box<Passed>,
-        mut reason: Option<String>,
+        reason: Option<String>,
         entry: &mut Entry,
     ) -> Result<Clearance, Error> {
-        let (spending, name) = (Spending::new(&self.store), invocation.name());
         let mut costs = passed.ruling.costs.clone();
         if !costs.is_empty() && self.is_cached(invocation, &passed.settled).await {
             costs.clear();
         }
-        let over_budget = match spending.shortfall(&costs).await? {
-            Some(shortfall) if shortfall.action() == Action::Deny => {
-                return Err(shortfall.deny(name, entry.events()));
-            }
-            asking => asking,
-        };
-        if let Some(shortfall) = &over_budget {
-            entry.events().push(shortfall.event(Action::Ask));
-            reason = Some(
-                format!("{} {}", reason.unwrap_or_default(), shortfall.reason)
-                    .trim_start()
-                    .to_owned(),
-            );
-        }
-        let prepared =
-            request::prepare(invocation, &passed, reason, &self.config, self.store.now());
-        let mut new = prepared.await.map_err(|error| match &over_budget {
-            Some(shortfall) => error.adding(&shortfall.reason),
-            None => error,
-        })?;
+        let (mut new, spending) =
+            self.prepare_request(invocation, &passed, reason, &costs, entry).await?;
         // Only now, so that arguments which are too large for an approver are not digested first.
         new.request.earlier = self.once.latest_run(invocation, &passed.settled).await?;
         let is_deferred = invocation.mode == ApprovalMode::Defer;
@@ -186,10 +168,6 @@ impl Approvals {
             }
             return Err(pending(&open, state));
         }
-        let wait = new.request.expires_at.0.duration_since(new.request.requested_at.0);
-        let held =
-            spending.reserve(invocation, &costs, Purpose::Waiting(wait.unsigned_abs())).await?;
-        held.map_err(|shortfall| shortfall.deny(name, entry.events()))?;
         let shown = new.request.call.arguments.clone();
         let basis = Basis::approved(&new.request, &passed.settled, permit);
         let review = self.review(invocation, &spending, &passed.settled, &costs, &shown);
@@ -203,6 +181,27 @@ impl Approvals {
             entry.forget_lost_leases();
         }
         Ok(Clearance::of(screened, basis, spending))
+    }
+
+    /// A held call keeps its room in the budgets from here on.
+    async fn prepare_request(
+        &self,
+        invocation: &Invocation,
+        passed: &Passed,
+        reason: Option<String>,
+        costs: &[Cost],
+        entry: &mut Entry,
+    ) -> Result<(NewApproval, Spending), Error> {
+        let (config, mut spending) = (&self.config, Spending::new(&self.store, Vec::new()));
+        let is_held = matches!(invocation.mode, ApprovalMode::Wait | ApprovalMode::External);
+        let wait = is_held.then(|| request::life(invocation.mode, config));
+        let of_budgets = spending.prepare_to_ask(invocation, costs, wait, entry.events()).await?;
+        let reason = Some(sentences(reason.into_iter().chain(of_budgets.clone())));
+        let (reason, now) = (reason.filter(|reason| !reason.is_empty()), self.store.now());
+        match request::prepare(invocation, passed, reason, spending.waived(), config, now).await {
+            Ok(new) => Ok((new, spending)),
+            Err(error) => Err(of_budgets.iter().fold(error, |error, reason| error.adding(reason))),
+        }
     }
 
     /// False if the cache will answer the call, which no quota refuses. Otherwise this refuses a
@@ -237,6 +236,10 @@ impl Approvals {
 
     pub async fn find(&self, approval_id: &str) -> Result<Approval, Error> {
         self.machine.find(approval_id).await
+    }
+
+    pub async fn overrule(&self, approval_id: &str, reason: String) -> Result<Approval, Error> {
+        self.machine.overrule(approval_id, reason).await
     }
 
     /// Refuses a request that is not deferred, approved, and for a tool that is here unchanged. That
@@ -274,7 +277,7 @@ impl Approvals {
         let before_hook = deferred.before_hook(invocation, &self.machine).await?;
         let will_run = self.check_will_run(invocation, &asked).await?;
         let permit = will_run.then(|| self.quotas.rates.reserve(&invocation.tool)).transpose()?;
-        let (approval, spending) = (deferred.approval(), Spending::new(&self.store));
+        let (approval, spending) = (deferred.approval(), deferred.spending(&self.store)?);
         let mut costs = Vec::new();
         if will_run && invocation.tool.guard.rules.has_budgets() {
             costs = screen::ruling_on(invocation, &self.store, &asked).await?.costs;
@@ -363,8 +366,10 @@ impl Approvals {
         let trial = deferred.invocation(ResumeParams::default(), origin.clone());
         let asked =
             deferred.asked(&trial, &self.machine).await.map_err(|error| trial.mask_error(error))?;
-        let (spending, shown) =
-            (Spending::new(&self.store), &deferred.approval().request.call.arguments);
+        let (spending, shown) = (
+            Spending::new(&self.store, deferred.waived()),
+            &deferred.approval().request.call.arguments,
+        );
         self.review(&trial, &spending, &asked, &[], shown).check(Some(edit)).await.map(drop)
     }
 }

@@ -29,7 +29,7 @@ pub fn unknown_approval(id: &str, why: UnknownApprovalCause) -> Error {
         UnknownApprovalCause::Cancelled => "was cancelled",
         UnknownApprovalCause::Used => "has been used. An approval covers one run",
         UnknownApprovalCause::Void => {
-            "is void, because its tool has changed since. Make the call again"
+            "is void, because its tool has changed since, or a budget has run out. Make the call again"
         }
     };
     ErrorKind::UnknownApproval { why }.error(format!("The approval request {id} {cause}."))

@@ -24,6 +24,7 @@ pub async fn prepare(
     invocation: &Invocation,
     passed: &Passed,
     reason: Option<String>,
+    waived: &[String],
     config: &Config,
     now: Timestamp,
 ) -> Result<NewApproval, Error> {
@@ -40,8 +41,7 @@ pub async fn prepare(
     invocation.with_guard(seen, move |guard, seen| guard.refuse_hidden(seen, &secrets)).await?;
 
     let is_deferred = invocation.mode == ApprovalMode::Defer;
-    let life =
-        config.approval_timeout.unwrap_or(if is_deferred { DEFERRED_LIFE } else { HELD_LIFE });
+    let life = life(invocation.mode, config);
     Ok(NewApproval {
         request: ApprovalRequest {
             call,
@@ -54,9 +54,15 @@ pub async fn prepare(
             sandbox: invocation.tool.runner.sandbox().cloned(),
         },
         definition: invocation.tool.definition().to_owned(),
-        check: Json::of(&Snapshot::of(invocation, passed).await),
+        check: Json::of(&Snapshot::of(invocation, passed, waived).await),
         fingerprint: if is_deferred { Some(fingerprint(invocation, passed).await) } else { None },
     })
+}
+
+/// How long a request stays open.
+pub fn life(mode: ApprovalMode, config: &Config) -> Duration {
+    let usual = if mode == ApprovalMode::Defer { DEFERRED_LIFE } else { HELD_LIFE };
+    config.approval_timeout.unwrap_or(usual)
 }
 
 async fn obstacle(invocation: &Invocation, passed: &Passed) -> Option<&'static str> {

@@ -7,10 +7,11 @@ use crate::executor::hooks::RegisteredHooks;
 use crate::executor::invocation::Invocation;
 use crate::executor::screen::{self, Screened};
 use crate::executor::settle::Settled;
+use crate::executor::shortfall::Shortfall;
 use crate::executor::spending::{Purpose, Spending};
 use crate::json::{Document, Node};
 use crate::protocol::{Error, Json};
-use crate::rules::{Action, Cost};
+use crate::rules::Cost;
 use crate::store::{Event, Store};
 use crate::tools::{Guard, invalid_argument};
 
@@ -52,15 +53,14 @@ impl Review<'_> {
         Box::pin(self.screen(edit)).await.map_err(|error| self.invocation.mask_error(error))
     }
 
-    /// Reserves what the call costs, with this edit.
-    pub async fn reserve(&self, edit: Option<&Edit>) -> Result<(), Error> {
+    /// Reserves what the call costs with this edit, unless a budget has no room.
+    pub async fn reserve(&self, edit: Option<&Edit>) -> Result<Option<Shortfall>, Error> {
         let costs = match edit.map(|edit| &edit.screened) {
             None => self.costs,
             Some(Screened::Passed(passed)) => &passed.ruling.costs,
             Some(Screened::Answered(_)) => &[],
         };
-        let reserved = self.spending.reserve(self.invocation, costs, Purpose::Agreed).await?;
-        reserved.map_err(|shortfall| shortfall.error(self.invocation.name()))
+        self.spending.reserve(self.invocation, costs, Purpose::Running).await
     }
 
     async fn screen(&self, edit: &Json) -> Result<Option<Edit>, Error> {
@@ -80,8 +80,7 @@ impl Review<'_> {
         if let Some(edited) = &passed.before_hook {
             self.refuse_unseen_rewrite(edit, edited, &passed.settled).await?;
         }
-        let shortfall = self.spending.shortfall(&passed.ruling.costs).await?;
-        if let Some(shortfall) = shortfall.filter(|it| it.action() == Action::Deny) {
+        if let Some(shortfall) = self.spending.shortfall(&passed.ruling.costs).await? {
             return Err(shortfall.error(invocation.name()));
         }
         passed.settled.validate_with_owner(invocation).await?;

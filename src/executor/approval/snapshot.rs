@@ -13,7 +13,7 @@ use crate::executor::settle::Settled;
 use crate::json::{Document, Merge, Shapes};
 use crate::protocol::{Arguments, Error, ErrorKind, Json, Seconds, ToolOptions};
 use crate::rules::Rules;
-use crate::store::{Approval, Store};
+use crate::store::{Approval, Store, key_of_run};
 use crate::sys;
 use crate::tools::{Guard, Tool, invalid_argument};
 
@@ -33,6 +33,12 @@ pub struct Snapshot {
     pub is_settled: bool,
     /// The call's own timeout.
     pub timeout: Option<Seconds>,
+    /// The labels of the budgets that it costs something.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub budgets: Vec<String>,
+    /// The accounts that its approver is told it takes past their `max`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub waived: Vec<String>,
     secret: Vec<String>,
     /// Absent for a call with a secret: a mask cannot be judged, so only its own sidecar can.
     guard: Option<StoredGuard>,
@@ -52,7 +58,7 @@ struct StoredGuard {
 }
 
 impl Snapshot {
-    pub async fn of(invocation: &Invocation, passed: &Passed) -> Self {
+    pub async fn of(invocation: &Invocation, passed: &Passed, waived: &[String]) -> Self {
         let (tool, options) = (&invocation.tool, invocation.tool.options());
         let guard = invocation.secrets().is_empty().then(|| StoredGuard {
             schema: tool.input_schema.clone(),
@@ -68,6 +74,8 @@ impl Snapshot {
             seen_by_hook: None,
             is_settled: true,
             timeout: invocation.timeout.map(Seconds),
+            budgets: passed.ruling.costs.iter().map(|it| it.budget.label().to_owned()).collect(),
+            waived: waived.to_vec(),
             secret: options.secret.clone().unwrap_or_default(),
             guard,
             secret_places: needs_places.then(|| tool.guard.schema.without_defaults()),
@@ -108,7 +116,7 @@ impl Snapshot {
         });
         let Some(values) = checked.await? else { return Ok(()) };
         // Only the sidecar that runs the call knows a run that has no id.
-        if guard.rules.reads_run() && call.context.get("runId").is_none() {
+        if guard.rules.reads_run() && key_of_run(&call.context).is_none() {
             return Ok(());
         }
         let ruling = screen::judge(&guard, store, &values, Numbers::Exact, &call.context).await?;

@@ -39,7 +39,7 @@ pub enum FollowUp {
 /// A tool that a run has used.
 #[derive(Debug, Clone, Serialize)]
 pub struct RunTool {
-    /// The key of the run's label.
+    /// The key of the run's label, or of its thread's.
     pub run: i64,
     pub tool: String,
     /// A JSON array.

@@ -3,6 +3,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
+use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 use std::{env, fmt, fs};
 
@@ -37,14 +38,19 @@ const VARIABLES: [(&str, &str); 14] = [
     ("sslkey", "PGSSLKEY"),
 ];
 
+const UNREADABLE_SETTING: &str =
+    "a setting is unknown or not valid. If the password holds an &, write it as %26";
+
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'-').remove(b'.');
 
 type Settings = IndexMap<String, String>;
 
 /// It is displayed as it was written, but without its password.
-#[derive(PartialEq, Eq)]
 pub struct Address {
-    pub config: Config,
+    /// One for each host, in the order in which they are listed.
+    pub servers: Vec<Config>,
+    /// The one to try first: the last that worked, or the one after the last that failed.
+    pub first_server: AtomicUsize,
     pub tls: TlsSettings,
     written: String,
     shown: String,
@@ -57,6 +63,7 @@ pub fn is_meant_as_address(text: &str) -> bool {
     let is_in_scheme = |c: char| c.is_ascii_alphanumeric() || "+:".contains(c);
     let text = text.trim_start_matches([' ', '"', '\'']);
     text.split_once("://").is_some_and(|(scheme, _)| scheme.chars().all(is_in_scheme))
+        || ["postgresql:", "postgres:"].iter().any(|scheme| text.starts_with(scheme))
         || text.split(' ').any(|word| word.starts_with("password=") || word.starts_with("dbname="))
 }
 
@@ -82,8 +89,13 @@ impl Address {
         if let Some(password) = password.or_else(|| password_in_file(passfile, &settings)) {
             settings.insert("password".to_owned(), password);
         }
-        let config = config_of(settings, &tls)?;
-        Ok(Self { config, tls, written: written.to_owned(), shown, uses_password_variable })
+        let servers = each_server(settings)?.into_iter().map(|it| config_of(it, &tls));
+        // A password that holds a bare & would be quoted in part, as the name of a setting.
+        let servers = servers.collect::<Result<_, _>>().map_err(|cause| {
+            if written.contains("password=") { UNREADABLE_SETTING.to_owned() } else { cause }
+        })?;
+        let (first_server, written) = (AtomicUsize::new(0), written.to_owned());
+        Ok(Self { servers, first_server, tls, written, shown, uses_password_variable })
     }
 
     /// For handing it to another process of ours, in its environment.
@@ -95,6 +107,14 @@ impl Address {
         self.uses_password_variable
     }
 }
+
+impl PartialEq for Address {
+    fn eq(&self, other: &Self) -> bool {
+        self.written == other.written
+    }
+}
+
+impl Eq for Address {}
 
 impl fmt::Display for Address {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
@@ -168,11 +188,43 @@ fn host_and_port(server: &str) -> (&str, &str) {
     }
 }
 
-fn config_of(mut settings: Settings, tls: &TlsSettings) -> Result<Config, String> {
+/// The settings for each of the hosts that are listed.
+fn each_server(mut settings: Settings) -> Result<Vec<Settings>, String> {
+    // What is read from a standby may be out of date.
+    if ["host", "hostaddr"]
+        .iter()
+        .any(|name| settings.get(*name).is_some_and(|it| it.contains(',')))
+    {
+        settings
+            .entry("target_session_attrs".to_owned())
+            .or_insert_with(|| "read-write".to_owned());
+    }
     if !settings.contains_key("host") && !settings.contains_key("hostaddr") {
         // Where Debian's and Red Hat's builds put their socket, and where the others do.
         settings.insert("host".to_owned(), "/var/run/postgresql,/tmp".to_owned());
     }
+    let list_of =
+        |name| (name, settings.get(name).map_or(Vec::new(), |it| it.split(',').collect()));
+    let lists = ["host", "hostaddr", "port"].map(list_of);
+    let count = lists[0].1.len().max(lists[1].1.len());
+    if lists.iter().any(|(_, list)| list.len() > 1 && list.len() != count) {
+        return Err("it lists more or fewer ports than hosts".to_owned());
+    }
+    let server = |index: usize| {
+        let mut own = settings.clone();
+        for (name, list) in lists.iter().filter(|(_, list)| list.len() > 1) {
+            own.insert((*name).to_owned(), list[index].to_owned());
+        }
+        own
+    };
+    Ok((0..count).map(server).collect())
+}
+
+fn config_of(mut settings: Settings, tls: &TlsSettings) -> Result<Config, String> {
+    // Hosted databases put these in their URLs. The connection is in UTF-8 and without GSSAPI anyway.
+    settings.retain(|name, value| {
+        name != "client_encoding" && (name != "gssencmode" || value == "require")
+    });
     settings.entry("application_name".to_owned()).or_insert_with(|| "sidecall".to_owned());
     let quoted = |value: &str| value.replace('\\', r"\\").replace('\'', r"\'");
     let pairs: Vec<_> =
@@ -183,9 +235,7 @@ fn config_of(mut settings: Settings, tls: &TlsSettings) -> Result<Config, String
             .into_source()
             .map_or_else(|| "it cannot be read".to_owned(), |cause| cause.to_string())
     })?;
-    let is_local = settings
-        .get("host")
-        .is_some_and(|hosts| hosts.split(',').all(|host| host.starts_with('/')));
+    let is_local = settings.get("host").is_some_and(|host| host.starts_with('/'));
     config.ssl_mode(if is_local { tokio_postgres::config::SslMode::Disable } else { tls.mode });
     if config.get_connect_timeout().is_none() {
         config.connect_timeout(CONNECT_TIMEOUT);
@@ -242,7 +292,7 @@ mod tests {
         assert_eq!(settings["password"], "new one");
 
         let address = Address::parse("postgresql://me:p%40ss'\\?@%2Ftmp/shop").unwrap();
-        assert_eq!(address.config.get_password(), Some(&b"p@ss'\\?"[..]));
+        assert_eq!(address.servers[0].get_password(), Some(&b"p@ss'\\?"[..]));
     }
 
     #[test]
@@ -253,6 +303,8 @@ mod tests {
             "postgresql://me:12/hunter@host/db",
             "postgresql://me:12/a?hunter@host/db",
             "postgresql://me:hunter",
+            "postgresql:/me:hunter@host/db",
+            "postgresql://me@host/db?password=a&hunter=2",
             "postgresql://me:hunter%ff@host/db",
             "postgresql://me:hunter@host/db?sslmode=sure",
             "postgresql://me:hunter@host/db?colour=red",

@@ -5,12 +5,13 @@
 
 use std::future::poll_fn;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use tokio::sync::{Mutex, watch};
 use tokio::time::timeout;
 use tokio_postgres::types::FromSql;
-use tokio_postgres::{AsyncMessage, Client, Row};
+use tokio_postgres::{AsyncMessage, Client, Config, Row};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::address::Address;
@@ -33,6 +34,15 @@ pub struct Socket {
     task: AbortOnDropHandle<()>,
 }
 
+/// A caller may lose patience with a silent server, and the next one must not begin with that again.
+struct StoreOnDrop<'a>(&'a AtomicUsize, usize);
+
+impl Drop for StoreOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.store(self.1, Ordering::Relaxed);
+    }
+}
+
 impl Connection {
     pub fn new(address: &Arc<Address>) -> Self {
         let (address, notified) = (Arc::clone(address), watch::Sender::default());
@@ -48,13 +58,28 @@ impl Connection {
         Ok(Arc::clone(current.insert(Arc::new(self.connect().await?))))
     }
 
+    /// As in libpq, a server that refuses this client ends the search.
     async fn connect(&self) -> Result<Socket, Fault> {
-        let Address { config, tls, .. } = &*self.address;
-        let tls = tls.connector().map_err(Fault::Unusable)?;
-        // The library's own timeout ends before the handshake, and is for each host.
-        let hosts = config.get_hosts().len().max(1) as u32;
-        let patience = config.get_connect_timeout().copied().unwrap_or_default() * hosts;
-        let connected = timeout(patience, config.connect(tls)).await;
+        let Address { servers, first_server, .. } = &*self.address;
+        let (first, mut fault) = (first_server.load(Ordering::Relaxed), None);
+        for index in (first..servers.len()).chain(0..first) {
+            let mut next_time = StoreOnDrop(first_server, (index + 1) % servers.len());
+            match self.connect_to(&servers[index]).await {
+                Err(away @ Fault::Away(_)) => fault = Some(away),
+                answered => {
+                    next_time.1 = index;
+                    return answered;
+                }
+            }
+        }
+        Err(fault.unwrap_or_else(|| Fault::Unusable("it names no host".to_owned())))
+    }
+
+    async fn connect_to(&self, server: &Config) -> Result<Socket, Fault> {
+        let tls = self.address.tls.connector().map_err(Fault::Unusable)?;
+        // The library's own timeout ends before the handshake.
+        let patience = server.get_connect_timeout().copied().unwrap_or_default();
+        let connected = timeout(patience, server.connect(tls)).await;
         let (client, mut connection) = connected.map_err(|_| Fault::silent_for(patience))??;
         let notified = self.notified.clone();
         let task = tokio::spawn(async move {

@@ -3,6 +3,7 @@
 use std::error::Error;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio_postgres::error::SqlState;
 
 use super::address::Address;
@@ -30,6 +31,26 @@ pub enum Fault {
     Displaced,
 }
 
+/// Why the database is away, while it is. The writer finds that out, and reads then fail at once too.
+#[derive(Default)]
+pub struct Outage(Mutex<Option<StoreError>>);
+
+impl Outage {
+    /// False if it had begun already.
+    pub fn begin(&self, error: StoreError) -> bool {
+        self.0.lock().replace(error).is_none()
+    }
+
+    /// False if there was none.
+    pub fn end(&self) -> bool {
+        self.0.lock().take().is_some()
+    }
+
+    pub fn ensure_none(&self) -> Result<(), StoreError> {
+        self.0.lock().clone().map_or(Ok(()), Err)
+    }
+}
+
 impl From<tokio_postgres::Error> for Fault {
     fn from(error: tokio_postgres::Error) -> Self {
         let Some(refusal) = error.as_db_error() else {
@@ -39,10 +60,10 @@ impl From<tokio_postgres::Error> for Fault {
         };
         let (code, message) = (refusal.code().clone(), refusal.message().to_owned());
         // A connection's failure, a server that stops or starts, or a primary that has been demoted.
-        let may_pass = ["08", "57P"].iter().any(|class| code.code().starts_with(class))
+        let is_away = ["08", "57P"].iter().any(|class| code.code().starts_with(class))
             || [SqlState::TOO_MANY_CONNECTIONS, SqlState::READ_ONLY_SQL_TRANSACTION]
                 .contains(&code);
-        if may_pass { Self::Away(message) } else { Self::Refused { code, message } }
+        if is_away { Self::Away(message) } else { Self::Refused { code, message } }
     }
 }
 
@@ -51,16 +72,24 @@ impl Fault {
         Self::Away(format!("no answer within {} s", time.as_secs()))
     }
 
+    /// Whether the same statement may succeed later: it met a lock, a timeout or a lack of room.
+    pub fn may_pass(&self) -> bool {
+        let Self::Refused { code, .. } = self else { return matches!(self, Self::Away(_)) };
+        ["40", "53", "55P03", "57", "58"].iter().any(|class| code.code().starts_with(class))
+    }
+
     pub fn has_code(&self, wanted: &SqlState) -> bool {
         matches!(self, Self::Refused { code, .. } if code == wanted)
     }
 
     pub fn explain(&self, address: &Address) -> StoreError {
         let trouble = match self {
+            Self::Away(cause) if cause.ends_with("password missing") => {
+                format!("needs a password.{}", advice(&SqlState::INVALID_PASSWORD))
+            }
             Self::Away(cause) => {
                 return StoreError::outage(format!(
-                    "The store {address} cannot be reached ({cause}). No tool starts until it can \
-                     be. Try again shortly."
+                    "The store {address} cannot be reached ({cause}). No tool starts until it can be."
                 ));
             }
             Self::Refused { code, message } => format!("refused: {message}.{}", advice(code)),

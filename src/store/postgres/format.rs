@@ -8,8 +8,17 @@ use super::fault::Fault;
 const FIRST: i64 = 2;
 
 /// Each step makes the next format. A released step never changes: a new format is one more step.
-const STEPS: &[&str] =
-    &[concat!(include_str!("tables.sql"), include_str!("commit.sql"), include_str!("changes.sql"))];
+const STEPS: &[&str] = &[concat!(
+    include_str!("format-2/tables.sql"),
+    include_str!("format-2/commit.sql"),
+    include_str!("format-2/changes.sql"),
+    include_str!("format-2/approvals.sql"),
+    include_str!("format-2/values.sql"),
+    include_str!("format-2/call_keys.sql"),
+    include_str!("format-2/conversations.sql"),
+    include_str!("format-2/budgets.sql"),
+    include_str!("format-2/prune.sql"),
+)];
 
 pub const FORMAT: i64 = FIRST + STEPS.len() as i64 - 1;
 

@@ -51,10 +51,10 @@ pub struct Commit {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Sequel {
-    More,
+pub enum LeaseChange {
+    Renew,
     /// The process ends.
-    None,
+    End,
 }
 
 /// What the database says of a commit.
@@ -114,7 +114,7 @@ impl Journal {
                         SELECT session_id FROM sidecall.leases, clock WHERE expires_at < time - $3
                         FOR UPDATE OF leases SKIP LOCKED))
                     INSERT INTO sidecall.leases SELECT $1, sidecall.later(time, $2), 0 FROM clock
-                    RETURNING (SELECT time FROM clock)";
+                    RETURNING (SELECT time FROM clock), sidecall.wait_for_disk()";
         let params = [
             Param::text(&self.session_id),
             Param::Integer(self.lease),
@@ -127,7 +127,7 @@ impl Journal {
         &mut self,
         socket: &Socket,
         jobs: &[Job],
-        sequel: Sequel,
+        lease_change: LeaseChange,
         now: Micros,
     ) -> Result<Commit, Fault> {
         let records = || jobs.iter().filter_map(|job| job.record.as_ref());
@@ -149,8 +149,8 @@ impl Journal {
             changes: jobs.iter().filter_map(|job| job.change.as_ref()).collect(),
             last_record_needs_last_change: jobs.last().is_some_and(Job::is_conditional_record),
             run_tools: records().filter_map(|record| record.run_tool.as_ref()).collect(),
-            seal: self.seal_if_due(jobs.is_empty(), sequel),
-            ends_lease: sequel == Sequel::None,
+            seal: self.seal_if_due(jobs.is_empty(), lease_change),
+            ends_lease: lease_change == LeaseChange::End,
         };
         let is_plain = extras.changes.is_empty()
             && extras.run_tools.is_empty()
@@ -167,9 +167,10 @@ impl Journal {
     }
 
     /// The seal is on the chain as it was before this commit, whose last record may be refused.
-    fn seal_if_due(&self, is_idle: bool, sequel: Sequel) -> Option<Session> {
+    fn seal_if_due(&self, is_idle: bool, lease_change: LeaseChange) -> Option<Session> {
         let session = self.session.as_ref()?;
-        let (unsealed, closed) = (session.records - self.sealed_records, sequel == Sequel::None);
+        let (unsealed, closed) =
+            (session.records - self.sealed_records, lease_change == LeaseChange::End);
         let is_due = closed || unsealed >= RECORDS_PER_SEAL || (is_idle && unsealed > 0);
         is_due.then(|| Session { closed, ..session.clone() }.sealed(&self.signer))
     }
@@ -180,7 +181,8 @@ impl Journal {
         let id = [Param::text(&self.session_id)];
         let start = async {
             socket.execute(format::BEGIN).await?;
-            let next = "UPDATE sidecall.totals SET value = value + 1 WHERE name = 'sessions' RETURNING value";
+            let next = "UPDATE sidecall.totals SET value = value + 1 WHERE name = 'sessions'
+                        RETURNING value, sidecall.wait_for_disk()";
             let number = get(&socket.query_one(next, &[]).await?, "value")?;
             if let Some(row) =
                 socket.query("SELECT * FROM sidecall.sessions WHERE id = $1", &id).await?.pop()
@@ -246,7 +248,7 @@ impl Journal {
                       SET answer = CASE WHEN commits = $2 THEN answer END, commits = $2,
                           expires_at = sidecall.later(sidecall.micros(clock_timestamp()), $3)
                       WHERE session_id = $1 AND commits IN ($2 - 1, $2)
-                      RETURNING answer, sidecall.micros(clock_timestamp()) AS time";
+                      RETURNING answer, sidecall.micros(clock_timestamp()) AS time, sidecall.wait_for_disk()";
         let params = [
             Param::text(&self.session_id),
             Param::Integer(self.commits + 1),

@@ -14,6 +14,7 @@ mod lease;
 mod listener;
 mod query;
 mod queue;
+mod reader;
 mod rows;
 mod tls;
 mod verify;
@@ -21,7 +22,7 @@ mod writer;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use tokio::sync::watch;
@@ -31,10 +32,10 @@ use tokio_util::task::AbortOnDropHandle;
 pub use self::address::{Address, PASSWORD_VARIABLE, is_meant_as_address};
 use self::connection::{Connection, Socket, get};
 use self::encoding::Param;
-use self::fault::Fault;
 pub use self::import::Import;
 use self::lease::{DatabaseClock, SentAt};
 use self::queue::Job;
+use self::reader::{ENDLESS_PATIENCE, LONG_PATIENCE, Reader};
 use self::writer::Writer;
 use super::database::{Access, Database, Lease};
 use super::model::approval::{DecisionRow, FoundApproval, Selection};
@@ -49,12 +50,6 @@ use super::model::pruning::{Checkpoints, Place};
 use super::model::record::{Record, RunTool};
 use super::model::story::Story;
 
-const READ_PATIENCE: Duration = Duration::from_secs(4);
-/// For opening the store, and for a search.
-const LONG_PATIENCE: Duration = Duration::from_secs(120);
-/// For `verify` and compacting, which take as long as the ledger is large.
-const ENDLESS_PATIENCE: Duration = Duration::from_secs(7 * 24 * 3600);
-
 const LIVE: &str = "state IN ('open', 'approved')";
 const ASKER_IS_DEAD: &str = "(mode <> 'defer' AND NOT sidecall.is_alive(session_id))";
 
@@ -63,8 +58,7 @@ pub struct Postgres {
     clock: Arc<DatabaseClock>,
     /// A process that only looks has none, and no lease.
     writer: Option<Writer>,
-    reads: Connection,
-    searches: Arc<Connection>,
+    reader: Reader,
     listener: OnceLock<AbortOnDropHandle<()>>,
 }
 
@@ -85,12 +79,12 @@ impl Postgres {
         session_id: &str,
         signer: &Signer,
     ) -> Result<Self> {
+        let outage = Arc::default();
         let mut postgres = Self {
             session_id: session_id.to_owned(),
             clock: Arc::default(),
             writer: None,
-            reads: Connection::new(address),
-            searches: Arc::new(Connection::new(address)),
+            reader: Reader::new(address, Arc::clone(&outage)),
             listener: OnceLock::new(),
         };
         let clock = Arc::clone(&postgres.clock);
@@ -101,7 +95,7 @@ impl Postgres {
                 clock.observe(get(&socket.query_one(now, &[]).await?, "time")?, sent);
                 Ok(())
             };
-            postgres.search(LONG_PATIENCE, read_clock).await?;
+            postgres.reader.search(LONG_PATIENCE, read_clock).await?;
             return Ok(postgres);
         }
         let start = async {
@@ -109,7 +103,7 @@ impl Postgres {
             let migrate =
                 |socket: Arc<Socket>| async move { format::bring_up_to_date(&socket).await };
             connection.within(LONG_PATIENCE, migrate).await?;
-            Writer::start(connection, lease, session_id, signer, clock).await
+            Writer::start(connection, lease, session_id, signer, clock, outage).await
         };
         postgres.writer = Some(start.await.map_err(|fault| fault.explain(address))?);
         Ok(postgres)
@@ -119,66 +113,6 @@ impl Postgres {
         self.writer
             .as_ref()
             .ok_or_else(|| StoreError::failed("The store was opened only to be read."))
-    }
-
-    fn ensure_reachable(&self) -> Result<()> {
-        self.writer.as_ref().map_or(Ok(()), Writer::ensure_reachable)
-    }
-
-    /// A small read. A connection that was cut while it was idle shows it only now, so a read that
-    /// fails quickly is tried once more.
-    async fn read<T>(
-        &self,
-        statement: &str,
-        params: &[Param],
-        from_row: impl Fn(&Row) -> Result<T, Fault>,
-    ) -> Result<Vec<T>> {
-        self.ensure_reachable()?;
-        let began = Instant::now();
-        let rows = match self.reads.query(READ_PATIENCE, statement, params).await {
-            Err(Fault::Away(_)) if began.elapsed() < READ_PATIENCE / 2 => {
-                self.reads.query(READ_PATIENCE, statement, params).await
-            }
-            rows => rows,
-        };
-        let found = rows.and_then(|rows| rows.iter().map(from_row).collect());
-        found.map_err(|fault| fault.explain(&self.reads.address))
-    }
-
-    /// The column `value` of a read's one row.
-    async fn read_value<T>(&self, statement: &str, params: &[Param]) -> Result<T>
-    where
-        T: tokio_postgres::types::FromSqlOwned + Default,
-    {
-        Ok(self.read(statement, params, |row| get(row, "value")).await?.pop().unwrap_or_default())
-    }
-
-    /// Reads that may take long, and so must not be in the way of calls.
-    async fn search<T, Work>(
-        &self,
-        patience: Duration,
-        work: impl FnOnce(Arc<Socket>) -> Work,
-    ) -> Result<T>
-    where
-        Work: Future<Output = Result<T, Fault>>,
-    {
-        self.ensure_reachable()?;
-        // A search is not tried twice, so a connection that has gone must be found out first.
-        _ = self.searches.query(READ_PATIENCE, "SELECT", &[]).await;
-        let found = self.searches.within(patience, work).await;
-        found.map_err(|fault| fault.explain(&self.searches.address))
-    }
-
-    async fn search_rows<T>(
-        &self,
-        statement: &str,
-        params: &[Param],
-        from_row: fn(&Row) -> Result<T, Fault>,
-    ) -> Result<Vec<T>> {
-        let select = |socket: Arc<Socket>| async move {
-            socket.query(statement, params).await?.iter().map(from_row).collect()
-        };
-        self.search(LONG_PATIENCE, select).await
     }
 }
 
@@ -194,13 +128,15 @@ impl Database for Postgres {
     }
 
     async fn is_alive(&self, session_id: &str) -> Result<bool> {
-        self.read_value("SELECT sidecall.is_alive($1) AS value", &[Param::text(session_id)]).await
+        self.reader
+            .read_value("SELECT sidecall.is_alive($1) AS value", &[Param::text(session_id)])
+            .await
     }
 
     fn changes(&self) -> Result<watch::Receiver<()>> {
-        let listen = || tokio::spawn(listener::listen(Arc::clone(&self.searches)));
+        let listen = || tokio::spawn(listener::listen(Arc::clone(&self.reader.searches)));
         self.listener.get_or_init(|| AbortOnDropHandle::new(listen()));
-        Ok(self.searches.notified.subscribe())
+        Ok(self.reader.searches.notified.subscribe())
     }
 
     fn version(&self) -> Option<i64> {
@@ -212,7 +148,7 @@ impl Database for Postgres {
         if let Some(writer) = &self.writer {
             writer.close().await;
         }
-        tokio::join!(self.reads.close(), self.searches.close());
+        self.reader.close().await;
     }
 
     async fn append(&self, record: Record) -> Result<()> {
@@ -223,7 +159,7 @@ impl Database for Postgres {
         let is_news = change.is_news();
         let applied = self.writer()?.submit(Job::new(Some(change), record)).await;
         if is_news {
-            self.searches.notified.send_replace(());
+            self.reader.searches.notified.send_replace(());
         }
         applied
     }
@@ -237,32 +173,35 @@ impl Database for Postgres {
     async fn page(&self, search: Search) -> Result<Page> {
         let page =
             |socket: Arc<Socket>| async move { query::page(&socket, &search, self.now()).await };
-        self.search(LONG_PATIENCE, page).await
+        self.reader.search(LONG_PATIENCE, page).await
     }
 
     async fn stories(&self, numbers: Vec<i64>) -> Result<Vec<Story>> {
         let load = |socket: Arc<Socket>| async move {
             query::stories(&socket, &numbers, self.now()).await
         };
-        self.search(LONG_PATIENCE, load).await
+        self.reader.search(LONG_PATIENCE, load).await
     }
 
     async fn story_of(&self, invocation: &str) -> Result<Option<Story>> {
         let select = query::select_stories(
             "entry = (SELECT entry FROM sidecall.records WHERE place = 0 AND invocation = $1 LIMIT 1)",
         );
-        let rows = self.read(&select, &[Param::text(invocation)], |row| Ok(row.clone())).await?;
+        let rows =
+            self.reader.read(&select, &[Param::text(invocation)], |row| Ok(row.clone())).await?;
         let stories = query::stories_in(&rows, self.now());
-        Ok(stories.map_err(|fault| fault.explain(&self.reads.address))?.pop())
+        Ok(stories.map_err(|fault| fault.explain(&self.reader.searches.address))?.pop())
     }
 
     async fn last_entry(&self) -> Result<i64> {
-        self.search(LONG_PATIENCE, |socket| async move { query::last_entry(&socket).await }).await
+        self.reader
+            .search(LONG_PATIENCE, |socket| async move { query::last_entry(&socket).await })
+            .await
     }
 
     async fn run_tools(&self, run: i64) -> Result<Vec<RunTool>> {
         let select = "SELECT * FROM sidecall.run_tools WHERE run = $1 ORDER BY time";
-        self.read(select, &[Param::Integer(run)], rows::run_tool).await
+        self.reader.read(select, &[Param::Integer(run)], rows::run_tool).await
     }
 
     async fn approvals(&self, selection: Selection) -> Result<Vec<FoundApproval>> {
@@ -289,7 +228,7 @@ impl Database for Postgres {
                 asker_is_dead: get(row, "asker_is_dead")?,
             })
         };
-        self.read(&select, &params, found).await
+        self.reader.read(&select, &params, found).await
     }
 
     async fn approval_ids(&self, part: &str, limit: u32) -> Result<Vec<String>> {
@@ -297,12 +236,15 @@ impl Database for Postgres {
             "SELECT id FROM sidecall.approvals WHERE starts_with(id, $1) OR right(id, length($1)) = $1
              ORDER BY {LIVE} DESC, entry DESC LIMIT {limit}"
         );
-        self.search_rows(&select, &[Param::text(part)], |row| get(row, "id")).await
+        self.reader.search_rows(&select, &[Param::text(part)], |row| get(row, "id")).await
     }
 
     async fn own_open_approvals(&self) -> Result<HashSet<String>> {
         let select = "SELECT id FROM sidecall.approvals WHERE state = 'open' AND session_id = $1";
-        let ids = self.read(select, &[Param::text(&self.session_id)], |row| get(row, "id")).await?;
+        let ids = self
+            .reader
+            .read(select, &[Param::text(&self.session_id)], |row| get(row, "id"))
+            .await?;
         Ok(ids.into_iter().collect())
     }
 
@@ -310,11 +252,12 @@ impl Database for Postgres {
         let next = format!(
             "SELECT min(expires_at) AS value FROM sidecall.approvals WHERE {LIVE} AND mode = 'defer'"
         );
-        self.read_value(&next, &[]).await
+        self.reader.read_value(&next, &[]).await
     }
 
     async fn last_decision(&self) -> Result<i64> {
-        self.read_value("SELECT coalesce(max(decision), 0) AS value FROM sidecall.approvals", &[])
+        self.reader
+            .read_value("SELECT coalesce(max(decision), 0) AS value FROM sidecall.approvals", &[])
             .await
     }
 
@@ -328,36 +271,42 @@ impl Database for Postgres {
             let (number, outcome) = (get(row, "decision")?, get(row, "decided")?);
             Ok(DecisionRow { number, outcome, approval: rows::approval(row)? })
         };
-        self.read(&select, &[Param::Integer(after), Param::Integer(began_at)], decision).await
+        self.reader
+            .read(&select, &[Param::Integer(after), Param::Integer(began_at)], decision)
+            .await
     }
 
     async fn cached(&self, key: &str, ttl: Micros) -> Result<Option<KeptResult>> {
         // A result from the future is of unknown age: the clock has been set back.
         let select = "SELECT value, content, bytes FROM sidecall.cache, sidecall.micros(clock_timestamp()) time
                       WHERE key = $1 AND stored_at <= time AND time < expires_at AND time - stored_at < $2";
-        Ok(self.read(select, &[Param::text(key), Param::Integer(ttl)], rows::result).await?.pop())
+        Ok(self
+            .reader
+            .read(select, &[Param::text(key), Param::Integer(ttl)], rows::result)
+            .await?
+            .pop())
     }
 
     async fn kept_result(&self, invocation: &str) -> Result<Option<KeptResult>> {
         let select = "SELECT value, content, bytes FROM sidecall.results WHERE invocation = $1";
-        Ok(self.search_rows(select, &[Param::text(invocation)], rows::result).await?.pop())
+        Ok(self.reader.search_rows(select, &[Param::text(invocation)], rows::result).await?.pop())
     }
 
     async fn count(&self, key: &str) -> Result<u32> {
         let select = "SELECT calls AS value FROM sidecall.counts WHERE key = $1";
-        let calls: i64 = self.read_value(select, &[Param::text(key)]).await?;
+        let calls: i64 = self.reader.read_value(select, &[Param::text(key)]).await?;
         Ok(calls.try_into().unwrap_or(u32::MAX))
     }
 
     async fn key_holders(&self, keys: &[String]) -> Result<Vec<KeyHolder>> {
         let select = "SELECT * FROM sidecall.call_keys WHERE key = ANY ($1)";
-        self.read(select, &[Param::texts(keys)], rows::key_holder).await
+        self.reader.read(select, &[Param::texts(keys)], rows::key_holder).await
     }
 
     async fn conversation_steps(&self, name: &str) -> Result<Vec<Vec<u8>>> {
         let select =
             "SELECT sealed FROM sidecall.conversation_steps WHERE conversation = $1 ORDER BY place";
-        self.search_rows(select, &[Param::text(name)], |row| get(row, "sealed")).await
+        self.reader.search_rows(select, &[Param::text(name)], |row| get(row, "sealed")).await
     }
 
     async fn accounts(&self, wanted: Accounts) -> Result<Vec<Account>> {
@@ -374,8 +323,10 @@ impl Database for Postgres {
                ORDER BY a.account, s.frees_at"#
         );
         let mut accounts: Vec<Account> = Vec::new();
-        for (terms, slot) in
-            self.read(&select, &[param], |row| Ok((rows::terms(row)?, rows::slot(row)?))).await?
+        for (terms, slot) in self
+            .reader
+            .read(&select, &[param], |row| Ok((rows::terms(row)?, rows::slot(row)?)))
+            .await?
         {
             match accounts.last_mut().filter(|last| last.terms.account == terms.account) {
                 Some(account) => account.slots.extend(slot),
@@ -402,7 +353,7 @@ impl Database for Postgres {
         };
         let params = [Param::Integers(entries.clone()), Param::Integer(self.now())];
         let mut by_entry = HashMap::<_, Vec<_>>::new();
-        for (entry, place) in self.search_rows(select, &params, place).await? {
+        for (entry, place) in self.reader.search_rows(select, &params, place).await? {
             by_entry.entry(entry).or_default().push(place);
         }
         Ok(entries.iter().map(|entry| by_entry.remove(entry)).collect())
@@ -410,11 +361,12 @@ impl Database for Postgres {
 
     async fn checkpoints(&self, sessions: Vec<i64>) -> Result<Checkpoints> {
         let prunings = self
+            .reader
             .read_value("SELECT value FROM sidecall.totals WHERE name = 'prunings'", &[])
             .await?;
         let select = "SELECT * FROM sidecall.checkpoints WHERE session = ANY ($1)";
         let found =
-            self.search_rows(select, &[Param::Integers(sessions)], rows::checkpoint).await?;
+            self.reader.search_rows(select, &[Param::Integers(sessions)], rows::checkpoint).await?;
         Ok(Checkpoints { prunings, found })
     }
 
@@ -427,18 +379,18 @@ impl Database for Postgres {
                         AND NOT EXISTS (SELECT FROM sidecall.leases WHERE session_id = id)
                         AND CASE WHEN closed THEN true
                                  ELSE number NOT IN (SELECT session FROM sidecall.records GROUP BY 1) END";
-        self.search_rows(select, &[], rows::session).await
+        self.reader.search_rows(select, &[], rows::session).await
     }
 
     async fn is_signed(&self) -> Result<bool> {
         let select =
             "SELECT EXISTS (SELECT FROM sidecall.sessions WHERE key_id IS NOT NULL) AS value";
-        self.read_value(select, &[]).await
+        self.reader.read_value(select, &[]).await
     }
 
     /// On a connection of its own, since it is one long transaction. Only the command line asks.
     async fn verify(&self, audit: Audit) -> Result<Verdict> {
-        let connection = Connection::new(&self.searches.address);
+        let connection = Connection::new(&self.reader.searches.address);
         let run = |socket: Arc<Socket>| async move { verify::run(&socket, audit).await };
         let verdict = connection.within(ENDLESS_PATIENCE, run).await;
         connection.close().await;
@@ -449,6 +401,6 @@ impl Database for Postgres {
         let compact = |socket: Arc<Socket>| async move {
             socket.execute("VACUUM FULL sidecall.records").await
         };
-        self.search(ENDLESS_PATIENCE, compact).await
+        self.reader.search(ENDLESS_PATIENCE, compact).await
     }
 }

@@ -62,7 +62,7 @@ impl Job {
 
     /// Whether it is kept while the database is away: it tells how something ended, or lets go of
     /// what others wait for.
-    pub fn is_owed(&self) -> bool {
+    pub fn outlasts_outage(&self) -> bool {
         match (&self.change, &self.record) {
             (None, Some(record)) => !record.opens_entry() && record.follow_up != FollowUp::More,
             (Some(Change::Spend { charges, .. }), _) => charges.is_empty(),
@@ -75,10 +75,10 @@ impl Job {
     /// Whether it has the outcome of a call that the store did not refuse.
     pub fn is_worth_waiting_for(&self) -> bool {
         let outcome = self.record.as_ref().and_then(|record| record.outcome.as_deref());
-        self.is_owed() && outcome.is_some_and(|outcome| outcome != outcome::STORE_FAILED)
+        self.outlasts_outage() && outcome.is_some_and(|outcome| outcome != outcome::STORE_FAILED)
     }
 
-    /// What is still owed of this job, now that it will never be committed.
+    /// What must still be done of this job, now that it will never be committed.
     pub fn remainder(&self) -> Option<Self> {
         Some(Self::new(Some(self.change.as_ref()?.remainder()?), None))
     }
@@ -192,15 +192,15 @@ impl Queue {
         self.jobs.drain(..taken).collect()
     }
 
-    /// Fails every job that is not owed.
-    pub fn keep_only_owed(&mut self, error: &StoreError) {
-        for job in self.jobs.iter_mut().filter(|job| !job.is_owed()) {
+    /// Fails every other job.
+    pub fn keep_what_outlasts_outage(&mut self, error: &StoreError) {
+        for job in self.jobs.iter_mut().filter(|job| !job.outlasts_outage()) {
             job.abandon(error);
             if let Some(remainder) = job.remainder() {
                 *job = remainder;
             }
         }
-        self.jobs.retain(Job::is_owed);
+        self.jobs.retain(Job::outlasts_outage);
         self.bytes = self.jobs.iter().map(Job::bytes).sum();
     }
 }

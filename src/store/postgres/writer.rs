@@ -16,8 +16,8 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::connection::Connection;
-use super::fault::Fault;
-use super::journal::{Commit, Journal, Receipt, Sequel};
+use super::fault::{Fault, Outage};
+use super::journal::{Commit, Journal, LeaseChange, Receipt};
 use super::lease::{DatabaseClock, OwnLease, SentAt};
 use super::queue::{Job, Queue};
 use crate::store::model::chain::Signer;
@@ -37,6 +37,8 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 const OUTCOME_PATIENCE: Duration = Duration::from_secs(5);
 /// A job fails once this many commits that it was in have, though the database is there.
 const MOST_FAILURES: u32 = 3;
+/// One that outlasts an outage is tried for some minutes, and then must not hold up the others.
+const MOST_FAILURES_OF_OUTCOME: u32 = 300;
 const LAST_WAIT: Duration = Duration::from_secs(2);
 
 /// A backend whose client has vanished in the middle of a message keeps its locks, and no timeout
@@ -56,8 +58,9 @@ struct Shared {
     queue: Mutex<Queue>,
     work_waits: Notify,
     closing: CancellationToken,
-    /// Why the database is away, while it is.
-    outage: Mutex<Option<StoreError>>,
+    outage: Arc<Outage>,
+    /// Why the latest commit failed, if it did.
+    failure: Mutex<Option<StoreError>>,
     lease: OwnLease,
     clock: Arc<DatabaseClock>,
 }
@@ -70,6 +73,7 @@ impl Writer {
         session_id: &str,
         signer: &Signer,
         clock: Arc<DatabaseClock>,
+        outage: Arc<Outage>,
     ) -> Result<Self, Fault> {
         let (journal, sent) =
             (Journal::new(session_id, signer, clock::micros(lease)), SentAt::now());
@@ -81,7 +85,8 @@ impl Writer {
             queue: Mutex::default(),
             work_waits: Notify::new(),
             closing: CancellationToken::new(),
-            outage: Mutex::default(),
+            outage,
+            failure: Mutex::default(),
             lease: OwnLease::new(lease, sent),
             clock,
         });
@@ -93,18 +98,14 @@ impl Writer {
         &self.shared.lease
     }
 
-    pub fn ensure_reachable(&self) -> Result<()> {
-        self.shared.outage.lock().clone().map_or(Ok(()), Err)
-    }
-
     pub fn enqueue(&self, job: Job) -> Result<()> {
         if self.shared.closing.is_cancelled() {
             return Err(StoreError::closed());
         }
-        if !job.is_owed()
-            && let Err(outage) = self.ensure_reachable()
+        if !job.outlasts_outage()
+            && let Err(outage) = self.shared.outage.ensure_none()
         {
-            job.remainder().map(|owed| self.enqueue(owed)).transpose()?;
+            job.remainder().map(|rest| self.enqueue(rest)).transpose()?;
             return Err(outage);
         }
         self.shared.queue.lock().push(job)?;
@@ -112,23 +113,26 @@ impl Writer {
         Ok(())
     }
 
-    /// A job that is owed is written later even if this fails.
+    /// A job that outlasts an outage is written later even if this fails.
     pub async fn submit(&self, mut job: Job) -> Result<Applied> {
-        let (mut reply, is_owed) = (job.reply(), job.is_owed());
+        let (mut reply, outlasts_outage) = (job.reply(), job.outlasts_outage());
         let mut patience =
             if job.is_worth_waiting_for() { OUTCOME_PATIENCE } else { Duration::ZERO };
         self.enqueue(job)?;
-        // The task fails all other jobs itself.
-        while is_owed {
+        // The task fails the other jobs itself.
+        if !outlasts_outage {
+            return reply.await.unwrap_or_else(|_| Err(StoreError::closed()));
+        }
+        loop {
             if patience.is_zero() {
-                self.ensure_reachable()?;
+                self.shared.outage.ensure_none()?;
+                self.shared.failure.lock().clone().map_or(Ok(()), Err)?;
             }
             match timeout(patience.max(LONGEST_PAUSE), &mut reply).await {
                 Ok(answer) => return answer.unwrap_or_else(|_| Err(StoreError::closed())),
                 Err(_) => patience = Duration::ZERO,
             }
         }
-        reply.await.unwrap_or_else(|_| Err(StoreError::closed()))
     }
 
     pub async fn close(&self) {
@@ -155,8 +159,9 @@ impl Task {
             self.wait_for_work().await;
             let jobs = self.shared.queue.lock().take_batch();
             let is_last = jobs.is_empty() && self.shared.closing.is_cancelled();
-            let was_made =
-                self.commit(jobs, if is_last { Sequel::None } else { Sequel::More }).await;
+            let was_made = self
+                .commit(jobs, if is_last { LeaseChange::End } else { LeaseChange::Renew })
+                .await;
             if is_last && was_made {
                 return self.connection.close().await;
             }
@@ -176,13 +181,13 @@ impl Task {
         }
     }
 
-    async fn commit(&mut self, mut jobs: Vec<Job>, sequel: Sequel) -> bool {
+    async fn commit(&mut self, mut jobs: Vec<Job>, lease_change: LeaseChange) -> bool {
         let bytes: usize = jobs.iter().map(Job::bytes).sum();
         let patience = COMMIT_PATIENCE + Duration::from_secs(bytes as u64 >> 20);
         let (mut commit, sent, now) = (None, SentAt::now(), self.shared.clock.now());
         let (journal, batch, prepared) = (&mut self.journal, &jobs, &mut commit);
         let attempt = self.connection.within(patience, |socket| async move {
-            let commit = journal.prepare(&socket, batch, sequel, now).await?;
+            let commit = journal.prepare(&socket, batch, lease_change, now).await?;
             Journal::send(&socket, prepared.insert(commit)).await
         });
         let (answer, fault) = match attempt.await {
@@ -190,12 +195,22 @@ impl Task {
             Err(fault) => (self.look_up(&mut jobs, &fault).await, Some(fault)),
         };
         if let (Some(commit), Some(answer)) = (commit, answer) {
+            self.shared.failure.lock().take();
             self.finish(commit, jobs, &answer);
             return true;
         }
         self.journal.skip();
         if let Some(fault) = fault {
+            let is_repeat = self
+                .shared
+                .failure
+                .lock()
+                .replace(fault.explain(&self.connection.address))
+                .is_some();
             self.retry(jobs, &fault);
+            if is_repeat && fault.may_pass() {
+                sleep(LONGEST_PAUSE).await;
+            }
         }
         false
     }
@@ -225,7 +240,7 @@ impl Task {
             };
             match found {
                 Ok(receipt) => {
-                    if self.shared.outage.lock().take().is_some() {
+                    if self.shared.outage.end() {
                         tracing::warn!("the store {} is back", self.connection.address);
                     }
                     return self.shared.take(receipt, sent);
@@ -239,11 +254,11 @@ impl Task {
 
     fn begin_outage(&self, jobs: &mut [Job], fault: &Fault) {
         let error = fault.explain(&self.connection.address);
-        if self.shared.outage.lock().replace(error.clone()).is_none() {
+        if self.shared.outage.begin(error.clone()) {
             tracing::warn!("{error}");
         }
-        jobs.iter_mut().filter(|job| !job.is_owed()).for_each(|job| job.abandon(&error));
-        self.shared.queue.lock().keep_only_owed(&error);
+        jobs.iter_mut().filter(|job| !job.outlasts_outage()).for_each(|job| job.abandon(&error));
+        self.shared.queue.lock().keep_what_outlasts_outage(&error);
     }
 
     fn finish(&mut self, commit: Commit, jobs: Vec<Job>, answer: &[i64]) {
@@ -259,15 +274,13 @@ impl Task {
 
     /// For the jobs of a commit that is known not to have been made.
     fn retry(&mut self, jobs: Vec<Job>, fault: &Fault) {
-        let is_passing = matches!(fault, Fault::Away(_))
-            || fault.has_code(&SqlState::LOCK_NOT_AVAILABLE)
-            || fault.has_code(&SqlState::T_R_DEADLOCK_DETECTED);
+        let is_passing = fault.may_pass();
         let (was_alone, mut again) = (jobs.len() == 1, Vec::new());
         for mut job in jobs {
             job.failures += 1;
             job.goes_alone |= !is_passing;
-            let may_retry =
-                if is_passing { job.is_owed() || job.failures < MOST_FAILURES } else { !was_alone };
+            let most = if job.outlasts_outage() { MOST_FAILURES_OF_OUTCOME } else { MOST_FAILURES };
+            let may_retry = if is_passing { job.failures < most } else { !was_alone };
             if may_retry && !job.is_abandoned() {
                 again.push(job);
             } else {

@@ -92,7 +92,7 @@ impl Export {
         let snapshot = self.sql.unchecked_transaction().map_err(|error| self.explain(error))?;
         for (table, select) in TABLES {
             let mut select = snapshot.prepare(select).map_err(|error| self.explain(error))?;
-            let columns: Vec<_> = select.column_names().into_iter().map(String::from).collect();
+            let columns: Vec<_> = select.column_names().map(String::from).collect();
             let mut rows = select.query([]).map_err(|error| self.explain(error))?;
             loop {
                 let batch = next_batch(&mut rows, &columns).map_err(|fault| self.explain(fault))?;

@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use rusqlite::{Connection, params};
 
 use super::fault::Fault;
+use super::{ids, labels};
 use crate::store::model::clock::Micros;
-use crate::store::model::label::Label;
 use crate::store::model::record::RunTool;
 
 /// A store in memory trims its ledger too soon to go by, so it keeps the newest so many rows.
@@ -36,12 +36,10 @@ pub fn remove_ended(sql: &Connection, before: Micros) -> Result<(), Fault> {
     }
     // Blocks that are indexed need not be read.
     let mut is_indexed = sql.prepare("SELECT 1 FROM labels WHERE label = ?")?;
-    let mut recent = sql.prepare(
-        "SELECT DISTINCT run_id FROM records
-         WHERE run_id IS NOT NULL AND id >= (SELECT indexed_blocks << 30 FROM totals)",
-    )?;
-    for run_id in recent.query_map([], |row| row.get::<_, String>(0))? {
-        ended.remove(&Label::Run.key(&run_id?));
+    for block in labels::first_unindexed(sql)?..=ids::last_entry(sql)? / ids::BLOCK {
+        for key in labels::in_block(sql, block)? {
+            ended.remove(&key);
+        }
     }
     for run in ended {
         if !is_indexed.exists([run])? {

@@ -205,7 +205,7 @@ CREATE TABLE sidecall.budget_slots (
     PRIMARY KEY (account, slot)
 ) WITH (fillfactor = 70);
 
--- The tools that each run has used. `run` is the key of the run's label. Two sidecars may add the
+-- The tools that each run has used. `run` is the key of its label, or its thread's. Two sidecars may add the
 -- same row at once, which is harmless, where a unique index would make one wait for the other.
 CREATE TABLE sidecall.run_tools (
     run  bigint NOT NULL,

@@ -1,4 +1,4 @@
--- Every write of a sidecar is one call of `commit`. So it takes one round trip, needs no state on
+-- Each batch of writes is one call of `commit`. So it takes one round trip, needs no state on
 -- the connection, and holds no lock while a sidecar is paused.
 
 CREATE FUNCTION sidecall.micros(moment timestamptz) RETURNS bigint
@@ -20,6 +20,13 @@ END $$;
 CREATE FUNCTION sidecall.is_final(outcome text) RETURNS boolean
 LANGUAGE sql IMMUTABLE AS $$ SELECT coalesce(outcome <> 'approval_pending', false) $$;
 
+-- What was acknowledged must survive a crash, because a tool has been started on the strength of it.
+CREATE FUNCTION sidecall.wait_for_disk() RETURNS boolean
+LANGUAGE sql AS $$
+    SELECT current_setting('synchronous_commit') <> 'off'
+        OR set_config('synchronous_commit', 'local', true) = 'local'
+$$;
+
 -- Gives the time, a code for each change, and the entry of each record that was added. It fails
 -- unless `turn` follows the session's last commit, so a commit that arrives after it has been looked
 -- up does nothing.
@@ -36,10 +43,7 @@ DECLARE
     numbers bigint[];
     clock   bigint;
 BEGIN
-    -- A record that was acknowledged must survive a crash, because its tool has been started.
-    IF current_setting('synchronous_commit') = 'off' THEN
-        PERFORM set_config('synchronous_commit', 'local', true);
-    END IF;
+    PERFORM sidecall.wait_for_disk();
 
     IF extras IS NOT NULL THEN
         -- Otherwise, what is read under a lock could be from before the lock was taken.
@@ -57,6 +61,10 @@ BEGIN
         FOR change IN SELECT jsonb_array_elements(extras->'changes') LOOP
             codes := codes || sidecall.apply(change, sender, clock)::bigint;
         END LOOP;
+        -- Last, because it takes locks out of their order.
+        IF extras->'changes' @> '[{"kind": "spend"}]' THEN
+            PERFORM sidecall.remove_expired_accounts(clock, 16 + cardinality(codes));
+        END IF;
         IF (extras->>'last_record_needs_last_change')::boolean AND codes[cardinality(codes)] <> 0 THEN
             batch := batch - (-1);
         END IF;
