@@ -43,6 +43,12 @@ class Database:
         answer: str = self._server.sql(self._whole_url, statement)
         return answer
 
+    def delay_commits(self, microseconds: int) -> None:
+        """For connections that are made from now on, as a slower disk would."""
+        alter = f"ALTER DATABASE {urlsplit(self.url).path[1:]} SET"
+        settings = f"{alter} commit_siblings = 0; {alter} commit_delay = {microseconds}"
+        self._server.sql(self._server.admin_url, settings)
+
     def stored_bytes(self) -> int:
         """Of sidecall's tables, with their indexes."""
         tables = "pg_class WHERE relkind = 'r' AND relnamespace = 'sidecall'::regnamespace"

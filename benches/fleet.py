@@ -42,7 +42,12 @@ def calls(results: Results, servers: Servers) -> None:
             servers.rust_tool(shared.url).initialize() as remote,
             servers.rust_tool(servers.new_state()).initialize() as local,
         ):
-            _alone(results, bare, remote, local)
+            _alone(results, "", bare, remote, local)
+            slow = Database(postgres)
+            slow.delay_commits(1000)
+            with servers.rust_tool(slow.url).initialize() as delayed:
+                slow_bare = BareClient(slow, servers.scratch)
+                _alone(results, ", at 1 ms more a commit", slow_bare, delayed, local)
             rates = {
                 f"{POSTGRES}, busy": partial(remote.throughput, results.count(5_000)),
                 f"{BARE}'s rate": partial(bare.throughput, results.count(500)),
@@ -54,15 +59,15 @@ def calls(results: Results, servers: Servers) -> None:
                 _database_costs(results, shared, f"a call {how}", work, results.count(count))
 
 
-def _alone(results: Results, bare: BareClient, remote: Server, local: Server) -> None:
-    contenders: dict[str, BareClient | Server] = {POSTGRES: remote, LOCAL: local, BARE: bare}
+def _alone(results: Results, setting: str, bare: BareClient, remote: Server, local: Server) -> None:
+    ours, of_local, of_bare = (name + setting for name in (POSTGRES, LOCAL, BARE))
+    contenders: dict[str, BareClient | Server] = {ours: remote, of_local: local, of_bare: bare}
     rounds = {name: partial(each.round_trips, 200) for name, each in contenders.items()}
     results.interleave("µs", 15, rounds)
-    allowed = 1.5 * results.figures[BARE]["median"] + results.figures[LOCAL]["median"]
-    results.add(target := f"1.5 times {BARE}, plus {LOCAL}", "µs", [allowed])
-    for against in (BARE, LOCAL):
-        results.compare(f"One call on {POSTGRES}", POSTGRES, against)
-    results.compare(f"One call on {POSTGRES}", POSTGRES, target, at_most=1)
+    allowed = 1.5 * results.figures[of_bare]["median"] + results.figures[of_local]["median"]
+    results.add(target := f"1.5 times {BARE}, plus {LOCAL}{setting}", "µs", [allowed])
+    results.compare(f"One call on {ours}", ours, of_bare)
+    results.compare(f"One call on {ours}", ours, target, at_most=1)
 
 
 def _database_costs(

@@ -130,7 +130,11 @@ pub async fn judge(
     if !guard.rules.has_expressions() {
         return Ok(judge_here(guard, "{}", Numbers::Exact, context, &Run::default()));
     }
-    let run = if guard.rules.reads_run() { store.run_of(context).await? } else { Run::default() };
+    let run = if guard.rules.reads_run() {
+        Box::pin(store.run_of(context)).await?
+    } else {
+        Run::default()
+    };
     let bytes = arguments.text().len() + json::size_of_object(&context.0);
     if !guard.rules.is_costly(bytes) {
         return Ok(judge_here(guard, arguments.text(), numbers, context, &run));

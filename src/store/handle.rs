@@ -61,7 +61,8 @@ impl Store {
         let session_id = uuid::Uuid::now_v7().to_string();
         let database: Box<dyn Database> = match location {
             Location::Postgres(address) => {
-                Box::new(Postgres::open(address, config.lease, access, &session_id, &signer).await?)
+                let open = Postgres::open(address, config.lease, access, &session_id, &signer);
+                Box::new(Box::pin(open).await?)
             }
             local => Box::new(Sqlite::open(
                 local.folder(),

@@ -125,9 +125,10 @@ async fn state_of(store: &Store, id: &str) -> Result<Option<ApprovalState>, Erro
 async fn closed(store: &Store, id: &str) -> Result<Option<ApprovalState>, Error> {
     loop {
         tokio::time::sleep(POLL).await;
-        match state_of(store, id).await? {
-            Some(ApprovalState::Open) => {}
-            state => return Ok(state),
+        match state_of(store, id).await {
+            Ok(Some(ApprovalState::Open)) => {}
+            Err(error) if error.data.is_outage => {}
+            closed => return closed,
         }
     }
 }
