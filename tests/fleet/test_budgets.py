@@ -167,7 +167,7 @@ def test_a_yes_passes_a_budget_that_asks_only_if_it_was_told(shop):
 
 
 def test_calls_that_have_queued_past_the_window_do_not_start_together(shop):
-    host = shop('[[budget]]\nwindow = 1\nmax = 1\naction = "ask"', maxConcurrency=1)
+    host = shop('[[budget]]\nwindow = 2\nmax = 1\naction = "ask"', maxConcurrency=1)
     del host.handlers["tools/execute"]
     blocking = host.execution(host.start("refund", of(1)))
     queued = []
