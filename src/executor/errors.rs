@@ -13,9 +13,13 @@ pub fn cancelled_unstarted(tool: &str) -> Error {
 }
 
 pub fn denied(tool: &str, reason: &str) -> Error {
+    denied_with_advice(tool, reason, "Do not repeat it")
+}
+
+pub fn denied_with_advice(tool: &str, reason: &str, advice: &str) -> Error {
     let sentence = reason.trim_end().trim_end_matches('.');
     ErrorKind::Denied { reason: reason.to_owned() }.error(format!(
-        "The call to '{tool}' was denied: {sentence}. Do not repeat it; tell the user, or take another way."
+        "The call to '{tool}' was denied: {sentence}. {advice}; tell the user, or take another way."
     ))
 }
 

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::errors::sentences;
-use crate::protocol::{Error, ErrorKind};
+use super::errors::{denied, denied_with_advice, sentences};
+use crate::protocol::Error;
 use crate::rules::{Action, Budget, Cost};
 use crate::store::clock::Micros;
-use crate::store::{Account, Event, NEVER};
+use crate::store::{Account, Event};
 
 pub struct Shortfall {
     budget: Arc<Budget>,
@@ -28,7 +28,7 @@ impl Shortfall {
         }
         let enough_at =
             account.filter(|_| amount <= max).and_then(|it| it.falls_to(&(max - amount)));
-        let more_at = account.and_then(Account::next_frees_at).filter(|at| *at != NEVER);
+        let more_at = account.and_then(Account::next_frees_at);
         let outlook = match (enough_at, more_at) {
             (Some(at), _) => format!("Enough frees up in {}.", rounded_up(at - now)),
             (None, Some(at)) => {
@@ -65,13 +65,11 @@ impl Shortfall {
     }
 
     pub fn error(self, tool: &str) -> Error {
-        let advice =
-            if self.will_fit { "Do not repeat it before then" } else { "Do not repeat it" };
-        let message = format!(
-            "The call to '{tool}' was denied: {} {advice}; tell the user, or take another way.",
-            self.reason
-        );
-        ErrorKind::Denied { reason: self.reason }.error(message)
+        if self.will_fit {
+            denied_with_advice(tool, &self.reason, "Do not repeat it before then")
+        } else {
+            denied(tool, &self.reason)
+        }
     }
 
     /// As [`Self::error`], and notes it among a call's `events`.

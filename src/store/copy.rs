@@ -3,20 +3,18 @@
 //! The folder is marked as moved before the database commits, and no sidecar opens a marked folder.
 //! So however the move is cut off, an approval is never usable in both.
 
-use super::location::Location;
+use std::path::Path;
+use std::sync::Arc;
+
 use super::model::dump::Destination;
 use super::model::error::{Result, StoreError};
-use super::postgres::Import;
+use super::postgres::{Address, Import};
 use super::sqlite::Export;
 
 /// How many records were copied. `None` if an earlier move had done it.
-pub async fn copy(from: &Location, to: &Location) -> Result<Option<u64>> {
-    let (Some(folder), Location::Postgres(address)) = (from.folder(), to) else {
-        return Err(StoreError::failed(
-            "A state is copied from a folder (--state) to a postgresql:// URL (--to).",
-        ));
-    };
-    let (source, target) = (Export::open(folder)?, Import::begin(address).await?);
+pub async fn copy(folder: &Path, to: &Arc<Address>) -> Result<Option<u64>> {
+    let from = folder.display();
+    let (source, target) = (Export::open(folder)?, Import::begin(to).await?);
     if let Some(earlier) = source.destination()? {
         if earlier.store_id != target.store_id {
             let message = format!("The state in {from} has been moved to {} already.", earlier.url);
@@ -37,7 +35,7 @@ pub async fn copy(from: &Location, to: &Location) -> Result<Option<u64>> {
     let move_id = uuid::Uuid::new_v4().to_string();
     let store_id = target.store_id.clone();
     source.mark(&Destination { url: to.to_string(), store_id, move_id: move_id.clone() })?;
-    let records = match fill(&source, &target, &move_id, from).await {
+    let records = match fill(&source, &target, &move_id, folder).await {
         Ok(records) => records,
         Err(error) => return source.unmark().and(Err(error)),
     };
@@ -50,9 +48,10 @@ pub async fn copy(from: &Location, to: &Location) -> Result<Option<u64>> {
     Ok(Some(records))
 }
 
-async fn fill(source: &Export, target: &Import, move_id: &str, from: &Location) -> Result<u64> {
+async fn fill(source: &Export, target: &Import, move_id: &str, folder: &Path) -> Result<u64> {
     // After the mark, so that a sidecar either is seen here or has seen the mark.
     if source.is_in_use() {
+        let from = folder.display();
         let message =
             format!("A sidecar is using {from}. Stop it, and then copy. Nothing was changed.");
         return Err(StoreError::failed(message));

@@ -11,7 +11,7 @@ use crate::cli::output::{self, DIM};
 use crate::cli::terminal::{self, clipped, padded};
 use crate::protocol::{Json, Time};
 use crate::rules::Amount;
-use crate::store::{Account, NEVER, Store, clock};
+use crate::store::{Account, Store, clock};
 
 const HEADINGS: [&str; 7] = ["BUDGET", "PER", "USED", "MAX", "LEFT", "WINDOW", "MORE IN"];
 const WIDEST_CELL: usize = 48;
@@ -67,7 +67,7 @@ impl Use {
             max: number(&terms.max),
             left: number(&(&terms.max - &used)),
             window: terms.window.map(|window| window as f64 / 1e6),
-            frees_at: frees_at.filter(|at| *at != NEVER).map(clock::time),
+            frees_at: frees_at.map(clock::time),
         }
     }
 

@@ -42,7 +42,6 @@ impl Args {
         let Self { tool, outcome, run_id, thread_id, user_id, agent, call_id, since, before } =
             self;
         let [since, before] = [since, before].map(|moment| Some(moment?.as_of(store.now())));
-        let (invocation_id, id_part) = (None, None);
         Filter {
             tool,
             outcome,
@@ -51,10 +50,9 @@ impl Args {
             user_id,
             agent,
             call_id,
-            invocation_id,
-            id_part,
             since,
             before,
+            ..Filter::default()
         }
     }
 }

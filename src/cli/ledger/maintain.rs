@@ -133,15 +133,15 @@ pub struct CopyArgs {
 
 pub async fn copy(args: CopyArgs, state: &Location, json: bool) -> Outcome {
     let to = Location::resolve(Some(&args.to)).map_err(Failure::setup)?;
-    if state.folder().is_none() || to.url_with_password().is_none() {
+    let (Location::Folder(folder), Location::Postgres(address)) = (state, &to) else {
         return Err(Failure::usage(
             "A state is copied from a folder (--state) to a postgresql:// URL (--to).",
         ));
-    }
+    };
     if !state.has_store().await? {
         return Err(Failure::usage(nothing_recorded(state)));
     }
-    let records = store::copy(state, &to).await?;
+    let records = store::copy(folder, address).await?;
     if json {
         output::json(&json!({ "records": records.unwrap_or(0), "to": to.to_string() }));
         return Ok(ExitCode::SUCCESS);

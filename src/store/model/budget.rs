@@ -90,8 +90,10 @@ impl Account {
         self.slots.iter().map(|slot| &slot.amount).sum()
     }
 
+    /// When the next charge stops counting, if any ever does.
     pub fn next_frees_at(&self) -> Option<Micros> {
-        self.slots.iter().find(|slot| !slot.amount.is_zero()).map(|slot| slot.frees_at)
+        let next = self.slots.iter().find(|slot| !slot.amount.is_zero())?;
+        (next.frees_at != NEVER).then_some(next.frees_at)
     }
 
     /// When no more than `most` will be in use, if ever.

@@ -1,6 +1,6 @@
 //! Writes that wait for their turn, and which of them one commit can take.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::HashSet;
 
 use tokio::sync::oneshot;
 
@@ -10,12 +10,8 @@ use crate::store::model::clock::Micros;
 use crate::store::model::error::{Result, StoreError};
 use crate::store::model::event::{Event, outcome};
 use crate::store::model::record::{FollowUp, Record};
+use crate::store::queue::{BATCH_BYTES, BATCH_JOBS, JobQueue, QueuedJob};
 
-const MAX_JOBS: usize = 100_000;
-const MAX_BYTES: usize = 256 << 20;
-
-const BATCH_JOBS: usize = 512;
-const BATCH_BYTES: usize = 1 << 20;
 /// The server's table of locks has room for about 64 a connection.
 const BATCH_LOCKS: usize = 48;
 
@@ -135,48 +131,24 @@ impl Job {
     pub fn is_conditional_record(&self) -> bool {
         self.change.is_some() && self.record.is_some()
     }
+}
 
-    pub fn bytes(&self) -> usize {
+impl QueuedJob for Job {
+    fn bytes(&self) -> usize {
         self.change.as_ref().map_or(0, Change::bytes)
             + self.record.as_ref().map_or(0, Record::bytes)
     }
 }
 
-/// Jobs in the order in which they are committed.
-#[derive(Default)]
-pub struct Queue {
-    jobs: VecDeque<Job>,
-    bytes: usize,
-}
+pub type Queue = JobQueue<Job>;
 
 impl Queue {
-    pub fn push(&mut self, job: Job) -> Result<()> {
-        if self.jobs.len() >= MAX_JOBS || self.bytes >= MAX_BYTES {
-            return Err(StoreError::overloaded());
-        }
-        self.bytes += job.bytes();
-        self.jobs.push_back(job);
-        Ok(())
-    }
-
-    /// These go first, in their order.
-    pub fn put_back(&mut self, jobs: Vec<Job>) {
-        for job in jobs.into_iter().rev() {
-            self.bytes += job.bytes();
-            self.jobs.push_front(job);
-        }
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.jobs.is_empty()
-    }
-
     /// A batch has one record of a call at most, since the first may have no number yet. A record that
     /// may be refused ends it, since the next one's hash would depend on that.
     pub fn take_batch(&mut self) -> Vec<Job> {
         let (mut taken, mut bytes) = (0, 0);
         let (mut calls, mut locks) = (HashSet::new(), HashSet::new());
-        for job in self.jobs.iter().take(BATCH_JOBS) {
+        for job in self.iter().take(BATCH_JOBS) {
             locks.extend(job.locks());
             let is_new_call = job.record.as_ref().is_none_or(|it| calls.insert(&it.invocation));
             let fits = bytes + job.bytes() <= BATCH_BYTES && locks.len() <= BATCH_LOCKS;
@@ -188,19 +160,20 @@ impl Queue {
                 break;
             }
         }
-        self.bytes -= bytes;
-        self.jobs.drain(..taken).collect()
+        std::iter::from_fn(|| self.pop()).take(taken).collect()
     }
 
     /// Fails every other job.
     pub fn keep_what_outlasts_outage(&mut self, error: &StoreError) {
-        for job in self.jobs.iter_mut().filter(|job| !job.outlasts_outage()) {
-            job.abandon(error);
-            if let Some(remainder) = job.remainder() {
-                *job = remainder;
+        let mut kept = Vec::new();
+        while let Some(mut job) = self.pop() {
+            if job.outlasts_outage() {
+                kept.push(job);
+            } else {
+                job.abandon(error);
+                kept.extend(job.remainder());
             }
         }
-        self.jobs.retain(Job::outlasts_outage);
-        self.bytes = self.jobs.iter().map(Job::bytes).sum();
+        self.put_back(kept);
     }
 }

@@ -24,6 +24,7 @@ use crate::store::model::chain::Signer;
 use crate::store::model::change::Applied;
 use crate::store::model::clock;
 use crate::store::model::error::{Result, StoreError};
+use crate::store::queue::QueuedJob;
 
 /// How long a commit may take, and a second more for each MiB. It is longer than a wait for a lock.
 const COMMIT_PATIENCE: Duration = Duration::from_secs(3);

@@ -1,6 +1,5 @@
 //! Writes that wait for their turn, and committing many of them as one.
 
-use std::collections::VecDeque;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -8,15 +7,9 @@ use tokio::sync::oneshot;
 
 use super::fault::{Fault, PATIENCE};
 use super::journal::{Journal, Transaction};
-use crate::store::model::error::{Result, StoreError};
+use crate::store::model::error::Result;
 use crate::store::model::record::Record;
-
-const MAX_JOBS: usize = 100_000;
-const MAX_BYTES: usize = 256 << 20;
-
-/// One transaction takes no more, so that the lock changes hands often.
-const BATCH_JOBS: usize = 512;
-const BATCH_BYTES: usize = 1 << 20;
+use crate::store::queue::{BATCH_BYTES, BATCH_JOBS, JobQueue, QueuedJob};
 
 trait Work: Send {
     /// May be called again after a rollback.
@@ -90,74 +83,46 @@ impl<T: Send, F: FnMut(&mut Transaction) -> Result<T, Fault> + Send> Work for Ch
     }
 }
 
-/// Jobs in the order in which they are committed.
-#[derive(Default)]
-pub struct Queue {
-    jobs: VecDeque<Job>,
-    bytes: usize,
+impl QueuedJob for Job {
+    fn bytes(&self) -> usize {
+        self.bytes
+    }
 }
 
+pub type Queue = JobQueue<Job>;
+
 impl Queue {
-    pub fn push(&mut self, job: Job) -> Result<()> {
-        if self.jobs.len() >= MAX_JOBS || self.bytes >= MAX_BYTES {
-            return Err(StoreError::overloaded());
-        }
-        self.bytes += job.bytes;
-        self.jobs.push_back(job);
-        Ok(())
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.jobs.is_empty()
-    }
-
-    pub fn len(&self) -> usize {
-        self.jobs.len()
-    }
-
     /// How long the oldest job has waited.
     pub fn delay(&self) -> Duration {
         let left = |job: &Job| job.deadline.saturating_duration_since(Instant::now());
-        self.jobs.front().map_or(Duration::ZERO, |job| PATIENCE.saturating_sub(left(job)))
-    }
-
-    pub fn fits_one_batch(&self) -> bool {
-        self.jobs.len() <= BATCH_JOBS && self.bytes <= BATCH_BYTES
+        self.iter().next().map_or(Duration::ZERO, |job| PATIENCE.saturating_sub(left(job)))
     }
 
     pub fn take_batch(&mut self) -> Batch {
         let mut batch = Batch { jobs: Vec::new(), bytes: 0 };
         while batch.jobs.len() < BATCH_JOBS
             && batch.bytes < BATCH_BYTES
-            && let Some(job) = self.jobs.pop_front()
+            && let Some(job) = self.pop()
         {
             batch.bytes += job.bytes;
             batch.jobs.push(job);
         }
-        self.bytes -= batch.bytes;
         batch
-    }
-
-    /// Takes back a batch that found the store locked.
-    pub fn put_back(&mut self, batch: Batch) {
-        self.bytes += batch.bytes;
-        batch.jobs.into_iter().rev().for_each(|job| self.jobs.push_front(job));
     }
 
     /// Fails the jobs that have waited long enough, or all of them.
     pub fn give_up(&mut self, all: bool, journal: &mut Journal, folder: Option<&Path>) {
         let now = Instant::now();
-        while self.jobs.front().is_some_and(|job| all || job.deadline <= now)
-            && let Some(job) = self.jobs.pop_front()
+        while self.iter().next().is_some_and(|job| all || job.deadline <= now)
+            && let Some(job) = self.pop()
         {
-            self.bytes -= job.bytes;
             job.work.finish(journal, Err(Fault::Locked.explain(folder)));
         }
     }
 }
 
 pub struct Batch {
-    jobs: Vec<Job>,
+    pub jobs: Vec<Job>,
     pub bytes: usize,
 }
 

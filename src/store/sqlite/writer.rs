@@ -146,7 +146,7 @@ impl Writer {
         let batch = self.queue.lock().take_batch();
         let bytes = batch.bytes;
         if let Some(held_up) = batch.commit(journal, self.connections.folder.as_deref()) {
-            self.queue.lock().put_back(held_up);
+            self.queue.lock().put_back(held_up.jobs);
             return false;
         }
         self.upkeep.after_commit(journal, bytes);
