@@ -3,6 +3,7 @@
 #   make demo    AutoGen agents calling a shop's tools through the sidecar, a model's code in a
 #                sandbox, then a support desk
 #                (REAL_MODEL=NAME, with OPENAI_API_KEY, takes the place of the shop's scripted model)
+#   make demo-ui  the inbox and the ledger in a browser, on a day of calls
 #   make test    every linter, type checker and test
 #   make bench   sidecall and its peers, side by side (BENCH=--help lists the options)
 #   make chaos   100,000 calls while workers and sidecars are killed (Linux; some minutes)
@@ -21,6 +22,7 @@ READY := $(ENVS:%=.venvs/%/.ready)
 UV := .venvs/uv/bin/uv
 CLIENT := clients/python/sidecall
 TYPESCRIPT := clients/typescript
+BIOME := $(CURDIR)/$(TYPESCRIPT)/node_modules/.bin/biome
 # Without micromamba, the test of Neovim uses the one on the PATH, or says that it is skipped.
 NVIM := $(if $(shell command -v micromamba),.venvs/nvim/bin/nvim)
 # conda-forge's PostgreSQL, where the machine has none. Without either, its tests say that they are skipped.
@@ -31,7 +33,7 @@ export PYTHONPATH := $(CURDIR)/clients/python
 export SIDECALL_BIN ?= $(abspath $(or $(CARGO_TARGET_DIR),target))/debug/sidecall
 
 .PHONY: test test-rust test-python test-typescript lint lint-rust lint-python lint-typescript
-.PHONY: demo demo-shop picture bench chaos chaos-fleet fuzz build envs format generate lock
+.PHONY: demo demo-shop demo-ui picture bench chaos chaos-fleet fuzz build envs format generate lock
 
 test: lint test-rust test-python test-typescript
 
@@ -58,7 +60,7 @@ lint-python: $(READY)
 test-rust: $(POSTGRES)
 	$(PYTHON) tests/postgres.py $(CARGO) test --locked
 
-test-python: build $(READY) $(NVIM) $(POSTGRES) $(TYPESCRIPT)/node_modules tests/mcp/typescript/node_modules
+test-python: build $(READY) $(NVIM) $(POSTGRES) $(TYPESCRIPT)/node_modules tests/mcp/typescript/node_modules tests/ui/node_modules
 	.venvs/main/bin/pytest -q -n 2
 	.venvs/v02/bin/pytest -q -n 2 tests/bridges
 	.venvs/ag2classic/bin/pytest -q -n 2 tests/bridges
@@ -67,7 +69,8 @@ test-python: build $(READY) $(NVIM) $(POSTGRES) $(TYPESCRIPT)/node_modules tests
 
 lint-typescript: $(TYPESCRIPT)/node_modules
 	cd $(TYPESCRIPT) && npm run --silent lint
-	$(TYPESCRIPT)/node_modules/.bin/biome lint --error-on-warnings tests/mcp/typescript/client.mjs
+	$(BIOME) lint --error-on-warnings tests/mcp/typescript/client.mjs
+	cd src/ui/assets && $(BIOME) ci --colors=off --error-on-warnings
 
 test-typescript: build $(TYPESCRIPT)/node_modules
 	cd $(TYPESCRIPT) && npm test
@@ -85,9 +88,13 @@ demo-shop: build .venvs/main/.ready .venvs/v02/.ready
 	@.venvs/main/bin/python examples/demo/autogen_07.py $(if $(REAL_MODEL),--real-model $(REAL_MODEL))
 	@.venvs/v02/bin/python examples/demo/autogen_02.py $(if $(REAL_MODEL),--real-model $(REAL_MODEL))
 
-# The README's picture, from a real run.
-picture:
+demo-ui: build .venvs/main/.ready
+	@.venvs/main/bin/python examples/demo/desk_day.py
+
+# The README's pictures, from real runs.
+picture: build .venvs/main/.ready
 	COLUMNS=110 $(MAKE) --silent demo-shop | $(PYTHON) examples/demo/picture.py > docs/demo.svg
+	USER=manager .venvs/main/bin/python examples/demo/desk_picture.py docs/ui.png
 
 RELEASE := $(or $(CARGO_TARGET_DIR),target)/release
 
@@ -127,6 +134,7 @@ format: .venvs/main/.ready $(TYPESCRIPT)/node_modules
 	.venvs/main/bin/ruff check --fix-only
 	.venvs/main/bin/ruff format
 	cd $(TYPESCRIPT) && npm run --silent format
+	cd src/ui/assets && $(BIOME) check --write
 
 lock: $(ENVS:%=lock-%)
 

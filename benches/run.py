@@ -16,6 +16,7 @@ import database
 import fleet
 import growth
 import heavy
+import in_the_browser
 import on_the_wire
 import report
 import resuming
@@ -51,15 +52,16 @@ FLEET_PARTS = {
     "fleet-budget": fleet.shared_budget,
     "fleet-growth": fleet.growth,
 }
-#: Each has a table of its own, and can be published without the other.
-SECTIONS = {"local": LOCAL_PARTS, "fleet": FLEET_PARTS}
+UI_PARTS = {"ui-folder": in_the_browser.on_a_folder, "ui-postgres": in_the_browser.on_postgres}
+#: Each has a table of its own, and can be published without the others.
+SECTIONS = {"local": LOCAL_PARTS, "fleet": FLEET_PARTS, "ui": UI_PARTS}
 
 
 def machine(section: str) -> str:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     processor = model[1] if model else platform.machine()
     software = f"Linux, Python {platform.python_version()}"
-    if section == "fleet":
+    if section != "local":
         software += f", PostgreSQL {database.version()}"
     return f"Measured on {os.cpu_count()} cores of {processor}, {software}."
 
@@ -80,7 +82,7 @@ def publish(measured: dict[str, report.Run]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("release", type=Path, help="cargo's release folder")
-    names = [*SECTIONS, *LOCAL_PARTS, *FLEET_PARTS]
+    names = [*SECTIONS, *LOCAL_PARTS, *FLEET_PARTS, *UI_PARTS]
     parser.add_argument(
         "--only", nargs="+", choices=names, default=list(SECTIONS), help="sections, or their parts"
     )
@@ -99,8 +101,10 @@ def main() -> None:
         chosen = [part for part in parts if section in options.only or part in options.only]
         if not chosen:
             continue
-        if section == "fleet" and not database.is_installed():
-            print("fleet: skipped, as PostgreSQL with pgbench is not installed", file=sys.stderr)
+        if section != "local" and not database.is_installed():
+            print(
+                f"{section}: skipped, as PostgreSQL with pgbench is not installed", file=sys.stderr
+            )
             continue
         results = Results(options.scale)
         # Beside the build, because the system's temporary folder may be in memory.

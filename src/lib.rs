@@ -28,8 +28,10 @@ mod executor;
 pub mod fuzzing;
 mod json;
 mod logging;
+mod notifications;
 mod protocol;
 mod providers;
+mod report;
 mod rpc;
 mod rules;
 mod sandbox;
@@ -42,6 +44,7 @@ mod sys;
 mod testing;
 mod tools;
 mod transcript;
+mod ui;
 mod visible;
 
 pub use providers::Tool;

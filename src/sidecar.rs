@@ -7,7 +7,7 @@ use crate::config::{Config, KnownTool};
 use crate::executor::Executor;
 use crate::protocol::{Error, ErrorKind};
 use crate::providers::{self, Launcher, Sources, Supervisor, Tool};
-use crate::sandbox::Sandboxes;
+use crate::sandbox::{Sandboxes, withhold_credentials_of};
 use crate::store::{Location, Store};
 use crate::tools::Registry;
 use crate::{logging, sys};
@@ -23,6 +23,16 @@ pub struct Settings {
     pub long_lived: bool,
 }
 
+impl Settings {
+    /// For an approver, who runs none of the project's code.
+    #[must_use]
+    pub fn without_tools(self) -> Self {
+        let Config { durability, lease, limits, notify, .. } = self.config;
+        let config = Config { durability, lease, limits, notify, ..Config::default() };
+        Self { config, functions: Vec::new(), ..self }
+    }
+}
+
 pub struct Sidecar {
     pub config: Arc<Config>,
     pub executor: Arc<Executor>,
@@ -35,6 +45,7 @@ impl Sidecar {
     /// Resolves once the store is open. The sources load in the background, and the executor waits for them.
     pub async fn start(settings: Settings) -> Result<Self, Error> {
         let config = Arc::new(settings.config);
+        withhold_credentials_of(&config);
         sys::reserve_threads().map_err(|error| {
             ErrorKind::Overloaded.error(format!("The sidecar cannot start its threads: {error}."))
         })?;
@@ -77,7 +88,7 @@ impl Sidecar {
 
     /// Ends every process, and closes the store. Calls must have been answered before.
     pub async fn stop(&self) {
-        self.supervisor.end().await;
+        tokio::join!(self.supervisor.end(), self.executor.notifier().finish());
         self.executor.record_late_results().await;
         self.executor.store().close().await;
     }

@@ -3,14 +3,18 @@
 The client and the binary are named in the environment, so that subprocesses find them too.
 """
 
+import contextlib
+import itertools
 import os
 import signal
 from pathlib import Path
 
 import pytest
 
-from postgres import NO_PGBOUNCER, NO_POSTGRES, Pooler, Server, find_pgbouncer, find_postgres
+from browser import NO_CHROMIUM, find_chromium
+from postgres import NO_PGBOUNCER, NO_POSTGRES, Pooler, Proxy, Server, find_pgbouncer, find_postgres
 from sidecall import Executor
+from wire import Host, write
 
 ROOT = Path(__file__).resolve().parent.parent
 TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
@@ -63,10 +67,10 @@ def corpus():
     return Path(folder).resolve()
 
 
-def _require(program, reason):
+def _require(program, reason, variable="SIDECALL_REQUIRE_POSTGRES"):
     if program:
         return
-    if os.environ.get("SIDECALL_REQUIRE_POSTGRES"):
+    if os.environ.get(variable):
         pytest.fail(reason, pytrace=False)
     pytest.skip(reason)
 
@@ -95,6 +99,41 @@ def pooler(postgres):
     _require(find_pgbouncer(), NO_PGBOUNCER)
     with Pooler(postgres) as pooler:
         yield pooler
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    """The path of the machine's browser."""
+    path = find_chromium()
+    _require(path, NO_CHROMIUM, "SIDECALL_REQUIRE_BROWSER")
+    return path
+
+
+@pytest.fixture(params=["folder", "database"])
+def each_store(request):
+    if request.param == "database":
+        request.getfixturevalue("database")
+
+
+@pytest.fixture
+def sidecar(binary, tmp_path):
+    """`sidecar(toml)` starts one, whose `ran` lists the calls that its host tools have echoed."""
+    numbers = itertools.count()
+
+    def start(config="", *flags, **popen):
+        path = write(tmp_path / f"{next(numbers)}.toml", config)
+        host = hosts.enter_context(Host(binary, "--config", path, *flags, **popen))
+        host.ran = host.echo()
+        return host
+
+    with contextlib.ExitStack() as hosts:
+        yield start
+
+
+@pytest.fixture
+def proxy(postgres):
+    with Proxy(postgres) as proxy:
+        yield proxy
 
 
 @pytest.fixture(scope="session")

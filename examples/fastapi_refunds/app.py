@@ -6,6 +6,7 @@ import os
 import secrets
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from pathlib import Path
 from typing import Annotated, Any
 
 from autogen_agentchat.agents import AssistantAgent
@@ -45,7 +46,8 @@ async def refund(order: str, amount: Annotated[float, Field(gt=0)], ctx: ToolCon
     return f"Refunded {amount:.2f} on {order} to {ctx.context['userId']}."
 
 
-executor = Executor([refund], approval=DeferredApproval())
+config = Path(__file__).with_name("sidecall.toml")
+executor = Executor([refund], config=config, approval=DeferredApproval())
 turns = Turns("turns.db")
 
 
@@ -77,7 +79,7 @@ async def go_on(turn: int, outcome: TaskResult | Paused) -> str:
 
 
 async def follow_decisions() -> None:
-    """Whoever decides, here or with `sidecall approvals`, and also if a request expires."""
+    """Whoever decides, here or in `sidecall ui`, and also if a request expires."""
     async for decided in executor.decisions():
         for turn in turns.of(decided.request.context.get("userId")):
             try:

@@ -18,6 +18,7 @@ mod state;
 mod surface;
 mod terminal;
 mod test;
+mod ui;
 
 use std::process::ExitCode;
 
@@ -71,6 +72,8 @@ enum Command {
     Approvals(approvals::Args),
     /// Read, check and prune the record of calls
     Ledger(Box<ledger::Args>),
+    /// Serve the inbox and the ledger to a browser
+    Ui(Box<ui::Args>),
     /// Play JSON-RPC transcripts against a server
     Test(test::Args),
     /// Print a shell's completion script
@@ -90,6 +93,7 @@ impl Command {
             Self::Mcp(args) => mcp::run(args).await,
             Self::Approvals(args) => approvals::run(args).await,
             Self::Ledger(args) => ledger::run(*args).await,
+            Self::Ui(args) => ui::run(*args).await,
             Self::Test(args) => test::run(args).await,
             Self::Completions { shell } => {
                 let mut script = Vec::new();

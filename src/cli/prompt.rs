@@ -25,12 +25,14 @@ pub fn has_terminal() -> bool {
     Terminal::open().is_ok()
 }
 
-/// Asks the person who made the call. A request in another mode than `wait` is for someone else.
+/// Asks the person who made the call. A request in another mode than `wait` is for someone else,
+/// unless a rule names this person.
 pub struct TerminalApprover;
 
 impl Approver for TerminalApprover {
     fn ask<'a>(&'a self, question: Question<'a>) -> BoxFuture<'a, Reply> {
-        if question.request.mode != ApprovalMode::Wait {
+        let is_named = question.request.approvers.iter().flatten().any(|it| *it == user_name());
+        if question.request.mode != ApprovalMode::Wait && !(is_named && has_terminal()) {
             return Box::pin(std::future::pending());
         }
         Box::pin(async move {

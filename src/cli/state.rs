@@ -1,9 +1,9 @@
-//! Opening the state for a command that only looks at it.
+//! Opening the state for a command that runs no tool.
 
 use super::outcome::Failure;
-use super::output;
+use super::output::{self, YELLOW};
 use crate::config::Config;
-use crate::store::{Location, Store};
+use crate::store::{KEY_VARIABLE, Location, Store};
 
 pub fn nothing_recorded(state: &Location) -> String {
     format!(
@@ -23,4 +23,14 @@ pub async fn existing_or_empty(state: &Location) -> Result<Store, Failure> {
     }
     output::note(nothing_recorded(state));
     Ok(Store::open(&Location::Memory, &Config::default()).await?)
+}
+
+pub async fn warn_if_key_is_missing(store: &Store) -> Result<(), Failure> {
+    if store.lacks_key().await? {
+        output::note(format!(
+            "{YELLOW}warning:{YELLOW:#} This ledger is signed, and {KEY_VARIABLE} is not set \
+             here. `sidecall ledger verify` will report what is written now as unsigned."
+        ));
+    }
+    Ok(())
 }

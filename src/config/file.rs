@@ -46,6 +46,8 @@ pub struct ConfigFile {
     pub rule: Vec<RuleTable>,
     /// Budgets for what calls add up to, across all sidecars that share the state.
     pub budget: Vec<BudgetTable>,
+    /// Addresses that are told when a request for approval opens.
+    pub notify: Vec<NotifyTable>,
     /// Bounds on sizes and counts.
     pub limits: Limits,
 }
@@ -202,6 +204,8 @@ pub struct RuleTable {
     pub action: Action,
     /// What the approver, or the model that is denied, is told.
     pub reason: Option<String>,
+    /// With `action = "ask"`, the names of those who may answer: anybody by default.
+    pub approvers: Option<Vec<String>>,
     /// Calls that must match or not. They are checked when the file is loaded.
     #[serde(default)]
     pub examples: Vec<Example>,
@@ -260,6 +264,32 @@ pub enum BudgetAction {
     #[default]
     Deny,
     Ask,
+}
+
+/// An address that is sent JSON when a request opens, such as an incoming webhook of Slack's.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NotifyTable {
+    /// Where to post.
+    pub url: Credential,
+    /// The key that each message is signed with. By default none is signed.
+    pub secret: Option<Credential>,
+    /// A glob of tool names: every tool by default.
+    pub tool: Option<String>,
+    /// Whether the message holds the arguments, and the reason for asking.
+    #[serde(default)]
+    pub arguments: bool,
+}
+
+/// A string, or `{ from_env = "NAME" }` for the value of that variable.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(untagged, deny_unknown_fields)]
+pub enum Credential {
+    Literal(String),
+    Variable {
+        /// The name of the variable.
+        from_env: String,
+    },
 }
 
 /// Bounds on sizes and counts. Past one, the refusal is quick and names it.

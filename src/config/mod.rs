@@ -3,6 +3,7 @@
 mod document;
 mod file;
 mod hosts;
+mod notify;
 mod resolve;
 mod rules;
 mod sandbox;
@@ -22,6 +23,7 @@ use serde_json::Value;
 
 pub use self::file::{ConfigFile, Durability, Limits};
 pub use self::hosts::{Host, HostPattern, host_and_port};
+pub use self::notify::NotifyTarget;
 pub use self::sandbox::sandbox_problems;
 pub use self::template::ArgvTemplate;
 pub use self::warnings::KnownTool;
@@ -54,6 +56,7 @@ pub struct Config {
     pub workers: Vec<WorkerSource>,
     pub tools: IndexMap<String, ToolOptions>,
     pub rules: Rules,
+    pub notify: Vec<NotifyTarget>,
     /// `None` leaves it to the mode of approval.
     pub approval_timeout: Option<Duration>,
     pub hook_timeout: Duration,
@@ -140,6 +143,7 @@ impl Default for Config {
             workers: Vec::new(),
             tools: IndexMap::new(),
             rules: Rules::default(),
+            notify: Vec::new(),
             approval_timeout: None,
             hook_timeout: Duration::from_secs(30),
             grace: Duration::from_secs(1),

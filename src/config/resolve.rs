@@ -52,6 +52,7 @@ pub fn config(source: &SourceFile) -> Result<Config, Vec<Diagnostic>> {
             resolver.check_sound_tables("command", Resolver::command);
             resolver.check_sound_tables("rule", Resolver::rule);
             resolver.check_sound_tables("budget", Resolver::budget);
+            resolver.check_sound_tables("notify", Resolver::notify);
         }
     }
     Err(resolver.problems)
@@ -99,6 +100,7 @@ impl<'a> Resolver<'a> {
             tools: file.tool.into_iter().map(|(name, table)| (name, table.0)).collect(),
             rules: Rules::new(self.each("rule", file.rule, Self::rule), file.default_action)
                 .with_budgets(self.each("budget", file.budget, Self::budget)),
+            notify: self.each("notify", file.notify, Self::notify),
             approval_timeout: self.positive("/approval_timeout", file.approval_timeout),
             hook_timeout: self
                 .positive("/hook_timeout", file.hook_timeout)

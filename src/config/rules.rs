@@ -13,18 +13,19 @@ use crate::diagnostic::Diagnostic;
 use crate::json::Document;
 use crate::protocol::Json;
 use crate::rules::{
-    Action, Amount, Budget, BudgetText, Expression, Facts, Flaw, NameInRun, Rule, RuleText, Span,
-    ToolGlob, TypeTest,
+    Action, Amount, Approvers, Budget, BudgetText, Expression, Facts, Flaw, NameInRun, Rule,
+    RuleText, Span, ToolGlob, TypeTest,
 };
 
 impl Resolver<'_> {
     pub fn rule(&mut self, at: &str, table: RuleTable) -> Option<Arc<Rule>> {
-        let RuleTable { name, tool, when, action, reason, examples } = table;
+        let RuleTable { name, tool, when, action, reason, approvers, examples } = table;
         let tool = self.glob(at, tool, GuardKind::Rule);
         let number = at.trim_start_matches("/rule/").parse().map_or(0, |index: usize| index + 1);
         let label = name.unwrap_or_else(|| format!("#{number} {tool}"));
-        let compiled = Rule::compile(RuleText { label, tool: tool.clone(), when, action, reason });
-        let rule = compiled.map_err(|flaw| self.report(at, flaw)).ok()?;
+        let approvers = self.approvers(&format!("{at}/approvers"), approvers, action);
+        let text = RuleText { label, tool: tool.clone(), when, action, reason, approvers };
+        let rule = Rule::compile(text).map_err(|flaw| self.report(at, flaw)).ok()?;
         for (index, example) in examples.iter().enumerate() {
             self.example(&format!("{at}/examples/{index}"), &rule, &tool, example);
         }
@@ -32,6 +33,19 @@ impl Resolver<'_> {
             self.note_mentions(&format!("{at}/when"), condition, &rule.glob, GuardKind::Rule);
         }
         Some(Arc::new(rule))
+    }
+
+    fn approvers(&mut self, at: &str, names: Option<Vec<String>>, action: Action) -> Approvers {
+        let Some(names) = names else { return Approvers::default() };
+        if action != Action::Ask {
+            self.problem(at, "'approvers' needs action = \"ask\"");
+        } else if names.is_empty() {
+            self.problem(at, "'approvers' is empty, so nobody could answer").help =
+                Some("name somebody, or write action = \"deny\"".to_owned());
+        } else if names.iter().any(|name| name.is_empty() || name.trim() != name) {
+            self.problem(at, "a name in 'approvers' is empty, or begins or ends with a space");
+        }
+        Approvers(Some(names))
     }
 
     pub fn budget(&mut self, at: &str, table: BudgetTable) -> Option<Arc<Budget>> {
@@ -63,14 +77,14 @@ impl Resolver<'_> {
         Some(Arc::new(budget))
     }
 
-    fn glob(&mut self, at: &str, tool: Option<String>, kind: GuardKind) -> String {
+    pub fn glob(&mut self, at: &str, tool: Option<String>, kind: GuardKind) -> String {
         let Some(tool) = tool else { return "*".to_owned() };
         let span = self.document.span(&format!("{at}/tool"));
         self.guards.push(Guard { name: tool.clone(), span, kind });
         tool
     }
 
-    fn report(&mut self, at: &str, flaw: Flaw) {
+    pub fn report(&mut self, at: &str, flaw: Flaw) {
         match flaw {
             Flaw::Glob(cause) => {
                 self.problem(&format!("{at}/tool"), format!("'tool' is not a valid glob: {cause}"));

@@ -149,6 +149,7 @@ fn wanted(schema: &Value) -> String {
             format!("one of \"{}\"", choices(schema).join("\", \""))
         }
         _ if schema["anyOf"][0]["type"] == "boolean" => "true, false or a list of hosts".into(),
+        _ if is_credential(schema) => "a string, or { from_env = \"NAME\" }".into(),
         "string" if schema["type"][1] == "integer" => "a size above 0, such as \"512MiB\"".into(),
         "integer" => format!("a whole number{range}"),
         "number" => format!("a number{range}"),
@@ -158,6 +159,11 @@ fn wanted(schema: &Value) -> String {
         "object" => "a table".into(),
         _ => "a string".into(),
     }
+}
+
+fn is_credential(schema: &Value) -> bool {
+    let mut choices = schema["anyOf"].as_array().into_iter().flatten();
+    keys(schema) == ["from_env"] || choices.any(is_credential)
 }
 
 /// A table's name as its header is written.

@@ -20,6 +20,7 @@ pub enum GuardKind {
     Options,
     Rule,
     Budget,
+    Notify,
 }
 
 impl GuardKind {
@@ -28,6 +29,7 @@ impl GuardKind {
             Self::Options => "table",
             Self::Rule => "rule",
             Self::Budget => "budget",
+            Self::Notify => "notification",
         }
     }
 }
@@ -120,7 +122,7 @@ impl Guard {
     fn is_idle(&self, tool_names: &[&str]) -> bool {
         match self.kind {
             GuardKind::Options => !tool_names.contains(&self.name.as_str()),
-            GuardKind::Rule | GuardKind::Budget => ToolGlob::new(&self.name)
+            GuardKind::Rule | GuardKind::Budget | GuardKind::Notify => ToolGlob::new(&self.name)
                 .is_ok_and(|glob| !tool_names.iter().any(|name| glob.covers(name))),
         }
     }

@@ -18,6 +18,11 @@ pub trait Approver: Send + Sync {
     fn resolved(&self, _resolved: &ApprovalResolved) {}
 }
 
+/// For a process that only answers: it opens no request, so there is nobody to ask or to tell.
+pub struct NoApprover;
+
+impl Approver for NoApprover {}
+
 pub struct Question<'a> {
     pub request: &'a ApprovalRequest,
     /// Why the last answer was refused.

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use super::answer;
 use super::invocation::{Invocation, mask_value};
-use crate::protocol::{Call, CallResult, Context, Error, Json, Masked, Output, Ran};
+use crate::protocol::{Call, CallParams, CallResult, Context, Error, Json, Masked, Output, Ran};
 use crate::store::{Event, Store, ToolUse, outcome};
 use crate::tools::Secrets;
 
@@ -14,6 +14,7 @@ pub struct Entry {
     store: Store,
     invocation_id: String,
     call_id: String,
+    parent: Option<String>,
     received: Instant,
     /// Masked, as they stand in the ledger.
     arguments: Json,
@@ -31,9 +32,10 @@ pub struct Entry {
 }
 
 impl Entry {
-    pub fn new(store: &Store, call_id: Option<&str>) -> Self {
+    pub fn new(store: &Store, params: &CallParams) -> Self {
         let id = uuid::Uuid::now_v7().to_string();
-        Self::with_ids(store, call_id.unwrap_or(&id).to_owned(), id)
+        let entry = Self::with_ids(store, params.call_id.as_ref().unwrap_or(&id).clone(), id);
+        Self { parent: params.parent.clone(), ..entry }
     }
 
     /// The entry of a call that was deferred, perhaps by another sidecar.
@@ -47,6 +49,7 @@ impl Entry {
             store: store.clone(),
             invocation_id,
             call_id,
+            parent: None,
             received: Instant::now(),
             arguments: Json::null(),
             events: Vec::new(),
@@ -70,6 +73,7 @@ impl Entry {
             call_id: self.call_id.clone(),
             arguments: masked_arguments.clone(),
             context: Arc::clone(context),
+            parent: self.parent.clone(),
         });
         (self.arguments, self.is_open) = (masked_arguments, true);
     }

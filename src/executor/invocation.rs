@@ -6,7 +6,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::approver::Approver;
+use super::approver::{Approver, NoApprover};
 use super::errors::{cancelled_unstarted, mask_and_truncate};
 use crate::protocol::{ApprovalMode, Call, CallParams, Context, Error, Json, RequestId};
 use crate::sys;
@@ -20,6 +20,14 @@ pub struct Origin {
     pub cancel: CancellationToken,
     pub approver: Arc<dyn Approver>,
     pub progress: Option<ProgressSink>,
+}
+
+impl Origin {
+    /// For an answer to a request that another process made.
+    pub fn of_outside_answer() -> Self {
+        let (cancel, approver) = (CancellationToken::new(), Arc::new(NoApprover));
+        Self { request_id: None, cancel, approver, progress: None }
+    }
 }
 
 pub struct Invocation {

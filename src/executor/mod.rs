@@ -38,6 +38,7 @@ use std::sync::{self, Arc};
 use tokio_util::sync::CancellationToken;
 
 use self::approval::Approvals;
+pub use self::approval::Briefing;
 pub use self::approver::{Approver, Question, Reply};
 use self::cache::Cache;
 use self::call_key::CallKey;
@@ -56,12 +57,13 @@ use self::run::Runs;
 use self::screen::Screened;
 use self::settle::Audience;
 use crate::config::Config;
+use crate::notifications::Notifier;
 use crate::protocol::{
     ApprovalListParams, ApprovalListResult, CallParams, CallResult, Error, ErrorKind,
     HooksRegisterParams, Json, ListParams, ListResult, Output, RespondParams, ResumeParams,
     WatchParams,
 };
-use crate::store::{Decided, Store};
+use crate::store::{Approval, Decided, Store};
 use crate::tools::{Registry, Secrets, Tool};
 
 pub struct Executor {
@@ -126,7 +128,7 @@ impl Executor {
     }
 
     pub async fn call(&self, mut params: CallParams, origin: Origin) -> Result<CallResult, Error> {
-        let mut entry = Entry::new(&self.store, params.call_id.as_deref());
+        let mut entry = Entry::new(&self.store, &params);
         let tool = match self.find(&params, &origin, &mut entry).await {
             Ok(tool) => tool,
             Err(error) => {
@@ -219,6 +221,19 @@ impl Executor {
 
     pub async fn respond(&self, params: RespondParams, origin: Origin) -> Result<(), Error> {
         self.approvals.respond(params, origin).await
+    }
+
+    /// Fails as [`Self::respond`] would for another process's request, and stores no answer.
+    pub async fn check_answer(&self, params: &RespondParams) -> Result<(), Error> {
+        self.approvals.check_answer(params, &Origin::of_outside_answer()).await
+    }
+
+    pub async fn brief(&self, approval: &Approval) -> Result<Briefing, Error> {
+        self.approvals.brief(approval).await
+    }
+
+    pub fn notifier(&self) -> &Notifier {
+        &self.approvals.notifier
     }
 
     /// Resolves when the late results that have come in are in the ledger.

@@ -37,6 +37,9 @@ pub struct ApprovalRequest {
     /// What the tool will be confined to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sandbox: Option<Sandbox>,
+    /// If it is present, an answer's `by` must be one of these.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approvers: Option<Vec<String>>,
 }
 
 /// The newest equal call, of the same user and thread or run, that has run or may have.
@@ -87,7 +90,7 @@ pub struct RespondParams {
     /// The arguments to run with instead: all of them, not only those that changed.
     pub arguments: Option<Json>,
     pub reason: Option<String>,
-    /// Who decided, for the ledger.
+    /// Who decided, for the ledger and for a rule's `approvers`.
     pub by: Option<String>,
 }
 method!("approval/respond", RespondParams => Empty);

@@ -54,6 +54,9 @@ pub struct LedgerEntry {
     /// As they were received. See also `rewrittenArguments` and `approval.arguments`.
     pub arguments: Json,
     pub context: Arc<Context>,
+    /// The `invocationId` of the call from whose tool, hook or approver this one was made.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent: Option<String>,
     /// `ok`, an error's kind, `running`, or `unknown` once its sidecar has died. A call that
     /// waits for an answer or to be resumed is `approval_pending`.
     pub outcome: String,

@@ -3,6 +3,7 @@
 
 mod allowance;
 mod amount;
+mod approvers;
 mod budget;
 mod compile;
 mod expression;
@@ -27,6 +28,7 @@ use serde_json::Value;
 
 use self::allowance::Allowance;
 pub use self::amount::Amount;
+pub use self::approvers::Approvers;
 pub use self::budget::{Budget, BudgetText, Cost};
 use self::expression::Call;
 pub use self::expression::Expression;
@@ -83,13 +85,25 @@ pub struct Ruling {
     /// The label of the rule that decided; `None` if it was `default_action`.
     pub rule: Option<String>,
     pub reason: Option<String>,
+    /// Those whom every matching rule lets answer.
+    pub approvers: Approvers,
     /// Empty for a call that is denied.
     pub costs: Vec<Cost>,
 }
 
 impl Ruling {
     pub fn new(action: Action, rule: Option<&str>, reason: Option<String>) -> Self {
-        Self { action, rule: rule.map(str::to_owned), reason, costs: Vec::new() }
+        let (rule, approvers) = (rule.map(str::to_owned), Approvers::default());
+        Self { action, rule, reason, approvers, costs: Vec::new() }
+    }
+
+    /// A call that nobody could approve is denied.
+    fn limit_approvers(&mut self, approvers: &Approvers) {
+        self.approvers.narrow(approvers);
+        if self.action == Action::Ask && self.approvers.is_nobody() {
+            let reason = "nobody is among the approvers of all the rules that ask about it";
+            *self = Self::new(Action::Deny, self.rule.as_deref(), Some(reason.to_owned()));
+        }
     }
 
     fn of_failure(kind: &str, label: &str, cause: &str) -> Self {
@@ -187,6 +201,7 @@ impl Rules {
         let (exact, rounded) = (self.judge(facts), self.judge_with(facts, Numbers::AsDoubles));
         let (mut ruling, other) =
             if rounded.action > exact.action { (rounded, exact) } else { (exact, rounded) };
+        ruling.limit_approvers(&other.approvers);
         for cost in other.costs.into_iter().filter(|_| ruling.action != Action::Deny) {
             match ruling.costs.iter_mut().find(|known| known.account == cost.account) {
                 Some(known) => known.amount = cost.amount.max(known.amount.clone()),
@@ -217,10 +232,13 @@ impl Rules {
                 Err(cause) => return Ruling::of_failure("rule", &rule.text.label, &cause),
             }
         }
-        let mut ruling = match matches.into_iter().min_by_key(|rule| Reverse(rule.text.action)) {
+        let mut ruling = match matches.iter().min_by_key(|rule| Reverse(rule.text.action)) {
             Some(rule) => rule.ruling(),
             None => Ruling::new(self.default_action, None, None),
         };
+        for rule in matches {
+            ruling.limit_approvers(&rule.text.approvers);
+        }
         if ruling.action == Action::Deny {
             return ruling;
         }

@@ -7,7 +7,7 @@ use super::expression::{Call, Expression};
 use super::glob::ToolGlob;
 use super::pattern::Syntax;
 use super::reader::{Given, Numbers};
-use super::{Action, Facts, Flaw, Ruling, compile};
+use super::{Action, Approvers, Facts, Flaw, Ruling, compile};
 use crate::json::Document;
 use crate::protocol::Json;
 
@@ -19,6 +19,8 @@ pub struct RuleText {
     pub when: Option<String>,
     pub action: Action,
     pub reason: Option<String>,
+    #[serde(default, skip_serializing_if = "Approvers::is_anybody")]
+    pub approvers: Approvers,
 }
 
 /// A rule that is ready to be evaluated.

@@ -8,7 +8,15 @@ use crate::protocol::Arguments;
 
 fn rule(tool: &str, when: Option<&str>, action: Action) -> Result<Arc<Rule>, Flaw> {
     let (label, when) = (format!("{tool} {action:?}"), when.map(String::from));
-    Rule::compile(RuleText { label, tool: tool.into(), when, action, reason: None }).map(Arc::new)
+    Rule::compile(RuleText {
+        label,
+        tool: tool.into(),
+        when,
+        action,
+        reason: None,
+        approvers: Approvers::default(),
+    })
+    .map(Arc::new)
 }
 
 fn holds(when: &str, args: &str) -> Result<bool, String> {

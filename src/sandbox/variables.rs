@@ -1,14 +1,16 @@
 //! The environment of a child, and of a sandboxed one.
 
+use std::collections::BTreeSet;
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::process::Command;
 use std::sync::OnceLock;
 
 use indexmap::IndexMap;
+use parking_lot::Mutex;
 
 use super::Grants;
-use crate::config::{Launch, SANDBOX_VARIABLE, WORKERS_VARIABLE};
+use crate::config::{Config, Launch, SANDBOX_VARIABLE, WORKERS_VARIABLE};
 use crate::store::{KEY_VARIABLE, Location};
 
 /// These are meant for the sidecar, and reach no child, sandboxed or not.
@@ -26,13 +28,24 @@ pub fn withhold_password_of(state: &Location) {
     WITHOUT_PASSWORD.get_or_init(|| state.variables_for_children());
 }
 
-/// Takes out what is meant for the sidecar alone. A password that the command sets itself stays.
+/// The variables that the configuration takes credentials from.
+static CREDENTIALS: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+
+pub fn withhold_credentials_of(config: &Config) {
+    let names = config.notify.iter().flat_map(|target| target.variables());
+    CREDENTIALS.lock().extend(names.map(str::to_owned));
+}
+
+/// Takes out what is meant for the sidecar alone. A credential that the command sets itself stays.
 pub fn withhold_our_variables(command: &mut Command) {
     for name in OUR_VARIABLES {
         command.env_remove(name);
     }
-    for (name, value) in WITHOUT_PASSWORD.get().into_iter().flatten() {
-        if command.get_envs().any(|(set, _)| set == *name) {
+    let credentials = CREDENTIALS.lock();
+    let credentials = credentials.iter().map(|name| (name.as_str(), None));
+    let passwords = WITHOUT_PASSWORD.get().into_iter().flatten().cloned();
+    for (name, value) in passwords.chain(credentials) {
+        if command.get_envs().any(|(set, _)| set == name) {
             continue;
         }
         match value {

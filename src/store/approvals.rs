@@ -153,8 +153,8 @@ impl Store {
         self.database().approval_ids(part, limit).await
     }
 
-    /// The invocation that made a request, by the request's whole id or the end that lists show.
-    pub async fn invocation_of(&self, approval_id: &str) -> Result<Option<String>> {
+    /// The entry of the call that made a request, by the request's whole id or the end that lists show.
+    pub(super) async fn entry_of_request(&self, approval_id: &str) -> Result<Option<i64>> {
         let mut id = approval_id.to_owned();
         if id.len() == SHORT_ID {
             let mut ids = self.approval_ids(approval_id, LAPSED_BATCH).await?;
@@ -163,7 +163,16 @@ impl Store {
             id = only;
         }
         let mut found = self.database().approvals(Selection::Id(id)).await?;
-        Ok(found.pop().map(|found| found.row.invocation))
+        Ok(found.pop().map(|found| found.row.entry))
+    }
+
+    /// Requests as they stand. What time or a sidecar's death has decided is worked out, and not stored.
+    pub(super) async fn look_at(&self, selection: Selection) -> Result<Vec<Approval>> {
+        let as_it_stands = |Stored { approval, lapse, .. }| Approval {
+            state: lapse.unwrap_or(approval.state),
+            ..approval
+        };
+        Ok(self.select(selection).await?.into_iter().map(as_it_stands).collect())
     }
 
     async fn select(&self, selection: Selection) -> Result<Vec<Stored>> {

@@ -5,12 +5,13 @@ use std::collections::HashSet;
 use async_trait::async_trait;
 use tokio::sync::watch;
 
-use super::model::approval::{DecisionRow, FoundApproval, Selection};
+use super::model::approval::{DecisionRow, FoundApproval, OpenCount, Selection};
 use super::model::audit::{Audit, Verdict};
 use super::model::budget::{Account, Accounts};
 use super::model::chain::Session;
 use super::model::change::{Applied, Change, KeptResult, KeyHolder};
 use super::model::clock::Micros;
+use super::model::credential::{Credential, Credentials};
 use super::model::error::Result;
 use super::model::filter::{Page, Search};
 use super::model::pruning::{Checkpoints, Place};
@@ -67,6 +68,7 @@ pub trait Database: Send + Sync {
     /// Ids that start or end with `part`, live requests first, and then the newest.
     async fn approval_ids(&self, part: &str, limit: u32) -> Result<Vec<String>>;
     async fn own_open_approvals(&self) -> Result<HashSet<String>>;
+    async fn open_count(&self) -> Result<OpenCount>;
     /// When the next live deferred request expires.
     async fn next_expiry(&self) -> Result<Option<Micros>>;
     async fn last_decision(&self) -> Result<i64>;
@@ -82,6 +84,9 @@ pub trait Database: Send + Sync {
     async fn key_holders(&self, keys: &[String]) -> Result<Vec<KeyHolder>>;
     async fn conversation_steps(&self, name: &str) -> Result<Vec<Vec<u8>>>;
     async fn accounts(&self, wanted: Accounts) -> Result<Vec<Account>>;
+
+    async fn credentials(&self, wanted: Credentials) -> Result<Vec<Credential>>;
+    async fn ui_url(&self) -> Result<Option<String>>;
 
     /// Where an entry's records stand in their chains. `None` while a key or a conversation needs it.
     async fn places_unless_needed(&self, entries: Vec<i64>) -> Result<Vec<Option<Vec<Place>>>>;

@@ -1,6 +1,6 @@
 //! Adding to the ledger, and reading it.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::handle::Store;
 use super::model::audit::{Audit, Verdict};
@@ -74,7 +74,30 @@ impl Store {
         start: Option<i64>,
         limit: usize,
     ) -> Result<Page> {
-        self.database().page(Search { filter, order, start, limit }).await
+        self.search(Search { filter, order, start, limit, deadline: None }).await
+    }
+
+    pub async fn search(&self, search: Search) -> Result<Page> {
+        self.database().page(search).await
+    }
+
+    /// A few of the entries that `id` may mean: by an approval's id, an invocation's or a part of
+    /// that, or a call's. Each search that passes the `deadline` is given up.
+    pub async fn find_by_id(&self, id: &str, deadline: Option<Instant>) -> Result<Vec<Story>> {
+        if let Some(entry) = self.entry_of_request(id).await? {
+            return self.stories(vec![entry]).await;
+        }
+        // A short id could be both a model's call id and a chance part of an invocation's.
+        let by_call = Filter { call_id: Some(id.to_owned()), ..Filter::default() };
+        let by_part = Filter { id_part: Some(id.to_owned()), ..Filter::default() };
+        for filter in if looks_like_our_id(id) { [by_part, by_call] } else { [by_call, by_part] } {
+            let (order, limit) = (Order::NewestFirst, 5);
+            let page = self.search(Search { filter, order, start: None, limit, deadline }).await?;
+            if !page.stories.is_empty() {
+                return Ok(page.stories);
+            }
+        }
+        Ok(Vec::new())
     }
 
     /// The entries with these numbers, as they stand. Those that were pruned are left out.
@@ -103,4 +126,9 @@ impl Store {
     pub async fn lacks_key(&self) -> Result<bool> {
         Ok(self.handle().signer.key_id().is_none() && self.database().is_signed().await?)
     }
+}
+
+/// Whether it could be a UUID, or enough of one.
+pub fn looks_like_our_id(id: &str) -> bool {
+    id.len() >= 8 && id.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-')
 }

@@ -72,7 +72,13 @@ impl Store {
     async fn apply_retention(&self, retention: Duration) -> Result<()> {
         let before = clock::time(self.database().now().saturating_sub(clock::micros(retention)));
         let (filter, order) = (Filter::default(), Order::OldestFirst);
-        let oldest = self.database().page(Search { filter, order, start: None, limit: OLDEST });
+        let oldest = self.database().page(Search {
+            filter,
+            order,
+            start: None,
+            limit: OLDEST,
+            deadline: None,
+        });
         if oldest.await?.stories.iter().any(|story| story.entry.received_at < before) {
             self.prune_as(before, Mode::Yielding).await?;
         }
@@ -89,8 +95,13 @@ impl Store {
         let filter = Filter { before: Some(before), ..Filter::default() };
         let (mut pruned, mut start) = (Pruned::default(), Some(0));
         while start.is_some() {
-            let search =
-                Search { filter: filter.clone(), order: Order::OldestFirst, start, limit: CHUNK };
+            let search = Search {
+                filter: filter.clone(),
+                order: Order::OldestFirst,
+                start,
+                limit: CHUNK,
+                deadline: None,
+            };
             let page = self.database().page(search).await?;
             let (entries, places) = self.removable(&page.stories, before).await?;
             let removed = entries.len() as u64;

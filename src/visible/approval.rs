@@ -82,6 +82,10 @@ impl Rendering {
             };
             rendering.line(look.warning, &format!("An equal call was made at {time}. {ending}"));
         }
+        if let Some(names) = &request.approvers {
+            let names = visible(&names.join(" or "));
+            rendering.line(look.warning, &format!("Only {names} may answer."));
+        }
         if let Some(sandbox) = &request.sandbox {
             rendering
                 .line(look.quiet, &format!("In a sandbox: {}", super::describe_sandbox(sandbox)));
@@ -204,6 +208,7 @@ mod tests {
             expires_at: now,
             earlier: None,
             sandbox: None,
+            approvers: None,
         })
     }
 

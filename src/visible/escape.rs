@@ -42,7 +42,7 @@ fn push_visible(shown: &mut String, c: char) {
 }
 
 /// Controls, direction overrides, and characters that show as nothing.
-fn is_hidden(c: char) -> bool {
+pub fn is_hidden(c: char) -> bool {
     c.is_control()
         || matches!(c,
             '\u{ad}' | '\u{34f}' | '\u{61c}' | '\u{115f}' | '\u{1160}' | '\u{17b4}' | '\u{17b5}'

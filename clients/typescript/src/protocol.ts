@@ -295,6 +295,10 @@ export interface ApprovalRequest {
    */
   sandbox?: Sandbox | null;
   /**
+   * If it is present, an answer's `by` must be one of these.
+   */
+  approvers?: string[] | null;
+  /**
    * The request for a person to read: several lines, with exact digits, and safe for a terminal.
    */
   text: string;
@@ -802,6 +806,10 @@ export interface LedgerEntry {
   arguments: unknown;
   context: Context;
   /**
+   * The `invocationId` of the call from whose tool, hook or approver this one was made.
+   */
+  parent?: string | null;
+  /**
    * `ok`, an error's kind, `running`, or `unknown` once its sidecar has died. A call that
    * waits for an answer or to be resumed is `approval_pending`.
    */
@@ -966,6 +974,10 @@ export interface ListedApproval {
    * What the tool will be confined to.
    */
   sandbox?: Sandbox | null;
+  /**
+   * If it is present, an answer's `by` must be one of these.
+   */
+  approvers?: string[] | null;
   /**
    * The request for a person to read: several lines, with exact digits, and safe for a terminal.
    */
@@ -1288,7 +1300,7 @@ export interface RespondParams {
   arguments?: unknown;
   reason?: string | null;
   /**
-   * Who decided, for the ledger.
+   * Who decided, for the ledger and for a rule's `approvers`.
    */
   by?: string | null;
 }

@@ -11,17 +11,16 @@ use self::respond::respond;
 use super::options::{JsonFlag, StateFlag, ToolFlags};
 use super::outcome::{Failure, Outcome};
 use super::output::{DIM, GREEN, YELLOW};
-use super::state::nothing_recorded;
+use super::state::{nothing_recorded, warn_if_key_is_missing};
 use super::terminal::{self, clipped, padded, short_id, spelling, visible};
 use super::{call, output, prompt};
-use crate::config::Config;
 use crate::executor::Executor;
 use crate::protocol::{
     ApprovalListParams, ApprovalState, Decision, Empty, Json, ListedApproval, RespondParams,
     ResumeParams,
 };
-use crate::sidecar::{Settings, Sidecar};
-use crate::store::{KEY_VARIABLE, Location, Store};
+use crate::sidecar::Sidecar;
+use crate::store::{Location, Store};
 use crate::visible::approval::shown_list;
 
 const EXAMPLES: &str = r#"Examples:
@@ -84,7 +83,7 @@ struct AnswerFlags {
     /// Why, for the ledger. The model reads the reason for a denial
     #[arg(long, value_name = "TEXT")]
     reason: Option<String>,
-    /// Who decided, for the ledger [default: $USER]
+    /// Who decided, for the ledger and for `approvers` [default: $USER]
     #[arg(long, value_name = "NAME")]
     by: Option<String>,
 }
@@ -102,7 +101,7 @@ pub async fn run(args: Args) -> Outcome {
     }
     let mut settings = args.tools.or_default_config().settings(state)?;
     if !matches!(command, Command::Resume { .. }) {
-        settings = without_tools(settings);
+        settings = settings.without_tools();
     }
     let sidecar = Sidecar::start(settings).await.map_err(Failure::setup)?;
     let done = command.run(&sidecar.executor, json).await;
@@ -110,22 +109,11 @@ pub async fn run(args: Args) -> Outcome {
     done.map(|()| ExitCode::SUCCESS)
 }
 
-/// An approver runs none of the project's code.
-fn without_tools(mut settings: Settings) -> Settings {
-    let Config { durability, lease, limits, .. } = settings.config;
-    settings.config = Config { durability, lease, limits, ..Config::default() };
-    settings.functions.clear();
-    settings
-}
-
 impl Command {
     async fn run(self, executor: &Executor, json: bool) -> Result<(), Failure> {
         let store = executor.store();
-        if !matches!(self, Self::List { .. }) && store.lacks_key().await? {
-            output::note(format!(
-                "{YELLOW}warning:{YELLOW:#} This ledger is signed, and {KEY_VARIABLE} is not set \
-                 here. `sidecall ledger verify` will report what is written now as unsigned."
-            ));
+        if !matches!(self, Self::List { .. }) {
+            warn_if_key_is_missing(store).await?;
         }
         match self {
             Self::List { include_approved } if json => {

@@ -1,14 +1,12 @@
 //! Answering a request that another process made, and saying what came of it.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
-use tokio_util::sync::CancellationToken;
 
 use crate::cli::output::GREEN;
 use crate::cli::terminal::{short_id, visible};
-use crate::executor::{Approver, Executor, Origin};
+use crate::executor::{Executor, Origin};
 use crate::protocol::{ApprovalMode, ApprovalState, Decision, Error, ErrorKind, RespondParams};
 use crate::store::{Approval, Store};
 
@@ -16,17 +14,11 @@ use crate::store::{Approval, Store};
 const EDIT_WAIT: Duration = Duration::from_secs(5);
 const EDIT_POLL: Duration = Duration::from_millis(50);
 
-/// Answering opens no request, so there is nobody to ask or to tell.
-struct NoApprover;
-
-impl Approver for NoApprover {}
-
 /// Gives an answer, and says what came of it.
 pub async fn respond(executor: &Executor, params: RespondParams) -> Result<String, Error> {
     let (id, decision) = (params.approval_id.clone(), params.decision);
     let edited = params.arguments.is_some();
-    let (cancel, approver) = (CancellationToken::new(), Arc::new(NoApprover));
-    executor.respond(params, Origin { request_id: None, cancel, approver, progress: None }).await?;
+    executor.respond(params, Origin::of_outside_answer()).await?;
 
     if edited {
         edit_judged(executor.store(), &id).await?;

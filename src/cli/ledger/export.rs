@@ -4,69 +4,24 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use super::filter;
-use super::pages::for_each_page;
 use crate::cli::outcome::{Failure, Outcome};
-use crate::cli::terminal::{one_line, visible, visible_json};
-use crate::protocol::{Json, LedgerEntry};
+use crate::report::{ExportFormat, Pages};
 use crate::store::Store;
 
 #[derive(clap::Args)]
 pub struct Args {
     #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    format: ExportFormat,
     #[command(flatten)]
     filter: filter::Args,
 }
 
-#[derive(Clone, Copy, Default, clap::ValueEnum)]
-enum Format {
-    /// One entry a line, as `ledger/query` gives it
-    #[default]
-    Jsonl,
-    /// For a spreadsheet: no cell is taken for a formula
-    Csv,
-}
-
-type Cell = fn(&LedgerEntry) -> Option<String>;
-
-const COLUMNS: [(&str, Cell); 18] = [
-    ("receivedAt", |entry| Some(entry.received_at.0.to_string())),
-    ("invocationId", |entry| Some(visible(&entry.invocation_id))),
-    ("callId", |entry| Some(visible(&entry.call_id))),
-    ("tool", |entry| Some(visible(&entry.tool))),
-    ("outcome", |entry| Some(visible(&entry.outcome))),
-    ("durationMs", |entry| entry.duration_ms.map(|ms| ms.to_string())),
-    ("attempts", |entry| Some(entry.attempts.to_string())),
-    ("cached", |entry| Some(entry.cached.to_string())),
-    ("arguments", |entry| Some(json_cell(&entry.arguments))),
-    ("finalArguments", |entry| Some(json_cell(entry.final_arguments()))),
-    ("context", |entry| Some(json_cell(&Json::of(&entry.context)))),
-    ("rule", |entry| entry.ruling.as_ref()?.rule.as_deref().map(visible)),
-    ("approvalId", |entry| Some(visible(&entry.approval.as_ref()?.approval_id))),
-    ("answeredBy", |entry| entry.approval.as_ref()?.by.as_deref().map(visible)),
-    ("answerReason", |entry| entry.approval.as_ref()?.reason.as_deref().map(visible)),
-    ("value", |entry| entry.value.as_ref().map(json_cell)),
-    ("error", |entry| entry.error.as_ref().map(json_cell)),
-    ("sessionId", |entry| Some(visible(&entry.session_id))),
-];
-
 pub async fn run(args: Args, store: &Store) -> Outcome {
-    if let Format::Csv = args.format {
-        write(&csv_rows([COLUMNS.map(|(name, _)| name.to_owned())]))?;
+    write(&args.format.header())?;
+    let mut pages = Pages::of(store, args.filter.in_store(store)).await?;
+    while let Some(stories) = pages.next().await? {
+        write(&args.format.rows(&stories))?;
     }
-    for_each_page(store, args.filter.in_store(store), |stories| {
-        let entries = stories.iter().map(|story| &story.entry);
-        write(&match args.format {
-            Format::Jsonl => {
-                let lines = entries.map(|entry| json_line(&Json::of(entry)) + "\n");
-                lines.collect::<String>().into_bytes()
-            }
-            Format::Csv => csv_rows(entries.map(|entry| {
-                COLUMNS.map(|(_, cell)| cell(entry).map(as_text).unwrap_or_default())
-            })),
-        })
-    })
-    .await?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -79,29 +34,4 @@ fn write(bytes: &[u8]) -> Result<(), Failure> {
             result.map_err(|error| io::Error::other(format!("The export failed: {error}.")).into())
         }
     }
-}
-
-/// A value keeps the layout that it came with, line breaks too.
-pub fn json_line(json: &Json) -> String {
-    visible_json(json.text()).replace('\n', " ")
-}
-
-fn json_cell(json: &Json) -> String {
-    visible_json(&one_line(json)).replace('\n', " ")
-}
-
-/// Puts an apostrophe before what a spreadsheet would take for a formula.
-fn as_text(cell: String) -> String {
-    let formula = cell.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
-    if formula { format!("'{cell}") } else { cell }
-}
-
-/// Every text is quoted, so that no `;` in it starts a cell where that is the separator.
-fn csv_rows(rows: impl IntoIterator<Item = [String; COLUMNS.len()]>) -> Vec<u8> {
-    let mut writer =
-        csv::WriterBuilder::new().quote_style(csv::QuoteStyle::NonNumeric).from_writer(Vec::new());
-    for row in rows {
-        writer.write_record(row).expect("rows of one length are written to memory");
-    }
-    writer.into_inner().expect("memory takes every write")
 }

@@ -1,6 +1,7 @@
 //! The flags that choose entries.
 
 use crate::protocol::Moment;
+use crate::report::parse_outcome;
 use crate::store::{Filter, Store};
 
 #[derive(Default, PartialEq, clap::Args)]
@@ -11,7 +12,7 @@ pub struct Args {
     #[arg(long, value_name = "NAME")]
     tool: Option<String>,
     /// Only this outcome: ok, running, unknown, or an error's kind such as denied or timeout
-    #[arg(long, value_name = "KIND", value_parser = outcome)]
+    #[arg(long, value_name = "KIND", value_parser = parse_outcome)]
     outcome: Option<String>,
     /// Only calls whose context has this runId
     #[arg(long, value_name = "ID")]
@@ -54,35 +55,5 @@ impl Args {
             before,
             ..Filter::default()
         }
-    }
-}
-
-const OUTCOMES: [&str; 18] = [
-    "ok",
-    "running",
-    "unknown",
-    "unknown_tool",
-    "invalid_arguments",
-    "denied",
-    "approval_pending",
-    "timeout",
-    "tool_failed",
-    "crashed",
-    "overloaded",
-    "limit",
-    "unknown_approval",
-    "invalid_file",
-    "store_failed",
-    "approval_expired",
-    "cancelled",
-    "internal_error",
-];
-
-/// A misspelt outcome would read as "no such call was ever made".
-fn outcome(text: &str) -> Result<String, String> {
-    if OUTCOMES.contains(&text) {
-        Ok(text.to_owned())
-    } else {
-        Err(format!("an outcome is one of {}", OUTCOMES.join(", ")))
     }
 }

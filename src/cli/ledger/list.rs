@@ -11,6 +11,7 @@ use crate::cli::outcome::{Failure, Outcome};
 use crate::cli::output;
 use crate::cli::state::{existing, existing_or_empty};
 use crate::protocol::{Json, LedgerQueryResult};
+use crate::report::json_line;
 use crate::store::{Filter, Location, Order, Store, StoreError, Story};
 
 const POLL: Duration = Duration::from_millis(200);
@@ -163,7 +164,7 @@ impl Follower<'_> {
         self.is_read &= match &self.table {
             _ if !self.filter.matches(&story.entry) => true,
             Some(table) => table.row(&story.entry),
-            None => output::line(super::export::json_line(&Json::of(&story.entry))),
+            None => output::line(json_line(&Json::of(&story.entry))),
         };
     }
 

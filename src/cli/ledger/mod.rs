@@ -5,7 +5,6 @@ mod export;
 mod filter;
 mod list;
 mod maintain;
-mod pages;
 mod show;
 mod stats;
 mod table;

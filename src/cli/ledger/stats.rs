@@ -7,14 +7,14 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::filter;
-use super::pages::for_each_page;
-use super::wording::is_error;
 use crate::cli::outcome::Outcome;
 use crate::cli::output;
 use crate::cli::output::DIM;
 use crate::cli::terminal::{self, clipped, padded};
 use crate::protocol::LedgerEntry;
+use crate::report::Pages;
 use crate::store::Store;
+use crate::store::outcome::is_error;
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -49,13 +49,12 @@ impl Tally {
 
 pub async fn run(filter: filter::Args, store: &Store, json: bool) -> Outcome {
     let mut by_tool = BTreeMap::<String, Tally>::new();
-    for_each_page(store, filter.in_store(store), |stories| {
+    let mut pages = Pages::of(store, filter.in_store(store)).await?;
+    while let Some(stories) = pages.next().await? {
         for story in stories {
             by_tool.entry(story.entry.tool.clone()).or_default().add(&story.entry);
         }
-        Ok(())
-    })
-    .await?;
+    }
     let finish = |(tool, mut tally): (String, Tally)| Tally {
         tool,
         p50_ms: tally.percentile(50),

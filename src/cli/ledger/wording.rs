@@ -3,10 +3,7 @@
 use anstyle::Style;
 
 use crate::cli::output::{GREEN, RED, YELLOW};
-
-pub fn is_error(outcome: &str) -> bool {
-    !matches!(outcome, "ok" | "running" | "approval_pending")
-}
+use crate::store::outcome::is_error;
 
 pub fn style_of(outcome: &str) -> Style {
     match outcome {

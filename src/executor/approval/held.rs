@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::feed::{Feed, Subscription};
 use super::machine::{Claim, Machine};
-use super::refusals::too_late;
+use super::refusals::{check_may_answer, too_late};
 use super::review::{Edit, Review};
 use crate::executor::approver::{Approver, Question, Reply};
 use crate::executor::errors::cancelled_unstarted;
@@ -118,7 +118,7 @@ impl Held<'_> {
         let (id, cancelled) = (&request.approval_id, || cancelled_unstarted(&request.call.tool));
         let life = request.expires_at.0.duration_since(request.requested_at.0).unsigned_abs();
         let expiry = Instant::now() + life;
-        let mut question = pin!(ask(&*origin.approver, request, None, 0));
+        let mut question = pin!(OptionFuture::from(Some(ask(&*origin.approver, request, None, 0))));
         let mut refusals = 0;
         loop {
             let changed = OptionFuture::from(changes.as_ref().map(Subscription::changed));
@@ -130,12 +130,22 @@ impl Held<'_> {
                     _ = reply.send(taken.as_ref().map_err(Error::clone).and_then(Taken::verdict));
                     taken?.into_change()
                 }
-                reply = &mut question => {
+                Some(reply) = &mut question => {
                     let Reply::Answered(params) = reply else { return Err(cancelled()) };
+                    if let Err(refusal) = check_may_answer(request, params.by.as_deref()) {
+                        if request.mode == ApprovalMode::Wait {
+                            return Err(refusal);
+                        }
+                        // The same person would answer again, so it is left to the others.
+                        tracing::warn!("request {id} is still open. {refusal}");
+                        question.set(OptionFuture::from(None));
+                        continue;
+                    }
                     let taken = self.take(params, &mut changes).await?;
                     // The question is put again only if the request turns out to be still open.
                     refusals += 1;
-                    question.set(ask(&*origin.approver, request, taken.verdict().err(), refusals));
+                    let again = ask(&*origin.approver, request, taken.verdict().err(), refusals);
+                    question.set(OptionFuture::from(Some(again)));
                     taken.into_change()
                 }
                 () = host_leaving.cancelled() => return Err(cancelled()),
@@ -161,8 +171,11 @@ impl Held<'_> {
         params: RespondParams,
         changes: &mut Option<Subscription>,
     ) -> Result<Taken, Error> {
+        if let Err(refusal) = check_may_answer(self.request, params.by.as_deref()) {
+            return Ok(Taken::Refused(refusal));
+        }
         let edit = params.arguments.filter(|_| params.decision == Decision::Approve);
-        let edit = match self.review.check(edit.as_ref()).await {
+        let edit = match self.review.check(edit.as_ref(), params.by.as_deref()).await {
             Ok(edit) => edit,
             Err(refusal) => return Ok(Taken::Refused(refusal)),
         };

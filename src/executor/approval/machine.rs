@@ -96,10 +96,10 @@ impl Machine {
             {
                 return Ok(Claim::Closed(self.void(&approval).await?));
             }
-            let stored_edit = approval.answer.and_then(|answer| answer.arguments);
+            let Answer { by, arguments: stored_edit, .. } = approval.answer.unwrap_or_default();
             let edit = match reviewed.take() {
                 Some(edit) => Some(edit),
-                None => match review.check(stored_edit.as_ref()).await {
+                None => match review.check(stored_edit.as_ref(), by.as_deref()).await {
                     Ok(edit) => edit,
                     Err(error) if is_about_arguments(&error) => {
                         return self.reopen(&id, error).await;

@@ -1,5 +1,6 @@
 //! Stage 4: approval. Held and deferred calls go through one [`machine`].
 
+mod briefing;
 mod clearance;
 mod decisions;
 mod deferred;
@@ -16,13 +17,14 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
+pub use self::briefing::Briefing;
 use self::clearance::Basis;
 pub use self::clearance::{Clearance, Cleared};
 use self::deferred::Deferred;
 use self::held::HeldCalls;
 use self::machine::{Claim, Machine};
 pub use self::refusals::refusal;
-use self::refusals::{check_size, pending, too_late};
+use self::refusals::{check_approver, check_may_answer, check_size, pending, too_late};
 use self::review::Review;
 use self::snapshot::Snapshot;
 use super::cache::Cache;
@@ -36,10 +38,11 @@ use super::screen::{self, Passed, Screened};
 use super::settle::Settled;
 use super::spending::{Purpose, Spending};
 use crate::config::Config;
+use crate::notifications::Notifier;
 use crate::protocol::{
-    ApprovalListParams, ApprovalListResult, ApprovalMode, ApprovalOutcome, ApprovalResolved,
-    ApprovalState, Decision, Error, ErrorKind, Json, ListedApproval, RespondParams, ResumeParams,
-    UnknownApprovalCause, WatchParams,
+    ApprovalListParams, ApprovalListResult, ApprovalMode, ApprovalOutcome, ApprovalRequest,
+    ApprovalResolved, ApprovalState, Decision, Error, ErrorKind, Json, ListedApproval,
+    RespondParams, ResumeParams, UnknownApprovalCause, WatchParams,
 };
 use crate::rules::{Action, Cost};
 use crate::store::{Answer, Approval, Decided, NewApproval, Store};
@@ -54,6 +57,7 @@ pub struct Approvals {
     once: Once,
     machine: Machine,
     held: HeldCalls,
+    pub notifier: Notifier,
 }
 
 impl Approvals {
@@ -75,6 +79,7 @@ impl Approvals {
             once: Once::new(store.clone(), host_leaving.clone()),
             held: HeldCalls::new(machine.clone(), store.clone(), host_leaving.clone()),
             machine,
+            notifier: Notifier::new(&config.notify, store),
         }
     }
 
@@ -164,14 +169,14 @@ impl Approvals {
             let id = new.request.approval_id.clone();
             let ListedApproval { request: open, state } = self.machine.open(new).await?;
             if open.approval_id == id {
-                request::announce(invocation, &open, &self.store);
+                self.announce(invocation, &open);
             }
             return Err(pending(&open, state));
         }
         let shown = new.request.call.arguments.clone();
         let basis = Basis::approved(&new.request, &passed.settled, permit);
         let review = self.review(invocation, &spending, &passed.settled, &costs, &shown);
-        let announce = |open: &_| request::announce(invocation, open, &self.store);
+        let announce = |open: &_| self.announce(invocation, open);
         let screened = match self.held.hold(&review, new, announce).await? {
             Some(edit) => edit.record_in(entry),
             None => Screened::Passed(passed),
@@ -181,6 +186,17 @@ impl Approvals {
             entry.forget_lost_leases();
         }
         Ok(Clearance::of(screened, basis, spending))
+    }
+
+    /// Tells the caller's approver, the log and `[[notify]]` that a request is open.
+    fn announce(&self, invocation: &Invocation, request: &ApprovalRequest) {
+        invocation.origin.approver.requested(request);
+        if request.mode != ApprovalMode::Wait && self.store.location().is_shared() {
+            let (tool, id) = (&request.call.tool, &request.approval_id);
+            let state = self.store.location().to_string().replace('\'', r"'\''");
+            tracing::warn!("'{tool}' waits for: sidecall approvals approve {id} --state '{state}'");
+            self.notifier.tell_of(request);
+        }
     }
 
     /// A held call keeps its room in the budgets from here on.
@@ -197,8 +213,9 @@ impl Approvals {
         let wait = is_held.then(|| request::life(invocation.mode, config));
         let of_budgets = spending.prepare_to_ask(invocation, costs, wait, entry.events()).await?;
         let reason = Some(sentences(reason.into_iter().chain(of_budgets.clone())));
-        let (reason, now) = (reason.filter(|reason| !reason.is_empty()), self.store.now());
-        match request::prepare(invocation, passed, reason, spending.waived(), config, now).await {
+        let (reason, waived) = (reason.filter(|reason| !reason.is_empty()), spending.waived());
+        match request::prepare(invocation, passed, reason, costs, waived, config, &self.store).await
+        {
             Ok(new) => Ok((new, spending)),
             Err(error) => Err(of_budgets.iter().fold(error, |error, reason| error.adding(reason))),
         }
@@ -304,7 +321,15 @@ impl Approvals {
                 .await?
             }
         };
+        if let Screened::Passed(passed) = &screened {
+            let by = approval.answer.as_ref().and_then(|answer| answer.by.as_deref());
+            check_approver(&passed.ruling.approvers, by, "approve it under today's rules")?;
+        }
         Ok(Clearance::of(screened, basis, spending))
+    }
+
+    pub async fn brief(&self, approval: &Approval) -> Result<Briefing, Error> {
+        briefing::brief(approval, &self.store, &self.config.limits).await
     }
 
     pub async fn list(&self, params: &ApprovalListParams) -> Result<ApprovalListResult, Error> {
@@ -320,22 +345,11 @@ impl Approvals {
         if let Some(answered) = self.held.deliver(&params).await {
             return answered;
         }
+        self.check_answer(&params, &origin).await?;
         let RespondParams { approval_id, decision, arguments, reason, by } = params;
-        let approval = self.machine.find(&approval_id).await?;
-        if approval.state != ApprovalState::Open {
-            return Err(too_late(&approval_id, Some(&approval)));
-        }
-        if approval.request.mode == ApprovalMode::Wait {
-            return Err(ErrorKind::UnknownApproval { why: UnknownApprovalCause::NeverIssued }.error(format!(
-                "The approval request {approval_id} can be answered only by the host that made the call."
-            )));
-        }
         let (outcome, arguments) = match decision {
             Decision::Deny => (ApprovalOutcome::Denied, None),
-            Decision::Approve => {
-                self.check_yes(approval, arguments.as_ref(), &origin).await?;
-                (ApprovalOutcome::Approved, arguments)
-            }
+            Decision::Approve => (ApprovalOutcome::Approved, arguments),
         };
         let answered =
             self.machine.answer(&approval_id, decision, Answer { by, reason, arguments }).await?;
@@ -344,11 +358,33 @@ impl Approvals {
         Ok(())
     }
 
-    /// Makes every check of a yes that can be made here. Whoever runs the call makes them again.
+    /// Makes every check of an answer that can be made here, and does not give it. Whoever runs the
+    /// call makes them again.
+    pub async fn check_answer(&self, params: &RespondParams, origin: &Origin) -> Result<(), Error> {
+        let RespondParams { approval_id, decision, arguments, by, .. } = params;
+        let approval = self.machine.find(approval_id).await?;
+        if approval.state != ApprovalState::Open {
+            return Err(too_late(approval_id, Some(&approval)));
+        }
+        if approval.request.mode == ApprovalMode::Wait {
+            return Err(ErrorKind::UnknownApproval { why: UnknownApprovalCause::NeverIssued }.error(format!(
+                "The approval request {approval_id} can be answered only by the host that made the call."
+            )));
+        }
+        check_may_answer(&approval.request, by.as_deref())?;
+        match decision {
+            Decision::Deny => Ok(()),
+            Decision::Approve => {
+                self.check_yes(approval, arguments.as_ref(), by.as_deref(), origin).await
+            }
+        }
+    }
+
     async fn check_yes(
         &self,
         approval: Approval,
         edit: Option<&Json>,
+        by: Option<&str>,
         origin: &Origin,
     ) -> Result<(), Error> {
         self.registry.loaded().await;
@@ -360,7 +396,7 @@ impl Approvals {
         }
         let Some(edit) = edit else { return Ok(()) };
         check_size(name, edit.text().len(), limits.approval_bytes)?;
-        Snapshot::read(&approval)?.check_edit(&approval, edit, &self.store, limits).await?;
+        Snapshot::read(&approval)?.check_edit(&approval, edit, by, &self.store, limits).await?;
         let Some(tool) = tool else { return Ok(()) };
         let deferred = Deferred::new(approval, tool)?;
         let trial = deferred.invocation(ResumeParams::default(), origin.clone());
@@ -370,7 +406,7 @@ impl Approvals {
             Spending::new(&self.store, deferred.waived()),
             &deferred.approval().request.call.arguments,
         );
-        self.review(&trial, &spending, &asked, &[], shown).check(Some(edit)).await.map(drop)
+        self.review(&trial, &spending, &asked, &[], shown).check(Some(edit), by).await.map(drop)
     }
 }
 

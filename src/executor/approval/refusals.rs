@@ -3,6 +3,7 @@
 use crate::executor::errors::denied;
 use crate::executor::once::IN_DOUBT;
 use crate::protocol::{ApprovalRequest, ApprovalState, Error, ErrorKind, UnknownApprovalCause};
+use crate::rules::Approvers;
 use crate::store::{Approval, outcome};
 
 pub fn pending(request: &ApprovalRequest, state: ApprovalState) -> Error {
@@ -79,4 +80,24 @@ pub fn check_size(tool: &str, bytes: usize, max: usize) -> Result<(), Error> {
         "Tool '{tool}' did not run: it needs approval, and with its context it is over {max} bytes \
          (limits.approval_bytes). Send less."
     )))
+}
+
+/// Refuses an answer from somebody whom the rules do not name. `act` is what they tried.
+pub fn check_approver(approvers: &Approvers, by: Option<&str>, act: &str) -> Result<(), Error> {
+    if approvers.include(by) {
+        return Ok(());
+    }
+    let names = approvers.0.as_deref().unwrap_or_default().join(" or ");
+    let who = by.map_or("has no name".to_owned(), |by| format!("is from {by}"));
+    let reason = format!("Only {names} may {act}, and this answer {who}.");
+    Err(ErrorKind::Denied { reason: reason.clone() }.error(reason))
+}
+
+pub fn check_may_answer(request: &ApprovalRequest, by: Option<&str>) -> Result<(), Error> {
+    check_approver(&Approvers(request.approvers.clone()), by, "answer this request")
+}
+
+/// An edit may bring a call under a rule that names other people.
+pub fn check_may_edit(approvers: &Approvers, by: Option<&str>) -> Result<(), Error> {
+    check_approver(approvers, by, "approve it with these arguments")
 }

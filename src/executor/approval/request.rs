@@ -14,6 +14,7 @@ use crate::executor::once::conversation_of;
 use crate::executor::screen::Passed;
 use crate::json;
 use crate::protocol::{ApprovalMode, ApprovalRequest, Error, Json, Time};
+use crate::rules::Cost;
 use crate::store::{NewApproval, Store};
 use crate::tools::Guard;
 
@@ -24,9 +25,10 @@ pub async fn prepare(
     invocation: &Invocation,
     passed: &Passed,
     reason: Option<String>,
+    costs: &[Cost],
     waived: &[String],
     config: &Config,
-    now: Timestamp,
+    store: &Store,
 ) -> Result<NewApproval, Error> {
     if let Some(obstacle) = obstacle(invocation, passed).await {
         return Err(denied(invocation.name(), &format!("it needs approval, and {obstacle}")));
@@ -41,20 +43,27 @@ pub async fn prepare(
     invocation.with_guard(seen, move |guard, seen| guard.refuse_hidden(seen, &secrets)).await?;
 
     let is_deferred = invocation.mode == ApprovalMode::Defer;
-    let life = life(invocation.mode, config);
+    let (life, now) = (life(invocation.mode, config), store.now());
+    let approvers = passed.ruling.approvers.0.clone();
+    let mut mode = invocation.mode;
+    // Those whom a rule names need not be at the host.
+    if mode == ApprovalMode::Wait && approvers.is_some() && store.location().is_shared() {
+        mode = ApprovalMode::External;
+    }
     Ok(NewApproval {
         request: ApprovalRequest {
             call,
             approval_id: uuid::Uuid::new_v4().to_string(),
             reason,
-            mode: invocation.mode,
+            mode,
             requested_at: Time(now),
             expires_at: Time(now.checked_add(life).unwrap_or(Timestamp::MAX)),
             earlier: None,
             sandbox: invocation.tool.runner.sandbox().cloned(),
+            approvers,
         },
         definition: invocation.tool.definition().to_owned(),
-        check: Json::of(&Snapshot::of(invocation, passed, waived).await),
+        check: Json::of(&Snapshot::of(invocation, passed, costs, waived).await),
         fingerprint: if is_deferred { Some(fingerprint(invocation, passed).await) } else { None },
     })
 }
@@ -97,14 +106,4 @@ async fn fingerprint(invocation: &Invocation, passed: &Passed) -> String {
         (None, None) => json!(invocation.context),
     };
     json::digest(&json!([invocation.tool.definition(), sent, caller]))
-}
-
-/// Tells the caller's approver, and whoever reads the log, that a request is open.
-pub fn announce(invocation: &Invocation, request: &ApprovalRequest, store: &Store) {
-    invocation.origin.approver.requested(request);
-    if request.mode != ApprovalMode::Wait && store.location().is_shared() {
-        let (tool, id) = (&request.call.tool, &request.approval_id);
-        let state = store.location().to_string().replace('\'', r"'\''");
-        tracing::warn!("'{tool}' waits for: sidecall approvals approve {id} --state '{state}'");
-    }
 }

@@ -1,6 +1,6 @@
 //! Taking an approver's edit through the stages that the call itself has passed.
 
-use super::refusals::check_size;
+use super::refusals::{check_may_edit, check_size};
 use crate::executor::compare::is_same;
 use crate::executor::entry::Entry;
 use crate::executor::hooks::RegisteredHooks;
@@ -48,9 +48,13 @@ impl Edit {
 
 impl Review<'_> {
     /// `None` if there is no edit, or it changes nothing.
-    pub async fn check(&self, edit: Option<&Json>) -> Result<Option<Edit>, Error> {
+    pub async fn check(
+        &self,
+        edit: Option<&Json>,
+        by: Option<&str>,
+    ) -> Result<Option<Edit>, Error> {
         let Some(edit) = edit else { return Ok(None) };
-        Box::pin(self.screen(edit)).await.map_err(|error| self.invocation.mask_error(error))
+        Box::pin(self.screen(edit, by)).await.map_err(|error| self.invocation.mask_error(error))
     }
 
     /// Reserves what the call costs with this edit, unless a budget has no room.
@@ -63,7 +67,7 @@ impl Review<'_> {
         self.spending.reserve(self.invocation, costs, Purpose::Running).await
     }
 
-    async fn screen(&self, edit: &Json) -> Result<Option<Edit>, Error> {
+    async fn screen(&self, edit: &Json, by: Option<&str>) -> Result<Option<Edit>, Error> {
         let invocation = self.invocation;
         check_size(invocation.name(), edit.text().len(), self.most_bytes)?;
         let edit = invocation.with_guard(edit, Guard::read_edit).await?;
@@ -77,6 +81,7 @@ impl Review<'_> {
         let Screened::Passed(passed) = &screened else {
             return Ok(Some(Edit { screened, shown: None, events }));
         };
+        check_may_edit(&passed.ruling.approvers, by)?;
         if let Some(edited) = &passed.before_hook {
             self.refuse_unseen_rewrite(edit, edited, &passed.settled).await?;
         }

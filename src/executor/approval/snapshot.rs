@@ -6,13 +6,14 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::refusals::check_may_edit;
 use crate::config::Limits;
 use crate::executor::invocation::Invocation;
 use crate::executor::screen::{self, Numbers, Passed};
 use crate::executor::settle::Settled;
 use crate::json::{Document, Merge, Shapes};
 use crate::protocol::{Arguments, Error, ErrorKind, Json, Seconds, ToolOptions};
-use crate::rules::Rules;
+use crate::rules::{Cost, Rules};
 use crate::store::{Approval, Store, key_of_run};
 use crate::sys;
 use crate::tools::{Guard, Tool, invalid_argument};
@@ -39,12 +40,27 @@ pub struct Snapshot {
     /// The accounts that its approver is told it takes past their `max`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub waived: Vec<String>,
+    /// What it costs those, for the approver to read.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub costs: Vec<StoredCost>,
+    /// The tool's.
+    #[serde(default)]
+    pub description: String,
     secret: Vec<String>,
     /// Absent for a call with a secret: a mask cannot be judged, so only its own sidecar can.
     guard: Option<StoredGuard>,
-    /// In its place, a schema that says where secrets stand.
+    /// In its place, the schema without its defaults, which says where secrets stand.
     #[serde(skip_serializing_if = "Option::is_none")]
     secret_places: Option<Value>,
+}
+
+/// Amounts are decimal text.
+#[derive(Serialize, Deserialize)]
+pub struct StoredCost {
+    pub account: String,
+    pub budget: String,
+    pub amount: String,
+    pub max: String,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -58,7 +74,12 @@ struct StoredGuard {
 }
 
 impl Snapshot {
-    pub async fn of(invocation: &Invocation, passed: &Passed, waived: &[String]) -> Self {
+    pub async fn of(
+        invocation: &Invocation,
+        passed: &Passed,
+        costs: &[Cost],
+        waived: &[String],
+    ) -> Self {
         let (tool, options) = (&invocation.tool, invocation.tool.options());
         let guard = invocation.secrets().is_empty().then(|| StoredGuard {
             schema: tool.input_schema.clone(),
@@ -67,7 +88,13 @@ impl Snapshot {
             strict: options.strict,
             rules: tool.guard.rules.snapshot(),
         });
-        let needs_places = guard.is_none() && tool.guard.schema.secret_places().has_marks();
+        let secret_places = guard.is_none().then(|| tool.guard.schema.without_defaults());
+        let stored_cost = |cost: &Cost| StoredCost {
+            account: cost.account.clone(),
+            budget: cost.budget.label().to_owned(),
+            amount: invocation.mask_text(cost.amount.to_string()),
+            max: cost.budget.text.max.to_string(),
+        };
         let mut snapshot = Self {
             arguments: invocation.mask_arguments(passed.settled.sent()).await,
             before_hook: None,
@@ -76,9 +103,11 @@ impl Snapshot {
             timeout: invocation.timeout.map(Seconds),
             budgets: passed.ruling.costs.iter().map(|it| it.budget.label().to_owned()).collect(),
             waived: waived.to_vec(),
+            costs: costs.iter().map(stored_cost).collect(),
+            description: invocation.mask_text(tool.description.clone()),
             secret: options.secret.clone().unwrap_or_default(),
             guard,
-            secret_places: needs_places.then(|| tool.guard.schema.without_defaults()),
+            secret_places,
         };
         // A hook may have taken a secret out.
         if let Some(given) = &passed.before_hook
@@ -99,6 +128,7 @@ impl Snapshot {
         self,
         approval: &Approval,
         edit: &Json,
+        by: Option<&str>,
         store: &Store,
         limits: &Limits,
     ) -> Result<(), Error> {
@@ -120,10 +150,10 @@ impl Snapshot {
             return Ok(());
         }
         let ruling = screen::judge(&guard, store, &values, Numbers::Exact, &call.context).await?;
-        screen::unless_denied(&call.tool, ruling).map(drop)
+        check_may_edit(&screen::unless_denied(&call.tool, ruling)?.approvers, by)
     }
 
-    fn into_guard(self, tool: &str, limits: &Limits) -> Result<Guard, Error> {
+    pub fn into_guard(self, tool: &str, limits: &Limits) -> Result<Guard, Error> {
         let mut options = ToolOptions { secret: Some(self.secret), ..ToolOptions::default() };
         let (schema, rules) = match self.guard {
             Some(StoredGuard { schema, fixed, repair, strict, rules }) => {

@@ -5,6 +5,7 @@ mod approvals;
 mod budgets;
 pub mod ledger;
 pub mod samples;
+mod ui;
 mod values;
 
 use tokio_postgres::NoTls;

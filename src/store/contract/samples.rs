@@ -18,7 +18,8 @@ pub fn context(value: Value) -> Arc<Context> {
 
 pub fn received(padding: usize) -> Event {
     let arguments = Json::of(&json!({ "text": "x".repeat(padding) }));
-    Event::Received { tool: "t".into(), call_id: "c".into(), arguments, context: Arc::default() }
+    let (tool, call_id) = ("t".into(), "c".into());
+    Event::Received { tool, call_id, arguments, context: Arc::default(), parent: None }
 }
 
 pub fn started() -> Vec<Event> {
@@ -65,6 +66,7 @@ pub async fn ask(
         expires_at: Time(store.now() + life),
         earlier: None,
         sandbox: None,
+        approvers: None,
     };
     let (definition, fingerprint) = (String::new(), fingerprint.map(str::to_owned));
     let new = NewApproval { request, definition, check: Json::null(), fingerprint };

@@ -22,6 +22,10 @@ pub struct Approval {
     /// What the executor needs to check an edit and to resume. The store does not look inside.
     pub check: Json,
     pub answer: Option<Answer>,
+    /// The number of its call's entry.
+    pub entry: i64,
+    /// When it was answered, or ended without an answer.
+    pub closed_at: Option<Time>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -70,6 +74,16 @@ pub struct ApprovalRow {
     pub answer: Option<String>,
     pub call: String,
     pub guards: String,
+    /// When it left the state `open`, which the database fills in too.
+    pub closed_at: Option<Micros>,
+}
+
+/// The open requests that another process can answer.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct OpenCount {
+    pub requests: i64,
+    /// The sum of their entries' numbers, which shows that one has taken the place of another.
+    pub checksum: i64,
 }
 
 /// A stored request, and whether it is held for a call whose sidecar has died.
@@ -95,6 +109,16 @@ pub enum Selection {
         entry: i64,
         limit: u32,
     },
+    /// Those that [`OpenCount`] counts, newest first, from the entry before this one on.
+    OpenBefore {
+        entry: i64,
+        limit: u32,
+    },
+    /// The last to be closed first, from the one before this time and entry on.
+    ClosedBefore {
+        place: (Micros, i64),
+        limit: u32,
+    },
     /// Those that seem live, and have expired by this time or lost their asker.
     Lapsed {
         now: Micros,
@@ -117,6 +141,8 @@ struct StoredCall {
     earlier: Option<EarlierCall>,
     #[serde(skip_serializing_if = "Option::is_none")]
     sandbox: Option<Sandbox>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    approvers: Option<Vec<String>>,
 }
 
 impl ApprovalRow {
@@ -124,10 +150,17 @@ impl ApprovalRow {
         let NewApproval { request, definition, check, fingerprint } = new;
         let Call { tool, tool_id, arguments, invocation_id, call_id, request_id, context } =
             request.call.clone();
-        let request_id = Json::of(&request_id);
-        let (earlier, sandbox) = (request.earlier.clone(), request.sandbox.clone());
-        let call =
-            StoredCall { tool, tool_id, call_id, request_id, arguments, context, earlier, sandbox };
+        let call = StoredCall {
+            tool,
+            tool_id,
+            call_id,
+            request_id: Json::of(&request_id),
+            arguments,
+            context,
+            earlier: request.earlier.clone(),
+            sandbox: request.sandbox.clone(),
+            approvers: request.approvers.clone(),
+        };
         Self {
             entry: 0,
             id: request.approval_id.clone(),
@@ -144,12 +177,22 @@ impl ApprovalRow {
             answer: None,
             call: Json::of(&call).text().to_owned(),
             guards: check.text().to_owned(),
+            closed_at: None,
         }
     }
 
     pub fn decode(&self) -> serde_json::Result<Approval> {
-        let StoredCall { tool, tool_id, call_id, request_id, arguments, context, earlier, sandbox } =
-            serde_json::from_str(&self.call)?;
+        let StoredCall {
+            tool,
+            tool_id,
+            call_id,
+            request_id,
+            arguments,
+            context,
+            earlier,
+            sandbox,
+            approvers,
+        } = serde_json::from_str(&self.call)?;
         let request_id = serde_json::from_str(request_id.text()).unwrap_or_default();
         let invocation_id = self.invocation.clone();
         let request = ApprovalRequest {
@@ -161,6 +204,7 @@ impl ApprovalRow {
             expires_at: clock::time(self.expires_at),
             earlier,
             sandbox,
+            approvers,
         };
         Ok(Approval {
             request,
@@ -169,6 +213,8 @@ impl ApprovalRow {
             definition: self.definition.clone(),
             check: serde_json::from_str(&self.guards)?,
             answer: self.answer.as_deref().map(serde_json::from_str).transpose()?,
+            entry: self.entry,
+            closed_at: self.closed_at.map(clock::time),
         })
     }
 }

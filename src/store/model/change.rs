@@ -7,6 +7,7 @@ use super::approval::ApprovalRow;
 use super::budget::Charge;
 use super::chain::as_bytes;
 use super::clock::Micros;
+use super::credential::Credential;
 use super::pruning::Pruning;
 
 /// Past this many pairs of run and tool, the count that was used longest ago is forgotten.
@@ -44,6 +45,41 @@ pub enum Change {
     },
     MarkHeard {
         approval: String,
+    },
+    /// Takes the next try at sending one notification, and keeps others from it for so long.
+    /// `Conflict` if it is not due, and `Full` if it is settled or its request is no longer open.
+    TakeNotice {
+        notice: Notice,
+        lasts: Micros,
+        most_tries: i64,
+    },
+    /// Makes it due after `wait`, or settles it.
+    DelayNotice {
+        notice: Notice,
+        wait: Option<Micros>,
+    },
+    /// Takes the place of all that its name had. `Full` if `most_links` others are stored.
+    AddLink {
+        link: Credential,
+        most_links: i64,
+    },
+    /// `Unknown` if the link is gone. The name's oldest sessions make room.
+    AddSession {
+        session: Credential,
+        link: String,
+        most_sessions: i64,
+    },
+    EndSession {
+        digest: String,
+    },
+    /// Removes the name's link and its sessions. `Unknown` if it has none.
+    Revoke {
+        name: String,
+    },
+    /// An address that is not public does not replace one that is.
+    SetUiAddress {
+        url: String,
+        is_public: bool,
     },
     /// Expired results make room first, then the oldest.
     Cache {
@@ -106,6 +142,14 @@ pub enum Change {
     RemoveUnused {
         before: Micros,
     },
+}
+
+/// One request's notification to one address.
+#[derive(Debug, Clone, Serialize)]
+pub struct Notice {
+    pub approval: String,
+    /// A digest of the address.
+    pub target: String,
 }
 
 /// The part of a request that changes.

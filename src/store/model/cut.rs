@@ -46,7 +46,9 @@ fn to_text(events: &[Event]) -> String {
 
 fn cut_event(event: &mut Event, max: usize) {
     let (texts, values) = match event {
-        Event::Received { tool, call_id, arguments, .. } => {
+        Event::Received { tool, call_id, arguments, parent, .. } => {
+            // No invocation has so long an id.
+            parent.take_if(|parent| parent.len() > LEAST);
             ([Some(tool), Some(call_id)], [Some(arguments), None])
         }
         Event::Ruled { rule, reason, .. } => ([rule.as_mut(), reason.as_mut()], [None, None]),

@@ -20,6 +20,10 @@ pub mod outcome {
     pub const EXPIRED: &str = "approval_expired";
     pub const CANCELLED: &str = "cancelled";
     pub const STORE_FAILED: &str = "store_failed";
+
+    pub fn is_error(outcome: &str) -> bool {
+        !matches!(outcome, OK | RUNNING | PENDING)
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -31,6 +35,8 @@ pub enum Event {
         arguments: Json,
         #[serde(deserialize_with = "context")]
         context: Arc<Context>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        parent: Option<String>,
     },
     Ruled {
         action: Action,
@@ -110,7 +116,7 @@ impl Event {
     /// The size of its arguments or its result, which may be far more than the ledger takes.
     pub fn value_bytes(&self) -> usize {
         match self {
-            Self::Received { tool, call_id, arguments, context } => {
+            Self::Received { tool, call_id, arguments, context, .. } => {
                 tool.len()
                     + call_id.len()
                     + arguments.text().len()

@@ -1,8 +1,12 @@
 //! Choosing entries, and gathering them into pages.
 
+use std::time::Instant;
+
+use super::event::outcome;
 use super::label::Label;
 use super::story::Story;
-use crate::protocol::{LedgerEntry, Time};
+use crate::json::Document;
+use crate::protocol::{Json, LedgerEntry, Time};
 
 const PAGE_ENTRIES: usize = 1000;
 const PAGE_BYTES: usize = 16 << 20;
@@ -22,6 +26,9 @@ pub struct Filter {
     pub id_part: Option<String>,
     pub since: Option<Time>,
     pub before: Option<Time>,
+    pub only_errors: bool,
+    /// Text that it holds anywhere, in upper or lower case.
+    pub text: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -37,6 +44,14 @@ pub struct Search {
     pub order: Order,
     pub start: Option<i64>,
     pub limit: usize,
+    /// After this, the page may end early.
+    pub deadline: Option<Instant>,
+}
+
+impl Search {
+    pub fn is_overdue(&self) -> bool {
+        self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+    }
 }
 
 #[derive(Default)]
@@ -62,6 +77,16 @@ impl Filter {
             && self.id_part.as_ref().is_none_or(|part| id.starts_with(part) || id.ends_with(part))
             && self.since.is_none_or(|since| entry.received_at >= since)
             && self.before.is_none_or(|before| entry.received_at < before)
+            && (!self.only_errors || outcome::is_error(&entry.outcome))
+            && self.text.as_ref().is_none_or(|text| mentions(entry, &text.to_lowercase()))
+    }
+
+    /// A pattern for SQL's `LIKE`, in any case, that a record of each entry with `text` matches. It has
+    /// only characters that JSON writes in one way.
+    pub fn text_pattern(&self) -> Option<String> {
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || " -_.:@".contains(c);
+        let plain = self.text.as_ref()?.split(|c| !is_plain(c)).max_by_key(|part| part.len())?;
+        Some(format!("%{plain}%"))
     }
 
     /// What it asks of a call's context.
@@ -74,6 +99,21 @@ impl Filter {
         ];
         labels.into_iter().filter_map(|(label, value)| Some((label, value.as_deref()?)))
     }
+}
+
+fn mentions(entry: &LedgerEntry, lowercase: &str) -> bool {
+    let is_in = |text: &str| text.to_lowercase().contains(lowercase);
+    let is_in_json = |json: &Json| {
+        Document::parse(json.text()).root().any(&mut |node| match node.as_str() {
+            Some(text) => is_in(&text),
+            None => !node.has_parts() && is_in(node.text()),
+        })
+    };
+    let answer = entry.approval.iter().flat_map(|it| it.by.iter().chain(&it.reason));
+    let values = [&entry.arguments, entry.final_arguments()].into_iter();
+    [&entry.tool, &entry.call_id].into_iter().chain(answer).any(|text| is_in(text))
+        || values.chain(&entry.value).chain(&entry.error).any(is_in_json)
+        || is_in_json(&Json::of(&entry.context))
 }
 
 impl Page {

@@ -6,6 +6,7 @@ pub mod budget;
 pub mod chain;
 pub mod change;
 pub mod clock;
+pub mod credential;
 pub mod cut;
 pub mod dump;
 pub mod error;

@@ -75,6 +75,7 @@ fn blank(invocation_id: String, received_at: Time, session_id: &str) -> LedgerEn
         tool: String::new(),
         arguments: Json::null(),
         context: Arc::default(),
+        parent: None,
         outcome: String::new(),
         session_id: session_id.to_owned(),
         received_at,
@@ -132,8 +133,8 @@ fn join(
 
 fn apply(entry: &mut LedgerEntry, step: &Step) {
     match step.event.clone() {
-        Event::Received { tool, call_id, arguments, context } if entry.tool.is_empty() => {
-            (entry.tool, entry.call_id) = (tool, call_id);
+        Event::Received { tool, call_id, arguments, context, parent } if entry.tool.is_empty() => {
+            (entry.tool, entry.call_id, entry.parent) = (tool, call_id, parent);
             (entry.arguments, entry.context) = (arguments, context);
         }
         Event::Received { .. } | Event::AttemptFailed { .. } => {}

@@ -17,6 +17,7 @@ const STEPS: &[&str] = &[concat!(
     include_str!("format-2/call_keys.sql"),
     include_str!("format-2/conversations.sql"),
     include_str!("format-2/budgets.sql"),
+    include_str!("format-2/sign_in.sql"),
     include_str!("format-2/prune.sql"),
 )];
 

@@ -38,12 +38,13 @@ use self::queue::Job;
 use self::reader::{ENDLESS_PATIENCE, LONG_PATIENCE, Reader};
 use self::writer::Writer;
 use super::database::{Access, Database, Lease};
-use super::model::approval::{DecisionRow, FoundApproval, Selection};
+use super::model::approval::{DecisionRow, FoundApproval, OpenCount, Selection};
 use super::model::audit::{Audit, Verdict};
 use super::model::budget::{Account, Accounts};
 use super::model::chain::{Session, Signer};
 use super::model::change::{Applied, Change, KeptResult, KeyHolder};
 use super::model::clock::Micros;
+use super::model::credential::{Credential, Credentials};
 use super::model::error::{Result, StoreError};
 use super::model::filter::{Page, Search};
 use super::model::pruning::{Checkpoints, Place};
@@ -51,6 +52,7 @@ use super::model::record::{Record, RunTool};
 use super::model::story::Story;
 
 const LIVE: &str = "state IN ('open', 'approved')";
+const OPEN_TO_OTHERS: &str = "state = 'open' AND mode <> 'wait'";
 const ASKER_IS_DEAD: &str = "(mode <> 'defer' AND NOT sidecall.is_alive(session_id))";
 
 pub struct Postgres {
@@ -214,6 +216,17 @@ impl Database for Postgres {
                 format!("{LIVE} AND entry > $1 ORDER BY entry LIMIT {limit}"),
                 vec![Param::Integer(entry)],
             ),
+            Selection::OpenBefore { entry, limit } => (
+                format!("{OPEN_TO_OTHERS} AND entry < $1 ORDER BY entry DESC LIMIT {limit}"),
+                vec![Param::Integer(entry)],
+            ),
+            Selection::ClosedBefore { place: (time, entry), limit } => (
+                format!(
+                    "closed_at IS NOT NULL AND (closed_at, entry) < ($1, $2)
+                     ORDER BY closed_at DESC, entry DESC LIMIT {limit}"
+                ),
+                vec![Param::Integer(time), Param::Integer(entry)],
+            ),
             Selection::Lapsed { now, limit } => (
                 format!("{LIVE} AND (expires_at <= $1 OR {ASKER_IS_DEAD}) LIMIT {limit}"),
                 vec![Param::Integer(now)],
@@ -246,6 +259,16 @@ impl Database for Postgres {
             .read(select, &[Param::text(&self.session_id)], |row| get(row, "id"))
             .await?;
         Ok(ids.into_iter().collect())
+    }
+
+    async fn open_count(&self) -> Result<OpenCount> {
+        let select = format!(
+            "SELECT count(*), coalesce(sum(entry), 0)::bigint AS sum FROM sidecall.approvals
+             WHERE {OPEN_TO_OTHERS}"
+        );
+        let count =
+            |row: &Row| Ok(OpenCount { requests: get(row, "count")?, checksum: get(row, "sum")? });
+        Ok(self.reader.read(&select, &[], count).await?.pop().unwrap_or_default())
     }
 
     async fn next_expiry(&self) -> Result<Option<Micros>> {
@@ -336,6 +359,22 @@ impl Database for Postgres {
         Ok(accounts)
     }
 
+    async fn credentials(&self, wanted: Credentials) -> Result<Vec<Credential>> {
+        let (condition, value) = match &wanted {
+            Credentials::WithDigest(digest) => ("digest = $1", digest.as_str()),
+            Credentials::LinkOf(name) => ("NOT is_session AND name = $1", name.as_str()),
+            Credentials::Links => (r#"NOT is_session AND name > $1 ORDER BY name COLLATE "C""#, ""),
+        };
+        let select = format!(
+            "SELECT * FROM sidecall.credentials WHERE expires_at > sidecall.micros(now()) AND {condition}"
+        );
+        self.reader.read(&select, &[Param::text(value)], rows::credential).await
+    }
+
+    async fn ui_url(&self) -> Result<Option<String>> {
+        self.reader.read_value("SELECT url AS value FROM sidecall.ui_address", &[]).await
+    }
+
     async fn places_unless_needed(&self, entries: Vec<i64>) -> Result<Vec<Option<Vec<Place>>>> {
         let select =
             "SELECT entry, session, seq, hash FROM sidecall.records r WHERE entry = ANY ($1)
@@ -388,7 +427,7 @@ impl Database for Postgres {
         self.reader.read_value(select, &[]).await
     }
 
-    /// On a connection of its own, since it is one long transaction. Only the command line asks.
+    /// On a connection of its own, since it is one long transaction.
     async fn verify(&self, audit: Audit) -> Result<Verdict> {
         let connection = Connection::new(&self.reader.searches.address);
         let run = |socket: Arc<Socket>| async move { verify::run(&socket, audit).await };

@@ -19,6 +19,9 @@ use crate::store::model::story::Story;
 /// So many entries are loaded at a time.
 const CHUNK: usize = 128;
 
+/// So many entries are scanned at a time, for what no index holds.
+const SCANNED: usize = 4096;
+
 /// An invocation is found by this many characters from the end of its id.
 const ID_END: usize = 8;
 
@@ -71,24 +74,65 @@ pub async fn page(socket: &Socket, search: &Search, now: Micros) -> Result<Page,
     };
     let (mut page, mut limit) = (Page::default(), search.limit.saturating_add(1).min(CHUNK));
     loop {
-        let (select, params) = select_candidates(search, start, limit);
-        let rows = socket.query(&select, &params).await?;
-        let numbers = rows.iter().map(|row| get(row, "entry")).collect::<Result<Vec<i64>, _>>()?;
+        let Candidates { numbers, last_seen } = candidates(socket, search, start, limit).await?;
         let mut found = stories(socket, &numbers, now).await?;
         if search.order == Order::NewestFirst {
             found.reverse();
         }
         let has_room = found.into_iter().all(|story| page.offer(story, search));
-        match numbers.last() {
-            Some(last) if has_room && numbers.len() == limit => {
-                (start, limit) = (last + step, CHUNK)
-            }
-            _ => return Ok(page),
+        let Some(last) = last_seen.filter(|_| has_room) else { return Ok(page) };
+        (start, limit) = (last + step, CHUNK);
+        if search.is_overdue() {
+            page.next = Some(start);
+            return Ok(page);
         }
     }
 }
 
-/// The numbers of the next entries that may match.
+struct Candidates {
+    /// The next entries that may match.
+    numbers: Vec<i64>,
+    /// The last that was considered, unless no more follow.
+    last_seen: Option<i64>,
+}
+
+async fn candidates(
+    socket: &Socket,
+    search: &Search,
+    start: i64,
+    limit: usize,
+) -> Result<Candidates, Fault> {
+    let (pattern, only_errors) = (search.filter.text_pattern(), search.filter.only_errors);
+    let must_scan = pattern.is_some() || only_errors;
+    let indexed = if must_scan { SCANNED } else { limit };
+    let (select, params) = select_candidates(search, start, indexed);
+    let mut numbers = numbers_in(&socket.query(&select, &params).await?)?;
+    let mut last_seen = numbers.last().copied().filter(|_| numbers.len() == indexed);
+    if must_scan {
+        let direction = if search.order == Order::NewestFirst { "DESC" } else { "" };
+        let ends_well =
+            if only_errors { "bool_or(outcome IS NOT DISTINCT FROM 'ok')" } else { "false" };
+        let has_text =
+            if pattern.is_some() { r#"lower(events COLLATE "C") LIKE $2"# } else { "true" };
+        let scan = format!(
+            "SELECT entry FROM sidecall.records WHERE entry = ANY ($1) GROUP BY entry
+             HAVING bool_or({has_text}) AND NOT {ends_well} ORDER BY entry {direction} LIMIT {limit}"
+        );
+        let mut params = vec![Param::Integers(numbers)];
+        params.extend(pattern.map(|pattern| Param::text(&pattern.to_lowercase())));
+        numbers = numbers_in(&socket.query(&scan, &params).await?)?;
+        if numbers.len() == limit {
+            last_seen = numbers.last().copied();
+        }
+    }
+    Ok(Candidates { numbers, last_seen })
+}
+
+fn numbers_in(rows: &[Row]) -> Result<Vec<i64>, Fault> {
+    rows.iter().map(|row| get(row, "entry")).collect()
+}
+
+/// The next entries that the indexes do not rule out.
 fn select_candidates(search: &Search, start: i64, limit: usize) -> (String, Vec<Param>) {
     let (from, order) = match search.order {
         Order::NewestFirst => ("entry <= $1", format!("ORDER BY entry DESC LIMIT {limit}")),

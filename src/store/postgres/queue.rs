@@ -63,7 +63,7 @@ impl Job {
             (None, Some(record)) => !record.opens_entry() && record.follow_up != FollowUp::More,
             (Some(Change::Spend { charges, .. }), _) => charges.is_empty(),
             (Some(Change::Uncount { .. } | Change::KeepResult { .. }), _) => true,
-            (Some(Change::ReleaseConversation { .. }), _) => true,
+            (Some(Change::ReleaseConversation { .. } | Change::DelayNotice { .. }), _) => true,
             _ => false,
         }
     }
@@ -114,6 +114,13 @@ impl Job {
         match change {
             Change::AddApproval { .. } | Change::SetApproval { .. } => vec!["approvals"],
             Change::MarkHeardUpTo { .. } | Change::MarkHeard { .. } => vec!["approvals"],
+            Change::TakeNotice { notice, .. } | Change::DelayNotice { notice, .. } => {
+                vec![&notice.approval]
+            }
+            Change::AddLink { .. } | Change::AddSession { .. } => vec!["ui"],
+            Change::EndSession { .. } | Change::Revoke { .. } | Change::SetUiAddress { .. } => {
+                vec!["ui"]
+            }
             Change::Cache { .. } => vec!["cache"],
             Change::KeepResult { .. } | Change::Prune(_) => vec!["results"],
             Change::Count { .. } | Change::Uncount { .. } => vec!["counts"],

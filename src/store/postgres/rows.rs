@@ -12,6 +12,7 @@ use crate::store::model::approval::ApprovalRow;
 use crate::store::model::budget::{Slot, Terms};
 use crate::store::model::chain::{Checkpoint, Session};
 use crate::store::model::change::{KeptResult, KeyHolder};
+use crate::store::model::credential::Credential;
 use crate::store::model::label::Label;
 use crate::store::model::record::RunTool;
 
@@ -96,6 +97,18 @@ pub fn approval(row: &Row) -> Result<ApprovalRow, Fault> {
         answer: get(row, "answer")?,
         call: get(row, "call")?,
         guards: get(row, "guards")?,
+        closed_at: get(row, "closed_at")?,
+    })
+}
+
+pub fn credential(row: &Row) -> Result<Credential, Fault> {
+    Ok(Credential {
+        digest: get(row, "digest")?,
+        name: text(row, "name")?.unwrap_or_default(),
+        is_session: get(row, "is_session")?,
+        sees_ledger: get(row, "sees_ledger")?,
+        created_at: get(row, "created_at")?,
+        expires_at: get(row, "expires_at")?,
     })
 }
 

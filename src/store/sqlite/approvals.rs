@@ -6,11 +6,14 @@ use rusqlite::{Connection, Params, Row, params};
 
 use super::fault::Fault;
 use super::liveness::Liveness;
-use crate::store::model::approval::{ApprovalRow, DecisionRow, FoundApproval, Selection};
+use crate::store::model::approval::{
+    ApprovalRow, DecisionRow, FoundApproval, OpenCount, Selection,
+};
 use crate::store::model::change::{Applied, Refusal, Standing};
 use crate::store::model::clock::{self, Micros};
 
 const LIVE: &str = "state IN ('open', 'approved')";
+const OPEN_TO_OTHERS: &str = "state = 'open' AND mode != 'wait'";
 
 /// Whether [`insert`] may follow.
 pub fn admit(sql: &Connection, row: &ApprovalRow, most_live: i64) -> Result<Applied, Fault> {
@@ -24,8 +27,8 @@ pub fn admit(sql: &Connection, row: &ApprovalRow, most_live: i64) -> Result<Appl
 }
 
 pub fn insert(sql: &Connection, entry: i64, row: &ApprovalRow) -> Result<(), Fault> {
-    sql.prepare_cached("INSERT INTO approvals VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)")?.execute(
-        params![
+    sql.prepare_cached("INSERT INTO approvals VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,NULL)")?
+        .execute(params![
             entry,
             row.id,
             row.invocation,
@@ -41,8 +44,7 @@ pub fn insert(sql: &Connection, entry: i64, row: &ApprovalRow) -> Result<(), Fau
             row.answer,
             row.call,
             row.guards,
-        ],
-    )?;
+        ])?;
     Ok(())
 }
 
@@ -53,13 +55,15 @@ pub fn set(
     to: &Standing,
     must_be_unexpired: bool,
 ) -> Result<Applied, Fault> {
-    let expires_after = if must_be_unexpired { clock::now() } else { Micros::MIN };
+    let now = clock::now();
+    let expires_after = if must_be_unexpired { now } else { Micros::MIN };
     let changed = sql
         .prepare_cached(
-            "UPDATE approvals SET state = ?, answer = ?
-             WHERE id = ? AND state = ? AND answer IS ? AND expires_at > ?",
+            "UPDATE approvals SET state = ?1, answer = ?2,
+                 closed_at = iif(?1 = 'open', NULL, ifnull(closed_at, min(?7, expires_at)))
+             WHERE id = ?3 AND state = ?4 AND answer IS ?5 AND expires_at > ?6",
         )?
-        .execute(params![to.state, to.answer, id, from.state, from.answer, expires_after])?;
+        .execute(params![to.state, to.answer, id, from.state, from.answer, expires_after, now])?;
     Ok(if changed > 0 { Ok(()) } else { Err(Refusal::Conflict) })
 }
 
@@ -82,6 +86,15 @@ pub fn find(
             let mut rows = select(sql, &condition, params![entry, limit])?;
             rows.sort_by_key(|row| row.entry);
             rows
+        }
+        Selection::OpenBefore { entry, limit } => {
+            let newest = format!("{OPEN_TO_OTHERS} AND entry < ? ORDER BY entry DESC LIMIT ?");
+            select(sql, &newest, params![entry, limit])?
+        }
+        Selection::ClosedBefore { place: (time, entry), limit } => {
+            let latest = "closed_at IS NOT NULL AND (closed_at, entry) < (?, ?)
+                          ORDER BY closed_at DESC, entry DESC LIMIT ?";
+            select(sql, latest, params![time, entry, limit])?
         }
         Selection::Lapsed { now, limit } => lapsed(sql, *now, *limit, &mut liveness)?,
     };
@@ -141,6 +154,8 @@ fn from_row(row: &Row) -> rusqlite::Result<ApprovalRow> {
         answer: row.get("answer")?,
         call: row.get("call")?,
         guards: row.get("guards")?,
+        // Format 1, which a mere look does not migrate, has no such column.
+        closed_at: row.get("closed_at").unwrap_or_default(),
     })
 }
 
@@ -159,6 +174,13 @@ pub fn open_in_session(sql: &Connection, session_id: &str) -> Result<HashSet<Str
          WHERE {LIVE} AND state = 'open' AND session_id = ?"
     ))?;
     Ok(find.query_map([session_id], |row| row.get(0))?.collect::<Result<_, _>>()?)
+}
+
+pub fn open_count(sql: &Connection) -> Result<OpenCount, Fault> {
+    let mut count = sql.prepare_cached(&format!(
+        "SELECT count(*), ifnull(sum(entry), 0) FROM approvals WHERE {OPEN_TO_OTHERS}"
+    ))?;
+    Ok(count.query_row([], |row| Ok(OpenCount { requests: row.get(0)?, checksum: row.get(1)? }))?)
 }
 
 pub fn next_expiry(sql: &Connection) -> Result<Option<Micros>, Fault> {

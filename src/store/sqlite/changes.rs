@@ -3,7 +3,7 @@
 use super::fault::Fault;
 use super::journal::Transaction;
 use super::liveness::Liveness;
-use super::{approvals, budgets, call_keys, conversations, prune, runs, values};
+use super::{approvals, budgets, call_keys, conversations, notices, prune, runs, sign_in, values};
 use crate::store::model::change::{Applied, Change};
 use crate::store::model::clock::Micros;
 use crate::store::model::record::Record;
@@ -22,6 +22,17 @@ pub fn apply(
         }
         Change::MarkHeardUpTo { number } => Ok(approvals::mark_heard_up_to(sql, *number)?),
         Change::MarkHeard { approval } => Ok(approvals::mark_heard(sql, approval)?),
+        Change::TakeNotice { notice, lasts, most_tries } => {
+            notices::take(sql, notice, *lasts, *most_tries)?
+        }
+        Change::DelayNotice { notice, wait } => Ok(notices::delay(sql, notice, *wait)?),
+        Change::AddLink { link, most_links } => sign_in::add_link(sql, link, *most_links)?,
+        Change::AddSession { session, link, most_sessions } => {
+            sign_in::add_session(sql, session, link, *most_sessions)?
+        }
+        Change::EndSession { digest } => Ok(sign_in::end_session(sql, digest)?),
+        Change::Revoke { name } => sign_in::revoke(sql, name)?,
+        Change::SetUiAddress { url, is_public } => Ok(sign_in::set_address(sql, url, *is_public)?),
         Change::Cache { key, result, ttl, most_entries, most_bytes } => {
             Ok(values::cache(sql, key, result, *ttl, [*most_entries, *most_bytes])?)
         }

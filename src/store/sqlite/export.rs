@@ -17,7 +17,7 @@ const BATCH_ROWS: usize = 2000;
 const BATCH_BYTES: usize = 4 << 20;
 
 /// Each table that is moved, and its rows. Summaries and labels are SQLite's own indexes.
-const TABLES: [(&str, &str); 15] = [
+const TABLES: [(&str, &str); 18] = [
     ("sessions", "SELECT * FROM sessions"),
     ("checkpoints", "SELECT * FROM checkpoints"),
     ("records", "SELECT id >> 20 AS entry, id & 0xfffff AS place, * FROM records"),
@@ -26,6 +26,9 @@ const TABLES: [(&str, &str); 15] = [
         "SELECT approvals.*, number AS decision, outcome AS decided, ifnull(heard, 0) AS heard
          FROM approvals LEFT JOIN decisions ON approval = id",
     ),
+    ("notices", "SELECT * FROM notices"),
+    ("credentials", "SELECT * FROM credentials"),
+    ("ui_address", "SELECT * FROM ui_address"),
     ("cache", "SELECT rowid AS place, * FROM cache"),
     ("counts", "SELECT rowid AS place, * FROM counts"),
     ("call_keys", "SELECT * FROM call_keys"),

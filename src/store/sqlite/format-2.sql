@@ -1,4 +1,37 @@
--- Format 2 adds tables to format 1, and changes none of its rows.
+-- Format 2 adds tables and columns to format 1, and changes nothing that it had stored.
+
+-- When a request left the state `open`. Format 1 did not say, so its requests go by when they were made.
+ALTER TABLE approvals ADD COLUMN closed_at INTEGER;
+UPDATE approvals SET closed_at = requested_at WHERE state != 'open';
+CREATE INDEX approvals_closed ON approvals (closed_at, entry) WHERE closed_at IS NOT NULL;
+CREATE INDEX approvals_open ON approvals (entry) WHERE state = 'open' AND mode != 'wait';
+
+-- The notifications of open requests. `target` is a digest of the address.
+CREATE TABLE notices (
+    approval TEXT NOT NULL,
+    target   TEXT NOT NULL,
+    tries    INTEGER NOT NULL,
+    due_at   INTEGER,  -- NULL once it is sent or given up
+    PRIMARY KEY (approval, target)
+) STRICT, WITHOUT ROWID;
+
+-- The sign-in links of `sidecall ui`, and the sessions that they have begun.
+CREATE TABLE credentials (
+    digest      TEXT PRIMARY KEY,  -- of the token
+    name        TEXT NOT NULL,
+    is_session  INTEGER NOT NULL,
+    sees_ledger INTEGER NOT NULL,
+    created_at  INTEGER NOT NULL,
+    expires_at  INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+CREATE INDEX credentials_by_name ON credentials (name);
+
+-- Where `sidecall ui` is reached. It has one row at most.
+CREATE TABLE ui_address (
+    only_row  INTEGER PRIMARY KEY,
+    url       TEXT NOT NULL,
+    is_public INTEGER NOT NULL
+) STRICT;
 
 -- The calls that a later one may repeat: by `once`, by a `callKey`, or as an equal approved call.
 -- What became of each is in the ledger.
@@ -128,6 +161,7 @@ WHEN new.mode = 'defer' AND new.state != 'used' BEGIN
 END;
 CREATE TRIGGER approval_removed AFTER DELETE ON approvals BEGIN
     DELETE FROM decisions WHERE approval = old.id;
+    DELETE FROM notices WHERE approval = old.id;
 END;
 CREATE TRIGGER conversation_removed AFTER DELETE ON conversations BEGIN
     DELETE FROM conversation_steps WHERE conversation = old.name;

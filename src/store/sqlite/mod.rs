@@ -15,10 +15,12 @@ mod ids;
 mod journal;
 mod labels;
 mod liveness;
+mod notices;
 mod prune;
 mod query;
 mod queue;
 mod runs;
+mod sign_in;
 mod signal;
 mod summary;
 #[cfg(test)]
@@ -46,12 +48,13 @@ use self::queue::Job;
 use self::signal::ChangeSignal;
 use self::writer::Writer;
 use super::database::{Access, Database, Lease};
-use super::model::approval::{DecisionRow, FoundApproval, Selection};
+use super::model::approval::{DecisionRow, FoundApproval, OpenCount, Selection};
 use super::model::audit::{Audit, Verdict};
 use super::model::budget::{Account, Accounts};
 use super::model::chain::{Session, Signer};
 use super::model::change::{Applied, Change, KeptResult, KeyHolder};
 use super::model::clock::{self, Micros};
+use super::model::credential::{Credential, Credentials};
 use super::model::error::Result;
 use super::model::filter::{Page, Search};
 use super::model::pruning::{Checkpoints, Place};
@@ -222,6 +225,10 @@ impl Database for Sqlite {
         self.connections.read(move |sql| approvals::open_in_session(sql, &session_id)).await
     }
 
+    async fn open_count(&self) -> Result<OpenCount> {
+        self.connections.read(approvals::open_count).await
+    }
+
     async fn next_expiry(&self) -> Result<Option<Micros>> {
         self.connections.read(approvals::next_expiry).await
     }
@@ -261,6 +268,14 @@ impl Database for Sqlite {
 
     async fn accounts(&self, wanted: Accounts) -> Result<Vec<Account>> {
         self.connections.read(move |sql| budgets::accounts(sql, &wanted)).await
+    }
+
+    async fn credentials(&self, wanted: Credentials) -> Result<Vec<Credential>> {
+        self.connections.look_up(move |sql| sign_in::credentials(sql, &wanted)).await
+    }
+
+    async fn ui_url(&self) -> Result<Option<String>> {
+        self.connections.look_up(sign_in::url).await
     }
 
     async fn places_unless_needed(&self, entries: Vec<i64>) -> Result<Vec<Option<Vec<Place>>>> {

@@ -43,6 +43,20 @@ fn condition(filter: &Filter) -> (String, Vec<Sql>) {
             [Json::of(&value).text(), value].map(|it| format!("\"{}\":{it}", label.name()));
         values.extend(spellings.map(Sql::Text));
     }
+    if filter.only_errors {
+        terms.push(
+            "tool IS NOT NULL AND NOT EXISTS (
+                 SELECT 1 FROM records WHERE id BETWEEN r.id AND r.id | 0xfffff AND outcome = 'ok')",
+        );
+    }
+    if let Some(pattern) = filter.text_pattern() {
+        terms.push(if terms.is_empty() && filter.outcome.is_none() {
+            "events LIKE ?"
+        } else {
+            "EXISTS (SELECT 1 FROM records WHERE id BETWEEN r.id AND r.id | 0xfffff AND events LIKE ?)"
+        });
+        values.push(Sql::Text(pattern));
+    }
     match filter.outcome.as_deref() {
         // No record says these.
         None | Some(outcome::RUNNING | outcome::UNKNOWN) => terms.push("1"),
@@ -154,6 +168,11 @@ impl<'a> Reader<'a> {
                 {
                     return Ok(page);
                 }
+            }
+            if search.is_overdue() && !rest.is_empty() {
+                let is_backward = *order == Order::NewestFirst;
+                page.next = Some(if is_backward { *rest.end() } else { *rest.start() });
+                break;
             }
         }
         Ok(page)

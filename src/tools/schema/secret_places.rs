@@ -40,7 +40,7 @@ impl SecretPlaces {
         self.arguments.is_empty() && !self.has_marks()
     }
 
-    pub fn has_marks(&self) -> bool {
+    fn has_marks(&self) -> bool {
         self.marked_defaults.is_some()
     }
 

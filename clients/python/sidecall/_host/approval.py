@@ -36,6 +36,8 @@ class ApprovalRequest:
     earlier: dict[str, str] | None = None
     #: What the tool will be confined to.
     sandbox: Sandbox | None = None
+    #: The names of those who may answer, if a rule limits that.
+    approvers: list[str] | None = None
 
 
 def request_from_wire(item: Mapping[str, Any]) -> ApprovalRequest:
@@ -54,6 +56,7 @@ def request_from_wire(item: Mapping[str, Any]) -> ApprovalRequest:
         text=item.get("text"),
         earlier=item.get("earlier"),
         sandbox=sandbox_from_wire(item.get("sandbox")),
+        approvers=item.get("approvers"),
     )
 
 

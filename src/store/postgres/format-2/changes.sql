@@ -23,6 +23,21 @@ BEGIN
         UPDATE sidecall.approvals SET heard = true WHERE decision <= (change->>'number')::bigint AND NOT heard;
     WHEN 'mark_heard' THEN
         UPDATE sidecall.approvals SET heard = true WHERE id = change->>'approval' AND NOT heard;
+    WHEN 'take_notice' THEN RETURN sidecall.take_notice(change, clock);
+    WHEN 'delay_notice' THEN
+        UPDATE sidecall.notices SET due_at = clock + (change->>'wait')::bigint
+        WHERE approval = change->'notice'->>'approval' AND target = change->'notice'->>'target'
+          AND due_at IS NOT NULL;
+    WHEN 'add_link' THEN RETURN sidecall.add_link(change, clock);
+    WHEN 'add_session' THEN RETURN sidecall.add_session(change);
+    WHEN 'end_session' THEN DELETE FROM sidecall.credentials WHERE digest = change->>'digest' AND is_session;
+    WHEN 'revoke' THEN
+        DELETE FROM sidecall.credentials WHERE name = change->>'name';
+        RETURN CASE WHEN FOUND THEN 0 ELSE 1 END;
+    WHEN 'set_ui_address' THEN
+        INSERT INTO sidecall.ui_address VALUES (1, change->>'url', (change->>'is_public')::boolean)
+        ON CONFLICT (only_row) DO UPDATE SET url = excluded.url, is_public = excluded.is_public
+        WHERE excluded.is_public OR NOT ui_address.is_public;
     WHEN 'cache' THEN PERFORM sidecall.cache_result(change, clock);
     WHEN 'keep_result' THEN PERFORM sidecall.keep_result(change);
     WHEN 'count' THEN RETURN sidecall.count_call(change);

@@ -107,6 +107,7 @@ CREATE TABLE sidecall.approvals (
     answer       text,              -- JSON, like the next two
     call         text NOT NULL,
     guards       text NOT NULL,
+    closed_at    bigint,            -- when it left the state `open`
     decision     bigint,            -- the place of the latest decision on a deferred request,
     decided      text,              -- the state that it led to,
     heard        boolean            -- and whether a host has heard of it
@@ -118,6 +119,34 @@ CREATE INDEX ON sidecall.approvals (expires_at) WHERE state IN ('open', 'approve
 CREATE INDEX ON sidecall.approvals (session_id) WHERE state = 'open';
 CREATE INDEX ON sidecall.approvals (decision) WHERE decision IS NOT NULL;
 CREATE INDEX ON sidecall.approvals (decision) WHERE decision IS NOT NULL AND NOT heard;
+CREATE INDEX ON sidecall.approvals (closed_at, entry) WHERE closed_at IS NOT NULL;
+
+-- The notifications of open requests. `target` is a digest of the address.
+CREATE TABLE sidecall.notices (
+    approval text NOT NULL REFERENCES sidecall.approvals ON DELETE CASCADE,
+    target   text NOT NULL,
+    tries    bigint NOT NULL,
+    due_at   bigint,  -- NULL once it is sent or given up
+    PRIMARY KEY (approval, target)
+);
+
+-- The sign-in links of `sidecall ui`, and the sessions that they have begun.
+CREATE TABLE sidecall.credentials (
+    digest      text PRIMARY KEY,  -- of the token
+    name        text NOT NULL,
+    is_session  boolean NOT NULL,
+    sees_ledger boolean NOT NULL,
+    created_at  bigint NOT NULL,
+    expires_at  bigint NOT NULL
+);
+CREATE INDEX ON sidecall.credentials (name);
+
+-- Where `sidecall ui` is reached. It has one row at most.
+CREATE TABLE sidecall.ui_address (
+    only_row  integer PRIMARY KEY,
+    url       text NOT NULL,
+    is_public boolean NOT NULL
+);
 
 CREATE TABLE sidecall.cache (
     place      bigint NOT NULL UNIQUE,

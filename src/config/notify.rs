@@ -1,0 +1,65 @@
+//! Resolving `[[notify]]`.
+
+use url::Url;
+
+use super::file::{Credential, NotifyTable};
+use super::resolve::Resolver;
+use super::warnings::GuardKind;
+use crate::rules::{Flaw, ToolGlob};
+
+#[derive(Clone)]
+pub struct NotifyTarget {
+    pub url: Credential,
+    pub secret: Option<Credential>,
+    pub glob: ToolGlob,
+    pub shows_arguments: bool,
+}
+
+impl NotifyTarget {
+    /// The error does not repeat the URL, which is a credential.
+    pub fn read_url(&self) -> Result<Url, String> {
+        let url = Url::parse(self.url.read()?.trim()).ok();
+        url.filter(|url| matches!(url.scheme(), "http" | "https"))
+            .ok_or_else(|| "'url' must be a URL that begins with https:// or http://".to_owned())
+    }
+
+    pub fn variables(&self) -> impl Iterator<Item = &str> {
+        [&self.url].into_iter().chain(&self.secret).filter_map(|credential| match credential {
+            Credential::Variable { from_env } => Some(from_env.as_str()),
+            Credential::Literal(_) => None,
+        })
+    }
+}
+
+impl Credential {
+    /// A variable is read only now, so a process that does not need it need not have it.
+    pub fn read(&self) -> Result<String, String> {
+        match self {
+            Self::Literal(text) => Ok(text.clone()),
+            Self::Variable { from_env } => std::env::var(from_env)
+                .ok()
+                .filter(|value| !value.is_empty())
+                .ok_or_else(|| format!("the variable {from_env} is not set")),
+        }
+    }
+}
+
+impl Resolver<'_> {
+    pub fn notify(&mut self, at: &str, table: NotifyTable) -> Option<NotifyTarget> {
+        let NotifyTable { url, secret, tool, arguments } = table;
+        let glob = ToolGlob::new(&self.glob(at, tool, GuardKind::Notify));
+        let glob = glob.map_err(|cause| self.report(at, Flaw::Glob(cause))).ok()?;
+        let target = NotifyTarget { url, secret, glob, shows_arguments: arguments };
+        if let (Credential::Literal(_), Err(problem)) = (&target.url, target.read_url()) {
+            self.problem(&format!("{at}/url"), problem).help =
+                Some("to take it from a variable, write { from_env = \"NAME\" }".to_owned());
+        }
+        if matches!(&target.secret, Some(Credential::Literal(secret)) if secret.is_empty()) {
+            self.problem(&format!("{at}/secret"), "'secret' is empty");
+        }
+        for name in target.variables().filter(|it| it.is_empty() || it.contains(['=', '\0'])) {
+            self.problem(at, format!("{name:?} cannot name a variable"));
+        }
+        Some(target)
+    }
+}

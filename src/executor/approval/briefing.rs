@@ -1,0 +1,57 @@
+//! What an approver is told beside the request itself, by a process that does not have the tool.
+
+use serde_json::Value;
+
+use super::snapshot::{Snapshot, StoredCost};
+use crate::config::Limits;
+use crate::json;
+use crate::protocol::{ApprovalMode, Error};
+use crate::rules::Amount;
+use crate::store::{Account, Approval, Store};
+
+pub struct Briefing {
+    /// The tool's. It is empty in a request of release 1.
+    pub description: String,
+    /// The arguments' schema, as a model is shown it.
+    pub schema: Value,
+    /// The arguments that no edit can change.
+    pub fixed: Vec<String>,
+    pub budgets: Vec<BudgetShare>,
+}
+
+/// What a call that waits would take from one budget.
+pub struct BudgetShare {
+    pub budget: String,
+    pub amount: Amount,
+    /// Before this call.
+    pub left: Amount,
+    pub max: Amount,
+}
+
+pub async fn brief(approval: &Approval, store: &Store, limits: &Limits) -> Result<Briefing, Error> {
+    let mut snapshot = Snapshot::read(approval)?;
+    let costs = std::mem::take(&mut snapshot.costs);
+    let accounts = store.accounts(costs.iter().map(|cost| cost.account.clone()).collect()).await?;
+    let mode = approval.request.mode;
+    let budgets = costs.into_iter().filter_map(|cost| share(cost, &accounts, mode)).collect();
+    let description = std::mem::take(&mut snapshot.description);
+    let guard = snapshot.into_guard(&approval.request.call.tool, limits)?;
+    Ok(Briefing {
+        description,
+        schema: json::parse(guard.schema.plain().text()).unwrap_or_default(),
+        fixed: guard.options.fixed.iter().flat_map(|fixed| fixed.keys().cloned()).collect(),
+        budgets,
+    })
+}
+
+/// `None` if the amount is a secret.
+fn share(cost: StoredCost, accounts: &[Account], mode: ApprovalMode) -> Option<BudgetShare> {
+    let (amount, max) = (Amount::parse(&cost.amount)?, Amount::parse(&cost.max)?);
+    let account = accounts.iter().find(|account| account.terms.account == cost.account);
+    let mut used = account.map(Account::used).unwrap_or_default();
+    // A held call has reserved its amount already.
+    if mode != ApprovalMode::Defer {
+        used = &used - &amount;
+    }
+    Some(BudgetShare { budget: cost.budget, amount, left: &max - &used, max })
+}

@@ -1,0 +1,85 @@
+//! Entries for other programs.
+
+use super::words::one_line;
+use crate::protocol::{Json, LedgerEntry};
+use crate::store::Story;
+use crate::visible::{visible, visible_json};
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+pub enum ExportFormat {
+    /// One entry a line, as `ledger/query` gives it
+    #[default]
+    Jsonl,
+    /// For a spreadsheet: no cell is taken for a formula
+    Csv,
+}
+
+type Cell = fn(&LedgerEntry) -> Option<String>;
+
+const COLUMNS: [(&str, Cell); 18] = [
+    ("receivedAt", |entry| Some(entry.received_at.0.to_string())),
+    ("invocationId", |entry| Some(visible(&entry.invocation_id))),
+    ("callId", |entry| Some(visible(&entry.call_id))),
+    ("tool", |entry| Some(visible(&entry.tool))),
+    ("outcome", |entry| Some(visible(&entry.outcome))),
+    ("durationMs", |entry| entry.duration_ms.map(|ms| ms.to_string())),
+    ("attempts", |entry| Some(entry.attempts.to_string())),
+    ("cached", |entry| Some(entry.cached.to_string())),
+    ("arguments", |entry| Some(json_cell(&entry.arguments))),
+    ("finalArguments", |entry| Some(json_cell(entry.final_arguments()))),
+    ("context", |entry| Some(json_cell(&Json::of(&entry.context)))),
+    ("rule", |entry| entry.ruling.as_ref()?.rule.as_deref().map(visible)),
+    ("approvalId", |entry| Some(visible(&entry.approval.as_ref()?.approval_id))),
+    ("answeredBy", |entry| entry.approval.as_ref()?.by.as_deref().map(visible)),
+    ("answerReason", |entry| entry.approval.as_ref()?.reason.as_deref().map(visible)),
+    ("value", |entry| entry.value.as_ref().map(json_cell)),
+    ("error", |entry| entry.error.as_ref().map(json_cell)),
+    ("sessionId", |entry| Some(visible(&entry.session_id))),
+];
+
+impl ExportFormat {
+    pub fn header(self) -> Vec<u8> {
+        match self {
+            Self::Jsonl => Vec::new(),
+            Self::Csv => csv_rows([COLUMNS.map(|(name, _)| name.to_owned())]),
+        }
+    }
+
+    pub fn rows(self, stories: &[Story]) -> Vec<u8> {
+        let entries = stories.iter().map(|story| &story.entry);
+        match self {
+            Self::Jsonl => {
+                let lines = entries.map(|entry| json_line(&Json::of(entry)) + "\n");
+                lines.collect::<String>().into_bytes()
+            }
+            Self::Csv => csv_rows(entries.map(|entry| {
+                COLUMNS.map(|(_, cell)| cell(entry).map(as_text).unwrap_or_default())
+            })),
+        }
+    }
+}
+
+/// A value keeps the layout that it came with, line breaks too.
+pub fn json_line(json: &Json) -> String {
+    visible_json(json.text()).replace('\n', " ")
+}
+
+fn json_cell(json: &Json) -> String {
+    visible_json(&one_line(json)).replace('\n', " ")
+}
+
+/// Puts an apostrophe before what a spreadsheet would take for a formula.
+fn as_text(cell: String) -> String {
+    let formula = cell.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
+    if formula { format!("'{cell}") } else { cell }
+}
+
+/// Every text is quoted, so that no `;` in it starts a cell where that is the separator.
+fn csv_rows(rows: impl IntoIterator<Item = [String; COLUMNS.len()]>) -> Vec<u8> {
+    let mut writer =
+        csv::WriterBuilder::new().quote_style(csv::QuoteStyle::NonNumeric).from_writer(Vec::new());
+    for row in rows {
+        writer.write_record(row).expect("rows of one length are written to memory");
+    }
+    writer.into_inner().expect("memory takes every write")
+}

@@ -1,0 +1,31 @@
+//! The outcomes that a filter can ask for.
+
+pub const OUTCOMES: [&str; 18] = [
+    "ok",
+    "running",
+    "unknown",
+    "unknown_tool",
+    "invalid_arguments",
+    "denied",
+    "approval_pending",
+    "timeout",
+    "tool_failed",
+    "crashed",
+    "overloaded",
+    "limit",
+    "unknown_approval",
+    "invalid_file",
+    "store_failed",
+    "approval_expired",
+    "cancelled",
+    "internal_error",
+];
+
+/// A misspelt outcome would read as "no such call was ever made".
+pub fn parse_outcome(text: &str) -> Result<String, String> {
+    if OUTCOMES.contains(&text) {
+        Ok(text.to_owned())
+    } else {
+        Err(format!("an outcome is one of {}", OUTCOMES.join(", ")))
+    }
+}

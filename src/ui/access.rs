@@ -1,0 +1,183 @@
+//! Who is there: whoever started the process, somebody with an invitation, or somebody whom a proxy
+//! has named. Tokens are random, and only their digests are kept.
+
+use std::collections::VecDeque;
+use std::net::IpAddr;
+use std::time::Duration;
+
+use axum::http::{HeaderMap, HeaderName};
+use ipnet::IpNet;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use sha2::{Digest, Sha256};
+
+use crate::protocol::{ErrorKind, Time};
+use crate::store::{Credential, Credentials, Store, StoreError, clock};
+use crate::visible::is_hidden;
+
+const LONGEST_NAME: usize = 200;
+/// The first line on stdout may end up in a log, so its link does not work for long.
+const OWN_LINK_LIFE: Duration = Duration::from_secs(12 * 3600);
+const OWN_SESSION_LIFE: Duration = Duration::from_secs(30 * 86_400);
+const MOST_OWN_SESSIONS: usize = 32;
+
+#[derive(Clone)]
+pub struct Person {
+    pub name: String,
+    pub sees_ledger: bool,
+    /// False if a proxy has named them, so that signing out here would do nothing.
+    pub has_session: bool,
+}
+
+pub struct TrustedHeader {
+    pub name: HeaderName,
+    pub from: Vec<IpNet>,
+}
+
+pub struct Access {
+    trusted_header: Option<TrustedHeader>,
+    /// For whoever started this process. It ends with the process, as do its sessions.
+    own_link: Credential,
+    own_sessions: Mutex<VecDeque<Credential>>,
+}
+
+pub struct NewSession {
+    pub token: String,
+    pub lasts: Duration,
+}
+
+impl Access {
+    /// With the token of the link for `owner`.
+    pub fn new(
+        owner: String,
+        trusted_header: Option<TrustedHeader>,
+        now: Timestamp,
+    ) -> (Self, String) {
+        let (own_link, token) = new_link(owner, now, OWN_LINK_LIFE);
+        let own_link = Credential { sees_ledger: true, ..own_link };
+        (Self { trusted_header, own_link, own_sessions: Mutex::default() }, token)
+    }
+
+    pub(super) async fn identify(
+        &self,
+        store: &Store,
+        headers: &HeaderMap,
+        peer: IpAddr,
+        session_token: Option<&str>,
+    ) -> Result<Option<Person>, StoreError> {
+        if let Some(name) = self.trusted_header.as_ref().and_then(|it| it.name_in(headers, peer)) {
+            let links = store.credentials(Credentials::LinkOf(name.clone())).await?;
+            let sees_ledger = links.iter().any(|link| link.sees_ledger);
+            return Ok(Some(Person { name, sees_ledger, has_session: false }));
+        }
+        let Some(digest) = session_token.map(digest_of) else { return Ok(None) };
+        let is_valid = |it: &&Credential| it.digest == digest && !has_expired(it, store);
+        let own = self.own_sessions.lock().iter().find(is_valid).cloned();
+        let session = match own {
+            Some(own) => Some(own),
+            None => store.credentials(Credentials::WithDigest(digest)).await?.pop(),
+        };
+        let person =
+            |Credential { name, sees_ledger, .. }| Person { name, sees_ledger, has_session: true };
+        Ok(session.filter(|it| it.is_session).map(person))
+    }
+
+    /// `None` if the token is not that of a link which works.
+    pub(super) async fn sign_in(
+        &self,
+        store: &Store,
+        link_token: &str,
+    ) -> Result<Option<NewSession>, StoreError> {
+        let digest = digest_of(link_token);
+        if digest == self.own_link.digest && !has_expired(&self.own_link, store) {
+            return Ok(Some(self.begin_own_session(store.now())));
+        }
+        let link = store.credentials(Credentials::WithDigest(digest)).await?.pop();
+        let Some(link) = link.filter(|it| !it.is_session) else { return Ok(None) };
+        let token = new_token();
+        let lasts = clock::time(link.expires_at).0.duration_since(store.now()).unsigned_abs();
+        let is_added = store.add_session(&link, digest_of(&token)).await?;
+        Ok(is_added.then_some(NewSession { token, lasts }))
+    }
+
+    fn begin_own_session(&self, now: Timestamp) -> NewSession {
+        let (link, token) = new_link(self.own_link.name.clone(), now, OWN_SESSION_LIFE);
+        let mut sessions = self.own_sessions.lock();
+        sessions.truncate(MOST_OWN_SESSIONS - 1);
+        sessions.push_front(Credential { is_session: true, sees_ledger: true, ..link });
+        NewSession { token, lasts: OWN_SESSION_LIFE }
+    }
+
+    pub(super) async fn sign_out(&self, store: &Store, token: &str) -> Result<(), StoreError> {
+        let digest = digest_of(token);
+        self.own_sessions.lock().retain(|session| session.digest != digest);
+        store.end_session(digest).await
+    }
+}
+
+impl TrustedHeader {
+    /// A header that is there twice names nobody: the visitor may have written one of them.
+    fn name_in(&self, headers: &HeaderMap, peer: IpAddr) -> Option<String> {
+        let mut values = headers.get_all(&self.name).iter();
+        let (Some(value), None) = (values.next(), values.next()) else { return None };
+        let name = str::from_utf8(value.as_bytes()).ok()?;
+        let is_trusted = self.from.iter().any(|network| network.contains(&peer));
+        (is_trusted && is_name(name)).then(|| name.to_owned())
+    }
+}
+
+/// Stores a link, and gives its token and when it expires.
+pub async fn invite(
+    store: &Store,
+    name: String,
+    sees_ledger: bool,
+    lasts: Duration,
+) -> Result<(String, Time), StoreError> {
+    if !is_name(&name) {
+        return Err(StoreError::new(
+            ErrorKind::InvalidParams,
+            format!(
+                "A name takes 1 to {LONGEST_NAME} bytes, no hidden characters, and no space at either end."
+            ),
+        ));
+    }
+    let (link, token) = new_link(name, store.now(), lasts);
+    let expires_at = clock::time(link.expires_at);
+    store.add_link(Credential { sees_ledger, ..link }).await.map(|()| (token, expires_at))
+}
+
+/// The token is in the fragment, which reaches no server's log and no chat app's preview.
+pub fn sign_in_link(site_url: &str, token: &str) -> String {
+    format!("{site_url}/sign-in#{token}")
+}
+
+fn is_name(name: &str) -> bool {
+    (1..=LONGEST_NAME).contains(&name.len()) && name.trim() == name && !name.contains(is_hidden)
+}
+
+fn new_link(name: String, now: Timestamp, lasts: Duration) -> (Credential, String) {
+    let (token, created_at) = (new_token(), now.as_microsecond());
+    let link = Credential {
+        digest: digest_of(&token),
+        name,
+        is_session: false,
+        sees_ledger: false,
+        created_at,
+        expires_at: created_at.saturating_add(clock::micros(lasts)),
+    };
+    (link, token)
+}
+
+fn has_expired(credential: &Credential, store: &Store) -> bool {
+    credential.expires_at <= store.now().as_microsecond()
+}
+
+fn new_token() -> String {
+    let mut bytes = [0; 24];
+    getrandom::fill(&mut bytes).expect("Linux and macOS always give random bytes");
+    hex::encode(bytes)
+}
+
+fn digest_of(token: &str) -> String {
+    hex::encode(Sha256::digest(token))
+}

@@ -1,0 +1,136 @@
+//! The kind of input that a value is changed in, and reading what was typed there.
+
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::json::{Kind, Node};
+use crate::protocol::Json;
+use crate::tools::MASK;
+use crate::ui::arguments::{Part, branches, has_type};
+use crate::ui::escape::is_spelt_out;
+use crate::visible::visible_json;
+
+/// Longer text gets several lines.
+const LONGEST_LINE: usize = 60;
+
+#[derive(Clone)]
+pub enum Input {
+    Line,
+    Lines,
+    /// A phone's keypad for numbers may have no minus.
+    Number {
+        may_be_negative: bool,
+    },
+    /// Each value as JSON, and in words.
+    Choice(Vec<(String, String)>),
+    /// For all else, and for text with characters that an input would obey or lose.
+    Json,
+    /// It cannot be changed, for this reason.
+    Locked(&'static str),
+}
+
+impl Input {
+    /// By the value that the part has, and else by its schema.
+    pub fn of(part: &Part) -> Self {
+        let node = part.node.filter(|node| node.kind() != Kind::Null);
+        let text = node.and_then(Node::as_str);
+        if text.as_deref() == Some(MASK) {
+            return Self::Locked("A secret");
+        }
+        let allows = |name| branches(part.schema).any(|branch| has_type(branch, name));
+        let kind = node.map(Node::kind).or_else(|| {
+            let kinds = [
+                ("string", Kind::String),
+                ("number", Kind::Number),
+                ("integer", Kind::Number),
+                ("boolean", Kind::Bool),
+            ];
+            kinds.into_iter().find(|(name, _)| allows(name)).map(|(_, kind)| kind)
+        });
+        if let Some(choices) = choices(part, kind) {
+            return Self::Choice(choices);
+        }
+        match (kind, text.unwrap_or_default()) {
+            (Some(Kind::String), text) if text.contains(is_spelt_out) => Self::Json,
+            (Some(Kind::String), text) if text.len() > LONGEST_LINE || text.contains('\n') => {
+                Self::Lines
+            }
+            (Some(Kind::String), _) => Self::Line,
+            (Some(Kind::Number), _) => {
+                let least = |it: &Value| it["minimum"].as_f64().or(it["exclusiveMinimum"].as_f64());
+                let is_unsigned = branches(part.schema).filter_map(least).any(|least| least >= 0.0);
+                Self::Number { may_be_negative: !is_unsigned }
+            }
+            _ => Self::Json,
+        }
+    }
+
+    /// What the input holds at first.
+    pub fn text_of(&self, node: Option<Node>) -> String {
+        match (self, node.filter(|node| node.kind() != Kind::Null)) {
+            (_, None) => String::new(),
+            (Self::Line | Self::Lines, Some(node)) => {
+                node.as_str().unwrap_or_default().into_owned()
+            }
+            (Self::Choice(_), Some(node)) => visible_json(&node.to_value().to_string()),
+            (_, Some(node)) => visible_json(node.text()),
+        }
+    }
+
+    /// The JSON of what was typed. `None` leaves the part out.
+    pub fn read(&self, typed: &str, part: &Part) -> Result<Option<String>, String> {
+        let is_text = matches!(self, Self::Line | Self::Lines);
+        if typed.is_empty() && allows_null(part) {
+            return Ok(Some("null".to_owned()));
+        }
+        if is_text {
+            return Ok(Some(Json::of(&typed).text().to_owned()));
+        }
+        match (self, typed.trim()) {
+            (_, "") => Ok(None),
+            (Self::Number { .. }, typed) => number(typed).map(Some).ok_or_else(|| {
+                "Write a number such as 1250 or 12.50, with nothing between the thousands."
+                    .to_owned()
+            }),
+            (_, typed) => match serde_json::from_str::<&RawValue>(typed) {
+                Ok(json) => Ok(Some(json.get().to_owned())),
+                Err(error) => Err(format!("This is not JSON: {error}.")),
+            },
+        }
+    }
+}
+
+fn allows_null(part: &Part) -> bool {
+    branches(part.schema).any(|branch| has_type(branch, "null"))
+}
+
+/// A phone may have only a comma. Before one or two digits, that cannot stand for thousands.
+fn number(typed: &str) -> Option<String> {
+    let text = match typed.split_once(',') {
+        Some((whole, fraction)) if fraction.len() <= 2 => format!("{whole}.{fraction}"),
+        _ => typed.to_owned(),
+    };
+    serde_json::from_str::<serde_json::Number>(&text).is_ok().then_some(text)
+}
+
+/// `None` unless the schema lists all that the part may be, its present value among them.
+fn choices(part: &Part, kind: Option<Kind>) -> Option<Vec<(String, String)>> {
+    let listed = branches(part.schema).filter_map(|branch| branch["enum"].as_array()).flatten();
+    let mut values: Vec<_> = listed.filter(|value| !value.is_null()).cloned().collect();
+    if values.is_empty() && kind == Some(Kind::Bool) {
+        values = vec![true.into(), false.into()];
+    }
+    let present = part.node.map(Node::to_value).filter(|value| !value.is_null());
+    if values.is_empty() || present.as_ref().is_some_and(|value| !values.contains(value)) {
+        return None;
+    }
+    let in_words = |value: &Value| match value {
+        Value::String(text) => text.clone(),
+        Value::Bool(yes) => if *yes { "Yes" } else { "No" }.to_owned(),
+        other => other.to_string(),
+    };
+    let unset =
+        (present.is_none() || allows_null(part)).then(|| (String::new(), "Not set".to_owned()));
+    let each = values.iter().map(|value| (visible_json(&value.to_string()), in_words(value)));
+    Some(unset.into_iter().chain(each).collect())
+}

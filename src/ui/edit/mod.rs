@@ -1,0 +1,198 @@
+//! The form in which arguments are changed: from their parts to fields, and from what was typed back
+//! to JSON. A field that was left alone keeps its value exactly.
+
+mod input;
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+pub use self::input::Input;
+use super::arguments::{Part, path_step};
+use crate::json::{Document, Kind};
+use crate::protocol::{Issue, Json};
+
+/// What was posted, by the names of the fields.
+pub type Typed = HashMap<String, String>;
+
+pub struct Field {
+    pub name: String,
+    pub label: String,
+    pub help: String,
+    pub input: Input,
+    pub text: String,
+    pub errors: Vec<String>,
+    /// The items of lists that end with this field.
+    pub removals: Vec<Removal>,
+    /// Where it stands in the edit, which may have fewer items before it.
+    path_in_edit: String,
+}
+
+/// A box that takes an item out of its list.
+pub struct Removal {
+    pub name: String,
+    pub label: String,
+    pub is_checked: bool,
+}
+
+pub struct EditForm {
+    pub fields: Vec<Field>,
+    /// `None` if a field cannot be read.
+    pub edit: Option<Json>,
+}
+
+struct Builder<'a> {
+    typed: &'a Typed,
+    fixed: &'a [String],
+    fields: Vec<Field>,
+}
+
+impl EditForm {
+    pub fn new(arguments: &Json, schema: &Value, fixed: &[String], typed: &Typed) -> Self {
+        let document = Document::parse(arguments.text());
+        let mut builder = Builder { typed, fixed, fields: Vec::new() };
+        let text = builder.add(&Part::root(document.root(), schema), "");
+        let is_read = builder.fields.iter().all(|field| field.errors.is_empty());
+        Self { edit: text.filter(|_| is_read).map(Json::from_text), fields: builder.fields }
+    }
+
+    /// Puts each issue beside its field, and gives back those that have none.
+    pub fn place<'i>(&mut self, issues: &'i [Issue]) -> Vec<&'i Issue> {
+        let mut unplaced = Vec::new();
+        for issue in issues {
+            let holds = |field: &&mut Field| {
+                let rest = issue.path.strip_prefix(&field.path_in_edit);
+                rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+            };
+            match self.fields.iter_mut().rfind(holds) {
+                Some(field) => field.errors.push(issue.message.clone()),
+                None => unplaced.push(issue),
+            }
+        }
+        unplaced
+    }
+}
+
+impl Builder<'_> {
+    /// Adds the part's fields, and gives its JSON. `None` leaves it out.
+    fn add(&mut self, part: &Part, path_in_edit: &str) -> Option<String> {
+        let is_fixed = self.fixed.iter().any(|name| part.path == format!("/{}", path_step(name)));
+        let Some(node) = part.node.filter(|_| !part.parts.is_empty() && !is_fixed) else {
+            let input = if is_fixed { Input::Locked("Set by the tool") } else { Input::of(part) };
+            return self.add_field(part, input, path_in_edit);
+        };
+        let mut texts = Vec::new();
+        for inner in &part.parts {
+            let step = inner.key.as_deref().map_or(texts.len().to_string(), path_step);
+            let path = format!("{path_in_edit}/{step}");
+            texts.extend(match &inner.key {
+                Some(key) => {
+                    self.add(inner, &path).map(|it| format!("{}:{it}", Json::of(key).text()))
+                }
+                None => self.add_item(inner, &path),
+            });
+        }
+        let (open, close) = if node.kind() == Kind::Array { ('[', ']') } else { ('{', '}') };
+        Some(format!("{open}{}{close}", texts.join(",")))
+    }
+
+    fn add_item(&mut self, item: &Part, path_in_edit: &str) -> Option<String> {
+        let first = self.fields.len();
+        let text = self.add(item, path_in_edit);
+        if item.node.is_none() {
+            return text;
+        }
+        let last = self.fields.last_mut()?;
+        let name = format!("{}-remove-{}", last.name, last.removals.len());
+        let is_checked = self.typed.contains_key(&name);
+        last.removals.push(Removal { name, label: item.label.clone(), is_checked });
+        for field in self.fields[first..].iter_mut().filter(|_| is_checked) {
+            field.errors.clear();
+        }
+        text.filter(|_| !is_checked)
+    }
+
+    fn add_field(&mut self, part: &Part, input: Input, path_in_edit: &str) -> Option<String> {
+        let (name, initial) = (format!("field-{}", self.fields.len()), input.text_of(part.node));
+        let text = self.typed.get(&name).unwrap_or(&initial).clone();
+        let mut value = Ok(part.node.map(|node| node.text().to_owned()));
+        if text != initial && !matches!(input, Input::Locked(_)) {
+            value = input.read(&text, part);
+        }
+        self.fields.push(Field {
+            name,
+            label: if part.label.is_empty() { "Arguments".to_owned() } else { part.label.clone() },
+            help: part.help.clone(),
+            input,
+            text,
+            errors: value.as_ref().err().cloned().into_iter().collect(),
+            removals: Vec::new(),
+            path_in_edit: path_in_edit.to_owned(),
+        });
+        value.ok().flatten()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+
+    fn edit_of(arguments: &str, schema: &Value, typed: &[(&str, &str)]) -> EditForm {
+        let typed = typed.iter().map(|(name, text)| (name.to_string(), text.to_string())).collect();
+        EditForm::new(&Json::from_text(arguments.to_owned()), schema, &[], &typed)
+    }
+
+    #[test]
+    fn an_issue_finds_its_field_after_an_item_was_taken_out() {
+        let typed = [("field-0-remove-0", "on"), ("field-1", "2,50")];
+        let mut form = edit_of(r#"{"a/b": [1, 2, 3.10]}"#, &Value::Null, &typed);
+        assert_eq!(form.edit.as_ref().unwrap().text(), r#"{"a/b":[2.50,3.10]}"#);
+        let issue = |path: &str| Issue { path: path.into(), message: "no".into() };
+        assert_eq!(form.place(&[issue("/a~1b/0"), issue("/a~1b")]), [&issue("/a~1b")]);
+        assert_eq!(form.fields.iter().map(|it| it.errors.len()).collect::<Vec<_>>(), [0, 1, 0]);
+    }
+
+    #[test]
+    fn a_field_is_read_by_its_schema() {
+        let schema = json!({"type": "object", "properties": {
+            "n": {"type": "number"}, "note": {"type": ["string", "null"]}, "more": {"type": "boolean"}}});
+        let edit = |typed: &[_]| edit_of(r#"{"n": 1, "note": "x"}"#, &schema, typed).edit;
+        let typed = [("field-0", " 1e400 "), ("field-1", ""), ("field-2", "true")];
+        assert_eq!(edit(&typed).unwrap().text(), r#"{"n":1e400,"note":null,"more":true}"#);
+        for unclear in ["1,000", "1.000,50", "1,\"b\":2", "ten", "01"] {
+            assert!(edit(&[("field-0", unclear)]).is_none(), "{unclear}");
+        }
+    }
+
+    fn any_json() -> impl Strategy<Value = Value> {
+        let text = "[a *<\r\n\t\u{202e}é/~]{0,4}";
+        let leaf = prop_oneof![
+            text.prop_map(Value::from),
+            any::<f64>().prop_map(Value::from),
+            any::<Option<bool>>().prop_map(Value::from),
+        ];
+        leaf.prop_recursive(8, 40, 4, move |inner| {
+            prop_oneof![
+                prop::collection::vec(inner.clone(), 0..4).prop_map(Value::from),
+                prop::collection::vec((text, inner), 0..4).prop_map(Value::from_iter),
+            ]
+        })
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+
+        #[test]
+        fn a_form_that_is_sent_as_it_was_shown_changes_nothing(value in any_json()) {
+            let arguments = json!({"value": value}).to_string();
+            let fields = edit_of(&arguments, &Value::Null, &[]).fields;
+            prop_assert!(!fields.iter().any(|it| it.text.contains(crate::ui::escape::is_spelt_out)));
+            let typed: Vec<_> = fields.iter().map(|it| (&*it.name, &*it.text)).collect();
+            let edit = edit_of(&arguments, &Value::Null, &typed).edit.unwrap();
+            prop_assert!(Document::parse(edit.text()).root().is_same_as(Document::parse(&arguments).root()));
+        }
+    }
+}

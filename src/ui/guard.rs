@@ -1,0 +1,103 @@
+//! What every request passes before it reaches a page, and what every response carries.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Extension;
+use axum::extract::{Request, State};
+use axum::http::header::{CACHE_CONTROL, HOST, ORIGIN};
+use axum::http::{HeaderValue, Method, StatusCode};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+
+use super::access::Person;
+use super::app::App;
+use super::connections::Peer;
+use super::page::Problem;
+use super::pages::sign_in;
+use super::site::Site;
+
+/// For reading a request's body and beginning its response.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+
+const HEADERS: [(&str, &str); 7] = [
+    (
+        "content-security-policy",
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+         connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    ),
+    ("x-frame-options", "DENY"),
+    ("x-content-type-options", "nosniff"),
+    // With `no-referrer`, a form would be sent with the origin `null`.
+    ("referrer-policy", "same-origin"),
+    ("cross-origin-opener-policy", "same-origin"),
+    ("cross-origin-resource-policy", "same-origin"),
+    ("x-robots-tag", "noindex"),
+];
+
+pub async fn check_site(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
+    let mut response = match refusal(&app.site, &request) {
+        Some(problem) => problem.into_response(),
+        None => {
+            tokio::time::timeout(REQUEST_TIMEOUT, next.run(request)).await.unwrap_or_else(|_| {
+                let advice = "Load the page again to see how things stand.";
+                Problem::new(StatusCode::REQUEST_TIMEOUT, "That took too long", advice)
+                    .into_response()
+            })
+        }
+    };
+    let headers = response.headers_mut();
+    for (name, value) in HEADERS {
+        headers.insert(name, HeaderValue::from_static(value));
+    }
+    headers.entry(CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
+    response
+}
+
+fn refusal(site: &Site, request: &Request) -> Option<Problem> {
+    let header = |name: &str| request.headers().get(name).and_then(|value| value.to_str().ok());
+    let Some(host) = header(HOST.as_str()).filter(|host| site.answers_to(host)) else {
+        let advice = "If this is its address, start sidecall ui with --url and that address.";
+        let title = "This site does not answer to that name";
+        return Some(Problem::new(StatusCode::MISDIRECTED_REQUEST, title, advice));
+    };
+    let only_looks = matches!(*request.method(), Method::GET | Method::HEAD);
+    let has_own_origin =
+        header(ORIGIN.as_str()).map_or(only_looks, |it| site.is_own_origin(it, host));
+    let is_followed_link = only_looks && header("sec-fetch-dest") == Some("document");
+    let is_from_elsewhere = matches!(header("sec-fetch-site"), Some("cross-site" | "same-site"));
+    if has_own_origin && (is_followed_link || !is_from_elsewhere) {
+        return None;
+    }
+    let advice = "Nothing was changed. Behind a proxy, start sidecall ui with --url and the address \
+                  that people open.";
+    Some(Problem::new(StatusCode::FORBIDDEN, "That came from another site", advice))
+}
+
+pub async fn require_person(
+    State(app): State<Arc<App>>,
+    Extension(Peer(peer)): Extension<Peer>,
+    mut request: Request,
+    next: Next,
+) -> Result<Response, Problem> {
+    let (headers, token) = (request.headers(), app.site.session_token(request.headers()));
+    let Some(person) = app.access.identify(app.store(), headers, peer, token.as_deref()).await?
+    else {
+        return Ok(sign_in::needed(request.uri()));
+    };
+    request.extensions_mut().insert(person);
+    Ok(next.run(request).await)
+}
+
+pub async fn require_ledger(
+    Extension(person): Extension<Person>,
+    request: Request,
+    next: Next,
+) -> Result<Response, Problem> {
+    if !person.sees_ledger {
+        let advice =
+            "Your invitation is for the inbox. Ask for one with the ledger if you need it.";
+        return Err(Problem::new(StatusCode::FORBIDDEN, "The ledger is not open to you", advice));
+    }
+    Ok(next.run(request).await)
+}

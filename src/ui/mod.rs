@@ -1,0 +1,40 @@
+//! `sidecall ui`: the inbox and the ledger in a browser. It runs no tool, and decides nothing: an
+//! answer goes through the executor, like one from any other process.
+
+mod access;
+mod app;
+mod arguments;
+mod chart;
+mod connections;
+mod edit;
+mod escape;
+mod failed_sign_ins;
+mod guard;
+mod news;
+mod page;
+mod pages;
+mod routes;
+mod site;
+mod usage;
+mod verification;
+mod wording;
+
+use std::sync::Arc;
+
+use tokio::net::TcpListener;
+
+pub use self::access::{Access, TrustedHeader, invite, sign_in_link};
+use self::app::App;
+pub use self::site::{PublicUrl, Site};
+use crate::executor::Executor;
+
+/// Serves until it is dropped.
+pub async fn serve(listener: TcpListener, site: Site, access: Access, executor: Arc<Executor>) {
+    let app = Arc::new(App::new(site, access, executor));
+    tokio::join!(
+        connections::accept(listener, routes::router(&app)),
+        app.news.follow(&app.executor),
+        app.usage.count_when_wanted(app.store()),
+        app.verification.run_when_wanted(app.store()),
+    );
+}

@@ -1,0 +1,50 @@
+//! The filtered ledger as a file, sent as it is read.
+
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::extract::Query;
+use axum::http::StatusCode;
+use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
+use axum::response::IntoResponse;
+use futures_util::{StreamExt, stream};
+use serde::Deserialize;
+
+use super::filters::Filters;
+use crate::report::{ExportFormat, Pages};
+use crate::store::StoreError;
+use crate::ui::page::{Problem, Rendered, Visit};
+
+#[derive(Deserialize)]
+pub struct Wanted {
+    format: Option<String>,
+}
+
+pub async fn download(
+    visit: Visit,
+    Query(filters): Query<Filters>,
+    Query(wanted): Query<Wanted>,
+) -> Rendered {
+    let (format, extension, media_type) = match wanted.format.as_deref() {
+        Some("csv") => (ExportFormat::Csv, "csv", "text/csv; charset=utf-8"),
+        Some("jsonl") | None => (ExportFormat::Jsonl, "jsonl", "application/jsonl"),
+        Some(_) => return Err(Problem::bad_request("A format is csv or jsonl.")),
+    };
+    let filter = filters.in_store(visit.store()).map_err(Problem::bad_request)?;
+    let slot = Arc::clone(&visit.app.exports).try_acquire_owned().map_err(|_| {
+        Problem::new(
+            StatusCode::TOO_MANY_REQUESTS,
+            "Other exports are running",
+            "Try again shortly.",
+        )
+    })?;
+    let pages = Pages::of(visit.store(), filter).await?;
+    // An error cuts the connection, so the browser does not take the file for a whole one.
+    let rows = stream::try_unfold((pages, slot), move |(mut pages, slot)| async move {
+        let stories = pages.next().await?;
+        Ok::<_, StoreError>(stories.map(|stories| (format.rows(&stories), (pages, slot))))
+    });
+    let body = Body::from_stream(stream::iter([Ok(format.header())]).chain(rows));
+    let disposition = format!("attachment; filename=\"ledger.{extension}\"");
+    Ok(([(CONTENT_TYPE, media_type), (CONTENT_DISPOSITION, &disposition)], body).into_response())
+}

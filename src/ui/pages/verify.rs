@@ -1,0 +1,26 @@
+//! Whether the ledger is as it was written.
+
+use askama::Template;
+use axum::http::StatusCode;
+use axum::response::{Redirect, Response};
+
+use crate::ui::page::{Frame, Visit, render};
+use crate::ui::verification::Progress;
+use crate::ui::wording::grouped;
+
+#[derive(Template)]
+#[template(path = "verify.html")]
+struct Verify {
+    frame: Frame,
+    progress: Progress,
+}
+
+pub async fn show(visit: Visit) -> Response {
+    let progress = visit.app.verification.progress().await;
+    render(StatusCode::OK, &Verify { frame: visit.frame("/verify"), progress })
+}
+
+pub async fn run_again(visit: Visit) -> Redirect {
+    visit.app.verification.start();
+    Redirect::to("/verify")
+}

@@ -1,0 +1,169 @@
+//! Names, outcomes and calls in words for somebody who does not program.
+
+use crate::json::{Document, Kind, Node};
+use crate::protocol::{ApprovalState, Context, Json, LedgerEntry, Time};
+use crate::report::{error_message, span};
+use crate::store::Label;
+use crate::visible::clipped;
+
+/// The most of a value, and of all a call's values, that a list shows.
+const VALUE_COLUMNS: usize = 48;
+const LINE_COLUMNS: usize = 140;
+
+/// A word or two, and the class that gives them their colour.
+#[derive(Clone)]
+pub struct Badge {
+    pub text: String,
+    pub tone: &'static str,
+}
+
+pub fn outcome_badge(outcome: &str) -> Badge {
+    let (text, tone) = match outcome {
+        "ok" => ("Done", "good"),
+        "running" => ("Running", "wait"),
+        "approval_pending" => ("Waiting", "wait"),
+        "approval_expired" => ("Expired", "idle"),
+        "cancelled" => ("Cancelled", "idle"),
+        "unknown_approval" => ("Void", "idle"),
+        "timeout" => ("Timed out", "bad"),
+        "tool_failed" => ("Failed", "bad"),
+        "unknown" => ("Outcome unknown", "bad"),
+        other => return Badge { text: in_words(other), tone: "bad" },
+    };
+    Badge { text: text.to_owned(), tone }
+}
+
+pub fn state_badge(state: ApprovalState) -> Badge {
+    let (text, tone) = match state {
+        ApprovalState::Open => ("Waiting", "wait"),
+        ApprovalState::Approved | ApprovalState::Used => ("Approved", "good"),
+        ApprovalState::Denied => ("Denied", "bad"),
+        ApprovalState::Expired => ("Expired", "idle"),
+        ApprovalState::Cancelled => ("Withdrawn", "idle"),
+        ApprovalState::Void => ("Void", "idle"),
+    };
+    Badge { text: text.to_owned(), tone }
+}
+
+/// `order_id` is "Order id". Any name that is less plain stays as it is.
+pub fn in_words(name: &str) -> String {
+    let is_word = |word: &str| {
+        !word.is_empty() && word.bytes().all(|it| it.is_ascii_lowercase() || it.is_ascii_digit())
+    };
+    if !name.split('_').all(is_word) {
+        return name.to_owned();
+    }
+    name[..1].to_uppercase() + &name[1..].replace('_', " ")
+}
+
+/// The start of a call's arguments: each name in words, and its value. What is left out is marked.
+pub fn gist(arguments: &Json) -> Vec<(String, String)> {
+    let (document, mut parts, mut columns) = (Document::parse(arguments.text()), Vec::new(), 0);
+    let mut given = document.root().members().filter(|(_, value)| value.kind() != Kind::Null);
+    while columns <= LINE_COLUMNS
+        && let Some((name, value)) = given.next()
+    {
+        let name = in_words(&clipped(&name, VALUE_COLUMNS));
+        let value = plain(value, VALUE_COLUMNS);
+        columns += name.chars().count() + value.chars().count();
+        parts.push((name, value));
+    }
+    if let more @ 1.. = given.count() {
+        parts.push((format!("and {more} more"), String::new()));
+    }
+    parts
+}
+
+/// The start of a value, without JSON's quotes and brackets.
+fn plain(value: Node, columns: usize) -> String {
+    fn write(value: Node, text: &mut String, enough: usize) {
+        let members = value.members().map(|(name, value)| (Some(name), value));
+        for (index, (name, part)) in members.chain(value.items().map(|it| (None, it))).enumerate() {
+            if text.len() > enough {
+                return;
+            }
+            text.push_str(if index > 0 { ", " } else { "" });
+            text.extend(name.map(|name| format!("{name}: ")));
+            write(part, text, enough);
+        }
+        match (value.kind(), value.as_bool()) {
+            (_, Some(yes)) => text.push_str(if yes { "yes" } else { "no" }),
+            (Kind::String | Kind::Number, _) => {
+                text.push_str(&value.as_str().unwrap_or(value.text().into()))
+            }
+            _ if value.len() == 0 => text.push_str("none"),
+            _ => {}
+        }
+    }
+    let mut text = String::new();
+    // More than `clipped` looks at, so that it marks the cut.
+    write(value, &mut text, columns * 16);
+    clipped(&text, columns)
+}
+
+/// Whom a call was made for, and by which agent.
+pub struct Caller {
+    pub user: Option<String>,
+    pub agent: Option<String>,
+}
+
+impl Caller {
+    pub fn of(context: &Context) -> Self {
+        let name = |label: Label| Some(clipped(&label.of(context)?, VALUE_COLUMNS));
+        Self { user: name(Label::User), agent: name(Label::Agent) }
+    }
+}
+
+/// One call in a list.
+pub struct CallLine {
+    pub id: String,
+    pub tool: String,
+    pub arguments: Vec<(String, String)>,
+    /// The start of its result, or of its error.
+    pub ending: String,
+    pub badge: Badge,
+    pub made_by: Caller,
+    pub at: Time,
+    pub took: String,
+}
+
+impl CallLine {
+    pub fn of(entry: &LedgerEntry) -> Self {
+        let result = |value: &Json| plain(Document::parse(value.text()).root(), LINE_COLUMNS);
+        let error = entry.error.as_ref().map(|error| clipped(&error_message(error), LINE_COLUMNS));
+        let took = entry.finished_at.map(|end| end.0.duration_since(entry.received_at.0));
+        Self {
+            id: entry.invocation_id.clone(),
+            tool: clipped(&entry.tool, LINE_COLUMNS),
+            arguments: gist(entry.final_arguments()),
+            ending: error.or_else(|| entry.value.as_ref().map(result)).unwrap_or_default(),
+            badge: outcome_badge(&entry.outcome),
+            made_by: Caller::of(&entry.context),
+            at: entry.received_at,
+            took: took.map(|took| span(took.as_secs_f64().max(0.0))).unwrap_or_default(),
+        }
+    }
+}
+
+/// With a comma between thousands.
+pub fn grouped(number: impl ToString) -> String {
+    let mut text = number.to_string();
+    for at in (1..text.len()).rev().skip(2).step_by(3) {
+        text.insert(at, ',');
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_and_names_are_put_in_words() {
+        let arguments = r#"{"to": {"city": "Bonn", "tags": [1.50, true]}, "note": null}"#;
+        let expected = ("To".to_owned(), "city: Bonn, tags: 1.50, yes".to_owned());
+        assert_eq!(gist(&Json::from_text(arguments.to_owned())), [expected]);
+        assert_eq!([0, 999, 1000, 1_234_567].map(grouped), ["0", "999", "1,000", "1,234,567"]);
+        assert_eq!(["order_id", "_id", "é", ""].map(in_words), ["Order id", "_id", "é", ""]);
+    }
+}
