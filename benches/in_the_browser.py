@@ -118,6 +118,8 @@ def _time_pages(results: Results, store: str, client: httpx.Client) -> None:
         results.compare(f"{store}: {what}", f"{store}: {what}")
 
     old_call = first_link("/ledger?thread=thread-0", "/calls/")
+    half = client.get(f"/ledger?from={results.count(500_000)}").text
+    midway = re.findall(r'datetime="([^"]+)"', half)[0]
     pages = [
         ("the inbox", "/", "/requests/"),
         ("past decisions", "/decided", "Denied"),
@@ -132,7 +134,8 @@ def _time_pages(results: Results, store: str, client: httpx.Client) -> None:
                 "outcome=error",
                 "outcome=crashed",
                 "tool=none",
-                "before=1d",
+                f"before={midway}",
+                f"since={midway}&from={results.count(500_000) + 10}",
                 "user=user-7&outcome=crashed",
             )
         ),
@@ -185,6 +188,9 @@ def _time_new_requests(
             approval = server.receive()["error"]["data"]["approvalId"]
             page.evaluate(_UNTIL_SHOWN, approval)
             samples.append((perf_counter() - began) * 1e3)
+        # The script must carry a search through all its parts.
+        page.goto(link.partition("/sign-in")[0] + "/ledger?q=nowhere")
+        page.get_by_text("No call matches").wait_for(timeout=120_000)
     name = f"{store}: a new request shows"
     results.add(name, "ms", [max(samples)])
     results.compare(name, name, at_most=1000)

@@ -6,7 +6,6 @@ The agent and the manager are scripted. The sidecar is `shifted_clock.rs`, so a 
 import argparse
 import contextlib
 import heapq
-import logging
 import os
 import random
 import signal
@@ -129,13 +128,14 @@ def play(conversations: int, seconds_ago_file: Path) -> None:
             heapq.heappush(ahead, (time + pause, number, steps))
 
 
-def start_quietly() -> None:
+@contextlib.contextmanager
+def without_stderr() -> Iterator[None]:
     """The sidecar would print a line for each of the day's requests."""
     stderr = os.dup(2)
     with open(os.devnull, "w") as nowhere:
         os.dup2(nowhere.fileno(), 2)
     try:
-        executor.start()
+        yield
     finally:
         os.dup2(stderr, 2)
         os.close(stderr)
@@ -147,7 +147,6 @@ def main() -> None:
     parser.add_argument("--listen", default="127.0.0.1:0")
     options = parser.parse_args()
     sidecall = Path(os.environ["SIDECALL_BIN"])
-    logging.disable(logging.WARNING)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory() as folder, contextlib.suppress(KeyboardInterrupt):
         seconds_ago_file = Path(folder, "seconds-ago")
@@ -157,10 +156,10 @@ def main() -> None:
         os.environ["SIDECALL_BIN"] = str(sidecall.parent / "examples/shifted_clock")
         os.environ["SECONDS_AGO_FILE"] = str(seconds_ago_file)
         print("Playing a day of calls. Then open the link; Ctrl-C ends it.", file=sys.stderr)
-        start_quietly()
         with executor:
-            play(options.conversations, seconds_ago_file)
-            os.truncate(seconds_ago_file, 0)
+            with without_stderr():
+                play(options.conversations, seconds_ago_file)
+                os.truncate(seconds_ago_file, 0)
             with subprocess.Popen([sidecall, "ui", "--listen", options.listen]) as ui:
                 try:
                     run_what_is_approved()

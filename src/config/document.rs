@@ -91,7 +91,7 @@ impl Document {
 
 /// The JSON pointer to `key` in the table at `parent`.
 pub fn child(parent: &str, key: &str) -> String {
-    format!("{parent}/{}", key.replace('~', "~0").replace('/', "~1"))
+    format!("{parent}/{}", crate::json::pointer_step(key))
 }
 
 pub fn start(problem: &Diagnostic) -> usize {

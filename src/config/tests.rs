@@ -274,6 +274,7 @@ fn every_key_is_in_the_manual() {
         include_str!("../../docs/configuration.md"),
         include_str!("../../docs/rules.md"),
         include_str!("../../docs/budgets.md"),
+        include_str!("../../docs/ui.md"),
     ]
     .concat();
     let schema = schemars::schema_for!(ConfigFile).to_value();

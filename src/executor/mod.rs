@@ -223,9 +223,9 @@ impl Executor {
         self.approvals.respond(params, origin).await
     }
 
-    /// Fails as [`Self::respond`] would for another process's request, and stores no answer.
-    pub async fn check_answer(&self, params: &RespondParams) -> Result<(), Error> {
-        self.approvals.check_answer(params, &Origin::of_outside_answer()).await
+    /// For another process's request: the values that this answer would let run.
+    pub async fn preview(&self, params: &RespondParams) -> Result<Json, Error> {
+        self.approvals.preview(params).await
     }
 
     pub async fn brief(&self, approval: &Approval) -> Result<Briefing, Error> {

@@ -19,9 +19,14 @@ pub use self::document::{DEEPEST, Document, Kind, Members, Node, Parts};
 pub use self::equality::digest_of_meaning;
 pub use self::merge::{Merge, Shapes};
 pub use self::number::{Digits, holds_number_that_may_be_rounded};
-pub use self::pairing::has_same_structure;
+pub use self::pairing::{has_same_structure, origins};
 pub use self::rewrite::{Rewrite, retain};
 pub use self::scan::{count_values, nests_deeper_than};
+
+/// A member's name as a step of a JSON pointer.
+pub fn pointer_step(name: &str) -> String {
+    name.replace('~', "~0").replace('/', "~1")
+}
 
 /// Like `serde_json::from_str`, but a repeated key is an error rather than a dropped value.
 pub fn parse(text: &str) -> serde_json::Result<Value> {

@@ -97,6 +97,16 @@ impl Ruling {
         Self { action, rule, reason, approvers, costs: Vec::new() }
     }
 
+    /// A rule that limits who may answer says why, even if another has decided.
+    fn add_reason(&mut self, more: Option<&str>) {
+        let Some(more) = more.filter(|_| self.action == Action::Ask) else { return };
+        match &mut self.reason {
+            Some(reason) if reason.contains(more) => {}
+            Some(reason) => *reason = format!("{reason} {more}"),
+            None => self.reason = Some(more.to_owned()),
+        }
+    }
+
     /// A call that nobody could approve is denied.
     fn limit_approvers(&mut self, approvers: &Approvers) {
         self.approvers.narrow(approvers);
@@ -236,7 +246,8 @@ impl Rules {
             Some(rule) => rule.ruling(),
             None => Ruling::new(self.default_action, None, None),
         };
-        for rule in matches {
+        for rule in matches.iter().filter(|rule| !rule.text.approvers.is_anybody()) {
+            ruling.add_reason(rule.text.reason.as_deref());
             ruling.limit_approvers(&rule.text.approvers);
         }
         if ruling.action == Action::Deny {

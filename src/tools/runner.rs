@@ -119,7 +119,7 @@ pub fn tool_failed(tool: &str, kind: &str, message: &str, traceback: Option<Stri
 
 /// The error of one top-level argument. `problem` ends a sentence that begins with its name.
 pub fn invalid_argument(tool: &str, name: &str, problem: &str) -> Error {
-    let path = format!("/{}", name.replace('~', "~0").replace('/', "~1"));
+    let path = format!("/{}", crate::json::pointer_step(name));
     invalid_arguments(tool, vec![Issue { path, message: format!("'{name}' {problem}.") }])
 }
 

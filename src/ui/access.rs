@@ -3,6 +3,7 @@
 
 use std::collections::VecDeque;
 use std::net::IpAddr;
+use std::sync::Once;
 use std::time::Duration;
 
 use axum::http::{HeaderMap, HeaderName};
@@ -20,6 +21,9 @@ const LONGEST_NAME: usize = 200;
 const OWN_LINK_LIFE: Duration = Duration::from_secs(12 * 3600);
 const OWN_SESSION_LIFE: Duration = Duration::from_secs(30 * 86_400);
 const MOST_OWN_SESSIONS: usize = 32;
+
+/// A stranger could fill the log with that warning.
+static UNTRUSTED: Once = Once::new();
 
 #[derive(Clone)]
 pub struct Person {
@@ -122,6 +126,14 @@ impl TrustedHeader {
         let (Some(value), None) = (values.next(), values.next()) else { return None };
         let name = str::from_utf8(value.as_bytes()).ok()?;
         let is_trusted = self.from.iter().any(|network| network.contains(&peer));
+        if !is_trusted {
+            UNTRUSTED.call_once(|| {
+                tracing::warn!(
+                    "{} is ignored: it came from {peer}, which is not in --trust-from",
+                    self.name
+                );
+            });
+        }
         (is_trusted && is_name(name)).then(|| name.to_owned())
     }
 }

@@ -4,16 +4,14 @@
 use serde_json::Value;
 
 use super::wording::in_words;
-use crate::json::{self, Document, Kind, Node};
+use crate::json::{self, Kind, Node};
 use crate::protocol::Json;
-use crate::tools::MASK;
-use crate::visible::visible_json;
 
 /// What is larger or deeper is not taken apart, and is shown as JSON.
 const MOST_PARTS: usize = 200;
 const DEEPEST: usize = 6;
 
-static NO_SCHEMA: Value = Value::Null;
+pub static NO_SCHEMA: Value = Value::Null;
 
 pub struct Part<'a> {
     /// A JSON pointer.
@@ -75,7 +73,7 @@ impl<'a> Part<'a> {
             }
             None => (Json::of(&name).text().to_owned(), &object["additionalProperties"]),
         };
-        self.add(Some(name.to_owned()), &path_step(name), &label, node, schema);
+        self.add(Some(name.to_owned()), &json::pointer_step(name), &label, node, schema);
     }
 
     fn add(
@@ -89,7 +87,7 @@ impl<'a> Part<'a> {
         let mut help = schema["description"].as_str().unwrap_or_default().to_owned();
         // What describes a group is said once, beside its first part.
         if self.parts.is_empty() && !self.help.is_empty() {
-            help = format!("{} {help}", self.help).trim_end().to_owned();
+            help = format!("{}\n{help}", self.help).trim_end().to_owned();
         }
         let label = if self.label.is_empty() {
             label.to_owned()
@@ -99,26 +97,6 @@ impl<'a> Part<'a> {
         let path = format!("{}/{step}", self.path);
         self.parts.push(Self { path, key, label, help, node, schema, parts: Vec::new() });
     }
-
-    fn add_rows_to(&self, rows: &mut Vec<Row>) {
-        let Some(node) = self.node else { return };
-        if node.len() > 0 && !self.parts.is_empty() {
-            return self.parts.iter().for_each(|part| part.add_rows_to(rows));
-        }
-        let (path, label, help) = (self.path.clone(), self.label.clone(), self.help.clone());
-        rows.push(Row {
-            path,
-            label,
-            help,
-            value: Some(Shown::of(node)),
-            was: None,
-            is_changed: false,
-        });
-    }
-}
-
-pub fn path_step(name: &str) -> String {
-    name.replace('~', "~0").replace('/', "~1")
 }
 
 /// A schema and its alternatives.
@@ -158,65 +136,4 @@ fn branch_for<'a>(schema: &'a Value, node: Node) -> &'a Value {
         [only] => only,
         _ => &NO_SCHEMA,
     }
-}
-
-/// A value, and the class that tells text from a number or a word of ours.
-#[derive(Clone, PartialEq)]
-pub struct Shown {
-    pub class: &'static str,
-    pub text: String,
-}
-
-impl Shown {
-    fn of(node: Node) -> Self {
-        let word = |text: &str| Self { class: "word", text: text.to_owned() };
-        match (node.kind(), node.as_str()) {
-            (Kind::String, Some(text)) if text.is_empty() => word("empty text"),
-            (Kind::String, Some(text)) if text == MASK => word(MASK),
-            (Kind::String, Some(text)) if text.trim() == text => {
-                Self { class: "text", text: text.into_owned() }
-            }
-            (Kind::String, Some(text)) => Self { class: "text spaced", text: text.into_owned() },
-            (Kind::Number, _) => Self { class: "number", text: node.text().to_owned() },
-            (Kind::Bool, _) => word(if node.as_bool() == Some(true) { "yes" } else { "no" }),
-            (Kind::Null, _) => word("not set"),
-            (Kind::Array, _) if node.len() == 0 => word("empty list"),
-            (Kind::Object, _) if node.len() == 0 => word("none"),
-            _ => Self { class: "json", text: visible_json(node.text()) },
-        }
-    }
-}
-
-pub struct Row {
-    path: String,
-    pub label: String,
-    pub help: String,
-    /// `None` if an edit has taken it out.
-    pub value: Option<Shown>,
-    /// Before an edit that has changed it. `None` if the edit has added it.
-    pub was: Option<Shown>,
-    pub is_changed: bool,
-}
-
-pub fn rows(value: &Json, schema: &Value) -> Vec<Row> {
-    let (document, mut rows) = (Document::parse(value.text()), Vec::new());
-    Part::root(document.root(), schema).add_rows_to(&mut rows);
-    rows
-}
-
-pub fn rows_without_schema(value: &Json) -> Vec<Row> {
-    rows(value, &NO_SCHEMA)
-}
-
-/// The rows of `edit`, and then those that it has taken out.
-pub fn rows_of_edit(asked: &Json, edit: &Json, schema: &Value) -> Vec<Row> {
-    let (mut before, mut after) = (rows(asked, schema), rows(edit, schema));
-    for row in &mut after {
-        let place = before.iter().position(|old| old.path == row.path);
-        row.was = place.and_then(|place| before.remove(place).value);
-        row.is_changed = row.was != row.value;
-    }
-    let taken_out = |old: Row| Row { was: old.value, value: None, is_changed: true, ..old };
-    after.extend(before.into_iter().map(taken_out));
-    after
 }

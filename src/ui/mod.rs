@@ -14,6 +14,7 @@ mod news;
 mod page;
 mod pages;
 mod routes;
+mod rows;
 mod site;
 mod usage;
 mod verification;

@@ -15,7 +15,6 @@ const LEAST_PAUSE: Duration = Duration::from_millis(100);
 
 /// A request that is older when this process first sees it is not notified from here.
 const OLDEST_NOTIFIED: Duration = Duration::from_secs(3600);
-const MOST_NOTIFIED_AT_ONCE: u32 = 1000;
 const BATCH: u32 = 20;
 /// Requests are not committed in the order in which they were made, so the latest are read again.
 const OVERLAP: Duration = Duration::from_secs(10);
@@ -100,7 +99,7 @@ impl Notified {
             return Ok(());
         }
         let (began, mut before) = (store.now(), None);
-        for _ in 0..MOST_NOTIFIED_AT_ONCE / BATCH {
+        loop {
             let mut found = store.open_requests(before, BATCH).await?;
             before = found.last().map(|approval| approval.entry);
             found.retain(|approval| approval.request.requested_at.0 >= self.since);

@@ -1,6 +1,6 @@
 //! The names that the site answers to, and the cookie that goes with them.
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{Ipv4Addr, SocketAddr};
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -27,6 +27,15 @@ impl FromStr for PublicUrl {
 }
 
 impl PublicUrl {
+    pub fn is_loopback(&self) -> bool {
+        match self.0.host() {
+            Some(Host::Domain(name)) => name == "localhost",
+            Some(Host::Ipv4(address)) => address.is_loopback(),
+            Some(Host::Ipv6(address)) => address.is_loopback(),
+            None => false,
+        }
+    }
+
     pub fn origin(&self) -> String {
         self.0.origin().ascii_serialization()
     }
@@ -89,15 +98,10 @@ impl Site {
     /// Any other name may be a stranger's that has been pointed at this machine. The port may differ,
     /// as it does through a tunnel.
     pub(super) fn answers_to(&self, host: &str) -> bool {
-        let Ok(PublicUrl(url)) = format!("http://{host}").parse() else { return false };
-        let is_ours = |address: IpAddr| address.is_loopback() || address == self.listens_on.ip();
-        self.public.as_ref().is_some_and(|public| public.0.host() == url.host())
-            || match url.host() {
-                Some(Host::Domain(name)) => name == "localhost",
-                Some(Host::Ipv4(address)) => is_ours(address.into()),
-                Some(Host::Ipv6(address)) => is_ours(address.into()),
-                None => false,
-            }
+        let Ok(named) = format!("http://{host}").parse::<PublicUrl>() else { return false };
+        let listening = format!("http://{}", self.listens_on).parse().ok();
+        let mut known = self.public.iter().chain(&listening);
+        named.is_loopback() || known.any(|url| url.0.host() == named.0.host())
     }
 
     /// Whether a request to `host` comes from a page of this site. A proxy may have changed `host`.

@@ -3,8 +3,7 @@
 use crate::json::{Document, Kind, Node};
 use crate::protocol::{ApprovalState, Context, Json, LedgerEntry, Time};
 use crate::report::{error_message, span};
-use crate::store::Label;
-use crate::visible::clipped;
+use crate::store::{Label, outcome};
 
 /// The most of a value, and of all a call's values, that a list shows.
 const VALUE_COLUMNS: usize = 48;
@@ -33,7 +32,12 @@ pub fn outcome_badge(outcome: &str) -> Badge {
     Badge { text: text.to_owned(), tone }
 }
 
-pub fn state_badge(state: ApprovalState) -> Badge {
+/// `run` is the entry of a call that has been let run.
+pub fn state_badge(state: ApprovalState, run: Option<&LedgerEntry>) -> Badge {
+    if let Some(run) = run.filter(|run| outcome::is_error(&run.outcome)) {
+        let ending = outcome_badge(&run.outcome).text.to_lowercase();
+        return Badge { text: format!("Approved, then {ending}"), tone: "bad" };
+    }
     let (text, tone) = match state {
         ApprovalState::Open => ("Waiting", "wait"),
         ApprovalState::Approved | ApprovalState::Used => ("Approved", "good"),
@@ -43,6 +47,13 @@ pub fn state_badge(state: ApprovalState) -> Badge {
         ApprovalState::Void => ("Void", "idle"),
     };
     Badge { text: text.to_owned(), tone }
+}
+
+/// The start of a text on one line, ending in `…` if some is left out.
+pub fn clipped(text: &str, characters: usize) -> String {
+    let mut rest = text.chars().map(|it| if matches!(it, '\n' | '\r' | '\t') { ' ' } else { it });
+    let start: String = rest.by_ref().take(characters).collect();
+    if rest.next().is_some() { start + "…" } else { start }
 }
 
 /// `order_id` is "Order id". Any name that is less plain stays as it is.
@@ -96,8 +107,8 @@ fn plain(value: Node, columns: usize) -> String {
         }
     }
     let mut text = String::new();
-    // More than `clipped` looks at, so that it marks the cut.
-    write(value, &mut text, columns * 16);
+    // More characters than fit, so that the cut is marked.
+    write(value, &mut text, columns * 4);
     clipped(&text, columns)
 }
 
@@ -123,6 +134,8 @@ pub struct CallLine {
     pub ending: String,
     pub badge: Badge,
     pub made_by: Caller,
+    /// Its thread or run, and the query of that one's timeline.
+    pub timeline: Option<(String, String)>,
     pub at: Time,
     pub took: String,
 }
@@ -139,10 +152,17 @@ impl CallLine {
             ending: error.or_else(|| entry.value.as_ref().map(result)).unwrap_or_default(),
             badge: outcome_badge(&entry.outcome),
             made_by: Caller::of(&entry.context),
+            timeline: timeline(&entry.context),
             at: entry.received_at,
             took: took.map(|took| span(took.as_secs_f64().max(0.0))).unwrap_or_default(),
         }
     }
+}
+
+fn timeline(context: &Context) -> Option<(String, String)> {
+    let named = |(key, label): (&'static str, Label)| Some((key, label.of(context)?));
+    let (key, id) = [("thread", Label::Thread), ("run", Label::Run)].into_iter().find_map(named)?;
+    Some((clipped(&id, VALUE_COLUMNS), serde_urlencoded::to_string([(key, &id)]).ok()?))
 }
 
 /// With a comma between thousands.

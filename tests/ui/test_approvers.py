@@ -19,6 +19,7 @@ tool = "refund"
 when = "args.amount > 1000"
 action = "ask"
 approvers = ["boss", "auditor"]
+reason = "It is large."
 
 [[rule]]
 tool = "refund"
@@ -65,6 +66,8 @@ def test_one_must_be_named_by_every_rule_that_asks_also_after_an_edit(sidecar):
         assert kind(host.respond(request["approvalId"], **refused)) == "denied"
     host.respond(request["approvalId"], by="boss", arguments=LARGE)
     assert host.response(call)["result"]["value"] == LARGE
+    ask(host, 2000)
+    assert host.expect("approval/requested")["params"]["reason"] == "It is large."
     assert "nobody is among" in host.call("refund", SMALL | {"amount": 9000})["error"]["message"]
 
 
@@ -82,6 +85,7 @@ def test_a_resume_goes_by_todays_names(sidecar):
     earlier = with_refund(sidecar())
     earlier.respond(approval := ask(earlier), by="clerk")
     today = with_refund(sidecar(RULES))
+    assert ask(today) != approval
     assert kind(today.ask("tools/resume", {"approvalId": approval})) == "denied"
     assert today.ran == []
 

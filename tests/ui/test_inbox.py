@@ -2,11 +2,16 @@
 
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date
+from decimal import Decimal
 
 from playwright.sync_api import expect
+from pydantic import BaseModel, field_validator
 
-from store_kit import HOSTILE, OBEYED, entries, run
-from ui_kit import CONTEXT, ask, invite, with_refund
+from sidecall import DeferredApproval, tool
+from store_kit import HOSTILE, OBEYED, defer, entries, run
+from ui_kit import CONTEXT, answer, ask, invite, text_of, with_refund
 from wire import frame, kind
 
 BUDGET = """
@@ -76,7 +81,8 @@ def test_a_manager_reads_edits_and_approves_on_a_phone(each_store, sidecar, ui, 
     page.get_by_label(re.compile("Remove Items . 1")).check()
     page.get_by_label("one more").fill("vase")
     press(page, "Review changes")
-    expect(page.locator(".changed").first).to_contain_text("was 120 now 99.10")
+    changes = ["was 120 now 99.10", "was mug now removed", "added vase", "added late"]
+    expect(page.locator(".changed dd")).to_have_text(changes)
     audit(page)
     assert len(host.ran) == 1
     press(page, "Edit again")
@@ -219,3 +225,72 @@ def test_the_page_says_when_the_store_or_the_connection_is_lost(
     page.goto(link), press(page, "Sign in")
     expect(page.get_by_text("This link does not work")).to_be_visible()
     assert entries()[0]["outcome"] == "approval_pending"
+
+
+class Address(BaseModel):
+    postcode: str
+
+    @field_validator("postcode")
+    @classmethod
+    def is_served(cls, postcode):
+        if len(postcode) != 5:
+            raise ValueError("we do not deliver there")
+        return postcode
+
+
+def ship(to: Address, on: date, price: Decimal, note: str, limit: int = 1000) -> str:
+    """Send a parcel."""
+    return f"{to.postcode} {on} {price} {note} {limit}"
+
+
+def test_an_edit_that_the_tool_refuses_comes_back_with_all_that_was_typed(serve, ui, visit):
+    executor = serve(tool(ship, confirm=True), approval=DeferredApproval())
+    arguments = {"to": {"postcode": "20457"}, "on": "2030-01-04", "price": "250.10", "limit": 5}
+    with ThreadPoolExecutor() as off_loop:  # Playwright has an event loop on this thread.
+        pending = off_loop.submit(executor.call, "ship", arguments | {"note": "❤\ufe0f"})
+        approval = pending.exception().approval_id
+        page = visit(ui().link)
+        page.goto(f"/requests/{approval}"), press(page, "Edit")
+        expect(page.get_by_label("On", exact=True)).to_have_attribute("type", "date")
+        for label, typed in (("Postcode", "12"), ("Price", "200.00"), ("Note", "a\u200db ❤\ufe0f")):
+            page.get_by_label(label).fill(typed)
+        page.get_by_label("Limit").clear(), press(page, "Review changes")
+        expect(page.locator(".changed").last).to_contain_text("was 5 now 1000")
+        press(page, "Edit again")
+        page.get_by_label("Note").press("End"), page.keyboard.type("!")
+        expect(page.get_by_label("Note")).to_have_value("a\u200db ❤\ufe0f!")
+        page.get_by_label("Note").fill("Sorry ❤\ufe0f")
+        press(page, "Review changes"), press(page, "Approve with changes")
+        expect(page.locator("#status")).to_contain_text("Approved by owner")
+
+        assert off_loop.submit(executor.resume, approval).exception().kind == "invalid_arguments"
+        refused = re.compile(r"were refused.*we do not deliver there.*250.10\s+now\s+200.00", re.S)
+        expect(page.locator("#status")).to_contain_text(refused)
+        press(page, "Edit"), page.get_by_label("Postcode").fill("10115")
+        press(page, "Review changes"), press(page, "Approve with changes")
+        expect(page.locator("#status")).to_contain_text("Approved by owner")
+        shipped = off_loop.submit(executor.resume, approval).result()
+    assert shipped == "10115 2030-01-04 200.00 Sorry ❤\ufe0f 1000"
+
+
+def test_an_edit_beside_a_secret_is_checked_and_a_failed_run_is_told(sidecar, ui):
+    fixed = {"order": "A1", "note": "hunter2-hunter2"}
+    host, site = with_refund(sidecar(), fixed=fixed, secret=["note"]), ui()
+    host.register("lookup"), host.call("lookup", {}, context={"threadId": "1", "userId": "other"})
+    approval = defer(host, {"amount": 5}, context={"threadId": "1"})
+    client = site.visitor(site.link)
+    assert "Just before" not in client.get(f"/requests/{approval}").text
+    form = text_of(answer(client, approval, "edit"))
+    assert form.count("Set by the tool") == 2 and "hunter2" not in form
+    for edit, refusal in (
+        ('{"amount": -1}', "'amount' must"),
+        ('{"amount": 5, "order": "B"}', "set by"),
+    ):
+        assert refusal in text_of(answer(client, approval, "review", json=edit))
+    assert answer(client, approval, "review", json='{"amount": 4}').status_code == 200
+
+    answer(client, approval, "approve"), host.handlers.clear()
+    resume = host.send("tools/resume", {"approvalId": approval})
+    host.answer(host.expect("tools/execute"), error={"code": 1006, "message": "No such card."})
+    host.response(resume)
+    assert "Approved, then failed" in client.get("/decided").text

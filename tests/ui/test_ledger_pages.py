@@ -108,6 +108,7 @@ def test_wrong_filters_and_addresses_are_named(ui):
     for path, status, words in [
         ("/ledger", 200, "No call has been recorded yet"),
         ("/ledger?q=%00%25&from=-9223372036854775808", 200, "No call matches"),
+        ("/ledger?q=" + "x" * 55_000, 200, "No call matches"),
         ("/ledger?since=yesterday", 400, "Since cannot be read: expected an age"),
         ("/ledger/export?outcome=fine", 400, "Outcome cannot be read"),
         ("/ledger/timeline", 400, "needs a run or a thread"),

@@ -87,9 +87,11 @@ def answer(client, approval_id, action, **fields):
 class Receiver(ThreadingHTTPServer):
     """Answers with each of `statuses` in turn and then with 200, but only while `gate` is set."""
 
-    def __init__(self, *statuses):
+    def __init__(self, *statuses, tls=None):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}/hooks/T0KEN"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url = f"http{'s' if tls else ''}://127.0.0.1:{self.server_port}/hooks/T0KEN"
         self.statuses, self.posts, self.gate = list(statuses), queue.Queue(), threading.Event()
         self.gate.set()
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()

@@ -62,7 +62,13 @@ impl Command {
                 if let Some(url) = url {
                     store.set_ui_url(url.origin(), true).await?;
                 }
-                output::line(ui::sign_in_link(&store.ui_url().await?, &token));
+                let url = store.ui_url().await?;
+                output::line(ui::sign_in_link(&url, &token));
+                if is_local(&url) {
+                    output::note(
+                        "It opens only on this machine. For a phone, put a proxy in front and pass --url.",
+                    );
+                }
                 output::note(format!(
                     "{DIM}Whoever has this link is {name}, and sees {}, until {}.{DIM:#}",
                     scope(ledger),
@@ -82,6 +88,10 @@ impl Command {
         }
         Ok(())
     }
+}
+
+pub fn is_local(url: &str) -> bool {
+    url.parse::<PublicUrl>().is_ok_and(|url| url.is_loopback())
 }
 
 fn scope(sees_ledger: bool) -> &'static str {

@@ -11,6 +11,7 @@ use axum::http::HeaderName;
 use ipnet::IpNet;
 use tokio::net::TcpListener;
 
+use self::invitations::is_local;
 use super::options::{StateFlag, ToolFlags};
 use super::outcome::{Failure, Outcome};
 use super::output::{self, DIM, YELLOW};
@@ -127,7 +128,13 @@ impl Args {
             store.location(),
             user_name(),
         ));
-        if site.is_public() && !site.url().starts_with("https:") {
+        let links = store.ui_url().await?;
+        if links != site.url() {
+            output::note(format!(
+                "Invitations and notifications link to {links}. --url changes that."
+            ));
+        }
+        if !is_local(&site.url()) && !site.url().starts_with("https:") {
             output::note(format!(
                 "{YELLOW}warning:{YELLOW:#} Without https, the network can read every sign-in."
             ));

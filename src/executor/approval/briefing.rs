@@ -1,6 +1,6 @@
 //! What an approver is told beside the request itself, by a process that does not have the tool.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::snapshot::{Snapshot, StoredCost};
 use crate::config::Limits;
@@ -16,6 +16,8 @@ pub struct Briefing {
     pub schema: Value,
     /// The arguments that no edit can change.
     pub fixed: Vec<String>,
+    /// Whether an edit is held to the rules before it is stored. With a secret, that comes later.
+    pub can_judge: bool,
     pub budgets: Vec<BudgetShare>,
 }
 
@@ -34,14 +36,18 @@ pub async fn brief(approval: &Approval, store: &Store, limits: &Limits) -> Resul
     let accounts = store.accounts(costs.iter().map(|cost| cost.account.clone()).collect()).await?;
     let mode = approval.request.mode;
     let budgets = costs.into_iter().filter_map(|cost| share(cost, &accounts, mode)).collect();
-    let description = std::mem::take(&mut snapshot.description);
+    let (description, mut fixed) = (snapshot.description.clone(), snapshot.fixed.clone());
+    let can_judge = snapshot.can_judge();
     let guard = snapshot.into_guard(&approval.request.call.tool, limits)?;
-    Ok(Briefing {
-        description,
-        schema: json::parse(guard.schema.plain().text()).unwrap_or_default(),
-        fixed: guard.options.fixed.iter().flat_map(|fixed| fixed.keys().cloned()).collect(),
-        budgets,
-    })
+    fixed.extend(guard.options.fixed.iter().flat_map(|values| values.keys().cloned()));
+    let mut schema = json::parse(guard.schema.plain().text()).unwrap_or_default();
+    // A model is not shown the fixed arguments, but an approver is.
+    if let Some(Value::Object(properties)) = schema.get_mut("properties") {
+        for name in &fixed {
+            properties.entry(name).or_insert(json!({}));
+        }
+    }
+    Ok(Briefing { description, schema, fixed, can_judge, budgets })
 }
 
 /// `None` if the amount is a secret.

@@ -8,6 +8,7 @@ mod feed;
 mod held;
 mod listing;
 mod machine;
+mod preview;
 mod refusals;
 mod request;
 mod review;
@@ -332,6 +333,14 @@ impl Approvals {
         briefing::brief(approval, &self.store, &self.config.limits).await
     }
 
+    /// Fails as [`Self::respond`] would, and stores no answer. Gives the values that would run.
+    pub async fn preview(&self, params: &RespondParams) -> Result<Json, Error> {
+        self.check_answer(params, &Origin::of_outside_answer()).await?;
+        let approval = self.machine.find(&params.approval_id).await?;
+        let Some(edit) = &params.arguments else { return Ok(approval.request.call.arguments) };
+        preview::values_of_edit(&approval, edit, &self.config.limits)
+    }
+
     pub async fn list(&self, params: &ApprovalListParams) -> Result<ApprovalListResult, Error> {
         listing::list(&self.store, &self.registry, params).await
     }
@@ -360,7 +369,7 @@ impl Approvals {
 
     /// Makes every check of an answer that can be made here, and does not give it. Whoever runs the
     /// call makes them again.
-    pub async fn check_answer(&self, params: &RespondParams, origin: &Origin) -> Result<(), Error> {
+    async fn check_answer(&self, params: &RespondParams, origin: &Origin) -> Result<(), Error> {
         let RespondParams { approval_id, decision, arguments, by, .. } = params;
         let approval = self.machine.find(approval_id).await?;
         if approval.state != ApprovalState::Open {

@@ -105,5 +105,8 @@ async fn fingerprint(invocation: &Invocation, passed: &Passed) -> String {
         (None, Some(key)) => json!([invocation.context, key]),
         (None, None) => json!(invocation.context),
     };
-    json::digest(&json!([invocation.tool.definition(), sent, caller]))
+    let mut parts = vec![json!(invocation.tool.definition()), sent, caller];
+    // A request for people whom the rules no longer name must not stand in the way of a new one.
+    parts.extend(passed.ruling.approvers.0.as_ref().map(|names| json!(names)));
+    json::digest(&parts.into())
 }

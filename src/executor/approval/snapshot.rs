@@ -46,6 +46,9 @@ pub struct Snapshot {
     /// The tool's.
     #[serde(default)]
     pub description: String,
+    /// The names of the tool's `fixed` arguments.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fixed: Vec<String>,
     secret: Vec<String>,
     /// Absent for a call with a secret: a mask cannot be judged, so only its own sidecar can.
     guard: Option<StoredGuard>,
@@ -105,6 +108,7 @@ impl Snapshot {
             waived: waived.to_vec(),
             costs: costs.iter().map(stored_cost).collect(),
             description: invocation.mask_text(tool.description.clone()),
+            fixed: options.fixed.iter().flat_map(|fixed| fixed.keys().cloned()).collect(),
             secret: options.secret.clone().unwrap_or_default(),
             guard,
             secret_places,
@@ -133,7 +137,7 @@ impl Snapshot {
         limits: &Limits,
     ) -> Result<(), Error> {
         let call = &approval.request.call;
-        let (can_judge, sent) = (self.guard.is_some(), self.arguments.clone());
+        let (can_judge, sent) = (self.can_judge(), self.arguments.clone());
         let guard = Arc::new(self.into_guard(&call.tool, limits)?);
         let (checker, shown, edit) = (Arc::clone(&guard), call.arguments.clone(), edit.clone());
         let checked = sys::compute(shown.text().len().max(edit.text().len()), move || {
@@ -153,6 +157,11 @@ impl Snapshot {
         check_may_edit(&screen::unless_denied(&call.tool, ruling)?.approvers, by)
     }
 
+    /// False for a call with a secret.
+    pub fn can_judge(&self) -> bool {
+        self.guard.is_some()
+    }
+
     pub fn into_guard(self, tool: &str, limits: &Limits) -> Result<Guard, Error> {
         let mut options = ToolOptions { secret: Some(self.secret), ..ToolOptions::default() };
         let (schema, rules) = match self.guard {
@@ -167,7 +176,12 @@ impl Snapshot {
 }
 
 /// The values that rules would see, if the tool's owner converts nothing that was edited.
-fn values_after_edit(guard: &Guard, sent: &Json, shown: &Json, edit: &Json) -> Result<Json, Error> {
+pub fn values_after_edit(
+    guard: &Guard,
+    sent: &Json,
+    shown: &Json,
+    edit: &Json,
+) -> Result<Json, Error> {
     let sent = guard.without_fixed(sent);
     let changed = Merge { old: shown, new: edit, where_same: &sent, where_changed: edit }
         .apply(Shapes::Match);

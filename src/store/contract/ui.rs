@@ -7,7 +7,7 @@ use serde_json::json;
 use super::samples::{HOUR, ask, context, defer, finished};
 use super::{on_every_database, open};
 use crate::protocol::ApprovalState::{Approved, Denied, Open};
-use crate::protocol::{ApprovalMode, Json};
+use crate::protocol::{ApprovalMode, Json, Time};
 use crate::store::model::credential::MOST_SESSIONS_PER_NAME;
 use crate::store::{
     Approval, Credential, Credentials, Event, Filter, Notice, NoticeTurn, Order, Search, Store,
@@ -140,7 +140,14 @@ fn a_search_in_parts_finds_text_and_errors_once_each() {
         for (filter, every) in [
             (text("große äpfel_%"), 7),
             (text("Ä"), 7),
-            (Filter { only_errors: true, ..Filter::default() }, 5),
+            (
+                Filter {
+                    only_errors: true,
+                    before: Some(Time(store.now() + HOUR)),
+                    ..Filter::default()
+                },
+                5,
+            ),
             (Filter { only_errors: true, ..text("GROßE") }, 35),
         ] {
             let (mut start, mut found, mut parts) = (Some(i64::MAX), Vec::new(), 0);

@@ -10,6 +10,8 @@ use crate::protocol::{Json, LedgerEntry, Time};
 
 const PAGE_ENTRIES: usize = 1000;
 const PAGE_BYTES: usize = 16 << 20;
+/// SQLite refuses a very long one.
+const LONGEST_PATTERN: usize = 200;
 
 /// What an entry must match, all of it.
 #[derive(Debug, Clone, Default)]
@@ -86,7 +88,7 @@ impl Filter {
     pub fn text_pattern(&self) -> Option<String> {
         let is_plain = |c: char| c.is_ascii_alphanumeric() || " -_.:@".contains(c);
         let plain = self.text.as_ref()?.split(|c| !is_plain(c)).max_by_key(|part| part.len())?;
-        Some(format!("%{plain}%"))
+        Some(format!("%{}%", &plain[..plain.len().min(LONGEST_PATTERN)]))
     }
 
     /// What it asks of a call's context.

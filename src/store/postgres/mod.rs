@@ -4,6 +4,7 @@
 //! for, and one listens and searches the ledger. The last two are made when they are first needed.
 
 mod address;
+mod candidates;
 mod connection;
 mod encoding;
 mod fault;

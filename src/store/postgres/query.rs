@@ -1,4 +1,4 @@
-//! Reading entries. Indexes narrow a search.
+//! Reading entries.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -6,24 +6,16 @@ use std::time::Duration;
 
 use tokio_postgres::Row;
 
+use super::candidates::{Candidates, candidates};
 use super::connection::{Socket, get};
 use super::encoding::Param;
 use super::fault::Fault;
-use super::rows::Keys;
 use crate::store::model::clock::Micros;
-use crate::store::model::event::outcome;
-use crate::store::model::filter::{Filter, Order, Page, Search};
-use crate::store::model::label::Label;
+use crate::store::model::filter::{Order, Page, Search};
 use crate::store::model::story::Story;
 
 /// So many entries are loaded at a time.
 const CHUNK: usize = 128;
-
-/// So many entries are scanned at a time, for what no index holds.
-const SCANNED: usize = 4096;
-
-/// An invocation is found by this many characters from the end of its id.
-const ID_END: usize = 8;
 
 const HORIZON_POLL: Duration = Duration::from_millis(2);
 
@@ -87,121 +79,6 @@ pub async fn page(socket: &Socket, search: &Search, now: Micros) -> Result<Page,
             return Ok(page);
         }
     }
-}
-
-struct Candidates {
-    /// The next entries that may match.
-    numbers: Vec<i64>,
-    /// The last that was considered, unless no more follow.
-    last_seen: Option<i64>,
-}
-
-async fn candidates(
-    socket: &Socket,
-    search: &Search,
-    start: i64,
-    limit: usize,
-) -> Result<Candidates, Fault> {
-    let (pattern, only_errors) = (search.filter.text_pattern(), search.filter.only_errors);
-    let must_scan = pattern.is_some() || only_errors;
-    let indexed = if must_scan { SCANNED } else { limit };
-    let (select, params) = select_candidates(search, start, indexed);
-    let mut numbers = numbers_in(&socket.query(&select, &params).await?)?;
-    let mut last_seen = numbers.last().copied().filter(|_| numbers.len() == indexed);
-    if must_scan {
-        let direction = if search.order == Order::NewestFirst { "DESC" } else { "" };
-        let ends_well =
-            if only_errors { "bool_or(outcome IS NOT DISTINCT FROM 'ok')" } else { "false" };
-        let has_text =
-            if pattern.is_some() { r#"lower(events COLLATE "C") LIKE $2"# } else { "true" };
-        let scan = format!(
-            "SELECT entry FROM sidecall.records WHERE entry = ANY ($1) GROUP BY entry
-             HAVING bool_or({has_text}) AND NOT {ends_well} ORDER BY entry {direction} LIMIT {limit}"
-        );
-        let mut params = vec![Param::Integers(numbers)];
-        params.extend(pattern.map(|pattern| Param::text(&pattern.to_lowercase())));
-        numbers = numbers_in(&socket.query(&scan, &params).await?)?;
-        if numbers.len() == limit {
-            last_seen = numbers.last().copied();
-        }
-    }
-    Ok(Candidates { numbers, last_seen })
-}
-
-fn numbers_in(rows: &[Row]) -> Result<Vec<i64>, Fault> {
-    rows.iter().map(|row| get(row, "entry")).collect()
-}
-
-/// The next entries that the indexes do not rule out.
-fn select_candidates(search: &Search, start: i64, limit: usize) -> (String, Vec<Param>) {
-    let (from, order) = match search.order {
-        Order::NewestFirst => ("entry <= $1", format!("ORDER BY entry DESC LIMIT {limit}")),
-        Order::OldestFirst => ("entry >= $1", format!("ORDER BY entry LIMIT {limit}")),
-    };
-    let mut params = vec![Param::Integer(start)];
-    let opening = opening_condition(&search.filter, &mut params);
-    let Some(wanted) = &search.filter.outcome else {
-        let opening = opening.as_deref().unwrap_or("true");
-        let select = format!(
-            "SELECT DISTINCT entry FROM sidecall.records WHERE {from} AND {opening} {order}"
-        );
-        return (select, params);
-    };
-    let opens_so = opening.map_or(String::new(), |opening| {
-        format!("AND entry IN (SELECT entry FROM sidecall.records WHERE {opening})")
-    });
-    // The outcome of an entry that is unfinished can change with nothing written.
-    let unfinished =
-        format!("SELECT entry FROM sidecall.unfinished WHERE {from} {opens_so} {order}");
-    if [outcome::RUNNING, outcome::UNKNOWN, outcome::PENDING].contains(&wanted.as_str()) {
-        return (unfinished, params);
-    }
-    params.push(Param::text(wanted));
-    let finished = format!(
-        "SELECT DISTINCT entry FROM sidecall.records WHERE outcome = ${} AND {from} {opens_so} {order}",
-        params.len()
-    );
-    (format!("({finished}) UNION ({unfinished}) {order}"), params)
-}
-
-/// What the first record of each matching entry meets, if the filter asks anything of it.
-fn opening_condition(filter: &Filter, params: &mut Vec<Param>) -> Option<String> {
-    let mut name = |param| {
-        params.push(param);
-        format!("${}", params.len())
-    };
-    let mut terms = Vec::new();
-    let tool = filter.tool.as_deref().map(|tool| (Label::Tool, tool));
-    for (label, value) in filter.context_labels().chain(tool) {
-        terms.push(format!("{} = {}", Keys::column(label), name(Param::Integer(label.key(value)))));
-    }
-    if let Some(id) = &filter.call_id {
-        let (key, id) = (name(Param::Integer(Label::Call.key(id))), name(Param::text(id)));
-        terms.push(format!("(call_key = {key} OR invocation = {id})"));
-    }
-    if let Some(id) = &filter.invocation_id {
-        terms.push(format!("invocation = {}", name(Param::text(id))));
-    }
-    if let Some(part) = &filter.id_part {
-        let (is_short, part) = (part.len() < ID_END, name(Param::text(part)));
-        terms.push(if is_short {
-            format!("strpos(invocation, {part}) > 0")
-        } else {
-            format!(
-                "(invocation BETWEEN {part} AND {part} || '~'
-                  OR right(invocation, {ID_END}) = right({part}, {ID_END}))"
-            )
-        });
-    }
-    for (comparison, time) in [(">=", filter.since), ("<=", filter.before)] {
-        if let Some(time) = time {
-            terms.push(format!(
-                "time {comparison} {}",
-                name(Param::Integer(time.0.as_microsecond()))
-            ));
-        }
-    }
-    (!terms.is_empty()).then(|| format!("place = 0 AND {}", terms.join(" AND ")))
 }
 
 /// The newest entry's number, once the transactions that could still commit a lower one have ended.

@@ -81,7 +81,7 @@ fn edit_below(
 
 /// The JSON pointer to `key` in the object at `parent`.
 pub fn child_pointer(parent: &str, key: &str) -> String {
-    format!("{parent}/{}", key.replace('~', "~0").replace('/', "~1"))
+    format!("{parent}/{}", crate::json::pointer_step(key))
 }
 
 /// The names in `type`, which holds one or a list.

@@ -110,6 +110,18 @@ function noteWhatWasSent() {
     sentHtml.set(element.id, element.outerHTML);
 }
 
+function hasTyped() {
+  return !byId("arguments") || byId("answer").elements.reason.value !== "";
+}
+
+/** Going back or reloading would lose an answer that is half made. */
+function askBeforeLeaving(event) {
+  const isDiscarding =
+    byId("buttons")?.contains(document.activeElement) && document.activeElement.href;
+  if (byId("answer") && !byId("buttons").disabled && hasTyped() && !isDiscarding)
+    event.preventDefault();
+}
+
 /** Finishes what the server has sent. */
 function settle() {
   const { now, open } = byId("main").dataset;
@@ -119,8 +131,7 @@ function settle() {
   const form = byId("answer");
   if (!form) return;
   const isClosed = byId("status").hasAttribute("data-closed");
-  const hasTyped = !byId("arguments") || form.elements.reason.value !== "" || byId("refusal");
-  form.hidden = isClosed && !hasTyped;
+  form.hidden = isClosed && !hasTyped() && !byId("refusal");
   byId("buttons").disabled = isClosed;
   byId("too-late").hidden = !isClosed;
 }
@@ -139,9 +150,11 @@ let stopWaiting = new AbortController();
 async function waitForChange() {
   if (document.querySelector("[data-busy]")) return sleep(PAUSE_MS / 2);
   stopWaiting = new AbortController();
-  const signal = AbortSignal.any([stopWaiting.signal, AbortSignal.timeout(PATIENCE_MS)]);
+  const { signal } = stopWaiting;
+  const patience = setTimeout(() => stopWaiting.abort(), PATIENCE_MS);
   // If it fails, so does the reading that follows, which then says why.
   await load(`/changes?version=${byId("main").dataset.version}`, { signal }).catch(() => {});
+  clearTimeout(patience);
 }
 
 async function follow() {
@@ -154,10 +167,9 @@ async function follow() {
       // A page with nothing live in it needs only the inbox's count.
       const hasLive = byId("main").querySelector("[data-live]");
       const { page, problem } = await load(hasLive ? location.href : "/");
-      if (problem) return showTrouble(messageOf(page));
-      if (before === generation) update(page);
-      if (hasTrouble) showTrouble("");
-      hasTrouble = false;
+      if (!problem && before === generation) update(page);
+      if (problem || hasTrouble) showTrouble(problem ? messageOf(page) : "");
+      hasTrouble = Boolean(problem);
     } catch (trouble) {
       showTrouble(TROUBLES[trouble] ?? TROUBLES.connection);
       hasTrouble = true;
@@ -203,7 +215,8 @@ async function sendAnswer(event) {
     });
     stopWaiting.abort();
   } catch (trouble) {
-    showTrouble(`Your answer may not have been sent. ${TROUBLES[trouble] ?? TROUBLES.connection}`);
+    showTrouble(TROUBLES[trouble] ?? TROUBLES.connection);
+    byId("not-sent").hidden = false;
     stopWaiting.abort();
   } finally {
     form.ariaBusy = null;
@@ -251,6 +264,7 @@ settle();
 setInterval(() => writeTimes('time[data-style="left"]'), 1000);
 document.addEventListener("submit", (event) => event.target.id === "answer" && sendAnswer(event));
 document.addEventListener("visibilitychange", () => stopWaiting.abort());
+addEventListener("beforeunload", askBeforeLeaving);
 byId("filters")?.addEventListener("formdata", tidyFilters);
 if (byId("sign-in")) {
   prepareSignIn();

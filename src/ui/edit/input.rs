@@ -7,8 +7,8 @@ use crate::json::{Kind, Node};
 use crate::protocol::Json;
 use crate::tools::MASK;
 use crate::ui::arguments::{Part, branches, has_type};
-use crate::ui::escape::is_spelt_out;
-use crate::visible::visible_json;
+use crate::ui::escape::has_spelt_out;
+use crate::visible::{visible, visible_json};
 
 /// Longer text gets several lines.
 const LONGEST_LINE: usize = 60;
@@ -17,6 +17,7 @@ const LONGEST_LINE: usize = 60;
 pub enum Input {
     Line,
     Lines,
+    Date,
     /// A phone's keypad for numbers may have no minus.
     Number {
         may_be_negative: bool,
@@ -51,10 +52,11 @@ impl Input {
             return Self::Choice(choices);
         }
         match (kind, text.unwrap_or_default()) {
-            (Some(Kind::String), text) if text.contains(is_spelt_out) => Self::Json,
+            (Some(Kind::String), text) if has_spelt_out(&text) => Self::Json,
             (Some(Kind::String), text) if text.len() > LONGEST_LINE || text.contains('\n') => {
                 Self::Lines
             }
+            (Some(Kind::String), text) if is_date(part, &text) => Self::Date,
             (Some(Kind::String), _) => Self::Line,
             (Some(Kind::Number), _) => {
                 let least = |it: &Value| it["minimum"].as_f64().or(it["exclusiveMinimum"].as_f64());
@@ -69,10 +71,13 @@ impl Input {
     pub fn text_of(&self, node: Option<Node>) -> String {
         match (self, node.filter(|node| node.kind() != Kind::Null)) {
             (_, None) => String::new(),
-            (Self::Line | Self::Lines, Some(node)) => {
+            (Self::Line | Self::Lines | Self::Date, Some(node)) => {
                 node.as_str().unwrap_or_default().into_owned()
             }
             (Self::Choice(_), Some(node)) => visible_json(&node.to_value().to_string()),
+            (Self::Locked(_), Some(node)) if node.kind() == Kind::String => {
+                visible(&node.as_str().unwrap_or_default())
+            }
             (_, Some(node)) => visible_json(node.text()),
         }
     }
@@ -88,6 +93,10 @@ impl Input {
         }
         match (self, typed.trim()) {
             (_, "") => Ok(None),
+            (Self::Date, typed) => Ok(Some(Json::of(&typed).text().to_owned())),
+            (Self::Number { .. }, typed) if number(typed).is_none() && takes_any_text(part) => {
+                Ok(Some(Json::of(&typed).text().to_owned()))
+            }
             (Self::Number { .. }, typed) => number(typed).map(Some).ok_or_else(|| {
                 "Write a number such as 1250 or 12.50, with nothing between the thousands."
                     .to_owned()
@@ -98,6 +107,18 @@ impl Input {
             },
         }
     }
+}
+
+/// A browser's input for dates would drop any other text.
+fn is_date(part: &Part, text: &str) -> bool {
+    let is_iso = text.parse::<jiff::civil::Date>().is_ok_and(|date| date.to_string() == text);
+    branches(part.schema).any(|branch| branch["format"] == "date") && (is_iso || text.is_empty())
+}
+
+/// As `int | str` does. A `Decimal` takes only text of a certain pattern.
+fn takes_any_text(part: &Part) -> bool {
+    branches(part.schema)
+        .any(|it| has_type(it, "string") && it.as_object().is_some_and(|it| it.len() == 1))
 }
 
 fn allows_null(part: &Part) -> bool {

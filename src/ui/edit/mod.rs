@@ -4,12 +4,13 @@
 mod input;
 
 use std::collections::HashMap;
+use std::mem::discriminant;
 
 use serde_json::Value;
 
 pub use self::input::Input;
-use super::arguments::{Part, path_step};
-use crate::json::{Document, Kind};
+use super::arguments::Part;
+use crate::json::{Document, Kind, pointer_step};
 use crate::protocol::{Issue, Json};
 
 /// What was posted, by the names of the fields.
@@ -56,6 +57,16 @@ impl EditForm {
         Self { edit: text.filter(|_| is_read).map(Json::from_text), fields: builder.fields }
     }
 
+    /// What would have to be typed here to get `other`. `None` if that has other fields.
+    pub fn typed_for(&self, other: Self) -> Option<Typed> {
+        let is_alike = |(own, other): (&Field, &Field)| {
+            own.label == other.label && discriminant(&own.input) == discriminant(&other.input)
+        };
+        let are_alike = self.fields.len() == other.fields.len()
+            && self.fields.iter().zip(&other.fields).all(is_alike);
+        are_alike.then(|| other.fields.into_iter().map(|it| (it.name, it.text)).collect())
+    }
+
     /// Puts each issue beside its field, and gives back those that have none.
     pub fn place<'i>(&mut self, issues: &'i [Issue]) -> Vec<&'i Issue> {
         let mut unplaced = Vec::new();
@@ -76,14 +87,15 @@ impl EditForm {
 impl Builder<'_> {
     /// Adds the part's fields, and gives its JSON. `None` leaves it out.
     fn add(&mut self, part: &Part, path_in_edit: &str) -> Option<String> {
-        let is_fixed = self.fixed.iter().any(|name| part.path == format!("/{}", path_step(name)));
+        let is_fixed =
+            self.fixed.iter().any(|name| part.path == format!("/{}", pointer_step(name)));
         let Some(node) = part.node.filter(|_| !part.parts.is_empty() && !is_fixed) else {
             let input = if is_fixed { Input::Locked("Set by the tool") } else { Input::of(part) };
             return self.add_field(part, input, path_in_edit);
         };
         let mut texts = Vec::new();
         for inner in &part.parts {
-            let step = inner.key.as_deref().map_or(texts.len().to_string(), path_step);
+            let step = inner.key.as_deref().map_or(texts.len().to_string(), pointer_step);
             let path = format!("{path_in_edit}/{step}");
             texts.extend(match &inner.key {
                 Some(key) => {
@@ -189,7 +201,7 @@ mod tests {
         fn a_form_that_is_sent_as_it_was_shown_changes_nothing(value in any_json()) {
             let arguments = json!({"value": value}).to_string();
             let fields = edit_of(&arguments, &Value::Null, &[]).fields;
-            prop_assert!(!fields.iter().any(|it| it.text.contains(crate::ui::escape::is_spelt_out)));
+            prop_assert!(!fields.iter().any(|it| crate::ui::escape::has_spelt_out(&it.text)));
             let typed: Vec<_> = fields.iter().map(|it| (&*it.name, &*it.text)).collect();
             let edit = edit_of(&arguments, &Value::Null, &typed).edit.unwrap();
             prop_assert!(Document::parse(edit.text()).root().is_same_as(Document::parse(&arguments).root()));

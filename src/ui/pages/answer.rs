@@ -12,9 +12,9 @@ use crate::executor::Origin;
 use crate::json;
 use crate::protocol::{Decision, Error, ErrorKind, Json, RespondParams};
 use crate::report::json_line;
-use crate::ui::arguments::rows_of_edit;
 use crate::ui::edit::{EditForm, Typed};
 use crate::ui::page::{Problem, Rendered, Visit};
+use crate::ui::rows::rows_of_edit;
 use crate::visible::visible_json;
 
 const LONGEST_REASON: usize = 4000;
@@ -54,10 +54,10 @@ pub async fn take(
         "deny" => return answering.send(Decision::Deny, None).await,
         "approve-edit" => {
             let edit = read_json(&edit).map_err(Problem::bad_request)?;
-            answering.page.step = answering.confirmation(&edit);
+            answering.page.step = answering.confirmation(&edit, &edit);
             return answering.send(Decision::Approve, Some(edit)).await;
         }
-        "edit" => answering.page.step = answering.editing(answering.form()),
+        "edit" => answering.begin_editing(),
         "edit-json" => answering.page.step = answering.editing_json(),
         "review" => answering.review().await?,
         _ => return Err(Problem::bad_request("The form names no action.")),
@@ -114,6 +114,16 @@ impl Answering {
         )
     }
 
+    /// After a refusal, it begins with what was refused, so that one slip does not cost the rest.
+    fn begin_editing(&mut self) {
+        let RequestPage { refused_edit, briefing, .. } = &self.page;
+        if let Some(edit) = refused_edit.as_ref().filter(|_| self.typed.is_empty()) {
+            let refused = EditForm::new(edit, &briefing.schema, &briefing.fixed, &self.typed);
+            self.typed = self.form().typed_for(refused).unwrap_or_default();
+        }
+        self.page.step = self.editing(self.form());
+    }
+
     /// Once the visitor has turned to JSON, it stays that.
     fn editing(&self, form: EditForm) -> Step {
         self.typed.get("json").cloned().map_or(Step::Edit(form.fields), Step::EditJson)
@@ -126,10 +136,11 @@ impl Answering {
         Step::EditJson(visible_json(indented.as_deref().unwrap_or(so_far.text())))
     }
 
-    fn confirmation(&self, edit: &Json) -> Step {
+    /// `values` are what the edit comes to, with defaults filled in.
+    fn confirmation(&self, edit: &Json, values: &Json) -> Step {
         let asked = &self.page.approval.request.call.arguments;
         Step::Confirm {
-            rows: rows_of_edit(asked, edit, &self.page.briefing.schema),
+            rows: rows_of_edit(asked, values, &self.page.briefing.schema),
             edit: json_line(edit),
             typed: self.typed.clone().into_iter().collect(),
         }
@@ -147,9 +158,12 @@ impl Answering {
             Err(refusal) => vec![refusal],
             Ok(edit) => {
                 let params = self.params(Decision::Approve, Some(edit.clone()));
-                let Err(error) = self.visit.app.executor.check_answer(&params).await else {
-                    self.page.step = self.confirmation(&edit);
-                    return Ok(());
+                let error = match self.visit.app.executor.preview(&params).await {
+                    Ok(values) => {
+                        self.page.step = self.confirmation(&edit, &values);
+                        return Ok(());
+                    }
+                    Err(error) => error,
                 };
                 match error.kind() {
                     ErrorKind::InvalidArguments { issues } if !self.typed.contains_key("json") => {

@@ -7,9 +7,9 @@ use axum::http::StatusCode;
 use super::filters::Filters;
 use crate::protocol::{Json, LedgerEntry, Time};
 use crate::report::{describe, epilogue, error_details, error_message, short_id, span};
-use crate::store::{Label, Step, Story};
-use crate::ui::arguments::{Row, rows_of_edit, rows_without_schema};
+use crate::store::{Event, Label, Step, Story, outcome};
 use crate::ui::page::{Frame, Problem, Rendered, Visit, render};
+use crate::ui::rows::{Row, rows_of_edit, rows_without_schema};
 use crate::ui::wording::{CallLine, in_words};
 
 #[derive(Template)]
@@ -60,7 +60,9 @@ impl Call<'_> {
                 elsewhere: is_elsewhere.then(|| short_id(&step.session_id)),
             }
         };
-        self.story.steps.iter().map(told).collect()
+        // That a deferred call was told to wait is no news after the step that asked.
+        let is_news = |step: &&Step| !matches!(&step.event, Event::Finished { outcome, .. } if outcome == outcome::PENDING);
+        self.story.steps.iter().filter(is_news).map(told).collect()
     }
 
     fn arguments(&self) -> Vec<Row> {

@@ -5,11 +5,10 @@ use axum::extract::Query;
 use axum::http::StatusCode;
 use serde::Deserialize;
 
-use crate::protocol::{ApprovalState, Time};
+use crate::protocol::{ApprovalState, LedgerEntry, Time};
 use crate::store::Approval;
 use crate::ui::page::{Frame, Rendered, Visit, render};
-use crate::ui::wording::{Badge, Caller, gist, in_words, state_badge};
-use crate::visible::clipped;
+use crate::ui::wording::{Badge, Caller, clipped, gist, in_words, state_badge};
 
 const PAGE: usize = 25;
 const NOTE_COLUMNS: usize = 140;
@@ -43,6 +42,7 @@ struct Card {
     badge: Badge,
     by: Option<String>,
     is_edited: bool,
+    is_reopened: bool,
     /// Those who may answer, unless the visitor is among them.
     only_for: Option<String>,
 }
@@ -53,7 +53,7 @@ pub async fn show_open(visit: Visit, Query(cursor): Query<Cursor>) -> Rendered {
     let mut found = visit.store().open_requests(cursor.entry, PAGE as u32 + 1).await?;
     let older = last_if_more(&mut found).map(|last| format!("/?entry={}", last.entry));
     found.retain(|approval| approval.state == ApprovalState::Open);
-    let cards = found.into_iter().map(|it| Card::of(it, &visit.person.name)).collect();
+    let cards = found.into_iter().map(|it| Card::of(it, &visit.person.name, None)).collect();
     let is_first_page = cursor.entry.is_none();
     Ok(render(StatusCode::OK, &Inbox { frame, shows_open: true, is_first_page, cards, older }))
 }
@@ -64,7 +64,13 @@ pub async fn show_decided(visit: Visit, Query(cursor): Query<Cursor>) -> Rendere
     let older = last_if_more(&mut found).and_then(|last| {
         Some(format!("/decided?closed={}&entry={}", last.closed_at?.0.as_microsecond(), last.entry))
     });
-    let cards = found.into_iter().map(|it| Card::of(it, &visit.person.name)).collect();
+    let used = found.iter().filter(|it| it.state == ApprovalState::Used).map(|it| it.entry);
+    let runs = visit.store().stories(used.collect()).await?;
+    let card = |approval: Approval| {
+        let run = runs.iter().find(|story| story.number == approval.entry);
+        Card::of(approval, &visit.person.name, run.map(|story| &story.entry))
+    };
+    let cards = found.into_iter().map(card).collect();
     let is_first_page = before.is_none();
     Ok(render(StatusCode::OK, &Inbox { frame, shows_open: false, is_first_page, cards, older }))
 }
@@ -77,9 +83,10 @@ fn last_if_more(found: &mut Vec<Approval>) -> Option<&Approval> {
 }
 
 impl Card {
-    fn of(approval: Approval, visitor: &str) -> Self {
+    fn of(approval: Approval, visitor: &str, run: Option<&LedgerEntry>) -> Self {
         let Approval { request, state, answer, closed_at, .. } = approval;
         let is_open = state == ApprovalState::Open;
+        let is_reopened = is_open && answer.is_some();
         let answer = answer.filter(|_| !is_open).unwrap_or_default();
         let others =
             request.approvers.filter(|names| is_open && !names.iter().any(|it| it == visitor));
@@ -92,9 +99,10 @@ impl Card {
             made_by: Caller::of(&request.call.context),
             time: closed_at.unwrap_or(request.requested_at),
             expires_at: request.expires_at,
-            badge: state_badge(state),
+            badge: state_badge(state, run),
             by: answer.by.map(short),
             is_edited: answer.arguments.is_some(),
+            is_reopened,
             only_for: others.map(|names| short(names.join(" or "))),
         }
     }

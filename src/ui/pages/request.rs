@@ -10,10 +10,10 @@ use crate::executor::Briefing;
 use crate::json;
 use crate::protocol::{ApprovalMode, ApprovalState, Json, LedgerEntry};
 use crate::report::error_message;
-use crate::store::{Answer, Approval, Filter, Label, Order, outcome};
-use crate::ui::arguments::{Row, rows, rows_of_edit, rows_without_schema};
+use crate::store::{Answer, Approval, Event, Filter, Label, Order, Story, outcome};
 use crate::ui::edit::{Field, Input};
 use crate::ui::page::{Frame, Problem, Rendered, Visit, render};
+use crate::ui::rows::{Row, rows, rows_of_edit, rows_without_schema};
 use crate::ui::wording::{Badge, CallLine, Caller, in_words, outcome_badge, state_badge};
 use crate::visible::describe_sandbox;
 
@@ -27,6 +27,8 @@ pub struct RequestPage {
     pub briefing: Briefing,
     /// `None` once it has been pruned.
     entry: Option<LedgerEntry>,
+    /// The edit that was approved and then refused, if the request is open again for that reason.
+    pub refused_edit: Option<Json>,
     /// The latest first.
     earlier_calls: Vec<CallLine>,
     pub step: Step,
@@ -61,10 +63,13 @@ impl RequestPage {
         let approval = approval.ok_or_else(|| {
             Problem::not_found("No request has this address. An old one may have been removed.")
         })?;
+        let story = store.stories(vec![approval.entry]).await?.pop();
+        let is_reopened = approval.state == ApprovalState::Open && approval.answer.is_some();
         Ok(Self {
             frame,
+            refused_edit: story.as_ref().filter(|_| is_reopened).and_then(last_edit),
             briefing: visit.app.executor.brief(&approval).await?,
-            entry: store.stories(vec![approval.entry]).await?.pop().map(|story| story.entry),
+            entry: story.map(|story| story.entry),
             earlier_calls: earlier_calls(visit, &approval).await?,
             approval,
             step: Step::Decide,
@@ -100,10 +105,26 @@ impl RequestPage {
         (!names.contains(visitor)).then_some(only)
     }
 
-    /// What was typed stays on the page, even if it can no longer be sent.
+    fn has_typed(&self) -> bool {
+        !self.reason.is_empty() || !matches!(self.step, Step::Decide)
+    }
+
+    /// What was typed stays on the page, even if it can no longer be sent. An approved request may be
+    /// opened again, so it keeps its form, hidden.
     fn has_form(&self) -> bool {
-        let has_typed = !self.reason.is_empty() || !matches!(self.step, Step::Decide);
-        has_typed || (self.is_open() && self.obstacle().is_none())
+        let is_live = self.is_open() || self.approval.state == ApprovalState::Approved;
+        self.has_typed() || (is_live && self.obstacle().is_none())
+    }
+
+    /// Without the part for programmers on what the tool returns.
+    fn description(&self) -> &str {
+        self.briefing.description.split("\nReturns:").next().unwrap_or_default().trim_end()
+    }
+
+    fn refused_changes(&self) -> Vec<Row> {
+        let Some(edit) = &self.refused_edit else { return Vec::new() };
+        let rows = rows_of_edit(&self.approval.request.call.arguments, edit, &self.briefing.schema);
+        rows.into_iter().filter(Row::is_changed).collect()
     }
 
     fn answer(&self) -> Answer {
@@ -115,7 +136,7 @@ impl RequestPage {
     }
 
     fn badge(&self) -> Badge {
-        state_badge(self.approval.state)
+        state_badge(self.approval.state, self.run())
     }
 
     fn caller(&self) -> Caller {
@@ -165,6 +186,7 @@ async fn earlier_calls(visit: &Visit, approval: &Approval) -> Result<Vec<CallLin
     let page = visit.store().page(filter, Order::NewestFirst, start, 4 * EARLIER_CALLS).await?;
     // A nested call is a tool's doing, and not the conversation's.
     let entries = page.stories.iter().map(|story| &story.entry).filter(|it| it.parent.is_none());
+    let entries = entries.filter(|entry| Label::User.of(&entry.context) == label(Label::User));
     let line = |entry| {
         let line = CallLine::of(entry);
         CallLine { tool: in_words(&line.tool), ..line }
@@ -173,5 +195,17 @@ async fn earlier_calls(visit: &Visit, approval: &Approval) -> Result<Vec<CallLin
 }
 
 fn has_changes(rows: &[Row]) -> bool {
-    rows.iter().any(|row| row.is_changed)
+    rows.iter().any(Row::is_changed)
+}
+
+fn last_edit(story: &Story) -> Option<Json> {
+    story.steps.iter().rev().find_map(|step| match &step.event {
+        Event::Approval { state: ApprovalState::Approved, arguments, .. } => arguments.clone(),
+        _ => None,
+    })
+}
+
+/// A refusal of arguments begins with a line for the model, and then lists the issues.
+fn without_advice(message: &str) -> &str {
+    message.split_once(":\n").map_or(message, |(_, issues)| issues)
 }
