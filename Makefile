@@ -61,7 +61,7 @@ test-rust: $(POSTGRES)
 	$(PYTHON) tests/postgres.py $(CARGO) test --locked
 
 test-python: build $(READY) $(NVIM) $(POSTGRES) $(TYPESCRIPT)/node_modules tests/mcp/typescript/node_modules tests/ui/node_modules
-	.venvs/main/bin/pytest -q -n 2
+	.venvs/main/bin/pytest -q -n 3
 	.venvs/v02/bin/pytest -q -n 2 tests/bridges
 	.venvs/ag2classic/bin/pytest -q -n 2 tests/bridges
 	.venvs/successors/bin/pytest -q -n 2 tests/bridges
