@@ -261,7 +261,13 @@ def test_races_give_one_answer_and_at_most_one_approved_run(serve, tmp_path, see
     ids, moves = {}, []
     for n in range(20):
         ids[n] = host.start("pay", {"n": n}, callId=str(n), timeout=chance.choice([0.001, 60]))
-        approval_id = host.expect("approval/requested")["params"]["approvalId"]
+        # On a busy machine, the short timeout can run out before anybody is asked.
+        first = host.take(
+            lambda m, id=ids[n]: m.get("method") == "approval/requested" or m.get("id") == id
+        )
+        if "id" in first:
+            host.unread.append(first)
+        approval_id = first.get("params", {}).get("approvalId", "never asked")
         for move in chance.sample(["approve", "approve", "deny", "cancel"], chance.randrange(5)):
             if move == "cancel":
                 moves.append(
