@@ -1,5 +1,6 @@
 //! Following the requests. One task reads the store, however many pages are open.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use futures_util::future::OptionFuture;
@@ -59,7 +60,8 @@ impl News {
     pub async fn follow(&self, executor: &Executor) {
         let store = executor.store();
         let mut changes = store.approval_changes().ok();
-        let mut notified = Notified { open: None, since: store.now() - OLDEST_NOTIFIED };
+        let mut notified =
+            Notified { open: None, since: store.now() - OLDEST_NOTIFIED, entries: HashSet::new() };
         let mut next_poll = Instant::now();
         loop {
             let read = async {
@@ -90,6 +92,8 @@ impl News {
 struct Notified {
     open: Option<OpenCount>,
     since: jiff::Timestamp,
+    /// The entries of the open requests that were read last time.
+    entries: HashSet<i64>,
 }
 
 impl Notified {
@@ -98,7 +102,7 @@ impl Notified {
         if self.open == Some(open) || !notifier.has_endpoints() {
             return Ok(());
         }
-        let (began, mut before) = (store.now(), None);
+        let (began, mut before, mut entries) = (store.now(), None, HashSet::new());
         loop {
             let mut found = store.open_requests(before, BATCH).await?;
             before = found.last().map(|approval| approval.entry);
@@ -106,9 +110,14 @@ impl Notified {
             if found.is_empty() {
                 break;
             }
-            found.iter().for_each(|approval| notifier.tell_of(&approval.request));
+            for approval in found {
+                if !self.entries.contains(&approval.entry) {
+                    notifier.tell_of(&approval.request);
+                }
+                entries.insert(approval.entry);
+            }
         }
-        (self.open, self.since) = (Some(open), began - OVERLAP);
+        *self = Self { open: Some(open), since: began - OVERLAP, entries };
         Ok(())
     }
 }

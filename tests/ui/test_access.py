@@ -177,3 +177,13 @@ def test_bodies_connections_and_failed_sign_ins_are_bounded(sidecar, ui):
 )
 def test_unsafe_or_wrong_flags_are_refused(binary, words, message):
     assert message in run("ui", *words.split(), status=2).stderr
+
+
+def test_invitations_and_decisions_move_to_postgresql(state, database, sidecar, ui, receiver):
+    host = with_refund(sidecar(f'[[notify]]\nurl = "{receiver.url}"', "--state", state))
+    approval, _ = ask(host), receiver.next()
+    host.respond(approval, "deny", by="lead"), host.finish()
+    link = invite("a", "--state", state, "--url", "https://approvals.example")
+    run("ledger", "copy", "--state", state, "--to", database)
+    assert "Answered by lead" in text_of(ui().visitor(link).get("/decided"))
+    assert invite("b").startswith("https://approvals.example/")

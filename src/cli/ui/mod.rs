@@ -25,7 +25,7 @@ use crate::ui::{self, Access, PublicUrl, Site, TrustedHeader};
 const EXAMPLES: &str = "\
 Examples:
   sidecall ui
-  sidecall ui invite maria --expires 30d
+  sidecall ui invite manager --expires 30d
   sidecall ui --url https://approvals.example.com --trust-header X-Email --trust-from 127.0.0.1";
 
 #[derive(clap::Args)]
