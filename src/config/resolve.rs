@@ -13,6 +13,7 @@ use super::file::{CommandTable, McpTable, PythonTable, SandboxTable, WorkerTable
 use super::template::{ArgvTemplate, placeholders};
 use super::warnings::GuardKind;
 use super::*;
+use crate::json::{allows_type, branches, has_type};
 use crate::protocol::Seconds;
 use crate::suggest;
 
@@ -424,19 +425,11 @@ fn may_be_null(name: &str, schema: &Value) -> bool {
     let property = &schema["properties"][name];
     let is_required =
         schema["required"].as_array().is_some_and(|names| names.contains(&name.into()));
-    (!is_required && property["default"].is_null()) || with_type("null", property).next().is_some()
+    (!is_required && property["default"].is_null()) || allows_type(property, "null")
 }
 
 fn may_be_empty(name: &str, schema: &Value) -> bool {
-    let mut lists = with_type("array", &schema["properties"][name]);
+    let mut lists =
+        branches(&schema["properties"][name]).filter(|branch| has_type(branch, "array"));
     lists.any(|list| list["minItems"].as_u64().unwrap_or(0) == 0)
-}
-
-/// Those of a schema and its alternatives that name this type.
-fn with_type<'s>(name: &'s str, schema: &'s Value) -> impl Iterator<Item = &'s Value> {
-    let alternatives = ["anyOf", "oneOf"].into_iter().filter_map(|key| schema[key].as_array());
-    alternatives.flatten().chain([schema]).filter(move |schema| match &schema["type"] {
-        Value::Array(names) => names.contains(&name.into()),
-        only => only == name,
-    })
 }

@@ -7,6 +7,7 @@ mod number;
 mod pairing;
 mod rewrite;
 mod scan;
+mod schema;
 
 use std::fmt;
 
@@ -22,6 +23,7 @@ pub use self::number::{Digits, holds_number_that_may_be_rounded};
 pub use self::pairing::{has_same_structure, origins};
 pub use self::rewrite::{Rewrite, retain};
 pub use self::scan::{count_values, nests_deeper_than};
+pub use self::schema::{allows_type, branches, has_type};
 
 /// A member's name as a step of a JSON pointer.
 pub fn pointer_step(name: &str) -> String {

@@ -39,12 +39,11 @@ const MOST_AT_ONCE: usize = 4;
 /// How long a process that ends waits for the tries that are under way.
 const LAST_WAIT: Duration = Duration::from_secs(2);
 
-#[derive(Clone)]
 pub struct Notifier(Arc<Shared>);
 
 struct Shared {
     targets: Vec<NotifyTarget>,
-    /// Made on first use, since loading the system's certificates takes a while.
+    /// Made on first use, so that a process which opens no request warns of no missing variable.
     endpoints: OnceLock<Vec<Arc<Endpoint>>>,
     store: Store,
     /// By request and address.

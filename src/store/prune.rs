@@ -9,7 +9,7 @@ use super::model::chain::{Checkpoint, KEY_VARIABLE};
 use super::model::change::Change;
 use super::model::clock;
 use super::model::error::{Result, StoreError};
-use super::model::filter::{Filter, Order, Search};
+use super::model::filter::{Filter, Order};
 use super::model::pruning::{Place, Pruning, is_wholly_pruned};
 use super::model::story::Story;
 use crate::protocol::Time;
@@ -72,13 +72,7 @@ impl Store {
     async fn apply_retention(&self, retention: Duration) -> Result<()> {
         let before = clock::time(self.database().now().saturating_sub(clock::micros(retention)));
         let (filter, order) = (Filter::default(), Order::OldestFirst);
-        let oldest = self.database().page(Search {
-            filter,
-            order,
-            start: None,
-            limit: OLDEST,
-            deadline: None,
-        });
+        let oldest = self.page(filter, order, None, OLDEST);
         if oldest.await?.stories.iter().any(|story| story.entry.received_at < before) {
             self.prune_as(before, Mode::Yielding).await?;
         }
@@ -95,14 +89,7 @@ impl Store {
         let filter = Filter { before: Some(before), ..Filter::default() };
         let (mut pruned, mut start) = (Pruned::default(), Some(0));
         while start.is_some() {
-            let search = Search {
-                filter: filter.clone(),
-                order: Order::OldestFirst,
-                start,
-                limit: CHUNK,
-                deadline: None,
-            };
-            let page = self.database().page(search).await?;
+            let page = self.page(filter.clone(), Order::OldestFirst, start, CHUNK).await?;
             let (entries, places) = self.removable(&page.stories, before).await?;
             let removed = entries.len() as u64;
             if mode != Mode::DryRun && removed > 0 && !self.remove_entries(entries, places).await? {

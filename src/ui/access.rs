@@ -58,7 +58,6 @@ impl Access {
         now: Timestamp,
     ) -> (Self, String) {
         let (own_link, token) = new_link(owner, now, OWN_LINK_LIFE);
-        let own_link = Credential { sees_ledger: true, ..own_link };
         (Self { trusted_header, own_link, own_sessions: Mutex::default() }, token)
     }
 

@@ -4,7 +4,7 @@
 use serde_json::Value;
 
 use super::wording::in_words;
-use crate::json::{self, Kind, Node};
+use crate::json::{self, Kind, Node, branches, has_type};
 use crate::protocol::Json;
 
 /// What is larger or deeper is not taken apart, and is shown as JSON.
@@ -14,8 +14,6 @@ const DEEPEST: usize = 6;
 pub static NO_SCHEMA: Value = Value::Null;
 
 pub struct Part<'a> {
-    /// A JSON pointer.
-    pub path: String,
     /// `None` for an item of a list, and for the whole.
     pub key: Option<String>,
     /// With the labels of the parts around it.
@@ -30,9 +28,8 @@ pub struct Part<'a> {
 
 impl<'a> Part<'a> {
     pub fn root(node: Node<'a>, schema: &'a Value) -> Self {
-        let (path, label, help) = Default::default();
-        let mut root =
-            Self { path, key: None, label, help, node: Some(node), schema, parts: Vec::new() };
+        let (label, help) = Default::default();
+        let mut root = Self { key: None, label, help, node: Some(node), schema, parts: Vec::new() };
         let is_small = json::count_values(node.text()) <= MOST_PARTS;
         if is_small || (node.kind() == Kind::Object && node.len() <= MOST_PARTS) {
             root.take_apart(if is_small { DEEPEST } else { 1 });
@@ -48,7 +45,7 @@ impl<'a> Part<'a> {
         }
         for (index, item) in node.items().enumerate() {
             let item_schema = schema["prefixItems"].get(index).unwrap_or(&schema["items"]);
-            self.add(None, &index.to_string(), &(index + 1).to_string(), Some(item), item_schema);
+            self.add(None, &(index + 1).to_string(), Some(item), item_schema);
         }
         let declared = schema["properties"].as_object().filter(|_| node.kind() == Kind::Object);
         for name in declared.into_iter().flat_map(|it| it.keys()).take(MOST_PARTS) {
@@ -59,7 +56,7 @@ impl<'a> Part<'a> {
         let has_plain_items =
             ["string", "number", "integer"].iter().any(|it| schema["items"]["type"] == *it);
         if node.kind() == Kind::Array && has_plain_items {
-            self.add(None, "-", "one more", None, &schema["items"]);
+            self.add(None, "one more", None, &schema["items"]);
         }
         self.parts.iter_mut().for_each(|part| part.take_apart(depth - 1));
     }
@@ -73,17 +70,10 @@ impl<'a> Part<'a> {
             }
             None => (Json::of(&name).text().to_owned(), &object["additionalProperties"]),
         };
-        self.add(Some(name.to_owned()), &json::pointer_step(name), &label, node, schema);
+        self.add(Some(name.to_owned()), &label, node, schema);
     }
 
-    fn add(
-        &mut self,
-        key: Option<String>,
-        step: &str,
-        label: &str,
-        node: Option<Node<'a>>,
-        schema: &'a Value,
-    ) {
+    fn add(&mut self, key: Option<String>, label: &str, node: Option<Node<'a>>, schema: &'a Value) {
         let mut help = schema["description"].as_str().unwrap_or_default().to_owned();
         // What describes a group is said once, beside its first part.
         if self.parts.is_empty() && !self.help.is_empty() {
@@ -94,20 +84,8 @@ impl<'a> Part<'a> {
         } else {
             format!("{} › {label}", self.label)
         };
-        let path = format!("{}/{step}", self.path);
-        self.parts.push(Self { path, key, label, help, node, schema, parts: Vec::new() });
+        self.parts.push(Self { key, label, help, node, schema, parts: Vec::new() });
     }
-}
-
-/// A schema and its alternatives.
-pub fn branches(schema: &Value) -> impl Iterator<Item = &Value> {
-    let listed = ["anyOf", "oneOf"].into_iter().filter_map(|key| schema[key].as_array());
-    std::iter::once(schema).chain(listed.flatten())
-}
-
-pub fn has_type(schema: &Value, name: &str) -> bool {
-    schema["type"] == name
-        || schema["type"].as_array().is_some_and(|all| all.contains(&name.into()))
 }
 
 /// The one alternative that describes an array or an object. With a wrong one, a value would stand

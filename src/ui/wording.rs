@@ -1,8 +1,9 @@
 //! Names, outcomes and calls in words for somebody who does not program.
 
 use crate::json::{Document, Kind, Node};
-use crate::protocol::{ApprovalState, Context, Json, LedgerEntry, Time};
+use crate::protocol::{ApprovalRequest, ApprovalState, Context, Json, LedgerEntry, Time};
 use crate::report::{error_message, span};
+use crate::rules::Approvers;
 use crate::store::{Label, outcome};
 
 /// The most of a value, and of all a call's values, that a list shows.
@@ -110,6 +111,12 @@ fn plain(value: Node, columns: usize) -> String {
     // More characters than fit, so that the cut is marked.
     write(value, &mut text, columns * 4);
     clipped(&text, columns)
+}
+
+/// The names of those who may answer, unless `visitor` may.
+pub fn only_for(request: &ApprovalRequest, visitor: &str) -> Option<String> {
+    let approvers = Approvers(request.approvers.clone());
+    if approvers.include(Some(visitor)) { None } else { Some(approvers.0?.join(" or ")) }
 }
 
 /// Whom a call was made for, and by which agent.

@@ -335,8 +335,8 @@ impl Approvals {
 
     /// Fails as [`Self::respond`] would, and stores no answer. Gives the values that would run.
     pub async fn preview(&self, params: &RespondParams) -> Result<Json, Error> {
-        self.check_answer(params, &Origin::of_outside_answer()).await?;
         let approval = self.machine.find(&params.approval_id).await?;
+        self.check_answer(approval.clone(), params, &Origin::of_outside_answer()).await?;
         let Some(edit) = &params.arguments else { return Ok(approval.request.call.arguments) };
         preview::values_of_edit(&approval, edit, &self.config.limits)
     }
@@ -354,7 +354,8 @@ impl Approvals {
         if let Some(answered) = self.held.deliver(&params).await {
             return answered;
         }
-        self.check_answer(&params, &origin).await?;
+        let approval = self.machine.find(&params.approval_id).await?;
+        self.check_answer(approval, &params, &origin).await?;
         let RespondParams { approval_id, decision, arguments, reason, by } = params;
         let (outcome, arguments) = match decision {
             Decision::Deny => (ApprovalOutcome::Denied, None),
@@ -369,9 +370,13 @@ impl Approvals {
 
     /// Makes every check of an answer that can be made here, and does not give it. Whoever runs the
     /// call makes them again.
-    async fn check_answer(&self, params: &RespondParams, origin: &Origin) -> Result<(), Error> {
+    async fn check_answer(
+        &self,
+        approval: Approval,
+        params: &RespondParams,
+        origin: &Origin,
+    ) -> Result<(), Error> {
         let RespondParams { approval_id, decision, arguments, by, .. } = params;
-        let approval = self.machine.find(approval_id).await?;
         if approval.state != ApprovalState::Open {
             return Err(too_late(approval_id, Some(&approval)));
         }

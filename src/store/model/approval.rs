@@ -28,6 +28,13 @@ pub struct Approval {
     pub closed_at: Option<Time>,
 }
 
+impl Approval {
+    /// Whether it is open again because its edit was refused. Its `answer` then says why.
+    pub fn is_reopened(&self) -> bool {
+        self.state == ApprovalState::Open && self.answer.is_some()
+    }
+}
+
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Answer {
     pub by: Option<String>,

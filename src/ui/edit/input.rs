@@ -3,10 +3,10 @@
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::json::{Kind, Node};
+use crate::json::{Kind, Node, allows_type, branches, has_type};
 use crate::protocol::Json;
 use crate::tools::MASK;
-use crate::ui::arguments::{Part, branches, has_type};
+use crate::ui::arguments::Part;
 use crate::ui::escape::has_spelt_out;
 use crate::visible::{visible, visible_json};
 
@@ -38,7 +38,6 @@ impl Input {
         if text.as_deref() == Some(MASK) {
             return Self::Locked("A secret");
         }
-        let allows = |name| branches(part.schema).any(|branch| has_type(branch, name));
         let kind = node.map(Node::kind).or_else(|| {
             let kinds = [
                 ("string", Kind::String),
@@ -46,7 +45,7 @@ impl Input {
                 ("integer", Kind::Number),
                 ("boolean", Kind::Bool),
             ];
-            kinds.into_iter().find(|(name, _)| allows(name)).map(|(_, kind)| kind)
+            kinds.into_iter().find(|(name, _)| allows_type(part.schema, name)).map(|(_, kind)| kind)
         });
         if let Some(choices) = choices(part, kind) {
             return Self::Choice(choices);
@@ -122,7 +121,7 @@ fn takes_any_text(part: &Part) -> bool {
 }
 
 fn allows_null(part: &Part) -> bool {
-    branches(part.schema).any(|branch| has_type(branch, "null"))
+    allows_type(part.schema, "null")
 }
 
 /// A phone may have only a comma. Before one or two digits, that cannot stand for thousands.

@@ -88,7 +88,7 @@ impl Builder<'_> {
     /// Adds the part's fields, and gives its JSON. `None` leaves it out.
     fn add(&mut self, part: &Part, path_in_edit: &str) -> Option<String> {
         let is_fixed =
-            self.fixed.iter().any(|name| part.path == format!("/{}", pointer_step(name)));
+            self.fixed.iter().any(|name| path_in_edit == format!("/{}", pointer_step(name)));
         let Some(node) = part.node.filter(|_| !part.parts.is_empty() && !is_fixed) else {
             let input = if is_fixed { Input::Locked("Set by the tool") } else { Input::of(part) };
             return self.add_field(part, input, path_in_edit);

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use crate::protocol::{ApprovalState, LedgerEntry, Time};
 use crate::store::Approval;
 use crate::ui::page::{Frame, Rendered, Visit, render};
-use crate::ui::wording::{Badge, Caller, clipped, gist, in_words, state_badge};
+use crate::ui::wording::{Badge, Caller, clipped, gist, in_words, only_for, state_badge};
 
 const PAGE: usize = 25;
 const NOTE_COLUMNS: usize = 140;
@@ -84,12 +84,11 @@ fn last_if_more(found: &mut Vec<Approval>) -> Option<&Approval> {
 
 impl Card {
     fn of(approval: Approval, visitor: &str, run: Option<&LedgerEntry>) -> Self {
+        let is_reopened = approval.is_reopened();
         let Approval { request, state, answer, closed_at, .. } = approval;
         let is_open = state == ApprovalState::Open;
-        let is_reopened = is_open && answer.is_some();
         let answer = answer.filter(|_| !is_open).unwrap_or_default();
-        let others =
-            request.approvers.filter(|names| is_open && !names.iter().any(|it| it == visitor));
+        let others = only_for(&request, visitor).filter(|_| is_open);
         let short = |text: String| clipped(&text, NOTE_COLUMNS);
         Self {
             id: request.approval_id,
@@ -103,7 +102,7 @@ impl Card {
             by: answer.by.map(short),
             is_edited: answer.arguments.is_some(),
             is_reopened,
-            only_for: others.map(|names| short(names.join(" or "))),
+            only_for: others.map(short),
         }
     }
 }

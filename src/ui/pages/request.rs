@@ -14,7 +14,7 @@ use crate::store::{Answer, Approval, Event, Filter, Label, Order, Story, outcome
 use crate::ui::edit::{Field, Input};
 use crate::ui::page::{Frame, Problem, Rendered, Visit, render};
 use crate::ui::rows::{Row, rows, rows_of_edit, rows_without_schema};
-use crate::ui::wording::{Badge, CallLine, Caller, in_words, outcome_badge, state_badge};
+use crate::ui::wording::{Badge, CallLine, Caller, in_words, only_for, outcome_badge, state_badge};
 use crate::visible::describe_sandbox;
 
 const EARLIER_CALLS: usize = 5;
@@ -64,10 +64,9 @@ impl RequestPage {
             Problem::not_found("No request has this address. An old one may have been removed.")
         })?;
         let story = store.stories(vec![approval.entry]).await?.pop();
-        let is_reopened = approval.state == ApprovalState::Open && approval.answer.is_some();
         Ok(Self {
             frame,
-            refused_edit: story.as_ref().filter(|_| is_reopened).and_then(last_edit),
+            refused_edit: story.as_ref().filter(|_| approval.is_reopened()).and_then(last_edit),
             briefing: visit.app.executor.brief(&approval).await?,
             entry: story.map(|story| story.entry),
             earlier_calls: earlier_calls(visit, &approval).await?,
@@ -99,10 +98,9 @@ impl RequestPage {
         if request.mode == ApprovalMode::Wait {
             return Some("It can be answered only in the program that made the call.".to_owned());
         }
-        let (names, visitor) = (request.approvers.as_ref()?, &self.frame.person.name);
-        let only =
-            format!("Only {} may answer it. You are signed in as {visitor}.", names.join(" or "));
-        (!names.contains(visitor)).then_some(only)
+        let visitor = &self.frame.person.name;
+        let names = only_for(request, visitor)?;
+        Some(format!("Only {names} may answer it. You are signed in as {visitor}."))
     }
 
     fn has_typed(&self) -> bool {
