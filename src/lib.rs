@@ -26,6 +26,7 @@ mod diagnostic;
 mod executor;
 #[cfg(fuzzing)]
 pub mod fuzzing;
+mod https;
 mod json;
 mod logging;
 mod notifications;

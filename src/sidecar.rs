@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::config::{Config, KnownTool};
 use crate::executor::Executor;
 use crate::protocol::{Error, ErrorKind};
-use crate::providers::{self, Launcher, Sources, Supervisor, Tool};
+use crate::providers::{self, Launcher, McpClient, Sources, Supervisor, Tool};
 use crate::sandbox::{Sandboxes, withhold_credentials_of};
 use crate::store::{Location, Store};
 use crate::tools::Registry;
@@ -21,16 +21,7 @@ pub struct Settings {
     pub functions: Vec<Tool>,
     /// False for a command that makes one call or none, and so needs no spare workers.
     pub long_lived: bool,
-}
-
-impl Settings {
-    /// For an approver, who runs none of the project's code.
-    #[must_use]
-    pub fn without_tools(self) -> Self {
-        let Config { durability, lease, limits, notify, .. } = self.config;
-        let config = Config { durability, lease, limits, notify, ..Config::default() };
-        Self { config, functions: Vec::new(), ..self }
-    }
+    pub mcp_client: McpClient,
 }
 
 pub struct Sidecar {
@@ -55,7 +46,10 @@ impl Sidecar {
         if let Err(error) = log_folder {
             tracing::warn!("logs go only to stderr, because they have no folder: {error}");
         }
-        if let Some(report) = config.all_warnings(None).filter(|_| settings.long_lived) {
+        let warnings = config.all_warnings(None);
+        for report in
+            warnings.iter().chain(&config.mcp_file_warnings).filter(|_| settings.long_lived)
+        {
             tracing::warn!("{}", anstream::adapter::strip_str(&report.render()));
         }
         let mut state_folders = settings.other_states;
@@ -70,7 +64,13 @@ impl Sidecar {
             default_sandbox: config.default_sandbox.clone(),
             long_lived: settings.long_lived,
         });
-        let sources = Sources::start(&config, &settings.functions, &launcher, &registry);
+        let sources = Sources::start(
+            &config,
+            &settings.functions,
+            &launcher,
+            &registry,
+            &settings.mcp_client,
+        );
         let executor = Arc::new(Executor::new(Arc::clone(&config), registry, store));
         Ok(Self { config, executor, sources, supervisor, launcher })
     }

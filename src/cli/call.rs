@@ -103,6 +103,7 @@ where
 {
     let origin = Origin {
         request_id: None,
+        mcp_meta: None,
         cancel: CancellationToken::new(),
         approver: Arc::new(prompt::TerminalApprover),
         progress: Some(Arc::new(|value| {

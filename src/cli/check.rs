@@ -14,6 +14,7 @@ use crate::agents;
 use crate::config::{Config, Limits};
 use crate::diagnostic::{Diagnostic, Report, Severity, SourceFile};
 use crate::protocol::{Error, ErrorKind};
+use crate::providers::McpClient;
 use crate::sidecar::Sidecar;
 use crate::sys;
 use crate::visible::describe_sandbox;
@@ -31,7 +32,7 @@ Tools are imported, which runs their files, but none is called.";
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// Teams (.yaml), configuration (.toml) and tools (.py) [default: agents.yaml]
+    /// Teams (.yaml), configuration (.toml), lists of MCP servers (.json) and tools (.py) [default: agents.yaml]
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Fail on warnings too
@@ -103,10 +104,13 @@ fn sort_files(
             Some("yaml" | "yml") => teams.push(file),
             Some("toml") if configs.contains(&file) => {}
             Some("toml") => configs.push(file),
+            Some("json" | "jsonc") => flags.mcp_config.push(file),
             Some("py") => flags.tools.push(file.to_string_lossy().into_owned()),
             _ => {
                 let file = file.display();
-                return Err(Failure::usage(format!("{file} is not a .yaml, .toml or .py file.")));
+                return Err(Failure::usage(format!(
+                    "{file} is not a .yaml, .toml, .json or .py file."
+                )));
             }
         }
     }
@@ -114,7 +118,7 @@ fn sort_files(
     let mut setups: Vec<_> = configs.into_iter().map(with).collect();
     if setups.is_empty() {
         let flags = flags.or_default_config();
-        if teams.is_empty() && flags.tools.is_empty() && flags.config.is_none() {
+        if teams.is_empty() && !flags.names_a_source() {
             let message = "There is nothing to check here. Name a file, or run `sidecall init`.";
             return Err(Failure::usage(message));
         }
@@ -125,19 +129,22 @@ fn sort_files(
 
 /// Checks a configuration and its tools. Gives their names, if all of them are known.
 async fn check_setup(
-    mut flags: ToolFlags,
+    flags: ToolFlags,
     state: &StateFlag,
     findings: &mut Findings,
 ) -> Result<(Option<Vec<String>>, Limits), Failure> {
     let mut complete = true;
-    if let Some(path) = &flags.config {
-        findings.checked.push(path.display().to_string());
-        if let Err(report) = Config::load(path) {
-            findings.reports.push(*report);
-            (flags.config, complete) = (None, false);
-        }
-    }
-    let sidecar = flags.start_without_state(state).await?;
+    let files = flags.config.iter().chain(&flags.mcp_config);
+    findings.checked.extend(files.map(|path| path.display().to_string()));
+    let config = flags.read_all().unwrap_or_else(|report| {
+        findings.reports.push(*report);
+        complete = false;
+        Config::default()
+    });
+    findings.reports.extend(config.mcp_file_warnings.iter().cloned());
+    // A lock is checked against the tools that `sidecall lock` sees.
+    let client = if config.lock.is_some() { McpClient::imagined() } else { McpClient::absent() };
+    let sidecar = flags.start_without_state(flags.add_to(config)?, state, client).await?;
     let registry = sidecar.executor.registry();
     let loaded = unless_interrupted(registry.loaded()).await;
     sidecar.stop().await;
@@ -148,10 +155,9 @@ async fn check_setup(
     let failures = registry.failures();
     complete &= failures.is_empty();
     findings.reports.extend(failures.iter().map(failure_report));
-    findings.reports.extend(registry.skipped().iter().map(|tool| {
-        let message = format!("the tool '{}' is left out: {}", tool.name, tool.reason);
-        *Report::single(SourceFile::new("", ""), Diagnostic::error(message))
-    }));
+    complete &= sidecar.sources.mcp_servers().iter().all(|server| server.has_listed_tools());
+    let problems = registry.problems().into_iter();
+    findings.reports.extend(problems.map(|found| *Report::single(SourceFile::new("", ""), found)));
     let tools = registry.listed();
     let names: Vec<_> = tools.iter().map(|tool| tool.name()).collect();
     if !names.is_empty() {
@@ -190,7 +196,7 @@ async fn sandbox_notes(sidecar: &Sidecar) -> Vec<String> {
 }
 
 /// Once signals are caught, so that workers can be stopped, all long work has to heed them.
-async fn unless_interrupted<T>(work: impl Future<Output = T>) -> Result<T, Failure> {
+pub async fn unless_interrupted<T>(work: impl Future<Output = T>) -> Result<T, Failure> {
     let interrupted = sys::termination(true)?;
     tokio::select! {
         done = work => Ok(done),
@@ -275,7 +281,7 @@ fn noun(severity: Severity) -> &'static str {
     }
 }
 
-fn counted(count: usize, noun: &str) -> String {
+pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 

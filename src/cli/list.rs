@@ -9,6 +9,7 @@ use super::outcome::{Failure, Outcome};
 use super::output::{self, BOLD, DIM, YELLOW};
 use super::terminal::visible;
 use crate::protocol::{Format, ListParams, ListedTool, ToolInfo};
+use crate::providers::McpClient;
 use crate::tools::{placeholder_description, signature};
 
 const EXAMPLES: &str = "\
@@ -40,7 +41,12 @@ pub async fn run(args: Args) -> Outcome {
     let format: Option<Format> = serde_json::from_value(args.format.into())
         .map_err(|error| Failure::usage(error.to_string()))?;
     let params = ListParams { target: args.target, tags: Some(args.tags), tool_ids: None, format };
-    let sidecar = args.tools.or_default_config().start_without_state(&args.state).await?;
+    let flags = args.tools.or_default_config();
+    let sidecar =
+        flags.start_without_state(flags.load()?, &args.state, McpClient::absent()).await?;
+    for report in &sidecar.config.mcp_file_warnings {
+        output::note(report.render());
+    }
     let listed = sidecar.executor.list(&params).await;
     sidecar.stop().await;
     let listed = listed?;

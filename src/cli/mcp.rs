@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::options::{StateFlag, ToolFlags};
 use super::outcome::Outcome;
 use super::serve::exit_status;
+use crate::providers::McpClient;
 use crate::server;
 
 const EXAMPLE: &str = r#"Example, in an MCP host's list of servers:
@@ -20,7 +21,9 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Outcome {
-    let sidecar = Arc::new(args.tools.start_long_lived(args.state.resolve()?).await?);
-    server::mcp::serve(Arc::clone(&sidecar)).await?;
+    let client = McpClient::awaited();
+    let sidecar = args.tools.start_long_lived(args.state.resolve()?, client.clone()).await?;
+    let sidecar = Arc::new(sidecar);
+    server::mcp::serve(Arc::clone(&sidecar), client).await?;
     Ok(exit_status(&sidecar, true))
 }

@@ -6,6 +6,7 @@ mod check;
 mod init;
 mod ledger;
 mod list;
+mod lock;
 mod mcp;
 mod options;
 mod outcome;
@@ -68,6 +69,8 @@ enum Command {
     Init(init::Args),
     /// Serve the same tools to an MCP host
     Mcp(mcp::Args),
+    /// Pin the tools of the MCP servers as they are now
+    Lock(lock::Args),
     /// Answer approval requests from another terminal
     Approvals(approvals::Args),
     /// Read, check and prune the record of calls
@@ -91,6 +94,7 @@ impl Command {
             Self::Check(args) => check::run(args).await,
             Self::Init(args) => init::run(args).await,
             Self::Mcp(args) => mcp::run(args).await,
+            Self::Lock(args) => lock::run(args).await,
             Self::Approvals(args) => approvals::run(args).await,
             Self::Ledger(args) => ledger::run(*args).await,
             Self::Ui(args) => ui::run(*args).await,

@@ -1,14 +1,17 @@
 //! The flags that commands share, and the sidecar that they describe.
 
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use serde::de::DeserializeOwned;
 
 use super::outcome::Failure;
-use crate::config::{Config, PythonSource, PythonTarget, SANDBOX_VARIABLE, WORKERS_VARIABLE};
+use crate::config::{
+    Config, LOCK_FILE, Lock, PythonSource, PythonTarget, SANDBOX_VARIABLE, WORKERS_VARIABLE,
+};
+use crate::diagnostic::Report;
 use crate::protocol::WorkerOptions;
-use crate::providers::Tool;
+use crate::providers::{McpClient, Tool};
 use crate::sandbox::withhold_password_of;
 use crate::sidecar::{Settings, Sidecar};
 use crate::store::Location;
@@ -26,6 +29,9 @@ pub struct ToolFlags {
     /// The configuration file. Commands other than serve and mcp fall back on ./sidecall.toml
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
+    /// A JSON list of MCP servers, as Claude, Cursor and VS Code keep it; may be repeated
+    #[arg(long, value_name = "FILE")]
+    pub mcp_config: Vec<PathBuf>,
     /// The interpreter that runs Python tools
     #[arg(long, value_name = "PROGRAM")]
     pub python: Option<PathBuf>,
@@ -64,9 +70,37 @@ impl ToolFlags {
         self
     }
 
+    pub fn names_a_source(&self) -> bool {
+        !self.tools.is_empty() || self.config.is_some() || !self.mcp_config.is_empty()
+    }
+
+    /// The configuration file alone, for a command that runs no tool.
+    pub fn read(&self) -> Result<Config, Box<Report>> {
+        Ok(self.config.as_deref().map(Config::load).transpose()?.unwrap_or_default())
+    }
+
+    /// The configuration file, with its variables, the lists of MCP servers and their lock.
+    pub fn read_all(&self) -> Result<Config, Box<Report>> {
+        let mut config = self.read()?.complete(&self.mcp_config)?;
+        if let Some(path) = self.lock_path().filter(|_| !config.mcp.is_empty()) {
+            config.lock = Lock::read(&path)?.map(Arc::new);
+        }
+        Ok(config)
+    }
+
+    /// The lock stands beside the configuration, because a host may start the sidecar anywhere.
+    pub fn lock_path(&self) -> Option<PathBuf> {
+        let file = self.config.as_ref().or(self.mcp_config.first())?;
+        Some(std::path::absolute(file).ok()?.with_file_name(LOCK_FILE))
+    }
+
     /// The configuration, with `--tools` among its sources.
     pub fn load(&self) -> Result<Config, Failure> {
-        let mut config = self.config.as_deref().map(Config::load).transpose()?.unwrap_or_default();
+        self.add_to(self.read_all()?)
+    }
+
+    /// Adds `--tools`, and the settings that a client gives in the environment.
+    pub fn add_to(&self, mut config: Config) -> Result<Config, Failure> {
         config.python_defaults = json_in_variable(WORKERS_VARIABLE)?.unwrap_or_default();
         for tools in &self.tools {
             let target = if tools.ends_with(".py") || tools.contains('/') {
@@ -94,8 +128,13 @@ impl ToolFlags {
     }
 
     /// A sidecar for a command that records nothing, and so opens no state folder.
-    pub async fn start_without_state(&self, state: &StateFlag) -> Result<Sidecar, Failure> {
-        let mut settings = self.settings(Location::Memory)?;
+    pub async fn start_without_state(
+        &self,
+        config: Config,
+        state: &StateFlag,
+        mcp_client: McpClient,
+    ) -> Result<Sidecar, Failure> {
+        let mut settings = Settings { mcp_client, ..self.settings_with(config, Location::Memory) };
         if let Ok(Location::Folder(folder)) = state.resolve() {
             settings.other_states.push(folder);
         }
@@ -103,22 +142,36 @@ impl ToolFlags {
     }
 
     /// A sidecar for a server.
-    pub async fn start_long_lived(&self, state: Location) -> Result<Sidecar, Failure> {
-        Sidecar::start(Settings { long_lived: true, ..self.settings(state)? })
+    pub async fn start_long_lived(
+        &self,
+        state: Location,
+        mcp_client: McpClient,
+    ) -> Result<Sidecar, Failure> {
+        Sidecar::start(Settings { long_lived: true, mcp_client, ..self.settings(state)? })
             .await
             .map_err(Failure::setup)
     }
 
     pub fn settings(&self, state: Location) -> Result<Settings, Failure> {
-        let functions = FUNCTIONS.get().cloned().unwrap_or_default();
-        Ok(Settings {
-            config: self.load()?,
+        Ok(self.settings_with(self.load()?, state))
+    }
+
+    /// For an approver, who runs none of the project's code, and need not have its credentials.
+    pub fn settings_without_tools(&self, state: Location) -> Result<Settings, Failure> {
+        let config = self.read()?.without_tools();
+        Ok(Settings { functions: Vec::new(), ..self.settings_with(config, state) })
+    }
+
+    fn settings_with(&self, config: Config, state: Location) -> Settings {
+        Settings {
+            config,
             state,
             other_states: Location::usual_folders(),
             python: self.python.clone(),
-            functions,
+            functions: FUNCTIONS.get().cloned().unwrap_or_default(),
             long_lived: false,
-        })
+            mcp_client: McpClient::absent(),
+        }
     }
 }
 

@@ -58,8 +58,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Outcome {
-    let names_files =
-        args.file.is_some() || !args.tools.tools.is_empty() || args.tools.config.is_some();
+    let names_files = args.file.is_some() || args.tools.names_a_source();
     let (file, flags) = if args.resume.is_some() && !names_files {
         (None, args.tools)
     } else {
@@ -90,6 +89,7 @@ pub async fn run(args: Args) -> Outcome {
         "toolTimeout": args.tool_timeout,
         "tools": flags.tools,
         "config": flags.config.map(text).transpose()?,
+        "mcpConfig": flags.mcp_config.into_iter().map(text).collect::<Result<Vec<_>, _>>()?,
         "state": text(state.folder().map_or_else(|| state.to_string().into(), PathBuf::from))?,
         "json": args.output.json,
     });

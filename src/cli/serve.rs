@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::options::{StateFlag, ToolFlags};
 use super::outcome::Outcome;
+use crate::providers::McpClient;
 use crate::server;
 use crate::sidecar::Sidecar;
 
@@ -24,7 +25,8 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Outcome {
-    let sidecar = Arc::new(args.tools.start_long_lived(args.state.resolve()?).await?);
+    let sidecar =
+        Arc::new(args.tools.start_long_lived(args.state.resolve()?, McpClient::absent()).await?);
     let in_order = server::serve(Arc::clone(&sidecar)).await?;
     Ok(exit_status(&sidecar, in_order))
 }

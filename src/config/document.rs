@@ -1,8 +1,10 @@
-//! A TOML file as JSON with exact numbers, and the place of each key and value in its text.
+//! A TOML or JSON file as JSON with exact numbers, and the place of each key and value in its text.
 
 use std::collections::HashMap;
 use std::ops::Range;
 
+use jsonc_parser::common::Ranged;
+use jsonc_parser::{CollectOptions, ParseOptions, ast};
 use serde_json::{Number, Value};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
@@ -31,6 +33,53 @@ impl Document {
             document.value = document.convert(&root, String::new(), &mut problems);
         }
         if problems.is_empty() { Ok(document) } else { Err(problems) }
+    }
+
+    /// JSON as editors read it: with comments, and with commas at the ends of lists.
+    pub fn parse_json(text: &str) -> Result<Self, Diagnostic> {
+        let options = ParseOptions { allow_missing_commas: false, ..ParseOptions::default() };
+        let parsed = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &options);
+        let parsed = parsed.map_err(|error| {
+            let span = error.range().start..error.range().end;
+            super::error(format!("not valid JSON: {}", error.kind()), span)
+        })?;
+        let mut document =
+            Self { value: Value::Null, values: HashMap::new(), keys: HashMap::new() };
+        if let Some(root) = &parsed.value {
+            document.value = document.convert_json(root, String::new())?;
+        }
+        Ok(document)
+    }
+
+    fn convert_json(&mut self, node: &ast::Value, at: String) -> Result<Value, Diagnostic> {
+        let value = match node {
+            ast::Value::StringLit(text) => text.value.as_ref().into(),
+            ast::Value::BooleanLit(flag) => flag.value.into(),
+            ast::Value::NullKeyword(_) => Value::Null,
+            ast::Value::NumberLit(number) => {
+                number.value.parse().map_or_else(|_| number.value.into(), Value::Number)
+            }
+            ast::Value::Array(list) => {
+                let items = list.elements.iter().enumerate();
+                let items =
+                    items.map(|(index, item)| self.convert_json(item, format!("{at}/{index}")));
+                items.collect::<Result<_, _>>()?
+            }
+            ast::Value::Object(object) => {
+                let mut members = serde_json::Map::new();
+                for ast::ObjectProp { name, value, .. } in &object.properties {
+                    let (key, span) = (name.as_str(), name.start()..name.end());
+                    let at = child(&at, key);
+                    if self.keys.insert(at.clone(), span.clone()).is_some() {
+                        return Err(super::error(format!("'{key}' is given twice"), span));
+                    }
+                    members.insert(key.to_owned(), self.convert_json(value, at)?);
+                }
+                Value::Object(members)
+            }
+        };
+        self.values.insert(at, node.start()..node.end());
+        Ok(value)
     }
 
     /// The place of the value at `pointer`, or else of the nearest thing that holds it.

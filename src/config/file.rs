@@ -36,6 +36,8 @@ pub struct ConfigFile {
     pub command: Vec<CommandTable>,
     /// MCP servers whose tools are served.
     pub mcp: Vec<McpTable>,
+    /// Files that list MCP servers.
+    pub mcp_file: Vec<McpFileTable>,
     /// Workers in any language.
     pub worker: Vec<WorkerTable>,
     /// Sandboxes by name.
@@ -85,7 +87,7 @@ pub struct PythonTable {
     pub start_timeout: Option<Seconds>,
     /// Variables that are added to the environment.
     #[serde(default)]
-    pub env: IndexMap<String, String>,
+    pub env: IndexMap<String, Credential>,
     /// The working directory: the sidecar's by default.
     pub cwd: Option<String>,
     /// The name of the `[sandbox.NAME]` that it runs in. By default it runs in none.
@@ -115,24 +117,45 @@ pub struct CommandTable {
     pub cwd: Option<String>,
     /// Variables that are added to the environment.
     #[serde(default)]
-    pub env: IndexMap<String, String>,
+    pub env: IndexMap<String, Credential>,
     /// The name of the `[sandbox.NAME]` that it runs in. By default it runs in none.
     pub sandbox: Option<String>,
 }
 
-/// An MCP server that speaks on its standard input and output.
+/// An MCP server: a program, an address, or more settings for a server of an `[[mcp_file]]`.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct McpTable {
-    /// What messages and logs call the server.
+    /// What rules, messages and logs call the server.
     pub name: String,
-    /// The program and its arguments.
-    pub argv: Vec<String>,
+    /// The program and its arguments. Give this or `url`.
+    pub argv: Option<Vec<String>>,
     /// The working directory: this file's folder by default.
     pub cwd: Option<String>,
     /// Variables that are added to the environment.
     #[serde(default)]
-    pub env: IndexMap<String, String>,
+    pub env: IndexMap<String, Credential>,
+    /// Which of the sidecar's variables the program is given: all by default.
+    pub inherit_env: Option<InheritEnv>,
+    /// The address of a server that speaks Streamable HTTP.
+    pub url: Option<Credential>,
+    /// The headers of each request to `url`.
+    #[serde(default)]
+    pub headers: IndexMap<String, Credential>,
+    /// Put before the name of each of its tools and prompts.
+    #[serde(default)]
+    pub prefix: String,
+    /// Globs of the tools that are served, by the server's own names: all by default.
+    pub include: Option<Vec<String>>,
+    /// Globs of the tools that are not served, by the server's own names.
+    #[serde(default)]
+    pub exclude: Vec<String>,
+    /// If it cannot start, the others are served, and it is tried again later. False by default.
+    pub optional: Option<bool>,
+    /// Whether `sidecall mcp` passes on its resources, which no rule covers: true by default.
+    pub resources: Option<bool>,
+    /// Whether `sidecall mcp` passes on its prompts, which no rule covers: true by default.
+    pub prompts: Option<bool>,
     /// How long starting and listing its tools may take: 30 by default.
     pub start_timeout: Option<Seconds>,
     /// How long the answer to a cancelled call is awaited: 10 by default. If the tool has
@@ -140,6 +163,25 @@ pub struct McpTable {
     pub cancel_timeout: Option<Seconds>,
     /// The name of the `[sandbox.NAME]` that it runs in. By default it runs in none.
     pub sandbox: Option<String>,
+}
+
+/// True for all, false for only `PATH`, `HOME` and their like, or the names to add to those.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum InheritEnv {
+    All(bool),
+    Names(Vec<String>),
+}
+
+/// A list of MCP servers in JSON, as Claude, Cursor and VS Code keep it.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct McpFileTable {
+    /// The path of the file.
+    pub path: String,
+    /// Makes each of its servers `optional`.
+    #[serde(default)]
+    pub optional: bool,
 }
 
 /// A program that registers tools and runs them, over sidecall's own protocol.
@@ -152,7 +194,7 @@ pub struct WorkerTable {
     pub cwd: Option<String>,
     /// Variables that are added to the environment.
     #[serde(default)]
-    pub env: IndexMap<String, String>,
+    pub env: IndexMap<String, Credential>,
     /// The most workers at once: 8 by default.
     pub count: Option<NonZeroUsize>,
     /// Another name for `count`.
@@ -198,7 +240,8 @@ pub struct RuleTable {
     pub name: Option<String>,
     /// A glob of tool names: every tool by default.
     pub tool: Option<String>,
-    /// A condition in CEL over `tool`, `args`, `context` and `run`: every call by default.
+    /// A condition in CEL over `tool`, `args`, `context`, `run`, `server` and `annotations`: every
+    /// call by default.
     pub when: Option<String>,
     /// What becomes of a call that matches.
     pub action: Action,
@@ -226,6 +269,11 @@ pub struct Example {
     /// What the call's run has done before.
     #[serde(default)]
     pub run: Run,
+    /// The name of the tool's MCP server.
+    #[serde(default)]
+    pub server: String,
+    /// The tool's hints.
+    pub annotations: Option<Map<String, Value>>,
     /// Whether the rule must match.
     pub matches: bool,
 }

@@ -84,6 +84,13 @@ impl HostPattern {
     }
 }
 
+/// The error does not repeat the URL, which may be a credential.
+pub fn web_address(text: &str) -> Result<url::Url, String> {
+    let url = url::Url::parse(text.trim()).ok();
+    url.filter(|url| matches!(url.scheme(), "http" | "https"))
+        .ok_or_else(|| "'url' must be a URL that begins with https:// or http://".to_owned())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,8 +1,12 @@
 //! sidecall.toml, checked and ready to use: paths are absolute, and rules are compiled.
 
+mod credentials;
 mod document;
 mod file;
 mod hosts;
+mod lock;
+mod mcp;
+mod mcp_file;
 mod notify;
 mod resolve;
 mod rules;
@@ -23,6 +27,9 @@ use serde_json::Value;
 
 pub use self::file::{ConfigFile, Durability, Limits};
 pub use self::hosts::{Host, HostPattern, host_and_port};
+pub use self::lock::{LOCK_FILE, Lock, Pin, Pins};
+pub use self::mcp::{Endpoint, McpOptions, McpSource, Remote};
+use self::mcp::{McpFile, Refinement};
 pub use self::notify::NotifyTarget;
 pub use self::sandbox::sandbox_problems;
 pub use self::template::ArgvTemplate;
@@ -35,7 +42,6 @@ use crate::rules::{NameInRun, Rules};
 const LARGEST_FILE: usize = 8 << 20;
 pub const START_TIMEOUT: Duration = Duration::from_secs(30);
 const LEAST_LEASE: Duration = Duration::from_secs(1);
-const CANCEL_TIMEOUT: Duration = Duration::from_secs(10);
 /// Holds [`Config::python_defaults`] as JSON. It is no flag, because `env` may hold credentials.
 pub const WORKERS_VARIABLE: &str = "SIDECALL_WORKERS";
 /// Holds [`Config::default_sandbox`] as JSON.
@@ -53,6 +59,20 @@ pub struct Config {
     pub default_sandbox: Option<Sandbox>,
     pub commands: Vec<CommandSource>,
     pub mcp: Vec<McpSource>,
+    /// Those that [`Config::complete`] has yet to read, with the tables that add to their servers.
+    mcp_files: Vec<McpFile>,
+    refinements: Vec<Refinement>,
+    /// The names of the servers that those files turn off, or that cannot be served.
+    unserved_mcp: Vec<String>,
+    pub mcp_file_warnings: Vec<Report>,
+    /// With it, only the MCP tools that it pins are served.
+    pub lock: Option<Arc<Lock>>,
+    /// The values that were taken from the environment. They are masked like secrets.
+    pub credentials: Vec<String>,
+    /// The variables that hold a remote server's credentials.
+    pub withheld_variables: Vec<String>,
+    /// An error for each `from_env` whose variable is not set.
+    unset: Vec<Diagnostic>,
     pub workers: Vec<WorkerSource>,
     pub tools: IndexMap<String, ToolOptions>,
     pub rules: Rules,
@@ -70,16 +90,19 @@ pub struct Config {
     pub ruled_arguments: Vec<RuledArgument>,
     /// With their places in the file.
     pub names_in_run: Vec<NameInRun>,
+    ruled_servers: Vec<(String, Range<usize>)>,
     /// The warnings that do not depend on which tools there are.
     pub warnings: Vec<Diagnostic>,
 }
 
 /// How to start a program.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Launch {
     pub argv: Vec<String>,
     pub cwd: PathBuf,
     pub env: IndexMap<String, String>,
+    /// The sidecar's variables that it is given beside the usual ones. `None` for all.
+    pub inherited: Option<Vec<String>>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -100,15 +123,6 @@ pub struct WorkerSource {
     pub launch: Launch,
     pub sandbox: Option<Sandbox>,
     pub pool: WorkerOptions,
-}
-
-#[derive(Debug, Clone)]
-pub struct McpSource {
-    pub name: String,
-    pub launch: Launch,
-    pub sandbox: Option<Sandbox>,
-    pub start_timeout: Duration,
-    pub cancel_timeout: Duration,
 }
 
 #[derive(Debug, Clone)]
@@ -140,6 +154,15 @@ impl Default for Config {
             default_sandbox: None,
             commands: Vec::new(),
             mcp: Vec::new(),
+            mcp_files: Vec::new(),
+            refinements: Vec::new(),
+            unserved_mcp: Vec::new(),
+            mcp_file_warnings: Vec::new(),
+            lock: None,
+            credentials: Vec::new(),
+            withheld_variables: Vec::new(),
+            unset: Vec::new(),
+            ruled_servers: Vec::new(),
             workers: Vec::new(),
             tools: IndexMap::new(),
             rules: Rules::default(),
@@ -164,11 +187,29 @@ impl Config {
         Self::parse(SourceFile::read(path, LARGEST_FILE)?)
     }
 
+    /// Adds what only a process that runs tools needs: the variables, and the servers of other files.
+    pub fn complete(mut self, mcp_files: &[PathBuf]) -> Result<Self, Box<Report>> {
+        if let Some(report) = self.report(self.unset.clone()) {
+            return Err(Box::new(report));
+        }
+        self.read_mcp_files(mcp_files)?;
+        Ok(self)
+    }
+
+    /// For an approver, who runs none of the project's code.
+    #[must_use]
+    pub fn without_tools(self) -> Self {
+        let Self { durability, lease, limits, notify, .. } = self;
+        Self { durability, lease, limits, notify, ..Self::default() }
+    }
+
     /// Gives this sandbox to every source of tools that has none.
     pub fn sandbox_by_default(&mut self, sandbox: Sandbox) {
         let python = self.python.iter_mut().map(|source| &mut source.sandbox);
         let commands = self.commands.iter_mut().map(|source| &mut source.sandbox);
-        let mcp = self.mcp.iter_mut().map(|source| &mut source.sandbox);
+        let mcp =
+            self.mcp.iter_mut().filter(|source| matches!(source.endpoint, Endpoint::Program(_)));
+        let mcp = mcp.map(|source| &mut source.options.sandbox);
         let workers = self.workers.iter_mut().map(|source| &mut source.sandbox);
         for own in python.chain(commands).chain(mcp).chain(workers) {
             own.get_or_insert_with(|| sandbox.clone());
@@ -185,6 +226,14 @@ impl Config {
                 Err(Box::new(Report { source, diagnostics }))
             }
         }
+    }
+}
+
+/// A path that begins with `~`, or else one from `folder`.
+fn in_home_or(folder: &Path, written: &str) -> PathBuf {
+    match Path::new(written).strip_prefix("~").ok().zip(std::env::home_dir()) {
+        Some((rest, home)) => home.join(rest),
+        None => folder.join(written).components().collect(),
     }
 }
 

@@ -2,7 +2,9 @@
 
 use url::Url;
 
+use super::credentials::is_variable_name;
 use super::file::{Credential, NotifyTable};
+use super::hosts::web_address;
 use super::resolve::Resolver;
 use super::warnings::GuardKind;
 use crate::rules::{Flaw, ToolGlob};
@@ -16,11 +18,8 @@ pub struct NotifyTarget {
 }
 
 impl NotifyTarget {
-    /// The error does not repeat the URL, which is a credential.
     pub fn read_url(&self) -> Result<Url, String> {
-        let url = Url::parse(self.url.read()?.trim()).ok();
-        url.filter(|url| matches!(url.scheme(), "http" | "https"))
-            .ok_or_else(|| "'url' must be a URL that begins with https:// or http://".to_owned())
+        web_address(&self.url.read()?)
     }
 
     pub fn variables(&self) -> impl Iterator<Item = &str> {
@@ -28,19 +27,6 @@ impl NotifyTarget {
             Credential::Variable { from_env } => Some(from_env.as_str()),
             Credential::Literal(_) => None,
         })
-    }
-}
-
-impl Credential {
-    /// A variable is read only now, so a process that does not need it need not have it.
-    pub fn read(&self) -> Result<String, String> {
-        match self {
-            Self::Literal(text) => Ok(text.clone()),
-            Self::Variable { from_env } => std::env::var(from_env)
-                .ok()
-                .filter(|value| !value.is_empty())
-                .ok_or_else(|| format!("the variable {from_env} is not set")),
-        }
     }
 }
 
@@ -57,7 +43,7 @@ impl Resolver<'_> {
         if matches!(&target.secret, Some(Credential::Literal(secret)) if secret.is_empty()) {
             self.problem(&format!("{at}/secret"), "'secret' is empty");
         }
-        for name in target.variables().filter(|it| it.is_empty() || it.contains(['=', '\0'])) {
+        for name in target.variables().filter(|name| !is_variable_name(name)) {
             self.problem(at, format!("{name:?} cannot name a variable"));
         }
         Some(target)

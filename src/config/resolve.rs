@@ -9,16 +9,26 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::document::{Document, child};
-use super::file::{CommandTable, McpTable, PythonTable, SandboxTable, WorkerTable};
+use super::file::{CommandTable, Credential, PythonTable, SandboxTable, WorkerTable};
 use super::template::{ArgvTemplate, placeholders};
 use super::warnings::GuardKind;
 use super::*;
 use crate::json::{allows_type, branches, has_type};
 use crate::protocol::Seconds;
+use crate::rules::HINTS;
 use crate::suggest;
 
 pub fn config(source: &SourceFile) -> Result<Config, Vec<Diagnostic>> {
-    let document = Document::parse(&source.text)?;
+    let document = Document::parse(&source.text).map_err(|problems| {
+        if !mcp_file::lists_servers(&source.text) {
+            return problems;
+        }
+        let problem = Diagnostic::error("this file is JSON, and the configuration is TOML");
+        vec![
+            problem
+                .help("give a list of MCP servers to --mcp-config, or name it in an [[mcp_file]]"),
+        ]
+    })?;
     let path = std::path::absolute(&source.path).unwrap_or_else(|_| source.path.clone());
     let mut resolver = Resolver {
         source,
@@ -28,6 +38,11 @@ pub fn config(source: &SourceFile) -> Result<Config, Vec<Diagnostic>> {
         guards: Vec::new(),
         ruled_arguments: Vec::new(),
         names_in_run: Vec::new(),
+        ruled_servers: Vec::new(),
+        refinements: Vec::new(),
+        credentials: Vec::new(),
+        withheld_variables: Vec::new(),
+        unset: Vec::new(),
         budget_identities: IndexSet::new(),
         warnings: Vec::new(),
         problems: Vec::new(),
@@ -67,6 +82,11 @@ pub(super) struct Resolver<'a> {
     pub guards: Vec<Guard>,
     pub ruled_arguments: Vec<RuledArgument>,
     pub names_in_run: Vec<NameInRun>,
+    pub ruled_servers: Vec<(String, Range<usize>)>,
+    pub refinements: Vec<Refinement>,
+    pub credentials: Vec<String>,
+    pub withheld_variables: Vec<String>,
+    pub unset: Vec<Diagnostic>,
     pub budget_identities: IndexSet<String>,
     pub warnings: Vec<Diagnostic>,
     pub problems: Vec<Diagnostic>,
@@ -81,7 +101,8 @@ impl<'a> Resolver<'a> {
         if file.lease.is_some_and(|lease| lease.0 < LEAST_LEASE) {
             self.problem("/lease", "'lease' must be 1 or more");
         }
-        for name in file.tool.keys() {
+        for (name, table) in &file.tool {
+            self.check_hints(&child(&child("/tool", name), "annotations"), &table.0);
             let span = self.document.key_span(&child("/tool", name));
             self.guards.push(Guard { name: name.clone(), span, kind: GuardKind::Options });
         }
@@ -97,6 +118,7 @@ impl<'a> Resolver<'a> {
             python_defaults: defaults.python_defaults,
             commands: self.each("command", file.command, Self::command),
             mcp: self.each("mcp", file.mcp, Self::mcp),
+            mcp_files: self.each("mcp_file", file.mcp_file, Self::mcp_file),
             workers: self.each("worker", file.worker, Self::worker),
             tools: file.tool.into_iter().map(|(name, table)| (name, table.0)).collect(),
             rules: Rules::new(self.each("rule", file.rule, Self::rule), file.default_action)
@@ -114,7 +136,30 @@ impl<'a> Resolver<'a> {
             guards: std::mem::take(&mut self.guards),
             ruled_arguments: std::mem::take(&mut self.ruled_arguments),
             names_in_run: std::mem::take(&mut self.names_in_run),
+            ruled_servers: std::mem::take(&mut self.ruled_servers),
             warnings: std::mem::take(&mut self.warnings),
+            refinements: std::mem::take(&mut self.refinements),
+            credentials: std::mem::take(&mut self.credentials),
+            withheld_variables: std::mem::take(&mut self.withheld_variables),
+            unset: std::mem::take(&mut self.unset),
+            ..Config::default()
+        }
+    }
+
+    /// A misspelt hint would leave the server's own in force.
+    fn check_hints(&mut self, at: &str, options: &ToolOptions) {
+        for (name, value) in
+            options.annotations.iter().flatten().filter(|(name, _)| *name != "title")
+        {
+            let place = child(at, name);
+            if !HINTS.contains(&name.as_str()) {
+                let problem =
+                    error(format!("'{name}' is not a hint"), self.document.key_span(&place));
+                let problem = problem.help(format!("the hints are {}", HINTS.join(", ")));
+                self.problems.push(problem.suggest(suggest::best(name, HINTS)));
+            } else if !value.is_boolean() {
+                self.problem(&place, format!("'{name}' must be true or false"));
+            }
         }
     }
 
@@ -145,7 +190,6 @@ impl<'a> Resolver<'a> {
     }
 
     fn python(&mut self, at: &str, table: PythonTable) -> Option<PythonSource> {
-        self.check_env(at, &table.env);
         let pool = WorkerOptions {
             count: self.count(at, table.count, table.workers),
             calls_per_worker: table.calls_per_worker,
@@ -153,7 +197,7 @@ impl<'a> Resolver<'a> {
             recycle_after: table.recycle_after,
             start: table.start,
             start_timeout: self.start_timeout(at, table.start_timeout).map(Seconds),
-            env: table.env,
+            env: self.env(at, &table.env),
             cwd: table.cwd.map(|cwd| self.path_of(&cwd).display().to_string()),
         };
         let target = match (table.file, table.module) {
@@ -183,18 +227,8 @@ impl<'a> Resolver<'a> {
             start_timeout: self.start_timeout(at, table.start_timeout).map(Seconds),
             ..WorkerOptions::default()
         };
-        let launch = self.launch(at, table.argv, table.cwd, table.env)?;
+        let launch = self.launch(at, table.argv, table.cwd, &table.env)?;
         Some(WorkerSource { launch, sandbox: self.named_sandbox(at, table.sandbox), pool })
-    }
-
-    fn mcp(&mut self, at: &str, table: McpTable) -> Option<McpSource> {
-        let start_timeout = self.start_timeout(at, table.start_timeout).unwrap_or(START_TIMEOUT);
-        let cancel_timeout = self
-            .positive(&format!("{at}/cancel_timeout"), table.cancel_timeout)
-            .unwrap_or(CANCEL_TIMEOUT);
-        let launch = self.launch(at, table.argv, table.cwd, table.env)?;
-        let sandbox = self.named_sandbox(at, table.sandbox);
-        Some(McpSource { name: table.name, launch, sandbox, start_timeout, cancel_timeout })
     }
 
     fn command(&mut self, at: &str, table: CommandTable) -> Option<CommandSource> {
@@ -224,7 +258,7 @@ impl<'a> Resolver<'a> {
         if table.name.trim().is_empty() {
             self.problem(&format!("{at}/name"), "'name' is empty");
         }
-        let launch = self.launch(at, table.argv, table.cwd, table.env)?;
+        let launch = self.launch(at, table.argv, table.cwd, &table.env)?;
         let template = ArgvTemplate::new(&launch.argv, table.allow_dash, table.flags);
         self.warn_of_gaps(at, &table.name, &template, &input_schema);
         let (line, _) = self.source.line_column(self.document.span(at).start);
@@ -246,15 +280,12 @@ impl<'a> Resolver<'a> {
             self.problem(&format!("{at}{place}"), message);
         }
         for path in sandbox.read.iter_mut().chain(&mut sandbox.write) {
-            let in_home = Path::new(path).strip_prefix("~").ok().zip(std::env::home_dir());
-            let absolute =
-                in_home.map_or_else(|| self.path_of(path), |(rest, home)| home.join(rest));
-            *path = absolute.display().to_string();
+            *path = self.path_in_home_or_here(path).display().to_string();
         }
         sandbox
     }
 
-    fn named_sandbox(&mut self, at: &str, name: Option<String>) -> Option<Sandbox> {
+    pub fn named_sandbox(&mut self, at: &str, name: Option<String>) -> Option<Sandbox> {
         let (name, document) = (name?, self.document);
         let tables = document.value["sandbox"].as_object().into_iter().flatten();
         let written: Vec<_> = tables.map(|(name, _)| name.as_str()).collect();
@@ -315,17 +346,17 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    fn launch(
+    pub fn launch(
         &mut self,
         at: &str,
         mut argv: Vec<String>,
         cwd: Option<String>,
-        env: IndexMap<String, String>,
+        env: &IndexMap<String, Credential>,
     ) -> Option<Launch> {
         if argv.iter().any(|text| text.contains('\0')) {
             self.problem(at, "'argv' cannot hold a NUL character");
         }
-        self.check_env(at, &env);
+        let env = self.env(at, env);
         let Some(program) = argv.first_mut().filter(|program| !program.is_empty()) else {
             self.problem(&format!("{at}/argv"), "'argv' must start with the program to run");
             return None;
@@ -338,19 +369,8 @@ impl<'a> Resolver<'a> {
             argv,
             cwd: cwd.map_or_else(|| self.folder().into(), |cwd| self.path_of(&cwd)),
             env,
+            inherited: None,
         })
-    }
-
-    fn check_env(&mut self, at: &str, env: &IndexMap<String, String>) {
-        if env.values().any(|text| text.contains('\0')) {
-            self.problem(at, "'env' cannot hold a NUL character");
-        }
-        for name in env.keys().filter(|name| name.is_empty() || name.contains(['=', '\0'])) {
-            self.problem(
-                &child(&format!("{at}/env"), name),
-                format!("{name:?} cannot name a variable"),
-            );
-        }
     }
 
     fn count(
@@ -368,7 +388,7 @@ impl<'a> Resolver<'a> {
         count.or(workers)
     }
 
-    fn start_timeout(&mut self, at: &str, seconds: Option<Seconds>) -> Option<Duration> {
+    pub fn start_timeout(&mut self, at: &str, seconds: Option<Seconds>) -> Option<Duration> {
         self.positive(&format!("{at}/start_timeout"), seconds)
     }
 
@@ -411,6 +431,10 @@ impl<'a> Resolver<'a> {
 
     fn path_of(&self, relative: &str) -> PathBuf {
         self.folder().join(relative).components().collect()
+    }
+
+    pub fn path_in_home_or_here(&self, written: &str) -> PathBuf {
+        in_home_or(self.folder(), written)
     }
 
     pub fn problem(&mut self, at: &str, message: impl Into<String>) -> &mut Diagnostic {

@@ -14,7 +14,7 @@ use crate::json::Document;
 use crate::protocol::Json;
 use crate::rules::{
     Action, Amount, Approvers, Budget, BudgetText, Expression, Facts, Flaw, NameInRun, Rule,
-    RuleText, Span, ToolGlob, TypeTest,
+    RuleText, Span, ToolGlob, Traits, TypeTest,
 };
 
 impl Resolver<'_> {
@@ -113,6 +113,10 @@ impl Resolver<'_> {
             let span = Some(self.span_in_expression(at, named.span.clone()));
             self.names_in_run.push(NameInRun { span, ..named.clone() });
         }
+        for (name, span) in expression.mentions.servers.iter().filter(|(name, _)| !name.is_empty())
+        {
+            self.ruled_servers.push((name.clone(), self.span_in_expression(at, span.clone())));
+        }
         for TypeTest { name, span, .. } in expression.mentions.lone_type_tests() {
             let (message, help) = match *name {
                 "double" => (
@@ -144,14 +148,16 @@ impl Resolver<'_> {
     }
 
     fn example(&mut self, at: &str, rule: &Rule, glob: &str, example: &Example) {
-        let Example { tool, args, context, run, matches } = example;
+        let Example { tool, args, context, run, server, annotations, matches } = example;
+        let traits = Traits::new(server, annotations.as_ref());
         let args = Json::of(args);
         let args = Document::parse(args.text());
         let outcome = match tool.as_deref() {
             Some(tool) if !rule.glob.covers(tool) => Ok(false),
-            tool => {
-                rule.holds(Facts { tool: tool.unwrap_or(glob), args: args.root(), context, run })
-            }
+            tool => rule.holds(
+                Facts { tool: tool.unwrap_or(glob), args: args.root(), context, run },
+                &traits,
+            ),
         };
         let message = match outcome {
             Ok(matched) if matched == *matches => return,

@@ -118,6 +118,9 @@ impl Shape<'_> {
             }
             (Value::String(_), "number") => "durations are seconds, without a unit".into(),
             (Value::String(_), "boolean") => "write true or false, without quotes".into(),
+            (Value::Number(_) | Value::Bool(_), _) if is_credential(schema) => {
+                "put it in quotes".into()
+            }
             (Value::Number(_) | Value::Bool(_), "string") => "put it in quotes".into(),
             _ => return problem,
         };
@@ -148,6 +151,7 @@ fn wanted(schema: &Value) -> String {
         _ if !choices(schema).is_empty() => {
             format!("one of \"{}\"", choices(schema).join("\", \""))
         }
+        _ if is_inherit_env(schema) => "true, false or a list of names".into(),
         _ if schema["anyOf"][0]["type"] == "boolean" => "true, false or a list of hosts".into(),
         _ if is_credential(schema) => "a string, or { from_env = \"NAME\" }".into(),
         "string" if schema["type"][1] == "integer" => "a size above 0, such as \"512MiB\"".into(),
@@ -159,6 +163,10 @@ fn wanted(schema: &Value) -> String {
         "object" => "a table".into(),
         _ => "a string".into(),
     }
+}
+
+fn is_inherit_env(schema: &Value) -> bool {
+    schema["anyOf"][0]["anyOf"][0]["type"] == "boolean"
 }
 
 fn is_credential(schema: &Value) -> bool {

@@ -58,6 +58,7 @@ impl Config {
         if let Some(tools) = tools {
             let names: Vec<_> = tools.iter().map(|tool| tool.name.as_str()).collect();
             diagnostics.extend(self.idle_guards(&names));
+            diagnostics.extend(self.unknown_servers());
             let arguments = self.ruled_arguments.iter();
             diagnostics.extend(arguments.filter_map(|argument| argument.warning(tools, self)));
             diagnostics
@@ -70,7 +71,17 @@ impl Config {
 
     /// Warnings for options, rules and budgets that match no tool.
     pub fn unmatched_guards(&self, tool_names: &[&str]) -> Option<Report> {
-        self.report(self.idle_guards(tool_names))
+        self.report(
+            self.idle_guards(tool_names).into_iter().chain(self.unknown_servers()).collect(),
+        )
+    }
+
+    fn unknown_servers(&self) -> impl Iterator<Item = Diagnostic> {
+        self.ruled_servers.iter().filter_map(|(name, span)| {
+            let known = self.mcp.iter().map(|server| &server.name).chain(&self.unserved_mcp);
+            let message = format!("no MCP server here is named '{name}'");
+            self.unless_known(name, span.clone(), known.map(String::as_str).collect(), message)
+        })
     }
 
     fn idle_guards(&self, tool_names: &[&str]) -> Vec<Diagnostic> {
@@ -112,7 +123,7 @@ impl Config {
         Some(warning)
     }
 
-    fn report(&self, diagnostics: Vec<Diagnostic>) -> Option<Report> {
+    pub(super) fn report(&self, diagnostics: Vec<Diagnostic>) -> Option<Report> {
         let source = self.source.as_deref().filter(|_| !diagnostics.is_empty())?;
         Some(Report { source: source.clone(), diagnostics })
     }

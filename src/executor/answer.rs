@@ -1,25 +1,35 @@
 //! What the model reads of a result, where that is not the value itself.
 
-use crate::protocol::{CallResult, Json, LedgerEntry, Masked, Output};
+use crate::protocol::{CallResult, LedgerEntry, Masked, Output};
 use crate::sys;
-use crate::tools::Tool;
+use crate::tools::{Tool, content};
 
 /// It names no time, so that a model reads the same however long an approval took.
 const REPEAT_NOTE: &str = "This call did not run again: an equal call was made before, and this \
     is its result.";
 
-/// Cuts a result to `max_result_chars`, and says if it is that of an equal call.
+/// Joins a server's text to its structured result, cuts that to `max_result_chars`, and says if it
+/// is the result of an equal call.
 pub async fn with_text(mut result: CallResult, tool: Option<&Tool>) -> CallResult {
     let max = tool.and_then(|tool| tool.options().max_result_chars);
-    if max.is_some() || result.repeats.is_some() {
-        let (value, is_repeat) = (result.value.clone(), result.repeats.is_some());
-        result.text = sys::compute(value.text().len(), move || {
-            let whole = text_of(&value);
-            let cut = max.and_then(|max| cut(&whole, max));
-            if is_repeat { Some(format!("{REPEAT_NOTE}\n{}", cut.unwrap_or(whole))) } else { cut }
-        })
-        .await;
+    let is_from_server = tool.is_some_and(|tool| tool.from_server.is_some());
+    let content = result.content.clone().filter(|_| is_from_server);
+    let (value, is_repeat) = (result.value.clone(), result.repeats.is_some());
+    if max.is_none() && content.is_none() && !is_repeat {
+        return result;
     }
+    let size = value.text().len() + content.as_ref().map_or(0, |blocks| blocks.text().len());
+    (result.is_cut, result.text) = sys::compute(size, move || {
+        let joined = content.and_then(|content| content::text_beside(&value, &content));
+        let whole = joined.clone().unwrap_or_else(|| content::text_of_value(&value));
+        let cut = max.and_then(|max| cut(&whole, max));
+        if is_repeat {
+            (cut.is_some(), Some(format!("{REPEAT_NOTE}\n{}", cut.unwrap_or(whole))))
+        } else {
+            (cut.is_some(), cut.or(joined))
+        }
+    })
+    .await;
     result
 }
 
@@ -37,13 +47,11 @@ pub async fn from_ledger(entry: LedgerEntry, output: Output, tool: Option<&Tool>
         repeats: entry.repeats,
         duration_ms: entry.duration_ms.unwrap_or_default(),
         text: None,
+        is_cut: false,
         attachment: None,
+        mcp_members: output.mcp_members,
     };
     with_text(result, tool).await
-}
-
-fn text_of(value: &Json) -> String {
-    serde_json::from_str(value.text()).unwrap_or_else(|_| value.text().to_owned())
 }
 
 fn cut(text: &str, max: usize) -> Option<String> {

@@ -9,6 +9,9 @@ pub trait Approver: Send + Sync {
     /// A request has been opened.
     fn requested(&self, _request: &ApprovalRequest) {}
 
+    /// The request can be answered from another process, by this command.
+    fn answerable_by(&self, _command: &str) {}
+
     /// Asks about a held call. Dropping the future withdraws the question. By default it never
     /// resolves: the answer comes through `Executor::respond`.
     fn ask<'a>(&'a self, _question: Question<'a>) -> BoxFuture<'a, Reply> {

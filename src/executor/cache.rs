@@ -64,7 +64,8 @@ impl Cache {
         if output.attachment.is_some() {
             return; // a hit would lack it
         }
-        for part in std::iter::once(&output.value).chain(&output.content) {
+        for part in std::iter::once(&output.value).chain(&output.content).chain(&output.mcp_members)
+        {
             if mask_value(invocation.secrets(), part).await.is_some() {
                 return;
             }

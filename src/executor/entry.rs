@@ -142,7 +142,7 @@ impl Entry {
         invocation: &Invocation,
         outcome: Result<Output, Error>,
     ) -> Result<CallResult, Error> {
-        let Output { value, content, attachment } = match outcome {
+        let Output { value, content, attachment, mcp_members } = match outcome {
             Ok(output) => output,
             Err(error) => return Err(self.fail(invocation.mask_error(error)).await),
         };
@@ -151,8 +151,9 @@ impl Entry {
         let masked_value =
             mask_value(Arc::clone(&secrets), &value).await.unwrap_or_else(|| value.clone());
         if invocation.keeps_result() {
-            let (value, content) = (masked_value.clone(), content.clone());
-            Box::pin(keep_result(&self.store, &self.invocation_id, value, content, secrets)).await;
+            let (content, mcp_members) = (content.clone(), mcp_members.clone());
+            let kept = Output { content, mcp_members, ..Output::of(masked_value.clone()) };
+            Box::pin(keep_result(&self.store, &self.invocation_id, kept, secrets)).await;
         }
         let duration_ms = self.add_outcome(outcome::OK, Some(masked_value.clone()), None);
         if let Err(failure) = self.commit().await {
@@ -167,8 +168,10 @@ impl Entry {
             repeats: self.repeats,
             duration_ms,
             text: None,
+            is_cut: false,
             content,
             attachment,
+            mcp_members,
             masked: has_secrets
                 .then_some(Masked { arguments: self.arguments, value: masked_value }),
         };
@@ -178,7 +181,7 @@ impl Entry {
     /// Records an error in which secrets are masked already, and makes the answer.
     pub async fn fail(mut self, error: Error) -> Error {
         if self.is_open {
-            self.add_outcome(error.kind().code_and_name().1, None, Some(Json::of(&error)));
+            self.add_outcome(error.kind().code_and_name().1, None, Some(error.without_content()));
             if let Err(failure) = self.commit().await {
                 return self.identify(unrecorded(failure, error.data.ran, &error.message));
             }
@@ -213,17 +216,18 @@ fn unrecorded(mut failure: Error, ran: Ran, ending: &str) -> Error {
 }
 
 /// Keeps what the ledger will not hold of a result. If that fails, the call still has its answer.
+/// Only the output's value is masked already.
 pub async fn keep_result(
     store: &Store,
     invocation_id: &str,
-    masked_value: Json,
-    mut content: Option<Json>,
+    mut output: Output,
     secrets: Arc<Secrets>,
 ) {
-    if let Some(blocks) = &content {
-        content = mask_value(secrets, blocks).await.or(content);
+    for part in [&mut output.content, &mut output.mcp_members].into_iter().flatten() {
+        if let Some(masked) = mask_value(Arc::clone(&secrets), part).await {
+            *part = masked;
+        }
     }
-    let output = Output { content, ..Output::of(masked_value) };
     if let Err(error) = store.keep_result(invocation_id, output).await {
         tracing::warn!("the result of {invocation_id} could not be kept whole: {error}");
     }

@@ -105,12 +105,12 @@ impl RegisteredHooks {
         let call = invocation.call(arguments.clone());
         match self.replacement(&call, &outcome, &invocation.origin.cancel).await {
             Ok(Some(value)) => {
-                entry
-                    .events()
-                    .push(Event::Replaced { error: outcome.as_ref().err().map(Json::of) });
+                entry.events().push(Event::Replaced {
+                    error: outcome.as_ref().err().map(Error::without_content),
+                });
                 // The tool has had its effect, of which the attachment tells the caller.
                 let attachment = outcome.ok().and_then(|output| output.attachment);
-                Ok(Output { value, content: None, attachment })
+                Ok(Output { attachment, ..Output::of(value) })
             }
             Err(failure) if outcome.is_ok() => {
                 Err(withheld(&call.tool, failure).ran(entry.ran_for_result()))

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use serde_json::{Map, Value};
 use tokio_util::sync::CancellationToken;
 
 use super::approver::{Approver, NoApprover};
@@ -20,13 +21,15 @@ pub struct Origin {
     pub cancel: CancellationToken,
     pub approver: Arc<dyn Approver>,
     pub progress: Option<ProgressSink>,
+    /// The `_meta` of an MCP client's request, for an MCP server alone.
+    pub mcp_meta: Option<Arc<Map<String, Value>>>,
 }
 
 impl Origin {
     /// For an answer to a request that another process made.
     pub fn of_outside_answer() -> Self {
         let (cancel, approver) = (CancellationToken::new(), Arc::new(NoApprover));
-        Self { request_id: None, cancel, approver, progress: None }
+        Self { request_id: None, cancel, approver, progress: None, mcp_meta: None }
     }
 }
 

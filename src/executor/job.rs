@@ -69,6 +69,7 @@ pub async fn perform(
         progress: progress.as_ref(),
         traceparent: invocation.traceparent.as_deref(),
         attachment: invocation.attachment.as_ref(),
+        mcp_meta: invocation.origin.mcp_meta.as_deref(),
         refused_hosts: &invocation.refused_hosts,
         stop: &stop,
         clock: watch.clock(),

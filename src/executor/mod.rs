@@ -192,10 +192,14 @@ impl Executor {
     }
 
     pub async fn list(&self, params: &ListParams) -> Result<ListResult, Error> {
-        self.ready().await;
         let format = params.format.unwrap_or_default();
-        let tools = self.registry.select(params)?.iter().map(|tool| tool.listing(format)).collect();
+        let tools = self.select(params).await?.iter().map(|tool| tool.listing(format)).collect();
         Ok(ListResult { tools })
+    }
+
+    pub async fn select(&self, params: &ListParams) -> Result<Vec<Arc<Tool>>, Error> {
+        self.ready().await;
+        self.registry.select(params)
     }
 
     pub fn register_hooks(
@@ -273,9 +277,7 @@ impl Executor {
         self.registry.loaded().await;
         self.first_use.call_once(|| {
             let (tools, skipped) = (self.registry.all(), self.registry.skipped());
-            for skipped in &skipped {
-                tracing::warn!("the tool '{}' is left out: {}", skipped.name, skipped.reason);
-            }
+            self.registry.log_new_problems();
             let skipped = skipped.iter().map(|tool| tool.name.as_str());
             let names: Vec<_> = tools.iter().map(|tool| tool.name()).chain(skipped).collect();
             if self.registry.failures().is_empty()

@@ -16,7 +16,7 @@ use super::job::{self, JobFailure, LateOutcome, Request};
 use super::quotas::{Quotas, RatePermit, Slot};
 use super::settle::Settled;
 use super::watch::{Interruption, Watch};
-use crate::protocol::{Error, ErrorKind, Json, Output, Ran};
+use crate::protocol::{Error, ErrorKind, Output, Ran};
 use crate::store::{Event, Store};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
@@ -100,7 +100,7 @@ impl Runs {
                     return Err(error.adding("It was not tried again (max_calls_per_minute)."));
                 }
             };
-            entry.events().push(Event::AttemptFailed { attempt, error: Json::of(&error) });
+            entry.events().push(Event::AttemptFailed { attempt, error: error.without_content() });
             if invocation.origin.cancel.run_until_cancelled(sleep(backoff)).await.is_none() {
                 return Err(Interruption::Cancel.error(invocation.name(), ran, true));
             }
@@ -175,15 +175,16 @@ impl Runs {
             let outcome = outcome.map_err(|error| mask_and_truncate(&secrets, error));
             let id = &call.invocation_id;
             let event = match hooks.after_late(&call, outcome).await {
-                Ok(Output { value, content, .. }) => {
+                Ok(Output { value, content, mcp_members, .. }) => {
                     let value = mask_value(Arc::clone(&secrets), &value).await.unwrap_or(value);
                     if keeps_result {
-                        keep_result(&store, id, value.clone(), content, secrets).await;
+                        let kept = Output { content, mcp_members, ..Output::of(value.clone()) };
+                        keep_result(&store, id, kept, secrets).await;
                     }
                     Event::Late { value: Some(value), error: None }
                 }
                 Err(error) => {
-                    let error = Json::of(&mask_and_truncate(&secrets, error));
+                    let error = mask_and_truncate(&secrets, error).without_content();
                     Event::Late { value: None, error: Some(error) }
                 }
             };

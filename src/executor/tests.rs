@@ -108,7 +108,7 @@ impl Shop {
 
     fn origin(&self) -> Origin {
         let (cancel, approver) = (CancellationToken::new(), self.person.clone());
-        Origin { request_id: None, cancel, approver, progress: None }
+        Origin { request_id: None, cancel, approver, progress: None, mcp_meta: None }
     }
 
     fn start_from(&self, origin: Origin, mode: &str, n: i32) -> JoinHandle<String> {

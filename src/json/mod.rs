@@ -8,6 +8,7 @@ mod pairing;
 mod rewrite;
 mod scan;
 mod schema;
+mod surrogates;
 
 use std::fmt;
 
@@ -24,6 +25,7 @@ pub use self::pairing::{has_same_structure, origins};
 pub use self::rewrite::{Rewrite, retain};
 pub use self::scan::{count_values, nests_deeper_than};
 pub use self::schema::{allows_type, branches, has_type};
+pub use self::surrogates::without_lone_surrogates;
 
 /// A member's name as a step of a JSON pointer.
 pub fn pointer_step(name: &str) -> String {

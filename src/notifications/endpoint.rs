@@ -1,18 +1,16 @@
 //! Posting to one address. Its URL is a credential, so only its host is ever named.
 
-use std::error::Error;
-use std::sync::Arc;
 use std::time::Duration;
 
 use hmac::{Hmac, KeyInit, Mac};
 use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
 use reqwest::{Client, StatusCode, redirect};
-use rustls::{ClientConfig, RootCertStore};
 use sha2::{Digest, Sha256};
 use tokio::sync::OnceCell;
 use url::Url;
 
 use crate::config::NotifyTarget;
+use crate::https;
 
 pub const TIMEOUT: Duration = Duration::from_secs(10);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(600);
@@ -64,7 +62,7 @@ impl Endpoint {
             request =
                 request.header("Sidecall-Timestamp", time).header("Sidecall-Signature", signature);
         }
-        let response = request.body(body).send().await.map_err(|it| passing(&it.without_url()))?;
+        let response = request.body(body).send().await.map_err(passing)?;
         let status = response.status();
         if status.is_success() {
             return Ok(());
@@ -87,27 +85,11 @@ fn sign(secret: &str, time: &str, body: &str) -> String {
 }
 
 async fn new_client() -> Result<Client, Failure> {
-    let certificates = tokio::task::spawn_blocking(rustls_native_certs::load_native_certs);
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(certificates.await.map_err(|error| passing(&error))?.certs);
-    #[expect(deprecated, reason = "the other provider takes minutes to build from source")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let tls = ClientConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()
-        .map_err(|error| passing(&error))?
-        .with_root_certificates(roots)
-        .with_no_client_auth();
-    Client::builder()
-        .tls_backend_preconfigured(tls)
-        .user_agent(concat!("sidecall/", env!("CARGO_PKG_VERSION")))
-        .redirect(redirect::Policy::none())
-        .timeout(TIMEOUT)
-        .build()
-        .map_err(|error| passing(&error))
+    let builder = https::client().await.redirect(redirect::Policy::none());
+    builder.timeout(TIMEOUT).build().map_err(passing)
 }
 
-/// A failure that another try may not meet. The innermost error names its cause.
-fn passing(error: &(dyn Error + 'static)) -> Failure {
-    let innermost = std::iter::successors(Some(error), |error| (*error).source()).last();
-    Failure { cause: innermost.unwrap_or(error).to_string(), retry_after: Some(Duration::ZERO) }
+/// A failure that another try may not meet.
+fn passing(error: reqwest::Error) -> Failure {
+    Failure { cause: https::cause(error), retry_after: Some(Duration::ZERO) }
 }

@@ -77,6 +77,12 @@ pub struct CallResult {
     /// For a call with a secret: what a log may hold of it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub masked: Option<Masked>,
+    // `text` is cut to `max_result_chars`.
+    #[serde(skip)]
+    pub is_cut: bool,
+    // As in `Output`.
+    #[serde(skip)]
+    pub mcp_members: Option<Json>,
 }
 
 /// A call's arguments and value, with secrets masked as in the ledger.
@@ -140,11 +146,14 @@ pub struct Output {
     /// For the caller alone. It is never read, stored or shown, and the result is not cached.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attachment: Option<Json>,
+    // For `sidecall mcp`: the members of a server's result that `value` and `content` do not hold.
+    #[serde(skip)]
+    pub mcp_members: Option<Json>,
 }
 
 impl Output {
     pub fn of(value: Json) -> Self {
-        Self { value, content: None, attachment: None }
+        Self { value, content: None, attachment: None, mcp_members: None }
     }
 }
 

@@ -3,6 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Json;
+
 /// A JSON-RPC error. Every error that the sidecar sends has this shape.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema, thiserror::Error)]
 #[error("{message}")]
@@ -25,6 +27,12 @@ pub struct ErrorData {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub call_id: Option<String>,
     pub ran: Ran,
+    /// The content blocks of an MCP tool that has failed. `message` has their text.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub content: Option<Json>,
+    // For `sidecall mcp`: the other members of that result, or the server's JSON-RPC `error`.
+    #[serde(skip)]
+    pub mcp_members: Option<Json>,
     // Whether the store's database is away, and may come back.
     #[serde(skip)]
     pub is_outage: bool,
@@ -174,6 +182,8 @@ impl ErrorKind {
                 invocation_id: None,
                 call_id: None,
                 ran: Ran::No,
+                content: None,
+                mcp_members: None,
                 is_outage: false,
             }),
         }
@@ -189,6 +199,13 @@ impl Error {
     pub fn adding(mut self, sentence: &str) -> Self {
         self.message = format!("{} {sentence}", self.message);
         self
+    }
+
+    /// As the ledger has it. Blocks may hold megabytes of base64, and the message has their text.
+    pub fn without_content(&self) -> Json {
+        let mut error = self.clone();
+        error.data.content = None;
+        Json::of(&error)
     }
 
     pub fn ran(mut self, ran: Ran) -> Self {

@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::{Arguments, Empty, Json, Sandbox, Seconds, WorkerOptions, method};
 
@@ -66,6 +66,13 @@ pub struct ToolOptions {
     /// equal one, and instances with an equal one share cached results.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub identity: Option<String>,
+    /// A name for people to read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
+    /// MCP's hints, for clients and for rules: `readOnlyHint`, `destructiveHint`, `idempotentHint`
+    /// and `openWorldHint`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub annotations: Option<Map<String, Value>>,
 }
 
 /// Which calls share cached results. They never cross a `userId`.
@@ -94,6 +101,8 @@ pub struct ToolDeclaration {
     pub description: Option<String>,
     /// The JSON Schema of the arguments.
     pub input_schema: Value,
+    /// The JSON Schema of a call's `value`, of any type. `sidecall mcp` holds the tool to it.
+    pub output_schema: Option<Value>,
     /// The owner answers `tools/validate`. It is asked before anybody is asked to approve, and
     /// before a guard sees a number that a double would round.
     pub validates: Option<bool>,
@@ -132,6 +141,16 @@ pub struct ToolDeclaration {
     pub class_name: Option<String>,
     #[serde(flatten)]
     pub options: ToolOptions,
+    #[serde(skip)]
+    pub from_server: Option<ServerTool>,
+}
+
+/// What is known only of an MCP server's tool.
+#[derive(Debug, Clone)]
+pub struct ServerTool {
+    pub server: String,
+    /// The members of its definition that are only passed on, such as `icons` and `_meta`.
+    pub other_members: Map<String, Value>,
 }
 
 /// A tool that saves its argument `code` in a folder, as `filename` if that is given, and runs it
@@ -223,21 +242,27 @@ pub struct ListResult {
 #[serde(untagged)]
 pub enum ListedTool {
     Plain(Box<ToolInfo>),
-    Openai {
-        r#type: &'static str,
-        function: OpenaiFunction,
-    },
-    Anthropic {
-        name: String,
-        description: String,
-        input_schema: Json,
-    },
-    #[serde(rename_all = "camelCase")]
-    Mcp {
-        name: String,
-        description: String,
-        input_schema: Json,
-    },
+    Openai { r#type: &'static str, function: OpenaiFunction },
+    Anthropic { name: String, description: String, input_schema: Json },
+    Mcp(Box<McpTool>),
+}
+
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct McpTool {
+    pub name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
+    pub description: String,
+    pub input_schema: Json,
+    /// Of a result's `structuredContent` under `sidecall mcp`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output_schema: Option<Json>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub annotations: Option<Map<String, Value>>,
+    /// What else its server has said of it, such as `icons` and `_meta`.
+    #[serde(flatten)]
+    pub other_members: Map<String, Value>,
 }
 
 #[derive(Debug, Clone, Serialize, JsonSchema)]
@@ -262,6 +287,12 @@ pub struct ToolInfo {
     pub description: String,
     /// In a form that model providers accept, and without the `fixed` arguments.
     pub input_schema: Json,
+    /// The JSON Schema of a call's `value`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output_schema: Option<Json>,
+    /// The name of the MCP server that has it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub server: Option<String>,
     /// The kind of provider that runs it, such as `python`, `host` or `command`.
     pub provider: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]

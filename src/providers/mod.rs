@@ -14,6 +14,9 @@ mod workers;
 
 pub use function::Tool;
 pub use host::Host;
+pub use mcp::{
+    Client, Feature, Forwarded, List, McpClient, McpServer, is_of_one_connection, takes,
+};
 pub use process::Supervisor;
 pub use sources::Sources;
 pub use workers::{Launcher, bootstrap, interpreter};

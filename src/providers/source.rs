@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 use futures_util::future::BoxFuture;
 
 use crate::protocol::Error;
-use crate::tools::{Offer, Registry};
+use crate::tools::{Offer, Registry, Remarks};
 
 /// Something that has to start before its tools are known.
 pub trait Source: Send + Sync {
@@ -33,8 +33,12 @@ impl Publisher {
 
     /// Replaces the source's tools.
     pub fn publish(&self, offers: Vec<Offer>) {
+        self.publish_with(offers, Remarks::default());
+    }
+
+    pub fn publish_with(&self, offers: Vec<Offer>, remarks: Remarks) {
         if let Some(registry) = self.registry.upgrade() {
-            registry.publish(self.place, offers);
+            registry.publish(self.place, offers, remarks);
         }
     }
 

@@ -83,11 +83,7 @@ pub(super) enum Parsed {
 pub(super) fn parse(frame: &Frame, limits: &Limits) -> Parsed {
     let body = match frame {
         Frame::Body(body) => body,
-        Frame::TooLarge(head) => {
-            let max = limits.frame_bytes;
-            let message = format!("The message is larger than {max} bytes (limits.frame_bytes).");
-            return refuse(head, ErrorKind::limit("frame_bytes", max).error(message));
-        }
+        Frame::TooLarge(head) => return refuse(head, too_large(limits)),
         Frame::Malformed(why) => {
             return invalid(None, ErrorKind::ParseError.error(format!("Bad frame: {why}.")));
         }
@@ -123,6 +119,12 @@ pub(super) fn parse(frame: &Frame, limits: &Limits) -> Parsed {
     }
 }
 
+pub fn too_large(limits: &Limits) -> Error {
+    let max = limits.frame_bytes;
+    let message = format!("The message is larger than {max} bytes (limits.frame_bytes).");
+    ErrorKind::limit("frame_bytes", max).error(message)
+}
+
 fn parse_one(frame: &Bytes, text: &str, limits: &Limits) -> Parsed {
     let mut envelope = Envelope::default();
     let read = envelope.read(text);
@@ -148,7 +150,7 @@ fn parse_one(frame: &Bytes, text: &str, limits: &Limits) -> Parsed {
             None => {
                 Ok(envelope.result.map_or(Payload::of("null"), |text| Payload::within(frame, text)))
             }
-            Some(error) => Err(parse_answer(error, &[], limits)
+            Some(error) => Err(parse_answer(&json::without_lone_surrogates(error), &[], limits)
                 .map_or_else(RequestError::Unreadable, RequestError::Remote)),
         };
         return Parsed::Response { id, outcome };

@@ -10,13 +10,14 @@ use super::functions::{FUNCTIONS, Function, TYPES};
 use super::lint::{Mentions, Positions};
 use super::number::Number;
 use super::pattern::{Flaw, Pattern, Syntax};
+use super::traits::HINTS;
 use crate::suggest;
 
 const LONGEST_EXPRESSION: usize = 16 << 10;
 const DEEPEST_EXPRESSION: usize = 64;
 /// The parser recurses once for each operator of a chain, with large frames.
 const PARSER_STACK: usize = 256 << 20;
-const VARIABLES: [&str; 4] = ["tool", "args", "context", "run"];
+const VARIABLES: [&str; 6] = ["tool", "args", "context", "run", "server", "annotations"];
 const RUN_FIELDS: [&str; 2] = ["tools", "tags"];
 const MACROS: [&str; 6] = ["has", "all", "exists", "exists_one", "map", "filter"];
 
@@ -92,10 +93,11 @@ fn parse(source: &str, subject: &str, patterns: Syntax) -> Result<Expression, Mi
         loops: false,
         reads_context: false,
         reads_run: false,
+        reads_traits: false,
     };
     let root = lowering.node(&parsed)?;
-    let Lowering { loops, reads_context, reads_run, mentions, .. } = lowering;
-    Ok(Expression { root, loops, reads_context, reads_run, mentions })
+    let Lowering { loops, reads_context, reads_run, reads_traits, mentions, .. } = lowering;
+    Ok(Expression { root, loops, reads_context, reads_run, reads_traits, mentions })
 }
 
 fn not_cel(subject: &str) -> Mistake {
@@ -136,6 +138,7 @@ fn may_be_boolean(node: &Node) -> bool {
         Node::Loop { kind, .. } => !matches!(kind, LoopKind::Collect),
         Node::Null | Node::Number(_) | Node::Text(_) | Node::Type(_) => false,
         Node::Tool | Node::Args | Node::Context | Node::Run => false,
+        Node::Server | Node::Annotations => false,
         Node::List(_) | Node::Map(_) => false,
         _ => true,
     }
@@ -152,6 +155,7 @@ struct Lowering<'a> {
     loops: bool,
     reads_context: bool,
     reads_run: bool,
+    reads_traits: bool,
 }
 
 impl<'a> Lowering<'a> {
@@ -198,6 +202,14 @@ impl<'a> Lowering<'a> {
         if matches!(*of, Node::Run) && !RUN_FIELDS.contains(&&*select.field) {
             let otherwise = "there are run.tools and run.tags".to_owned();
             return Err(self.unknown("field", &select.field, RUN_FIELDS, otherwise));
+        }
+        if matches!(*of, Node::Annotations)
+            && select.field != "title"
+            && !HINTS.contains(&&*select.field)
+        {
+            let otherwise =
+                format!("there are {}; write annotations['NAME'] for another", HINTS.join(", "));
+            return Err(self.unknown("hint", &select.field, HINTS, otherwise));
         }
         self.mentions.note_field(&of, &select.operand, &select.field, self.positions);
         Ok(of)
@@ -246,6 +258,10 @@ impl<'a> Lowering<'a> {
                 self.reads_run = true;
                 Ok(Node::Run)
             }
+            ("server" | "annotations", _) => {
+                self.reads_traits = true;
+                Ok(if name == "server" { Node::Server } else { Node::Annotations })
+            }
             ("uint", _) => Err(Mistake {
                 help: Some("numbers are of one kind: write x % 1 == 0 && x >= 0".into()),
                 ..self.unknown("type", name, [], String::new())
@@ -254,7 +270,7 @@ impl<'a> Lowering<'a> {
             _ => {
                 let known = VARIABLES.into_iter().chain(["true", "false", "null"]);
                 let otherwise = format!(
-                    "a rule sees tool, args, context and run: try args.{name} or context.{name}"
+                    "a rule sees tool, args, context, run, server and annotations: try args.{name} or context.{name}"
                 );
                 Err(self.unknown("variable", name, known.chain(self.locals.clone()), otherwise))
             }

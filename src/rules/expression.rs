@@ -14,16 +14,22 @@ use crate::json;
 
 /// What expressions can see, and the reader whose allowance they share.
 pub struct Call<'a> {
-    tool: &'a str,
+    tool: CalledTool<'a>,
     args: Given<'a>,
     context: Given<'a>,
     run: Given<'a>,
     reader: Reader<'a>,
 }
 
+pub struct CalledTool<'a> {
+    pub name: &'a str,
+    pub server: &'a str,
+    pub annotations: json::Node<'a>,
+}
+
 impl<'a> Call<'a> {
     pub fn new(
-        tool: &'a str,
+        tool: CalledTool<'a>,
         args: Given<'a>,
         context: json::Node<'a>,
         run: json::Node<'a>,
@@ -42,6 +48,7 @@ pub struct Expression {
     pub loops: bool,
     pub reads_context: bool,
     pub reads_run: bool,
+    pub reads_traits: bool,
     pub mentions: Mentions,
 }
 
@@ -69,6 +76,8 @@ pub enum Node {
     Text(String),
     Type(&'static str),
     Tool,
+    Server,
+    Annotations,
     Args,
     Context,
     Run,
@@ -133,7 +142,11 @@ impl<'a> Evaluation<'_, 'a> {
             Node::Number(number) => Value::Number(number.clone()),
             Node::Text(text) => Value::Text(Text::Borrowed(text)),
             Node::Type(name) => Value::Type(name),
-            Node::Tool => Value::Text(Text::Borrowed(tool)),
+            Node::Tool => Value::Text(Text::Borrowed(tool.name)),
+            Node::Server => Value::Text(Text::Borrowed(tool.server)),
+            Node::Annotations => {
+                reader.value(Given { node: tool.annotations, numbers: Numbers::AsWritten })?
+            }
             Node::Args => reader.value(*args)?,
             Node::Context => reader.value(*context)?,
             Node::Run => reader.value(*run)?,

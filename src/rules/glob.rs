@@ -17,6 +17,10 @@ impl ToolGlob {
         Ok(Self { text: text.to_owned(), matcher: glob.map(|glob| glob.compile_matcher()) })
     }
 
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
     pub fn covers(&self, tool: &str) -> bool {
         self.matcher.as_ref().map_or(self.text == tool, |matcher| matcher.is_match(tool))
     }

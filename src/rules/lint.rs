@@ -38,6 +38,8 @@ pub struct TypeTest {
 pub struct Mentions {
     pub arguments: Vec<NamedArgument>,
     pub names_in_run: Vec<NameInRun>,
+    /// The names that `server` is compared with.
+    pub servers: Vec<(String, Span)>,
     type_tests: Vec<TypeTest>,
 }
 
@@ -96,6 +98,10 @@ impl Mentions {
             {
                 let (is_tag, span) = (list == "tags", positions.inside_quotes(name, key));
                 self.names_in_run.push(NameInRun { is_tag, name: name.clone(), span });
+            }
+            (Equal | NotEqual, [Node::Server, Node::Text(name)], [_, key])
+            | (Equal | NotEqual, [Node::Text(name), Node::Server], [key, _]) => {
+                self.servers.push((name.clone(), positions.inside_quotes(name, key)));
             }
             (Equal | NotEqual, [left, right], [left_written, right_written]) => {
                 self.note_type_test(left, right, positions.of(right_written));

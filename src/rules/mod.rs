@@ -16,6 +16,7 @@ mod reader;
 mod rule;
 #[cfg(test)]
 mod tests;
+mod traits;
 mod value;
 
 use std::cmp::Reverse;
@@ -30,13 +31,14 @@ use self::allowance::Allowance;
 pub use self::amount::Amount;
 pub use self::approvers::Approvers;
 pub use self::budget::{Budget, BudgetText, Cost};
-use self::expression::Call;
 pub use self::expression::Expression;
+use self::expression::{Call, CalledTool};
 pub use self::glob::ToolGlob;
 pub use self::lint::{NameInRun, Span, TypeTest};
 use self::pattern::Syntax;
 use self::reader::{Given, Numbers};
 pub use self::rule::{Rule, RuleText};
+pub use self::traits::{HINTS, Traits};
 use crate::json::{Document, Node};
 use crate::protocol::{Context, Json};
 
@@ -145,12 +147,17 @@ pub struct Rules {
     default_action: Action,
     /// The tool that everything here is known to cover.
     narrowed_to: Option<Arc<str>>,
+    /// Of that tool.
+    traits: Traits,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Snapshot {
     default_action: Action,
     rules: Vec<RuleText>,
+    /// Only where a rule reads them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    traits: Option<Traits>,
 }
 
 impl Rules {
@@ -170,7 +177,17 @@ impl Rules {
             budgets: self.budgets.iter().filter(|it| it.glob.covers(name)).cloned().collect(),
             default_action: self.default_action,
             narrowed_to: Some(name.into()),
+            traits: self.traits.clone(),
         }
+    }
+
+    #[must_use]
+    pub fn with_traits(self, traits: Traits) -> Self {
+        Self { traits, ..self }
+    }
+
+    fn reads_traits(&self) -> bool {
+        self.expressions().any(|expression| expression.reads_traits)
     }
 
     /// Whether a verdict can depend on more than the tool's name.
@@ -225,11 +242,17 @@ impl Rules {
         let reads_context = self.expressions().any(|expression| expression.reads_context);
         let context = reads_context.then(|| Json::of(facts.context));
         let run = self.reads_run().then(|| Json::of(facts.run));
-        let [context, run] =
-            [&context, &run].map(|json| Document::parse(json.as_ref().map_or("null", Json::text)));
+        let annotations = self.reads_traits().then(|| Json::of(&self.traits.annotations));
+        let [context, run, annotations] = [&context, &run, &annotations]
+            .map(|json| Document::parse(json.as_ref().map_or("null", Json::text)));
         let allowance = Allowance::for_call(facts.args.text().len() + context.root().text().len());
         let args = Given { node: facts.args, numbers };
-        let call = Call::new(facts.tool, args, context.root(), run.root(), &allowance);
+        let tool = CalledTool {
+            name: facts.tool,
+            server: &self.traits.server,
+            annotations: annotations.root(),
+        };
+        let call = Call::new(tool, args, context.root(), run.root(), &allowance);
         let is_narrowed = self.narrowed_to.as_deref() == Some(facts.tool);
         let covers = |glob: &ToolGlob| is_narrowed || glob.covers(facts.tool);
 
@@ -272,7 +295,8 @@ impl Rules {
     /// sidecar that runs the call.
     pub fn snapshot(&self) -> Value {
         let rules = self.rules.iter().map(|rule| rule.text.clone()).collect();
-        serde_json::json!(Snapshot { default_action: self.default_action, rules })
+        let traits = self.reads_traits().then(|| self.traits.clone());
+        serde_json::json!(Snapshot { default_action: self.default_action, rules, traits })
     }
 
     pub fn restore(snapshot: &Value) -> Result<Self, String> {
@@ -282,6 +306,6 @@ impl Rules {
             .into_iter()
             .map(|text| Rule::compile_with(text, Syntax::Re2OrRelease1).map(Arc::new));
         let rules = rules.collect::<Result<Vec<_>, _>>().map_err(|error| error.to_string())?;
-        Ok(Self::new(rules, stored.default_action))
+        Ok(Self::new(rules, stored.default_action).with_traits(stored.traits.unwrap_or_default()))
     }
 }

@@ -3,11 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 use super::allowance::{Allowance, Outcome};
-use super::expression::{Call, Expression};
+use super::expression::{Call, CalledTool, Expression};
 use super::glob::ToolGlob;
 use super::pattern::Syntax;
 use super::reader::{Given, Numbers};
-use super::{Action, Approvers, Facts, Flaw, Ruling, compile};
+use super::{Action, Approvers, Facts, Flaw, Ruling, Traits, compile};
 use crate::json::Document;
 use crate::protocol::Json;
 
@@ -43,12 +43,19 @@ impl Rule {
     }
 
     /// Whether the condition holds, or why it cannot be evaluated.
-    pub fn holds(&self, facts: Facts) -> Outcome<bool> {
+    pub fn holds(&self, facts: Facts, traits: &Traits) -> Outcome<bool> {
         let (context, run) = (Json::of(facts.context), Json::of(facts.run));
         let (context, run) = (Document::parse(context.text()), Document::parse(run.text()));
         let args = Given { node: facts.args, numbers: Numbers::AsWritten };
         let allowance = Allowance::for_call(args.node.text().len());
-        self.holds_for(&Call::new(facts.tool, args, context.root(), run.root(), &allowance))
+        let annotations = Json::of(&traits.annotations);
+        let annotations = Document::parse(annotations.text());
+        let tool = CalledTool {
+            name: facts.tool,
+            server: &traits.server,
+            annotations: annotations.root(),
+        };
+        self.holds_for(&Call::new(tool, args, context.root(), run.root(), &allowance))
     }
 
     pub(super) fn holds_for<'a>(&'a self, call: &Call<'a>) -> Outcome<bool> {

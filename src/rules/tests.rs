@@ -21,7 +21,9 @@ fn rule(tool: &str, when: Option<&str>, action: Action) -> Result<Arc<Rule>, Fla
 
 fn holds(when: &str, args: &str) -> Result<bool, String> {
     let rule = rule("*", Some(when), Action::Ask).unwrap_or_else(|error| panic!("{when}: {error}"));
-    with_facts("refund", args, r#"{"userId": "ann"}"#, |facts| rule.holds(facts))
+    with_facts("refund", args, r#"{"userId": "ann"}"#, |facts| {
+        rule.holds(facts, &Traits::default())
+    })
 }
 
 fn with_facts<T>(tool: &str, args: &str, context: &str, judge: impl FnOnce(Facts) -> T) -> T {

@@ -24,7 +24,9 @@ pub use self::program::Program;
 pub use self::proxy::{Proxy, RefusedHost};
 pub use self::refusal::{exceeded, explain};
 pub use self::support::Support;
-pub use self::variables::{withhold_credentials_of, withhold_our_variables, withhold_password_of};
+pub use self::variables::{
+    limit_inherited, withhold_credentials_of, withhold_our_variables, withhold_password_of,
+};
 use crate::config::Launch;
 use crate::protocol::Sandbox;
 

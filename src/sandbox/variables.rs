@@ -17,6 +17,9 @@ use crate::store::{KEY_VARIABLE, Location};
 const OUR_VARIABLES: [&str; 3] = [KEY_VARIABLE, WORKERS_VARIABLE, SANDBOX_VARIABLE];
 /// Every sandbox is given these, and those that begin with `LC_`.
 const USUAL: [&str; 4] = ["PATH", "LANG", "PYTHONPATH", "LD_LIBRARY_PATH"];
+/// Few programs work without these, and those that begin with `LC_`.
+const ALWAYS_INHERITED: [&str; 9] =
+    ["HOME", "LANG", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER"];
 /// The warden sets these.
 const REPLACED: [&str; 2] = ["HOME", "TMPDIR"];
 
@@ -33,7 +36,25 @@ static CREDENTIALS: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
 pub fn withhold_credentials_of(config: &Config) {
     let names = config.notify.iter().flat_map(|target| target.variables());
+    let names = names.chain(config.withheld_variables.iter().map(String::as_str));
     CREDENTIALS.lock().extend(names.map(str::to_owned));
+}
+
+/// Applies `inherit_env`.
+pub fn limit_inherited(command: &mut Command, launch: &Launch) {
+    if launch.inherited.is_some() {
+        for (name, _) in env::vars_os().filter(|(name, _)| !is_inherited(name, launch)) {
+            command.env_remove(name);
+        }
+    }
+}
+
+fn is_inherited(name: &OsStr, launch: &Launch) -> bool {
+    let name = name.to_str().unwrap_or_default();
+    let is_named = |names: &Vec<String>| names.iter().any(|it| it == name);
+    ALWAYS_INHERITED.contains(&name)
+        || name.starts_with("LC_")
+        || launch.inherited.as_ref().is_none_or(is_named)
 }
 
 /// Takes out what is meant for the sidecar alone. A credential that the command sets itself stays.
@@ -60,7 +81,8 @@ pub fn of(grants: &Grants, launch: &Launch) -> Vec<(OsString, OsString)> {
     if let Some(folder) = grants.python.as_ref().and_then(|python| python.user_base.as_ref()) {
         variables.insert("PYTHONUSERBASE".into(), folder.into());
     }
-    variables.extend(env::vars_os().filter(|(name, _)| is_given(name, grants)));
+    let inherited = env::vars_os().filter(|(name, _)| is_inherited(name, launch));
+    variables.extend(inherited.filter(|(name, _)| is_given(name, grants)));
     variables.extend(launch.env.iter().map(|(name, value)| (name.into(), value.into())));
     let path = search_path(variables.get(OsStr::new("PATH")), grants);
     variables.insert("PATH".into(), path);

@@ -25,7 +25,13 @@ pub fn origin(host: &Arc<Peer>, request: OpenRequest, progress_token: Option<Req
             }
         })
     });
-    Origin { request_id: request.id, cancel: request.cancel, approver: host.clone(), progress }
+    Origin {
+        request_id: request.id,
+        cancel: request.cancel,
+        approver: host.clone(),
+        progress,
+        mcp_meta: None,
+    }
 }
 
 impl Approver for Peer {

@@ -3,6 +3,8 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::handle::Store;
 use super::model::change::{Change, KeptResult, bound};
 use super::model::error::Result;
@@ -41,7 +43,8 @@ impl Store {
     pub async fn keep_result(&self, invocation_id: &str, output: Output) -> Result<()> {
         let (limits, bytes) = (self.handle().limits, size_of(&output));
         let is_small = output.value.text().len() <= limits.stored_value_bytes;
-        if is_small && output.content.is_none() && !cut::may_have_mark(&output.value) {
+        let is_value_alone = output.content.is_none() && output.mcp_members.is_none();
+        if is_small && is_value_alone && !cut::may_have_mark(&output.value) {
             return Ok(());
         }
         let fits = bytes <= limits.result_bytes;
@@ -67,18 +70,39 @@ impl Store {
     }
 }
 
+/// What the `content` column holds where it is more than a list of blocks.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WithMembers {
+    content: Option<Json>,
+    members: Json,
+}
+
 fn size_of(output: &Output) -> usize {
-    output.value.text().len() + output.content.as_ref().map_or(0, |blocks| blocks.text().len())
+    let parts = std::iter::once(&output.value).chain(&output.content).chain(&output.mcp_members);
+    parts.map(|part| part.text().len()).sum()
 }
 
 fn encode(output: &Output, bytes: usize) -> KeptResult {
+    let content = match output.mcp_members.clone() {
+        Some(members) => Some(Json::of(&WithMembers { content: output.content.clone(), members })),
+        None => output.content.clone(),
+    };
     let text = |json: &Json| json.text().to_owned();
-    let (value, content) = (Some(text(&output.value)), output.content.as_ref().map(text));
+    let (value, content) = (Some(text(&output.value)), content.as_ref().map(text));
     KeptResult { value, content, bytes: bound(bytes) }
 }
 
 fn decode(kept: KeptResult) -> serde_json::Result<Option<Output>> {
     let Some(value) = kept.value else { return Ok(None) };
-    let content = kept.content.as_deref().map(serde_json::from_str).transpose()?;
-    Ok(Some(Output { content, ..Output::of(serde_json::from_str(&value)?) }))
+    let mut output = Output::of(serde_json::from_str(&value)?);
+    if let Some(text) = kept.content {
+        match text.starts_with('{').then(|| serde_json::from_str(&text)) {
+            Some(Ok(WithMembers { content, members })) => {
+                (output.content, output.mcp_members) = (content, Some(members));
+            }
+            _ => output.content = Some(serde_json::from_str(&text)?),
+        }
+    }
+    Ok(Some(output))
 }

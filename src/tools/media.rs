@@ -24,16 +24,19 @@ impl<'a> Media<'a> {
     pub fn replace_in(&self, value: &mut Value) {
         match value {
             _ if self.0.is_empty() => {}
-            Value::String(text) => *text = self.replaced(text),
+            Value::String(text) => *text = self.replaced(std::mem::take(text)),
             Value::Array(items) => items.iter_mut().for_each(|item| self.replace_in(item)),
             Value::Object(fields) => fields.values_mut().for_each(|field| self.replace_in(field)),
             _ => {}
         }
     }
 
-    fn replaced(&self, text: &str) -> String {
+    pub fn replaced(&self, text: String) -> String {
+        if self.0.is_empty() {
+            return text;
+        }
         // Base64 that is wrapped into lines is only recognized as a whole text.
-        if let Some(placeholder) = self.0.get(text) {
+        if let Some(placeholder) = self.0.get(text.as_str()) {
             return placeholder.clone();
         }
         let is_separator = |c: char| !c.is_ascii_alphanumeric() && !matches!(c, '+' | '/' | '=');
@@ -54,6 +57,10 @@ pub fn placeholder(block: &Value) -> Option<String> {
     let names = [&block["mimeType"], &block["resource"]["mimeType"], &block["type"]];
     let name = names.into_iter().find_map(Value::as_str).unwrap_or_default();
     Some(format!("[{name:.MOST_TYPE_CHARS$}, {bytes} bytes]"))
+}
+
+pub fn has_base64(block: &Value) -> bool {
+    base64(block).is_some()
 }
 
 fn base64(block: &Value) -> Option<&str> {

@@ -2,6 +2,7 @@
 
 mod alias;
 mod clock;
+pub mod content;
 mod guard;
 pub mod media;
 mod registry;
@@ -15,12 +16,12 @@ mod tool;
 pub use alias::alias;
 pub use clock::Clock;
 pub use guard::Guard;
-pub use registry::{Naming, Offer, Registry};
+pub use registry::{Naming, Offer, Registry, Remarks};
 pub use runner::{
     Ending, Job, ProgressSink, Runner, STATE_LOST, Task, invalid_argument, invalid_arguments,
     tool_failed,
 };
-pub use schema::Filled;
+pub use schema::{Filled, OutputSchema, Structure, remove_null_keywords};
 pub use secrets::{MASK, Secrets};
 pub use signature::signature;
-pub use tool::{Tool, placeholder_description};
+pub use tool::{Revision, Tool, placeholder_description};

@@ -1,6 +1,6 @@
 //! The table of tools, by id and by name.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
@@ -10,13 +10,24 @@ use tokio::sync::OwnedMutexGuard;
 
 use super::{Runner, Tool, alias};
 use crate::config::Config;
+use crate::diagnostic::Diagnostic;
 use crate::protocol::{
-    Error, ErrorKind, ListParams, RegisterResult, Registered, Skipped, ToolDeclaration,
+    Error, ErrorKind, ListParams, RegisterResult, Registered, ServerTool, Skipped, ToolDeclaration,
 };
 use crate::suggest;
+use crate::visible::visible;
 
 /// A tool on its way into the registry.
 pub type Offer = (ToolDeclaration, Arc<dyn Runner>);
+
+/// What a source has to say of the tools that it does not offer.
+#[derive(Default)]
+pub struct Remarks {
+    /// With what a call of each is told.
+    pub withheld: Vec<Skipped>,
+    /// For `sidecall check`. The log has the first line of each.
+    pub problems: Vec<Diagnostic>,
+}
 
 /// Where a tool came from. Tools are listed in this order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,6 +57,8 @@ pub struct Registry {
     /// Held while the sources first load. It is fair, so requests pass in the order they came.
     gate: Arc<tokio::sync::Mutex<()>>,
     listeners: Mutex<Vec<Box<dyn Fn() + Send>>>,
+    /// The present problems, all of which the log has. `None` until they are first logged.
+    logged: Mutex<Option<HashSet<String>>>,
 }
 
 #[derive(Clone)]
@@ -62,6 +75,7 @@ struct Table {
     by_name: HashMap<String, Entry>,
     /// For each source, the tools that it could not add, or why it has none.
     sources: BTreeMap<usize, Result<Vec<Skipped>, Error>>,
+    remarks: BTreeMap<usize, Remarks>,
 }
 
 impl Table {
@@ -83,8 +97,8 @@ impl Table {
             names.iter().filter_map(|name| self.by_name.get(*name).cloned()).collect();
         let yields =
             |rival: &Entry| replace || (entry.owner < rival.owner && rival.owner != Owner::Host);
-        if !rivals.iter().all(yields) {
-            return Err(NAME_TAKEN.to_owned());
+        if let Some(rival) = rivals.iter().find(|rival| !yields(rival)) {
+            return Err(name_taken(&tool, &rival.tool));
         }
         if rivals.is_empty() && self.by_id.len() >= max {
             return Err(format!("the sidecar already has {max} tools (limits.tools)"));
@@ -94,7 +108,8 @@ impl Table {
                 && let (false, Owner::Source(source)) = (replace, rival.owner)
                 && let Some(Ok(skipped)) = self.sources.get_mut(&source)
             {
-                skipped.push(Skipped { name: rival.tool.name().into(), reason: NAME_TAKEN.into() });
+                let reason = name_taken(&rival.tool, &tool);
+                skipped.push(Skipped { name: rival.tool.name().into(), reason });
             }
         }
         self.by_name.extend(names.iter().map(|name| ((*name).to_owned(), entry.clone())));
@@ -111,7 +126,15 @@ impl Table {
     }
 }
 
-const NAME_TAKEN: &str = "another tool already has this name";
+fn name_taken(loser: &Tool, holder: &Tool) -> String {
+    const NAME_TAKEN: &str = "another tool already has this name";
+    match loser.from_server.as_ref().or(holder.from_server.as_ref()) {
+        Some(ServerTool { server, .. }) => {
+            format!("{NAME_TAKEN}. Give the MCP server '{server}' a `prefix` in its [[mcp]] table")
+        }
+        None => NAME_TAKEN.to_owned(),
+    }
+}
 
 impl Registry {
     pub fn new(config: Arc<Config>) -> Self {
@@ -124,6 +147,7 @@ impl Registry {
             table: RwLock::default(),
             gate: Arc::default(),
             listeners: Mutex::default(),
+            logged: Mutex::default(),
         }
     }
 
@@ -223,16 +247,20 @@ impl Registry {
     }
 
     /// Makes `offers` the tools of a configured source, in place of those that it had.
-    pub fn publish(&self, source: usize, offers: Vec<Offer>) {
+    pub fn publish(&self, source: usize, offers: Vec<Offer>, remarks: Remarks) {
         let owner = Owner::Source(source);
         let mut table = self.table.write();
         table.by_id.retain(|_, entry| entry.owner != owner);
         table.by_name.retain(|_, entry| entry.owner != owner);
+        table.remarks.insert(source, remarks);
         drop(table);
         let skipped = self.add(offers, owner, Naming::SkipIfTaken).skipped;
         let earlier = self.table.write().sources.insert(source, Ok(skipped));
         if earlier.is_some() {
             self.announce();
+        }
+        if self.logged.lock().is_some() {
+            self.log_new_problems();
         }
     }
 
@@ -259,9 +287,32 @@ impl Registry {
         self.has_met_secret.load(Ordering::Relaxed) || self.table.read().failure().is_some()
     }
 
-    /// The tools that sources declared and that were not added.
+    /// The tools that sources have and that are not served.
     pub fn skipped(&self) -> Vec<Skipped> {
-        self.table.read().sources.values().flatten().flatten().cloned().collect()
+        let table = self.table.read();
+        let withheld = table.remarks.values().flat_map(|remarks| &remarks.withheld);
+        table.sources.values().flatten().flatten().chain(withheld).cloned().collect()
+    }
+
+    /// What is wrong with the sources that have loaded.
+    pub fn problems(&self) -> Vec<Diagnostic> {
+        let table = self.table.read();
+        let left_out = table.sources.values().flatten().flatten().map(|tool| {
+            Diagnostic::error(format!("the tool '{}' is left out: {}", tool.name, tool.reason))
+        });
+        left_out.chain(table.remarks.values().flat_map(|it| it.problems.clone())).collect()
+    }
+
+    /// From now on, each problem is logged as it arises.
+    pub fn log_new_problems(&self) {
+        let problems = self.problems();
+        let first_lines = problems.iter().filter_map(|problem| problem.message.lines().next());
+        let present: Vec<_> = first_lines.map(visible).collect();
+        let earlier = self.logged.lock().replace(present.iter().cloned().collect());
+        let earlier = earlier.unwrap_or_default();
+        for problem in present.iter().filter(|problem| !earlier.contains(*problem)) {
+            tracing::warn!("{problem}");
+        }
     }
 
     /// Like [`Self::named`], where no error is needed.

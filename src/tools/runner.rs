@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
+use serde_json::{Map, Value};
 use tokio_util::sync::CancellationToken;
 
 use super::{Clock, Secrets, Tool};
@@ -52,6 +53,7 @@ pub struct Job<'a> {
     pub progress: Option<&'a ProgressSink>,
     pub traceparent: Option<&'a str>,
     pub attachment: Option<&'a Json>,
+    pub mcp_meta: Option<&'a Map<String, Value>>,
     /// A provider adds the hosts that the tool's sandbox refuses.
     pub refused_hosts: &'a Mutex<Vec<String>>,
     pub stop: &'a CancellationToken,

@@ -212,6 +212,9 @@ impl Secrets {
     }
 
     pub fn mask_error(&self, error: &mut Error) {
+        for part in [&mut error.data.content, &mut error.data.mcp_members].into_iter().flatten() {
+            *part = self.mask_json(part);
+        }
         let mut texts = vec![&mut error.message];
         match &mut error.data.kind {
             ErrorKind::InvalidArguments { issues } => {

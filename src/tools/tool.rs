@@ -5,18 +5,29 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{Guard, Runner, alias};
+use super::{Guard, OutputSchema, Runner, Structure, alias};
 use crate::config::Config;
 use crate::json;
 use crate::protocol::{
-    Format, ListedTool, Location, OpenaiFunction, Seconds, ToolDeclaration, ToolInfo, ToolOptions,
+    Format, Json, ListedTool, Location, McpTool, OpenaiFunction, Seconds, ServerTool,
+    ToolDeclaration, ToolInfo, ToolOptions,
 };
+use crate::rules::Traits;
 
 const DEFAULT_TIMEOUT: Seconds = Seconds::whole(300);
 const LONGEST_NAME: usize = 256;
 const RUNS_IN_HOST: &str = "it asks for a sandbox, but would run in the host's own process";
 const HAS_TWO_SANDBOXES: &str =
     "it asks for a sandbox of its own, but its file is loaded in another. Keep one of the two";
+
+/// MCP's two eras.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Revision {
+    /// Those that begin with `initialize`.
+    Older,
+    /// 2026-07-28.
+    Modern,
+}
 
 pub struct Tool {
     pub id: String,
@@ -25,6 +36,10 @@ pub struct Tool {
     pub description: String,
     /// As it was declared.
     pub input_schema: Value,
+    pub output_schema: Option<OutputSchema>,
+    pub from_server: Option<ServerTool>,
+    /// No secret is known to stand in its schema, its options or its calls.
+    pub is_free_of_secrets: bool,
     pub location: Option<Location>,
     pub attachments: Option<Vec<String>>,
     pub class_name: Option<String>,
@@ -64,10 +79,16 @@ impl Tool {
             Some(configured) => overridden(declared.options, configured.clone()),
             None => declared.options,
         };
-        let rules = config.rules.for_tool(&name);
+        let server = declared.from_server.as_ref().map_or("", |tool| &tool.server);
+        let traits = Traits::new(server, options.annotations.as_ref());
+        let rules = config.rules.for_tool(&name).with_traits(traits);
+        let mut secrets = declared.secret_values.unwrap_or_default();
+        let declares_secrets = !secrets.is_empty();
+        // Any tool may have inherited a credential, or read it from where another has put it.
+        secrets.extend(config.credentials.iter().map(|text| json!(text)));
         let guard =
             Guard::new(name.clone(), &declared.input_schema, options, rules, &config.limits)?
-                .with_own_secrets(declared.secret_values.as_deref().unwrap_or_default())?;
+                .with_own_secrets(&secrets)?;
         let converts = declared.converts.unwrap_or(false);
         if let Some(obstacle) = guard.schema.obstacle_to_strict() {
             tracing::warn!("the tool '{name}' is served, but not as strict: {obstacle}");
@@ -75,7 +96,10 @@ impl Tool {
         Ok(Self {
             id,
             alias: alias(&name),
+            is_free_of_secrets: !declares_secrets && !holds_secret(&declared.input_schema, &guard),
             guard: Arc::new(guard),
+            output_schema: declared.output_schema.map(OutputSchema::new),
+            from_server: declared.from_server,
             description: declared.description.unwrap_or_default(),
             input_schema: declared.input_schema,
             location: declared.location,
@@ -159,6 +183,8 @@ impl Tool {
             tool_id: self.id.clone(),
             description: self.description.clone(),
             input_schema: self.guard.schema.plain().clone(),
+            output_schema: self.output_schema.as_ref().map(OutputSchema::declared),
+            server: self.from_server.as_ref().map(|tool| tool.server.clone()),
             provider: self.runner.provider(),
             location: self.location.clone(),
             attachments: self.attachments.clone(),
@@ -188,22 +214,80 @@ impl Tool {
                 function: OpenaiFunction { name, description, parameters: input_schema, strict },
             },
             Format::Anthropic => ListedTool::Anthropic { name, description, input_schema },
-            Format::Mcp => ListedTool::Mcp { name, description, input_schema },
+            Format::Mcp => ListedTool::Mcp(Box::new(self.for_mcp(Revision::Older))),
+        }
+    }
+
+    fn for_mcp(&self, revision: Revision) -> McpTool {
+        let output_schema =
+            self.structured_output(revision).map(|(schema, structure)| match revision {
+                Revision::Older => schema.as_object(structure),
+                Revision::Modern => schema.declared(),
+            });
+        McpTool {
+            name: self.alias.clone(),
+            title: self.options().title.clone(),
+            description: self.description_for_models(),
+            input_schema: self.guard.schema.plain().clone(),
+            output_schema,
+            annotations: self.options().annotations.clone(),
+            other_members: self
+                .from_server
+                .as_ref()
+                .map(|it| it.other_members.clone())
+                .unwrap_or_default(),
+        }
+    }
+
+    /// As `sidecall mcp` lists it. A server's tool keeps its own words and schema, unless an option
+    /// changes what the model may see, or a client would refuse the schema.
+    pub fn listing_for_client(&self, revision: Revision) -> McpTool {
+        let (mut listed, schema) = (self.for_mcp(revision), &self.input_schema);
+        let ToolOptions { fixed, strict, .. } = self.options();
+        let is_changed = fixed.is_some() || *strict == Some(true) || !self.is_free_of_secrets;
+        let mut properties = schema["properties"].as_object().into_iter().flatten();
+        let is_usual = schema["type"] == "object" && properties.all(|(_, it)| it.is_object());
+        if self.from_server.is_some() && is_usual && !is_changed {
+            listed.input_schema = Json::of(schema);
+            listed.description = self.description_or_placeholder();
+        }
+        listed
+    }
+
+    /// The schema that a client is promised. A result that may be cut can keep no such promise.
+    pub fn structured_output(&self, revision: Revision) -> Option<(&OutputSchema, Structure)> {
+        let schema = self.output_schema.as_ref()?;
+        if self.options().max_result_chars.is_some() || schema.flaw().is_some() {
+            return None;
+        }
+        match revision {
+            Revision::Older => Some((schema, schema.structure_as_object()?)),
+            Revision::Modern => Some((schema, Structure::AsItIs)),
+        }
+    }
+
+    fn description_or_placeholder(&self) -> String {
+        match self.description.trim() {
+            "" => placeholder_description(self.name()),
+            _ => self.description.clone(),
         }
     }
 
     /// Conditions stand here and not in the schema, of whose root some clients pass on only the
     /// properties.
     fn description_for_models(&self) -> String {
-        let description = match self.description.trim() {
-            "" => placeholder_description(self.name()),
-            _ => self.description.clone(),
-        };
+        let description = self.description_or_placeholder();
         match self.guard.schema.conditions() {
             "" => description,
             conditions => format!("{}\n\n{conditions}", description.trim_end()),
         }
     }
+}
+
+fn holds_secret(input_schema: &Value, guard: &Guard) -> bool {
+    let secrets = guard.own_secrets();
+    let written = || Json::of(&(input_schema, &guard.options.fixed));
+    guard.takes_secrets() || !secrets.is_empty() && secrets.masked(&written()).is_some()
 }
 
 /// What a tool without a description is listed with, because Bedrock refuses an empty one.
@@ -239,5 +323,7 @@ fn overridden(declared: ToolOptions, configured: ToolOptions) -> ToolOptions {
         repair: configured.repair.or(declared.repair),
         strict: configured.strict.or(declared.strict),
         identity: configured.identity.or(declared.identity),
+        title: configured.title.or(declared.title),
+        annotations: joined(declared.annotations, configured.annotations),
     }
 }

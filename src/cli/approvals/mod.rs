@@ -99,10 +99,11 @@ pub async fn run(args: Args) -> Outcome {
         output::note(nothing_recorded(&state));
         state = Location::Memory;
     }
-    let mut settings = args.tools.or_default_config().settings(state)?;
-    if !matches!(command, Command::Resume { .. }) {
-        settings = settings.without_tools();
-    }
+    let flags = args.tools.or_default_config();
+    let settings = match command {
+        Command::Resume { .. } => flags.settings(state)?,
+        _ => flags.settings_without_tools(state)?,
+    };
     let sidecar = Sidecar::start(settings).await.map_err(Failure::setup)?;
     let done = command.run(&sidecar.executor, json).await;
     sidecar.stop().await;

@@ -87,7 +87,7 @@ pub async fn prune(
     state: &Location,
     json: bool,
 ) -> Outcome {
-    let config = ToolFlags { config, ..ToolFlags::default() }.or_default_config().load()?;
+    let config = ToolFlags { config, ..ToolFlags::default() }.or_default_config().read()?;
     let before = args.before.or(config.retention.map(Moment::Ago)).ok_or_else(|| {
         Failure::usage(
             "Say what to remove, as in --before 90d, or set `retention` in sidecall.toml.",

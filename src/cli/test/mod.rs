@@ -139,7 +139,7 @@ impl Args {
     fn launch(&self, file: &File) -> Result<Launch, Failure> {
         let (program, mut arguments) = self.command()?;
         let mut folder = std::env::current_dir()?;
-        let ToolFlags { tools, config, python } = match self.server {
+        let ToolFlags { tools, config, mcp_config, python } = match self.server {
             Some(_) => self.tools.clone(),
             None => self.tools.clone().or_default_config(),
         };
@@ -150,6 +150,7 @@ impl Args {
         } else {
             arguments.extend(tools.into_iter().flat_map(|tools| flag("--tools", tools)));
             arguments.extend(config.into_iter().flat_map(|path| flag("--config", path)));
+            arguments.extend(mcp_config.into_iter().flat_map(|path| flag("--mcp-config", path)));
         }
         if let Some(python) = python {
             arguments.extend(flag("--python", program_path(&python)?));

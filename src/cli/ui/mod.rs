@@ -78,7 +78,7 @@ pub async fn run(mut args: Args) -> Outcome {
     let (listener, stopped) = (args.listen().await?, sys::termination(true)?);
     let is_new = !state.has_store().await?;
     let flags = ToolFlags { config: args.config.take(), ..ToolFlags::default() };
-    let settings = flags.or_default_config().settings(state.clone())?.without_tools();
+    let settings = flags.or_default_config().settings_without_tools(state.clone())?;
     let sidecar = Sidecar::start(settings).await.map_err(Failure::setup)?;
     if is_new {
         output::note(nothing_recorded(&state));

@@ -195,7 +195,9 @@ impl Approvals {
         if request.mode != ApprovalMode::Wait && self.store.location().is_shared() {
             let (tool, id) = (&request.call.tool, &request.approval_id);
             let state = self.store.location().to_string().replace('\'', r"'\''");
-            tracing::warn!("'{tool}' waits for: sidecall approvals approve {id} --state '{state}'");
+            let command = format!("sidecall approvals approve {id} --state '{state}'");
+            tracing::warn!("'{tool}' waits for: {command}");
+            invocation.origin.approver.answerable_by(&command);
             self.notifier.tell_of(request);
         }
     }

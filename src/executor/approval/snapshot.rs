@@ -84,7 +84,8 @@ impl Snapshot {
         waived: &[String],
     ) -> Self {
         let (tool, options) = (&invocation.tool, invocation.tool.options());
-        let guard = invocation.secrets().is_empty().then(|| StoredGuard {
+        let has_no_masks = tool.is_free_of_secrets || invocation.secrets().is_empty();
+        let guard = has_no_masks.then(|| StoredGuard {
             schema: tool.input_schema.clone(),
             fixed: options.fixed.clone(),
             repair: options.repair,

@@ -45,7 +45,7 @@ impl CodeRunner {
         let launch = Launch {
             argv: vec![launcher.interpreter.to_string_lossy().into()],
             cwd: real_path(options.work_dir.as_ref()),
-            env: Default::default(),
+            ..Launch::default()
         };
         let confinement = sandbox.as_mut().map(|sandbox| {
             if !sandbox.write.contains(&options.work_dir) {

@@ -1,91 +1,86 @@
 //! What a server has answered to a call. A large structured result passes through as text.
 
 use rmcp::model::ErrorData;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::config::Limits;
 use crate::json::{Document, Kind, Node};
 use crate::protocol::{Error, ErrorKind, Json, Output, Ran};
 use crate::rpc::check_tree_size;
-use crate::rpc::mcp::UNREADABLE;
+use crate::rpc::mcp::{RawMembers, UNREADABLE};
 use crate::sys;
 use crate::tools::media::{self, Media};
-use crate::tools::tool_failed;
+use crate::tools::{content, tool_failed};
 
 const STRUCTURED: &str = "structuredContent";
+/// A server with this error wants the person to open a page first, which only the client can do.
+const URL_ELICITATION_REQUIRED: i32 = -32042;
 
-pub enum CallAnswer {
-    Outcome(Result<Output, Error>),
-    /// The server wants the same call again, with this `requestState`.
-    AskAgain(Value),
-    NeedsInput,
-}
-
-impl CallAnswer {
-    /// `result` must be JSON.
-    pub async fn read(tool: &str, result: String, limits: Limits) -> Self {
-        let tool = tool.to_owned();
-        sys::compute(result.len(), move || {
-            if let Err(error) = check_tree_size(&result, &[STRUCTURED], &limits) {
-                return Self::Outcome(Err(lost(&tool, error.kind(), &error.message)));
-            }
-            let document = Document::parse(&result);
-            let result = document.root();
-            if result
-                .get("resultType")
-                .and_then(Node::as_str)
-                .is_none_or(|kind| kind != "input_required")
-            {
-                return Self::Outcome(outcome(&tool, result, &limits));
-            }
-            match result.get("inputRequests") {
-                Some(asked) if asked.members().next().is_some() => Self::NeedsInput,
-                _ => Self::AskAgain(
-                    result.get("requestState").map(Node::to_value).unwrap_or_default(),
-                ),
-            }
-        })
-        .await
-    }
+/// `result` must be JSON.
+pub async fn read(tool: &str, result: String, limits: Limits) -> Result<Output, Error> {
+    let tool = tool.to_owned();
+    sys::compute(result.len(), move || {
+        check_tree_size(&result, &[STRUCTURED], &limits)
+            .map_err(|it| lost(&tool, it.kind(), &it.message))?;
+        outcome(&tool, Document::parse(&result).root(), &limits)
+    })
+    .await
 }
 
 /// The value is the structured result if there is one, else the text. Only `content` has base64.
 fn outcome(tool: &str, result: Node, limits: &Limits) -> Result<Output, Error> {
-    let content = result.get("content").map(Node::to_value).unwrap_or_default();
-    let blocks = content.as_array().map_or(&[][..], Vec::as_slice);
-    let failed = result.get("isError").and_then(Node::as_bool) == Some(true);
-    let value = match result.get(STRUCTURED) {
-        _ if failed => {
-            return Err(tool_failed(
-                tool,
-                "ToolError",
-                text(blocks).as_str().unwrap_or_default(),
-                None,
-            ));
-        }
-        Some(structured) if structured.kind() != Kind::Null => {
-            without_media(structured, blocks, limits)
-                .map_err(|error| lost(tool, error.kind(), &error.message))?
-        }
-        _ if content.is_array() => Json::of(&text(blocks)),
-        _ => return Err(tool_failed(tool, "InvalidResult", "its result has no 'content'", None)),
-    };
+    let written = result.get("content");
+    let listed = written.map(Node::to_value).unwrap_or_default();
+    let blocks = listed.as_array().map_or(&[][..], Vec::as_slice);
     let content = (!blocks.is_empty()).then(|| Json::of(&blocks));
-    Ok(Output { content, ..Output::of(value) })
+    let structured = result.get(STRUCTURED).filter(|it| it.kind() != Kind::Null);
+    let is_container = structured.is_some_and(|it| matches!(it.kind(), Kind::Object | Kind::Array));
+    // `sidecall mcp` takes an object or an array from the value, unless that lacks something.
+    let is_in_value = is_container && !has_media(blocks) && !has_failed(result);
+    let members = other_members(result, |name| name == STRUCTURED && is_in_value);
+    let value = match structured {
+        Some(structured) => without_media(structured, blocks, limits)
+            .map_err(|error| lost(tool, error.kind(), &error.message))?,
+        None if written.is_some() || has_failed(result) => Json::of(&content::text(blocks)),
+        None => {
+            return Err(tool_failed(tool, "InvalidResult", "its result has no 'content'", None));
+        }
+    };
+    let mcp_members = (!members.is_empty()).then(|| Json::of(&members));
+    if !has_failed(result) {
+        return Ok(Output { content, mcp_members, ..Output::of(value) });
+    }
+    let joined = content.as_ref().and_then(|content| content::text_beside(&value, content));
+    let mut error = tool_failed(
+        tool,
+        "ToolError",
+        &joined.unwrap_or_else(|| content::text_of_value(&value)),
+        None,
+    );
+    (error.data.content, error.data.mcp_members) = (content, mcp_members);
+    Err(error)
 }
 
-fn text(blocks: &[Value]) -> Value {
-    let text_of = |block: &Value| {
-        media::placeholder(block).or_else(|| block["text"].as_str().map(String::from))
-    };
-    let mut text = blocks.iter().filter_map(text_of).collect::<Vec<_>>().join("\n").into();
-    Media::among(blocks).replace_in(&mut text);
-    text
+fn has_failed(result: Node) -> bool {
+    result.get("isError").and_then(Node::as_bool) == Some(true)
+}
+
+fn has_media(blocks: &[Value]) -> bool {
+    blocks.iter().any(media::has_base64)
+}
+
+fn other_members(result: Node, is_held: impl Fn(&str) -> bool) -> RawMembers {
+    let is_other =
+        |name: &str| !matches!(name, "content" | "isError" | "resultType") && !is_held(name);
+    let members =
+        result.members().filter(|(name, value)| is_other(name) && value.kind() != Kind::Null);
+    members
+        .map(|(name, value)| (name.into_owned(), Json::from_text(value.text().to_owned())))
+        .collect()
 }
 
 fn without_media(structured: Node, blocks: &[Value], limits: &Limits) -> Result<Json, Error> {
-    let has_media = blocks.iter().any(|block| media::placeholder(block).is_some());
-    if has_media {
+    if has_media(blocks) {
         check_tree_size(structured.text(), &[], limits)?;
     } else if sys::is_large(structured.text().len()) {
         return Ok(serde_json::from_str(structured.text()).unwrap_or_default());
@@ -103,7 +98,13 @@ pub fn refusal(tool: &str, error: &ErrorData) -> Error {
             let max = data["max"].as_u64().unwrap_or_default();
             lost(tool, &ErrorKind::Limit { limit, max }, &error.message)
         }
-        _ => tool_failed(tool, "McpError", &error.message, None).ran(Ran::Unknown),
+        (code, _) => {
+            let mut failure = tool_failed(tool, "McpError", &error.message, None).ran(Ran::Unknown);
+            if code.0 == URL_ELICITATION_REQUIRED {
+                failure.data.mcp_members = Some(Json::of(&json!({"error": error})));
+            }
+            failure
+        }
     }
 }
 

@@ -2,19 +2,22 @@
 //! answer, so only an answer or the end of the process shows that the call is over.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use rmcp::RoleClient;
-use rmcp::model::ServerResult;
-use rmcp::service::{RequestHandle, ServiceError};
+use rmcp::service::RequestHandle;
+use serde_json::json;
 use tokio::time::{sleep, timeout};
 
 use super::McpServer;
-use super::answer::{CallAnswer, refusal};
-use super::connection::{Connection, text_of};
+use super::answer::{self, refusal};
+use super::connection::Connection;
+use super::exchange::Unanswered;
 use crate::protocol::{Error, Output};
-use crate::tools::{Ending, Job};
+use crate::providers::process::Process;
+use crate::tools::{Ending, Job, Revision};
 
-type Answer = Result<ServerResult, ServiceError>;
+const TELLING_WAIT: Duration = Duration::from_millis(200);
 
 pub struct CancelledCall {
     server: McpServer,
@@ -33,7 +36,17 @@ impl CancelledCall {
         request: RequestHandle<RoleClient>,
         job: Job<'_>,
     ) -> Ending {
-        connection.ask_to_cancel(&request).await;
+        // There, closing its stream is what cancels a call, so no answer can follow.
+        if connection.process().is_none() && connection.revision() == Revision::Modern {
+            _ = request.cancel(None).await;
+            return Ending::lost();
+        }
+        // Unlike rmcp's own `cancel`, this goes on listening for the answer. The call's own answer
+        // does not wait for a remote server to take it.
+        let (told, params) = (Arc::clone(connection), json!({"requestId": request.id}));
+        let telling =
+            tokio::spawn(async move { told.notify("notifications/cancelled", params).await });
+        _ = timeout(TELLING_WAIT, telling).await;
         let call = Self {
             server: server.clone(),
             connection: Arc::clone(connection),
@@ -46,14 +59,13 @@ impl CancelledCall {
 
     async fn late_outcome(mut self) -> Option<Result<Output, Error>> {
         match self.late_answer().await {
+            Some(Ok(result)) if self.connection.asking(&result).is_some() => None,
             Some(Ok(result)) => {
-                let limits = self.server.0.supervisor.limits;
-                match CallAnswer::read(&self.tool, text_of(result), limits).await {
-                    CallAnswer::Outcome(outcome) => Some(outcome),
-                    CallAnswer::AskAgain(_) | CallAnswer::NeedsInput => None,
-                }
+                Some(answer::read(&self.tool, result, self.connection.limits).await)
             }
-            Some(Err(ServiceError::McpError(error))) => Some(Err(refusal(&self.tool, &error))),
+            Some(Err(Unanswered::Refused(error))) => Some(Err(refusal(&self.tool, &error))),
+            // A remote server may just close the stream of a cancelled call.
+            Some(Err(_)) if self.connection.process().is_none() => None,
             Some(Err(_)) => {
                 self.connection.ended().await;
                 None
@@ -67,18 +79,17 @@ impl CancelledCall {
     }
 
     /// `None` if the server stayed silent.
-    async fn late_answer(&mut self) -> Option<Answer> {
+    async fn late_answer(&mut self) -> Option<Result<String, Unanswered>> {
         let Self { server, connection, request, tool, holds_slot } = self;
         let give_up = async {
-            sleep(server.0.source.cancel_timeout).await;
-            if *holds_slot {
-                end_when_unused(server, connection, tool).await;
+            sleep(server.0.source.options.cancel_timeout).await;
+            if let Some(process) = connection.process().filter(|_| *holds_slot) {
+                end_when_unused(server, process, tool).await;
             }
         };
         tokio::select! {
             biased;
-            answer = &mut request.rx => Some(answer.unwrap_or(Err(ServiceError::TransportClosed))),
-            () = connection.outlived() => Some(Err(ServiceError::TransportClosed)),
+            answer = connection.answer_to(request) => Some(answer),
             () = give_up => None,
         }
     }
@@ -87,21 +98,21 @@ impl CancelledCall {
 /// Ends the server's process once no call is using it. New calls are held back meanwhile, or a busy
 /// server would never be unused. They are let through now and then, or one long call would block
 /// them all.
-async fn end_when_unused(server: &McpServer, connection: &Connection, tool: &str) {
+async fn end_when_unused(server: &McpServer, process: &Process, tool: &str) {
     let source = &server.0.source;
-    let mut patience = source.cancel_timeout;
+    let mut patience = source.options.cancel_timeout;
     let _unused = loop {
         match timeout(patience, server.0.in_use.write()).await {
             Ok(unused) => break unused,
             Err(_) => patience = patience.saturating_mul(2),
         }
     };
-    if connection.is_open() {
+    if !process.was_stopped() {
         tracing::warn!(
             "The MCP server '{}' is restarted, and loses its state: it has not answered a cancelled \
              call of '{tool}' (cancel_timeout), which holds a slot (max_concurrency).",
             source.name
         );
     }
-    connection.process.interrupt().await;
+    process.interrupt().await;
 }

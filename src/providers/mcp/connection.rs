@@ -1,241 +1,251 @@
-//! One process of an MCP server: starting it in the revision that it speaks, and asking it things.
+//! One process of an MCP server, or one session with a remote one: opening it in the revision that
+//! the server speaks, and knowing when it is over.
 
-use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
-use parking_lot::Mutex;
-use rmcp::model::{
-    ClientCapabilities, ClientNotification, ClientRequest, CustomNotification, CustomRequest,
-    CustomResult, Implementation, InitializeRequestParams, ProgressNotificationParam,
-    ProgressToken, ProtocolVersion, ServerResult, SubscriptionFilter,
-};
+use reqwest::StatusCode;
+use rmcp::RoleClient;
+use rmcp::model::{ProtocolVersion, ServerPeerInfo};
 use rmcp::service::{
-    ClientInitializeError, ClientLifecycleMode, NotificationContext, PeerRequestOptions,
-    RequestHandle, RunningService, ServiceError, serve_client_with_lifecycle,
+    ClientInitializeError, ClientLifecycleMode, RunningService, serve_client_with_lifecycle,
 };
-use rmcp::{ClientHandler, RoleClient};
-use serde_json::{Value, json};
-use tokio::sync::Notify;
+use rmcp::transport::{DynamicTransportError, Transport};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use crate::config::{Limits, McpSource};
-use crate::json::{self, Document};
-use crate::protocol::{Error, Json};
+use super::http::{self, Failure, HttpError, Signals};
+use super::listener::{Handler, Listener};
+use crate::config::{Endpoint, Launch, Limits, McpSource, Remote};
 use crate::providers::process::{DRAIN_WAIT, Exit, Process, Supervisor};
-use crate::rpc::mcp::{McpTransport, RawArguments, invalid_result, typed_result};
-use crate::rpc::{self, Peer, check_tree_size};
+use crate::rpc::Peer;
+use crate::rpc::mcp::McpTransport;
 use crate::sandbox::Confinement;
-use crate::sys;
-use crate::tools::ProgressSink;
+use crate::tools::Revision;
+
+/// How long the sidecar's own ending waits for a remote server to hear that its session is over.
+const GOODBYE_WAIT: Duration = Duration::from_secs(2);
 
 pub struct Connection {
-    pub process: Process,
-    pub notices: Arc<Notices>,
-    pub peer: Arc<Peer>,
-    service: RunningService<RoleClient, Listener>,
+    pub link: Link,
+    pub listener: Arc<Listener>,
+    pub limits: Limits,
+    pub(super) service: RunningService<RoleClient, Handler>,
 }
 
-/// Where the server's notifications go.
-#[derive(Default)]
-pub struct Notices {
-    pub tools_changed: Notify,
-    /// An entry lives as long as its call.
-    pub progress: Mutex<HashMap<ProgressToken, ProgressSink>>,
+pub enum Link {
+    Process { process: Process, peer: Arc<Peer> },
+    Http(Signals),
 }
 
-impl Connection {
+/// All that opening a connection takes.
+pub struct Opening<'a> {
+    pub source: &'a McpSource,
+    pub confinement: Option<&'a Confinement>,
+    pub supervisor: &'a Arc<Supervisor>,
+    pub listener: Arc<Listener>,
+    pub deadline: Instant,
+}
+
+/// Why there is no connection.
+struct Unopened {
+    cause: String,
+    /// The server is there, and has refused this revision.
+    is_refusal: bool,
+}
+
+impl From<String> for Unopened {
+    fn from(cause: String) -> Self {
+        Self { cause, is_refusal: false }
+    }
+}
+
+impl Opening<'_> {
     /// Begins with `initialize`, as older servers ignore `server/discover` or die of it. One that
-    /// refuses is started again and spoken to in the 2026-07-28 revision. The error is a cause.
-    pub async fn open(
-        source: &McpSource,
-        confinement: Option<&Confinement>,
-        supervisor: &Arc<Supervisor>,
-        deadline: Instant,
-    ) -> Result<Self, String> {
-        let mut lifecycle = ClientLifecycleMode::Initialize;
-        loop {
-            let spawned = supervisor.spawn(&source.launch, confinement).await;
-            let (process, stdin, stdout) = spawned.map_err(|error| {
-                format!(
-                    "{} could not be started: {error}",
-                    source.launch.argv.first().map_or("", |program| program)
-                )
-            })?;
-            let peer = Peer::new(stdin);
-            let transport =
-                McpTransport::new(stdout, Arc::clone(&peer), supervisor.limits, read_result);
-            let notices = Arc::<Notices>::default();
-            let is_modern = !matches!(lifecycle, ClientLifecycleMode::Initialize);
-            let handshake =
-                serve_client_with_lifecycle(Listener(Arc::clone(&notices)), transport, lifecycle);
-            let cause = match timeout_at(deadline, handshake).await {
-                Ok(Ok(service)) => {
-                    let connection = Self { process, notices, peer, service };
-                    if is_modern {
-                        _ = timeout_at(deadline, connection.subscribe()).await;
-                    }
-                    return Ok(connection);
-                }
-                Ok(Err(ClientInitializeError::JsonRpcError(_))) if !is_modern => {
-                    process.stop().await;
-                    lifecycle = ClientLifecycleMode::Discover {
-                        preferred_versions: vec![ProtocolVersion::V_2026_07_28],
-                    };
-                    continue;
-                }
-                Ok(Err(ClientInitializeError::ConnectionClosed(_))) => {
-                    format!("its process {}", ended(&process).await.cause())
-                }
-                Ok(Err(error)) => error.to_string(),
-                Err(_) => too_slow(source),
-            };
-            let failure = match process.stop().await.stderr.trim() {
-                "" => format!("{cause}."),
-                stderr => format!("{cause}. It wrote:\n{stderr}"),
-            };
-            return Err(process.explained(failure));
+    /// refuses is spoken to anew, in the 2026-07-28 revision. The error is a cause.
+    pub async fn open(self) -> Result<Connection, String> {
+        let first = match self.open_in(Revision::Older).await {
+            Err(unopened) if unopened.is_refusal => unopened,
+            opened => return opened.map_err(|unopened| unopened.cause),
+        };
+        let second = self.open_in(Revision::Modern).await;
+        second.map_err(|second| if second.is_refusal { first.cause } else { second.cause })
+    }
+
+    async fn open_in(&self, revision: Revision) -> Result<Connection, Unopened> {
+        match &self.source.endpoint {
+            Endpoint::Program(launch) => self.start(launch, revision).await,
+            Endpoint::Remote(remote) => self.connect(remote, revision).await,
         }
     }
 
-    /// In the 2026-07-28 revision, changes are only told to those who ask.
-    async fn subscribe(&self) {
-        let mut wanted = SubscriptionFilter::default();
-        wanted.tools_list_changed = Some(true);
-        let Ok(mut subscription) = self.service.listen(wanted).await else { return };
-        let notices = Arc::clone(&self.notices);
-        tokio::spawn(async move {
-            while let Ok(Some(_)) = subscription.next().await {
-                notices.tools_changed.notify_one();
+    async fn start(&self, launch: &Launch, revision: Revision) -> Result<Connection, Unopened> {
+        let spawned = self.supervisor.spawn(launch, self.confinement).await;
+        let (process, stdin, stdout) = spawned.map_err(|error| {
+            let program = launch.argv.first().map_or("", |program| program);
+            format!("{program} could not be started: {error}")
+        })?;
+        let (peer, limits) = (Peer::new(stdin), self.supervisor.limits);
+        let transport = McpTransport::new(stdout, Arc::clone(&peer), limits, self.listener.clone());
+        let unopened = match self.greet(transport, revision).await {
+            Some(Ok(service)) => {
+                let input = Arc::clone(&peer);
+                process.stop_by_closing(move || input.close_output());
+                return Ok(self.connection(Link::Process { process, peer }, service));
             }
-            // Also ended by a flood of changes.
-            notices.tools_changed.notify_one();
+            Some(Err(ClientInitializeError::ConnectionClosed(_))) => {
+                format!("its process {}", ended(&process).await.cause()).into()
+            }
+            Some(Err(error)) => unopened(&error),
+            None => too_slow(self.source).into(),
+        };
+        let cause = match process.stop().await.stderr.trim() {
+            "" => format!("{}.", unopened.cause),
+            stderr => format!("{}. It wrote:\n{stderr}", unopened.cause),
+        };
+        Err(Unopened { cause: process.explained(cause), ..unopened })
+    }
+
+    async fn connect(&self, remote: &Remote, revision: Revision) -> Result<Connection, Unopened> {
+        let signals = Signals::default();
+        let transport = http::transport(remote, &self.listener, self.supervisor.limits, &signals);
+        let service = match self.greet(transport.await?, revision).await {
+            Some(Ok(service)) => Ok(service),
+            Some(Err(error)) => Err(unopened(&error)),
+            None => Err(too_slow(self.source).into()),
+        };
+        let service = service.map_err(|unopened| {
+            let origin = remote.url.origin().ascii_serialization();
+            Unopened { cause: format!("at {origin}, {}.", unopened.cause), ..unopened }
+        })?;
+        let (supervisor, closed) = (Arc::clone(self.supervisor), signals.closed.clone());
+        let session = service.cancellation_token();
+        self.supervisor.track(async move {
+            closed.run_until_cancelled(supervisor.ending()).await;
+            session.cancel();
+            _ = timeout(GOODBYE_WAIT, closed.cancelled()).await;
         });
+        Ok(self.connection(Link::Http(signals), service))
     }
 
+    /// `None` if the deadline passes.
+    async fn greet(
+        &self,
+        transport: impl Transport<RoleClient> + 'static,
+        revision: Revision,
+    ) -> Option<Result<RunningService<RoleClient, Handler>, ClientInitializeError>> {
+        let lifecycle = match revision {
+            Revision::Older => ClientLifecycleMode::Initialize,
+            Revision::Modern => ClientLifecycleMode::Discover {
+                preferred_versions: vec![ProtocolVersion::V_2026_07_28],
+            },
+        };
+        let handler = Handler(Arc::clone(&self.listener));
+        timeout_at(self.deadline, serve_client_with_lifecycle(handler, transport, lifecycle))
+            .await
+            .ok()
+    }
+
+    fn connection(&self, link: Link, service: RunningService<RoleClient, Handler>) -> Connection {
+        let (listener, limits) = (Arc::clone(&self.listener), self.supervisor.limits);
+        Connection { link, listener, limits, service }
+    }
+}
+
+fn unopened(error: &ClientInitializeError) -> Unopened {
+    const REFUSALS: [StatusCode; 3] =
+        [StatusCode::BAD_REQUEST, StatusCode::NOT_FOUND, StatusCode::METHOD_NOT_ALLOWED];
+    if let ClientInitializeError::TransportError { error, .. } = error
+        && let Some(HttpError::Client(Failure { cause, status, .. })) = http_error(error)
+    {
+        let is_refusal = status.is_some_and(|status| REFUSALS.contains(&status));
+        let advice = match status {
+            Some(StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED) => {
+                ". Check that `url` is its address for Streamable HTTP, which often ends in /mcp"
+            }
+            _ => "",
+        };
+        return Unopened { cause: format!("{cause}{advice}"), is_refusal };
+    }
+    let is_refusal = matches!(error, ClientInitializeError::JsonRpcError(_));
+    Unopened { cause: error.to_string(), is_refusal }
+}
+
+pub fn http_error(error: &DynamicTransportError) -> Option<&HttpError> {
+    error.error.downcast_ref()
+}
+
+impl Connection {
+    /// What the server has said of itself.
+    pub fn greeting(&self) -> Option<Arc<ServerPeerInfo>> {
+        self.service.peer_info()
+    }
+
+    pub fn revision(&self) -> Revision {
+        match self.greeting() {
+            Some(greeting) if !greeting.protocol_version.has_initialize() => Revision::Modern,
+            _ => Revision::Older,
+        }
+    }
+
+    pub fn process(&self) -> Option<&Process> {
+        match &self.link {
+            Link::Process { process, .. } => Some(process),
+            Link::Http(_) => None,
+        }
+    }
+
+    /// Whether new requests may be sent on it.
     pub fn is_open(&self) -> bool {
-        !self.service.is_transport_closed() && !self.process.was_stopped()
+        let is_lost = match &self.link {
+            Link::Process { process, .. } => process.was_stopped(),
+            Link::Http(signals) => signals.lost.is_cancelled(),
+        };
+        !is_lost && !self.service.is_transport_closed()
     }
 
-    /// Resolves when the process has ended, and what it wrote has had time to arrive.
+    /// Whether the server has stopped reading.
+    pub fn is_behind(&self) -> bool {
+        matches!(&self.link, Link::Process { peer, .. } if peer.backlog() > self.limits.frame_bytes)
+    }
+
+    /// Resolves when no answer can come any more.
     pub async fn outlived(&self) {
-        self.process.exited().await;
-        sleep(DRAIN_WAIT).await;
-        self.process.begin_stop();
+        match &self.link {
+            Link::Process { process, .. } => {
+                process.exited().await;
+                sleep(DRAIN_WAIT).await;
+                process.begin_stop();
+            }
+            Link::Http(signals) => signals.closed.cancelled().await,
+        }
     }
 
-    pub async fn ended(&self) -> &Exit {
-        ended(&self.process).await
+    /// Resolves when it takes no new requests. Those that are under way may still be answered.
+    pub async fn lost(&self) {
+        match &self.link {
+            Link::Process { .. } => self.outlived().await,
+            Link::Http(signals) => _ = signals.lost.run_until_cancelled(self.outlived()).await,
+        }
     }
 
-    /// Sends a `tools/call`, with `arguments` among its params.
-    pub async fn call(
-        &self,
-        params: Value,
-        arguments: &Json,
-    ) -> Result<RequestHandle<RoleClient>, ServiceError> {
-        let mut request = CustomRequest::new("tools/call", Some(params));
-        request.extensions.insert(RawArguments(arguments.clone()));
-        self.send(request).await
-    }
-
-    async fn send(
-        &self,
-        request: CustomRequest,
-    ) -> Result<RequestHandle<RoleClient>, ServiceError> {
-        let request = ClientRequest::CustomRequest(request);
-        self.service.send_request_with_option(request, PeerRequestOptions::default()).await
-    }
-
-    /// Unlike rmcp's own `cancel`, this goes on listening for the request's answer.
-    pub async fn ask_to_cancel(&self, request: &RequestHandle<RoleClient>) {
-        let params = json!({"requestId": request.id});
-        let notice = CustomNotification::new("notifications/cancelled", Some(params));
-        _ = self.service.send_notification(ClientNotification::CustomNotification(notice)).await;
-    }
-
-    /// The tools of every page, as the server wrote them.
-    pub async fn tools(&self, limits: Limits) -> Result<Vec<Value>, String> {
-        let most = limits.tools;
-        let (mut tools, mut cursors, mut params) = (Vec::new(), HashSet::new(), json!({}));
-        loop {
-            let request = CustomRequest::new("tools/list", Some(params));
-            let answer = async { self.send(request).await?.await_response().await };
-            let text =
-                text_of(answer.await.map_err(|error| format!("tools/list failed: {error}"))?);
-            let page = sys::compute(text.len(), move || {
-                check_tree_size(&text, &[], &limits)
-                    .map(|()| json::parse(&text).unwrap_or_default())
-            });
-            let mut page = page.await.map_err(|error| {
-                format!("tools/list failed: {}", error.message.trim_end_matches('.'))
-            })?;
-            let Some(Value::Array(more)) = page.get_mut("tools").map(Value::take) else {
-                return Err("its answer to tools/list has no 'tools'".into());
-            };
-            tools.extend(more);
-            let cursor = page["nextCursor"].as_str().filter(|cursor| !cursor.is_empty());
-            params = match cursor {
-                _ if tools.len().max(cursors.len()) > most => {
-                    return Err(format!("it has over {most} tools (limits.tools)"));
-                }
-                None => return Ok(tools),
-                Some(cursor) if cursors.insert(cursor.to_owned()) => json!({"cursor": cursor}),
-                Some(_) => return Err("the pages of its list of tools go round in a circle".into()),
-            };
+    /// How its process has ended, once it no longer answers. A remote server has none.
+    pub async fn ended(&self) -> Option<&Exit> {
+        match &self.link {
+            Link::Process { process, .. } => Some(ended(process).await),
+            Link::Http(signals) => {
+                signals.lost.cancel();
+                None
+            }
         }
     }
 }
 
 pub fn too_slow(source: &McpSource) -> String {
-    format!("no answer after {} s (start_timeout)", source.start_timeout.as_secs_f64())
-}
-
-/// The JSON that [`read_result`] was given.
-pub fn text_of(result: ServerResult) -> String {
-    match result {
-        ServerResult::CustomResult(CustomResult(Value::String(text))) => text,
-        typed => json!(typed).to_string(),
-    }
+    format!("no answer after {} s (start_timeout)", source.options.start_timeout.as_secs_f64())
 }
 
 /// A server that has closed its pipe and lives on is of no use.
 async fn ended(process: &Process) -> &Exit {
     _ = timeout(DRAIN_WAIT, process.exited()).await;
     process.stop().await
-}
-
-/// Tools and results go through rmcp as one string of JSON: its types would drop the fields that
-/// they do not know, lose a whole list to one odd tool, and make a tree of any size.
-fn read_result(text: &str, limits: &Limits) -> Result<ServerResult, Error> {
-    match Document::parse_strictly(text).map_err(invalid_result)?.root().get("capabilities") {
-        Some(_) => typed_result(text, limits),
-        None => Ok(ServerResult::CustomResult(CustomResult(text.into()))),
-    }
-}
-
-struct Listener(Arc<Notices>);
-
-impl ClientHandler for Listener {
-    fn get_info(&self) -> InitializeRequestParams {
-        let us = Implementation::new("sidecall", env!("CARGO_PKG_VERSION"));
-        InitializeRequestParams::new(ClientCapabilities::default(), us)
-            .with_protocol_version(ProtocolVersion::V_2025_11_25)
-    }
-
-    async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
-        self.0.tools_changed.notify_one();
-    }
-
-    async fn on_progress(
-        &self,
-        report: ProgressNotificationParam,
-        _: NotificationContext<RoleClient>,
-    ) {
-        let Some(sink) = self.0.progress.lock().get(&report.progress_token).cloned() else {
-            return;
-        };
-        let mut value = json!(report);
-        value.as_object_mut().map(|fields| fields.shift_remove("progressToken"));
-        sys::compute(rpc::size_for_compute(&value), move || sink(Json::of(&value))).await;
-    }
 }

@@ -1,96 +1,219 @@
-//! The tools of an MCP server. One process serves every call, so a call that is cut short can only
-//! be told to cancel. A server that has died is started again by the next call.
+//! An MCP server, a program or a remote one: starting it, keeping its tools listed, and reaching it
+//! again when it is lost.
 
 mod answer;
+mod call;
 mod cancelled;
+mod catalog;
+mod client;
 mod connection;
+mod exchange;
+mod forward;
+mod http;
+mod listener;
+mod pages;
 
-use std::sync::{Arc, Weak};
+use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use rmcp::service::ServiceError;
+use rmcp::model::ServerPeerInfo;
 use serde_json::{Value, json};
-use tokio::sync::{Mutex, RwLock};
+use tokio::sync::{Mutex, RwLock, watch};
 use tokio::time::{Instant, sleep, timeout_at};
+use tokio_util::sync::CancellationToken;
 
-use self::answer::{CallAnswer, refusal};
-use self::cancelled::CancelledCall;
-use self::connection::{Connection, text_of, too_slow};
+use self::catalog::Catalog;
+pub use self::client::{Client, McpClient, takes};
+use self::connection::{Connection, Opening, too_slow};
+use self::exchange::Unanswered;
+pub use self::forward::{Feature, Forwarded};
+use self::listener::Listener;
+pub use self::pages::List;
+use self::pages::{ListEnd, Listed};
 use super::process::Supervisor;
 use super::source::{Publisher, Source};
-use crate::config::McpSource;
-use crate::json;
-use crate::protocol::{Error, ErrorKind, Ran, Sandbox, ToolDeclaration};
+use crate::config::{Endpoint, Lock, McpOptions, McpSource, Pins};
+use crate::diagnostic::Diagnostic;
+use crate::protocol::{Error, ErrorKind};
 use crate::sandbox::{Confinement, Program};
-use crate::tools::{Ending, Job, Offer, Runner, tool_failed};
+use crate::tools::{Remarks, Revision};
 
-/// How often a server may answer a call with "ask me again".
-const MOST_ROUNDS: usize = 10;
 /// However often a server says that its tools have changed, they are listed this far apart.
 const LISTING_PAUSE: Duration = Duration::from_millis(100);
+/// A server that cannot be reached is tried again after a pause that doubles.
+const FIRST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 pub struct McpServer(Arc<State>);
 
 struct State {
-    source: McpSource,
+    source: Arc<McpSource>,
+    /// With a lock file: the only tools that may be served.
+    locked: Option<Pins>,
+    client: McpClient,
     confinement: Option<Arc<Confinement>>,
     supervisor: Arc<Supervisor>,
     publisher: Publisher,
-    connection: Mutex<Option<Arc<Connection>>>,
+    /// Held while a connection is opened.
+    opening: Mutex<()>,
+    connection: parking_lot::Mutex<Option<Arc<Connection>>>,
     /// Shared by the calls that await an answer. Whoever ends a living server takes it alone.
     in_use: RwLock<()>,
-    /// The tools that were last published, as the server wrote them.
-    published: parking_lot::Mutex<Option<Vec<Value>>>,
+    /// What the server said of itself when it last started.
+    greeting: parking_lot::Mutex<Option<Arc<ServerPeerInfo>>>,
+    /// Cancelled when its first start has brought a greeting, or has failed.
+    first_greeting: CancellationToken,
+    published: parking_lot::Mutex<Option<Published>>,
+    /// The resources that the client follows. Bounded by `limits.tools`.
+    subscriptions: watch::Sender<BTreeSet<String>>,
+}
+
+struct Published {
+    /// As the server wrote them.
+    tools: Vec<Value>,
+    pins: Pins,
+}
+
+/// Whether a key of `_meta` speaks of the connection that it comes on, and so is not passed on.
+pub fn is_of_one_connection(key: &str) -> bool {
+    const KEYS: [&str; 6] = [
+        "clientCapabilities",
+        "clientInfo",
+        "logLevel",
+        "protocolVersion",
+        "serverInfo",
+        "subscriptionId",
+    ];
+    key == "progressToken"
+        || key.strip_prefix("io.modelcontextprotocol/").is_some_and(|key| KEYS.contains(&key))
 }
 
 impl McpServer {
-    pub fn new(source: &McpSource, supervisor: &Arc<Supervisor>, publisher: Publisher) -> Self {
-        let confine =
-            |sandbox| supervisor.sandboxes.confine(sandbox, &source.launch, Program::Other);
+    pub(super) fn new(
+        source: &McpSource,
+        lock: Option<&Lock>,
+        client: &McpClient,
+        supervisor: &Arc<Supervisor>,
+        publisher: Publisher,
+    ) -> Self {
+        let confinement = match (&source.endpoint, &source.options.sandbox) {
+            (Endpoint::Program(launch), Some(sandbox)) => {
+                Some(supervisor.sandboxes.confine(sandbox, launch, Program::Other))
+            }
+            _ => None,
+        };
         Self(Arc::new(State {
-            source: source.clone(),
-            confinement: source.sandbox.as_ref().map(confine),
+            source: Arc::new(source.clone()),
+            locked: lock.map(|lock| lock.servers.get(&source.name).cloned().unwrap_or_default()),
+            client: client.clone(),
+            confinement,
             supervisor: Arc::clone(supervisor),
             publisher,
-            connection: Mutex::default(),
+            opening: Mutex::default(),
+            connection: parking_lot::Mutex::default(),
             in_use: RwLock::default(),
+            greeting: parking_lot::Mutex::default(),
+            first_greeting: CancellationToken::new(),
             published: parking_lot::Mutex::default(),
+            subscriptions: watch::Sender::default(),
         }))
+    }
+
+    pub fn name(&self) -> &str {
+        &self.0.source.name
+    }
+
+    pub fn options(&self) -> &McpOptions {
+        &self.0.source.options
+    }
+
+    fn is_remote(&self) -> bool {
+        matches!(self.0.source.endpoint, Endpoint::Remote(_))
+    }
+
+    /// Resolves once its first start has brought a greeting or has failed. Its tools come later,
+    /// because a server may first ask the client for its roots.
+    pub async fn first_greeting(&self) {
+        self.0.first_greeting.cancelled().await;
+    }
+
+    /// `None` if it has never started.
+    pub fn greeting(&self) -> Option<Arc<ServerPeerInfo>> {
+        self.0.greeting.lock().clone()
+    }
+
+    pub fn may_yet_start(&self) -> bool {
+        self.greeting().is_none()
+            && (self.options().is_optional || !self.0.first_greeting.is_cancelled())
+    }
+
+    pub fn has_listed_tools(&self) -> bool {
+        self.0.published.lock().is_some()
+    }
+
+    /// What `sidecall lock` would write for it. `None` if it has never listed its tools.
+    pub fn pins(&self) -> Option<Pins> {
+        self.0.published.lock().as_ref().map(|published| published.pins.clone())
+    }
+
+    /// Whether its latest list has this tool, with this digest.
+    fn lists(&self, tool: &str, digest: &str) -> bool {
+        let published = self.0.published.lock();
+        published.as_ref().and_then(|it| it.pins.get(tool)).is_some_and(|pin| pin.digest == digest)
+    }
+
+    fn open_connection(&self) -> Option<Arc<Connection>> {
+        self.0.connection.lock().clone().filter(|connection| connection.is_open())
     }
 
     /// The running server, started if need be. The error is a cause.
     async fn connection(&self) -> Result<Arc<Connection>, String> {
-        if let Some(open) = self
-            .0
-            .connection
-            .try_lock()
-            .ok()
-            .and_then(|current| current.clone())
-            .filter(|c| c.is_open())
-        {
+        if let Some(open) = self.open_connection() {
             return Ok(open);
         }
         // In a task of its own, so that a start outlives the call that gave up waiting for it.
-        tokio::spawn(self.clone().start()).await.map_err(|error| error.to_string())?
+        let started =
+            tokio::spawn(self.clone().start()).await.map_err(|error| error.to_string())?;
+        self.0.first_greeting.cancel();
+        started.map_err(|cause| self.masked(cause))
     }
 
     async fn start(self) -> Result<Arc<Connection>, String> {
-        let State { source, confinement, supervisor, connection, .. } = &*self.0;
-        let deadline = Instant::now() + source.start_timeout;
-        let mut current = connection.lock().await;
-        match current.as_ref() {
+        let State { source, client, confinement, supervisor, .. } = &*self.0;
+        let client = client.get().await;
+        let deadline = Instant::now() + source.options.start_timeout;
+        let _opening = self.0.opening.lock().await;
+        let earlier = self.0.connection.lock().clone();
+        match &earlier {
             Some(open) if open.is_open() => return Ok(Arc::clone(open)),
-            Some(dead) => _ = dead.ended().await,
+            Some(lost) => _ = lost.ended().await,
             None => {}
         }
-        let started =
-            Connection::open(source, confinement.as_deref(), supervisor, deadline).await?;
-        let started = Arc::new(started);
-        self.publish_tools(&started, deadline).await?;
-        tokio::spawn(follow_changes(Arc::downgrade(&self.0), Arc::clone(&started)));
-        Ok(Arc::clone(current.insert(started)))
+        let listener = Listener::new(source, client, &supervisor.credentials);
+        let confinement = confinement.as_deref();
+        let opening = Opening { source, confinement, supervisor, listener, deadline };
+        let started = Arc::new(opening.open().await?);
+        *self.0.greeting.lock() = started.greeting();
+        let is_late = self.0.first_greeting.is_cancelled();
+        self.0.first_greeting.cancel();
+
+        let following = tokio::spawn(self.clone().follow(Arc::clone(&started)));
+        _ = timeout_at(deadline, self.repeat_wishes(&started)).await;
+        self.publish_tools(&started, deadline).await.inspect_err(|_| following.abort())?;
+        *self.0.connection.lock() = Some(Arc::clone(&started));
+        for (feature, list) in [(Feature::Resources, "resources"), (Feature::Prompts, "prompts")] {
+            if is_late && self.offers(feature) {
+                client.notify(
+                    self.name(),
+                    &format!("notifications/{list}/list_changed"),
+                    json!({}),
+                );
+            }
+        }
+        Ok(started)
     }
 
     async fn publish_tools(
@@ -99,166 +222,123 @@ impl McpServer {
         deadline: Instant,
     ) -> Result<(), String> {
         let State { source, supervisor, publisher, published, .. } = &*self.0;
-        let listing = timeout_at(deadline, connection.tools(supervisor.limits)).await;
-        let tools = listing
-            .unwrap_or_else(|_| Err(too_slow(source)))
-            .map_err(|cause| format!("{cause}."))?;
+        let has_tools = connection.greeting().is_none_or(|it| it.capabilities.tools.is_some());
+        let listed = match timeout_at(deadline, connection.list(List::TOOLS)).await {
+            Ok(Ok(Listed { end: ListEnd::TooLong, .. })) => {
+                return Err(format!(
+                    "it has over {} tools (limits.tools).",
+                    supervisor.limits.tools
+                ));
+            }
+            Ok(Ok(listed)) => listed,
+            Ok(Err(Unanswered::Refused(_))) if !has_tools => {
+                Listed { items: Vec::new(), end: ListEnd::LastPage }
+            }
+            Ok(Err(unanswered)) => {
+                return Err(format!(
+                    "tools/list failed: {}.",
+                    unanswered.cause().trim_end_matches('.')
+                ));
+            }
+            Err(_) => return Err(format!("{}.", too_slow(source))),
+        };
         let mut published = published.lock();
-        if published.as_ref() != Some(&tools) {
-            publisher.publish(tools.iter().map(|tool| self.offer(tool)).collect());
-            *published = Some(tools);
+        if published.as_ref().is_none_or(|published| published.tools != listed.items) {
+            let Catalog { offers, remarks, pins } = Catalog::of(self, &listed);
+            publisher.publish_with(offers, remarks);
+            *published = Some(Published { tools: listed.items, pins });
         }
         Ok(())
     }
 
-    fn offer(&self, tool: &Value) -> Offer {
-        let launch = &self.0.source.launch;
-        let declaration = ToolDeclaration {
-            name: tool["name"].as_str().unwrap_or_default().to_owned(),
-            description: tool["description"].as_str().or(tool["title"].as_str()).map(String::from),
-            input_schema: tool["inputSchema"].clone(),
-            digest: Some(json::digest(&launch.identity())),
-            ..ToolDeclaration::default()
-        };
-        (declaration, Arc::new(self.clone()))
+    /// Hears of changes for as long as the connection lasts.
+    async fn follow(self, connection: Arc<Connection>) {
+        let listen = self.keep_listening(&connection);
+        tokio::select! {
+            () = self.follow_tools(&connection) => {}
+            () = listen, if connection.revision() == Revision::Modern => {}
+            () = connection.lost() => {}
+        }
     }
 
-    async fn call(&self, job: Job<'_>) -> Ending {
-        let tool = &job.call.tool;
-        let Some(_in_use) = job.stop.run_until_cancelled(self.0.in_use.read()).await else {
-            let advice = "It waited for its MCP server to be restarted (cancel_timeout).";
-            return Ending::StillWaiting(advice.into());
-        };
-        let connection = match job.stop.run_until_cancelled(self.connection()).await {
-            Some(Ok(connection)) if !job.stop.is_cancelled() => connection,
-            Some(Err(cause)) => {
-                let name = &self.0.source.name;
-                let message = format!(
-                    "Tool '{tool}' did not run: the MCP server '{name}' could not be started again: {cause}"
-                );
+    async fn follow_tools(&self, connection: &Connection) {
+        // The first listing is the start's, and a later one must not be overtaken by it.
+        drop(self.0.opening.lock().await);
+        loop {
+            connection.listener.tools_changed.notified().await;
+            let deadline = Instant::now() + self.options().start_timeout;
+            if let Err(cause) = self.publish_tools(connection, deadline).await
+                && connection.is_open()
+            {
+                let (name, cause) = (self.name(), self.masked(cause));
+                tracing::warn!("The MCP server '{name}' keeps its old tools: {cause}");
+            }
+            sleep(LISTING_PAUSE).await;
+        }
+    }
+
+    /// Tries an optional server until it starts. A remote one is also connected again after each
+    /// loss, so that its notifications go on. A program that dies is started by the next request.
+    async fn keep_trying(&self) {
+        let mut pause = FIRST_PAUSE;
+        loop {
+            if let Some(connection) = self.open_connection() {
+                if !self.is_remote() {
+                    return;
+                }
+                let since = Instant::now();
+                connection.lost().await;
+                if since.elapsed() > pause {
+                    pause = FIRST_PAUSE;
+                }
+            }
+            sleep(pause).await;
+            pause = LONGEST_PAUSE.min(pause * 2);
+            if let Err(cause) = self.connection().await {
+                tracing::info!("The MCP server '{}' is still away: {cause}", self.name());
+            }
+        }
+    }
+
+    fn masked(&self, mut text: String) -> String {
+        self.0.supervisor.credentials.mask(&mut text);
+        text
+    }
+
+    async fn load_first(&self) -> Result<(), Error> {
+        let name = self.name();
+        match self.connection().await {
+            Ok(_) => {}
+            Err(cause) if self.options().is_optional => {
+                let cause = cause.replace('\n', " ");
+                let message =
+                    format!("the optional MCP server '{name}' is left out for now: {cause}");
+                let remarks =
+                    Remarks { problems: vec![Diagnostic::warning(message)], ..Remarks::default() };
+                self.0.publisher.publish_with(Vec::new(), remarks);
+            }
+            Err(cause) => {
                 let kind =
-                    ErrorKind::Crashed { signal: None, exit_status: None, stderr: String::new() };
-                return Ending::Failed(kind.error(message));
-            }
-            _ => return Ending::NeverStarted,
-        };
-        if connection.peer.backlog() > self.0.supervisor.limits.frame_bytes {
-            let message = format!(
-                "Tool '{tool}' did not run: its MCP server has yet to read earlier calls. Try again shortly."
-            );
-            return Ending::Failed(ErrorKind::Overloaded.error(message));
-        }
-        connection.process.stderr.mask(job.secrets);
-        connection.process.attend(job, self.ask(&connection, job)).await
-    }
-
-    /// Sends the call, and sends it again for as long as the server asks for that.
-    async fn ask(&self, connection: &Arc<Connection>, job: Job<'_>) -> Ending {
-        let tool = &job.call.tool;
-        let mut params = json!({"name": tool});
-        for _ in 0..MOST_ROUNDS {
-            let result = match exchange(self, connection, params.clone(), job).await {
-                Ok(result) => result,
-                Err(ending) => return ending,
-            };
-            match CallAnswer::read(tool, result, self.0.supervisor.limits).await {
-                CallAnswer::Outcome(outcome) => return outcome.into(),
-                CallAnswer::AskAgain(state) => params["requestState"] = state,
-                CallAnswer::NeedsInput => break,
+                    ErrorKind::InvalidFile { file: Some(name.into()), line: None, column: None };
+                return Err(kind.error(format!(
+                    "The tools of the MCP server '{name}' could not be loaded: {cause}"
+                )));
             }
         }
-        Ending::Failed(tool_failed(
-            tool,
-            "InputRequired",
-            "its MCP server asks for input, which sidecall does not pass on",
-            None,
-        ))
+        let server = self.clone();
+        tokio::spawn(async move {
+            tokio::select! {
+                biased;
+                () = server.0.supervisor.ending() => {}
+                () = server.keep_trying() => {}
+            }
+        });
+        Ok(())
     }
 }
 
 impl Source for McpServer {
     fn load(&self) -> BoxFuture<'_, Result<(), Error>> {
-        Box::pin(async move {
-            let name = &self.0.source.name;
-            self.connection().await.map(drop).map_err(|cause| {
-                ErrorKind::InvalidFile { file: Some(name.clone()), line: None, column: None }.error(
-                    format!("The tools of the MCP server '{name}' could not be loaded: {cause}"),
-                )
-            })
-        })
-    }
-}
-
-impl Runner for McpServer {
-    fn provider(&self) -> &'static str {
-        "mcp"
-    }
-
-    fn sandbox(&self) -> Option<&Sandbox> {
-        self.0.source.sandbox.as_ref()
-    }
-
-    fn run<'a>(&'a self, job: Job<'a>) -> BoxFuture<'a, Ending> {
-        Box::pin(self.call(job))
-    }
-}
-
-async fn follow_changes(server: Weak<State>, connection: Arc<Connection>) {
-    let follow = async {
-        loop {
-            connection.notices.tools_changed.notified().await;
-            let Some(server) = server.upgrade().filter(|_| connection.is_open()).map(McpServer)
-            else {
-                continue;
-            };
-            let McpSource { name, start_timeout, .. } = &server.0.source;
-            if let Err(cause) =
-                server.publish_tools(&connection, Instant::now() + *start_timeout).await
-            {
-                tracing::warn!("The MCP server '{name}' keeps its old tools: {cause}");
-            }
-            sleep(LISTING_PAUSE).await;
-        }
-    };
-    tokio::select! {
-        () = follow => {}
-        () = connection.outlived() => {}
-    }
-}
-
-/// One `tools/call` and its result, or how the call ends instead.
-async fn exchange(
-    server: &McpServer,
-    connection: &Arc<Connection>,
-    params: Value,
-    job: Job<'_>,
-) -> Result<String, Ending> {
-    let tool = &job.call.tool;
-    let Ok(mut request) = connection.call(params, &job.call.arguments).await else {
-        return Err(Ending::Failed(connection.ended().await.crashed(tool).ran(Ran::No)));
-    };
-    let listeners = &connection.notices.progress;
-    listeners
-        .lock()
-        .extend(job.progress.map(|sink| (request.progress_token.clone(), Arc::clone(sink))));
-    let answer = tokio::select! {
-        biased;
-        answer = &mut request.rx => Some(answer.unwrap_or(Err(ServiceError::TransportClosed))),
-        () = connection.outlived() => Some(Err(ServiceError::TransportClosed)),
-        () = job.stop.cancelled() => None,
-    };
-    listeners.lock().remove(&request.progress_token);
-    match answer {
-        Some(Ok(result)) => Ok(text_of(result)),
-        Some(Err(ServiceError::McpError(error))) => Err(Ending::Failed(refusal(tool, &error))),
-        Some(Err(_)) => {
-            let exit = connection.ended().await;
-            Err(if job.stop.is_cancelled() {
-                exit.stopped()
-            } else {
-                Ending::Failed(exit.crashed(tool))
-            })
-        }
-        None => Err(CancelledCall::abandon(server, connection, request, job).await),
+        Box::pin(self.load_first())
     }
 }

@@ -1,11 +1,12 @@
 //! A supervised process, and how it ended.
 
 use std::process::ExitStatus;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Instant;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use tokio::sync::SetOnce;
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::sandboxed::Sandboxed;
@@ -15,6 +16,9 @@ use crate::sandbox;
 use crate::sys::confine::Bound;
 use crate::sys::signal_name;
 use crate::tools::{Ending, Job};
+
+/// How long a process may take to end by itself once its input is closed, as in MCP's own SDKs.
+const LEAVING_TIME: Duration = Duration::from_secs(2);
 
 /// A running child. Dropping it stops the child.
 pub struct Process {
@@ -27,10 +31,33 @@ pub struct Process {
 pub struct Stop {
     pub asked: CancellationToken,
     /// It is stopped in the middle of a call.
-    pub is_interruption: AtomicBool,
+    is_interruption: AtomicBool,
+    close_input: OnceLock<Box<dyn Fn() + Send + Sync>>,
 }
 
 impl Stop {
+    pub fn new(asked: CancellationToken) -> Self {
+        Self { asked, is_interruption: false.into(), close_input: OnceLock::new() }
+    }
+
+    /// Resolves when the process is to be signalled.
+    async fn signal_is_due(&self) {
+        self.asked.cancelled().await;
+        if let Some(close_input) = self.close_input.get().filter(|_| !self.reaches_strays()) {
+            close_input();
+            sleep(LEAVING_TIME).await;
+        }
+    }
+
+    /// Whether the process has `ended` before it had to be signalled.
+    pub async fn is_spared(&self, ended: impl Future) -> bool {
+        tokio::select! {
+            biased;
+            () = self.signal_is_due() => false,
+            _ = ended => true,
+        }
+    }
+
     /// A call that ends by itself may leave a server running on purpose. One that is cut short may not.
     pub fn reaches_strays(&self) -> bool {
         self.is_interruption.load(Ordering::Relaxed)
@@ -41,6 +68,11 @@ impl Process {
     /// SIGTERM to the group, the grace period, then SIGKILL.
     pub fn begin_stop(&self) {
         self.stop.asked.cancel();
+    }
+
+    /// From now on a stop begins with `close_input`, and gives the process time to end by itself.
+    pub fn stop_by_closing(&self, close_input: impl Fn() + Send + Sync + 'static) {
+        _ = self.stop.close_input.set(Box::new(close_input));
     }
 
     pub fn was_stopped(&self) -> bool {

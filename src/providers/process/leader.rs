@@ -28,7 +28,7 @@ pub enum Leader {
 impl Leader {
     /// However the leader ends, the rest of its group ends with it.
     pub async fn supervise(mut self, group: Group, stop: &Stop, grace: impl Future) -> Exit {
-        if stop.asked.run_until_cancelled(self.ended()).await.is_none() {
+        if !stop.is_spared(self.ended()).await {
             // The strays come first, while their parents are still there to lead to them.
             let has_strays = stop.reaches_strays() && group.signal_strays(Some(Signal::TERM));
             group.terminate();
@@ -82,7 +82,7 @@ impl Leader {
 
 /// As [`Leader::supervise`], for a program in a sandbox. Its warden finds every process.
 pub async fn supervise_sandboxed(warden: &mut Warden, stop: &Stop, grace: impl Future) -> Exit {
-    if stop.asked.run_until_cancelled(warden.ended()).await.is_none() {
+    if !stop.is_spared(warden.ended()).await {
         warden.terminate().await;
         tokio::select! {
             _ = warden.ended() => {}

@@ -19,9 +19,10 @@ use super::forks::ForkChannel;
 use super::leader::{KILL_WAIT, Leader, supervise_sandboxed};
 use super::sandboxed::Sandboxed;
 use crate::config::{Config, Launch, Limits};
-use crate::sandbox::{Confinement, Proxy, Sandboxes, withhold_our_variables};
+use crate::sandbox::{Confinement, Proxy, Sandboxes, limit_inherited, withhold_our_variables};
 use crate::sys::confine::{Warden, warden_command};
 use crate::sys::{self, Group, Reaper};
+use crate::tools::Secrets;
 
 /// Tells a template the number of the descriptor on which it is asked for forks.
 const FORK_VARIABLE: &str = "SIDECALL_FORK_FD";
@@ -35,6 +36,8 @@ pub const DRAIN_WAIT: Duration = Duration::from_millis(200);
 pub struct Supervisor {
     pub limits: Limits,
     pub sandboxes: Arc<Sandboxes>,
+    /// The values that the configuration has taken from the environment.
+    pub credentials: Secrets,
     /// For the programs that each serve one call.
     pub(super) places: Semaphore,
     grace: Duration,
@@ -46,7 +49,12 @@ pub struct Supervisor {
 
 impl Supervisor {
     pub fn new(config: &Config, sandboxes: Arc<Sandboxes>) -> Arc<Self> {
+        let mut credentials = Secrets::default();
+        for credential in &config.credentials {
+            credentials.add(&credential.as_str().into());
+        }
         Arc::new(Self {
+            credentials,
             limits: config.limits,
             sandboxes,
             places: Semaphore::new(MOST_FOR_ONE_CALL),
@@ -90,6 +98,11 @@ impl Supervisor {
 
     pub fn is_ending(&self) -> bool {
         self.ending.is_cancelled()
+    }
+
+    /// Runs a task that [`Self::end`] waits for. It must end soon after [`Self::ending`].
+    pub fn track(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.children.spawn(task);
     }
 
     /// Resolves when no child is left.
@@ -213,11 +226,11 @@ impl Supervisor {
         stderr_pipe: impl AsyncRead + Send + Unpin + 'static,
         supervise: impl FnOnce(Arc<Stop>) -> F,
     ) -> Process {
-        let stop =
-            Arc::new(Stop { asked: self.ending.child_token(), is_interruption: false.into() });
+        let stop = Arc::new(Stop::new(self.ending.child_token()));
         let supervising = supervise(Arc::clone(&stop));
         let process =
             Process { stop, exit: Arc::default(), sandboxed: None, stderr: Arc::default() };
+        process.stderr.mask(&self.credentials);
         let (exit, stderr) = (Arc::clone(&process.exit), Arc::clone(&process.stderr));
         self.children.spawn(async move {
             let drain = tokio::spawn(Arc::clone(&stderr).drain(stderr_pipe));
@@ -233,6 +246,7 @@ fn command(launch: &Launch) -> io::Result<Command> {
     let (program, arguments) =
         launch.argv.split_first().ok_or_else(|| io::Error::other("no program is named"))?;
     let mut command = Command::new(program);
+    limit_inherited(command.as_std_mut(), launch);
     command.args(arguments).envs(&launch.env);
     if !launch.cwd.as_os_str().is_empty() {
         command.current_dir(&launch.cwd);

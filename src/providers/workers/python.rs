@@ -76,7 +76,7 @@ pub fn recipe(interpreter: &Path, target: Option<&PythonTarget>) -> Recipe {
         bootstrap("_worker"),
         spec.to_string(),
     ];
-    let launch = Launch { argv, cwd: PathBuf::new(), env: Default::default() };
+    let launch = Launch { argv, ..Launch::default() };
     let (file, import_path) =
         (target.and_then(file_of), target.map(import_path).unwrap_or_default());
     Recipe { file, import_path, ..Recipe::new(Program::Python, label, launch) }

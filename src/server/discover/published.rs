@@ -133,6 +133,7 @@ async fn the_document_lists_exactly_the_method_table() {
         python: None,
         functions: Vec::new(),
         long_lived: false,
+        mcp_client: crate::providers::McpClient::absent(),
     });
     let table =
         table(&Connection::new(Arc::new(sidecar.await.unwrap()), Peer::new(tokio::io::sink())));

@@ -51,6 +51,7 @@ pub async fn execute(
     let name = call.name.clone().or(call.tool_id.clone()).unwrap_or_default();
     let (reports, mut reported) = mpsc::channel::<Json>(MOST_REPORTS);
     let origin = Origin {
+        mcp_meta: None,
         request_id: request.id,
         cancel: request.cancel,
         approver: Arc::new(dialog::DialogApprover(Arc::clone(editor.peer()))),

@@ -1,65 +1,44 @@
 //! MCP's methods, in both of its eras.
+#![expect(deprecated, reason = "older clients subscribe and set a log level by these methods")]
 
-use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
-use parking_lot::Mutex;
+use futures_util::future::join_all;
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, ClientResult, ElicitResult, ErrorData, Implementation,
-    InitializeResult, InputRequest, InputRequiredResult, ListToolsResult, PaginatedRequestParams,
-    ProtocolVersion, ServerCapabilities, ServerRequest, SubscriptionFilter, Tool,
+    CallToolRequestParams, CallToolResponse, CallToolResult, CompleteRequestParams, CompleteResult,
+    DiscoverResult, ErrorCode, ErrorData, GetPromptRequestParams, GetPromptResponse,
+    GetPromptResult, InitializeRequestParams, InitializeResult, InputRequiredResult,
+    ListPromptsResult, ListResourceTemplatesResult, ListResourcesResult, ListToolsResult,
+    PaginatedRequestParams, ReadResourceRequestParams, ReadResourceResponse, ReadResourceResult,
+    SetLevelRequestParams, SubscribeRequestParams, SubscriptionFilter, UnsubscribeRequestParams,
 };
-use rmcp::service::{NotificationContext, PeerRequestOptions, RequestContext, SubscriptionContext};
+use rmcp::service::{NotificationContext, SubscriptionContext};
 use rmcp::{RoleServer, ServerHandler};
-use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::watch;
-use tokio_util::sync::CancellationToken;
 
-use super::question::OpenQuestion;
-use super::results::{self, Structured};
-use super::running_call::{Event, RunningCall};
+use super::greeting;
+use super::request::{self, AskBy, Request, answer_with, unless_cancelled};
+use super::results::{self, Reader};
+use super::rounds::{Round, Rounds, Step};
+use super::routes::Routes;
+use super::running::{Outcome, Running};
 use super::session::Session;
-use super::transport::{RawResult, StopToken, wire_id};
-use crate::json::Document;
-use crate::protocol::{
-    ApprovalMode, CallParams, CallResult, Context, Error, Format, Json, ListParams, ListedTool,
-};
-use crate::rpc::mcp::RawArguments;
+use crate::protocol::{ApprovalMode, CallParams, Context, Json, ListParams};
+use crate::providers::{Feature, List, McpServer};
+use crate::tools::Tool;
 use crate::{rpc, sys};
 
 /// What a tool's `targets` call this front end.
 const TARGET: &str = "mcp";
-const INPUT_KEY: &str = "approval";
 
-type Request = RequestContext<RoleServer>;
+type Page = Option<PaginatedRequestParams>;
 
 pub struct Handler {
     session: Arc<Session>,
     changes: watch::Receiver<()>,
-    is_initialized: AtomicBool,
-    /// By `requestState`: random, and good for one request. Bounded by `limits.open_approvals`.
-    held: Mutex<HashMap<String, HeldCall>>,
-}
-
-/// A call that waits for the client to come back with an answer.
-struct HeldCall {
-    name: String,
-    arguments: Option<Json>,
-    running: RunningCall,
-    question: OpenQuestion,
-}
-
-/// How this client can be asked for approval.
-#[derive(Clone, Copy, PartialEq)]
-enum AskBy {
-    /// By a request of ours, while its own stays open.
-    Request,
-    /// By a result, to which it replies by calling again.
-    Result,
-    /// It cannot, so `sidecall approvals` has to answer.
-    OtherProcess,
+    rounds: Rounds,
+    routes: Routes,
 }
 
 impl Handler {
@@ -69,80 +48,132 @@ impl Handler {
         Self {
             session: Arc::clone(session),
             changes,
-            is_initialized: AtomicBool::new(false),
-            held: Mutex::default(),
+            rounds: Rounds::new(&session.relay),
+            routes: Routes::new(session.servers()),
         }
     }
 
-    async fn start_call(&self, name: &str, request: &Request) -> Result<RunningCall, ErrorData> {
-        let cancel = request
-            .extensions
-            .get::<StopToken>()
-            .map_or_else(CancellationToken::new, |stop| stop.0.child_token());
+    async fn servers_greeted(&self) {
+        join_all(self.session.servers().iter().map(McpServer::first_greeting)).await;
+    }
 
+    /// `None` for a tool that is not there, which the executor reports and records.
+    async fn tool(&self, name: &str, request: &Request) -> Result<Option<Arc<Tool>>, ErrorData> {
         let registry = self.session.sidecar.executor.registry();
-        cancel.run_until_cancelled(registry.loaded()).await;
-        let targets = registry.named(name).ok().and_then(|tool| tool.options().targets.clone());
+        request::new_cancel_token(request).run_until_cancelled(registry.loaded()).await;
+        let tool = registry.listed_as(name);
+        let targets = tool.as_ref().and_then(|tool| tool.options().targets.as_ref());
         if targets.is_some_and(|targets| !targets.iter().any(|target| target == TARGET)) {
-            return Err(ErrorData::invalid_params(
-                format!("Tool '{name}' is not offered over MCP."),
-                None,
-            ));
+            let message = format!("Tool '{name}' is not offered over MCP.");
+            return Err(ErrorData::invalid_params(message, None));
         }
-        if request.ct.is_cancelled() {
-            cancel.cancel();
-        }
-        let context = client_name(request).map(|client| ("agent".to_owned(), json!(client)));
+        Ok(tool)
+    }
+
+    fn start_call(&self, name: &str, request: &Request) -> Running {
+        let context =
+            request::client_name(request).map(|client| ("agent".to_owned(), json!(client)));
         let params = CallParams {
             name: Some(name.to_owned()),
-            arguments: arguments(request),
+            arguments: request::arguments(request),
             // Once the question has gone out in a result, nobody waits for the call. So nobody
             // but the client may set it off.
-            approval: Some(if how_to_ask(request) == AskBy::Result {
+            approval: Some(if request::how_to_ask(request) == AskBy::Result {
                 ApprovalMode::Wait
             } else {
                 ApprovalMode::External
             }),
             context: Some(Context(context.into_iter().collect())),
+            traceparent: request.meta.get("traceparent").and_then(Value::as_str).map(String::from),
             ..CallParams::default()
         };
-        let reports = request.meta.get_progress_token().is_some();
-        Ok(RunningCall::start(&self.session, params, wire_id(&request.id), cancel, reports))
+        Running::call(&self.session, params, request)
     }
 
-    /// The call that this one repeats. Any other use of a state is a new call, and is asked about anew.
-    async fn take_held(&self, call: &CallToolRequestParams, request: &Request) -> Option<HeldCall> {
-        let held = self.held.lock().remove(call.request_state.as_ref()?)?;
-        let is_same =
-            held.name == call.name && are_same(held.arguments.clone(), arguments(request)).await;
-        is_same.then_some(held)
-    }
-
-    async fn complete(
+    /// Gives the request its answer's members, or else the result that asks for input.
+    async fn play(
         &self,
-        outcome: Result<CallResult, Error>,
-        request: &Request,
-    ) -> Result<CallToolResponse, ErrorData> {
-        let structured =
-            if is_modern(request) { Structured::ArraysToo } else { Structured::ObjectsOnly };
-        let (size, limits) = (rpc::size_for_compute(&outcome), self.session.sidecar.config.limits);
-        let (result, members) =
-            sys::compute(size, move || results::of(outcome, structured, &limits)).await?;
-        if let Some(raw) = request.extensions.get::<RawResult>() {
-            *raw.0.lock() = members;
-        }
-        Ok(CallToolResponse::Complete(result))
+        round: Round<'_>,
+        tool: Option<Arc<Tool>>,
+        start: impl FnOnce() -> Running,
+    ) -> Result<Option<InputRequiredResult>, ErrorData> {
+        let request = round.request;
+        // A client that calls is ready for questions, even if it has not said so.
+        self.note_initialized(&request.peer);
+        let members = match self.rounds.play(round, start).await? {
+            Step::InputRequired(asking) => return Ok(Some(asking)),
+            Step::Finished(Outcome::Call(outcome)) => {
+                let (version, revision) = (request::version(request), request::revision(request));
+                let reader =
+                    Reader { version, revision, limits: self.session.sidecar.config.limits };
+                let size = rpc::size_for_compute(&outcome);
+                sys::compute(size, move || results::of_call(*outcome, tool.as_deref(), &reader))
+                    .await?
+            }
+            Step::Finished(Outcome::Forwarded(result)) => {
+                let result = result?;
+                sys::compute(result.len(), move || results::of_forwarded(&result)).await?
+            }
+        };
+        answer_with(request, members);
+        Ok(None)
     }
 
-    fn hold(&self, held: HeldCall) -> CallToolResponse {
-        let state = uuid::Uuid::new_v4().to_string();
-        let inputs =
-            [(INPUT_KEY.to_owned(), InputRequest::Elicitation(held.question.elicitation()))];
-        held.running.report_under(None);
-        let mut table = self.held.lock();
-        table.retain(|_, other| !other.question.is_withdrawn());
-        table.insert(state.clone(), held);
-        CallToolResponse::InputRequired(InputRequiredResult::new(Some(inputs.into()), Some(state)))
+    /// `sent` are the request's params, with any name as the server knows it.
+    async fn forward(
+        &self,
+        method: &'static str,
+        mut sent: Value,
+        servers: Vec<McpServer>,
+        request: &Request,
+    ) -> Result<Option<InputRequiredResult>, ErrorData> {
+        let mut take =
+            |key| sent.as_object_mut().and_then(|it| it.shift_remove(key)).unwrap_or_default();
+        let (state, replies, _) = (take("requestState"), take("inputResponses"), take("_meta"));
+        let first = servers.first().map_or("", McpServer::name);
+        let (subject, arguments) = (format!("{method} {first}"), Some(Json::of(&sent)));
+        // A completion has no result that asks for input.
+        let asking = if method == "completion/complete" { &[][..] } else { &servers };
+        let round =
+            Round { request, subject, arguments, state: state.as_str(), replies, servers: asking };
+        let start = || Running::forwarding(&self.session, servers.clone(), (method, sent), request);
+        self.play(round, None, start).await
+    }
+
+    async fn list<T: Default>(&self, list: List, request: &Request) -> Result<T, ErrorData> {
+        let feature =
+            if list.method == List::PROMPTS.method { Feature::Prompts } else { Feature::Resources };
+        self.require(feature, list.method).await?;
+        let items = unless_cancelled(request, self.routes.list(list)).await??;
+        answer_with(request, [(list.member.to_owned(), Json::of(&items))].into());
+        Ok(T::default())
+    }
+
+    async fn require(&self, feature: Feature, method: &'static str) -> Result<(), ErrorData> {
+        self.servers_greeted().await;
+        match greeting::has(self.session.servers(), feature) {
+            true => Ok(()),
+            false => Err(ErrorData::new(ErrorCode::METHOD_NOT_FOUND, method, None)),
+        }
+    }
+
+    async fn servers_of_resource(&self, uri: &str) -> Result<Vec<McpServer>, ErrorData> {
+        let servers = self.routes.resource(uri).await;
+        let unknown =
+            || ErrorData::resource_not_found(format!("There is no resource '{uri}'."), None);
+        Some(servers).filter(|servers| !servers.is_empty()).ok_or_else(unknown)
+    }
+
+    /// From now on, a client of an older revision is asked questions and told of changes.
+    fn note_initialized(&self, client: &rmcp::Peer<RoleServer>) {
+        if self.session.relay.note_initialized(client) {
+            let (mut changes, client) = (self.fresh_changes(), client.clone());
+            tokio::spawn(async move {
+                while changes.changed().await.is_ok()
+                    && client.notify_tool_list_changed().await.is_ok()
+                {}
+            });
+        }
     }
 
     fn fresh_changes(&self) -> watch::Receiver<()> {
@@ -154,36 +185,38 @@ impl Handler {
 
 impl ServerHandler for Handler {
     fn get_info(&self) -> InitializeResult {
-        let capabilities =
-            ServerCapabilities::builder().enable_tools().enable_tool_list_changed().build();
-        InitializeResult::new(capabilities)
-            .with_server_info(Implementation::new("sidecall", env!("CARGO_PKG_VERSION")))
+        greeting::of(self.session.servers())
     }
 
-    async fn list_tools(
+    async fn initialize(
         &self,
-        _: Option<PaginatedRequestParams>,
-        request: Request,
-    ) -> Result<ListToolsResult, ErrorData> {
-        let filter = ListParams {
-            target: Some(TARGET.into()),
-            format: Some(Format::Mcp),
-            ..ListParams::default()
-        };
-        let listing =
-            request.ct.run_until_cancelled(self.session.sidecar.executor.list(&filter)).await;
-        let listing = listing
-            .ok_or_else(cancelled)?
+        hello: InitializeRequestParams,
+        _: Request,
+    ) -> Result<InitializeResult, ErrorData> {
+        self.servers_greeted().await;
+        self.negotiate_initialize(&hello)
+    }
+
+    async fn discover(&self, _: Request) -> Result<DiscoverResult, ErrorData> {
+        self.servers_greeted().await;
+        let versions = ServerHandler::supported_protocol_versions(self).into_owned();
+        Ok(DiscoverResult::from_server_info(versions, self.get_info()))
+    }
+
+    async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
+        self.note_initialized(&context.peer);
+    }
+
+    async fn list_tools(&self, _: Page, request: Request) -> Result<ListToolsResult, ErrorData> {
+        let filter = ListParams { target: Some(TARGET.into()), ..ListParams::default() };
+        let tools =
+            unless_cancelled(&request, self.session.sidecar.executor.select(&filter)).await?;
+        let tools = tools
             .map_err(|error| ErrorData::internal_error(error.message, Some(json!(error.data))))?;
-        let tools = listing.tools.into_iter().filter_map(|tool| match tool {
-            ListedTool::Mcp { name, description, input_schema } => Some(Tool::new(
-                name,
-                description,
-                Arc::new(serde_json::from_str(input_schema.text()).ok()?),
-            )),
-            _ => None,
-        });
-        Ok(ListToolsResult::with_all_items(tools.collect()))
+        let revision = request::revision(&request);
+        let listed: Vec<_> = tools.iter().map(|tool| tool.listing_for_client(revision)).collect();
+        answer_with(&request, [("tools".to_owned(), Json::of(&listed))].into());
+        Ok(ListToolsResult::default())
     }
 
     async fn call_tool(
@@ -191,63 +224,125 @@ impl ServerHandler for Handler {
         call: CallToolRequestParams,
         request: Request,
     ) -> Result<CallToolResponse, ErrorData> {
-        let by = || {
-            client_name(&request)
-                .map_or_else(|| TARGET.to_owned(), |client| format!("{TARGET}:{client}"))
+        let tool = self.tool(&call.name, &request).await?;
+        let name =
+            tool.as_ref().and_then(|tool| tool.from_server.as_ref()).map(|it| it.server.as_str());
+        let server = self.session.servers().iter().find(|server| Some(server.name()) == name);
+        let round = Round {
+            request: &request,
+            subject: format!("tools/call {}", call.name),
+            arguments: request::arguments(&request),
+            state: call.request_state.as_deref(),
+            replies: json!(call.input_responses),
+            servers: server.map_or(&[], std::slice::from_ref),
         };
-        let (mut running, mut unanswered) = match self.take_held(&call, &request).await {
-            Some(HeldCall { running, question, .. }) => (running, Some(question)),
-            None => (self.start_call(&call.name, &request).await?, None),
-        };
-        running.report_under(request.meta.get_progress_token());
-        if request.ct.is_cancelled() {
-            return Err(cancelled());
-        }
-        let sent_reply = call.input_responses.as_ref().and_then(|replies| replies.get(INPUT_KEY));
-        if let Some(reply) = sent_reply.and_then(|reply| ElicitResult::deserialize(reply).ok())
-            && let Some(question) = unanswered.take()
-        {
-            question.answer(&reply, by());
-        }
-        loop {
-            let event = match unanswered.take() {
-                Some(question) => Event::Asked(question),
-                None => {
-                    request.ct.run_until_cancelled(running.next()).await.ok_or_else(cancelled)?
-                }
-            };
-            let mut question = match event {
-                Event::Asked(question) if question.is_withdrawn() => continue,
-                Event::Asked(question) => question,
-                Event::Finished(outcome) => {
-                    return self.complete(outcome, &request).await;
-                }
-            };
-            match how_to_ask(&request) {
-                AskBy::Result => {
-                    let (name, arguments) = (call.name.into(), arguments(&request));
-                    return Ok(self.hold(HeldCall { name, arguments, running, question }));
-                }
-                AskBy::Request => {
-                    if let Some(reply) = elicit(&mut question, &request).await
-                        && !request.ct.is_cancelled()
-                    {
-                        question.answer(&reply, by());
-                    }
-                }
-                AskBy::OtherProcess => {}
-            }
-        }
+        let asking = self.play(round, tool, || self.start_call(&call.name, &request)).await?;
+        let complete = || CallToolResponse::Complete(CallToolResult::success(Vec::new()));
+        Ok(asking.map_or_else(complete, CallToolResponse::InputRequired))
     }
 
-    async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
-        if self.is_initialized.swap(true, Ordering::Relaxed) {
-            return;
+    async fn list_resources(
+        &self,
+        _: Page,
+        request: Request,
+    ) -> Result<ListResourcesResult, ErrorData> {
+        self.list(List::RESOURCES, &request).await
+    }
+
+    async fn list_resource_templates(
+        &self,
+        _: Page,
+        request: Request,
+    ) -> Result<ListResourceTemplatesResult, ErrorData> {
+        self.list(List::TEMPLATES, &request).await
+    }
+
+    async fn read_resource(
+        &self,
+        read: ReadResourceRequestParams,
+        request: Request,
+    ) -> Result<ReadResourceResponse, ErrorData> {
+        self.require(Feature::Resources, "resources/read").await?;
+        let servers = self.servers_of_resource(&read.uri).await?;
+        let asking = self.forward("resources/read", json!(read), servers, &request).await?;
+        let complete = || ReadResourceResponse::Complete(ReadResourceResult::new(Vec::new()));
+        Ok(asking.map_or_else(complete, ReadResourceResponse::InputRequired))
+    }
+
+    async fn subscribe(
+        &self,
+        wish: SubscribeRequestParams,
+        request: Request,
+    ) -> Result<(), ErrorData> {
+        self.require(Feature::Subscriptions, "resources/subscribe").await?;
+        unless_cancelled(&request, self.routes.subscribe(&wish.uri)).await?
+    }
+
+    async fn unsubscribe(
+        &self,
+        wish: UnsubscribeRequestParams,
+        request: Request,
+    ) -> Result<(), ErrorData> {
+        self.require(Feature::Subscriptions, "resources/unsubscribe").await?;
+        unless_cancelled(&request, self.routes.unsubscribe(&wish.uri)).await
+    }
+
+    async fn list_prompts(
+        &self,
+        _: Page,
+        request: Request,
+    ) -> Result<ListPromptsResult, ErrorData> {
+        self.list(List::PROMPTS, &request).await
+    }
+
+    async fn get_prompt(
+        &self,
+        mut get: GetPromptRequestParams,
+        request: Request,
+    ) -> Result<GetPromptResponse, ErrorData> {
+        self.require(Feature::Prompts, "prompts/get").await?;
+        let (server, own_name) = self.routes.prompt(&get.name).await?;
+        get.name = own_name;
+        let asking = self.forward("prompts/get", json!(get), vec![server], &request).await?;
+        let complete = || GetPromptResponse::Complete(GetPromptResult::new(Vec::new()));
+        Ok(asking.map_or_else(complete, GetPromptResponse::InputRequired))
+    }
+
+    async fn complete(
+        &self,
+        wish: CompleteRequestParams,
+        request: Request,
+    ) -> Result<CompleteResult, ErrorData> {
+        self.require(Feature::Completions, "completion/complete").await?;
+        let mut sent = json!(wish);
+        let mut servers = match (sent["ref"]["name"].as_str(), sent["ref"]["uri"].as_str()) {
+            (Some(name), _) => {
+                let (server, own_name) = self.routes.prompt(name).await?;
+                sent["ref"]["name"] = own_name.into();
+                vec![server]
+            }
+            (None, uri) => self.servers_of_resource(uri.unwrap_or_default()).await?,
+        };
+        servers.retain(|server| server.offers(Feature::Completions));
+        if !servers.is_empty() {
+            self.forward("completion/complete", sent, servers, &request).await?;
         }
-        let mut changes = self.fresh_changes();
-        while changes.changed().await.is_ok()
-            && context.peer.notify_tool_list_changed().await.is_ok()
-        {}
+        Ok(CompleteResult::default())
+    }
+
+    async fn set_level(
+        &self,
+        wish: SetLevelRequestParams,
+        request: Request,
+    ) -> Result<(), ErrorData> {
+        self.require(Feature::Logging, "logging/setLevel").await?;
+        self.session.relay.set_log_level(json!(wish.level));
+        let telling = join_all(self.session.servers().iter().map(McpServer::send_log_level));
+        unless_cancelled(&request, telling).await.map(drop)
+    }
+
+    async fn on_roots_list_changed(&self, _: NotificationContext<RoleServer>) {
+        join_all(self.session.servers().iter().map(McpServer::tell_that_roots_changed)).await;
     }
 
     fn accepted_subscription_filter(
@@ -258,73 +353,25 @@ impl ServerHandler for Handler {
     }
 
     async fn listen(&self, subscription: SubscriptionContext) -> Result<(), ErrorData> {
+        let (id, filter) = (&subscription.request_context().id, subscription.accepted());
         let mut changes = self.fresh_changes();
-        loop {
-            tokio::select! {
-                () = subscription.cancelled() => return Ok(()),
-                () = self.session.input_ended.cancelled() => return Ok(()),
-                Ok(()) = changes.changed() => drop(subscription.sink().notify_tool_list_changed().await),
+        self.session.relay.add_listener(id.clone(), filter.clone());
+        let listening = async {
+            for uri in filter.resource_subscriptions.iter().flatten() {
+                _ = self.routes.subscribe(uri).await;
             }
+            while changes.changed().await.is_ok() {
+                _ = subscription.sink().notify_tool_list_changed().await;
+            }
+        };
+        tokio::select! {
+            () = subscription.cancelled() => {}
+            () = self.session.input_ended.cancelled() => return Ok(()),
+            () = listening => {}
         }
+        for uri in self.session.relay.remove_listener(id) {
+            self.routes.unsubscribe(&uri).await;
+        }
+        Ok(())
     }
-}
-
-/// `None` if the question was settled in another way, or the client failed to put it.
-async fn elicit(question: &mut OpenQuestion, request: &Request) -> Option<ElicitResult> {
-    let elicitation = ServerRequest::ElicitRequest(question.elicitation());
-    let mut dialog = request
-        .peer
-        .send_request_with_option(elicitation, PeerRequestOptions::default())
-        .await
-        .ok()?;
-    tokio::select! {
-        biased;
-        reply = &mut dialog.rx => return match reply {
-            Ok(Ok(ClientResult::ElicitResult(reply))) => Some(reply),
-            _ => None,
-        },
-        () = question.withdrawn() => {}
-        () = request.ct.cancelled() => {}
-    }
-    _ = dialog.cancel(Some("The call no longer waits for approval.".into())).await;
-    None
-}
-
-fn how_to_ask(request: &Request) -> AskBy {
-    let elicitation =
-        request.client_capabilities().and_then(|capabilities| capabilities.elicitation);
-    // Naming no mode means forms.
-    let has_forms = elicitation.is_some_and(|modes| modes.form.is_some() || modes.url.is_none());
-    match (has_forms, is_modern(request)) {
-        (false, _) => AskBy::OtherProcess,
-        (true, true) => AskBy::Result,
-        (true, false) => AskBy::Request,
-    }
-}
-
-fn is_modern(request: &Request) -> bool {
-    let version = request.protocol_version();
-    version.is_some_and(|version| version.as_str() >= ProtocolVersion::V_2026_07_28.as_str())
-}
-
-fn arguments(request: &Request) -> Option<Json> {
-    request.extensions.get::<RawArguments>().map(|raw| raw.0.clone())
-}
-
-async fn are_same(a: Option<Json>, b: Option<Json>) -> bool {
-    let (a, b) = (a.unwrap_or_default(), b.unwrap_or_default());
-    sys::compute(a.text().len() + b.text().len(), move || {
-        let (a, b) = (Document::parse(a.text()), Document::parse_strictly(b.text()));
-        b.is_ok_and(|b| a.root().is_same_as(b.root()))
-    })
-    .await
-}
-
-fn client_name(request: &Request) -> Option<String> {
-    request.client_info().map(|client| client.name.clone())
-}
-
-/// rmcp sends nothing for a request that the client has cancelled.
-fn cancelled() -> ErrorData {
-    ErrorData::internal_error("The request was cancelled.", None)
 }

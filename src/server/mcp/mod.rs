@@ -1,9 +1,16 @@
 //! `sidecall mcp`: the executor as an MCP server on stdin and stdout. It ends as `serve` does.
 
+mod blocks;
+mod greeting;
 mod handler;
+mod parked;
 mod question;
+mod relay;
+mod request;
 mod results;
-mod running_call;
+mod rounds;
+mod routes;
+mod running;
 mod session;
 mod transport;
 
@@ -15,21 +22,26 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use self::handler::Handler;
+use self::relay::Relay;
 use self::session::Session;
 use self::transport::ClientTransport;
 use super::requests::Requests;
 use super::{backlog, ending};
+use crate::providers::McpClient;
 use crate::rpc::Peer;
 use crate::sidecar::Sidecar;
 use crate::sys::{self, Stdio};
 
 /// Serves until the client is done or gone.
-pub async fn serve(sidecar: Arc<Sidecar>) -> io::Result<()> {
+pub async fn serve(sidecar: Arc<Sidecar>, client: McpClient) -> io::Result<()> {
     let (stdio, input, output) = Stdio::take()?;
     let terminated = sys::termination(stdio.is_terminal)?;
+    let peer = Peer::new(output);
     let session = Arc::new(Session {
         sidecar: Arc::clone(&sidecar),
-        peer: Peer::new(output),
+        relay: Arc::new(Relay::new(&peer, sidecar.sources.mcp_servers().len())),
+        client,
+        peer,
         requests: Requests::new(sidecar.config.limits.calls_in_flight),
         input_ended: CancellationToken::new(),
     });

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
+use super::relay::Relay;
+use crate::providers::{McpClient, McpServer};
 use crate::rpc::Peer;
 use crate::server::requests::Requests;
 use crate::sidecar::Sidecar;
@@ -11,11 +13,18 @@ use crate::sidecar::Sidecar;
 pub struct Session {
     pub sidecar: Arc<Sidecar>,
     pub peer: Arc<Peer>,
+    pub relay: Arc<Relay>,
+    /// Where the servers behind wait for the relay, until the client has said what it can do.
+    pub client: McpClient,
     pub requests: Requests,
     pub input_ended: CancellationToken,
 }
 
 impl Session {
+    pub fn servers(&self) -> &[McpServer] {
+        self.sidecar.sources.mcp_servers()
+    }
+
     /// After the end of input, lets calls run to their end and cancels those that wait for
     /// approval. An answer that the client has already sent still counts.
     pub async fn drain(&self) {

@@ -7,16 +7,17 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use rmcp::RoleServer;
 use rmcp::model::{
-    ClientJsonRpcMessage, ClientNotification, ClientRequest, GetExtensions, JsonRpcMessage,
-    RequestId, ServerJsonRpcMessage,
+    ClientJsonRpcMessage, ClientNotification, ClientRequest, GetExtensions, GetMeta,
+    JsonRpcMessage, RequestId, ServerJsonRpcMessage,
 };
 use rmcp::transport::Transport;
 use tokio::io::AsyncRead;
 use tokio_util::sync::CancellationToken;
 
+use super::relay::LogInterest;
 use super::session::Session;
 use crate::protocol::{self, Error, ErrorKind};
-use crate::rpc::mcp::{self, McpTransport, RawMembers};
+use crate::rpc::mcp::{self, FromClient, McpTransport, RawMembers};
 use crate::server::backlog::{self, MOST_UNREAD_REFUSALS};
 use crate::server::requests::{InFlight, RequestKind};
 
@@ -28,17 +29,23 @@ pub struct StopToken(pub CancellationToken);
 #[derive(Clone, Default)]
 pub struct RawResult(pub Arc<Mutex<RawMembers>>);
 
+struct Unanswered {
+    result: RawResult,
+    _in_flight: InFlight,
+    _logs: Option<LogInterest>,
+}
+
 pub struct ClientTransport {
     transport: McpTransport<RoleServer>,
     session: Arc<Session>,
-    unanswered: HashMap<RequestId, (InFlight, RawResult)>,
+    unanswered: HashMap<RequestId, Unanswered>,
     unread_refusals: usize,
 }
 
 impl ClientTransport {
     pub fn new(input: impl AsyncRead + Send + Unpin + 'static, session: &Arc<Session>) -> Self {
         let (peer, limits) = (Arc::clone(&session.peer), session.sidecar.config.limits);
-        let transport = McpTransport::new(input, peer, limits, mcp::typed_result);
+        let transport = McpTransport::new(input, peer, limits, Arc::new(FromClient));
         Self {
             transport,
             session: Arc::clone(session),
@@ -59,7 +66,13 @@ impl ClientTransport {
         request.extensions_mut().insert(StopToken(in_flight.cancel.clone()));
         let result = RawResult::default();
         request.extensions_mut().insert(result.clone());
-        self.unanswered.insert(id.clone(), (in_flight, result));
+        let Session { relay, client, .. } = &*self.session;
+        if relay.meet(request) {
+            client.arrive(relay.clone());
+        }
+        let level = request.get_meta().get("io.modelcontextprotocol/logLevel");
+        let _logs = level.map(|level| relay.pass_logs_from(level));
+        self.unanswered.insert(id.clone(), Unanswered { result, _in_flight: in_flight, _logs });
         Ok(())
     }
 }
@@ -84,7 +97,7 @@ impl Transport<RoleServer> for ClientTransport {
             _ => None,
         };
         let answered = answered.and_then(|id| self.unanswered.remove(id));
-        let members = answered.map(|(_, result)| std::mem::take(&mut *result.0.lock()));
+        let members = answered.map(|request| std::mem::take(&mut *request.result.0.lock()));
         mcp::send(&self.session.peer, message, members.unwrap_or_default());
         std::future::ready(Ok(()))
     }

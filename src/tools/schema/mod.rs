@@ -7,6 +7,7 @@ mod in_place;
 mod names;
 mod nulls;
 mod outline;
+mod output;
 mod problem;
 mod render;
 mod repair;
@@ -30,6 +31,7 @@ pub use self::in_place::Unfit;
 use self::names::Names;
 use self::nulls::AddedNulls;
 use self::outline::Outline;
+pub use self::output::{OutputSchema, Structure};
 use self::problem::{Fault, Problem};
 use self::render::Rendering;
 use self::repair::Mended;
@@ -301,6 +303,13 @@ fn compile_in_its_draft(schema: &Value) -> Result<(Draft, Validator), String> {
         }),
         named => compile(named),
     }
+}
+
+/// Takes each keyword that is null as absent. Go writes an empty list so, as in `"required": null`.
+pub fn remove_null_keywords(schema: &mut Value) {
+    outline::edit_all(schema, &mut |keywords, _| {
+        keywords.retain(|name, value| !value.is_null() || name == "const" || name == "default");
+    });
 }
 
 fn validator<F: Representation>(outline: Outline) -> Result<Validator<F>, String> {

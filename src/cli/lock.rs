@@ -1,0 +1,89 @@
+//! `sidecall lock`.
+
+use std::collections::BTreeMap;
+use std::process::ExitCode;
+
+use super::check::{counted, unless_interrupted};
+use super::options::{StateFlag, ToolFlags};
+use super::outcome::{Failure, Outcome};
+use super::output::{self, visible_lines};
+use crate::config::{Lock, Pins};
+use crate::providers::McpClient;
+
+const EXAMPLES: &str = "\
+Examples:
+  sidecall lock
+  sidecall lock --mcp-config .vscode/mcp.json
+
+It writes sidecall.lock beside the configuration. From then on, an MCP tool that is new or has
+changed is not served until you run this again.";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(flatten)]
+    tools: ToolFlags,
+    #[command(flatten)]
+    state: StateFlag,
+}
+
+pub async fn run(args: Args) -> Outcome {
+    let flags = args.tools.or_default_config();
+    let mut config = flags.add_to(flags.read()?.complete(&flags.mcp_config)?)?;
+    let Some(path) = flags.lock_path().filter(|_| !config.mcp.is_empty()) else {
+        return Err(Failure::usage(
+            "There is no MCP server to lock: see --config and --mcp-config.",
+        ));
+    };
+    (config.python, config.workers, config.commands) = Default::default();
+    let sidecar = flags.start_without_state(config, &args.state, McpClient::imagined()).await?;
+    let registry = sidecar.executor.registry();
+    let loaded = unless_interrupted(registry.loaded()).await;
+    sidecar.stop().await;
+    loaded?;
+    if let Some(failure) = registry.failures().pop() {
+        return Err(failure.into());
+    }
+
+    let earlier = Lock::read(&path).ok().flatten().map(|lock| lock.servers);
+    let mut servers = BTreeMap::new();
+    for server in sidecar.sources.mcp_servers() {
+        let name = server.name();
+        let old = earlier.as_ref().map(|all| all.get(name).cloned().unwrap_or_default());
+        let pins = server.pins().unwrap_or_else(|| {
+            let note =
+                format!("The MCP server '{name}' did not start, so its pins stay as they are.");
+            output::note(visible_lines(&note));
+            old.clone().unwrap_or_default()
+        });
+        for change in old.iter().flat_map(|old| changes(name, old, &pins)) {
+            output::line(visible_lines(&change));
+        }
+        servers.insert(name.to_owned(), pins);
+    }
+    let tools = counted(servers.values().map(Pins::len).sum(), "tool");
+    let summary =
+        format!("Locked {tools} of {} in {}.", counted(servers.len(), "server"), path.display());
+    Lock::new(servers).write(&path).map_err(|error| {
+        Failure::usage(format!("{} could not be written: {error}.", path.display()))
+    })?;
+    output::line(visible_lines(&summary));
+    Ok(ExitCode::SUCCESS)
+}
+
+fn changes(server: &str, old: &Pins, new: &Pins) -> Vec<String> {
+    let mut changes = Vec::new();
+    for (tool, pin) in new {
+        match old.get(tool) {
+            None => changes.push(format!("{server}: '{tool}' is new.")),
+            Some(before) if before.digest == pin.digest => {}
+            Some(before) => {
+                changes
+                    .push(format!("{server}: '{tool}' has changed:\n{}", before.difference(pin)));
+            }
+        }
+    }
+    let gone = old.keys().filter(|tool| !new.contains_key(*tool));
+    changes.extend(gone.map(|tool| format!("{server}: '{tool}' is gone.")));
+    changes
+}

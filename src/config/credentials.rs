@@ -1,0 +1,88 @@
+//! `{ from_env = "NAME" }`, and the tables of variables in which it stands.
+
+use indexmap::IndexMap;
+
+use super::document::child;
+use super::file::Credential;
+use super::resolve::Resolver;
+use crate::diagnostic::Diagnostic;
+
+impl Credential {
+    /// A variable is read only now, so a process that does not need it need not have it.
+    pub fn read(&self) -> Result<String, String> {
+        match self {
+            Self::Literal(text) => Ok(text.clone()),
+            Self::Variable { from_env } => {
+                variable(from_env).ok_or_else(|| format!("the variable {from_env} is not set"))
+            }
+        }
+    }
+}
+
+/// An empty variable counts as one that is not set.
+pub fn variable(name: &str) -> Option<String> {
+    let value = is_variable_name(name).then(|| std::env::var(name).ok()).flatten();
+    value.filter(|value| !value.is_empty())
+}
+
+pub fn is_variable_name(name: &str) -> bool {
+    !name.is_empty() && !name.contains(['=', '\0'])
+}
+
+impl Resolver<'_> {
+    /// `None` if its variable is not set, which only a process that runs tools minds.
+    pub fn credential(&mut self, at: &str, credential: &Credential) -> Option<String> {
+        if let Credential::Literal(text) = credential {
+            self.warn_of_unexpanded(at, text);
+            return Some(text.clone());
+        }
+        match credential.read() {
+            Ok(value) => {
+                self.credentials.push(value.clone());
+                Some(value)
+            }
+            Err(cause) => {
+                self.unset.push(super::error(cause, self.document.span(at)));
+                None
+            }
+        }
+    }
+
+    /// Other programs' files expand `${NAME}`, and this one does not.
+    pub fn warn_of_unexpanded(&mut self, at: &str, text: &str) {
+        let Some((inside, _)) = text.split_once("${").and_then(|(_, rest)| rest.split_once('}'))
+        else {
+            return;
+        };
+        let name = inside.trim_start_matches("env:").split(':').next().unwrap_or_default();
+        let help = if at.contains("/argv/") {
+            "write the value out, or give it to the program through 'env'".to_owned()
+        } else {
+            format!("to take the whole value from a variable, write {{ from_env = \"{name}\" }}")
+        };
+        let message =
+            format!("'${{{inside}}}' stays as it is written: sidecall.toml expands nothing");
+        self.warnings.push(Diagnostic::warning(message).at(self.document.span(at)).help(help));
+    }
+
+    /// The `env` of the table at `at`.
+    pub fn env(
+        &mut self,
+        at: &str,
+        written: &IndexMap<String, Credential>,
+    ) -> IndexMap<String, String> {
+        let mut env = IndexMap::new();
+        for (name, credential) in written {
+            let place = child(&format!("{at}/env"), name);
+            if !is_variable_name(name) {
+                self.problem(&place, format!("{name:?} cannot name a variable"));
+            }
+            let value = self.credential(&place, credential).unwrap_or_default();
+            if value.contains('\0') {
+                self.problem(at, "'env' cannot hold a NUL character");
+            }
+            env.insert(name.clone(), value);
+        }
+        env
+    }
+}

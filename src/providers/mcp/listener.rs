@@ -1,0 +1,216 @@
+//! What a server sends of its own accord, and its answers on their way into rmcp.
+//!
+//! All that is passed on goes around rmcp's types, or through them as one string of JSON. They would
+//! drop the fields that they do not know, lose a whole list to one odd tool, and make a tree of any
+//! size.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rmcp::RoleClient;
+use rmcp::model::{
+    ClientResult, CustomRequest, CustomResult, ErrorData, Implementation, InitializeRequestParams,
+    ListToolsResult, MetaObject, ProgressToken, ProtocolVersion, ServerNotification, ServerRequest,
+    ServerResult, Tool,
+};
+use rmcp::service::{NotificationContext, RequestContext, Service};
+use serde_json::{Value, json};
+use tokio::sync::{Notify, Semaphore, watch};
+
+use super::client::{Client, cannot_answer, takes};
+use crate::config::{Endpoint, Limits, McpSource};
+use crate::json::{Document, without_lone_surrogates};
+use crate::protocol::{Error, Json};
+use crate::rpc::mcp::{Decoder, invalid_result, typed, typed_result};
+use crate::tools::{ProgressSink, Secrets};
+
+/// The method under which a server's request passes through rmcp, and the key of a result's text.
+const CARRIED: &str = "sidecall/carried";
+/// How many of a server's requests may wait for the client at once.
+const MOST_ASKED: usize = 64;
+/// A schema with this keyword has arguments that are repeated in HTTP headers.
+pub const HEADER_KEYWORD: &str = "x-mcp-header";
+
+pub struct Listener {
+    source: Arc<McpSource>,
+    pub client: Arc<dyn Client>,
+    pub tools_changed: Notify,
+    /// An entry lives as long as its request.
+    pub progress: Mutex<HashMap<ProgressToken, ProgressSink>>,
+    /// What is masked in log messages.
+    pub secrets: Mutex<Secrets>,
+    /// In 2026-07-28: the resources whose changes the server has last been asked to tell.
+    pub listened_for: watch::Sender<Option<BTreeSet<String>>>,
+    asked: Semaphore,
+}
+
+impl Listener {
+    pub fn new(source: &Arc<McpSource>, client: &Arc<dyn Client>, secrets: &Secrets) -> Arc<Self> {
+        Arc::new(Self {
+            source: Arc::clone(source),
+            client: Arc::clone(client),
+            tools_changed: Notify::new(),
+            progress: Mutex::default(),
+            secrets: Mutex::new(secrets.clone()),
+            listened_for: watch::Sender::default(),
+            asked: Semaphore::new(MOST_ASKED),
+        })
+    }
+
+    /// Has the client answer one of the server's requests.
+    pub async fn ask(&self, method: &str, params: Value) -> Result<Value, ErrorData> {
+        if !takes(&self.client.capabilities(), method, &params) {
+            return Err(cannot_answer(method));
+        }
+        let Ok(_place) = self.asked.try_acquire() else {
+            let message = format!("{MOST_ASKED} requests wait for the client already");
+            return Err(ErrorData::internal_error(message, None));
+        };
+        self.client.ask(&self.source.name, method, params).await
+    }
+
+    fn report_progress(&self, mut report: Value) -> Option<()> {
+        let token = report.as_object_mut()?.shift_remove("progressToken")?;
+        let token: ProgressToken = serde_json::from_str(&token.to_string()).ok()?;
+        let sink = self.progress.lock().get(&token).cloned()?;
+        sink(Json::of(&report));
+        Some(())
+    }
+
+    fn pass_on(&self, method: &str, mut params: Value) {
+        let options = &self.source.options;
+        let is_passed = match method.trim_start_matches("notifications/") {
+            "message" | "elicitation/complete" => true,
+            "resources/list_changed" | "resources/updated" => options.passes_resources,
+            "prompts/list_changed" => options.passes_prompts,
+            _ => false,
+        };
+        if !is_passed || !params.is_object() {
+            return;
+        }
+        if let Some(data) = params.get_mut("data") {
+            self.secrets.lock().mask_value(data);
+        }
+        if let Some(Value::Object(meta)) = params.get_mut("_meta") {
+            meta.retain(|key, _| !super::is_of_one_connection(key));
+        }
+        self.client.notify(&self.source.name, method, params);
+    }
+}
+
+impl Decoder<RoleClient> for Listener {
+    fn request(&self, method: &str, params: &str, limits: &Limits) -> Result<ServerRequest, Error> {
+        if method == "ping" {
+            return typed(method, params, limits);
+        }
+        crate::rpc::check_tree_size(params, &[], limits)?;
+        let carried = json!({"method": method, "params": without_lone_surrogates(params)});
+        Ok(ServerRequest::CustomRequest(CustomRequest::new(CARRIED, Some(carried))))
+    }
+
+    /// These are acted on here, so that none can be overtaken by the result that follows it.
+    fn notification(
+        &self,
+        method: &str,
+        params: &str,
+        limits: &Limits,
+    ) -> Option<ServerNotification> {
+        let params = without_lone_surrogates(params);
+        match method {
+            "notifications/cancelled" | "notifications/subscriptions/acknowledged" => {
+                return typed(method, &params, limits).ok();
+            }
+            "notifications/tools/list_changed" => self.tools_changed.notify_one(),
+            "notifications/progress" => {
+                self.report_progress(typed_result(&params, limits).ok()?)?
+            }
+            _ => self.pass_on(method, typed_result(&params, limits).ok()?),
+        }
+        None
+    }
+
+    fn result(&self, text: &str, limits: &Limits) -> Result<ServerResult, Error> {
+        let text = without_lone_surrogates(text);
+        let document = Document::parse_strictly(&text).map_err(invalid_result)?;
+        let (result, is_remote) =
+            (document.root(), matches!(self.source.endpoint, Endpoint::Remote(_)));
+        if result.get("capabilities").is_some() {
+            typed_result(&text, limits)
+        } else if is_remote && result.get("tools").is_some() && text.contains(HEADER_KEYWORD) {
+            with_schemas_for_rmcp(&text, limits)
+        } else {
+            Ok(ServerResult::CustomResult(CustomResult(text.as_ref().into())))
+        }
+    }
+}
+
+/// rmcp's HTTP client learns from a list of tools which arguments to repeat in headers.
+fn with_schemas_for_rmcp(text: &str, limits: &Limits) -> Result<ServerResult, Error> {
+    let page: Value = typed_result(text, limits)?;
+    let tools = page["tools"].as_array().into_iter().flatten().filter_map(|tool| {
+        let schema = Arc::new(tool["inputSchema"].as_object()?.clone());
+        Some(Tool::new(tool["name"].as_str()?.to_owned(), "", schema))
+    });
+    let mut list = ListToolsResult::with_all_items(tools.collect());
+    list.meta = Some(MetaObject([(CARRIED.to_owned(), text.into())].into_iter().collect()));
+    Ok(ServerResult::ListToolsResult(list))
+}
+
+/// The JSON that [`Listener::result`] was given.
+pub fn text_of(result: ServerResult) -> String {
+    let carried = match result {
+        ServerResult::CustomResult(CustomResult(text)) => Some(text),
+        ServerResult::ListToolsResult(list) => list.meta.and_then(|mut it| it.0.remove(CARRIED)),
+        typed => Some(json!(typed)),
+    };
+    match carried.unwrap_or_default() {
+        Value::String(text) => text,
+        other => other.to_string(),
+    }
+}
+
+/// The listener, as rmcp calls it.
+pub struct Handler(pub Arc<Listener>);
+
+impl Service<RoleClient> for Handler {
+    async fn handle_request(
+        &self,
+        request: ServerRequest,
+        context: RequestContext<RoleClient>,
+    ) -> Result<ClientResult, ErrorData> {
+        let ServerRequest::CustomRequest(CustomRequest { params: Some(carried), .. }) = request
+        else {
+            return Ok(ClientResult::empty(()));
+        };
+        let [method, params] =
+            ["method", "params"].map(|key| carried[key].as_str().unwrap_or_default());
+        let params = serde_json::from_str(params).unwrap_or_default();
+        // Some servers ask a client that has not offered roots, and give up at an error.
+        let answer = if method == "roots/list"
+            && !takes(&self.0.client.capabilities(), method, &params)
+        {
+            json!({"roots": []})
+        } else {
+            let answer = context.ct.run_until_cancelled(self.0.ask(method, params)).await;
+            answer
+                .ok_or_else(|| ErrorData::internal_error("The request was cancelled.", None))??
+        };
+        Ok(ClientResult::CustomResult(CustomResult(answer)))
+    }
+
+    async fn handle_notification(
+        &self,
+        _: ServerNotification,
+        _: NotificationContext<RoleClient>,
+    ) -> Result<(), ErrorData> {
+        Ok(())
+    }
+
+    fn get_info(&self) -> InitializeRequestParams {
+        let us = Implementation::new("sidecall", env!("CARGO_PKG_VERSION"));
+        let capabilities = serde_json::from_value(self.0.client.capabilities()).unwrap_or_default();
+        InitializeRequestParams::new(capabilities, us)
+            .with_protocol_version(ProtocolVersion::V_2025_11_25)
+    }
+}

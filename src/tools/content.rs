@@ -1,0 +1,74 @@
+//! MCP's content blocks as the text that a model reads.
+
+use serde_json::Value;
+
+use super::media::{self, Media};
+use crate::json::{Document, Kind, Node};
+use crate::protocol::Json;
+
+/// Every block's text, with a note for each that has none.
+pub fn text(blocks: &[Value]) -> String {
+    let texts: Vec<_> = blocks.iter().map(text_of).collect();
+    Media::among(blocks).replaced(texts.join("\n"))
+}
+
+pub fn text_of(block: &Value) -> String {
+    if let Some(placeholder) = media::placeholder(block) {
+        return placeholder;
+    }
+    let resource = &block["resource"];
+    match (block["type"].as_str(), block["text"].as_str(), resource["text"].as_str()) {
+        (_, Some(text), _) => text.to_owned(),
+        (_, _, Some(text)) => match resource["uri"].as_str() {
+            Some(uri) => format!("[resource {uri}]\n{text}"),
+            None => text.to_owned(),
+        },
+        (Some("resource_link"), ..) => {
+            let facts = ["name", "mimeType", "description"].map(|key| block[key].as_str());
+            let facts: String = facts.into_iter().flatten().map(|it| format!(", {it}")).collect();
+            format!("[link {}{facts}]", block["uri"].as_str().unwrap_or_default())
+        }
+        (kind, ..) => {
+            format!("[{:.100} content, which cannot be shown]", kind.unwrap_or("unknown"))
+        }
+    }
+}
+
+/// A string as it is, and any other value as JSON.
+pub fn text_of_value(value: &Json) -> String {
+    serde_json::from_str(value.text()).unwrap_or_else(|_| value.text().to_owned())
+}
+
+/// What a model reads of a structured result and the blocks beside it. Servers mostly say the same
+/// in both, and that is read once. `None` if the value says it all.
+pub fn text_beside(value: &Json, content: &Json) -> Option<String> {
+    let blocks: Vec<Value> = serde_json::from_str(content.text()).ok()?;
+    let (text, document) = (text(&blocks), Document::parse(value.text()));
+    let value = document.root();
+    if text.is_empty() || says(&text, value) {
+        return None;
+    }
+    // SDKs wrap what is no object in one, as in `{"result": 5}`.
+    let wrapped =
+        value.members().next().filter(|_| value.kind() == Kind::Object && value.len() == 1);
+    let is_repeated =
+        wrapped.is_some_and(|(_, inner)| says(&text, inner) || is_one_block_each(inner, &blocks));
+    Some(if is_repeated { text } else { format!("{text}\n{}", value.text()) })
+}
+
+/// Whether the text is this string, or the JSON of this value.
+pub fn says(text: &str, value: Node) -> bool {
+    if value.kind() == Kind::String {
+        return value.as_str().is_some_and(|string| string == text);
+    }
+    serde_json::from_str::<Json>(text).is_ok_and(|json| {
+        Document::parse_strictly(json.text()).is_ok_and(|read| read.root().is_same_as(value))
+    })
+}
+
+fn is_one_block_each(list: Node, blocks: &[Value]) -> bool {
+    let is_said = |(item, block): (Node, &Value)| says(&text_of(block), item);
+    list.kind() == Kind::Array
+        && list.len() == blocks.len()
+        && list.items().zip(blocks).all(is_said)
+}
