@@ -69,7 +69,7 @@ test-python: build $(READY) $(NVIM) $(POSTGRES) $(TYPESCRIPT)/node_modules tests
 
 lint-typescript: $(TYPESCRIPT)/node_modules
 	cd $(TYPESCRIPT) && npm run --silent lint
-	$(BIOME) lint --error-on-warnings tests/mcp/typescript/client.mjs
+	$(BIOME) lint --error-on-warnings tests/mcp/typescript/*.mjs
 	cd src/ui/assets && $(BIOME) ci --colors=off --error-on-warnings
 
 test-typescript: build $(TYPESCRIPT)/node_modules
