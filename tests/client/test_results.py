@@ -241,12 +241,17 @@ CLEAN = {
     ),
     "own text": (lambda: [iter([1]), Point(Ticket())], [[1], {"x": "Ticket 7"}]),
     "secrets": (lambda: [SecretStr("hunter2"), Vaulted()], ["**********"] * 2),
+    "surrogate": (lambda: "a\ud83db \ud83d\ude00", "a\ufffdb \U0001f600"),
+    "surrogates inside": (
+        lambda: {"\ud800": [Point("\udcff"), pathlib.Path("a\udcff"), Report(body={"\ud800"})]},
+        {"\ufffd": [{"x": "\ufffd"}, "a\ufffd", {"body": ["\ufffd"], "due": None}]},
+    ),
+    "surrogate from a generator": (lambda: (each for each in "a\ud800"), ["a", "\ufffd"]),
     "the tool's own base64": (lambda: {"data": "iVBORw0KGgo="}, {"data": "iVBORw0KGgo="}),
 }
 FAILING = {
     "binary": (lambda: b"\xff", "bytes that are not UTF-8"),
-    "surrogate": (lambda: "\ud800", "lone surrogate"),
-    "surrogate key": (lambda: {"\ud800": 1}, "lone surrogate"),
+    "surrogate after an iterator": (lambda: [iter([1]), "\ud800"], "lone surrogate"),
     "cyclic": (cyclic, "contains itself"),
     "very deep": (lambda: nested(2000), "nested too deeply"),
     "object": (lambda: [object()], "type object"),

@@ -107,6 +107,8 @@ class ToolFailedError(SidecallError):
     kind = "tool_failed"
     type = _FromData[str | None]("type", None)
     traceback = _FromData[str | None]("traceback", None)
+    #: The blocks of an MCP tool's error, such as a screenshot.
+    content = _FromData[list[dict[str, Any]]]("content", [])
 
 
 class ToolCrashedError(SidecallError):

@@ -55,6 +55,8 @@ class Adapter(NamedTuple):
     class_name: str | None = None
     #: For a tool with a `model` or a `schema`, whose `run` would not pass on settled values.
     handover: Handover | None = None
+    #: Whether `run` gives what `code` returns. A framework may turn that into something else.
+    returns_as_annotated: bool = False
 
     @property
     def has_own_schema(self) -> bool:

@@ -59,7 +59,9 @@ def _of_tools_callable(item: Any) -> Adapter | None:
 def _of_callable(item: Any) -> Adapter:
     code, run = foreign.delegate(item), foreign.with_guardrails(item)
     name, is_async = introspect.name_of(item), introspect.is_async(item)
-    return Adapter(name, _description(item, code), run, is_async, code)
+    adapter = Adapter(name, _description(item, code), run, is_async, code)
+    is_bare = code is item and run is item and not foreign.has_framework_wrapper(item)
+    return adapter._replace(returns_as_annotated=is_bare)
 
 
 def _description(function: Any, code: Any) -> str:

@@ -45,6 +45,7 @@ def adapt(tool: Any) -> Adapter:
         options={"strict": True} if is_strict else {},
         attachments=(STATE,) * _has_state(tool) + (EVENTS,) * _streams(tool),
         handover=_ThroughJson(run) if takes_json else None,
+        returns_as_annotated=is_stock and not _overrides(tool, "return_value_as_string"),
     )
 
 

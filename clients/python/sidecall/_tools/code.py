@@ -23,7 +23,9 @@ class CodeTool(ToolSpec):
     """It targets no framework, so a model is offered it only on purpose."""
 
     def __init__(self, work_dir: str, sandbox: Sandbox | None, timeout: float | None) -> None:
-        super().__init__(execute_code, isolate=False, targets=(), timeout=timeout)
+        super().__init__(
+            execute_code, isolate=False, targets=(), timeout=timeout, output_schema=False
+        )
         vars(self)["sandbox"] = sandbox
         self._work_dir = work_dir
         self._identity = self.name, work_dir, sandbox

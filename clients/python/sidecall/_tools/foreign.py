@@ -330,6 +330,15 @@ def converts_by_annotations(item: Any) -> bool:
     return False
 
 
+def has_framework_wrapper(item: Any) -> bool:
+    """Whether a framework's code stands around the function. AG2's makes text of its result."""
+    for each in layers_of(item):
+        module = str(each.__globals__.get("__name__")) if inspect.isfunction(each) else ""
+        if module.partition(".")[0] == "autogen" or is_foreign_tool(each):
+            return True
+    return False
+
+
 def layers_of(item: Any) -> Iterator[Any]:
     """The item, then each callable or tool that it wraps."""
     for _ in range(_MOST_WRAPPERS):

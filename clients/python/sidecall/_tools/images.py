@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import io
+from collections.abc import Collection
 from typing import Any
 
 from sidecall._tools.libraries import is_instance
@@ -61,6 +62,11 @@ class Images:
 def may_be_serialized_in(encoded: bytes) -> bool:
     """A quick test for `take_serialized`. Pydantic asks no fallback about a model's own fields."""
     return encoded.find(_AUTOGEN_MARK) >= 0 or encoded.find(_MCP_MARK) >= 0
+
+
+def may_replace_object(keys: Collection[str], text_keys: Collection[str]) -> bool:
+    """Whether `take_serialized` could put a placeholder in the place of an object of this shape."""
+    return "data" in text_keys and (len(keys) == 1 or {"type", "mimeType"} <= {*text_keys})
 
 
 def _starts_with(value: Any, prefix: str) -> bool:

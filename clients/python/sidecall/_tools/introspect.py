@@ -101,14 +101,18 @@ def is_async(function: Any) -> bool:
 
 
 def parameters_of(function: Any) -> Mapping[str, inspect.Parameter]:
+    return signature_of(function).parameters
+
+
+def signature_of(function: Any) -> inspect.Signature:
     is_object = inspect.isfunction(type(function).__call__) and not hasattr(function, "__wrapped__")
     if is_object and inspect.ismethoddescriptor(function):  # `inspect` takes it for a built-in
         function = function.__call__
     if sys.version_info >= (3, 14):  # where reading a signature would evaluate every annotation
         from annotationlib import Format
 
-        return inspect.signature(function, annotation_format=Format.FORWARDREF).parameters
-    return inspect.signature(function).parameters
+        return inspect.signature(function, annotation_format=Format.FORWARDREF)
+    return inspect.signature(function)
 
 
 def parameters_if_any(function: Any) -> Mapping[str, inspect.Parameter]:
@@ -164,10 +168,15 @@ def bound_keywords(function: Any) -> set[str]:
 def resolve(annotation: Any, function: Any, fallback: Mapping[str, Any]) -> Any:
     """The annotation with its strings evaluated where the function was defined."""
     code = innermost(function)
-    holder = types.SimpleNamespace(__annotations__={"value": annotation})
     names = getattr(code, _LOCAL_NAMES, None) or _local_names(code)
     module = getattr(code, "__globals__", {})
     names = {key: value for key, value in fallback.items() if key not in module} | names
+    return evaluate(annotation, module, names)
+
+
+def evaluate(annotation: Any, module: dict[str, Any], names: dict[str, Any]) -> Any:
+    """The annotation with its strings evaluated. `names` come before the module's."""
+    holder = types.SimpleNamespace(__annotations__={"value": annotation})
     return get_type_hints(holder, module, names, include_extras=True)["value"]
 
 

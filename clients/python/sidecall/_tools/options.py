@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, TypedDict
 
 from sidecall._errors import ToolDefinitionError
+from sidecall._tools import mcp_annotations
 from sidecall._tools.sandbox import Sandbox, sandbox_from_wire, sandbox_to_wire
 from sidecall._tools.workers import Workers, as_workers, is_seconds
 from sidecall._wire import codec
 
 _LISTS = ("targets", "tags", "secret")
-_NOT_ON_THE_WIRE = ("name", "description", "isolate")
+_NOT_ON_THE_WIRE = ("name", "description", "isolate", "output_schema")
 
 
 class ToolOptions(TypedDict, total=False):
@@ -35,10 +36,13 @@ class ToolOptions(TypedDict, total=False):
     repair: bool | None
     strict: bool | None
     identity: str | int | None
+    annotations: Mapping[str, bool | str | None] | mcp_annotations.AnnotationsModel | None
+    output_schema: bool | None
 
 
 class Options(ToolOptions, total=False):
     name: str | None
+    title: str | None
     description: str | None
     isolate: bool | None
     workers: Workers | int | None
@@ -47,9 +51,9 @@ class Options(ToolOptions, total=False):
 
 # The sidecar checks these too, but by then the line that set the option is out of the traceback.
 _TYPES: list[tuple[tuple[str, ...], str, Callable[[Any], bool]]] = [
-    (("name", "description"), "a string", lambda v: isinstance(v, str)),
+    (("name", "title", "description"), "a string", lambda v: isinstance(v, str)),
     (
-        ("isolate", "confirm", "idempotent", "repair", "strict"),
+        ("isolate", "confirm", "idempotent", "repair", "strict", "output_schema"),
         "True or False",
         lambda v: type(v) is bool,
     ),
@@ -63,6 +67,7 @@ _TYPES: list[tuple[tuple[str, ...], str, Callable[[Any], bool]]] = [
     (_LISTS, "a list of names", lambda v: type(v) is tuple and all(isinstance(n, str) for n in v)),
     (("identity",), "a string or a whole number", lambda v: isinstance(v, str)),
     (("fixed",), "a mapping of arguments", lambda v: isinstance(v, Mapping)),
+    (("annotations",), "a mapping, such as {'readOnlyHint': True}", lambda v: isinstance(v, dict)),
     (("workers",), "Workers(...)", lambda v: isinstance(v, Workers)),
     (("sandbox",), "Sandbox(...)", lambda v: isinstance(v, Sandbox)),
 ]
@@ -83,6 +88,7 @@ def checked(options: Mapping[str, Any]) -> dict[str, Any]:
         if not fits(value):
             shown = f"a {type(value).__name__}" if key == "fixed" else repr(value)
             raise ToolDefinitionError(f"The option '{key}' must be {wanted}, not {shown}.")
+    mcp_annotations.check(given.get("annotations", {}))
     return given
 
 
@@ -100,7 +106,7 @@ def workers_to_wire(workers: Workers) -> dict[str, Any]:
 
 
 def from_wire(item: Mapping[str, Any]) -> dict[str, Any]:
-    options = {key: item.get(_camel(key)) for key in _RULES}
+    options = {key: item.get(_camel(key)) for key in _RULES if key != "output_schema"}
     return _given(options | {"sandbox": sandbox_from_wire(item.get("sandbox"))})
 
 
@@ -111,6 +117,8 @@ def _given(options: Mapping[str, Any]) -> dict[str, Any]:
             given[key] = (value,) if isinstance(value, str) else tuple(value)
     if isinstance(identity := given.get("identity"), int) and not isinstance(identity, bool):
         given["identity"] = str(int(identity))
+    if "annotations" in given:
+        given["annotations"] = mcp_annotations.as_dict(given["annotations"])
     if "workers" in given:
         given["workers"] = as_workers(given["workers"])
     return given

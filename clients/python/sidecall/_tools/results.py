@@ -12,6 +12,7 @@ import json
 from collections import deque
 from collections.abc import Iterator
 from functools import partial
+from pathlib import PurePath
 from typing import Any
 
 from pydantic import BaseModel
@@ -29,7 +30,10 @@ def frame(request_id: Any, value: Any, attachment: dict[str, Any] | None) -> byt
     """The answer that carries `value`. Raises `NotJsonError` if nothing can."""
     beside: dict[str, Any] = {} if attachment is None else {"attachment": attachment}
     if type(value) in _SCALARS:
-        return codec.result_frame(request_id, {"value": value, **beside})
+        try:
+            return codec.result_frame(request_id, {"value": value, **beside})
+        except codec.NotJsonError:
+            return codec.result_frame(request_id, {"value": _mended(value), **beside})
     encoded, images = _encode(value)
     if images.blocks:
         text = codec.decode(encoded) if encoded.startswith(b'"') else encoded.decode()
@@ -39,7 +43,7 @@ def frame(request_id: Any, value: Any, attachment: dict[str, Any] | None) -> byt
 
 def as_json(value: Any) -> Any:
     """A result as JSON data, for a message that has no room for images: only placeholders stay."""
-    return value if type(value) in _SCALARS else codec.decode(_encode(value)[0])
+    return _mended(value) if type(value) in _SCALARS else codec.decode(_encode(value)[0])
 
 
 def as_json_text(value: Any) -> bytes:
@@ -108,10 +112,16 @@ def _is_plain_json(value: Any) -> bool:
 
 
 def _mended(value: Any) -> Any:
-    """A copy without the two things that pydantic fails on and asks no fallback about.
+    """A copy without the things that pydantic fails on and asks no fallback about.
 
-    They are pandas' `NaT`, which passes for a `datetime`, and a frozen set as a key.
+    They are lone surrogates, a frozen set as a key, and pandas' `NaT`, which passes for a
+    `datetime`.
     """
+    if isinstance(value, str):
+        text = codec.without_lone_surrogates(value)
+        return value if text == value else text  # a member of an enum keeps its class
+    if isinstance(value, PurePath):
+        return type(value)(codec.without_lone_surrogates(str(value)))
     if type(value) in _SCALARS:
         return value
     if tables.is_missing(value):

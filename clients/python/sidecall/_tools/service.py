@@ -50,7 +50,7 @@ def service(
         sandbox: Confines the workers, and so the factory too.
         options: Those of `tool`, for every method. A method's own `@tool` overrides them.
     """
-    for key in options.keys() & {"name", "description"}:
+    for key in options.keys() & {"name", "title", "description"}:
         raise ToolDefinitionError(f"A service has no '{key}'. Put @tool({key}=...) on a method.")
     shared = checked({"isolate": True, "workers": workers, "sandbox": sandbox, **options})
     cls = _class_made_by(factory)

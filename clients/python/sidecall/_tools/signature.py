@@ -270,7 +270,7 @@ def _with_fixed(
 
 
 def hints_of(function: Callable[..., Any]) -> dict[str, Any]:
-    """The type of each parameter that a call fills. The return type is never evaluated."""
+    """The type of each parameter that a call fills. The return type is not evaluated here."""
     if introspect.is_unbound_method(function):
         raise TypeError("it is a method without its object; take it from an instance")
     bound = introspect.bound_keywords(function)

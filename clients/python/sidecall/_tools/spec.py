@@ -21,6 +21,7 @@ from sidecall._tools.instances import Instance, token_of
 from sidecall._tools.loosening import SECRET
 from sidecall._tools.marks import is_framework_tool, marks_of, unmarked
 from sidecall._tools.options import Options, checked, from_wire, to_wire
+from sidecall._tools.output_schema import schema_of
 from sidecall._tools.sandbox import Sandbox
 from sidecall._tools.signature import (
     AdaptedSignature,
@@ -68,12 +69,16 @@ class ToolSpec:
     repair: bool = True
     strict: bool = False
     identity: str | None = None
+    title: str | None = None
+    annotations: Mapping[str, Any] = types.MappingProxyType({})
 
     name: str
     description: str
     #: None for a tool that the sidecar serves from elsewhere.
     function: Callable[..., Any] | None
     is_async: bool
+    #: The name of the MCP server that has the tool, if one does.
+    server: str | None = None
     #: For such a tool, the files that its executor was given.
     _origin: object = None
     #: For a method of a service, how its object is built.
@@ -123,6 +128,8 @@ class ToolSpec:
         spec = cls.__new__(cls)
         options = {"description": ""} | from_wire(item)
         spec._fill(None, item["inputSchema"], options, function=None, is_async=False)
+        vars(spec)["server"] = item.get("server")
+        spec._output_schema = item.get("outputSchema")
         spec._origin = origin
         spec._signature = Signature(spec.name, item["inputSchema"])
         spec._attachments = tuple(item.get("attachments", ()))
@@ -137,6 +144,16 @@ class ToolSpec:
     def schema(self) -> dict[str, Any]:
         """The JSON Schema of the arguments."""
         return self._signature.schema
+
+    @property
+    def output_schema(self) -> dict[str, Any] | None:
+        """The JSON Schema of a call's value, if the return type or the tool's server gives one."""
+        return self._output_schema
+
+    @functools.cached_property
+    def _output_schema(self) -> dict[str, Any] | None:
+        is_wanted = self._options.get("output_schema", True)
+        return schema_of(self._code) if is_wanted and self._adapter.returns_as_annotated else None
 
     @functools.cached_property
     def _hints(self) -> dict[str, Any]:
@@ -214,6 +231,8 @@ class ToolSpec:
             "validates": True,
             **self._definition(),
         }
+        if self.output_schema is not None:
+            declaration["outputSchema"] = self.output_schema
         if self._signature.converts:
             declaration["converts"] = True
         if self._signature.secret_values:

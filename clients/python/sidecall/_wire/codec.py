@@ -145,6 +145,13 @@ def sendable(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
+def without_lone_surrogates(text: str) -> str:
+    """The text with U+FFFD for each. Two halves that belong together become their character."""
+    if text.isascii():
+        return text
+    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+
+
 def _any_int(digits: str) -> int:
     return int(digits) if len(digits) < 600 else int(Decimal(digits))  # `int` has a limit
 

@@ -6,8 +6,10 @@ import difflib
 import logging
 from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
 from contextlib import aclosing, suppress
+from io import BytesIO
 from typing import Any, NoReturn
 
+import PIL.Image
 from autogen_core import CancellationToken, Image
 from autogen_core.tools import (
     ImageResultContent,
@@ -27,7 +29,8 @@ from sidecall.integrations._autogen_tool import (
     exported,
     refuse_dump,
 )
-from sidecall.integrations._bridge import BridgedTool, ToolLike, as_text, shown
+from sidecall.integrations._bridge import BridgedTool, ToolLike, as_text, blocks_of, shown
+from sidecall.integrations._images import images_in
 
 _log = logging.getLogger("sidecall.integrations.autogen")
 
@@ -83,7 +86,7 @@ class SidecallWorkbench(StaticStreamWorkbench):
             token = cancellation_token or CancellationToken()
             return _success(name, await tool.execute(arguments, token, call_id))
         except Exception as error:
-            return _failure(name, str(error))
+            return _failure(name, error)
 
     async def call_tool_stream(
         self,
@@ -105,7 +108,7 @@ class SidecallWorkbench(StaticStreamWorkbench):
                 async for item in items:
                     yield _success(name, item) if isinstance(item, CallResult) else item
         except Exception as error:
-            yield _failure(name, str(error))
+            yield _failure(name, error)
 
     async def _find(self, name: str) -> ExportedTool:
         # A tool that was offered is called as it is. The sidecar knows if it has gone since.
@@ -179,23 +182,23 @@ class _ResultWithImages(ToolResult):
 
 
 def _success(name: str, result: CallResult) -> ToolResult:
-    text = TextResultContent(content=as_text(shown(result)))
+    return _result(name, as_text(shown(result)), result.content, is_error=False)
+
+
+def _failure(name: str, error: Exception) -> ToolResult:
+    return _result(name, str(error), blocks_of(error), is_error=True)
+
+
+def _result(name: str, text: str, blocks: Iterable[Any] | None, *, is_error: bool) -> ToolResult:
     images = []
-    for block in result.content or ():
-        if block.get("type") != "image":
-            continue
-        try:
-            images.append(ImageResultContent(content=Image.from_base64(block["data"])))
-        except (OSError, ValueError) as error:  # the tool has run, so its text must still arrive
-            _log.warning("AutoGen cannot read an image that %r has returned: %s", name, error)
-    return (_ResultWithImages if images else ToolResult)(name=name, result=[text, *images])
+    for image in images_in(blocks):
+        with suppress(ValueError):  # AutoGen converts to RGB, which some modes refuse
+            images.append(ImageResultContent(content=Image(PIL.Image.open(BytesIO(image.data)))))
+    cls = _ResultWithImages if images else ToolResult
+    return cls(name=name, result=[TextResultContent(content=text), *images], is_error=is_error)
 
 
 def _no_such_tool(name: str, offered: Iterable[str]) -> str:
     close = difflib.get_close_matches(name, offered, 1)
     advice = f" Did you mean {close[0]!r}?" if close else ""
     return f"There is no tool {name!r} in this workbench.{advice}"
-
-
-def _failure(name: str, message: str) -> ToolResult:
-    return ToolResult(name=name, result=[TextResultContent(content=message)], is_error=True)

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from sidecall._errors import SidecallError, ToolDefinitionError
+from sidecall._errors import SidecallError, ToolDefinitionError, ToolFailedError
 from sidecall._host.call import CallResult
 from sidecall._host.default import default_executor
 from sidecall._host.executor import Executor
@@ -183,7 +183,7 @@ def usable_specs(
 
 
 def shown(result: CallResult) -> Any:
-    """What the model should get: the value, unless the sidecar cut it short."""
+    """What the model should get: the value, unless the sidecar has a text in its place."""
     return result.value if result.text is None else result.text
 
 
@@ -197,6 +197,11 @@ def as_text(value: Any) -> str:
     if isinstance(value, str):
         return value
     return _ENCODER.encode(value)
+
+
+def blocks_of(error: Exception) -> list[dict[str, Any]]:
+    """The content of an MCP tool's error. Its text is in the message already."""
+    return error.content if isinstance(error, ToolFailedError) else []
 
 
 def error_text(error: SidecallError) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Any
 
 from sidecall._errors import SidecallError
 from sidecall._host.executor import Executor
@@ -11,15 +12,24 @@ from sidecall.integrations._bridge import (
     BridgedTool,
     ToolLike,
     as_text,
+    blocks_of,
     bridge,
     error_text,
     needs,
     shown,
 )
+from sidecall.integrations._images import images_in
 
 with needs("ag2 1.x", extra="ag2"):
     from ag2.annotations import Context
-    from ag2.events import ToolCallEvent, ToolErrorEvent, ToolResult, ToolResultEvent
+    from ag2.events import (
+        BinaryInput,
+        BinaryType,
+        ToolCallEvent,
+        ToolErrorEvent,
+        ToolResult,
+        ToolResultEvent,
+    )
     from ag2.middleware import ToolExecution
     from ag2.tools import tool as function_tool
     from ag2.tools.final import FunctionTool
@@ -47,9 +57,10 @@ def _export(tool: BridgedTool) -> FunctionTool:
             result = await tool.acall(event.arguments, call_id=event.id, attachment=attachment)
         except SidecallError as error:
             # `from_call` would show the model a traceback.
-            text = ToolResult(error_text(error))
-            return ToolErrorEvent(parent_id=event.id, name=event.name, error=error, result=text)
-        return ToolResultEvent.from_call(event, as_text(shown(result)))
+            told = ToolResult(error_text(error), *_images(blocks_of(error), context))
+            return ToolErrorEvent(parent_id=event.id, name=event.name, error=error, result=told)
+        told = ToolResult(as_text(shown(result)), *_images(result.content, context))
+        return ToolResultEvent.from_call(event, told)
 
     def handler() -> None:
         raise RuntimeError(f"The tool {tool.name!r} runs only through an agent.")
@@ -61,6 +72,25 @@ def _export(tool: BridgedTool) -> FunctionTool:
         schema=tool.parameters,
         middleware=[run],
     )
+
+
+def _images(blocks: Iterable[Any] | None, context: Context) -> list[BinaryInput]:
+    """Those that the agent's API is known to take from a tool. AG2 ends the run on any other."""
+    if not blocks:
+        return []
+    try:
+        from ag2.config.input_acceptance import accepts_input, input_modalities
+        from ag2.utils import MODEL_CONFIG_CONTEXT_DEPENDENCY_KEY
+    except ImportError:  # AG2 does not promise these
+        return []
+    config = context.dependencies.get(MODEL_CONFIG_CONTEXT_DEPENDENCY_KEY)
+    if not input_modalities(config):  # `accepts_input` says yes for a config that it does not know
+        return []
+    images = [
+        BinaryInput(each.data, media_type=each.media_type, kind=BinaryType.IMAGE)
+        for each in images_in(blocks)
+    ]
+    return [each for each in images if accepts_input(config, "tool", each)]
 
 
 INTEGRATION = Integration("ag2", ag2_tools)

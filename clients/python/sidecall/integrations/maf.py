@@ -16,14 +16,16 @@ from sidecall.integrations._bridge import (
     BridgedTool,
     ToolLike,
     as_text,
+    blocks_of,
     bridge,
     error_text,
     needs,
     shown,
 )
+from sidecall.integrations._images import images_in
 
 with needs("Microsoft Agent Framework", extra="maf"):
-    from agent_framework import FunctionInvocationContext, FunctionTool
+    from agent_framework import Content, FunctionInvocationContext, FunctionTool
 
 __all__ = ["INTEGRATION", "maf_tool", "maf_tools"]
 
@@ -49,15 +51,18 @@ class _Tool(FunctionTool):
     """The framework's own `invoke` still runs, with its guards, limits and telemetry."""
 
     def __init__(self, tool: BridgedTool) -> None:
-        async def call(given: Mapping[str, Any] | None = None, /, **named: Any) -> str:
+        async def call(
+            given: Mapping[str, Any] | None = None, /, **named: Any
+        ) -> str | list[Content]:
             call_id, context = _invocation.get()
             _invocation.set((None, None))  # the tool inherits this, and may call other tools
             attachment = tool.new_attachment(context)
             try:
                 result = await tool.acall(given or named, call_id=call_id, attachment=attachment)
             except SidecallError as error:
-                return error_text(error)  # the text of an exception is hidden from the model
-            return as_text(shown(result))
+                # The text of an exception is hidden from the model.
+                return _with_images(error_text(error), blocks_of(error))
+            return _with_images(as_text(shown(result)), result.content)
 
         super().__init__(
             name=tool.name, description=tool.description, func=call, input_model=tool.parameters
@@ -82,6 +87,12 @@ class _Tool(FunctionTool):
     async def _invoke_function(self, call_kwargs: Mapping[str, Any]) -> Any:
         """Not as keywords, as an argument may be named `self`."""
         return await self(call_kwargs)
+
+
+def _with_images(text: str, blocks: Iterable[Any] | None) -> str | list[Content]:
+    """A client whose API takes no image in a tool's result leaves them out by itself."""
+    images = [Content.from_data(each.data, each.media_type) for each in images_in(blocks)]
+    return [Content.from_text(text), *images] if images else text
 
 
 INTEGRATION = Integration("maf", maf_tools)
