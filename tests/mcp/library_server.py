@@ -76,6 +76,12 @@ def excerpt(fails: bool) -> types.CallToolResult:
 
 
 @server.tool()
+def count() -> types.CallToolResult:
+    """Give structured content alone."""
+    return types.CallToolResult(content=[], structuredContent={"books": 3})
+
+
+@server.tool()
 def burn() -> str:
     """Raise an exception."""
     raise ValueError("not in here")

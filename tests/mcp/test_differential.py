@@ -79,9 +79,12 @@ def rows():
     return {pattern: rest for first, rest in lines for pattern in re.findall(r"`(.*?)`", first)}
 
 
-def matches(path, pattern):
-    """A pattern covers a field and all that is inside it."""
-    return fnmatchcase(path, pattern) or fnmatchcase(path, f"{pattern}.*")
+def covers(pattern, path, direct, through):
+    """`FIELD` covers all inside the field. `FIELD=VALUE` covers only adding it, with that value."""
+    field, _, value = pattern.partition("=")
+    if value:
+        return fnmatchcase(path, field) and (direct, json.dumps(through)) == (ABSENT, value)
+    return fnmatchcase(path, field) or fnmatchcase(path, f"{field}.*")
 
 
 @contextlib.contextmanager
@@ -167,7 +170,7 @@ def test_every_difference_has_a_row(compared, client, server):
     unlisted = [
         f"{path}\n  directly: {direct!r:.300}\n  through:  {through!r:.300}"
         for path, direct, through in found
-        if not any(matches(path, pattern) for pattern in known)
+        if not any(covers(pattern, path, direct, through) for pattern in known)
     ]
     assert not unlisted, "\n".join(["docs/mcp.md has no row for:", *unlisted])
 
@@ -175,8 +178,8 @@ def test_every_difference_has_a_row(compared, client, server):
 # Run alone, it makes every visit itself.
 @pytest.mark.timeout(300)
 def test_every_row_is_seen(compared):
-    paths = [path for pair in PAIRS for path, _, _ in compared(*pair)]
-    assert [each for each in rows() if not any(matches(path, each) for path in paths)] == []
+    found = [difference for pair in PAIRS for difference in compared(*pair)]
+    assert [pattern for pattern in rows() if not any(covers(pattern, *d) for d in found)] == []
 
 
 def test_failures_come_through_as_their_rows_say(compared):
@@ -189,5 +192,5 @@ def test_failures_come_through_as_their_rows_say(compared):
     assert through["unknown-tool.error"]["code"] == -32602
     assert through["json-rpc-error.isError"] is True
     assert "The library is closed." in through["json-rpc-error.content"][0]["text"]
-    details = json.dumps(through["json-rpc-error._meta.sidecall/call"])
-    assert "-32050" in details and '{"opens": 9}' in details
+    details = through["json-rpc-error._meta.sidecall/call"]["serverError"]
+    assert (details["code"], details["data"]) == (-32050, {"opens": 9})

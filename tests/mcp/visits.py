@@ -182,6 +182,7 @@ def library(client, folder):
         client.call(tool)
     client.set_root(folder / "given")
     client.call("roots", label="roots-again")
+    client.call("count", label="only-structured")
     client.call("excerpt", {"fails": False})
     client.call("excerpt", {"fails": True}, "failing")
     client.call("request_meta", meta={**TRACE, "example.org/tenant": {"id": 7}})
