@@ -14,6 +14,7 @@ from pathlib import Path
 
 import database
 import fleet
+import gateway
 import growth
 import heavy
 import in_the_browser
@@ -46,6 +47,7 @@ LOCAL_PARTS = {
     "decisions": resuming.decisions,
     "replays": resuming.replays,
 }
+MCP_PARTS = {"gateway": gateway.calls}
 FLEET_PARTS = {
     "fleet-calls": fleet.calls,
     "fleet-decisions": fleet.decisions,
@@ -54,14 +56,15 @@ FLEET_PARTS = {
 }
 UI_PARTS = {"ui-folder": in_the_browser.on_a_folder, "ui-postgres": in_the_browser.on_postgres}
 #: Each has a table of its own, and can be published without the others.
-SECTIONS = {"local": LOCAL_PARTS, "fleet": FLEET_PARTS, "ui": UI_PARTS}
+SECTIONS = {"local": LOCAL_PARTS, "mcp": MCP_PARTS, "fleet": FLEET_PARTS, "ui": UI_PARTS}
+ON_POSTGRES = ("fleet", "ui")
 
 
 def machine(section: str) -> str:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     processor = model[1] if model else platform.machine()
     software = f"Linux, Python {platform.python_version()}"
-    if section != "local":
+    if section in ON_POSTGRES:
         software += f", PostgreSQL {database.version()}"
     return f"Measured on {os.cpu_count()} cores of {processor}, {software}."
 
@@ -82,7 +85,7 @@ def publish(measured: dict[str, report.Run]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("release", type=Path, help="cargo's release folder")
-    names = [*SECTIONS, *LOCAL_PARTS, *FLEET_PARTS, *UI_PARTS]
+    names = [*SECTIONS, *LOCAL_PARTS, *MCP_PARTS, *FLEET_PARTS, *UI_PARTS]
     parser.add_argument(
         "--only", nargs="+", choices=names, default=list(SECTIONS), help="sections, or their parts"
     )
@@ -101,7 +104,7 @@ def main() -> None:
         chosen = [part for part in parts if section in options.only or part in options.only]
         if not chosen:
             continue
-        if section != "local" and not database.is_installed():
+        if section in ON_POSTGRES and not database.is_installed():
             print(
                 f"{section}: skipped, as PostgreSQL with pgbench is not installed", file=sys.stderr
             )

@@ -119,7 +119,7 @@ def _value(message: Message) -> int:
     return int(message["result"]["value"])
 
 
-def _text(message: Message) -> int:
+def number_in_text(message: Message) -> int:
     return int(message["result"]["content"][0]["text"])
 
 
@@ -146,10 +146,10 @@ class Servers:
         return self.sidecar(state, "--tools", HERE / "tools.py", "--python", sys.executable)
 
     def rmcp(self) -> Server:
-        return Server([self.release / "examples/rmcp_peer"], _text)
+        return Server([self.release / "examples/rmcp_peer"], number_in_text)
 
     def python_mcp(self) -> Server:
-        return Server([self.mcp2_python, HERE / "mcp_server.py"], _text)
+        return Server([self.mcp2_python, HERE / "mcp_server.py"], number_in_text)
 
     def cat(self) -> Server:
         return Server(["cat"], lambda echo: int(echo["params"]["arguments"]["a"]) + 1)

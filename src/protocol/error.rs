@@ -30,7 +30,10 @@ pub struct ErrorData {
     /// The content blocks of an MCP tool that has failed. `message` has their text.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub content: Option<Json>,
-    // For `sidecall mcp`: the other members of that result, or the server's JSON-RPC `error`.
+    /// The JSON-RPC error with which an MCP server has answered the call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub server_error: Option<Json>,
+    // For `sidecall mcp`: the other members of that tool's result.
     #[serde(skip)]
     pub mcp_members: Option<Json>,
     // Whether the store's database is away, and may come back.
@@ -183,6 +186,7 @@ impl ErrorKind {
                 call_id: None,
                 ran: Ran::No,
                 content: None,
+                server_error: None,
                 mcp_members: None,
                 is_outage: false,
             }),
@@ -201,10 +205,10 @@ impl Error {
         self
     }
 
-    /// As the ledger has it. Blocks may hold megabytes of base64, and the message has their text.
+    /// As the ledger has it. What a server sends may take megabytes, and the message has its text.
     pub fn without_content(&self) -> Json {
         let mut error = self.clone();
-        error.data.content = None;
+        (error.data.content, error.data.server_error) = (None, None);
         Json::of(&error)
     }
 

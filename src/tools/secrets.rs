@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::spellings::spellings;
 use crate::json::{self, Document, Kind, Node, Rewrite};
-use crate::protocol::{Error, ErrorKind, Json};
+use crate::protocol::{Error, ErrorData, ErrorKind, Json};
 
 pub const MASK: &str = "[secret]";
 /// The mask as JSON.
@@ -212,7 +212,8 @@ impl Secrets {
     }
 
     pub fn mask_error(&self, error: &mut Error) {
-        for part in [&mut error.data.content, &mut error.data.mcp_members].into_iter().flatten() {
+        let ErrorData { content, server_error, mcp_members, .. } = &mut *error.data;
+        for part in [content, server_error, mcp_members].into_iter().flatten() {
             *part = self.mask_json(part);
         }
         let mut texts = vec![&mut error.message];

@@ -11,6 +11,12 @@ RESULTS = {
     "tools/call": "CallToolResult",
     "subscriptions/listen": "SubscriptionsListenResult",
     "ping": "EmptyResult",
+    "resources/list": "ListResourcesResult",
+    "resources/templates/list": "ListResourceTemplatesResult",
+    "resources/read": "ReadResourceResult",
+    "prompts/list": "ListPromptsResult",
+    "prompts/get": "GetPromptResult",
+    "completion/complete": "CompleteResult",
 }
 
 

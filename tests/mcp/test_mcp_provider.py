@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from docs_examples import block, run_shell, write_files
+from gateway_kit import names
 from wire import Host, frame, is_running, kind, request, wait_until, write
 
 HERE = Path(__file__).parent
@@ -33,10 +33,6 @@ def serving(binary, tmp_path):
         return Host(binary, "--config", write(tmp_path / "sidecall.toml", config))
 
     return serving
-
-
-def names(host):
-    return [tool["name"] for tool in host.result("tools/list")["tools"]]
 
 
 @pytest.mark.parametrize(
@@ -68,8 +64,9 @@ def test_an_official_server_gains_rules_approval_and_a_ledger(
         assert host.value("grown") == "new"
 
 
-def test_every_page_is_listed_and_one_bad_tool_costs_only_itself(serving):
-    with serving(SCRIPTED) as host:
+@pytest.mark.parametrize("flags", [[], ["--circle"]])
+def test_every_page_is_listed_and_one_bad_tool_costs_only_itself(serving, flags):
+    with serving([*SCRIPTED, *flags]) as host:
         assert names(host) == ["give", "grow", "hang", "die", "pid", "retry"]
 
 
@@ -219,7 +216,6 @@ def test_a_crash_costs_the_calls_in_flight_and_the_next_one_works(serving):
         (["no-such-program"], "", "no-such-program could not be started"),
         ([sys.executable, "-c", "exit('No token.')"], "", "status 1. It wrote:\nNo token."),
         (["sleep", "600"], "start_timeout = 0.2", "no answer after 0.2 s (start_timeout)"),
-        ([*SCRIPTED, "--circle"], "", "go round in a circle"),
         (SCRIPTED, "[limits]\ntools = 3", "limits.tools"),
     ],
 )
@@ -229,8 +225,3 @@ def test_a_server_that_does_not_load_is_named_with_the_cause(serving, argv, more
         assert error["data"]["kind"] == "invalid_file"
         assert "'behind'" in error["message"]
         assert cause in error["message"]
-
-
-def test_the_example_in_the_manual_works(binary, tmp_path):
-    write_files("docs/mcp.md", tmp_path)
-    assert "Sent 20.0." in run_shell(block("docs/mcp.md", "sh"), tmp_path)

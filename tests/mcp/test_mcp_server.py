@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import exact_numbers as exact
+from gateway_kit import Client
 from mcp_schemas import check_messages
 from wire import Host, descendants, frame, is_running, kind, request, wait_until, write
 
@@ -19,49 +20,14 @@ FORMS = {"elicitation": {}}
 YES = {"action": "accept", "content": {}}
 
 
-class Client(Host):
-    """Speaks one revision, and keeps every message for a check against its schema."""
-
-    command = "mcp"
-
-    def __init__(self, binary, version, capabilities, *flags):
-        super().__init__(binary, "--tools", HERE / "shop_tools.py", *flags)
-        self.sent, self.received, self.meta = [], [], {}
-        about = {"name": "raw", "version": "1"}
-        hello = {"protocolVersion": version, "clientInfo": about}
-        if version == MODERN:
-            hello["clientCapabilities"] = capabilities
-            self.meta = {f"io.modelcontextprotocol/{key}": value for key, value in hello.items()}
-        else:
-            greeting = self.result("initialize", {**hello, "capabilities": capabilities})
-            assert greeting["protocolVersion"] == version
-            self.notify("notifications/initialized", {})
-
-    def send(self, method, params=None):
-        params = dict(params or {})
-        params["_meta"] = self.meta | params.get("_meta", {})
-        id = super().send(method, params)
-        self.sent.append(request(id, method))
-        return id
-
-    def take(self, matches=lambda _: True):
-        self.received.append(super().take(matches))
-        return self.received[-1]
-
-    def reply(self, asked, reply, name="refund", **arguments):
-        """Calls again with the reply to an `input_required` result."""
-        (key,) = asked["result"]["inputRequests"]
-        state = asked["result"]["requestState"]
-        return self.call(name, arguments, requestState=state, inputResponses={key: reply})
-
-
 @pytest.fixture
 def connect(binary, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     clients = []
 
     def connect(version, capabilities=FORMS, config=""):
-        flags = "--config", write(tmp_path / "sidecall.toml", config)
+        file = write(tmp_path / "sidecall.toml", config)
+        flags = "--tools", HERE / "shop_tools.py", "--config", file
         clients.append(Client(binary, version, capabilities, *flags))
         return clients[-1]
 

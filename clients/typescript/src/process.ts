@@ -12,6 +12,8 @@ export interface ProcessOptions {
   tools?: readonly string[];
   /** The path of a sidecall.toml. */
   config?: string;
+  /** JSON lists of MCP servers, as Claude, Cursor and VS Code keep them. */
+  mcpConfig?: readonly string[];
   /** The interpreter that runs Python tools. */
   python?: string;
   /** The folder of the ledger, approvals and cache, `:memory:`, or a `postgresql://` URL. */
@@ -30,6 +32,7 @@ export interface Sidecar {
 export function startSidecar(options: ProcessOptions): Sidecar {
   const binary = options.binary ?? (process.env.SIDECALL_BIN || "sidecall");
   const flags = (options.tools ?? []).map((tools) => `--tools=${tools}`);
+  flags.push(...(options.mcpConfig ?? []).map((file) => `--mcp-config=${file}`));
   for (const flag of ["config", "python"] as const) {
     if (options[flag] !== undefined) flags.push(`--${flag}=${options[flag]}`);
   }

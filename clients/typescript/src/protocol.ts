@@ -535,6 +535,18 @@ export type ErrorData = {
   invocationId?: string | null;
   callId?: string | null;
   ran: Ran;
+  /**
+   * The content blocks of an MCP tool that has failed. `message` has their text.
+   */
+  content?: {
+    [k: string]: unknown;
+  };
+  /**
+   * The JSON-RPC error with which an MCP server has answered the call.
+   */
+  serverError?: {
+    [k: string]: unknown;
+  };
 } & (
   | {
       kind: "unknown_tool";
@@ -999,11 +1011,7 @@ export type ListedTool =
       description: string;
       input_schema: unknown;
     }
-  | {
-      name: string;
-      description: string;
-      inputSchema: unknown;
-    };
+  | McpTool;
 
 /**
  * Reads an agents.yaml file into a plan. Give `path` or `text`. A file with errors gives
@@ -1083,6 +1091,21 @@ export interface LogRecord {
 export interface Masked {
   arguments: unknown;
   value: unknown;
+}
+
+export interface McpTool {
+  name: string;
+  title?: string | null;
+  description: string;
+  inputSchema: unknown;
+  /**
+   * Of a result's `structuredContent` under `sidecall mcp`.
+   */
+  outputSchema?: unknown;
+  annotations?: {
+    [k: string]: unknown;
+  } | null;
+  [k: string]: unknown;
 }
 
 /**
@@ -1469,6 +1492,10 @@ export interface ToolDeclaration {
    */
   inputSchema: unknown;
   /**
+   * The JSON Schema of a call's `value`, of any type. `sidecall mcp` holds the tool to it.
+   */
+  outputSchema?: unknown;
+  /**
    * The owner answers `tools/validate`. It is asked before anybody is asked to approve, and
    * before a guard sees a number that a double would round.
    */
@@ -1612,6 +1639,17 @@ export interface ToolDeclaration {
    * equal one, and instances with an equal one share cached results.
    */
   identity?: string | null;
+  /**
+   * A name for people to read.
+   */
+  title?: string | null;
+  /**
+   * MCP's hints, for clients and for rules: `readOnlyHint`, `destructiveHint`, `idempotentHint`
+   * and `openWorldHint`.
+   */
+  annotations?: {
+    [k: string]: unknown;
+  } | null;
 }
 
 /**
@@ -1632,6 +1670,14 @@ export interface ToolInfo {
    * In a form that model providers accept, and without the `fixed` arguments.
    */
   inputSchema: unknown;
+  /**
+   * The JSON Schema of a call's `value`.
+   */
+  outputSchema?: unknown;
+  /**
+   * The name of the MCP server that has it.
+   */
+  server?: string | null;
   /**
    * The kind of provider that runs it, such as `python`, `host` or `command`.
    */
@@ -1722,6 +1768,17 @@ export interface ToolInfo {
    * equal one, and instances with an equal one share cached results.
    */
   identity?: string | null;
+  /**
+   * A name for people to read.
+   */
+  title?: string | null;
+  /**
+   * MCP's hints, for clients and for rules: `readOnlyHint`, `destructiveHint`, `idempotentHint`
+   * and `openWorldHint`.
+   */
+  annotations?: {
+    [k: string]: unknown;
+  } | null;
 }
 
 /**

@@ -1,7 +1,7 @@
 //! What a server has answered to a call. A large structured result passes through as text.
 
 use rmcp::model::ErrorData;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::config::Limits;
 use crate::json::{Document, Kind, Node};
@@ -13,8 +13,6 @@ use crate::tools::media::{self, Media};
 use crate::tools::{content, tool_failed};
 
 const STRUCTURED: &str = "structuredContent";
-/// A server with this error wants the person to open a page first, which only the client can do.
-const URL_ELICITATION_REQUIRED: i32 = -32042;
 
 /// `result` must be JSON.
 pub async fn read(tool: &str, result: String, limits: Limits) -> Result<Output, Error> {
@@ -98,11 +96,9 @@ pub fn refusal(tool: &str, error: &ErrorData) -> Error {
             let max = data["max"].as_u64().unwrap_or_default();
             lost(tool, &ErrorKind::Limit { limit, max }, &error.message)
         }
-        (code, _) => {
+        _ => {
             let mut failure = tool_failed(tool, "McpError", &error.message, None).ran(Ran::Unknown);
-            if code.0 == URL_ELICITATION_REQUIRED {
-                failure.data.mcp_members = Some(Json::of(&json!({"error": error})));
-            }
+            failure.data.server_error = Some(Json::of(error));
             failure
         }
     }

@@ -23,7 +23,7 @@ use crate::sandbox::Confinement;
 use crate::tools::Revision;
 
 /// How long the sidecar's own ending waits for a remote server to hear that its session is over.
-const GOODBYE_WAIT: Duration = Duration::from_secs(2);
+const GOODBYE_WAIT: Duration = Duration::from_millis(1500);
 
 pub struct Connection {
     pub link: Link,

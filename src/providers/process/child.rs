@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use tokio::sync::SetOnce;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::sandboxed::Sandboxed;
@@ -19,6 +19,8 @@ use crate::tools::{Ending, Job};
 
 /// How long a process may take to end by itself once its input is closed, as in MCP's own SDKs.
 const LEAVING_TIME: Duration = Duration::from_secs(2);
+/// The same when the sidecar must be gone within two seconds, of which the grace takes one.
+const HURRIED_LEAVING_TIME: Duration = Duration::from_millis(800);
 
 /// A running child. Dropping it stops the child.
 pub struct Process {
@@ -32,12 +34,13 @@ pub struct Stop {
     pub asked: CancellationToken,
     /// It is stopped in the middle of a call.
     is_interruption: AtomicBool,
+    hurried: CancellationToken,
     close_input: OnceLock<Box<dyn Fn() + Send + Sync>>,
 }
 
 impl Stop {
-    pub fn new(asked: CancellationToken) -> Self {
-        Self { asked, is_interruption: false.into(), close_input: OnceLock::new() }
+    pub fn new(asked: CancellationToken, hurried: CancellationToken) -> Self {
+        Self { asked, hurried, is_interruption: false.into(), close_input: OnceLock::new() }
     }
 
     /// Resolves when the process is to be signalled.
@@ -45,7 +48,11 @@ impl Stop {
         self.asked.cancelled().await;
         if let Some(close_input) = self.close_input.get().filter(|_| !self.reaches_strays()) {
             close_input();
-            sleep(LEAVING_TIME).await;
+            let cut_short = async {
+                self.hurried.cancelled().await;
+                sleep(HURRIED_LEAVING_TIME).await;
+            };
+            _ = timeout(LEAVING_TIME, cut_short).await;
         }
     }
 
@@ -65,7 +72,7 @@ impl Stop {
 }
 
 impl Process {
-    /// SIGTERM to the group, the grace period, then SIGKILL.
+    /// SIGTERM to the group, the grace period, then SIGKILL. See also [`Self::stop_by_closing`].
     pub fn begin_stop(&self) {
         self.stop.asked.cancel();
     }

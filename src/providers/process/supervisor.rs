@@ -43,6 +43,7 @@ pub struct Supervisor {
     grace: Duration,
     reaper: Reaper,
     ending: CancellationToken,
+    hurried: CancellationToken,
     children: TaskTracker,
     host_is_behind: OnceLock<Box<dyn Fn() -> bool + Send + Sync>>,
 }
@@ -61,6 +62,7 @@ impl Supervisor {
             grace: config.grace,
             reaper: Reaper::default(),
             ending: CancellationToken::new(),
+            hurried: CancellationToken::new(),
             children: TaskTracker::new(),
             host_is_behind: OnceLock::new(),
         })
@@ -87,8 +89,9 @@ impl Supervisor {
         _ = timeout(self.grace, cut_short).await;
     }
 
-    /// Stops every child, and starts no more.
+    /// Stops every child within two seconds, and starts no more.
     pub fn begin_ending(&self) {
+        self.hurried.cancel();
         self.ending.cancel();
     }
 
@@ -105,9 +108,9 @@ impl Supervisor {
         self.children.spawn(task);
     }
 
-    /// Resolves when no child is left.
+    /// Stops every child, and resolves when none is left.
     pub async fn end(&self) {
-        self.begin_ending();
+        self.ending.cancel();
         self.children.close();
         self.children.wait().await;
         self.reaper.finish();
@@ -226,7 +229,7 @@ impl Supervisor {
         stderr_pipe: impl AsyncRead + Send + Unpin + 'static,
         supervise: impl FnOnce(Arc<Stop>) -> F,
     ) -> Process {
-        let stop = Arc::new(Stop::new(self.ending.child_token()));
+        let stop = Arc::new(Stop::new(self.ending.child_token(), self.hurried.clone()));
         let supervising = supervise(Arc::clone(&stop));
         let process =
             Process { stop, exit: Arc::default(), sandboxed: None, stderr: Arc::default() };

@@ -21,7 +21,7 @@ use super::greeting;
 use super::request::{self, AskBy, Request, answer_with, unless_cancelled};
 use super::results::{self, Reader};
 use super::rounds::{Round, Rounds, Step};
-use super::routes::Routes;
+use super::routes::{Routes, unknown_resource};
 use super::running::{Outcome, Running};
 use super::session::Session;
 use crate::protocol::{ApprovalMode, CallParams, Context, Json, ListParams};
@@ -143,25 +143,23 @@ impl Handler {
     async fn list<T: Default>(&self, list: List, request: &Request) -> Result<T, ErrorData> {
         let feature =
             if list.method == List::PROMPTS.method { Feature::Prompts } else { Feature::Resources };
-        self.require(feature, list.method).await?;
+        self.require(feature).await?;
         let items = unless_cancelled(request, self.routes.list(list)).await??;
         answer_with(request, [(list.member.to_owned(), Json::of(&items))].into());
         Ok(T::default())
     }
 
-    async fn require(&self, feature: Feature, method: &'static str) -> Result<(), ErrorData> {
+    async fn require(&self, feature: Feature) -> Result<(), ErrorData> {
         self.servers_greeted().await;
-        match greeting::has(self.session.servers(), feature) {
-            true => Ok(()),
-            false => Err(ErrorData::new(ErrorCode::METHOD_NOT_FOUND, method, None)),
+        if greeting::has(self.session.servers(), feature) {
+            return Ok(());
         }
+        Err(ErrorData::new(ErrorCode::METHOD_NOT_FOUND, "Method not found", None))
     }
 
     async fn servers_of_resource(&self, uri: &str) -> Result<Vec<McpServer>, ErrorData> {
         let servers = self.routes.resource(uri).await;
-        let unknown =
-            || ErrorData::resource_not_found(format!("There is no resource '{uri}'."), None);
-        Some(servers).filter(|servers| !servers.is_empty()).ok_or_else(unknown)
+        if servers.is_empty() { Err(unknown_resource(uri)) } else { Ok(servers) }
     }
 
     /// From now on, a client of an older revision is asked questions and told of changes.
@@ -262,7 +260,7 @@ impl ServerHandler for Handler {
         read: ReadResourceRequestParams,
         request: Request,
     ) -> Result<ReadResourceResponse, ErrorData> {
-        self.require(Feature::Resources, "resources/read").await?;
+        self.require(Feature::Resources).await?;
         let servers = self.servers_of_resource(&read.uri).await?;
         let asking = self.forward("resources/read", json!(read), servers, &request).await?;
         let complete = || ReadResourceResponse::Complete(ReadResourceResult::new(Vec::new()));
@@ -274,7 +272,7 @@ impl ServerHandler for Handler {
         wish: SubscribeRequestParams,
         request: Request,
     ) -> Result<(), ErrorData> {
-        self.require(Feature::Subscriptions, "resources/subscribe").await?;
+        self.require(Feature::Resources).await?;
         unless_cancelled(&request, self.routes.subscribe(&wish.uri)).await?
     }
 
@@ -283,7 +281,7 @@ impl ServerHandler for Handler {
         wish: UnsubscribeRequestParams,
         request: Request,
     ) -> Result<(), ErrorData> {
-        self.require(Feature::Subscriptions, "resources/unsubscribe").await?;
+        self.require(Feature::Resources).await?;
         unless_cancelled(&request, self.routes.unsubscribe(&wish.uri)).await
     }
 
@@ -300,7 +298,7 @@ impl ServerHandler for Handler {
         mut get: GetPromptRequestParams,
         request: Request,
     ) -> Result<GetPromptResponse, ErrorData> {
-        self.require(Feature::Prompts, "prompts/get").await?;
+        self.require(Feature::Prompts).await?;
         let (server, own_name) = self.routes.prompt(&get.name).await?;
         get.name = own_name;
         let asking = self.forward("prompts/get", json!(get), vec![server], &request).await?;
@@ -313,7 +311,7 @@ impl ServerHandler for Handler {
         wish: CompleteRequestParams,
         request: Request,
     ) -> Result<CompleteResult, ErrorData> {
-        self.require(Feature::Completions, "completion/complete").await?;
+        self.require(Feature::Completions).await?;
         let mut sent = json!(wish);
         let mut servers = match (sent["ref"]["name"].as_str(), sent["ref"]["uri"].as_str()) {
             (Some(name), _) => {
@@ -335,7 +333,7 @@ impl ServerHandler for Handler {
         wish: SetLevelRequestParams,
         request: Request,
     ) -> Result<(), ErrorData> {
-        self.require(Feature::Logging, "logging/setLevel").await?;
+        self.require(Feature::Logging).await?;
         self.session.relay.set_log_level(json!(wish.level));
         let telling = join_all(self.session.servers().iter().map(McpServer::send_log_level));
         unless_cancelled(&request, telling).await.map(drop)

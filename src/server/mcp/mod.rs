@@ -60,6 +60,7 @@ pub async fn serve(sidecar: Arc<Sidecar>, client: McpClient) -> io::Result<()> {
 
     let drained = async {
         session.drain().await;
+        sidecar.supervisor.end().await;
         session.peer.close_output();
         std::future::pending::<()>().await;
     };

@@ -5,16 +5,20 @@ use serde_json::{Value, json};
 
 use super::blocks;
 use crate::config::Limits;
-use crate::json::{Document, Kind};
+use crate::json::Document;
 use crate::protocol::{CallResult, Error, ErrorKind, Json, Ran};
 use crate::providers::is_of_one_connection;
 use crate::rpc::check_tree_size;
-use crate::rpc::mcp::RawMembers;
-use crate::tools::{Revision, Structure, Tool, content, media};
+use crate::rpc::mcp::{RawMembers, typed_result};
+use crate::tools::{OutputSchema, Revision, Structure, Tool, content, media};
 
 /// The key in a result's `_meta` that ties it to the ledger.
 const META_KEY: &str = "sidecall/call";
 const STRUCTURED: &str = "structuredContent";
+/// What the Python SDK gives, with no block, for a tool that has nothing to say.
+const WRAPPED_NOTHING: [&str; 2] = [r#"{"result":null}"#, r#"{"result":[]}"#];
+/// With this error a server wants the person to open a page first, which only the client can do.
+const URL_ELICITATION_REQUIRED: i32 = -32042;
 
 /// Who a call's result is written for.
 pub struct Reader {
@@ -63,12 +67,10 @@ fn failure(mut error: Error, reader: &Reader) -> Result<RawMembers, ErrorData> {
     }
     let mut members = members_in(error.data.mcp_members.as_ref());
     let content = error.data.content.take();
-    let is_refusal =
-        matches!(error.kind(), ErrorKind::ToolFailed { r#type, .. } if r#type == "McpError");
-    if let Some(passed) = members.get("error").filter(|_| is_refusal)
-        && let Ok(passed) = serde_json::from_str(passed.text())
-    {
-        return Err(passed);
+    let refusal =
+        error.data.server_error.as_ref().and_then(|it| serde_json::from_str(it.text()).ok());
+    if let Some(refusal) = refusal.filter(|it: &ErrorData| it.code.0 == URL_ELICITATION_REQUIRED) {
+        return Err(refusal);
     }
     let blocks = content.and_then(|content| read_blocks(&content, reader).ok());
     let blocks = blocks.unwrap_or_else(|| vec![blocks::text(&error.message)]);
@@ -80,52 +82,43 @@ fn failure(mut error: Error, reader: &Reader) -> Result<RawMembers, ErrorData> {
 }
 
 fn success(result: &CallResult, tool: Option<&Tool>, reader: &Reader) -> Result<RawMembers, Error> {
-    let mut blocks = match &result.content {
-        Some(content) => read_blocks(content, reader)?,
-        None => Vec::new(),
-    };
     let mut members = members_in(result.mcp_members.as_ref());
-    let from_server = members.shift_remove(STRUCTURED);
-    let document = Document::parse(result.value.text());
-    let value = document.root();
-    let is_container = matches!(value.kind(), Kind::Object | Kind::Array);
     let is_servers = tool.is_some_and(|tool| tool.from_server.is_some());
     let promised = tool.and_then(|tool| tool.structured_output(reader.revision));
-    // Any other value of a server's is the text of its blocks.
-    let has_data = is_container || from_server.is_some() || promised.is_some() && !is_servers;
-    let data = has_data.then(|| from_server.unwrap_or_else(|| result.value.clone()));
-    let structured = data.filter(|_| !result.is_cut).and_then(|data| match promised {
+    // Any other value of a server's is only the text of its blocks.
+    let is_data = result.value.text().trim_ascii_start().starts_with(['{', '['])
+        || promised.is_some() && !is_servers;
+    let data = members.shift_remove(STRUCTURED).or_else(|| is_data.then(|| result.value.clone()));
+    let structured = data.clone().filter(|_| !result.is_cut).and_then(|data| match promised {
         Some((_, Structure::Wrapped)) => {
             Some(Json::of(&RawMembers::from([("result".into(), data)])))
         }
         _ => allows_as_structured(&data, reader.revision).then_some(data),
     });
 
+    let mut blocks = match &result.content {
+        Some(content) => read_blocks(content, reader)?,
+        None => Vec::new(),
+    };
+    let needs_text = match &data {
+        _ if !is_servers => blocks.is_empty(),
+        None => false,
+        // Many clients show a model nothing but the blocks.
+        Some(_) if blocks.is_empty() => !WRAPPED_NOTHING.contains(&result.value.text()),
+        Some(data) => structured.is_none() && !begins_with(&blocks, data),
+    };
     if let Some(text) = result.text.as_ref().filter(|_| result.is_cut || result.repeats.is_some()) {
         blocks.retain(media::has_base64);
         blocks.insert(0, blocks::text(text));
-    } else {
-        let is_said = || {
-            blocks
-                .first()
-                .and_then(|it| it["text"].as_str())
-                .is_some_and(|it| content::says(it, value))
-        };
-        let is_lost = is_servers && has_data && structured.is_none() && !is_said();
-        if is_lost || blocks.is_empty() && (has_data || !is_servers) {
-            blocks.insert(0, blocks::text(&content::text_of_value(&result.value)));
-        }
+    } else if needs_text {
+        blocks.insert(0, blocks::text(&content::text_of_value(&result.value)));
     }
+
     // A server's tool is judged by the client, as it would be without us.
-    let misfit = promised.filter(|_| !is_servers).and_then(|(schema, _)| {
-        check_tree_size(value.text(), &[], &reader.limits).ok()?;
-        schema.misfit(&value.to_value())
-    });
+    let misfit =
+        promised.filter(|_| !is_servers).and_then(|(schema, _)| misfit(schema, result, reader));
     match misfit {
-        Some(misfit) => {
-            let note = format!(
-                "The tool ran, and this is its result. It does not fit the tool's return type: {misfit}."
-            );
+        Some(note) => {
             blocks.push(blocks::text(&note));
             members.insert("isError".into(), Json::of(&true));
         }
@@ -133,6 +126,21 @@ fn success(result: &CallResult, tool: Option<&Tool>, reader: &Reader) -> Result<
     }
     members.insert("content".into(), Json::of(&blocks));
     Ok(members)
+}
+
+/// A client throws away a result that breaks its tool's schema, unless it is marked as an error.
+fn misfit(schema: &OutputSchema, result: &CallResult, reader: &Reader) -> Option<String> {
+    let value: Value = typed_result(result.value.text(), &reader.limits).ok()?;
+    let misfit = schema.misfit(&value)?;
+    Some(format!(
+        "The tool ran, and this is its result. It does not fit the tool's return type: {misfit}."
+    ))
+}
+
+/// Whether the first block is a text that says this.
+fn begins_with(blocks: &[Value], data: &Json) -> bool {
+    let first = blocks.first().and_then(|block| block["text"].as_str());
+    first.is_some_and(|text| content::says(text, Document::parse(data.text()).root()))
 }
 
 fn allows_as_structured(data: &Json, revision: Revision) -> bool {

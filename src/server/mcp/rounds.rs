@@ -4,16 +4,14 @@
 //! again. The work is held here meanwhile.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use indexmap::IndexMap;
 use parking_lot::Mutex;
 use rmcp::model::{ElicitResult, ErrorData, InputRequiredResult};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::time::sleep;
 
-use super::parked::ServerQuestion;
+use super::parked::{ROOTS, ServerQuestion};
 use super::question::OpenQuestion;
 use super::relay::Relay;
 use super::request::{self, AskBy, Request};
@@ -29,8 +27,8 @@ const APPROVAL_KEY: &str = "approval";
 const SERVER_KEY: &str = "server";
 /// How many requests are kept whose server has stopped waiting, for their clients to collect.
 const MOST_UNCOLLECTED: usize = 1000;
-/// A server does not say when it has taken in its roots.
-const ROOTS_PAUSE: Duration = Duration::from_millis(100);
+/// The key of the question for roots that comes before any work, and its state: nothing is held.
+const ROOTS_KEY: &str = "roots";
 
 pub struct Rounds {
     relay: Arc<Relay>,
@@ -59,8 +57,7 @@ pub enum Step {
 struct Held {
     subject: String,
     arguments: Option<Json>,
-    /// `None` if the question has to be answered before the work begins.
-    running: Option<Running>,
+    running: Running,
     question: Question,
 }
 
@@ -80,27 +77,17 @@ impl Rounds {
         start: impl FnOnce() -> Running,
     ) -> Result<Step, ErrorData> {
         let request = round.request;
-        let (running, mut unanswered) = match self.take_held(&round).await? {
-            Some(Held { running, question, .. }) => (running, Some(question)),
-            None => (None, None),
-        };
         let is_modern = request::revision(request) == Revision::Modern;
-        let mut running = match running {
-            Some(running) => running,
-            None => {
-                if let Some(question) = unanswered.take() {
-                    if let Some(question) = give_reply(question, &round) {
-                        return Ok(self.hold(&round, None, question));
-                    }
-                    sleep(ROOTS_PAUSE).await;
-                }
-                if is_modern
-                    && let Some(question) = self.relay.parked.before_request(round.servers).await
-                {
-                    return Ok(self.hold(&round, None, Question::Server(question)));
-                }
-                start()
+        let (mut running, mut unanswered) = match self.take_held(&round).await? {
+            Some(Held { running, question, .. }) => (running, Some(question)),
+            None if is_modern && !self.settle_roots(&round).await => {
+                return Ok(asking(
+                    request,
+                    ROOTS_KEY.to_owned(),
+                    json!({ROOTS_KEY: {"method": ROOTS}}),
+                ));
             }
+            None => (start(), None),
         };
         running.report_under(request.meta.get_progress_token());
         if request.ct.is_cancelled() {
@@ -126,9 +113,21 @@ impl Rounds {
                     self.elicit(question, request).await
                 }
                 (Question::Approval(_), AskBy::OtherProcess) => running.say_where_to_answer(),
-                (question, _) => return Ok(self.hold(&round, Some(running), question)),
+                (question, _) => return Ok(self.hold(&round, running, question)),
             }
         }
+    }
+
+    /// False if the client has to say first what its roots are now.
+    async fn settle_roots(&self, round: &Round<'_>) -> bool {
+        let parked = &self.relay.parked;
+        let Some(roots) = round.replies.get(ROOTS_KEY) else {
+            return !round.servers.iter().any(|server| parked.keeps_roots(server));
+        };
+        for server in round.servers {
+            parked.give_roots(server, roots).await;
+        }
+        true
     }
 
     /// The request that this one repeats. Any other use of an approval's state is a new call, and is
@@ -150,7 +149,7 @@ impl Rounds {
         Ok(None)
     }
 
-    fn hold(&self, round: &Round, running: Option<Running>, question: Question) -> Step {
+    fn hold(&self, round: &Round, running: Running, question: Question) -> Step {
         let id = uuid::Uuid::new_v4();
         let (state, inputs) = match &question {
             Question::Approval(question) => {
@@ -161,29 +160,12 @@ impl Rounds {
                 json!({SERVER_KEY: {"method": method, "params": params}}),
             ),
         };
-        request::answer_with(
-            round.request,
-            [("inputRequests".to_owned(), Json::of(&inputs))].into(),
-        );
-        running.as_ref().inspect(|running| running.report_under(None));
+        running.report_under(None);
         let (subject, arguments) = (round.subject.clone(), round.arguments.clone());
         let mut table = self.held.lock();
-        let mut surplus = table
-            .values()
-            .filter(|it| it.question.is_withdrawn())
-            .count()
-            .saturating_sub(MOST_UNCOLLECTED);
-        table.retain(|_, other| match &other.question {
-            question if !question.is_withdrawn() => true,
-            Question::Approval(_) => false,
-            Question::Server(_) if surplus == 0 => true,
-            Question::Server(_) => {
-                surplus -= 1;
-                false
-            }
-        });
+        forget_withdrawn(&mut table);
         table.insert(state.clone(), Held { subject, arguments, running, question });
-        Step::InputRequired(InputRequiredResult::new(None, Some(state)))
+        asking(round.request, state, inputs)
     }
 
     /// Ends also if the question is settled in another way, or the client fails to put it.
@@ -204,6 +186,24 @@ impl Rounds {
             question.answer(&reply, answerer(request));
         }
     }
+}
+
+/// A server that has stopped waiting may still bring an outcome, so the latest of those are kept.
+fn forget_withdrawn(table: &mut IndexMap<String, Held>) {
+    table.retain(|_, held| {
+        matches!(held.question, Question::Server(_)) || !held.question.is_withdrawn()
+    });
+    let withdrawn = table.iter().filter(|(_, held)| held.question.is_withdrawn());
+    let oldest: Vec<_> =
+        withdrawn.rev().skip(MOST_UNCOLLECTED).map(|(state, _)| state.clone()).collect();
+    for state in oldest {
+        table.shift_remove(&state);
+    }
+}
+
+fn asking(request: &Request, state: String, inputs: Value) -> Step {
+    request::answer_with(request, [("inputRequests".to_owned(), Json::of(&inputs))].into());
+    Step::InputRequired(InputRequiredResult::new(None, Some(state)))
 }
 
 impl Question {

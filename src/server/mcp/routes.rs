@@ -120,20 +120,23 @@ impl Routes {
         self.owners.lock().get(list.method)?.get(key).cloned()
     }
 
+    /// A server is asked even if it has not declared subscriptions, as Python's 1.x SDK never does.
     pub async fn subscribe(&self, uri: &str) -> Result<(), ErrorData> {
         let mut refusal = None;
-        for server in self.resource(uri).await.iter().filter(|it| it.offers(Feature::Subscriptions))
-        {
+        for server in self.resource(uri).await {
             match server.subscribe(uri).await {
                 Ok(()) => return Ok(()),
                 Err(error) => refusal = refusal.or(Some(error)),
             }
         }
-        let message = format!("No server here tells of changes to '{uri}'.");
-        Err(refusal.unwrap_or_else(|| ErrorData::invalid_params(message, None)))
+        Err(refusal.unwrap_or_else(|| unknown_resource(uri)))
     }
 
     pub async fn unsubscribe(&self, uri: &str) {
         join_all(self.servers.iter().map(|server| server.unsubscribe(uri))).await;
     }
+}
+
+pub fn unknown_resource(uri: &str) -> ErrorData {
+    ErrorData::resource_not_found(format!("There is no resource '{uri}'."), None)
 }

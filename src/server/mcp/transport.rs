@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use rmcp::RoleServer;
 use rmcp::model::{
     ClientJsonRpcMessage, ClientNotification, ClientRequest, GetExtensions, GetMeta,
-    JsonRpcMessage, RequestId, ServerJsonRpcMessage,
+    JsonRpcMessage, RequestId, RequestMetaObject, ServerJsonRpcMessage,
 };
 use rmcp::transport::Transport;
 use tokio::io::AsyncRead;
@@ -89,8 +89,12 @@ impl Transport<RoleServer> for ClientTransport {
 
     fn send(
         &mut self,
-        message: ServerJsonRpcMessage,
+        mut message: ServerJsonRpcMessage,
     ) -> impl Future<Output = Result<(), Infallible>> + Send + 'static {
+        // rmcp would put a progress token of its own in the place of a server's `_meta`.
+        if let JsonRpcMessage::Request(sent) = &mut message {
+            sent.request.extensions_mut().remove::<RequestMetaObject>();
+        }
         let answered = match &message {
             JsonRpcMessage::Response(response) => Some(&response.id),
             JsonRpcMessage::Error(error) => error.id.as_ref(),

@@ -86,6 +86,7 @@ class Executor:
         registry: The tools: a `Registry`, or a list of what one takes.
         modules: Python files or modules, whose tools run in workers.
         config: A sidecall.toml.
+        mcp_config: A JSON list of MCP servers as Claude, Cursor and VS Code keep it, or several.
         approval: A port or a function that decides on calls. With none, they are denied.
         hooks: Objects with `before_tool`, `after_tool` or `on_tool_error`.
         isolate: Run the registry's tools in workers, except those that say `isolate=False`.
@@ -102,6 +103,7 @@ class Executor:
         *,
         modules: Iterable[StrPath | ModuleType] = (),
         config: StrPath | None = None,
+        mcp_config: StrPath | Iterable[StrPath] = (),
         approval: Approver | None = None,
         hooks: Iterable[object] = (),
         isolate: bool = False,
@@ -118,6 +120,8 @@ class Executor:
         sources = [f"--tools={each}" for each in files]
         if config is not None:
             sources.append(f"--config={os.fspath(config)}")
+        lists = [mcp_config] if isinstance(mcp_config, str | os.PathLike) else mcp_config
+        sources += [f"--mcp-config={os.fspath(each)}" for each in lists]
         flags = [f"--python={sys.executable}"]
         database = database_url(state)
         if state is not None and database is None:

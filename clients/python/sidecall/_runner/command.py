@@ -40,7 +40,7 @@ from sidecall.integrations._bridge import Arguments, BridgedTool, as_text, shown
 _FAILED, _WRONG_SETUP, _PAUSED, _INTERRUPTED = 1, 2, 3, 128 + signal.SIGINT
 _BOLD, _RED, _GREEN, _YELLOW = "1", "31", "32", "33"
 _EXCERPT_CHARS = 200
-_SOURCES = ("file", "tools", "config")
+_SOURCES = ("file", "tools", "config", "mcpConfig")
 #: Has the whole URL, if the state is a database.
 _URL_VARIABLE = "SIDECALL_RUN_STATE"
 
@@ -89,6 +89,7 @@ def _run(options: dict[str, Any], state: str) -> RunResult | Paused:
     executor = Executor(
         modules=options["tools"],
         config=options["config"],
+        mcp_config=options["mcpConfig"] or (),
         state=state,
         approval=_port(options["approval"]),
     )
@@ -131,7 +132,9 @@ def _as_at_start(paused: Paused, options: dict[str, Any]) -> dict[str, Any]:
         os.chdir(command["folder"])
     except OSError as error:
         raise SetupError(f"The run's folder cannot be entered ({error}). Name its files.") from None
-    return {key: command[key] for key in _SOURCES} | {"allowCode": command.get("allowCode", False)}
+    return {key: command.get(key) for key in _SOURCES} | {
+        "allowCode": command.get("allowCode", False)
+    }
 
 
 def _report_pause(paused: Paused, options: dict[str, Any]) -> None:
