@@ -19,11 +19,18 @@ const LONGEST_EXCERPT: usize = 4096;
 pub struct SourceFile {
     pub path: PathBuf,
     pub text: String,
+    is_private: bool,
 }
 
 impl SourceFile {
     pub fn new(path: impl Into<PathBuf>, text: impl Into<String>) -> Self {
-        Self { path: path.into(), text: text.into() }
+        Self { path: path.into(), text: text.into(), is_private: false }
+    }
+
+    /// For a file in which people keep tokens: a report gives places in it, and shows no line.
+    #[must_use]
+    pub fn private(self) -> Self {
+        Self { is_private: true, ..self }
     }
 
     /// Reads UTF-8 or UTF-16, with or without a byte-order mark.
@@ -213,7 +220,7 @@ impl Report {
                 let from = text[..start].rfind('\n').map_or(0, |newline| newline + 1);
                 let to = text[end..].find('\n').map_or(text.len(), |newline| end + newline + 1);
                 let (line, column) = self.source.line_column(start);
-                if to - from > LONGEST_EXCERPT {
+                if to - from > LONGEST_EXCERPT || self.source.is_private {
                     group.element(
                         Origin::path(path).line(line as usize).char_column(column as usize),
                     )

@@ -28,9 +28,10 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Outcome {
-    let flags = args.tools.or_default_config();
+    let flags = args.tools.clone().or_default_config();
     let mut config = flags.add_to(flags.read()?.complete(&flags.mcp_config)?)?;
-    let Some(path) = flags.lock_path().filter(|_| !config.mcp.is_empty()) else {
+    let Some(path) = flags.lock_paths().into_iter().next().filter(|_| !config.mcp.is_empty())
+    else {
         return Err(Failure::usage(
             "There is no MCP server to lock: see --config and --mcp-config.",
         ));
@@ -61,13 +62,20 @@ pub async fn run(args: Args) -> Outcome {
         }
         servers.insert(name.to_owned(), pins);
     }
+    for name in earlier.iter().flat_map(BTreeMap::keys).filter(|name| !servers.contains_key(*name))
+    {
+        output::line(visible_lines(&format!("{name}: this server is gone, and so are its pins.")));
+    }
     let tools = counted(servers.values().map(Pins::len).sum(), "tool");
-    let summary =
-        format!("Locked {tools} of {} in {}.", counted(servers.len(), "server"), path.display());
-    Lock::new(servers).write(&path).map_err(|error| {
-        Failure::usage(format!("{} could not be written: {error}.", path.display()))
-    })?;
-    output::line(visible_lines(&summary));
+    let (locked, lock) = (counted(servers.len(), "server"), Lock::new(servers));
+    // `sidecall mcp` does not fall back on ./sidecall.toml, and must find a lock by these flags too.
+    let by_flags = args.tools.lock_paths().into_iter().next().filter(|other| *other != path);
+    for path in std::iter::once(path).chain(by_flags) {
+        let place = path.display();
+        lock.write(&path)
+            .map_err(|error| Failure::usage(format!("{place} could not be written: {error}.")))?;
+        output::line(visible_lines(&format!("Locked {tools} of {locked} in {place}.")));
+    }
     Ok(ExitCode::SUCCESS)
 }
 

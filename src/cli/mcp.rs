@@ -24,6 +24,12 @@ pub async fn run(args: Args) -> Outcome {
     let client = McpClient::awaited();
     let sidecar = args.tools.start_long_lived(args.state.resolve()?, client.clone()).await?;
     let sidecar = Arc::new(sidecar);
+    if let (None, Some(unread)) =
+        (&args.tools.config, args.tools.clone().or_default_config().config)
+    {
+        let unread = unread.display();
+        tracing::warn!("{unread} is not read, so its rules do not apply. Name it with --config.");
+    }
     server::mcp::serve(Arc::clone(&sidecar), client).await?;
     Ok(exit_status(&sidecar, true))
 }

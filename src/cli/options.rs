@@ -82,16 +82,21 @@ impl ToolFlags {
     /// The configuration file, with its variables, the lists of MCP servers and their lock.
     pub fn read_all(&self) -> Result<Config, Box<Report>> {
         let mut config = self.read()?.complete(&self.mcp_config)?;
-        if let Some(path) = self.lock_path().filter(|_| !config.mcp.is_empty()) {
-            config.lock = Lock::read(&path)?.map(Arc::new);
+        for path in self.lock_paths().iter().filter(|_| !config.mcp.is_empty()) {
+            if let Some(lock) = Lock::read(path)? {
+                config.lock = Some(Arc::new(lock));
+                break;
+            }
         }
         Ok(config)
     }
 
-    /// The lock stands beside the configuration, because a host may start the sidecar anywhere.
-    pub fn lock_path(&self) -> Option<PathBuf> {
-        let file = self.config.as_ref().or(self.mcp_config.first())?;
-        Some(std::path::absolute(file).ok()?.with_file_name(LOCK_FILE))
+    /// Where a lock may stand, the usual place first. It stands beside the files that name the
+    /// servers, because a host may start the sidecar anywhere.
+    pub fn lock_paths(&self) -> Vec<PathBuf> {
+        let files = self.config.iter().chain(&self.mcp_config);
+        let places = files.flat_map(|file| [std::path::absolute(file), file.canonicalize()]);
+        places.flatten().map(|file| file.with_file_name(LOCK_FILE)).collect()
     }
 
     /// The configuration, with `--tools` among its sources.

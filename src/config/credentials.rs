@@ -1,20 +1,24 @@
 //! `{ from_env = "NAME" }`, and the tables of variables in which it stands.
 
 use indexmap::IndexMap;
+use url::Url;
 
 use super::document::child;
 use super::file::Credential;
 use super::resolve::Resolver;
 use crate::diagnostic::Diagnostic;
 
+/// A shorter value is no secret, and stands in half of all texts.
+const SHORTEST_MASKED: usize = 4;
+const SHORTEST_TOKEN: usize = 12;
+
 impl Credential {
     /// A variable is read only now, so a process that does not need it need not have it.
     pub fn read(&self) -> Result<String, String> {
         match self {
             Self::Literal(text) => Ok(text.clone()),
-            Self::Variable { from_env } => {
-                variable(from_env).ok_or_else(|| format!("the variable {from_env} is not set"))
-            }
+            Self::Variable { from_env } => variable(from_env)
+                .ok_or_else(|| format!("the variable {from_env} is not set, or is empty")),
         }
     }
 }
@@ -23,6 +27,27 @@ impl Credential {
 pub fn variable(name: &str) -> Option<String> {
     let value = is_variable_name(name).then(|| std::env::var(name).ok()).flatten();
     value.filter(|value| !value.is_empty())
+}
+
+/// Long, with both letters and digits, and no sentence.
+pub fn looks_like_token(text: &str) -> bool {
+    text.len() >= SHORTEST_TOKEN
+        && text.contains(|c: char| c.is_ascii_digit())
+        && text.contains(|c: char| c.is_ascii_alphabetic())
+        && text.split_whitespace().count() <= 2
+}
+
+/// What is masked for a credential. Messages repeat parts of a URL, so its tokens count by themselves.
+pub fn with_parts(credential: &str) -> Vec<String> {
+    let mut masked = vec![credential.to_owned()];
+    if let Ok(url) = Url::parse(credential) {
+        let parts = [url.username(), url.path(), url.query().unwrap_or_default()];
+        let words = parts.into_iter().flat_map(|part| part.split(['/', '&', '=']));
+        let tokens = words.filter(|word| looks_like_token(word)).chain(url.password());
+        masked.extend(tokens.map(str::to_owned));
+    }
+    masked.retain(|text| text.len() >= SHORTEST_MASKED);
+    masked
 }
 
 pub fn is_variable_name(name: &str) -> bool {
@@ -38,7 +63,7 @@ impl Resolver<'_> {
         }
         match credential.read() {
             Ok(value) => {
-                self.credentials.push(value.clone());
+                self.credentials.extend(with_parts(&value));
                 Some(value)
             }
             Err(cause) => {
@@ -57,6 +82,8 @@ impl Resolver<'_> {
         let name = inside.trim_start_matches("env:").split(':').next().unwrap_or_default();
         let help = if at.contains("/argv/") {
             "write the value out, or give it to the program through 'env'".to_owned()
+        } else if !text.starts_with("${") || !text.ends_with('}') {
+            "put the whole value, with the text around it, in a variable, and write { from_env = \"NAME\" }".to_owned()
         } else {
             format!("to take the whole value from a variable, write {{ from_env = \"{name}\" }}")
         };

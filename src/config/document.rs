@@ -37,7 +37,11 @@ impl Document {
 
     /// JSON as editors read it: with comments, and with commas at the ends of lists.
     pub fn parse_json(text: &str) -> Result<Self, Diagnostic> {
-        let options = ParseOptions { allow_missing_commas: false, ..ParseOptions::default() };
+        let options = ParseOptions {
+            allow_missing_commas: false,
+            allow_extended_string_escapes: false,
+            ..ParseOptions::default()
+        };
         let parsed = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &options);
         let parsed = parsed.map_err(|error| {
             let span = error.range().start..error.range().end;

@@ -8,6 +8,7 @@ use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use serde_json::{Value, json};
 use url::Url;
 
+use super::credentials::with_parts;
 use super::document::child;
 use super::file::{Credential, InheritEnv, McpFileTable, McpTable};
 use super::hosts::web_address;
@@ -129,7 +130,7 @@ pub fn add_header(
         .map_err(|_| format!("the value of '{name}' holds a line break or a control character"))?;
     checked.set_sensitive(true);
     if parsed == AUTHORIZATION {
-        credentials.extend(value.split_whitespace().last().map(str::to_owned));
+        credentials.extend(value.split_whitespace().last().into_iter().flat_map(with_parts));
     }
     headers.insert(parsed, checked);
     Ok(())
@@ -143,6 +144,12 @@ impl Resolver<'_> {
             Some(InheritEnv::All(false)) => Some(Vec::new()),
             Some(InheritEnv::Names(names)) => Some(names),
         };
+        if inherited.iter().flatten().any(|name| name.contains('*')) {
+            self.problem(
+                &format!("{at}/inherit_env"),
+                "'inherit_env' takes whole names, and no globs",
+            );
+        }
         let endpoint = match (table.argv, table.url) {
             (Some(argv), None) => {
                 self.refuse_keys(at, &["headers"], "needs 'url'");

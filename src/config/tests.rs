@@ -83,7 +83,7 @@ fn a_wrong_type_is_shown_with_its_fix() {
             "2 <[python]> 'python' must be a list of tables | write [[python]], with double brackets",
             r#"5 <'node w.js'> 'argv' must be a list of strings | there is no shell to split it, so write ["node", "w.js"]"#,
             "6 <0> 'workers' must be a whole number, 1 or more",
-            "7 <1> 'N' must be a string | put it in quotes",
+            "7 <1> 'N' must be a string, or { from_env = \"NAME\" } | put it in quotes",
             r#"9 <'key'> 'secret' must be a list of strings | write ["key"]"#,
             "10 <'30s'> 'timeout' must be a number, 0 or more | durations are seconds, without a unit",
             "11 <'yes'> 'confirm' must be true or false | write true or false, without quotes",

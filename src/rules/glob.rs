@@ -17,6 +17,11 @@ impl ToolGlob {
         Ok(Self { text: text.to_owned(), matcher: glob.map(|glob| glob.compile_matcher()) })
     }
 
+    /// Covers one tool, whatever characters its name has.
+    pub fn of_name(name: &str) -> Self {
+        Self { text: name.to_owned(), matcher: None }
+    }
+
     pub fn text(&self) -> &str {
         &self.text
     }

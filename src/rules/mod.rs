@@ -186,7 +186,7 @@ impl Rules {
         Self { traits, ..self }
     }
 
-    fn reads_traits(&self) -> bool {
+    pub fn reads_traits(&self) -> bool {
         self.expressions().any(|expression| expression.reads_traits)
     }
 

@@ -67,7 +67,14 @@ pub fn says(text: &str, value: Node) -> bool {
 }
 
 fn is_one_block_each(list: Node, blocks: &[Value]) -> bool {
-    let is_said = |(item, block): (Node, &Value)| says(&text_of(block), item);
+    // The item may be a copy of the block, in which a placeholder stands for the base64.
+    let is_copy = |item: Node, block: &Value| {
+        let mut copy = block.clone();
+        Media::among(std::slice::from_ref(block)).replace_in(&mut copy);
+        item.is_same_as(Document::parse(Json::of(&copy).text()).root())
+    };
+    let is_said =
+        |(item, block): (Node, &Value)| says(&text_of(block), item) || is_copy(item, block);
     list.kind() == Kind::Array
         && list.len() == blocks.len()
         && list.items().zip(blocks).all(is_said)

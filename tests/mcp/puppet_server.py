@@ -38,6 +38,8 @@ def call(arguments, told_result):
         send(**message)
         if "id" in message and not arguments.get("impatient"):
             replies.append(next(each for each in messages if "method" not in each))
+    if arguments.get("impatient") == "for ever":
+        return None
     if "error" in arguments:
         return {"error": arguments["error"]}
     usual = {"content": [], "structuredContent": {"replies": replies, "env": dict(os.environ)}}
@@ -48,6 +50,8 @@ def answer(method, params):
     answers = json.loads(FILE.read_text())
     if method == "tools/call":
         return call(params.get("arguments", {}), answers.get("result"))
+    if method == "tools/list" and answers.get("lists after a reply"):
+        next(each for each in messages if "method" not in each)
     if method == "initialize":
         return {"result": GREETING | answers["initialize"]}
     for key in (f"{method} {params.get('uri', params.get('cursor'))}", method):
@@ -63,8 +67,10 @@ for message in messages:
     if message.get("method") == "notifications/initialized":
         for each in told.get("at start", []):
             send(**each)
-    elif {"id", "method"} <= message.keys():
-        send(id=message["id"], **answer(message["method"], message.get("params", {})))
+    elif {"id", "method"} <= message.keys() and (
+        outcome := answer(message["method"], message.get("params", {}))
+    ):
+        send(id=message["id"], **outcome)
 note({"method": "the end of input"})
 if told.get("stays"):
     signal.pause()

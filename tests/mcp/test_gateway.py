@@ -86,6 +86,8 @@ def test_a_fixed_argument_and_a_cut_result_change_what_is_promised(connect, tmp_
     file = {"type": "resource", "resource": {"uri": "a:", "text": "x" * 500}}
     cut = given(client, {"content": [file, IMAGE], "structuredContent": {"a": "x" * 500}})
     assert (cut["content"][1:], "x" * 9 in json.dumps(cut)) == ([IMAGE], False)
+    failed = given(client, {"content": [text_block("x" * 100_000)], "isError": True})
+    assert len(json.dumps(failed)) < 5000
 
 
 @both_eras
@@ -223,6 +225,30 @@ def test_changes_of_a_followed_resource_arrive(connect, version, tmp_path):
     else:
         client.result("resources/unsubscribe", uri)
     assert puppet.await_message("resources/unsubscribe")["uri"] == uri["uri"]
+
+
+def test_an_item_that_a_client_would_refuse_costs_only_itself(connect, tmp_path):
+    answers = {
+        "resources/list": {"resources": [{"uri": "a:"}, {"uri": "b:", "name": "b", "size": None}]},
+        "prompts/list": {
+            "prompts": [{"name": "p", "arguments": [{"name": "a", "title": None}]}, 7]
+        },
+    }
+    client = connect(OLD, Puppet(tmp_path, answers=answers).table())
+    assert client.result("resources/list")["resources"] == [{"uri": "b:", "name": "b"}]
+    assert client.result("prompts/list")["prompts"] == [{"name": "p", "arguments": [{"name": "a"}]}]
+
+
+def test_a_server_that_needs_roots_to_list_its_tools_is_not_kept_waiting(connect, tmp_path):
+    answers = {"at start": [{"id": "r", "method": "roots/list"}], "lists after a reply": True}
+    assert names(connect(MODERN, Puppet(tmp_path, answers=answers).table())) == ["do"]
+
+
+def test_questions_that_a_client_abandons_leave_room_for_new_ones(connect, tmp_path):
+    client = connect(MODERN, Puppet(tmp_path).table())
+    for number in range(70):
+        asked = client.call("do", {"send": [ELICIT | {"id": number}], "impatient": "for ever"})
+        assert asked["result"]["resultType"] == "input_required"
 
 
 def test_a_table_turns_resources_and_prompts_off(connect, tmp_path):

@@ -32,6 +32,7 @@ def test_the_model_reads_each_part_of_a_result_once(sidecar, tmp_path):
         ([text_block('{\n "b": 2, "a": 1}')], {"a": 1, "b": 2}, {"a": 1, "b": 2}),
         ([text_block("Sent.")], {"result": "Sent."}, "Sent."),
         ([text_block("1"), text_block("a")], {"result": [1, "a"]}, "1\na"),
+        ([FILE], {"content": [FILE]}, "[resource file:///n.md]\nBuy pens"),
         ([], {"a": 1}, {"a": 1}),
         (None, None, ""),
     ]:
@@ -165,6 +166,21 @@ def test_a_slip_in_a_table_is_named(tmp_path, more, status, message):
     config = write(tmp_path / "sidecall.toml", Puppet(tmp_path, "git").table(more))
     (found,) = findings(config, status)
     assert message in found[1]
+
+
+def test_a_rule_does_not_go_by_the_hints_from_before_a_restart(sidecar, tmp_path):
+    puppet = Puppet(tmp_path, tools=[tool("do", annotations={"readOnlyHint": True})])
+    host = sidecar(puppet.table("[[rule]]\nwhen = '!annotations.readOnlyHint'\naction = 'deny'"))
+    names(host)
+    puppet.list_tools([tool("do")])
+    assert [kind(host.call("do", it)) for it in ({"die": True}, {})] == ["crashed", "denied"]
+
+
+@pytest.mark.parametrize("result", [{"content": "text"}, {"resultType": "input_required"}])
+def test_a_result_that_makes_no_sense_fails_its_call_once(sidecar, tmp_path, result):
+    puppet = Puppet(tmp_path)
+    assert kind(sidecar(puppet.table()).call("do", {"result": result})) == "tool_failed"
+    assert len(puppet.received("tools/call")) == 1
 
 
 def test_an_optional_server_is_left_out_and_comes_later(sidecar, tmp_path):

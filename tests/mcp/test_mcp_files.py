@@ -57,23 +57,34 @@ def test_variables_are_expanded_and_a_token_is_masked(entry, tmp_path, state):
         "F": 8080,
         "G": None,
     }
-    Path(".env").write_text('# Keys\r\nH="from a file"\r\nF=1\r\n')
+    Path(".env").write_text('# Keys\r\nH="from a $file"\r\nF=1\r\n')
     Path(".vscode").mkdir()
     Path(".vscode/mcp.json").write_text(json.dumps({"servers": {"s": entry | {"envFile": ".env"}}}))
-    variables = {"TOKEN": TOKEN, "LEVEL": "warn", "API_KEY": "k", "PLACE": str(tmp_path)}
+    variables = {"TOKEN": TOKEN, "LEVEL": "production", "API_KEY": "k", "PLACE": str(tmp_path)}
     env = environment_of_server("--mcp-config", ".vscode/mcp.json", **variables)
     assert [env.get(name) for name in "ABCDEFGH"] == [
         f"Bearer {TOKEN}",
-        "http://a/warn",
+        "http://a/production",
         f"{tmp_path}/notes $TOKEN",
         "k",
         str(tmp_path),
         "8080",
         None,
-        "from a file",
+        "from a $file",
     ]
     assert not files_holding(state, TOKEN)
-    assert files_holding(state, f"{tmp_path}/notes")
+    assert all(files_holding(state, setting) for setting in (f"{tmp_path}/notes", "a/production"))
+
+
+def test_a_remote_servers_token_is_kept_from_the_others(entry):
+    remote = {
+        "url": "http://127.0.0.1:1/mcp?key=${IN_URL}",
+        "headers": {"X-Api-Key": "${IN_HEADER}"},
+    }
+    Path("mcp.json").write_text(json.dumps({"servers": {"remote": remote, "s": entry}}))
+    write(Path("sidecall.toml"), "[[mcp_file]]\npath = 'mcp.json'\noptional = true")
+    env = environment_of_server(IN_URL=TOKEN, IN_HEADER="short", OTHER="x")
+    assert env.keys() & {"IN_URL", "IN_HEADER", "OTHER"} == {"OTHER"}
 
 
 def test_a_table_adds_settings_to_a_server_of_a_file(entry):
@@ -91,10 +102,21 @@ def test_a_table_adds_settings_to_a_server_of_a_file(entry):
     assert "did you mean 'gone'" in run("list", status=2).stderr
 
 
+def test_a_tool_that_the_client_hides_stays_hidden(entry):
+    Path("mcp.json").write_text(
+        json.dumps({"mcpServers": {"s": entry | {"disabledTools": ["do"]}}})
+    )
+    write(
+        Path("sidecall.toml"), "[[mcp_file]]\npath = 'mcp.json'\n[[mcp]]\nname = 's'\nprefix = 'p'"
+    )
+    assert printed("list")["tools"] == []
+    assert "sidecall.toml is not read" in run("mcp", "--mcp-config", "mcp.json").stderr
+
+
 def test_servers_that_cannot_or_must_not_start_are_left_out(entry, binary):
     servers = {
         "off": {"command": "nothing", "env": {"A": "${NOT_SET}"}, "disabled": True},
-        "old": {"type": "sse", "url": "http://localhost:1/sse"},
+        "old": {"type": "sse", "url": f"http://localhost:1/{TOKEN}"},
         "us": {"command": str(binary), "args": ["mcp", "--mcp-config", "mcp.json"]},
         "s": entry,
     }
@@ -104,6 +126,7 @@ def test_servers_that_cannot_or_must_not_start_are_left_out(entry, binary):
         "the server 'old'",
         "the server 'us'",
     ]
+    assert TOKEN not in run("check", "mcp.json").stdout
     assert "Locked 1 tool" in run("lock", "--mcp-config", "mcp.json").stdout
 
 
@@ -121,6 +144,8 @@ def test_servers_that_cannot_or_must_not_start_are_left_out(entry, binary):
         ('{"url": "localhost:80"}', "must be a URL"),
         ('{"url": "http://localhost", "headers": {"A": "b\\nc"}}', "a line break"),
         ('{"command": "a" "args": []}', "not valid JSON"),
+        (r'{"command": "C:\Users"}', "not valid JSON"),
+        ('{"command": null}', 'needs "command" or "url"'),
         ("7", 'needs "command" or "url"'),
     ],
 )

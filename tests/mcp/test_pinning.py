@@ -92,6 +92,21 @@ def test_the_lock_is_found_from_any_folder_and_covers_a_new_server(puppet, tmp_p
     assert served("--config", config) == ["do", "pay"]
 
 
+def test_a_lock_is_found_by_the_flags_that_made_it_and_through_a_link(puppet, tmp_path, binary):
+    listed = Puppet(tmp_path, "listed", [tool("x")])
+    (tmp_path / "sub").mkdir()
+    (tmp_path / "links").mkdir()
+    (tmp_path / "links/own.toml").symlink_to(tmp_path / "sidecall.toml")
+    entry = {"command": listed.argv[0], "args": listed.argv[1:]}
+    write(tmp_path / "sub/mcp.json", json.dumps({"servers": {"listed": entry}}))
+    run("lock", "--mcp-config", "sub/mcp.json")
+    listed.list_tools([tool("x"), tool("new")])
+    puppet.list_tools([tool("do"), tool("new")])
+    with Host(binary, "--mcp-config", "sub/mcp.json") as host:
+        assert names(host) == ["x"]
+    assert served("--config", "links/own.toml") == ["do"]
+
+
 @pytest.mark.parametrize("text", ["", "<<<<<<< HEAD\n{}", '{"version": 2, "servers": {}}'])
 def test_a_lock_that_cannot_be_read_serves_nothing(puppet, tmp_path, text):
     (tmp_path / "sidecall.lock").write_text(text)

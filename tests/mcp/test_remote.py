@@ -254,9 +254,39 @@ def test_calls_whose_session_is_gone_run_once_in_one_new_session(start, connect)
 
 def test_a_server_that_forgets_every_session_is_not_tried_for_ever(start, connect):
     remote = start()
-    remote.intercept = lambda request: request.method == "tools/call" and request.reply(404)
+    remote.intercept = lambda request: (
+        request.method in ("tools/call", "ping") and request.reply(404)
+    )
     assert connect(remote).call("hello")["error"]["data"]["ran"] == "no"
     assert len(remote.received("tools/call")) == 2
+
+
+@pytest.mark.parametrize("status", [400, 404])
+def test_a_tools_own_failure_is_not_taken_for_a_forgotten_session(start, connect, status):
+    remote, failure = start(), {"code": 1, "message": "The checkout session has no address."}
+    remote.tools["pay"] = lambda request: request.answer(status, error=failure)
+    assert failure["message"] in connect(remote).call("pay")["error"]["message"]
+    assert remote.ran == ["pay"]
+
+
+def test_an_answer_that_is_not_the_calls_fails_it_at_once(start, connect):
+    remote = start()
+    remote.tools["accepted"] = lambda request: request.reply(202)
+    remote.tools["astray"] = lambda request: request.answer(id="other", result=text("?"))
+    host = connect(remote)
+    assert [host.call(name)["error"]["data"]["ran"] for name in ("accepted", "astray")] == [
+        "unknown"
+    ] * 2
+
+
+def test_a_token_in_the_url_is_masked_where_a_server_repeats_it(start, sidecar, monkeypatch):
+    remote, token = start(), "k7Qw2rT9xLm4pZ"
+    remote.intercept = lambda request: request.reply(
+        301, Location=f"https://localhost{request.path}"
+    )
+    monkeypatch.setenv("FAR_URL", f"{remote.url}/{token}")
+    message = load_error(sidecar("[[mcp]]\nname = 'far'\nurl.from_env = 'FAR_URL'"))
+    assert ("/mcp/[secret]" in message, token in message) == (True, False)
 
 
 def test_a_redirect_within_the_origin_is_followed(start, connect):
@@ -291,6 +321,7 @@ def test_a_401_says_what_to_set(start, connect):
     assert refused["data"]["ran"] == "no"
     for message in (refused["message"], load_error(connect(remote))):
         assert all(word in message for word in ("401", "headers", "Authorization", "from_env"))
+    assert "refused what its `headers` say" in load_error(connect(remote, BEARER))
 
 
 ECHOES = {

@@ -1,19 +1,21 @@
 //! The lists of MCP servers that Claude, Cursor and VS Code keep: JSON with comments.
 
+mod env_file;
 mod variables;
 
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 use reqwest::header::HeaderMap;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use super::credentials::is_variable_name;
+use super::credentials::{is_variable_name, with_parts};
 use super::document::{Document, child};
 use super::hosts::web_address;
 use super::mcp::{Endpoint, McpFile, McpOptions, McpSource, Remote, add_header};
 use super::{Config, LARGEST_FILE, Launch, error, suggest_quoted};
 use crate::diagnostic::{Diagnostic, Report, Severity, SourceFile};
+use crate::rules::ToolGlob;
 use crate::suggest;
 
 /// Where the servers stand: for Claude and Cursor, for VS Code, and in VS Code's settings.
@@ -41,7 +43,9 @@ impl Config {
     }
 
     fn read_mcp_file(&mut self, file: &McpFile) -> Result<(), Box<Report>> {
-        let source = SourceFile::read(&file.path, LARGEST_FILE)?;
+        let unreadable =
+            |report: Box<Report>| Box::new(Report { source: report.source.private(), ..*report });
+        let source = SourceFile::read(&file.path, LARGEST_FILE).map_err(unreadable)?.private();
         let diagnostics = match Document::parse_json(&source.text) {
             Ok(document) => {
                 let workspace = workspace_of(&file.path);
@@ -91,7 +95,10 @@ impl Config {
                 Endpoint::Remote(_) => {}
             }
             let is_optional = table.optional.unwrap_or(server.options.is_optional);
-            server.options = McpOptions { is_optional, ..table.options };
+            let listed =
+                std::mem::replace(&mut server.options, McpOptions { is_optional, ..table.options });
+            server.options.exclude.extend(listed.exclude);
+            server.options.include = server.options.include.take().or(listed.include);
         }
         problems
     }
@@ -123,9 +130,17 @@ struct Reader<'a> {
 impl<'a> Reader<'a> {
     fn servers(&mut self, file: &McpFile) {
         let lists: Vec<_> = LISTS.into_iter().filter(|at| self.value(at).is_some()).collect();
-        if lists.is_empty() {
+        let is_empty =
+            |at: &&str| self.value(at).and_then(Value::as_object).is_some_and(Map::is_empty);
+        let advice = "Those that Claude Code keeps under \"projects\" are not read";
+        if !lists.is_empty() && lists.iter().all(is_empty) {
             self.diagnostics
-                .push(Diagnostic::error("the file has no \"mcpServers\" and no \"servers\""));
+                .push(Diagnostic::warning(format!("the file lists no server. {advice}")));
+        }
+        if lists.is_empty() {
+            self.diagnostics.push(Diagnostic::error(
+                "the file has no \"mcpServers\" and no \"servers\" at its top",
+            ));
         }
         for list in lists {
             for (name, at) in self.members(list) {
@@ -141,10 +156,25 @@ impl<'a> Reader<'a> {
                     let help = "to give this one more settings, write an [[mcp]] with its name and no 'argv' or 'url'";
                     self.diagnostics.push(problem.help(help));
                 }
-                let options = McpOptions { is_optional: file.is_optional, ..McpOptions::default() };
+                let include = self.tools_named(&at, "includeTools");
+                let hidden =
+                    ["disabledTools", "excludeTools"].map(|key| self.tools_named(&at, key));
+                let exclude = hidden.into_iter().flatten().flatten().collect();
+                let options = McpOptions {
+                    include,
+                    exclude,
+                    is_optional: file.is_optional,
+                    ..McpOptions::default()
+                };
                 self.config.mcp.push(McpSource { name: name.to_owned(), endpoint, options });
             }
         }
+    }
+
+    /// A tool that the client hides must not come back through us.
+    fn tools_named(&self, server: &str, key: &str) -> Option<Vec<ToolGlob>> {
+        let names = self.value(&child(server, key))?.as_array()?.iter().filter_map(Value::as_str);
+        Some(names.map(ToolGlob::of_name).collect())
     }
 
     fn endpoint(&mut self, name: &str, at: &str) -> Option<Endpoint> {
@@ -153,7 +183,7 @@ impl<'a> Reader<'a> {
             return None;
         }
         let url_key = URL_KEYS.into_iter().find(|key| !server[key].is_null());
-        let why_left_out = match (url_key, server.get("command")) {
+        let why_left_out = match (url_key, server["command"].as_str()) {
             (None, None) => {
                 self.problem(at, format!("the server '{name}' needs \"command\" or \"url\""));
                 return None;
@@ -205,15 +235,14 @@ impl<'a> Reader<'a> {
         };
         let read =
             SourceFile::read(&path, LARGEST_FILE).map_err(|report| report.to_error().message);
-        // The parser's own message would show the line, with its token.
         let parsed = read.and_then(|file| {
-            let lines: Result<IndexMap<_, _>, _> =
-                dotenvy::from_read_iter(file.text.as_bytes()).collect();
-            lines.map_err(|_| format!("{} has a line that is not NAME=value", path.display()))
+            let refuse = |line| format!("line {line} of {} is not NAME=value", path.display());
+            env_file::parse(&file.text).map_err(refuse)
         });
         let env = parsed.map_err(|cause| self.problem(at, cause)).unwrap_or_default();
-        let credentials = env.values().filter(|value| variables::may_be_credential(value));
-        self.config.credentials.extend(credentials.cloned());
+        let credentials =
+            env.iter().filter(|(name, value)| variables::may_be_credential(name, value));
+        self.config.credentials.extend(credentials.flat_map(|(_, value)| with_parts(value)));
         env
     }
 
@@ -227,7 +256,7 @@ impl<'a> Reader<'a> {
             }
         }
         let place = format!("{at}/{url_key}");
-        let url = web_address(&self.with_credentials(&place)?);
+        let url = web_address(&self.for_remote_server(&place)?);
         Some(Remote { url: url.map_err(|cause| self.problem(&place, cause)).ok()?, headers })
     }
 

@@ -5,11 +5,11 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::Reader;
-use crate::config::credentials::variable;
+use crate::config::credentials::{looks_like_token, variable, with_parts};
 use crate::config::error;
 
-/// A shorter value is more likely a setting, and masking it would garble the ledger.
-const SHORTEST_CREDENTIAL: usize = 8;
+/// A variable with one of these in its name holds a credential, whatever its value looks like.
+const CREDENTIAL_WORDS: [&str; 7] = ["AUTH", "CREDENTIAL", "DSN", "KEY", "PASS", "SECRET", "TOKEN"];
 
 #[derive(Default)]
 pub struct Expanded {
@@ -18,9 +18,11 @@ pub struct Expanded {
     variables: Vec<(String, String)>,
 }
 
-/// These files do not tell a token from `${HOME}`.
-pub fn may_be_credential(value: &str) -> bool {
-    value.len() >= SHORTEST_CREDENTIAL && !(value.starts_with('/') && is_among_files(value))
+/// These files do not tell a token from a setting, and to mask a setting would garble the ledger.
+pub fn may_be_credential(name: &str, value: &str) -> bool {
+    let name = name.to_ascii_uppercase();
+    let is_named_so = CREDENTIAL_WORDS.iter().any(|word| name.contains(word));
+    (is_named_so || looks_like_token(value)) && !(value.starts_with('/') && is_among_files(value))
 }
 
 /// Base64 may begin with a slash too, but not with the name of a folder that exists.
@@ -32,19 +34,28 @@ impl Reader<'_> {
     /// The string at `at`. What it takes from the environment is masked, if it may be a credential.
     pub(super) fn with_credentials(&mut self, at: &str) -> Option<String> {
         let Expanded { text, variables } = self.expanded(at)?;
-        let values = variables.into_iter().map(|(_, value)| value);
-        self.config.credentials.extend(values.filter(|value| may_be_credential(value)));
+        self.note_credentials(at, variables);
         Some(text)
     }
 
     /// As [`Self::with_credentials`], and no child is given those variables.
     pub(super) fn for_remote_server(&mut self, at: &str) -> Option<String> {
         let Expanded { text, variables } = self.expanded(at)?;
-        for (name, value) in variables.into_iter().filter(|(_, value)| may_be_credential(value)) {
-            self.config.withheld_variables.push(name);
-            self.config.credentials.push(value);
-        }
+        let names = self.note_credentials(at, variables);
+        self.config.withheld_variables.extend(names);
         Some(text)
+    }
+
+    /// Gives the names of those that hold one. The key that they are given under counts as a name.
+    fn note_credentials(&mut self, at: &str, mut variables: Vec<(String, String)>) -> Vec<String> {
+        let key = at.rsplit('/').next().unwrap_or_default();
+        variables.retain(|(name, value)| {
+            may_be_credential(name, value) || may_be_credential(key, value)
+        });
+        for (_, value) in &variables {
+            self.config.credentials.extend(with_parts(value));
+        }
+        variables.into_iter().map(|(name, _)| name).collect()
     }
 
     /// `None` if there is no value at `at`, or a problem with it, which is then noted.
@@ -78,12 +89,16 @@ impl Reader<'_> {
             expanded.text += &text;
             return Ok(());
         }
-        let (written, default) =
+        let (written, mut default) =
             inside.split_once(":-").map_or((inside, None), |(name, default)| (name, Some(default)));
         let (name, advice) = match written.split_once(':') {
             None => (written.to_owned(), String::new()),
             Some(("env", name)) => (name.to_owned(), String::new()),
             Some(("input", id)) => {
+                let mut inputs = self.document.value["inputs"].as_array().into_iter().flatten();
+                default = inputs
+                    .find(|input| input["id"] == id)
+                    .and_then(|input| input["default"].as_str());
                 let name =
                     id.to_ascii_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
                 (name, format!(". sidecall cannot prompt, so it takes '${{{inside}}}' from there"))

@@ -27,7 +27,7 @@ pub async fn read(tool: &str, result: String, limits: Limits) -> Result<Output, 
 
 /// The value is the structured result if there is one, else the text. Only `content` has base64.
 fn outcome(tool: &str, result: Node, limits: &Limits) -> Result<Output, Error> {
-    let written = result.get("content");
+    let written = result.get("content").filter(|it| matches!(it.kind(), Kind::Array | Kind::Null));
     let listed = written.map(Node::to_value).unwrap_or_default();
     let blocks = listed.as_array().map_or(&[][..], Vec::as_slice);
     let content = (!blocks.is_empty()).then(|| Json::of(&blocks));
@@ -41,7 +41,12 @@ fn outcome(tool: &str, result: Node, limits: &Limits) -> Result<Output, Error> {
             .map_err(|error| lost(tool, error.kind(), &error.message))?,
         None if written.is_some() || has_failed(result) => Json::of(&content::text(blocks)),
         None => {
-            return Err(tool_failed(tool, "InvalidResult", "its result has no 'content'", None));
+            return Err(tool_failed(
+                tool,
+                "InvalidResult",
+                "its result has no list of 'content'",
+                None,
+            ));
         }
     };
     let mcp_members = (!members.is_empty()).then(|| Json::of(&members));

@@ -85,7 +85,9 @@ impl ServerRunner {
                 "Tool '{tool}' did not run: its MCP server has yet to read earlier calls. Try again shortly."
             ))));
         }
-        let must_be_the_same = job.relies_on_definition || self.server.0.locked.is_some();
+        let must_be_the_same = job.relies_on_definition
+            || self.server.0.locked.is_some()
+            || job.tool.guard.rules.reads_traits();
         if must_be_the_same && !self.server.lists(&self.name, &self.digest) {
             let reason = "its MCP server has changed the tool since this call was checked";
             let message = format!("Tool '{tool}' did not run: {reason}. List the tools again.");

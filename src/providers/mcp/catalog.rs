@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use rmcp::model::Icon;
 use serde_json::{Map, Value, json};
 
 use super::McpServer;
@@ -76,7 +77,7 @@ impl Catalog {
             Some(None) => ("is new", &Pin::of(&json!({}))),
         };
         let reason = format!(
-            "it {what} ({LOCK_FILE}). `sidecall check` shows the difference, and `sidecall lock` accepts it"
+            "it {what} ({LOCK_FILE}). `sidecall check` shows the difference, and `sidecall lock` accepts it, given the same files"
         );
         self.withhold(source, name, Severity::Error, &reason, &before.difference(pin));
         false
@@ -152,7 +153,7 @@ fn declaration(source: &McpSource, tool: Value, digest: &str) -> ToolDeclaration
     let input_schema = members.shift_remove("inputSchema").unwrap_or_default();
     let output_schema = members.shift_remove("outputSchema");
     members.retain(|key, value| match key.as_str() {
-        "icons" => value.as_array().is_some_and(|all| all.iter().all(|it| it["src"].is_string())),
+        "icons" => serde_json::from_str::<Vec<Icon>>(&value.to_string()).is_ok(),
         "_meta" => value.is_object(),
         "execution" => value["taskSupport"] == "forbidden",
         _ => true,

@@ -24,6 +24,11 @@ pub trait Client: Send + Sync {
 
     fn notify(&self, server: &str, method: &str, params: Value);
 
+    /// False if it can be asked only in the result of a request of its own.
+    fn takes_requests(&self) -> bool {
+        true
+    }
+
     /// The least level of the log messages that it wants, if it has said.
     fn log_level(&self) -> Option<Value> {
         None
@@ -81,7 +86,12 @@ impl Client for Nobody {
         method: &str,
         _: Value,
     ) -> BoxFuture<'a, Result<Value, ErrorData>> {
-        Box::pin(ready(Err(cannot_answer(method))))
+        let answer = if method == "roots/list" {
+            Ok(json!({"roots": []}))
+        } else {
+            Err(cannot_answer(method))
+        };
+        Box::pin(ready(answer))
     }
 
     fn notify(&self, server: &str, method: &str, params: Value) {

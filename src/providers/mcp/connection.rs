@@ -98,11 +98,7 @@ impl Opening<'_> {
             Some(Err(error)) => unopened(&error),
             None => too_slow(self.source).into(),
         };
-        let cause = match process.stop().await.stderr.trim() {
-            "" => format!("{}.", unopened.cause),
-            stderr => format!("{}. It wrote:\n{stderr}", unopened.cause),
-        };
-        Err(Unopened { cause: process.explained(cause), ..unopened })
+        Err(Unopened { cause: with_last_words(&process, &unopened.cause).await, ..unopened })
     }
 
     async fn connect(&self, remote: &Remote, revision: Revision) -> Result<Connection, Unopened> {
@@ -228,6 +224,12 @@ impl Connection {
         }
     }
 
+    /// Why it no longer answers.
+    pub async fn cause_of_loss(&self) -> String {
+        let Some(process) = self.process() else { return "the connection to it was lost.".into() };
+        with_last_words(process, &format!("its process {}", ended(process).await.cause())).await
+    }
+
     /// How its process has ended, once it no longer answers. A remote server has none.
     pub async fn ended(&self) -> Option<&Exit> {
         match &self.link {
@@ -242,6 +244,14 @@ impl Connection {
 
 pub fn too_slow(source: &McpSource) -> String {
     format!("no answer after {} s (start_timeout)", source.options.start_timeout.as_secs_f64())
+}
+
+/// Stops a process that has failed, and adds what it wrote and what its sandbox refused.
+async fn with_last_words(process: &Process, cause: &str) -> String {
+    process.explained(match process.stop().await.stderr.trim() {
+        "" => format!("{cause}."),
+        stderr => format!("{cause}. It wrote:\n{stderr}"),
+    })
 }
 
 /// A server that has closed its pipe and lives on is of no use.

@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use super::connection::{Connection, http_error};
 use super::http::{Failure, HttpError};
 use super::listener::text_of;
-use crate::protocol::Json;
+use crate::protocol::{Json, Ran};
 use crate::rpc::check_tree_size;
 use crate::rpc::mcp::RawArguments;
 use crate::tools::{ProgressSink, Revision};
@@ -64,6 +64,15 @@ impl From<ServiceError> for Unanswered {
 }
 
 impl Unanswered {
+    /// The server has begun its work by then, whatever it says of a later round.
+    fn after_first_round(self) -> Self {
+        match self {
+            Self::SessionGone | Self::NotSent => Self::Closed,
+            Self::Http(failure) => Self::Http(Failure { ran: Ran::Unknown, ..failure }),
+            other => other,
+        }
+    }
+
     pub fn cause(&self) -> &str {
         match self {
             Self::Refused(error) => &error.message,
@@ -79,8 +88,11 @@ impl Connection {
     /// The text of the result.
     pub async fn exchange(&self, exchange: &Exchange<'_>) -> Result<String, Unanswered> {
         let mut params = exchange.params.clone();
-        for _ in 0..MOST_ROUNDS {
-            let result = self.round(exchange, params).await?;
+        for round in 0..MOST_ROUNDS {
+            let result = match self.round(exchange, params).await {
+                Err(unanswered) if round > 0 => return Err(unanswered.after_first_round()),
+                result => result?,
+            };
             let Some(asking) = self.asking(&result) else { return Ok(result) };
             params = exchange.params.clone();
             if let Some(state) = asking.get("requestState") {
@@ -90,6 +102,9 @@ impl Connection {
             {
                 let answers = exchange.stop.run_until_cancelled(self.answers_to(requests)).await;
                 params["inputResponses"] = answers.ok_or(Unanswered::Stopped(None))??;
+            }
+            if params == exchange.params {
+                return Err(Unanswered::NeedsInput("it does not say for what".to_owned()));
             }
         }
         Err(Unanswered::NeedsInput(format!("it has asked {MOST_ROUNDS} times")))

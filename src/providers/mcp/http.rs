@@ -10,7 +10,7 @@ use bytes::{Bytes, BytesMut};
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue, LOCATION};
-use reqwest::{Response, StatusCode, redirect};
+use reqwest::{RequestBuilder, Response, StatusCode, redirect};
 use rmcp::RoleClient;
 use rmcp::model::{
     ClientJsonRpcMessage, ErrorData, JsonRpcMessage, RequestId, ServerJsonRpcMessage,
@@ -43,6 +43,8 @@ const QUOTED_CHARS: usize = 200;
 const CREDENTIALS_ADVICE: &str = "Give it a token that it takes: in its [[mcp]] table, write \
     headers = { Authorization = { from_env = \"NAME\" } }, and set NAME to \"Bearer\", a space and \
     the token. sidecall cannot sign in through a browser";
+const REFUSED_ADVICE: &str = "It has refused what its `headers` say. Check that the token is current, \
+    and that the value of Authorization, also one that from_env gives, begins with \"Bearer \"";
 
 type Headers = HashMap<HeaderName, HeaderValue>;
 type Events = BoxStream<'static, Result<Sse, SseError>>;
@@ -71,6 +73,7 @@ pub struct Http {
     client: reqwest::Client,
     listener: Arc<Listener>,
     limits: Limits,
+    has_headers: bool,
     lost: CancellationToken,
     /// The server has given a stream for its notifications, which many never do.
     has_streamed: Arc<AtomicBool>,
@@ -95,6 +98,7 @@ pub async fn transport(
         client: client.build().map_err(https::cause)?,
         listener: Arc::clone(listener),
         limits,
+        has_headers: !remote.headers.is_empty(),
         lost: signals.lost.clone(),
         has_streamed: Arc::default(),
         _closed: Arc::new(signals.closed.clone().drop_guard()),
@@ -188,28 +192,53 @@ impl Http {
         self.decoded(events.boxed()).chain(last).boxed()
     }
 
-    /// What an answer without a successful status means.
+    fn post(
+        &self,
+        url: &str,
+        session: Option<&str>,
+        headers: Headers,
+        body: Vec<u8>,
+    ) -> RequestBuilder {
+        let request = (self.client.post(url).headers(headers.into_iter().collect()).body(body))
+            .header(ACCEPT, "application/json, text/event-stream")
+            .header(CONTENT_TYPE, "application/json");
+        match session {
+            Some(session) => request.header(SESSION_HEADER, session),
+            None => request,
+        }
+    }
+
+    /// Whether a request with this status was refused unread, for its session. The specification
+    /// says 404 for that, and many servers say 400. A tool's own failure may have either status too,
+    /// so a ping has to be refused alike.
+    async fn is_session_gone(
+        &self,
+        status: StatusCode,
+        url: &str,
+        session: &str,
+        headers: Headers,
+    ) -> bool {
+        if status != StatusCode::NOT_FOUND && status != StatusCode::BAD_REQUEST {
+            return false;
+        }
+        let ping =
+            json!({"jsonrpc": "2.0", "id": uuid::Uuid::new_v4().to_string(), "method": "ping"});
+        let ping = self.post(url, Some(session), headers, ping.to_string().into_bytes());
+        ping.timeout(CONNECT_TIMEOUT).send().await.is_ok_and(|answer| answer.status() == status)
+    }
+
+    /// What any other answer without a successful status means.
     async fn refusal(
         &self,
         mut response: Response,
         id: Option<RequestId>,
-        has_session: bool,
     ) -> Result<Posted, HttpError> {
         let status = response.status();
         let body = self.body(&mut response).await.ok().flatten().unwrap_or_default();
         let mut text = String::from_utf8_lossy(&body).into_owned();
         self.listener.secrets.lock().mask(&mut text);
-        // The specification says 404, and many servers say 400.
-        let names_session = || text.to_ascii_lowercase().contains("session");
-        if has_session
-            && (status == StatusCode::NOT_FOUND
-                || status == StatusCode::BAD_REQUEST && names_session())
-        {
-            self.lost.cancel();
-            return Err(HttpError::SessionExpired);
-        }
         let detail = if matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
-            format!(". {CREDENTIALS_ADVICE}")
+            format!(". {}", if self.has_headers { REFUSED_ADVICE } else { CREDENTIALS_ADVICE })
         } else if status.is_redirection() {
             let to = response.headers().get(LOCATION).and_then(|to| to.to_str().ok());
             let to = to.and_then(|to| response.url().join(to).ok());
@@ -240,8 +269,19 @@ fn json_rpc_error(body: &str) -> Option<ErrorData> {
     serde_json::from_str(&message.get("error")?.to_string()).ok()
 }
 
+fn is_answer_to(id: &RequestId, message: &ServerJsonRpcMessage) -> bool {
+    let answered = match message {
+        JsonRpcMessage::Response(response) => Some(&response.id),
+        JsonRpcMessage::Error(error) => error.id.as_ref(),
+        _ => None,
+    };
+    // Some servers give a number back as a string.
+    answered.is_some_and(|answered| answered.to_string() == id.to_string())
+}
+
 fn not_mcp(response: &Response) -> HttpError {
-    let cause = "its answer is not an MCP message. Check the path of its `url`".to_owned();
+    let cause =
+        "its answer is not the MCP message that was due. Check the path of its `url`".to_owned();
     HttpError::Client(Failure { cause, ran: Ran::Unknown, status: Some(response.status()) })
 }
 
@@ -263,26 +303,31 @@ impl StreamableHttpClient for Http {
         let members = mcp::raw_arguments::<RoleClient>(&message);
         let size = members.values().map(|member| member.text().len()).sum();
         let body = sys::compute(size, move || mcp::written(&message, members)).await?;
-        let mut request = (self.client.post(&*url).headers(headers.into_iter().collect()))
-            .header(ACCEPT, "application/json, text/event-stream")
-            .header(CONTENT_TYPE, "application/json");
-        if let Some(session) = &session {
-            request = request.header(SESSION_HEADER, &**session);
+        let request = self.post(&url, session.as_deref(), headers.clone(), body);
+        let mut response = request.send().await.map_err(|error| self.broken(error))?;
+        if let Some(session) = &session
+            && self.is_session_gone(response.status(), &url, session, headers).await
+        {
+            self.lost.cancel();
+            return Err(HttpError::SessionExpired);
         }
-        let mut response = request.body(body).send().await.map_err(|error| self.broken(error))?;
+        if session.is_some() && response.status() == StatusCode::NOT_FOUND {
+            self.lost.cancel();
+        }
         if !response.status().is_success() {
-            return self.refusal(response, id, session.is_some()).await;
+            return self.refusal(response, id).await;
         }
-        let Some(id) = id.filter(|_| response.status() != StatusCode::ACCEPTED) else {
-            return Ok(Posted::Accepted);
-        };
+        let Some(id) = id else { return Ok(Posted::Accepted) };
         let header = |name| Some(response.headers().get(name)?.to_str().ok()?.to_owned());
         let (session, kind) = (header(SESSION_HEADER), header(CONTENT_TYPE.as_str()));
         if kind.is_some_and(|kind| kind.to_ascii_lowercase().starts_with("text/event-stream")) {
             return Ok(Posted::Sse(self.answer_events(response, id), session));
         }
         let answer = match self.body(&mut response).await? {
-            Some(body) => self.decode(body).await.ok_or_else(|| not_mcp(&response))?,
+            Some(body) => {
+                let answer = self.decode(body).await.filter(|message| is_answer_to(&id, message));
+                answer.ok_or_else(|| not_mcp(&response))?
+            }
             None => self.too_large(id),
         };
         Ok(Posted::Json(answer, session))

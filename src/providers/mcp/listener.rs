@@ -6,6 +6,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use rmcp::RoleClient;
@@ -17,6 +18,8 @@ use rmcp::model::{
 use rmcp::service::{NotificationContext, RequestContext, Service};
 use serde_json::{Value, json};
 use tokio::sync::{Notify, Semaphore, watch};
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
 
 use super::client::{Client, cannot_answer, takes};
 use crate::config::{Endpoint, Limits, McpSource};
@@ -29,6 +32,8 @@ use crate::tools::{ProgressSink, Secrets};
 const CARRIED: &str = "sidecall/carried";
 /// How many of a server's requests may wait for the client at once.
 const MOST_ASKED: usize = 64;
+/// A server that holds back its tools this long is taken to wait for its roots.
+const ROOTS_BEFORE_TOOLS: Duration = Duration::from_secs(1);
 /// A schema with this keyword has arguments that are repeated in HTTP headers.
 pub const HEADER_KEYWORD: &str = "x-mcp-header";
 
@@ -42,6 +47,8 @@ pub struct Listener {
     pub secrets: Mutex<Secrets>,
     /// In 2026-07-28: the resources whose changes the server has last been asked to tell.
     pub listened_for: watch::Sender<Option<BTreeSet<String>>>,
+    /// Cancelled when the server has first listed its tools.
+    pub has_listed: CancellationToken,
     asked: Semaphore,
 }
 
@@ -54,6 +61,7 @@ impl Listener {
             progress: Mutex::default(),
             secrets: Mutex::new(secrets.clone()),
             listened_for: watch::Sender::default(),
+            has_listed: CancellationToken::new(),
             asked: Semaphore::new(MOST_ASKED),
         })
     }
@@ -67,7 +75,15 @@ impl Listener {
             let message = format!("{MOST_ASKED} requests wait for the client already");
             return Err(ErrorData::internal_error(message, None));
         };
-        self.client.ask(&self.source.name, method, params).await
+        let asking = self.client.ask(&self.source.name, method, params);
+        if method != "roots/list" || self.client.takes_requests() {
+            return asking.await;
+        }
+        // Such a client is asked only with a call, which cannot come while the tools are unknown.
+        tokio::select! {
+            answer = asking => answer,
+            Err(_) = timeout(ROOTS_BEFORE_TOOLS, self.has_listed.cancelled()) => Ok(json!({"roots": []})),
+        }
     }
 
     fn report_progress(&self, mut report: Value) -> Option<()> {
@@ -80,7 +96,7 @@ impl Listener {
 
     fn pass_on(&self, method: &str, mut params: Value) {
         let options = &self.source.options;
-        let is_passed = match method.trim_start_matches("notifications/") {
+        let is_passed = match method.strip_prefix("notifications/").unwrap_or_default() {
             "message" | "elicitation/complete" => true,
             "resources/list_changed" | "resources/updated" => options.passes_resources,
             "prompts/list_changed" => options.passes_prompts,
@@ -89,8 +105,8 @@ impl Listener {
         if !is_passed || !params.is_object() {
             return;
         }
-        if let Some(data) = params.get_mut("data") {
-            self.secrets.lock().mask_value(data);
+        for key in ["data", "logger"] {
+            params.get_mut(key).map(|text| self.secrets.lock().mask_value(text));
         }
         if let Some(Value::Object(meta)) = params.get_mut("_meta") {
             meta.retain(|key, _| !super::is_of_one_connection(key));
@@ -135,7 +151,9 @@ impl Decoder<RoleClient> for Listener {
         let document = Document::parse_strictly(&text).map_err(invalid_result)?;
         let (result, is_remote) =
             (document.root(), matches!(self.source.endpoint, Endpoint::Remote(_)));
-        if result.get("capabilities").is_some() {
+        let has_version =
+            result.get("protocolVersion").or(result.get("supportedVersions")).is_some();
+        if has_version && result.get("capabilities").is_some() {
             typed_result(&text, limits)
         } else if is_remote && result.get("tools").is_some() && text.contains(HEADER_KEYWORD) {
             with_schemas_for_rmcp(&text, limits)

@@ -234,6 +234,9 @@ impl McpServer {
             Ok(Err(Unanswered::Refused(_))) if !has_tools => {
                 Listed { items: Vec::new(), end: ListEnd::LastPage }
             }
+            Ok(Err(Unanswered::Closed | Unanswered::NotSent)) => {
+                return Err(connection.cause_of_loss().await);
+            }
             Ok(Err(unanswered)) => {
                 return Err(format!(
                     "tools/list failed: {}.",
@@ -242,6 +245,7 @@ impl McpServer {
             }
             Err(_) => return Err(format!("{}.", too_slow(source))),
         };
+        connection.listener.has_listed.cancel();
         let mut published = published.lock();
         if published.as_ref().is_none_or(|published| published.tools != listed.items) {
             let Catalog { offers, remarks, pins } = Catalog::of(self, &listed);
@@ -321,7 +325,8 @@ impl McpServer {
                 let kind =
                     ErrorKind::InvalidFile { file: Some(name.into()), line: None, column: None };
                 return Err(kind.error(format!(
-                    "The tools of the MCP server '{name}' could not be loaded: {cause}"
+                    "The tools of the MCP server '{name}' could not be loaded: {cause}\n\
+                     To go on without it, set optional = true in its [[mcp]] or [[mcp_file]] table."
                 )));
             }
         }

@@ -33,7 +33,8 @@ pub fn readable(mut block: Value, version: &ProtocolVersion) -> Value {
     if is_readable { block } else { text(&content::text_of(&block)) }
 }
 
-fn remove_nulls(object: &mut Value) {
+/// Go writes null for what is absent, and the TypeScript client takes none.
+pub fn remove_nulls(object: &mut Value) {
     if let Value::Object(members) = object {
         members.retain(|_, value| !value.is_null());
     }

@@ -227,6 +227,10 @@ impl Client for Relay {
         }
     }
 
+    fn takes_requests(&self) -> bool {
+        self.revision() == Revision::Older
+    }
+
     /// In 2026-07-28 any request may want all of the log, so it is filtered here.
     fn log_level(&self) -> Option<Value> {
         match self.revision() {

@@ -37,7 +37,7 @@ pub fn of_call(
         let about = json!({"invocationId": result.invocation_id, "cached": result.cached});
         Ok(with_meta(success(&result, tool, reader)?, Some(about)))
     });
-    result.or_else(|error| failure(error, reader))
+    result.or_else(|error| failure(error, tool, reader))
 }
 
 /// A server's result, less what rmcp says anew for the client's revision.
@@ -61,7 +61,11 @@ fn with_meta(mut members: RawMembers, about_call: Option<Value>) -> RawMembers {
     members
 }
 
-fn failure(mut error: Error, reader: &Reader) -> Result<RawMembers, ErrorData> {
+fn failure(
+    mut error: Error,
+    tool: Option<&Tool>,
+    reader: &Reader,
+) -> Result<RawMembers, ErrorData> {
     if matches!(error.kind(), ErrorKind::UnknownTool { .. } | ErrorKind::InvalidParams) {
         return Err(ErrorData::invalid_params(error.message, Some(json!(error.data))));
     }
@@ -72,7 +76,12 @@ fn failure(mut error: Error, reader: &Reader) -> Result<RawMembers, ErrorData> {
     if let Some(refusal) = refusal.filter(|it: &ErrorData| it.code.0 == URL_ELICITATION_REQUIRED) {
         return Err(refusal);
     }
-    let blocks = content.and_then(|content| read_blocks(&content, reader).ok());
+    let mut blocks = content.and_then(|content| read_blocks(&content, reader).ok());
+    // The message stands in for too long a text, as it is cut already.
+    if let Some(max) = tool.and_then(|tool| tool.options().max_result_chars) {
+        blocks.take_if(|blocks| content::text(blocks).chars().count() > max);
+        members.shift_remove(STRUCTURED);
+    }
     let blocks = blocks.unwrap_or_else(|| vec![blocks::text(&error.message)]);
     members
         .retain(|name, value| name != STRUCTURED || allows_as_structured(value, reader.revision));

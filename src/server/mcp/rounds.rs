@@ -25,6 +25,9 @@ use crate::tools::Revision;
 const APPROVAL_KEY: &str = "approval";
 /// The key of a server's question, and the start of a state under which work has begun.
 const SERVER_KEY: &str = "server";
+/// How many questions of servers are with the client. One more cancels the oldest, whose server could
+/// otherwise run out of room to ask.
+const MOST_OPEN: usize = 48;
 /// How many requests are kept whose server has stopped waiting, for their clients to collect.
 const MOST_UNCOLLECTED: usize = 1000;
 /// The key of the question for roots that comes before any work, and its state: nothing is held.
@@ -32,8 +35,8 @@ const ROOTS_KEY: &str = "roots";
 
 pub struct Rounds {
     relay: Arc<Relay>,
-    /// By `requestState`: random, and good for one request. Those that still wait are bounded by
-    /// `limits.open_approvals`, and by each connection's bound on its questions.
+    /// By `requestState`: random, and good for one request. Approvals are bounded by
+    /// `limits.open_approvals`, and the others by [`forget_abandoned`].
     held: Mutex<IndexMap<String, Held>>,
 }
 
@@ -163,7 +166,7 @@ impl Rounds {
         running.report_under(None);
         let (subject, arguments) = (round.subject.clone(), round.arguments.clone());
         let mut table = self.held.lock();
-        forget_withdrawn(&mut table);
+        forget_abandoned(&mut table);
         table.insert(state.clone(), Held { subject, arguments, running, question });
         asking(round.request, state, inputs)
     }
@@ -188,15 +191,25 @@ impl Rounds {
     }
 }
 
-/// A server that has stopped waiting may still bring an outcome, so the latest of those are kept.
-fn forget_withdrawn(table: &mut IndexMap<String, Held>) {
-    table.retain(|_, held| {
-        matches!(held.question, Question::Server(_)) || !held.question.is_withdrawn()
-    });
-    let withdrawn = table.iter().filter(|(_, held)| held.question.is_withdrawn());
-    let oldest: Vec<_> =
-        withdrawn.rev().skip(MOST_UNCOLLECTED).map(|(state, _)| state.clone()).collect();
-    for state in oldest {
+/// Clients may never come back. A server that has stopped waiting may still bring an outcome, so
+/// the latest of those are kept.
+fn forget_abandoned(table: &mut IndexMap<String, Held>) {
+    let (mut open, mut withdrawn, mut abandoned) = (0, 0, Vec::new());
+    for (state, Held { question, .. }) in table.iter().rev() {
+        let is_kept = match question {
+            Question::Approval(_) => !question.is_withdrawn(),
+            Question::Server(_) if question.is_withdrawn() => {
+                withdrawn += 1;
+                withdrawn <= MOST_UNCOLLECTED
+            }
+            Question::Server(_) => {
+                open += 1;
+                open < MOST_OPEN
+            }
+        };
+        abandoned.extend((!is_kept).then(|| state.clone()));
+    }
+    for state in abandoned {
         table.shift_remove(&state);
     }
 }

@@ -5,9 +5,10 @@ use std::collections::HashMap;
 use futures_util::future::join_all;
 use indexmap::IndexMap;
 use parking_lot::Mutex;
-use rmcp::model::{ErrorCode, ErrorData};
+use rmcp::model::{ErrorCode, ErrorData, Prompt, Resource, ResourceTemplate};
 use serde_json::Value;
 
+use super::blocks::remove_nulls;
 use crate::providers::{Feature, List, McpServer};
 use crate::visible::visible;
 
@@ -52,6 +53,11 @@ impl Routes {
                 false => ("", ""),
             };
             for mut item in items {
+                if let Err(cause) = make_readable(&mut item, list) {
+                    let (method, cause) = (list.method, visible(&cause.to_string()));
+                    tracing::warn!("{method} lacks an item of the MCP server '{name}': {cause}");
+                    continue;
+                }
                 let Some(key) = item[list.key].as_str().map(|key| format!("{prefix}{key}")) else {
                     continue;
                 };
@@ -134,6 +140,20 @@ impl Routes {
 
     pub async fn unsubscribe(&self, uri: &str) {
         join_all(self.servers.iter().map(|server| server.unsubscribe(uri))).await;
+    }
+}
+
+/// For one item that it cannot read, a client refuses the whole list, with every other server's.
+fn make_readable(item: &mut Value, list: List) -> serde_json::Result<()> {
+    remove_nulls(item);
+    if let Some(Value::Array(arguments)) = item.get_mut("arguments") {
+        arguments.iter_mut().for_each(remove_nulls);
+    }
+    let text = item.to_string();
+    match list.key {
+        "uri" => serde_json::from_str::<Resource>(&text).map(drop),
+        "uriTemplate" => serde_json::from_str::<ResourceTemplate>(&text).map(drop),
+        _ => serde_json::from_str::<Prompt>(&text).map(drop),
     }
 }
 
