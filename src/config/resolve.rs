@@ -66,6 +66,7 @@ pub fn config(source: &SourceFile) -> Result<Config, Vec<Diagnostic>> {
                 );
             }
             resolver.check_sound_tables("command", Resolver::command);
+            resolver.check_sound_tables("mcp", Resolver::mcp);
             resolver.check_sound_tables("rule", Resolver::rule);
             resolver.check_sound_tables("budget", Resolver::budget);
             resolver.check_sound_tables("notify", Resolver::notify);

@@ -88,7 +88,7 @@ fn a_wrong_type_is_shown_with_its_fix() {
             "10 <'30s'> 'timeout' must be a number, 0 or more | durations are seconds, without a unit",
             "11 <'yes'> 'confirm' must be true or false | write true or false, without quotes",
             "12 <'2'> 'retries' must be a whole number, 0 or more | leave out the quotes",
-            "13 <[[mcp]]> [[mcp]] needs 'argv'",
+            "13 <[[mcp]]> [[mcp]] needs 'argv' or 'url'",
         ],
     );
     check(
