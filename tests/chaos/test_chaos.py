@@ -101,16 +101,20 @@ def run_after_all(history, entry):
     history["effects"].append(start | {"attempt": "added", "at": history["effects"][-1]["at"]})
 
 
-def overspend(history):
-    """One call that its user's budget had no room for runs after all."""
+def refused_for_a_spent_budget(history):
+    """The entry of a call that its user's budget had no room for, if there is one."""
     for entry in history["ledger"]:
         user = entry["context"].get("userId")
         if user and entry.get("ruling", {}).get("rule") == "user":
             keys = {e["callId"] for e in history["ledger"] if e["context"].get("userId") == user}
             spent = {e["key"]: e["amount"] for e in history["effects"] if e["key"] in keys}
             if sum(spent.values()) + entry["arguments"]["amount"] > USER_MAX:
-                return run_after_all(history, entry)
-    raise AssertionError("no budget was ever full")
+                return entry
+    return None
+
+
+def overspend(history):
+    run_after_all(history, refused_for_a_spent_budget(history))
 
 
 def fit_into_one_window(history):
@@ -185,11 +189,19 @@ def test_a_short_run_breaks_no_promise_and_the_checker_would_have_seen_it(binary
     assert_each_is_seen(BREAKAGES, check, text)
 
 
-@pytest.mark.usefixtures("postgres")  # For its skip: the run restarts a server of its own.
-def test_a_fleet_keeps_its_budgets_and_the_checker_would_have_seen_an_overspend(binary, tmp_path):
-    size = "--sidecars 3 --calls 900 --worker-kills 6 --sidecar-kills 1 --outages 8 --lease 3"
-    text = play("fleet.py", size, binary, tmp_path)
+def has_met_what_a_fleet_adds(history):
+    by_others = {"tools/resume by another sidecar", "approval/respond by another sidecar"}
+    return by_others <= coverage(history).keys() and refused_for_a_spent_budget(history)
 
-    met = coverage(json.loads(text))
-    assert met["tools/resume by another sidecar"] and met["approval/respond by another sidecar"]
+
+@pytest.mark.usefixtures("postgres")  # For its skip: the run restarts a server of its own.
+def test_a_fleet_keeps_its_budgets_and_the_checker_would_have_seen_an_overspend(
+    binary, tmp_path_factory
+):
+    size = "--sidecars 3 --calls 900 --worker-kills 6 --sidecar-kills 1 --outages 8 --lease 3"
+    # Outages can take so many calls that a short run never meets these. Each run must be clean.
+    runs = (play("fleet.py", size, binary, tmp_path_factory.mktemp("fleet")) for _ in range(4))
+    text = next((text for text in runs if has_met_what_a_fleet_adds(json.loads(text))), None)
+
+    assert text, "no run filled a budget, and had others answer and resume its requests"
     assert_each_is_seen(FLEET_BREAKAGES, fleet_checker.check, text)
