@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Extension;
+use axum::body::HttpBody;
 use axum::extract::{Request, State};
-use axum::http::header::{CACHE_CONTROL, HOST, ORIGIN};
+use axum::http::header::{CACHE_CONTROL, CONNECTION, HOST, ORIGIN};
 use axum::http::{HeaderValue, Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
@@ -36,6 +37,7 @@ const HEADERS: [(&str, &str); 7] = [
 ];
 
 pub async fn check_site(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
+    let has_body = !request.body().is_end_stream();
     let mut response = match refusal(&app.site, &request) {
         Some(problem) => problem.into_response(),
         None => {
@@ -51,6 +53,11 @@ pub async fn check_site(State(app): State<Arc<App>>, request: Request, next: Nex
         headers.insert(name, HeaderValue::from_static(value));
     }
     headers.entry(CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
+    // hyper drops a connection whose body was left unread. Unless it is told, the client would lose
+    // its next request there.
+    if has_body {
+        headers.insert(CONNECTION, HeaderValue::from_static("close"));
+    }
     response
 }
 

@@ -3,12 +3,14 @@
 import re
 import socket
 import time
+from contextlib import closing
+from http.client import HTTPConnection
 
 import pytest
 
 from store_kit import entries, printed, rows, run
 from ui_kit import answer, ask, invite, text_of, with_refund
-from wire import files_holding, wait_until
+from wire import PATIENCE, files_holding, wait_until
 
 
 def every_path(root, approval="x", invocation="x"):
@@ -58,6 +60,17 @@ def test_another_site_can_neither_read_nor_answer(sidecar, ui):
         headers = {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": destination}
         assert client.get(path, headers=headers).status_code == status
     assert entries()[0]["approval"]["state"] == "open"
+
+
+@pytest.mark.parametrize(("origin", "status"), [("http://other.example", 403), (None, 401)])
+def test_a_refusal_that_comes_before_the_body_says_that_the_connection_ends(ui, origin, status):
+    site = ui()
+    with closing(HTTPConnection("127.0.0.1", site.port, timeout=PATIENCE)) as connection:
+        headers = {"Origin": origin or site.url, "Content-Length": "5"}
+        connection.request("POST", "/requests/x", headers=headers)
+        refused = connection.getresponse()
+        assert (refused.status, refused.getheader("connection")) == (status, "close")
+    assert "connection" not in site.visitor().get("/sign-in").headers
 
 
 def test_an_answer_is_refused_if_the_request_is_not_the_one_that_was_shown(state, sidecar, ui):
