@@ -21,6 +21,9 @@ pub async fn with_text(mut result: CallResult, tool: Option<&Tool>) -> CallResul
     let size = value.text().len() + content.as_ref().map_or(0, |blocks| blocks.text().len());
     (result.is_cut, result.text) = sys::compute(size, move || {
         let joined = content.and_then(|content| content::text_beside(&value, &content));
+        if max.is_none() && !is_repeat {
+            return (false, joined);
+        }
         let whole = joined.clone().unwrap_or_else(|| content::text_of_value(&value));
         let cut = max.and_then(|max| cut(&whole, max));
         if is_repeat {

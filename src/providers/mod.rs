@@ -15,7 +15,7 @@ mod workers;
 pub use function::Tool;
 pub use host::Host;
 pub use mcp::{
-    Client, Feature, Forwarded, List, McpClient, McpServer, is_of_one_connection, takes,
+    Client, Feature, Forwarded, LIST_ROOTS, List, McpClient, McpServer, is_of_one_connection, takes,
 };
 pub use process::Supervisor;
 pub use sources::Sources;

@@ -257,7 +257,7 @@ impl Tool {
     /// The schema that a client is promised. A result that may be cut can keep no such promise.
     pub fn structured_output(&self, revision: Revision) -> Option<(&OutputSchema, Structure)> {
         let schema = self.output_schema.as_ref()?;
-        if self.options().max_result_chars.is_some() || schema.flaw().is_some() {
+        if self.options().max_result_chars.is_some() || !schema.is_usable() {
             return None;
         }
         match revision {

@@ -14,7 +14,7 @@ use super::document::{Document, child};
 use super::hosts::web_address;
 use super::mcp::{Endpoint, McpFile, McpOptions, McpSource, Remote, add_header};
 use super::{Config, LARGEST_FILE, Launch, error, suggest_quoted};
-use crate::diagnostic::{Diagnostic, Report, Severity, SourceFile};
+use crate::diagnostic::{Diagnostic, Report, SourceFile};
 use crate::rules::ToolGlob;
 use crate::suggest;
 
@@ -36,8 +36,8 @@ impl Config {
             }
         }
         let problems = self.refine(first);
-        match self.source.as_deref().filter(|_| !problems.is_empty()) {
-            Some(source) => Err(Box::new(Report { source: source.clone(), diagnostics: problems })),
+        match self.report(problems) {
+            Some(report) => Err(Box::new(report)),
             None => Ok(()),
         }
     }
@@ -61,7 +61,7 @@ impl Config {
             Err(problem) => vec![problem],
         };
         let report = Report { source, diagnostics };
-        if report.diagnostics.iter().any(|found| found.severity == Severity::Error) {
+        if report.errors().next().is_some() {
             return Err(Box::new(report));
         }
         if !report.diagnostics.is_empty() {

@@ -10,6 +10,8 @@ use tokio::sync::SetOnce;
 
 use crate::visible::visible;
 
+pub const LIST_ROOTS: &str = "roots/list";
+
 pub trait Client: Send + Sync {
     /// Those of its capabilities that are passed on.
     fn capabilities(&self) -> Value;
@@ -86,7 +88,7 @@ impl Client for Nobody {
         method: &str,
         _: Value,
     ) -> BoxFuture<'a, Result<Value, ErrorData>> {
-        let answer = if method == "roots/list" {
+        let answer = if method == LIST_ROOTS {
             Ok(json!({"roots": []}))
         } else {
             Err(cannot_answer(method))
@@ -106,7 +108,7 @@ impl Client for Nobody {
 pub fn takes(capabilities: &Value, method: &str, params: &Value) -> bool {
     let modes = &capabilities["elicitation"];
     match method {
-        "roots/list" => capabilities["roots"].is_object(),
+        LIST_ROOTS => capabilities["roots"].is_object(),
         "elicitation/create" if params["mode"] == "url" => modes["url"].is_object(),
         // Naming no mode means forms.
         "elicitation/create" => {

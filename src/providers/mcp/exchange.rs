@@ -16,8 +16,7 @@ use super::connection::{Connection, http_error};
 use super::http::{Failure, HttpError};
 use super::listener::text_of;
 use crate::protocol::{Json, Ran};
-use crate::rpc::check_tree_size;
-use crate::rpc::mcp::RawArguments;
+use crate::rpc::mcp::{RawArguments, typed_result};
 use crate::tools::{ProgressSink, Revision};
 
 /// How often a server may answer one request by asking for input, or to be asked again.
@@ -125,8 +124,7 @@ impl Connection {
     /// The result, if it only asks for more.
     pub fn asking(&self, result: &str) -> Option<Value> {
         memchr::memmem::find(result.as_bytes(), INPUT_REQUIRED.as_bytes())?;
-        check_tree_size(result, &[], &self.limits).ok()?;
-        let result: Value = serde_json::from_str(result).ok()?;
+        let result: Value = typed_result(result, &self.limits).ok()?;
         (result["resultType"] == INPUT_REQUIRED).then_some(result)
     }
 

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::connection::{Connection, too_slow};
 use super::exchange::{Exchange, Unanswered};
 use super::pages::{List, ListEnd};
-use super::{LONGEST_PAUSE, McpServer};
+use super::{FIRST_PAUSE, LONGEST_PAUSE, McpServer};
 use crate::rpc::mcp::UNREADABLE;
 use crate::tools::{ProgressSink, Revision};
 
@@ -165,8 +165,7 @@ impl McpServer {
 
     /// In the 2026-07-28 revision, changes are only told to those who listen.
     pub(super) async fn keep_listening(&self, connection: &Connection) {
-        let (mut subscriptions, mut pause) =
-            (self.0.subscriptions.subscribe(), Duration::from_secs(1));
+        let (mut subscriptions, mut pause) = (self.0.subscriptions.subscribe(), FIRST_PAUSE);
         let mut current = None;
         loop {
             let uris = subscriptions.borrow_and_update().clone();
@@ -227,8 +226,7 @@ impl McpServer {
 
     fn failure(&self, cause: &str) -> ErrorData {
         let cause = cause.trim_end_matches('.');
-        let mut message = format!("The MCP server '{}' has not answered: {cause}.", self.name());
-        self.0.supervisor.credentials.mask(&mut message);
-        ErrorData::internal_error(message, None)
+        let message = format!("The MCP server '{}' has not answered: {cause}.", self.name());
+        ErrorData::internal_error(self.masked(message), None)
     }
 }

@@ -21,7 +21,7 @@ use tokio::sync::{Notify, Semaphore, watch};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::client::{Client, cannot_answer, takes};
+use super::client::{Client, LIST_ROOTS, cannot_answer, takes};
 use crate::config::{Endpoint, Limits, McpSource};
 use crate::json::{Document, without_lone_surrogates};
 use crate::protocol::{Error, Json};
@@ -76,7 +76,7 @@ impl Listener {
             return Err(ErrorData::internal_error(message, None));
         };
         let asking = self.client.ask(&self.source.name, method, params);
-        if method != "roots/list" || self.client.takes_requests() {
+        if method != LIST_ROOTS || self.client.takes_requests() {
             return asking.await;
         }
         // Such a client is asked only with a call, which cannot come while the tools are unknown.
@@ -205,7 +205,7 @@ impl Service<RoleClient> for Handler {
             ["method", "params"].map(|key| carried[key].as_str().unwrap_or_default());
         let params = serde_json::from_str(params).unwrap_or_default();
         // Some servers ask a client that has not offered roots, and give up at an error.
-        let answer = if method == "roots/list"
+        let answer = if method == LIST_ROOTS
             && !takes(&self.0.client.capabilities(), method, &params)
         {
             json!({"roots": []})

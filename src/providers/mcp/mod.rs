@@ -25,7 +25,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use self::catalog::Catalog;
-pub use self::client::{Client, McpClient, takes};
+pub use self::client::{Client, LIST_ROOTS, McpClient, takes};
 use self::connection::{Connection, Opening, too_slow};
 use self::exchange::Unanswered;
 pub use self::forward::{Feature, Forwarded};

@@ -13,9 +13,8 @@ use serde_json::Value;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::{sleep, timeout};
 
-use crate::providers::McpServer;
+use crate::providers::{LIST_ROOTS, McpServer};
 
-pub const ROOTS: &str = "roots/list";
 /// How long a server may take to ask for roots, once it is told that they have changed.
 const ASKING_TIME: Duration = Duration::from_millis(500);
 /// A server does not say when it has taken in its roots.
@@ -40,7 +39,7 @@ pub struct Parked {
 impl Parked {
     pub async fn ask(&self, server: &str, method: &str, params: Value) -> Result<Value, ErrorData> {
         let note_roots = |roots: &Value| {
-            if method == ROOTS {
+            if method == LIST_ROOTS {
                 self.roots.lock().insert(server.to_owned(), roots.clone());
             }
         };
@@ -79,7 +78,7 @@ impl Parked {
         if !self.keeps_roots(server) || self.roots.lock().get(server.name()) == Some(roots) {
             return;
         }
-        let is_wanted = |it: &ServerQuestion| it.server == server.name() && it.method == ROOTS;
+        let is_wanted = |it: &ServerQuestion| it.server == server.name() && it.method == LIST_ROOTS;
         let mut question = self.take(is_wanted);
         if question.is_none() {
             server.tell_that_roots_changed().await;

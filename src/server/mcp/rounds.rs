@@ -11,14 +11,14 @@ use rmcp::model::{ElicitResult, ErrorData, InputRequiredResult};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::parked::{ROOTS, ServerQuestion};
+use super::parked::ServerQuestion;
 use super::question::OpenQuestion;
 use super::relay::Relay;
 use super::request::{self, AskBy, Request};
 use super::running::{Event, Outcome, Running};
 use crate::json::Document;
 use crate::protocol::Json;
-use crate::providers::McpServer;
+use crate::providers::{LIST_ROOTS, McpServer};
 use crate::sys;
 use crate::tools::Revision;
 
@@ -87,7 +87,7 @@ impl Rounds {
                 return Ok(asking(
                     request,
                     ROOTS_KEY.to_owned(),
-                    json!({ROOTS_KEY: {"method": ROOTS}}),
+                    json!({ROOTS_KEY: {"method": LIST_ROOTS}}),
                 ));
             }
             None => (start(), None),

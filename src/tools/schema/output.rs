@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use jsonschema::{Draft, Validator};
+use jsonschema::Validator;
 use serde_json::{Value, json};
 
 use super::compile_in_its_draft;
@@ -12,7 +12,7 @@ use crate::protocol::Json;
 pub struct OutputSchema {
     source: Value,
     /// Only `sidecall mcp` needs it, so it is made at the first use.
-    compiled: OnceLock<Result<(Draft, Validator), String>>,
+    compiled: OnceLock<Option<Validator>>,
 }
 
 /// How a value becomes `structuredContent`.
@@ -32,21 +32,25 @@ impl OutputSchema {
         Json::of(&self.source)
     }
 
-    fn validator(&self) -> Result<&Validator, &str> {
-        let compiled = self.compiled.get_or_init(|| compile_in_its_draft(&self.source));
-        compiled.as_ref().map(|(_, validator)| validator).map_err(String::as_str)
+    fn validator(&self) -> Option<&Validator> {
+        let compile = || compile_in_its_draft(&self.source).ok().map(|(_, validator)| validator);
+        self.compiled.get_or_init(compile).as_ref()
     }
 
-    /// Why a client could not use it. Some would refuse the whole list of tools for that.
-    pub fn flaw(&self) -> Option<&str> {
-        if self.source.is_object() { self.validator().err() } else { Some("it is not an object") }
+    /// Whether a client could use it. Some would refuse the whole list of tools otherwise.
+    pub fn is_usable(&self) -> bool {
+        self.source.is_object() && self.validator().is_some()
+    }
+
+    /// What its `$ref` points to, or else the schema itself.
+    fn resolved<'a>(&'a self, schema: &'a Value) -> &'a Value {
+        let pointer = schema["$ref"].as_str().and_then(|to| to.strip_prefix('#'));
+        pointer.and_then(|to| self.source.pointer(to)).unwrap_or(schema)
     }
 
     /// For a revision in which structured content is an object. `None` if a value may be one or not.
     pub fn structure_as_object(&self) -> Option<Structure> {
-        let named = self.source["$ref"].as_str().and_then(|to| to.strip_prefix('#'));
-        let root = named.and_then(|to| self.source.pointer(to)).unwrap_or(&self.source);
-        let is_object = self.are_objects(root);
+        let is_object = self.are_objects(self.resolved(&self.source));
         if is_object.iter().all(|it| *it == Some(true)) {
             Some(Structure::AsItIs)
         } else {
@@ -59,8 +63,7 @@ impl OutputSchema {
         let alternatives = root["anyOf"].as_array().or(root["oneOf"].as_array());
         let alternatives = alternatives.filter(|_| root.get("type").is_none());
         let is_object = |schema: &Value| {
-            let named = schema["$ref"].as_str().and_then(|to| to.strip_prefix('#'));
-            let schema = named.and_then(|to| self.source.pointer(to)).unwrap_or(schema);
+            let schema = self.resolved(schema);
             match &schema["type"] {
                 Value::String(name) => Some(name == "object"),
                 Value::Array(_) if !json::has_type(schema, "object") => Some(false),
@@ -94,7 +97,7 @@ impl OutputSchema {
 
     /// The place at which a value does not fit.
     pub fn misfit(&self, value: &Value) -> Option<String> {
-        let error = self.validator().ok()?.validate(value).err()?;
+        let error = self.validator()?.validate(value).err()?;
         Some(match error.instance_path().as_str() {
             "" => error.masked_with("the value").to_string(),
             at => format!("at {at}, {}", error.masked_with("the value")),
