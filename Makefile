@@ -23,8 +23,9 @@ UV := .venvs/uv/bin/uv
 CLIENT := clients/python/sidecall
 TYPESCRIPT := clients/typescript
 BIOME := $(CURDIR)/$(TYPESCRIPT)/node_modules/.bin/biome
-# Without micromamba, the test of Neovim uses the one on the PATH, or says that it is skipped.
+# Without micromamba, the test of an editor uses the one on the PATH, or says that it is skipped.
 NVIM := $(if $(shell command -v micromamba),.venvs/nvim/bin/nvim)
+HELIX := $(if $(shell command -v micromamba),.venvs/helix/bin/hx)
 # conda-forge's PostgreSQL, where the machine has none. Without either, its tests say that they are skipped.
 POSTGRES := $(if $(shell $(PYTHON) tests/postgres.py --find),,$(if $(shell command -v micromamba),.venvs/postgres/bin/postgres))
 
@@ -60,7 +61,7 @@ lint-python: $(READY)
 test-rust: $(POSTGRES)
 	$(PYTHON) tests/postgres.py $(CARGO) test --locked
 
-test-python: build $(READY) $(NVIM) $(POSTGRES) $(TYPESCRIPT)/node_modules tests/mcp/typescript/node_modules tests/ui/node_modules
+test-python: build $(READY) $(NVIM) $(HELIX) $(POSTGRES) $(TYPESCRIPT)/node_modules tests/mcp/typescript/node_modules tests/ui/node_modules
 	.venvs/main/bin/pytest -q -n 3
 	.venvs/v02/bin/pytest -q -n 2 tests/bridges
 	.venvs/ag2classic/bin/pytest -q -n 2 tests/bridges
@@ -150,6 +151,10 @@ lock-%: | $(UV)
 .venvs/nvim/bin/nvim:
 	micromamba create --quiet --yes --prefix $(CURDIR)/.venvs/nvim --override-channels \
 		--channel conda-forge 'nvim>=0.11'
+
+.venvs/helix/bin/hx:
+	micromamba create --quiet --yes --prefix $(CURDIR)/.venvs/helix --override-channels \
+		--channel conda-forge helix
 
 .venvs/postgres/bin/postgres:
 	micromamba create --quiet --yes --prefix $(CURDIR)/.venvs/postgres --override-channels \
