@@ -11,7 +11,7 @@ EDITOR = {"textDocument": {}, "window": {"workDoneProgress": True}}
 
 
 class Client:
-    def __init__(self, binary, folder, *flags, capabilities=EDITOR):
+    def __init__(self, binary, folder, *flags, capabilities=EDITOR, options=None):
         argv = [binary, "serve", "--python", sys.executable, *flags]
         pipe = subprocess.PIPE
         self.process = subprocess.Popen(argv, cwd=folder, stdin=pipe, stdout=pipe)
@@ -21,6 +21,7 @@ class Client:
         self._numbers = itertools.count(1)
         threading.Thread(target=self._read, daemon=True).start()
         params = {"processId": None, "rootUri": folder.as_uri(), "capabilities": capabilities}
+        params["initializationOptions"] = options
         self.capabilities = self.request("initialize", params)["capabilities"]
         self.notify("initialized", {})
 

@@ -12,7 +12,7 @@ def call(editor, *arguments, **params):
 
 
 def test_calls_a_tool_in_either_form(editor):
-    assert editor.capabilities["executeCommandProvider"]["commands"] == ["sidecall.call"]
+    assert "sidecall.call" in editor.capabilities["executeCommandProvider"]["commands"]
     for arguments in (
         ["get_weather", {"city": "Porto"}],
         [{"name": "get_weather", "arguments": {"city": "Porto"}}],

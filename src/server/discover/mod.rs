@@ -1,18 +1,20 @@
 //! `rpc.discover`: the OpenRPC document, made from the wire's types.
 
 mod catalog;
+mod lsp;
 #[cfg(test)]
 mod published;
 
 use serde_json::{Map, Value, json};
 
-use self::catalog::{COMMON_ERRORS, Catalog, Method, Route, lsp, resolve};
+use self::catalog::{COMMON_ERRORS, Catalog, Method, Route, resolve};
 use crate::protocol::{Discover, Error, PROTOCOL_VERSION};
 
 const DESCRIPTION: &str = "Runs an AI agent's tools. `methods` are what a host may send. The other \
     directions are under `x-sidecar-to-host`, `x-worker-to-sidecar` and `x-sidecar-to-worker`, in \
     the same form. A method without a result is a notification, and any request may give one of \
-    `x-common-errors`. `x-lsp` names the methods whose types the Language Server Protocol defines.";
+    `x-common-errors`. `x-lsp` names the language server's methods. The Language Server Protocol \
+    defines their types, but for `approval/listChanged`, whose params are empty.";
 
 pub async fn discover(_: Discover) -> Result<Map<String, Value>, Error> {
     Ok(document().as_object().cloned().unwrap_or_default())
@@ -38,10 +40,10 @@ fn document() -> Value {
         "x-error": catalog.error,
         "x-common-errors": error_references(COMMON_ERRORS),
         "x-lsp": {
-            "host-to-sidecar": { "requests": lsp::REQUESTS, "notifications": lsp::NOTIFICATIONS },
+            "host-to-sidecar": { "requests": lsp::requests(), "notifications": lsp::NOTIFICATIONS },
             "sidecar-to-host": {
-                "requests": lsp::SENT_REQUESTS,
-                "notifications": lsp::SENT_NOTIFICATIONS,
+                "requests": lsp::sent_requests(),
+                "notifications": lsp::sent_notifications(),
             },
         },
         "components": { "errors": errors(&schemas), "schemas": schemas },

@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
-use super::catalog::{Catalog, Method, Route, lsp, resolve};
-use super::{document, errors};
+use super::catalog::{Catalog, Method, Route, resolve};
+use super::{document, errors, lsp};
 use crate::agents::AgentsFile;
 use crate::config::{Config, ConfigFile};
 use crate::rpc::Peer;
@@ -55,8 +55,8 @@ fn messages_on(catalog: &Catalog, route: Route, back: Route) -> Value {
     let mut results: Vec<_> = catalog.on(back).filter_map(|method| method.result.clone()).collect();
 
     let of_lsp = match route {
-        Route::HostToSidecar => Some((lsp::REQUESTS, lsp::NOTIFICATIONS)),
-        Route::SidecarToHost => Some((lsp::SENT_REQUESTS, lsp::SENT_NOTIFICATIONS)),
+        Route::HostToSidecar => Some((lsp::requests(), lsp::NOTIFICATIONS.to_vec())),
+        Route::SidecarToHost => Some((lsp::sent_requests(), lsp::sent_notifications())),
         Route::WorkerToSidecar | Route::SidecarToWorker => None,
     };
     if let Some((requests, notifications)) = of_lsp {
@@ -64,7 +64,8 @@ fn messages_on(catalog: &Catalog, route: Route, back: Route) -> Value {
         all.push(asking(json!({ "enum": requests }), &params, true, true));
         all.push(asking(json!({ "enum": notifications }), &params, false, true));
         let description = "The result of a method of the Language Server Protocol.";
-        results.push(json!({ "description": description, "type": ["object", "array", "null"] }));
+        let types = ["object", "array", "string", "null"];
+        results.push(json!({ "description": description, "type": types }));
     }
     let error = match route {
         Route::HostToSidecar | Route::WorkerToSidecar => reference("PeerError"),
@@ -143,7 +144,7 @@ async fn the_document_lists_exactly_the_method_table() {
         let own = own.filter(|method| method.result.is_some() == is_request);
         own.map(|method| method.name).chain(of_lsp.iter().copied()).collect()
     };
-    assert_eq!(documented(true, lsp::REQUESTS), table.request_names().collect::<BTreeSet<_>>());
+    assert_eq!(documented(true, &lsp::requests()), table.request_names().collect::<BTreeSet<_>>());
     assert_eq!(
         documented(false, lsp::NOTIFICATIONS),
         table.notification_names().collect::<BTreeSet<_>>()

@@ -88,14 +88,7 @@ fn follow_tools(editor: &Arc<Editor>) {
         editor.workspace.lock().check_all_again();
         tokio::spawn(async move { check_unchecked(&editor).await });
     };
-    editor.registry().on_change(check_all_again.clone());
-    let editor = Arc::clone(editor);
-    tokio::spawn(async move {
-        if !editor.tools_loaded().await {
-            editor.registry().loaded().await;
-            check_all_again();
-        }
-    });
+    editor.on_tools_change(check_all_again);
 }
 
 async fn check_unchecked(editor: &Editor) {

@@ -1,28 +1,27 @@
-//! `workspace/executeCommand`: a call for an editor that knows only LSP.
+//! `workspace/executeCommand`: the commands, and their arguments.
 
-use std::convert::Infallible;
-use std::future::pending;
 use std::sync::Arc;
 
 use gen_lsp_types as lsp;
 use serde::Deserialize;
-use tokio::sync::mpsc;
+use serde::de::DeserializeOwned;
 
-use super::dialog;
-use super::progress::ProgressBar;
 use super::state::Editor;
+use super::{call, inbox};
 use crate::config::Limits;
-use crate::executor::Origin;
 use crate::json::{Document, Kind};
-use crate::protocol::{CallParams, CallResult, Error, ErrorKind, Json, Request};
+use crate::protocol::{
+    CallParams, CallResult, Empty, Error, ErrorKind, Json, Request, RespondParams,
+};
 use crate::rpc::parse_params;
+use crate::server::handlers;
 use crate::server::requests::OpenRequest;
 
-pub const CALL: &str = "sidecall.call";
-/// Reports beyond these are dropped until the editor has caught up.
-const MOST_REPORTS: usize = 64;
-/// More characters than a message shows.
-const LONGEST_RESULT: usize = 1000;
+const CALL: &str = "sidecall.call";
+const SKELETON: &str = "sidecall.skeleton";
+const APPROVAL_ARGUMENTS: &str = "sidecall.approvalArguments";
+const APPROVE: &str = "sidecall.approve";
+pub const NAMES: [&str; 4] = [CALL, SKELETON, APPROVAL_ARGUMENTS, APPROVE];
 
 /// LSP's `ExecuteCommandParams`, with the arguments as they were written.
 #[derive(Deserialize)]
@@ -33,77 +32,103 @@ pub struct CommandParams {
     work_done_token: Option<lsp::ProgressToken>,
 }
 
-pub struct Command {
-    call: CallParams,
-    work_done_token: Option<lsp::ProgressToken>,
+pub enum Command {
+    Call(Box<CallParams>, Option<lsp::ProgressToken>),
+    Skeleton { tool: String },
+    ApprovalArguments { approval_id: String },
+    Approve(RespondParams),
 }
 
+#[derive(Clone, serde::Serialize)]
+#[serde(untagged)]
+pub enum CommandResult {
+    Called(Box<CallResult>),
+    Text(String),
+    Done(Empty),
+}
+
+/// An approval's id, the edited arguments, and who approves.
+#[derive(Deserialize)]
+struct Edit(String, String, #[serde(default)] Option<String>);
+
 pub fn prepare(editor: &Editor, params: CommandParams) -> Result<Command, Error> {
-    let limits = &editor.connection.sidecar.config.limits;
-    Ok(Command { call: call_params(&params, limits)?, work_done_token: params.work_done_token })
+    match params.command.as_str() {
+        CALL => {
+            let call = params.call(&editor.connection.sidecar.config.limits)?;
+            Ok(Command::Call(Box::new(call), params.work_done_token))
+        }
+        SKELETON => params.read("a tool's name").map(|(tool,)| Command::Skeleton { tool }),
+        APPROVAL_ARGUMENTS => {
+            let (approval_id,) = params.read("a request's approvalId")?;
+            Ok(Command::ApprovalArguments { approval_id })
+        }
+        APPROVE => {
+            let Edit(approval_id, text, by) = params
+                .read("a request's approvalId, and then its arguments as a string of JSON")?;
+            inbox::approval_with_edit(approval_id, &text, by).map(Command::Approve)
+        }
+        other => Err(ErrorKind::InvalidParams.error(format!(
+            "There is no command '{other:.200}'. The commands are {}.",
+            NAMES.join(", ")
+        ))),
+    }
 }
 
 pub async fn execute(
     editor: Arc<Editor>,
-    Command { call, work_done_token }: Command,
+    command: Command,
     request: OpenRequest,
-) -> Result<CallResult, Error> {
-    let name = call.name.clone().or(call.tool_id.clone()).unwrap_or_default();
-    let (reports, mut reported) = mpsc::channel::<Json>(MOST_REPORTS);
-    let origin = Origin {
-        mcp_meta: None,
-        request_id: request.id,
-        cancel: request.cancel,
-        approver: Arc::new(dialog::DialogApprover(Arc::clone(editor.peer()))),
-        progress: Some(Arc::new(move |value| _ = reports.try_send(value))),
-    };
-
-    let mut bar = None;
-    let show_progress = async {
-        bar = ProgressBar::begin(&editor, work_done_token, &name, &origin.cancel).await;
-        while let (Some(bar), Some(value)) = (&bar, reported.recv().await) {
-            bar.report(value).await;
+) -> Result<CommandResult, Error> {
+    Ok(match command {
+        Command::Call(params, token) => {
+            CommandResult::Called(Box::new(call::call(editor, *params, token, request).await?))
         }
-        pending::<Infallible>().await
-    };
-    let result = tokio::select! {
-        biased;
-        never = show_progress => match never {},
-        result = editor.connection.executor().call(call, origin.clone()) => result,
-    };
-    while let (Some(bar), Ok(value)) = (&bar, reported.try_recv()) {
-        bar.report(value).await;
-    }
-
-    // Editors show a command's error, but not its result.
-    let result = result?;
-    let text = result.text.as_deref().unwrap_or(result.value.text());
-    dialog::tell(
-        editor.peer(),
-        lsp::MessageType::Info,
-        &format!("{name}: {text:.LONGEST_RESULT$}"),
-    );
-    Ok(result)
+        Command::Skeleton { tool } => {
+            request.unless_cancelled(editor.registry().loaded()).await?;
+            CommandResult::Text(skeleton(&editor, &tool)?)
+        }
+        Command::ApprovalArguments { approval_id } => {
+            CommandResult::Text(inbox::arguments(&editor, approval_id).await?)
+        }
+        Command::Approve(answer) => {
+            let connection = Arc::clone(&editor.connection);
+            CommandResult::Done(handlers::respond(connection, answer, request).await?)
+        }
+    })
 }
 
-fn call_params(params: &CommandParams, limits: &Limits) -> Result<CallParams, Error> {
-    let refuse = |message: String| Err(ErrorKind::InvalidParams.error(message));
-    if params.command != CALL {
-        return refuse(format!(
-            "There is no command '{:.200}'. The only one is '{CALL}'.",
-            params.command
-        ));
+fn skeleton(editor: &Editor, name: &str) -> Result<String, Error> {
+    let guard = &editor.registry().named(name)?.guard;
+    let skeleton =
+        guard.schema.skeleton(&|value| guard.own_secrets().mask_value(&mut value.clone()));
+    Ok(inbox::indented(&skeleton.to_string()))
+}
+
+impl CommandParams {
+    fn arguments(&self) -> &str {
+        self.arguments.as_ref().map_or("[]", Json::text)
     }
-    let given = Document::parse(params.arguments.as_ref().map_or("[]", Json::text));
-    let mut items = given.root().items();
-    let (first, second, third) = (items.next(), items.next(), items.next());
-    let call = match (first.map(|first| (first.kind(), first.text())), second, third) {
-        (Some((Kind::Object, call)), None, _) => call.to_owned(),
-        (Some((Kind::String, name)), arguments, None) => {
-            let arguments = arguments.map_or("null", |arguments| arguments.text());
-            format!(r#"{{"name":{name},"arguments":{arguments}}}"#)
-        }
-        _ => return refuse(format!("'{CALL}' takes a tool's name, and then its arguments.")),
-    };
-    parse_params(CallParams::METHOD, &call, limits)
+
+    fn read<T: DeserializeOwned>(&self, wanted: &str) -> Result<T, Error> {
+        serde_json::from_str(self.arguments()).map_err(|_| self.refusal(wanted))
+    }
+
+    fn refusal(&self, wanted: &str) -> Error {
+        ErrorKind::InvalidParams.error(format!("'{}' takes {wanted}.", self.command))
+    }
+
+    fn call(&self, limits: &Limits) -> Result<CallParams, Error> {
+        let given = Document::parse(self.arguments());
+        let mut items = given.root().items();
+        let (first, second, third) = (items.next(), items.next(), items.next());
+        let call = match (first.map(|first| (first.kind(), first.text())), second, third) {
+            (Some((Kind::Object, call)), None, _) => call.to_owned(),
+            (Some((Kind::String, name)), arguments, None) => {
+                let arguments = arguments.map_or("null", |arguments| arguments.text());
+                format!(r#"{{"name":{name},"arguments":{arguments}}}"#)
+            }
+            _ => return Err(self.refusal("a tool's name, and then its arguments")),
+        };
+        parse_params(CallParams::METHOD, &call, limits)
+    }
 }

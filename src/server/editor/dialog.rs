@@ -11,6 +11,8 @@ use crate::protocol::{ApprovalRequest, Decision, RespondParams};
 use crate::rpc::{Peer, RequestError};
 use crate::visible::{approval, visible};
 
+/// The name under which an editor answers, unless it gives another.
+pub const APPROVER: &str = "editor";
 const APPROVE: &str = "Approve";
 const DENY: &str = "Deny";
 /// Nobody can approve what they cannot read, and editors cut long messages without a mark.
@@ -42,7 +44,7 @@ async fn ask(peer: &Arc<Peer>, request: &ApprovalRequest) -> Option<RespondParam
         decision,
         arguments: None,
         reason: reason.map(str::to_owned),
-        by: Some("editor".to_owned()),
+        by: Some(APPROVER.to_owned()),
     };
     let deny = |reason| Some(answer(Decision::Deny, reason));
     let Some(message) = question(request) else {

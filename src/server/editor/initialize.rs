@@ -5,8 +5,8 @@ use std::sync::Arc;
 use gen_lsp_types as lsp;
 use serde_json::{Value, json};
 
-use super::state::Editor;
-use super::{command, reload};
+use super::state::{Editor, Options};
+use super::{command, inbox, lenses, reload};
 use crate::protocol::{Error, InitializeParams, InitializeResult, PROTOCOL_VERSION, ServerInfo};
 use crate::server::requests::OpenRequest;
 
@@ -16,6 +16,15 @@ pub async fn initialize(
     _: OpenRequest,
 ) -> Result<InitializeResult, Error> {
     _ = editor.capabilities.set(params.0.remove("capabilities").unwrap_or_default());
+    let asked = params.0.remove("initializationOptions").unwrap_or_default();
+    let options = Options { lenses: asked["lenses"] == true, inbox: asked["inbox"] == true };
+    _ = editor.options.set(options);
+    if options.lenses && editor.client_can("/workspace/codeLens/refreshSupport") {
+        lenses::refresh_with_tools(&editor);
+    }
+    if options.inbox {
+        inbox::announce_changes(&editor).await;
+    }
     let session_id = editor.connection.executor().store().session_id().to_owned();
     // Only an editor's tools follow their files: an agent's must not change under it.
     if editor.client_can("/textDocument") {
@@ -25,13 +34,13 @@ pub async fn initialize(
         ServerInfo { name: "sidecall".into(), version: env!("CARGO_PKG_VERSION").into() };
     Ok(InitializeResult {
         server_info,
-        capabilities: capabilities(),
+        capabilities: capabilities(options),
         protocol_version: PROTOCOL_VERSION,
         session_id,
     })
 }
 
-fn capabilities() -> Value {
+fn capabilities(options: Options) -> Value {
     let sync = lsp::TextDocumentSyncOptions {
         open_close: Some(true),
         change: Some(lsp::TextDocumentSyncKind::Full),
@@ -47,8 +56,9 @@ fn capabilities() -> Value {
         hover_provider: Some(true.into()),
         definition_provider: Some(true.into()),
         code_action_provider: Some(true.into()),
+        code_lens_provider: options.lenses.then(lsp::CodeLensOptions::default),
         execute_command_provider: Some(lsp::ExecuteCommandOptions {
-            commands: vec![command::CALL.to_owned()],
+            commands: command::NAMES.map(String::from).into(),
             work_done_progress_options: lsp::WorkDoneProgressOptions {
                 work_done_progress: Some(true)
             },

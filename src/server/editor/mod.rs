@@ -3,12 +3,15 @@
 //! Documents are only ever read. What is loaded, and so run, is up to the command line alone.
 
 mod assist;
+mod call;
 mod checker;
 mod command;
 mod diagnostics;
 mod dialog;
 mod document;
+mod inbox;
 mod initialize;
+mod lenses;
 mod progress;
 mod reload;
 mod state;
@@ -30,6 +33,7 @@ pub fn add_methods(table: &mut Table, connection: &Arc<Connection>) {
         .request_named("textDocument/hover", |e, p, r| at_cursor(e, p, r, assist::hover))
         .request_named("textDocument/definition", |e, p, r| at_cursor(e, p, r, assist::definition))
         .request_named("textDocument/codeAction", checker::quick_fixes)
+        .request_named("textDocument/codeLens", lenses::list)
         .request_prepared("workspace/executeCommand", command::prepare, command::execute)
         .notification_prepared("textDocument/didOpen", checker::opened, checker::update)
         .notification_prepared("textDocument/didChange", checker::changed, checker::update)

@@ -19,10 +19,18 @@ use crate::tools::Registry;
 /// For how long after the start an editor's requests wait for tools that are still loading.
 const LOADING_WAIT: Duration = Duration::from_secs(5);
 
+/// What a client asks for in `initializationOptions`.
+#[derive(Clone, Copy, Default)]
+pub struct Options {
+    pub lenses: bool,
+    pub inbox: bool,
+}
+
 pub struct Editor {
     pub connection: Arc<Connection>,
     /// What the client said it can do.
     pub capabilities: OnceLock<Value>,
+    pub options: OnceLock<Options>,
     pub workspace: Mutex<Workspace>,
     /// Held by the task that works through the unchecked documents.
     pub checking: tokio::sync::Mutex<()>,
@@ -38,6 +46,7 @@ impl Editor {
         Arc::new(Self {
             connection,
             capabilities: OnceLock::new(),
+            options: OnceLock::new(),
             workspace: Mutex::default(),
             checking: tokio::sync::Mutex::default(),
             follows_tools: OnceLock::new(),
@@ -57,6 +66,22 @@ impl Editor {
     pub fn client_can(&self, pointer: &str) -> bool {
         let found = self.capabilities.get().and_then(|all| all.pointer(pointer));
         found.is_some_and(|found| found.is_object() || found == true)
+    }
+
+    pub fn options(&self) -> Options {
+        self.options.get().copied().unwrap_or_default()
+    }
+
+    /// `listener` is called when the tools change, and when they load after [`LOADING_WAIT`].
+    pub fn on_tools_change(self: &Arc<Self>, listener: impl Fn() + Clone + Send + 'static) {
+        self.registry().on_change(listener.clone());
+        let editor = Arc::clone(self);
+        tokio::spawn(async move {
+            if !editor.tools_loaded().await {
+                editor.registry().loaded().await;
+                listener();
+            }
+        });
     }
 
     pub fn document(&self, uri: &lsp::Uri) -> Option<Arc<Document>> {

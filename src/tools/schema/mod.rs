@@ -12,6 +12,7 @@ mod problem;
 mod render;
 mod repair;
 mod secret_places;
+mod skeleton;
 #[cfg(test)]
 mod tests;
 mod text_nodes;

@@ -142,7 +142,7 @@ fn unless_empty<'a>(node: Node<'a>, found: &mut impl FnMut(Node<'a>)) {
     }
 }
 
-fn is_marked(schema: &Value) -> bool {
+pub fn is_marked(schema: &Value) -> bool {
     schema[KEYWORD] == true
 }
 
