@@ -1,6 +1,6 @@
 /** A vscode-jsonrpc connection that speaks one JSON text a line, and AbortSignal for its tokens. */
 
-import type { Readable } from "node:stream";
+import { finished, type Readable } from "node:stream";
 import {
   AbstractMessageReader,
   AbstractMessageWriter,
@@ -37,7 +37,10 @@ class LineReader extends AbstractMessageReader {
       }
     });
     this.input.on("error", (error) => this.fireError(error));
-    this.input.on("close", () => callback({ jsonrpc: "2.0", method: ENDED } as Message));
+    // Not the event "close", which never comes from a stdin that is a file.
+    finished(this.input, { writable: false }, () =>
+      callback({ jsonrpc: "2.0", method: ENDED } as Message),
+    );
     return { dispose: () => this.input.destroy() };
   }
 }

@@ -1,6 +1,8 @@
-/** What a call can throw, and what a tool may throw to refuse its arguments. */
+/** What a call can throw, what a tool may throw to refuse its arguments, and warnings. */
 
 import type { ErrorData, Issue } from "./protocol.js";
+
+export const CANCELLED = -32800;
 
 export type ErrorKind = ErrorData["kind"];
 
@@ -38,5 +40,23 @@ export class ArgumentsError extends Error {
 
   constructor(readonly issues: Issue[]) {
     super(issues.map((issue) => issue.message).join(" "));
+  }
+}
+
+export function cancelledBeforeSending(): SidecallError {
+  const data = { kind: "cancelled", stopped: true, ran: "no" } as const;
+  return new SidecallError(CANCELLED, "The request was cancelled before it was sent.", data);
+}
+
+export function warn(problem: unknown): void {
+  process.emitWarning(problem instanceof Error ? problem : String(problem));
+}
+
+/** A listener's bug must neither vanish nor keep the next listener from its turn. */
+export function warnOnThrow(listen: () => void): void {
+  try {
+    listen();
+  } catch (error) {
+    warn(error);
   }
 }

@@ -6,7 +6,6 @@ import { randomUUID } from "node:crypto";
 const MARK = randomUUID();
 const MARKED = new RegExp(`"${MARK}([-+.\\deE]+)"`, "g");
 const MAY_HOLD_LARGE_INTEGER = /[:,[]\s*-?\d{16}/;
-const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
 const INTEGER = /^-?\d+$/;
 
 /** The digits of a value's doubles, where JavaScript would write others, in that value's shape. */
@@ -16,26 +15,62 @@ export type Digits = string | Map<string, Digits>;
 const written = new WeakMap<object, Map<string, string>>();
 
 export function parse(text: string): unknown {
-  const mayBeEdited = text.includes('"approvalId"');
+  const mayBeEdited = text.includes('"approvalId"') || text.includes('"hooks/');
   if (!mayBeEdited && !MAY_HOLD_LARGE_INTEGER.test(text)) return JSON.parse(text);
-  const marked = text.replace(STRING_OR_NUMBER, (token) => {
-    if (token.startsWith('"')) return token;
-    const isMarked = INTEGER.test(token)
-      ? !Number.isSafeInteger(Number(token))
-      : mayBeEdited && String(Number(token)) !== token;
-    return isMarked ? `"${MARK}${token}"` : token;
-  });
+  const marked = markNumbers(
+    text,
+    (digits) => isLargeInteger(digits) || (mayBeEdited && String(Number(digits)) !== digits),
+  );
   return JSON.parse(marked, function (this: object, key, value) {
     if (typeof value !== "string" || !value.startsWith(MARK)) return value;
     const digits = value.slice(MARK.length);
-    if (INTEGER.test(digits)) return BigInt(digits);
+    if (isLargeInteger(digits)) return BigInt(digits);
     written.set(this, (written.get(this) ?? new Map()).set(key, digits));
     return Number(digits);
   });
 }
 
+/** Strings are skipped by hand, as a pattern for one overflows the stack on millions of escapes. */
+function markNumbers(text: string, isWanted: (digits: string) => boolean): string {
+  const tokens = /"|-?\d[\d.eE+-]*/g;
+  let marked = "";
+  let copied = 0;
+  for (let token = tokens.exec(text); token; token = tokens.exec(text)) {
+    if (token[0] === '"') {
+      tokens.lastIndex = endOfString(text, tokens.lastIndex);
+    } else if (isWanted(token[0])) {
+      marked += `${text.slice(copied, token.index)}"${MARK}${token[0]}"`;
+      copied = tokens.lastIndex;
+    }
+  }
+  return marked + text.slice(copied);
+}
+
+/** The index after the quote that closes the string whose content begins at `start`. */
+function endOfString(text: string, start: number): number {
+  for (let quote = text.indexOf('"', start); quote >= 0; quote = text.indexOf('"', quote + 1)) {
+    let backslashes = 0;
+    while (text[quote - backslashes - 1] === "\\") backslashes++;
+    if (backslashes % 2 === 0) return quote + 1;
+  }
+  return text.length;
+}
+
+function isLargeInteger(digits: string): boolean {
+  return INTEGER.test(digits) && !Number.isSafeInteger(Number(digits));
+}
+
 export function stringify(message: unknown): string {
-  const text = JSON.stringify(message, (key, value) => {
+  return markedText(message).replace(MARKED, "$1");
+}
+
+/** A copy for `stringify`, which later changes to `message` do not reach. */
+export function snapshot<T>(message: T): T {
+  return message === undefined ? message : JSON.parse(markedText(message));
+}
+
+function markedText(message: unknown): string {
+  return JSON.stringify(message, (key, value) => {
     if (typeof value === "bigint") return `${MARK}${value}`;
     const isLost =
       (typeof value === "number" && !Number.isFinite(value)) ||
@@ -44,10 +79,9 @@ export function stringify(message: unknown): string {
     if (isLost) throw new TypeError(`'${key}' is ${value}, which JSON cannot hold`);
     return value;
   });
-  return text.replace(MARKED, "$1");
 }
 
-/** For a part of a message about an approval, as `parse` gave it. */
+/** For a part of a message about an approval or for a hook, as `parse` gave it. */
 export function digitsOf(value: unknown): Digits | undefined {
   if (!isData(value)) return undefined;
   const digits = new Map<string, Digits>(written.get(value));
@@ -58,11 +92,17 @@ export function digitsOf(value: unknown): Digits | undefined {
   return digits.size > 0 ? digits : undefined;
 }
 
-/** A copy for `stringify`, in which each double that is still in its place has its digits. */
+/**
+ * A copy for `stringify`, in which a double has its digits if it is still in its place, or in the
+ * object that it came in, wherever that has been moved.
+ */
 export function withDigits(value: unknown, digits: Digits | undefined): unknown {
-  if (digits === undefined) return value;
-  if (typeof digits === "string") return Object.is(value, Number(digits)) ? MARK + digits : value;
-  return mapMembers(value, (member, key) => withDigits(member, digits.get(key)));
+  if (!isData(value)) {
+    return typeof digits === "string" && Object.is(value, Number(digits)) ? MARK + digits : value;
+  }
+  const own = written.get(value);
+  const byPlace = typeof digits === "string" ? undefined : digits;
+  return mapMembers(value, (member, key) => withDigits(member, own?.get(key) ?? byPlace?.get(key)));
 }
 
 /** A copy for `stringify`, whose large doubles will not be parsed back as bigints. */

@@ -1,4 +1,4 @@
-/** Which call the current code runs inside, as its tool or its approver. */
+/** Which call the current code runs inside, as its tool, its hook or its approver. */
 
 import { AsyncLocalStorage } from "node:async_hooks";
 

@@ -1,6 +1,7 @@
 /** Starting `sidecall serve`, and telling why it ended. */
 
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
+import path from "node:path";
 import { SidecarError } from "./errors.js";
 
 const STDERR_TAIL = 4096;
@@ -29,7 +30,15 @@ export interface Sidecar {
   ended: Promise<SidecarError>;
 }
 
-export function startSidecar(options: ProcessOptions): Sidecar {
+/** How to start a sidecar. It is worked out once, so a later `chdir` cannot move a restart. */
+export interface Launch {
+  binary: string;
+  flags: string[];
+  cwd: string;
+  env: NodeJS.ProcessEnv;
+}
+
+export function launchOf(options: ProcessOptions): Launch {
   const binary = options.binary ?? (process.env.SIDECALL_BIN || "sidecall");
   const flags = (options.tools ?? []).map((tools) => `--tools=${tools}`);
   flags.push(...(options.mcpConfig ?? []).map((file) => `--mcp-config=${file}`));
@@ -40,16 +49,13 @@ export function startSidecar(options: ProcessOptions): Sidecar {
   // A URL may hold a password, and any user of the machine can read a flag.
   if (options.state?.includes("://")) env.SIDECALL_STATE = options.state;
   else if (options.state !== undefined) flags.push(`--state=${options.state}`);
-  const child = spawn(binary, ["serve", ...flags], { cwd: options.cwd, env });
+  return { binary, flags, cwd: path.resolve(options.cwd ?? "."), env };
+}
+
+export function startSidecar({ binary, flags, cwd, env }: Launch): Sidecar {
+  const child = spawn(binary, ["serve", ...flags], { cwd, env });
 
   let stderr = "";
-  child.stderr.setEncoding("utf8").on("data", (text: string) => {
-    stderr = (stderr + text).slice(-STDERR_TAIL);
-    process.stderr.write(text);
-  });
-  // A write fails only if the process has ended, and that is reported below.
-  child.stdin.on("error", () => {});
-
   const ended = new Promise<SidecarError>((resolve) => {
     child.on("error", (cause) => {
       const advice = "Install sidecall, or name it with the option `binary` or with SIDECALL_BIN.";
@@ -62,5 +68,13 @@ export function startSidecar(options: ProcessOptions): Sidecar {
       resolve(new SidecarError(`The sidecar ${how}.\n${stderr}`.trimEnd()));
     });
   });
+  if (!child.stderr) throw new SidecarError(`Could not start ${binary}: too many files are open.`);
+
+  child.stderr.setEncoding("utf8").on("data", (text: string) => {
+    stderr = (stderr + text).slice(-STDERR_TAIL);
+    process.stderr.write(text);
+  });
+  // A write fails only if the process has ended, and that is reported below.
+  child.stdin.on("error", () => {});
   return { child, ended };
 }

@@ -1,16 +1,11 @@
 /** Tools written in JavaScript, and running them for the sidecar. Hosts and workers share this. */
 
 import { createHash, randomUUID } from "node:crypto";
-import { type CancellationToken, type MessageConnection, ResponseError } from "vscode-jsonrpc/node";
-import { abortOn } from "./connection.js";
-import { ArgumentsError } from "./errors.js";
+import type { CancellationToken, MessageConnection } from "vscode-jsonrpc/node";
+import { outputOf } from "./content.js";
+import type { Jobs } from "./jobs.js";
 import { withExponents } from "./json.js";
-import type { Nesting } from "./nesting.js";
 import type { ExecuteParams, Issue, ToolDeclaration, ValidateParams } from "./protocol.js";
-
-const INVALID_ARGUMENTS = 1002;
-const TOOL_FAILED = 1006;
-const CANCELLED = -32800;
 
 export interface ToolContext
   extends Pick<
@@ -28,6 +23,7 @@ export interface ToolContext
 /** `Arguments` is the shape that `inputSchema` guarantees. */
 export interface Tool<Arguments = never>
   extends Omit<ToolDeclaration, "validates" | "converts" | "pickle" | "pickledWith" | "service"> {
+  /** Returns the value, or `withContent(value, blocks)`. */
   run(args: Arguments, context: ToolContext): unknown;
   /** Asked before anybody is asked to approve. No issues means that the arguments will do. */
   validate?(args: Arguments): Issue[] | Promise<Issue[]>;
@@ -55,75 +51,38 @@ export function withInstance(tool: Tool, declared: ToolDeclaration): ToolDeclara
 }
 
 /** Answers `tools/execute` and `tools/validate`. */
-export class Runner {
-  readonly #running = new Map<AbortController, Promise<unknown>>();
-  #isStopped = false;
-
-  constructor(
-    private readonly connection: MessageConnection,
-    private readonly find: (call: ExecuteParams) => Tool | undefined,
-    private readonly nesting?: Nesting,
-  ) {
-    connection.onRequest("tools/execute", (call: ExecuteParams, token: CancellationToken) =>
-      this.#answer(call, token, async (tool, context) => ({
-        value: (await tool.run((call.settled ?? call.arguments) as never, context)) ?? null,
-      })),
-    );
-    connection.onRequest("tools/validate", (call: ValidateParams, token: CancellationToken) =>
-      this.#answer(call, token, async (tool) => ({
-        arguments: call.convert ? withExponents(call.arguments) : undefined,
-        issues: (await tool.validate?.(call.arguments as never)) ?? [],
-      })),
-    );
+export function serveTools(
+  connection: MessageConnection,
+  jobs: Jobs,
+  find: (call: ExecuteParams) => Tool | undefined,
+): void {
+  function found(call: ExecuteParams): Tool {
+    const tool = find(call);
+    if (!tool) throw new Error(`No tool '${call.tool}' is registered here.`);
+    return tool;
   }
 
-  /** Aborts every tool, starts no more, and resolves when they have ended. */
-  async stop(): Promise<void> {
-    this.#isStopped = true;
-    for (const controller of this.#running.keys()) controller.abort();
-    await Promise.allSettled(this.#running.values());
-  }
-
-  async #answer<T>(
-    call: ExecuteParams,
-    token: CancellationToken,
-    work: (tool: Tool, context: ToolContext) => Promise<T>,
-  ): Promise<T> {
-    const controller = abortOn(token);
-    const { signal } = controller;
+  function contextOf(call: ExecuteParams, signal: AbortSignal): ToolContext {
+    const { tool, invocationId, callId, context, traceparent, attachment } = call;
     const progress = (value: unknown) => {
-      if (!call.progress || this.#isStopped) return;
-      const report = { token: call.invocationId, value: value ?? null };
-      this.connection.sendNotification("$/progress", report).catch(process.emitWarning);
+      if (!call.progress || jobs.isStopped) return;
+      const report = { token: invocationId, value: value ?? null };
+      connection.sendNotification("$/progress", report).catch(process.emitWarning);
     };
-    try {
-      if (this.#isStopped) controller.abort();
-      signal.throwIfAborted();
-      const tool = this.find(call);
-      if (!tool) throw new Error(`No tool '${call.tool}' is registered here.`);
-      const { invocationId, callId, context, traceparent, attachment } = call;
-      const known = { tool: call.tool, invocationId, callId, context, traceparent, attachment };
-      const idempotencyKey = call.idempotencyKey ?? invocationId;
-      const begin = () => work(tool, { ...known, idempotencyKey, signal, progress });
-      const done = this.nesting?.inside(invocationId, begin) ?? begin();
-      this.#running.set(controller, done);
-      return await done;
-    } catch (error) {
-      throw signal.aborted ? new ResponseError(CANCELLED, "cancelled") : failure(error);
-    } finally {
-      this.#running.delete(controller);
-    }
+    const known = { tool, invocationId, callId, context, traceparent, attachment };
+    return { ...known, idempotencyKey: call.idempotencyKey ?? invocationId, signal, progress };
   }
-}
 
-function failure(error: unknown): ResponseError<unknown> {
-  if (error instanceof ArgumentsError) {
-    return new ResponseError(INVALID_ARGUMENTS, error.message, { issues: error.issues });
-  }
-  if (error instanceof Error) {
-    // A subclass that sets no name inherits "Error".
-    const type = error.name === "Error" ? error.constructor.name : error.name;
-    return new ResponseError(TOOL_FAILED, error.message, { type, traceback: error.stack });
-  }
-  return new ResponseError(TOOL_FAILED, String(error), { type: "Error" });
+  connection.onRequest("tools/execute", (call: ExecuteParams, token: CancellationToken) =>
+    jobs.run(call.invocationId, token, async (signal) => {
+      const args = (call.settled ?? call.arguments) as never;
+      return outputOf(await found(call).run(args, contextOf(call, signal)));
+    }),
+  );
+  connection.onRequest("tools/validate", (call: ValidateParams, token: CancellationToken) =>
+    jobs.run(call.invocationId, token, async () => ({
+      arguments: call.convert ? withExponents(call.arguments) : undefined,
+      issues: (await found(call).validate?.(call.arguments as never)) ?? [],
+    })),
+  );
 }

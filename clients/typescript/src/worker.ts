@@ -1,8 +1,10 @@
 /** Serving tools as a `[[worker]]`. Importing this sends `console.log` and its kin to stderr. */
 
 import { connect } from "./connection.js";
-import { declarations, Runner, type Tool } from "./tools.js";
+import { Jobs } from "./jobs.js";
+import { declarations, serveTools, type Tool } from "./tools.js";
 
+export { type ContentBlock, withContent } from "./content.js";
 export { ArgumentsError } from "./errors.js";
 export type { Tool, ToolContext } from "./tools.js";
 
@@ -14,9 +16,11 @@ process.stdout.write = process.stderr.write.bind(process.stderr);
 export function serve(tools: readonly Tool[]): void {
   const declared = declarations(tools);
   const byName = new Map(tools.map((tool) => [tool.name, tool]));
-  const end = () => void runner.stop().then(() => process.exit(0));
+  const jobs = new Jobs();
+  // An exit drops what has not been written yet, so it waits its turn behind the last answer.
+  const end = () => void jobs.stop().then(() => writeToWire("", () => process.exit(0)));
   const connection = connect(process.stdin, writeToWire, end);
-  const runner = new Runner(connection, (call) => byName.get(call.tool));
+  serveTools(connection, jobs, (call) => byName.get(call.tool));
   process.on("SIGTERM", end);
   connection.sendRequest("tools/register", { tools: declared }).catch((error: Error) => {
     process.stderr.write(`The tools could not be registered: ${error.message}\n`);

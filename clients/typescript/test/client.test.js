@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { test } from "node:test";
-import { ArgumentsError, Sidecall, SidecallError, SidecarError } from "sidecall";
-import { cancelOnceStarted, deferred, rejection, start, tool } from "./support.js";
+import { ArgumentsError, Sidecall, SidecallError, SidecarError, withContent } from "sidecall";
+import { cancelOnceStarted, deferred, IMAGE, rejection, start, tool } from "./support.js";
 
 const hang = tool("hang", async (_, { signal, progress }) => {
   progress("started");
@@ -39,6 +39,49 @@ test("lists and calls a host tool, with progress and context", async (t) => {
   assert.equal((await sidecall.call("nothing")).value, null);
   const { entries } = await sidecall.request("ledger/query", { callId: "c" });
   assert.equal(entries[0].outcome, "ok");
+});
+
+test("tools are listed in each format", async (t) => {
+  const sidecall = await start(t);
+  await sidecall.register([tool("a", () => 1, { tags: ["x"], inputSchema: {} }), hang]);
+  for (const [format, schemaOf] of Object.entries({
+    plain: (listed) => listed.inputSchema,
+    openai: (listed) => listed.function.parameters,
+    anthropic: (listed) => listed.input_schema,
+    mcp: (listed) => listed.inputSchema,
+  })) {
+    const [listed, ...others] = await sidecall.list({ format, tags: ["x"] });
+    const seen = [schemaOf(listed).type, "toolId" in listed, others];
+    assert.deepEqual(seen, ["object", format === "plain", []]);
+  }
+});
+
+test("a tool returns content beside its value", async (t) => {
+  const sidecall = await start(t);
+  let run;
+  await sidecall.register([tool("t", () => run())]);
+  const text = (text) => ({ type: "text", text });
+  const file = { type: "resource", resource: { uri: "file:///a", blob: "AA==" } };
+  for (const [returned, value, content] of [
+    [withContent({ n: 1 }, [IMAGE]), { n: 1 }, [text('{"n":1}'), IMAGE]],
+    [withContent(1, [file, text("one")]), 1, [file, text("one")]],
+    [withContent(undefined, [IMAGE]), null, [IMAGE]],
+    [{ value: 1, content: [IMAGE] }, { value: 1, content: [IMAGE] }, undefined],
+  ]) {
+    run = () => returned;
+    const result = await sidecall.call("t");
+    assert.deepEqual([result.value, result.content], [value, content]);
+  }
+  for (const [mistake, message] of [
+    [() => withContent([IMAGE]), /takes a value and an array/],
+    [() => withContent(1, [IMAGE, null]), /content\[1\]\.type must be a string/],
+    [() => withContent(1, [{ ...IMAGE, data: Buffer.of(1) }]), /content\[0\]\.data .*base64/],
+    [() => withContent(1, [{ type: "resource" }]), /content\[0\]\.resource\.uri/],
+    [() => [withContent(1, [IMAGE])], /only be the whole/],
+  ]) {
+    run = mistake;
+    await assert.rejects(sidecall.call("t"), { kind: "tool_failed", message });
+  }
 });
 
 test("a tool gets its caller's traceparent, and a taken name leaves it unlisted", async (t) => {

@@ -1,18 +1,8 @@
 import assert from "node:assert/strict";
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
 import { test } from "node:test";
-import { rejection, start, tool } from "./support.js";
+import { configOf, rejection, start, tool } from "./support.js";
 
 const LONG = "1.123456789012345678";
-
-function configOf(t, text) {
-  const folder = mkdtempSync(join(tmpdir(), "sidecall-"));
-  t.after(() => rmSync(folder, { recursive: true }));
-  writeFileSync(join(folder, "sidecall.toml"), text);
-  return join(folder, "sidecall.toml");
-}
 
 const SEND = `
 [[command]]

@@ -1,3 +1,6 @@
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { Sidecall } from "sidecall";
 
@@ -9,6 +12,21 @@ export async function start(t, options = {}) {
   t.after(() => sidecall.close());
   return sidecall;
 }
+
+/** An empty folder that is removed after the test. */
+export function folderOf(t) {
+  const folder = mkdtempSync(join(tmpdir(), "sidecall-"));
+  t.after(() => rmSync(folder, { recursive: true }));
+  return folder;
+}
+
+export function configOf(t, text) {
+  const path = join(folderOf(t), "sidecall.toml");
+  writeFileSync(path, text);
+  return path;
+}
+
+export const IMAGE = { type: "image", data: "R0lGODlhAQABAAAAACw=", mimeType: "image/gif" };
 
 export function tool(name, run, options = {}) {
   return { name, inputSchema: { type: "object" }, run, ...options };

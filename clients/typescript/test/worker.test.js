@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
-import { mkdtempSync, readFileSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { spawnSync } from "node:child_process";
+import { closeSync, openSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { SidecarError } from "sidecall";
-import { cancelOnceStarted, rejection, start, WORKER } from "./support.js";
+import { cancelOnceStarted, folderOf, IMAGE, rejection, start, WORKER } from "./support.js";
 
 function assertGone(pid) {
   assert.throws(() => process.kill(pid, 0), { code: "ESRCH" });
@@ -18,6 +18,9 @@ test("values pass through a worker unchanged", async (t) => {
     long: "é".repeat(500_000),
   };
   assert.deepEqual((await sidecall.call("echo", args)).value, args);
+
+  const { value, content } = await sidecall.call("chart");
+  assert.deepEqual([value, content], ["Sales", [{ type: "text", text: "Sales" }, IMAGE]]);
 });
 
 test("what a tool prints does not touch the wire", async (t) => {
@@ -26,9 +29,7 @@ test("what a tool prints does not touch the wire", async (t) => {
 });
 
 test("a cancel aborts the tool, lets it tidy up, and ends its process", async (t) => {
-  const folder = mkdtempSync(join(tmpdir(), "sidecall-"));
-  t.after(() => rmSync(folder, { recursive: true }));
-  const path = join(folder, "mark");
+  const path = join(folderOf(t), "mark");
   const sidecall = await start(t, { config: WORKER });
   const { error, report } = await cancelOnceStarted(sidecall, "tidy", { path });
   assert.deepEqual([error.kind, error.data.stopped], ["cancelled", true]);
@@ -50,5 +51,31 @@ test("calls fail, and do not hang, when the sidecar dies", async (t) => {
   const error = await rejection(sidecall.call("spin", {}, { onProgress }));
   assert.ok(error instanceof SidecarError);
   assert.match(error.message, /SIGKILL/);
-  await assert.rejects(sidecall.list(), SidecarError);
+  assert.notEqual((await sidecall.call("parent")).value, pid);
+});
+
+test("a worker refuses what it does not know, and exits after its last answer", (t) => {
+  const long = "x".repeat(900_000);
+  const input = [
+    { id: "a", method: "no/such" },
+    { method: "no/such/notification" },
+    { id: 1, method: "tools/execute", params: { tool: "missing", arguments: {} } },
+    { id: 2, method: "tools/execute", params: { tool: "echo", arguments: { long } } },
+  ]
+    .map((message) => `${JSON.stringify({ jsonrpc: "2.0", ...message })}\n`)
+    .join("");
+  const path = join(folderOf(t), "input");
+  writeFileSync(path, input);
+  const file = openSync(path);
+  t.after(() => closeSync(file));
+
+  for (const stdin of [{ input }, { stdio: [file, "pipe", "pipe"] }]) {
+    const options = { ...stdin, encoding: "utf8", timeout: 60_000, killSignal: "SIGKILL" };
+    const { status, stdout } = spawnSync(process.execPath, [join(WORKER, "../worker.js")], options);
+    assert.equal(status, 0);
+    const [, method, tool, echo, ...rest] = stdout.split("\n").filter(Boolean).map(JSON.parse);
+    assert.deepEqual([method.id, method.error.code], ["a", -32601]);
+    assert.deepEqual([tool.id, tool.error.message], [1, "No tool 'missing' is registered here."]);
+    assert.deepEqual([echo.result.value, rest], [{ long }, []]);
+  }
 });
