@@ -19,6 +19,10 @@ export interface ProcessOptions {
   python?: string;
   /** The folder of the ledger, approvals and cache, `:memory:`, or a `postgresql://` URL. */
   state?: string;
+  /** A ledger export. Each call is answered from its record there, and no tool runs. */
+  replay?: string;
+  /** Lets `request("config/reload", {})` and SIGHUP make the sidecar read `config` again. */
+  reloadable?: boolean;
   cwd?: string;
   /** Added to this process's environment. */
   env?: Record<string, string>;
@@ -42,9 +46,10 @@ export function launchOf(options: ProcessOptions): Launch {
   const binary = options.binary ?? (process.env.SIDECALL_BIN || "sidecall");
   const flags = (options.tools ?? []).map((tools) => `--tools=${tools}`);
   flags.push(...(options.mcpConfig ?? []).map((file) => `--mcp-config=${file}`));
-  for (const flag of ["config", "python"] as const) {
+  for (const flag of ["config", "python", "replay"] as const) {
     if (options[flag] !== undefined) flags.push(`--${flag}=${options[flag]}`);
   }
+  if (options.reloadable) flags.push("--reload");
   const env = { ...process.env, ...options.env };
   // A URL may hold a password, and any user of the machine can read a flag.
   if (options.state?.includes("://")) env.SIDECALL_STATE = options.state;

@@ -1,8 +1,10 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { test } from "node:test";
 import { ArgumentsError, Sidecall, SidecallError, SidecarError, withContent } from "sidecall";
-import { cancelOnceStarted, deferred, IMAGE, rejection, start, tool } from "./support.js";
+import { cancelOnceStarted, deferred, folderOf, IMAGE, rejection, start, tool } from "./support.js";
 
 const hang = tool("hang", async (_, { signal, progress }) => {
   progress("started");
@@ -224,4 +226,16 @@ test("a sidecar that cannot start says why", async () => {
   await assert.rejects(Sidecall.start({ binary: "./missing" }), missing);
   const refused = { name: "SidecarError", message: /status 2[\s\S]*missing\.toml/ };
   await assert.rejects(Sidecall.start({ config: "missing.toml", state: ":memory:" }), refused);
+});
+
+test("replay and reloadable become flags", async (t) => {
+  const binary = join(folderOf(t), "tell");
+  writeFileSync(binary, '#!/bin/sh\nprintf "<%s>" "$@" >&2\n', { mode: 0o755 });
+  for (const [options, flags] of [
+    [{ replay: "a run.jsonl", reloadable: true }, "<serve><--replay=a run.jsonl><--reload>"],
+    [{ reloadable: false }, "<serve>"],
+  ]) {
+    const { message } = await rejection(Sidecall.start({ binary, ...options }));
+    assert.equal(message.split("\n").at(-1), flags);
+  }
 });
