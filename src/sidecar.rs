@@ -3,17 +3,23 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::config::{Config, KnownTool};
+use crate::config::{Config, KnownTool, unread_warning};
+use crate::diagnostic::Diagnostic;
 use crate::executor::Executor;
-use crate::protocol::{Error, ErrorKind};
+use crate::protocol::{Error, ErrorKind, ReloadResult};
 use crate::providers::{self, Launcher, McpClient, Sources, Supervisor, Tool};
 use crate::sandbox::{Sandboxes, withhold_credentials_of};
 use crate::store::{Location, Store};
 use crate::tools::Registry;
 use crate::{logging, sys};
 
+/// Reads the configuration as it was read at the start. It blocks.
+pub type ConfigReader = Arc<dyn Fn() -> Result<Config, Error> + Send + Sync>;
+
 pub struct Settings {
     pub config: Config,
+    /// `None` if the configuration cannot be reloaded.
+    pub read_config: Option<ConfigReader>,
     pub state: Location,
     /// State folders that this sidecar does not open, but no sandbox may reach either.
     pub other_states: Vec<PathBuf>,
@@ -25,11 +31,12 @@ pub struct Settings {
 }
 
 pub struct Sidecar {
-    pub config: Arc<Config>,
     pub executor: Arc<Executor>,
     pub sources: Arc<Sources>,
     pub supervisor: Arc<Supervisor>,
     pub launcher: Arc<Launcher>,
+    /// Held during a reload, so that the file which is read last is the one in force.
+    read_config: tokio::sync::Mutex<Option<ConfigReader>>,
 }
 
 impl Sidecar {
@@ -52,6 +59,9 @@ impl Sidecar {
         {
             tracing::warn!("{}", anstream::adapter::strip_str(&report.render()));
         }
+        for file in config.unread_files() {
+            tracing::warn!("{}", unread_warning(&file));
+        }
         let mut state_folders = settings.other_states;
         state_folders.extend(settings.state.folder().map(PathBuf::from));
         let registry = Arc::new(Registry::new(Arc::clone(&config)));
@@ -71,8 +81,47 @@ impl Sidecar {
             &registry,
             &settings.mcp_client,
         );
-        let executor = Arc::new(Executor::new(Arc::clone(&config), registry, store));
-        Ok(Self { config, executor, sources, supervisor, launcher })
+        let executor = Arc::new(Executor::new(registry, store));
+        let read_config = settings.read_config.into();
+        Ok(Self { executor, sources, supervisor, launcher, read_config })
+    }
+
+    /// The configuration that is in force.
+    pub fn config(&self) -> Arc<Config> {
+        self.executor.registry().config()
+    }
+
+    /// Reads the configuration again, and puts it in force. With an error, or if this is dropped,
+    /// nothing has changed.
+    pub async fn reload(&self) -> Result<ReloadResult, Error> {
+        let reader = self.read_config.lock().await;
+        let Some(read) = reader.clone() else {
+            return Err(ErrorKind::InvalidRequest.error("This sidecar has no file to read again."));
+        };
+        let registry = self.executor.registry();
+        registry.loaded().await;
+        let reading = tokio::task::spawn_blocking(move || read()).await;
+        let mut config =
+            reading.map_err(|cause| ErrorKind::InternalError.error(cause.to_string()))??;
+        // New sources start before the rest is in force, and must not get or leak a credential.
+        withhold_credentials_of(&config);
+        self.supervisor.add_credentials_of(&config);
+        let needs_restart = config.keep_fixed_settings_of(&self.config());
+        self.sources.reconfigure(Arc::new(config)).await?;
+        tracing::info!("the configuration was reloaded");
+        let needs_restart = needs_restart.into_iter().map(str::to_owned).collect();
+        Ok(ReloadResult { needs_restart, warnings: self.warnings() })
+    }
+
+    /// What is doubtful in the configuration, and which tools are not served.
+    fn warnings(&self) -> Vec<String> {
+        let (config, registry) = (self.config(), self.executor.registry());
+        let reports = config.all_warnings(None).into_iter().chain(self.executor.unmatched_guards());
+        let mut warnings: Vec<_> = reports.map(|report| report.to_error().message).collect();
+        warnings.extend(config.mcp_file_warnings.iter().map(|report| report.to_error().message));
+        warnings.extend(registry.problems().iter().map(Diagnostic::sentence));
+        warnings.extend(registry.failures().into_iter().map(|failure| failure.message));
+        warnings
     }
 
     /// The listed tools, for checking a configuration against.

@@ -166,15 +166,16 @@ async fn check_setup(
     // With no source named, the tools are a host's, which registers them as it runs.
     complete &= !names.is_empty() || sidecar.sources.files().next().is_some();
     let known = complete.then(|| sidecar.known_tools());
-    findings.reports.extend(sidecar.config.all_warnings(known.as_deref()));
+    findings.reports.extend(sidecar.config().all_warnings(known.as_deref()));
     let names = complete.then(|| tools.iter().flat_map(|tool| tool.names_for_roles()).collect());
-    Ok((names, sidecar.config.limits))
+    Ok((names, sidecar.config().limits))
 }
 
 /// What each sandbox grants to which tools, and what this system can enforce.
 async fn sandbox_notes(sidecar: &Sidecar) -> Vec<String> {
     let tools = sidecar.executor.registry().listed();
-    let named = sidecar.config.sandboxes.iter();
+    let config = sidecar.config();
+    let named = config.sandboxes.iter();
     let mut sandboxes: Vec<_> =
         named.map(|(name, it)| (format!("The sandbox '{name}'"), it)).collect();
     for sandbox in tools.iter().filter_map(|tool| tool.runner.sandbox()) {

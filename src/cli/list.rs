@@ -44,7 +44,7 @@ pub async fn run(args: Args) -> Outcome {
     let flags = args.tools.or_default_config();
     let sidecar =
         flags.start_without_state(flags.load()?, &args.state, McpClient::absent()).await?;
-    for report in &sidecar.config.mcp_file_warnings {
+    for report in &sidecar.config().mcp_file_warnings {
         output::note(report.render());
     }
     let listed = sidecar.executor.list(&params).await;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::options::{StateFlag, ToolFlags};
 use super::outcome::Outcome;
 use super::serve::exit_status;
+use crate::config::unread_warning;
 use crate::providers::McpClient;
 use crate::server;
 
@@ -26,9 +27,10 @@ pub async fn run(args: Args) -> Outcome {
     let sidecar = Arc::new(sidecar);
     if let (None, Some(unread)) =
         (&args.tools.config, args.tools.clone().or_default_config().config)
+        // The sidecar has warned of one that lies beside its tools.
+        && !sidecar.config().unread_files().contains(&std::path::absolute(&unread)?)
     {
-        let unread = unread.display();
-        tracing::warn!("{unread} is not read, so its rules do not apply. Name it with --config.");
+        tracing::warn!("{}", unread_warning(&unread));
     }
     server::mcp::serve(Arc::clone(&sidecar), client).await?;
     Ok(exit_status(&sidecar, true))

@@ -7,7 +7,8 @@ use serde::de::DeserializeOwned;
 
 use super::outcome::Failure;
 use crate::config::{
-    Config, LOCK_FILE, Lock, PythonSource, PythonTarget, SANDBOX_VARIABLE, WORKERS_VARIABLE,
+    Config, LOCK_FILE, Lock, PythonSource, PythonTarget, SANDBOX_VARIABLE, USUAL_FILE,
+    WORKERS_VARIABLE,
 };
 use crate::diagnostic::Report;
 use crate::protocol::WorkerOptions;
@@ -15,8 +16,6 @@ use crate::providers::{McpClient, Tool};
 use crate::sandbox::withhold_password_of;
 use crate::sidecar::{Settings, Sidecar};
 use crate::store::Location;
-
-const DEFAULT_CONFIG: &str = "sidecall.toml";
 
 /// The Rust functions that this program was built with.
 pub static FUNCTIONS: OnceLock<Vec<Tool>> = OnceLock::new();
@@ -64,9 +63,8 @@ impl ToolFlags {
     /// The same flags, with ./sidecall.toml if it is there and no other file is named.
     #[must_use]
     pub fn or_default_config(mut self) -> Self {
-        self.config = self
-            .config
-            .or_else(|| Path::new(DEFAULT_CONFIG).exists().then(|| DEFAULT_CONFIG.into()));
+        self.config =
+            self.config.or_else(|| Path::new(USUAL_FILE).exists().then(|| USUAL_FILE.into()));
         self
     }
 
@@ -152,9 +150,11 @@ impl ToolFlags {
         state: Location,
         mcp_client: McpClient,
     ) -> Result<Sidecar, Failure> {
-        Sidecar::start(Settings { long_lived: true, mcp_client, ..self.settings(state)? })
-            .await
-            .map_err(Failure::setup)
+        let flags = self.clone();
+        let read_config = Some(Arc::new(move || flags.load().map_err(Failure::into_error)) as _);
+        let settings =
+            Settings { long_lived: true, mcp_client, read_config, ..self.settings(state)? };
+        Sidecar::start(settings).await.map_err(Failure::setup)
     }
 
     pub fn settings(&self, state: Location) -> Result<Settings, Failure> {
@@ -170,6 +170,7 @@ impl ToolFlags {
     fn settings_with(&self, config: Config, state: Location) -> Settings {
         Settings {
             config,
+            read_config: None,
             state,
             other_states: Location::usual_folders(),
             python: self.python.clone(),

@@ -32,6 +32,10 @@ impl Failure {
         Self { error: error.into(), rendered: None, status: 2 }
     }
 
+    pub fn into_error(self) -> Error {
+        self.error
+    }
+
     pub fn print(self, as_json: bool) -> ExitCode {
         #[derive(Serialize)]
         struct Printed<'a> {

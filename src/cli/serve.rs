@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::options::{StateFlag, ToolFlags};
 use super::outcome::Outcome;
 use crate::providers::McpClient;
-use crate::server;
+use crate::server::{self, Reloading};
 use crate::sidecar::Sidecar;
 
 const EXAMPLE: &str = r#"Example:
@@ -19,6 +19,12 @@ pub struct Args {
     tools: ToolFlags,
     #[command(flatten)]
     state: StateFlag,
+    /// Read the configuration again on SIGHUP and on config/reload
+    #[arg(long)]
+    reload: bool,
+    /// Language clients pass this. The sidecar ends with its parent or its input in any case.
+    #[arg(long = "clientProcessId", value_name = "PID", hide = true)]
+    client_process_id: Option<u32>,
     /// Language clients pass this. There is no other transport.
     #[arg(long, hide = true)]
     stdio: bool,
@@ -27,7 +33,8 @@ pub struct Args {
 pub async fn run(args: Args) -> Outcome {
     let sidecar =
         Arc::new(args.tools.start_long_lived(args.state.resolve()?, McpClient::absent()).await?);
-    let in_order = server::serve(Arc::clone(&sidecar)).await?;
+    let reloading = if args.reload { Reloading::OnRequest } else { Reloading::Never };
+    let in_order = server::serve(Arc::clone(&sidecar), reloading).await?;
     Ok(exit_status(&sidecar, in_order))
 }
 

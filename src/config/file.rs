@@ -330,7 +330,7 @@ pub struct NotifyTable {
 }
 
 /// A string, or `{ from_env = "NAME" }` for the value of that variable.
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(untagged, deny_unknown_fields)]
 pub enum Credential {
     Literal(String),

@@ -28,26 +28,26 @@ const RESERVED_HEADERS: [&str; 6] = [
     "mcp-session-id",
 ];
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct McpSource {
     pub name: String,
     pub endpoint: Endpoint,
     pub options: McpOptions,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub enum Endpoint {
     Program(Launch),
     Remote(Remote),
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Remote {
     pub url: Url,
     pub headers: HeaderMap,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct McpOptions {
     pub prefix: String,
     pub include: Option<Vec<ToolGlob>>,

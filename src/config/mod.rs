@@ -40,6 +40,8 @@ use crate::protocol::{Location, Sandbox, ToolOptions, WorkerOptions};
 use crate::rules::{NameInRun, Rules};
 
 const LARGEST_FILE: usize = 8 << 20;
+/// The file that commands fall back on.
+pub const USUAL_FILE: &str = "sidecall.toml";
 pub const START_TIMEOUT: Duration = Duration::from_secs(30);
 const LEAST_LEASE: Duration = Duration::from_secs(1);
 /// Holds [`Config::python_defaults`] as JSON. It is no flag, because `env` may hold credentials.
@@ -111,21 +113,21 @@ pub enum PythonTarget {
     Module { name: String, root: PathBuf },
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct PythonSource {
     pub target: PythonTarget,
     pub sandbox: Option<Sandbox>,
     pub pool: WorkerOptions,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct WorkerSource {
     pub launch: Launch,
     pub sandbox: Option<Sandbox>,
     pub pool: WorkerOptions,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct CommandSource {
     pub name: String,
     pub description: String,
@@ -203,6 +205,47 @@ impl Config {
         Self { durability, lease, limits, notify, ..Self::default() }
     }
 
+    /// Takes over what only a restart can change, and gives the keys in which that differs.
+    pub fn keep_fixed_settings_of(&mut self, running: &Self) -> Vec<&'static str> {
+        fn keep<T: Clone + PartialEq>(new: &mut T, running: &T) -> bool {
+            std::mem::replace(new, running.clone()) != *running
+        }
+        // A process that is running may still hold an earlier credential.
+        self.credentials.extend_from_slice(&running.credentials);
+        self.credentials.sort_unstable();
+        self.credentials.dedup();
+        let differences = [
+            ("grace", keep(&mut self.grace, &running.grace)),
+            ("durability", keep(&mut self.durability, &running.durability)),
+            ("retention", keep(&mut self.retention, &running.retention)),
+            ("lease", keep(&mut self.lease, &running.lease)),
+            ("limits", keep(&mut self.limits, &running.limits)),
+            ("notify", keep(&mut self.notify, &running.notify)),
+        ];
+        differences.into_iter().filter(|(_, differs)| *differs).map(|(key, _)| key).collect()
+    }
+
+    /// Each sidecall.toml that lies beside Python tools, in a folder other than this file's.
+    pub fn unread_files(&self) -> Vec<PathBuf> {
+        let folder_of = |file: &Path| std::path::absolute(file).ok()?.parent()?.canonicalize().ok();
+        let own_file = self.source.as_ref().map(|source| source.path.as_path());
+        let own_folder = own_file.and_then(folder_of);
+        let own_real_file = own_file.and_then(|file| file.canonicalize().ok());
+        let mut unread = Vec::new();
+        for source in &self.python {
+            let file = match &source.target {
+                PythonTarget::File(file) => file.with_file_name(USUAL_FILE),
+                PythonTarget::Module { root, .. } => root.join(USUAL_FILE),
+            };
+            let is_read =
+                folder_of(&file) == own_folder || file.canonicalize().ok() == own_real_file;
+            if file.is_file() && !is_read && !unread.contains(&file) {
+                unread.push(file);
+            }
+        }
+        unread
+    }
+
     /// Gives this sandbox to every source of tools that has none.
     pub fn sandbox_by_default(&mut self, sandbox: Sandbox) {
         let python = self.python.iter_mut().map(|source| &mut source.sandbox);
@@ -227,6 +270,12 @@ impl Config {
             }
         }
     }
+}
+
+/// The warning for one of [`Config::unread_files`].
+pub fn unread_warning(file: &Path) -> String {
+    let file = file.display();
+    format!("{file} is not read, so its rules and options do not apply. Name it with --config.")
 }
 
 /// A path that begins with `~`, or else one from `folder`.

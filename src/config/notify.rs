@@ -9,7 +9,7 @@ use super::resolve::Resolver;
 use super::warnings::GuardKind;
 use crate::rules::{Flaw, ToolGlob};
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct NotifyTarget {
     pub url: Credential,
     pub secret: Option<Credential>,

@@ -15,7 +15,7 @@ const ARGV_BYTES: usize = 6 << 20;
 const WORD_OVERHEAD: usize = 9;
 
 /// An argv in which `{name}` stands for an argument, and `{{name}}` for the text `{name}`.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct ArgvTemplate {
     words: Vec<Vec<Part>>,
     allow_dash: Vec<String>,

@@ -1,7 +1,6 @@
 //! The host's hooks, before a call and after it. A hook that fails or hangs denies.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use globset::{Glob, GlobSet, GlobSetBuilder};
@@ -17,6 +16,7 @@ use crate::protocol::{
     HooksRegisterParams, Json, Output, Ran,
 };
 use crate::store::Event;
+use crate::tools::Registry;
 
 /// Dropping one of these futures tells the hook to stop.
 pub trait Hooks: Send + Sync {
@@ -38,7 +38,8 @@ pub enum HookFailure {
 
 pub struct RegisteredHooks {
     registration: RwLock<Option<Arc<Registration>>>,
-    patience: Duration,
+    /// It has the configuration, with `hook_timeout`.
+    registry: Arc<Registry>,
 }
 
 struct Registration {
@@ -48,8 +49,8 @@ struct Registration {
 }
 
 impl RegisteredHooks {
-    pub fn new(patience: Duration) -> Self {
-        Self { registration: RwLock::default(), patience }
+    pub fn new(registry: Arc<Registry>) -> Self {
+        Self { registration: RwLock::default(), registry }
     }
 
     pub fn register(
@@ -152,11 +153,12 @@ impl RegisteredHooks {
         asked: BoxFuture<'static, Result<T, HookFailure>>,
         cancel: &CancellationToken,
     ) -> Result<T, HookFailure> {
-        match cancel.run_until_cancelled(timeout(self.patience, asked)).await {
+        let patience = self.registry.config().hook_timeout;
+        match cancel.run_until_cancelled(timeout(patience, asked)).await {
             Some(Ok(answer)) => answer,
             Some(Err(_)) => Err(HookFailure::Failed(format!(
                 "no answer within {} s (hook_timeout)",
-                self.patience.as_secs_f64()
+                patience.as_secs_f64()
             ))),
             None => Err(HookFailure::Cancelled),
         }

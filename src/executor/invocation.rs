@@ -52,6 +52,8 @@ pub struct Invocation {
     idempotency_key: Mutex<Option<String>>,
     secrets: Mutex<Arc<Secrets>>,
     settling_time: Mutex<Duration>,
+    /// Set if the configuration was reloaded while the call waited for approval.
+    reloaded_guard: Mutex<Option<Arc<Guard>>>,
 }
 
 impl Invocation {
@@ -61,6 +63,7 @@ impl Invocation {
             call_id: params.call_id.unwrap_or_else(|| id.to_owned()),
             secrets: Mutex::new(Arc::clone(tool.guard.own_secrets())),
             settling_time: Mutex::default(),
+            reloaded_guard: Mutex::default(),
             tool,
             context: Arc::new(params.context.unwrap_or_default()),
             origin,
@@ -90,6 +93,15 @@ impl Invocation {
             request_id: self.origin.request_id.clone(),
             context: Arc::clone(&self.context),
         }
+    }
+
+    /// The guard whose rules judge the call, and an edit of it.
+    pub fn ruling_guard(&self) -> Arc<Guard> {
+        Arc::clone(self.reloaded_guard.lock().as_ref().unwrap_or(&self.tool.guard))
+    }
+
+    pub fn take_rules_of(&self, reloaded: &Tool) {
+        *self.reloaded_guard.lock() = Some(Arc::clone(&reloaded.guard));
     }
 
     /// The shorter of the tool's timeout and the call's own.

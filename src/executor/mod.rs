@@ -56,7 +56,7 @@ use self::resume::Resume;
 use self::run::Runs;
 use self::screen::Screened;
 use self::settle::Audience;
-use crate::config::Config;
+use crate::diagnostic::Report;
 use crate::notifications::Notifier;
 use crate::protocol::{
     ApprovalListParams, ApprovalListResult, CallParams, CallResult, Error, ErrorKind,
@@ -67,7 +67,6 @@ use crate::store::{Approval, Decided, Store};
 use crate::tools::{Registry, Secrets, Tool};
 
 pub struct Executor {
-    config: Arc<Config>,
     registry: Arc<Registry>,
     store: Store,
     host_leaving: CancellationToken,
@@ -81,10 +80,11 @@ pub struct Executor {
 }
 
 impl Executor {
-    pub fn new(config: Arc<Config>, registry: Arc<Registry>, store: Store) -> Self {
+    pub fn new(registry: Arc<Registry>, store: Store) -> Self {
+        let config = registry.config();
         store.apply_retention_if_due();
         let host_leaving = CancellationToken::new();
-        let hooks = Arc::new(RegisteredHooks::new(config.hook_timeout));
+        let hooks = Arc::new(RegisteredHooks::new(Arc::clone(&registry)));
         let quotas = Arc::new(Quotas::new(store.clone(), config.limits.call_depth));
         let most_abandoned = config.limits.calls_in_flight;
         let runs =
@@ -92,7 +92,7 @@ impl Executor {
         let (once, cache) =
             (Once::new(store.clone(), host_leaving.clone()), Cache::new(store.clone()));
         Self {
-            approvals: Approvals::new(&config, &registry, &store, &hooks, &quotas, &host_leaving),
+            approvals: Approvals::new(&registry, &store, &hooks, &quotas, &host_leaving),
             completion: Completion::new(once.clone(), cache, runs, Arc::clone(&hooks)),
             once,
             conversations: Conversations::new(
@@ -100,7 +100,6 @@ impl Executor {
                 config.limits.conversation_bytes,
                 host_leaving.clone(),
             ),
-            config,
             registry,
             store,
             host_leaving,
@@ -276,15 +275,21 @@ impl Executor {
     async fn ready(&self) {
         self.registry.loaded().await;
         self.first_use.call_once(|| {
-            let (tools, skipped) = (self.registry.all(), self.registry.skipped());
             self.registry.log_new_problems();
-            let skipped = skipped.iter().map(|tool| tool.name.as_str());
-            let names: Vec<_> = tools.iter().map(|tool| tool.name()).chain(skipped).collect();
-            if self.registry.failures().is_empty()
-                && let Some(report) = self.config.unmatched_guards(&names)
-            {
+            if let Some(report) = self.unmatched_guards() {
                 tracing::warn!("{}", anstream::adapter::strip_str(&report.render()));
             }
         });
+    }
+
+    /// The rules and options that name no tool. Nothing is said while a source has failed to load.
+    pub fn unmatched_guards(&self) -> Option<Report> {
+        if !self.registry.failures().is_empty() {
+            return None;
+        }
+        let (tools, skipped) = (self.registry.all(), self.registry.skipped());
+        let skipped = skipped.iter().map(|tool| tool.name.as_str());
+        let names: Vec<_> = tools.iter().map(|tool| tool.name()).chain(skipped).collect();
+        self.registry.config().unmatched_guards(&names)
     }
 }

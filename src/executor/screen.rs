@@ -117,7 +117,7 @@ pub async fn ruling_on(
     settled: &Settled,
 ) -> Result<Ruling, Error> {
     let numbers = if settled.is_converted() { Numbers::Exact } else { Numbers::MaybeRounded };
-    judge(&invocation.tool.guard, store, settled.seen(), numbers, &invocation.context).await
+    judge(&invocation.ruling_guard(), store, settled.seen(), numbers, &invocation.context).await
 }
 
 pub async fn judge(

@@ -92,7 +92,7 @@ impl Shop {
         let (sender, requests) = mpsc::unbounded_channel();
         let person =
             Person { requests: sender, script: Mutex::default(), refusals_seen: Mutex::default() };
-        let executor = Arc::new(Executor::new(config, registry, store));
+        let executor = Arc::new(Executor::new(registry, store));
         let shop = Self { executor, runs: Arc::default(), person: Arc::new(person), requests };
         shop.declare(options);
         shop

@@ -34,6 +34,22 @@ pub struct ServerInfo {
 pub struct Initialized {}
 method!("initialized", Initialized);
 
+/// Reads the configuration again, and is answered once that is in force. With an error, nothing has
+/// changed. The sidecar must have been started with `--reload`.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ReloadParams {}
+method!("config/reload", ReloadParams => ReloadResult);
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ReloadResult {
+    /// The top-level keys that have changed, and keep their old values until a restart.
+    pub needs_restart: Vec<String>,
+    /// What is doubtful in the file, and which tools are not served.
+    pub warnings: Vec<String>,
+}
+
 /// Refuses new requests, and is answered once those in flight have been.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Shutdown {}

@@ -3,9 +3,10 @@
 use std::sync::{Arc, Weak};
 
 use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
 
 use crate::protocol::Error;
-use crate::tools::{Offer, Registry, Remarks};
+use crate::tools::{Offer, Registry, Remarks, SourceTools};
 
 /// Something that has to start before its tools are known.
 pub trait Source: Send + Sync {
@@ -18,17 +19,45 @@ pub trait Source: Send + Sync {
     }
 }
 
-/// A source's place in the registry.
+/// A source's way into the registry.
 #[derive(Clone)]
 pub struct Publisher {
     /// Weak, because the registry's tools hold their source.
     registry: Weak<Registry>,
-    place: usize,
+    standing: Arc<Mutex<Standing>>,
+}
+
+enum Standing {
+    /// The source belongs to a configuration that is not yet in force. This is its latest word.
+    Staged(Option<SourceTools>),
+    /// The source has this place among the configured ones.
+    Listed(usize),
+    /// The source only finishes its calls.
+    Retired,
 }
 
 impl Publisher {
-    pub fn new(registry: &Arc<Registry>, place: usize) -> Self {
-        Self { registry: Arc::downgrade(registry), place }
+    pub fn staged(registry: &Arc<Registry>) -> Self {
+        let standing = Arc::new(Mutex::new(Standing::Staged(None)));
+        Self { registry: Arc::downgrade(registry), standing }
+    }
+
+    /// What the source brings to a reload.
+    pub fn take_tools(&self) -> SourceTools {
+        let none = || SourceTools::Loaded(Vec::new(), Remarks::default());
+        match &mut *self.standing.lock() {
+            Standing::Listed(place) => SourceTools::Kept(*place),
+            Standing::Staged(tools) => tools.take().unwrap_or_else(none),
+            Standing::Retired => none(),
+        }
+    }
+
+    pub fn list_at(&self, place: usize) {
+        *self.standing.lock() = Standing::Listed(place);
+    }
+
+    pub fn retire(&self) {
+        *self.standing.lock() = Standing::Retired;
     }
 
     /// Replaces the source's tools.
@@ -37,15 +66,19 @@ impl Publisher {
     }
 
     pub fn publish_with(&self, offers: Vec<Offer>, remarks: Remarks) {
-        if let Some(registry) = self.registry.upgrade() {
-            registry.publish(self.place, offers, remarks);
+        match (&mut *self.standing.lock(), self.registry.upgrade()) {
+            (Standing::Staged(tools), _) => *tools = Some(SourceTools::Loaded(offers, remarks)),
+            (Standing::Listed(place), Some(registry)) => registry.publish(*place, offers, remarks),
+            _ => {}
         }
     }
 
     /// Says why the source did not load.
     pub fn fail(&self, error: &Error) {
-        if let Some(registry) = self.registry.upgrade() {
-            registry.fail(self.place, error.clone());
+        match (&mut *self.standing.lock(), self.registry.upgrade()) {
+            (Standing::Staged(tools), _) => *tools = Some(SourceTools::Failed(error.clone())),
+            (Standing::Listed(place), Some(registry)) => registry.fail(*place, error.clone()),
+            _ => {}
         }
     }
 }

@@ -30,3 +30,9 @@ impl ToolGlob {
         self.matcher.as_ref().map_or(self.text == tool, |matcher| matcher.is_match(tool))
     }
 }
+
+impl PartialEq for ToolGlob {
+    fn eq(&self, other: &Self) -> bool {
+        self.text == other.text && self.matcher.is_some() == other.matcher.is_some()
+    }
+}

@@ -13,7 +13,15 @@ use crate::providers::Host;
 use crate::rpc::Peer;
 use crate::sidecar::Sidecar;
 
+/// Whether the host can have the configuration reloaded. An editor's follows its file in any case.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reloading {
+    Never,
+    OnRequest,
+}
+
 pub struct Connection {
+    pub reloading: Reloading,
     pub sidecar: Arc<Sidecar>,
     pub peer: Arc<Peer>,
     pub requests: Requests,
@@ -24,15 +32,16 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn new(sidecar: Arc<Sidecar>, peer: Arc<Peer>) -> Arc<Self> {
+    pub fn new(sidecar: Arc<Sidecar>, peer: Arc<Peer>, reloading: Reloading) -> Arc<Self> {
         let listener = Arc::clone(&peer);
         sidecar.executor.registry().on_change(move || listener.notify(&ListChanged {}));
         let leaving = sidecar.executor.host_leaving().clone();
         Arc::new(Self {
             host_tools: Host::new(Arc::clone(&peer), leaving, &sidecar.launcher),
-            requests: Requests::new(sidecar.config.limits.calls_in_flight),
+            requests: Requests::new(sidecar.config().limits.calls_in_flight),
             exit: CancellationToken::new(),
             lifecycle: Mutex::new(Lifecycle::Fresh),
+            reloading,
             sidecar,
             peer,
         })

@@ -172,7 +172,7 @@ pub async fn load_agents(
         let tools = registry.select(&ListParams::default())?;
         listed.extend(tools.iter().flat_map(|tool| tool.names_for_roles()));
     }
-    let max_bytes = connection.sidecar.config.limits.agents_file_bytes;
+    let max_bytes = connection.sidecar.config().limits.agents_file_bytes;
     request
         .unless_cancelled(agents::in_turn(move || agents::load(params, &listed, max_bytes)))
         .await?

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use super::connection::Connection;
 use super::table::Table;
-use super::{discover, editor, handlers, register};
+use super::{discover, editor, handlers, register, reload};
 use crate::protocol::{
     CancelRequest, Exit, Initialized, Notification, Progress, RegisterParams, Request, Subscribe,
 };
 
 pub fn table(connection: &Arc<Connection>) -> Table {
-    let mut table = Table::new(connection.sidecar.config.limits);
+    let mut table = Table::new(connection.sidecar.config().limits);
     editor::add_methods(&mut table, connection);
     table
         .with(connection)
@@ -30,6 +30,7 @@ pub fn table(connection: &Arc<Connection>) -> Table {
         .request(handlers::release_conversation)
         .request(handlers::query_ledger)
         .request(handlers::load_agents)
+        .request(reload::on_request)
         .notification(|_, Initialized {}| {})
         .notification(|connection, Exit {}| connection.exit.cancel())
         .notification(|connection, CancelRequest { id }| connection.requests.cancel(&id))

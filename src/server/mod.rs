@@ -12,9 +12,11 @@ mod lifecycle;
 pub mod mcp;
 mod methods;
 mod register;
+mod reload;
 mod report;
 mod requests;
 mod serve;
 mod table;
 
+pub use connection::Reloading;
 pub use serve::serve;

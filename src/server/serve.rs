@@ -3,24 +3,31 @@
 use std::io;
 use std::sync::Arc;
 
-use super::connection::Connection;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::connection::{Connection, Reloading};
 use super::dispatch::Dispatcher;
-use super::{backlog, ending, methods};
+use super::{backlog, ending, methods, reload};
 use crate::rpc::Peer;
 use crate::sidecar::Sidecar;
 use crate::sys::{self, Stdio};
 
 /// Serves until the host is done or gone. False if it broke the lifecycle, by `exit` with no
 /// `shutdown` after an `initialize`.
-pub async fn serve(sidecar: Arc<Sidecar>) -> io::Result<bool> {
+pub async fn serve(sidecar: Arc<Sidecar>, reloading: Reloading) -> io::Result<bool> {
     let (stdio, input, output) = Stdio::take()?;
-    let terminated = sys::termination(stdio.is_terminal)?;
+    let terminated = sys::termination_without_hangup(stdio.is_terminal)?;
+    let mut hangups = sys::hangups()?;
+    let mut hung_up = AbortOnDropHandle::new(match reloading {
+        Reloading::Never => tokio::spawn(async move { _ = hangups.recv().await }),
+        Reloading::OnRequest => tokio::spawn(reload::on_signals(Arc::clone(&sidecar), hangups)),
+    });
     let peer = Peer::new(output);
     backlog::hold_calls_while_full(&peer, &sidecar.supervisor);
-    let connection = Connection::new(Arc::clone(&sidecar), Arc::clone(&peer));
+    let connection = Connection::new(Arc::clone(&sidecar), Arc::clone(&peer), reloading);
     let dispatcher = Dispatcher::new(Arc::clone(&connection), methods::table(&connection));
     let reader = tokio::spawn({
-        let (peer, limits) = (Arc::clone(&peer), sidecar.config.limits);
+        let (peer, limits) = (Arc::clone(&peer), sidecar.config().limits);
         async move { peer.read(input, limits, |incoming| dispatcher.receive(incoming)).await }
     });
     let reading = reader.abort_handle();
@@ -39,8 +46,10 @@ pub async fn serve(sidecar: Arc<Sidecar>) -> io::Result<bool> {
         () = connection.exit.cancelled() => {}
         () = stdio.host_gone.cancelled() => {}
         () = terminated => {}
+        _ = &mut hung_up => {}
     }
 
+    hung_up.abort();
     reading.abort();
     connection.requests.cancel_all();
     peer.close_requests();

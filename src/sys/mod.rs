@@ -14,7 +14,7 @@ pub use group::{Group, Reaper, send_signal, signal_name, signal_named};
 use rustix::fs::OFlags;
 pub use stdio::Stdio;
 pub use threads::{compute, is_large, reserve_threads, runtime};
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 
 /// Whether a worker can tell that a fork is safe. On macOS, system libraries may forbid it.
 pub const CHECKS_FORKS: bool = cfg!(target_os = "linux");
@@ -28,13 +28,26 @@ pub const ENTER_FOLDER: OFlags = OFlags::DIRECTORY;
 /// Resolves when the process is told to end: on SIGTERM or SIGHUP, and on Ctrl-C if that is ours
 /// to act on. From this call on, none of the three ends the process by itself.
 pub fn termination(on_interrupt: bool) -> std::io::Result<impl Future<Output = ()>> {
+    let (terminated, mut hangups) = (termination_without_hangup(on_interrupt)?, hangups()?);
+    Ok(async move {
+        tokio::select! {
+            () = terminated => {}
+            _ = hangups.recv() => {}
+        }
+    })
+}
+
+pub fn hangups() -> std::io::Result<Signal> {
+    signal(SignalKind::hangup())
+}
+
+/// As [`termination`], for a process that decides for itself what SIGHUP means.
+pub fn termination_without_hangup(on_interrupt: bool) -> std::io::Result<impl Future<Output = ()>> {
     let mut terminate = signal(SignalKind::terminate())?;
-    let mut hangup = signal(SignalKind::hangup())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     Ok(async move {
         tokio::select! {
             _ = terminate.recv() => {}
-            _ = hangup.recv() => {}
             _ = interrupt.recv(), if on_interrupt => {}
         }
     })

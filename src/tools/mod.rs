@@ -16,7 +16,7 @@ mod tool;
 pub use alias::alias;
 pub use clock::Clock;
 pub use guard::Guard;
-pub use registry::{Naming, Offer, Registry, Remarks};
+pub use registry::{Naming, Offer, Registry, Remarks, SourceTools};
 pub use runner::{
     Ending, Job, ProgressSink, Runner, STATE_LOST, Task, invalid_argument, invalid_arguments,
     tool_failed,

@@ -34,8 +34,6 @@ pub struct Tool {
     pub guard: Arc<Guard>,
     pub alias: String,
     pub description: String,
-    /// As it was declared.
-    pub input_schema: Value,
     pub output_schema: Option<OutputSchema>,
     pub from_server: Option<ServerTool>,
     /// No secret is known to stand in its schema, its options or its calls.
@@ -46,9 +44,8 @@ pub struct Tool {
     pub validates: bool,
     pub converts: bool,
     pub listed: bool,
-    digest: Option<String>,
-    former_digest: Option<String>,
-    instance: Option<String>,
+    /// Kept, so that the tool can be joined with another configuration.
+    pub(super) declared: Arc<ToolDeclaration>,
     pub runner: Arc<dyn Runner>,
     definition: OnceLock<String>,
 }
@@ -57,12 +54,12 @@ impl Tool {
     /// The error is the reason why the declaration cannot be a tool.
     pub(super) fn new(
         id: String,
-        declared: ToolDeclaration,
+        declared: Arc<ToolDeclaration>,
         runner: Arc<dyn Runner>,
         listed: bool,
         config: &Config,
     ) -> Result<Self, String> {
-        let name = declared.name;
+        let name = &declared.name;
         if name.trim().is_empty() || name.len() > LONGEST_NAME || name.contains(char::is_control) {
             return Err(format!(
                 "a name takes 1 to {LONGEST_NAME} bytes, and no control characters"
@@ -75,14 +72,14 @@ impl Tool {
             }
             _ => {}
         }
-        let options = match config.tools.get(&name) {
-            Some(configured) => overridden(declared.options, configured.clone()),
-            None => declared.options,
+        let options = match config.tools.get(name) {
+            Some(configured) => overridden(declared.options.clone(), configured.clone()),
+            None => declared.options.clone(),
         };
         let server = declared.from_server.as_ref().map_or("", |tool| &tool.server);
         let traits = Traits::new(server, options.annotations.as_ref());
-        let rules = config.rules.for_tool(&name).with_traits(traits);
-        let mut secrets = declared.secret_values.unwrap_or_default();
+        let rules = config.rules.for_tool(name).with_traits(traits);
+        let mut secrets = declared.secret_values.clone().unwrap_or_default();
         let declares_secrets = !secrets.is_empty();
         // Any tool may have inherited a credential, or read it from where another has put it.
         secrets.extend(config.credentials.iter().map(|text| json!(text)));
@@ -95,22 +92,19 @@ impl Tool {
         }
         Ok(Self {
             id,
-            alias: alias(&name),
+            alias: alias(name),
             is_free_of_secrets: !declares_secrets && !holds_secret(&declared.input_schema, &guard),
             guard: Arc::new(guard),
-            output_schema: declared.output_schema.map(OutputSchema::new),
-            from_server: declared.from_server,
-            description: declared.description.unwrap_or_default(),
-            input_schema: declared.input_schema,
-            location: declared.location,
-            attachments: declared.attachments,
-            class_name: declared.class_name,
+            output_schema: declared.output_schema.clone().map(OutputSchema::new),
+            from_server: declared.from_server.clone(),
+            description: declared.description.clone().unwrap_or_default(),
+            location: declared.location.clone(),
+            attachments: declared.attachments.clone(),
+            class_name: declared.class_name.clone(),
             validates: converts || declared.validates.unwrap_or(false),
             converts,
             listed,
-            digest: declared.digest,
-            former_digest: declared.former_digest,
-            instance: declared.instance,
+            declared,
             runner,
             definition: OnceLock::new(),
         })
@@ -118,6 +112,11 @@ impl Tool {
 
     pub fn name(&self) -> &str {
         &self.guard.name
+    }
+
+    /// The schema as it was declared.
+    pub fn input_schema(&self) -> &Value {
+        &self.declared.input_schema
     }
 
     /// What an agents.yaml may call it.
@@ -148,9 +147,9 @@ impl Tool {
             let ToolOptions { fixed, identity, .. } = self.options();
             let mut parts = vec![
                 json!(self.name()),
-                self.input_schema.clone(),
+                self.input_schema().clone(),
                 json!(fixed),
-                json!(self.digest),
+                json!(self.declared.digest),
             ];
             parts.extend(identity.as_ref().map(|identity| json!(identity)));
             parts.extend(self.runner.sandbox().map(|sandbox| json!(sandbox)));
@@ -161,7 +160,8 @@ impl Tool {
     /// The definition as release 1 worked it out. An owner that has changed its way to digest code
     /// has changed its way to write schemas too, so `schema` is the one that was stored then.
     pub fn former_definition(&self, schema: &Value) -> Option<String> {
-        let digest = self.former_digest.as_ref().filter(|_| self.runner.sandbox().is_none())?;
+        let digest =
+            self.declared.former_digest.as_ref().filter(|_| self.runner.sandbox().is_none())?;
         Some(json::digest(&json!([self.name(), schema, self.options().fixed, digest])))
     }
 
@@ -171,7 +171,7 @@ impl Tool {
             return None;
         }
         // Closures that are made per request are unlisted, and their owner may name no instance.
-        self.instance.as_deref().or((!self.listed).then_some(&self.id))
+        self.declared.instance.as_deref().or((!self.listed).then_some(&self.id))
     }
 
     /// The tool for people to read, with the description as it was declared.
@@ -242,7 +242,7 @@ impl Tool {
     /// As `sidecall mcp` lists it. A server's tool keeps its own words and schema, unless an option
     /// changes what the model may see, or a client would refuse the schema.
     pub fn listing_for_client(&self, revision: Revision) -> McpTool {
-        let (mut listed, schema) = (self.for_mcp(revision), &self.input_schema);
+        let (mut listed, schema) = (self.for_mcp(revision), self.input_schema());
         let ToolOptions { fixed, strict, .. } = self.options();
         let is_changed = fixed.is_some() || *strict == Some(true) || !self.is_free_of_secrets;
         let mut properties = schema["properties"].as_object().into_iter().flatten();

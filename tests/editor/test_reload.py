@@ -69,3 +69,39 @@ def test_an_agents_tools_do_not_change_under_it(connect, editor, folder):
         by_rename(folder / "tools.py", text)
         editor.expect("tools/listChanged" if text == ADDED else "window/showMessage")
     assert names(agent) == before
+
+
+def test_saving_the_configuration_reloads_it_and_follows_its_new_files(connect, folder):
+    first, more = '[[python]]\nfile = "tools.py"\n', '[[python]]\nfile = "more.py"\n'
+    (folder / "tools.py").write_text(ADDED)
+    (folder / "sidecall.toml").write_text(first)
+    editor = connect("--config", "sidecall.toml")
+    agent = connect("--config", "sidecall.toml", capabilities={})
+    assert names(editor) == names(agent) == ["added"]
+
+    def save(name, text, then):
+        editor.unread.clear()
+        by_rename(folder / name, text)
+        return editor.expect(then)["params"]
+
+    save("sidecall.toml", 'default_action = "deny"\n' + first, "tools/listChanged")
+    call = editor.answer(editor.start("tools/call", {"name": "added"}))
+    assert call["error"]["data"]["kind"] == "denied"
+    assert agent.request("tools/call", {"name": "added"})["value"] == 1
+
+    said = save("sidecall.toml", first + more, "window/showMessage")["message"]
+    assert said.startswith("The configuration stays as it was.")
+    # The file that was missing is all that it waited for.
+    save("more.py", "def more(): ...", "tools/listChanged")
+    assert names(editor) == ["added", "more"]
+    save("more.py", "def most(): ...", "tools/listChanged")
+    assert names(editor) == ["added", "most"]
+
+    said = save("sidecall.toml", "grace = 2\n" + first, "window/showMessage")["message"]
+    assert said.endswith("need a restart: grace.")
+
+
+def test_an_editor_is_told_of_a_configuration_that_it_does_not_load(connect, folder):
+    (folder / "sidecall.toml").write_text("[tool.refund]\nconfirm = true\n")
+    said = connect("--tools", "tools.py").expect("window/showMessage")["params"]
+    assert (said["type"], "sidecall.toml is not read" in said["message"]) == (2, True)

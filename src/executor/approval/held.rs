@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 use super::feed::{Feed, Subscription};
 use super::machine::{Claim, Machine};
 use super::refusals::{check_may_answer, too_late};
+use super::reloaded::Reloads;
 use super::review::{Edit, Review};
 use crate::executor::approver::{Approver, Question, Reply};
 use crate::executor::errors::cancelled_unstarted;
@@ -51,6 +52,7 @@ impl HeldCalls {
         &self,
         review: &Review<'_>,
         new: NewApproval,
+        reloads: Reloads<'_>,
         announce: impl FnOnce(&ApprovalRequest),
     ) -> Result<Option<Edit>, Error> {
         let approval_id = new.request.approval_id.clone();
@@ -62,7 +64,7 @@ impl HeldCalls {
         announce(&request);
 
         let held = Held { machine: &self.machine, feed: &self.feed, review, request: &request };
-        let ended = held.wait(responses, changes, &self.host_leaving).await;
+        let ended = held.wait(responses, changes, reloads, &self.host_leaving).await;
         self.inboxes.lock().remove(&approval_id);
         let claimed = match ended {
             Ok(Ending::Run(edit)) => Ok(edit),
@@ -112,6 +114,7 @@ impl Held<'_> {
         &self,
         mut responses: mpsc::Receiver<Response>,
         mut changes: Option<Subscription>,
+        mut reloads: Reloads<'_>,
         host_leaving: &CancellationToken,
     ) -> Result<Ending, Error> {
         let (request, origin) = (self.request, &self.review.invocation.origin);
@@ -125,6 +128,11 @@ impl Held<'_> {
             let change = tokio::select! {
                 biased;
                 () = origin.cancel.cancelled() => return Err(cancelled()),
+                // Before any answer, so that none that follows a reload is judged by the old rules.
+                () = reloads.next() => {
+                    Box::pin(reloads.rule_again(self.review, id)).await?;
+                    continue;
+                }
                 Some((params, reply)) = responses.recv() => {
                     let taken = self.take(params, &mut changes).await;
                     _ = reply.send(taken.as_ref().map_err(Error::clone).and_then(Taken::verdict));

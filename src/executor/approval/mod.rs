@@ -10,6 +10,7 @@ mod listing;
 mod machine;
 mod preview;
 mod refusals;
+mod reloaded;
 mod request;
 mod review;
 mod snapshot;
@@ -26,6 +27,7 @@ use self::held::HeldCalls;
 use self::machine::{Claim, Machine};
 pub use self::refusals::refusal;
 use self::refusals::{check_approver, check_may_answer, check_size, pending, too_late};
+use self::reloaded::Reloads;
 use self::review::Review;
 use self::snapshot::Snapshot;
 use super::cache::Cache;
@@ -38,7 +40,7 @@ use super::quotas::Quotas;
 use super::screen::{self, Passed, Screened};
 use super::settle::Settled;
 use super::spending::{Purpose, Spending};
-use crate::config::Config;
+use crate::config::Limits;
 use crate::notifications::Notifier;
 use crate::protocol::{
     ApprovalListParams, ApprovalListResult, ApprovalMode, ApprovalOutcome, ApprovalRequest,
@@ -50,7 +52,7 @@ use crate::store::{Answer, Approval, Decided, NewApproval, Store};
 use crate::tools::{Registry, Tool};
 
 pub struct Approvals {
-    config: Arc<Config>,
+    limits: Limits,
     registry: Arc<Registry>,
     store: Store,
     hooks: Arc<RegisteredHooks>,
@@ -63,7 +65,6 @@ pub struct Approvals {
 
 impl Approvals {
     pub fn new(
-        config: &Arc<Config>,
         registry: &Arc<Registry>,
         store: &Store,
         hooks: &Arc<RegisteredHooks>,
@@ -71,8 +72,9 @@ impl Approvals {
         host_leaving: &CancellationToken,
     ) -> Self {
         let machine = Machine::new(store.clone(), Arc::clone(registry));
+        let config = registry.config();
         Self {
-            config: Arc::clone(config),
+            limits: config.limits,
             registry: Arc::clone(registry),
             store: store.clone(),
             hooks: Arc::clone(hooks),
@@ -178,7 +180,8 @@ impl Approvals {
         let basis = Basis::approved(&new.request, &passed.settled, permit);
         let review = self.review(invocation, &spending, &passed.settled, &costs, &shown);
         let announce = |open: &_| self.announce(invocation, open);
-        let screened = match self.held.hold(&review, new, announce).await? {
+        let reloads = Reloads::new(&self.registry, &passed.ruling, entry.events());
+        let screened = match self.held.hold(&review, new, reloads, announce).await? {
             Some(edit) => edit.record_in(entry),
             None => Screened::Passed(passed),
         };
@@ -211,7 +214,8 @@ impl Approvals {
         costs: &[Cost],
         entry: &mut Entry,
     ) -> Result<(NewApproval, Spending), Error> {
-        let (config, mut spending) = (&self.config, Spending::new(&self.store, Vec::new()));
+        let (config, mut spending) =
+            (&self.registry.config(), Spending::new(&self.store, Vec::new()));
         let is_held = matches!(invocation.mode, ApprovalMode::Wait | ApprovalMode::External);
         let wait = is_held.then(|| request::life(invocation.mode, config));
         let of_budgets = spending.prepare_to_ask(invocation, costs, wait, entry.events()).await?;
@@ -250,7 +254,7 @@ impl Approvals {
         costs: &'a [Cost],
         shown: &'a Json,
     ) -> Review<'a> {
-        let (Self { hooks, store, .. }, most_bytes) = (self, self.config.limits.approval_bytes);
+        let (Self { hooks, store, .. }, most_bytes) = (self, self.limits.approval_bytes);
         Review { invocation, hooks, store, spending, asked, costs, shown, most_bytes }
     }
 
@@ -332,7 +336,7 @@ impl Approvals {
     }
 
     pub async fn brief(&self, approval: &Approval) -> Result<Briefing, Error> {
-        briefing::brief(approval, &self.store, &self.config.limits).await
+        briefing::brief(approval, &self.store, &self.limits).await
     }
 
     /// Fails as [`Self::respond`] would, and stores no answer. Gives the values that would run.
@@ -340,7 +344,7 @@ impl Approvals {
         let approval = self.machine.find(&params.approval_id).await?;
         self.check_answer(approval.clone(), params, &Origin::of_outside_answer()).await?;
         let Some(edit) = &params.arguments else { return Ok(approval.request.call.arguments) };
-        preview::values_of_edit(&approval, edit, &self.config.limits)
+        preview::values_of_edit(&approval, edit, &self.limits)
     }
 
     pub async fn list(&self, params: &ApprovalListParams) -> Result<ApprovalListResult, Error> {
@@ -404,7 +408,7 @@ impl Approvals {
         origin: &Origin,
     ) -> Result<(), Error> {
         self.registry.loaded().await;
-        let (name, limits) = (&approval.request.call.tool, &self.config.limits);
+        let (name, limits) = (&approval.request.call.tool, &self.limits);
         let is_deferred = approval.request.mode == ApprovalMode::Defer;
         let tool = self.registry.listed_as(name).filter(|_| is_deferred);
         if let Some(tool) = &tool {

@@ -86,7 +86,7 @@ impl Snapshot {
         let (tool, options) = (&invocation.tool, invocation.tool.options());
         let has_no_masks = tool.is_free_of_secrets || invocation.secrets().is_empty();
         let guard = has_no_masks.then(|| StoredGuard {
-            schema: tool.input_schema.clone(),
+            schema: tool.input_schema().clone(),
             fixed: options.fixed.clone(),
             repair: options.repair,
             strict: options.strict,

@@ -6,17 +6,18 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use serde_json::json;
 
-use super::McpServer;
 use super::answer::{self, refusal};
 use super::cancelled::CancelledCall;
 use super::connection::Connection;
 use super::exchange::{Exchange, Unanswered};
+use super::{McpServer, ServerInUse};
 use crate::protocol::{Error, ErrorKind, Ran, Sandbox};
 use crate::rpc::mcp::typed_result;
 use crate::tools::{Ending, Job, Runner, tool_failed};
 
 pub struct ServerRunner {
     pub server: McpServer,
+    pub _in_use: ServerInUse,
     /// The server's own name for the tool.
     pub name: String,
     /// Of the tool as it was listed when calls were checked against it.
@@ -40,7 +41,8 @@ impl Runner for ServerRunner {
 
 impl ServerRunner {
     async fn call(&self, job: Job<'_>) -> Ending {
-        let Some(_in_use) = job.stop.run_until_cancelled(self.server.0.in_use.read()).await else {
+        let Some(_answering) = job.stop.run_until_cancelled(self.server.0.answering.read()).await
+        else {
             let advice = "It waited for its MCP server to be restarted (cancel_timeout).";
             return Ending::StillWaiting(advice.into());
         };

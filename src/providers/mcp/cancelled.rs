@@ -102,7 +102,7 @@ async fn end_when_unused(server: &McpServer, process: &Process, tool: &str) {
     let source = &server.0.source;
     let mut patience = source.options.cancel_timeout;
     let _unused = loop {
-        match timeout(patience, server.0.in_use.write()).await {
+        match timeout(patience, server.0.answering.write()).await {
             Ok(unused) => break unused,
             Err(_) => patience = patience.saturating_mul(2),
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rmcp::model::Icon;
 use serde_json::{Map, Value, json};
 
-use super::McpServer;
+use super::ServerInUse;
 use super::call::ServerRunner;
 use super::listener::HEADER_KEYWORD;
 use super::pages::{ListEnd, Listed};
@@ -26,7 +26,8 @@ pub struct Catalog {
 }
 
 impl Catalog {
-    pub fn of(server: &McpServer, listed: &Listed) -> Self {
+    pub fn of(in_use: &ServerInUse, listed: &Listed) -> Self {
+        let server = &in_use.server;
         let (source, mut catalog) = (&*server.0.source, Self::default());
         let digest = json::digest(&source.endpoint.identity());
         for tool in &listed.items {
@@ -41,10 +42,11 @@ impl Catalog {
             }
             let tool = without_nulls(tool);
             let mut pin = Pin::of(&tool);
-            server.0.supervisor.credentials.mask_value(&mut pin.definition);
+            server.0.supervisor.credentials().mask_value(&mut pin.definition);
             if catalog.is_pinned(source, name, &pin, server.0.locked.as_ref()) {
                 let runner = ServerRunner {
                     server: server.clone(),
+                    _in_use: in_use.clone(),
                     name: name.to_owned(),
                     digest: pin.digest.clone(),
                     has_header_arguments: tool["inputSchema"].to_string().contains(HEADER_KEYWORD),

@@ -199,6 +199,14 @@ impl Connection {
         !is_lost && !self.service.is_transport_closed()
     }
 
+    /// Ends the process, or the session with a remote server.
+    pub fn close(&self) {
+        match &self.link {
+            Link::Process { process, .. } => process.begin_stop(),
+            Link::Http(_) => self.service.cancellation_token().cancel(),
+        }
+    }
+
     /// Whether the server has stopped reading.
     pub fn is_behind(&self) -> bool {
         matches!(&self.link, Link::Process { peer, .. } if peer.backlog() > self.limits.frame_bytes)

@@ -215,7 +215,7 @@ impl McpServer {
     fn error_of(&self, unanswered: Unanswered) -> ErrorData {
         match unanswered {
             Unanswered::Refused(mut error) if error.code != UNREADABLE => {
-                let credentials = &self.0.supervisor.credentials;
+                let credentials = self.0.supervisor.credentials();
                 credentials.mask(error.message.to_mut());
                 error.data.as_mut().map(|data| credentials.mask_value(data));
                 error

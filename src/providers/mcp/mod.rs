@@ -14,7 +14,7 @@ mod listener;
 mod pages;
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -22,7 +22,7 @@ use rmcp::model::ServerPeerInfo;
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, RwLock, watch};
 use tokio::time::{Instant, sleep, timeout_at};
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use self::catalog::Catalog;
 pub use self::client::{Client, LIST_ROOTS, McpClient, takes};
@@ -34,7 +34,7 @@ pub use self::pages::List;
 use self::pages::{ListEnd, Listed};
 use super::process::Supervisor;
 use super::source::{Publisher, Source};
-use crate::config::{Endpoint, Lock, McpOptions, McpSource, Pins};
+use crate::config::{Endpoint, McpOptions, McpSource, Pins};
 use crate::diagnostic::Diagnostic;
 use crate::protocol::{Error, ErrorKind};
 use crate::sandbox::{Confinement, Program};
@@ -49,7 +49,17 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 #[derive(Clone)]
 pub struct McpServer(Arc<State>);
 
+/// Keeps a server running. Its source has one, and so does each of its tools.
+#[derive(Clone)]
+pub struct ServerInUse {
+    pub server: McpServer,
+    _until_dropped: Arc<DropGuard>,
+}
+
 struct State {
+    /// Cancelled when the last [`ServerInUse`] is dropped.
+    unused: CancellationToken,
+    use_guard: Weak<DropGuard>,
     source: Arc<McpSource>,
     /// With a lock file: the only tools that may be served.
     locked: Option<Pins>,
@@ -61,7 +71,7 @@ struct State {
     opening: Mutex<()>,
     connection: parking_lot::Mutex<Option<Arc<Connection>>>,
     /// Shared by the calls that await an answer. Whoever ends a living server takes it alone.
-    in_use: RwLock<()>,
+    answering: RwLock<()>,
     /// What the server said of itself when it last started.
     greeting: parking_lot::Mutex<Option<Arc<ServerPeerInfo>>>,
     /// Cancelled when its first start has brought a greeting, or has failed.
@@ -92,34 +102,53 @@ pub fn is_of_one_connection(key: &str) -> bool {
 }
 
 impl McpServer {
-    pub(super) fn new(
+    pub(super) fn new_in_use(
         source: &McpSource,
-        lock: Option<&Lock>,
+        locked: Option<Pins>,
         client: &McpClient,
         supervisor: &Arc<Supervisor>,
         publisher: Publisher,
-    ) -> Self {
+    ) -> ServerInUse {
         let confinement = match (&source.endpoint, &source.options.sandbox) {
             (Endpoint::Program(launch), Some(sandbox)) => {
                 Some(supervisor.sandboxes.confine(sandbox, launch, Program::Other))
             }
             _ => None,
         };
-        Self(Arc::new(State {
+        let unused = CancellationToken::new();
+        let use_guard = Arc::new(unused.clone().drop_guard());
+        let server = Self(Arc::new(State {
+            unused,
+            use_guard: Arc::downgrade(&use_guard),
             source: Arc::new(source.clone()),
-            locked: lock.map(|lock| lock.servers.get(&source.name).cloned().unwrap_or_default()),
+            locked,
             client: client.clone(),
             confinement,
             supervisor: Arc::clone(supervisor),
             publisher,
             opening: Mutex::default(),
             connection: parking_lot::Mutex::default(),
-            in_use: RwLock::default(),
+            answering: RwLock::default(),
             greeting: parking_lot::Mutex::default(),
             first_greeting: CancellationToken::new(),
             published: parking_lot::Mutex::default(),
             subscriptions: watch::Sender::default(),
-        }))
+        }));
+        tokio::spawn(server.clone().close_when_unused());
+        ServerInUse { server, _until_dropped: use_guard }
+    }
+
+    /// `None` once nothing uses it.
+    fn in_use(&self) -> Option<ServerInUse> {
+        Some(ServerInUse { server: self.clone(), _until_dropped: self.0.use_guard.upgrade()? })
+    }
+
+    async fn close_when_unused(self) {
+        self.0.unused.cancelled().await;
+        let _opening = self.0.opening.lock().await;
+        if let Some(connection) = self.0.connection.lock().take() {
+            connection.close();
+        }
     }
 
     pub fn name(&self) -> &str {
@@ -186,13 +215,16 @@ impl McpServer {
         let client = client.get().await;
         let deadline = Instant::now() + source.options.start_timeout;
         let _opening = self.0.opening.lock().await;
+        if self.0.unused.is_cancelled() {
+            return Err("it is no longer configured.".to_owned());
+        }
         let earlier = self.0.connection.lock().clone();
         match &earlier {
             Some(open) if open.is_open() => return Ok(Arc::clone(open)),
             Some(lost) => _ = lost.ended().await,
             None => {}
         }
-        let listener = Listener::new(source, client, &supervisor.credentials);
+        let listener = Listener::new(source, client, &supervisor.credentials());
         let confinement = confinement.as_deref();
         let opening = Opening { source, confinement, supervisor, listener, deadline };
         let started = Arc::new(opening.open().await?);
@@ -247,8 +279,10 @@ impl McpServer {
         };
         connection.listener.has_listed.cancel();
         let mut published = published.lock();
-        if published.as_ref().is_none_or(|published| published.tools != listed.items) {
-            let Catalog { offers, remarks, pins } = Catalog::of(self, &listed);
+        if published.as_ref().is_none_or(|published| published.tools != listed.items)
+            && let Some(in_use) = self.in_use()
+        {
+            let Catalog { offers, remarks, pins } = Catalog::of(&in_use, &listed);
             publisher.publish_with(offers, remarks);
             *published = Some(Published { tools: listed.items, pins });
         }
@@ -305,7 +339,7 @@ impl McpServer {
     }
 
     fn masked(&self, mut text: String) -> String {
-        self.0.supervisor.credentials.mask(&mut text);
+        self.0.supervisor.credentials().mask(&mut text);
         text
     }
 
@@ -335,6 +369,7 @@ impl McpServer {
             tokio::select! {
                 biased;
                 () = server.0.supervisor.ending() => {}
+                () = server.0.unused.cancelled() => {}
                 () = server.keep_trying() => {}
             }
         });
@@ -342,8 +377,8 @@ impl McpServer {
     }
 }
 
-impl Source for McpServer {
+impl Source for ServerInUse {
     fn load(&self) -> BoxFuture<'_, Result<(), Error>> {
-        Box::pin(self.load_first())
+        Box::pin(self.server.load_first())
     }
 }

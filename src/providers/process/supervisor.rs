@@ -6,6 +6,7 @@ use std::process::Stdio;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::io::AsyncRead;
 use tokio::net::unix::pipe;
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
@@ -36,8 +37,7 @@ pub const DRAIN_WAIT: Duration = Duration::from_millis(200);
 pub struct Supervisor {
     pub limits: Limits,
     pub sandboxes: Arc<Sandboxes>,
-    /// The values that the configuration has taken from the environment.
-    pub credentials: Secrets,
+    credentials: Mutex<Arc<Secrets>>,
     /// For the programs that each serve one call.
     pub(super) places: Semaphore,
     grace: Duration,
@@ -50,12 +50,8 @@ pub struct Supervisor {
 
 impl Supervisor {
     pub fn new(config: &Config, sandboxes: Arc<Sandboxes>) -> Arc<Self> {
-        let mut credentials = Secrets::default();
-        for credential in &config.credentials {
-            credentials.add(&credential.as_str().into());
-        }
-        Arc::new(Self {
-            credentials,
+        let supervisor = Arc::new(Self {
+            credentials: Mutex::default(),
             limits: config.limits,
             sandboxes,
             places: Semaphore::new(MOST_FOR_ONE_CALL),
@@ -65,7 +61,21 @@ impl Supervisor {
             hurried: CancellationToken::new(),
             children: TaskTracker::new(),
             host_is_behind: OnceLock::new(),
-        })
+        });
+        supervisor.add_credentials_of(config);
+        supervisor
+    }
+
+    /// The values that any configuration has taken from the environment.
+    pub fn credentials(&self) -> Arc<Secrets> {
+        Arc::clone(&self.credentials.lock())
+    }
+
+    pub fn add_credentials_of(&self, config: &Config) {
+        let mut credentials = self.credentials.lock();
+        for credential in &config.credentials {
+            Arc::make_mut(&mut credentials).add(&credential.as_str().into());
+        }
     }
 
     /// While `is_behind` holds, no child is given a call, so that unread results cannot pile up.
@@ -233,7 +243,7 @@ impl Supervisor {
         let supervising = supervise(Arc::clone(&stop));
         let process =
             Process { stop, exit: Arc::default(), sandboxed: None, stderr: Arc::default() };
-        process.stderr.mask(&self.credentials);
+        process.stderr.mask(&self.credentials());
         let (exit, stderr) = (Arc::clone(&process.exit), Arc::clone(&process.stderr));
         self.children.spawn(async move {
             let drain = tokio::spawn(Arc::clone(&stderr).drain(stderr_pipe));

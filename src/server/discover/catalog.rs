@@ -114,6 +114,7 @@ impl Catalog {
             .request::<ReleaseParams>(&["store_failed"])
             .request::<LedgerQueryParams>(&["store_failed"])
             .request::<LoadParams>(&["invalid_file"])
+            .request::<ReloadParams>(&["invalid_file"])
             .notification::<Subscribe>()
             .notification::<Progress>()
             .notification::<CancelRequest>()

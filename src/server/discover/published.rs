@@ -12,7 +12,7 @@ use super::{document, errors, lsp};
 use crate::agents::AgentsFile;
 use crate::config::{Config, ConfigFile};
 use crate::rpc::Peer;
-use crate::server::connection::Connection;
+use crate::server::connection::{Connection, Reloading};
 use crate::server::methods::table;
 use crate::sidecar::{Settings, Sidecar};
 use crate::store::Location;
@@ -129,6 +129,7 @@ fn generated_protocol_files_are_current() {
 async fn the_document_lists_exactly_the_method_table() {
     let sidecar = Sidecar::start(Settings {
         config: Config::default(),
+        read_config: None,
         state: Location::Memory,
         other_states: Vec::new(),
         python: None,
@@ -136,8 +137,11 @@ async fn the_document_lists_exactly_the_method_table() {
         long_lived: false,
         mcp_client: crate::providers::McpClient::absent(),
     });
-    let table =
-        table(&Connection::new(Arc::new(sidecar.await.unwrap()), Peer::new(tokio::io::sink())));
+    let table = table(&Connection::new(
+        Arc::new(sidecar.await.unwrap()),
+        Peer::new(tokio::io::sink()),
+        Reloading::Never,
+    ));
     let catalog = Catalog::new("/definitions");
     let documented = |is_request: bool, of_lsp: &[&'static str]| -> BTreeSet<_> {
         let own = catalog.on(Route::HostToSidecar);

@@ -117,6 +117,6 @@ async fn check(editor: &Editor, document: &Arc<Document>) -> Vec<Diagnostic> {
     let known = || editor.connection.sidecar.known_tools();
     let tools = tools.map(|names_for_roles| diagnostics::Tools { names_for_roles, known: known() });
     let (document, max_bytes) =
-        (document.clone(), editor.connection.sidecar.config.limits.agents_file_bytes);
+        (document.clone(), editor.connection.sidecar.config().limits.agents_file_bytes);
     agents::in_turn(move || diagnostics::check(&document, tools.as_ref(), max_bytes)).await
 }

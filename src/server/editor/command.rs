@@ -54,7 +54,7 @@ struct Edit(String, String, #[serde(default)] Option<String>);
 pub fn prepare(editor: &Editor, params: CommandParams) -> Result<Command, Error> {
     match params.command.as_str() {
         CALL => {
-            let call = params.call(&editor.connection.sidecar.config.limits)?;
+            let call = params.call(&editor.connection.sidecar.config().limits)?;
             Ok(Command::Call(Box::new(call), params.work_done_token))
         }
         SKELETON => params.read("a tool's name").map(|(tool,)| Command::Skeleton { tool }),

@@ -1,50 +1,114 @@
-//! Loads a tools file again when it is saved, and shows why one does not load.
+//! Loads sidecall.toml or a tools file again when it is saved, and shows why one does not load.
 
 use std::collections::{HashMap, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use gen_lsp_types as lsp;
+use indexmap::IndexSet;
 
 use super::document::file_uri;
 use super::state::Editor;
 use super::watch::Saves;
 use super::{diagnostics, dialog};
+use crate::config::unread_warning;
 use crate::diagnostic::Diagnostic;
 use crate::protocol::{Error, ErrorKind};
 use crate::rpc::Peer;
+use crate::server::reload::{refusal, restart_warning};
+
+struct Follower<'a> {
+    editor: &'a Editor,
+    config_file: Option<PathBuf>,
+    /// The file that kept the last saved configuration from loading. Mending it tries that again.
+    obstacle: Option<PathBuf>,
+    /// Why tools files no longer load. The registry knows only of those that never have.
+    broken: HashMap<PathBuf, Error>,
+    saves: Saves,
+    watched: IndexSet<PathBuf>,
+}
 
 /// Runs for as long as the server does.
 pub async fn follow(editor: &Editor) {
-    let (sources, peer) = (&editor.connection.sidecar.sources, editor.peer());
-    let registry = editor.registry();
-    let files: Vec<_> = sources.files().collect();
-    let saves = (!files.is_empty()).then(|| Saves::watch(&files));
+    let (peer, registry) = (editor.peer(), editor.registry());
+    let config = registry.config();
+    let mut follower = Follower {
+        editor,
+        config_file: config.source.as_ref().and_then(|it| std::path::absolute(&it.path).ok()),
+        obstacle: None,
+        broken: HashMap::new(),
+        saves: Saves::default(),
+        watched: IndexSet::new(),
+    };
+    let watching = follower.watch();
 
     registry.loaded().await;
+    for file in config.unread_files() {
+        dialog::tell(peer, lsp::MessageType::Warning, &unread_warning(&file));
+    }
     for error in registry.failures() {
         dialog::tell(peer, lsp::MessageType::Error, &error.message);
     }
-    let mut marked = mark(peer, registry.failures().iter(), HashSet::new());
-
-    let saves = match saves {
-        Some(Ok(saves)) => saves,
-        Some(Err(error)) => {
-            let message = format!("Tools will not be reloaded when they are saved: {error}");
-            return dialog::tell(peer, lsp::MessageType::Warning, &message);
-        }
-        None => return,
-    };
-    // The registry knows only the failures of sources that have never loaded.
-    let mut broken = HashMap::new();
+    follower.report_watching(watching);
+    let mut marked = HashSet::new();
     loop {
-        for file in saves.next().await {
-            broken.remove(&file);
-            if let Err(error) = sources.reload(&file).await {
+        marked = mark(peer, registry.failures().iter().chain(follower.broken.values()), marked);
+        let saved = follower.saves.next().await;
+        follower.reload(&saved).await;
+        let watching = follower.watch();
+        follower.report_watching(watching);
+    }
+}
+
+impl Follower<'_> {
+    /// Watches the files that matter now.
+    fn watch(&mut self) -> notify::Result<()> {
+        let mut files: IndexSet<_> = self.editor.connection.sidecar.sources.files().collect();
+        self.broken.retain(|file, _| files.contains(file));
+        files.extend(self.config_file.iter().chain(&self.obstacle).cloned());
+        if files == self.watched {
+            return Ok(());
+        }
+        self.watched = files;
+        self.saves.watch(&self.watched)
+    }
+
+    fn report_watching(&self, watching: notify::Result<()>) {
+        if let Err(error) = watching {
+            let message = format!("Files will not be reloaded when they are saved: {error}");
+            dialog::tell(self.editor.peer(), lsp::MessageType::Warning, &message);
+        }
+    }
+
+    async fn reload(&mut self, saved: &IndexSet<PathBuf>) {
+        for file in saved {
+            self.broken.remove(file);
+            if let Err(error) = self.editor.connection.sidecar.sources.reload(file).await {
                 let message = format!("The tools stay as they were. {}", error.message);
-                dialog::tell(peer, lsp::MessageType::Error, &message);
-                broken.insert(file, error);
+                dialog::tell(self.editor.peer(), lsp::MessageType::Error, &message);
+                self.broken.insert(file.clone(), error);
             }
-            marked = mark(peer, registry.failures().iter().chain(broken.values()), marked);
+        }
+        if self.config_file.iter().chain(&self.obstacle).any(|file| saved.contains(file)) {
+            self.reload_config().await;
+        }
+    }
+
+    /// The file's own warnings are not repeated here, because its diagnostics show them.
+    async fn reload_config(&mut self) {
+        let peer = self.editor.peer();
+        self.obstacle = None;
+        match self.editor.connection.sidecar.reload().await {
+            Ok(reloaded) => {
+                if let Some(warning) = restart_warning(&reloaded) {
+                    dialog::tell(peer, lsp::MessageType::Warning, &warning);
+                }
+            }
+            Err(error) => {
+                if let ErrorKind::InvalidFile { file: Some(file), .. } = error.kind() {
+                    self.obstacle = std::path::absolute(file).ok();
+                }
+                dialog::tell(peer, lsp::MessageType::Error, &refusal(&error));
+            }
         }
     }
 }

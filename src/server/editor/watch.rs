@@ -12,9 +12,10 @@ use tokio::sync::Notify;
 /// One save is several events, and between them the file may be empty or gone.
 const QUIET: Duration = Duration::from_millis(100);
 
+#[derive(Default)]
 pub struct Saves {
     changes: Arc<Changes>,
-    _watcher: RecommendedWatcher,
+    watcher: Option<RecommendedWatcher>,
 }
 
 #[derive(Default)]
@@ -24,20 +25,20 @@ struct Changes {
 }
 
 impl Saves {
-    pub fn watch(files: &[&Path]) -> notify::Result<Self> {
+    /// Watches these files in place of the earlier ones. A save that has been noticed is not lost.
+    pub fn watch(&mut self, files: &IndexSet<PathBuf>) -> notify::Result<()> {
         // Events name real paths, so links are followed, where there is yet a file to follow to.
         let real = |file: &Path| {
             let in_real_folder =
                 || Some(file.parent()?.canonicalize().ok()?.join(file.file_name()?));
             file.canonicalize().ok().or_else(in_real_folder).unwrap_or_else(|| file.to_owned())
         };
-        let watched: Vec<_> = files.iter().map(|&file| (real(file), file.to_owned())).collect();
+        let watched: Vec<_> = files.iter().map(|file| (real(file), file.to_owned())).collect();
         // Folders, because an editor that saves by renaming leaves a watched file behind.
         let folders: IndexSet<_> =
             watched.iter().filter_map(|(real, _)| real.parent().map(Path::to_owned)).collect();
 
-        let changes = Arc::new(Changes::default());
-        let noted = Arc::clone(&changes);
+        let noted = Arc::clone(&self.changes);
         let mut watcher = notify::recommended_watcher(move |event: notify::Result<Event>| {
             // Loading a file reads it, and that must not count as a change.
             let Some(event) = event.ok().filter(|event| !event.kind.is_access()) else { return };
@@ -51,7 +52,8 @@ impl Saves {
         for folder in folders.iter().filter(|folder| folder.is_dir()) {
             watcher.watch(folder, RecursiveMode::NonRecursive)?;
         }
-        Ok(Self { changes, _watcher: watcher })
+        self.watcher = Some(watcher);
+        Ok(())
     }
 
     /// The files that have been saved since the last call, once there are some.

@@ -49,12 +49,12 @@ impl Handler {
             session: Arc::clone(session),
             changes,
             rounds: Rounds::new(&session.relay),
-            routes: Routes::new(session.servers()),
+            routes: Routes::new(&session.servers),
         }
     }
 
     async fn servers_greeted(&self) {
-        join_all(self.session.servers().iter().map(McpServer::first_greeting)).await;
+        join_all(self.session.servers.iter().map(McpServer::first_greeting)).await;
     }
 
     /// `None` for a tool that is not there, which the executor reports and records.
@@ -105,7 +105,7 @@ impl Handler {
             Step::Finished(Outcome::Call(outcome)) => {
                 let (version, revision) = (request::version(request), request::revision(request));
                 let reader =
-                    Reader { version, revision, limits: self.session.sidecar.config.limits };
+                    Reader { version, revision, limits: self.session.sidecar.config().limits };
                 let size = rpc::size_for_compute(&outcome);
                 sys::compute(size, move || results::of_call(*outcome, tool.as_deref(), &reader))
                     .await?
@@ -151,7 +151,7 @@ impl Handler {
 
     async fn require(&self, feature: Feature) -> Result<(), ErrorData> {
         self.servers_greeted().await;
-        if greeting::has(self.session.servers(), feature) {
+        if greeting::has(&self.session.servers, feature) {
             return Ok(());
         }
         Err(ErrorData::new(ErrorCode::METHOD_NOT_FOUND, "Method not found", None))
@@ -183,7 +183,7 @@ impl Handler {
 
 impl ServerHandler for Handler {
     fn get_info(&self) -> InitializeResult {
-        greeting::of(self.session.servers())
+        greeting::of(&self.session.servers)
     }
 
     async fn initialize(
@@ -225,7 +225,7 @@ impl ServerHandler for Handler {
         let tool = self.tool(&call.name, &request).await?;
         let name =
             tool.as_ref().and_then(|tool| tool.from_server.as_ref()).map(|it| it.server.as_str());
-        let server = self.session.servers().iter().find(|server| Some(server.name()) == name);
+        let server = self.session.servers.iter().find(|server| Some(server.name()) == name);
         let round = Round {
             request: &request,
             subject: format!("tools/call {}", call.name),
@@ -335,12 +335,12 @@ impl ServerHandler for Handler {
     ) -> Result<(), ErrorData> {
         self.require(Feature::Logging).await?;
         self.session.relay.set_log_level(json!(wish.level));
-        let telling = join_all(self.session.servers().iter().map(McpServer::send_log_level));
+        let telling = join_all(self.session.servers.iter().map(McpServer::send_log_level));
         unless_cancelled(&request, telling).await.map(drop)
     }
 
     async fn on_roots_list_changed(&self, _: NotificationContext<RoleServer>) {
-        join_all(self.session.servers().iter().map(McpServer::tell_that_roots_changed)).await;
+        join_all(self.session.servers.iter().map(McpServer::tell_that_roots_changed)).await;
     }
 
     fn accepted_subscription_filter(

@@ -37,12 +37,14 @@ pub async fn serve(sidecar: Arc<Sidecar>, client: McpClient) -> io::Result<()> {
     let (stdio, input, output) = Stdio::take()?;
     let terminated = sys::termination(stdio.is_terminal)?;
     let peer = Peer::new(output);
+    let servers = sidecar.sources.mcp_servers();
     let session = Arc::new(Session {
         sidecar: Arc::clone(&sidecar),
-        relay: Arc::new(Relay::new(&peer, sidecar.sources.mcp_servers().len())),
+        relay: Arc::new(Relay::new(&peer, servers.len())),
+        servers,
         client,
         peer,
-        requests: Requests::new(sidecar.config.limits.calls_in_flight),
+        requests: Requests::new(sidecar.config().limits.calls_in_flight),
         input_ended: CancellationToken::new(),
     });
     backlog::hold_calls_while_full(&session.peer, &sidecar.supervisor);

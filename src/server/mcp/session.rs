@@ -13,6 +13,8 @@ use crate::sidecar::Sidecar;
 pub struct Session {
     pub sidecar: Arc<Sidecar>,
     pub peer: Arc<Peer>,
+    /// The servers behind.
+    pub servers: Vec<McpServer>,
     pub relay: Arc<Relay>,
     /// Where the servers behind wait for the relay, until the client has said what it can do.
     pub client: McpClient,
@@ -21,10 +23,6 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn servers(&self) -> &[McpServer] {
-        self.sidecar.sources.mcp_servers()
-    }
-
     /// After the end of input, lets calls run to their end and cancels those that wait for
     /// approval. An answer that the client has already sent still counts.
     pub async fn drain(&self) {

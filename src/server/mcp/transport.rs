@@ -44,7 +44,7 @@ pub struct ClientTransport {
 
 impl ClientTransport {
     pub fn new(input: impl AsyncRead + Send + Unpin + 'static, session: &Arc<Session>) -> Self {
-        let (peer, limits) = (Arc::clone(&session.peer), session.sidecar.config.limits);
+        let (peer, limits) = (Arc::clone(&session.peer), session.sidecar.config().limits);
         let transport = McpTransport::new(input, peer, limits, Arc::new(FromClient));
         Self {
             transport,

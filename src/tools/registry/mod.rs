@@ -1,18 +1,24 @@
-//! The table of tools, by id and by name.
+//! The tools that are served, by id and by name, and the configuration that they were made with.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+mod reconfigure;
+mod table;
+
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use futures_util::future::join_all;
 use parking_lot::{Mutex, RwLock};
-use tokio::sync::OwnedMutexGuard;
+use tokio::sync::{OwnedMutexGuard, watch};
 
-use super::{Runner, Tool, alias};
+pub use self::reconfigure::SourceTools;
+use self::table::{Candidate, Entry, LeftOut, Owner, Table};
+pub use self::table::{Naming, Remarks};
+use super::{Runner, Tool};
 use crate::config::Config;
 use crate::diagnostic::Diagnostic;
 use crate::protocol::{
-    Error, ErrorKind, ListParams, RegisterResult, Registered, ServerTool, Skipped, ToolDeclaration,
+    Error, ErrorKind, ListParams, RegisterResult, Registered, Skipped, ToolDeclaration,
 };
 use crate::suggest;
 use crate::visible::visible;
@@ -20,34 +26,12 @@ use crate::visible::visible;
 /// A tool on its way into the registry.
 pub type Offer = (ToolDeclaration, Arc<dyn Runner>);
 
-/// What a source has to say of the tools that it does not offer.
-#[derive(Default)]
-pub struct Remarks {
-    /// With what a call of each is told.
-    pub withheld: Vec<Skipped>,
-    /// For `sidecall check`. The log has the first line of each.
-    pub problems: Vec<Diagnostic>,
-}
-
-/// Where a tool came from. Tools are listed in this order.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Owner {
-    /// A configured source, by its place among them.
-    Source(usize),
-    Host,
-}
-
-/// Whether tools are reached by their names, and what happens if a name is taken.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Naming {
-    Unlisted,
-    SkipIfTaken,
-    UnlistedIfTaken,
-    Replace,
-}
-
 pub struct Registry {
-    config: Arc<Config>,
+    config: watch::Sender<Arc<Config>>,
+    /// It is never read, so each copy of it hears of the reloads so far too.
+    first_config: watch::Receiver<Arc<Config>>,
+    /// Held while tools are made, which may be on another thread. No reload may come in between.
+    making_tools: Mutex<()>,
     /// Keeps an id from an earlier sidecar from naming another tool in this one.
     id_prefix: String,
     last_number: AtomicU64,
@@ -61,87 +45,15 @@ pub struct Registry {
     logged: Mutex<Option<HashSet<String>>>,
 }
 
-#[derive(Clone)]
-struct Entry {
-    tool: Arc<Tool>,
-    owner: Owner,
-    number: u64,
-}
-
-#[derive(Default)]
-struct Table {
-    by_id: HashMap<String, Entry>,
-    /// The listed tools, under their names and their aliases.
-    by_name: HashMap<String, Entry>,
-    /// For each source, the tools that it could not add, or why it has none.
-    sources: BTreeMap<usize, Result<Vec<Skipped>, Error>>,
-    remarks: BTreeMap<usize, Remarks>,
-}
-
-impl Table {
-    fn remove(&mut self, id: &str) -> Option<Entry> {
-        let entry = self.by_id.remove(id)?;
-        if entry.tool.listed {
-            self.by_name.remove(entry.tool.name());
-            self.by_name.remove(&entry.tool.alias);
-        }
-        Some(entry)
-    }
-
-    /// Sources load side by side, so an earlier one may come late and still take its name.
-    fn insert(&mut self, entry: Entry, naming: Naming, max: usize) -> Result<(), String> {
-        let replace = naming == Naming::Replace;
-        let tool = Arc::clone(&entry.tool);
-        let names = if tool.listed { &[tool.name(), &tool.alias][..] } else { &[] };
-        let rivals: Vec<_> =
-            names.iter().filter_map(|name| self.by_name.get(*name).cloned()).collect();
-        let yields =
-            |rival: &Entry| replace || (entry.owner < rival.owner && rival.owner != Owner::Host);
-        if let Some(rival) = rivals.iter().find(|rival| !yields(rival)) {
-            return Err(name_taken(&tool, &rival.tool));
-        }
-        if rivals.is_empty() && self.by_id.len() >= max {
-            return Err(format!("the sidecar already has {max} tools (limits.tools)"));
-        }
-        for rival in rivals {
-            if self.remove(&rival.tool.id).is_some()
-                && let (false, Owner::Source(source)) = (replace, rival.owner)
-                && let Some(Ok(skipped)) = self.sources.get_mut(&source)
-            {
-                let reason = name_taken(&rival.tool, &tool);
-                skipped.push(Skipped { name: rival.tool.name().into(), reason });
-            }
-        }
-        self.by_name.extend(names.iter().map(|name| ((*name).to_owned(), entry.clone())));
-        self.by_id.insert(tool.id.clone(), entry);
-        Ok(())
-    }
-
-    fn is_taken(&self, name: &str) -> bool {
-        self.by_name.contains_key(name) || self.by_name.contains_key(&alias(name))
-    }
-
-    fn failure(&self) -> Option<Error> {
-        self.sources.values().find_map(|source| source.as_ref().err().cloned())
-    }
-}
-
-fn name_taken(loser: &Tool, holder: &Tool) -> String {
-    const NAME_TAKEN: &str = "another tool already has this name";
-    match loser.from_server.as_ref().or(holder.from_server.as_ref()) {
-        Some(ServerTool { server, .. }) => {
-            format!("{NAME_TAKEN}. Give the MCP server '{server}' a `prefix` in its [[mcp]] table")
-        }
-        None => NAME_TAKEN.to_owned(),
-    }
-}
-
 impl Registry {
     pub fn new(config: Arc<Config>) -> Self {
-        let has_secret = config.tools.values().any(|options| options.secret.is_some());
+        let has_met_secret = AtomicBool::new(names_a_secret(&config));
+        let (config, first_config) = watch::channel(config);
         Self {
-            has_met_secret: AtomicBool::new(has_secret),
+            has_met_secret,
             config,
+            first_config,
+            making_tools: Mutex::default(),
             id_prefix: format!("{:08x}", uuid::Uuid::new_v4().as_fields().0),
             last_number: AtomicU64::new(0),
             table: RwLock::default(),
@@ -149,6 +61,16 @@ impl Registry {
             listeners: Mutex::default(),
             logged: Mutex::default(),
         }
+    }
+
+    /// The configuration that is in force.
+    pub fn config(&self) -> Arc<Config> {
+        Arc::clone(&self.config.borrow())
+    }
+
+    /// Tells of each reload. If there has been one, it begins as changed.
+    pub fn reloads(&self) -> watch::Receiver<Arc<Config>> {
+        self.first_config.clone()
     }
 
     /// Keeps [`Self::loaded`] waiting until the guard is dropped. `None` if that is so already.
@@ -170,26 +92,51 @@ impl Registry {
         self.listeners.lock().iter().for_each(|listener| listener());
     }
 
-    fn add(&self, offers: Vec<Offer>, owner: Owner, naming: Naming) -> RegisterResult {
+    fn candidate(&self, (declared, runner): Offer) -> Candidate {
+        self.has_met_secret.fetch_or(declared.options.secret.is_some(), Ordering::Relaxed);
+        let number = self.last_number.fetch_add(1, Ordering::Relaxed) + 1;
+        // The runner has the pickle, which may be large.
+        let declared = Arc::new(ToolDeclaration { pickle: None, ..declared });
+        Candidate { declared, runner, number }
+    }
+
+    fn id_of(&self, candidate: &Candidate) -> String {
+        format!("{}-{}", self.id_prefix, candidate.number)
+    }
+
+    /// The error is the reason why the candidate cannot be a tool.
+    fn entry(
+        &self,
+        candidate: &Candidate,
+        owner: Owner,
+        naming: Naming,
+        config: &Config,
+    ) -> Result<Entry, String> {
+        let Candidate { declared, runner, number } = candidate.clone();
+        let listed = naming != Naming::Unlisted;
+        let tool = Tool::new(self.id_of(candidate), declared, runner, listed, config)?;
+        self.has_met_secret.fetch_or(tool.guard.takes_secrets(), Ordering::Relaxed);
+        Ok(Entry { tool: Arc::new(tool), owner, number })
+    }
+
+    fn add(&self, candidate: &Candidate, owner: Owner, naming: Naming) -> Result<(), String> {
+        let _making = self.making_tools.lock();
+        let config = self.config();
+        let entry = self.entry(candidate, owner, naming, &config)?;
+        self.table.write().insert(entry, naming, config.limits.tools)
+    }
+
+    fn add_for_host(&self, offers: Vec<Offer>, naming: Naming) -> RegisterResult {
         let mut result = RegisterResult::default();
-        for (declared, runner) in offers {
-            let name = declared.name.clone();
-            self.has_met_secret.fetch_or(declared.options.secret.is_some(), Ordering::Relaxed);
-            let number = self.last_number.fetch_add(1, Ordering::Relaxed) + 1;
-            let tool_id = format!("{}-{number}", self.id_prefix);
+        for candidate in offers.into_iter().map(|offer| self.candidate(offer)) {
+            let name = candidate.declared.name.clone();
             let is_displaced =
                 naming == Naming::UnlistedIfTaken && self.table.read().is_taken(&name);
-            let listed = naming != Naming::Unlisted && !is_displaced;
-            let added = Tool::new(tool_id.clone(), declared, runner, listed, &self.config)
-                .and_then(|tool| {
-                    self.has_met_secret.fetch_or(tool.guard.takes_secrets(), Ordering::Relaxed);
-                    let entry = Entry { tool: Arc::new(tool), owner, number };
-                    self.table.write().insert(entry, naming, self.config.limits.tools)
-                });
-            match added {
+            let naming = if is_displaced { Naming::Unlisted } else { naming };
+            match self.add(&candidate, Owner::Host, naming) {
                 Ok(()) => result.registered.push(Registered {
                     name,
-                    tool_id,
+                    tool_id: self.id_of(&candidate),
                     name_taken: is_displaced.then_some(true),
                 }),
                 Err(reason) => result.skipped.push(Skipped { name, reason }),
@@ -200,7 +147,7 @@ impl Registry {
 
     /// Adds the host's tools.
     pub fn register(&self, offers: Vec<Offer>, naming: Naming) -> Result<RegisterResult, Error> {
-        let max = self.config.limits.tools;
+        let max = self.config().limits.tools;
         let table = self.table.read();
         let always_adds = matches!(naming, Naming::Unlisted | Naming::UnlistedIfTaken);
         let is_new = |(tool, _): &&Offer| always_adds || !table.by_name.contains_key(&tool.name);
@@ -210,7 +157,7 @@ impl Registry {
             return Err(ErrorKind::limit("tools", max).error(message));
         }
         drop(table);
-        let result = self.add(offers, Owner::Host, naming);
+        let result = self.add_for_host(offers, naming);
         let got_its_name = |tool: &Registered| tool.name_taken.is_none();
         if naming != Naming::Unlisted && result.registered.iter().any(got_its_name) {
             self.announce();
@@ -254,8 +201,13 @@ impl Registry {
         table.by_name.retain(|_, entry| entry.owner != owner);
         table.remarks.insert(source, remarks);
         drop(table);
-        let skipped = self.add(offers, owner, Naming::SkipIfTaken).skipped;
-        let earlier = self.table.write().sources.insert(source, Ok(skipped));
+        let mut left_out = Vec::new();
+        for candidate in offers.into_iter().map(|offer| self.candidate(offer)) {
+            if let Err(reason) = self.add(&candidate, owner, Naming::SkipIfTaken) {
+                left_out.push(LeftOut { candidate, reason });
+            }
+        }
+        let earlier = self.table.write().sources.insert(source, Ok(left_out));
         if earlier.is_some() {
             self.announce();
         }
@@ -291,13 +243,13 @@ impl Registry {
     pub fn skipped(&self) -> Vec<Skipped> {
         let table = self.table.read();
         let withheld = table.remarks.values().flat_map(|remarks| &remarks.withheld);
-        table.sources.values().flatten().flatten().chain(withheld).cloned().collect()
+        table.left_out().map(LeftOut::skipped).chain(withheld.cloned()).collect()
     }
 
     /// What is wrong with the sources that have loaded.
     pub fn problems(&self) -> Vec<Diagnostic> {
         let table = self.table.read();
-        let left_out = table.sources.values().flatten().flatten().map(|tool| {
+        let left_out = table.left_out().map(LeftOut::skipped).map(|tool| {
             Diagnostic::error(format!("the tool '{}' is left out: {}", tool.name, tool.reason))
         });
         left_out.chain(table.remarks.values().flat_map(|it| it.problems.clone())).collect()
@@ -344,6 +296,12 @@ impl Registry {
             .error(format!("There is no tool '{name}'. {advice}")))
     }
 
+    /// What has taken the place of a tool that a call began with, if anything has.
+    pub fn successor_of(&self, tool: &Tool) -> Option<Arc<Tool>> {
+        let by_name = || self.listed_as(tool.name()).filter(|_| tool.listed);
+        self.with_id(&tool.id).ok().or_else(by_name)
+    }
+
     pub fn with_id(&self, id: &str) -> Result<Arc<Tool>, Error> {
         self.table.read().by_id.get(id).map(|entry| Arc::clone(&entry.tool)).ok_or_else(|| {
             ErrorKind::UnknownTool { suggestions: Vec::new() }.error(format!(
@@ -354,9 +312,7 @@ impl Registry {
 
     /// Every tool, listed or not, in the order of their sources and then of their declaration.
     pub fn all(&self) -> Vec<Arc<Tool>> {
-        let mut entries: Vec<_> = self.table.read().by_id.values().cloned().collect();
-        entries.sort_unstable_by_key(|entry| (entry.owner, entry.number));
-        entries.into_iter().map(|entry| entry.tool).collect()
+        self.table.read().in_order().into_iter().map(|entry| entry.tool).collect()
     }
 
     pub fn listed(&self) -> Vec<Arc<Tool>> {
@@ -382,4 +338,8 @@ impl Registry {
         }
         Ok(tools)
     }
+}
+
+fn names_a_secret(config: &Config) -> bool {
+    config.tools.values().any(|options| options.secret.is_some())
 }
