@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use super::command::Commands;
 use super::function::Tool;
 use super::mcp::{McpClient, McpServer};
+use super::process::Supervisor;
 use super::source::{Publisher, Source};
 use super::workers::{DeclaredTools, Launcher, file_of};
 use crate::config::{CommandSource, Config, McpSource, Pins, PythonSource, WorkerSource};
@@ -48,6 +49,7 @@ struct Slot {
     settings: Settings,
     source: Box<dyn Source>,
     publisher: Publisher,
+    supervisor: Arc<Supervisor>,
     file: Option<PathBuf>,
     mcp_server: Option<McpServer>,
     has_loaded: AtomicBool,
@@ -55,7 +57,11 @@ struct Slot {
 
 impl Slot {
     async fn load(&self) -> Result<(), Error> {
-        self.source.load().await.inspect_err(|error| self.publisher.fail(error))?;
+        if let Err(mut error) = self.source.load().await {
+            self.supervisor.credentials().mask(&mut error.message);
+            self.publisher.fail(&error);
+            return Err(error);
+        }
         self.has_loaded.store(true, Ordering::Relaxed);
         Ok(())
     }
@@ -135,7 +141,8 @@ impl Sources {
                 Box::new(Commands::new(sources, supervisor, publisher.clone()))
             }
         };
-        Arc::new(Slot { settings, source, publisher, file, mcp_server, has_loaded: false.into() })
+        let (supervisor, has_loaded) = (Arc::clone(supervisor), AtomicBool::new(false));
+        Arc::new(Slot { settings, source, publisher, supervisor, file, mcp_server, has_loaded })
     }
 
     /// Makes these the configured sources.

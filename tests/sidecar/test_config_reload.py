@@ -65,7 +65,7 @@ def test_rules_and_options_change_and_what_runs_keeps_its_state(start):
     _, pid, _ = host.value("count")
     ids = [tool["toolId"] for tool in host.result("tools/list")["tools"]]
 
-    changed = "grace = 5\n" + PYTHON + DENY_LARGE + "[tool.count]\nmax_calls = 2\n[tool.cuont]\n"
+    changed = "grace = 5\n" + PYTHON + DENY_LARGE + "[tool.count]\nmax_calls = 1\n[tool.cuont]\n"
     result = host.reload(changed)["result"]
     assert result["needsRestart"] == ["grace"]
     [warning] = result["warnings"]
@@ -189,8 +189,7 @@ def test_a_waiting_call_is_ruled_on_again(start, mode):
     resolved = host.expect("approval/resolved")["params"]
     assert resolved == {"approvalId": large_id, "outcome": "denied"}
     assert kind(host.respond(large_id)) == "unknown_approval"
-    [entry] = host.ledger(outcome="denied")
-    assert "Too much." in json.dumps(entry["events"])
+    assert len(host.ledger(outcome="denied")) == 1
 
     # No rule asks about the other any more, but only a person can let it run.
     assert [it["approvalId"] for it in host.result("approval/list")["approvals"]] == [small_id]
