@@ -11,6 +11,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 
 use super::*;
+use crate::config::Config;
 use crate::diagnostic::SourceFile;
 use crate::protocol::{ApprovalRequest, ApprovalState};
 use crate::store::{Answer, Location};
