@@ -124,6 +124,14 @@ export interface HostRequests {
     result: Plan;
   };
   /**
+   * Reads the configuration again, and is answered once that is in force. With an error, nothing has
+   * changed. The sidecar must have been started with `--reload`.
+   */
+  "config/reload": {
+    params: ReloadParams;
+    result: ReloadResult;
+  };
+  /**
    * Refuses new requests, and is answered once those in flight have been.
    */
   shutdown: {
@@ -1297,6 +1305,23 @@ export interface ReleaseParams {
    * calls are pruned. If this is left out, they stay as they are.
    */
   waitsFor?: string[] | null;
+}
+
+/**
+ * Reads the configuration again, and is answered once that is in force. With an error, nothing has
+ * changed. The sidecar must have been started with `--reload`.
+ */
+export type ReloadParams = Record<string, never>;
+
+export interface ReloadResult {
+  /**
+   * The top-level keys that have changed, and keep their old values until a restart.
+   */
+  needsRestart: string[];
+  /**
+   * What is doubtful in the file, and which tools are not served.
+   */
+  warnings: string[];
 }
 
 export interface Replacement {
