@@ -134,6 +134,16 @@ def test_every_request_has_the_configured_headers_up_to_the_end_of_the_session(
     assert sent == {("/mcp?team=1", f"Bearer {TOKEN}", "billing")}
 
 
+def test_a_reload_that_removes_a_server_ends_its_session(start, sidecar, tmp_path):
+    remote = start()
+    host = sidecar(f"[[mcp]]\nname = 'far'\nurl = '{remote.url}'", "--reload")
+    assert host.value("hello") == "Hello."
+    write(tmp_path / "0.toml", "")
+    host.result("config/reload")
+    [goodbye] = wait_until(lambda: remote.received("DELETE"))
+    assert goodbye.session == "session-1"
+
+
 @each_revision
 def test_a_change_of_tools_arrives_over_the_open_stream(start, connect, revision):
     remote = start(revision)
