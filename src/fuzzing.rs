@@ -10,6 +10,7 @@ use crate::config::{ArgvTemplate, Limits};
 use crate::diagnostic::{Diagnostic, Report, SourceFile};
 use crate::protocol::LoadParams;
 use crate::rpc::{Codec, Frame, Framing, Incoming, Message, Peer, error_response};
+use crate::transcript::{Folder, Stage};
 use crate::{agents, json, transcript};
 
 /// Frames do not depend on how the bytes arrive, JSON survives either framing, and a message is
@@ -102,7 +103,8 @@ fn as_requests(messages: &[Value]) -> Vec<Value> {
 /// what a transcript means.
 pub fn transcript(text: &str) {
     let text = text.replace('\r', "");
-    let meaning = |text: &str| match transcript::parse(text) {
+    let parse = |text: &str| transcript::parse(text, &Folder::default(), Stage::Complete);
+    let meaning = |text: &str| match parse(text) {
         Ok(parsed) => Ok((parsed.flags, parsed.env, parsed.framing)),
         Err(problems) => {
             check_places(text, &problems);
@@ -112,7 +114,7 @@ pub fn transcript(text: &str) {
     let plain = meaning(&text);
     assert_eq!(plain, meaning(&format!("# é\n{text}\n# end")));
     assert_eq!(plain, meaning(&text.replace('\n', "\r\n")));
-    if let Err(diagnostics) = transcript::parse(&text) {
+    if let Err(diagnostics) = parse(&text) {
         assert!(
             !Report { source: SourceFile::new("a.rpc", text), diagnostics }.render().is_empty()
         );

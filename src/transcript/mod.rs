@@ -2,19 +2,22 @@
 //!
 //! This is a client. Of the sidecar it shares only the framing, so it can test any implementation.
 
-mod junit;
+mod edits;
+mod folder;
 mod parse;
 mod pattern;
 mod play;
 mod record;
+mod requests;
 mod server;
+mod varying;
 mod wire;
 
-pub use junit::junit;
-pub use parse::{Transcript, parse};
-pub use play::{Mismatch, Mode, Played, play};
-pub use server::Launch;
-pub use wire::Event;
+pub use folder::Folder;
+pub use parse::{Stage, Transcript, parse};
+pub use play::{Mismatch, Mode, Pass, Played, play};
+pub use server::{Launch, Received, Server};
+pub use wire::{Event, quote};
 
 use crate::rpc::Framing;
 

@@ -3,9 +3,11 @@
 use std::ops::Range;
 use std::time::Duration;
 
+use globset::Glob;
 use indexmap::IndexMap;
 use serde_json::Value;
 
+use super::folder::Folder;
 use super::pattern;
 use crate::diagnostic::Diagnostic;
 use crate::protocol::Seconds;
@@ -25,6 +27,15 @@ pub struct Transcript {
     /// The only framing in which the file makes sense.
     pub framing: Option<Framing>,
     pub(super) steps: Vec<Step>,
+    pub(super) folder: Folder,
+}
+
+/// Whether the expectations are all there.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stage {
+    Complete,
+    /// It may send a name that only the recording will capture.
+    ToBeRecorded,
 }
 
 #[derive(Debug)]
@@ -43,7 +54,7 @@ pub(super) enum Action {
     /// Framed, and otherwise sent as it is.
     Frame(String),
     Raw(Vec<u8>),
-    Ignore(Vec<String>),
+    Ignore(Vec<Glob>),
     Timeout(Duration),
     CloseInput,
     CloseOutput,
@@ -64,8 +75,9 @@ impl Action {
 }
 
 /// Reads a transcript, or gives everything that is wrong with it.
-pub fn parse(text: &str) -> Result<Transcript, Vec<Diagnostic>> {
-    let (mut transcript, mut problems) = (Transcript::default(), Vec::new());
+pub fn parse(text: &str, folder: &Folder, stage: Stage) -> Result<Transcript, Vec<Diagnostic>> {
+    let mut transcript = Transcript { folder: folder.clone(), ..Transcript::default() };
+    let mut problems = Vec::new();
     for span in statements(text) {
         if let Err(problem) = transcript.add(text, span.clone()) {
             let span = problem.span.clone().unwrap_or(span);
@@ -74,7 +86,7 @@ pub fn parse(text: &str) -> Result<Transcript, Vec<Diagnostic>> {
     }
     if problems.is_empty() {
         problems.extend(check_order(&transcript.steps));
-        problems.extend(check_captures(&transcript.steps));
+        problems.extend(check_captures(&transcript.steps, stage));
     }
     if problems.is_empty() && transcript.steps.is_empty() {
         problems.push(Diagnostic::error("the transcript has no steps"));
@@ -103,7 +115,7 @@ impl Transcript {
         let statement = &text[span.clone()];
         let (word, rest) = statement.split_once(char::is_whitespace).unwrap_or((statement, ""));
         let rest = rest.trim_start();
-        let json = || read_json(rest, span.end - rest.len());
+        let json = || read_json(rest, span.end - rest.len()).map(|it| self.folder.expand(&it));
         // A statement of several lines means the same in a file with Windows line ends.
         let rest = &*rest.replace("\r\n", "\n");
         let takes = |what: &str| Diagnostic::error(format!("'{word}' takes {what}"));
@@ -117,7 +129,10 @@ impl Transcript {
                 raw_bytes(rest).ok_or_else(|| takes("a JSON string, or bytes in hex: ff fe"))?,
             ),
             ("ignore", "") => return Err(takes("the methods of notifications")),
-            ("ignore", _) => Action::Ignore(rest.split_whitespace().map(Into::into).collect()),
+            ("ignore", _) => {
+                let globs: Result<_, _> = rest.split_whitespace().map(Glob::new).collect();
+                Action::Ignore(globs.map_err(|error| Diagnostic::error(error.to_string()))?)
+            }
             ("timeout", _) => {
                 let seconds = rest.parse::<f64>().ok().filter(|seconds| *seconds > 0.0);
                 Action::Timeout(seconds.and_then(Seconds::new).ok_or_else(|| takes("seconds"))?.0)
@@ -133,7 +148,7 @@ impl Transcript {
                 Action::Exit(status.to_string())
             }
             ("stderr", "") => return Err(takes("the text to look for")),
-            ("stderr", _) => Action::Stderr(rest.to_owned()),
+            ("stderr", _) => Action::Stderr(self.folder.expand_text(rest)),
             ("restart", "") => Action::Restart,
             ("restart", _) => return Err(takes("nothing")),
             _ => {
@@ -157,7 +172,10 @@ impl Transcript {
         if !self.steps.iter().all(sets_up) {
             return Err(Diagnostic::error(format!("'{word}' must come before the first step")));
         }
-        let words = || shlex::split(rest).ok_or_else(|| takes("words with balanced quotes"));
+        let words = || {
+            let words = shlex::split(rest).ok_or_else(|| takes("words with balanced quotes"));
+            words.map(|words| words.into_iter().map(|word| self.folder.expand_text(&word)))
+        };
         match (word, rest) {
             ("serve", _) => self.flags.get_or_insert_default().extend(words()?),
             ("framing", "lines") => self.framing = Some(Framing::Lines),
@@ -233,7 +251,7 @@ fn check_order(steps: &[Step]) -> Option<Diagnostic> {
 }
 
 /// A misspelt name would capture anything and check nothing, so a name must be used again.
-fn check_captures(steps: &[Step]) -> Vec<Diagnostic> {
+fn check_captures(steps: &[Step], stage: Stage) -> Vec<Diagnostic> {
     let (mut captured, mut problems) = (IndexMap::<&str, Option<&Step>>::new(), Vec::new());
     for step in steps {
         let (Action::Send(message) | Action::Expect(message) | Action::ExpectUnordered(message)) =
@@ -241,12 +259,18 @@ fn check_captures(steps: &[Step]) -> Vec<Diagnostic> {
         else {
             continue;
         };
-        for name in pattern::names(message) {
+        for (name, _) in pattern::names("", message) {
             if let Some(unused) = captured.get_mut(name) {
                 *unused = None;
             } else if step.action.expected().is_none() {
+                if stage == Stage::ToBeRecorded && !pattern::is_wildcard(name) {
+                    captured.insert(name, None);
+                    continue;
+                }
                 let problem = Diagnostic::error(format!("nothing has captured ${name}"));
-                let help = format!("write \"$${name}\" for the text itself");
+                let help = format!(
+                    "--update records the message that has it; write \"$${name}\" for the text itself"
+                );
                 problems.push(problem.at(step.span.clone()).help(help));
             } else if !pattern::is_wildcard(name) {
                 captured.insert(name, Some(step));
@@ -266,6 +290,10 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    fn parse(text: &str) -> Result<Transcript, Vec<Diagnostic>> {
+        super::parse(text, &Folder::default(), Stage::Complete)
+    }
 
     #[test]
     fn reads_settings_and_steps() {
@@ -305,6 +333,7 @@ mod tests {
             ("close input\n--> {}", "-->", "the input is closed"),
             ("exit 0\n<-- {}", "<--", "the server has exited"),
             ("restart", "restart", "this must follow an 'exit'"),
+            ("ignore tools/[a", "ignore", "error parsing glob 'tools/[a'"),
             ("timeout nan", "timeout", "'timeout' takes seconds"),
             ("# nothing", "#", "the transcript has no steps"),
         ] {

@@ -2,7 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use regex::Regex;
 use serde_json::{Map, Number, Value};
+
+use crate::json;
+
+/// The characters that mean something in a regular expression.
+pub const REGEX_SYNTAX: [char; 14] =
+    ['\\', '.', '+', '*', '?', '(', ')', '|', '[', ']', '{', '}', '^', '$'];
 
 pub type Captures = BTreeMap<String, Value>;
 
@@ -12,6 +19,9 @@ pub enum Pattern<'a> {
     Text(&'a str),
     Contains(&'a Value),
     Exact(&'a Value),
+    Regex(&'a str),
+    /// A string that holds JSON.
+    Json(&'a Value),
     Unordered(&'a [Value]),
     Object(&'a Map<String, Value>),
     Array(&'a [Value]),
@@ -31,6 +41,8 @@ impl<'a> Pattern<'a> {
                     Some(("$contains", part)) => Self::Contains(part),
                     Some(("$exact", whole)) => Self::Exact(whole),
                     Some(("$unordered", Value::Array(items))) => Self::Unordered(items),
+                    Some(("$regex", Value::String(regex))) => Self::Regex(regex),
+                    Some(("$json", inner)) => Self::Json(inner),
                     _ => Self::Object(members),
                 }
             }
@@ -54,6 +66,24 @@ pub fn unescape(text: &str) -> &str {
     text.strip_prefix('$').filter(|rest| needs_escape(rest)).unwrap_or(text)
 }
 
+/// Unlike `regex::escape`, it leaves `-`, `#` and `&` readable.
+pub fn escape_regex(text: &str) -> String {
+    text.chars()
+        .flat_map(|c| REGEX_SYNTAX.contains(&c).then_some('\\').into_iter().chain([c]))
+        .collect()
+}
+
+/// Why a `$regex` in the pattern is none. That is no error of the file, because such an object may
+/// stand for itself.
+pub fn bad_regex(pattern: &Value) -> Option<regex::Error> {
+    match (Pattern::of(pattern), pattern) {
+        (Pattern::Regex(regex), _) => Regex::new(regex).err(),
+        (_, Value::Object(members)) => members.values().find_map(bad_regex),
+        (_, Value::Array(items)) => items.iter().find_map(bad_regex),
+        _ => None,
+    }
+}
+
 /// Whether a value fits the wildcard `name`. `None` if that is no wildcard.
 fn wildcard(name: &str, actual: &Value) -> Option<bool> {
     Some(match name {
@@ -69,12 +99,14 @@ pub fn is_wildcard(name: &str) -> bool {
     wildcard(name, &Value::Null).is_some()
 }
 
-/// Every `$name` in a message, in order.
-pub fn names(value: &Value) -> Vec<&str> {
+/// Every `$name` in a message, in order, and the key that it stands under.
+pub fn names<'a>(key: &'a str, value: &'a Value) -> Vec<(&'a str, &'a str)> {
     match (Pattern::of(value), value) {
-        (Pattern::Name(name), _) => vec![name],
-        (_, Value::Object(members)) => members.values().flat_map(names).collect(),
-        (_, Value::Array(items)) => items.iter().flat_map(names).collect(),
+        (Pattern::Name(name), _) => vec![(name, key)],
+        (_, Value::Object(members)) => {
+            members.iter().flat_map(|(key, it)| names(key, it)).collect()
+        }
+        (_, Value::Array(items)) => items.iter().flat_map(|item| names(key, item)).collect(),
         _ => Vec::new(),
     }
 }
@@ -124,8 +156,16 @@ fn fits(pattern: &Value, actual: &Value, captures: &mut Captures) -> bool {
         (Pattern::Contains(part), Value::Array(items)) => {
             items.iter().any(|item| matches(part, item, captures))
         }
-        (Pattern::Object(wanted), Value::Object(members)) => {
-            wanted.iter().all(|(key, pattern)| match members.get(unescape(key)) {
+        (Pattern::Regex(regex), Value::String(text)) => {
+            Regex::new(regex).is_ok_and(|regex| regex.is_match(text))
+        }
+        (Pattern::Json(wanted), Value::String(text)) => {
+            json::parse(text).is_ok_and(|inner| fits(wanted, &inner, captures))
+        }
+        // Release 1 had neither operator, and a query for MongoDB has a real `$regex`.
+        (Pattern::Object(_) | Pattern::Regex(_) | Pattern::Json(_), Value::Object(members)) => {
+            let mut wanted = pattern.as_object().into_iter().flatten();
+            wanted.all(|(key, pattern)| match members.get(unescape(key)) {
                 Some(member) => fits(pattern, member, captures),
                 None => pattern == "$absent",
             })
@@ -244,8 +284,15 @@ mod tests {
             (r#"{"$exact": {"a": 1}}"#, r#"{"a": 1, "b": 2}"#, false),
             (r#"{"$unordered": ["$any", 1]}"#, "[1, 2]", true),
             (r#"{"$unordered": [1, 1]}"#, "[1, 2]", false),
+            (r#"{"$regex": "b\\d"}"#, r#""ab1c""#, true),
+            (r#"{"$regex": "^b"}"#, r#""ab""#, false),
+            (r#"{"$regex": "1"}"#, "1", false),
+            (r#"{"$regex": "(?=a)"}"#, r#"{"$regex": "(?=a)"}"#, true),
+            (r#"[{"$json": {"a": "$x"}}, "$x"]"#, r#"["{\"b\": 1, \"a\": 2}", 2]"#, true),
+            (r#"{"$json": {"a": 1}}"#, r#"{"a": 1}"#, false),
+            (r#"{"$json": "$any"}"#, r#""{""#, false),
         ] {
-            let [pattern, actual] = [pattern, actual].map(|text| crate::json::parse(text).unwrap());
+            let [pattern, actual] = [pattern, actual].map(|text| json::parse(text).unwrap());
             assert_eq!(matches(&pattern, &actual, &mut Captures::new()), expected, "{pattern}");
         }
     }

@@ -1,18 +1,23 @@
 //! Playing a transcript's steps against a server, until the first that fails.
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::time::Duration;
 
+use globset::Glob;
 use serde::Serialize;
 use serde_json::Value;
 use similar::TextDiff;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout, timeout_at};
 
+use super::edits::{Edits, Use};
+use super::folder::Folder;
 use super::parse::{Action, Step, Transcript};
-use super::pattern::{Captures, Pairing, fill, matches_message};
-use super::record::{Edits, corrected, expectation, is_about, layout};
+use super::pattern::{Captures, Pairing, bad_regex, fill, matches_message, names};
+use super::record::{Replacement, Writer, is_about};
+use super::requests::{answer_id, is_cancel, parts, request_id};
 use super::server::{Launch, Server};
-use super::wire::{Event, Wire, answer_id, parts, quote, request_id};
+use super::wire::{Event, Wire, quote};
 use crate::rpc::Framing;
 
 /// A server that never stops talking must not fill the disk.
@@ -23,8 +28,18 @@ pub struct Mode {
     pub framing: Framing,
     /// For each step.
     pub timeout: Duration,
-    /// Correct the transcript rather than fail it.
-    pub update: bool,
+    pub pass: Pass,
+}
+
+/// What is done about a message that the transcript does not expect.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pass {
+    /// It fails the transcript.
+    Check,
+    /// It is written down, as the first run of an update does.
+    Record,
+    /// Its expectation is widened to take it too, as the later runs of an update do.
+    Widen,
 }
 
 #[derive(Default)]
@@ -76,11 +91,12 @@ pub async fn play(
     mode: Mode,
 ) -> std::io::Result<Played> {
     let wire = Wire::new(Server::start(launch, state)?, mode.framing);
-    let (captures, edits, unscripted, recorded, at) = Default::default();
-    let steps = &transcript.steps;
+    let (captures, edits, unscripted, at) = Default::default();
+    let Transcript { steps, folder, .. } = transcript;
     let mut player = Player {
         text,
         steps,
+        folder,
         launch,
         state,
         mode,
@@ -88,7 +104,7 @@ pub async fn play(
         captures,
         edits,
         unscripted,
-        recorded,
+        recording_since: Instant::now(),
         at,
     };
     let failure = player.run().await.err();
@@ -97,13 +113,14 @@ pub async fn play(
     if let Some(failure) = &mut failure {
         failure.stderr = player.wire.server.stderr().await;
     }
-    let updated = player.edits.apply(text).filter(|_| failure.is_none());
+    let updated = player.edits.apply(text, folder).filter(|_| failure.is_none());
     Ok(Played { failure, events: player.wire.events, updated })
 }
 
 struct Player<'a> {
     text: &'a str,
     steps: &'a [Step],
+    folder: &'a Folder,
     launch: &'a Launch,
     state: &'a Path,
     mode: Mode,
@@ -111,8 +128,9 @@ struct Player<'a> {
     captures: Captures,
     edits: Edits,
     /// In an update: the ids of the requests whose answers the transcript does not mention.
-    unscripted: Vec<String>,
-    recorded: usize,
+    unscripted: HashSet<String>,
+    /// When the wait for the next message to record began. An ignored one does not prolong it.
+    recording_since: Instant,
     /// The step that is blamed for a failure.
     at: usize,
 }
@@ -121,22 +139,42 @@ impl Player<'_> {
     async fn run(&mut self) -> Verdict {
         let (steps, mut next, mut has_exited) = (self.steps, 0, false);
         while let Some(step) = steps.get(next) {
-            let is_unordered = |step: &&Step| matches!(step.action, Action::ExpectUnordered(_));
-            let count = steps[next..].iter().take_while(is_unordered).count().max(1);
-            self.at = next;
+            let count = steps[next..].iter().take_while(|it| self.is_unordered(it)).count().max(1);
+            let to_record = match &step.action {
+                Action::Send(sent) if self.mode.pass == Pass::Record => Some(sent),
+                _ => None,
+            };
+            (self.at, self.recording_since) = (next, Instant::now());
+            if let Some(sent) = to_record {
+                self.record_captures(sent, next).await?;
+            }
             let patience = self.mode.timeout;
-            let done = timeout(patience, self.perform(next, count)).await;
+            // Steps that are read as one run only for an update keep the time of each.
+            let shares = if matches!(self.mode.pass, Pass::Widen) { count } else { 1 };
+            let limit = patience.saturating_mul(shares.try_into().unwrap_or(u32::MAX));
+            let done = timeout(limit, self.perform(next, count)).await;
             done.unwrap_or_else(|_| Err(late(Some(&step.action), patience)))?;
-            next += count;
+            if let Some(sent) = to_record {
+                self.record_answers(sent, next).await?;
+            }
             match step.action {
                 Action::Exit(_) => has_exited = true,
                 Action::Restart => has_exited = false,
-                Action::Send(_) if self.mode.update => self.record_answers(next - 1).await?,
                 _ => {}
             }
+            next += count;
         }
         self.at = steps.len() - 1;
         if has_exited { Ok(()) } else { self.finish().await }
+    }
+
+    fn is_unordered(&self, step: &Step) -> bool {
+        match step.action {
+            Action::ExpectUnordered(_) => true,
+            // The order may be among what varies.
+            Action::Expect(_) => self.mode.pass == Pass::Widen,
+            _ => false,
+        }
     }
 
     /// How a transcript ends unless it says otherwise.
@@ -149,7 +187,7 @@ impl Player<'_> {
         let patience = self.mode.timeout;
         let status = timeout(patience, self.exit_status(self.steps.len())).await;
         let status = status.unwrap_or_else(|_| Err(late(None, patience))).map_err(after)?;
-        let unanswered = self.wire.unanswered().join(", ");
+        let unanswered = self.wire.requests.unanswered().join(", ");
         let fault = match status.as_str() {
             "0" if unanswered.is_empty() => return Ok(()),
             "0" => format!("the server exited with requests unanswered: id {unanswered}"),
@@ -171,7 +209,9 @@ impl Player<'_> {
                 self.wire.send_bytes(&self.mode.framing.frame(text.clone().into_bytes())).await?;
             }
             Action::Raw(bytes) => self.wire.send_bytes(bytes).await?,
-            Action::Ignore(methods) => self.wire.ignored.extend_from_slice(methods),
+            Action::Ignore(globs) => {
+                self.wire.ignored.extend(globs.iter().map(Glob::compile_matcher))
+            }
             Action::Timeout(patience) => self.mode.timeout = *patience,
             Action::CloseInput => self.wire.server.close_input(),
             Action::CloseOutput => self.wire.server.close_output().await,
@@ -237,51 +277,95 @@ impl Player<'_> {
                 return Err(self.difference(&patterns[pattern], &messages[message]));
             }
         }
+        self.free_order(steps, &pairing);
         Ok(())
+    }
+
+    /// Turns `<--` into `<~~` from the first step whose message came out of turn to the last.
+    fn free_order(&mut self, steps: &[Step], pairing: &Pairing) {
+        let moved: Vec<_> = pairing.pairs().filter(|(step, message)| step != message).collect();
+        let (Some((first, _)), Some((last, _))) = (moved.first(), moved.last()) else { return };
+        for step in &steps[*first..=*last] {
+            if matches!(step.action, Action::Expect(_)) {
+                self.edits.free_order(&step.span);
+            }
+        }
+    }
+
+    fn writer(&self, replacement: Replacement) -> Writer<'_> {
+        Writer { replacement, folder: self.folder, captures: self.captures.clone() }
     }
 
     /// Deals with a message that differs from the current step. In an update, gives its new pattern.
     fn correct(&mut self, pattern: &Value, message: &Value) -> Verdict<Value> {
-        let better = corrected(pattern, message, &mut self.captures.clone());
-        if !self.mode.update || !matches_message(&better, message, &mut self.captures.clone()) {
+        let replacement = match self.mode.pass {
+            Pass::Check => return Err(self.difference(pattern, message)),
+            Pass::Record => Replacement::Recorded,
+            Pass::Widen => Replacement::Widened,
+        };
+        let better = self.writer(replacement).corrected(pattern, message);
+        if !matches_message(&better, message, &mut self.captures.clone()) {
             return Err(self.difference(pattern, message));
         }
-        let Step { action, span } = &self.steps[self.at];
-        let arrow = if matches!(action, Action::Expect(_)) { "<--" } else { "<~~" };
-        self.edits.replace(span.clone(), format!("{arrow} {}", layout(&better, 0, 4)));
+        self.edits.correct(self.steps[self.at].span.clone(), better.clone());
         Ok(better)
     }
 
     /// Only what the pattern speaks of is compared, so the diff holds nothing but the cause.
     fn difference(&self, pattern: &Value, message: &Value) -> Mismatch {
-        let received = corrected(pattern, message, &mut self.captures.clone());
+        let received = self.writer(Replacement::Verbatim).corrected(pattern, message);
         let [expected, received] =
             [pattern, &received].map(|side| format!("{:#}\n", fill(side, &self.captures)));
         let diff = TextDiff::from_lines(expected.as_str(), received.as_str());
         let diff = diff.unified_diff().context_radius(5).header("expected", "received").to_string();
-        Mismatch { diff, ..String::from("the message differs").into() }
+        let message = match bad_regex(pattern).map(|error| error.to_string()) {
+            // The lines before the last only quote the expression.
+            Some(error) => format!(
+                "a $regex is not valid: {}",
+                error.lines().last().unwrap_or_default().trim_start_matches("error: ")
+            ),
+            None => "the message differs".to_owned(),
+        };
+        Mismatch { diff, ..message.into() }
     }
 
-    /// Deals with a message that no step is about. In an update, it goes before the step `index`.
+    /// Deals with a message that no step is about. A recording puts it before the step `index`.
     fn unexpected(&mut self, message: &Value, index: usize) -> Verdict {
-        self.recorded += 1;
-        match index.checked_sub(1) {
-            Some(before) if self.mode.update && self.recorded <= MOST_RECORDED => {
-                let pattern = expectation(message, &self.captures);
-                self.edits.insert_after(self.steps[before].span.end, &pattern);
-                Ok(())
+        let records = self.mode.pass == Pass::Record && self.edits.added_count() < MOST_RECORDED;
+        let Some(before) = index.checked_sub(1).filter(|_| records) else {
+            return Err(
+                format!("an unexpected message came: {}", quote(&message.to_string())).into()
+            );
+        };
+        let pattern = self.writer(Replacement::Recorded).expectation(message);
+        self.edits.add(self.steps[before].span.end, message.clone(), pattern);
+        Ok(())
+    }
+
+    /// Before the send at `index`, has recorded messages capture the names that it lacks.
+    async fn record_captures(&mut self, sent: &Value, index: usize) -> Verdict {
+        for (name, key) in names("", sent) {
+            let is_answer_id =
+                key == "id" && answer_id(sent).is_some() && sent["id"] == format!("${name}");
+            let used = if is_answer_id { Use::AnswerId } else { Use::Member(key) };
+            while !self.captures.contains_key(name) {
+                if let Some(value) = self.edits.capture(name, &used, &self.captures) {
+                    self.captures.insert(name.to_owned(), value);
+                } else if !self.wire.requests.awaits_server(|_| true)
+                    || !self.record_next(index).await?
+                {
+                    let why = "no message that was recorded before it has a value for that";
+                    return Err(format!("nothing has captured ${name}, and {why}").into());
+                }
             }
-            _ => Err(format!("an unexpected message came: {}", quote(&message.to_string())).into()),
         }
+        Ok(())
     }
 
     /// After the send at `index`, waits for the answers that the transcript does not mention, or
     /// until the server needs the host.
-    async fn record_answers(&mut self, index: usize) -> Verdict {
-        let (Action::Send(sent), later) = (&self.steps[index].action, &self.steps[index + 1..])
-        else {
-            return Ok(());
-        };
+    async fn record_answers(&mut self, sent: &Value, index: usize) -> Verdict {
+        let later = &self.steps[index + 1..];
         let is_scripted = |id: &String| {
             let is_reused = |step: &Step| matches!(&step.action, Action::Send(sent) if request_id(sent).as_ref() == Some(id));
             let until_reused = later.iter().take_while(|step| !is_reused(step));
@@ -293,21 +377,27 @@ impl Player<'_> {
         self.unscripted.extend(ids.filter(|id| !is_scripted(id)));
 
         // Any other step either reads what comes, or is meant to happen while the call runs.
-        let goes_on = |step: &Step| matches!(&step.action, Action::Send(next) if next["method"] != "$/cancelRequest");
+        let goes_on = |step: &Step| matches!(&step.action, Action::Send(next) if !is_cancel(next));
         while later.first().is_none_or(goes_on)
-            && self.unscripted.iter().any(|id| self.wire.owes(id))
-        {
-            let patience = self.mode.timeout;
-            let Ok(received) = timeout(patience, self.wire.receive()).await else {
-                return Err(format!("no answer came within {} s", patience.as_secs_f64()).into());
-            };
-            let Some(message) = received? else { break };
-            self.unexpected(&message, index + 1)?;
-            if request_id(&message).is_some() || message["method"] == "approval/requested" {
-                break;
-            }
-        }
+            && self.wire.requests.awaits_server(|id| self.unscripted.contains(id))
+            && self.record_next(index + 1).await?
+        {}
         Ok(())
+    }
+
+    /// Puts the next message before the step `index`. False at the end of the output.
+    async fn record_next(&mut self, index: usize) -> Verdict<bool> {
+        let deadline = self.recording_since + self.mode.timeout;
+        let Ok(received) = timeout_at(deadline, self.wire.receive_any()).await else {
+            let seconds = self.mode.timeout.as_secs_f64();
+            return Err(format!("no answer came within {seconds} s").into());
+        };
+        let Some(message) = received? else { return Ok(false) };
+        if !self.wire.is_ignored(&message) {
+            self.unexpected(&message, index)?;
+            self.recording_since = Instant::now();
+        }
+        Ok(true)
     }
 }
 

@@ -7,13 +7,13 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::StreamExt;
+use bytes::BytesMut;
 use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
-use tokio_util::codec::FramedRead;
+use tokio_util::codec::Decoder;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::rpc::{Codec, Frame, Framing};
@@ -22,6 +22,7 @@ use crate::sys::{self, Group, Reaper};
 pub const MOST_FRAME_BYTES: usize = 128 << 20;
 /// Reading goes on while the transcript writes, up to this many frames.
 const MOST_UNREAD: usize = 1024;
+const READ_BYTES: usize = 8 << 10;
 const STDERR_TAIL: usize = 16 << 10;
 /// Between SIGTERM and SIGKILL. The protocol gives a server this long to end.
 const GRACE: Duration = Duration::from_secs(2);
@@ -35,7 +36,12 @@ pub struct Launch {
     pub env: Vec<(String, String)>,
 }
 
-type Received = (Frame, Option<Framing>);
+pub struct Received {
+    pub frame: Frame,
+    pub framing: Option<Framing>,
+    /// Only the end of the output has ended it.
+    pub is_unfinished: bool,
+}
 
 pub struct Server {
     child: Child,
@@ -103,6 +109,11 @@ impl Server {
         }
     }
 
+    /// Sends SIGTERM to its group, as a sidecar does.
+    pub fn terminate(&self) {
+        self.group.terminate();
+    }
+
     /// Its exit status, or the name of the signal that ended it.
     pub async fn exited(&mut self) -> io::Result<String> {
         let status = self.child.wait().await?;
@@ -139,11 +150,22 @@ impl Drop for Server {
     }
 }
 
-async fn read_frames(pipe: ChildStdout, sender: mpsc::Sender<Received>) {
-    let mut frames = FramedRead::new(pipe, Codec::new(MOST_FRAME_BYTES));
-    while let Some(Ok(frame)) = frames.next().await {
-        if sender.send((frame, frames.decoder().framing())).await.is_err() {
+async fn read_frames(mut pipe: ChildStdout, sender: mpsc::Sender<Received>) {
+    let (mut codec, mut buffer) = (Codec::new(MOST_FRAME_BYTES), BytesMut::new());
+    let mut has_ended = false;
+    loop {
+        let frame =
+            if has_ended { codec.decode_eof(&mut buffer) } else { codec.decode(&mut buffer) };
+        if let Ok(Some(frame)) = frame {
+            let received = Received { frame, framing: codec.framing(), is_unfinished: has_ended };
+            if sender.send(received).await.is_err() {
+                break;
+            }
+        } else if has_ended {
             break;
+        } else {
+            buffer.reserve(READ_BYTES);
+            has_ended = !matches!(pipe.read_buf(&mut buffer).await, Ok(1..));
         }
     }
 }

@@ -1,12 +1,12 @@
 //! Messages to and from the server, held to the rules that no transcript has to spell out.
 
-use std::collections::HashMap;
-
+use globset::GlobMatcher;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::framing_name;
-use super::server::{MOST_FRAME_BYTES, Server};
+use super::requests::{Requests, parts};
+use super::server::{MOST_FRAME_BYTES, Received, Server};
 use crate::json;
 use crate::rpc::{Frame, Framing};
 
@@ -27,29 +27,11 @@ pub struct Wire {
     pub server: Server,
     pub framing: Framing,
     /// The notifications that are passed over.
-    pub ignored: Vec<String>,
+    pub ignored: Vec<GlobMatcher>,
     /// The first events, up to [`MOST_LOGGED_BYTES`].
     pub events: Vec<Event>,
     logged_bytes: usize,
-    /// How many answers each id that was sent is still owed.
-    owed: HashMap<String, usize>,
-    /// Bytes were sent whose ids are not known.
-    sent_blind: bool,
-}
-
-/// The messages of a frame: those of a batch, or the one.
-pub fn parts(frame: &Value) -> &[Value] {
-    frame.as_array().map_or(std::slice::from_ref(frame), Vec::as_slice)
-}
-
-/// The id of a request, as text.
-pub fn request_id(message: &Value) -> Option<String> {
-    message.get("method").and(message.get("id")).filter(|id| !id.is_null()).map(Value::to_string)
-}
-
-/// The id of an answer, as text.
-pub fn answer_id(message: &Value) -> Option<String> {
-    message.get("id").filter(|_| message.get("method").is_none()).map(Value::to_string)
+    pub requests: Requests,
 }
 
 pub fn quote(text: &str) -> String {
@@ -61,13 +43,12 @@ pub fn quote(text: &str) -> String {
 
 impl Wire {
     pub fn new(server: Server, framing: Framing) -> Self {
-        let (ignored, events, logged_bytes, owed, sent_blind) = Default::default();
-        Self { server, framing, ignored, events, logged_bytes, owed, sent_blind }
+        let (ignored, events, logged_bytes, requests) = Default::default();
+        Self { server, framing, ignored, events, logged_bytes, requests }
     }
 
     pub fn restart(&mut self, server: Server) {
-        (self.server, self.sent_blind) = (server, false);
-        self.owed.clear();
+        (self.server, self.requests) = (server, Requests::default());
     }
 
     pub fn log(&mut self, bytes: usize, event: impl FnOnce() -> Event) {
@@ -77,30 +58,16 @@ impl Wire {
         }
     }
 
-    pub fn owes(&self, id: &str) -> bool {
-        self.owed.get(id).is_some_and(|count| *count > 0)
-    }
-
-    /// The ids of the requests that have had no answer.
-    pub fn unanswered(&self) -> Vec<&str> {
-        let mut ids: Vec<_> = self.owed.keys().map(String::as_str).collect();
-        ids.retain(|id| self.owes(id));
-        ids.sort_unstable();
-        ids
-    }
-
     pub async fn send(&mut self, frame: Value) -> Result<(), String> {
         let frame = with_version(frame);
-        for id in parts(&frame).iter().filter_map(request_id) {
-            *self.owed.entry(id).or_default() += 1;
-        }
+        parts(&frame).iter().for_each(|message| self.requests.note_sent(message));
         let text = frame.to_string();
         self.log(text.len(), || Event::Sent(frame));
         self.write(&self.framing.frame(text.into_bytes())).await
     }
 
     pub async fn send_bytes(&mut self, bytes: &[u8]) -> Result<(), String> {
-        self.sent_blind = true;
+        self.requests.sent_blind = true;
         self.write(bytes).await
     }
 
@@ -111,32 +78,44 @@ impl Wire {
 
     /// The next message that is not ignored, or `None` at the end of the output.
     pub async fn receive(&mut self) -> Result<Option<Value>, String> {
-        while let Some((frame, framing)) = self.server.read().await {
-            let body = match frame {
-                Frame::Body(body) => body,
-                Frame::Malformed(why) => return Err(format!("the server sent a bad frame: {why}")),
-                Frame::TooLarge(_) => {
-                    return Err(format!("the server sent over {MOST_FRAME_BYTES} bytes at once"));
-                }
-            };
-            let text = str::from_utf8(&body).map_err(|_| "the server's output is not UTF-8")?;
-            let frame = json::parse(text).map_err(|error| {
-                format!("the server's output is not JSON ({error}): {}", quote(text))
-            })?;
-            self.log(text.len(), || Event::Received(frame.clone()));
-            if framing != Some(self.framing) {
-                let name = framing_name(self.framing);
-                return Err(format!("the server did not answer in the framing '{name}'"));
-            }
-            for message in parts(&frame) {
-                self.check(message).map_err(|fault| format!("{fault}: {}", quote(text)))?;
-            }
-            let is_ignored = |method: &String| frame["method"] == **method;
-            if frame.get("id").is_some() || !self.ignored.iter().any(is_ignored) {
-                return Ok(Some(frame));
+        loop {
+            match self.receive_any().await? {
+                Some(frame) if self.is_ignored(&frame) => {}
+                received => return Ok(received),
             }
         }
-        Ok(None)
+    }
+
+    pub fn is_ignored(&self, frame: &Value) -> bool {
+        let method = frame["method"].as_str().filter(|_| frame.get("id").is_none());
+        method.is_some_and(|method| self.ignored.iter().any(|glob| glob.is_match(method)))
+    }
+
+    /// The next message, or `None` at the end of the output.
+    pub async fn receive_any(&mut self) -> Result<Option<Value>, String> {
+        let Some(Received { frame, framing, .. }) = self.server.read().await else {
+            return Ok(None);
+        };
+        let body = match frame {
+            Frame::Body(body) => body,
+            Frame::Malformed(why) => return Err(format!("the server sent a bad frame: {why}")),
+            Frame::TooLarge(_) => {
+                return Err(format!("the server sent over {MOST_FRAME_BYTES} bytes at once"));
+            }
+        };
+        let text = str::from_utf8(&body).map_err(|_| "the server's output is not UTF-8")?;
+        let frame = json::parse(text).map_err(|error| {
+            format!("the server's output is not JSON ({error}): {}", quote(text))
+        })?;
+        self.log(text.len(), || Event::Received(frame.clone()));
+        if framing != Some(self.framing) {
+            let name = framing_name(self.framing);
+            return Err(format!("the server did not answer in the framing '{name}'"));
+        }
+        for message in parts(&frame) {
+            self.check(message).map_err(|fault| format!("{fault}: {}", quote(text)))?;
+        }
+        Ok(Some(frame))
     }
 
     fn check(&mut self, message: &Value) -> Result<(), &'static str> {
@@ -147,17 +126,7 @@ impl Wire {
         if ["method", "result", "error"].into_iter().filter(|key| has(*key)).count() != 1 {
             return Err("a message must have exactly one of method, result and error");
         }
-        if has("method") {
-            return Ok(());
-        }
-        let id = message.get("id").ok_or("an answer has no id")?;
-        match self.owed.get_mut(&id.to_string()) {
-            Some(count) if *count > 0 => *count -= 1,
-            _ if id.is_null() || self.sent_blind => {}
-            Some(_) => return Err("a request was answered a second time"),
-            None => return Err("an answer has an id that no request had"),
-        }
-        Ok(())
+        self.requests.note_received(message)
     }
 }
 

@@ -17,10 +17,6 @@ CONFIG = """
 name = "echo"
 argv = ["printf", "%s", "{text}"]
 
-[[command]]
-name = "pid"
-argv = ["sh", "-c", "echo $$"]
-
 [[rule]]
 tool = "echo"
 when = "args.text == 'ask'"
@@ -218,15 +214,8 @@ def test_update_changes_only_what_differs(play, tools, tmp_path):
         assert (tmp_path / "t.rpc").read_bytes().decode() == expected
 
 
-@pytest.mark.parametrize(
-    ("steps", "message"),
-    [
-        ('--> {"id": 1, "method": "tools/call", "params": {"name": "pid"}}', "would fail"),
-        (LIST + 'close input\n<-- {"method": "never"}', "before it sent this"),
-    ],
-)
-def test_update_writes_nothing_that_would_fail(play, tools, tmp_path, steps, message):
-    text = f"# Kept.\n{steps}"
+def test_update_writes_nothing_that_would_fail(play, tools, tmp_path):
+    text = f'# Kept.\n{LIST}close input\n<-- {{"method": "never"}}'
     done = play(text, "--update")
-    assert done.returncode == 1 and message in done.stdout
+    assert done.returncode == 1 and "before it sent this" in done.stdout
     assert (tmp_path / "t.rpc").read_text() == text

@@ -7,17 +7,18 @@ use indexmap::IndexSet;
 
 use crate::cli::outcome::Failure;
 use crate::diagnostic::{Report, SourceFile};
-use crate::transcript::{self, EXTENSION, Transcript};
+use crate::transcript::{self, EXTENSION, Folder, Stage, Transcript};
 
 const MOST_BYTES: usize = 64 << 20;
 
 pub struct File {
     pub source: SourceFile,
+    pub folder: Folder,
     pub transcript: Transcript,
 }
 
 /// Reads every file before any is played, so that a slip in the last one costs no time.
-pub fn load(paths: &[PathBuf]) -> Result<Vec<File>, Failure> {
+pub fn load(paths: &[PathBuf], stage: Stage) -> Result<Vec<File>, Failure> {
     let mut all = IndexSet::new();
     for path in paths {
         let found = if path.is_dir() { search(path)? } else { vec![path.clone()] };
@@ -29,8 +30,11 @@ pub fn load(paths: &[PathBuf]) -> Result<Vec<File>, Failure> {
     }
     let read = |path: &PathBuf| -> Result<File, Failure> {
         let source = SourceFile::read(path, MOST_BYTES)?;
-        match transcript::parse(&source.text) {
-            Ok(transcript) => Ok(File { source, transcript }),
+        // Without links, as a server that runs there sees it.
+        let whole = std::path::absolute(path)?;
+        let folder = Folder::new(&whole.parent().unwrap_or(&whole).canonicalize()?);
+        match transcript::parse(&source.text, &folder, stage) {
+            Ok(transcript) => Ok(File { source, folder, transcript }),
             Err(diagnostics) => Err(Box::new(Report { source, diagnostics }).into()),
         }
     };

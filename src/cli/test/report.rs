@@ -3,6 +3,8 @@
 use anstyle::{AnsiColor, Style};
 use serde_json::json;
 
+use super::worker::{Check, Finding, Verdict};
+use crate::cli::options::JsonFlag;
 use crate::cli::output::{self, BOLD, DIM, GREEN, RED, YELLOW};
 use crate::transcript::{Case, Event, Mismatch};
 use crate::visible::visible;
@@ -19,16 +21,42 @@ pub fn case(case: &Case) {
     output::line(format_args!(
         "{style}{verdict:7}{style:#} {file} {DIM}{framing}, {time} ms{DIM:#}"
     ));
-    for event in case.events.iter().flatten() {
+    events(case.events.as_deref());
+    if let Some(failure) = &case.failure {
+        explain(&file, failure);
+    }
+}
+
+pub fn check(check: &Check) {
+    let (style, verdict, note) = match &check.verdict {
+        Verdict::Passed(seen) => (GREEN, "ok", seen.as_str()),
+        Verdict::Failure(finding) => (RED, "FAILED", finding.mistake),
+        Verdict::Skipped(reason) => (YELLOW, "skipped", *reason),
+    };
+    let note = if note.is_empty() { String::new() } else { format!(": {}", visible(note)) };
+    output::line(format_args!(
+        "{style}{verdict:7}{style:#} {}{DIM}{note}{DIM:#}",
+        visible(&check.name)
+    ));
+    events(check.events.as_deref());
+    if let Verdict::Failure(Finding { message, fix, stderr, .. }) = &check.verdict {
+        output::line("");
+        for line in message.lines() {
+            output::line(format_args!("  {BOLD}{}{BOLD:#}", visible(line)));
+        }
+        output::line(format_args!("  fix: {fix}"));
+        end_of_stderr("worker", stderr);
+    }
+}
+
+fn events(events: Option<&[Event]>) {
+    for event in events.unwrap_or_default() {
         let text = match event {
             Event::Sent(message) => format!("--> {message}"),
             Event::Received(message) => format!("<-- {message}"),
             Event::Step(step) => step.clone(),
         };
         indented(DIM, &text);
-    }
-    if let Some(failure) = &case.failure {
-        explain(&file, failure);
     }
 }
 
@@ -46,9 +74,13 @@ fn explain(file: &str, Mismatch { line, step, message, diff, stderr }: &Mismatch
         };
         indented(style, line);
     }
+    end_of_stderr("server", stderr);
+}
+
+fn end_of_stderr(whose: &str, stderr: &str) {
     let said: Vec<_> = stderr.trim().lines().collect();
     if !said.is_empty() {
-        output::line("\n  The server's stderr:");
+        output::line(format_args!("\n  The {whose}'s stderr:"));
     }
     for line in &said[said.len().saturating_sub(STDERR_LINES)..] {
         indented(DIM, line);
@@ -60,13 +92,31 @@ fn indented(style: Style, text: &str) {
     output::line(format_args!("    {style}{}{style:#}", visible(text)));
 }
 
-pub fn summary(cases: &[Case], as_json: bool) {
+pub fn summary_of_cases(cases: &[Case], flag: JsonFlag) {
     let failed = cases.iter().filter(|case| case.failure.is_some()).count();
     let passed = cases.len() - failed;
-    if as_json {
+    if flag.json {
         output::json(&json!({ "passed": passed, "failed": failed, "cases": cases }));
     } else {
-        let style = if failed == 0 { GREEN } else { RED };
-        output::line(format_args!("{style}{passed} passed, {failed} failed{style:#}"));
+        totals(passed, failed, "");
     }
+}
+
+pub fn summary_of_checks(checks: &[Check], flag: JsonFlag) {
+    let count = |is: fn(&Verdict) -> bool| checks.iter().filter(|it| is(&it.verdict)).count();
+    let passed = count(|verdict| matches!(verdict, Verdict::Passed(_)));
+    let failed = count(|verdict| matches!(verdict, Verdict::Failure(_)));
+    let skipped = checks.len() - passed - failed;
+    if flag.json {
+        output::json(
+            &json!({ "passed": passed, "failed": failed, "skipped": skipped, "checks": checks }),
+        );
+    } else {
+        totals(passed, failed, &format!(", {skipped} skipped"));
+    }
+}
+
+fn totals(passed: usize, failed: usize, more: &str) {
+    let style = if failed == 0 { GREEN } else { RED };
+    output::line(format_args!("{style}{passed} passed, {failed} failed{more}{style:#}"));
 }
