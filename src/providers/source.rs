@@ -60,6 +60,11 @@ impl Publisher {
         *self.standing.lock() = Standing::Retired;
     }
 
+    /// `None` once the sidecar has ended.
+    pub fn registry(&self) -> Option<Arc<Registry>> {
+        self.registry.upgrade()
+    }
+
     /// Replaces the source's tools.
     pub fn publish(&self, offers: Vec<Offer>) {
         self.publish_with(offers, Remarks::default());

@@ -18,7 +18,7 @@ use super::outbox::Outbox;
 use super::payload::{Payload, kept_as_text, parse_answer};
 use super::reader::Reader;
 use crate::config::Limits;
-use crate::protocol::{CancelRequest, Notification, Request, RequestId};
+use crate::protocol::{CancelRequest, ErrorKind, Notification, Request, RequestId};
 use crate::sys;
 
 /// Reads an answer into its type, and gives it to the [`Pending`] that waits for it.
@@ -115,8 +115,13 @@ impl Peer {
     /// Hands a response to its request, and gives back anything else.
     async fn unless_response(&self, parsed: Parsed, limits: &Limits) -> Option<Message> {
         let (id, outcome) = match parsed {
-            Parsed::Response { id: Some(RequestId::Number(id)), outcome } => {
-                (id.as_u64()?, outcome)
+            Parsed::Response { id: Some(id), outcome } => match id_as_sent(&id)? {
+                (id, None) => (id, outcome),
+                (id, Some(mistake)) => (id, Err(mistake)),
+            },
+            Parsed::Response { id: None, outcome: Ok(_) } => {
+                tracing::warn!("an answer without an id was dropped. Copy the request's id.");
+                return None;
             }
             Parsed::Message(message) => return Some(message),
             _ => return None,
@@ -240,6 +245,24 @@ impl Peer {
     pub async fn output_ended(&self) {
         self.output_ended.cancelled().await;
     }
+}
+
+/// The id of the request that an answer is meant for. One that comes back as `"7"` or `7.0` fails
+/// the request now, which would otherwise wait for its timeout.
+fn id_as_sent(id: &RequestId) -> Option<(u64, Option<RequestError>)> {
+    let (digits, written) = match id {
+        RequestId::Number(number) => match number.as_u64() {
+            Some(id) => return Some((id, None)),
+            None => (number.as_str().strip_suffix(".0")?, number.to_string()),
+        },
+        RequestId::String(text) => (text.as_str(), format!("\"{text}\"")),
+    };
+    let id = digits.parse().ok()?;
+    let mistake = ErrorKind::InvalidRequest.error(format!(
+        "The answer has the id {written}, but the request had {id}. Send an id back as it came, \
+         with the same JSON type."
+    ));
+    Some((id, Some(RequestError::Unreadable(mistake))))
 }
 
 /// The answer to a request of ours. Dropping it before the answer has come cancels the request.

@@ -9,17 +9,17 @@ use futures_util::FutureExt;
 use futures_util::future::FusedFuture;
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
-use serde_json::json;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
 use super::python::{Damaged, Hazard};
 use super::recipe::{Launcher, without_place};
+use super::registration::OpenRegistration;
 use crate::config::Limits;
 use crate::protocol::{
-    ErrorKind, LogRecord, Notification, Progress, RegisterParams, Request, RequestId, SpanRecord,
-    ToolDeclaration, WorkerFailed,
+    ErrorKind, LogRecord, Notification, Progress, RegisterParams, RegisterResult, Request,
+    RequestId, SpanRecord, ToolDeclaration, WorkerFailed,
 };
 use crate::providers::process::{DRAIN_WAIT, Process};
 use crate::providers::remote::Remote;
@@ -30,6 +30,8 @@ use crate::tools::Secrets;
 
 /// A worker that asks for more than it reads is not answered.
 const MOST_BACKLOG: usize = 1 << 20;
+const REGISTERED_WITHOUT_ID: &str =
+    r#"its tools/register has no id. It is a request, so give it one, such as "id": 0."#;
 
 /// Dropping it stops the process.
 pub struct Connection {
@@ -49,8 +51,8 @@ pub struct Reports {
     pub damage: Option<String>,
 }
 
-/// Gives the tools that a process registers.
-pub type Greeting = oneshot::Receiver<Vec<ToolDeclaration>>;
+/// The tools that a process registers, and its request.
+pub type Greeting = (Vec<ToolDeclaration>, OpenRegistration);
 
 impl Connection {
     pub fn open(
@@ -60,7 +62,7 @@ impl Connection {
             impl AsyncRead + Send + Unpin + 'static,
         ),
         launcher: &Launcher,
-    ) -> (Self, Greeting) {
+    ) -> (Self, oneshot::Receiver<Greeting>) {
         let (process, remote) = (Arc::new(process), Arc::new(Remote::new(Peer::new(stdin))));
         let ((greet, greeting), reports) = (oneshot::channel(), Arc::default());
         let limits = launcher.supervisor.limits;
@@ -127,7 +129,7 @@ struct Inbox {
     remote: Arc<Remote>,
     reports: Arc<Mutex<Reports>>,
     telemetry: Arc<Telemetry>,
-    greet: Mutex<Option<oneshot::Sender<Vec<ToolDeclaration>>>>,
+    greet: Mutex<Option<oneshot::Sender<Greeting>>>,
     limits: Limits,
 }
 
@@ -158,6 +160,11 @@ impl Inbox {
                 self.remote.peer.send(error_response(id.as_ref(), &error));
             }
             Message::Request { .. } => {}
+            Message::Notification { method, .. }
+                if method == RegisterParams::METHOD && self.greet.lock().is_some() =>
+            {
+                self.fail(without_place(REGISTERED_WITHOUT_ID.to_owned()))
+            }
             Message::Notification { method, params } => {
                 _ = self.notification(&method, params.text())
             }
@@ -193,13 +200,13 @@ impl Inbox {
     }
 
     fn register(&self, id: Option<RequestId>, tools: Vec<ToolDeclaration>) {
-        let registered: Vec<_> =
-            tools.iter().map(|tool| json!({ "name": tool.name, "toolId": tool.name })).collect();
-        let result = json!({ "registered": registered, "skipped": [] });
-        let response = json!({ "jsonrpc": "2.0", "id": id, "result": result });
-        self.remote.peer.send(response.to_string().into_bytes());
+        let registration = OpenRegistration::new(&self.remote.peer, id);
+        // A worker for pickled tools declares none, and has no source that would answer it.
+        if tools.is_empty() {
+            registration.answer(RegisterResult::default);
+        }
         if let Some(greet) = self.greet.lock().take() {
-            _ = greet.send(tools);
+            _ = greet.send((tools, registration));
         }
     }
 

@@ -9,6 +9,7 @@ use super::policy::{Policy, overriding};
 use super::pool::Pool;
 use super::python;
 use super::recipe::{Launcher, Program, Recipe};
+use super::registration::Offered;
 use super::spawner::Spawner;
 use super::worker::Code;
 use crate::config::{PythonSource, WorkerSource};
@@ -33,6 +34,7 @@ pub struct DeclaredTools {
 struct Generation {
     code: Option<Arc<Code>>,
     pools: Vec<Arc<Pool>>,
+    offered: Offered,
 }
 
 /// Why there is new code.
@@ -88,6 +90,27 @@ impl DeclaredTools {
         if self.current.lock().code.as_ref().is_some_and(is_news) {
             self.adopt(code);
         }
+        self.answer_once_loaded(code);
+    }
+
+    /// A source that is still loading may yet take a name, so the answer waits for them all.
+    fn answer_once_loaded(&self, code: &Arc<Code>) {
+        let Some(registry) = self.publisher.registry() else { return };
+        let (source, code) = (self.this.clone(), Arc::clone(code));
+        tokio::spawn(async move {
+            registry.loaded().await;
+            if let Some(source) = source.upgrade() {
+                source.answer(&code);
+            }
+        });
+    }
+
+    /// Answers the `tools/register` of the process that has loaded `code`.
+    fn answer(&self, code: &Code) {
+        code.registration.answer(|| {
+            let outcome = |registry: Arc<_>| self.current.lock().offered.outcome(&registry);
+            self.publisher.registry().map(outcome).unwrap_or_default()
+        });
     }
 
     fn adopt(&self, code: &Arc<Code>) {
@@ -122,7 +145,8 @@ impl DeclaredTools {
             let runner = DeclaredTool { pool, code: Arc::clone(code), source: self.this.clone() };
             offers.push((declared, Arc::new(runner) as _));
         }
-        *current = Generation { code: Some(Arc::clone(code)), pools };
+        *current =
+            Generation { code: Some(Arc::clone(code)), pools, offered: Offered::of(&offers) };
         outdated.iter().for_each(|pool| pool.retire_before(code.generation));
         Some(offers)
     }
@@ -171,6 +195,7 @@ impl Source for Arc<DeclaredTools> {
     fn load(&self) -> BoxFuture<'_, Result<(), Error>> {
         Box::pin(async move {
             let code = self.spawner.reload().await.map_err(|failure| failure.error)?;
+            self.answer_once_loaded(&code);
             let is_first = self.current.lock().code.is_none();
             let Some(offers) = self.advance(&code, Occasion::Reload) else { return Ok(()) };
             if !is_first {
@@ -219,6 +244,10 @@ impl Runner for DeclaredTool {
                 Err(ending) => return ending,
             };
             let (name, code) = (job.tool.name(), &lease.worker.code);
+            // A worker may count on that answer coming before any request.
+            if let Some(source) = self.source.upgrade() {
+                source.answer(code);
+            }
             // The call was checked, and perhaps approved, for the code as it was then.
             let has_new_source = code.sources.get(name) != self.code.sources.get(name);
             let has_new_digest = code.digests.get(name) != self.code.digests.get(name);

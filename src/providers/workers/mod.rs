@@ -11,6 +11,7 @@ mod policy;
 mod pool;
 mod python;
 mod recipe;
+mod registration;
 mod spawner;
 mod worker;
 

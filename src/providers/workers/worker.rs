@@ -9,16 +9,20 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use super::connection::Connection;
+use super::connection::{Connection, Greeting};
 use super::policy::Policy;
 use super::python::{Begin, LoadResult, Loaded, Pickle, Unload};
 use super::recipe::{Cause, Launcher, Program, Recipe, StartFailure, without_place};
+use super::registration::OpenRegistration;
 use crate::json;
 use crate::protocol::{ToolDeclaration, WorkerFailed};
 use crate::providers::process::{Exit, ForkChannel, Process};
 use crate::providers::remote::{Reply, cancelled_itself};
 use crate::providers::telemetry::Subscription;
 use crate::tools::{Ending, Job};
+
+const NO_REGISTRATION: &str = " No tools/register has come: is its output flushed? \
+    `sidecall test --worker COMMAND` finds the cause.";
 
 /// The tools that one process found when it read them from disk. Its copies share them.
 #[derive(Default)]
@@ -33,10 +37,12 @@ pub struct Code {
     pub digests: HashMap<String, Option<String>>,
     /// A digest of each tool's schema, by the tool's name.
     pub schemas: HashMap<String, String>,
+    /// The request in which the process has declared them.
+    pub registration: OpenRegistration,
 }
 
 impl Code {
-    fn new(generation: u64, tools: Vec<ToolDeclaration>) -> Self {
+    fn new(generation: u64, (tools, registration): Greeting) -> Self {
         let digests = tools.iter().map(|tool| (tool.name.clone(), tool.digest.clone())).collect();
         let schema = |tool: &ToolDeclaration| (tool.name.clone(), json::digest(&tool.input_schema));
         let schemas = tools.iter().map(schema).collect();
@@ -44,7 +50,7 @@ impl Code {
             (tool.name.clone(), tool.former_digest.clone().or(tool.digest.clone()))
         };
         let sources = tools.iter().map(source).collect();
-        Self { generation, tools, sources, digests, schemas }
+        Self { generation, tools, sources, digests, schemas, registration }
     }
 }
 
@@ -250,10 +256,13 @@ impl Worker {
             _ = timeout(recipe.start_timeout, step).await;
         }
         let reported = self.connection.reports.lock().failure.take();
-        let late = format!(
+        let mut late = format!(
             "still loading after {} s (start_timeout).",
             recipe.start_timeout.as_secs_f64()
         );
+        if recipe.program == Program::Other {
+            late += NO_REGISTRATION;
+        }
         Err(match (reported, outcome) {
             (Some(failed), Ok(_)) => self.failure(Cause::Broken, failed),
             (Some(stuck), Err(_)) => {
