@@ -14,7 +14,8 @@ pub struct CallParams {
     /// The tool's name or its alias.
     pub name: Option<String>,
     pub tool_id: Option<String>,
-    /// An object, or a string that holds one.
+    /// An object, or a string that holds one. A name that the tool's schema does not have is
+    /// refused, unless the schema takes further names or the tool has `repair: false`.
     pub arguments: Option<Json>,
     /// The model's id for this call. It need not be unique.
     pub call_id: Option<String>,
@@ -65,7 +66,8 @@ pub struct CallResult {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub repeats: Option<String>,
     pub duration_ms: f64,
-    /// What the model should read, where that is not `value`.
+    /// What the model should read, where that is not `value`: the result is cut to `maxResultChars`,
+    /// it `repeats` another, or an MCP server's blocks say more. The sidecar writes it, never a tool.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub text: Option<String>,
     /// MCP's content blocks, such as images.
@@ -98,16 +100,24 @@ pub struct Masked {
 pub struct Call {
     /// The tool's real name.
     pub tool: String,
+    /// As in `tools/list`, and in the answer to `tools/register`.
     pub tool_id: String,
+    /// An object that fits the tool's schema, with its `fixed` arguments. The schema's defaults are
+    /// filled in only for some calls, so the owner applies its own to what is absent.
     pub arguments: Json,
+    /// Unique, and the call's key in the ledger.
     pub invocation_id: String,
+    /// The model's id for the call, else the `invocationId`.
     pub call_id: String,
     /// The id of the host's own request, if it has one.
     pub request_id: Option<RequestId>,
     pub context: Arc<Context>,
 }
 
-/// Asks a tool's owner to run it. The owner answers even after a `$/cancelRequest`.
+/// Asks a tool's owner to run it. The error 1002, with `data.issues`, refuses the arguments. Any
+/// other becomes `tool_failed`, with its `message`, `data.type` and `data.traceback`. A host is
+/// stopped by `$/cancelRequest`, and still answers, with -32800 if the tool has ended for it. A
+/// worker is stopped by SIGTERM, and need not answer.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ExecuteParams<'a> {
@@ -139,6 +149,7 @@ method!("tools/execute", ExecuteParams<'_> => Output);
 /// What a tool returned.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Output {
+    /// Any JSON. A tool that returns nothing gives null.
     pub value: Json,
     /// MCP's content blocks, such as images.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -173,6 +184,7 @@ method!("tools/validate", ValidateParams<'_> => ValidateResult);
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct ValidateResult {
+    /// Empty if the tool would take the arguments.
     pub issues: Vec<Issue>,
     /// With `convert`: all that the tool would get, defaults too. Absent if nothing changes.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -182,12 +194,16 @@ pub struct ValidateResult {
 /// Reports progress. Reports are dropped while the host is behind with its reading.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Progress {
+    /// From a tool's owner, the call's `invocationId`. To the caller, its `progressToken`.
     pub token: RequestId,
+    /// Any JSON, which the caller gets as it is. Editors and MCP clients are shown a text, a
+    /// number, or `{progress, total, message}`, each of whose members is optional.
     pub value: Json,
 }
 method!("$/progress", Progress);
 
-/// Cancels a request that the sender made. That request is still answered.
+/// Cancels a request that the sender made. That request is still answered. A worker never gets
+/// this: it is stopped by SIGTERM.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct CancelRequest {
     pub id: RequestId,

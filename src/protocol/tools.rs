@@ -55,7 +55,8 @@ pub struct ToolOptions {
     /// Arguments that the model neither sees nor sets.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fixed: Option<Arguments>,
-    /// Mend slips that lose nothing, such as `"3"` for 3. On by default.
+    /// Mend slips that lose nothing, such as `"3"` for 3, and refuse arguments that the schema does
+    /// not name. On by default.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub repair: Option<bool>,
     /// Show the schema in the form that OpenAI's strict mode takes. Off by default. A listing says
@@ -97,7 +98,9 @@ pub struct Location {
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct ToolDeclaration {
+    /// 1 to 256 bytes, with no control characters.
     pub name: String,
+    /// What the model is told about the tool.
     pub description: Option<String>,
     /// The JSON Schema of the arguments.
     pub input_schema: Value,
@@ -163,7 +166,9 @@ pub struct CodeOptions {
     pub work_dir: String,
 }
 
-/// Adds tools that the sender runs: it answers `tools/execute` for them.
+/// Adds tools that the sender runs: it answers `tools/execute` for them. A worker sends it once, as
+/// its first request, and only its `tools` count. It is answered when every source of tools has
+/// loaded, and before the worker gets a request.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct RegisterParams {
@@ -180,6 +185,7 @@ method!("tools/register", RegisterParams => RegisterResult);
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct RegisterResult {
     pub registered: Vec<Registered>,
+    /// The tools that are not served, such as those with a bad schema or a taken name.
     pub skipped: Vec<Skipped>,
 }
 
@@ -187,6 +193,7 @@ pub struct RegisterResult {
 #[serde(rename_all = "camelCase")]
 pub struct Registered {
     pub name: String,
+    /// The sidecar's id for it, as in `tools/list` and `tools/execute`.
     pub tool_id: String,
     /// Present, and true, if its name was taken and `unlistedIfTaken` was set.
     #[serde(skip_serializing_if = "Option::is_none")]

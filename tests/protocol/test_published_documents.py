@@ -92,6 +92,18 @@ def test_the_readme_lists_every_method_and_param(root, document, heading, route)
     }
 
 
+@pytest.mark.parametrize("way", ["worker to sidecar", "sidecar to worker"])
+def test_the_readme_lists_every_method_of_a_worker(root, document, way):
+    written = {name for names, *_ in table(root, way) for name in re.findall(r"`(.+?)`", names)}
+    assert written == {method["name"] for method in document["x-" + way.replace(" ", "-")]}
+
+
+def test_the_readme_lists_every_key_of_a_tool(root, document):
+    written = {key.strip("`") for key, *_ in table(root, "option") + table(root, "key")}
+    declared = document["components"]["schemas"]["ToolDeclaration"]["properties"]
+    assert written | {"name", "inputSchema", "description"} == {*declared}
+
+
 def test_the_readme_lists_every_error(root, document):
     written = {kind.strip("`"): int(code) for code, kind, *_ in table(root, "code")}
     assert written == {kind: e["code"] for kind, e in document["components"]["errors"].items()}
@@ -99,7 +111,9 @@ def test_the_readme_lists_every_error(root, document):
 
 def test_the_readmes_examples_run(tmp_path):
     write_files(README, tmp_path)
-    assert json.loads(run_shell(block(README, "sh"), tmp_path))["result"] == {"tools": []}
+    listing, kit = (each.text for each in blocks(README, "sh"))
+    assert json.loads(run_shell(listing, tmp_path))["result"] == {"tools": []}
+    assert "0 failed, 0 skipped" in run_shell(kit, tmp_path)
     assert run_shell(f"{sys.executable} client.py", tmp_path) == "refunded A-7\n"
     transcripts = blocks(README, "rpc")
     for number, each in enumerate(transcripts):
@@ -110,5 +124,7 @@ def test_the_readmes_examples_run(tmp_path):
 def test_the_examples_of_scripted_tests_run(tmp_path):
     page = "docs/scripted-tests.md"
     write_files(page, tmp_path)
-    assert "4 passed, 0 failed" in run_shell(block(page, "sh"), tmp_path)
-    assert ElementTree.parse(tmp_path / "report.xml").getroot().get("tests") == "4"
+    playing, recording = (each.text for each in blocks(page, "sh"))
+    assert run_shell(recording, tmp_path).startswith("updated")
+    assert "6 passed, 0 failed" in run_shell(playing, tmp_path)
+    assert ElementTree.parse(tmp_path / "report.xml").getroot().get("tests") == "6"

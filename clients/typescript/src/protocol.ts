@@ -44,7 +44,9 @@ export interface HostRequests {
     result: CallResult;
   };
   /**
-   * Adds tools that the sender runs: it answers `tools/execute` for them.
+   * Adds tools that the sender runs: it answers `tools/execute` for them. A worker sends it once, as
+   * its first request, and only its `tools` count. It is answered when every source of tools has
+   * loaded, and before the worker gets a request.
    */
   "tools/register": {
     params: RegisterParams;
@@ -156,7 +158,10 @@ export interface HostNotifications {
  */
 export interface SidecarRequests {
   /**
-   * Asks a tool's owner to run it. The owner answers even after a `$/cancelRequest`.
+   * Asks a tool's owner to run it. The error 1002, with `data.issues`, refuses the arguments. Any
+   * other becomes `tool_failed`, with its `message`, `data.type` and `data.traceback`. A host is
+   * stopped by `$/cancelRequest`, and still answers, with -32800 if the tool has ended for it. A
+   * worker is stopped by SIGTERM, and need not answer.
    */
   "tools/execute": {
     params: ExecuteParams;
@@ -206,9 +211,22 @@ export interface AfterParams {
    * The tool's real name.
    */
   tool: string;
+  /**
+   * As in `tools/list`, and in the answer to `tools/register`.
+   */
   toolId: string;
+  /**
+   * An object that fits the tool's schema, with its `fixed` arguments. The schema's defaults are
+   * filled in only for some calls, so the owner applies its own to what is absent.
+   */
   arguments: unknown;
+  /**
+   * Unique, and the call's key in the ledger.
+   */
   invocationId: string;
+  /**
+   * The model's id for the call, else the `invocationId`.
+   */
   callId: string;
   /**
    * The id of the host's own request, if it has one.
@@ -283,9 +301,22 @@ export interface ApprovalRequest {
    * The tool's real name.
    */
   tool: string;
+  /**
+   * As in `tools/list`, and in the answer to `tools/register`.
+   */
   toolId: string;
+  /**
+   * An object that fits the tool's schema, with its `fixed` arguments. The schema's defaults are
+   * filled in only for some calls, so the owner applies its own to what is absent.
+   */
   arguments: unknown;
+  /**
+   * Unique, and the call's key in the ledger.
+   */
   invocationId: string;
+  /**
+   * The model's id for the call, else the `invocationId`.
+   */
   callId: string;
   /**
    * The id of the host's own request, if it has one.
@@ -333,9 +364,22 @@ export interface BeforeParams {
    * The tool's real name.
    */
   tool: string;
+  /**
+   * As in `tools/list`, and in the answer to `tools/register`.
+   */
   toolId: string;
+  /**
+   * An object that fits the tool's schema, with its `fixed` arguments. The schema's defaults are
+   * filled in only for some calls, so the owner applies its own to what is absent.
+   */
   arguments: unknown;
+  /**
+   * Unique, and the call's key in the ledger.
+   */
   invocationId: string;
+  /**
+   * The model's id for the call, else the `invocationId`.
+   */
   callId: string;
   /**
    * The id of the host's own request, if it has one.
@@ -377,7 +421,8 @@ export interface CallParams {
   name?: string | null;
   toolId?: string | null;
   /**
-   * An object, or a string that holds one.
+   * An object, or a string that holds one. A name that the tool's schema does not have is
+   * refused, unless the schema takes further names or the tool has `repair: false`.
    */
   arguments?: unknown;
   /**
@@ -433,7 +478,8 @@ export interface CallResult {
   repeats?: string | null;
   durationMs: number;
   /**
-   * What the model should read, where that is not `value`.
+   * What the model should read, where that is not `value`: the result is cut to `maxResultChars`,
+   * it `repeats` another, or an MCP server's blocks say more. The sidecar writes it, never a tool.
    */
   text?: string | null;
   /**
@@ -451,7 +497,8 @@ export interface CallResult {
 }
 
 /**
- * Cancels a request that the sender made. That request is still answered.
+ * Cancels a request that the sender made. That request is still answered. A worker never gets
+ * this: it is stopped by SIGTERM.
  */
 export interface CancelRequest {
   id: RequestId;
@@ -649,16 +696,32 @@ export type ErrorData = {
 );
 
 /**
- * Asks a tool's owner to run it. The owner answers even after a `$/cancelRequest`.
+ * Asks a tool's owner to run it. The error 1002, with `data.issues`, refuses the arguments. Any
+ * other becomes `tool_failed`, with its `message`, `data.type` and `data.traceback`. A host is
+ * stopped by `$/cancelRequest`, and still answers, with -32800 if the tool has ended for it. A
+ * worker is stopped by SIGTERM, and need not answer.
  */
 export interface ExecuteParams {
   /**
    * The tool's real name.
    */
   tool: string;
+  /**
+   * As in `tools/list`, and in the answer to `tools/register`.
+   */
   toolId: string;
+  /**
+   * An object that fits the tool's schema, with its `fixed` arguments. The schema's defaults are
+   * filled in only for some calls, so the owner applies its own to what is absent.
+   */
   arguments: unknown;
+  /**
+   * Unique, and the call's key in the ledger.
+   */
   invocationId: string;
+  /**
+   * The model's id for the call, else the `invocationId`.
+   */
   callId: string;
   /**
    * The id of the host's own request, if it has one.
@@ -975,9 +1038,22 @@ export interface ListedApproval {
    * The tool's real name.
    */
   tool: string;
+  /**
+   * As in `tools/list`, and in the answer to `tools/register`.
+   */
   toolId: string;
+  /**
+   * An object that fits the tool's schema, with its `fixed` arguments. The schema's defaults are
+   * filled in only for some calls, so the owner applies its own to what is absent.
+   */
   arguments: unknown;
+  /**
+   * Unique, and the call's key in the ledger.
+   */
   invocationId: string;
+  /**
+   * The model's id for the call, else the `invocationId`.
+   */
   callId: string;
   /**
    * The id of the host's own request, if it has one.
@@ -1136,6 +1212,9 @@ export interface OpenaiFunction {
  * What a tool returned.
  */
 export interface Output {
+  /**
+   * Any JSON. A tool that returns nothing gives null.
+   */
   value: unknown;
   /**
    * MCP's content blocks, such as images.
@@ -1252,7 +1331,14 @@ export interface PlannedTask {
  * Reports progress. Reports are dropped while the host is behind with its reading.
  */
 export interface Progress {
+  /**
+   * From a tool's owner, the call's `invocationId`. To the caller, its `progressToken`.
+   */
   token: RequestId;
+  /**
+   * Any JSON, which the caller gets as it is. Editors and MCP clients are shown a text, a
+   * number, or `{progress, total, message}`, each of whose members is optional.
+   */
   value: unknown;
 }
 
@@ -1262,7 +1348,9 @@ export interface Progress {
 export type Ran = "yes" | "no" | "unknown";
 
 /**
- * Adds tools that the sender runs: it answers `tools/execute` for them.
+ * Adds tools that the sender runs: it answers `tools/execute` for them. A worker sends it once, as
+ * its first request, and only its `tools` count. It is answered when every source of tools has
+ * loaded, and before the worker gets a request.
  */
 export interface RegisterParams {
   tools: ToolDeclaration[];
@@ -1282,11 +1370,17 @@ export interface RegisterParams {
 
 export interface RegisterResult {
   registered: Registered[];
+  /**
+   * The tools that are not served, such as those with a bad schema or a taken name.
+   */
   skipped: Skipped[];
 }
 
 export interface Registered {
   name: string;
+  /**
+   * The sidecar's id for it, as in `tools/list` and `tools/execute`.
+   */
   toolId: string;
   /**
    * Present, and true, if its name was taken and `unlistedIfTaken` was set.
@@ -1510,7 +1604,13 @@ export type Time = string;
  * A tool, as its owner declares it.
  */
 export interface ToolDeclaration {
+  /**
+   * 1 to 256 bytes, with no control characters.
+   */
   name: string;
+  /**
+   * What the model is told about the tool.
+   */
   description?: string | null;
   /**
    * The JSON Schema of the arguments.
@@ -1651,7 +1751,8 @@ export interface ToolDeclaration {
     [k: string]: unknown;
   } | null;
   /**
-   * Mend slips that lose nothing, such as `"3"` for 3. On by default.
+   * Mend slips that lose nothing, such as `"3"` for 3, and refuse arguments that the schema does
+   * not name. On by default.
    */
   repair?: boolean | null;
   /**
@@ -1780,7 +1881,8 @@ export interface ToolInfo {
     [k: string]: unknown;
   } | null;
   /**
-   * Mend slips that lose nothing, such as `"3"` for 3. On by default.
+   * Mend slips that lose nothing, such as `"3"` for 3, and refuse arguments that the schema does
+   * not name. On by default.
    */
   repair?: boolean | null;
   /**
@@ -1826,9 +1928,22 @@ export interface ValidateParams {
    * The tool's real name.
    */
   tool: string;
+  /**
+   * As in `tools/list`, and in the answer to `tools/register`.
+   */
   toolId: string;
+  /**
+   * An object that fits the tool's schema, with its `fixed` arguments. The schema's defaults are
+   * filled in only for some calls, so the owner applies its own to what is absent.
+   */
   arguments: unknown;
+  /**
+   * Unique, and the call's key in the ledger.
+   */
   invocationId: string;
+  /**
+   * The model's id for the call, else the `invocationId`.
+   */
   callId: string;
   /**
    * The id of the host's own request, if it has one.
@@ -1846,6 +1961,9 @@ export interface ValidateParams {
 }
 
 export interface ValidateResult {
+  /**
+   * Empty if the tool would take the arguments.
+   */
   issues: Issue[];
   /**
    * With `convert`: all that the tool would get, defaults too. Absent if nothing changes.
