@@ -5,6 +5,8 @@
 #                (REAL_MODEL=NAME, with OPENAI_API_KEY, takes the place of the shop's scripted model)
 #   make demo-ui  the inbox and the ledger in a browser, on a day of calls
 #   make test    every linter, type checker and test
+#   make vsix    the VS Code extension, as dist/sidecall.vsix
+#   make test-vscode  that extension in a real editor (needs micromamba and Chromium; some minutes)
 #   make bench   sidecall and its peers, side by side (BENCH=--help lists the options)
 #   make chaos   100,000 calls while workers and sidecars are killed (Linux; some minutes)
 #   make chaos-fleet  the same on eight sidecars and one PostgreSQL, which fails too
@@ -22,6 +24,8 @@ READY := $(ENVS:%=.venvs/%/.ready)
 UV := .venvs/uv/bin/uv
 CLIENT := clients/python/sidecall
 TYPESCRIPT := clients/typescript
+VSCODE := clients/vscode
+CODE_SERVER := .venvs/code-server/bin/code-server
 BIOME := $(CURDIR)/$(TYPESCRIPT)/node_modules/.bin/biome
 # Without micromamba, the test of an editor uses the one on the PATH, or says that it is skipped.
 NVIM := $(if $(shell command -v micromamba),.venvs/nvim/bin/nvim)
@@ -34,11 +38,12 @@ export PYTHONPATH := $(CURDIR)/clients/python
 export SIDECALL_BIN ?= $(abspath $(or $(CARGO_TARGET_DIR),target))/debug/sidecall
 
 .PHONY: test test-rust test-python test-typescript lint lint-rust lint-python lint-typescript
+.PHONY: vsix lint-vscode test-vsix test-vscode picture-vscode
 .PHONY: demo demo-shop demo-ui picture bench chaos chaos-fleet fuzz build envs format generate lock
 
-test: lint test-rust test-python test-typescript
+test: lint test-rust test-python test-typescript test-vsix
 
-lint: lint-rust lint-python lint-typescript
+lint: lint-rust lint-python lint-typescript lint-vscode
 
 lint-rust:
 	$(CARGO) fmt --check
@@ -76,6 +81,19 @@ lint-typescript: $(TYPESCRIPT)/node_modules
 test-typescript: build $(TYPESCRIPT)/node_modules
 	cd $(TYPESCRIPT) && npm test
 
+lint-vscode: $(VSCODE)/node_modules
+	cd $(VSCODE) && npm run --silent lint
+
+vsix: $(VSCODE)/node_modules
+	mkdir -p dist
+	cd $(VSCODE) && npm run --silent vsix -- --out $(CURDIR)/dist/sidecall.vsix
+
+test-vsix: vsix
+	cd $(VSCODE) && npm run --silent test
+
+test-vscode: build vsix .venvs/main/.ready $(CODE_SERVER)
+	SIDECALL_REQUIRE_BROWSER=1 .venvs/main/bin/pytest -q --timeout 600 tests/vscode
+
 generate: .venvs/main/.ready $(TYPESCRIPT)/node_modules
 	SIDECALL_GENERATE=1 $(CARGO) test --locked --lib generated_
 	SIDECALL_GENERATE=1 .venvs/main/bin/pytest -q tests/client/test_public_api.py -k surface
@@ -96,6 +114,9 @@ demo-ui: build .venvs/main/.ready
 picture: build .venvs/main/.ready
 	COLUMNS=110 $(MAKE) --silent demo-shop | $(PYTHON) examples/demo/picture.py > docs/demo.svg
 	USER=manager .venvs/main/bin/python examples/demo/desk_picture.py docs/ui.png
+
+picture-vscode: build vsix .venvs/main/.ready $(CODE_SERVER)
+	PYTHONPATH=tests:examples/demo .venvs/main/bin/python tests/vscode/picture.py docs/vscode.png
 
 RELEASE := $(or $(CARGO_TARGET_DIR),target)/release
 
@@ -130,11 +151,12 @@ build:
 
 envs: $(READY) $(TYPESCRIPT)/node_modules
 
-format: .venvs/main/.ready $(TYPESCRIPT)/node_modules
+format: .venvs/main/.ready $(TYPESCRIPT)/node_modules $(VSCODE)/node_modules
 	$(CARGO) fmt
 	.venvs/main/bin/ruff check --fix-only
 	.venvs/main/bin/ruff format
 	cd $(TYPESCRIPT) && npm run --silent format
+	cd $(VSCODE) && npm run --silent format
 	cd src/ui/assets && $(BIOME) check --write
 
 lock: $(ENVS:%=lock-%)
@@ -155,6 +177,10 @@ lock-%: | $(UV)
 .venvs/helix/bin/hx:
 	micromamba create --quiet --yes --prefix $(CURDIR)/.venvs/helix --override-channels \
 		--channel conda-forge helix
+
+$(CODE_SERVER):
+	micromamba create --quiet --yes --prefix $(CURDIR)/.venvs/code-server --override-channels \
+		--channel conda-forge 'code-server=4.114'
 
 .venvs/postgres/bin/postgres:
 	micromamba create --quiet --yes --prefix $(CURDIR)/.venvs/postgres --override-channels \

@@ -1,4 +1,5 @@
-# Builds the wheels and the sdist of a tag, tries each wheel, and attaches them to a draft release.
+# Builds the wheels, the sdist and the VS Code extension of a tag, tries each wheel, and attaches
+# them all to a draft release.
 name: release
 
 on:
@@ -49,9 +50,22 @@ jobs:
           name: sdist
           path: dist
 
+  vsix:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-node@v5
+        with:
+          node-version: 22
+      - run: make vsix
+      - uses: actions/upload-artifact@v4
+        with:
+          name: vsix
+          path: dist
+
   draft:
     if: github.ref_type == 'tag'
-    needs: [wheel, sdist]
+    needs: [wheel, sdist, vsix]
     runs-on: ubuntu-24.04
     permissions:
       contents: write

@@ -1,0 +1,127 @@
+// Which folders have a server, and the events after which one may have to start again.
+
+import { existsSync } from "node:fs";
+import * as path from "node:path";
+import * as vscode from "vscode";
+import { configFile } from "./launch";
+import { type Listener, Project } from "./project";
+import { onDidSelectInterpreter } from "./python";
+
+export class Projects {
+  /** By the folder's URI. The empty key is for files outside every folder. */
+  private readonly byFolder = new Map<string, Project>();
+  private readonly subscriptions: vscode.Disposable[] = [];
+  private watchers: vscode.Disposable[] = [];
+  private interpreterListener: ReturnType<typeof onDidSelectInterpreter> | undefined;
+
+  constructor(
+    private readonly log: vscode.LogOutputChannel,
+    private readonly listener: Listener,
+  ) {}
+
+  get all(): Project[] {
+    const index = ({ folder }: Project) => folder?.index ?? Number.MAX_SAFE_INTEGER;
+    return [...this.byFolder.values()].sort((a, b) => index(a) - index(b));
+  }
+
+  start(): void {
+    const { workspace } = vscode;
+    this.subscriptions.push(
+      workspace.onDidOpenTextDocument((document) => this.openFor(document)),
+      workspace.onDidSaveTextDocument((document) => this.openFor(document)),
+      workspace.onDidChangeWorkspaceFolders((change) => this.foldersChanged(change)),
+      workspace.onDidGrantWorkspaceTrust(() => this.reconsider()),
+      workspace.onDidChangeConfiguration((change) => {
+        if (change.affectsConfiguration("sidecall")) this.reconsider();
+      }),
+    );
+    this.reconsider();
+  }
+
+  /** For someone who looks at the views: an agent needs no sidecall.toml to ask for approval. */
+  openAll(): void {
+    for (const folder of foldersOnDisk()) this.open(folder);
+  }
+
+  async dispose(): Promise<void> {
+    vscode.Disposable.from(...this.subscriptions, ...this.watchers).dispose();
+    void this.interpreterListener?.then((listener) => listener?.dispose());
+    await Promise.all(this.all.map((project) => project.dispose()));
+  }
+
+  /** Open files pass between a folder and the project around it, which only a new start tells. */
+  private foldersChanged({ added, removed }: vscode.WorkspaceFoldersChangeEvent): void {
+    this.reconsider();
+    const changed = [...added, ...removed].map(keyOf);
+    for (const [key, project] of this.byFolder) {
+      if (changed.some((each) => !key || each.startsWith(`${key}/`))) void project.restart();
+    }
+  }
+
+  private reconsider(): void {
+    const folders = foldersOnDisk();
+    for (const [key, project] of this.byFolder) {
+      if (project.folder && !folders.some((folder) => keyOf(folder) === key)) {
+        this.byFolder.delete(key);
+        void project.dispose();
+      }
+    }
+    vscode.Disposable.from(...this.watchers).dispose();
+    this.watchers = folders.map((folder) => this.watchConfig(folder));
+    for (const folder of folders) this.update(folder);
+    void this.byFolder.get("")?.update();
+    for (const document of vscode.workspace.textDocuments) this.openFor(document);
+  }
+
+  private watchConfig(folder: vscode.WorkspaceFolder): vscode.Disposable {
+    const config = configFile(folder);
+    const pattern = new vscode.RelativePattern(path.dirname(config), path.basename(config));
+    const watcher = vscode.workspace.createFileSystemWatcher(pattern);
+    for (const on of [watcher.onDidCreate, watcher.onDidChange, watcher.onDidDelete]) {
+      on(() => this.update(folder));
+    }
+    return watcher;
+  }
+
+  private update(folder: vscode.WorkspaceFolder): void {
+    const project = this.byFolder.get(keyOf(folder));
+    if (project) void project.update();
+    else if (existsSync(configFile(folder))) this.open(folder);
+    this.followInterpreter();
+  }
+
+  private openFor(document: vscode.TextDocument): void {
+    if (isWorthAServer(document)) this.open(vscode.workspace.getWorkspaceFolder(document.uri));
+  }
+
+  private open(folder: vscode.WorkspaceFolder | undefined): void {
+    if (this.byFolder.has(keyOf(folder))) return;
+    const project = new Project(folder, this.log, this.listener);
+    this.byFolder.set(keyOf(folder), project);
+    void project.update();
+    this.followInterpreter();
+  }
+
+  /** Listening wakes the Python extension, so it waits until there is a project. */
+  private followInterpreter(): void {
+    if (!vscode.workspace.isTrusted || this.byFolder.size === 0) return;
+    this.interpreterListener ??= onDidSelectInterpreter(() => this.reconsider());
+  }
+}
+
+function keyOf(folder: vscode.WorkspaceFolder | undefined): string {
+  return folder?.uri.toString() ?? "";
+}
+
+function foldersOnDisk(): vscode.WorkspaceFolder[] {
+  return (vscode.workspace.workspaceFolders ?? []).filter(({ uri }) => uri.scheme === "file");
+}
+
+/** The server decides which files it checks. This only spares other projects a process. */
+function isWorthAServer(document: vscode.TextDocument): boolean {
+  if (document.uri.scheme !== "file") return false;
+  const name = path.basename(document.uri.path).toLowerCase();
+  if (name.endsWith(".toml")) return name.includes("sidecall");
+  if (!/\.ya?ml$/.test(name)) return false;
+  return name.includes("agents") || /^(roles|agents):\s*$/m.test(document.getText());
+}
