@@ -4,6 +4,7 @@ use std::sync::{Arc, Weak};
 
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
 
 use crate::protocol::Error;
 use crate::tools::{Offer, Registry, Remarks, SourceTools};
@@ -25,6 +26,8 @@ pub struct Publisher {
     /// Weak, because the registry's tools hold their source.
     registry: Weak<Registry>,
     standing: Arc<Mutex<Standing>>,
+    /// Cancelled when the source is no longer staged.
+    unstaged: CancellationToken,
 }
 
 enum Standing {
@@ -39,7 +42,7 @@ enum Standing {
 impl Publisher {
     pub fn staged(registry: &Arc<Registry>) -> Self {
         let standing = Arc::new(Mutex::new(Standing::Staged(None)));
-        Self { registry: Arc::downgrade(registry), standing }
+        Self { registry: Arc::downgrade(registry), standing, unstaged: CancellationToken::new() }
     }
 
     /// What the source brings to a reload.
@@ -54,10 +57,20 @@ impl Publisher {
 
     pub fn list_at(&self, place: usize) {
         *self.standing.lock() = Standing::Listed(place);
+        self.unstaged.cancel();
     }
 
     pub fn retire(&self) {
         *self.standing.lock() = Standing::Retired;
+        self.unstaged.cancel();
+    }
+
+    /// Resolves when the registry has the tools of this source's configuration, or never will.
+    pub async fn settled(&self) {
+        self.unstaged.cancelled().await;
+        if let Some(registry) = self.registry() {
+            registry.loaded().await;
+        }
     }
 
     /// `None` once the sidecar has ended.

@@ -33,7 +33,8 @@ PAGED = {"properties": {"page": {"type": "integer", "default": 1}, "key": {}}}
 def serve(binary, tmp_path):
     def serve(argv, config=""):
         table = f"[[worker]]\nargv = {json.dumps([sys.executable, *argv])}\ncount = 1\n"
-        return Host(binary, "--config", write(tmp_path / "sidecall.toml", config + table))
+        path = write(tmp_path / "sidecall.toml", config + table)
+        return Host(binary, "--config", path, "--reload")
 
     return serve
 
@@ -69,6 +70,18 @@ def test_each_process_is_told_the_real_ids_and_what_is_skipped(mirror, tmp_path)
             assert kind(host.response(id)) == "cancelled"
     heard = map(json.loads, (tmp_path / "heard").read_text().splitlines())
     assert {message.get("method") for message in heard} == {None, "tools/execute"}
+
+
+def test_a_worker_that_a_reload_adds_is_answered_once_its_tools_are_served(mirror, tmp_path):
+    with mirror([{"name": "look"}]) as host:
+        host.value("look")
+        config = tmp_path / "sidecall.toml"
+        write(tmp_path / "later.py", "def later(): ...")
+        config.write_text(config.read_text() + "env = {A = '1'}\n[[python]]\nfile = 'later.py'")
+        host.result("config/reload")
+        answer, request = host.value("look")
+        registered = [{"name": "look", "toolId": request["params"]["toolId"]}]
+        assert answer["result"] == {"registered": registered, "skipped": []}
 
 
 def test_an_unknown_key_fails_the_registration(mirror):

@@ -95,10 +95,10 @@ impl DeclaredTools {
 
     /// A source that is still loading may yet take a name, so the answer waits for them all.
     fn answer_once_loaded(&self, code: &Arc<Code>) {
-        let Some(registry) = self.publisher.registry() else { return };
-        let (source, code) = (self.this.clone(), Arc::clone(code));
+        let (source, publisher, code) =
+            (self.this.clone(), self.publisher.clone(), Arc::clone(code));
         tokio::spawn(async move {
-            registry.loaded().await;
+            publisher.settled().await;
             if let Some(source) = source.upgrade() {
                 source.answer(&code);
             }

@@ -50,7 +50,8 @@ impl Offered {
                 }
                 None => {
                     let known = left_out.iter().find(|skipped| skipped.name == name).cloned();
-                    let reason = "another tool has taken its name".to_owned();
+                    let reason =
+                        "its name is taken, or its source is no longer configured".to_owned();
                     result.skipped.push(known.unwrap_or(Skipped { name, reason }));
                 }
             }
