@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use parking_lot::Mutex;
 use regex::Regex;
 use serde_json::{Map, Number, Value};
 
@@ -156,9 +157,7 @@ fn fits(pattern: &Value, actual: &Value, captures: &mut Captures) -> bool {
         (Pattern::Contains(part), Value::Array(items)) => {
             items.iter().any(|item| matches(part, item, captures))
         }
-        (Pattern::Regex(regex), Value::String(text)) => {
-            Regex::new(regex).is_ok_and(|regex| regex.is_match(text))
-        }
+        (Pattern::Regex(regex), Value::String(text)) => is_found(regex, text),
         (Pattern::Json(wanted), Value::String(text)) => {
             json::parse(text).is_ok_and(|inner| fits(wanted, &inner, captures))
         }
@@ -181,6 +180,18 @@ fn fits(pattern: &Value, actual: &Value, captures: &mut Captures) -> bool {
         }
         _ => false,
     }
+}
+
+/// Pairing tries each pattern on many messages, so what has been compiled is kept.
+fn is_found(regex: &str, text: &str) -> bool {
+    const MOST_KEPT: usize = 256;
+    static COMPILED: Mutex<BTreeMap<String, Option<Regex>>> = Mutex::new(BTreeMap::new());
+    let mut kept = COMPILED.lock();
+    if kept.len() >= MOST_KEPT {
+        kept.clear();
+    }
+    let compiled = kept.entry(regex.to_owned()).or_insert_with(|| Regex::new(regex).ok());
+    compiled.as_ref().is_some_and(|regex| regex.is_match(text))
 }
 
 /// Gives each item a pattern of its own. A loose pattern gives up its item when a later one fits

@@ -354,8 +354,8 @@ impl Player<'_> {
                 } else if !self.wire.requests.awaits_server(|_| true)
                     || !self.record_next(index).await?
                 {
-                    let why = "no message that was recorded before it has a value for that";
-                    return Err(format!("nothing has captured ${name}, and {why}").into());
+                    let help = "name it after the key that has its value, as in $invocationId";
+                    return Err(format!("nothing has captured ${name}: {help}").into());
                 }
             }
         }
