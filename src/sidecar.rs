@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::config::{Config, KnownTool, unread_warning};
 use crate::diagnostic::Diagnostic;
-use crate::executor::Executor;
+use crate::executor::{Executor, Recording};
 use crate::protocol::{Error, ErrorKind, ReloadResult};
 use crate::providers::{self, Launcher, McpClient, Sources, Supervisor, Tool};
 use crate::sandbox::{Sandboxes, withhold_credentials_of};
@@ -28,6 +28,15 @@ pub struct Settings {
     /// False for a command that makes one call or none, and so needs no spare workers.
     pub long_lived: bool,
     pub mcp_client: McpClient,
+    pub calls: Calls,
+}
+
+/// What becomes of the calls that a sidecar is given.
+pub enum Calls {
+    Run,
+    Replayed(Box<Recording>),
+    /// It is given none.
+    NotMade,
 }
 
 pub struct Sidecar {
@@ -73,6 +82,7 @@ impl Sidecar {
             python_defaults: config.python_defaults.clone(),
             default_sandbox: config.default_sandbox.clone(),
             long_lived: settings.long_lived,
+            builds_services: matches!(settings.calls, Calls::Run),
         });
         let sources = Sources::start(
             &config,
@@ -81,7 +91,11 @@ impl Sidecar {
             &registry,
             &settings.mcp_client,
         );
-        let executor = Arc::new(Executor::new(registry, store));
+        let recording = match settings.calls {
+            Calls::Replayed(recording) => Some(*recording),
+            Calls::Run | Calls::NotMade => None,
+        };
+        let executor = Arc::new(Executor::new(registry, store).replaying(recording));
         let read_config = settings.read_config.into();
         Ok(Self { executor, sources, supervisor, launcher, read_config })
     }

@@ -7,15 +7,16 @@ use std::sync::Arc;
 use serde_json::value::RawValue;
 use tokio_util::sync::CancellationToken;
 
-use super::options::{JsonFlag, StateFlag, ToolFlags};
+use super::options::{JsonFlag, ReplayFlag, StateFlag, ToolFlags};
 use super::outcome::{Failure, Outcome};
-use super::output::{self, DIM, visible_lines};
+use super::output::{self, DIM, RED, visible_lines};
 use super::prompt;
 use super::terminal::visible;
-use crate::executor::Origin;
+use crate::executor::{Origin, Recording};
 use crate::protocol::{
     ApprovalMode, CallParams, CallResult, Context, Error, ErrorKind, Json, Seconds,
 };
+use crate::sidecar::Sidecar;
 use crate::sys;
 
 const EXAMPLES: &str = r#"Examples:
@@ -48,6 +49,8 @@ pub struct Args {
     #[command(flatten)]
     state: StateFlag,
     #[command(flatten)]
+    replay: ReplayFlag,
+    #[command(flatten)]
     output: JsonFlag,
 }
 
@@ -68,15 +71,25 @@ pub async fn run(args: Args) -> Outcome {
         approval: Some(approval),
         ..CallParams::default()
     };
-    let state = args.state.resolve()?;
-    if !state.is_shared() && matches!(approval, ApprovalMode::External | ApprovalMode::Defer) {
+    let settings = args.tools.or_default_config().settings_for_calls(&args.state, &args.replay)?;
+    let is_for_others = matches!(approval, ApprovalMode::External | ApprovalMode::Defer);
+    if is_for_others && !settings.state.is_shared() && args.replay.replay.is_none() {
         return Err(Failure::usage(NOBODY_CAN_ANSWER));
     }
-    let sidecar = args.tools.or_default_config().start(state).await?;
+    let sidecar = Sidecar::start(settings).await.map_err(Failure::setup)?;
     let result = attended(|origin| sidecar.executor.call(params, origin)).await;
     sidecar.stop().await;
+    let report = sidecar.executor.recording().map(Recording::report);
+    let mismatches = report.map(|report| report.mismatches.first).unwrap_or_default();
+    if !result.as_ref().is_err_and(|error| *error.kind() == ErrorKind::ReplayMismatch) {
+        let printed_next = result.as_ref().err().map_or("", |error| &error.message);
+        for text in &mismatches {
+            let text = text.strip_suffix(printed_next).unwrap_or(text);
+            output::note(format_args!("{RED}mismatch:{RED:#} {}", visible_lines(text)));
+        }
+    }
     print_result(&result?, args.output.json);
-    Ok(ExitCode::SUCCESS)
+    Ok(ExitCode::from(u8::from(!mismatches.is_empty())))
 }
 
 fn read_arguments(given: &str) -> Result<Json, Failure> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::options::{StateFlag, ToolFlags};
+use super::options::{ReplayFlag, StateFlag, ToolFlags};
 use super::outcome::Outcome;
 use super::serve::exit_status;
 use crate::config::unread_warning;
@@ -19,11 +19,13 @@ pub struct Args {
     tools: ToolFlags,
     #[command(flatten)]
     state: StateFlag,
+    #[command(flatten)]
+    replay: ReplayFlag,
 }
 
 pub async fn run(args: Args) -> Outcome {
     let client = McpClient::awaited();
-    let sidecar = args.tools.start_long_lived(args.state.resolve()?, client.clone()).await?;
+    let sidecar = args.tools.start_long_lived(&args.state, &args.replay, client.clone()).await?;
     let sidecar = Arc::new(sidecar);
     if let (None, Some(unread)) =
         (&args.tools.config, args.tools.clone().or_default_config().config)

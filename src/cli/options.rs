@@ -11,10 +11,11 @@ use crate::config::{
     WORKERS_VARIABLE,
 };
 use crate::diagnostic::Report;
+use crate::executor::Recording;
 use crate::protocol::WorkerOptions;
 use crate::providers::{McpClient, Tool};
 use crate::sandbox::withhold_password_of;
-use crate::sidecar::{Settings, Sidecar};
+use crate::sidecar::{Calls, Settings, Sidecar};
 use crate::store::Location;
 
 /// The Rust functions that this program was built with.
@@ -42,6 +43,14 @@ pub struct StateFlag {
     /// [env: SIDECALL_STATE]
     #[arg(long, value_name = "DIR_OR_URL")]
     pub state: Option<String>,
+}
+
+#[derive(clap::Args, Clone, Default)]
+pub struct ReplayFlag {
+    /// Answer each call from this ledger export. No tool runs, nobody is asked, and the state is not
+    /// opened
+    #[arg(long, value_name = "FILE")]
+    pub replay: Option<PathBuf>,
 }
 
 #[derive(clap::Args, Clone, Copy, Default)]
@@ -125,11 +134,6 @@ impl ToolFlags {
         Ok(config)
     }
 
-    /// A sidecar for a command that makes one call or none.
-    pub async fn start(&self, state: Location) -> Result<Sidecar, Failure> {
-        Sidecar::start(self.settings(state)?).await.map_err(Failure::setup)
-    }
-
     /// A sidecar for a command that records nothing, and so opens no state folder.
     pub async fn start_without_state(
         &self,
@@ -137,28 +141,50 @@ impl ToolFlags {
         state: &StateFlag,
         mcp_client: McpClient,
     ) -> Result<Sidecar, Failure> {
-        let mut settings = Settings { mcp_client, ..self.settings_with(config, Location::Memory) };
-        if let Ok(Location::Folder(folder)) = state.resolve() {
-            settings.other_states.push(folder);
-        }
-        Sidecar::start(settings).await.map_err(Failure::setup)
+        let settings = self.settings_in_memory(config, state, Calls::NotMade);
+        Sidecar::start(Settings { mcp_client, ..settings }).await.map_err(Failure::setup)
     }
 
     /// A sidecar for a server.
     pub async fn start_long_lived(
         &self,
-        state: Location,
+        state: &StateFlag,
+        replay: &ReplayFlag,
         mcp_client: McpClient,
     ) -> Result<Sidecar, Failure> {
         let flags = self.clone();
         let read_config = Some(Arc::new(move || flags.load().map_err(Failure::into_error)) as _);
-        let settings =
-            Settings { long_lived: true, mcp_client, read_config, ..self.settings(state)? };
+        let settings = Settings {
+            long_lived: true,
+            mcp_client,
+            read_config,
+            ..self.settings_for_calls(state, replay)?
+        };
         Sidecar::start(settings).await.map_err(Failure::setup)
     }
 
     pub fn settings(&self, state: Location) -> Result<Settings, Failure> {
         Ok(self.settings_with(self.load()?, state))
+    }
+
+    /// For a command whose calls are run, or else replayed.
+    pub fn settings_for_calls(
+        &self,
+        state: &StateFlag,
+        replay: &ReplayFlag,
+    ) -> Result<Settings, Failure> {
+        let Some(file) = &replay.replay else { return self.settings(state.resolve()?) };
+        let calls = Calls::Replayed(Box::new(Recording::read(file)?));
+        Ok(self.settings_in_memory(self.load()?, state, calls))
+    }
+
+    /// The state that is named stays closed, and out of every sandbox's reach.
+    fn settings_in_memory(&self, config: Config, state: &StateFlag, calls: Calls) -> Settings {
+        let mut settings = Settings { calls, ..self.settings_with(config, Location::Memory) };
+        if let Ok(Location::Folder(folder)) = state.resolve() {
+            settings.other_states.push(folder);
+        }
+        settings
     }
 
     /// For an approver, who runs none of the project's code, and need not have its credentials.
@@ -177,6 +203,7 @@ impl ToolFlags {
             functions: FUNCTIONS.get().cloned().unwrap_or_default(),
             long_lived: false,
             mcp_client: McpClient::absent(),
+            calls: Calls::Run,
         }
     }
 }

@@ -7,8 +7,9 @@ use std::process::Command;
 use serde_json::json;
 
 use super::call::{NOBODY_CAN_ANSWER, seconds};
-use super::options::{JsonFlag, StateFlag, ToolFlags};
+use super::options::{JsonFlag, ReplayFlag, StateFlag, ToolFlags};
 use super::outcome::{Failure, Outcome};
+use crate::executor::Recording;
 use crate::protocol::Seconds;
 use crate::{agents, providers};
 
@@ -44,7 +45,7 @@ pub struct Args {
     #[arg(long)]
     allow_code: bool,
     /// Go on with a run that has paused, from the files that it began with
-    #[arg(long, value_name = "ID", conflicts_with_all = ["topic", "approval"])]
+    #[arg(long, value_name = "ID", conflicts_with_all = ["topic", "approval", "replay"])]
     resume: Option<String>,
     /// With --resume, go on even if the file's texts or the tools have changed
     #[arg(long, requires = "resume")]
@@ -53,6 +54,8 @@ pub struct Args {
     tools: ToolFlags,
     #[command(flatten)]
     state: StateFlag,
+    #[command(flatten)]
+    replay: ReplayFlag,
     #[command(flatten)]
     output: JsonFlag,
 }
@@ -65,7 +68,15 @@ pub async fn run(args: Args) -> Outcome {
         let flags = args.tools.or_default_config();
         (Some(checked_file(args.file, &flags, args.topic.as_deref())?), flags)
     };
-    let approval = if args.resume.is_some() { "defer" } else { &args.approval };
+    let approval = match (&args.resume, &args.replay.replay) {
+        (Some(_), _) => "defer",
+        (_, Some(file)) => {
+            Recording::read(file)?;
+            // The records have the answers, so the run has no cause to pause.
+            "deny"
+        }
+        _ => &args.approval,
+    };
     let state = args.state.resolve()?;
     if !state.is_shared() && matches!(approval, "external" | "defer") {
         return Err(Failure::usage(NOBODY_CAN_ANSWER));
@@ -82,6 +93,7 @@ pub async fn run(args: Args) -> Outcome {
         "file": file.map(text).transpose()?,
         "approval": approval,
         "resume": args.resume,
+        "replay": args.replay.replay.map(text).transpose()?,
         "allowChanges": args.allow_changes,
         "allowCode": args.allow_code,
         "python": flags.python.clone().map(text).transpose()?,

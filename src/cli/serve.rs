@@ -1,10 +1,14 @@
 //! `sidecall serve`.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use super::options::{StateFlag, ToolFlags};
-use super::outcome::Outcome;
+use super::options::{ReplayFlag, StateFlag, ToolFlags};
+use super::outcome::{Failure, Outcome};
+use super::output::visible_lines;
+use crate::executor::Recording;
+use crate::protocol::Json;
 use crate::providers::McpClient;
 use crate::server::{self, Reloading};
 use crate::sidecar::Sidecar;
@@ -19,6 +23,11 @@ pub struct Args {
     tools: ToolFlags,
     #[command(flatten)]
     state: StateFlag,
+    #[command(flatten)]
+    replay: ReplayFlag,
+    /// At the end, write the replay's mismatches and unused records to this file, as JSON
+    #[arg(long, value_name = "FILE", requires = "replay")]
+    replay_report: Option<PathBuf>,
     /// Read the configuration again on SIGHUP and on config/reload
     #[arg(long)]
     reload: bool,
@@ -31,10 +40,16 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Outcome {
-    let sidecar =
-        Arc::new(args.tools.start_long_lived(args.state.resolve()?, McpClient::absent()).await?);
+    let sidecar = Arc::new(
+        args.tools.start_long_lived(&args.state, &args.replay, McpClient::absent()).await?,
+    );
     let reloading = if args.reload { Reloading::OnRequest } else { Reloading::Never };
     let in_order = server::serve(Arc::clone(&sidecar), reloading).await?;
+    if let (Some(file), Some(recording)) = (&args.replay_report, sidecar.executor.recording()) {
+        std::fs::write(file, Json::of(&recording.report()).text()).map_err(|error| {
+            Failure::usage(format!("{} cannot be written: {error}.", file.display()))
+        })?;
+    }
     Ok(exit_status(&sidecar, in_order))
 }
 
@@ -42,5 +57,23 @@ pub async fn run(args: Args) -> Outcome {
 pub fn exit_status(sidecar: &Sidecar, ended_in_order: bool) -> ExitCode {
     let failures = sidecar.executor.registry().failures();
     failures.iter().for_each(|failure| tracing::error!("{failure}"));
-    ExitCode::from(if failures.is_empty() { u8::from(!ended_in_order) } else { 2 })
+    let mismatches = sidecar.executor.recording().map_or(0, log_report);
+    ExitCode::from(if failures.is_empty() {
+        u8::from(!ended_in_order || mismatches > 0)
+    } else {
+        2
+    })
+}
+
+/// Gives the number of mismatches.
+fn log_report(recording: &Recording) -> usize {
+    let report = recording.report();
+    report.mismatches.first.iter().for_each(|text| tracing::error!("{}", visible_lines(text)));
+    if let Some(first) = report.unused.first.first() {
+        tracing::warn!(
+            "records that no call has used: {}, the first on {first}",
+            report.unused.count
+        );
+    }
+    report.mismatches.count
 }

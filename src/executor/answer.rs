@@ -1,6 +1,6 @@
 //! What the model reads of a result, where that is not the value itself.
 
-use crate::protocol::{CallResult, LedgerEntry, Masked, Output};
+use crate::protocol::{CallResult, Json, LedgerEntry, Masked, Output};
 use crate::sys;
 use crate::tools::{Tool, content};
 
@@ -10,20 +10,37 @@ const REPEAT_NOTE: &str = "This call did not run again: an equal call was made b
 
 /// Joins a server's text to its structured result, cuts that to `max_result_chars`, and says if it
 /// is the result of an equal call.
-pub async fn with_text(mut result: CallResult, tool: Option<&Tool>) -> CallResult {
-    let max = tool.and_then(|tool| tool.options().max_result_chars);
+pub async fn with_text(result: CallResult, tool: Option<&Tool>) -> CallResult {
+    let joined = joined_text(&result.value, result.content.as_ref(), tool).await;
+    with_joined_text(result, joined, tool).await
+}
+
+/// What a server's blocks and its structured result say together. `None` if the value says it all.
+pub async fn joined_text(
+    value: &Json,
+    content: Option<&Json>,
+    tool: Option<&Tool>,
+) -> Option<String> {
     let is_from_server = tool.is_some_and(|tool| tool.from_server.is_some());
-    let content = result.content.clone().filter(|_| is_from_server);
-    let (value, is_repeat) = (result.value.clone(), result.repeats.is_some());
-    if max.is_none() && content.is_none() && !is_repeat {
-        return result;
+    let (content, value) = (content.filter(|_| is_from_server)?.clone(), value.clone());
+    let size = value.text().len() + content.text().len();
+    sys::compute(size, move || content::text_beside(&value, &content)).await
+}
+
+/// As [`with_text`], for a result whose [`joined_text`] is known.
+pub async fn with_joined_text(
+    mut result: CallResult,
+    joined: Option<String>,
+    tool: Option<&Tool>,
+) -> CallResult {
+    let max = tool.and_then(|tool| tool.options().max_result_chars);
+    let is_repeat = result.repeats.is_some();
+    if max.is_none() && !is_repeat {
+        return CallResult { text: joined, is_cut: false, ..result };
     }
-    let size = value.text().len() + content.as_ref().map_or(0, |blocks| blocks.text().len());
+    let value = result.value.clone();
+    let size = joined.as_ref().map_or(value.text().len(), String::len);
     (result.is_cut, result.text) = sys::compute(size, move || {
-        let joined = content.and_then(|content| content::text_beside(&value, &content));
-        if max.is_none() && !is_repeat {
-            return (false, joined);
-        }
         let whole = joined.clone().unwrap_or_else(|| content::text_of_value(&value));
         let cut = max.and_then(|max| cut(&whole, max));
         if is_repeat {

@@ -145,6 +145,6 @@ fn may_go_on(error: &Error) -> bool {
 }
 
 /// The caller that was told of a cancel has gone. To a later one, it says nothing of the outcome.
-fn is_cancel(error: &Error) -> bool {
+pub fn is_cancel(error: &Error) -> bool {
     matches!(error.kind(), ErrorKind::Cancelled { .. })
 }

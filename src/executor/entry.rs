@@ -8,6 +8,7 @@ use super::answer;
 use super::invocation::{Invocation, mask_value};
 use crate::protocol::{Call, CallParams, CallResult, Context, Error, Json, Masked, Output, Ran};
 use crate::store::{Event, Store, ToolUse, outcome};
+use crate::sys;
 use crate::tools::Secrets;
 
 pub struct Entry {
@@ -16,7 +17,6 @@ pub struct Entry {
     call_id: String,
     parent: Option<String>,
     received: Instant,
-    /// Masked, as they stand in the ledger.
     arguments: Json,
     /// The events that are not yet committed.
     events: Vec<Event>,
@@ -25,6 +25,8 @@ pub struct Entry {
     is_cache_hit: bool,
     /// The equal call whose result it is given.
     repeats: Option<String>,
+    /// In a replay: what a model read of the result, which cannot be worked out from its blocks.
+    recorded_text: Option<String>,
     /// What its run is to remember, from the next commit on.
     used: Option<ToolUse>,
     /// The store's, as of when others could first rely on the call being under way.
@@ -56,6 +58,7 @@ impl Entry {
             is_open: false,
             is_cache_hit: false,
             repeats: None,
+            recorded_text: None,
             used: None,
             lease_term: store.lease_term(),
         }
@@ -72,10 +75,27 @@ impl Entry {
             tool: tool.to_owned(),
             call_id: self.call_id.clone(),
             arguments: masked_arguments.clone(),
+            sent: None,
             context: Arc::clone(context),
             parent: self.parent.clone(),
         });
         (self.arguments, self.is_open) = (masked_arguments, true);
+    }
+
+    /// For an entry that has just begun with arguments that were converted from these.
+    pub fn note_sent(&mut self, masked_arguments: Json) {
+        if let Some(Event::Received { sent, .. }) = self.events.first_mut() {
+            *sent = Some(masked_arguments);
+        }
+    }
+
+    /// Masked, as they stand in the ledger.
+    pub fn arguments(&self) -> &Json {
+        &self.arguments
+    }
+
+    pub fn note_recorded_text(&mut self, text: Option<String>) {
+        self.recorded_text = text;
     }
 
     /// A deferred call has claimed its approval, so its entry goes on.
@@ -150,12 +170,21 @@ impl Entry {
         let has_secrets = !secrets.is_empty();
         let masked_value =
             mask_value(Arc::clone(&secrets), &value).await.unwrap_or_else(|| value.clone());
+        let joined = match self.recorded_text.take().filter(|_| content.is_some()) {
+            Some(text) => Some(text),
+            None => answer::joined_text(&value, content.as_ref(), Some(&invocation.tool)).await,
+        };
+        let masked_text = match joined.clone() {
+            Some(text) => Some(mask_text(Arc::clone(&secrets), text).await),
+            None => None,
+        };
         if invocation.keeps_result() {
             let (content, mcp_members) = (content.clone(), mcp_members.clone());
             let kept = Output { content, mcp_members, ..Output::of(masked_value.clone()) };
             Box::pin(keep_result(&self.store, &self.invocation_id, kept, secrets)).await;
         }
-        let duration_ms = self.add_outcome(outcome::OK, Some(masked_value.clone()), None);
+        let duration_ms =
+            self.add_outcome(outcome::OK, Some(masked_value.clone()), masked_text, None);
         if let Err(failure) = self.commit().await {
             let ran = self.ran_for_result();
             return Err(self.identify(unrecorded(failure, ran, "The tool ran to its end.")));
@@ -175,13 +204,18 @@ impl Entry {
             masked: has_secrets
                 .then_some(Masked { arguments: self.arguments, value: masked_value }),
         };
-        Ok(answer::with_text(result, Some(&invocation.tool)).await)
+        Ok(answer::with_joined_text(result, joined, Some(&invocation.tool)).await)
     }
 
     /// Records an error in which secrets are masked already, and makes the answer.
     pub async fn fail(mut self, error: Error) -> Error {
         if self.is_open {
-            self.add_outcome(error.kind().code_and_name().1, None, Some(error.without_content()));
+            self.add_outcome(
+                error.kind().code_and_name().1,
+                None,
+                None,
+                Some(error.without_content()),
+            );
             if let Err(failure) = self.commit().await {
                 return self.identify(unrecorded(failure, error.data.ran, &error.message));
             }
@@ -190,10 +224,16 @@ impl Entry {
     }
 
     /// Gives the call's duration in milliseconds.
-    fn add_outcome(&mut self, outcome: &str, value: Option<Json>, error: Option<Json>) -> f64 {
+    fn add_outcome(
+        &mut self,
+        outcome: &str,
+        value: Option<Json>,
+        text: Option<Json>,
+        error: Option<Json>,
+    ) -> f64 {
         let duration_ms = self.received.elapsed().as_micros() as f64 / 1000.0;
         let (outcome, cached) = (outcome.to_owned(), self.is_cache_hit);
-        self.events.push(Event::Finished { outcome, value, error, cached, duration_ms });
+        self.events.push(Event::Finished { outcome, value, text, error, cached, duration_ms });
         duration_ms
     }
 
@@ -204,6 +244,14 @@ impl Entry {
             (Some(self.invocation_id), Some(self.call_id));
         error
     }
+}
+
+async fn mask_text(secrets: Arc<Secrets>, mut text: String) -> Json {
+    sys::compute(text.len(), move || {
+        secrets.mask(&mut text);
+        Json::of(&text)
+    })
+    .await
 }
 
 /// The store's `failure`, for a call that came to this `ending`.

@@ -22,7 +22,9 @@ mod invocation;
 mod job;
 mod once;
 mod quotas;
+mod replay;
 mod resume;
+mod retrial;
 mod run;
 mod screen;
 mod settle;
@@ -52,7 +54,10 @@ use self::invocation::Invocation;
 pub use self::invocation::Origin;
 use self::once::{Admission, Once};
 use self::quotas::Quotas;
+pub use self::replay::Recording;
+use self::replay::Replay;
 use self::resume::Resume;
+pub use self::retrial::{Obstacle, Retrial, Verdicts};
 use self::run::Runs;
 use self::screen::Screened;
 use self::settle::Audience;
@@ -76,6 +81,8 @@ pub struct Executor {
     approvals: Approvals,
     completion: Completion,
     conversations: Conversations,
+    /// With it, calls are replayed, and none comes to `completion`.
+    recording: Option<Recording>,
     first_use: sync::Once,
 }
 
@@ -105,8 +112,18 @@ impl Executor {
             host_leaving,
             hooks,
             quotas,
+            recording: None,
             first_use: sync::Once::new(),
         }
+    }
+
+    #[must_use]
+    pub fn replaying(self, recording: Option<Recording>) -> Self {
+        Self { recording, ..self }
+    }
+
+    pub fn recording(&self) -> Option<&Recording> {
+        self.recording.as_ref()
     }
 
     pub fn registry(&self) -> &Arc<Registry> {
@@ -131,7 +148,11 @@ impl Executor {
         let tool = match self.find(&params, &origin, &mut entry).await {
             Ok(tool) => tool,
             Err(error) => {
-                return Err(entry.fail(mask_and_truncate(&Secrets::default(), error)).await);
+                let error = mask_and_truncate(&Secrets::default(), error);
+                if let (Some(recording), Some(name)) = (&self.recording, &params.name) {
+                    recording.note_missing_tool(name, &error);
+                }
+                return Err(entry.fail(error).await);
             }
         };
         let key = CallKey::find(&self.store, tool.name(), &params).await?;
@@ -142,8 +163,13 @@ impl Executor {
             }
         }
         let arguments = params.arguments.take().unwrap_or_default();
-        let invocation = Invocation::new(entry.invocation_id(), tool, params, origin);
-        let outcome = self.pipeline(&invocation, arguments, key, &mut entry).await;
+        let mut invocation = Invocation::new(entry.invocation_id(), tool, params, origin);
+        let outcome = match self.replay() {
+            None => self.pipeline(&invocation, arguments, key, &mut entry).await,
+            Some(replay) => {
+                Box::pin(replay.pipeline(&mut invocation, arguments, key, &mut entry)).await
+            }
+        };
         self.store.apply_retention_if_due();
         entry.finish(&invocation, outcome).await
     }
@@ -187,7 +213,13 @@ impl Executor {
 
     fn resumption<'a>(&'a self, origin: &'a Origin, tool: Option<&'a Arc<Tool>>) -> Resume<'a> {
         let Self { store, registry, approvals, completion, host_leaving, .. } = self;
-        Resume { store, registry, approvals, completion, host_leaving, origin, tool }
+        let replay = self.replay();
+        Resume { store, registry, approvals, completion, replay, host_leaving, origin, tool }
+    }
+
+    fn replay(&self) -> Option<Replay<'_>> {
+        let Self { recording, store, registry, hooks, quotas, approvals, .. } = self;
+        Some(Replay { recording: recording.as_ref()?, store, registry, hooks, quotas, approvals })
     }
 
     pub async fn list(&self, params: &ListParams) -> Result<ListResult, Error> {

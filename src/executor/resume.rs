@@ -13,6 +13,7 @@ use super::earlier::{Earlier, Fate};
 use super::entry::Entry;
 use super::errors::mask_and_truncate;
 use super::invocation::Origin;
+use super::replay::Replay;
 use crate::protocol::{ApprovalState, CallParams, CallResult, Error, ErrorKind, Ran, ResumeParams};
 use crate::store::Store;
 use crate::tools::{Registry, Secrets, Tool};
@@ -23,6 +24,8 @@ pub struct Resume<'a> {
     pub registry: &'a Registry,
     pub approvals: &'a Approvals,
     pub completion: &'a Completion,
+    /// If it is there, it takes the place of `completion`.
+    pub replay: Option<Replay<'a>>,
     pub host_leaving: &'a CancellationToken,
     pub origin: &'a Origin,
     /// The tool that the caller has named. Without one, it is the listed tool of the call's name.
@@ -101,6 +104,9 @@ impl Resume<'_> {
     }
 
     async fn run_deferred(&self, params: ResumeParams) -> Result<CallResult, Error> {
+        if let Some(replay) = &self.replay {
+            Box::pin(replay.answer_deferred(&params.approval_id)).await?;
+        }
         let approval = self.approvals.find(&params.approval_id).await?;
         let mut entry = Entry::continuing(self.store, &approval.request.call);
         let deferred = match self.approvals.resumable(approval, self.tool.cloned()).await {
@@ -110,9 +116,15 @@ impl Resume<'_> {
             }
         };
         let invocation = deferred.invocation(params, self.origin.clone());
-        let outcome = match self.approvals.resume(&invocation, deferred, &mut entry).await {
-            Ok(clearance) => self.completion.carry_out(&invocation, clearance, &mut entry).await,
-            Err(error) => Err(error),
+        let clearance = self.approvals.resume(&invocation, deferred, &mut entry).await;
+        let outcome = match (clearance, &self.replay) {
+            (clearance, Some(replay)) => {
+                Box::pin(replay.carry_out_resumed(&invocation, clearance, &mut entry)).await
+            }
+            (Ok(clearance), None) => {
+                self.completion.carry_out(&invocation, clearance, &mut entry).await
+            }
+            (Err(error), None) => Err(error),
         };
         entry.finish(&invocation, outcome).await
     }

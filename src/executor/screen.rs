@@ -9,9 +9,9 @@ use super::invocation::Invocation;
 use super::settle::Settled;
 use crate::json::{self, Document};
 use crate::protocol::{BeforeResult, Context, Error, ErrorKind, Json, Output};
-use crate::rules::{Action, Facts, Ruling, Run};
+use crate::rules::{Action, Facts, Rules, Ruling, Run};
 use crate::store::{Event, Store};
-use crate::tools::Guard;
+use crate::tools::{Guard, Tool};
 
 /// Rules that take longer than this deny. Each MiB of arguments adds a second, to read them in.
 const RULE_DEADLINE: Duration = Duration::from_secs(5);
@@ -28,6 +28,13 @@ pub struct Passed {
     pub ruling: Ruling,
     /// The call as the hook was given it, if it rewrote it.
     pub before_hook: Option<Settled>,
+}
+
+impl Passed {
+    /// Whether the tool's `confirm` or a rule wants approval.
+    pub fn asks(&self, tool: &Tool) -> bool {
+        tool.options().confirm == Some(true) || self.ruling.action == Action::Ask
+    }
 }
 
 /// What is known of how the tool reads numbers.
@@ -162,9 +169,14 @@ fn judge_here(
 ) -> Ruling {
     let document = Document::parse(arguments);
     let facts = Facts { tool: &guard.name, args: document.root(), context, run };
+    apply_rules(&guard.rules, facts, numbers)
+}
+
+pub fn apply_rules(rules: &Rules, facts: Facts, numbers: Numbers) -> Ruling {
+    let arguments = facts.args.text();
     if numbers == Numbers::MaybeRounded && json::holds_number_that_may_be_rounded(arguments) {
-        guard.rules.judge_also_as_doubles(facts)
+        rules.judge_also_as_doubles(facts)
     } else {
-        guard.rules.judge(facts)
+        rules.judge(facts)
     }
 }

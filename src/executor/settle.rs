@@ -67,6 +67,9 @@ pub async fn settle_new(
     if !settled.seen.is_shared_with(&settled.sent) {
         let masked = invocation.mask_arguments(&settled.seen).await;
         entry.begin(invocation.name(), masked, &invocation.context);
+        if settled.is_converted() && !is_same(&settled.seen, &settled.sent).await {
+            entry.note_sent(invocation.mask_arguments(&settled.sent).await);
+        }
     }
     Ok(settled)
 }

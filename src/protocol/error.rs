@@ -129,6 +129,8 @@ pub enum ErrorKind {
     OutcomeUnknown,
     /// 1015: this state has no such conversation.
     UnknownConversation,
+    /// 1016: in a replay, the call has no record that can answer it.
+    ReplayMismatch,
     /// -32800: the call was cancelled. `stopped` is false if the tool may still be running.
     Cancelled { stopped: bool },
     /// -32700: the frame is not JSON.
@@ -162,6 +164,7 @@ impl ErrorKind {
             Self::ApprovalExpired => (1013, "approval_expired"),
             Self::OutcomeUnknown => (1014, "outcome_unknown"),
             Self::UnknownConversation => (1015, "unknown_conversation"),
+            Self::ReplayMismatch => (1016, "replay_mismatch"),
             Self::Cancelled { .. } => (-32800, "cancelled"),
             Self::ParseError => (-32700, "parse_error"),
             Self::InvalidRequest => (-32600, "invalid_request"),

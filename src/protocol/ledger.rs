@@ -51,8 +51,12 @@ pub struct LedgerEntry {
     pub invocation_id: String,
     pub call_id: String,
     pub tool: String,
-    /// As they were received. See also `rewrittenArguments` and `approval.arguments`.
+    /// As they were received, or as guards saw them. See also `rewrittenArguments` and
+    /// `approval.arguments`.
     pub arguments: Json,
+    /// As they were sent, if the tool's own types converted them into `arguments` for a guard.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sent_arguments: Option<Json>,
     pub context: Arc<Context>,
     /// The `invocationId` of the call from whose tool, hook or approver this one was made.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -83,6 +87,9 @@ pub struct LedgerEntry {
     pub approval: Option<LedgerApproval>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub value: Option<Json>,
+    /// What a model read of an MCP server's result, where its blocks said more than `value`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub text: Option<Json>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Json>,
     /// The hosts that the tool's sandbox refused while it ran, as `host:port`.
@@ -103,7 +110,7 @@ pub struct Replacement {
     pub error: Option<Json>,
 }
 
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct LedgerRuling {
     /// `allow`, `ask` or `deny`.
     pub action: String,

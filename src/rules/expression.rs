@@ -8,7 +8,7 @@ use super::functions::{Function, search};
 use super::lint::Mentions;
 use super::number::Number;
 use super::pattern::Pattern;
-use super::reader::{Given, Numbers, Reader};
+use super::reader::{Given, Numbers, Reader, Unreadable};
 use super::value::{Text, Value};
 use crate::json;
 
@@ -38,6 +38,11 @@ impl<'a> Call<'a> {
         let reader = Reader::new(allowance, args.node.text().len() + context.text().len());
         let [context, run] = [context, run].map(|node| Given { node, numbers: Numbers::AsWritten });
         Self { tool, args, context, run, reader }
+    }
+
+    pub fn with_unreadable(mut self, unreadable: Option<Unreadable>) -> Self {
+        self.reader.unreadable = unreadable;
+        self
     }
 }
 

@@ -36,7 +36,7 @@ use self::expression::{Call, CalledTool};
 pub use self::glob::ToolGlob;
 pub use self::lint::{NameInRun, Span, TypeTest};
 use self::pattern::Syntax;
-use self::reader::{Given, Numbers};
+use self::reader::{Given, Numbers, Unreadable};
 pub use self::rule::{Rule, RuleText};
 pub use self::traits::{HINTS, Traits};
 use crate::json::{Document, Node};
@@ -117,11 +117,13 @@ impl Ruling {
             *self = Self::new(Action::Deny, self.rule.as_deref(), Some(reason.to_owned()));
         }
     }
+}
 
-    fn of_failure(kind: &str, label: &str, cause: &str) -> Self {
-        let reason = format!("The {kind} '{label}' could not be evaluated: {cause}.");
-        Self::new(Action::Deny, Some(label), Some(reason))
-    }
+/// A rule or a budget that could not be evaluated for a call.
+struct Unevaluated<'a> {
+    kind: &'static str,
+    label: &'a str,
+    cause: String,
 }
 
 /// Why a text is not a rule, or not a budget.
@@ -238,7 +240,24 @@ impl Rules {
         ruling
     }
 
+    /// Why there is no verdict on a recorded call, such as that it hangs on an `unreadable` value.
+    pub fn obstacle(&self, facts: Facts, unreadable: Unreadable) -> Option<String> {
+        Some(self.evaluate(facts, Numbers::AsWritten, Some(unreadable)).err()?.cause)
+    }
+
     fn judge_with(&self, facts: Facts, numbers: Numbers) -> Ruling {
+        self.evaluate(facts, numbers, None).unwrap_or_else(|Unevaluated { kind, label, cause }| {
+            let reason = format!("The {kind} '{label}' could not be evaluated: {cause}.");
+            Ruling::new(Action::Deny, Some(label), Some(reason))
+        })
+    }
+
+    fn evaluate(
+        &self,
+        facts: Facts,
+        numbers: Numbers,
+        unreadable: Option<Unreadable>,
+    ) -> Result<Ruling, Unevaluated<'_>> {
         let reads_context = self.expressions().any(|expression| expression.reads_context);
         let context = reads_context.then(|| Json::of(facts.context));
         let run = self.reads_run().then(|| Json::of(facts.run));
@@ -252,17 +271,20 @@ impl Rules {
             server: &self.traits.server,
             annotations: annotations.root(),
         };
-        let call = Call::new(tool, args, context.root(), run.root(), &allowance);
+        let call = Call::new(tool, args, context.root(), run.root(), &allowance)
+            .with_unreadable(unreadable);
         let is_narrowed = self.narrowed_to.as_deref() == Some(facts.tool);
         let covers = |glob: &ToolGlob| is_narrowed || glob.covers(facts.tool);
 
         let mut matches = Vec::new();
         for rule in self.rules.iter().filter(|rule| covers(&rule.glob)) {
             match rule.holds_for(&call) {
-                Ok(true) if rule.text.action == Action::Deny => return rule.ruling(),
+                Ok(true) if rule.text.action == Action::Deny => return Ok(rule.ruling()),
                 Ok(true) => matches.push(rule),
                 Ok(false) => {}
-                Err(cause) => return Ruling::of_failure("rule", &rule.text.label, &cause),
+                Err(cause) => {
+                    return Err(Unevaluated { kind: "rule", label: &rule.text.label, cause });
+                }
             }
         }
         let mut ruling = match matches.iter().min_by_key(|rule| Reverse(rule.text.action)) {
@@ -274,15 +296,17 @@ impl Rules {
             ruling.limit_approvers(&rule.text.approvers);
         }
         if ruling.action == Action::Deny {
-            return ruling;
+            return Ok(ruling);
         }
         for budget in self.budgets.iter().filter(|budget| covers(&budget.glob)) {
             match budget.cost(&call) {
                 Ok(cost) => ruling.costs.extend(cost),
-                Err(cause) => return Ruling::of_failure("budget", budget.label(), &cause),
+                Err(cause) => {
+                    return Err(Unevaluated { kind: "budget", label: budget.label(), cause });
+                }
             }
         }
-        ruling
+        Ok(ruling)
     }
 
     /// Whether judging may take long enough to be worth another thread.

@@ -27,6 +27,9 @@ pub enum Numbers {
     AsDoubles,
 }
 
+/// Says why a value of a recorded call cannot be read, if it is not the one that was sent.
+pub type Unreadable = fn(Node) -> Option<&'static str>;
+
 /// A value in the call's arguments or context.
 #[derive(Debug, Clone, Copy)]
 pub struct Given<'a> {
@@ -58,6 +61,7 @@ type SortedMembers<'a> = Vec<(Cow<'a, str>, Node<'a>)>;
 /// Its tables go by the address of a value's text, and only hold values longer than [`SHORT`].
 pub struct Reader<'a> {
     pub allowance: &'a Allowance,
+    pub unreadable: Option<Unreadable>,
     strings: RefCell<HashMap<*const u8, Text<'a>>>,
     lists: RefCell<HashMap<*const u8, Vec<Cursor<Parts<'a>>>>>,
     objects: RefCell<HashMap<*const u8, SortedMembers<'a>>>,
@@ -69,6 +73,7 @@ impl<'a> Reader<'a> {
     pub fn new(allowance: &'a Allowance, call_bytes: usize) -> Self {
         Self {
             allowance,
+            unreadable: None,
             strings: RefCell::default(),
             lists: RefCell::default(),
             objects: RefCell::default(),
@@ -78,6 +83,9 @@ impl<'a> Reader<'a> {
     }
 
     pub fn value(&self, given: Given<'a>) -> Outcome<Value<'a>> {
+        if let Some(cause) = self.unreadable.and_then(|unreadable| unreadable(given.node)) {
+            return Err(cause.to_owned());
+        }
         Ok(match given.node.kind() {
             Kind::Null => Value::Null,
             Kind::Bool => Value::Bool(given.node.as_bool() == Some(true)),

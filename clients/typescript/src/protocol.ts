@@ -675,6 +675,9 @@ export type ErrorData = {
       kind: "unknown_conversation";
     }
   | {
+      kind: "replay_mismatch";
+    }
+  | {
       kind: "cancelled";
       stopped: boolean;
     }
@@ -884,9 +887,14 @@ export interface LedgerEntry {
   callId: string;
   tool: string;
   /**
-   * As they were received. See also `rewrittenArguments` and `approval.arguments`.
+   * As they were received, or as guards saw them. See also `rewrittenArguments` and
+   * `approval.arguments`.
    */
   arguments: unknown;
+  /**
+   * As they were sent, if the tool's own types converted them into `arguments` for a guard.
+   */
+  sentArguments?: unknown;
   context: Context;
   /**
    * The `invocationId` of the call from whose tool, hook or approver this one was made.
@@ -923,6 +931,10 @@ export interface LedgerEntry {
   rewrittenArguments?: unknown;
   approval?: LedgerApproval | null;
   value?: unknown;
+  /**
+   * What a model read of an MCP server's result, where its blocks said more than `value`.
+   */
+  text?: unknown;
   error?: unknown;
   /**
    * The hosts that the tool's sandbox refused while it ran, as `host:port`.

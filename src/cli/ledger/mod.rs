@@ -2,13 +2,13 @@
 
 mod budgets;
 mod export;
-mod filter;
+pub mod filter;
 mod list;
 mod maintain;
 mod show;
 mod stats;
 mod table;
-mod wording;
+pub mod wording;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

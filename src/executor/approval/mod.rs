@@ -25,9 +25,10 @@ pub use self::clearance::{Clearance, Cleared};
 use self::deferred::Deferred;
 use self::held::HeldCalls;
 use self::machine::{Claim, Machine};
-pub use self::refusals::refusal;
 use self::refusals::{check_approver, check_may_answer, check_size, pending, too_late};
+pub use self::refusals::{refusal, refusal_in};
 use self::reloaded::Reloads;
+pub use self::request::NEEDS_APPROVAL;
 use self::review::Review;
 use self::snapshot::Snapshot;
 use super::cache::Cache;
@@ -94,8 +95,7 @@ impl Approvals {
         entry: &mut Entry,
     ) -> Result<Clearance, Error> {
         let spending = Spending::new(&self.store, Vec::new());
-        let must_ask = invocation.tool.options().confirm == Some(true)
-            || passed.ruling.action == Action::Ask
+        let must_ask = passed.asks(&invocation.tool)
             || (passed.ruling.costs.iter().any(|cost| cost.budget.text.action == Action::Ask)
                 && Box::pin(self.budget_asks(invocation, &passed, &spending, entry)).await?);
         if !must_ask {

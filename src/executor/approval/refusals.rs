@@ -7,7 +7,10 @@ use crate::rules::Approvers;
 use crate::store::{Approval, outcome};
 
 pub fn pending(request: &ApprovalRequest, state: ApprovalState) -> Error {
-    let (tool, approval_id) = (&request.call.tool, request.approval_id.clone());
+    pending_under(&request.call.tool, request.approval_id.clone(), state)
+}
+
+fn pending_under(tool: &str, approval_id: String, state: ApprovalState) -> Error {
     let approved = state == ApprovalState::Approved;
     let message = if approved {
         format!(
@@ -38,17 +41,24 @@ pub fn unknown_approval(id: &str, why: UnknownApprovalCause) -> Error {
 
 /// Why a request in this state lets its call run no further.
 pub fn refusal(approval: &Approval) -> Error {
-    let (tool, id) = (&approval.request.call.tool, &approval.request.approval_id);
-    match approval.state {
-        ApprovalState::Open => pending(&approval.request, approval.state),
+    let Approval { request, state, answer, .. } = approval;
+    let reason = answer.as_ref().and_then(|answer| answer.reason.as_deref());
+    let error = refusal_in(*state, &request.call.tool, &request.approval_id, reason);
+    match (state, &request.earlier) {
+        (ApprovalState::Denied, Some(earlier)) if earlier.outcome != outcome::OK => {
+            error.adding(IN_DOUBT)
+        }
+        _ => error,
+    }
+}
+
+/// As [`refusal`], from the request's state and the `reason` of its answer.
+pub fn refusal_in(state: ApprovalState, tool: &str, id: &str, reason: Option<&str>) -> Error {
+    match state {
+        ApprovalState::Open => pending_under(tool, id.to_owned(), state),
         ApprovalState::Denied => {
-            let reason = approval.answer.as_ref().and_then(|answer| answer.reason.as_deref());
             let reason = reason.filter(|reason| !reason.trim().is_empty());
-            let error = denied(tool, reason.unwrap_or("the approver said no"));
-            match &approval.request.earlier {
-                Some(earlier) if earlier.outcome != outcome::OK => error.adding(IN_DOUBT),
-                _ => error,
-            }
+            denied(tool, reason.unwrap_or("the approver said no"))
         }
         ApprovalState::Expired => ErrorKind::ApprovalExpired.error(format!(
             "The call to '{tool}' did not run: its approval request has expired. Ask the user before you try again."

@@ -18,6 +18,8 @@ use crate::rules::Cost;
 use crate::store::{NewApproval, Store};
 use crate::tools::Guard;
 
+/// Begins the reason of a call that is denied because it cannot be asked about.
+pub const NEEDS_APPROVAL: &str = "it needs approval, and";
 const HELD_LIFE: Duration = Duration::from_secs(10 * 60);
 const DEFERRED_LIFE: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
@@ -31,7 +33,7 @@ pub async fn prepare(
     store: &Store,
 ) -> Result<NewApproval, Error> {
     if let Some(obstacle) = obstacle(invocation, passed).await {
-        return Err(denied(invocation.name(), &format!("it needs approval, and {obstacle}")));
+        return Err(denied(invocation.name(), &format!("{NEEDS_APPROVAL} {obstacle}")));
     }
     let (seen, secrets) = (passed.settled.seen(), invocation.secrets());
     let call = invocation.call(invocation.mask_arguments(seen).await);

@@ -258,7 +258,9 @@ impl Pool {
         let generation = self.state.lock().generation;
         let started = async {
             let worker = self.spawner.start(generation).await?;
-            worker.begin(&self.policy).await?;
+            let service =
+                self.policy.service.clone().filter(|_| self.spawner.launcher.builds_services);
+            worker.begin(&Policy { service, ..self.policy.clone() }).await?;
             self.spawner.unload_removed(&worker);
             Ok(worker)
         };

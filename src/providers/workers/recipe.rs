@@ -23,6 +23,8 @@ pub struct Launcher {
     pub default_sandbox: Option<Sandbox>,
     /// False for a sidecar that makes one call or none, and so has no use for spares or templates.
     pub long_lived: bool,
+    /// False for a sidecar that runs no tool. Its workers only check and convert arguments.
+    pub builds_services: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

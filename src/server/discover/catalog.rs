@@ -50,6 +50,7 @@ const CALL_ERRORS: &[&str] = &[
     "invalid_file",
     "store_failed",
     "outcome_unknown",
+    "replay_mismatch",
 ];
 
 const CONVERSATION_ERRORS: &[&str] = &["unknown_conversation", "store_failed"];

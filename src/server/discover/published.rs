@@ -135,6 +135,7 @@ async fn the_document_lists_exactly_the_method_table() {
         python: None,
         functions: Vec::new(),
         long_lived: false,
+        calls: crate::sidecar::Calls::NotMade,
         mcp_client: crate::providers::McpClient::absent(),
     });
     let table = table(&Connection::new(

@@ -54,6 +54,7 @@ fn any_text_is_stored_as_it_is() {
             tool: odd.into(),
             call_id: odd.into(),
             arguments,
+            sent: None,
             context,
             parent: None,
         };
@@ -95,8 +96,14 @@ pub async fn record_many(store: &Store) -> Vec<String> {
         let context =
             context(json!({"runId": n / 700, "threadId": thread, "userId": user, "agent": agent}));
         let (tool, call_id) = (format!("t{}", n / 1500), format!("c{}", n % 1900));
-        let mut events =
-            vec![Event::Received { tool, call_id, arguments: Json::null(), context, parent: None }];
+        let mut events = vec![Event::Received {
+            tool,
+            call_id,
+            arguments: Json::null(),
+            sent: None,
+            context,
+            parent: None,
+        }];
         if n % 500 != 3 {
             events.extend(finished(if n == 1200 { "denied" } else { "ok" }));
         }
@@ -180,6 +187,7 @@ fn a_run_is_remembered_by_all_until_its_entries_are_pruned() {
                 tool,
                 call_id,
                 arguments: Json::null(),
+                sent: None,
                 context,
                 parent: None,
             }];

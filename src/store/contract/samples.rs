@@ -19,7 +19,7 @@ pub fn context(value: Value) -> Arc<Context> {
 pub fn received(padding: usize) -> Event {
     let arguments = Json::of(&json!({ "text": "x".repeat(padding) }));
     let (tool, call_id) = ("t".into(), "c".into());
-    Event::Received { tool, call_id, arguments, context: Arc::default(), parent: None }
+    Event::Received { tool, call_id, arguments, sent: None, context: Arc::default(), parent: None }
 }
 
 pub fn started() -> Vec<Event> {
@@ -28,7 +28,14 @@ pub fn started() -> Vec<Event> {
 
 pub fn finished(outcome: &str) -> Vec<Event> {
     let (outcome, value) = (outcome.to_owned(), Some(Json::null()));
-    vec![Event::Finished { outcome, value, error: None, cached: false, duration_ms: 0.25 }]
+    vec![Event::Finished {
+        outcome,
+        value,
+        text: None,
+        error: None,
+        cached: false,
+        duration_ms: 0.25,
+    }]
 }
 
 pub async fn defer(

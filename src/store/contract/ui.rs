@@ -129,8 +129,14 @@ fn a_search_in_parts_finds_text_and_errors_once_each() {
             let arguments = Json::from_text(format!(r#"{{"word": "{word}"}}"#));
             let context = context(json!({}));
             let (tool, call_id) = ("t".into(), "c".into());
-            let mut events =
-                vec![Event::Received { tool, call_id, arguments, context, parent: None }];
+            let mut events = vec![Event::Received {
+                tool,
+                call_id,
+                arguments,
+                sent: None,
+                context,
+                parent: None,
+            }];
             events.extend(finished(if number.is_multiple_of(5) { "timeout" } else { "ok" }));
             let store = store.clone();
             async move { store.record(&number.to_string(), events).await }

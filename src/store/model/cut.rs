@@ -7,6 +7,7 @@ use serde_json::json;
 use serde_json::value::RawValue;
 
 use super::event::Event;
+use crate::json::{Document, Node};
 use crate::protocol::{Context, Json};
 
 /// Room for the mark itself. No limit cuts a value to less.
@@ -38,6 +39,19 @@ pub fn may_have_mark(value: &Json) -> bool {
     value.text().contains(r#""$cut""#)
 }
 
+/// Whether the mark stands in its place, or in that of one of its members.
+pub fn was_cut(value: &Json) -> bool {
+    may_have_mark(value) && {
+        let document = Document::parse(value.text());
+        is_mark(document.root()) || document.root().members().any(|(_, member)| is_mark(member))
+    }
+}
+
+pub fn is_mark(node: Node) -> bool {
+    let first = node.members().next();
+    first.is_some_and(|(name, cut)| name == "$cut" && cut.get("bytes").is_some())
+}
+
 fn to_text(events: &[Event]) -> String {
     let mut text = Vec::with_capacity(256);
     serde_json::to_writer(&mut text, events).expect("events have only strings as keys");
@@ -46,10 +60,10 @@ fn to_text(events: &[Event]) -> String {
 
 fn cut_event(event: &mut Event, max: usize) {
     let (texts, values) = match event {
-        Event::Received { tool, call_id, arguments, parent, .. } => {
+        Event::Received { tool, call_id, arguments, sent, parent, .. } => {
             // No invocation has so long an id.
             parent.take_if(|parent| parent.len() > LEAST);
-            ([Some(tool), Some(call_id)], [Some(arguments), None])
+            ([Some(tool), Some(call_id)], [Some(arguments), sent.as_mut()])
         }
         Event::Ruled { rule, reason, .. } => ([rule.as_mut(), reason.as_mut()], [None, None]),
         Event::Asked { reason, .. } => ([reason.as_mut(), None], [None, None]),
@@ -58,6 +72,9 @@ fn cut_event(event: &mut Event, max: usize) {
         }
         Event::Rewritten { arguments: value } | Event::AttemptFailed { error: value, .. } => {
             ([None, None], [Some(value), None])
+        }
+        Event::Finished { value: Some(value), text, error: None, .. } => {
+            ([None, None], [Some(value), text.as_mut()])
         }
         Event::Finished { value, error, .. } | Event::Late { value, error } => {
             ([None, None], [value.as_mut(), error.as_mut()])

@@ -33,6 +33,9 @@ pub enum Event {
         tool: String,
         call_id: String,
         arguments: Json,
+        /// The arguments before the tool's owner converted them, if that changed them.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        sent: Option<Json>,
         #[serde(deserialize_with = "context")]
         context: Arc<Context>,
         #[serde(skip_serializing_if = "Option::is_none")]
@@ -96,6 +99,9 @@ pub enum Event {
         #[serde(default, deserialize_with = "Json::present")]
         #[serde(skip_serializing_if = "Option::is_none")]
         value: Option<Json>,
+        /// What an MCP server's blocks and the value say together, if the value does not say it all.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        text: Option<Json>,
         #[serde(skip_serializing_if = "Option::is_none")]
         error: Option<Json>,
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -116,11 +122,15 @@ impl Event {
     /// The size of its arguments or its result, which may be far more than the ledger takes.
     pub fn value_bytes(&self) -> usize {
         match self {
-            Self::Received { tool, call_id, arguments, context, .. } => {
+            Self::Received { tool, call_id, arguments, sent, context, .. } => {
                 tool.len()
                     + call_id.len()
                     + arguments.text().len()
+                    + sent.as_ref().map_or(0, |sent| sent.text().len())
                     + json::size_of_object(&context.0)
+            }
+            Self::Finished { value: Some(value), text: Some(text), .. } => {
+                value.text().len() + text.text().len()
             }
             Self::Rewritten { arguments: value }
             | Self::Finished { value: Some(value), .. }

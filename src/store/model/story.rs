@@ -67,6 +67,14 @@ impl LedgerEntry {
     }
 }
 
+impl LedgerRuling {
+    /// Whether it is a budget's that had no room, and not the rules'. Only its words tell.
+    pub fn is_shortfall(&self) -> bool {
+        let named = self.rule.as_ref().zip(self.reason.as_ref());
+        named.is_some_and(|(name, reason)| reason.contains(&format!("The budget '{name}' has ")))
+    }
+}
+
 /// An entry of which nothing is known but its first record's labels.
 fn blank(invocation_id: String, received_at: Time, session_id: &str) -> LedgerEntry {
     LedgerEntry {
@@ -74,6 +82,7 @@ fn blank(invocation_id: String, received_at: Time, session_id: &str) -> LedgerEn
         invocation_id,
         tool: String::new(),
         arguments: Json::null(),
+        sent_arguments: None,
         context: Arc::default(),
         parent: None,
         outcome: String::new(),
@@ -89,6 +98,7 @@ fn blank(invocation_id: String, received_at: Time, session_id: &str) -> LedgerEn
         rewritten_arguments: None,
         approval: None,
         value: None,
+        text: None,
         error: None,
         refused_hosts: None,
         late: None,
@@ -133,9 +143,11 @@ fn join(
 
 fn apply(entry: &mut LedgerEntry, step: &Step) {
     match step.event.clone() {
-        Event::Received { tool, call_id, arguments, context, parent } if entry.tool.is_empty() => {
+        Event::Received { tool, call_id, arguments, sent, context, parent }
+            if entry.tool.is_empty() =>
+        {
             (entry.tool, entry.call_id, entry.parent) = (tool, call_id, parent);
-            (entry.arguments, entry.context) = (arguments, context);
+            (entry.arguments, entry.sent_arguments, entry.context) = (arguments, sent, context);
         }
         Event::Received { .. } | Event::AttemptFailed { .. } => {}
         Event::Ruled { action, rule, reason } => {
@@ -183,7 +195,8 @@ fn apply(entry: &mut LedgerEntry, step: &Step) {
         // The request's state says more, and another process may have moved it on already.
         Event::Finished { outcome, .. }
             if outcome == outcome::PENDING && entry.approval.is_some() => {}
-        Event::Finished { outcome, value, error, cached, duration_ms } => {
+        Event::Finished { outcome, value, text, error, cached, duration_ms } => {
+            entry.text = text;
             (entry.outcome, entry.value, entry.error, entry.cached) =
                 (outcome, value, error, cached);
             (entry.finished_at, entry.duration_ms) = (Some(step.at), Some(duration_ms));

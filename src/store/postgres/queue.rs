@@ -104,7 +104,14 @@ impl Job {
             "The call was refused, because the store did not answer. The tool did not run.";
         let error = Some(Json::of(&protocol::Error::from(StoreError::failed(message))));
         let outcome = outcome::STORE_FAILED.to_owned();
-        let end = Event::Finished { outcome, value: None, error, cached: false, duration_ms: 0.0 };
+        let end = Event::Finished {
+            outcome,
+            value: None,
+            text: None,
+            error,
+            cached: false,
+            duration_ms: 0.0,
+        };
         Self::new(None, Some(Record::new(&record.invocation, now, vec![end], usize::MAX)))
     }
 

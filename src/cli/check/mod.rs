@@ -1,14 +1,19 @@
 //! `sidecall check`.
 
+mod against_ledger;
+
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use serde::Serialize;
 use serde_json::json;
 
+use self::against_ledger::Format;
+use super::ledger::filter;
 use super::options::{JsonFlag, StateFlag, ToolFlags};
 use super::outcome::{Failure, Outcome};
 use super::output;
+use super::state::existing;
 use super::terminal::visible;
 use crate::agents;
 use crate::config::{Config, Limits};
@@ -26,24 +31,30 @@ const EXAMPLES: &str = "\
 Examples:
   sidecall check
   sidecall check agents.yaml --tools tools.py --strict
+  sidecall check --against-ledger --since 7d
 
 Tools are imported, which runs their files, but none is called.";
 
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, mut_group("filters", |group| group.requires("against_ledger")))]
 pub struct Args {
     /// Teams (.yaml), configuration (.toml), lists of MCP servers (.json) and tools (.py) [default: agents.yaml]
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// Fail on warnings too
+    /// Fail on warnings too, or on recorded calls that cannot be judged
     #[arg(long)]
     strict: bool,
+    /// Instead, try today's rules on the recorded calls, and list those whose verdict would change
+    #[arg(long)]
+    against_ledger: bool,
     #[command(flatten)]
     tools: ToolFlags,
     #[command(flatten)]
     state: StateFlag,
     #[command(flatten)]
     output: JsonFlag,
+    #[command(flatten)]
+    filter: filter::Args,
 }
 
 #[derive(Default)]
@@ -56,6 +67,29 @@ struct Findings {
 }
 
 pub async fn run(args: Args) -> Outcome {
+    if args.against_ledger { check_against_ledger(args).await } else { check_files(args).await }
+}
+
+async fn check_against_ledger(args: Args) -> Outcome {
+    let names_files = !args.files.is_empty();
+    let (teams, setups) = sort_files(args.files, args.tools)?;
+    let ([flags], false) = (setups.as_slice(), names_files && !teams.is_empty()) else {
+        return Err(Failure::usage("--against-ledger takes one configuration, and no team."));
+    };
+    if flags.config.is_none() {
+        return Err(Failure::usage("There are no rules to try. Name a sidecall.toml."));
+    }
+    let (config, store) = (flags.load()?, existing(&args.state.resolve()?).await?);
+    let sidecar = flags.start_without_state(config, &args.state, McpClient::absent()).await?;
+    let format = if args.output.json { Format::Json } else { Format::Text };
+    let totals =
+        unless_interrupted(against_ledger::run(&sidecar, &store, args.filter, format)).await;
+    sidecar.stop().await;
+    let totals = totals??;
+    Ok(ExitCode::from(u8::from(totals.has_changes() || (args.strict && totals.has_gaps()))))
+}
+
+async fn check_files(args: Args) -> Outcome {
     let (teams, setups) = sort_files(args.files, args.tools)?;
     let mut findings = Findings::default();
     findings.checked.extend(teams.iter().map(|team| team.display().to_string()));

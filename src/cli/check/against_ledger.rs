@@ -1,0 +1,174 @@
+//! `sidecall check --against-ledger`.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Write};
+
+use serde::Serialize;
+
+use crate::cli::ledger::filter;
+use crate::cli::ledger::wording::count;
+use crate::cli::outcome::Failure;
+use crate::cli::output::{self, BOLD, DIM};
+use crate::cli::terminal::{self, clipped, visible};
+use crate::executor::{Obstacle, Retrial, Verdicts};
+use crate::protocol::{Json, LedgerEntry, LedgerRuling, Time};
+use crate::report::{Pages, json_line};
+use crate::sidecar::Sidecar;
+use crate::store::{Filter, Store};
+
+const MOST_UNLOADED_NAMES: usize = 20;
+const ARGUMENT_COLUMNS: usize = 160;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Totals {
+    judged: u64,
+    would_change: u64,
+    not_judged: BTreeMap<Obstacle, u64>,
+    /// The first few tools of recorded calls that today's configuration does not load.
+    tools_not_loaded: BTreeSet<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Change<'a> {
+    invocation_id: &'a str,
+    call_id: &'a str,
+    received_at: Time,
+    tool: &'a str,
+    arguments: &'a Json,
+    then: &'a LedgerRuling,
+    today: &'a LedgerRuling,
+}
+
+/// Prints each change as it is found, since there may be as many as there are calls.
+pub async fn run(
+    sidecar: &Sidecar,
+    store: &Store,
+    filter: filter::Args,
+    format: Format,
+) -> Result<Totals, Failure> {
+    let registry = sidecar.executor.registry();
+    registry.loaded().await;
+    if let Some(failure) = registry.failures().into_iter().next() {
+        return Err(Failure::setup(failure));
+    }
+    let (mut retrial, filter) = (Retrial::new(registry.clone()), filter.in_store(store));
+    let read = if retrial.reads_runs() { Filter::default() } else { filter.clone() };
+    let (mut pages, mut totals) = (Pages::of(store, read).await?, Totals::default());
+    while let Some(stories) = pages.next().await? {
+        for story in &stories {
+            if filter.matches(&story.entry) {
+                let verdicts = retrial.judge(story).await;
+                let was_ruled = !matches!(verdicts, Err(Obstacle::NeverRuled));
+                if was_ruled && registry.listed_as(&story.entry.tool).is_none() {
+                    totals.note_unloaded(&story.entry.tool);
+                }
+                totals.add(&story.entry, verdicts, format);
+            }
+            retrial.remember(story);
+        }
+    }
+    totals.print(format);
+    Ok(totals)
+}
+
+impl Totals {
+    pub fn has_changes(&self) -> bool {
+        self.would_change > 0
+    }
+
+    /// Whether a call that had a verdict could not be given one.
+    pub fn has_gaps(&self) -> bool {
+        self.not_judged.keys().any(|obstacle| *obstacle != Obstacle::NeverRuled)
+    }
+
+    fn note_unloaded(&mut self, tool: &str) {
+        if self.tools_not_loaded.len() < MOST_UNLOADED_NAMES {
+            self.tools_not_loaded.insert(tool.to_owned());
+        }
+    }
+
+    fn add(&mut self, entry: &LedgerEntry, verdicts: Result<Verdicts, Obstacle>, format: Format) {
+        let Verdicts { then, today } = match verdicts {
+            Ok(verdicts) => verdicts,
+            Err(obstacle) => return *self.not_judged.entry(obstacle).or_default() += 1,
+        };
+        self.judged += 1;
+        if then.action == today.action {
+            return;
+        }
+        let LedgerEntry { invocation_id, call_id, tool, arguments, .. } = entry;
+        let received_at = entry.received_at;
+        let change = Change {
+            invocation_id,
+            call_id,
+            received_at,
+            tool,
+            arguments,
+            then: &then,
+            today: &today,
+        };
+        match format {
+            Format::Text => change.print(),
+            Format::Json => {
+                let lead = if self.has_changes() { "," } else { START_OF_JSON };
+                _ = write!(io::stdout(), "{lead}{}", json_line(&Json::of(&change)));
+            }
+        }
+        self.would_change += 1;
+    }
+
+    fn print(&self, format: Format) {
+        if format == Format::Json {
+            let lead = if self.has_changes() { "" } else { START_OF_JSON };
+            _ = writeln!(io::stdout(), r#"{lead}],"totals":{}}}"#, Json::of(self).text());
+            return;
+        }
+        if !self.tools_not_loaded.is_empty() {
+            let names: Vec<_> = self.tools_not_loaded.iter().map(|it| clipped(it, 60)).collect();
+            output::line(format_args!(
+                "note: These tools are not loaded, so the rules saw their arguments as they were \
+                 recorded: {}. Name their files with --tools.\n",
+                names.join(", ")
+            ));
+        }
+        let not_judged: u64 = self.not_judged.values().sum();
+        output::line(format_args!(
+            "Tried the rules on {}: {} would change, and {not_judged} could not be judged.",
+            count(self.judged + not_judged, "recorded call"),
+            self.would_change
+        ));
+        for (obstacle, calls) in &self.not_judged {
+            output::line(format_args!("  {calls}: {}", obstacle.explanation()));
+        }
+    }
+}
+
+const START_OF_JSON: &str = r#"{"changes":["#;
+
+impl Change<'_> {
+    fn print(&self) {
+        output::line(format_args!(
+            "{DIM}{}{DIM:#}  {}  {BOLD}{}{BOLD:#}  {}\n  was {}\n  now {}\n",
+            terminal::local_time(self.received_at),
+            terminal::short_id(self.invocation_id),
+            visible(self.tool),
+            clipped(&terminal::pairs(self.arguments), ARGUMENT_COLUMNS),
+            in_words(self.then),
+            in_words(self.today),
+        ));
+    }
+}
+
+fn in_words(LedgerRuling { action, rule, reason }: &LedgerRuling) -> String {
+    let rule = rule.as_deref().unwrap_or("default_action");
+    let reason = reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+    visible(&format!("{action}, by {rule}{reason}"))
+}

@@ -1,0 +1,91 @@
+//! What each run had done when a recorded call came, worked out as the ledger is read.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use indexmap::IndexMap;
+
+use crate::protocol::{LedgerEntry, Time};
+use crate::store::{Event, Story, key_of_run};
+
+/// Pairs of run and tool. Past it, the older half of the runs is forgotten.
+const MOST_USES: usize = 200_000;
+/// A run whose slot is marked may have been forgotten.
+const FORGOTTEN_SLOTS: usize = 1 << 23;
+
+#[derive(Default)]
+pub struct PastRuns {
+    /// Each run's tools, with when each was first used.
+    runs: IndexMap<u64, IndexMap<String, Time>>,
+    uses: usize,
+    forgotten: Vec<bool>,
+}
+
+impl PastRuns {
+    /// The tools that the call's run had used when the call came. `None` if that is forgotten.
+    pub fn tools_before(&self, entry: &LedgerEntry) -> Option<Vec<&str>> {
+        let run = run_of(entry);
+        if self.forgotten.get(slot_of(run)) == Some(&true) {
+            return None;
+        }
+        let uses = self.runs.get(&run).into_iter().flatten();
+        Some(uses.filter(|(_, at)| **at <= entry.received_at).map(|(tool, _)| &**tool).collect())
+    }
+
+    pub fn add(&mut self, Story { entry, steps, .. }: &Story) {
+        let is_use = |event: &Event| match event {
+            Event::Finished { cached, .. } => *cached,
+            event => matches!(event, Event::Started { .. } | Event::Repeats { .. }),
+        };
+        let Some(used) = steps.iter().find(|step| is_use(&step.event)) else { return };
+        let tools = self.runs.entry(run_of(entry)).or_default();
+        self.uses += usize::from(!tools.contains_key(&entry.tool));
+        let first = tools.entry(entry.tool.clone()).or_insert(used.at);
+        *first = used.at.min(*first);
+        if self.uses > MOST_USES {
+            self.forget_older_half();
+        }
+    }
+
+    fn forget_older_half(&mut self) {
+        self.forgotten.resize(FORGOTTEN_SLOTS, false);
+        for (run, tools) in self.runs.drain(..self.runs.len().div_ceil(2)) {
+            self.forgotten[slot_of(run)] = true;
+            self.uses -= tools.len();
+        }
+    }
+}
+
+/// Without a `runId` or a `threadId`, the sidecar's life was the run.
+fn run_of(entry: &LedgerEntry) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    key_of_run(&entry.context).ok_or(&entry.session_id).hash(&mut hasher);
+    hasher.finish()
+}
+
+fn slot_of(run: u64) -> usize {
+    run as usize % FORGOTTEN_SLOTS
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::Step;
+
+    #[test]
+    fn a_forgotten_run_is_not_taken_for_a_new_one() {
+        let story_in = |session: &str| {
+            let mut story = Story::begin(0, String::new(), 0, session);
+            let (at, event) = (story.entry.received_at, Event::Started { attempt: 1 });
+            story.steps.push(Step { at, session_id: session.into(), event });
+            story.entry.tool = "fetch".to_owned();
+            story
+        };
+        let (mut runs, [old, recent, new]) = (PastRuns::default(), ["a", "b", "c"].map(story_in));
+        runs.add(&old);
+        runs.add(&recent);
+        runs.forget_older_half();
+        assert_eq!(runs.tools_before(&old.entry), None);
+        assert_eq!(runs.tools_before(&recent.entry), Some(vec!["fetch"]));
+        assert_eq!(runs.tools_before(&new.entry), Some(vec![]));
+    }
+}
