@@ -6,6 +6,7 @@ import asyncio
 import functools
 import logging
 import sys
+from pathlib import Path
 
 from autogen_agentchat.agents import AssistantAgent
 from autogen_agentchat.messages import ToolCallExecutionEvent, ToolCallRequestEvent
@@ -24,6 +25,7 @@ from desk import Desk
 from sidecall import Executor, service
 from sidecall.integrations.autogen import SidecallWorkbench
 
+RULES = Path(__file__).with_name("sidecall.toml")
 TASK = "Order A7 never came: find it, and refund it. Check on B2 too, then total the refunds."
 CLERKS_CALLS = [
     ("find_order", '{"order": "A7"}'),
@@ -35,26 +37,31 @@ CLERKS_CALLS = [
 ANALYSTS_CALLS = [("refunds_by_item", "{}")]
 
 
-async def run_team(database_url: str, carrier_url: str) -> None:
-    reports.DATABASE_URL = database_url
-    desk = service(functools.partial(Desk, database_url, carrier_url), timeout=2)
-    async with Executor([desk, reports.refunds_by_item], isolate=True, state=":memory:") as tools:
-        clerk = AssistantAgent(
-            "clerk",
-            scripted_model(CLERKS_CALLS),
-            workbench=SidecallWorkbench(tools, tools=[desk]),
-            max_tool_iterations=len(CLERKS_CALLS),
-        )
-        analyst = AssistantAgent(
-            "analyst",
-            scripted_model(ANALYSTS_CALLS),
-            workbench=SidecallWorkbench(tools, tools=["refunds_by_item"]),
-        )
-        async for event in RoundRobinGroupChat([clerk, analyst], max_turns=2).run_stream(task=TASK):
-            if isinstance(event, ToolCallRequestEvent):
-                print(f"{event.source}: {event.content[0].name} {event.content[0].arguments}")
-            elif isinstance(event, ToolCallExecutionEvent):
-                print(f"  {'✗' if event.content[0].is_error else '✓'} {event.content[0].content}")
+def desk_of(database_url: str, carrier_url: str) -> object:
+    return service(functools.partial(Desk, database_url, carrier_url), timeout=2)
+
+
+async def run_team(tools: Executor, desk: object) -> list[str]:
+    """Gives what the agents read of each call."""
+    clerk = AssistantAgent(
+        "clerk",
+        scripted_model(CLERKS_CALLS),
+        workbench=SidecallWorkbench(tools, tools=[desk]),
+        max_tool_iterations=len(CLERKS_CALLS),
+    )
+    analyst = AssistantAgent(
+        "analyst",
+        scripted_model(ANALYSTS_CALLS),
+        workbench=SidecallWorkbench(tools, tools=["refunds_by_item"]),
+    )
+    results = []
+    async for event in RoundRobinGroupChat([clerk, analyst], max_turns=2).run_stream(task=TASK):
+        if isinstance(event, ToolCallRequestEvent):
+            print(f"{event.source}: {event.content[0].name} {event.content[0].arguments}")
+        elif isinstance(event, ToolCallExecutionEvent):
+            print(f"  {'✗' if event.content[0].is_error else '✓'} {event.content[0].content}")
+            results.append(event.content[0].content)
+    return results
 
 
 def scripted_model(calls: list[tuple[str, str]]) -> ReplayChatCompletionClient:
@@ -88,7 +95,7 @@ def print_spans(exporter: InMemorySpanExporter) -> None:
             print(f"span: {names[span.parent.span_id]} > {span.name}")
 
 
-def main() -> None:
+def main(state: str = ":memory:") -> None:
     handler = logging.StreamHandler(sys.stdout)
     handler.setFormatter(logging.Formatter("  log: %(levelname)s %(message)s"))
     logging.getLogger("desk").addHandler(handler)
@@ -99,9 +106,13 @@ def main() -> None:
 
     print("\nA support desk, with a scripted model (real database, HTTP client and pandas)")
     with shop_systems.database() as database_url, shop_systems.carrier() as carrier_url:
-        asyncio.run(run_team(database_url, carrier_url))
+        reports.DATABASE_URL = database_url
+        desk = desk_of(database_url, carrier_url)
+        tools = [desk, reports.refunds_by_item]
+        with Executor(tools, isolate=True, config=RULES, state=state) as executor:
+            asyncio.run(run_team(executor, desk))
     print_spans(exporter)
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -174,6 +174,12 @@ class UnknownConversationError(SidecallError):
     kind = "unknown_conversation"
 
 
+class ReplayMismatchError(SidecallError):
+    """A replayed call has no record that can answer it, or is treated otherwise than it was."""
+
+    kind = "replay_mismatch"
+
+
 class ToolCancelledError(SidecallError):
     """The call was cancelled. Unless `stopped`, the tool may still be running."""
 

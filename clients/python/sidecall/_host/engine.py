@@ -35,6 +35,7 @@ from sidecall._host.isolation import Isolation
 from sidecall._host.loops import finish_callback
 from sidecall._host.nesting import parent_on
 from sidecall._host.registrations import Registration
+from sidecall._host.replay import Replay
 from sidecall._host.serving import port_failure
 from sidecall._host.session import Session
 from sidecall._host.telemetry import log
@@ -63,6 +64,7 @@ class Engine:
         approval: Approval,
         hooks: Hooks,
         isolation: Isolation,
+        replay: Replay | None,
     ) -> None:
         #: Tells this executor's scopes from others', without keeping it alive.
         self.owner = object()
@@ -79,6 +81,7 @@ class Engine:
         self._mode = mode_of(approval)
         self._hooks = hooks
         self._isolation = isolation
+        self.replay = replay
         self._session: Session | None = None
         self._stop: Callable[[], object] = lambda: None
         for spec in given:
@@ -373,6 +376,8 @@ class Engine:
                     self._session.connection.read()  # so that its calls hear how it ended
                 self._stop()
                 argv = [find_binary(), "serve", *self._flags]
+                if self.replay is not None:
+                    argv += self.replay.flags_for_new_sidecar()
                 launch = Launch(argv, self._folder, self._isolation.sidecar_variables())
                 self._session = Session(launch, self.owner, self._hooks, self._isolation)
                 if _importing.is_active:

@@ -25,6 +25,7 @@ from sidecall._host.decisions import Decisions
 from sidecall._host.engine import Engine
 from sidecall._host.hooks import Hooks
 from sidecall._host.isolation import Isolation
+from sidecall._host.replay import Replay
 from sidecall._host.threads import call_off_loop
 from sidecall._shipping.modules import APPLICATIONS
 from sidecall._tools.registry import Registry
@@ -95,6 +96,9 @@ class Executor:
         workers: The settings of every pool of Python workers, unless a tool or a file has its own.
         sandbox: Confines every tool that has no sandbox of its own, except those that say
             `isolate=False`. It implies `isolate`.
+        replay: A ledger export that answers the calls. No tool runs, nobody is asked, and `state`
+            is not opened.
+        reloadable: Let `reload` read `config` again.
     """
 
     def __init__(
@@ -110,6 +114,8 @@ class Executor:
         state: StrPath | None = None,
         workers: Workers | int | None = None,
         sandbox: Sandbox | None = None,
+        replay: StrPath | None = None,
+        reloadable: bool = False,
     ) -> None:
         if not isinstance(sandbox, Sandbox | None):
             raise TypeError(f"'sandbox' must be Sandbox(...), not {sandbox!r}.")
@@ -123,6 +129,8 @@ class Executor:
         lists = [mcp_config] if isinstance(mcp_config, str | os.PathLike) else mcp_config
         sources += [f"--mcp-config={os.fspath(each)}" for each in lists]
         flags = [f"--python={sys.executable}"]
+        if reloadable:
+            flags.append("--reload")
         database = database_url(state)
         if state is not None and database is None:
             flags.append(f"--state={os.fspath(state)}")
@@ -132,7 +140,9 @@ class Executor:
         pool_defaults = None if workers is None else as_workers(workers)
         isolates = isolate or sandbox is not None
         isolation = Isolation(isolates, pool_defaults, files, sandbox, database)
-        self._engine = Engine(registry, sources, flags, as_port(approval), Hooks(hooks), isolation)
+        replayed = None if replay is None else Replay(os.fspath(replay))
+        port = as_port(approval)
+        self._engine = Engine(registry, sources, flags, port, Hooks(hooks), isolation, replayed)
 
     @property
     def registry(self) -> Registry:
@@ -298,6 +308,34 @@ class Executor:
         """As `ledger`."""
         filters = _ledger_filters(tool, outcome, run_id, call_id, thread_id, user_id, agent, since)
         return await self._ledger(get_running_loop(), filters, limit)
+
+    def reload(self) -> dict[str, list[str]]:
+        """Read `config` again, in an executor that is `reloadable`. A bad file changes nothing.
+
+        Gives the result of `config/reload`: `warnings`, and the keys under `needsRestart`.
+        """
+        result: dict[str, list[str]] = self._request("config/reload")
+        return result
+
+    async def areload(self) -> dict[str, list[str]]:
+        """As `reload`."""
+        result: dict[str, list[str]] = await self._arequest("config/reload")
+        return result
+
+    def finish_replay(self) -> list[str]:
+        """Close the executor, and give a line for each record that no call has used.
+
+        Raises `ReplayMismatchError` if any call has strayed from the records, even one whose own
+        error was caught.
+        """
+        if (replay := self._engine.replay) is None:
+            raise ValueError("This executor replays nothing. Make it with replay=FILE.")
+        try:
+            if not replay.has_started:
+                self.start()
+        finally:
+            self.close()
+        return replay.read_reports()
 
     def start(self) -> None:
         """Start the sidecar now, and raise if it, or any of its tools, cannot be loaded."""

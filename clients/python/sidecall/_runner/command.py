@@ -13,7 +13,7 @@ import sys
 import warnings
 from typing import Any, NoReturn
 
-from sidecall._errors import ApprovalPending, SidecallError
+from sidecall._errors import ApprovalPending, ReplayMismatchError, SidecallError
 from sidecall._host import logs
 from sidecall._host.approval import (
     Approval,
@@ -62,7 +62,7 @@ def main() -> NoReturn:
             _print(json.dumps({"error": {"message": str(error), "data": data}}))
         else:
             _say("error:", _RED, _harmless(str(error)))
-        status = _FAILED if isinstance(error, ModelError) else _WRONG_SETUP
+        status = _FAILED if isinstance(error, ModelError | ReplayMismatchError) else _WRONG_SETUP
     except KeyboardInterrupt:
         _say("\nInterrupted.", _YELLOW, "The tools were stopped.")
         # A thread may still wait for the model, and a normal exit would wait for that thread.
@@ -92,6 +92,7 @@ def _run(options: dict[str, Any], state: str) -> RunResult | Paused:
         mcp_config=options["mcpConfig"] or (),
         state=state,
         approval=_port(options["approval"]),
+        replay=options["replay"],
     )
     runner = AgentsRunner(
         options["file"],
@@ -108,7 +109,20 @@ def _run(options: dict[str, Any], state: str) -> RunResult | Paused:
     with executor, contextlib.redirect_stdout(sys.stderr):
         if paused is not None:
             return runner.resume(paused, strict=not options["allowChanges"])
-        return runner.run_or_pause() if options["approval"] == "defer" else runner.run()
+        result = runner.run_or_pause() if options["approval"] == "defer" else runner.run()
+    if options["replay"] is not None:
+        _finish_replay(executor, options)
+    return result
+
+
+def _finish_replay(executor: Executor, options: dict[str, Any]) -> None:
+    try:
+        executor.finish_replay()
+    except ReplayMismatchError:
+        if options["json"]:
+            raise
+        # The sidecar has printed each mismatch.
+        raise ReplayMismatchError(f"The run has strayed from {options['replay']}.") from None
 
 
 def _port(mode: str) -> Approval:
