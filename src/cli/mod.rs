@@ -13,6 +13,7 @@ mod outcome;
 mod output;
 mod prompt;
 mod run;
+mod schema;
 mod serve;
 mod state;
 #[cfg(test)]
@@ -79,6 +80,8 @@ enum Command {
     Ui(Box<ui::Args>),
     /// Play JSON-RPC transcripts against a server
     Test(test::Args),
+    /// Print the JSON Schema of sidecall.toml, agents.yaml or the protocol
+    Schema(schema::Args),
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  source <(sidecall completions bash)")]
     Completions { shell: clap_complete::Shell },
@@ -99,6 +102,7 @@ impl Command {
             Self::Ledger(args) => ledger::run(*args).await,
             Self::Ui(args) => ui::run(*args).await,
             Self::Test(args) => test::run(args).await,
+            Self::Schema(args) => schema::run(&args),
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "sidecall", &mut script);
