@@ -1,10 +1,10 @@
 //! What stands at a place in an agents.yaml, for an editor's completion and hover.
-//!
-//! A file that is being typed is rarely valid YAML, so this goes by indentation and brackets.
 
 use std::ops::Range;
 
 use super::format::Section;
+use super::outline::{ITEM, Outline, Position, unquoted};
+use super::placeholders::BUILT_IN;
 
 /// What the word at the cursor is, or would be.
 #[derive(Debug, PartialEq)]
@@ -18,6 +18,22 @@ pub enum Subject<'a> {
     Tool,
     /// A reference to one of these agents, each given by the span of its key.
     Agent(Vec<Range<usize>>),
+    Framework,
+    /// A name in braces.
+    Placeholder {
+        known: Vec<Placeholder<'a>>,
+        missing_braces: &'static str,
+    },
+}
+
+/// A variable, or a name that has a meaning of its own.
+#[derive(Debug, PartialEq)]
+pub struct Placeholder<'a> {
+    pub name: &'a str,
+    pub doc: Option<&'static str>,
+    /// Where the file sets it.
+    pub key: Option<Range<usize>>,
+    pub value: Option<Range<usize>>,
 }
 
 /// The subject at byte `offset`, and the span of the word there, which may be empty.
@@ -25,11 +41,14 @@ pub fn subject_at(text: &str, offset: usize) -> Option<(Subject<'_>, Range<usize
     let outline = Outline::read(text, offset);
     let (parent, position) = outline.cursor?;
     let mut path = outline.path(parent);
+    let word = word_at(text, offset);
+    if let Some(placeholder) = placeholder_at(&outline, &path, position, &word) {
+        return Some((placeholder, word));
+    }
     let at_key = match position {
         Position::Key => true,
         Position::Value { start } => follow_brackets(&text[start..offset], &mut path),
     };
-    let word = word_at(text, offset);
     let key = |section| {
         let siblings = outline.children(parent).filter_map(|(_, entry)| entry.key.clone());
         let present = siblings.filter(|key| *key != word).map(|key| &text[key]).collect();
@@ -47,153 +66,62 @@ pub fn subject_at(text: &str, offset: usize) -> Option<(Subject<'_>, Range<usize
             ("llm", below) => (Section::Llm, below),
             ("tools", [] | [ITEM]) => break Subject::Tool,
             ("agent", []) => break Subject::Agent(outline.agents()),
+            ("framework", []) => break Subject::Framework,
             _ => return None,
         };
     };
     Some((subject, word))
 }
 
-/// Stands for a list's item in a path of keys.
-const ITEM: &str = "-";
-
-#[derive(Clone, Copy)]
-enum Position {
-    Key,
-    Value { start: usize },
+/// The placeholder that `word` is the name of, if it follows braces in a text that is filled.
+fn placeholder_at<'a>(
+    outline: &Outline<'a>,
+    path: &[&str],
+    position: Position,
+    word: &Range<usize>,
+) -> Option<Subject<'a>> {
+    let (before, after) = (&outline.text[..word.start], &outline.text[word.end..]);
+    let is_double = before.trim_end_matches(' ').ends_with("{{");
+    // Outside a text, a single brace opens a map.
+    let is_in_text = matches!(position, Position::Value { start } if !outline.text[start..].starts_with(['{', '[']));
+    let section = Section::File.key(path.first()?)?.name.as_str();
+    if !(is_double || is_in_text && before.ends_with('{'))
+        || !matches!(section, "roles" | "agents" | "tasks" | "steps")
+    {
+        return None;
+    }
+    let is_in_task =
+        path.iter().any(|key| ["tasks", "steps"].iter().any(|it| key.eq_ignore_ascii_case(it)));
+    let mut known = placeholders(outline);
+    known.retain(|it| match it.name {
+        "topic" => true,
+        "previous_output" => is_double && is_in_task,
+        _ => is_double,
+    });
+    let braces = if is_double { "}}" } else { "}" };
+    let written =
+        after.trim_start_matches(' ').bytes().take(braces.len()).take_while(|&it| it == b'}');
+    Some(Subject::Placeholder { known, missing_braces: &braces[written.count()..] })
 }
 
-/// A `key:` or a list's dash.
-struct Entry {
-    parent: Option<usize>,
-    indent: usize,
-    key: Option<Range<usize>>,
-    /// The value on the same line. Deeper lines continue it.
-    value: Option<Range<usize>>,
-}
-
-struct Outline<'a> {
-    text: &'a str,
-    entries: Vec<Entry>,
-    /// The entry that the cursor is under. `None` in a comment.
-    cursor: Option<(Option<usize>, Position)>,
-}
-
-impl<'a> Outline<'a> {
-    fn read(text: &'a str, offset: usize) -> Self {
-        let mut outline = Self { text, entries: Vec::new(), cursor: None };
-        let (mut open, mut start) = (None, 0);
-        for line in text.split(['\n', '\r']) {
-            let cursor = (start..=start + line.len()).contains(&offset).then_some(offset);
-            let code = without_comment(line);
-            let cursor = cursor.filter(|&cursor| cursor <= start + code.len());
-            if !code.trim().is_empty() {
-                open = outline.read_line(start..start + code.len(), open, cursor);
-            } else if let Some(cursor) = cursor {
-                outline.read_line(start..cursor, open, Some(cursor));
-            }
-            start += line.len() + 1;
-        }
-        outline
-    }
-
-    /// Adds a line's entries below `open`, and gives the innermost entry that is then open.
-    fn read_line(
-        &mut self,
-        line: Range<usize>,
-        mut open: Option<usize>,
-        cursor: Option<usize>,
-    ) -> Option<usize> {
-        let text = self.text;
-        let skip_spaces = |from: usize| line.end - text[from..line.end].trim_start().len();
-        let is_dash =
-            |at: usize| text[at..line.end].starts_with("- ") || &text[at..line.end] == "-";
-        let mut at = skip_spaces(line.start);
-        let indent = at - line.start;
-        while let Some(entry) = open.map(|index| &self.entries[index]) {
-            // A list may stand at the indentation of its key.
-            let holds_list = entry.key.is_some() && entry.value.is_none() && is_dash(at);
-            if entry.indent < indent || (entry.indent == indent && holds_list) {
-                break;
-            }
-            open = entry.parent;
-        }
-        let mut value = open.and_then(|index| self.entries[index].value.clone());
-        if value.is_none() {
-            while is_dash(at) {
-                open = self.push(open, at - line.start, None);
-                at = skip_spaces(at + 1);
-            }
-            let key = key_length(&text[at..line.end]).map(|length| at..at + length);
-            let bracketed = text[at..line.end].starts_with(['{', '[']);
-            if cursor.is_some_and(|cursor| key.as_ref().is_none_or(|key| cursor <= key.end)) {
-                self.cursor = Some((open, Position::Key));
-            }
-            if let Some(key) = key.clone() {
-                let bare = unquoted(text, key.clone());
-                open = self.push(open, at - line.start, Some(bare));
-                at = skip_spaces(key.end + 1);
-            }
-            let rest = text[at..line.end].trim_end();
-            let only_anchor = rest.starts_with('&') && !rest.contains(' ');
-            if key.is_some() || bracketed {
-                value = Some(at..at + rest.len());
-            }
-            if let Some(index) = open.filter(|_| !rest.is_empty() && !only_anchor) {
-                self.entries[index].value = value.clone();
-            }
-            if !bracketed && self.cursor.is_some() {
-                return open;
-            }
-        }
-        if let (Some(cursor), Some(value)) = (cursor, value) {
-            self.cursor = Some((open, Position::Value { start: value.start.min(cursor) }));
-        }
-        open
-    }
-
-    fn push(
-        &mut self,
-        parent: Option<usize>,
-        indent: usize,
-        key: Option<Range<usize>>,
-    ) -> Option<usize> {
-        self.entries.push(Entry { parent, indent, key, value: None });
-        Some(self.entries.len() - 1)
-    }
-
-    fn name(&self, entry: &Entry) -> &'a str {
-        entry.key.clone().map_or(ITEM, |key| &self.text[key])
-    }
-
-    fn path(&self, entry: Option<usize>) -> Vec<&'a str> {
-        let upwards = std::iter::successors(entry, |&index| self.entries[index].parent);
-        let mut path: Vec<_> = upwards.map(|index| self.name(&self.entries[index])).collect();
-        path.reverse();
-        path
-    }
-
-    fn children(&self, parent: Option<usize>) -> impl Iterator<Item = (usize, &Entry)> {
-        let below = self.entries.iter().enumerate().skip(parent.map_or(0, |index| index + 1));
-        // Descendants follow their ancestor without a gap.
-        let descendants = below.take_while(move |(_, entry)| entry.parent >= parent);
-        descendants.filter(move |(_, entry)| entry.parent == parent)
-    }
-
-    fn child(&self, parent: Option<usize>, name: &str) -> Option<usize> {
-        let mut children = self.children(parent);
-        children.find(|(_, entry)| self.name(entry).eq_ignore_ascii_case(name)).map(|(at, _)| at)
-    }
-
-    /// The span of each agent's key, or in a list, of its name.
-    fn agents(&self) -> Vec<Range<usize>> {
-        let Some(list) = self.child(None, "roles").or_else(|| self.child(None, "agents")) else {
-            return Vec::new();
-        };
-        let name = |agent| self.entries[self.child(Some(agent), "name")?].value.clone();
-        let keys =
-            self.children(Some(list)).filter_map(|(at, a)| a.key.clone().or_else(|| name(at)));
-        keys.map(|key| unquoted(self.text, key)).collect()
-    }
+fn placeholders<'a>(outline: &Outline<'a>) -> Vec<Placeholder<'a>> {
+    let set_by = |index: Option<usize>, name, doc| {
+        let entry = index.map(|index| &outline.entries[index]);
+        let (key, value) = entry.map(|it| (it.key.clone(), it.value.clone())).unwrap_or_default();
+        Placeholder { name, doc, key, value }
+    };
+    let variables = outline.child(None, "variables");
+    let own = variables.into_iter().flat_map(|it| outline.children(Some(it)));
+    let own = own
+        .filter(|(_, it)| it.key.is_some())
+        .map(|(at, it)| set_by(Some(at), outline.name(it), None));
+    let mut known: Vec<_> = own.filter(|it| !BUILT_IN.contains(&it.name)).collect();
+    let topic = outline.child(None, "input").or_else(|| outline.child(None, "topic"));
+    known.extend(BUILT_IN.map(|name| match name {
+        "previous_output" => set_by(None, name, Some("The result of the task before this one.")),
+        _ => set_by(topic, name, Some("The topic: the caller's, or else the file's.")),
+    }));
+    known
 }
 
 /// Extends `path` into the brackets that `value` leaves open. True if a key comes next.
@@ -219,24 +147,6 @@ fn follow_brackets<'a>(value: &'a str, path: &mut Vec<&'a str>) -> bool {
     open.last() == Some(&(true, None))
 }
 
-/// The length of the key that `line` starts with, up to its colon.
-fn key_length(line: &str) -> Option<usize> {
-    let colon = line.find(": ").or_else(|| line.trim_end().strip_suffix(':').map(str::len));
-    colon.filter(|_| !line.starts_with(['{', '[']))
-}
-
-fn without_comment(line: &str) -> &str {
-    let starts_comment = |&at: &usize| at == 0 || line[..at].ends_with([' ', '\t']);
-    &line[..line.match_indices('#').map(|(at, _)| at).find(starts_comment).unwrap_or(line.len())]
-}
-
-fn unquoted(text: &str, span: Range<usize>) -> Range<usize> {
-    let is_wrapping = |c: char| c.is_whitespace() || c == '"' || c == '\'';
-    let from_start = text[span.clone()].trim_start_matches(is_wrapping);
-    let start = span.end - from_start.len();
-    start..start + from_start.trim_end_matches(is_wrapping).len()
-}
-
 fn word_at(text: &str, offset: usize) -> Range<usize> {
     let is_part = |c: char| c.is_alphanumeric() || "_-./".contains(c);
     let start = text[..offset].trim_end_matches(is_part).len();
@@ -259,6 +169,10 @@ mod tests {
         let subject = match subject {
             Subject::Key { section, present, .. } => format!("{section:?} key beside {present:?}"),
             Subject::Tool => "tool".to_owned(),
+            Subject::Framework => "framework".to_owned(),
+            Subject::Placeholder { known, missing_braces } => {
+                format!("{:?}{missing_braces}", known.iter().map(|it| it.name).collect::<Vec<_>>())
+            }
             Subject::Agent(keys) => {
                 format!("one of {:?}", keys.into_iter().map(|key| &text[key]).collect::<Vec<_>>())
             }
@@ -292,6 +206,14 @@ mod tests {
             ("roles:\n  a:\n    goal: |\n      tools: ^", "nothing"),
             ("roles:\n  tools:\n    ^", "[] Agent key beside []"),
             ("variables:\n  tools: [^", "nothing"),
+            ("framework: a^", "[a] framework"),
+            ("roles:\n  a:\n    goal: See {t^}", r#"[t] ["topic"]"#),
+            (
+                "variables:\n  v: 1\nroles:\n  a:\n    goal: '{{^}'",
+                r#"[] ["v", "topic", "input"]}"#,
+            ),
+            ("tasks:\n- Go {{ p^", r#"[p] ["topic", "input", "previous_output"]}}"#),
+            ("variables:\n  v: a {{^", "nothing"),
             ("steps:\n- agent: ^\nroles:\n  a:\n    goal: x\n  'b':", r#"[] one of ["a", "b"]"#),
             (
                 "agents:\n  - goal: x\n    name: a\ntasks:\n  t:\n    agent: a^",
@@ -307,8 +229,11 @@ mod tests {
 
         #[test]
         fn the_word_is_around_the_cursor_in_any_text(
-            text in "(roles:|tools: |agent: |steps:|- |  |\n|\r|[-:#,é\u{a0}'{}\\[\\]&a]){0,24}",
+            text in "(roles:|tools: |agent: |steps:|\\{\\{|- |  |\n|\r|[-:#,é\u{a0}'{}\\[\\]&a]){0,24}",
         ) {
+            for symbol in crate::agents::symbols(&text) {
+                prop_assert!(symbol.span.start <= symbol.name.start && symbol.name.end <= symbol.span.end);
+            }
             for offset in (0..=text.len()).filter(|&at| text.is_char_boundary(at)) {
                 if let Some((_, word)) = subject_at(&text, offset) {
                     prop_assert!(word.start <= offset && offset <= word.end);

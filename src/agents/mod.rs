@@ -4,9 +4,11 @@ mod cursor;
 mod fields;
 mod format;
 mod names;
+mod outline;
 mod placeholders;
 mod problems;
 mod roles;
+mod symbols;
 mod syntax;
 mod tasks;
 #[cfg(test)]
@@ -15,7 +17,7 @@ mod yaml;
 
 use std::path::Path;
 
-pub use cursor::{Subject, subject_at};
+pub use cursor::{Placeholder, Subject, subject_at};
 use fields::Fields;
 #[cfg(test)]
 pub use format::AgentsFile;
@@ -23,13 +25,14 @@ pub use format::Key;
 use format::Section;
 use placeholders::Placeholders;
 use problems::Problems;
+pub use symbols::{Symbol, SymbolRole, symbols};
 
 use crate::diagnostic::{Diagnostic, Report, SourceFile};
 use crate::protocol::{Error, ErrorKind, LoadParams, Plan, PlanWarning, Seconds};
 
 /// The key under `[limits]` that bounds a file, its aliases and its placeholders.
 const SIZE_LIMIT: &str = "agents_file_bytes";
-const OWN_FRAMEWORKS: [&str; 5] = ["autogen", "autogen_v2", "autogen_v4", "ag2", "pyautogen"];
+pub const OWN_FRAMEWORKS: [&str; 5] = ["autogen", "autogen_v2", "autogen_v4", "ag2", "pyautogen"];
 
 /// What the caller adds to the file.
 #[derive(Debug, Clone, Copy)]

@@ -12,7 +12,7 @@ use super::yaml::{Node, Value};
 use crate::diagnostic::Diagnostic;
 
 pub const PREVIOUS_OUTPUT: &str = "{{previous_output}}";
-const BUILT_IN: [&str; 3] = ["topic", "input", "previous_output"];
+pub const BUILT_IN: [&str; 3] = ["topic", "input", "previous_output"];
 
 pub struct Placeholders {
     topic: Option<String>,

@@ -1,8 +1,9 @@
-//! What is wrong with a configuration only in view of its tools: a misspelt guard guards nothing.
+//! What is wrong with a configuration only in view of its tools and its folder: a misspelt guard
+//! guards nothing.
 
 use std::ops::Range;
 
-use super::{Config, suggest_quoted};
+use super::{Config, missing_paths, suggest_quoted};
 use crate::diagnostic::{Diagnostic, Report};
 use crate::rules::{NameInRun, ToolGlob};
 use crate::suggest;
@@ -55,6 +56,7 @@ impl Config {
     /// Every warning about the file. `tools` is `None` unless all of them are known.
     pub fn all_warnings(&self, tools: Option<&[KnownTool]>) -> Option<Report> {
         let mut diagnostics = self.warnings.clone();
+        diagnostics.extend(self.source.iter().flat_map(|source| missing_paths(source)));
         if let Some(tools) = tools {
             let names: Vec<_> = tools.iter().map(|tool| tool.name.as_str()).collect();
             diagnostics.extend(self.idle_guards(&names));

@@ -13,13 +13,21 @@ use super::pattern::{Flaw, Pattern, Syntax};
 use super::traits::HINTS;
 use crate::suggest;
 
-const LONGEST_EXPRESSION: usize = 16 << 10;
+pub const LONGEST_EXPRESSION: usize = 16 << 10;
 const DEEPEST_EXPRESSION: usize = 64;
 /// The parser recurses once for each operator of a chain, with large frames.
 const PARSER_STACK: usize = 256 << 20;
-const VARIABLES: [&str; 6] = ["tool", "args", "context", "run", "server", "annotations"];
+/// Each with its meaning, in Markdown.
+pub const VARIABLES: [(&str, &str); 6] = [
+    ("tool", "The tool's name."),
+    ("args", "The validated arguments, with the schema's defaults and `fixed` filled in."),
+    ("context", "The call's context, such as `runId`, `threadId`, `userId` and `agent`."),
+    ("run", "What the run has done so far: the lists `run.tools` and `run.tags`."),
+    ("server", "The name of the tool's MCP server, or `''`."),
+    ("annotations", "The tool's hints. One that it does not give assumes the worst."),
+];
 const RUN_FIELDS: [&str; 2] = ["tools", "tags"];
-const MACROS: [&str; 6] = ["has", "all", "exists", "exists_one", "map", "filter"];
+pub const MACROS: [&str; 6] = ["has", "all", "exists", "exists_one", "map", "filter"];
 
 /// What is wrong with an expression, and where in its text.
 #[derive(Debug)]
@@ -268,7 +276,8 @@ impl<'a> Lowering<'a> {
             }),
             (_, Some(known)) => Ok(Node::Type(known)),
             _ => {
-                let known = VARIABLES.into_iter().chain(["true", "false", "null"]);
+                let known =
+                    VARIABLES.into_iter().map(|(name, _)| name).chain(["true", "false", "null"]);
                 let otherwise = format!(
                     "a rule sees tool, args, context, run, server and annotations: try args.{name} or context.{name}"
                 );

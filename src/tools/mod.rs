@@ -21,7 +21,7 @@ pub use runner::{
     Ending, Job, ProgressSink, Runner, STATE_LOST, Task, invalid_argument, invalid_arguments,
     tool_failed,
 };
-pub use schema::{Filled, OutputSchema, Structure, remove_null_keywords};
+pub use schema::{Described, Filled, OutputSchema, Structure, remove_null_keywords};
 pub use secrets::{MASK, Secrets};
 pub use signature::signature;
 pub use tool::{Revision, Tool, placeholder_description};

@@ -92,6 +92,13 @@ def test_without_a_token_one_is_made_and_can_stop_the_tool(editor):
     assert editor.expect("$/progress")["params"] == {**create["params"], "value": {"kind": "end"}}
 
 
+def test_a_token_that_is_taken_after_the_call_is_ended(editor):
+    editor.answer(call(editor, "get_weather", {"city": "Porto"}))
+    editor.send(id=editor.expect("window/workDoneProgress/create")["id"], result=None)
+    kinds = [editor.expect("$/progress")["params"]["value"]["kind"] for _ in range(2)]
+    assert kinds == ["begin", "end"]
+
+
 def test_an_editor_without_progress_gets_none(connect):
     editor = connect("--tools", "tools.py", capabilities={"textDocument": {}})
     editor.answer(call(editor, "count"))

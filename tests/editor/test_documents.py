@@ -1,6 +1,8 @@
 """Diagnostics, quick fixes, completion, hover and definitions."""
 
-from lsp_client import range_of
+import os
+
+from lsp_client import EDITOR, range_of
 
 TEAM = "roles:\r\n  a:\r\n    tasks: [x]\r\n    tools: ['🦀', get_wether]\r\n"
 
@@ -81,6 +83,77 @@ def test_completes_keys_tools_and_agents_in_broken_yaml(editor):
     assert keys["backstory"]["textEdit"]["newText"] == "backstory: "
     assert "goal" not in keys
     assert set(complete("roles:\n  a:\n  b:\nsteps:\n  - agent: ^")) == {"a", "b"}
+
+
+def test_completes_the_framework_and_variables(connect):
+    editor = connect()
+
+    def written(marked):
+        return [
+            item["textEdit"]["newText"] for item in editor.at("completion", "agents.yaml", marked)
+        ]
+
+    assert "autogen" in written("framework: ^")
+    text = "variables:\n  city: Porto\nsteps:\n  - action: 🦀 to {{ci^ty}}"
+    assert written(text) == ["city", "topic", "input", "previous_output"]
+    assert written(text.removesuffix("}}"))[0] == "city}}"
+    assert "Porto" in editor.at("hover", "agents.yaml", text)["contents"]["value"]
+    assert editor.at("definition", "agents.yaml", text)["range"] == range_of(text, "city")
+
+
+def test_both_files_have_an_outline(connect):
+    def symbols(editor, name, text):
+        editor.open(name, text)
+        params = {"textDocument": {"uri": editor.uri(name)}}
+        return editor.request("textDocument/documentSymbol", params)
+
+    def tree(symbols):
+        return {
+            f"{it['name']} {it['range']['start']['line']}-{it['range']['end']['line']}": tree(
+                it.get("children", [])
+            )
+            for it in symbols
+        }
+
+    nested = {"documentSymbol": {"hierarchicalDocumentSymbolSupport": True}}
+    editor = connect(capabilities={**EDITOR, "textDocument": nested})
+    team = "roles:\r\n  a:\r\n    tasks:\r\n      t:\r\n        description: |\r\n          Go.\r\n"
+    assert tree(symbols(editor, "agents.yaml", team + "steps:\r\n- action: 'open")) == {
+        "roles 0-5": {"a 1-5": {"t 3-5": {}}},
+        "steps 6-7": {"open 7-7": {}},
+    }
+    config = 'grace = 1\n[[rule]]\ntool = "pay"\nexamples = [\n]\n[tool.x\n"" = \n'
+    assert tree(symbols(editor, "sidecall.toml", config)) == {
+        "grace 0-0": {},
+        "rule pay 1-4": {"tool 2-2": {}, "examples 3-4": {}},
+        "tool.x 5-6": {'"" 6-6': {}},
+    }
+    flat = symbols(connect(), "agents.yaml", team)
+    assert [(it["name"], it.get("containerName")) for it in flat] == [
+        ("roles", None),
+        ("a", "roles"),
+        ("t", "a"),
+    ]
+
+
+def test_only_what_needs_the_tools_waits_for_them(connect, folder):
+    os.mkfifo(folder / "gate")
+    (folder / "slow.py").write_text("open('gate').read()\ndef get_weather(): ...\n")
+    editor = connect("--tools", "slow.py")
+    # It is answered when the server stops waiting for the tools, so nothing before it has waited.
+    editor.open("agents.yaml", TEAM)
+    params = {"textDocument": {"uri": editor.uri("agents.yaml")}}
+    waiting = editor.start(
+        "textDocument/completion", {**params, "position": range_of(TEAM, "get_")["end"]}
+    )
+    assert editor.diagnostics("agents.yaml") == []
+    [found] = editor.diagnostics("sidecall.toml", editor.open("sidecall.toml", "grace = = 1"))
+    assert found["message"].startswith("not valid TOML")
+    assert editor.at("completion", "sidecall.toml", "gr^")
+    assert not [message for message in editor.unread if message.get("id") == waiting]
+
+    (folder / "gate").write_text("")
+    assert "get_weather" in editor.diagnostics("agents.yaml", until=bool)[-1]["message"]
 
 
 def test_hover_shows_a_tools_signature_and_a_keys_meaning(editor):

@@ -77,6 +77,10 @@ def test_each_tool_has_a_lens_that_follows_it(connect, folder):
     assert lenses(editor, "sidecall.toml") == {"pay": 0}
     assert lenses(editor, "absent.py") == {}
 
+    editor.open("tools.py", "\ufeff# Not saved.\r\n" + text.replace("\n", "\r\n"))
+    assert lenses(editor, "tools.py")["refund"] == found["refund"] + 1
+
+    editor.change("tools.py", "\n\n" + text)
     (folder / "tools.py").write_text("\n\n" + text)
     refresh = editor.expect("workspace/codeLens/refresh")
     editor.send(id=refresh["id"], result=None)
@@ -140,12 +144,14 @@ def test_another_processs_request_is_announced_edited_and_approved(inbox, agent)
     for edit, cause in [
         (text.replace(",", "", 1), "at line 3 column 3"),
         ("null", "must be a JSON object"),
+        (text.replace(exact.AMOUNT, "[]"), "'amount' must be a number"),
     ]:
         assert cause in command(inbox, "approve", id, edit)["error"]["message"]
     edit = "\ufeff" + text.replace("1.1", "2.1").replace("\n", "\r\n")
     assert command(inbox, "approve", id, edit)["result"] == {}
     assert agent.stdout.read().startswith(f"2{exact.AMOUNT[1:]} {exact.ACCOUNT} ")
-    assert announced(inbox) == []
+    while announced(inbox):
+        pass
     assert "no open approval request" in command(inbox, "approvalArguments", id)["error"]["message"]
 
 

@@ -4,7 +4,7 @@ use super::catalog::lsp as basic;
 pub use super::catalog::lsp::NOTIFICATIONS;
 
 pub fn requests() -> Vec<&'static str> {
-    [basic::REQUESTS, &["textDocument/codeLens"]].concat()
+    [basic::REQUESTS, &["textDocument/codeLens", "textDocument/documentSymbol"]].concat()
 }
 
 pub fn sent_requests() -> Vec<&'static str> {

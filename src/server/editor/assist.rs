@@ -1,140 +1,141 @@
-//! Completion, hover and go to definition in an agents.yaml.
+//! Completion, hover and go to definition.
 
-use std::ops::Range;
+use std::collections::HashSet;
+use std::path::Path;
 use std::sync::Arc;
 
 use gen_lsp_types as lsp;
-use serde_json::Value;
 
-use super::document::{Document, Kind, file_uri};
+use super::document::{Document, Kind, file_uri, saved_text};
+use super::place::{Choice, Definition, Place};
 use super::state::Editor;
-use crate::agents::{self, Subject};
-use crate::protocol::{Error, ToolInfo};
+use super::tools::LoadedTools;
+use super::{agents_file, config_file};
+use crate::protocol::{Error, Location};
 use crate::server::requests::OpenRequest;
 use crate::sys;
 
-/// Answers a request about the place of the cursor.
+pub const TRIGGERS: [&str; 6] = ["[", "{", ".", "/", "\"", "'"];
+/// In YAML the others are mostly typed in sentences.
+const TRIGGERS_IN_YAML: [&str; 2] = ["[", "{"];
+/// A hover explains no more of the tools that a glob matches.
+const MOST_EXPLAINED: usize = 10;
+/// An argument is looked for in this many lines from its tool's first.
+const LONGEST_SIGNATURE: usize = 40;
+
+pub async fn complete(
+    editor: Arc<Editor>,
+    params: lsp::CompletionParams,
+    request: OpenRequest,
+) -> Result<Option<Vec<lsp::CompletionItem>>, Error> {
+    let at = params.text_document_position_params;
+    let trigger = params.context.and_then(|context| context.trigger_character);
+    let is_yaml = editor.document(&at.text_document.uri).is_some_and(|it| it.kind == Kind::Agents);
+    if is_yaml && trigger.is_some_and(|typed| !TRIGGERS_IN_YAML.contains(&typed.as_str())) {
+        return Ok(None);
+    }
+    at_cursor(editor, at, request, completions).await
+}
+
+/// Answers a request about the place of the cursor. Only a place that needs the tools waits for them.
 pub async fn at_cursor<T: Send + 'static>(
     editor: Arc<Editor>,
     params: lsp::TextDocumentPositionParams,
     request: OpenRequest,
-    answer: fn(&Document, lsp::Position, &[ToolInfo]) -> Option<T>,
+    answer: fn(&Document, Place) -> Option<T>,
 ) -> Result<Option<T>, Error> {
     let Some(document) = editor.document(&params.text_document.uri) else { return Ok(None) };
-    request.unless_cancelled(editor.tools_loaded()).await?;
-    let listed = editor.registry().listed();
-    let tools: Vec<_> = listed.iter().map(|tool| tool.info()).collect();
-    Ok(sys::compute(document.text.len(), move || answer(&document, params.position, &tools)).await)
+    let attempt = || {
+        let (document, listed) = (Arc::clone(&document), editor.registry().listed());
+        // Always on another thread, because it may read folders and files.
+        sys::compute(usize::MAX, move || {
+            let tools = LoadedTools::new(listed);
+            let place = place_at(&document, document.offset(params.position), &tools);
+            (place.and_then(|place| answer(&document, place)), tools.were_needed())
+        })
+    };
+    let were_loading = editor.tools_are_loading();
+    let (answered, needs_tools) = attempt().await;
+    if were_loading && needs_tools && request.unless_cancelled(editor.tools_loaded()).await? {
+        return Ok(attempt().await.0);
+    }
+    Ok(answered)
 }
 
-fn subject(document: &Document, at: lsp::Position) -> Option<(Subject<'_>, Range<usize>)> {
-    let text = (document.kind == Kind::Agents).then_some(&document.text)?;
-    agents::subject_at(text, document.offset(at))
+fn place_at(document: &Document, offset: usize, tools: &LoadedTools) -> Option<Place> {
+    match document.kind {
+        Kind::Agents => agents_file::place_at(&document.text, offset, tools),
+        Kind::Config => config_file::place_at(document, offset, tools),
+        Kind::Tools => None,
+    }
 }
 
-pub fn complete(
-    document: &Document,
-    at: lsp::Position,
-    tools: &[ToolInfo],
-) -> Option<Vec<lsp::CompletionItem>> {
-    let (subject, word) = subject(document, at)?;
-    let range = document.range(&word);
-    let item = |label: &str, kind, new_text: String| lsp::CompletionItem {
-        label: label.to_owned(),
+fn completions(document: &Document, place: Place) -> Option<Vec<lsp::CompletionItem>> {
+    let (range, mut names) = (document.range(&place.span), HashSet::new());
+    let distinct = place.offered.into_iter().filter(|choice| names.insert(choice.name.clone()));
+    let item = |Choice { name, kind, new_text, detail, doc, .. }| lsp::CompletionItem {
+        label: name,
         kind: Some(kind),
+        detail,
+        documentation: doc.map(|doc| markdown(doc).into()),
         text_edit: Some(lsp::TextEdit { range, new_text }.into()),
         ..Default::default()
     };
-    Some(match subject {
-        Subject::Key { section, present, has_colon } => {
-            let present: Vec<_> = present.iter().filter_map(|key| section.key(key)).collect();
-            let absent = section.keys().iter().filter(|key| !present.contains(key));
-            let colon = if has_colon { "" } else { ": " };
-            let key = |key: &agents::Key| lsp::CompletionItem {
-                documentation: Some(markdown(key.doc.clone()).into()),
-                ..item(&key.name, lsp::CompletionItemKind::Property, key.name.clone() + colon)
-            };
-            absent.map(key).collect()
-        }
-        Subject::Tool => {
-            let tool = |tool: &ToolInfo| lsp::CompletionItem {
-                detail: Some(signature(tool)),
-                documentation: Some(tool.description.clone().into()),
-                ..item(&tool.name, lsp::CompletionItemKind::Function, tool.name.clone())
-            };
-            tools.iter().map(tool).collect()
-        }
-        Subject::Agent(keys) => {
-            let keys = keys.into_iter().map(|key| &document.text[key]);
-            keys.map(|key| item(key, lsp::CompletionItemKind::Reference, key.to_owned())).collect()
-        }
-    })
+    Some(distinct.map(item).collect())
 }
 
-/// The tool that a role means by this name, which may be that of its class.
-fn named<'a>(tools: &'a [ToolInfo], name: &str) -> Option<&'a ToolInfo> {
-    let by_class = || tools.iter().find(|tool| tool.class_name.as_deref() == Some(name));
-    tools.iter().find(|tool| tool.name == name).or_else(by_class)
-}
-
-pub fn hover(document: &Document, at: lsp::Position, tools: &[ToolInfo]) -> Option<lsp::Hover> {
-    let (subject, word) = subject(document, at)?;
-    let name = &document.text[word.clone()];
-    let text = match subject {
-        Subject::Key { section, .. } => section.key(name)?.doc.clone(),
-        Subject::Tool => describe(named(tools, name)?),
-        Subject::Agent(_) => return None,
-    };
-    Some(lsp::Hover { contents: markdown(text).into(), range: Some(document.range(&word)) })
-}
-
-pub fn definition(
-    document: &Document,
-    at: lsp::Position,
-    tools: &[ToolInfo],
-) -> Option<lsp::Location> {
-    let (subject, word) = subject(document, at)?;
-    let name = &document.text[word];
-    match subject {
-        Subject::Tool => {
-            let location = named(tools, name)?.location.as_ref()?;
-            let start = lsp::Position { line: location.line.saturating_sub(1), character: 0 };
-            let uri = file_uri(&location.file)?;
-            Some(lsp::Location { uri, range: lsp::Range { start, end: start } })
-        }
-        Subject::Agent(keys) => {
-            let key = keys.iter().find(|&key| document.text[key.clone()] == *name)?;
-            Some(lsp::Location { uri: document.uri.clone(), range: document.range(key) })
-        }
-        Subject::Key { .. } => None,
+pub fn hover(document: &Document, place: Place) -> Option<lsp::Hover> {
+    let mut docs: Vec<_> = place.meant.into_iter().filter_map(|choice| choice.doc).collect();
+    if docs.len() > MOST_EXPLAINED {
+        let more = docs.split_off(MOST_EXPLAINED).len();
+        docs.push(format!("And {more} more."));
     }
+    let range = Some(document.range(&place.span));
+    (!docs.is_empty()).then(|| lsp::Hover { contents: markdown(docs.join("\n\n")).into(), range })
+}
+
+pub fn definition(document: &Document, place: Place) -> Option<lsp::Definition> {
+    let definitions = place.meant.into_iter().filter_map(|choice| choice.definition);
+    let mut found: Vec<_> = definitions.filter_map(|it| location(document, it)).collect();
+    if found.len() > 1 { Some(found.into()) } else { found.pop().map(Into::into) }
+}
+
+fn location(document: &Document, definition: Definition) -> Option<lsp::Location> {
+    let (uri, range) = match definition {
+        Definition::Here(span) => (document.uri.clone(), document.range(&span)),
+        Definition::File(path) => (lsp::Uri::from_file_path(path).ok()?, lsp::Range::default()),
+        Definition::Tool(tool) => (file_uri(&tool.file)?, first_line(&tool)),
+        Definition::Argument(tool, name) => {
+            (file_uri(&tool.file)?, first_mention(&tool, &name).unwrap_or(first_line(&tool)))
+        }
+    };
+    Some(lsp::Location { uri, range })
+}
+
+fn first_line(tool: &Location) -> lsp::Range {
+    let start = lsp::Position { line: tool.line.saturating_sub(1), character: 0 };
+    lsp::Range { start, end: start }
+}
+
+/// Where a tool's code first has `name` as a word, which is in its signature. Decorators are skipped.
+fn first_mention(tool: &Location, name: &str) -> Option<lsp::Range> {
+    let text = saved_text(Path::new(&tool.file))?;
+    let lines = (0..).zip(text.lines()).skip(tool.line.saturating_sub(1) as usize);
+    let mut lines =
+        lines.take(LONGEST_SIGNATURE).filter(|(_, it)| !it.trim_start().starts_with('@'));
+    let is_in_word = |c: char| c.is_alphanumeric() || c == '_';
+    lines.find_map(|(line, code)| {
+        let mut mentions =
+            code.match_indices(name).map(|(at, _)| (&code[..at], &code[at + name.len()..]));
+        let (before, _) = mentions.find(|(before, after)| {
+            !before.ends_with(is_in_word) && !after.starts_with(|c| is_in_word(c) || c == '(')
+        })?;
+        let at = |units: usize| lsp::Position { line, character: units as u32 };
+        let start = before.encode_utf16().count();
+        Some(lsp::Range { start: at(start), end: at(start + name.encode_utf16().count()) })
+    })
 }
 
 fn markdown(value: String) -> lsp::MarkupContent {
     lsp::MarkupContent { kind: lsp::MarkupKind::Markdown, value }
-}
-
-/// A tool's words may come from anywhere, so they stand in a code block, where a link or an image
-/// is only text.
-fn describe(tool: &ToolInfo) -> String {
-    let schema = schema(tool);
-    let mut paragraphs = vec![signature(tool), tool.description.clone()];
-    let parameters = schema["properties"].as_object().into_iter().flatten();
-    let explained = parameters
-        .filter_map(|(name, schema)| Some(format!("{name}: {}", schema["description"].as_str()?)));
-    paragraphs.push(explained.collect::<Vec<_>>().join("\n"));
-    paragraphs.retain(|paragraph| !paragraph.is_empty());
-    let text = paragraphs.join("\n\n");
-    let most_backticks = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(most_backticks.max(2) + 1);
-    let approval = if tool.options.confirm == Some(true) { "\nAsks for approval." } else { "" };
-    format!("{fence}text\n{text}\n{fence}{approval}")
-}
-
-fn signature(tool: &ToolInfo) -> String {
-    format!("{}({})", tool.name, crate::tools::signature(&schema(tool)))
-}
-
-fn schema(tool: &ToolInfo) -> Value {
-    serde_json::from_str(tool.input_schema.text()).unwrap_or_default()
 }

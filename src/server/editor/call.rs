@@ -51,6 +51,8 @@ pub async fn call(
     while let (Some(bar), Ok(value)) = (&bar, reported.try_recv()) {
         bar.report(value).await;
     }
+    // The end of progress clears Helix's status line, so the result comes after it.
+    drop(bar);
 
     // Editors show a command's error, but not its result.
     let result = result?;

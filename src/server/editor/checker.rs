@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use gen_lsp_types as lsp;
+use tokio::sync::Notify;
 
-use super::diagnostics;
 use super::document::{Document, Kind};
 use super::state::Editor;
+use super::{diagnostics, lenses};
 use crate::agents;
 use crate::diagnostic::Diagnostic;
 use crate::protocol::Error;
@@ -20,24 +21,25 @@ const BACKLOG_POLL: Duration = Duration::from_millis(100);
 pub struct Change(lsp::Uri, Option<Document>);
 
 impl Change {
-    fn to(uri: lsp::Uri, version: i32, text: String) -> Self {
-        let document =
-            Kind::of(&uri, &text).map(|kind| Document::new(uri.clone(), kind, version, text));
+    fn to(editor: &Editor, uri: lsp::Uri, version: i32, text: String) -> Self {
+        let of_tools = || lenses::may_stand_in(editor, &uri).then_some(Kind::Tools);
+        let kind = Kind::of(&uri, &text).or_else(of_tools);
+        let document = kind.map(|kind| Document::new(uri.clone(), kind, version, text));
         Self(uri, document)
     }
 }
 
-pub fn opened(_: &Editor, params: lsp::DidOpenTextDocumentParams) -> Option<Change> {
+pub fn opened(editor: &Editor, params: lsp::DidOpenTextDocumentParams) -> Option<Change> {
     let lsp::TextDocumentItem { uri, version, text, .. } = params.text_document;
-    Some(Change::to(uri, version, text))
+    Some(Change::to(editor, uri, version, text))
 }
 
-pub fn changed(_: &Editor, mut params: lsp::DidChangeTextDocumentParams) -> Option<Change> {
+pub fn changed(editor: &Editor, mut params: lsp::DidChangeTextDocumentParams) -> Option<Change> {
     use lsp::TextDocumentContentChangeEvent::TextDocumentContentChangeWholeDocument as Whole;
     let uri = params.text_document.text_document_identifier.uri;
     // The server asks for whole texts. After anything else, it no longer knows the document.
     Some(match params.content_changes.pop()? {
-        Whole(change) => Change::to(uri, params.text_document.version, change.text),
+        Whole(change) => Change::to(editor, uri, params.text_document.version, change.text),
         _ => Change(uri, None),
     })
 }
@@ -61,14 +63,16 @@ pub async fn quick_fixes(
 
 pub fn update(editor: &Arc<Editor>, change: Option<Change>) {
     let Some(Change(uri, document)) = change else { return };
-    editor.follows_tools.get_or_init(|| follow_tools(editor));
+    editor.recheck.get_or_init(|| follow_tools(editor));
     // A task, as each request is, so that one sent earlier still sees the earlier text.
     let shared = Arc::clone(editor);
     editor.connection.requests.spawn(async move {
         let (workspace, peer) = (&shared.workspace, shared.peer());
         if let Some(document) = document {
+            let is_checked = document.kind != Kind::Tools;
             let kept = workspace.lock().put(document);
             if let Err(why) = kept
+                && is_checked
                 && backlog::has_room_for_reports(peer)
             {
                 let refusal = diagnostics::at_range(&Diagnostic::warning(why), Default::default());
@@ -81,14 +85,20 @@ pub fn update(editor: &Arc<Editor>, change: Option<Change>) {
     });
 }
 
-fn follow_tools(editor: &Arc<Editor>) {
-    let weak = Arc::downgrade(editor);
-    let check_all_again = move || {
-        let Some(editor) = weak.upgrade() else { return };
-        editor.workspace.lock().check_all_again();
-        tokio::spawn(async move { check_unchecked(&editor).await });
-    };
-    editor.on_tools_change(check_all_again);
+/// Starts the task that checks all documents again when the tools change, or when it is notified.
+fn follow_tools(editor: &Arc<Editor>) -> Arc<Notify> {
+    let (recheck, editor) = (Arc::new(Notify::new()), Arc::clone(editor));
+    let (listener, asked) = (Arc::clone(&recheck), Arc::clone(&recheck));
+    editor.registry().on_change(move || listener.notify_one());
+    tokio::spawn(async move {
+        loop {
+            asked.notified().await;
+            editor.registry().loaded().await;
+            editor.workspace.lock().check_all_again();
+            check_unchecked(&editor).await;
+        }
+    });
+    recheck
 }
 
 async fn check_unchecked(editor: &Editor) {
@@ -107,8 +117,12 @@ async fn check_unchecked(editor: &Editor) {
     }
 }
 
+/// It does not wait for tools that are loading: what needs them is added by a later check.
 async fn check(editor: &Editor, document: &Arc<Document>) -> Vec<Diagnostic> {
-    let loaded = editor.tools_loaded().await;
+    let loaded = !editor.tools_are_loading();
+    if let Some(recheck) = editor.recheck.get().filter(|_| !loaded) {
+        recheck.notify_one();
+    }
     let registry = editor.registry();
     let names: Vec<_> = registry.listed().iter().flat_map(|tool| tool.names_for_roles()).collect();
     // With tools missing, or none named, every name would be marked as unknown.

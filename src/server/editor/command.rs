@@ -14,7 +14,6 @@ use crate::protocol::{
     CallParams, CallResult, Empty, Error, ErrorKind, Json, Request, RespondParams,
 };
 use crate::rpc::parse_params;
-use crate::server::handlers;
 use crate::server::requests::OpenRequest;
 
 const CALL: &str = "sidecall.call";
@@ -91,8 +90,7 @@ pub async fn execute(
             CommandResult::Text(inbox::arguments(&editor, approval_id).await?)
         }
         Command::Approve(answer) => {
-            let connection = Arc::clone(&editor.connection);
-            CommandResult::Done(handlers::respond(connection, answer, request).await?)
+            CommandResult::Done(inbox::approve(&editor, answer, request).await?)
         }
     })
 }

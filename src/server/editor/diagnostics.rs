@@ -7,7 +7,7 @@ use gen_lsp_types as lsp;
 use super::document::{Document, Kind};
 use super::state::notify;
 use crate::agents;
-use crate::config::{Config, KnownTool};
+use crate::config::{Config, KnownTool, missing_paths};
 use crate::diagnostic::{Diagnostic, Severity, SourceFile};
 use crate::rpc::Peer;
 
@@ -18,7 +18,7 @@ pub struct Tools {
     pub known: Vec<KnownTool>,
 }
 
-/// Reads no other file and runs nothing, but may take long. `tools` is `None` if none are known.
+/// Opens no other file and runs nothing, but may take long. `tools` is `None` if none are known.
 pub fn check(document: &Document, tools: Option<&Tools>, max_bytes: usize) -> Vec<Diagnostic> {
     let path = document.uri.to_file_path().unwrap_or_else(|()| document.uri.path().into());
     let source = SourceFile::new(path, document.text.as_str());
@@ -36,8 +36,12 @@ pub fn check(document: &Document, tools: Option<&Tools>, max_bytes: usize) -> Ve
         }
         Kind::Config => match Config::parse(source) {
             Ok(config) => config.all_warnings(tools.map(|tools| tools.known.as_slice())),
-            Err(report) => Some(*report),
+            Err(mut report) => {
+                report.diagnostics.extend(missing_paths(&report.source));
+                Some(*report)
+            }
         },
+        Kind::Tools => None,
     };
     report.map(|report| report.diagnostics).unwrap_or_default()
 }

@@ -1,22 +1,32 @@
 //! An open document's text, and LSP's positions in it, which count UTF-16 units.
 
 use std::ops::Range;
+use std::path::Path;
 
 use gen_lsp_types as lsp;
+
+use crate::agents;
+
+/// A larger file is not read for the place of a tool or an argument.
+const LARGEST_SAVED: usize = 8 << 20;
 
 /// The files that the language server has something to say about.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     Agents,
     Config,
+    /// A file that defines tools. It is kept for its lenses, and is not checked.
+    Tools,
 }
 
 impl Kind {
     /// Editors often send every YAML or TOML file, most of which are none of our business.
     pub fn of(uri: &lsp::Uri, text: &str) -> Option<Self> {
         let name = uri.path().rsplit('/').next()?.to_lowercase();
-        let has_agents =
-            || text.lines().any(|line| matches!(line.trim_end(), "roles:" | "agents:"));
+        let has_agents = || {
+            let mut lines = text.trim_start_matches('\u{feff}').split(['\n', '\r']);
+            lines.any(|line| line.starts_with("roles:") || line.starts_with("agents:"))
+        };
         match name.rsplit_once('.')? {
             (stem, "yaml" | "yml") if stem.contains("agents") || has_agents() => Some(Self::Agents),
             (stem, "toml") if stem.contains("sidecall") => Some(Self::Config),
@@ -84,6 +94,10 @@ impl Document {
 
 pub fn file_uri(path: &str) -> Option<lsp::Uri> {
     lsp::Uri::from_file_path(std::path::absolute(path).ok()?).ok()
+}
+
+pub fn saved_text(path: &Path) -> Option<String> {
+    agents::read(path, LARGEST_SAVED).ok().map(|file| file.text)
 }
 
 #[cfg(test)]

@@ -12,8 +12,11 @@ use tokio::time::sleep;
 use super::dialog;
 use super::state::Editor;
 use crate::protocol::{
-    ApprovalListParams, ApprovalState, Decision, Empty, Error, ErrorKind, Json, RespondParams,
+    ApprovalListParams, ApprovalMode, ApprovalState, Decision, Empty, Error, ErrorKind, Json,
+    RespondParams,
 };
+use crate::server::handlers;
+use crate::server::requests::OpenRequest;
 use crate::store::{OpenCount, Store, StoreError};
 use crate::visible::visible_json;
 use crate::{json, sys};
@@ -23,6 +26,8 @@ const LIST_CHANGED: &str = "approval/listChanged";
 const SETTLING: Duration = Duration::from_millis(50);
 /// A timer stands still while the machine sleeps, so none is trusted for longer than this.
 const LONGEST_TIMER: Duration = Duration::from_secs(60);
+/// How long another process is given to take or refuse an edit.
+const EDIT_WAIT: Duration = Duration::from_secs(5);
 /// Indenting multiplies the size of a text, so larger or deeper arguments stay on one line.
 const MOST_INDENTED_BYTES: usize = 1 << 20;
 const MOST_INDENTED_DEPTH: usize = 16;
@@ -120,4 +125,34 @@ pub fn approval_with_edit(
         reason: None,
         by: by.or_else(|| Some(dialog::APPROVER.to_owned())),
     })
+}
+
+/// Answers as `approval/respond` does. The process that holds the call has the last word on an edit,
+/// so a refusal of its own is awaited too.
+pub async fn approve(
+    editor: &Editor,
+    answer: RespondParams,
+    request: OpenRequest,
+) -> Result<Empty, Error> {
+    let (store, id) = (editor.connection.executor().store(), answer.approval_id.clone());
+    handlers::respond(Arc::clone(&editor.connection), answer, request).await?;
+    match tokio::time::timeout(EDIT_WAIT, refusal_of_edit(store, &id)).await {
+        Ok(Some(reason)) => {
+            let message = format!("The edit was refused, and the request is open again. {reason}");
+            Err(ErrorKind::Denied { reason }.error(message))
+        }
+        _ => Ok(Empty {}),
+    }
+}
+
+async fn refusal_of_edit(store: &Store, id: &str) -> Option<String> {
+    let mut changes = store.approval_changes().ok()?;
+    loop {
+        let approval = store.approval(id).await.ok()??;
+        match (approval.state, approval.request.mode) {
+            (ApprovalState::Open, _) => return Some(approval.answer?.reason.unwrap_or_default()),
+            (ApprovalState::Approved, ApprovalMode::External) => changes.changed().await.ok()?,
+            _ => return None,
+        }
+    }
 }

@@ -6,7 +6,7 @@ use gen_lsp_types as lsp;
 use serde_json::{Value, json};
 
 use super::state::{Editor, Options};
-use super::{command, inbox, lenses, reload};
+use super::{assist, command, inbox, lenses, reload};
 use crate::protocol::{Error, InitializeParams, InitializeResult, PROTOCOL_VERSION, ServerInfo};
 use crate::server::requests::OpenRequest;
 
@@ -46,7 +46,7 @@ fn capabilities(options: Options) -> Value {
         change: Some(lsp::TextDocumentSyncKind::Full),
         ..Default::default()
     };
-    let trigger_characters = Some(vec!["[".to_owned()]);
+    let trigger_characters = Some(assist::TRIGGERS.map(String::from).into());
     json!(lsp::ServerCapabilities {
         text_document_sync: Some(sync.into()),
         completion_provider: Some(lsp::CompletionOptions {
@@ -55,6 +55,7 @@ fn capabilities(options: Options) -> Value {
         }),
         hover_provider: Some(true.into()),
         definition_provider: Some(true.into()),
+        document_symbol_provider: Some(true.into()),
         code_action_provider: Some(true.into()),
         code_lens_provider: options.lenses.then(lsp::CodeLensOptions::default),
         execute_command_provider: Some(lsp::ExecuteCommandOptions {

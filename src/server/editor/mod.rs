@@ -2,19 +2,24 @@
 //!
 //! Documents are only ever read. What is loaded, and so run, is up to the command line alone.
 
+mod agents_file;
 mod assist;
 mod call;
 mod checker;
 mod command;
+mod config_file;
 mod diagnostics;
 mod dialog;
 mod document;
 mod inbox;
 mod initialize;
 mod lenses;
+mod place;
 mod progress;
 mod reload;
 mod state;
+mod symbols;
+mod tools;
 mod watch;
 mod workspace;
 
@@ -29,11 +34,12 @@ pub fn add_methods(table: &mut Table, connection: &Arc<Connection>) {
     table
         .with(&Editor::new(Arc::clone(connection)))
         .request(initialize::initialize)
-        .request_named("textDocument/completion", |e, p, r| at_cursor(e, p, r, assist::complete))
+        .request_named("textDocument/completion", assist::complete)
         .request_named("textDocument/hover", |e, p, r| at_cursor(e, p, r, assist::hover))
         .request_named("textDocument/definition", |e, p, r| at_cursor(e, p, r, assist::definition))
         .request_named("textDocument/codeAction", checker::quick_fixes)
         .request_named("textDocument/codeLens", lenses::list)
+        .request_named("textDocument/documentSymbol", symbols::list)
         .request_prepared("workspace/executeCommand", command::prepare, command::execute)
         .notification_prepared("textDocument/didOpen", checker::opened, checker::update)
         .notification_prepared("textDocument/didChange", checker::changed, checker::update)

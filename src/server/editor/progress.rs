@@ -1,20 +1,25 @@
 //! Shows a call as LSP's work-done progress, from which it can also be cancelled.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use gen_lsp_types::{self as lsp, Request};
 use serde::Serialize;
 use serde_json::{Value, json};
+use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use super::state::{Editor, notify};
 use crate::protocol::Json;
+use crate::rpc::Peer;
 use crate::server::backlog;
 use crate::server::report::Report;
 use crate::sys;
 use crate::visible::visible;
 
 const LONGEST_MESSAGE: usize = 200;
+/// An editor that takes longer to accept a token gets no progress for it.
+const TOKEN_WAIT: Duration = Duration::from_secs(30);
 
 pub fn cancel(editor: &Arc<Editor>, params: lsp::WorkDoneProgressCancelParams) {
     if let Some(call) = editor.shown_calls.lock().get(&params.token) {
@@ -59,8 +64,7 @@ impl<'a> ProgressBar<'a> {
     }
 
     fn send(&self, value: impl Serialize) {
-        let params = lsp::ProgressParams { token: self.token.clone(), value: json!(value) };
-        notify::<lsp::ProgressNotification>(self.editor.peer(), params);
+        send(self.editor.peer(), &self.token, value);
     }
 }
 
@@ -81,12 +85,29 @@ fn as_lsp(value: &Json) -> lsp::WorkDoneProgressReport {
     }
 }
 
+/// A token that the editor takes only after the call has ended is ended at once, because Helix shows
+/// a spinner from the moment that it has one.
 async fn create(editor: &Editor) -> Option<lsp::ProgressToken> {
-    let token = lsp::ProgressToken::String(uuid::Uuid::new_v4().to_string());
-    let params = lsp::WorkDoneProgressCreateParams { token };
-    let method = lsp::WorkDoneProgressCreateRequest::METHOD;
-    editor.peer().request_method::<Value>(method.as_str(), &params).await.ok()?;
-    Some(params.token)
+    let (peer, token) =
+        (Arc::clone(editor.peer()), lsp::ProgressToken::from(uuid::Uuid::new_v4().to_string()));
+    let params = lsp::WorkDoneProgressCreateParams { token: token.clone() };
+    let asked =
+        peer.request_method::<Value>(lsp::WorkDoneProgressCreateRequest::METHOD.as_str(), &params);
+    let (taken, for_call) = oneshot::channel();
+    tokio::spawn(async move {
+        if let Ok(Ok(_)) = tokio::time::timeout(TOKEN_WAIT, asked).await
+            && let Err(token) = taken.send(token)
+        {
+            send(&peer, &token, lsp::WorkDoneProgressBegin::default());
+            send(&peer, &token, lsp::WorkDoneProgressEnd { message: None });
+        }
+    });
+    for_call.await.ok()
+}
+
+fn send(peer: &Peer, token: &lsp::ProgressToken, value: impl Serialize) {
+    let params = lsp::ProgressParams { token: token.clone(), value: json!(value) };
+    notify::<lsp::ProgressNotification>(peer, params);
 }
 
 fn clipped(text: &str) -> String {

@@ -4,9 +4,11 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use gen_lsp_types as lsp;
 use parking_lot::Mutex;
 use serde_json::Value;
+use tokio::sync::Notify;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -34,8 +36,8 @@ pub struct Editor {
     pub workspace: Mutex<Workspace>,
     /// Held by the task that works through the unchecked documents.
     pub checking: tokio::sync::Mutex<()>,
-    /// Set once documents are checked again whenever the tools change.
-    pub follows_tools: OnceLock<()>,
+    /// Has the open documents checked again once no tools are loading. It is set with the first.
+    pub recheck: OnceLock<Arc<Notify>>,
     /// The calls whose progress is shown, and how to cancel each.
     pub shown_calls: Mutex<HashMap<lsp::ProgressToken, CancellationToken>>,
     started: Instant,
@@ -49,7 +51,7 @@ impl Editor {
             options: OnceLock::new(),
             workspace: Mutex::default(),
             checking: tokio::sync::Mutex::default(),
-            follows_tools: OnceLock::new(),
+            recheck: OnceLock::new(),
             shown_calls: Mutex::default(),
             started: Instant::now(),
         })
@@ -72,20 +74,12 @@ impl Editor {
         self.options.get().copied().unwrap_or_default()
     }
 
-    /// `listener` is called when the tools change, and when they load after [`LOADING_WAIT`].
-    pub fn on_tools_change(self: &Arc<Self>, listener: impl Fn() + Clone + Send + 'static) {
-        self.registry().on_change(listener.clone());
-        let editor = Arc::clone(self);
-        tokio::spawn(async move {
-            if !editor.tools_loaded().await {
-                editor.registry().loaded().await;
-                listener();
-            }
-        });
-    }
-
     pub fn document(&self, uri: &lsp::Uri) -> Option<Arc<Document>> {
         self.workspace.lock().get(uri)
+    }
+
+    pub fn tools_are_loading(&self) -> bool {
+        tokio::task::unconstrained(self.registry().loaded()).now_or_never().is_none()
     }
 
     /// False if the tools are still loading after [`LOADING_WAIT`].

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use gen_lsp_types::Uri;
 use indexmap::IndexSet;
 
-use super::document::Document;
+use super::document::{Document, Kind};
 
 const MOST_DOCUMENTS: usize = 256;
 const MOST_MEBIBYTES: usize = 64;
@@ -31,15 +31,17 @@ impl Workspace {
                  with {MOST_MEBIBYTES} MiB of text"
             ));
         }
-        self.unchecked.insert(document.uri.clone());
+        if document.kind != Kind::Tools {
+            self.unchecked.insert(document.uri.clone());
+        }
         self.documents.insert(document.uri.clone(), Arc::new(document));
         Ok(())
     }
 
-    /// False if it was not open.
+    /// False if it was not open, or is not of a kind that is checked.
     pub fn remove(&mut self, uri: &Uri) -> bool {
         self.unchecked.shift_remove(uri);
-        self.documents.remove(uri).is_some()
+        self.documents.remove(uri).is_some_and(|document| document.kind != Kind::Tools)
     }
 
     pub fn get(&self, uri: &Uri) -> Option<Arc<Document>> {
@@ -51,7 +53,8 @@ impl Workspace {
     }
 
     pub fn check_all_again(&mut self) {
-        self.unchecked.extend(self.documents.keys().cloned());
+        let checked = self.documents.values().filter(|document| document.kind != Kind::Tools);
+        self.unchecked.extend(checked.map(|document| document.uri.clone()));
     }
 
     pub fn next_unchecked(&mut self) -> Option<Arc<Document>> {

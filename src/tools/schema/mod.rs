@@ -2,6 +2,7 @@
 
 mod aliases;
 mod bounds;
+mod browse;
 mod defaults;
 mod in_place;
 mod names;
@@ -27,6 +28,7 @@ use jsonschema::{Draft, PatternOptions, Validator};
 use serde_json::Value;
 
 use self::bounds::Explainable;
+pub use self::browse::Described;
 pub use self::defaults::{Filled, MOST_DEFAULT_BYTES};
 pub use self::in_place::Unfit;
 use self::names::Names;

@@ -1,0 +1,112 @@
+//! The inside of a rule's or a budget's expression.
+
+use gen_lsp_types::CompletionItemKind as Kind;
+
+use super::keys::{described, key};
+use super::names::{self, Names};
+use crate::config::outline::{ITEM, Node, Word};
+use crate::rules::VARIABLES;
+use crate::rules::cursor::{self, Link, Subject};
+use crate::server::editor::place::{Choice, Place};
+
+pub fn place(text: &str, node: Node, word: &Word, offset: usize, names: &Names) -> Option<Place> {
+    if word.quote.is_empty() {
+        return None;
+    }
+    let Source { expression, offsets } = Source::read(text, word);
+    let (subject, span) =
+        cursor::subject_at(&expression, offsets.partition_point(|&at| at < offset))?;
+    let is_in_string = matches!(subject, Subject::QuotedField(_) | Subject::Value(_));
+    let choices = match subject {
+        Subject::Name { loop_variables } => {
+            let variables =
+                VARIABLES.map(|(name, doc)| Choice::new(name, Kind::Variable).explained(doc));
+            let own = loop_variables.iter().map(|name| Choice::new(name, Kind::Variable));
+            let functions = cursor::free_functions().map(|name| Choice::new(name, Kind::Function));
+            own.chain(variables).chain(functions).collect()
+        }
+        Subject::Member(chain) => {
+            let fields = fields(node, &chain, names);
+            let is_map = !fields.is_empty() || matches!(split(&chain), Some(("args", [])));
+            if is_map {
+                fields
+            } else {
+                cursor::methods().map(|it| Choice::new(it, Kind::Method)).collect()
+            }
+        }
+        Subject::QuotedField(chain) => fields(node, &chain, names),
+        Subject::Value(chain) => values(node, &chain, names),
+    };
+    let place = Place::new(offsets[span.start]..offsets[span.end], &expression[span], choices);
+    Some(place.spelt(|Choice { name, .. }| {
+        let is_plain = !name.contains(|c: char| "'\"\\".contains(c) || c.is_control());
+        (if is_in_string { is_plain } else { is_identifier(name) }).then(|| name.clone())
+    }))
+}
+
+/// Another name must be written as `args['dry-run']`.
+fn is_identifier(name: &str) -> bool {
+    !name.starts_with(|c: char| c.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
+/// A chain's variable, and the way from it.
+fn split(chain: &[Link]) -> Option<(&str, &[Link])> {
+    match chain {
+        [Link::Name(variable), links @ ..] => Some((variable, links)),
+        _ => None,
+    }
+}
+
+fn fields(node: Node, chain: &[Link], names: &Names) -> Vec<Choice> {
+    match split(chain) {
+        Some(("args", links)) => names.arguments(node, links),
+        Some(("context", [])) => names::context_keys(),
+        Some(("annotations", [])) => names::hints(),
+        Some(("run", [])) => {
+            let run = described(&["rule", ITEM, "examples", ITEM, "run"]);
+            run.member_names().into_iter().map(|name| key(&run, name)).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+fn values(node: Node, chain: &[Link], names: &Names) -> Vec<Choice> {
+    match split(chain) {
+        Some(("tool", [])) => names.tools(),
+        Some(("server", [])) => names.servers(),
+        Some(("run", [Link::Name(list), Link::Item])) if list == "tools" => names.tools(),
+        Some(("run", [Link::Name(list), Link::Item])) if list == "tags" => names.tags(),
+        Some(("args", [Link::Item])) => names.arguments(node, &[]),
+        Some(("args", links)) => names.argument_values(node, links),
+        _ => Vec::new(),
+    }
+}
+
+/// An expression without TOML's escapes.
+struct Source {
+    expression: String,
+    /// Where each of its bytes, and its end, stands in the file.
+    offsets: Vec<usize>,
+}
+
+impl Source {
+    fn read(text: &str, word: &Word) -> Self {
+        let (mut expression, mut offsets) = (String::new(), Vec::new());
+        let mut written = text[word.span.clone()].char_indices();
+        while let Some((at, mut letter)) = written.next() {
+            if letter == '\\' && word.quote.starts_with('"') {
+                // Only quotes and backslashes matter to the expression's shape.
+                letter = written
+                    .next()
+                    .map(|(_, it)| it)
+                    .filter(|it| "\"\\".contains(*it))
+                    .unwrap_or(' ');
+            }
+            expression.push(letter);
+            offsets.resize(expression.len(), word.span.start + at);
+        }
+        offsets.push(word.span.end);
+        Self { expression, offsets }
+    }
+}

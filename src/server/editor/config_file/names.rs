@@ -1,0 +1,171 @@
+//! The names that a sidecall.toml refers to: tools, their arguments, tags, servers and sandboxes.
+
+use std::cell::OnceCell;
+
+use gen_lsp_types::CompletionItemKind as Kind;
+use serde_json::{Map, Value, json};
+
+use crate::config::outline::{ITEM, Node};
+use crate::config::placeholders;
+use crate::rules::cursor::Link;
+use crate::rules::{HINTS, ToolGlob};
+use crate::server::editor::place::{Choice, Definition, fenced};
+use crate::server::editor::tools::{LoadedTools, ToolSummary};
+use crate::tools::Described;
+
+const CONTEXT_KEYS: [(&str, &str); 4] = [
+    ("runId", "The run that the call is part of."),
+    ("threadId", "The conversation that the call is part of."),
+    ("userId", "The person for whom the call is made."),
+    ("agent", "The agent that makes the call."),
+];
+
+pub struct Names<'a> {
+    root: Node<'a>,
+    loaded: &'a LoadedTools,
+    commands: OnceCell<Vec<ToolSummary>>,
+}
+
+impl<'a> Names<'a> {
+    pub fn new(root: Node<'a>, loaded: &'a LoadedTools) -> Self {
+        Self { root, loaded, commands: OnceCell::new() }
+    }
+
+    /// The document's commands as they are now written, and the other loaded tools.
+    fn summaries(&self) -> impl Iterator<Item = &ToolSummary> {
+        let commands = self.commands.get_or_init(|| {
+            self.root.items_of("command").filter_map(|table| self.command(table)).collect()
+        });
+        let is_rewritten = |name: &str| commands.iter().any(|command| command.name == name);
+        self.loaded.all().iter().filter(move |tool| !is_rewritten(&tool.name)).chain(commands)
+    }
+
+    fn command(&self, table: Node) -> Option<ToolSummary> {
+        let name = table.get("name")?.scalar()?;
+        let schema = table.get("input_schema").map(Node::to_value).unwrap_or_else(|| {
+            let words = table.items_of("argv").filter_map(Node::scalar);
+            let used: Vec<_> = words.flat_map(|word| placeholders(&word.text)).collect();
+            let strings: Map<_, _> =
+                used.iter().map(|it| (it.clone(), json!({"type": "string"}))).collect();
+            json!({ "properties": strings, "required": used })
+        });
+        let confirm = self.root.get("tool").and_then(|all| all.get(&name.text)?.text_of("confirm"));
+        Some(ToolSummary {
+            name: name.text.clone(),
+            description: table.text_of("description").unwrap_or_default().to_owned(),
+            shown_schema: schema.clone(),
+            whole_schema: schema,
+            asks_for_approval: confirm == Some("true"),
+            definition: Some(Definition::Here(name.span.clone())),
+            ..ToolSummary::default()
+        })
+    }
+
+    pub fn tools(&self) -> Vec<Choice> {
+        self.summaries().map(ToolSummary::choice).collect()
+    }
+
+    /// The tools that `node` is about: that of its `[tool.NAME]` or its example, or else those of
+    /// its table's glob.
+    fn tools_around(&self, node: Node) -> impl Iterator<Item = &ToolSummary> {
+        let glob = match node.path().as_slice() {
+            ["tool", name, ..] => Some(ToolGlob::of_name(name)),
+            ["command", ITEM, ..] => node.lineage()[1].text_of("name").map(ToolGlob::of_name),
+            _ => {
+                let tables = node.lineage().into_iter().filter(|it| it.key().is_none());
+                let written = tables.rev().find_map(|table| table.text_of("tool"));
+                ToolGlob::new(written.unwrap_or("*")).ok()
+            }
+        };
+        self.summaries().filter(move |tool| glob.as_ref().is_some_and(|it| it.covers(&tool.name)))
+    }
+
+    /// The fields of the argument at `links`, or with none, the arguments themselves.
+    pub fn arguments(&self, node: Node, links: &[Link]) -> Vec<Choice> {
+        let of_tool = |tool: &ToolSummary| {
+            let holder = part_at(&tool.whole_schema, links);
+            let names = holder.member_names().into_iter();
+            names.map(|name| argument(tool, name, &holder.member(name))).collect::<Vec<_>>()
+        };
+        self.tools_around(node).flat_map(of_tool).collect()
+    }
+
+    /// The strings that the argument at `links` is limited to.
+    pub fn argument_values(&self, node: Node, links: &[Link]) -> Vec<Choice> {
+        let values =
+            self.tools_around(node).flat_map(|it| part_at(&it.whole_schema, links).choices());
+        values.map(|value| Choice::new(value, Kind::EnumMember)).collect()
+    }
+
+    pub fn tags(&self) -> Vec<Choice> {
+        let tables = self.root.get("tool").into_iter().flat_map(Node::members);
+        let written = tables.flat_map(|table| table.items_of("tags")).filter_map(Node::scalar);
+        let tag = |name: &str| Choice::new(name, Kind::Constant);
+        let mut tags: Vec<_> =
+            written.map(|word| tag(&word.text).defined_here(word.span.clone())).collect();
+        let written = tags.len();
+        for tool in self.summaries() {
+            for name in &tool.tags {
+                if !tags[..written].iter().any(|it| it.name == *name) {
+                    tags.push(Choice { definition: tool.definition.clone(), ..tag(name) });
+                }
+            }
+        }
+        tags
+    }
+
+    pub fn servers(&self) -> Vec<Choice> {
+        let written = self.root.items_of("mcp").filter_map(|table| table.get("name")?.scalar());
+        let written =
+            written.map(|it| Choice::new(&it.text, Kind::Module).defined_here(it.span.clone()));
+        let loaded = self.loaded.all().iter().filter_map(|tool| tool.server.as_deref());
+        written.chain(loaded.map(|name| Choice::new(name, Kind::Module))).collect()
+    }
+
+    pub fn sandboxes(&self) -> Vec<Choice> {
+        let names =
+            self.root.get("sandbox").into_iter().flat_map(Node::members).filter_map(Node::key);
+        names
+            .map(|it| Choice::new(&it.text, Kind::Reference).defined_here(it.span.clone()))
+            .collect()
+    }
+}
+
+pub fn hints() -> Vec<Choice> {
+    let hint =
+        |name| Choice { detail: Some("boolean".to_owned()), ..Choice::new(name, Kind::Field) };
+    HINTS.map(hint).into()
+}
+
+pub fn context_keys() -> Vec<Choice> {
+    CONTEXT_KEYS.map(|(name, doc)| Choice::new(name, Kind::Field).explained(doc)).into()
+}
+
+/// A path of an outline's keys, as a way into a call's arguments.
+pub fn links(path: &[&str]) -> Vec<Link> {
+    path.iter()
+        .map(|&key| if key == ITEM { Link::Item } else { Link::Name(key.to_owned()) })
+        .collect()
+}
+
+pub fn part_at<'a>(schema: &'a Value, links: &[Link]) -> Described<'a> {
+    links.iter().fold(Described::root(schema), |holder, link| match link {
+        Link::Name(name) => holder.member(name),
+        Link::Item => holder.item(),
+    })
+}
+
+fn argument(tool: &ToolSummary, name: &str, described: &Described) -> Choice {
+    let choices = described.choices().into_iter().map(|choice| json!(choice).to_string());
+    let types = choices.reduce(|all, one| format!("{all} | {one}")).unwrap_or_else(|| {
+        let types = Vec::from_iter(described.types());
+        if types.is_empty() { "any".to_owned() } else { types.join(" | ") }
+    });
+    let heading = format!("{name}: {types}  (in {})", tool.name);
+    let definition = match tool.definition.clone() {
+        Some(Definition::Tool(location)) => Some(Definition::Argument(location, name.to_owned())),
+        other => other,
+    };
+    let doc = fenced(&[&heading, described.descriptions().next().unwrap_or_default()]);
+    Choice { detail: Some(types), doc: Some(doc), definition, ..Choice::new(name, Kind::Field) }
+}
