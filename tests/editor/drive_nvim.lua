@@ -25,12 +25,19 @@ dofile('init.lua')
 local seen = {}
 
 if arg[1] == 'untrusted' then
-  for _, file in ipairs({ 'sidecall.toml', 'agents.yaml' }) do
+  for _, file in ipairs({ 'sidecall.toml', 'agents.yaml', 'team.yml' }) do
     vim.cmd.edit(file)
     seen[file] = diagnostic().marked
   end
   local client = vim.lsp.get_clients({ name = 'sidecall' })[1]
   seen.tools = client:request_sync('tools/list', vim.empty_dict(), 60000).result.tools
+
+  vim.cmd.edit('new.yaml')
+  client:request_sync('tools/list', vim.empty_dict(), 60000)
+  seen.attached_to_other = #vim.lsp.get_clients({ bufnr = 0 })
+  vim.api.nvim_set_current_line('agents: {a: {tasks: [x], rloe: y}}')
+  vim.cmd('silent write')
+  seen['new.yaml'] = diagnostic().marked
 else
   dofile('.nvim.lua')
   vim.cmd.edit('agents.yaml')
@@ -44,13 +51,14 @@ else
   vim.fn.search('_w')
   seen.completed = line_after(function()
     local params = vim.lsp.util.make_position_params(0, client.offset_encoding)
-    local items = client:request_sync('textDocument/completion', params, 60000, 0).result
+    local items = client:request_sync('textDocument/completion', params, 60000, vim.fn.bufnr()).result
     local item = vim.iter(items):find(function(item) return vim.startswith(item.label, 'get_w') end)
     vim.lsp.util.apply_text_edits({ item.textEdit }, vim.fn.bufnr(), client.offset_encoding)
   end)
 
   vim.ui.select = function(choices, options, choose)
     seen.question = options.prompt
+    seen.sent_unasked = vim.uv.fs_stat('outbox.txt') ~= nil
     choose(vim.iter(choices):find(function(choice) return choice.title == 'Approve' end))
   end
   vim.lsp.handlers['window/showMessage'] = function(_, params) seen.result = params.message end

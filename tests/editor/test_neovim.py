@@ -30,21 +30,32 @@ def neovim(root, folder, tmp_path):
     return run
 
 
-def test_marks_fixes_completes_and_approves(neovim, folder):
-    team = "roles:\n  a:\n    tasks: [x]\n    tools: [refund, &🦀é count, get_wether]\n"
+def test_marks_fixes_completes_and_asks_as_sidecall_toml_says(neovim, folder):
+    (folder / "tools.py").unlink()
+    run_shell("sidecall init", folder)
+    team = "roles:\n  a:\n    tasks: [x]\n    tools: [&🦀é send_message, get_wether]\n"
     (folder / "agents.yaml").write_text(team, encoding="utf-8")
     seen = neovim("trusted")
     assert seen["diagnostic"]["marked"] == "get_wether"
     assert "did you mean 'get_weather'?" in seen["diagnostic"]["message"]
-    assert seen["fixed"] == "    tools: [refund, &🦀é count, get_weather]"
+    assert seen["fixed"] == "    tools: [&🦀é send_message, get_weather]"
     assert seen["completed"] == "    tools: [get_weather"
-    assert 'order  "A1"' in seen["question"]
-    assert "refunded" in seen["result"]
-    assert (folder / "refunded").read_text() == "A1"
+    assert 'text  "Pack a hat."' in seen["question"]
+    assert not seen["sent_unasked"]
+    assert "Sent." in seen["result"]
+    assert (folder / "outbox.txt").read_text() == "Pack a hat.\n"
 
 
-def test_opening_a_folder_runs_none_of_its_code(neovim, folder):
+def test_attaches_to_each_file_that_counts_and_runs_none_of_its_code(neovim, folder):
     (folder / "agents.yaml").write_text("roles:\n  a: {tasks: [x], tools: [refund], gaol: y}\n")
+    (folder / "team.yml").write_bytes(b"\xef\xbb\xbfroles: # two\r\n  a: {tasks: [x], tols: y}")
     (folder / "sidecall.toml").write_text('[[python]]\nfile = "tools.py"\nwrokers = 1\n')
-    assert neovim("untrusted") == {"agents.yaml": "gaol", "sidecall.toml": "wrokers", "tools": []}
+    assert neovim("untrusted") == {
+        "agents.yaml": "gaol",
+        "team.yml": "tols",
+        "sidecall.toml": "wrokers",
+        "tools": [],
+        "attached_to_other": 0,
+        "new.yaml": "rloe",
+    }
     assert not (folder / "imported").exists()
