@@ -99,7 +99,8 @@ async fn create(editor: &Editor) -> Option<lsp::ProgressToken> {
             && let Err(token) = taken.send(token)
         {
             send(&peer, &token, lsp::WorkDoneProgressBegin::default());
-            send(&peer, &token, lsp::WorkDoneProgressEnd { message: None });
+            // An end without a message would clear the call's result from Helix's status line.
+            send(&peer, &token, lsp::WorkDoneProgressEnd { message: Some(String::new()) });
         }
     });
     for_call.await.ok()
