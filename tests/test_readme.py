@@ -8,7 +8,11 @@ from docs_examples import ROOT, block, run_python, run_shell, write_files
 from scripted_model import Call, ScriptedModel, repeat_result
 from wire import write
 
-PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("protocol/*.md")]
+PAGES = [
+    page
+    for folder in (".", "docs", "protocol", "clients/typescript", "examples/*")
+    for page in ROOT.glob(f"{folder}/*.md")
+]
 SHOP = """
 from autogen_ext.models.openai import OpenAIChatCompletionClient
 from tools_of_the_shop import refund, stock

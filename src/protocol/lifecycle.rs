@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::method;
 
-/// Optional. It takes the Language Server Protocol's params.
+/// Optional, and needs no params. It takes any of the Language Server Protocol's.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
 pub struct InitializeParams(pub Map<String, Value>);

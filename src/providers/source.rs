@@ -66,7 +66,7 @@ impl Publisher {
     }
 
     /// Resolves when the registry has the tools of this source's configuration, or never will.
-    pub async fn settled(&self) {
+    pub async fn all_published(&self) {
         self.unstaged.cancelled().await;
         if let Some(registry) = self.registry() {
             registry.loaded().await;

@@ -4,7 +4,16 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { ArgumentsError, Sidecall, SidecallError, SidecarError, withContent } from "sidecall";
-import { cancelOnceStarted, deferred, folderOf, IMAGE, rejection, start, tool } from "./support.js";
+import {
+  cancelOnceStarted,
+  configOf,
+  deferred,
+  folderOf,
+  IMAGE,
+  rejection,
+  start,
+  tool,
+} from "./support.js";
 
 const hang = tool("hang", async (_, { signal, progress }) => {
   progress("started");
@@ -228,14 +237,14 @@ test("a sidecar that cannot start says why", async () => {
   await assert.rejects(Sidecall.start({ config: "missing.toml", state: ":memory:" }), refused);
 });
 
-test("replay and reloadable become flags", async (t) => {
-  const binary = join(folderOf(t), "tell");
-  writeFileSync(binary, '#!/bin/sh\nprintf "<%s>" "$@" >&2\n', { mode: 0o755 });
-  for (const [options, flags] of [
-    [{ replay: "a run.jsonl", reloadable: true }, "<serve><--replay=a run.jsonl><--reload>"],
-    [{ reloadable: false }, "<serve>"],
-  ]) {
-    const { message } = await rejection(Sidecall.start({ binary, ...options }));
-    assert.equal(message.split("\n").at(-1), flags);
-  }
+test("a replay answers from the export, and a reloaded rule applies to it", async (t) => {
+  const [config, replay] = [configOf(t, ""), join(folderOf(t), "a run.jsonl")];
+  writeFileSync(replay, '{"tool": "stock", "arguments": {}, "value": 12}\n'.repeat(2));
+  const sidecall = await start(t, { config, replay, reloadable: true });
+  await sidecall.register([tool("stock", () => assert.fail("the tool ran"))]);
+  assert.equal((await sidecall.call("stock")).value, 12);
+
+  writeFileSync(config, 'default_action = "deny"');
+  assert.deepEqual(await sidecall.request("config/reload", {}), { needsRestart: [], warnings: [] });
+  assert.equal((await rejection(sidecall.call("stock"))).kind, "denied");
 });

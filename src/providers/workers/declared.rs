@@ -98,7 +98,7 @@ impl DeclaredTools {
         let (source, publisher, code) =
             (self.this.clone(), self.publisher.clone(), Arc::clone(code));
         tokio::spawn(async move {
-            publisher.settled().await;
+            publisher.all_published().await;
             if let Some(source) = source.upgrade() {
                 source.answer(&code);
             }
