@@ -7,7 +7,7 @@ export const PROTOCOL_VERSION = 1;
  */
 export interface HostRequests {
   /**
-   * Optional. It takes the Language Server Protocol's params.
+   * Optional, and needs no params. It takes any of the Language Server Protocol's.
    */
   initialize: {
     params: InitializeParams;
@@ -810,7 +810,7 @@ export interface HooksRegisterParams {
 }
 
 /**
- * Optional. It takes the Language Server Protocol's params.
+ * Optional, and needs no params. It takes any of the Language Server Protocol's.
  */
 export interface InitializeParams {
   [k: string]: unknown;

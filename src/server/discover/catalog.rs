@@ -58,7 +58,7 @@ const CONVERSATION_ERRORS: &[&str] = &["unknown_conversation", "store_failed"];
 const RESPOND_ERRORS: &[&str] =
     &["unknown_approval", "approval_expired", "invalid_arguments", "denied", "store_failed"];
 
-/// The Language Server Protocol's own methods, whose types its specification gives.
+/// The language server's methods, which the published documents only name.
 pub mod lsp {
     pub const REQUESTS: &[&str] = &[
         "textDocument/codeAction",
@@ -66,6 +66,8 @@ pub mod lsp {
         "textDocument/definition",
         "textDocument/hover",
         "workspace/executeCommand",
+        "textDocument/codeLens",
+        "textDocument/documentSymbol",
     ];
     pub const NOTIFICATIONS: &[&str] = &[
         "textDocument/didChange",
@@ -73,10 +75,13 @@ pub mod lsp {
         "textDocument/didOpen",
         "window/workDoneProgress/cancel",
     ];
-    pub const SENT_REQUESTS: &[&str] =
-        &["window/showMessageRequest", "window/workDoneProgress/create"];
+    pub const SENT_REQUESTS: &[&str] = &[
+        "window/showMessageRequest",
+        "window/workDoneProgress/create",
+        "workspace/codeLens/refresh",
+    ];
     pub const SENT_NOTIFICATIONS: &[&str] =
-        &["textDocument/publishDiagnostics", "window/showMessage"];
+        &["textDocument/publishDiagnostics", "window/showMessage", "approval/listChanged"];
 }
 
 pub struct Catalog {

@@ -1,13 +1,12 @@
 //! `rpc.discover`: the OpenRPC document, made from the wire's types.
 
 mod catalog;
-mod lsp;
 #[cfg(test)]
 mod published;
 
 use serde_json::{Map, Value, json};
 
-use self::catalog::{COMMON_ERRORS, Catalog, Method, Route, resolve};
+use self::catalog::{COMMON_ERRORS, Catalog, Method, Route, lsp, resolve};
 use crate::protocol::{Discover, Error, PROTOCOL_VERSION};
 
 const DESCRIPTION: &str = "Runs an AI agent's tools. `methods` are what a host may send. The other \
@@ -40,10 +39,10 @@ fn document() -> Value {
         "x-error": catalog.error,
         "x-common-errors": error_references(COMMON_ERRORS),
         "x-lsp": {
-            "host-to-sidecar": { "requests": lsp::requests(), "notifications": lsp::NOTIFICATIONS },
+            "host-to-sidecar": { "requests": lsp::REQUESTS, "notifications": lsp::NOTIFICATIONS },
             "sidecar-to-host": {
-                "requests": lsp::sent_requests(),
-                "notifications": lsp::sent_notifications(),
+                "requests": lsp::SENT_REQUESTS,
+                "notifications": lsp::SENT_NOTIFICATIONS,
             },
         },
         "components": { "errors": errors(&schemas), "schemas": schemas },

@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
-use super::catalog::{Catalog, Method, Route, resolve};
-use super::{document, errors, lsp};
+use super::catalog::{Catalog, Method, Route, lsp, resolve};
+use super::{document, errors};
 use crate::agents::AgentsFile;
 use crate::config::{Config, ConfigFile};
 use crate::rpc::Peer;
@@ -55,8 +55,8 @@ fn messages_on(catalog: &Catalog, route: Route, back: Route) -> Value {
     let mut results: Vec<_> = catalog.on(back).filter_map(|method| method.result.clone()).collect();
 
     let of_lsp = match route {
-        Route::HostToSidecar => Some((lsp::requests(), lsp::NOTIFICATIONS.to_vec())),
-        Route::SidecarToHost => Some((lsp::sent_requests(), lsp::sent_notifications())),
+        Route::HostToSidecar => Some((lsp::REQUESTS, lsp::NOTIFICATIONS)),
+        Route::SidecarToHost => Some((lsp::SENT_REQUESTS, lsp::SENT_NOTIFICATIONS)),
         Route::WorkerToSidecar | Route::SidecarToWorker => None,
     };
     if let Some((requests, notifications)) = of_lsp {
@@ -149,7 +149,7 @@ async fn the_document_lists_exactly_the_method_table() {
         let own = own.filter(|method| method.result.is_some() == is_request);
         own.map(|method| method.name).chain(of_lsp.iter().copied()).collect()
     };
-    assert_eq!(documented(true, &lsp::requests()), table.request_names().collect::<BTreeSet<_>>());
+    assert_eq!(documented(true, lsp::REQUESTS), table.request_names().collect::<BTreeSet<_>>());
     assert_eq!(
         documented(false, lsp::NOTIFICATIONS),
         table.notification_names().collect::<BTreeSet<_>>()
