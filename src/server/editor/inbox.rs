@@ -23,7 +23,7 @@ use crate::{json, sys};
 
 const LIST_CHANGED: &str = "approval/listChanged";
 /// Changes come in bursts, and a process that dies is heard of before it has let go of its requests.
-const SETTLING: Duration = Duration::from_millis(50);
+const PAUSE_AFTER_CHANGE: Duration = Duration::from_millis(50);
 /// A timer stands still while the machine sleeps, so none is trusted for longer than this.
 const LONGEST_TIMER: Duration = Duration::from_secs(60);
 /// How long another process is given to take or refuse an edit.
@@ -65,7 +65,7 @@ pub async fn announce_changes(editor: &Arc<Editor>) {
                 changed = changes.changed() => if changed.is_err() { return },
                 Some(()) = timer => {}
             }
-            sleep(SETTLING).await;
+            sleep(PAUSE_AFTER_CHANGE).await;
             changes.mark_unchanged();
             let open = OpenRequests::read(&store).await.ok();
             if open.is_some() && open != known {
