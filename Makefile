@@ -39,7 +39,7 @@ export SIDECALL_BIN ?= $(abspath $(or $(CARGO_TARGET_DIR),target))/debug/sidecal
 
 .PHONY: test test-rust test-python test-typescript lint lint-rust lint-python lint-typescript
 .PHONY: vsix lint-vscode test-vsix test-vscode picture-vscode
-.PHONY: demo demo-shop demo-ui picture bench chaos chaos-fleet fuzz build envs format generate lock
+.PHONY: demo demo-shop demo-ui picture bytecode bench chaos chaos-fleet fuzz build envs format generate lock
 
 test: lint test-rust test-python test-typescript test-vsix
 
@@ -66,10 +66,10 @@ lint-python: $(READY)
 test-rust: $(POSTGRES)
 	$(PYTHON) tests/postgres.py $(CARGO) test --locked
 
-test-python: build $(READY) $(NVIM) $(HELIX) $(POSTGRES) $(TYPESCRIPT)/node_modules tests/mcp/typescript/node_modules tests/ui/node_modules
+test-python: build bytecode $(READY) $(NVIM) $(HELIX) $(POSTGRES) $(TYPESCRIPT)/node_modules tests/mcp/typescript/node_modules tests/ui/node_modules
 	.venvs/main/bin/pytest -q -n 3
-	.venvs/v02/bin/pytest -q -n 2 tests/bridges
-	.venvs/ag2classic/bin/pytest -q -n 2 tests/bridges
+	.venvs/v02/bin/pytest -q -n 3 tests/bridges
+	.venvs/ag2classic/bin/pytest -q -n 3 tests/bridges
 	.venvs/successors/bin/pytest -q -n 2 tests/bridges
 	.venvs/others/bin/pytest -q -n 2 tests/other_frameworks
 
@@ -148,6 +148,10 @@ fuzz-%:
 
 build:
 	@$(CARGO) build --locked --bins --examples
+
+# Tests start thousands of workers. Where Python may write no bytecode, each would compile the client.
+bytecode: .venvs/main/.ready
+	.venvs/main/bin/python -m compileall -q $(CLIENT)
 
 envs: $(READY) $(TYPESCRIPT)/node_modules
 

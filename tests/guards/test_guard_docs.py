@@ -10,9 +10,11 @@ from wire import Host, kind, write
 
 def test_the_configuration_example_works(binary, tmp_path):
     write_files("docs/configuration.md", tmp_path)
-    output = run_shell(block("docs/configuration.md", "sh"), tmp_path)
+    output = run_shell(block("docs/configuration.md", "sh", containing="refund"), tmp_path)
     assert "Refunded 12.5 EUR for A-7." in output
     assert "3 tools.py" in output
+    reloading = block("docs/configuration.md", "sh", containing="reload")
+    assert "1 passed" in run_shell(reloading, tmp_path)
 
 
 def test_the_example_rules_load_and_decide(binary, tmp_path):
