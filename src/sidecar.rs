@@ -62,11 +62,10 @@ impl Sidecar {
         if let Err(error) = log_folder {
             tracing::warn!("logs go only to stderr, because they have no folder: {error}");
         }
-        let warnings = config.all_warnings(None);
-        for report in
-            warnings.iter().chain(&config.mcp_file_warnings).filter(|_| settings.long_lived)
-        {
-            tracing::warn!("{}", anstream::adapter::strip_str(&report.render()));
+        if settings.long_lived {
+            for report in config.all_warnings(None).iter().chain(&config.mcp_file_warnings) {
+                tracing::warn!("{}", anstream::adapter::strip_str(&report.render()));
+            }
         }
         for file in config.unread_files() {
             tracing::warn!("{}", unread_warning(&file));

@@ -32,6 +32,11 @@ pub fn pointer_step(name: &str) -> String {
     name.replace('~', "~0").replace('/', "~1")
 }
 
+/// serde_json's message without its line and column, for a text that the reader has not seen as such.
+pub fn without_position(message: &str) -> &str {
+    message.rsplit_once(" at line ").map_or(message, |(cause, _)| cause)
+}
+
 /// Like `serde_json::from_str`, but a repeated key is an error rather than a dropped value.
 pub fn parse(text: &str) -> serde_json::Result<Value> {
     serde_json::from_str::<Strict>(text).map(Value::from)

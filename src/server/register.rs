@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use futures_util::FutureExt;
-
 use super::connection::Connection;
 use super::requests::OpenRequest;
 use crate::protocol::{Error, RegisterParams, RegisterResult};
@@ -16,10 +14,10 @@ pub enum Registration {
 }
 
 pub fn prepare(connection: &Connection, params: RegisterParams) -> Result<Registration, Error> {
-    match connection.executor().registry().loaded().now_or_never() {
-        Some(()) => add(connection, params).map(Registration::Added),
-        None => Ok(Registration::Waiting(params)),
+    if connection.executor().registry().is_loading() {
+        return Ok(Registration::Waiting(params));
     }
+    add(connection, params).map(Registration::Added)
 }
 
 pub async fn finish(

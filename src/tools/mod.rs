@@ -24,4 +24,4 @@ pub use runner::{
 pub use schema::{Described, Filled, OutputSchema, Structure, remove_null_keywords};
 pub use secrets::{MASK, Secrets};
 pub use signature::signature;
-pub use tool::{Revision, Tool, placeholder_description};
+pub use tool::{Revision, Tool, placeholder_description, source_digest};

@@ -327,3 +327,8 @@ fn overridden(declared: ToolOptions, configured: ToolOptions) -> ToolOptions {
         annotations: joined(declared.annotations, configured.annotations),
     }
 }
+
+/// The digest of a tool's code alone, by which two processes are seen to have read the same file.
+pub fn source_digest(tool: &ToolDeclaration) -> Option<String> {
+    tool.former_digest.clone().or(tool.digest.clone())
+}

@@ -200,7 +200,7 @@ fn read_json(text: &str, start: usize) -> Result<Value, Diagnostic> {
         let at = lines_before.map(str::len).sum::<usize>() + error.column().saturating_sub(1);
         let at = start + text.floor_char_boundary(at);
         let cause = error.to_string();
-        let cause = cause.rsplit_once(" at line ").map_or(cause.as_str(), |(cause, _)| cause);
+        let cause = json::without_position(&cause);
         let problem = Diagnostic::error(format!("this is not JSON: {cause}")).at(at..at);
         if error.is_eof() { problem.help("indent the lines that continue it") } else { problem }
     })

@@ -70,7 +70,7 @@ fn cause_of(error: &serde_json::Error) -> String {
     }
     // Its place counts from the start of the entry.
     let cause = error.to_string();
-    let cause = cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause);
+    let cause = json::without_position(&cause);
     format!("this is not an entry of the ledger: {cause}")
 }
 

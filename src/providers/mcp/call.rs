@@ -16,8 +16,7 @@ use crate::rpc::mcp::typed_result;
 use crate::tools::{Ending, Job, Runner, tool_failed};
 
 pub struct ServerRunner {
-    pub server: McpServer,
-    pub _in_use: ServerInUse,
+    pub in_use: ServerInUse,
     /// The server's own name for the tool.
     pub name: String,
     /// Of the tool as it was listed when calls were checked against it.
@@ -31,7 +30,7 @@ impl Runner for ServerRunner {
     }
 
     fn sandbox(&self) -> Option<&Sandbox> {
-        self.server.0.source.options.sandbox.as_ref()
+        self.server().0.source.options.sandbox.as_ref()
     }
 
     fn run<'a>(&'a self, job: Job<'a>) -> BoxFuture<'a, Ending> {
@@ -40,8 +39,12 @@ impl Runner for ServerRunner {
 }
 
 impl ServerRunner {
+    fn server(&self) -> &McpServer {
+        &self.in_use.server
+    }
+
     async fn call(&self, job: Job<'_>) -> Ending {
-        let Some(_answering) = job.stop.run_until_cancelled(self.server.0.answering.read()).await
+        let Some(_answering) = job.stop.run_until_cancelled(self.server().0.answering.read()).await
         else {
             let advice = "It waited for its MCP server to be restarted (cancel_timeout).";
             return Ending::StillWaiting(advice.into());
@@ -71,11 +74,11 @@ impl ServerRunner {
     /// A connection on which the call may be sent, or how the call ends instead.
     async fn connection(&self, job: Job<'_>) -> Result<Arc<Connection>, Ending> {
         let tool = &job.call.tool;
-        let connection = match job.stop.run_until_cancelled(self.server.connection()).await {
+        let connection = match job.stop.run_until_cancelled(self.server().connection()).await {
             Some(Ok(connection)) if !job.stop.is_cancelled() => connection,
             Some(Err(cause)) => {
-                let name = self.server.name();
-                let verb = if self.server.is_remote() { "reached" } else { "started" };
+                let name = self.server().name();
+                let verb = if self.server().is_remote() { "reached" } else { "started" };
                 return Err(Ending::Failed(crashed().error(format!(
                     "Tool '{tool}' did not run: the MCP server '{name}' could not be {verb} again: {cause}"
                 ))));
@@ -88,9 +91,9 @@ impl ServerRunner {
             ))));
         }
         let must_be_the_same = job.relies_on_definition
-            || self.server.0.locked.is_some()
+            || self.server().0.locked.is_some()
             || job.tool.guard.rules.reads_traits();
-        if must_be_the_same && !self.server.lists(&self.name, &self.digest) {
+        if must_be_the_same && !self.server().lists(&self.name, &self.digest) {
             let reason = "its MCP server has changed the tool since this call was checked";
             let message = format!("Tool '{tool}' did not run: {reason}. List the tools again.");
             return Err(Ending::Failed(ErrorKind::Denied { reason: reason.into() }.error(message)));
@@ -101,7 +104,7 @@ impl ServerRunner {
     async fn send(&self, connection: &Connection, job: Job<'_>) -> Result<String, Unanswered> {
         let (mut params, arguments) = (json!({"name": self.name}), &job.call.arguments);
         // rmcp takes the values of the headers from the params.
-        if self.has_header_arguments && self.server.is_remote() {
+        if self.has_header_arguments && self.server().is_remote() {
             params["arguments"] =
                 typed_result(arguments.text(), &connection.limits).unwrap_or_default();
         }
@@ -132,7 +135,7 @@ impl ServerRunner {
             }
             Unanswered::Stopped(None) => return Ending::Stopped,
             Unanswered::Stopped(Some(request)) => {
-                return CancelledCall::abandon(&self.server, connection, *request, job).await;
+                return CancelledCall::abandon(self.server(), connection, *request, job).await;
             }
             Unanswered::Http(failure) => self.lost(job, &failure.cause, failure.ran),
             Unanswered::SessionGone | Unanswered::NotSent => match connection.ended().await {
@@ -149,7 +152,7 @@ impl ServerRunner {
 
     /// The error of a call that a remote server has not answered.
     fn lost(&self, job: Job<'_>, cause: &str, ran: Ran) -> Error {
-        let (tool, server) = (&job.call.tool, self.server.name());
+        let (tool, server) = (&job.call.tool, self.server().name());
         let message = match ran {
             Ran::No => format!("Tool '{tool}' did not run at the MCP server '{server}': {cause}."),
             _ => format!(

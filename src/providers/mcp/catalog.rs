@@ -45,8 +45,7 @@ impl Catalog {
             server.0.supervisor.credentials().mask_value(&mut pin.definition);
             if catalog.is_pinned(source, name, &pin, server.0.locked.as_ref()) {
                 let runner = ServerRunner {
-                    server: server.clone(),
-                    _in_use: in_use.clone(),
+                    in_use: in_use.clone(),
                     name: name.to_owned(),
                     digest: pin.digest.clone(),
                     has_header_arguments: tool["inputSchema"].to_string().contains(HEADER_KEYWORD),

@@ -7,6 +7,7 @@ use serde_json::json;
 
 use crate::json;
 use crate::protocol::{Sandbox, ToolDeclaration, WorkerOptions};
+use crate::tools::source_digest;
 
 const FORKED_COUNT: usize = 64;
 const SPAWNED_COUNT: usize = 8;
@@ -66,7 +67,7 @@ impl Policy {
     pub fn add_to_digest(&self, tool: &mut ToolDeclaration) {
         let WorkerOptions { env, cwd, .. } = &self.options;
         if !env.is_empty() || cwd.is_some() {
-            tool.former_digest = tool.former_digest.take().or(tool.digest.clone());
+            tool.former_digest = source_digest(tool);
             tool.digest = Some(json::digest(&json!([tool.digest, env, cwd])));
         }
     }

@@ -19,7 +19,7 @@ use crate::protocol::{ToolDeclaration, WorkerFailed};
 use crate::providers::process::{Exit, ForkChannel, Process};
 use crate::providers::remote::{Reply, cancelled_itself};
 use crate::providers::telemetry::Subscription;
-use crate::tools::{Ending, Job};
+use crate::tools::{Ending, Job, source_digest};
 
 const NO_REGISTRATION: &str = " No tools/register has come: is its output flushed? \
     `sidecall test --worker COMMAND` finds the cause.";
@@ -46,9 +46,7 @@ impl Code {
         let digests = tools.iter().map(|tool| (tool.name.clone(), tool.digest.clone())).collect();
         let schema = |tool: &ToolDeclaration| (tool.name.clone(), json::digest(&tool.input_schema));
         let schemas = tools.iter().map(schema).collect();
-        let source = |tool: &ToolDeclaration| {
-            (tool.name.clone(), tool.former_digest.clone().or(tool.digest.clone()))
-        };
+        let source = |tool: &ToolDeclaration| (tool.name.clone(), source_digest(tool));
         let sources = tools.iter().map(source).collect();
         Self { generation, tools, sources, digests, schemas, registration }
     }

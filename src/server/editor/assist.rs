@@ -54,7 +54,7 @@ pub async fn at_cursor<T: Send + 'static>(
             (place.and_then(|place| answer(&document, place)), tools.were_needed())
         })
     };
-    let were_loading = editor.tools_are_loading();
+    let were_loading = editor.registry().is_loading();
     let (answered, needs_tools) = attempt().await;
     if were_loading && needs_tools && request.unless_cancelled(editor.tools_loaded()).await? {
         return Ok(attempt().await.0);

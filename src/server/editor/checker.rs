@@ -119,7 +119,7 @@ async fn check_unchecked(editor: &Editor) {
 
 /// It does not wait for tools that are loading: what needs them is added by a later check.
 async fn check(editor: &Editor, document: &Arc<Document>) -> Vec<Diagnostic> {
-    let loaded = !editor.tools_are_loading();
+    let loaded = !editor.registry().is_loading();
     if let Some(recheck) = editor.recheck.get().filter(|_| !loaded) {
         recheck.notify_one();
     }

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use futures_util::FutureExt;
 use gen_lsp_types as lsp;
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -76,10 +75,6 @@ impl Editor {
 
     pub fn document(&self, uri: &lsp::Uri) -> Option<Arc<Document>> {
         self.workspace.lock().get(uri)
-    }
-
-    pub fn tools_are_loading(&self) -> bool {
-        tokio::task::unconstrained(self.registry().loaded()).now_or_never().is_none()
     }
 
     /// False if the tools are still loading after [`LOADING_WAIT`].

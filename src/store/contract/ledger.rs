@@ -50,14 +50,7 @@ fn any_text_is_stored_as_it_is() {
     on_shared_databases(async |state| {
         let (store, odd) = (open(state).await, "a\0\u{1}0'\"\\u0000 \u{10ffff}$1");
         let (arguments, context) = (Json::of(&odd), context(json!({"runId": odd, "userId": odd})));
-        let received = Event::Received {
-            tool: odd.into(),
-            call_id: odd.into(),
-            arguments,
-            sent: None,
-            context,
-            parent: None,
-        };
+        let received = received_as(odd, odd, arguments, context);
         store.record("a", vec![received]).await.unwrap();
         let odd = || Some(odd.to_owned());
         let filter = Filter {
@@ -96,14 +89,7 @@ pub async fn record_many(store: &Store) -> Vec<String> {
         let context =
             context(json!({"runId": n / 700, "threadId": thread, "userId": user, "agent": agent}));
         let (tool, call_id) = (format!("t{}", n / 1500), format!("c{}", n % 1900));
-        let mut events = vec![Event::Received {
-            tool,
-            call_id,
-            arguments: Json::null(),
-            sent: None,
-            context,
-            parent: None,
-        }];
+        let mut events = vec![received_as(&tool, &call_id, Json::null(), context)];
         if n % 500 != 3 {
             events.extend(finished(if n == 1200 { "denied" } else { "ok" }));
         }
@@ -182,15 +168,8 @@ fn a_run_is_remembered_by_all_until_its_entries_are_pruned() {
         .enumerate()
         {
             let used = ToolUse::new(context, tool, vec![tag.to_owned()]);
-            let (tool, call_id, context) = (tool.to_owned(), id.to_string(), context.clone());
-            let mut events = vec![Event::Received {
-                tool,
-                call_id,
-                arguments: Json::null(),
-                sent: None,
-                context,
-                parent: None,
-            }];
+            let mut events =
+                vec![received_as(tool, &id.to_string(), Json::null(), context.clone())];
             events.extend(finished("ok"));
             stores[who]
                 .record_aged(&id.to_string(), Duration::ZERO, events, Some(used))

@@ -18,8 +18,12 @@ pub fn context(value: Value) -> Arc<Context> {
 
 pub fn received(padding: usize) -> Event {
     let arguments = Json::of(&json!({ "text": "x".repeat(padding) }));
-    let (tool, call_id) = ("t".into(), "c".into());
-    Event::Received { tool, call_id, arguments, sent: None, context: Arc::default(), parent: None }
+    received_as("t", "c", arguments, Arc::default())
+}
+
+pub fn received_as(tool: &str, call_id: &str, arguments: Json, context: Arc<Context>) -> Event {
+    let (tool, call_id) = (tool.to_owned(), call_id.to_owned());
+    Event::Received { tool, call_id, arguments, sent: None, context, parent: None }
 }
 
 pub fn started() -> Vec<Event> {

@@ -4,13 +4,13 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use super::samples::{HOUR, ask, context, defer, finished};
+use super::samples::{HOUR, ask, context, defer, finished, received_as};
 use super::{on_every_database, open};
 use crate::protocol::ApprovalState::{Approved, Denied, Open};
 use crate::protocol::{ApprovalMode, Json, Time};
 use crate::store::model::credential::MOST_SESSIONS_PER_NAME;
 use crate::store::{
-    Approval, Credential, Credentials, Event, Filter, Notice, NoticeTurn, Order, Search, Store,
+    Approval, Credential, Credentials, Filter, Notice, NoticeTurn, Order, Search, Store,
 };
 
 fn ids(approvals: &[Approval]) -> Vec<&str> {
@@ -128,15 +128,7 @@ fn a_search_in_parts_finds_text_and_errors_once_each() {
             let word = if number.is_multiple_of(7) { r"Gro\u00dfe \u00c4PFEL_%" } else { "apfel" };
             let arguments = Json::from_text(format!(r#"{{"word": "{word}"}}"#));
             let context = context(json!({}));
-            let (tool, call_id) = ("t".into(), "c".into());
-            let mut events = vec![Event::Received {
-                tool,
-                call_id,
-                arguments,
-                sent: None,
-                context,
-                parent: None,
-            }];
+            let mut events = vec![received_as("t", "c", arguments, context)];
             events.extend(finished(if number.is_multiple_of(5) { "timeout" } else { "ok" }));
             let store = store.clone();
             async move { store.record(&number.to_string(), events).await }

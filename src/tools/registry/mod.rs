@@ -7,6 +7,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
+use futures_util::FutureExt;
 use futures_util::future::join_all;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::{OwnedMutexGuard, watch};
@@ -81,6 +82,11 @@ impl Registry {
     /// Resolves once every source has loaded or failed.
     pub async fn loaded(&self) {
         drop(self.gate.lock().await);
+    }
+
+    /// Whether [`Self::loaded`] would wait. A task that has used up its turn still gets the truth.
+    pub fn is_loading(&self) -> bool {
+        tokio::task::unconstrained(self.loaded()).now_or_never().is_none()
     }
 
     /// `listener` is called whenever the listed tools change after the first loading.

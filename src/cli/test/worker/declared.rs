@@ -10,7 +10,7 @@ use super::mistake::Mistake;
 use crate::config::{Config, Limits};
 use crate::protocol::{RegisterParams, RegisterResult, Request, ToolDeclaration};
 use crate::rpc::parse_params;
-use crate::tools::{Ending, Job, Naming, Offer, Registry, Runner};
+use crate::tools::{Ending, Job, Naming, Offer, Registry, Runner, source_digest};
 
 pub struct Declared {
     pub registry: Registry,
@@ -37,9 +37,7 @@ impl Declared {
         let RegisterParams { tools, .. } =
             parse_params(RegisterParams::METHOD, &params.to_string(), &Limits::default())
                 .map_err(|error| Mistake::BadParams(error.message))?;
-        let source = |tool: &ToolDeclaration| {
-            (tool.name.clone(), tool.former_digest.clone().or(tool.digest.clone()))
-        };
+        let source = |tool: &ToolDeclaration| (tool.name.clone(), source_digest(tool));
         let sources = tools.iter().map(source).collect();
         // A sidecar would start the worker again in a tool's sandbox, and so would not skip it.
         let offer =

@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::json;
 use crate::protocol::{Skipped, WorkerFailed};
 use crate::transcript::quote;
 
@@ -173,7 +174,7 @@ impl Mistake {
             Self::BadParams(cause) => (
                 "bad_params",
                 // The place is one in a copy of the params, which the author has never seen.
-                quote(cause.rsplit_once(" at line ").map_or(cause, |(cause, _)| cause)),
+                quote(json::without_position(cause)),
                 "Spell the keys as the protocol does, in camelCase. Its openrpc.json has each of them.",
             ),
             Self::UnknownNotification(method) => (
