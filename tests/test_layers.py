@@ -65,7 +65,7 @@ def imports(sources):
     return graph
 
 
-@pytest.mark.parametrize("folder", ["cli", "executor", "server", "store", "ui"])
+@pytest.mark.parametrize("folder", sorted(path.parent.name for path in ROOT.glob("src/*/mod.rs")))
 def test_no_circle_of_imports_inside_a_folder(folder):
     sources = {module_of(path): path.read_text() for path in (ROOT / "src" / folder).rglob("*.rs")}
     graph = imports(sources)
