@@ -1,6 +1,7 @@
 """Gets the fenced blocks of a Markdown page, so that tests can run what readers will copy.
 
 A block whose info string is like `python title="tools.py"` is a file: `write_files` saves it.
+A `console` block is a session of `$ command` lines and their output: `Console` plays it.
 """
 
 import os
@@ -13,6 +14,15 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 FENCE = re.compile(r"^( *)(`{3,})(\w*)([^\n]*)\n(.*?)^\1\2$", re.MULTILINE | re.DOTALL)
+SHORT_ID = re.compile(r"(?<![\w-])[0-9a-f]{8}(?![\w-])")
+# What differs from run to run in the output of a command, and what stands for it in a comparison.
+VARYING = [
+    (re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"), "UUID"),
+    (SHORT_ID, "ID"),
+    (re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d"), "TIME"),
+    (re.compile(r"\b[\d.]+ (ms|s|min|h|d)\b( \d+ (s|min|h)\b)?"), "DURATION"),
+    (re.compile(r" +"), " "),
+]
 
 
 @dataclass(frozen=True)
@@ -61,6 +71,36 @@ def run_python(code, folder, *, python=sys.executable, input="", env=None):
 def run_shell(script, folder, *, input="", env=None):
     """The same for shell commands, with `sidecall` and this `python` first on the PATH."""
     return _run(["sh", "-ec", script], folder, input, env)
+
+
+class Console:
+    """A shell in `folder`, in which each command of a page must print what the page shows."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        # The page's ids are made up. Later commands get the ids that were printed in their place.
+        self.real_ids = {}
+
+    def play(self, session):
+        """Runs each `$ command` of a console block, and compares its stdout and stderr."""
+        for step in re.split(r"^\$ ", session, flags=re.MULTILINE)[1:]:
+            command, _, shown = step.partition("\n")
+            printed = self.run(command)
+            assert masked(printed) == masked(shown), f"$ {command}\n{printed}"
+            pairs = zip(SHORT_ID.findall(shown), SHORT_ID.findall(printed), strict=True)
+            self.real_ids.update(pairs)
+
+    def run(self, script):
+        """Runs commands that must succeed, and returns their stdout and stderr."""
+        script = SHORT_ID.sub(lambda id: self.real_ids.get(id[0], id[0]), script)
+        return run_shell(f"exec 2>&1\n{script}", self.folder)
+
+
+def masked(output):
+    """A command's output without what differs from run to run, such as ids, times and padding."""
+    for pattern, mask in VARYING:
+        output = pattern.sub(mask, output)
+    return "\n".join(line.rstrip() for line in output.splitlines())
 
 
 def _run(argv, folder, input, env):
