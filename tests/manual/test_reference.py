@@ -36,21 +36,28 @@ def commands_and_flags():
     return commands
 
 
-def example_command_lines():
-    lines = [line for each in blocks(CLI) for line in each.text.splitlines()]
-    return re.findall(r"(?:^|\$ |\| |<\()(sidecall [^#\n]*)", "\n".join(lines), re.MULTILINE)
-
-
-def test_every_command_has_an_example_with_real_flags():
+def commands_shown(page):
+    """The commands in the examples of a page, each of which must exist and take its flags."""
     commands = commands_and_flags()
+    examples = "".join(each.text for each in blocks(page))
     shown = set()
-    for line in example_command_lines():
+    for line in re.findall(r"(?:^|\$ |\| |\()(sidecall [^#|\n]*)", examples, re.MULTILINE):
         command = max((each for each in commands if f"{line} ".startswith(f"{each} ")), key=len)
         assert command != "sidecall", line
         assert flags_in(line) <= set().union(*commands[command]), line
         shown.add(command)
+    return shown
+
+
+@pytest.mark.parametrize("page", ["calls", "mcp"])
+def test_examples_that_wait_for_a_person_use_real_flags(page):
+    assert commands_shown(f"docs/{page}.md")
+
+
+def test_every_command_has_an_example():
+    without_example = set(commands_and_flags()) - commands_shown(CLI)
     # These only stand for their subcommands.
-    assert set(commands) - shown == {"sidecall", "sidecall approvals", "sidecall ledger"}
+    assert without_example == {"sidecall", "sidecall approvals", "sidecall ledger"}
 
 
 def test_every_flag_is_in_its_commands_section_or_on_a_page_that_it_links_to():
