@@ -3,8 +3,12 @@
 import json
 import re
 import runpy
+import sys
+import textwrap
 
-from docs_examples import ROOT, block, run_python, run_shell, write_files
+import pytest
+
+from docs_examples import ROOT, block, run_python
 from scripted_model import Call, ScriptedModel, repeat_result
 from wire import write
 
@@ -53,12 +57,33 @@ def test_the_agent_survives_a_hang_and_a_segfault(tmp_path):
     assert re.search(r"exceeded 5.0s\..*\n.*SIGSEGV.*\n12\n(?s:.*)refunded 5\n$", output), output
 
 
-def test_the_commands(tmp_path):
-    write_files("README.md", tmp_path)
-    lines = run_shell(block("README.md", "sh"), tmp_path).splitlines()
-    assert lines[:3] == ["add(a: integer, b: integer)", "    Add two whole numbers.", "3"]
-    assert json.loads(lines[3])["result"]["tools"][0]["name"] == "add"
-    assert re.search(r"add +ok", lines[-1])
+def test_the_run_pauses_and_goes_on_after_an_approval(tmp_path):
+    write(tmp_path / "shop.py", SHOP), write(tmp_path / "tools_of_the_shop.py", TOOLS)
+    agent = block("README.md", "python", containing="SidecallWorkbench")
+    today, _, tomorrow = block("README.md", "python", containing="run_or_pause").partition("\n\n#")
+    approve = "executor.respond(outcome.approvals[0].id, True)"
+    both_days = f"{today}\n{approve}\n#{tomorrow}print(result.messages[-1].to_text())\n"
+    code = agent.replace("ConsoleApproval", "DeferredApproval")
+    code += f"import asyncio\nasync def main():\n{textwrap.indent(both_days, '    ')}"
+    with ScriptedModel(Call("refund", {"amount": 5})) as model:
+        output = run_python(f"{code}asyncio.run(main())", tmp_path, env=model.environment)
+    assert output == "refunded 5\n"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="a sandbox needs Linux")
+def test_the_sandbox_reads_one_folder_and_not_the_keys(binary, tmp_path):
+    write(tmp_path / "shop.py", "def read_file(path: str): return open(path).read()")
+    (tmp_path / "data").mkdir()
+    write(tmp_path / "data/sales.csv", "mug,12"), write(tmp_path / ".env", "KEY=1")
+    *set_up, allowed, refused = block("README.md", "python", containing="Sandbox(").splitlines()
+    lines = [*set_up, allowed, "try:", f"    {refused}", "except Exception as e:", "    print(e)"]
+    output = run_python("\n".join(lines), tmp_path)
+    assert re.search(r"The sandbox refused \S*/\.env\.", output), output
+
+
+def test_the_index_lists_every_page():
+    listed = set(re.findall(r"\]\(([\w-]+\.md)\)", (ROOT / "docs/README.md").read_text()))
+    assert listed == {page.name for page in ROOT.glob("docs/*.md")} - {"README.md"}
 
 
 def test_every_link_leads_somewhere():
