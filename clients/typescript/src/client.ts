@@ -1,9 +1,9 @@
-/** The host's side: typed requests to a sidecar, and what has to outlive its process. */
+/** The client: typed requests to a sidecar, and the state that must outlive its process. */
 
 import { EventEmitter } from "node:events";
 import type { Approver } from "./approvals.js";
 import { followDecisions } from "./decisions.js";
-import { Edits } from "./edits.js";
+import { RequestDigits } from "./digits.js";
 import { warnOnThrow } from "./errors.js";
 import type { ToolFormats } from "./formats.js";
 import { type Hook, Hooks } from "./hooks.js";
@@ -11,14 +11,17 @@ import { snapshot } from "./json.js";
 import { launchOf, type ProcessOptions } from "./process.js";
 import type * as wire from "./protocol.js";
 import { Registrations } from "./registrations.js";
-import { type Host, type SendOptions, Session } from "./session.js";
+import { type ClientServices, type SendOptions, Session } from "./session.js";
 import { Supervisor } from "./supervisor.js";
 import { declarations, type Tool, withInstance } from "./tools.js";
 
 export interface StartOptions extends ProcessOptions {
-  /** Asked when a call needs approval. Without it such a call is denied, unless it says otherwise. */
+  /**
+   * Asked when a call needs approval. Without it such a call is denied, unless the call's own
+   * `approval` option says otherwise.
+   */
   onApproval?: Approver;
-  /** They see every call, in this order, and each gets what the one before has left. */
+  /** Hooks see every call. They run in this order, and each gets the changes of those before it. */
   hooks?: Hook | readonly Hook[];
 }
 
@@ -26,7 +29,7 @@ export interface RunOptions {
   /** Cancels the call. It then rejects, once the tool has stopped, with the kind `cancelled`. */
   signal?: AbortSignal;
   onProgress?: (value: unknown) => void;
-  /** The W3C trace context of the caller's span. The tool gets it. */
+  /** The W3C trace context of the caller's span, which is passed on to the tool. */
   traceparent?: string;
 }
 
@@ -45,12 +48,13 @@ type Requests = wire.HostRequests;
 type Events = Omit<wire.SidecarNotifications, `$/${string}`>;
 type ListFilter = Omit<wire.ListParams, "format">;
 
-const PAGE = 1000;
+const APPROVALS_PER_PAGE = 1000;
 
+/** A client of one sidecar, which validates, approves, records and stops tool calls. */
 export class Sidecall {
   readonly #supervisor: Supervisor;
   readonly #defaultApproval: wire.ApprovalMode;
-  readonly #edits = new Edits();
+  readonly #requestDigits = new RequestDigits();
   readonly #events = new EventEmitter();
   readonly #registrations = new Registrations();
   #subscription?: wire.Subscribe;
@@ -67,17 +71,17 @@ export class Sidecall {
 
   private constructor(options: StartOptions) {
     const launch = launchOf(options);
-    const host: Host = {
+    const services: ClientServices = {
       hooks: new Hooks(options.hooks),
       onApproval: options.onApproval,
-      edits: this.#edits,
+      requestDigits: this.#requestDigits,
       findTool: (id) => this.#registrations.tool(id),
       callersId: (id) => this.#registrations.callersId(id),
       emit: (method, params) => void this.#events.emit(method, params),
     };
     this.#defaultApproval = options.onApproval ? "wait" : "deny";
     this.#supervisor = new Supervisor(
-      () => new Session(launch, host),
+      () => new Session(launch, services),
       (session) => this.#restore(session),
     );
   }
@@ -90,7 +94,10 @@ export class Sidecall {
     return (await this.request("tools/list", filter)).tools;
   }
 
-  /** Calls a tool, by its name or by its id. `args` may also be the JSON text that a model wrote. */
+  /**
+   * Calls a tool, by its name or by its id. `args` may also be the JSON text that a model wrote. A
+   * call that gives no value rejects with a `SidecallError`, whose `kind` says why.
+   */
   call(
     tool: string | { toolId: string },
     args: object | string = {},
@@ -103,27 +110,35 @@ export class Sidecall {
     return this.#request("tools/call", call, { signal, onProgress });
   }
 
-  /** The open requests for approval, oldest first. It reads a page at a time. */
+  /** Iterates over the open requests for approval, oldest first, reading a page at a time. */
   async *approvals(
     filter: Omit<wire.ApprovalListParams, "limit" | "cursor"> = {},
   ): AsyncGenerator<wire.ListedApproval> {
     let cursor: string | null | undefined;
     do {
-      const page = await this.request("approval/list", { ...filter, limit: PAGE, cursor });
+      const page = await this.request("approval/list", {
+        ...filter,
+        limit: APPROVALS_PER_PAGE,
+        cursor,
+      });
       yield* page.approvals;
       cursor = page.nextCursor;
     } while (cursor);
   }
 
   /**
-   * The decisions on deferred requests, as they are made, beginning with those that nobody has
-   * heard. It outlasts a sidecar's death and a store that is away, and ends on `signal` or `close`.
+   * Iterates over the decisions on deferred requests as they are made, beginning with those that no
+   * such loop has had yet. It goes on after a sidecar's death or an outage of the store, and ends
+   * when `signal` aborts or the client is closed.
    */
   decisions({ signal }: { signal?: AbortSignal } = {}): AsyncGenerator<wire.DecidedApproval> {
     return followDecisions(this.#supervisor, signal);
   }
 
-  /** Runs a deferred call that has been approved. With `collect`, one that has run gives its outcome. */
+  /**
+   * Runs a deferred call that has been approved. With `collect`, a call that has been resumed
+   * before gives the outcome of that run.
+   */
   resume(
     approvalId: string,
     { signal, onProgress, ...params }: ResumeOptions = {},
@@ -142,6 +157,7 @@ export class Sidecall {
     return this.#request("tools/register", { ...options, tools: declared }, { tools: [...tools] });
   }
 
+  /** Removes tools that `register` has added, by the ids that it returned. */
   async unregister(toolIds: string[]): Promise<void> {
     await this.request("tools/unregister", { toolIds });
   }
@@ -168,7 +184,9 @@ export class Sidecall {
     await (this.#supervisor.live ?? (await this.#supervisor.ready())).subscribe(wanted);
   }
 
-  /** Stops every call, and resolves when the sidecar is gone. No other is started after it. */
+  /**
+   * Stops every call, and resolves when the sidecar has exited. The client cannot be used again.
+   */
   close(): Promise<void> {
     return this.#supervisor.close();
   }
@@ -177,7 +195,7 @@ export class Sidecall {
     return this.close();
   }
 
-  /** With a live sidecar, it sends before it yields, so requests go out in the order made. */
+  /** If a sidecar is running, this sends before its first `await`, so requests keep their order. */
   async #request<M extends keyof Requests>(
     method: M,
     given: Requests[M]["params"],
@@ -186,7 +204,8 @@ export class Sidecall {
     const registrations = this.#registrations;
     const live = this.#supervisor.live;
     let params: unknown = given;
-    if (method === "approval/respond") params = this.#edits.exact(given as wire.RespondParams);
+    if (method === "approval/respond")
+      params = this.#requestDigits.withOriginalDigits(given as wire.RespondParams);
     // Params that are kept for later must not follow what the caller does to its objects.
     if (!live || method === "tools/register") params = snapshot(params);
     const session = live ?? (await this.#supervisor.ready(options.signal));
@@ -205,12 +224,13 @@ export class Sidecall {
       }
     }
     if (method === "approval/list") {
-      for (const each of (result as wire.ApprovalListResult).approvals) this.#edits.remember(each);
+      for (const each of (result as wire.ApprovalListResult).approvals)
+        this.#requestDigits.remember(each);
     }
     return result;
   }
 
-  /** Gives the successor of a sidecar what that had been given. */
+  /** Gives a restarted sidecar the subscription and the tools of the one before it. */
   async #restore(session: Session): Promise<void> {
     if (this.#subscription) await session.subscribe(this.#subscription);
     await this.#registrations.restore(session);

@@ -13,7 +13,10 @@ import {
 } from "vscode-jsonrpc/node";
 import { parse, stringify } from "./json.js";
 
-/** Goes through the connection's queue, so that it is handled after every message that came. */
+/**
+ * A notification of our own for the end of the input. It goes through the connection's queue, and
+ * so is handled after every message that came before.
+ */
 const ENDED = "$/ended";
 
 class LineReader extends AbstractMessageReader {
@@ -22,12 +25,12 @@ class LineReader extends AbstractMessageReader {
   }
 
   listen(callback: DataCallback): Disposable {
-    let start = "";
-    // Not readline, which also breaks lines at U+2028 and U+2029.
+    let partialLine = "";
+    // `readline` is not used, as it also breaks lines at U+2028 and U+2029.
     this.input.setEncoding("utf8").on("data", (chunk: string) => {
       const lines = chunk.split("\n");
-      lines[0] = start + lines[0];
-      start = lines.pop() ?? "";
+      lines[0] = partialLine + lines[0];
+      partialLine = lines.pop() ?? "";
       for (const line of lines) {
         try {
           callback(parse(line) as Message);
@@ -37,7 +40,7 @@ class LineReader extends AbstractMessageReader {
       }
     });
     this.input.on("error", (error) => this.fireError(error));
-    // Not the event "close", which never comes from a stdin that is a file.
+    // The event "close" would not do, as a stdin that is a file never emits it.
     finished(this.input, { writable: false }, () =>
       callback({ jsonrpc: "2.0", method: ENDED } as Message),
     );
@@ -51,7 +54,7 @@ class LineWriter extends AbstractMessageWriter {
   }
 
   async write(message: Message): Promise<void> {
-    // The first line break ends whatever a careless child process left on the same pipe.
+    // The first line break ends any text that a child process has left on the same pipe.
     this.send(`\n${stringify(message)}\n`);
   }
 

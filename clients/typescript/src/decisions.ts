@@ -1,4 +1,4 @@
-/** Hearing of the decisions on deferred requests, from one sidecar and from those after it. */
+/** Waiting for the decisions on deferred requests, across restarts of the sidecar. */
 
 import { SidecallError, SidecarError } from "./errors.js";
 import { retryWhileStoreFails } from "./outage.js";
@@ -13,7 +13,7 @@ interface Position {
   invocationId: string;
 }
 
-/** A decision counts as heard only when the loop comes back for more, so a crash loses none. */
+/** A decision counts as delivered only when the next is asked for, so a crash loses none. */
 export async function* followDecisions(
   supervisor: Supervisor,
   signal: AbortSignal | undefined,
@@ -57,7 +57,10 @@ async function watch(
   }
 }
 
-/** A cursor holds for one state. In a new one, as `:memory:` gives, it would skip decisions. */
+/**
+ * A cursor is valid only in its own state. If a restarted sidecar has a new one, as with
+ * `:memory:`, the old cursor would skip decisions.
+ */
 async function cursorFor(session: Session, position: Position): Promise<string | undefined> {
   if (session === position.session) return position.cursor;
   const { invocationId } = position;

@@ -46,7 +46,7 @@ export class Hooks {
 
   constructor(hooks: Hook | readonly Hook[] = []) {
     this.#hooks = [hooks].flat();
-    this.#hooks.forEach(check);
+    this.#hooks.forEach(checkHook);
     if (this.#hooks.some((hook) => hook.beforeTool)) this.stages.before = ["*"];
     if (this.#hooks.some((hook) => hook.afterTool || hook.onToolError)) this.stages.after = ["*"];
   }
@@ -58,7 +58,7 @@ export class Hooks {
       signal.throwIfAborted();
       let answer: wire.BeforeResult;
       try {
-        answer = checked("beforeTool", await hook.beforeTool?.(call));
+        answer = checkedAnswer("beforeTool", await hook.beforeTool?.(call));
       } catch (error) {
         if (!(error instanceof SidecallError && error.is("denied"))) throw error;
         // A nested call's whole message would grow at each level, and bury the cause.
@@ -81,7 +81,7 @@ export class Hooks {
     let { value } = params;
     for (const hook of this.#hooks) {
       signal.throwIfAborted();
-      const answer = checked("afterTool", await hook.afterTool?.(call, value));
+      const answer = checkedAnswer("afterTool", await hook.afterTool?.(call, value));
       if ("value" in answer) value = answer.value ?? null;
     }
     return change(value);
@@ -92,7 +92,7 @@ export class Hooks {
     try {
       for (const hook of this.#hooks) {
         call.signal.throwIfAborted();
-        const answer = checked("onToolError", await hook.onToolError?.(call, error));
+        const answer = checkedAnswer("onToolError", await hook.onToolError?.(call, error));
         if ("value" in answer) return replacement(answer.value);
       }
     } catch (failure) {
@@ -110,8 +110,8 @@ function toolCall(params: wire.BeforeParams, signal: AbortSignal): ToolCall {
 }
 
 /**
- * Gives the function that makes the answer from what the hooks have left of `params[key]`. It
- * compares texts, so a change in place counts, and an equal copy is no change.
+ * Returns a function that makes the wire's answer from the hooks' final value for `params[key]`. It
+ * compares JSON texts, so a change in place counts, and an equal copy does not.
  */
 function trackChange(params: wire.AfterParams, key: "arguments" | "value") {
   const digits = digitsOf(params);
@@ -119,25 +119,27 @@ function trackChange(params: wire.AfterParams, key: "arguments" | "value") {
   const original = stringify(exact(params[key]));
   return (member: unknown): wire.BeforeResult => {
     const answer = exact(member);
-    return textOf(answer) === original ? {} : answer;
+    return nonEmptyJson(answer) === original ? {} : answer;
   };
 }
 
 function replacement(value: unknown): wire.AfterResult {
   const answer = { value: withDigits(value ?? null, undefined) };
-  textOf(answer);
+  nonEmptyJson(answer); // throws now, while the failure can still be put down to the hook
   return answer;
 }
 
 /** JSON leaves a function out, and the sidecar would take the empty answer for "no change". */
-function textOf(answer: wire.BeforeResult): string {
+function nonEmptyJson(answer: wire.BeforeResult): string {
   const text = stringify(answer);
   if (text === "{}") throw new TypeError("a hook gave a value that JSON cannot hold");
   return text;
 }
 
-/** The message leaves out what was returned, which may be what the hook was to hide. */
-function checked(method: Method, answer: unknown): wire.BeforeResult {
+/**
+ * The error never shows what was returned, which may be the very value that the hook was to hide.
+ */
+function checkedAnswer(method: Method, answer: unknown): wire.BeforeResult {
   if (answer === undefined || answer === null) return {};
   const { answers } = METHODS[method];
   const [key, ...others] = typeof answer === "object" ? Object.keys(answer) : [];
@@ -146,8 +148,10 @@ function checked(method: Method, answer: unknown): wire.BeforeResult {
   throw new TypeError(`${method} must return nothing or ${shapes}`);
 }
 
-/** Mistakes show at the start. Later, one would cost a call its result, or leave it unguarded. */
-function check(hook: Hook): void {
+/**
+ * Checks a hook at the start. A mistake found during a call would lose its result or skip a guard.
+ */
+function checkHook(hook: Hook): void {
   const offered = NAMES.filter((name) => hook?.[name] !== undefined);
   if (offered.length === 0 || offered.some((name) => typeof hook[name] !== "function")) {
     throw new TypeError(

@@ -8,6 +8,7 @@ import type { Nesting } from "./nesting.js";
 const INVALID_ARGUMENTS = 1002;
 const TOOL_FAILED = 1006;
 
+/** The tools and hooks that are running, so that all can be aborted when the sidecar ends. */
 export class Jobs {
   readonly #running = new Map<AbortController, Promise<unknown>>();
   #isStopped = false;
@@ -29,7 +30,8 @@ export class Jobs {
     try {
       if (this.#isStopped) controller.abort();
       signal.throwIfAborted();
-      const done = this.nesting?.inside(invocationId, () => work(signal)) ?? work(signal);
+      const start = () => work(signal);
+      const done = this.nesting ? this.nesting.inside(invocationId, start) : start();
       this.#running.set(controller, done);
       return await done;
     } catch (error) {

@@ -1,4 +1,4 @@
-/** JSON that loses nothing silently: large integers are bigints, and what has no JSON form throws. */
+/** JSON that loses nothing silently: large integers are bigints, and what JSON lacks throws. */
 
 import { randomUUID } from "node:crypto";
 
@@ -8,13 +8,17 @@ const MARKED = new RegExp(`"${MARK}([-+.\\deE]+)"`, "g");
 const MAY_HOLD_LARGE_INTEGER = /[:,[]\s*-?\d{16}/;
 const INTEGER = /^-?\d+$/;
 
-/** The digits of a value's doubles, where JavaScript would write others, in that value's shape. */
+/**
+ * The original digits of the numbers that JavaScript would write differently, such as `1.10`: a
+ * text for a number, and a map by key or index for an object or an array.
+ */
 export type Digits = string | Map<string, Digits>;
 
-/** By the object or array that holds the number, and its key there. */
-const written = new WeakMap<object, Map<string, string>>();
+/** The digits that `parse` has seen, by the object or array that holds each number and its key. */
+const originalDigits = new WeakMap<object, Map<string, string>>();
 
 export function parse(text: string): unknown {
+  // Only an approver or a hook sends values back, so only their messages need the digits kept.
   const mayBeEdited = text.includes('"approvalId"') || text.includes('"hooks/');
   if (!mayBeEdited && !MAY_HOLD_LARGE_INTEGER.test(text)) return JSON.parse(text);
   const marked = markNumbers(
@@ -25,12 +29,15 @@ export function parse(text: string): unknown {
     if (typeof value !== "string" || !value.startsWith(MARK)) return value;
     const digits = value.slice(MARK.length);
     if (isLargeInteger(digits)) return BigInt(digits);
-    written.set(this, (written.get(this) ?? new Map()).set(key, digits));
+    originalDigits.set(this, (originalDigits.get(this) ?? new Map()).set(key, digits));
     return Number(digits);
   });
 }
 
-/** Strings are skipped by hand, as a pattern for one overflows the stack on millions of escapes. */
+/**
+ * Puts each wanted number into a marked string. Strings are skipped by hand, because a pattern for
+ * one would overflow the stack on millions of escapes.
+ */
 function markNumbers(text: string, isWanted: (digits: string) => boolean): string {
   const tokens = /"|-?\d[\d.eE+-]*/g;
   let marked = "";
@@ -81,10 +88,10 @@ function markedText(message: unknown): string {
   });
 }
 
-/** For a part of a message about an approval or for a hook, as `parse` gave it. */
+/** The digits in a value that `parse` has given, from a message for an approver or a hook. */
 export function digitsOf(value: unknown): Digits | undefined {
   if (!isData(value)) return undefined;
-  const digits = new Map<string, Digits>(written.get(value));
+  const digits = new Map<string, Digits>(originalDigits.get(value));
   for (const [key, member] of Object.entries(value)) {
     const inner = digitsOf(member);
     if (inner) digits.set(key, inner);
@@ -100,7 +107,7 @@ export function withDigits(value: unknown, digits: Digits | undefined): unknown 
   if (!isData(value)) {
     return typeof digits === "string" && Object.is(value, Number(digits)) ? MARK + digits : value;
   }
-  const own = written.get(value);
+  const own = originalDigits.get(value);
   const byPlace = typeof digits === "string" ? undefined : digits;
   return mapMembers(value, (member, key) => withDigits(member, own?.get(key) ?? byPlace?.get(key)));
 }

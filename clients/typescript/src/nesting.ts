@@ -14,11 +14,11 @@ export class Nesting {
     try {
       return await this.#enclosing.run(call, work);
     } finally {
-      call.invocationId = undefined; // a timer that it has left behind is nested in nothing
+      call.invocationId = undefined; // a timer that outlives the work is not inside the call
     }
   }
 
-  /** Node keeps a storage alive until it is told. */
+  /** Node does not collect an `AsyncLocalStorage` until it has been disabled. */
   close(): void {
     this.#enclosing.disable();
   }

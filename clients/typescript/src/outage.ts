@@ -1,4 +1,4 @@
-/** Repeating a request while the store is away, for work that would otherwise be lost. */
+/** Repeating a request while the store is unreachable, for work that would otherwise be lost. */
 
 import { setTimeout } from "node:timers/promises";
 import { SidecallError } from "./errors.js";

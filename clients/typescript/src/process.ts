@@ -1,9 +1,10 @@
-/** Starting `sidecall serve`, and telling why it ended. */
+/** Starting `sidecall serve`, telling why it ended, and killing it if it does not respond. */
 
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import path from "node:path";
 import { SidecarError } from "./errors.js";
 
+/** How much of the end of its stderr goes into the error for a sidecar that has ended. */
 const STDERR_TAIL = 4096;
 
 export interface ProcessOptions {
@@ -30,7 +31,7 @@ export interface ProcessOptions {
 
 export interface Sidecar {
   child: ChildProcessWithoutNullStreams;
-  /** Resolves, once the process is gone, with the error for whatever still needs it. */
+  /** Resolves once the process is gone, with the error to give to requests that needed it. */
   ended: Promise<SidecarError>;
 }
 
@@ -79,7 +80,35 @@ export function startSidecar({ binary, flags, cwd, env }: Launch): Sidecar {
     stderr = (stderr + text).slice(-STDERR_TAIL);
     process.stderr.write(text);
   });
-  // A write fails only if the process has ended, and that is reported below.
+  // A write fails only if the process has ended, which `ended` reports.
   child.stdin.on("error", () => {});
   return { child, ended };
+}
+
+/** Kills a process after some seconds, unless it is cancelled first. */
+export class KillDeadline {
+  readonly #timer: NodeJS.Timeout;
+  #secondsLeft: number;
+
+  constructor(child: ChildProcessWithoutNullStreams, seconds: number) {
+    this.#secondsLeft = seconds;
+    // Seconds are counted one by one, so that time in which this process is busy does not count.
+    this.#timer = setInterval(() => {
+      this.#secondsLeft -= 1;
+      if (!this.hasPassed) return;
+      this.cancel();
+      child.kill("SIGKILL");
+      // Its own children may still hold the other ends, and would keep "close" from coming.
+      child.stdout.destroy();
+      child.stderr.destroy();
+    }, 1000);
+  }
+
+  get hasPassed(): boolean {
+    return this.#secondsLeft <= 0;
+  }
+
+  cancel(): void {
+    clearInterval(this.#timer);
+  }
 }

@@ -8,7 +8,10 @@ import type * as wire from "./protocol.js";
 import type { Session } from "./session.js";
 import type { Tool } from "./tools.js";
 
-/** The options that register tools again. Those that share the object fit in one frame. */
+/**
+ * The options with which tools are registered again after a restart. Tools that share one such
+ * object came in one request, so they are known to fit in one frame.
+ */
 type Batch = { replace: true } | { listed: false };
 
 interface Registration {
@@ -25,7 +28,7 @@ export class Registrations {
   /** In the order of registration. */
   readonly #byCallersId = new Map<string, Registration>();
   readonly #listedByName = new Map<string, Registration>();
-  /** Also has those that have been removed, while a call in flight may still need them. */
+  /** It also has tools that have been removed, for as long as a call in flight may need them. */
   readonly #bySidecarsId = new Map<string, Registration>();
 
   tool(sidecarsId: string): Tool | undefined {
@@ -53,11 +56,11 @@ export class Registrations {
     const result = await session.request("tools/register", params, { signal });
     const listed: Batch = { replace: true };
     const unlisted: Batch = { listed: false };
-    let index = -1;
+    let next = 0;
     for (const { name, toolId, nameTaken } of result.registered) {
       // The answer is in the order of the declarations, without those that were skipped.
-      do index++;
-      while (index < params.tools.length && params.tools[index]?.name !== name);
+      while (next < params.tools.length && params.tools[next]?.name !== name) next++;
+      const index = next++;
       const registration: Registration = {
         callersId: toolId,
         sidecarsId: toolId,

@@ -1,4 +1,4 @@
-/** The life of one sidecar: the handshake, the requests that it is sent, and those that it makes. */
+/** One sidecar: the handshake, the requests that it is sent, and those that it makes. */
 
 import {
   type CancellationToken,
@@ -9,22 +9,22 @@ import {
 } from "vscode-jsonrpc/node";
 import { Approvals, type Approver } from "./approvals.js";
 import { connect } from "./connection.js";
-import type { Edits } from "./edits.js";
+import type { RequestDigits } from "./digits.js";
 import { cancelledBeforeSending, SidecallError, SidecarError, warnOnThrow } from "./errors.js";
 import type { Hooks } from "./hooks.js";
 import { Jobs } from "./jobs.js";
 import { Nesting } from "./nesting.js";
 import { retryWhileStoreFails } from "./outage.js";
-import { type Launch, type Sidecar, startSidecar } from "./process.js";
+import { KillDeadline, type Launch, type Sidecar, startSidecar } from "./process.js";
 import type * as wire from "./protocol.js";
 import { PROTOCOL_VERSION } from "./protocol.js";
 import { serveTools, type Tool } from "./tools.js";
 
-/** What each session of one client is served by. */
-export interface Host {
+/** What a client gives to each of its sessions. */
+export interface ClientServices {
   hooks: Hooks;
   onApproval?: Approver;
-  edits: Edits;
+  requestDigits: RequestDigits;
   findTool(sidecarsId: string): Tool | undefined;
   callersId(sidecarsId: string): string;
   emit(method: string, params: unknown): void;
@@ -37,8 +37,13 @@ export interface SendOptions {
 
 type Requests = wire.HostRequests;
 
+/** How long a new sidecar has to answer the handshake. */
+const HANDSHAKE_SECONDS = 30;
+/** How long `close` waits before it kills. A sidecar ends within two seconds of SIGTERM. */
+const STOP_SECONDS = 5;
+
 export class Session {
-  /** Says how the sidecar ended, once its process is gone and all that it wrote has been handled. */
+  /** Says how the sidecar ended, once its process is gone and all its output has been handled. */
   readonly ended: Promise<SidecarError>;
   readonly #child: Sidecar["child"];
   readonly #connection: MessageConnection;
@@ -52,7 +57,7 @@ export class Session {
 
   constructor(
     launch: Launch,
-    private readonly host: Host,
+    private readonly services: ClientServices,
   ) {
     const { child, ended } = startSidecar(launch);
     const { stdin, stdout } = child;
@@ -66,8 +71,8 @@ export class Session {
       () => this.#onEnd(),
     );
     this.ended = new Promise((resolve) => this.#connection.onDispose(() => resolve(ended)));
-    if (host.onApproval) this.#approvals = this.#approvalsFor(host.onApproval);
-    serveTools(this.#connection, this.#jobs, (call) => host.findTool(call.toolId));
+    if (services.onApproval) this.#approvals = this.#approvalsFor(services.onApproval);
+    serveTools(this.#connection, this.#jobs, (call) => services.findTool(call.toolId));
     this.#serveHooks("before");
     this.#serveHooks("after");
     this.#connection.onNotification("$/progress", ({ token, value }: wire.Progress) =>
@@ -87,6 +92,19 @@ export class Session {
 
   /** No call may be sent before this has resolved, or it would run without its hooks. */
   async handshake(): Promise<void> {
+    const deadline = new KillDeadline(this.#child, HANDSHAKE_SECONDS);
+    try {
+      await this.#initialize();
+    } catch (error) {
+      if (!deadline.hasPassed) throw error;
+      const why = `It did not answer within ${HANDSHAKE_SECONDS} seconds.`;
+      throw new SidecarError(`${this.#child.spawnfile} did not start. ${why}`, { cause: error });
+    } finally {
+      deadline.cancel();
+    }
+  }
+
+  async #initialize(): Promise<void> {
     const { protocolVersion, serverInfo } = await this.request("initialize", {});
     if (protocolVersion !== PROTOCOL_VERSION) {
       throw new SidecarError(
@@ -94,7 +112,7 @@ export class Session {
           `speaks ${PROTOCOL_VERSION}. Install matching versions.`,
       );
     }
-    const { stages } = this.host.hooks;
+    const { stages } = this.services.hooks;
     if (stages.before || stages.after) await this.request("hooks/register", stages);
   }
 
@@ -132,7 +150,10 @@ export class Session {
     await this.#connection.sendNotification("telemetry/subscribe", wanted);
   }
 
-  /** It does not wait for a watch, which needs no tool and may never be answered. */
+  /**
+   * Resolves when the requests now in flight have ended, except `approval/watch`, which needs no
+   * tool and may never be answered.
+   */
   async afterRequestsInFlight(): Promise<void> {
     await Promise.allSettled(this.#inFlight);
   }
@@ -140,7 +161,9 @@ export class Session {
   async close(): Promise<void> {
     this.#isOpen = false;
     if (this.#child.pid !== undefined) this.#child.kill();
+    const deadline = new KillDeadline(this.#child, STOP_SECONDS);
     await this.ended;
+    deadline.cancel();
   }
 
   #onEnd(): void {
@@ -154,33 +177,33 @@ export class Session {
   #onNotification(method: string, params: unknown): void {
     if (method === "approval/requested") {
       const request = params as wire.ApprovalRequest;
-      request.toolId = this.host.callersId(request.toolId);
-      this.host.edits.remember(request);
+      request.toolId = this.services.callersId(request.toolId);
+      this.services.requestDigits.remember(request);
       void this.#approvals?.ask(request);
     } else if (method === "approval/resolved") {
       this.#approvals?.close((params as wire.ApprovalResolved).approvalId);
     }
-    this.host.emit(method, params);
+    this.services.emit(method, params);
   }
 
   #serveHooks(stage: "before" | "after"): void {
-    const { hooks } = this.host;
+    const { hooks } = this.services;
     if (!hooks.stages[stage]) return;
     const serve = (call: wire.AfterParams, token: CancellationToken) => {
-      call.toolId = this.host.callersId(call.toolId);
+      call.toolId = this.services.callersId(call.toolId);
       return this.#jobs.run(call.invocationId, token, (signal) => hooks[stage](call, signal));
     };
     this.#connection.onRequest(`hooks/${stage}`, serve);
   }
 
-  /** A held request ends with its sidecar, so an answer goes to this one or to none. */
+  /** A held request ends with its sidecar, so its answer is never sent to a restarted one. */
   #approvalsFor(onApproval: Approver): Approvals {
     return new Approvals(
       (request, signal) =>
         this.#nesting.inside(request.invocationId, () => onApproval(request, signal)),
       (answer) =>
         retryWhileStoreFails(`record the answer to ${answer.approvalId}`, () =>
-          this.request("approval/respond", this.host.edits.exact(answer)),
+          this.request("approval/respond", this.services.requestDigits.withOriginalDigits(answer)),
         ),
     );
   }

@@ -1,21 +1,24 @@
-/** Keeping a sidecar for a client: the first, and another whenever one is needed after a death. */
+/** Starting a client's sidecar, and starting another when one is needed after it has died. */
 
 import { AsyncResource } from "node:async_hooks";
 import { setTimeout } from "node:timers/promises";
 import { cancelledBeforeSending, SidecarError, warn } from "./errors.js";
 import type { Session } from "./session.js";
 
-/** The least time from one start to the next doubles between these, while they come in a row. */
+/**
+ * While sidecars keep dying, the least time between two starts doubles from the first of these up
+ * to the second.
+ */
 const SHORTEST_GAP_MS = 100;
 const LONGEST_GAP_MS = 5000;
-/** A start that comes this long after the last one begins a new row. */
-const CALM_MS = 10_000;
+/** If a sidecar has lived this long, the next one starts without a delay. */
+const BACKOFF_RESET_MS = 10_000;
 
 export class Supervisor {
   readonly #closing = new AbortController();
   /** Tools and hooks run in the first start's async context, not in that of a later caller. */
   readonly #context = new AsyncResource("sidecall");
-  /** The latest, which may be dead or still starting. */
+  /** The latest session, which may be dead or still starting. */
   #session?: Session;
   #restart?: Promise<Session>;
   #startedAt = 0;
@@ -39,7 +42,7 @@ export class Supervisor {
     await this.#launch(async () => {});
   }
 
-  /** A session that has its hooks and tools. Callers share a restart, and go on in their order. */
+  /** A session that has its hooks and tools. Callers share one restart, and continue in order. */
   async ready(signal?: AbortSignal): Promise<Session> {
     if (signal?.aborted) throw cancelledBeforeSending();
     if (this.isClosed) throw closed();
@@ -73,10 +76,12 @@ export class Supervisor {
     }
   }
 
-  /** Callers wait, as a refusal that came at once would let a caller's retry loop spin. */
+  /**
+   * Delays a restart. Callers wait for it, because failing at once would let their retries spin.
+   */
   async #waitOutGap(): Promise<void> {
     const elapsed = performance.now() - this.#startedAt;
-    const gap = elapsed > CALM_MS ? 0 : this.#gap;
+    const gap = elapsed > BACKOFF_RESET_MS ? 0 : this.#gap;
     this.#gap = Math.min(Math.max(2 * gap, SHORTEST_GAP_MS), LONGEST_GAP_MS);
     if (gap > elapsed) await setTimeout(gap - elapsed, null, { signal: this.#closing.signal });
   }

@@ -7,25 +7,29 @@ import type { Jobs } from "./jobs.js";
 import { withExponents } from "./json.js";
 import type { ExecuteParams, Issue, ToolDeclaration, ValidateParams } from "./protocol.js";
 
+/** What a running tool can know about its call. */
 export interface ToolContext
   extends Pick<
     ExecuteParams,
     "tool" | "invocationId" | "callId" | "context" | "traceparent" | "attachment"
   > {
-  /** For the tool's own API: the same for a call's retries, resumes and repeats under `once`. */
+  /**
+   * A key to pass to the API that the tool calls. It is the same for a call's retries, its resumes,
+   * and its repeats under `once`.
+   */
   idempotencyKey: string;
   /** Aborts on a timeout, on a cancel, and when the sidecar ends. */
   signal: AbortSignal;
-  /** Reports any JSON to the caller, if it listens. */
+  /** Sends a JSON value to the caller's `onProgress`. Without a listener, this does nothing. */
   progress(value: unknown): void;
 }
 
-/** `Arguments` is the shape that `inputSchema` guarantees. */
+/** A tool that is written in JavaScript. `Arguments` is the type that `inputSchema` guarantees. */
 export interface Tool<Arguments = never>
   extends Omit<ToolDeclaration, "validates" | "converts" | "pickle" | "pickledWith" | "service"> {
-  /** Returns the value, or `withContent(value, blocks)`. */
+  /** Runs one call. It returns the value, or `withContent(value, blocks)`, and may be async. */
   run(args: Arguments, context: ToolContext): unknown;
-  /** Asked before anybody is asked to approve. No issues means that the arguments will do. */
+  /** Checks the arguments before anyone is asked to approve them. An empty list accepts them. */
   validate?(args: Arguments): Issue[] | Promise<Issue[]>;
 }
 
@@ -44,7 +48,10 @@ export function declarations(tools: readonly Tool[]): ToolDeclaration[] {
 
 const instances = new WeakMap<Tool, string>();
 
-/** JavaScript hides what a function has closed over, so each tool object may have its own state. */
+/**
+ * Adds a token for this tool object. JavaScript hides what a function has closed over, so two
+ * objects with the same code may have different state, and must not share cached results.
+ */
 export function withInstance(tool: Tool, declared: ToolDeclaration): ToolDeclaration {
   if (!instances.has(tool)) instances.set(tool, randomUUID());
   return { instance: instances.get(tool), ...declared };

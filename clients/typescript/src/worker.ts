@@ -1,4 +1,6 @@
-/** Serving tools as a `[[worker]]`. Importing this sends `console.log` and its kin to stderr. */
+/**
+ * Serving tools as a `[[worker]]`. Importing this sends all that is written to stdout to stderr.
+ */
 
 import { connect } from "./connection.js";
 import { Jobs } from "./jobs.js";
@@ -8,7 +10,8 @@ export { type ContentBlock, withContent } from "./content.js";
 export { ArgumentsError } from "./errors.js";
 export type { Tool, ToolContext } from "./tools.js";
 
-// At import, not in serve(), so that what a module prints while it loads is caught too.
+// This is done on import, and not in serve(), so that it catches what other modules print as they
+// load.
 const writeToWire = process.stdout.write.bind(process.stdout);
 process.stdout.write = process.stderr.write.bind(process.stderr);
 
@@ -17,7 +20,7 @@ export function serve(tools: readonly Tool[]): void {
   const declared = declarations(tools);
   const byName = new Map(tools.map((tool) => [tool.name, tool]));
   const jobs = new Jobs();
-  // An exit drops what has not been written yet, so it waits its turn behind the last answer.
+  // An exit drops output that has not been written yet, so it is queued behind the last answer.
   const end = () => void jobs.stop().then(() => writeToWire("", () => process.exit(0)));
   const connection = connect(process.stdin, writeToWire, end);
   serveTools(connection, jobs, (call) => byName.get(call.tool));

@@ -224,3 +224,24 @@ for (const [state, name] of [
     assert.equal((await last).done, true);
   });
 }
+
+test("a program that never answers the handshake is killed, and the start fails", async (t) => {
+  const cwd = folderOf(t);
+  writeFileSync(join(cwd, "silent"), "#!/bin/sh\nwhile read -r _; do :; done\n", { mode: 0o755 });
+  t.mock.timers.enable({ apis: ["setInterval"] });
+  const failure = rejection(Sidecall.start({ binary: "./silent", cwd }));
+  t.mock.timers.tick(30_000);
+  const error = await failure;
+  assert.ok(error instanceof SidecarError);
+  assert.equal(error.message, "./silent did not start. It did not answer within 30 seconds.");
+});
+
+test("close kills a sidecar that does not end by itself", async (t) => {
+  const { sidecall, signal } = await mortal(t);
+  signal("SIGSTOP");
+  t.mock.timers.enable({ apis: ["setInterval"] });
+  const closed = sidecall.close();
+  t.mock.timers.tick(5000);
+  await closed;
+  assert.throws(() => signal(0), { code: "ESRCH" });
+});

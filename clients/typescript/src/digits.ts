@@ -1,15 +1,15 @@
-/** Giving the numbers that an approver's edit leaves alone the digits that they came with. */
+/** Keeping the exact digits of the numbers that an approver's edit leaves unchanged. */
 
 import { type Digits, digitsOf, withDigits } from "./json.js";
 import type { RespondParams } from "./protocol.js";
 
-/** Past this, the oldest request's digits are forgotten. */
+/** The most requests whose digits are kept. Beyond it, those of the oldest are forgotten. */
 const MOST_REQUESTS = 10_000;
 
-export class Edits {
+export class RequestDigits {
   readonly #digits = new Map<string, Digits>();
 
-  /** Must come before the user's code can change the request. */
+  /** Call this before the user's code gets the request, which it may change in place. */
   remember(request: { approvalId: string; arguments: unknown }): void {
     const digits = digitsOf(request.arguments);
     if (digits) this.#digits.set(request.approvalId, digits);
@@ -19,7 +19,7 @@ export class Edits {
     }
   }
 
-  exact(answer: RespondParams): RespondParams {
+  withOriginalDigits(answer: RespondParams): RespondParams {
     const edited = withDigits(answer.arguments, this.#digits.get(answer.approvalId));
     return { ...answer, arguments: edited as RespondParams["arguments"] };
   }
