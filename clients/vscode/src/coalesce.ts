@@ -1,6 +1,6 @@
 /**
- * Makes `work` run one at a time. All who ask during a run share the one run that follows it, so
- * a burst of events costs two runs, and the last always sees the newest state.
+ * Wraps `work` so that its runs never overlap. All calls during one run share the single run that
+ * follows it. So a burst of events costs two runs, and the last one sees the newest state.
  */
 export function coalesce(work: () => Promise<void>): () => Promise<void> {
   let latest = Promise.resolve();

@@ -24,7 +24,10 @@ export function configFile(folder: vscode.WorkspaceFolder): string {
   return resolveSetting(folder.uri.fsPath, setting("config", folder) || "sidecall.toml");
 }
 
-/** Gives nothing if there is no program. Files in no folder are checked by the first one's. */
+/**
+ * How to start the folder's server, or undefined if there is no program. Without a folder, the
+ * first folder's program is used.
+ */
 export async function planLaunch(folder?: vscode.WorkspaceFolder): Promise<Launch | undefined> {
   const { isTrusted, workspaceFolders = [] } = vscode.workspace;
   const home = folder ?? workspaceFolders[0];
@@ -41,18 +44,25 @@ export async function planLaunch(folder?: vscode.WorkspaceFolder): Promise<Launc
   const state = setting("state", folder);
   // A database's URL may hold a password, which a flag would show to the machine's other users.
   const env = { ...program.env };
-  if (state)
-    env.SIDECALL_STATE = state.includes(":") ? state : resolveSetting(folder.uri.fsPath, state);
-  const [file, config] = [program.file, configFile(folder)];
+  if (state) {
+    const isPath = !state.includes(":"); // and not a URL or ":memory:"
+    env.SIDECALL_STATE = isPath ? resolveSetting(folder.uri.fsPath, state) : state;
+  }
+  const { file } = program;
+  const config = configFile(folder);
   if (!existsSync(config)) {
     return { file, env, args: ["serve"], cwd: folder.uri.fsPath, serves: "approvals" };
   }
-  // The default state goes by the working directory, so this is the one that an agent there has.
+  // The default state depends on the working directory. In the file's folder, the server shares the
+  // state of an agent that is run there.
   const cwd = path.dirname(config);
   return { file, env, args: ["serve", "--config", path.basename(config)], cwd, serves: "tools" };
 }
 
-/** It runs outside the workspace, because shims such as pyenv's obey files in their folder. */
+/**
+ * A server that only checks files. It runs outside the workspace, because shims such as pyenv's
+ * obey files in their working directory.
+ */
 export function forFilesOnly({ file, env }: Program): Launch {
   return { file, env, args: ["serve", "--state", ":memory:"], cwd: "/", serves: "files" };
 }

@@ -8,7 +8,10 @@ export const SCHEME = "sidecall";
 /** Each is the command `sidecall.page.NAME`, which package.json puts in the tab's title bar. */
 const ACTION_NAMES = ["run", "cancel", "approve", "edit", "deny"] as const;
 
-/** One without a name is a label. Titles may hold icons, so they never hold a tool's text. */
+/**
+ * A button above a page, or without a `name`, a label. A title is parsed for icons, so it must
+ * never hold text from a tool.
+ */
 export type Action =
   | { title: string; name: (typeof ACTION_NAMES)[number]; run: () => unknown }
   | { title: string; name?: never };
@@ -36,7 +39,7 @@ export interface Page extends PageOptions {
   version: number;
 }
 
-/** It holds one page for each open tab, and forgets a page when its last tab closes. */
+/** The open pages, served as a file system. A page is forgotten when its last tab closes. */
 export class Pages implements vscode.FileSystemProvider, vscode.CodeLensProvider {
   private readonly open = new Map<string, Page>();
   private readonly fileChanges = new vscode.EventEmitter<vscode.FileChangeEvent[]>();
@@ -63,7 +66,7 @@ export class Pages implements vscode.FileSystemProvider, vscode.CodeLensProvider
         command(`sidecall.page.${name}`, (uri?: vscode.Uri) => {
           const page = this.at(uri ?? vscode.window.activeTextEditor?.document.uri);
           const action = page?.actions.find((each) => each.name === name);
-          return action?.name && action.run();
+          return action?.name ? action.run() : undefined;
         }),
       ),
     );
@@ -88,7 +91,7 @@ export class Pages implements vscode.FileSystemProvider, vscode.CodeLensProvider
     await vscode.window.showTextDocument(page.uri, { viewColumn, preview: false });
   }
 
-  /** It does nothing to a page that has been closed. */
+  /** Changes a page, unless it has been closed. */
   update(page: Page, change: Partial<Content>): void {
     if (!this.at(page.uri)) return;
     Object.assign(page, change);
@@ -102,7 +105,7 @@ export class Pages implements vscode.FileSystemProvider, vscode.CodeLensProvider
     return documentOf(page)?.getText() ?? page.text;
   }
 
-  /** Takes the mark off a tab that has been edited, so that closing it asks nothing. */
+  /** Saves a page that has been edited, so that VS Code asks nothing when its tab is closed. */
   async save(page: Page): Promise<void> {
     const document = documentOf(page);
     if (document?.isDirty) await document.save();
@@ -126,7 +129,7 @@ export class Pages implements vscode.FileSystemProvider, vscode.CodeLensProvider
     await vscode.languages.setTextDocumentLanguage(document, page.language);
   }
 
-  /** Where the page is, else with the pages of its role, else in a new group beside the user's. */
+  /** The page's own editor group, else that of the pages with its role, else a new one. */
   private async columnFor(page: Page): Promise<vscode.ViewColumn> {
     const others = [...this.open.values()].filter((each) => tabsOf(each).length > 0);
     const [tab] = [page, ...others.filter(({ role }) => role === page.role)].flatMap(tabsOf);

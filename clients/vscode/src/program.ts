@@ -4,7 +4,7 @@ import { accessSync, constants, existsSync, realpathSync, statSync } from "node:
 import { homedir } from "node:os";
 import * as path from "node:path";
 
-export interface Search {
+export interface ProgramSearch {
   /** `sidecall.path`, or the empty text. */
   setting: string;
   /** Relative paths start here. */
@@ -22,7 +22,7 @@ export interface Program {
 }
 
 /** Takes the setting, else a Python environment's program, else the PATH's. */
-export function findProgram(search: Search): Program | undefined {
+export function findProgram(search: ProgramSearch): Program | undefined {
   const { setting, folder, untrusted, env } = search;
   const isAllowed = (file: string) => !untrusted.some((each) => isWithin(each, file));
   // An editor that was started from a shell has that shell's active environment on its PATH.
@@ -48,7 +48,7 @@ export function resolveSetting(folder: string, setting: string): string {
   return path.resolve(folder, expanded);
 }
 
-/** As in a shell that has activated the environment, so that tools get the same Python there. */
+/** The variables of a shell that has activated the environment, so that tools get its Python. */
 function activated(bin: string | undefined, onPath: string[], env: NodeJS.ProcessEnv) {
   if (!bin) return { ...env, PATH: onPath.join(path.delimiter) };
   const prefix = path.dirname(bin);
@@ -67,7 +67,7 @@ function isExecutable(file: string): boolean {
   }
 }
 
-/** By its name, or by where its links lead. */
+/** Whether the file is in the folder, either by its path or by where its links lead. */
 function isWithin(folder: string, file: string): boolean {
   const spellings = (each: string) => (existsSync(each) ? [each, realpathSync(each)] : [each]);
   return spellings(folder).some((outer) =>

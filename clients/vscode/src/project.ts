@@ -43,9 +43,10 @@ export class Project {
   tools: ToolInfo[] = [];
   approvals: ApprovalRequest[] = [];
   private running: Server | undefined;
-  /** The plan that is being followed, also if the server had to do without its tools. */
+  /** How the server was meant to start, even if it has fallen back to checking files only. */
   private launch: Launch | undefined;
   private crashTimes: number[] = [];
+  /** The status whose problem has been shown to the user. */
   private reported: Status | undefined;
   private nextSearch: NodeJS.Timeout | undefined;
   private isDisposed = false;
@@ -92,19 +93,31 @@ export class Project {
     return this.update();
   }
 
-  /** With a bad sidecall.toml the server exits at once, just when its diagnostics are needed. */
+  /**
+   * With a bad sidecall.toml the server exits at once, just when its diagnostics are needed. So a
+   * server that only checks files is started in its place.
+   */
   private async startOrFallBack(launch: Launch): Promise<void> {
     try {
       await this.start(launch, this.statusOf(launch));
       this.reported = undefined;
     } catch (error) {
-      try {
-        if (launch.serves === "files") throw error;
-        await this.start(forFilesOnly(launch), "refused");
-        this.reportRefusal(launch, messageOf(error));
-      } catch {
-        this.reportStop(`${launch.file} did not start: ${messageOf(error)}`);
+      const reason = messageOf(error);
+      if (launch.serves !== "files" && (await this.startForFilesOnly(launch))) {
+        this.reportRefusal(launch, reason);
+      } else {
+        this.reportStop(`${launch.file} did not start: ${reason}`);
       }
+    }
+  }
+
+  /** Says whether the server has started. */
+  private async startForFilesOnly(launch: Launch): Promise<boolean> {
+    try {
+      await this.start(forFilesOnly(launch), "refused");
+      return true;
+    } catch {
+      return false;
     }
   }
 
@@ -117,7 +130,7 @@ export class Project {
   private async start(launch: Launch, status: Status): Promise<void> {
     const { folder, log } = this;
     const server = new Server(launch, { folder, log, middleware: this.middleware() });
-    // A list that fails is of a server that is ending, or whose store is out of reach for now.
+    // A list fails only if the server is ending, or its store is unreachable for now.
     const refresh = (list: () => Promise<void>) =>
       coalesce(() => list().catch((error) => log.warn(messageOf(error))));
     const listTools = refresh(() => this.listTools(server));
@@ -132,7 +145,9 @@ export class Project {
     await server.start();
     this.running = server;
     this.reset(status);
-    void server.ended.then((reason) => this.running === server && this.crashed(reason));
+    void server.ended.then((reason) => {
+      if (this.running === server) this.crashed(reason);
+    });
     void listTools();
     void listApprovals();
   }
@@ -212,13 +227,13 @@ export class Project {
   }
 
   private reportRefusal({ serves }: Launch, reason: string): void {
-    const config = serves === "tools" && this.folder && configFile(this.folder);
-    this.report(`sidecall has no tools or approvals for now: ${reason}`, {
-      ...(config && {
-        [`Open ${path.basename(config)}`]: ["vscode.open", vscode.Uri.file(config)],
-      }),
-      "Show Log": ["sidecall.showLog"],
-    });
+    const buttons: Buttons = {};
+    if (serves === "tools" && this.folder) {
+      const config = configFile(this.folder);
+      buttons[`Open ${path.basename(config)}`] = ["vscode.open", vscode.Uri.file(config)];
+    }
+    buttons["Show Log"] = ["sidecall.showLog"];
+    this.report(`sidecall has no tools or approvals for now: ${reason}`, buttons);
   }
 
   private reportStop(problem: string): void {
@@ -226,7 +241,7 @@ export class Project {
     this.report(problem, { Restart: ["sidecall.restart"], "Show Log": ["sidecall.showLog"] });
   }
 
-  /** A file that is being mended is saved many times, so each kind of problem is told once. */
+  /** A broken file is saved many times while it is fixed, so each kind of problem is shown once. */
   private report(problem: string, buttons: Buttons): void {
     this.log.error(problem);
     if (this.reported !== this.status) notify("warning", this.named(problem), buttons);

@@ -3,6 +3,7 @@
 import { existsSync } from "node:fs";
 import * as path from "node:path";
 import * as vscode from "vscode";
+import { isCheckedFile } from "./files";
 import { configFile } from "./launch";
 import { type Listener, Project } from "./project";
 import { onDidSelectInterpreter } from "./python";
@@ -30,15 +31,18 @@ export class Projects {
       workspace.onDidOpenTextDocument((document) => this.openFor(document)),
       workspace.onDidSaveTextDocument((document) => this.openFor(document)),
       workspace.onDidChangeWorkspaceFolders((change) => this.foldersChanged(change)),
-      workspace.onDidGrantWorkspaceTrust(() => this.reconsider()),
+      workspace.onDidGrantWorkspaceTrust(() => this.updateAll()),
       workspace.onDidChangeConfiguration((change) => {
-        if (change.affectsConfiguration("sidecall")) this.reconsider();
+        if (change.affectsConfiguration("sidecall")) this.updateAll();
       }),
     );
-    this.reconsider();
+    this.updateAll();
   }
 
-  /** For someone who looks at the views: an agent needs no sidecall.toml to ask for approval. */
+  /**
+   * Starts a server in every folder, for the views: an agent can ask for approval without a
+   * sidecall.toml.
+   */
   openAll(): void {
     for (const folder of foldersOnDisk()) this.open(folder);
   }
@@ -49,16 +53,19 @@ export class Projects {
     await Promise.all(this.all.map((project) => project.dispose()));
   }
 
-  /** Open files pass between a folder and the project around it, which only a new start tells. */
+  /**
+   * When a folder is added or removed, open files move between it and the project around it. That
+   * project's server learns of this only by a restart.
+   */
   private foldersChanged({ added, removed }: vscode.WorkspaceFoldersChangeEvent): void {
-    this.reconsider();
+    this.updateAll();
     const changed = [...added, ...removed].map(keyOf);
     for (const [key, project] of this.byFolder) {
       if (changed.some((each) => !key || each.startsWith(`${key}/`))) void project.restart();
     }
   }
 
-  private reconsider(): void {
+  private updateAll(): void {
     const folders = foldersOnDisk();
     for (const [key, project] of this.byFolder) {
       if (project.folder && !folders.some((folder) => keyOf(folder) === key)) {
@@ -91,7 +98,10 @@ export class Projects {
   }
 
   private openFor(document: vscode.TextDocument): void {
-    if (isWorthAServer(document)) this.open(vscode.workspace.getWorkspaceFolder(document.uri));
+    const { uri } = document;
+    if (uri.scheme === "file" && isCheckedFile(path.basename(uri.path), () => document.getText())) {
+      this.open(vscode.workspace.getWorkspaceFolder(uri));
+    }
   }
 
   private open(folder: vscode.WorkspaceFolder | undefined): void {
@@ -102,10 +112,10 @@ export class Projects {
     this.followInterpreter();
   }
 
-  /** Listening wakes the Python extension, so it waits until there is a project. */
+  /** Listening activates the Python extension, so it is put off until there is a project. */
   private followInterpreter(): void {
     if (!vscode.workspace.isTrusted || this.byFolder.size === 0) return;
-    this.interpreterListener ??= onDidSelectInterpreter(() => this.reconsider());
+    this.interpreterListener ??= onDidSelectInterpreter(() => this.updateAll());
   }
 }
 
@@ -115,13 +125,4 @@ function keyOf(folder: vscode.WorkspaceFolder | undefined): string {
 
 function foldersOnDisk(): vscode.WorkspaceFolder[] {
   return (vscode.workspace.workspaceFolders ?? []).filter(({ uri }) => uri.scheme === "file");
-}
-
-/** The server decides which files it checks. This only spares other projects a process. */
-function isWorthAServer(document: vscode.TextDocument): boolean {
-  if (document.uri.scheme !== "file") return false;
-  const name = path.basename(document.uri.path).toLowerCase();
-  if (name.endsWith(".toml")) return name.includes("sidecall");
-  if (!/\.ya?ml$/.test(name)) return false;
-  return name.includes("agents") || /^(roles|agents):\s*$/m.test(document.getText());
 }

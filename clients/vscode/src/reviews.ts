@@ -90,7 +90,7 @@ class Review {
     await this.pages.show(this.page);
   }
 
-  /** Asks where the request stands, because it may have been answered anywhere. */
+  /** Asks the server for the request's state, because it may have been answered elsewhere. */
   readonly refresh = coalesce(async () => {
     const { project, request } = this.ref;
     try {
@@ -101,11 +101,11 @@ class Review {
     } catch {
       this.state = "unknown";
     }
-    this.offerActions();
+    this.updateActions();
   });
 
-  /** Both pages approve the same thing, so that an edit in one is never lost by a click in the other. */
-  private offerActions(): void {
+  /** Gives both pages the same actions, so that Approve on either one includes the edit. */
+  private updateActions(): void {
     const title =
       this.editedText() === undefined ? "$(check) Approve" : "$(check) Approve as edited";
     const answers: Action[] = [
@@ -141,14 +141,14 @@ class Review {
         schema: () => project.schemaOf(request.tool),
         // A request also shows masks and `fixed` arguments, which the schema would mark as wrong.
         schemaUse: "explain",
-        onEdit: () => this.offerActions(),
+        onEdit: () => this.updateActions(),
         onClose: () => {
           this.edit = undefined;
-          this.offerActions();
+          this.updateActions();
         },
       }),
     };
-    this.offerActions();
+    this.updateActions();
     await this.pages.show(this.edit.page);
   }
 
@@ -156,13 +156,14 @@ class Review {
     const { server } = this.ref.project;
     const { approvalId, mode, tool } = this.ref.request;
     const edited = this.editedText();
-    const isTaken = await this.answer(
+    const isAccepted = await this.answer(
       edited === undefined
         ? server.request("approval/respond", { approvalId, decision: "approve", by: approver() })
         : server.command("sidecall.approve", approvalId, edited, approver()),
     );
-    if (isTaken && mode === "defer")
+    if (isAccepted && mode === "defer") {
       notify("info", `Approved. ${tool} runs when its caller resumes it.`);
+    }
   }
 
   private async deny(): Promise<void> {
@@ -181,7 +182,7 @@ class Review {
     await this.answer(this.ref.project.server.request("approval/respond", params));
   }
 
-  /** Says whether the answer was taken. If it was not, the pages stay open. */
+  /** Says whether the server has accepted the answer. If it has not, the pages stay open. */
   private async answer(sent: Promise<unknown>): Promise<boolean> {
     try {
       await sent;

@@ -56,7 +56,7 @@ export class Runs {
       // The result's page opens now, so that a slow call does not take the focus later.
       const output = await this.showOutput(run);
       await pages.show(run.input);
-      pages.update(output, await call(run, text, source).then(succeeded, failed));
+      pages.update(output, await call(run, text, source).then(resultPage, errorPage));
     } finally {
       source.dispose();
       this.offerToRun(run);
@@ -104,7 +104,7 @@ async function call(
   });
 }
 
-function succeeded(result: ExactResult): Content {
+function resultPage(result: ExactResult): Content {
   let title = `$(pass) Returned in ${Math.round(result.durationMs).toLocaleString("en")} ms`;
   if (result.cached) title = "$(pass) From the cache";
   if (result.repeats) title = "$(pass) Not run again: this is an equal call's result";
@@ -114,7 +114,7 @@ function succeeded(result: ExactResult): Content {
     : { text: result.valueText, language: "json", actions: [{ title }] };
 }
 
-function failed(error: unknown): Content {
+function errorPage(error: unknown): Content {
   const data = errorData(error);
   const ending = (title: string, text: string) => ({
     text,

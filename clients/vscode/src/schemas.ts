@@ -26,10 +26,11 @@ export function registerSchemaSupport(pages: Pages): vscode.Disposable {
   }
 
   async function check(document: vscode.TextDocument): Promise<void> {
-    const found = pages.at(document.uri)?.schemaUse === "check" && analyze(document);
+    if (pages.at(document.uri)?.schemaUse !== "check") return;
+    const found = analyze(document);
     if (!found) return;
     const problems = await found.service.doValidation(found.text, found.json);
-    // Errors are those of syntax, which VS Code marks already.
+    // The service reports only syntax mistakes as errors, and VS Code marks those already.
     const warnings = problems.filter(({ severity }) => severity !== DiagnosticSeverity.Error);
     diagnostics.set(
       document.uri,
@@ -44,7 +45,7 @@ export function registerSchemaSupport(pages: Pages): vscode.Disposable {
     const found = analyze(document);
     const list = await found?.service.doComplete(found.text, at, found.json);
     return list?.items.map(({ label, kind = 1, filterText, documentation, textEdit }) => {
-      const item = new vscode.CompletionItem(label, kind - 1);
+      const item = new vscode.CompletionItem(label, kind - 1); // LSP counts kinds from 1
       item.filterText = filterText;
       item.documentation = typeof documentation === "object" ? documentation.value : documentation;
       if (textEdit && "range" in textEdit) {

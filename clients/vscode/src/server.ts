@@ -22,7 +22,10 @@ import { exactValue } from "./text";
 
 const START_SECONDS = 60;
 const CLOSED = "The connection has closed.";
-/** The two files that are checked, and those in which a tool may be defined. */
+/**
+ * The kinds of file that the server is offered: those that it checks, and those that may define a
+ * tool.
+ */
 const FILES = "**/*.{yaml,yml,toml,py,js,mjs,cjs,ts,mts,rs,go,rb,pl,sh}";
 
 export interface ExactResult extends CallResult {
@@ -37,13 +40,13 @@ export interface ServerOptions {
 }
 
 class Client extends LanguageClient {
-  // The project says once why a server has ended. The library would bury that in its own errors.
+  // `Project` reports once why a server has ended. The library's own errors would bury that.
   override error(message: string, data?: unknown): void {
     if (this.isRunning() && message !== CLOSED) super.error(message, data, false);
     else this.debug(message, data, false);
   }
 
-  // The server's commands would be VS Code's too, where two folders cannot both have them.
+  // The library would register the server's commands with VS Code, which fails for a second folder.
   override registerFeature(feature: StaticFeature | DynamicFeature<unknown>): void {
     const method = "registrationType" in feature && feature.registrationType.method;
     if (method !== ExecuteCommandRequest.method) super.registerFeature(feature);
@@ -52,7 +55,7 @@ class Client extends LanguageClient {
 
 export class Server {
   readonly client: LanguageClient;
-  /** Gives the reason, in the process's own words if it had any, once the process is gone. */
+  /** Resolves once the process is gone, with the reason: its own error message, if it wrote one. */
   readonly ended: Promise<string>;
   private readonly child: ChildProcessWithoutNullStreams;
 
@@ -69,7 +72,8 @@ export class Server {
       child.on("error", (error) => resolve(error.message));
       child.on("close", (status, signal) => {
         if (signal) resolve(`It was ended by ${signal}.`);
-        else resolve((status === 2 && firstError) || `It exited with status ${status}.`);
+        else if (status === 2 && firstError) resolve(firstError);
+        else resolve(`It exited with status ${status}.`);
       });
     });
 
@@ -97,7 +101,7 @@ export class Server {
   async start(): Promise<void> {
     const timer = setTimeout(() => this.child.kill("SIGKILL"), START_SECONDS * 1000);
     const started = this.client.start().catch(() => {
-      // One that has closed its output is about to say why, and must not be cut short.
+      // A process that has closed its output is about to say why on stderr, so it is not killed.
       if (!this.child.stdout.readableEnded && this.child.stdin.writable) this.child.kill();
       return this.ended;
     });
@@ -124,7 +128,7 @@ export class Server {
   }
 }
 
-/** Gives nothing unless the error is an answer of the server's. */
+/** The `data` of an error that the server has answered with, or undefined for any other error. */
 export function errorData(error: unknown): ErrorData | undefined {
   return error instanceof ResponseError ? error.data : undefined;
 }

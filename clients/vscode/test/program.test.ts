@@ -3,7 +3,7 @@ import { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node
 import { tmpdir } from "node:os";
 import * as path from "node:path";
 import { after, test } from "node:test";
-import { findProgram, type Search } from "../src/program";
+import { findProgram, type ProgramSearch } from "../src/program";
 
 const root = mkdtempSync(path.join(tmpdir(), "sidecall-"));
 const at = (name: string) => path.join(root, name);
@@ -21,7 +21,7 @@ symlinkSync(at("work/own/sidecall"), at("links/sidecall"));
 symlinkSync(at("work"), at("alias"));
 
 const onPath = (...folders: string[]) => ({ PATH: folders.map(at).join(":") });
-const find = (search: Partial<Search>) =>
+const find = (search: Partial<ProgramSearch>) =>
   findProgram({
     setting: "",
     folder: at("work"),
@@ -33,7 +33,7 @@ const find = (search: Partial<Search>) =>
 
 test("the setting comes first, then Python's environments, then the PATH", () => {
   const pythonBins = [at("conda/bin"), at("work/.venv/bin")];
-  const cases: [Partial<Search>, string | undefined][] = [
+  const cases: [Partial<ProgramSearch>, string | undefined][] = [
     [{ pythonBins, setting: "own/sidecall" }, "work/own/sidecall"],
     [{ pythonBins, setting: `\${workspaceFolder}/own/sidecall` }, "work/own/sidecall"],
     [{ pythonBins, setting: "missing/sidecall" }, undefined],
@@ -46,7 +46,7 @@ test("the setting comes first, then Python's environments, then the PATH", () =>
 });
 
 test("nothing in an untrusted folder is found, however it is reached", () => {
-  const searches: Partial<Search>[] = [
+  const searches: Partial<ProgramSearch>[] = [
     { setting: "own/sidecall" },
     { setting: at("links/sidecall") },
     { pythonBins: [at("work/.venv/bin")], env: {} },
