@@ -44,7 +44,7 @@ if TYPE_CHECKING:
     )
     from sidecall._host.console import ConsoleApproval
     from sidecall._host.decisions import Decided
-    from sidecall._host.default import get_integration, set_default_executor
+    from sidecall._host.default import set_default_executor
     from sidecall._host.executor import Executor
     from sidecall._host.hooks import ToolCall
     from sidecall._pausing.paused import Paused
@@ -56,6 +56,7 @@ if TYPE_CHECKING:
     from sidecall._tools.service import service
     from sidecall._tools.spec import ToolSpec
     from sidecall._tools.workers import Workers
+    from sidecall.integrations._lookup import get_integration
 
 __version__ = VERSION
 
@@ -107,7 +108,8 @@ __all__ = [
     "tool",
 ]
 
-_HOMES = {
+#: Where each public name is defined. Those that are not listed are exceptions, from `_errors`.
+_MODULE_OF_NAME = {
     "AgentsRunner": "_runner",
     "ApprovalPort": "_host.approval",
     "ApprovalRequest": "_host.approval",
@@ -127,7 +129,7 @@ _HOMES = {
     "ToolContext": "_tools.context",
     "ToolSpec": "_tools.spec",
     "Workers": "_tools.workers",
-    "get_integration": "_host.default",
+    "get_integration": "integrations._lookup",
     "service": "_tools.service",
     "set_default_executor": "_host.default",
     "tool": "_tools.marks",
@@ -140,8 +142,8 @@ if not TYPE_CHECKING:  # or a type checker would accept any misspelt name
             raise AttributeError(f"module 'sidecall' has no attribute '{name}'")
         from importlib import import_module
 
-        home = import_module(f"sidecall.{_HOMES.get(name, '_errors')}")
-        return globals().setdefault(name, getattr(home, name))
+        module = import_module(f"sidecall.{_MODULE_OF_NAME.get(name, '_errors')}")
+        return globals().setdefault(name, getattr(module, name))
 
     def __dir__() -> list[str]:
         return [*__all__, "__version__"]

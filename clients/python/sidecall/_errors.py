@@ -28,7 +28,15 @@ class _FromData(Generic[T]):
 
 
 class SidecallError(Exception):
-    """The base of every error. Its text is written for the model that made the call."""
+    """The base of all sidecall's errors. Its text is written for the model that made the call.
+
+    Attributes:
+        kind: What went wrong, by its name in the protocol, such as "timeout".
+        ran: Whether the tool ran: "no", "yes" or "unknown".
+        call_id: The id that the model gave the call, if it gave one.
+        invocation_id: The id of the call's entry in the ledger, if it has one.
+        data: All that the sidecar said about the error, under the protocol's names.
+    """
 
     kind: str = "error"
     ran = _FromData[str]("ran", "no")
@@ -41,7 +49,7 @@ class SidecallError(Exception):
 
 
 class ToolDefinitionError(SidecallError, ValueError):
-    """A callable cannot become a tool."""
+    """Something cannot become a tool, or one of its options is wrong."""
 
     kind = "invalid_tool"
 
@@ -53,7 +61,7 @@ class SidecarError(SidecallError):
 
 
 class CannotPauseError(SidecallError):
-    """A run has a part that could not be resumed. Nothing has run."""
+    """An agent, a team or a tool does not support pausing. Nothing has run."""
 
     kind = "cannot_pause"
 
@@ -65,14 +73,14 @@ class CannotResumeError(SidecallError):
 
 
 class UnknownToolError(SidecallError):
-    """No tool has that name."""
+    """No tool has the name that was called. `suggestions` lists similar names."""
 
     kind = "unknown_tool"
     suggestions = _FromData[list[str]]("suggestions", [])
 
 
 class InvalidArgumentsError(SidecallError):
-    """The arguments do not fit the tool."""
+    """The arguments do not fit the tool. Each of `issues` has a `path` and a `message`."""
 
     kind = "invalid_arguments"
     issues = _FromData[list[dict[str, str]]]("issues", [])
@@ -86,23 +94,30 @@ class ToolDeniedError(SidecallError):
 
 
 class ApprovalPending(SidecallError):
-    """The call is stored, and runs once it is approved and resumed."""
+    """The call needs approval, and has been stored instead of run.
+
+    Once the request `approval_id` is approved, `Executor.resume(approval_id)` runs the call.
+    """
 
     kind = "approval_pending"
     approval_id = _FromData[str]("approvalId", "")
-    #: An equal call has been approved already, and only waits to be resumed.
+    #: True if an equal call has been approved already, and only waits to be resumed.
     approved = _FromData[bool]("approved", False)
 
 
 class ToolTimeoutError(SidecallError):
-    """The tool ran out of time. Unless `stopped`, it may still be running."""
+    """The tool ran out of time. If `stopped` is false, it may still be running."""
 
     kind = "timeout"
     stopped = _FromData[bool]("stopped", False)
 
 
 class ToolFailedError(SidecallError):
-    """The tool raised, or returned something that is not JSON."""
+    """The tool raised an exception, or returned something that cannot become JSON.
+
+    `type` and `traceback` describe the exception. For a tool that ran in this process, the
+    exception itself is the `__cause__`.
+    """
 
     kind = "tool_failed"
     type = _FromData[str | None]("type", None)
@@ -112,7 +127,7 @@ class ToolFailedError(SidecallError):
 
 
 class ToolCrashedError(SidecallError):
-    """The process that ran the tool died."""
+    """The process that ran the tool died. `signal`, `exit_status` and `stderr` say how."""
 
     kind = "crashed"
     signal = _FromData[int | str | None]("signal", None)
@@ -127,7 +142,7 @@ class OverloadedError(SidecallError):
 
 
 class LimitExceededError(SidecallError):
-    """The call is past the limit that `limit` names."""
+    """The call would exceed a limit. `limit` is that limit's name, and `max` its value."""
 
     kind = "limit"
     limit = _FromData[str]("limit", "")
@@ -135,7 +150,7 @@ class LimitExceededError(SidecallError):
 
 
 class UnknownApprovalError(SidecallError):
-    """The approval id is not open; `why` says what became of it."""
+    """No open request has this approval id. `why` says what became of the request."""
 
     kind = "unknown_approval"
     why = _FromData[str]("why", "")
@@ -163,25 +178,25 @@ class ApprovalExpiredError(SidecallError):
 
 
 class OutcomeUnknownError(SidecallError):
-    """The call was started before, and there is no outcome to give. It is not run again."""
+    """The call was started earlier, but its outcome was not recorded. It is not run again."""
 
     kind = "outcome_unknown"
 
 
 class UnknownConversationError(SidecallError):
-    """A paused run is resumed on another state than its own, or has been pruned."""
+    """The state does not have the paused run: it is another state, or the run has been pruned."""
 
     kind = "unknown_conversation"
 
 
 class ReplayMismatchError(SidecallError):
-    """A replayed call has no record that can answer it, or is treated otherwise than it was."""
+    """During a replay, a call has no matching record, or is decided differently than it was."""
 
     kind = "replay_mismatch"
 
 
 class ToolCancelledError(SidecallError):
-    """The call was cancelled. Unless `stopped`, the tool may still be running."""
+    """The call was cancelled. If `stopped` is false, the tool may still be running."""
 
     kind = "cancelled"
     stopped = _FromData[bool]("stopped", False)
@@ -191,11 +206,13 @@ _BY_KIND = {error.kind: error for error in SidecallError.__subclasses__()}
 
 
 def from_wire(error: Mapping[str, Any]) -> SidecallError:
-    """The exception for a JSON-RPC error. A kind without a class keeps its name."""
+    """The exception for a JSON-RPC error. An unknown kind gives a plain `SidecallError`."""
     data = error.get("data")
     message = str(error.get("message", ""))
     if not isinstance(data, dict):
-        message, data = message if data is None else f"{message}: {data}", {}
+        if data is not None:
+            message = f"{message}: {data}"
+        data = {}
     kind = data.get("kind", "protocol")
     exception = _BY_KIND.get(kind, SidecallError)(message, data)
     exception.kind = kind

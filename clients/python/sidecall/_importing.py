@@ -10,16 +10,17 @@ import contextlib
 import gc
 from collections.abc import Callable, Iterator
 
-#: Is set for a sidecar that such an import has started, and so for its workers.
+#: Set in the environment of a sidecar that such an import has started. Its workers inherit it.
 NESTED_VARIABLE = "SIDECALL_STARTED_BY_IMPORT"
 
 is_active = False
-#: Each closes a sidecar that the import has started.
+#: The `close` method of each executor that the running import has started.
 closers: list[Callable[[], object]] = []
 
 
 @contextlib.contextmanager
 def active() -> Iterator[None]:
+    """Marks the import of the user's modules, and then closes the executors that it has started."""
     global is_active
     is_active = True
     try:
@@ -29,4 +30,5 @@ def active() -> Iterator[None]:
         if closers:
             while closers:
                 closers.pop()()
-            gc.collect()  # their pipes close as they are collected, and would forbid a fork
+            # An executor's pipes close when it is collected, and open pipes forbid a fork.
+            gc.collect()

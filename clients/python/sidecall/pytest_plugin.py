@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 __all__ = ["UnusedRecordsWarning", "sidecall_executor"]
 
-#: What is left to do for a test's recordings and replays, if it passes.
+#: The exports of a test's recordings and the checks of its replays. They run only if it passes.
 _AFTER_PASSING = pytest.StashKey[list[Callable[[], None]]]()
 
 
@@ -40,11 +40,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def sidecall_executor(
     request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory
 ) -> Iterator[Callable[..., Executor]]:
-    """Makes executors, from `Executor`'s own arguments, and closes them after the test.
+    """A function that takes the arguments of `Executor`, and returns one that ends with the test.
 
-    Those of one test share a throwaway state folder, so the real ledger is never touched.
-    `recording` names a file beside the test, which is recorded if it is missing, and else replayed.
-    A replay that strays from its records fails the test.
+    The executors of one test share a temporary state folder, so the real ledger is never touched.
+
+    The further argument `recording` names a file beside the test. If the file is missing, the real
+    tools run and their calls are recorded in it. Otherwise the calls are answered from the file,
+    and a call that does not match it fails the test.
     """
     from sidecall import Executor
 
@@ -73,7 +75,7 @@ def sidecall_executor(
 
 @pytest.hookimpl(trylast=True)
 def pytest_runtest_call(item: pytest.Item) -> None:
-    """It follows the test unless that has raised, and so can fail the test itself."""
+    """Runs after a test's body, unless that has raised. An exception here fails the test."""
     for step in item.stash.get(_AFTER_PASSING, []):
         step()
 

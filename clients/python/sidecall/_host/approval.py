@@ -1,4 +1,4 @@
-"""Approval requests, decisions, and the ports that turn one into the other."""
+"""Approval requests, decisions, and the ports that decide on requests."""
 
 from __future__ import annotations
 
@@ -19,7 +19,24 @@ _TIME = SchemaValidator(core_schema.nullable_schema(core_schema.datetime_schema(
 
 @dataclass(frozen=True)
 class ApprovalRequest:
-    """A call that waits for a decision. `arguments` is a copy, with secrets masked."""
+    """A call that waits for someone to approve or deny it.
+
+    Attributes:
+        id: The approval id, which `Executor.respond` and `Executor.resume` take.
+        tool: The tool's name.
+        arguments: A copy of the call's arguments, with secrets masked.
+        reason: Why the call needs approval, if a rule says so.
+        call_id: The id that the model gave the call.
+        context: The context of the caller's scope, with keys such as `userId`.
+        expires_at: When the request expires, if nobody has answered it.
+        state: "open", or "approved" for a deferred call that has not been resumed yet.
+        text: The request for a person to read, as several lines that are safe to print in a
+            terminal.
+        earlier: The `invocationId`, `receivedAt` and `outcome` of the newest equal call that has
+            run or may have, if there is one.
+        sandbox: What the tool will be confined to.
+        approvers: The names of those who may answer, if a rule limits that.
+    """
 
     id: str
     tool: str
@@ -28,20 +45,15 @@ class ApprovalRequest:
     call_id: str | None = None
     context: dict[str, Any] = field(default_factory=dict)
     expires_at: datetime | None = None
-    #: `open`, or `approved` for a deferred call that has not been resumed yet.
     state: str = "open"
-    #: The request for a person to read: several lines, which are safe to print in a terminal.
     text: str | None = field(default=None, repr=False)
-    #: The newest equal call that has run or may have: its `invocationId`, `receivedAt`, `outcome`.
     earlier: dict[str, str] | None = None
-    #: What the tool will be confined to.
     sandbox: Sandbox | None = None
-    #: The names of those who may answer, if a rule limits that.
     approvers: list[str] | None = None
 
 
 def request_from_wire(item: Mapping[str, Any]) -> ApprovalRequest:
-    """`item` comes from `codec.decode_keeping_digits`."""
+    """`item` must come from `codec.decode_keeping_digits`, so that an edit keeps the digits."""
     arguments, spellings = numbers.for_users(item.get("arguments") or {})
     numbers.remember(item["approvalId"], spellings)
     return ApprovalRequest(
@@ -70,20 +82,24 @@ class Decision:
 
     @classmethod
     def approve(cls, arguments: Mapping[str, Any] | None = None) -> Decision:
-        """Run the call. `arguments` replace all of the model's, and are checked again."""
+        """Let the call run.
+
+        `arguments`, if given, replace all of the call's arguments, and are validated and checked by
+        the rules again.
+        """
         return cls(True, arguments=arguments)
 
     @classmethod
     def deny(cls, reason: str | None = None) -> Decision:
-        """Refuse the call. The model reads the reason."""
+        """Refuse the call. The model is told the `reason`."""
         return cls(False, reason=reason)
 
     def __bool__(self) -> bool:
         return self.approved
 
 
-def response(approval_id: str, decision: Decision | bool, by: str | None) -> dict[str, Any]:
-    """The params of `approval/respond`. A truthy value, such as "no", is not a yes."""
+def respond_params(approval_id: str, decision: Decision | bool, by: str | None) -> dict[str, Any]:
+    """The params of `approval/respond`. Other types are refused, as the text "no" is truthy."""
     if isinstance(decision, bool):
         decision = Decision(decision)
     if not isinstance(decision, Decision):
@@ -99,14 +115,22 @@ def response(approval_id: str, decision: Decision | bool, by: str | None) -> dic
 
 
 class ApprovalPort(Protocol):
-    """Any object that answers requests. If it raises, the call is denied."""
+    """The interface of an object that decides on requests, for `Executor(approval=...)`."""
 
     def request(self, request: ApprovalRequest, /) -> Decision | bool | Awaitable[Decision | bool]:
-        """Decide. A sync method runs on a thread; an async one is cancelled if the call ends."""
+        """Return True, False or a `Decision`. If this raises, the call is denied.
+
+        A sync method is run on a thread, so it may block. An async one is cancelled if the call
+        ends first.
+        """
 
 
 class CallbackApproval:
-    """Asks a function, sync or async."""
+    """An approval port that asks a function.
+
+    The function, sync or async, takes an `ApprovalRequest` and returns True, False or a `Decision`.
+    If it raises, the call is denied.
+    """
 
     def __init__(
         self, fn: Callable[[ApprovalRequest], Decision | bool | Awaitable[Decision | bool]]
@@ -119,20 +143,22 @@ class CallbackApproval:
 
 
 class AutoApprove:
-    """Approves everything. The ledger shows that nobody looked."""
+    """An approval port that approves every request. The ledger records that `AutoApprove` did."""
 
     async def request(self, request: ApprovalRequest) -> Decision:
         return Decision.approve()
 
 
 class AutoDeny:
-    """Denies everything that needs approval."""
+    """An approval port that denies every request."""
 
     async def request(self, request: ApprovalRequest) -> Decision:
         return Decision.deny("calls that need approval are not allowed here")
 
 
 class NoPort:
+    """The port of an executor that was given none. It denies, and says how to set one."""
+
     async def request(self, request: ApprovalRequest) -> Decision:
         return Decision.deny(
             "it needs approval, and no approval port is set; "
@@ -141,13 +167,21 @@ class NoPort:
 
 
 class ExternalApproval:
-    """Holds the call until `sidecall approvals`, or `Executor.respond`, answers it."""
+    """An approval port that leaves the decision to others.
+
+    The call waits until its request is answered with `sidecall approvals`, in `sidecall ui` or with
+    `Executor.respond`.
+    """
 
 
 class DeferredApproval:
-    """Stores the call and raises `ApprovalPending`. `Executor.resume` runs it after a yes.
+    """An approval port that stores the call and raises `ApprovalPending`, instead of waiting.
 
-    `on_request`, sync or async, is told first. If it raises, the request is denied.
+    Once the request has been approved, `Executor.resume` runs the call, also in another process.
+
+    Args:
+        on_request: A function, sync or async, that gets the `ApprovalRequest` before
+            `ApprovalPending` is raised. If it raises, the request is denied.
     """
 
     def __init__(self, on_request: Callable[[ApprovalRequest], object] | None = None) -> None:

@@ -1,20 +1,21 @@
-"""One call from the caller's side: its scope, its cancellation, and the wait for its answer."""
+"""One request from the caller's side: sending it, cancelling it, and waiting for its answer."""
 
 from __future__ import annotations
 
 import contextvars
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sidecall._errors import InvalidArgumentsError, SidecallError, ToolCancelledError
-from sidecall._host.loops import finish_callback
+from sidecall._host.background_loops import finish_callback
+from sidecall._host.scopes import Scope
 from sidecall._host.threads import in_thread
 from sidecall._wire import codec
-from sidecall._wire.transport import Connection, Loop, Reply
+from sidecall._wire.loops import Loop
+from sidecall._wire.transport import Connection, Reply
 
 if TYPE_CHECKING:
     from sidecall._host.approval import Approval, ApprovalRequest
@@ -25,10 +26,11 @@ if TYPE_CHECKING:
 _CANCEL_SECONDS = 10
 #: How long progress is passed on before the caller looks whether its call has been stopped.
 _PROGRESS_SECONDS = 0.05
-_IDS = {"run_id": "runId", "thread_id": "threadId", "user_id": "userId"}
 
 
 class CallResult(NamedTuple):
+    """The result of `tools/call`. Users get only `value`, and the bridges need the rest."""
+
     value: Any
     #: What the model should read instead of `value`, if anything.
     text: str | None
@@ -39,105 +41,62 @@ class CallResult(NamedTuple):
     #: For a call with a secret: its `arguments` and `value`, as a log may hold them.
     masked: dict[str, Any] | None
 
-
-@dataclass(eq=False)
-class Scope:
-    """A `with executor.scope()` block, or the inside of a host tool."""
-
-    #: Identifies the executor; others ignore this scope.
-    owner: object
-    context: Mapping[str, Any]
-    outer: Scope | None
-    #: A tool has the context of its call, and a resumed run its own, whatever the outer scopes say.
-    replaces_outer: bool = False
-    calls: set[Call] = field(default_factory=set)
-    closed: bool = False
-
-
-SCOPE: contextvars.ContextVar[Scope | None] = contextvars.ContextVar("sidecall_scope", default=None)
+    @classmethod
+    def from_wire(cls, result: dict[str, Any]) -> CallResult:
+        get = result.get
+        return cls(
+            get("value"),
+            get("text"),
+            get("content"),
+            get("invocationId"),
+            get("callId"),
+            get("cached", False),
+            get("masked"),
+        )
 
 
 @dataclass
 class KeyedCall:
-    """The next call, made by a run that can pause. Under its key, it can be sent again safely."""
+    """Gives the next call a `callKey`, with which a run that can pause may safely send it again."""
 
     key: str
-    #: What it ended with. A framework turns that into text before the run can see it.
+    #: The call's error. The run reads it here, as the framework turns exceptions into text.
     error: SidecallError | None = None
 
 
-KEYED: contextvars.ContextVar[KeyedCall | None] = contextvars.ContextVar(
+KEYED_CALL: contextvars.ContextVar[KeyedCall | None] = contextvars.ContextVar(
     "sidecall_keyed", default=None
 )
-
-
-def wire_context(context: Mapping[str, Any]) -> dict[str, Any]:
-    """Either spelling of an id counts: the cache keeps users apart by `userId` alone."""
-    wire = {key: value for key, value in context.items() if key not in _IDS}
-    for key in context.keys() & _IDS.keys():
-        if context[key] is not None:
-            wire[_IDS[key]] = str(context[key])
-    return wire
-
-
-def scopes_of(owner: object) -> list[Scope]:
-    """The scopes that the current code is in, outermost first."""
-    found: list[Scope] = []
-    scope = SCOPE.get()
-    while scope is not None:
-        if scope.owner is owner:
-            found.insert(0, scope)
-        scope = scope.outer
-    return found
-
-
-def context_of(scopes: list[Scope]) -> dict[str, Any]:
-    merged: dict[str, Any] = {}
-    for scope in scopes:
-        if scope.replaces_outer:
-            merged.clear()
-        merged.update(scope.context)
-    return merged
-
-
-@contextmanager
-def entered(owner: object, context: Mapping[str, Any]) -> Iterator[None]:
-    scope = Scope(owner, context, SCOPE.get())
-    SCOPE.set(scope)
-    try:
-        yield
-    finally:
-        scope.closed = True
-        SCOPE.set(scope.outer)  # not `reset`: a web framework may leave in another context
-        for call in list(scope.calls):
-            call.cancel()
 
 
 class Call:
     """A request in flight, with all that is needed to serve what the sidecar asks on its behalf."""
 
     spec: ToolSpec | None = None
-    #: The tools that were removed or replaced while it was in flight. It may have reached one.
+    #: The tools that were removed or replaced during the call. Holding them keeps them alive, as
+    #: the sidecar may already have chosen one of them for this call.
     retired: Sequence[ToolSpec] = ()
     extras: Mapping[str, Any] | None = None
     attachment: Attachment | None = None
     on_progress: Callable[[Any], object] | None = None
     approval: Approval | None = None
-    #: The approval that the sidecar has asked for.
+    #: The request for approval, once the sidecar has made one.
     asked: ApprovalRequest | None = None
     #: What the tool, a hook or the port raised.
     cause: BaseException | None = None
     cancelled = False
+    #: Set while the request is in flight, which is when a cancel has to be sent.
     _sent_on: Connection | None = None
     reply: Reply
 
     def __init__(self, loop: Loop | None, scopes: list[Scope]) -> None:
         self.loop = loop
         self.scopes = scopes
+        #: The caller's context variables, with which its tool, hooks and port are run.
         self.variables = contextvars.copy_context()
 
     def cancel(self) -> None:
-        """From any thread, at any time, any number of times."""
+        """Cancels the call. This is safe from any thread, at any time, and more than once."""
         self.cancelled = True
         if (connection := self._sent_on) is not None:
             connection.send(self._cancel_frame())
@@ -150,7 +109,7 @@ class Call:
         params: bytes,
         on_end: Callable[[], object],
     ) -> Any:
-        """Send the request, and wait. If the caller is interrupted, the request is cancelled."""
+        """Sends the request and waits for its result. An interrupted caller cancels the request."""
         reply = self.reply
         in_flight[reply.id] = self
         for scope in self.scopes:
@@ -193,7 +152,8 @@ class Call:
                 self.on_progress = reply.progress = None
                 self._sent_on = connection
                 if isinstance(interruption, GeneratorExit):
-                    # Collected with its loop, perhaps in the middle of this thread's own write.
+                    # The coroutine is being collected with its loop. That can happen in the middle
+                    # of a write on this thread, so another thread sends the cancel.
                     if connection.failure is None:
                         in_thread(partial(connection.send, self._cancel_frame()))
                     raise
@@ -202,7 +162,11 @@ class Call:
             raise
 
     async def _pass_on_progress(self, connection: Connection) -> None:
-        """A slow callback must not hold up the news that the call was stopped."""
+        """Gives reports to `on_progress` for a short while.
+
+        If reports are left after that, the callback is slow. They are dropped if the call has been
+        stopped, so that the caller hears of that at once.
+        """
         reply = self.reply
         until = time.monotonic() + _PROGRESS_SECONDS
         while reply.progress and self.on_progress and time.monotonic() < until:
@@ -218,7 +182,7 @@ class Call:
 
 
 def _was_stopped(reply: Reply) -> bool:
-    """By a timeout, a cancel or the sidecar's end."""
+    """Whether a timeout, a cancel or the sidecar's death has ended the call."""
     if not isinstance(reply.outcome, dict):
         return reply.outcome is not None
     data = reply.outcome.get("error", {}).get("data") or {}
@@ -226,12 +190,14 @@ def _was_stopped(reply: Reply) -> bool:
 
 
 def encode_params(params: dict[str, Any], arguments: Any) -> bytes:
-    """Arguments that are already a JSON object go as they are, so that no digit is rounded."""
+    """The params of `tools/call`. Arguments in JSON text go as they are, so none is rounded."""
     try:
         if isinstance(arguments, str) and codec.is_object(arguments):
             encoded = arguments.encode().replace(b"\n", b" ").replace(b"\r", b" ")
+        elif arguments is None:
+            encoded = b"{}"
         else:
-            encoded = codec.encode_arguments({} if arguments is None else arguments)
+            encoded = codec.encode_arguments(arguments)
     except codec.NotJsonError as error:
         issue = {"path": "", "message": str(error)}
         message = f"The arguments cannot become JSON: {error}."

@@ -15,12 +15,17 @@ from sidecall._host.approval import ApprovalRequest, Decision
 from sidecall._host.threads import call_off_loop
 from sidecall._wire import codec
 
-_LOOK_SECONDS = 0.1
-_one_question = threading.Lock()
+#: How often a prompt checks whether its request is still open.
+_POLL_SECONDS = 0.1
+_console_lock = threading.Lock()
 
 
 class ConsoleApproval:
-    """Shows each request, one at a time, and reads yes, no or edit. End of input denies."""
+    """An approval port that asks at the terminal, or in a notebook.
+
+    It shows one request at a time, and reads yes, no or edit. If there is no input to read, the
+    call is denied.
+    """
 
     async def request(self, request: ApprovalRequest) -> Decision:
         return await self._ask(request, None)
@@ -28,34 +33,40 @@ class ConsoleApproval:
     async def _ask(self, request: ApprovalRequest, refused_edit: str | None) -> Decision:
         closed = threading.Event()
         try:
-            decision: Decision = await call_off_loop(_converse, request, refused_edit, closed)
+            decision: Decision = await call_off_loop(
+                _show_and_decide, request, refused_edit, closed
+            )
         finally:
             closed.set()
         return decision
 
 
-def _converse(request: ApprovalRequest, refused: str | None, closed: threading.Event) -> Decision:
-    with _one_question:
+def _show_and_decide(
+    request: ApprovalRequest, refused: str | None, closed: threading.Event
+) -> Decision:
+    with _console_lock:
         try:
             if not closed.is_set():
                 _show(request, refused)
                 return _decide(request, closed)
         except (EOFError, OSError):
-            _say("\nThe request has closed." if closed.is_set() else "\nNo input: denied.")
+            _print("\nThe request has closed." if closed.is_set() else "\nNo input: denied.")
         return Decision.deny("nobody answered at the console")
 
 
 def _show(request: ApprovalRequest, refused_edit: str | None) -> None:
     if refused_edit:
-        _say(f"The edit was refused: {_ascii(refused_edit)}")
-    _say("\n" + (request.text or _without_text(request)))
+        _print(f"The edit was refused: {_escaped(refused_edit)}")
+    _print("\n" + (request.text or _fallback_text(request)))
 
 
-def _without_text(request: ApprovalRequest) -> str:
-    """For a request that a program has made itself. The sidecar's have their `text`."""
-    lines = [f"Approve {request.tool}?", *([f"  ({request.reason})"] if request.reason else [])]
+def _fallback_text(request: ApprovalRequest) -> str:
+    """For a request that a program has built itself. Those from the sidecar have a `text`."""
+    lines = [f"Approve {request.tool}?"]
+    if request.reason:
+        lines.append(f"  ({request.reason})")
     lines += [f"  {key} = {codec.encode(each).decode()}" for key, each in request.arguments.items()]
-    return "\n".join(map(_ascii, lines))
+    return "\n".join(map(_escaped, lines))
 
 
 def _decide(request: ApprovalRequest, closed: threading.Event) -> Decision:
@@ -72,20 +83,19 @@ def _decide(request: ApprovalRequest, closed: threading.Event) -> Decision:
 
 def _read_changes(closed: threading.Event) -> dict[str, Any] | None:
     try:
-        changes = codec.decode_keeping_digits(
-            _read("The arguments to change, as a JSON object: ", closed)
-        )
+        text = _read("The arguments to change, as a JSON object: ", closed)
+        changes = codec.decode_keeping_digits(text)
     except ValueError as error:
-        _say(f"That is not JSON: {error}")
+        _print(f"That is not JSON: {error}")
         return None
     if not isinstance(changes, dict):
-        _say('That is not an object, such as {"amount": 5}.')
+        _print('That is not an object, such as {"amount": 5}.')
         return None
     return changes
 
 
 def _read(prompt: str, closed: threading.Event) -> str:
-    """Gives up once the request has closed, so that it does not take the next one's answer."""
+    """Reads a line. It gives up once the request has closed, leaving the input for the next one."""
     stdin = sys.stdin
     if stdin is None:
         raise EOFError
@@ -99,7 +109,7 @@ def _read(prompt: str, closed: threading.Event) -> str:
     while not line.endswith("\n"):
         if closed.is_set():
             raise EOFError
-        if select.select([stdin], [], [], _LOOK_SECONDS)[0]:
+        if select.select([stdin], [], [], _POLL_SECONDS)[0]:
             if not (more := stdin.readline()):
                 break
             line += more
@@ -109,7 +119,7 @@ def _read(prompt: str, closed: threading.Event) -> str:
 
 
 def _buffered_line(stdin: io.TextIOWrapper) -> str:
-    """Python reads a pipe ahead, and `select` cannot see what it holds."""
+    """A line that Python has already read ahead from a pipe, where `select` cannot see it."""
     blocking = os.get_blocking(stdin.fileno())
     os.set_blocking(stdin.fileno(), False)
     try:
@@ -120,11 +130,11 @@ def _buffered_line(stdin: io.TextIOWrapper) -> str:
         os.set_blocking(stdin.fileno(), blocking)
 
 
-def _say(line: str) -> None:
+def _print(line: str) -> None:
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
     print(line.encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
 
-def _ascii(text: str) -> str:
+def _escaped(text: str) -> str:
     """A model may have written this, so all but printable ASCII is spelt out."""
     return "".join(each if " " <= each <= "~" else ascii(each)[1:-1] for each in text)

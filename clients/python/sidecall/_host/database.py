@@ -11,7 +11,7 @@ STATE_VARIABLE = "SIDECALL_STATE"
 
 
 class DatabaseUrl(str):
-    """Its `repr` hides it from tracebacks that show variables, and a password is not pickled."""
+    """A URL that is hidden from tracebacks that show variables, and never pickles a password."""
 
     def __repr__(self) -> str:
         return "<the URL of a database>"
@@ -23,12 +23,12 @@ class DatabaseUrl(str):
 
 
 def is_url(state: str) -> bool:
-    """Any scheme counts. The sidecar refuses those that it does not know."""
+    """Whether the state is a URL of any scheme. The sidecar refuses an unknown scheme."""
     return "://" in state
 
 
 def database_url(state: str | os.PathLike[str] | None) -> DatabaseUrl | None:
-    """None for a state that is local."""
+    """The state as a URL, or None if it is a folder, ":memory:" or not given."""
     text = "" if state is None else os.fspath(state)
     if is_url(text):
         return DatabaseUrl(text)

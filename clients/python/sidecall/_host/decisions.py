@@ -1,4 +1,4 @@
-"""Hearing of the decisions on deferred requests."""
+"""`Executor.decisions`: waiting for the decisions on deferred requests."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from sidecall._host.approval import ApprovalRequest, request_from_wire
 from sidecall._host.engine import Engine
 from sidecall._host.outage import retry_while_store_fails
 from sidecall._wire import codec
-from sidecall._wire.transport import Loop, run_blocking
+from sidecall._wire.loops import Loop, run_blocking
 
 #: A sidecar that dies is started again, unless it has died twice within this time.
 _LEAST_SECONDS_BETWEEN_DEATHS = 5
@@ -22,27 +22,39 @@ _LEAST_SECONDS_BETWEEN_DEATHS = 5
 
 @dataclass(frozen=True)
 class Decided:
-    """What has become of a deferred request."""
+    """What has become of a deferred request, as `Executor.decisions` yields it.
+
+    Attributes:
+        request: The request that was decided.
+        outcome: "approved", "denied", "expired", or "void" if the tool has changed since.
+        by: The name of whoever decided, if one was given.
+        reason: The reason that was given with the decision.
+        arguments: The new arguments, if the approver has edited them.
+    """
 
     request: ApprovalRequest
-    #: `approved`, `denied`, `expired`, or `void` if its tool has changed.
     outcome: str
     by: str | None = None
     reason: str | None = None
-    #: The approver's edit.
     arguments: dict[str, Any] | None = None
 
     @property
     def approval_id(self) -> str:
+        """The id to pass to `Executor.resume`."""
         return self.request.id
 
     @property
     def approved(self) -> bool:
+        """Whether the call may now be resumed."""
         return self.outcome == "approved"
 
 
 class Decisions:
-    """A decision counts as heard only when the loop comes back for more, so a crash loses none."""
+    """An iterator, sync and async, over the decisions on deferred requests.
+
+    A decision counts as delivered only when the next one is asked for, so a crash in the loop's
+    body loses none.
+    """
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
@@ -76,8 +88,9 @@ class Decisions:
                 self._has_begun = True
                 frame = await self._engine.request_frame(loop, "approval/watch", self._params)
             except SidecarError:
-                last, self._last_death = self._last_death, time.monotonic()
-                keeps_dying = self._last_death - last < _LEAST_SECONDS_BETWEEN_DEATHS
+                now = time.monotonic()
+                keeps_dying = now - self._last_death < _LEAST_SECONDS_BETWEEN_DEATHS
+                self._last_death = now
                 if not self._has_begun or (keeps_dying and not self._engine.is_closed):
                     raise
                 continue
@@ -88,5 +101,6 @@ class Decisions:
 
 
 def _from_wire(item: dict[str, Any]) -> Decided:
-    request, edit = request_from_wire(item["request"]), numbers.for_users(item.get("arguments"))[0]
+    request = request_from_wire(item["request"])
+    edit, _ = numbers.for_users(item.get("arguments"))
     return Decided(request, item["outcome"], item.get("by"), item.get("reason"), edit)

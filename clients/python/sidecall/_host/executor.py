@@ -1,4 +1,4 @@
-"""`Executor`: the public face of one sidecar."""
+"""`Executor`: the public interface to one sidecar. `engine` does its work."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from asyncio import get_running_loop
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from datetime import datetime, timedelta
+from functools import partial
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -17,15 +18,17 @@ from sidecall._host.approval import (
     Approver,
     Decision,
     as_port,
-    response,
+    respond_params,
 )
-from sidecall._host.call import CallResult, entered, wire_context
+from sidecall._host.call import CallResult
 from sidecall._host.database import database_url
 from sidecall._host.decisions import Decisions
 from sidecall._host.engine import Engine
 from sidecall._host.hooks import Hooks
 from sidecall._host.isolation import Isolation
-from sidecall._host.replay import Replay
+from sidecall._host.paging import read_pages
+from sidecall._host.replay import ReplayReports
+from sidecall._host.scopes import new_scope, wire_context
 from sidecall._host.threads import call_off_loop
 from sidecall._shipping.modules import APPLICATIONS
 from sidecall._tools.registry import Registry
@@ -33,7 +36,7 @@ from sidecall._tools.sandbox import Sandbox
 from sidecall._tools.spec import ToolSpec
 from sidecall._tools.workers import Workers, as_workers
 from sidecall._wire import codec
-from sidecall._wire.transport import Loop, run_blocking
+from sidecall._wire.loops import Loop, run_blocking
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -45,7 +48,7 @@ Arguments = Mapping[str, Any] | str | None
 _LEDGER_PAGE = 1000
 
 
-def _source(module: StrPath | ModuleType) -> str:
+def _file_or_name(module: StrPath | ModuleType) -> str:
     if isinstance(module, ModuleType):
         return getattr(module, "__file__", None) or module.__name__
     return os.fspath(module)
@@ -79,26 +82,37 @@ def _ledger_filters(
 
 
 class Executor:
-    """Runs tools through a sidecar, which starts on first use and ends with this object.
+    """Runs tools through a sidecar, which validates, approves, records and stops their calls.
 
-    It may be shared by threads and event loops, and survives a `fork` and its sidecar's death.
+    The sidecar starts on first use, and ends with `close`, with a `with` block or with this object.
+    Threads and event loops may share an executor. If the sidecar dies, the calls in flight raise
+    `SidecarError` and the next call starts a new one. A forked child starts its own.
+
+    Example:
+        with Executor([refund], approval=ConsoleApproval()) as executor:
+            executor.call("refund", {"order": "A1", "amount": 5})
 
     Args:
-        registry: The tools: a `Registry`, or a list of what one takes.
-        modules: Python files or modules, whose tools run in workers.
-        config: A sidecall.toml.
-        mcp_config: A JSON list of MCP servers as Claude, Cursor and VS Code keep it, or several.
-        approval: A port or a function that decides on calls. With none, they are denied.
-        hooks: Objects with `before_tool`, `after_tool` or `on_tool_error`.
-        isolate: Run the registry's tools in workers, except those that say `isolate=False`.
-        state: The folder for the ledger, the cache and stored approvals, ":memory:", or the
-            URL of a PostgreSQL database, as in "postgresql://user@host/name".
+        registry: The tools: a `Registry`, or a list of functions, specs, services and other
+            frameworks' tools.
+        modules: Python files or modules whose tools are loaded and run in worker processes.
+        config: The path of a sidecall.toml. None is read unless it is named here.
+        mcp_config: The path of a JSON list of MCP servers, in the form that Claude, Cursor and VS
+            Code use, or several such paths.
+        approval: An approval port, or a function of the request, that decides on the calls that
+            need approval. Without one, those calls are denied.
+        hooks: Objects with one or more of the methods `before_tool(call)`, `after_tool(call,
+            value)` and `on_tool_error(call, error)`.
+        isolate: Whether to run the registry's tools in worker processes, except those that say
+            `isolate=False`.
+        state: Where the ledger, the cache and stored approvals are kept: a folder, ":memory:", or
+            the URL of a PostgreSQL database, as in "postgresql://user@host/name".
         workers: The settings of every pool of Python workers, unless a tool or a file has its own.
         sandbox: Confines every tool that has no sandbox of its own, except those that say
             `isolate=False`. It implies `isolate`.
-        replay: A ledger export that answers the calls. No tool runs, nobody is asked, and `state`
-            is not opened.
-        reloadable: Let `reload` read `config` again.
+        replay: The path of a ledger export from which the calls are answered. No tool runs, nobody
+            is asked for approval, and `state` is not opened.
+        reloadable: Whether `reload` may read `config` again.
     """
 
     def __init__(
@@ -121,13 +135,15 @@ class Executor:
             raise TypeError(f"'sandbox' must be Sandbox(...), not {sandbox!r}.")
         if not isinstance(registry, Registry):
             registry = Registry(registry or ())
-        named = [modules] if isinstance(modules, str | os.PathLike | ModuleType) else modules
-        files = [_source(each) for each in named]
+        if isinstance(modules, str | os.PathLike | ModuleType):
+            modules = [modules]
+        if isinstance(mcp_config, str | os.PathLike):
+            mcp_config = [mcp_config]
+        files = [_file_or_name(each) for each in modules]
         sources = [f"--tools={each}" for each in files]
         if config is not None:
             sources.append(f"--config={os.fspath(config)}")
-        lists = [mcp_config] if isinstance(mcp_config, str | os.PathLike) else mcp_config
-        sources += [f"--mcp-config={os.fspath(each)}" for each in lists]
+        sources += [f"--mcp-config={os.fspath(each)}" for each in mcp_config]
         flags = [f"--python={sys.executable}"]
         if reloadable:
             flags.append("--reload")
@@ -135,19 +151,27 @@ class Executor:
         if state is not None and database is None:
             flags.append(f"--state={os.fspath(state)}")
         self._has_remote_tools = bool(sources)
+        # The package that makes an executor is the user's own code, even if it is installed.
         if package := sys._getframe(1).f_globals.get("__package__"):
             APPLICATIONS.add(package.partition(".")[0])
-        pool_defaults = None if workers is None else as_workers(workers)
-        isolates = isolate or sandbox is not None
-        isolation = Isolation(isolates, pool_defaults, files, sandbox, database)
-        replayed = None if replay is None else Replay(os.fspath(replay))
+        isolation = Isolation(
+            by_default=isolate or sandbox is not None,
+            pool_defaults=None if workers is None else as_workers(workers),
+            sources=files,
+            default_sandbox=sandbox,
+            database=database,
+        )
+        reports = None if replay is None else ReplayReports(os.fspath(replay))
         port = as_port(approval)
-        self._engine = Engine(registry, sources, flags, port, Hooks(hooks), isolation, replayed)
+        self._engine = Engine(registry, sources, flags, port, Hooks(hooks), isolation, reports)
 
     @property
     def registry(self) -> Registry:
-        """Every tool that is served. With `modules` or `config`, this starts the sidecar."""
-        self._engine.adopt_given()
+        """Every tool that this executor serves. Tools can be added and removed while it runs.
+
+        If there are `modules`, a `config` or an `mcp_config`, reading this starts the sidecar.
+        """
+        self._engine.copy_given_registry()
         if self._has_remote_tools:
             run_blocking(self._engine.find_remote_tools(None))
         return self._engine.registry
@@ -163,16 +187,24 @@ class Executor:
         extras: Mapping[str, Any] | None = None,
         on_progress: Callable[[Any], object] | None = None,
     ) -> Any:
-        """Run a tool, and return its value as JSON data. Ctrl-C cancels it.
+        """Run a tool, and return its value as JSON data. Ctrl-C cancels the call.
 
         Args:
-            tool: A name, or a spec or a callable, which always runs its own function.
+            tool: The tool's name. A spec or a callable may be given instead, and then that very
+                function runs, even if its name belongs to another tool.
             arguments: A mapping, or JSON text as a model wrote it.
-            call_id: The model's id for this call.
-            timeout: Seconds. It can only shorten the tool's own timeout.
-            context: Added to the scope's, with keys such as `user_id` or `agent`.
-            extras: Live objects for a host tool's `ToolContext.extras`.
-            on_progress: Gets each value that the tool passes to `ToolContext.progress`.
+            call_id: The id that the model gave this call. It is recorded in the ledger.
+            timeout: The most seconds that the tool may run. It can only shorten the tool's own
+                timeout.
+            context: Values to add to those of the enclosing `scope`, such as `user_id` or `agent`.
+            extras: Any objects, which a tool that runs in this process finds in
+                `ToolContext.extras`.
+            on_progress: A function that gets each value that the tool passes to
+                `ToolContext.progress`.
+
+        Raises:
+            SidecallError: The call has no value. The subclass says why, as `ToolDeniedError` and
+                `ToolTimeoutError` do, and the text is written for the model.
         """
         return self._call(
             tool,
@@ -195,7 +227,11 @@ class Executor:
         extras: Mapping[str, Any] | None = None,
         on_progress: Callable[[Any], object] | None = None,
     ) -> Any:
-        """As `call`. Cancelling the task cancels the tool, and ends once the tool has."""
+        """The async form of `call`.
+
+        Cancelling the task cancels the tool, and `CancelledError` is raised once the tool has
+        stopped.
+        """
         result = await self._engine.call(
             get_running_loop(),
             tool,
@@ -216,21 +252,30 @@ class Executor:
         user_id: str | None = None,
         **more: Any,
     ) -> AbstractContextManager[None]:
-        """Set the context of the calls made inside. Leaving cancels those that are still open."""
+        """Set the context of the calls that are made inside a `with` block.
+
+        Rules, the cache, the ledger and the tools see this context. Further keywords may hold any
+        JSON value. Leaving the block cancels its calls that are still running or waiting for
+        approval, but deferred requests stay open.
+        """
         ids = {"run_id": run_id, "thread_id": thread_id, "user_id": user_id}
         context = wire_context(more | ids)
         try:
             codec.encode(context)
         except codec.NotJsonError as error:
             raise TypeError(f"A scope's values must be JSON, but {error}.") from None
-        return entered(self._engine.owner, context)
+        return new_scope(self._engine.scope_key, context)
 
     def approvals(
         self, *, include_approved: bool = False, limit: int | None = None
     ) -> list[ApprovalRequest]:
-        """The open requests, oldest first; if asked, also those that only wait for `resume`.
+        """List the open requests for approval, oldest first.
 
-        A request that is void, because this executor has its tool in another form, is left out.
+        A request is left out if it is void, because its tool has changed since it was made.
+
+        Args:
+            include_approved: Whether to list the approved requests that wait for `resume`, too.
+            limit: The most requests to return. By default, all are returned.
         """
         filters = {"includeApproved": include_approved}
         return run_blocking(self._engine.approvals(None, filters, limit))
@@ -238,14 +283,24 @@ class Executor:
     def respond(
         self, approval_id: str, decision: Decision | bool, *, by: str | None = None
     ) -> None:
-        """Decide on a request. A bad edit raises, and leaves it open. `by` goes in the ledger."""
-        run_blocking(self._engine.respond(None, response(approval_id, decision, by)))
+        """Approve or deny an open request.
+
+        If the decision edits the arguments and the edit is refused, this raises and the request
+        stays open.
+
+        Args:
+            approval_id: The request's id, from `ApprovalRequest.id` or
+                `ApprovalPending.approval_id`.
+            decision: True, False, or a `Decision`.
+            by: The name of whoever decided, for the ledger.
+        """
+        run_blocking(self._engine.respond(None, respond_params(approval_id, decision, by)))
 
     def decisions(self) -> Decisions:
-        """The decisions on deferred requests, as they are made: for `for` and for `async for`.
+        """Iterate, with `for` or `async for`, over the decisions on deferred requests.
 
-        It begins with those that nobody has heard, and with every approved request that has not
-        been resumed. It ends when the executor is closed.
+        The loop first gets the decisions that no such loop has had yet, and every approved request
+        that has not been resumed. Then it waits for new ones, until the executor is closed.
         """
         return Decisions(self._engine)
 
@@ -256,9 +311,14 @@ class Executor:
         collect: bool = False,
         on_progress: Callable[[Any], object] | None = None,
     ) -> Any:
-        """Run a deferred call that was approved, once, and return its value.
+        """Run a deferred call that has been approved, and return its value. A call runs only once.
 
-        With `collect`, a call that has been resumed before gives the outcome of that run.
+        Args:
+            approval_id: The request's id, from `ApprovalPending.approval_id`.
+            collect: If the call has been resumed before, give the outcome of that run instead of
+                raising `UnknownApprovalError`.
+            on_progress: A function that gets each value that the tool passes to
+                `ToolContext.progress`.
         """
         return run_blocking(self._engine.resume(None, approval_id, collect, on_progress))
 
@@ -269,7 +329,7 @@ class Executor:
         collect: bool = False,
         on_progress: Callable[[Any], object] | None = None,
     ) -> Any:
-        """As `resume`."""
+        """The async form of `resume`."""
         return await self._engine.resume(get_running_loop(), approval_id, collect, on_progress)
 
     def ledger(
@@ -285,9 +345,11 @@ class Executor:
         since: datetime | timedelta | str | None = None,
         limit: int | None = 100,
     ) -> list[dict[str, Any]]:
-        """The entries that match, as `ledger/query` gives them. `limit=None` reads them all.
+        """Return the ledger's entries that match all the given filters, one for each call.
 
-        `since` is a time or an age. As text it is like "1d", "90s", "2026-01-31" or RFC 3339.
+        Each entry is a dictionary, as the protocol's `ledger/query` gives it. `since` is a time or
+        an age, and as text it is like "1d", "90s", "2026-01-31" or RFC 3339. With `limit=None`, all
+        matching entries are returned.
         """
         filters = _ledger_filters(tool, outcome, run_id, call_id, thread_id, user_id, agent, since)
         return run_blocking(self._ledger(None, filters, limit))
@@ -305,27 +367,29 @@ class Executor:
         since: datetime | timedelta | str | None = None,
         limit: int | None = 100,
     ) -> list[dict[str, Any]]:
-        """As `ledger`."""
+        """The async form of `ledger`."""
         filters = _ledger_filters(tool, outcome, run_id, call_id, thread_id, user_id, agent, since)
         return await self._ledger(get_running_loop(), filters, limit)
 
     def reload(self) -> dict[str, list[str]]:
-        """Read `config` again, in an executor that is `reloadable`. A bad file changes nothing.
+        """Read `config` again. The executor must have been made with `reloadable=True`.
 
-        Gives the result of `config/reload`: `warnings`, and the keys under `needsRestart`.
+        If the file is invalid, this raises and nothing changes. The result has the file's
+        `warnings`, and under `needsRestart` the changed keys that take effect only in a new
+        sidecar.
         """
         result: dict[str, list[str]] = self._request("config/reload")
         return result
 
     async def areload(self) -> dict[str, list[str]]:
-        """As `reload`."""
+        """The async form of `reload`."""
         result: dict[str, list[str]] = await self._arequest("config/reload")
         return result
 
     def finish_replay(self) -> list[str]:
-        """Close the executor, and give a line for each record that no call has used.
+        """Close a replaying executor, and return a line of text for each record that no call used.
 
-        Raises `ReplayMismatchError` if any call has strayed from the records, even one whose own
+        Raises `ReplayMismatchError` if any call did not match the records, even if that call's own
         error was caught.
         """
         if (replay := self._engine.replay) is None:
@@ -338,15 +402,15 @@ class Executor:
         return replay.read_reports()
 
     def start(self) -> None:
-        """Start the sidecar now, and raise if it, or any of its tools, cannot be loaded."""
+        """Start the sidecar now, not on first use. Raises if it or a tool cannot be loaded."""
         run_blocking(self._start(None))
 
     def close(self) -> None:
-        """Stop the sidecar and every call in flight. The next use would start another."""
+        """Stop the sidecar and every call in flight. The next use starts a new sidecar."""
         self._engine.close()
 
     async def aclose(self) -> None:
-        """As `close`, without blocking the loop."""
+        """The async form of `close`."""
         await call_off_loop(self.close)
 
     def __enter__(self) -> Self:
@@ -372,30 +436,26 @@ class Executor:
         await self.aclose()
 
     def __deepcopy__(self, memo: object) -> Self:
-        """Frameworks copy tools, and with them whatever they hold. There is still one sidecar."""
+        """Frameworks deep-copy their tools, and the copies must share one sidecar."""
         return self
 
-    async def _start(self, loop: Any) -> None:
-        if _importing.is_active:  # in a worker, it starts only if it is used
+    async def _start(self, loop: Loop | None) -> None:
+        if _importing.is_active:  # while a worker imports, an executor starts only if it is used
             return
-        await (self._engine.tools if self._has_remote_tools else self._engine.ready)(loop)
+        if self._has_remote_tools:
+            await self._engine.tools(loop)  # the list waits until their sources have loaded
+        else:
+            await self._engine.ready(loop)
 
     async def _ledger(
         self, loop: Loop | None, filters: dict[str, Any], limit: int | None
     ) -> list[dict[str, Any]]:
-        entries: list[dict[str, Any]] = []
-        params = dict(filters)
-        while limit is None or len(entries) < limit:
-            left = _LEDGER_PAGE if limit is None else limit - len(entries)
-            params["limit"] = min(left, _LEDGER_PAGE)
-            page = await self._engine.request(loop, "ledger/query", params)
-            entries += page["entries"]
-            if not page.get("nextCursor"):
-                break
-            params["cursor"] = page["nextCursor"]
-        return entries
+        request = partial(self._engine.request, loop, "ledger/query")
+        return await read_pages(
+            request, filters, key="entries", limit=limit, page_size=_LEDGER_PAGE
+        )
 
-    # For the bridges.
+    # The methods below are for the bridges, which need more than a call's value.
 
     def _call(self, tool: Tool, arguments: Arguments = None, **options: Any) -> CallResult:
         return run_blocking(self._engine.call(None, tool, arguments, **options))

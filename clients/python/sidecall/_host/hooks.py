@@ -25,13 +25,23 @@ _log = logging.getLogger("sidecall")
 
 
 @dataclass(frozen=True)
-class _Answer:
+class _ValueFromHook:
+    """What `ToolCall.answer` returns."""
+
     value: Any
 
 
 @dataclass
 class ToolCall:
-    """A call, as a hook sees it."""
+    """A call, as a hook sees it.
+
+    Attributes:
+        tool: The tool's name.
+        arguments: The call's arguments. `before_tool` may change them in place, or return new ones.
+        call_id: The id that the model gave the call.
+        invocation_id: The id of the call's entry in the ledger.
+        context: The context of the caller's scope, with keys such as `userId`.
+    """
 
     tool: str
     arguments: dict[str, Any]
@@ -41,17 +51,15 @@ class ToolCall:
 
     def answer(self, value: Any) -> object:
         """Return this from `before_tool` to give the caller `value` without running the tool."""
-        return _Answer(value)
+        return _ValueFromHook(value)
 
 
 class Hooks:
     def __init__(self, hooks: object) -> None:
-        several = isinstance(hooks, Iterable) and not isinstance(hooks, Mapping | str)
-        given: Any = hooks if several and not _offered(hooks) else [hooks]
-        found = [_methods_of(hook) for hook in (() if hooks is None else given)]
-        self._before, self._after, self._on_error = (
-            [methods[name] for methods in found if name in methods] for name in _METHODS
-        )
+        found = [_checked_methods(hook) for hook in _as_list(hooks)]
+        self._before = [each["before_tool"] for each in found if "before_tool" in each]
+        self._after = [each["after_tool"] for each in found if "after_tool" in each]
+        self._on_error = [each["on_tool_error"] for each in found if "on_tool_error" in each]
 
     def registration(self) -> dict[str, list[str]]:
         """The params of `hooks/register`; empty if there are no hooks."""
@@ -59,35 +67,37 @@ class Hooks:
         return {stage: ["*"] for stage, methods in wanted.items() if methods}
 
     async def before(self, frame: bytes) -> dict[str, Any]:
-        params, spellings = _params(frame)
-        call = _call(params)
+        """The result for a `hooks/before` request."""
+        params, spellings = _decode_params(frame)
+        call = _tool_call(params)
         original = codec.encode(call.arguments)
         for method in self._before:
             try:
-                verdict = await call_off_loop(method, call)
+                returned = await call_off_loop(method, call)
             except ToolDeniedError as error:
                 # A nested call's whole text would grow at each level, and bury the cause.
-                verdict = Decision.deny(error.reason or str(error))
-            if isinstance(verdict, _Answer):
-                return {"value": _as_json(verdict.value)}
-            if isinstance(verdict, bool):
-                verdict = Decision(verdict)
-            if isinstance(verdict, Decision):
-                if verdict.approved is not True:
-                    return {"deny": verdict.reason or "a hook refused it"}
-                verdict = verdict.arguments
-            if isinstance(verdict, Mapping):
-                call.arguments = dict(verdict)
-            elif verdict is not None and verdict is not call:
-                raise TypeError(f"before_tool returned a {type(verdict).__name__}")
-        # Compared, so that a change made in place counts too.
+                returned = Decision.deny(error.reason or str(error))
+            if isinstance(returned, _ValueFromHook):
+                return {"value": _as_json(returned.value)}
+            if isinstance(returned, bool):
+                returned = Decision(returned)
+            if isinstance(returned, Decision):
+                if returned.approved is not True:
+                    return {"deny": returned.reason or "a hook refused it"}
+                returned = returned.arguments
+            if isinstance(returned, Mapping):
+                call.arguments = dict(returned)
+            elif returned is not None and returned is not call:
+                raise TypeError(f"before_tool returned a {type(returned).__name__}")
+        # The encoded forms are compared, so that a change made in place counts too.
         if codec.encode(call.arguments) == original:
             return {}
         return {"arguments": numbers.as_arguments(call.arguments, spellings.get("arguments"))}
 
     async def after(self, frame: bytes, cause: BaseException | None) -> dict[str, Any]:
-        params, spellings = _params(frame)
-        call = _call(params)
+        """The result for a `hooks/after` request. `cause` is what a host tool has raised."""
+        params, spellings = _decode_params(frame)
+        call = _tool_call(params)
         if params.get("error") is not None:
             error = from_wire(params["error"])
             error.__cause__ = cause
@@ -104,18 +114,27 @@ class Hooks:
         value = _as_json(value)
         if codec.encode(value) == original:
             return {}
-        return {"value": numbers.respelt(value, spellings.get("value"))}
+        return {"value": numbers.with_spellings(value, spellings.get("value"))}
 
 
-def _offered(hook: Any) -> dict[str, Callable[..., Any]]:
+def _as_list(hooks: object) -> list[object]:
+    """`hooks=` takes None, one hook, or several. A hook may itself be iterable."""
+    if hooks is None:
+        return []
+    if not isinstance(hooks, Iterable) or isinstance(hooks, Mapping | str) or _hook_methods(hooks):
+        return [hooks]
+    return list(hooks)
+
+
+def _hook_methods(hook: Any) -> dict[str, Callable[..., Any]]:
     if inspect.isroutine(hook) and hook.__name__ in _METHODS:
         return {hook.__name__: hook}
     return {name: method for name in _METHODS if (method := getattr(hook, name, None)) is not None}
 
 
-def _methods_of(hook: object) -> dict[str, Callable[..., Any]]:
-    """Mistakes show now: later, one would cost a call its result, or leave it unguarded."""
-    methods = _offered(hook)
+def _checked_methods(hook: object) -> dict[str, Callable[..., Any]]:
+    """Checks a hook now. A mistake found during a call would lose its result or skip a guard."""
+    methods = _hook_methods(hook)
     if isinstance(hook, type) or not methods:
         raise TypeError(
             f"{hook!r} is not a hook: an instance with a method before_tool, after_tool or "
@@ -139,7 +158,7 @@ def _methods_of(hook: object) -> dict[str, Callable[..., Any]]:
     return methods
 
 
-def _params(frame: bytes) -> tuple[dict[str, Any], dict[str, numbers.Spellings]]:
+def _decode_params(frame: bytes) -> tuple[dict[str, Any], dict[str, numbers.Spellings]]:
     params, spellings = numbers.for_users(codec.decode_keeping_digits(frame)["params"])
     return params, spellings or {}
 
@@ -148,7 +167,7 @@ def _as_json(value: Any) -> Any:
     return numbers.for_users(codec.decode_keeping_digits(results.as_json_text(value)))[0]
 
 
-def _call(params: Mapping[str, Any]) -> ToolCall:
+def _tool_call(params: Mapping[str, Any]) -> ToolCall:
     return ToolCall(
         tool=params["tool"],
         arguments=params.get("arguments") or {},

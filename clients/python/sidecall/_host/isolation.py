@@ -14,13 +14,16 @@ from sidecall._tools.sandbox import Sandbox, sandbox_to_wire
 from sidecall._tools.spec import ToolSpec
 from sidecall._tools.workers import Workers
 
-_GUARD_THE_IMPORT = (
+_IMPORT_ADVICE = (
     "A worker imports this module to load its tools, and would do this again. "
     "Move it under `if __name__ == '__main__':`, or into a function."
 )
 
 
 class Isolation(NamedTuple):
+    """What an executor was told about workers and sandboxes."""
+
+    #: Whether a tool that does not say `isolate` runs in a worker.
     by_default: bool
     pool_defaults: Workers | None
     #: The tools files and modules.
@@ -33,12 +36,15 @@ class Isolation(NamedTuple):
         return self.by_default if spec.isolate is None else spec.isolate
 
     def ships(self, spec: ToolSpec) -> bool:
-        """An import in a worker ships nothing. It can still have its tools described."""
+        """Whether the tool is pickled for workers.
+
+        While a worker imports, tools are only described.
+        """
         return self.is_wanted(spec) and not _importing.is_active
 
     def refuse_during_import(self, spec: ToolSpec) -> None:
         if _importing.is_active:
-            raise SidecarError(f"Tool '{spec.name}' is called on import. {_GUARD_THE_IMPORT}")
+            raise SidecarError(f"Tool '{spec.name}' is called on import. {_IMPORT_ADVICE}")
 
     def warnings_about_sources(self) -> list[str]:
         if not self.sources:
@@ -52,12 +58,12 @@ class Isolation(NamedTuple):
         ]
 
     def withheld_texts(self) -> list[str]:
-        """What is not shipped merely because a variable in the user's modules holds it."""
+        """Database URLs, which are not shipped just because a module's variable holds one."""
         from_environment = os.environ.get(STATE_VARIABLE)
         return [url for url in (self.database, from_environment) if url and is_url(url)]
 
     def sidecar_variables(self) -> dict[str, str]:
-        """A URL and the workers' settings may hold a credential, so they are no flags."""
+        """The settings that may hold credentials, which other users could read in a flag."""
         variables: dict[str, str] = {}
         if self.database is not None:
             variables[STATE_VARIABLE] = self.database
@@ -67,6 +73,6 @@ class Isolation(NamedTuple):
             variables["SIDECALL_SANDBOX"] = json.dumps(sandbox_to_wire(self.default_sandbox))
         if _importing.is_active:
             if _importing.NESTED_VARIABLE in os.environ:
-                raise SidecarError(f"An executor is used on import. {_GUARD_THE_IMPORT}")
+                raise SidecarError(f"An executor is used on import. {_IMPORT_ADVICE}")
             variables[_importing.NESTED_VARIABLE] = "1"
         return variables

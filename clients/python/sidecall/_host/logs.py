@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from typing import Any
 
+#: Our key in the root logger's cache. It is there for as long as `_levels` is up to date.
 _IS_CURRENT: Any = object()
 _levels: dict[str, int] = {}
 #: If false, no record is asked for, and the sidecar writes the workers' warnings to stderr.
@@ -12,7 +13,7 @@ are_wanted = True
 
 
 def wanted_levels() -> dict[str, int]:
-    """The loggers that have a level. It is the same object until one of them changes."""
+    """The level of each logger that has one. It returns the same object until a level changes."""
     global _levels
     # `logging` empties this cache whenever a level is set, and has no other way to say so.
     cache = logging.root._cache  # type: ignore[attr-defined]
@@ -29,7 +30,9 @@ def wanted_levels() -> dict[str, int]:
 
 
 def emit(sent: dict[str, Any]) -> None:
-    logger, level = logging.getLogger(sent["logger"]), sent["level"]
+    """Logs a worker's record here. One that the worker has printed is not printed a second time."""
+    logger = logging.getLogger(sent["logger"])
+    level = sent["level"]
     if not logger.isEnabledFor(level) or (sent.get("shown") and not logger.hasHandlers()):
         return
     record = logger.makeRecord(logger.name, level, "", 0, sent["message"], (), None)

@@ -12,25 +12,30 @@ from sidecall._wire.transport import Connection
 _MOST_SIDECARS = 16
 
 
-class Enclosing:
-    """A call on whose behalf users' code runs. A task that the code starts may outlive it."""
+class EnclosingCall:
+    """A call whose tool, hook or port is running.
+
+    A task that such code starts may outlive it, so `is_running` says whether the call still counts.
+    """
 
     __slots__ = ("connection", "invocation_id", "is_running", "outer")
 
-    def __init__(self, connection: Connection, invocation_id: str, outer: Enclosing | None) -> None:
+    def __init__(
+        self, connection: Connection, invocation_id: str, outer: EnclosingCall | None
+    ) -> None:
         self.connection = connection
         self.invocation_id = invocation_id
         self.outer = next(_running(outer), None)
         self.is_running = True
 
 
-ENCLOSING: contextvars.ContextVar[Enclosing | None] = contextvars.ContextVar(
+ENCLOSING: contextvars.ContextVar[EnclosingCall | None] = contextvars.ContextVar(
     "sidecall_enclosing", default=None
 )
 
 
 def parent_on(connection: Connection) -> str | None:
-    """The innermost of that sidecar's calls which the current code runs inside."""
+    """The invocation id of that sidecar's innermost call which the current code runs inside."""
     innermost = ENCLOSING.get()
     if innermost is None:
         return None
@@ -48,7 +53,7 @@ def parent_on(connection: Connection) -> str | None:
     return None
 
 
-def _running(enclosing: Enclosing | None) -> Iterator[Enclosing]:
+def _running(enclosing: EnclosingCall | None) -> Iterator[EnclosingCall]:
     while enclosing is not None:
         if enclosing.is_running:
             yield enclosing

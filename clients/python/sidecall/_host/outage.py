@@ -1,4 +1,4 @@
-"""Repeating a request while the store is away, for work that would otherwise be lost."""
+"""Repeating a request while the store is unreachable, for work that would otherwise be lost."""
 
 from __future__ import annotations
 
@@ -10,18 +10,20 @@ from typing import TypeVar
 
 from sidecall._errors import StoreFailedError
 from sidecall._host.telemetry import log
-from sidecall._wire.transport import Loop
+from sidecall._wire.loops import Loop
 
 T = TypeVar("T")
 
-_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.05, 1.0
+_FIRST_PAUSE_SECONDS = 0.05
+_LONGEST_PAUSE_SECONDS = 1.0
 
 
 async def retry_while_store_fails(
     loop: Loop | None, purpose: str, attempt: Callable[[], Awaitable[T]], seconds: float = math.inf
 ) -> T:
     """`attempt` must be safe to repeat. After `seconds`, its `StoreFailedError` is raised."""
-    deadline, pause = time.monotonic() + seconds, _FIRST_PAUSE_SECONDS
+    deadline = time.monotonic() + seconds
+    pause = _FIRST_PAUSE_SECONDS
     while True:
         try:
             return await attempt()

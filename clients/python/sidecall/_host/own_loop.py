@@ -13,7 +13,10 @@ T = TypeVar("T")
 
 
 def run_to_end(work: Coroutine[Any, Any, T]) -> T:
-    """Run on a loop in another thread: this one may have a loop already, and gets Ctrl-C."""
+    """Runs the coroutine on a new loop in another thread, and waits for it.
+
+    The calling thread may be running a loop already, and must stay free to get Ctrl-C.
+    """
     loop = asyncio.new_event_loop()
     task = contextvars.copy_context().run(loop.create_task, work)
 
@@ -27,12 +30,14 @@ def run_to_end(work: Coroutine[Any, Any, T]) -> T:
             if rest:
                 loop.run_until_complete(asyncio.wait(rest))
             loop.run_until_complete(loop.shutdown_asyncgens())
-            loop.close()  # unlike asyncio.run, not waiting for a thread that waits for the model
+            # `asyncio.run` would also wait for its threads, one of which may be waiting for a
+            # model.
+            loop.close()
 
     with ThreadPoolExecutor(1, "sidecall-run") as thread:
         future: Future[T] = thread.submit(drive)
         try:
             return future.result()
         finally:
-            with suppress(RuntimeError):  # it has ended, and the loop is closed
+            with suppress(RuntimeError):  # the task has ended, and the loop is closed
                 loop.call_soon_threadsafe(task.cancel)

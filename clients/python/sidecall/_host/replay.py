@@ -13,10 +13,10 @@ from typing import Any
 from sidecall._errors import ReplayMismatchError, SidecarError
 
 
-class Replay:
+class ReplayReports:
     def __init__(self, file: str) -> None:
         self._file = file
-        #: One for each sidecar that was started, and whose report has not been read.
+        #: The paths of the unread reports, one for each sidecar that was started.
         self._reports: list[str] = []
         self.has_started = False
 
@@ -29,7 +29,10 @@ class Replay:
         return [f"--replay={self._file}", f"--replay-report={report}"]
 
     def read_reports(self) -> list[str]:
-        """Once the sidecars have ended. Gives the records that the last one did not use."""
+        """Raises for any mismatch, and else gives the records that the last sidecar did not use.
+
+        A sidecar writes its report as it ends, so call this after closing the executor.
+        """
         texts = [Path(each).read_bytes() for each in self._reports]
         self._reports.clear()
         if not all(texts):
@@ -45,7 +48,7 @@ def _lines(findings: dict[str, Any]) -> list[str]:
     return [*findings["first"], *([f"and {more} more"] if more else [])]
 
 
-def _remove(path: str, owner: int) -> None:
-    if os.getpid() == owner:  # a forked child must leave its parent's report alone
+def _remove(path: str, creator_pid: int) -> None:
+    if os.getpid() == creator_pid:  # a forked child must leave its parent's report alone
         with contextlib.suppress(OSError):
             os.remove(path)

@@ -18,14 +18,15 @@ INVOCATION_ID = "sidecall.invocation_id"
 
 @contextlib.contextmanager
 def of_call(given: Any, tool: str, call_id: str | None) -> Iterator[Any]:
-    """`given` is the span that a framework has made for the call, if it has made one."""
-    with contextlib.nullcontext(given) if given else _own_span(tool, call_id) as span:
+    """The span of a call: `given`, if a framework has made one, and otherwise a new one."""
+    manager = contextlib.nullcontext(given) if given else _own_span(tool, call_id)
+    with manager as span:
         try:
             yield span
         except SidecallError as error:
             if error.invocation_id:
                 span.set_attribute(INVOCATION_ID, error.invocation_id)
-            # The text alone is masked, so the exception and its causes are not recorded.
+            # Secrets are masked only in the error's text, so the exception itself is not recorded.
             span.set_attribute("error.type", type(error).__name__)
             span.set_status(trace.StatusCode.ERROR, str(error))
             raise
@@ -50,7 +51,7 @@ def traceparent_of(span: Any) -> str | None:
 
 
 def emit(sent: dict[str, Any]) -> None:
-    """Makes the span again, with its ids, for the provider's sampler and exporters."""
+    """Recreates a worker's span here, with its ids, for this process's sampler and exporters."""
     provider = trace.get_tracer_provider()
     tracer: Any = copy.copy(provider.get_tracer(sent["scope"], sent.get("scopeVersion")))
     tracer.id_generator = _GivenIds(traceparent.as_ids(sent["traceparent"]))
@@ -73,6 +74,8 @@ def emit(sent: dict[str, Any]) -> None:
 
 
 class _GivenIds:
+    """An id generator that gives a span the ids that it had in the worker."""
+
     def __init__(self, ids: trace.SpanContext) -> None:
         self._ids = ids
 

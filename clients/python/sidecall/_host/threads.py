@@ -1,14 +1,13 @@
 """The threads that users' sync code runs on.
 
-All threads are daemons: `concurrent.futures` joins its own at exit, so one hung tool would keep
-the interpreter alive. Their number is bounded by the sidecar's limit on calls in flight.
+They are daemons. `concurrent.futures` joins its threads at exit, so with those, one hung tool would
+keep the interpreter alive. The sidecar's limit on calls in flight bounds their number.
 """
 
 from __future__ import annotations
 
 import asyncio
 import concurrent.futures
-import contextlib
 import contextvars
 import inspect
 import os
@@ -20,15 +19,16 @@ from typing import Any
 from sidecall._tools import introspect
 
 _IDLE_SECONDS = 30
-#: While this many are idle, a further thread waits only briefly for work.
+#: When more threads than this are idle, a further one ends after `_SURPLUS_IDLE_SECONDS`.
 _FEW_IDLE = 8
 _SURPLUS_IDLE_SECONDS = 1
 
+#: The inbox of each idle thread, with the one that has been idle for the shortest time last.
 _idle: list[queue.SimpleQueue[Callable[[], object]]] = []
 
 
 def in_thread(work: Callable[[], object]) -> None:
-    """Start at once, on the thread that was last idle, else on a new one."""
+    """Starts the work at once, on an idle thread if there is one, and else on a new one."""
     try:
         inbox = _idle.pop()
     except IndexError:
@@ -48,7 +48,8 @@ async def call_off_loop(function: Callable[..., Any], *args: Any) -> Any:
         if future.set_running_or_notify_cancel():
             try:
                 future.set_result(context.run(function, *args))
-            except StopIteration as error:  # a future refuses this one, and would never end
+            except StopIteration as error:
+                # An asyncio future refuses this exception, and would hang.
                 future.set_exception(RuntimeError(repr(error)))
             except BaseException as error:
                 future.set_exception(error)
@@ -60,13 +61,18 @@ async def call_off_loop(function: Callable[..., Any], *args: Any) -> Any:
 
 def _serve(inbox: queue.SimpleQueue[Callable[[], object]]) -> None:
     while True:
+        timeout = _IDLE_SECONDS if len(_idle) <= _FEW_IDLE else _SURPLUS_IDLE_SECONDS
         try:
-            inbox.get(timeout=_IDLE_SECONDS if len(_idle) <= _FEW_IDLE else _SURPLUS_IDLE_SECONDS)()
+            work = inbox.get(timeout=timeout)
         except queue.Empty:
-            with contextlib.suppress(ValueError):  # just taken, so work is on its way
-                return _idle.remove(inbox)
-        else:
-            _idle.append(inbox)
+            try:
+                _idle.remove(inbox)
+            except ValueError:  # `in_thread` has just taken the inbox, so work is on its way
+                continue
+            return
+        work()
+        del work  # an idle thread must not keep a tool or an executor alive
+        _idle.append(inbox)
 
 
 os.register_at_fork(after_in_child=_idle.clear)

@@ -1,4 +1,4 @@
-"""Standing in for an attribute of a user's object, for the length of one run."""
+"""Replacing attributes of users' objects for the length of one run."""
 
 from __future__ import annotations
 
@@ -9,8 +9,10 @@ from sidecall._errors import CannotPauseError
 
 
 class Patches(ExitStack):
+    """Undoes all its replacements when its `with` block ends."""
+
     def replace(self, target: Any, name: str, value: Any) -> None:
-        """On the object alone: its class, and so other runs' objects, stay as they are."""
+        """Sets the attribute on the object alone, so its class and other objects are unaffected."""
         attributes = vars(target)
         if name in attributes:
             self.callback(attributes.__setitem__, name, attributes[name])
@@ -19,6 +21,7 @@ class Patches(ExitStack):
         attributes[name] = value
 
     def claim(self, agent: Any) -> None:
+        """Marks the agent as part of this run, and refuses one that is part of another."""
         if "_sidecall_recorded" in vars(agent):
             raise CannotPauseError(
                 f"'{agent.name}' is in the middle of another run. Build new agents for each."

@@ -17,18 +17,26 @@ _VERSION = 1
 
 @dataclass(frozen=True)
 class SavedRun:
-    """Its steps and requests are JSON text, which a database's JSON column leaves as it is."""
+    """What a `Paused` holds.
+
+    Steps and requests are kept as JSON text, whose digits and order a database's JSON column leaves
+    alone.
+    """
 
     id: str
-    #: The function that has made it, and so the one that can resume it.
+    #: The module or class that has paused the run. Only that one can resume it.
     made_by: str
     steps: list[str]
-    #: One answer of `approval/list` each.
+    #: For each request that the run waits for, the sidecar's answer to `approval/list`.
     approvals: list[str]
 
 
 class Paused:
-    """A run that waits for approval. It holds the conversation's text, with nothing masked."""
+    """A run that has paused because some of its calls need approval.
+
+    Store it with `to_json`, have its `approvals` answered, and pass it to `resume`, in this process
+    or another. It holds the text of the conversation, with nothing masked.
+    """
 
     _saved: SavedRun
 
@@ -37,16 +45,21 @@ class Paused:
 
     @property
     def id(self) -> str:
-        """The same for every pause of one run. Keep it as private as the conversation."""
+        """The run's id, which is the same at every pause.
+
+        Keep it as private as the conversation.
+        """
         return self._saved.id
 
     @property
     def approvals(self) -> list[ApprovalRequest]:
-        """The requests that it waits for, as they stood when it paused."""
+        """The requests that the run waits for, as they stood when it paused."""
         answers = map(codec.decode_keeping_digits, self._saved.approvals)
-        return [request_from_wire(each) for it in answers for each in it["result"]["approvals"]]
+        items = [item for answer in answers for item in answer["result"]["approvals"]]
+        return [request_from_wire(item) for item in items]
 
     def to_json(self) -> str:
+        """Return the run as JSON text, which this and every later release can read."""
         fields = asdict(self._saved)
         head = {"format": _FORMAT, "version": _VERSION, "checksum": _checksum(fields)}
         return json.dumps(head | fields)

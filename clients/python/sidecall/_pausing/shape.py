@@ -18,26 +18,26 @@ STRICT_ADVICE = ", or resume with strict=False (on the command line, --allow-cha
 
 
 def as_data(value: Any) -> Any:
-    """JSON data, in which what has no such form is its text."""
+    """The value as JSON data, in which anything that JSON cannot hold becomes its text."""
     data = value.model_dump() if isinstance(value, BaseModel) else value
     return to_jsonable_python(data, bytes_mode="base64", fallback=str)
 
 
 def digest(value: Any) -> str:
-    """Part of the format of `Paused`."""
+    """Digests are stored in `Paused`, so the way in which they are made must not change."""
     text = json.dumps(as_data(value), sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:24]
 
 
-class Shape:
-    """The parts of a run's agents, each under a phrase that names it, and their executors."""
+class RunShape:
+    """Digests of the parts of a run's agents, each under a phrase that names it in errors."""
 
     def __init__(self) -> None:
-        #: A run cannot go on if one of these differs.
+        #: If one of these parts differs, the run cannot be resumed.
         self.structure: dict[str, str] = {}
-        #: The model reads these. A run can go on with others, but the model could tell.
+        #: Texts that the model reads. If one differs, the run is resumed only without `strict`.
         self.wording: dict[str, str] = {}
-        #: Those that defer come first. The first of all keeps the run's steps.
+        #: The executors of the run's tools, those that defer first. The first one stores the steps.
         self.executors: list[Executor] = []
         #: The listings of the tools whose every call waits.
         self.deferred_tools: list[tuple[Executor, Mapping[str, Any]]] = []
@@ -59,7 +59,7 @@ class Shape:
             self.deferred_tools.append((executor, listing))
 
     def refuse_undeferrable_tools(self) -> None:
-        """The sidecar would deny each call of one, and that is better known before the run."""
+        """Raises, before the run, for a tool whose deferred calls the sidecar would all deny."""
         for executor, listing in self.deferred_tools:
             required = listing["inputSchema"].get("required", ())
             if secrets := [name for name in listing.get("secret", ()) if name in required]:
@@ -74,15 +74,16 @@ class Shape:
         return {"structure": self.structure, "wording": self.wording}
 
     def check(self, saved: dict[str, dict[str, str]], *, strict: bool) -> None:
-        differences, advice = _differences(saved["structure"], self.structure), ""
+        differences = _differences(saved["structure"], self.structure)
+        advice = ""
         if strict and not differences:
             differences = _differences(saved["wording"], self.wording)
             advice = STRICT_ADVICE
         if differences:
-            raise misfit("; ".join(differences[:_MOST_DIFFERENCES_NAMED]), advice)
+            raise mismatch_error("; ".join(differences[:_MOST_DIFFERENCES_NAMED]), advice)
 
 
-def misfit(difference: str, advice: str = "") -> CannotResumeError:
+def mismatch_error(difference: str, advice: str = "") -> CannotResumeError:
     return CannotResumeError(
         f"The agents no longer fit the paused run: {difference}. Nothing has run. "
         f"Build them as they were{advice}."
@@ -92,6 +93,5 @@ def misfit(difference: str, advice: str = "") -> CannotResumeError:
 def _differences(then: dict[str, str], now: dict[str, str]) -> list[str]:
     found = [f"{each} is missing" for each in then if each not in now]
     found += [f"{each} is new" for each in now if each not in then]
-    return found + [
-        f"{each} has changed" for each in then if now.get(each, then[each]) != then[each]
-    ]
+    found += [f"{each} has changed" for each in then if each in now and now[each] != then[each]]
+    return found

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from sidecall._wire.transport import Loop
+from sidecall._wire.loops import Loop
 
 #: Puts a value on record under a name.
 Put = Callable[[Loop | None, str, Any], Awaitable[None]]
 
 
 class Halted(BaseException):
-    """Unwinds a run that waits or has failed. No framework's `except Exception` may catch it."""
+    """Unwinds a run that waits or has failed. A framework's `except Exception` cannot catch it."""
 
 
 class Step:
@@ -39,15 +39,16 @@ class Step:
 
     @property
     def was_cut_off(self) -> bool:
-        """It was begun by a resume that did not live to see its end."""
+        """Whether an earlier resume began this step, and died before it had ended."""
         return bool(self._record) and not self.is_recorded
 
     @property
     def fits(self) -> bool:
+        """Whether the step asks for the same as it did when it was recorded."""
         return not self._record or self._record["request"] == self._request
 
     async def begin(self, loop: Loop | None) -> None:
-        """For a step that has an effect, and that the sidecar does not run."""
+        """Records the start of a step that has an effect, and that the sidecar does not run."""
         if self._put is not None:
             await self._put(loop, self.name, {"request": self._request})
 

@@ -11,16 +11,16 @@ from sidecall._errors import SidecallError, StoreFailedError
 from sidecall._host.engine import Engine
 from sidecall._host.outage import retry_while_store_fails
 from sidecall._host.threads import in_thread
-from sidecall._wire.transport import Loop, run_blocking
+from sidecall._wire.loops import Loop, run_blocking
 
 T = TypeVar("T")
 
-#: How long a run waits for a store that is away, before it gives up what it has not stored.
+#: How long a run waits for an unreachable store, before it gives up what it has not stored.
 _PATIENCE_SECONDS = 30
 
 
-async def patiently(loop: Loop | None, request: Callable[[], Awaitable[T]]) -> T:
-    """For a request whose failure would lose a model's reply, or a run that is about to pause."""
+async def retry_saving(loop: Loop | None, request: Callable[[], Awaitable[T]]) -> T:
+    """Repeats a request whose failure would lose a model's reply, or a run about to pause."""
     return await retry_while_store_fails(loop, "save a run", request, _PATIENCE_SECONDS)
 
 
@@ -50,17 +50,22 @@ class StoredRun:
         self._may_hold = False
 
     def abandon(self) -> None:
-        """Let go after a failure. It blocks, so that a second cancel cannot come in between."""
-        may_hold, self._may_hold = self._may_hold, False
-        if not may_hold:
+        """Releases the run after a failure.
+
+        It blocks, so that a second cancel cannot interrupt it.
+        """
+        if not self._may_hold:
             return
+        self._may_hold = False
         try:
-            run_blocking(self._let_go())
-        except StoreFailedError:  # while this sidecar lives, every other resume would wait
-            retrying = partial(retry_while_store_fails, None, "let go of a run", self._let_go)
+            run_blocking(self._release_if_running())
+        except StoreFailedError:  # keep trying, or other resumes would wait until this sidecar ends
+            retrying = partial(
+                retry_while_store_fails, None, "let go of a run", self._release_if_running
+            )
             in_thread(lambda: run_blocking(retrying()))
 
-    async def _let_go(self) -> None:
+    async def _release_if_running(self) -> None:
         try:
             if self._engine.is_running:
                 await self._request(None, "release")
@@ -70,7 +75,7 @@ class StoredRun:
             pass  # the hold then ends with its sidecar
 
     async def _write(self, loop: Loop | None, verb: str, **params: Any) -> None:
-        await patiently(loop, partial(self._request, loop, verb, **params))
+        await retry_saving(loop, partial(self._request, loop, verb, **params))
 
     async def _request(self, loop: Loop | None, verb: str, **params: Any) -> Any:
         return await self._engine.request(loop, f"conversation/{verb}", self._params | params)

@@ -13,9 +13,10 @@ from sidecall._host.own_loop import run_to_end
 from sidecall._pausing.paused import Paused
 from sidecall._pausing.recording import Recording, load_paused, start_of
 from sidecall._pausing.step import Halted
-from sidecall._runner.progress import Progress
+from sidecall._runner.installed import new_team
+from sidecall._runner.reporting import RunReporter
 from sidecall._runner.run import Json, Run, RunResult
-from sidecall._runner.team import Role, SetupError, Team, new_team
+from sidecall._runner.team import Role, SetupError, Team
 from sidecall._tools.spec import each_tool
 from sidecall.integrations._bridge import ToolLike
 
@@ -25,17 +26,21 @@ MADE_BY = "sidecall.AgentsRunner"
 class AgentsRunner:
     """Runs the tasks of an agents.yaml file in order, on whichever AutoGen is installed.
 
+    Example:
+        result = AgentsRunner("agents.yaml", tools=[get_weather]).run()
+        print(result.output)
+
     Args:
-        agent_file: The file.
-        tools: What the file's roles may name, beside the tools of `executor`.
-        topic: Takes the place of the file's.
+        agent_file: The path of the file.
+        tools: The tools that the file's roles may name, besides those of `executor`.
+        topic: Replaces the file's `topic`.
         llm: The model for every role: a name, or a mapping with `model`, `base_url` or `api_key`.
-        executor: Runs the tools, and stays open. By default each run has one of its own.
-        approval: The port of the run's own executor.
-        tool_timeout: Seconds for each tool call. Takes the place of each role's.
-        isolate: Whether the run's own executor runs `tools` in workers.
-        allow_code: Lets a role with `allow_code_execution` run the code that it writes, in a
-            sandbox, in the folder `coding` beside the file.
+        executor: Runs the tools, and is left open. By default each run makes its own.
+        approval: The approval port of the executor that a run makes.
+        tool_timeout: The most seconds for each tool call. It replaces each role's `tool_timeout`.
+        isolate: Whether the executor that a run makes runs `tools` in worker processes.
+        allow_code: Whether a role with `allow_code_execution` may run the code that it writes. That
+            happens in a sandbox, in the folder `coding` beside the file.
     """
 
     def __init__(
@@ -63,42 +68,50 @@ class AgentsRunner:
         self._tool_timeout = tool_timeout
         self._isolate = isolate
         self._allow_code = allow_code
-        self._progress = Progress()
+        self._reporter = RunReporter()
         #: The options of `sidecall run`, which a resume needs again.
         self._command: Json | None = None
 
     def run(self) -> RunResult:
-        """Run the team. It works inside a running event loop too, as in a notebook."""
+        """Run the tasks, and return their results.
+
+        This also works inside a running event loop, as in a notebook.
+        """
         return run_to_end(self.arun())
 
     async def arun(self) -> RunResult:
-        """Run the team. Cancelling this stops the tools that are running."""
+        """The async form of `run`. Cancelling it stops the tools that are running."""
         async with self._open_executor() as executor, self._prepared(executor, {}) as prepared:
             run, team, tasks, roles = prepared
             await run.perform(team, tasks, roles, None)
             return run.result
 
     def run_or_pause(self) -> RunResult | Paused:
-        """As `run`, but a call that needs approval pauses the run, which is then stored."""
+        """As `run`, but if a call needs approval, store the run and return a `Paused`."""
         return run_to_end(self.arun_or_pause())
 
     async def arun_or_pause(self) -> RunResult | Paused:
-        """As `run_or_pause`."""
+        """The async form of `run_or_pause`."""
         async with self._open_executor() as executor:
-            start = {"topic": self._topic, "toolTimeout": self._tool_timeout}
-            return await self._record(
-                executor, start | {"command": self._command}, None, strict=True
-            )
+            start = {
+                "topic": self._topic,
+                "toolTimeout": self._tool_timeout,
+                "command": self._command,
+            }
+            return await self._record(executor, start, None, strict=True)
 
     def resume(self, paused: Paused | str, *, strict: bool = True) -> RunResult | Paused:
-        """Go on with a paused run, or with the stored one of that id. No task is run again.
+        """Continue a paused run, given as a `Paused` or by its id.
 
-        Without `strict`, the file's texts and the tools may have changed since.
+        No finished step is taken again.
+
+        If the file's texts or the tools have changed since the pause, this raises
+        `CannotResumeError`, unless `strict` is false.
         """
         return run_to_end(self.aresume(paused, strict=strict))
 
     async def aresume(self, paused: Paused | str, *, strict: bool = True) -> RunResult | Paused:
-        """As `resume`."""
+        """The async form of `resume`."""
         async with self._open_executor() as executor:
             if isinstance(paused, str):
                 paused = await load_paused(executor, paused, asyncio.get_running_loop())
@@ -131,7 +144,7 @@ class AgentsRunner:
     async def _prepared(
         self, executor: Executor, start: Json
     ) -> AsyncIterator[tuple[Run, Team, list[Json], dict[str, Role]]]:
-        run = Run(executor, self._progress)
+        run = Run(executor, self._reporter)
         await run.find_tools(self._tools)
         plan = await self._load(executor, list(run.tools), start)
         for each in plan["warnings"]:
@@ -148,10 +161,14 @@ class AgentsRunner:
             await team.close()
 
     async def _load(self, executor: Executor, tools: list[str], start: Json) -> Json:
-        """What this runner was not given is as it was at the `start` of a paused run."""
+        """The file's plan.
+
+        A setting that this runner lacks is taken from a paused run's `start`.
+        """
         params: Json = {"path": self._path, "tools": tools, "allowCode": self._allow_code}
         for key, given in {"topic": self._topic, "toolTimeout": self._tool_timeout}.items():
-            if (value := start.get(key) if given is None else given) is not None:
+            value = start.get(key) if given is None else given
+            if value is not None:
                 params[key] = value
         plan: Json = await executor._arequest("agents/load", params)
         return plan

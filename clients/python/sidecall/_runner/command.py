@@ -29,19 +29,24 @@ from sidecall._host.executor import Executor
 from sidecall._pausing.paused import Paused
 from sidecall._pausing.recording import load_paused, start_of
 from sidecall._runner import MADE_BY, AgentsRunner
-from sidecall._runner.progress import Progress
+from sidecall._runner.reporting import RunReporter
 from sidecall._runner.run import RunResult
 from sidecall._runner.team import ModelError, SetupError
 from sidecall._version import VERSION
 from sidecall._wire import codec
-from sidecall._wire.transport import run_blocking
-from sidecall.integrations._bridge import Arguments, BridgedTool, as_text, shown
+from sidecall._wire.loops import run_blocking
+from sidecall.integrations._bridge import Arguments, BridgedTool, as_text, value_for_model
 
-_FAILED, _WRONG_SETUP, _PAUSED, _INTERRUPTED = 1, 2, 3, 128 + signal.SIGINT
-_BOLD, _RED, _GREEN, _YELLOW = "1", "31", "32", "33"
+# The exit statuses.
+_FAILED = 1
+_WRONG_SETUP = 2
+_PAUSED = 3
+_INTERRUPTED = 128 + signal.SIGINT
+
+_BOLD, _RED, _GREEN, _YELLOW = "1", "31", "32", "33"  # a terminal's SGR codes
 _EXCERPT_CHARS = 200
 _SOURCES = ("file", "tools", "config", "mcpConfig")
-#: Has the whole URL, if the state is a database.
+#: Holds the state's whole URL, with its password, if the state is a database.
 _URL_VARIABLE = "SIDECALL_RUN_STATE"
 
 
@@ -53,18 +58,20 @@ def main() -> NoReturn:
         result = _run(options, url or options["state"])
         if isinstance(result, Paused):
             _report_pause(result, options)
+            status = _PAUSED
         else:
-            _print(json.dumps(dataclasses.asdict(result)) if options["json"] else result.output)
-        status = _PAUSED if isinstance(result, Paused) else 0
+            text = json.dumps(dataclasses.asdict(result)) if options["json"] else result.output
+            _print_answer(text)
+            status = 0
     except SidecallError as error:
         if options["json"]:
             data = {**error.data, "kind": error.kind}
-            _print(json.dumps({"error": {"message": str(error), "data": data}}))
+            _print_answer(json.dumps({"error": {"message": str(error), "data": data}}))
         else:
-            _say("error:", _RED, _harmless(str(error)))
+            _print_status("error:", _RED, _visible_lines(str(error)))
         status = _FAILED if isinstance(error, ModelError | ReplayMismatchError) else _WRONG_SETUP
     except KeyboardInterrupt:
-        _say("\nInterrupted.", _YELLOW, "The tools were stopped.")
+        _print_status("\nInterrupted.", _YELLOW, "The tools were stopped.")
         # A thread may still wait for the model, and a normal exit would wait for that thread.
         os._exit(_INTERRUPTED)
     sys.exit(status)
@@ -101,7 +108,7 @@ def _run(options: dict[str, Any], state: str) -> RunResult | Paused:
         executor=executor,
         allow_code=options["allowCode"],
     )
-    runner._progress = _TerminalProgress()
+    runner._reporter = _TerminalReporter()
     runner._command = {key: options[key] for key in _SOURCES} | {
         "folder": os.getcwd(),
         "allowCode": options["allowCode"],
@@ -121,7 +128,7 @@ def _finish_replay(executor: Executor, options: dict[str, Any]) -> None:
     except ReplayMismatchError:
         if options["json"]:
             raise
-        # The sidecar has printed each mismatch.
+        # The sidecar has printed each mismatch already.
         raise ReplayMismatchError(f"The run has strayed from {options['replay']}.") from None
 
 
@@ -154,7 +161,7 @@ def _as_at_start(paused: Paused, options: dict[str, Any]) -> dict[str, Any]:
 def _report_pause(paused: Paused, options: dict[str, Any]) -> None:
     state = ["--state", options["state"]]
     python = [] if options["python"] is None else ["--python", options["python"]]
-    go_on = shlex.join(["sidecall", "run", "--resume", paused.id, *state, *python])
+    resume_command = shlex.join(["sidecall", "run", "--resume", paused.id, *state, *python])
     approve = {
         each.id: shlex.join(["sidecall", "approvals", "approve", each.id, *state])
         for each in paused.approvals
@@ -164,38 +171,40 @@ def _report_pause(paused: Paused, options: dict[str, Any]) -> None:
             {"approvalId": it.id, "tool": it.tool, "text": it.text, "approve": approve[it.id]}
             for it in paused.approvals
         ]
-        return _print(
-            json.dumps({"paused": {"id": paused.id, "approvals": requests, "resume": go_on}})
-        )
-    _say("Paused.", _YELLOW, "The run is stored, and waits for approval.")
+        summary = {"id": paused.id, "approvals": requests, "resume": resume_command}
+        _print_answer(json.dumps({"paused": summary}))
+        return
+    _print_status("Paused.", _YELLOW, "The run is stored, and waits for approval.")
     for each in paused.approvals:
-        _say(
+        _print_status(
             "  ?",
             _YELLOW,
             f"{_visible(each.tool)} {_excerpt(codec.encode(each.arguments).decode())}",
         )
-    _print("\n".join([*approve.values(), go_on]))
+    _print_answer("\n".join([*approve.values(), resume_command]))
 
 
-class _TerminalProgress(Progress):
+class _TerminalReporter(RunReporter):
     def warning(self, text: str) -> None:
-        _say("warning:", _YELLOW, _visible(text))
+        _print_status("warning:", _YELLOW, _visible(text))
 
     def task(self, number: int, total: int, agent: str, description: str) -> None:
-        _say(f"[{number}/{total}] {agent}:", _BOLD, _excerpt(description))
+        _print_status(f"[{number}/{total}] {agent}:", _BOLD, _excerpt(description))
 
     def calling(self, tool: BridgedTool, arguments: Arguments) -> None:
-        # All are hidden, because a secret under a misspelt name is still a secret.
+        # All arguments are hidden, because a secret under a misspelt name is still a secret.
         text = "{…}" if tool.listing.get("secret") else as_text(arguments)
-        _say("  →", _BOLD, f"{tool.name} {_excerpt(text)}")
+        _print_status("  →", _BOLD, f"{tool.name} {_excerpt(text)}")
 
     def called(self, tool: BridgedTool, outcome: CallResult | SidecallError) -> None:
         if isinstance(outcome, ApprovalPending):
-            _say("  …", _YELLOW, f"{tool.name}: waits for approval")
+            _print_status("  …", _YELLOW, f"{tool.name}: waits for approval")
         elif isinstance(outcome, SidecallError):
-            _say("  ✗", _RED, f"{tool.name}: {_excerpt(str(outcome))}")
+            _print_status("  ✗", _RED, f"{tool.name}: {_excerpt(str(outcome))}")
         else:
-            _say("  ✓", _GREEN, f"{tool.name}: {_excerpt(as_text(shown(outcome)))}")
+            _print_status(
+                "  ✓", _GREEN, f"{tool.name}: {_excerpt(as_text(value_for_model(outcome)))}"
+            )
 
 
 class _TerminalApproval(ConsoleApproval):
@@ -204,9 +213,9 @@ class _TerminalApproval(ConsoleApproval):
             decision = await super()._ask(request, refused_edit)
         else:
             decision = Decision.deny("it needs approval, and there is no terminal to ask on")
-        verdict = "approved" if decision.approved else "denied"
+        outcome = "approved" if decision.approved else "denied"
         edited = "" if decision.arguments is None else ", with edits"
-        _say("  ?", _YELLOW, f"{_visible(request.tool)}: {verdict}{edited}")
+        _print_status("  ?", _YELLOW, f"{_visible(request.tool)}: {outcome}{edited}")
         return decision
 
 
@@ -217,25 +226,26 @@ def _excerpt(text: str) -> str:
 
 
 def _visible(text: str) -> str:
-    """A model wrote this. Escape codes and direction overrides are shown, not obeyed."""
+    """Spells out escape codes and direction overrides, as a model may have written the text."""
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
-def _harmless(text: str) -> str:
-    """Keep lines and indentation, and spell out all else that a terminal would obey."""
+def _visible_lines(text: str) -> str:
+    """As `_visible`, but it keeps line breaks and indentation."""
     return "\n".join(_visible(line.expandtabs()) for line in text.splitlines())
 
 
-def _say(label: str, style: str, text: str) -> None:
+def _print_status(label: str, style: str, text: str) -> None:
     if sys.stderr.isatty() and not os.environ.get("NO_COLOR"):
         label = f"\x1b[{style}m{label}\x1b[0m"
     with contextlib.suppress(BrokenPipeError):
-        print(f"{label} {text}\n", end="", file=sys.stderr, flush=True)  # the sidecar writes too
+        # One write for the text and its line break, as the sidecar writes to stderr too.
+        print(f"{label} {text}\n", end="", file=sys.stderr, flush=True)
 
 
-def _print(text: str) -> None:
-    """A pipe gets the text exactly, as UTF-8."""
-    line = (_harmless(text) if sys.stdout.isatty() else text) + "\n"
+def _print_answer(text: str) -> None:
+    """Writes to stdout. A pipe gets the exact text, as UTF-8, and a terminal gets it escaped."""
+    line = (_visible_lines(text) if sys.stdout.isatty() else text) + "\n"
     with (
         contextlib.suppress(BrokenPipeError),
         open(sys.stdout.fileno(), "wb", closefd=False) as out,

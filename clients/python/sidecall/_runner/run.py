@@ -9,8 +9,8 @@ from typing import Any
 
 from sidecall._host.executor import Executor
 from sidecall._pausing.recording import Recording
-from sidecall._pausing.shape import Shape
-from sidecall._runner.progress import Progress, ReportedTool
+from sidecall._pausing.shape import RunShape
+from sidecall._runner.reporting import ReportedTool, RunReporter
 from sidecall._runner.team import MAX_ROUNDS, Message, Model, Role, TaskRecord, Team
 from sidecall._tools.code import CodeTool
 from sidecall._tools.sandbox import Sandbox
@@ -22,7 +22,15 @@ Json = dict[str, Any]
 
 @dataclass(frozen=True)
 class TaskResult:
-    """One task's answer, and the conversation that led to it, in OpenAI's message format."""
+    """The result of one task.
+
+    Attributes:
+        name: The task's key in the file.
+        agent: The key of the role that has done it.
+        description: The task's description.
+        output: The role's answer.
+        messages: The conversation that led to the answer, in OpenAI's message format.
+    """
 
     name: str
     agent: str
@@ -33,7 +41,13 @@ class TaskResult:
 
 @dataclass(frozen=True)
 class RunResult:
-    """What a team made. `output`, which is also `str()`, is the last task's."""
+    """The result of running an agents.yaml file.
+
+    Attributes:
+        output: The last task's answer. `str()` of this object gives it too.
+        tasks: The result of each task, in order.
+        warnings: The warnings about the file, its tools and the run.
+    """
 
     output: str
     tasks: list[TaskResult]
@@ -46,9 +60,9 @@ class RunResult:
 class Run:
     """The state of one run, so that a runner can be used again."""
 
-    def __init__(self, executor: Executor, progress: Progress) -> None:
+    def __init__(self, executor: Executor, reporter: RunReporter) -> None:
         self._executor = executor
-        self._progress = progress
+        self._reporter = reporter
         self.tools: dict[str, BridgedTool] = {}
         self._code_tool: BridgedTool | None = None
         self.warnings: list[str] = []
@@ -60,10 +74,11 @@ class Run:
 
     def warn(self, text: str) -> None:
         self.warnings.append(text)
-        self._progress.warning(text)
+        self._reporter.warning(text)
 
     async def find_tools(self, given: list[ToolLike]) -> None:
-        executor, specs = self._executor, self._first_of_each_name(given)
+        executor = self._executor
+        specs = self._first_of_each_name(given)
         found = [BridgedTool(item["name"], executor, item) for item in await executor._alist()]
         for spec, item in zip(specs, await executor._adescribe(specs), strict=True):
             found.append(BridgedTool(spec, executor, item))
@@ -88,12 +103,13 @@ class Run:
         self.warn(f"Skipped the tool {tool!r}: {why}")
 
     def role(self, agent: Json, llm: str | Mapping[str, str] | None) -> Role:
-        tools, timeout = [], agent.get("toolTimeout") or None
+        tools = []
+        timeout = agent.get("toolTimeout") or None
         named = {self.tools[name].listing["name"]: self.tools[name] for name in agent["tools"]}
         if agent.get("runsCode") and self._code_tool is not None:
             named[self._code_tool.listing["name"]] = self._code_tool
         for name, found in named.items():
-            tool = ReportedTool(found.spec, self._executor, found.listing, self._progress)
+            tool = ReportedTool(found.spec, self._executor, found.listing, self._reporter)
             tool.timeout = timeout
             tools.append(tool)
             if timeout and 0 < (own := found.listing["timeout"]) < timeout:
@@ -104,10 +120,10 @@ class Run:
         model = Model.choose(llm, agent.get("model"))
         return Role(agent["name"], agent["systemMessage"], model, tools)
 
-    def shape(self, team: Team, tasks: list[Json], roles: dict[str, Role]) -> Shape:
-        shape = Shape()
+    def shape(self, team: Team, tasks: list[Json], roles: dict[str, Role]) -> RunShape:
+        shape = RunShape()
         shape.add_executor(self._executor)
-        shape.add_structure("the version of AutoGen", type(team).__module__.rpartition("_")[2])
+        shape.add_structure("the version of AutoGen", team.version)
         for number, task in enumerate(tasks, 1):
             role = roles[task["agent"]]
             shape.add_structure(f"task {number}, '{task['name']}',", role.name)
@@ -123,12 +139,13 @@ class Run:
         self, team: Team, tasks: list[Json], roles: dict[str, Role], recording: Recording | None
     ) -> None:
         for number, task in enumerate(tasks, 1):
-            role, place = roles[task["agent"]], f"task {number}"
+            role = roles[task["agent"]]
+            place = f"task {number}"
             step = None if recording is None else recording.enclosing_step("answer", place)
             if step is not None and step.is_recorded:
                 self._add_result(role, task, step.value)
                 continue
-            self._progress.task(number, len(tasks), role.name, task["description"])
+            self._reporter.task(number, len(tasks), role.name, task["description"])
             record = None if recording is None else TaskRecord(recording, place)
             with role.model.failures():
                 messages = await team.perform(role, self._prompt(task), record)
@@ -138,7 +155,7 @@ class Run:
 
     def _add_result(self, role: Role, task: Json, messages: list[Message]) -> None:
         rounds = [message["tool_calls"] for message in messages if "tool_calls" in message]
-        # AutoGen refuses these itself, so neither the progress nor the ledger has shown them.
+        # AutoGen itself refuses a call of an unknown tool, so nothing has reported it yet.
         called = {call["function"]["name"] for calls in rounds for call in calls}
         for name in sorted(called - {tool.name for tool in role.tools}):
             self.warn(f"{task['name']}: the model called {name!r}, which {role.name} does not have")
@@ -152,7 +169,7 @@ class Run:
     def _prompt(self, task: Json) -> str:
         parts: list[str] = task["promptParts"]
         prompt = (self.results[-1].output if self.results else "").join(parts)
-        # A task that places the last result itself does not get it twice.
+        # A task with `{{previous_output}}` has the last result already, and does not get it twice.
         earlier = self.results[:-1] if len(parts) > 1 else self.results
         notes = [f"Result of the earlier task {each.name}:\n{each.output}" for each in earlier]
         return "\n\n".join([*notes, prompt])

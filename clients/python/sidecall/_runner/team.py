@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
-import importlib.util
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,9 +15,9 @@ from sidecall.integrations._bridge import BridgedTool
 
 #: Rounds of tool calls in one task. After the last, the model is asked once more, without tools.
 MAX_ROUNDS = 20
-#: Taking the tools away is not enough: a small model goes on writing calls, as text.
+#: Sent after the last round. Just taking the tools away makes a small model write calls as text.
 LAST_TURN = "No more tools can be called. Using the results above, write your answer in words."
-DEFAULT_MODEL = "gpt-4o-mini"
+_DEFAULT_MODEL = "gpt-4o-mini"
 
 #: A message as OpenAI's chat API has it, whichever AutoGen made it.
 Message = dict[str, Any]
@@ -57,7 +55,7 @@ class Model:
                 "OPENAI_API_KEY is not set. Set it to your key, or to anything for a local server."
             )
         in_environment = env("OPENAI_MODEL_NAME") or env("MODEL_NAME")
-        name = given.get("model") or in_file or in_environment or DEFAULT_MODEL
+        name = given.get("model") or in_file or in_environment or _DEFAULT_MODEL
         url = given.get("base_url") or env("OPENAI_BASE_URL") or env("OPENAI_API_BASE")
         return cls(name.removeprefix("openai/"), url or "https://api.openai.com/v1", api_key)
 
@@ -101,6 +99,9 @@ class TaskRecord:
 
 
 class Team(Protocol):
+    #: Which AutoGen it runs on. Its digest is stored in `Paused`, so it must not change.
+    version: str
+
     async def perform(self, role: Role, prompt: str, record: TaskRecord | None) -> list[Message]:
         """Hold one conversation. Its last message is the assistant's answer.
 
@@ -108,21 +109,3 @@ class Team(Protocol):
         """
 
     async def close(self) -> None: ...
-
-
-def new_team() -> Team:
-    """A team on whichever AutoGen is installed."""
-    for package, module, extra in (
-        ("autogen_agentchat", "team_07", "autogen"),
-        ("autogen", "team_v02", "autogen-v02"),
-    ):
-        if importlib.util.find_spec(package):
-            try:
-                team: Team = importlib.import_module(f"sidecall._runner.{module}").Team()
-                importlib.import_module("openai")
-            except ImportError as error:
-                advice = "openai" if error.name == "openai" else f"'sidecall[{extra}]'"
-                why = f"AutoGen is installed, but {error.name} is not: pip install {advice}"
-                raise SetupError(why) from error
-            return team
-    raise SetupError("AutoGen is not installed: pip install 'sidecall[autogen]'")

@@ -33,13 +33,15 @@ _ANY_MODEL = ModelInfo(
 )
 
 
-class Team:
+class Team07:
+    version = "07"
+
     def __init__(self) -> None:
         self._clients: dict[Model, OpenAIChatCompletionClient] = {}
         self._assistants: dict[str, AssistantAgent] = {}
 
     async def perform(self, role: Role, prompt: str, record: TaskRecord | None) -> list[Message]:
-        assistant = self._assistants.get(role.name) or self._assistant(role)
+        assistant = self._assistants.get(role.name) or self._new_assistant(role)
         token = CancellationToken()
         await assistant.on_reset(token)
 
@@ -66,7 +68,7 @@ class Team:
         for client in self._clients.values():
             await client.close()
 
-    def _assistant(self, role: Role) -> AssistantAgent:
+    def _new_assistant(self, role: Role) -> AssistantAgent:
         model = role.model
         if model not in self._clients:
             self._clients[model] = _Client(
@@ -76,13 +78,14 @@ class Team:
                 model_info=_ANY_MODEL,
                 include_name_in_message=False,  # some compatible servers refuse the field
             )
-        assistant = self._assistants[role.name] = AssistantAgent(
+        assistant = AssistantAgent(
             role.name,
             self._clients[model],
             system_message=role.system_message,
             workbench=_RoleWorkbench(role) if role.tools else None,
             max_tool_iterations=MAX_ROUNDS,
         )
+        self._assistants[role.name] = assistant
         return assistant
 
 
@@ -90,8 +93,9 @@ class _Client(OpenAIChatCompletionClient):
     async def create(self, *messages: Any, **options: Any) -> CreateResult:
         """Models write "" for no arguments, which the agent refuses before a workbench sees it."""
         result = await super().create(*messages, **options)
-        for call in result.content if isinstance(result.content, list) else ():
-            call.arguments = call.arguments.strip() or "{}"
+        if isinstance(result.content, list):
+            for call in result.content:
+                call.arguments = call.arguments.strip() or "{}"
         return result
 
 

@@ -1,4 +1,4 @@
-"""The variables that keep a worker's own value, although the host's is plain and differs."""
+"""Finding the variables that must keep a worker's own value, although the host's differs."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import inspect
 from collections.abc import Collection, Iterator
 from types import ModuleType
 
-from sidecall._shipping.reach import nested
+from sidecall._shipping.reach import nested_code
 
 #: A value that is computed with one of these depends on the working directory.
 FOLDER_WORDS = frozenset({"getcwd", "cwd", "abspath", "absolute", "realpath", "resolve"})
@@ -19,33 +19,36 @@ def derived_from(module: ModuleType, words: Collection[str]) -> set[str]:
     derived: set[str] = set()
     for names, source in _definitions(tree_of(module)):
         mentioned = set(map(_word, ast.walk(source)))
-        if "__file__" in mentioned:  # its path is the same from any folder
+        # A path that is built from it does not depend on the working directory.
+        if "__file__" in mentioned:
             mentioned -= FOLDER_WORDS
         if not (mentioned.isdisjoint(words) and mentioned.isdisjoint(derived)):
             derived |= names
     return derived
 
 
-def guards_of(module: ModuleType, left_behind: Collection[str]) -> set[str]:
-    """The flags that say that some work has been done, as in `if not _connected: ...`.
+def setup_flags_of(module: ModuleType, left_behind: Collection[str]) -> set[str]:
+    """The flags that say that some setup has been done, as in `if not _connected: ...`.
 
-    A function reads such a flag before it sets it. With the host's value, the worker would skip the
-    work. It counts if it is a private boolean, or is set together with one of `left_behind`.
+    With the host's value, the worker would skip the setup. A variable counts as such a flag if a
+    function reads it before setting it, and it either is a private boolean or is set together with
+    one of the `left_behind` variables.
     """
-    guards: set[str] = set()
-    for code in nested(compile(tree_of(module), "<module>", "exec", dont_inherit=True)):
+    flags: set[str] = set()
+    for code in nested_code(compile(tree_of(module), "<module>", "exec", dont_inherit=True)):
         read, written, read_first = set(), set(), set()
         for instruction in dis.get_instructions(code):
             if instruction.opname == "LOAD_GLOBAL":
                 read.add(instruction.argval)
             elif instruction.opname == "STORE_GLOBAL" and instruction.argval not in written:
                 written.add(instruction.argval)
-                read_first |= read & {instruction.argval}
+                if instruction.argval in read:
+                    read_first.add(instruction.argval)
         for name in read_first:
             is_private_flag = name.startswith("_") and vars(module).get(name) is False
             if is_private_flag or not written.isdisjoint(left_behind):
-                guards.add(name)
-    return guards
+                flags.add(name)
+    return flags
 
 
 def tree_of(module: ModuleType) -> ast.Module:
@@ -56,7 +59,10 @@ def tree_of(module: ModuleType) -> ast.Module:
 
 
 def _definitions(node: ast.AST) -> Iterator[tuple[set[str], ast.AST]]:
-    """Names, and the code that gives their values. A function's local names are not among them."""
+    """Each group of names that is assigned, with the code that gives its values.
+
+    The local variables of functions are left out.
+    """
     for child in ast.iter_child_nodes(node):
         if isinstance(child, ast.FunctionDef):
             yield {child.name}, child

@@ -1,4 +1,4 @@
-"""Recognising random generators, of which a copy repeats the original's numbers."""
+"""Recognising random generators, whose copies would repeat the original's numbers."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _GLOBALS = ("random", "_inst"), ("numpy.random.mtrand", "_rand")
 
 
 def generator_classes() -> tuple[type, ...]:
-    """Those of the libraries that are imported."""
+    """The generator classes of Python, and of those libraries that have been imported."""
     found = (namespace_of(sys.modules.get(module)).get(name) for module, name in _CLASSES)
     return random.Random, *(each for each in found if isinstance(each, type))
 
@@ -27,7 +27,7 @@ def is_generator(cls: type, classes: tuple[type, ...]) -> bool:
 
 
 def global_generators() -> dict[int, str]:
-    """The generators behind `random.random()` and its like: by id, the name that finds each."""
+    """The generators behind `random.random()` and the like: by id, each one's importable name."""
     found = {}
     for module, name in _GLOBALS:
         if generator := namespace_of(sys.modules.get(module)).get(name):

@@ -1,4 +1,4 @@
-"""Telling the user's own modules from libraries, and looking at values without waking them."""
+"""Telling the user's own modules from libraries, and inspecting values without side effects."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _INSTALLED = f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}"
 
 
 def namespace_of(module: object) -> dict[str, Any]:
-    """Looks without `getattr`, which would make a lazy module load."""
+    """A module's variables, read without `getattr`, which would make a lazy module load."""
     return object.__getattribute__(module, "__dict__") if is_a(module, ModuleType) else {}
 
 
@@ -27,6 +27,7 @@ def is_a(value: object, kind: Any) -> bool:
 
 
 def is_own(module_name: object) -> bool:
+    """Whether the module is the user's own code, as opposed to Python's or an installed library."""
     if not isinstance(module_name, str):
         return False
     package = module_name.partition(".")[0]
@@ -48,7 +49,7 @@ def is_own_instance(value: object) -> bool:
 
 
 def home_of(value: Any) -> Any:
-    """The name of the module that it is, or that defines it or its class."""
+    """The name of the module that defines the value or its class. For a module, its own name."""
     if is_a(value, ModuleType):
         return namespace_of(value).get("__name__")
     return value.__module__ if is_a(value, type | FunctionType) else type(value).__module__

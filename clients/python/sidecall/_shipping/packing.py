@@ -21,11 +21,11 @@ import cloudpickle
 from pydantic import BaseModel
 
 from sidecall._errors import ToolDefinitionError
-from sidecall._shipping import blame, modules, reach, snapshot, unpacking
+from sidecall._shipping import diagnosis, modules, reach, snapshot, unpacking
 from sidecall._shipping.exempt import FOLDER_WORDS
 from sidecall._shipping.generators import generator_classes, global_generators, is_generator
 from sidecall._shipping.modules import is_a
-from sidecall._shipping.watch import Watch
+from sidecall._shipping.stale_values import StaleValueDetector
 from sidecall._tools import introspect
 from sidecall._tools.attachment import STATE
 from sidecall._tools.foreign import is_foreign_tool
@@ -33,20 +33,20 @@ from sidecall._tools.sandbox import Sandbox
 from sidecall._tools.spec import ToolSpec
 from sidecall._tools.workers import Workers
 
-#: Every AutoGen tool has these, and they are no state.
+#: Every AutoGen tool has these attributes, so they do not count as state.
 _BASE_TOOL_ATTRIBUTES = {"_args_type", "_return_type", "_name", "_description", "_strict"}
 
 
 class Shipment(NamedTuple):
     text: str
-    #: How its tools will differ in a worker.
+    #: Each says how the tools will behave differently in a worker.
     warnings: list[str]
-    watch: Watch
+    stale_values: StaleValueDetector
     import_path: list[str]
 
 
 class _LiveObject:
-    """An object whose methods are tools. Its name lasts while one of those does."""
+    """Gives an object whose methods are tools a unique name, for as long as such a tool exists."""
 
     def __init__(self, value: object) -> None:
         self.value = value
@@ -62,20 +62,23 @@ def pack(
     sandbox: Sandbox | None = None,
     withheld: Collection[str] = (),
 ) -> Shipment:
-    """The specs are those of one pool.
+    """Pickles the tools of one pool.
 
-    A variable that holds one of the `withheld` texts is carried only if a function mentions it,
-    and never to a sandbox.
+    A variable that holds one of the `withheld` texts is carried only if a function mentions it, and
+    never to a sandbox.
     """
     for spec in specs:
         spec._check_for_worker()
         _ship_by_value_unless_importable(spec)
-    pickler = _Pickler(payload := io.BytesIO())
+    payload = io.BytesIO()
+    pickler = _Pickler(payload)
+    warnings = []
     try:
-        warnings = [warning for spec in specs for warning in pickler.expect_owner_of(spec)]
+        for spec in specs:
+            warnings += pickler.note_bound_instance(spec)
         pickler.dump(specs)
     except Exception as error:
-        raise ToolDefinitionError(blame.unpicklable(specs, error)) from error
+        raise ToolDefinitionError(diagnosis.unpicklable(specs, error)) from error
     if pickler.has_generator:
         warnings.append(
             f"Tool '{specs[0].name}', or one beside it, holds a random generator. Each worker gets "
@@ -99,15 +102,18 @@ def pack(
         payload=payload.getvalue(),
     )
     namespaces = [modules.namespace_of(sys.modules.get(name)) for name in reached.modules]
-    watch = Watch(namespaces, reached.words, pickler.functions_by_value())
+    stale_values = StaleValueDetector(namespaces, reached.words, pickler.functions_by_value())
     text = base64.b64encode(pickle.dumps(tuple(contents))).decode()
-    return Shipment(text, warnings, watch, contents.path)
+    return Shipment(text, warnings, stale_values, contents.path)
 
 
 def _pool_words(settings: Collection[Workers | None]) -> set[str]:
+    """The names through which a module could read what the pool sets: variables and the folder."""
     words: set[str] = set()
     for workers in filter(None, settings):
-        words |= {*(workers.env or ()), *(FOLDER_WORDS if workers.cwd else ())}
+        words.update(workers.env or ())
+        if workers.cwd:
+            words |= FOLDER_WORDS
     return words
 
 
@@ -120,16 +126,16 @@ def _ship_by_value_unless_importable(spec: ToolSpec) -> None:
         cloudpickle.register_pickle_by_value(module)
 
 
-def _has_state(owner: Any) -> bool:
-    """A framework's tool has attributes of the framework's, which are no state of its author's."""
-    if is_foreign_tool(owner):
-        return modules.is_own(type(owner).__init__.__module__)
-    attributes = modules.attributes_of(owner).keys() - _BASE_TOOL_ATTRIBUTES
-    return bool(attributes) or is_a(owner, Collection)
+def _has_state(instance: Any) -> bool:
+    """The attributes that a framework gives its tools do not count as the author's state."""
+    if is_foreign_tool(instance):
+        return modules.is_own(type(instance).__init__.__module__)
+    attributes = modules.attributes_of(instance).keys() - _BASE_TOOL_ATTRIBUTES
+    return bool(attributes) or is_a(instance, Collection)
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """Notes what it passes, and names the objects that a worker may have already."""
+    """Records the modules and code that it meets, and keys the objects that shipments share."""
 
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file)
@@ -138,29 +144,31 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.has_generator = False
         self.has_executor = False
         self._functions: list[FunctionType] = []
-        self._owner_keys: dict[int, str] = {}
-        #: CrewAI's tools count their uses under a lock. Each copy gets a new one.
-        self._private_ids: set[int] = set()
+        self._instance_keys: dict[int, str] = {}
+        #: The private attributes of frameworks' tools. A lock among them is replaced by a new one,
+        #: as CrewAI's tools count their uses under a lock.
+        self._private_attribute_ids: set[int] = set()
         self._global_generators = global_generators()
         self._generator_classes = generator_classes()
 
-    def expect_owner_of(self, spec: ToolSpec) -> list[str]:
-        """Gives a warning if the tool is a method of a live object."""
-        owner = introspect.owner_of(spec._code)
-        if owner is None or spec._service or is_a(owner, type | ModuleType):
+    def note_bound_instance(self, spec: ToolSpec) -> list[str]:
+        """Keys the object whose method the tool is. Gives a warning if that object has state."""
+        instance = introspect.bound_instance_of(spec._code)
+        if instance is None or spec._service or is_a(instance, type | ModuleType):
             return []
-        if not is_foreign_tool(owner):
-            spec._live_object = live = _live_objects.setdefault(id(owner), _LiveObject(owner))
-            if id(owner) not in self._owner_keys:
+        if not is_foreign_tool(instance):
+            live = _live_objects.setdefault(id(instance), _LiveObject(instance))
+            spec._live_object = live
+            if id(instance) not in self._instance_keys:
                 # With its contents in the key, an object that has changed is shipped afresh.
-                digest = hashlib.sha256(cloudpickle.dumps(owner)).hexdigest()
-                self._owner_keys[id(owner)] = f"{live.name}-{digest}"
-        name = type(owner).__name__
+                digest = hashlib.sha256(cloudpickle.dumps(instance)).hexdigest()
+                self._instance_keys[id(instance)] = f"{live.name}-{digest}"
+        name = type(instance).__name__
         warning = (
             f"The isolated methods of a {name} share one copy of it in each worker. This process "
             f"and other workers do not see its changes. For one state, use service({name})."
         )
-        return [warning] if _has_state(owner) and STATE not in spec._attachments else []
+        return [warning] if _has_state(instance) and STATE not in spec._attachments else []
 
     def functions_by_value(self) -> list[FunctionType]:
         return [each for each in self._functions if each.__code__ in self.code]
@@ -172,15 +180,15 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             self.code.add(value)
         elif type(value) is FunctionType:
             self._functions.append(value)
-        elif type(value) is MethodType and id(value.__self__) in self._owner_keys:
-            key = self._owner_keys[id(value.__self__)]
+        elif type(value) is MethodType and id(value.__self__) in self._instance_keys:
+            key = self._instance_keys[id(value.__self__)]
             return unpacking.bound_to_shared, (key, value.__self__, value.__func__)
         elif type(value) is functools.cached_property:  # before Python 3.12 it holds a lock
             return functools.cached_property, (value.func,), {"attrname": value.attrname}
-        elif type(value) is LockType and id(value) in self._private_ids:
+        elif type(value) is LockType and id(value) in self._private_attribute_ids:
             return allocate_lock, ()
         elif is_a(value, BaseModel) and is_foreign_tool(value):
-            self._private_ids.update(map(id, (value.__pydantic_private__ or {}).values()))
+            self._private_attribute_ids.update(map(id, (value.__pydantic_private__ or {}).values()))
         elif id(value) in self._global_generators:  # held by what `from random import` gives
             return pkgutil.resolve_name, (self._global_generators[id(value)],)
         elif is_generator(type(value), self._generator_classes):

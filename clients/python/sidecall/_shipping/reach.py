@@ -16,24 +16,27 @@ from sidecall._shipping import modules
 
 
 class Mentions(NamedTuple):
-    #: What it imports, at any depth. A relative import is without its dots.
+    """What some code refers to."""
+
+    #: The modules that the code imports, also inside functions. A relative import is without its
+    #: dots.
     imports: frozenset[str] = frozenset()
-    #: The names and strings in its functions.
+    #: The names and the strings in the code's functions.
     words: frozenset[str] = frozenset()
 
 
 class Reach(NamedTuple):
-    #: Those that this process has imported, in that order.
+    #: The user's reachable modules that this process has imported, in the order of their import.
     modules: list[str]
     words: set[str]
 
 
 def follow(module_names: Iterable[str], code: Iterable[Mentions]) -> Reach:
-    """Starts from some modules, and from code that belongs to none of them."""
+    """All that can be reached from these modules, and from `code` that belongs to no module."""
     waiting = set(module_names)
     words: set[str] = set()
 
-    def take_in(mentions: Mentions, importer: str) -> None:
+    def add_mentions(mentions: Mentions, importer: str) -> None:
         words.update(mentions.words)
         waiting.update(mentions.words & sys.modules.keys())  # for `import_module("settings")`
         packages = importer.split(".") if importer else []
@@ -41,8 +44,9 @@ def follow(module_names: Iterable[str], code: Iterable[Mentions]) -> Reach:
             waiting.update(".".join([*packages[:depth], each]) for each in mentions.imports)
 
     for mentions in code:
-        take_in(mentions, "")
-    seen, own = {"", "__main__"}, set()
+        add_mentions(mentions, "")
+    seen = {"", "__main__"}
+    own = set()
     while unseen := waiting - seen:
         seen |= unseen
         for name in unseen:
@@ -51,25 +55,25 @@ def follow(module_names: Iterable[str], code: Iterable[Mentions]) -> Reach:
                 values = list(modules.namespace_of(sys.modules[name]).values())
                 waiting.update(home for home in map(modules.home_of, values) if type(home) is str)
             if path := _own_source(name):
-                take_in(mentions_in_file(path), name)
+                add_mentions(mentions_in_file(path), name)
             waiting.add(name.rpartition(".")[0])
     return Reach([name for name in list(sys.modules) if name in own], words)
 
 
-def nested(code: CodeType) -> Iterator[CodeType]:
-    """It, and the code of the functions and classes that it defines, at any depth."""
+def nested_code(code: CodeType) -> Iterator[CodeType]:
+    """The code, and that of the functions and classes that it defines, at any depth."""
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from nested(constant)
+            yield from nested_code(constant)
 
 
 def names_in(code: CodeType) -> list[str]:
-    return list(dict.fromkeys(name for each in nested(code) for name in each.co_names))
+    return list(dict.fromkeys(name for each in nested_code(code) for name in each.co_names))
 
 
 def _own_source(name: str) -> str | None:
-    """Also of a module that a tool will import only when it runs."""
+    """The file of one of the user's modules, even one that a tool imports only when it runs."""
     if name in sys.modules:
         path = modules.namespace_of(sys.modules[name]).get("__file__")
         return path if isinstance(path, str) and modules.is_own(name) else None
@@ -80,7 +84,8 @@ def _own_source(name: str) -> str | None:
     for part in name.split("."):
         if (spec := PathFinder.find_spec(part, folders)) is None:
             return None
-        path, folders = spec.origin, list(spec.submodule_search_locations or ())
+        path = spec.origin
+        folders = list(spec.submodule_search_locations or ())
     is_own = path and (modules.is_own_place(path) or modules.is_own(package))
     return path if is_own else None
 
@@ -93,16 +98,17 @@ def mentions_in_file(path: str) -> Mentions:
 def _mentions_in_version(path: str, stamp: object) -> Mentions:
     try:
         with open(path, "rb") as source, warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # the import has given them, or will
+            warnings.simplefilter("ignore")  # the import itself shows these warnings
             return mentions_in(compile(source.read(), path, "exec", dont_inherit=True))
-    except (OSError, SyntaxError, ValueError):  # it is compiled, or was saved with an error
+    except (OSError, SyntaxError, ValueError):
+        # An extension module, or a file that was saved with an error.
         return Mentions()
 
 
 @functools.lru_cache(maxsize=256)
 def mentions_in(code: CodeType) -> Mentions:
     imports, words = set(), set()
-    for each in nested(code):
+    for each in nested_code(code):
         if each.co_flags & inspect.CO_NEWLOCALS:
             words |= {word for word in (*each.co_names, *each.co_consts) if type(word) is str}
         if dis.opmap["IMPORT_NAME"] in each.co_code[::2]:

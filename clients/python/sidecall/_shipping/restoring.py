@@ -27,20 +27,21 @@ from sidecall._shipping.values import (
     kind_of,
 )
 
-# Outside the tree of loggers, where a module's `dictConfig` would disable it.
+# This logger is not in the tree of loggers, where a module's `dictConfig` would disable it.
 _log = logging.Logger("sidecall")
 _MISSING: Any = object()
 _CONTAINERS = dict, list, set, deque
-_MOST_SETTLED = 100_000
+_MOST_MATCHED = 100_000
 
 
 class Restorer:
-    """An import hook. A module gets its values before any other can copy one out of it."""
+    """An import hook, so that a module gets its values before another can copy one out of it."""
 
     def __init__(self) -> None:
         self._wanted: dict[str, ModuleValues] = {}
         self._applied: dict[str, ModuleValues] = {}
-        #: The variables and the like that this pool sets for itself. They outrank the host's.
+        #: The names through which a module reads its pool's settings. Values made from those are
+        #: kept.
         self._pool_words: Collection[str] = ()
 
     def update(self, snapshot: Mapping[str, ModuleValues], pool_words: Collection[str]) -> None:
@@ -72,12 +73,15 @@ class Restorer:
         return None
 
     def apply(self, name: str) -> None:
-        wanted, earlier = self._wanted[name], self._applied.get(name)
+        wanted = self._wanted[name]
+        earlier = self._applied.get(name)
         self._applied[name] = wanted
         module = sys.modules[name]
-        changes = _Changes(module, self._pool_words)
-        changes.make(module, namespace_of(module), wanted.values, earlier.values if earlier else {})
-        for variable in changes.left_behind:
+        update = _ModuleUpdate(module, self._pool_words)
+        update.apply_to(
+            module, namespace_of(module), wanted.values, earlier.values if earlier else {}
+        )
+        for variable in update.left_behind:
             _log.warning(
                 "%s.%s differs in this process and in its workers, and cannot be carried there. "
                 "Isolated tools see the value that importing the module gives. Set it in the "
@@ -111,7 +115,7 @@ class _RestoringLoader:
         self._restorer.apply(self._spec.name)
 
 
-class _Changes:
+class _ModuleUpdate:
     """Brings one module in line with the host's."""
 
     def __init__(self, module: ModuleType, pool_words: Collection[str]) -> None:
@@ -120,78 +124,87 @@ class _Changes:
         self._module = module
         self._pool_words = pool_words
         self._derived: set[str] | None = None
-        #: By id, the objects that already stand for one of the host's, and so must not change.
-        self._settled: dict[int, object] = {}
+        #: By id, the objects that already equal one of the host's. They must not be changed in
+        #: place.
+        self._matched: dict[int, object] = {}
 
-    def make(
+    def apply_to(
         self,
-        owner: Any,
-        ours: Mapping[str, Any],
-        theirs: Mapping[str, Description],
+        holder: Any,
+        in_worker: Mapping[str, Any],
+        in_host: Mapping[str, Description],
         earlier: Mapping[str, Description],
         prefix: str = "",
     ) -> None:
-        """What the host has not changed since `earlier` is left alone: it may be a tool's state."""
-        plain, known = {}, len(self.left_behind)
-        for name, description in theirs.items():
-            value, before = ours.get(name, _MISSING), earlier.get(name)
+        """Gives the module, object or dictionary `holder` the host's values.
+
+        A value that the host has not changed since the `earlier` snapshot is left alone, as it may
+        be a tool's state by now.
+        """
+        plain = {}
+        left_behind_before = len(self.left_behind)
+        for name, description in in_host.items():
+            value = in_worker.get(name, _MISSING)
+            before = earlier.get(name)
             if description == before or _matches(value, description):
-                self._settle(value)
+                self._mark_matched(value)
             elif isinstance(description, Fields) and kind_of(value) == description.kind:
                 fields = fields_of(value) or {}
                 old = before.fields if isinstance(before, Fields) else {}
-                self.make(value, fields, description.fields, old, f"{prefix}{name}.")
-            elif self._is_pools(owner, name):
-                self._settle(value)
+                self.apply_to(value, fields, description.fields, old, f"{prefix}{name}.")
+            elif self._is_set_by_pool(holder, name):
+                self._mark_matched(value)
                 message = "%s.%s%s keeps the value that it gets in a worker."
                 _log.info(message, self._module.__name__, prefix, name, extra={"once": True})
             elif isinstance(description, Plain):
                 plain[name] = description
             else:
                 self.left_behind.append(prefix + name)
-        if type(owner) is dict:
-            for name in (earlier or ours).keys() - theirs.keys():
-                owner.pop(name, None)
-        for name in self._guards(owner, plain, self.left_behind[known:]):
+        if type(holder) is dict:
+            for name in (earlier or in_worker).keys() - in_host.keys():
+                holder.pop(name, None)
+        for name in self._setup_flags(holder, plain, self.left_behind[left_behind_before:]):
             del plain[name]
-            if len(self.left_behind) == known:  # else the warning names what it guards
+            # Otherwise the warning names the value that the flag is about.
+            if len(self.left_behind) == left_behind_before:
                 self.left_behind.append(prefix + name)
         for name, description in plain.items():
             try:
-                new = self._merged(ours.get(name, _MISSING), _value_of(description))
-                _set(owner, name, self._settled_equal(new))
+                new = self._merged(in_worker.get(name, _MISSING), _value_of(description))
+                _set(holder, name, self._equal_matched_object(new))
             except Exception:
                 self.left_behind.append(prefix + name)
 
-    def _guards(self, owner: Any, names: Collection[str], left_behind: list[str]) -> set[str]:
-        if names and owner is self._module:
-            return exempt.guards_of(owner, left_behind).intersection(names)
+    def _setup_flags(self, holder: Any, names: Collection[str], left_behind: list[str]) -> set[str]:
+        """Those of `names` that may say that a value which is left behind has been set up."""
+        if names and holder is self._module:
+            return exempt.setup_flags_of(holder, left_behind).intersection(names)
         return {name for name in names if left_behind and name.startswith("_")}
 
-    def _is_pools(self, owner: Any, name: str) -> bool:
+    def _is_set_by_pool(self, holder: Any, name: str) -> bool:
         if self._derived is None:
             self._derived = exempt.derived_from(self._module, {"getpid", *self._pool_words})
         if name in self._derived:
             return True
-        if not any(each.__name__ == "BaseSettings" for each in type(owner).__mro__):
+        if not any(each.__name__ == "BaseSettings" for each in type(holder).__mro__):
             return False
-        prefix = getattr(owner, "model_config", {}).get("env_prefix", "")
+        prefix = getattr(holder, "model_config", {}).get("env_prefix", "")
         return f"{prefix}{name}".lower() in {word.lower() for word in self._pool_words}
 
-    def _settled_equal(self, new: Any) -> Any:
+    def _equal_matched_object(self, new: Any) -> Any:
         """After `CURRENT = TEST` in the host, `CURRENT is TEST` should hold here too."""
-        if is_own_instance(new) and id(new) not in self._settled:
-            alike = (each for each in self._settled.values() if type(each) is type(new))
+        if is_own_instance(new) and id(new) not in self._matched:
+            alike = (each for each in self._matched.values() if type(each) is type(new))
             return next((each for each in alike if as_plain(each) == as_plain(new)), new)
         return new
 
     def _merged(self, old: Any, new: Any) -> Any:
-        """`old`, changed in place if it can be, as a default argument or the like may hold it."""
+        """The value to set. If possible it is `old`, changed in place, as others may hold it."""
         if type(old) is not type(new) or not _is_mutable(old):
             return new
-        if id(old) in self._settled:
+        if id(old) in self._matched:
             return old if as_plain(old) == as_plain(new) else new
-        self._settled[id(old)] = old
+        self._matched[id(old)] = old
         if is_a(old, dict):
             merged = {key: self._merged(old.get(key, _MISSING), each) for key, each in new.items()}
             old.clear()
@@ -199,19 +212,23 @@ class _Changes:
                 old[key] = each
         elif is_a(old, _CONTAINERS):
             old.clear()
-            (old.update if is_a(old, set) else old.extend)(new)
+            if is_a(old, set):
+                old.update(new)
+            else:
+                old.extend(new)
         else:
-            ours = fields_of(old) or {}
+            in_worker = fields_of(old) or {}
             for key, each in (fields_of(new) or {}).items():
-                if not self._is_pools(old, key):
-                    _set(old, key, self._merged(ours.get(key, _MISSING), each))
+                if not self._is_set_by_pool(old, key):
+                    _set(old, key, self._merged(in_worker.get(key, _MISSING), each))
         return old
 
-    def _settle(self, value: Any) -> None:
+    def _mark_matched(self, value: Any) -> None:
         waiting = [value]
-        while waiting and len(self._settled) < _MOST_SETTLED:
-            if _is_mutable(each := waiting.pop()) and id(each) not in self._settled:
-                self._settled[id(each)] = each
+        while waiting and len(self._matched) < _MOST_MATCHED:
+            each = waiting.pop()
+            if _is_mutable(each) and id(each) not in self._matched:
+                self._matched[id(each)] = each
                 waiting += _parts(each)
 
 
@@ -244,10 +261,10 @@ def _parts(value: Any) -> list[Any]:
     return list((fields_of(value) or {}).values())
 
 
-def _set(owner: Any, name: str, value: Any) -> None:
-    if type(owner) is dict:
-        owner[name] = value
-    elif is_a(owner, type | ModuleType):
-        setattr(owner, name, value)
+def _set(holder: Any, name: str, value: Any) -> None:
+    if type(holder) is dict:
+        holder[name] = value
+    elif is_a(holder, type | ModuleType):
+        setattr(holder, name, value)
     else:
-        object.__setattr__(owner, name, value)  # it may be frozen
+        object.__setattr__(holder, name, value)  # it may be frozen

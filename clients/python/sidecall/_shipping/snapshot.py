@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Collection
 from types import ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sidecall._shipping import modules
 from sidecall._shipping.reach import Reach
@@ -23,8 +23,8 @@ from sidecall._shipping.values import (
 )
 
 _serials = itertools.count(1)
-#: A shorter value of a variable is taken for no key, as it could be anywhere by chance.
-_SHORTEST_KEY = 8
+#: A shorter environment value is not taken for a credential, as it could occur anywhere by chance.
+_SHORTEST_CREDENTIAL = 8
 
 
 class ModuleValues(NamedTuple):
@@ -37,31 +37,39 @@ class ModuleValues(NamedTuple):
 
 
 def take(reach: Reach, withheld: Collection[str]) -> dict[str, ModuleValues]:
-    """The values whose names some function mentions, and plain ones with no `withheld` text."""
+    """The values of each reachable module, by the module's name."""
     snapshot = {}
     for name in reach.modules:
         namespace = modules.namespace_of(sys.modules.get(name))
         if (spec := namespace.get("__spec__")) is None:
             continue
-        values = {}
-        for key, value in variables_in(namespace).items():
-            try:
-                description = describe(value) if key in reach.words else as_plain(value)
-            except Exception:  # a thread has changed it meanwhile, or it will not be looked at
-                description = Opaque("unknown", b"", {})
-            if description is not None and (
-                key in reach.words or not _holds(description, withheld)
-            ):
-                values[key] = description
-        for key, value in namespace.copy().items():
-            is_alias = modules.is_a(value, ModuleType) and modules.home_of(value) != f"{name}.{key}"
-            if is_alias and key in reach.words:  # as after `settings.backend = fake_backend`
-                values[key] = as_opaque(value)
+        values = _values_in(name, namespace, reach.words, withheld)
         serial = next(_serials)
         import_serial = vars(spec).setdefault("_sidecall_serial", serial)  # a reload has a new spec
         stamp = modules.file_stamp(spec.origin)
         snapshot[name] = ModuleValues(serial, import_serial, stamp, values)
     return snapshot
+
+
+def _values_in(
+    module: str, namespace: dict[str, Any], mentioned: Collection[str], withheld: Collection[str]
+) -> dict[str, Description]:
+    """Every variable that a function mentions, and other plain ones with no `withheld` text."""
+    values = {}
+    for key, value in variables_in(namespace).items():
+        try:
+            description = describe(value) if key in mentioned else as_plain(value)
+        except Exception:  # a thread has changed the value meanwhile, or it refuses inspection
+            description = Opaque("unknown", b"", {})
+        if description is None:
+            continue
+        if key in mentioned or not _contains_any(description, withheld):
+            values[key] = description
+    for key, value in namespace.copy().items():
+        is_alias = modules.is_a(value, ModuleType) and modules.home_of(value) != f"{module}.{key}"
+        if is_alias and key in mentioned:  # as after `settings.backend = fake_backend`
+            values[key] = as_opaque(value)
+    return values
 
 
 def for_sandbox(
@@ -70,30 +78,35 @@ def for_sandbox(
     given: Collection[str],
     withheld: Collection[str],
 ) -> dict[str, ModuleValues]:
-    """Without what no function mentions, and what holds a variable that is not among `given`.
+    """The snapshot with only the variables that some function mentions, and without credentials.
 
-    A key that the host has read into a setting must not reach a sandbox by this way.
+    A host may have read a credential from its environment into a setting. So a value is withheld if
+    it contains that of an environment variable which the sandbox is not `given`.
     """
-    keys = [
+    credentials = [
         value
         for name, value in os.environ.items()
-        if name not in given and len(value) >= _SHORTEST_KEY and not value.startswith("/")
+        if name not in given and len(value) >= _SHORTEST_CREDENTIAL and not value.startswith("/")
     ]
 
-    def cleaned(value: Description) -> Description:
+    def without_credentials(value: Description) -> Description:
         if isinstance(value, Fields):
-            return value._replace(fields={name: cleaned(it) for name, it in value.fields.items()})
-        if _holds(value, keys) or _holds(value, withheld):
+            return value._replace(
+                fields={name: without_credentials(it) for name, it in value.fields.items()}
+            )
+        if _contains_any(value, credentials) or _contains_any(value, withheld):
             return Opaque("withheld", b"", {})  # the worker then warns that it was not carried
         return value
 
     narrowed = {}
     for name, module in snapshot.items():
-        mentioned = {key: cleaned(it) for key, it in module.values.items() if key in reach.words}
+        mentioned = {
+            key: without_credentials(it) for key, it in module.values.items() if key in reach.words
+        }
         narrowed[name] = module._replace(values=mentioned)
     return narrowed
 
 
-def _holds(value: Description, texts: Collection[str]) -> bool:
+def _contains_any(value: Description, texts: Collection[str]) -> bool:
     encoded = (text.encode(errors="surrogatepass") for text in texts)
     return isinstance(value, Plain) and any(text in value.pickled for text in encoded)

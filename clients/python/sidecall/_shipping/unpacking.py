@@ -17,20 +17,20 @@ from sidecall._tools.spec import ToolSpec
 
 
 class Contents(NamedTuple):
-    """It is pickled as a plain tuple, of which a host must send only the first two."""
+    """What a shipment holds. It is pickled as a plain tuple, which may end after `payload`."""
 
-    #: The host's, as importable code goes by name.
+    #: The host's `sys.path`, because importable code is pickled by name.
     path: list[str]
     #: A spec, or a tuple of them, from cloudpickle.
     payload: bytes
     applications: Collection[str] = ()
-    #: The variables that the pool sets, and the like. See `exempt.derived_from`.
+    #: The names through which a module reads its pool's settings. See `exempt.derived_from`.
     pool_words: Collection[str] = ()
     snapshot: Mapping[str, ModuleValues] = {}
 
 
 class _Copy:
-    """This worker's copy of a host's object. It lasts while a tool that is its method does."""
+    """This worker's copy of a host's object. It is kept while a tool is one of its methods."""
 
     def __init__(self, value: object) -> None:
         self.value = value
@@ -56,8 +56,8 @@ def unpack(text: str) -> tuple[ToolSpec, ...]:
         _copies_being_loaded.clear()
 
 
-def bound_to_shared(key: str, owner: object, function: Any) -> MethodType:
-    """The method, on the copy that an earlier shipment has brought, if there is one."""
-    copy = _copies.setdefault(key, _Copy(owner))
+def bound_to_shared(key: str, instance: object, function: Any) -> MethodType:
+    """The method, bound to the copy of its object from an earlier shipment, if there is one."""
+    copy = _copies.setdefault(key, _Copy(instance))
     _copies_being_loaded.append(copy)
     return MethodType(function, copy.value)

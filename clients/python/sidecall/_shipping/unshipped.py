@@ -1,6 +1,7 @@
 """Finding the settings that the host has changed, and that the workers of a tools file will miss.
 
-Those workers load from disk alone. With nothing shipped to compare, only a literal can be checked.
+Those workers load their modules from disk, and are shipped no values to compare. So the host can
+only check the variables that are assigned a literal.
 """
 
 from __future__ import annotations

@@ -26,7 +26,7 @@ from sidecall._shipping.modules import (
 )
 
 #: A larger value is compared, and not carried.
-MOST_PLAIN_BYTES = 1 << 20
+_MOST_PLAIN_BYTES = 1 << 20
 _MOST_FIELDS = 1000
 _MOST_PARTS = 50
 _MOST_DEPTH = 4
@@ -38,7 +38,7 @@ _VALUE_PACKAGES = frozenset(
 _PER_PROCESS = ModuleType, logging.Logger, logging.Handler, threading.Thread
 _CODE = type, FunctionType, BuiltinFunctionType, MethodType
 #: What differs between any two processes: addresses, ids and descriptors.
-_ACCIDENTAL = re.compile(r"0x[0-9a-f]+|\d{12,}|\b(fd|pid)=\d+")
+_PROCESS_SPECIFIC = re.compile(r"0x[0-9a-f]+|\d{12,}|\b(fd|pid)=\d+")
 
 
 class Plain(NamedTuple):
@@ -64,9 +64,10 @@ class Opaque(NamedTuple):
     texts: dict[str, bytes]
 
     def resembles(self, other: Opaque) -> bool:
-        """Text that only one of them has is passed over: using an object fills its caches."""
+        """Text that only one of the two has is ignored, as using an object fills its caches."""
         shared = self.texts.keys() & other.texts.keys()
-        return self[:2] == other[:2] and all(self.texts[at] == other.texts[at] for at in shared)
+        is_alike = self.kind == other.kind and self.fingerprint == other.fingerprint
+        return is_alike and all(self.texts[at] == other.texts[at] for at in shared)
 
 
 Description = Plain | Fields | Opaque
@@ -86,7 +87,7 @@ def kind_of(value: Any) -> str:
 
 
 def fields_of(value: Any) -> Mapping[str, Any] | None:
-    """The parts that can be set one by one, if it has such."""
+    """The value's parts by name, if they can be set one by one. Otherwise None."""
     if type(value) is dict:
         is_record = len(value) <= _MOST_FIELDS and all(type(key) is str for key in value)
         return value.copy() if is_record else None
@@ -99,7 +100,7 @@ def fields_of(value: Any) -> Mapping[str, Any] | None:
 
 
 def variables_in(namespace: Mapping[str, Any]) -> dict[str, Any]:
-    """Without Python's bookkeeping, and without what is meant to differ between processes."""
+    """The namespace without Python's bookkeeping and what is meant to differ between processes."""
     return {
         name: value
         for name, value in dict(namespace).items()
@@ -116,17 +117,22 @@ class _NotPlain(Exception):
 
 class _BoundedBuffer(io.BytesIO):
     def write(self, data: Any) -> int:
-        if self.tell() + len(data) > MOST_PLAIN_BYTES:
+        if self.tell() + len(data) > _MOST_PLAIN_BYTES:
             raise _NotPlain
         return super().write(data)
 
 
 class _PlainPickler(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
-        """Is not asked about the built-in types."""
+        """Refuses all that is not a plain value.
+
+        `pickle` does not call it for the built-in types.
+        """
         if is_a(value, _CODE):
-            owner = getattr(value, "__self__", None)  # as of `ZoneInfo._unpickle`
-            package = str((owner if is_a(owner, type) else value).__module__).partition(".")[0]
+            bound_to = getattr(value, "__self__", None)  # as of `ZoneInfo._unpickle`
+            package = str((bound_to if is_a(bound_to, type) else value).__module__).partition(".")[
+                0
+            ]
             is_helper = package in _VALUE_PACKAGES or package in ("builtins", "copyreg")
             is_plain = is_helper or is_a(value, type)
         else:
@@ -142,7 +148,8 @@ class _PlainPickler(pickle.Pickler):
 def as_plain(value: Any) -> Plain | None:
     if is_a(value, _CODE):
         return None
-    pickler = _PlainPickler(buffer := _BoundedBuffer())
+    buffer = _BoundedBuffer()
+    pickler = _PlainPickler(buffer)
     pickler.fast = True  # without the memo, equal values give equal bytes
     try:
         pickler.dump(value)
@@ -163,19 +170,21 @@ def _fingerprint(value: Any) -> bytes:
     if is_a(value, list | tuple | dict | set | frozenset | str | bytes):
         return _digest(len(value))  # it may be huge
     try:
-        return _digest(sorted(re.split(r"\W+", _ACCIDENTAL.sub("", repr(value)))))  # sets reorder
+        words = re.split(r"\W+", _PROCESS_SPECIFIC.sub("", repr(value)))
+        return _digest(sorted(words))  # a set has its own order in each process
     except Exception:
         return b""
 
 
 def _texts(root: Any) -> dict[str, bytes]:
-    texts, waiting = {}, deque([("", root, 0)])
+    texts = {}
+    waiting = deque([("", root, 0)])
     for _ in range(_MOST_FIELDS):
         if not waiting:
             break
         path, value, depth = waiting.popleft()
         if type(value) in (str, bytes):
-            texts[path] = _digest(_ACCIDENTAL.sub("", ascii(value[:1000])))
+            texts[path] = _digest(_PROCESS_SPECIFIC.sub("", ascii(value[:1000])))
         elif type(value) is FunctionType:
             texts[path] = _fingerprint(value)
         elif depth < _MOST_DEPTH and not is_a(value, (*_CODE, *_PER_PROCESS)):

@@ -1,4 +1,4 @@
-"""One form for everything that can be a tool."""
+"""`Adapter`: the one form that everything which can be a tool is given."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 class Handover:
-    """How settled values reach a framework's tool. This base is for one that takes them parsed."""
+    """How settled values reach a framework's tool. This base class passes the parsed model on."""
 
     def __init__(self, run: Callable[..., Any]) -> None:
         self.run = run
@@ -34,24 +34,25 @@ class Handover:
 class Adapter(NamedTuple):
     name: str | None
     description: str
-    #: With a `model` or a `schema`, it gets the arguments, their parsed form and the `ToolContext`.
-    #: With neither, it gets the parameters of `code`.
+    #: Runs the tool. With a `model` or a `schema`, it gets the arguments, their parsed form and the
+    #: `ToolContext`. With neither, it gets the parameters of `code`.
     run: Callable[..., Any]
     is_async: bool
     #: The author's own function, whose source and place stand for the tool.
     code: Any
     model: type[BaseModel] | None = None
-    #: It takes the place of the model's.
+    #: The JSON Schema to offer, in place of the one that `model` would give.
     schema: Mapping[str, Any] | None = None
     #: A schema for a `run` that gets the arguments as keywords, as they came.
     keyword_schema: Mapping[str, Any] | None = None
-    #: What the tool's own framework says of it, as sidecall's options.
+    #: The settings that the tool has in its own framework, as sidecall's options.
     options: Mapping[str, Any] = {}
-    #: What it uses of a call's `Attachment`, beside what its parameters ask for.
+    #: The parts of a call's `Attachment` that the tool uses, beyond those that its parameters ask
+    #: for.
     attachments: tuple[str, ...] = ()
     #: The arguments that `model` leaves out, and whether each is required. `fixed` can fill them.
     injected: Mapping[str, bool] = {}
-    #: PraisonAI's files name a tool by its class.
+    #: The name of the tool's class, by which PraisonAI's agents.yaml files refer to it.
     class_name: str | None = None
     #: For a tool with a `model` or a `schema`, whose `run` would not pass on settled values.
     handover: Handover | None = None

@@ -1,4 +1,4 @@
-"""Choosing how to read what the user has given as a tool."""
+"""Making an `Adapter` of whatever the user has given as a tool."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ def adapter_of(item: Any) -> Adapter:
     marks.refuse_class(item)
     original = marks.unmarked(item)
     adapter = _by_kind(original)
-    # A class's marks may also be on the object that has been made of it.
+    # For a tool that was given as a class, the approval marks may also be on its instance.
     holders = [original, adapter.code] if introspect.is_class(original) else [original]
     if not any(approval_marks.asks_for_approval(each, adapter.name) for each in holders):
         return adapter
@@ -32,19 +32,19 @@ def _by_kind(item: Any) -> Adapter:
     if not callable(item):
         raise ToolDefinitionError(f"{item!r} is not callable, so it cannot be a tool.")
     marks.refuse_hidden_marks(item)
-    return _of_tools_callable(item) or _of_callable(item)
+    return _of_partial_or_run_method(item) or _of_callable(item)
 
 
-def _of_tools_callable(item: Any) -> Adapter | None:
+def _of_partial_or_run_method(item: Any) -> Adapter | None:
     """For a partial of a framework's tool, or its `run`, whose `**kwargs` hide the signature."""
     function, keywords = item, {}
     if isinstance(item, functools.partial) and not item.args:
         function, keywords = item.func, item.keywords
     is_run = inspect.ismethod(function) and function.__name__ == "run"
-    owner = function.__self__ if is_run and introspect.only_forwards(function) else function
-    if not foreign.is_foreign_tool(owner):
+    tool = function.__self__ if is_run and introspect.only_forwards(function) else function
+    if not foreign.is_foreign_tool(tool):
         return None
-    inner = foreign.adapt(marks.unmarked(owner))
+    inner = foreign.adapt(marks.unmarked(tool))
     if is_run:
         inner = inner._replace(name="run")
     if not keywords:
@@ -57,8 +57,10 @@ def _of_tools_callable(item: Any) -> Adapter | None:
 
 
 def _of_callable(item: Any) -> Adapter:
-    code, run = foreign.delegate(item), foreign.with_guardrails(item)
-    name, is_async = introspect.name_of(item), introspect.is_async(item)
+    code = foreign.delegate(item)
+    run = foreign.with_guardrails(item)
+    name = introspect.name_of(item)
+    is_async = introspect.is_async(item)
     adapter = Adapter(name, _description(item, code), run, is_async, code)
     is_bare = code is item and run is item and not foreign.has_framework_wrapper(item)
     return adapter._replace(returns_as_annotated=is_bare)

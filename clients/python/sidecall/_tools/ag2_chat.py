@@ -1,6 +1,6 @@
 """An AG2 classic tool's part in its chat: the context variables, and handing off.
 
-A worker's half and the bridge's half of each exchange stand side by side.
+Each value crosses between the bridge and a worker. Both ends of that are in this file.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ _log = logging.getLogger("sidecall")
 
 
 def pickled(variables: Any) -> dict[str, str]:
-    """Context variables for a worker. The error names the one that cannot go."""
+    """The context variables, pickled for a worker. The error names one that cannot be."""
     texts = {}
     for key, value in variables.items():
         try:
@@ -53,7 +53,10 @@ def context_variables(attachment: Attachment) -> Any:
 
 
 def take_handoff(value: Any, attachment: Attachment) -> Any:
-    """The result for the model. A `ReplyResult` or a target goes to the attachment."""
+    """Moves a `ReplyResult` or a target to the attachment, and gives its text for the model.
+
+    Any other value is given back as it is.
+    """
     is_reply = introspect.has_base(type(value), "autogen", "ReplyResult")
     if not is_reply and not introspect.has_base(type(value), "autogen", "TransitionTarget"):
         return value
@@ -70,10 +73,10 @@ def take_handoff(value: Any, attachment: Attachment) -> Any:
 
 
 def _changed_variables(variables: Any, attachment: Attachment) -> dict[str, Any]:
-    """The others stay as they are in the host, and so keep their types."""
+    """The variables that the tool has changed, as JSON. The others keep their types in the host."""
     given = attachment.given.get(CONTEXT_VARIABLES, {})
     changed = {}
-    for key, value in variables.items() if variables else ():
+    for key, value in (variables or {}).items():
         with contextlib.suppress(Exception):  # it is new, or can no longer be pickled
             if _dumps(value) == _dumps(_loads(given[key])):
                 continue

@@ -11,7 +11,7 @@ from sidecall._tools.places import Path
 
 
 def declare(schema: Schema, fields: Mapping[str, Any], config: Mapping[str, Any]) -> None:
-    """Add the names to an object's schema. `fields` holds pydantic's core schema of each."""
+    """Adds the fields' aliases to an object's schema. `fields` has each field's core schema."""
     properties = schema.get("properties", {})
     for name, field in fields.items():
         shown = _shown_by_pydantic(name, field)
@@ -19,7 +19,7 @@ def declare(schema: Schema, fields: Mapping[str, Any], config: Mapping[str, Any]
             continue
         paths = sources(name, field, config)
         if (shown,) not in paths:  # pydantic would not read the name that it shows
-            _add(schema, shown, properties.pop(shown), paths)
+            _add_under_paths(schema, shown, properties.pop(shown), paths)
         elif others := [path[0] for path in paths if len(path) == 1 and path != (shown,)]:
             # The sidecar renames these, so rules, `secret` and `fixed` know the field by one name.
             properties[shown]["x-aliases"] = list(dict.fromkeys(others))
@@ -46,9 +46,11 @@ def _paths(alias: Any) -> list[Path]:
     return [tuple(each) for each in alias] if isinstance(alias[0], list) else [tuple(alias)]
 
 
-def _add(schema: Schema, name: str, member: Schema, paths: list[Path]) -> None:
+def _add_under_paths(schema: Schema, name: str, member: Schema, paths: list[Path]) -> None:
+    """Describes a field at each place where pydantic reads it, none of which is its own name."""
     properties = schema["properties"]
-    if is_required := name in schema.get("required", ()):
+    is_required = name in schema.get("required", ())
+    if is_required:
         schema["required"].remove(name)  # pydantic sees to it that one of the paths is given
     for key, *steps in paths:
         if steps:

@@ -11,7 +11,8 @@ from typing import Any
 from sidecall._tools import introspect
 from sidecall._tools.foreign import is_foreign_class, is_foreign_tool, layers_of
 
-#: With one of these set, PraisonAI, OpenAI's Agents SDK, pydantic-ai, Agno or Google's ADK asks.
+#: The attributes that ask for approval in PraisonAI, OpenAI's Agents SDK, pydantic-ai, Agno and
+#: Google's ADK.
 _ATTRIBUTES = (
     "requires_approval",
     "needs_approval",
@@ -22,22 +23,29 @@ _ATTRIBUTES = (
 
 def asks_for_approval(item: Any, name: str | None) -> bool:
     layers = list(_all_layers(item))
-    return any(map(_has_mark, layers)) or any(map(_is_wrapper, layers)) or _is_listed(name, layers)
+    return (
+        any(map(_has_mark, layers))
+        or any(map(_is_approval_wrapper, layers))
+        or _is_in_approval_registry(name, layers)
+    )
 
 
 def with_approval_given(call: Callable[..., Any], item: Any) -> Callable[..., Any]:
-    """Tells `@require_approval` that sidecall has asked. A worker has no terminal to ask again."""
+    """Tells `@require_approval` that sidecall has asked already. A worker could not ask again."""
     layers = list(_all_layers(item))
-    wrappers = list(filter(_is_wrapper, layers))
+    wrappers = list(filter(_is_approval_wrapper, layers))
     if not wrappers:
         return call
-    owners = {each.__func__: each.__self__ for each in layers if inspect.ismethod(each)}
+    instances = {each.__func__: each.__self__ for each in layers if inspect.ismethod(each)}
 
     def approved(*positional: Any, **keywords: Any) -> Any:
         for wrapper in wrappers:
-            owner = [owners[wrapper]] if wrapper in owners else []
-            with contextlib.suppress(TypeError):  # it is called otherwise, and will ask for itself
-                bound = inspect.signature(wrapper).bind_partial(*owner, *positional, **keywords)
+            self_argument = [instances[wrapper]] if wrapper in instances else []
+            # The wrapper gets other arguments, and will ask by itself.
+            with contextlib.suppress(TypeError):
+                bound = inspect.signature(wrapper).bind_partial(
+                    *self_argument, *positional, **keywords
+                )
                 wrapper.__globals__["mark_approved"](wrapper.__name__, dict(bound.arguments))
         return call(*positional, **keywords)
 
@@ -45,7 +53,7 @@ def with_approval_given(call: Callable[..., Any], item: Any) -> Callable[..., An
 
 
 def _all_layers(item: Any) -> Iterator[Any]:
-    """Also a tool object's methods, and what a decorator without `functools.wraps` hides."""
+    """`layers_of`, with a tool object's methods and what a decorator without `wraps` hides."""
     for layer in layers_of(item):
         yield layer
         inner = [each for each in introspect.hidden_by(layer) if callable(each)]
@@ -64,12 +72,12 @@ def _has_mark(item: Any) -> bool:
     return is_set or getattr(item, "approval_mode", None) == "always_require"
 
 
-def _is_wrapper(item: Any) -> bool:
-    """PraisonAI's `@require_approval`."""
+def _is_approval_wrapper(item: Any) -> bool:
+    """Whether it is the wrapper of PraisonAI's `@require_approval`."""
     return inspect.isfunction(item) and "is_already_approved" in item.__code__.co_names
 
 
-def _is_listed(name: str | None, layers: list[Any]) -> bool:
+def _is_in_approval_registry(name: str | None, layers: list[Any]) -> bool:
     """PraisonAI lists names that need approval. Its built-in ones count only for its own tools."""
     registry = sys.modules.get("praisonaiagents.approval.registry")
     if registry is None:

@@ -40,7 +40,8 @@ class ArgumentParser:
     """The schema that the sidecar checks a call with, and the model's own check after it."""
 
     def __init__(self, model: type[BaseModel]) -> None:
-        # Pydantic makes the instance, so what it finds is kept on a class for this model alone.
+        # Pydantic instantiates the generator itself, so the generator leaves its findings on its
+        # class. Each model therefore gets a subclass of its own.
         generator: Any = type("Generator", (SchemaGenerator,), {})
         self.schema = model.model_json_schema(schema_generator=generator)
         #: Whether some argument is a `Decimal`, and so must not pass through a float.
@@ -68,7 +69,7 @@ class ArgumentParser:
 def _issues(
     error: ValidationError, arguments: dict[str, Any], digits: list[dates.Digits]
 ) -> list[dict[str, str]]:
-    """What pydantic says of digits for a date ("should have zero time") would mislead a model."""
+    """The error's issues. For digits sent as a date, ours replace pydantic's misleading words."""
     wanted = {_pointer(each.path, arguments): each.message for each in digits}
     issues = []
     for each in error.errors(include_url=False, include_input=False):

@@ -13,15 +13,15 @@ CALL_CONTEXT = "callContext"
 HANDOFF = "handoff"
 #: What an AutoGen tool's `save_state_json` gives.
 STATE = "state"
-#: A stream tool's events. A worker sends them as progress.
+#: The events of an AutoGen stream tool. A worker sends them as progress.
 EVENTS = "events"
 
 
 class Attachment:
-    """No model, rule, hook or ledger sees it.
+    """Values for one call that no model, rule, hook or ledger sees.
 
-    A host tool shares this object with its bridge, and the values are live. A worker has a copy,
-    and the values are JSON: nothing that a worker sends is ever unpickled.
+    A host tool shares this object with its bridge, so the values are the live objects. A worker has
+    a copy, whose values are JSON: nothing that a worker sends is ever unpickled.
     """
 
     __slots__ = ("given", "is_live", "on_event", "returned")
@@ -33,7 +33,10 @@ class Attachment:
         self.on_event: Callable[[Any], Awaitable[object]] | None = None
 
     def on_the_wire(self, values: dict[str, Any]) -> dict[str, Any] | None:
-        """For live values an empty object is sent, which keeps the call out of the cache."""
+        """What to send for `values`.
+
+        Live ones become `{}`, which keeps the call out of the cache.
+        """
         if not values:
             return None
         return {} if self.is_live else values

@@ -26,10 +26,16 @@ def is_autogen_class(cls: type) -> bool:
 
 
 def adapt(tool: Any) -> Adapter:
-    is_stock = hasattr(tool, "_func") and not any(_overrides(tool, n) for n in ("run", "run_json"))
+    has_own_run = _overrides(tool, "run") or _overrides(tool, "run_json")
+    is_stock = hasattr(tool, "_func") and not has_own_run
     is_async = not is_stock or introspect.is_async(tool._func) or _has_state(tool)
-    own = tool.schema if _overrides(tool, "schema") else None
-    is_strict = own.get("strict") if own else getattr(tool, "_strict", False)
+    own_schema = tool.schema if _overrides(tool, "schema") else None
+    is_strict = own_schema.get("strict") if own_schema else getattr(tool, "_strict", False)
+    attachments = []
+    if _has_state(tool):
+        attachments.append(STATE)
+    if _streams(tool):
+        attachments.append(EVENTS)
     run = functools.partial(_run if is_async else _run_function, tool)
     takes_json = _overrides(tool, "run_json") or (
         _streams(tool) and _overrides(tool, "run_json_stream")
@@ -41,9 +47,9 @@ def adapt(tool: Any) -> Adapter:
         is_async,
         code=getattr(tool, "_func", tool.run),
         model=tool.args_type(),
-        schema=own and own.get("parameters"),
+        schema=own_schema and own_schema.get("parameters"),
         options={"strict": True} if is_strict else {},
-        attachments=(STATE,) * _has_state(tool) + (EVENTS,) * _streams(tool),
+        attachments=tuple(attachments),
         handover=_ThroughJson(run) if takes_json else None,
         returns_as_annotated=is_stock and not _overrides(tool, "return_value_as_string"),
     )
@@ -53,18 +59,18 @@ class _ThroughJson(Handover):
     """The author's own `run_json` takes JSON, which it may read, parse, or both."""
 
     def converted_again(self, received: Any) -> Any:
-        arguments = _as_json(received)
+        arguments = _as_arguments(received)
         with refusing(arguments):
             again = type(received).model_validate(arguments)
         object.__setattr__(again, "__pydantic_fields_set__", received.model_fields_set)
         return again
 
     def call(self, arguments: dict[str, Any], received: Any, context: ToolContext) -> Any:
-        return self.run(_as_json(received), received, context)
+        return self.run(_as_arguments(received), received, context)
 
 
-def _as_json(model: Any) -> Any:
-    """What a factory has made counts as given, or the next parse would call it again."""
+def _as_arguments(model: Any) -> Any:
+    """The model as JSON data. It includes what default factories made, so they do not run again."""
     made = [name for name, field in type(model).model_fields.items() if field.default_factory]
     given = model.model_copy(update={name: vars(model)[name] for name in made})
     return codec.decode(codec.encode(codec.arguments_of(given)))
@@ -84,7 +90,7 @@ def _has_state(tool: Any) -> bool:
 
 
 def _streams(tool: Any) -> bool:
-    """A stream would pass by the author's own `run_json`, which may hold a guard."""
+    """Whether to run it as a stream. Not if that would bypass checks in the author's `run_json`."""
     if not hasattr(tool, "run_json_stream"):
         return False
     return _overrides(tool, "run_json_stream") or not _overrides(tool, "run_json")
@@ -94,41 +100,43 @@ async def _run(tool: Any, raw: Any, arguments: Any, context: ToolContext) -> Any
     attachment = context._attachment
     if (state := attachment.given.get(STATE)) is not None:
         await tool.load_state_json(state)
-    value = _shown(tool, await _result(tool, raw, arguments, context))
+    value = _as_tools_text(tool, await _run_or_stream(tool, raw, arguments, context))
     if STATE in attachment.given:
         attachment.returned[STATE] = await tool.save_state_json()
     return value
 
 
-async def _result(tool: Any, raw: Any, arguments: Any, context: ToolContext) -> Any:
+async def _run_or_stream(tool: Any, raw: Any, arguments: Any, context: ToolContext) -> Any:
     token = cancellation_token(context)
     on_event = context._attachment.on_event
     if on_event is None and context._on_progress is not None:
         on_event = functools.partial(_report, context)
     if on_event is not None and _streams(tool):
         if _overrides(tool, "run_json_stream"):
-            return await _last(tool.run_json_stream(raw, token, call_id=context.call_id), on_event)
-        return await _last(tool.run_stream(arguments, token), on_event)
+            return await _last_item(
+                tool.run_json_stream(raw, token, call_id=context.call_id), on_event
+            )
+        return await _last_item(tool.run_stream(arguments, token), on_event)
     if _overrides(tool, "run_json"):
         return await tool.run_json(raw, token, call_id=context.call_id)
     return await tool.run(arguments, token)
 
 
-async def _last(stream: Any, on_event: Callable[[Any], Awaitable[object]]) -> Any:
-    """The last item is the result, and all before it are events."""
-    held = _NOTHING
+async def _last_item(stream: Any, on_event: Callable[[Any], Awaitable[object]]) -> Any:
+    """The stream's last item, which is the result. Those before it are given to `on_event`."""
+    latest = _NOTHING
     try:
         async for item in stream:
-            if held is not _NOTHING:
-                await on_event(held)
-            held = item
+            if latest is not _NOTHING:
+                await on_event(latest)
+            latest = item
     except Exception:
-        if held is not _NOTHING:
-            await on_event(held)
+        if latest is not _NOTHING:
+            await on_event(latest)
         raise
-    if held is _NOTHING:
+    if latest is _NOTHING:
         raise ValueError("its stream ended without a result")
-    return held
+    return latest
 
 
 async def _report(context: ToolContext, event: Any) -> None:
@@ -136,15 +144,19 @@ async def _report(context: ToolContext, event: Any) -> None:
 
 
 def _run_function(tool: Any, _: object, arguments: Any, context: ToolContext) -> Any:
-    """`FunctionTool.run` would use a thread that goes on after a cancel, and seem to have ended."""
+    """Calls a `FunctionTool`'s sync function directly.
+
+    Its `run` would use a thread, which goes on after a cancel although the call seems to have
+    ended.
+    """
     keywords = objects.keywords_of(arguments)
     if "cancellation_token" in introspect.parameters_of(tool._func):
         keywords["cancellation_token"] = cancellation_token(context)
-    return _shown(tool, tool._func(**keywords))
+    return _as_tools_text(tool, tool._func(**keywords))
 
 
-def _shown(tool: Any, value: Any) -> Any:
-    """The tool's own text, unless that would spell out an image, as an MCP adapter's does."""
+def _as_tools_text(tool: Any, value: Any) -> Any:
+    """The value as the tool's own `return_value_as_string` writes it, unless it holds an image."""
     if not _overrides(tool, "return_value_as_string"):
         return value
     if isinstance(value, list | dict) and results.holds_image(value):

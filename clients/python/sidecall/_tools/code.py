@@ -20,7 +20,7 @@ def execute_code(language: str, code: str, filename: str | None = None) -> dict[
 
 
 class CodeTool(ToolSpec):
-    """It targets no framework, so a model is offered it only on purpose."""
+    """The spec of `execute_code`. It targets no framework, so no model is offered it by default."""
 
     def __init__(self, work_dir: str, sandbox: Sandbox | None, timeout: float | None) -> None:
         super().__init__(
@@ -37,5 +37,5 @@ class CodeTool(ToolSpec):
         return declaration
 
     def _definition(self) -> dict[str, str]:
-        """The sidecar defines it, by its folder and its sandbox."""
+        """Empty, as the sidecar makes this tool's definition from its folder and its sandbox."""
         return {}

@@ -1,4 +1,8 @@
-"""What a function's code does, apart from its comments, its layout and its docstrings."""
+"""A digest of what a function's code does, apart from its comments, layout and docstrings.
+
+Stored approvals and cached results hold these digests, so the same code must always give the same
+one.
+"""
 
 from __future__ import annotations
 
@@ -27,7 +31,8 @@ class CodeFacts(NamedTuple):
 
 
 def facts_of(code: CodeType) -> CodeFacts:
-    # Code objects can be equal although their decorators and their neighbours differ.
+    # The id is part of the cache's key, as equal code objects may have other decorators or
+    # siblings.
     return _facts(id(code), code)
 
 
@@ -39,7 +44,7 @@ def _facts(_id: int, code: CodeType) -> CodeFacts:
     rebound = _assigned_by(code)
     if file and code.co_freevars and "nonlocal" in file.text:
         with contextlib.suppress(SyntaxError):  # edited since it was imported
-            rebound |= _assigned_by_neighbours(code, file)
+            rebound |= _assigned_by_siblings(code, file)
     text = " ".join(words).encode(errors="backslashreplace")
     return CodeFacts(hashlib.sha256(text).hexdigest(), frozenset(rebound))
 
@@ -54,11 +59,13 @@ def _node_of(code: CodeType, file: SourceFile) -> Function | None:
         for line, end_line, column, end_column in getattr(code, "co_positions", tuple)()
         if column is not None and end_column
     ]
-    around = [node for node in nodes if spans and all(_holds(node, *each) for each in spans)]
+    around = [
+        node for node in nodes if spans and all(_body_contains(node, *each) for each in spans)
+    ]
     return around[-1] if around else None
 
 
-def _holds(function: Any, start: tuple[int, int], end: tuple[int, int]) -> bool:
+def _body_contains(function: Any, start: tuple[int, int], end: tuple[int, int]) -> bool:
     body = function.body
     return (body.lineno, body.col_offset) <= start and end <= (body.end_lineno, body.end_col_offset)
 
@@ -84,9 +91,9 @@ def _syntax(function: Function) -> Iterator[str]:
 def _fields(node: ast.AST) -> Iterator[tuple[str, Any]]:
     for name, value in ast.iter_fields(node):
         if isinstance(node, ast.JoinedStr):
-            yield name, _joined(value)
+            yield name, _merged_text_parts(value)
         elif isinstance(node, ast.Delete):
-            yield name, _deleted(value)
+            yield name, _flat_targets(value)
         elif name == "format_spec" and isinstance(value, ast.Constant):
             yield name, ast.JoinedStr([value])
         elif isinstance(value, list):
@@ -99,7 +106,7 @@ def _is_bare_constant(node: Any) -> bool:
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
 
-def _joined(parts: list[Any]) -> list[Any]:
+def _merged_text_parts(parts: list[Any]) -> list[Any]:
     """Versions of Python cut an f-string's text into different pieces."""
     joined: list[Any] = []
     for part in parts:
@@ -112,14 +119,16 @@ def _joined(parts: list[Any]) -> list[Any]:
     return joined
 
 
-def _deleted(targets: list[Any]) -> list[Any]:
+def _flat_targets(targets: list[Any]) -> list[Any]:
     """Formatters put brackets around a long `del`, which makes a tuple of its targets."""
-    groups = (_deleted(each.elts) if isinstance(each, ast.Tuple) else [each] for each in targets)
+    groups = (
+        _flat_targets(each.elts) if isinstance(each, ast.Tuple) else [each] for each in targets
+    )
     return [each for group in groups for each in group]
 
 
 def _instructions(code: CodeType) -> Iterator[str]:
-    """For code without a source. Jumps go by the instruction's number, which no layout moves."""
+    """The words for code without a source. Jumps are by instruction count, which ignores layout."""
     numbers: dict[int, int] = {}
     kept: list[dis.Instruction] = []
     for each in dis.get_instructions(code):
@@ -150,29 +159,29 @@ def _constant(value: Any) -> str:
 
 
 def _assigned_by(code: CodeType) -> set[str]:
-    """The closed-over variables that it assigns, or a function inside it does."""
+    """The closed-over variables that the code, or a function inside it, assigns."""
     if not code.co_freevars:
         return set()
     instructions = dis.get_instructions(code)
     names = {each.argval for each in instructions if each.opname in ("STORE_DEREF", "DELETE_DEREF")}
-    return names.union(*map(_assigned_by, _inside(code))).intersection(code.co_freevars)
+    return names.union(*map(_assigned_by, _direct_inner_code(code))).intersection(code.co_freevars)
 
 
-def _assigned_by_neighbours(code: CodeType, file: SourceFile) -> set[str]:
+def _assigned_by_siblings(code: CodeType, file: SourceFile) -> set[str]:
     """The variables of `code` that are assigned by the other functions that share them."""
     assigned: set[str] = set()
     unowned = set(code.co_freevars)
     for outer in _enclosing(code, file.compiled) or ():
         owned = unowned.intersection(outer.co_cellvars)
         unowned -= owned
-        for inner in _inside(outer):
+        for inner in _direct_inner_code(outer):
             assigned |= owned & _assigned_by(inner)
     return assigned
 
 
 def _enclosing(code: CodeType, outer: CodeType) -> list[CodeType] | None:
-    """What lies around it, from the innermost up to `outer`."""
-    for inner in _inside(outer):
+    """The code objects that enclose `code`, from the innermost up to `outer`."""
+    for inner in _direct_inner_code(outer):
         if (inner.co_name, inner.co_firstlineno) == (code.co_name, code.co_firstlineno):
             return [outer]
         if found := _enclosing(code, inner):
@@ -180,5 +189,5 @@ def _enclosing(code: CodeType, outer: CodeType) -> list[CodeType] | None:
     return None
 
 
-def _inside(code: CodeType) -> list[CodeType]:
+def _direct_inner_code(code: CodeType) -> list[CodeType]:
     return [each for each in code.co_consts if isinstance(each, CodeType)]

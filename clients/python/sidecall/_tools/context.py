@@ -10,9 +10,17 @@ from sidecall._tools.attachment import Attachment
 
 
 class ToolContext:
-    """Annotate a parameter with this class to receive it. The model never sees that parameter.
+    """What a tool can know about its call. Annotate a parameter with this class to receive it.
 
-    A test can build one by hand, and call the tool as the plain function that it is.
+    The model never sees that parameter. A test can build a context by hand, and call the tool as
+    the plain function that it is.
+
+    Attributes:
+        call_id: The id that the model gave the call, if it gave one.
+        context: The context of the caller's scope, with keys such as `runId` and `userId`.
+        extras: Objects from the caller, or from a bridge, such as an `AutoGenCall` under "autogen".
+        idempotency_key: A key to pass to the API that the tool calls. It is the same for a call's
+            retries, its resumes, and its repeats under `once`.
     """
 
     __slots__ = (
@@ -25,7 +33,7 @@ class ToolContext:
         "extras",
         "idempotency_key",
     )
-    #: The execution that makes a context sets this.
+    #: Set by the `Execution` that makes the context.
     _attachment: Attachment
 
     def __init__(
@@ -40,7 +48,6 @@ class ToolContext:
         self.call_id = call_id
         self.context: Mapping[str, Any] = context or {}
         self.extras: Mapping[str, Any] = extras or {}
-        #: For the tool's own API: the same for a call's retries, resumes and repeats under `once`.
         self.idempotency_key = idempotency_key
         self._on_progress = on_progress
         self._cancelled = False
@@ -48,21 +55,31 @@ class ToolContext:
 
     @property
     def run_id(self) -> str | None:
-        """The `run_id` of the caller's scope."""
+        """The `run_id` of the caller's scope, if it has one."""
         return self.context.get("runId")
 
     @property
     def cancelled(self) -> bool:
-        """Whether the call has timed out or been cancelled. A long sync host tool should look."""
+        """Whether the call has timed out or been cancelled.
+
+        Nothing can interrupt a sync tool in the agent's own process, so a slow one should check
+        this and return.
+        """
         return self._cancelled
 
     def progress(self, value: Any) -> None:
-        """Send any JSON value to the caller. It costs nothing if nobody listens."""
+        """Send a JSON value to the caller's `on_progress`.
+
+        Without a listener, this does nothing.
+        """
         if self._on_progress is not None:
             self._on_progress(value)
 
     def _when_cancelled(self, callback: Callable[[], object]) -> None:
-        """No lock, as a signal handler may cancel; so in a race the callback can run twice."""
+        """It takes no lock, as a signal handler may cancel.
+
+        In a race the callback may run twice.
+        """
         self._on_cancel.append(callback)
         if self._cancelled:
             callback()
@@ -76,7 +93,13 @@ class ToolContext:
 
 @dataclass(frozen=True)
 class AutoGenCall:
-    """`ctx.extras["autogen"]`. A worker has only `call_id`: the rest are live objects."""
+    """What AutoGen 0.7 knows about a call. A tool finds it in `ctx.extras["autogen"]`.
+
+    Attributes:
+        call_id: The id that the model gave the call.
+        cancellation_token: AutoGen's token for the call. It is None in a worker.
+        tool: The `BaseTool` that AutoGen has called. It is None in a worker.
+    """
 
     call_id: str | None
     cancellation_token: Any = None

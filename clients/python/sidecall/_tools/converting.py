@@ -21,7 +21,7 @@ _OWN_JSON_SCHEMA = (
 
 
 def converts(model: CoreSchema) -> bool:
-    """`model` has a field for each parameter. Whatever is not known to be plain converts."""
+    """`model` has a field for each parameter. A type that is not known to be plain counts."""
     if model["type"] != "model":
         return True
     return not all(_is_plain(each) for each in core_schemas.parts(model["schema"]))
@@ -42,20 +42,30 @@ def _is_plain(schema: CoreSchema) -> bool:
         case "dict":
             return schema.get("keys_schema", {}).get("type", "any") in ("str", "any")
         case "union":  # a value that one member refuses may be converted by the next
-            return schema.get("mode", "smart") == "smart" and all(map(_is_bare, parts))
+            return schema.get("mode", "smart") == "smart" and all(map(_is_unconstrained, parts))
         case "default":
             return schema.get("on_error", "raise") == "raise" and _survives_json(schema)
     return schema["type"] in _PLAIN
 
 
-def _is_bare(schema: CoreSchema) -> bool:
-    """Without constraints, and no `bool`, which would take 1.0 from an `int` beside it."""
-    is_free = schema.keys() <= {"type", "metadata", "items_schema", "keys_schema", "values_schema"}
-    return is_free and schema["type"] != "bool" and all(map(_is_bare, core_schemas.parts(schema)))
+def _is_unconstrained(schema: CoreSchema) -> bool:
+    """Whether a union's member has no constraints. `bool` never counts: it would take 1.0."""
+    has_no_constraints = schema.keys() <= {
+        "type",
+        "metadata",
+        "items_schema",
+        "keys_schema",
+        "values_schema",
+    }
+    return (
+        has_no_constraints
+        and schema["type"] != "bool"
+        and all(map(_is_unconstrained, core_schemas.parts(schema)))
+    )
 
 
 def _survives_json(schema: CoreSchema) -> bool:
-    """The sidecar sends the schema's default as an argument, and the tool must not notice."""
+    """Whether the default comes back from JSON unchanged. The sidecar sends it as an argument."""
     if "default" not in schema:
         return False
     default: Any = schema["default"]

@@ -50,7 +50,7 @@ def function_of(schema: CoreSchema) -> Any:
 
 
 def is_authors(schema: CoreSchema) -> bool:
-    """Pydantic builds some of its own types, such as URLs, from validator functions."""
+    """Whether a validator is the author's. Pydantic builds types such as URLs from its own."""
     function = function_of(schema)
     module = getattr(getattr(function, "func", function), "__module__", None)
     return str(module).partition(".")[0] not in ("pydantic", "collections")

@@ -43,7 +43,10 @@ def find_digits(arguments: dict[str, Any], root: Schema) -> list[Digits]:
 
 
 def misread(found: list[Digits], parsed: Any) -> list[Digits]:
-    """Those that became a time. A union's other member, or a validator, may have taken some."""
+    """Those that were parsed as a time.
+
+    A union's other member or a validator may have taken some.
+    """
     days = {each.toordinal() for each in objects.leaves_of(parsed) if isinstance(each, date)}
     as_time = SchemaValidator({"type": "datetime"}).validate_python
     wrong = []
@@ -63,7 +66,8 @@ def _find(value: Any, schemas: list[Schema], path: Path, root: Schema) -> Iterat
         for key in value:
             yield from _find(key, keys, (*path, key), root)
     if isinstance(value, dict | list):
-        for step, each in value.items() if isinstance(value, dict) else enumerate(value):
+        members = value.items() if isinstance(value, dict) else enumerate(value)
+        for step, each in members:
             if isinstance(each, dict | list) or _is_bare_digits(each):
                 yield from _find(each, places.below(schemas, step, root), (*path, step), root)
     elif _is_bare_digits(value):

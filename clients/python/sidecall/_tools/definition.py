@@ -18,7 +18,7 @@ from sidecall._tools import introspect, plain_values
 from sidecall._tools.code_facts import facts_of
 from sidecall._tools.instances import Instance, instance_of
 
-#: What lies deeper than this counts as state.
+#: A value that is nested more deeply than this counts as state.
 _MOST_DEPTH = 64
 _KEPT_INSTANCES = "_sidecall_instances"
 _BOUND_METHODS = (types.BuiltinMethodType, types.MethodWrapperType)
@@ -36,19 +36,21 @@ def definition_of(code: Any, others: Iterable[Any], known_defaults: Collection[s
 
     The defaults of the parameters in `known_defaults` are left out: the schema has them.
     """
-    main = introspect.innermost(code)  # named apart, as a wrapper that is written in C hides it
-    reader = _Reader(main, known_defaults)
-    digest = _hashed([reader.describe(each) for each in (code, main, *others)])
-    return Definition(digest, list(reader.instances.values()))
+    main = introspect.innermost(code)  # described by itself too, as a wrapper in C would hide it
+    digester = _Digester(main, known_defaults)
+    digest = _hashed([digester.describe(each) for each in (code, main, *others)])
+    return Definition(digest, list(digester.instances.values()))
 
 
-class _Reader:
+class _Digester:
+    """Describes values as text. Stored approvals hold the digest, so that text must not change."""
+
     def __init__(self, main: Any, known_defaults: Collection[str]) -> None:
         self._main = main
         self._known_defaults = known_defaults
-        #: This module is never named, as it may be `__main__` in one process and not in the next.
-        self._home = getattr(main, "__module__", None)
-        #: By id. Each object is held, so that its id stays its own.
+        #: The tool's own module is left out of names: it may be `__main__` in only some processes.
+        self._main_module = getattr(main, "__module__", None)
+        #: Each value's description, by its id. The value is held too, so that its id is not reused.
         self._described: dict[int, tuple[object, str]] = {}
         self._depth = 0
         self.instances: dict[int, Instance] = {}
@@ -70,7 +72,7 @@ class _Reader:
         return text
 
     def _parts(self, value: Any) -> list[str]:
-        cls = type(value)  # not `isinstance`, which would wake a lazy proxy
+        cls = type(value)  # `isinstance` would make a lazy proxy load its target
         if cls is types.FunctionType:
             return self._keeping_instances(value, self._function(value))
         if issubclass(cls, functools.partial):
@@ -92,7 +94,8 @@ class _Reader:
         return [*self._data(value), *map(self.describe, _called_through(value))]
 
     def _data(self, value: Any) -> list[str]:
-        cls, fields = type(value), None
+        cls = type(value)
+        fields = None
         if issubclass(cls, tuple):
             parts = list(map(self.describe, value))
         elif issubclass(cls, frozenset):
@@ -108,15 +111,16 @@ class _Reader:
         return [self._name(cls), *parts]
 
     def _function(self, function: types.FunctionType) -> Iterator[str]:
-        code, module = function.__code__, function.__globals__.get("__name__")
+        code = function.__code__
+        module = function.__globals__.get("__name__")
         is_main = function is self._main
         if not is_main and _is_library_function(function):
             yield from ("library", self._name(function))
             return
         facts = facts_of(code)
         yield facts.digest
-        if not is_main and module != self._home:
-            yield str(module)  # equal code reads other globals there
+        if not is_main and module != self._main_module:
+            yield str(module)  # equal code in another module reads other globals
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             try:
                 value = cell.cell_contents
@@ -124,8 +128,9 @@ class _Reader:
                 yield self._state(cell)
             else:
                 yield self._state(cell) if name in facts.rebound else self.describe(value)
+        defaults = introspect.defaults_of(function)
         known = self._known_defaults if is_main else ()
-        yield from self._named({k: v for k, v in _defaults(function).items() if k not in known})
+        yield from self._named({k: v for k, v in defaults.items() if k not in known})
         if (wrapped := vars(function).get("__wrapped__")) is not None:
             yield self.describe(wrapped)
 
@@ -134,7 +139,10 @@ class _Reader:
         yield from self._named(partial.keywords)
 
     def _methods_of_local(self, cls: type) -> Iterator[str]:
-        """Those of a class that a function has made may close over its values. It is no state."""
+        """The methods of a class that a function has defined, which may close over its values.
+
+        The objects that they hold do not count as the tool's state.
+        """
         if "<locals>" not in cls.__qualname__:
             return
         instances = dict(self.instances)
@@ -150,14 +158,14 @@ class _Reader:
         module = str(item.__module__)
         if (package := module.partition(".")[0]) in sys.stdlib_module_names:
             module = package  # its inner modules differ between versions
-        return f"{'' if item.__module__ == self._home else module}:{item.__qualname__}"
+        return f"{'' if item.__module__ == self._main_module else module}:{item.__qualname__}"
 
     def _state(self, value: object) -> str:
         self.instances[id(value)] = instance_of(value)
         return "state"
 
     def _keeping_instances(self, holder: Any, parts: Iterator[str]) -> list[str]:
-        """Leaves its objects' tokens with a function or a partial, to last as long as that does."""
+        """Runs `parts`, and stores the instances that it finds on `holder`, to keep them alive."""
         before = len(self.instances)
         described = list(parts)
         if len(self.instances) > before:
@@ -174,14 +182,8 @@ def _called_through(value: Any) -> list[Any]:
     return [each for each in inner if callable(each) and not issubclass(type(each), _DESCRIPTORS)]
 
 
-def _defaults(function: types.FunctionType) -> dict[str, Any]:
-    names = function.__code__.co_varnames[: function.__code__.co_argcount]
-    positional = zip(reversed(names), reversed(function.__defaults__ or ()), strict=False)
-    return dict(positional) | (function.__kwdefaults__ or {})
-
-
 def _is_library_function(function: types.FunctionType) -> bool:
-    """Whether its name says all. Its code would change with each upgrade."""
+    """Whether to describe it by its name alone, as its code would change with each upgrade."""
     if function.__closure__ or "<" in function.__qualname__ or "__wrapped__" in vars(function):
         return False
     package = str(function.__globals__.get("__name__")).partition(".")[0]
@@ -189,7 +191,7 @@ def _is_library_function(function: types.FunctionType) -> bool:
 
 
 def _is_authors_method(name: str, member: Any) -> bool:
-    """`dataclasses` writes methods too, with `exec`."""
+    """False for the methods that `dataclasses` generates, which have no file."""
     if type(member) is not types.FunctionType:
         return False
     return member.__qualname__.endswith(f".{name}") and member.__code__.co_filename != "<string>"

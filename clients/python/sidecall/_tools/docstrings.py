@@ -40,14 +40,16 @@ def documentation(function: Any) -> tuple[str, dict[str, str]]:
     described = {
         each.arg_name: unwrapped(each.description) for each in parsed.params if each.description
     }
-    while isinstance(function, functools.partial):
-        function = function.func
-    moved = described.keys() & introspect.parameters_if_any(function).keys()
-    return _without(moved, text), described
+    parameters = introspect.parameters_if_any(introspect.without_partials(function))
+    moved = described.keys() & parameters.keys()
+    return _without_moved(moved, text), described
 
 
 def unwrapped(text: str) -> str:
-    """For text that goes into a schema, where a docstring's new layout would void approvals."""
+    """Joins wrapped lines.
+
+    Otherwise rewrapping a docstring would change a schema and void approvals.
+    """
     return _WRAP.sub(" ", "\n".join(line.rstrip() for line in text.strip().splitlines()))
 
 
@@ -60,8 +62,11 @@ def _docstring(function: Any) -> str:
     return text
 
 
-def _without(moved: Collection[str], text: str) -> str:
-    """A section that says more than the descriptions of `moved` stays whole."""
+def _without_moved(moved: Collection[str], text: str) -> str:
+    """The text without the descriptions of the `moved` parameters.
+
+    A section that says anything more stays whole.
+    """
     blocks = _blocks(text.splitlines())
     kept: list[str] = []
     start = 0
@@ -93,7 +98,7 @@ def _is_underlined(index: int, blocks: list[_Block]) -> bool:
 
 
 def _is_moved(entry: _Block, moved: Collection[str]) -> bool:
-    """Choices that stand in the place of the type reach no description."""
+    """Whether the schema has all that the entry says. Choices in place of a type are not in it."""
     match = _ENTRY.fullmatch(entry[0].strip())
     if match is None or match[1] not in moved:
         return False

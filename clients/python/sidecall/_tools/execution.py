@@ -8,17 +8,17 @@ from functools import partial
 from types import FrameType
 from typing import Any
 
-from sidecall._tools import ag2_chat, integers, introspect, results
+from sidecall._tools import ag2_chat, introspect, results
 from sidecall._tools.arguments import BadArguments
 from sidecall._tools.attachment import Attachment
 from sidecall._tools.context import ToolContext
 from sidecall._tools.spec import ToolSpec
 from sidecall._wire import codec
 
-INVALID_ARGUMENTS = 1002
-TOOL_FAILED = 1006
-CANCELLED = -32800
-METHOD_NOT_FOUND = -32601
+_INVALID_ARGUMENTS = 1002
+_TOOL_FAILED = 1006
+_CANCELLED = -32800
+_METHOD_NOT_FOUND = -32601
 
 _PLAIN = frozenset({str, int, float, bool, dict, list, type(None)})
 
@@ -41,7 +41,9 @@ class Execution:
         self._id = request["id"]
         self._call = call = request["params"]
         self._frame = frame
-        progress = partial(_report, send, call["invocationId"]) if call.get("progress") else None
+        progress = (
+            partial(_send_progress, send, call["invocationId"]) if call.get("progress") else None
+        )
         self.context = ToolContext(
             call_id=call.get("callId"),
             context=call.get("context"),
@@ -63,7 +65,7 @@ class Execution:
         return codec.result_frame(self._id, {"issues": []})
 
     def start(self) -> Any:
-        """Call the function. What it gives is the value, unless it is `pending`."""
+        """Calls the function. Its value must be passed through `finish` if it `is_pending`."""
         if self._call.get("settled") is not None:
             return _drained(self._call_settled())
         return _drained(self._spec._signature.call(self._call, self._frame, self.context))
@@ -76,7 +78,7 @@ class Execution:
             return results.frame(self._id, value, attachment.on_the_wire(attachment.returned))
         except codec.NotJsonError as error:
             message = f"it ran, but its result cannot become JSON: {error}"
-            return codec.error_frame(self._id, TOOL_FAILED, message, {"type": "TypeError"})
+            return codec.error_frame(self._id, _TOOL_FAILED, message, {"type": "TypeError"})
 
     def _settled_frame(self, arguments: dict[str, Any]) -> bytes:
         from sidecall._tools import settling  # a program without guards never needs it
@@ -90,21 +92,24 @@ class Execution:
 
         signature = self._spec._signature
         arguments = signature.arguments_of(self._call, self._frame)
-        settled = integers.read_digits(self._frame)["params"]["settled"]
+        settled = codec.decode_as_decimals(self._frame)["params"]["settled"]
         return settling.call(signature, arguments, settled, self.context)
 
 
-def _report(send: Callable[[bytes], object], token: str, value: Any) -> None:
+def _send_progress(send: Callable[[bytes], object], token: str, value: Any) -> None:
     send(codec.notification_frame("$/progress", {"token": token, "value": results.as_json(value)}))
 
 
-def pending(value: Any) -> bool:
-    """Whether a loop must finish this. A sync wrapper around an async function returns such."""
+def is_pending(value: Any) -> bool:
+    """Whether the value must be awaited.
+
+    A sync wrapper of an async function returns such values.
+    """
     return type(value) not in _PLAIN and isinstance(value, Awaitable | AsyncGenerator)
 
 
 async def finish(value: Any) -> Any:
-    while pending(value):
+    while is_pending(value):
         value = await value if isinstance(value, Awaitable) else [item async for item in value]
     return _drained(value)
 
@@ -117,32 +122,33 @@ def _drained(value: Any) -> Any:
 def failure_frame(request_id: Any, error: BaseException) -> bytes:
     if isinstance(error, BadArguments):
         return codec.error_frame(
-            request_id, INVALID_ARGUMENTS, str(error), {"issues": error.issues}
+            request_id, _INVALID_ARGUMENTS, str(error), {"issues": error.issues}
         )
     frames = error.__traceback__
-    while frames and _is_ours(frames.tb_frame):
+    while frames and _is_sidecall_frame(frames.tb_frame):
         frames = frames.tb_next
     trace = "".join(traceback.format_exception(type(error), error, frames))
     data = {"type": type(error).__name__, "traceback": codec.sendable(trace)}
-    return codec.error_frame(request_id, TOOL_FAILED, text_of(error), data)
+    return codec.error_frame(request_id, _TOOL_FAILED, text_of(error), data)
 
 
-def _is_ours(frame: FrameType) -> bool:
+def _is_sidecall_frame(frame: FrameType) -> bool:
     return str(frame.f_globals.get("__name__")).startswith("sidecall._")
 
 
 def cancelled_frame(request_id: Any) -> bytes:
-    return codec.error_frame(request_id, CANCELLED, "cancelled")
+    return codec.error_frame(request_id, _CANCELLED, "cancelled")
 
 
 def unknown_method_frame(request: dict[str, Any]) -> bytes:
-    return codec.error_frame(request["id"], METHOD_NOT_FOUND, f"no method {request['method']}")
+    return codec.error_frame(request["id"], _METHOD_NOT_FOUND, f"no method {request['method']}")
 
 
 def text_of(error: BaseException) -> str:
     if isinstance(error, SystemExit):
         return f"it called sys.exit({error.code!r})"
-    if introspect.has_base(type(error), "builtins", "BaseExceptionGroup"):  # its own says no cause
+    # A group's own text names no cause.
+    if introspect.has_base(type(error), "builtins", "BaseExceptionGroup"):
         return "; ".join(map(text_of, getattr(error, "exceptions", ())))
     try:
         return str(error) or type(error).__name__

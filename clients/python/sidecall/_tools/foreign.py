@@ -16,12 +16,12 @@ from sidecall._tools import introspect, objects
 from sidecall._tools.adapter import Adapter, Handover
 from sidecall._tools.context import ToolContext
 
-#: How deep wrappers are followed. A mock has every attribute, and so no end.
+#: The most wrappers that are followed. A mock has every attribute, so its chain would not end.
 _MOST_WRAPPERS = 32
 
 
 def is_foreign_tool(item: Any) -> bool:
-    """Looks without `getattr`, which a module's lazy proxies would act on."""
+    """Whether it is such a tool object. It avoids `getattr`, which would make a lazy proxy load."""
     return not introspect.is_class(item) and _adapter_for(type(item), item) is not None
 
 
@@ -30,7 +30,7 @@ def is_foreign_class(item: Any) -> bool:
 
 
 def adapt(tool: Any) -> Adapter:
-    """For an object or a class that has one of the shapes."""
+    """The adapter of a tool for which `is_foreign_tool` or `is_foreign_class` is true."""
     if isinstance(tool, type):
         tool = _instance_of(tool)
     make = _adapter_for(type(tool), tool)
@@ -69,7 +69,7 @@ def _has_own_call(cls: type) -> bool:
 def _instance_of(cls: type) -> Any:
     """PraisonAI's cookbook defines `_run`, though its `BaseTool` now demands `run`."""
     if getattr(cls, "__abstractmethods__", None) == {"run"} and hasattr(cls, "_run"):
-        cls = introspect.subclass_twin_of(cls, run=_run_underscored)
+        cls = introspect.subclass_copy_of(cls, run=_run_underscored)
     try:
         return cls()
     except (Exception, SystemExit) as error:
@@ -83,17 +83,17 @@ def _run_underscored(self: Any, /, **keywords: Any) -> Any:
     return self._run(**keywords)
 
 
-def _routine(tool: Any, *names: str) -> Any:
+def _first_callable(tool: Any, *names: str) -> Any:
     members = (getattr(tool, name, None) for name in names)
     return next((each for each in members if callable(each)), None)
 
 
-def _text(tool: Any, name: str) -> str:
+def _text_attribute(tool: Any, name: str) -> str:
     value = getattr(tool, name, None)
     return value if isinstance(value, str) else ""
 
 
-def _declared(arguments: Any) -> dict[str, Any]:
+def _model_or_schema(arguments: Any) -> dict[str, Any]:
     """An `args_schema`, as an adapter's `model` or `schema`."""
     if isinstance(arguments, Mapping):
         return {"schema": arguments}
@@ -109,14 +109,14 @@ def _adapt_langchain(tool: Any) -> Adapter:
     from sidecall._tools import reparsing
 
     is_async = getattr(tool, "func", True) is None or (
-        _refuses(tool._run) and not _refuses(tool._arun)
+        _is_unimplemented(tool._run) and not _is_unimplemented(tool._arun)
     )
-    code = _routine(tool, "func", "coroutine", "_run")
+    code = _first_callable(tool, "func", "coroutine", "_run")
     declared, injected = _langchain_arguments(tool)
     id_keys = [
         key for key, field in injected.items() if "InjectedToolCallId" in repr(field.metadata)
     ]
-    invoke = functools.partial(_arun_langchain if is_async else _run_langchain, bool(id_keys))
+    invoke = functools.partial(_arun_langchain if is_async else _run_langchain, id_keys)
     run = functools.partial(invoke, tool)
     handover: Handover | None = None
     if isinstance(tool.args_schema, type):
@@ -128,41 +128,42 @@ def _adapt_langchain(tool: Any) -> Adapter:
     return adapter._replace(injected=injected, handover=handover)
 
 
-def _refuses(method: Any) -> bool:
-    """A class implements `_run` or `_arun`, and raises in the other."""
+def _is_unimplemented(method: Any) -> bool:
+    """A tool's class often implements one of `_run` and `_arun`, and raises in the other."""
     return "NotImplementedError" in introspect.innermost(method).__code__.co_names
 
 
 def _langchain_arguments(tool: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-    """What the model is shown, and the fields that it is not."""
+    """The `model` or `schema` that the language model is shown, and the fields hidden from it."""
     if tool.args_schema is None and list(tool.args) == ["tool_input"]:  # `Tool`: one string
         return {"schema": {"properties": tool.args, "required": ["tool_input"]}}, {}
     if isinstance(tool.args_schema, Mapping):
         return {"schema": tool.args_schema}, {}
-    whole, shown = tool.get_input_schema(), tool.tool_call_schema
+    whole = tool.get_input_schema()
+    shown = tool.tool_call_schema
     if not hasattr(whole, "model_fields"):
-        return _declared(shown), {}
+        return _model_or_schema(shown), {}
     hidden = {k: field for k, field in whole.model_fields.items() if k not in shown.model_fields}
     if not hidden:
         return {"model": whole}, {}
-    # LangChain's own shown model answers with a cached schema, however it is asked.
+    # The model is built anew, as LangChain's own ignores our generator and gives a cached schema.
     fields: dict[str, Any] = {key: (f.annotation, f) for key, f in shown.model_fields.items()}
     return {"model": create_model(shown.__name__, **fields)}, hidden
 
 
-def _langchain_call(arguments: Any, wants_id: bool, context: ToolContext) -> dict[str, Any]:
-    """Bare arguments would be taken for a call if one of them were `type="tool_call"`."""
-    return {"type": "tool_call", "args": arguments, "id": context.call_id if wants_id else None}
+def _langchain_call(arguments: Any, id_keys: list[str], context: ToolContext) -> dict[str, Any]:
+    """A `ToolCall`. Bare arguments would be taken for one, if one were `type="tool_call"`."""
+    return {"type": "tool_call", "args": arguments, "id": context.call_id if id_keys else None}
 
 
-def _run_langchain(wants_id: bool, tool: Any, raw: Any, _: object, context: ToolContext) -> Any:
-    return _content_of(tool.invoke(_langchain_call(raw, wants_id, context)))
+def _run_langchain(id_keys: list[str], tool: Any, raw: Any, _: object, context: ToolContext) -> Any:
+    return _content_of(tool.invoke(_langchain_call(raw, id_keys, context)))
 
 
 async def _arun_langchain(
-    wants_id: bool, tool: Any, raw: Any, _: object, context: ToolContext
+    id_keys: list[str], tool: Any, raw: Any, _: object, context: ToolContext
 ) -> Any:
-    return _content_of(await tool.ainvoke(_langchain_call(raw, wants_id, context)))
+    return _content_of(await tool.ainvoke(_langchain_call(raw, id_keys, context)))
 
 
 def _content_of(value: Any) -> Any:
@@ -176,7 +177,7 @@ def _content_of(value: Any) -> Any:
 def _adapt_ag2(tool: Any) -> Adapter:
     function = tool.func
     if hidden := getattr(tool, "_chat_context_param_names", ()):
-        function = introspect.twin_of(function)
+        function = introspect.copy_function(function)
         vars(function)["__signature__"] = signature_with_chat_context(function, hidden)
     own = getattr(tool, "_func_schema", None)
     is_async = introspect.is_async(function)
@@ -185,7 +186,7 @@ def _adapt_ag2(tool: Any) -> Adapter:
 
 
 def signature_with_chat_context(function: Any, names: Iterable[str]) -> inspect.Signature:
-    """With the `ChatContext` parameters of these names, which AG2 has hidden, shown again."""
+    """The function's signature, with the `ChatContext` parameters that AG2 has hidden."""
     chat_context = importlib.import_module("autogen.tools").ChatContext
     shown = introspect.parameters_of(function).values()
     added = [Parameter(name, Parameter.KEYWORD_ONLY, annotation=chat_context) for name in names]
@@ -196,18 +197,17 @@ def signature_with_chat_context(function: Any, names: Iterable[str]) -> inspect.
 
 
 def _adapt_runner(tool: Any) -> Adapter:
-    entry = _routine(tool, "__call__" if _has_own_call(type(tool)) else "run", "_run")
-    code = (
-        (_routine(tool, "func", "_func", "_run") or entry)
-        if introspect.only_forwards(entry)
-        else entry
-    )
+    preferred = "__call__" if _has_own_call(type(tool)) else "run"
+    entry_point = _first_callable(tool, preferred, "_run")
+    code = entry_point
+    if introspect.only_forwards(entry_point):
+        code = _first_callable(tool, "func", "_func", "_run") or entry_point
     # A CrewAI tool checks its arguments, and finishes a coroutine, itself.
     is_crewai = hasattr(tool, "_validate_kwargs")
-    run = _Runner(tool, tool if callable(tool) else entry)
+    run = _Runner(tool, tool if callable(tool) else entry_point)
     # Older CrewAI puts the name and the schema before the description.
-    description = _text(tool, "description").rpartition("\nTool Description: ")[2]
-    name = _text(tool, "name") or type(tool).__name__
+    description = _text_attribute(tool, "description").rpartition("\nTool Description: ")[2]
+    name = _text_attribute(tool, "name") or type(tool).__name__
     adapter = Adapter(name, description, run, introspect.is_async(code) and not is_crewai, code)
     arguments = getattr(tool, "args_schema", None)
     if isinstance(arguments, type) and (is_crewai or hasattr(tool, "_parse_args")):
@@ -216,13 +216,13 @@ def _adapt_runner(tool: Any) -> Adapter:
         adapter = adapter._replace(handover=reparsing.ThroughDump(tool, _run_crewai, (), {}))
     if getattr(arguments, "model_fields", None) and not is_crewai:
         return adapter._replace(run=run.with_parsed, model=arguments)
-    if arguments is not None and (is_crewai or _declared(arguments).get("schema")):
-        return adapter._replace(run=run.with_raw, **_declared(arguments))
+    if arguments is not None and (is_crewai or _model_or_schema(arguments).get("schema")):
+        return adapter._replace(run=run.with_raw, **_model_or_schema(arguments))
     return adapter._replace(keyword_schema=_written_schema(tool))
 
 
 def _run_crewai(tool: Any, raw: dict[str, Any], *_: object) -> Any:
-    return _Runner(tool, tool if callable(tool) else _routine(tool, "run", "_run"))(**raw)
+    return _Runner(tool, tool if callable(tool) else _first_callable(tool, "run", "_run"))(**raw)
 
 
 def _written_schema(tool: Any) -> Mapping[str, Any] | None:
@@ -239,13 +239,13 @@ def _written_schema(tool: Any) -> Mapping[str, Any] | None:
 
 
 class _Runner:
-    """Calls a tool with the guards that its framework's agent would have put around it."""
+    """Calls a tool with the checks and guardrails that its framework's agent would apply."""
 
     def __init__(self, tool: Any, call: Callable[..., Any]) -> None:
         self._tool = tool
         self._call = call
-        self._input_guard = _guardrails(tool, "input")
-        self._output_guard = _guardrails(tool, "output")
+        self._input_guardrails = _guardrails(tool, "input")
+        self._output_guardrails = _guardrails(tool, "output")
 
     def with_raw(self, raw: dict[str, Any], *_: object) -> Any:
         return self(**raw)
@@ -255,32 +255,34 @@ class _Runner:
 
     def __call__(self, /, **keywords: Any) -> Any:
         if hasattr(self._tool, "check_availability"):
-            _passed(self._tool.check_availability(), "it is not available")
-        if self._input_guard is not None:
-            verdict = self._input_guard.validate_tool_call(self._tool.name, keywords)
-            keywords = _passed(verdict, "its input guardrail refused the call")
+            _value_or_raise(self._tool.check_availability(), "it is not available")
+        if self._input_guardrails is not None:
+            checked = self._input_guardrails.validate_tool_call(self._tool.name, keywords)
+            keywords = _value_or_raise(checked, "its input guardrail refused the call")
         value = self._call(**keywords)
-        return self._shown_later(value) if inspect.isawaitable(value) else self._shown(value)
+        return (
+            self._awaited_for_model(value) if inspect.isawaitable(value) else self._for_model(value)
+        )
 
-    async def _shown_later(self, value: Awaitable[Any]) -> Any:
-        return self._shown(await value)
+    async def _awaited_for_model(self, value: Awaitable[Any]) -> Any:
+        return self._for_model(await value)
 
-    def _shown(self, value: Any) -> Any:
+    def _for_model(self, value: Any) -> Any:
         if introspect.has_base(type(value), "crewai", "ToolFailure"):
             raise RuntimeError(value.as_agent_message())
         if introspect.has_base(type(value), "praisonaiagents", "ToolResult"):
-            _passed((value.success, value.error), "it reported an error")
+            _value_or_raise((value.success, value.error), "it reported an error")
             choices = (value.model_output, value.output, value)
             value = next(each for each in choices if each is not None)
-        if self._output_guard is not None:
-            verdict = self._output_guard.validate_tool_result(self._tool.name, value)
-            value = _passed(verdict, "its output guardrail withheld the result")
+        if self._output_guardrails is not None:
+            checked = self._output_guardrails.validate_tool_result(self._tool.name, value)
+            value = _value_or_raise(checked, "its output guardrail withheld the result")
         shorter = getattr(self._tool, "to_model_output", lambda _: None)(value)
         return value if shorter is None else shorter
 
 
 def with_guardrails(item: Callable[..., Any]) -> Callable[..., Any]:
-    """For a callable that wraps a PraisonAI tool, whose guardrails only an agent would apply."""
+    """Adds the guardrails of a PraisonAI tool that `item` wraps. Only its agent would."""
     for each in filter(is_foreign_tool, layers_of(item)):
         if getattr(each, "input_guardrails", None) or getattr(each, "output_guardrails", None):
             return _Runner(each, item)
@@ -299,8 +301,9 @@ def _guardrails(tool: Any, direction: str) -> Any:
         raise ToolDefinitionError(why) from error
 
 
-def _passed(verdict: tuple[bool, Any], refusal: str) -> Any:
-    is_passed, value = verdict
+def _value_or_raise(checked: tuple[bool, Any], refusal: str) -> Any:
+    """PraisonAI's checks give a pair: whether they passed, and the value or else the reason."""
+    is_passed, value = checked
     if not is_passed:
         raise RuntimeError(f"{refusal}: {value}")
     return value
@@ -340,11 +343,11 @@ def has_framework_wrapper(item: Any) -> bool:
 
 
 def layers_of(item: Any) -> Iterator[Any]:
-    """The item, then each callable or tool that it wraps."""
+    """The item, then each callable or tool that it wraps, from the outside in."""
     for _ in range(_MOST_WRAPPERS):
         yield item
         if inspect.ismethod(item) and is_foreign_tool(item.__self__):
             yield item.__self__
-        item = _routine(item, "__func__", "__wrapped__", "func", "_func", "coroutine")
+        item = _first_callable(item, "__func__", "__wrapped__", "func", "_func", "coroutine")
         if item is None:
             return

@@ -16,7 +16,7 @@ _MOST_FUNCTIONS_KEPT = 1024
 
 
 def former_digest(tool: Any, function: Any) -> str:
-    """`tool` is what the user gave, and `function` what stands for it today."""
+    """`tool` is what the user gave, and `function` is its adapter's `code`."""
     if callable(tool) and not is_autogen_tool(tool) and not introspect.is_class(tool):
         function = foreign.delegate(tool)  # release 1 took other frameworks' tools for callables
     inner = introspect.innermost(function)

@@ -1,4 +1,4 @@
-"""Forms: the JSON that stands for a value before the guards. Numbers in it are exact."""
+"""Forms. A value's form is the JSON data that guards are shown for it, with exact numbers."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from sidecall._tools.libraries import is_instance
 from sidecall._tools.places import Path
 from sidecall._wire import codec
 
-#: By module: the classes whose `str` is their one spelling.
+#: By module, the classes whose `str` is a canonical spelling of the value.
 _SPELT_BY_STR = {
     "uuid": ("UUID",),
     "pathlib": ("PurePath",),
@@ -32,14 +32,14 @@ class NoForm(Exception):
 
 
 class AsSent:
-    """What was sent for a value that has no form."""
+    """The form of a value that has none of its own: the JSON that was sent for it."""
 
     def __init__(self, form: Any) -> None:
         self.form = form
 
 
 class Items(list[Any]):
-    """The form of a set or an iterator, with the values in the same order."""
+    """The form of a set or an iterator. `values` has the values themselves, in the same order."""
 
     values: list[Any]
 
@@ -53,7 +53,7 @@ class Drained(Items):
 
 
 def of_scalar(value: Any) -> Any:
-    """A subclass is read as its base, as its own methods may say anything."""
+    """A scalar's form. A subclass is read as its base, since its own methods could say anything."""
     if isinstance(value, enum.Enum):
         return _of_members_value(value.value)
     if value is None or isinstance(value, bool):
@@ -95,7 +95,7 @@ def of_key(key: Any) -> str:
 
 
 def is_flat(items: list[Any]) -> bool:
-    """Whether it has only JSON's scalars. A long list of them needs no walk."""
+    """Whether the list has only JSON scalars, so that it need not be walked item by item."""
     return {*map(type, items)} <= {str, int, float, bool, type(None)}
 
 
@@ -113,23 +113,28 @@ def encode(form: Any) -> bytes:
     return codec.encode(form)
 
 
-def order(form: Any) -> tuple[int, Any]:
-    """A key that sorts any forms, and is equal for those that are the same."""
+def sort_key(form: Any) -> tuple[int, Any]:
+    """A key by which any forms can be sorted. Forms that are the same have equal keys."""
     if isinstance(form, AsSent):
-        return order(form.form)
+        return sort_key(form.form)
     if isinstance(form, dict):
-        return 5, tuple(sorted((key, order(each)) for key, each in form.items()))
+        return 5, tuple(sorted((key, sort_key(each)) for key, each in form.items()))
     if isinstance(form, list):
-        return 4, tuple(map(order, form))
+        return 4, tuple(map(sort_key, form))
     if isinstance(form, str):
         return 3, form
-    if form is None or isinstance(form, bool):
-        return (0, 0) if form is None else (1, form)
+    if form is None:
+        return 0, 0
+    if isinstance(form, bool):
+        return 1, form
     return 2, Decimal(repr(form)) if isinstance(form, float) else form
 
 
 def difference(form: Any, settled: Any) -> Path | None:
-    """The first place where the two differ. A used-up iterator differs from everything."""
+    """The path of the first place where the two differ, or None if they are the same.
+
+    A used-up iterator differs from everything.
+    """
     if isinstance(form, AsSent):
         return difference(form.form, settled)
     steps: Any
@@ -141,13 +146,14 @@ def difference(form: Any, settled: Any) -> Path | None:
         if isinstance(form, Drained) or len(form) != len(settled):
             return ()
         if isinstance(form, Unordered):
-            settled = sorted(settled, key=order)
+            settled = sorted(settled, key=sort_key)
         if is_flat(form) and form == settled and [*map(type, form)] == [*map(type, settled)]:
             return None
         steps = range(len(form))
+    elif type(form) is type(settled):
+        return None if form == settled else ()
     else:
-        is_same = form == settled if type(form) is type(settled) else order(form) == order(settled)
-        return None if is_same else ()
+        return None if sort_key(form) == sort_key(settled) else ()
     for step in steps:
         if (place := difference(form[step], settled[step])) is not None:
             return (step, *place)
@@ -155,7 +161,7 @@ def difference(form: Any, settled: Any) -> Path | None:
 
 
 def as_data(settled: Any) -> Any:
-    """As a tool gets JSON where no type converts it: with floats."""
+    """The settled value with floats for its decimals, as an untyped parameter gets it."""
     if isinstance(settled, dict):
         return {key: as_data(each) for key, each in settled.items()}
     if isinstance(settled, list):

@@ -60,7 +60,11 @@ class Images:
 
 
 def may_be_serialized_in(encoded: bytes) -> bool:
-    """A quick test for `take_serialized`. Pydantic asks no fallback about a model's own fields."""
+    """Whether `take_serialized` could find an image in this JSON.
+
+    Pydantic writes a model's own image fields itself, without asking the fallback that would take
+    them out.
+    """
     return encoded.find(_AUTOGEN_MARK) >= 0 or encoded.find(_MCP_MARK) >= 0
 
 

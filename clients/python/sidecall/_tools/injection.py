@@ -33,11 +33,16 @@ _ONLY_IN_THEIR_OWN_RUN = {
 
 
 class UnservableParameterError(ToolDefinitionError):
-    """A sound parameter that sidecall cannot fill. It costs its tool, and not the tool's file."""
+    """A valid parameter that sidecall cannot fill.
+
+    Its tool is left out, and its file still loads.
+    """
 
 
 class Injection(NamedTuple):
-    #: None if the parameter keeps its default, or has a `dependency`.
+    """How one parameter is filled."""
+
+    #: Gives the value. None if the parameter keeps its default, or has a `dependency`.
     supply: Callable[[ToolContext], Any] | None = None
     #: The part of the call's attachment that `supply` reads.
     attachment: str | None = None
@@ -46,7 +51,7 @@ class Injection(NamedTuple):
 
 
 def injection_for(parameter: Parameter, hint: Any) -> Injection | None:
-    """None if the model fills this parameter."""
+    """How a framework would fill this parameter, or None if the model fills it."""
     parts = [*_parts_of(hint), parameter.default]
     markers = [part for part in parts if not isinstance(part, type)]
     for marker in markers:
@@ -191,10 +196,10 @@ def with_dependencies(
     *,
     is_async: bool,
 ) -> Callable[..., Any]:
-    """`function`, called by the library of its `Depends`, which also tears them down after it.
+    """Wraps `function` in the library of its `Depends`, which builds and tears down their values.
 
-    `hints` has the parameters that go by keyword. A dependency may ask for one of those by name,
-    and must not get anything else that a model has sent.
+    `hints` has the parameters that are passed by keyword. A dependency may ask for one of those by
+    name, and must not get anything else that a model has sent.
     """
 
     def call(sidecall_rest: Any, **keywords: Any) -> Any:

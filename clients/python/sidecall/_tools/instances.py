@@ -14,10 +14,10 @@ _salt = os.urandom(16)
 
 
 class Instance:
-    """One object's number. Whoever holds this keeps the number, and for some objects, the object.
+    """One object's number, which stays the same while the object lives or this is held.
 
-    Lists, dictionaries and cells take no weak reference, so their ids are safe only while they
-    are held.
+    Lists, dictionaries and cells take no weak reference. For those this holds the object itself, so
+    that its id cannot be reused.
     """
 
     def __init__(self, value: object) -> None:
@@ -30,7 +30,7 @@ class Instance:
             self._held = value
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A function that holds this may be shipped, and its copy has other objects."""
+        """It is pickled as nothing: a shipped copy of a function is bound to other objects."""
         return tuple, ()
 
 
@@ -51,7 +51,7 @@ def _forget(key: int, _: Instance) -> None:
 
 
 def _renew_salt() -> None:
-    """A forked child has copies of the objects, which go their own way."""
+    """A forked child has its own copies of the objects, so their tokens must differ."""
     global _salt
     _salt = os.urandom(16)
 

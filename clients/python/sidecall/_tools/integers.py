@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import json
 import re
-from decimal import Decimal
 from typing import Any
 
 from sidecall._tools import places
@@ -13,17 +11,10 @@ from sidecall._wire import codec
 
 #: From here on, a float does not hold every integer.
 _LARGE = 2.0**53
-#: How such a float is encoded. Each starts with a literal, which is found fast in a long text.
+#: The two ways in which such a float is encoded. Each pattern starts with a literal, which the
+#: engine finds quickly in a long text.
 _LARGE_FLOATS = (re.compile(rb"\.0(?<=\d{16}\.0)"), re.compile(rb"e\+?\d\d+[,}\]]"))
 _NO_FLOATS = frozenset({str, int, bool, type(None)})
-
-
-def read_digits(frame: bytes) -> Any:
-    """The frame, with a `Decimal` for each number that has a point or an exponent."""
-    try:
-        return json.loads(frame, parse_float=Decimal)
-    except ValueError:  # `int` stops at 4,300 digits
-        return json.loads(frame, parse_float=Decimal, parse_int=lambda text: int(Decimal(text)))
 
 
 def made_exact(arguments: dict[str, Any], frame: bytes, root: Schema) -> Any:
@@ -36,7 +27,7 @@ def made_exact(arguments: dict[str, Any], frame: bytes, root: Schema) -> Any:
             return arguments
     except codec.NotJsonError:  # too deep for the fast search
         pass
-    written = read_digits(frame)["params"]["arguments"]
+    written = codec.decode_as_decimals(frame)["params"]["arguments"]
     return _exact(arguments, written, places.possible([root], root), root)
 
 

@@ -8,10 +8,31 @@ import inspect
 import re
 import sys
 import types
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, get_type_hints
 
 _LOCAL_NAMES = "_sidecall_local_names"
+
+
+def without_partials(function: Any) -> Any:
+    while isinstance(function, functools.partial):
+        function = function.func
+    return function
+
+
+def closed_over(function: types.FunctionType) -> dict[str, Any]:
+    """The values in a function's closure, by name. A variable that has none yet is left out."""
+    values = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with contextlib.suppress(ValueError):
+            values[name] = cell.cell_contents
+    return values
+
+
+def defaults_of(function: types.FunctionType) -> dict[str, Any]:
+    names = function.__code__.co_varnames[: function.__code__.co_argcount]
+    positional = zip(reversed(names), reversed(function.__defaults__ or ()), strict=False)
+    return dict(positional) | (function.__kwdefaults__ or {})
 
 
 def innermost(function: Any) -> Any:
@@ -31,14 +52,17 @@ def innermost(function: Any) -> Any:
             return function
 
 
-def owner_of(function: Any) -> Any:
-    """The object whose method it is, under any partials, or itself if it is a callable object."""
-    while isinstance(function, functools.partial):
-        function = function.func
+def bound_instance_of(function: Any) -> Any:
+    """The object whose method this is, or the callable object that it is. None for a function."""
+    function = without_partials(function)
     if inspect.ismethod(function):
         return function.__self__
-    is_object = inspect.isfunction(type(function).__call__) and not hasattr(function, "__wrapped__")
-    return function if is_object else None
+    return function if _is_callable_object(function) else None
+
+
+def _is_callable_object(item: Any) -> bool:
+    """Whether its class defines `__call__` in Python, and it is not a decorator's wrapper."""
+    return inspect.isfunction(type(item).__call__) and not hasattr(item, "__wrapped__")
 
 
 def is_class(item: Any) -> bool:
@@ -58,27 +82,29 @@ def subclass_named(base: type, name: str) -> Any:
     """The class of this name among those that derive from `base`, or None."""
     subclasses: list[type] = base.__subclasses__()
     for each in subclasses:
-        if found := each if each.__name__ == name else subclass_named(each, name):
+        if each.__name__ == name:
+            return each
+        if found := subclass_named(each, name):
             return found
     return None
 
 
-def twin_of(function: types.FunctionType) -> types.FunctionType:
-    """A copy that can carry other attributes."""
-    twin = types.FunctionType(
+def copy_function(function: types.FunctionType) -> types.FunctionType:
+    """A copy of the function, which can be given attributes of its own."""
+    copy = types.FunctionType(
         function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
     )
-    twin.__kwdefaults__ = function.__kwdefaults__
-    functools.update_wrapper(twin, function)
-    twin.__dict__ = dict(vars(function))  # without the `__wrapped__` that was just added
-    return twin
+    copy.__kwdefaults__ = function.__kwdefaults__
+    functools.update_wrapper(copy, function)
+    copy.__dict__ = dict(vars(function))  # without the `__wrapped__` that was just added
+    return copy
 
 
-def subclass_twin_of(cls: type, **members: Any) -> type:
-    """A subclass that passes for the class, and can carry other attributes."""
+def subclass_copy_of(cls: type, **members: Any) -> type:
+    """A subclass with the class's name and docstring, which can be given attributes of its own."""
     members |= {"__module__": cls.__module__, "__doc__": cls.__doc__}
-    twin: type = type(cls)(cls.__name__, (cls,), members)
-    return twin
+    copy: type = type(cls)(cls.__name__, (cls,), members)
+    return copy
 
 
 def name_of(function: Any) -> str | None:
@@ -92,8 +118,7 @@ def name_of(function: Any) -> str | None:
 
 
 def is_async(function: Any) -> bool:
-    while isinstance(function, functools.partial):
-        function = function.func
+    function = without_partials(function)
     return any(
         inspect.iscoroutinefunction(each) or inspect.isasyncgenfunction(each)
         for each in (function, type(function).__call__)
@@ -105,8 +130,8 @@ def parameters_of(function: Any) -> Mapping[str, inspect.Parameter]:
 
 
 def signature_of(function: Any) -> inspect.Signature:
-    is_object = inspect.isfunction(type(function).__call__) and not hasattr(function, "__wrapped__")
-    if is_object and inspect.ismethoddescriptor(function):  # `inspect` takes it for a built-in
+    # `inspect` takes a callable object that has `__get__` for a built-in.
+    if _is_callable_object(function) and inspect.ismethoddescriptor(function):
         function = function.__call__
     if sys.version_info >= (3, 14):  # where reading a signature would evaluate every annotation
         from annotationlib import Format
@@ -128,24 +153,23 @@ def only_forwards(function: Any) -> bool:
     return kinds - {inspect.Parameter.VAR_POSITIONAL} == {inspect.Parameter.VAR_KEYWORD}
 
 
-def hidden_by(wrapper: Any) -> Iterator[Any]:
-    """What a function that only forwards has closed over."""
+def hidden_by(wrapper: Any) -> Iterable[Any]:
+    """The values in the closure of a function that only forwards. One may be what it wraps."""
     if inspect.isfunction(wrapper) and wrapper.__closure__ and only_forwards(wrapper):
-        for cell in wrapper.__closure__:
-            with contextlib.suppress(ValueError):  # not assigned yet
-                yield cell.cell_contents
+        return closed_over(wrapper).values()
+    return ()
 
 
 def is_unbound_method(function: Any) -> bool:
     if not inspect.isfunction(function):
         return False
-    owner = function.__qualname__.rpartition(".")[0]
-    in_class = bool(owner) and not owner.endswith("<locals>")
+    qualifier = function.__qualname__.rpartition(".")[0]
+    in_class = bool(qualifier) and not qualifier.endswith("<locals>")
     return in_class and next(iter(parameters_of(function)), None) == "self"
 
 
-def importable_twin(function: Any) -> Any:
-    """The function that `tool` copied, if its module has it. A copy would be pickled by value."""
+def importable_original(function: Any) -> Any:
+    """The function that `tool` has copied, if its module has it. A copy is pickled by value."""
     if not inspect.isfunction(function):
         return function
     original = getattr(sys.modules.get(function.__module__), function.__qualname__, None)
@@ -157,7 +181,7 @@ def importable_twin(function: Any) -> Any:
 
 
 def bound_keywords(function: Any) -> set[str]:
-    """The arguments that a partial has settled. Python would let a caller override them."""
+    """The keywords that partials have bound. Python itself would let a caller override them."""
     names: set[str] = set()
     while isinstance(function := inspect.unwrap(function), functools.partial):
         names.update(function.keywords)
@@ -181,7 +205,7 @@ def evaluate(annotation: Any, module: dict[str, Any], names: dict[str, Any]) -> 
 
 
 def remember_local_names(function: Any) -> None:
-    """Keep the local classes that string annotations name, while their frame is still there."""
+    """Keeps the local classes that string annotations name, while their frame still exists."""
     code = innermost(function)
     if inspect.isfunction(code) and (names := _local_names(code)):
         setattr(code, _LOCAL_NAMES, names)

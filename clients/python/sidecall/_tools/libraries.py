@@ -7,7 +7,7 @@ from typing import Any
 
 
 def is_instance(value: Any, module: str, *classes: str) -> bool:
-    """Whether it is of one of the module's classes. A module that is not loaded has no objects."""
+    """Whether the value is of one of the module's classes. False if that is not imported."""
     loaded = sys.modules.get(module)
     if loaded is None:
         return False
@@ -15,6 +15,6 @@ def is_instance(value: Any, module: str, *classes: str) -> bool:
 
 
 def has_own_text(value: Any) -> bool:
-    """Whether `str` says more of it than its class and its address."""
+    """Whether the value's `str` says more than its class and its address."""
     cls: Any = type(value)
     return cls.__str__ is not object.__str__ or cls.__repr__ is not object.__repr__

@@ -15,8 +15,8 @@ Schema = dict[str, Any]
 #: The keyword that makes the sidecar mask the values at a place.
 SECRET = "x-secret"
 
-#: Marks, which `finish` removes. A field's own description would overwrite a sentence that was
-#: written at once, and a definition may not be complete before the end.
+#: Temporary keys, which `finish` acts on and removes. The work must wait until then: a field's own
+#: description would overwrite a sentence, and a `$defs` entry may still be incomplete.
 _NOTES = "sidecall:notes"
 _REWRITTEN = "sidecall:rewritten"
 
@@ -62,11 +62,11 @@ def describe_instead(schema: Schema, keywords: Iterable[str]) -> None:
 
 
 def mark_rewritten(schema: Schema) -> None:
-    """A validator of the author's gets this value first, and may make a good one of a bad one."""
+    """Marks a value that an author's validator gets first, and may turn from invalid to valid."""
     schema[_REWRITTEN] = True
 
 
-def definition(schema: Schema, root: Schema) -> Schema:
+def referenced_by(schema: Schema, root: Schema) -> Schema:
     """What the schema refers to, or else the schema itself."""
     name = str(schema.get("$ref")).removeprefix("#/$defs/")
     found: Schema = root.get("$defs", {}).get(name, schema)
@@ -78,14 +78,14 @@ def finish(root: Schema) -> None:
     for schema in _marked(root, _REWRITTEN):
         del schema[_REWRITTEN]
         _drop_constraints(schema, root)
-        _take_text(schema, root)
+        _also_accept_text(schema, root)
     for schema in _marked(root, _NOTES):
         earlier = [schema["description"]] if schema.get("description") else []
         schema["description"] = "\n".join([*earlier, *schema.pop(_NOTES)])
 
 
 def _marked(value: Any, mark: str) -> list[Schema]:
-    """Inner schemas come first. One that stands in two places is listed once."""
+    """The schemas that have the mark, inner ones first. One that is in two places comes once."""
     if not isinstance(value, dict | list):
         return []
     parts = value.values() if isinstance(value, dict) else value
@@ -96,8 +96,8 @@ def _marked(value: Any, mark: str) -> list[Schema]:
 
 
 def _drop_constraints(schema: Schema, root: Schema) -> None:
-    """Types stay, as repairs need them. So do models, whose misspelt keys must be refused."""
-    target = definition(schema, root)
+    """Types are kept, as repairs need them. So are models, whose misspelt keys must be refused."""
+    target = referenced_by(schema, root)
     if target is not schema and "properties" not in target and not _marked(target, "$ref"):
         del schema["$ref"]  # other places may share the definition, so this one gets a copy
         schema.update(copy.deepcopy(target) | schema)
@@ -109,11 +109,11 @@ def _drop_constraints(schema: Schema, root: Schema) -> None:
             _drop_constraints(part, root)
 
 
-def _take_text(schema: Schema, root: Schema) -> None:
-    """Let "$5" or "a, b" through to the validator. "5" is still repaired, so a rule sees 5."""
+def _also_accept_text(schema: Schema, root: Schema) -> None:
+    """Lets "$5" or "a, b" through to the validator. "5" is still repaired, so a rule sees 5."""
     declared = {key: each for key, each in schema.items() if key not in _ANNOTATIONS}
     branches = schema.get("anyOf", [declared])
-    types = [str(definition(branch, root).get("type")) for branch in branches]
+    types = [str(referenced_by(branch, root).get("type")) for branch in branches]
     spelt = [each for each in types if each in _SPELLINGS]
     if "string" in types or not spelt:
         return

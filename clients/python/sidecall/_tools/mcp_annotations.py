@@ -17,7 +17,7 @@ class AnnotationsModel(Protocol):
 
 
 def as_dict(annotations: Any) -> Any:
-    """Those that are set, under MCP's names. A value of another type is left to be refused."""
+    """The hints that are set, under MCP's names. A value of a wrong type is given back as it is."""
     if hasattr(type(annotations), "model_dump"):
         annotations = annotations.model_dump(by_alias=True, exclude_none=True)
     if not isinstance(annotations, Mapping):

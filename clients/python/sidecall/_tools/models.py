@@ -72,23 +72,23 @@ def _is_json(value: Any) -> bool:
 def model_of(name: str, fields: dict[str, Any], rest: Any) -> type[BaseModel]:
     """`rest` is the type of any further keyword, or None to refuse them."""
     config = ConfigDict(extra="forbid" if rest is None else "allow", protected_namespaces=())
-    namespace: dict[str, Any] = {"model_config": config, "__module__": __name__}
-    if rest not in (None, Any):
-        namespace["__annotations__"] = {"__pydantic_extra__": dict[str, rest]}
-    base: Any = type("Arguments", (BaseModel,), namespace) if len(namespace) > 2 else None
-    if base:
-        return create_model(f"{name}_args", __base__=base, **fields)
-    return create_model(f"{name}_args", __config__=config, **fields)
+    if rest in (None, Any):
+        return create_model(f"{name}_args", __config__=config, **fields)
+    # Only a base class can give the further keywords a type.
+    namespace = {
+        "model_config": config,
+        "__module__": __name__,
+        "__annotations__": {"__pydantic_extra__": dict[str, rest]},
+    }
+    base: Any = type("Arguments", (BaseModel,), namespace)
+    return create_model(f"{name}_args", __base__=base, **fields)
 
 
 def loose_model(name: str, schema: Mapping[str, Any]) -> type[BaseModel]:
     """A model with the schema's property names. Checking the values is the sidecar's work."""
     properties = schema.get("properties", {})
-    fields = {
-        field_name(key, properties): (
-            Any,
-            Field(... if key in schema.get("required", ()) else None, alias=key),
-        )
-        for key in properties
-    }
+    fields = {}
+    for key in properties:
+        default = ... if key in schema.get("required", ()) else None
+        fields[field_name(key, properties)] = Any, Field(default, alias=key)
     return model_of(name, fields, Any)

@@ -61,7 +61,7 @@ def keywords_of(model: Any) -> dict[str, Any]:
 
 
 def leaves_of(root: Any) -> Iterator[Any]:
-    """Everything in it that is no collection, model or dataclass."""
+    """Every value inside `root` that is not itself a collection, a model or a dataclass."""
     waiting, seen = [root], set()
     while waiting:
         value = waiting.pop()
@@ -79,10 +79,11 @@ def leaves_of(root: Any) -> Iterator[Any]:
 
 
 def with_fields(value: Any, fields: Mapping[str, Any]) -> Any:
-    """A copy of a model or a dataclass, also of a frozen one."""
+    """A copy of a model or a dataclass, even a frozen one, with these fields replaced."""
     changed = copy.copy(value)
     if hasattr(value, "__dict__"):
-        kept = {  # what was worked out from the old values is worked out again
+        # Cached properties are dropped, as they were computed from the old values.
+        kept = {
             key: each
             for key, each in vars(value).items()
             if not isinstance(getattr(type(value), key, None), functools.cached_property)

@@ -16,7 +16,7 @@ _NOT_ON_THE_WIRE = ("name", "description", "isolate", "output_schema")
 
 
 class ToolOptions(TypedDict, total=False):
-    """Those that a service can give to all its methods."""
+    """The options that a service can give to all its methods. `tool` describes them."""
 
     confirm: bool | None
     timeout: float | None
@@ -41,6 +41,8 @@ class ToolOptions(TypedDict, total=False):
 
 
 class Options(ToolOptions, total=False):
+    """All the options of `tool`."""
+
     name: str | None
     title: str | None
     description: str | None
@@ -71,20 +73,21 @@ _TYPES: list[tuple[tuple[str, ...], str, Callable[[Any], bool]]] = [
     (("workers",), "Workers(...)", lambda v: isinstance(v, Workers)),
     (("sandbox",), "Sandbox(...)", lambda v: isinstance(v, Sandbox)),
 ]
-_RULES = {key: (wanted, fits) for keys, wanted, fits in _TYPES for key in keys}
+_TYPE_OF_OPTION = {key: (wanted, fits) for keys, wanted, fits in _TYPES for key in keys}
 
 
 def checked(options: Mapping[str, Any]) -> dict[str, Any]:
-    """The options that are set. A misspelt name or a wrong type raises."""
-    for key in options.keys() - _RULES.keys():
+    """The options that are not None. A misspelt name or a wrong type raises."""
+    if unknown := options.keys() - _TYPE_OF_OPTION.keys():
         import difflib
 
-        close = difflib.get_close_matches(key, _RULES, 1)
+        key = min(unknown)
+        close = difflib.get_close_matches(key, _TYPE_OF_OPTION, 1)
         advice = f" Did you mean '{close[0]}'?" if close else ""
         raise ToolDefinitionError(f"'{key}' is not an option of a tool.{advice}")
-    given = _given(options)
+    given = _normalized(options)
     for key, value in given.items():
-        wanted, fits = _RULES[key]
+        wanted, fits = _TYPE_OF_OPTION[key]
         if not fits(value):
             shown = f"a {type(value).__name__}" if key == "fixed" else repr(value)
             raise ToolDefinitionError(f"The option '{key}' must be {wanted}, not {shown}.")
@@ -106,11 +109,11 @@ def workers_to_wire(workers: Workers) -> dict[str, Any]:
 
 
 def from_wire(item: Mapping[str, Any]) -> dict[str, Any]:
-    options = {key: item.get(_camel(key)) for key in _RULES if key != "output_schema"}
-    return _given(options | {"sandbox": sandbox_from_wire(item.get("sandbox"))})
+    options = {key: item.get(_camel(key)) for key in _TYPE_OF_OPTION if key != "output_schema"}
+    return _normalized(options | {"sandbox": sandbox_from_wire(item.get("sandbox"))})
 
 
-def _given(options: Mapping[str, Any]) -> dict[str, Any]:
+def _normalized(options: Mapping[str, Any]) -> dict[str, Any]:
     given = {key: value for key, value in options.items() if value is not None}
     for key in _LISTS:
         if isinstance(value := given.get(key), Iterable):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from sidecall._tools.loosening import Schema, definition
+from sidecall._tools.loosening import Schema, referenced_by
 
 #: The keys and indexes that lead to a value.
 Path = tuple[int | str, ...]
@@ -23,7 +23,7 @@ def possible(schemas: Iterable[Any], root: Schema) -> list[Schema]:
         schema = waiting.pop()
         if isinstance(schema, dict) and id(schema) not in found:
             found[id(schema)] = schema
-            waiting.append(definition(schema, root))
+            waiting.append(referenced_by(schema, root))
             for keyword in ("anyOf", "oneOf", "allOf"):
                 waiting += schema.get(keyword, ())
     return list(found.values())

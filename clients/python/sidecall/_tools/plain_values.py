@@ -11,7 +11,7 @@ from typing import Any
 from sidecall._tools.introspect import has_base
 
 
-def _moment(value: Any) -> str:
+def _date_or_time_text(value: Any) -> str:
     zone = getattr(getattr(value, "tzinfo", None), "key", "")
     return f"{value.isoformat()} {zone} {getattr(value, 'fold', 0)}"
 
@@ -26,8 +26,8 @@ _TEXTS: dict[tuple[str, str], Callable[[Any], str]] = {
     ("builtins", "str"): str.__str__,
     ("builtins", "bytes"): bytes.hex,
     ("builtins", "range"): repr,
-    ("datetime", "date"): _moment,
-    ("datetime", "time"): _moment,
+    ("datetime", "date"): _date_or_time_text,
+    ("datetime", "time"): _date_or_time_text,
     ("datetime", "timedelta"): str,
     ("datetime", "timezone"): repr,
     ("zoneinfo", "ZoneInfo"): str,
@@ -46,7 +46,7 @@ _TEXTS: dict[tuple[str, str], Callable[[Any], str]] = {
 
 
 def text_of(value: Any) -> str | None:
-    """For a value that has no parts. None for any other."""
+    """The text of a value that has no parts, or None for any other value."""
     cls = type(value)
     if issubclass(cls, enum.Enum):
         return None

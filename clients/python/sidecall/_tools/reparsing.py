@@ -21,7 +21,7 @@ _starting: ContextVar[list[tuple[dict[str, Any], Any]]] = ContextVar("sidecall_s
 
 
 class Unparsed(Handover):
-    """The framework passes on what was sent, whatever the annotations say."""
+    """For a framework that passes on the arguments as sent, whatever their annotations."""
 
     def received(self, arguments: dict[str, Any], parsed: Any) -> Any:
         return objects.with_fields(parsed, arguments)
@@ -32,11 +32,11 @@ class Unparsed(Handover):
 
 
 class ThroughArgsSchema(Handover):
-    """The framework asks the tool's `args_schema` to parse the arguments.
+    """For a framework that has the tool's `args_schema` parse the arguments.
 
-    So the call goes to a twin of the tool, whose `args_schema` answers with the settled values.
-    `run` takes the tool as its first argument. `injected` has the fields that the framework fills,
-    with a value for those that it needs.
+    The call goes to a proxy of the tool, whose `args_schema` answers with the settled values. `run`
+    takes the tool as its first argument. `injected` names the fields that the framework fills, and
+    `filled` has a placeholder for each of those that parsing needs.
     """
 
     def __init__(
@@ -58,27 +58,27 @@ class ThroughArgsSchema(Handover):
     def converted_again(self, received: Any) -> Any:
         """LangChain passes on the fields that the model's dump has."""
         dump = _dump(received)
-        for name in objects.keywords_of(received).keys() - dump.keys():
-            raise refusal((name,), _NOT_PASSED_ON)
+        if dropped := objects.keywords_of(received).keys() - dump.keys():
+            raise refusal((min(dropped),), _NOT_PASSED_ON)
         return received
 
     def call(self, arguments: dict[str, Any], received: Any, context: ToolContext) -> Any:
-        twin = object.__new__(self._twin_class)
-        _share_state(twin, self._tool)
+        proxy = object.__new__(self._proxy_class)
+        _share_state(proxy, self._tool)
         with _starting_with(arguments, received):
-            value = self.run(twin, arguments, received, context)
+            value = self.run(proxy, arguments, received, context)
         return _awaited(value, arguments, received) if isinstance(value, Awaitable) else value
 
     @functools.cached_property
-    def _twin_class(self) -> Any:
+    def _proxy_class(self) -> Any:
         tool, model = self._tool, self._tool.args_schema
         parse = _parser(model)
         answer = staticmethod(functools.partial(_settled_or_parsed, parse))
         stand_in = _subclass(model, {parse.__name__: answer})
 
-        def set_attribute(twin: Any, name: str, value: Any) -> None:
+        def set_attribute(proxy: Any, name: str, value: Any) -> None:
             setattr(tool, name, value)
-            _share_state(twin, tool)  # `validate_assignment` makes a new dictionary
+            _share_state(proxy, tool)  # `validate_assignment` makes a new dictionary
 
         cls = _subclass(type(tool), {"__setattr__": set_attribute})
         type.__setattr__(cls, "args_schema", property(lambda _: stand_in))
@@ -108,7 +108,7 @@ def _subclass(cls: Any, members: dict[str, Any]) -> Any:
     )
 
 
-def _share_state(twin: Any, tool: Any) -> None:
+def _share_state(proxy: Any, tool: Any) -> None:
     for name in (
         "__dict__",
         "__pydantic_fields_set__",
@@ -116,7 +116,7 @@ def _share_state(twin: Any, tool: Any) -> None:
         "__pydantic_private__",
     ):
         if hasattr(tool, name):
-            object.__setattr__(twin, name, getattr(tool, name))
+            object.__setattr__(proxy, name, getattr(tool, name))
 
 
 @contextlib.contextmanager
@@ -144,7 +144,8 @@ def _settled_or_parsed(parse: Callable[..., Any], given: Any, **options: Any) ->
     )
     if given == arguments and settled.keys() >= declared.keys():
         return received
-    # The framework has filled a field, or the tool's own code has changed one. Those stand.
+    # The framework has filled a field, or the tool's own code has changed one. Such values are
+    # kept.
     changed = {key for key in {*given, *arguments} if given.get(key) != arguments.get(key)}
     changed |= {name for name, field in declared.items() if field.alias in changed}
     kept = {name: each for name, each in settled.items() if name not in changed}

@@ -22,7 +22,6 @@ from sidecall._tools.images import Images, may_be_serialized_in
 from sidecall._tools.libraries import has_own_text, is_instance
 from sidecall._wire import codec
 
-_STARS = "**********"
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
@@ -33,7 +32,7 @@ def frame(request_id: Any, value: Any, attachment: dict[str, Any] | None) -> byt
         try:
             return codec.result_frame(request_id, {"value": value, **beside})
         except codec.NotJsonError:
-            return codec.result_frame(request_id, {"value": _mended(value), **beside})
+            return codec.result_frame(request_id, {"value": _sanitized(value), **beside})
     encoded, images = _encode(value)
     if images.blocks:
         text = codec.decode(encoded) if encoded.startswith(b'"') else encoded.decode()
@@ -43,7 +42,7 @@ def frame(request_id: Any, value: Any, attachment: dict[str, Any] | None) -> byt
 
 def as_json(value: Any) -> Any:
     """A result as JSON data, for a message that has no room for images: only placeholders stay."""
-    return _mended(value) if type(value) in _SCALARS else codec.decode(_encode(value)[0])
+    return _sanitized(value) if type(value) in _SCALARS else codec.decode(_encode(value)[0])
 
 
 def as_json_text(value: Any) -> bytes:
@@ -74,7 +73,9 @@ def _encode(value: Any) -> tuple[bytes, Images]:
     except codec.NotJsonError as error:
         images = Images()
         try:
-            encoded = codec.encode(_mended(value), lambda each: _mended(_convert(images, each)))
+            encoded = codec.encode(
+                _sanitized(value), lambda each: _sanitized(_convert(images, each))
+            )
         except (codec.NotJsonError, RecursionError):
             raise error from error.__cause__
     if may_be_serialized_in(encoded) and not _is_plain_json(value):
@@ -85,15 +86,15 @@ def _encode(value: Any) -> tuple[bytes, Images]:
 def _convert(images: Images, value: Any) -> Any:
     if (converted := tables.convert(value)) is not value:
         return converted
-    return images.take_object(value) or codec.plain(value, _text)
+    return images.take_object(value) or codec.as_builtin(value, _as_text)
 
 
-def _text(value: Any) -> str:
+def _as_text(value: Any) -> str:
     name = type(value).__qualname__
     if hasattr(type(value), "get_secret_value"):
-        return _STARS
+        return codec.STARS
     if is_instance(value, "starlette.datastructures", "Secret"):  # its `str` gives it away
-        return _STARS
+        return codec.STARS
     if not has_own_text(value):
         raise TypeError(f"it holds an object of type {name}, which has no __str__ or __repr__")
     try:
@@ -103,7 +104,7 @@ def _text(value: Any) -> str:
 
 
 def _is_plain_json(value: Any) -> bool:
-    """Base64 that a tool wrote into plain data is text that its caller may be reading."""
+    """Images in plain JSON data are left alone, because the tool's caller may be reading them."""
     try:
         json.dumps(value)
     except (TypeError, ValueError):
@@ -111,10 +112,10 @@ def _is_plain_json(value: Any) -> bool:
     return True
 
 
-def _mended(value: Any) -> Any:
-    """A copy without the things that pydantic fails on and asks no fallback about.
+def _sanitized(value: Any) -> Any:
+    """A copy without the values that pydantic fails on without asking the fallback.
 
-    They are lone surrogates, a frozen set as a key, and pandas' `NaT`, which passes for a
+    These are lone surrogates, a frozen set as a key, and pandas' `NaT`, which passes for a
     `datetime`.
     """
     if isinstance(value, str):
@@ -129,16 +130,16 @@ def _mended(value: Any) -> Any:
     if isinstance(value, Iterator):
         raise codec.NotJsonError("the first pass may have used up an iterator")
     if isinstance(value, dict):
-        return {_mended(key): _mended(each) for key, each in value.items()}
+        return {_sanitized(key): _sanitized(each) for key, each in value.items()}
     if isinstance(value, tuple | frozenset):
-        return tuple(map(_mended, value))
+        return tuple(map(_sanitized, value))
     if isinstance(value, list | set | deque):
-        return list(map(_mended, value))
+        return list(map(_sanitized, value))
     # Models and dataclasses keep their class, whose serializers may hide a field.
     if isinstance(value, BaseModel):
-        return value.model_copy(update={name: _mended(each) for name, each in value})
+        return value.model_copy(update={name: _sanitized(each) for name, each in value})
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         value = copy.copy(value)
         for field in dataclasses.fields(value):
-            object.__setattr__(value, field.name, _mended(getattr(value, field.name, None)))
+            object.__setattr__(value, field.name, _sanitized(getattr(value, field.name, None)))
     return value

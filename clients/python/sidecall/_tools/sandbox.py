@@ -12,19 +12,20 @@ from sidecall._errors import ToolDefinitionError
 
 @dataclass(frozen=True, kw_only=True)
 class Sandbox:
-    """What a tool may do, beyond reading the system's files, Python's and its own code.
+    """What a tool may reach, for `@tool(sandbox=...)` or `Executor(sandbox=...)`.
 
-    It can always write to a temporary folder of its own. Where a sandbox cannot be enforced, the
-    tool is not served.
+    A sandboxed tool can always read the system's files, Python's and its own code, and write to a
+    temporary folder of its own. All else is refused unless it is listed here. Where a sandbox
+    cannot be enforced, the tool is not served.
 
     Args:
-        read: Files and folders that it may read.
+        read: Files and folders that the tool may read.
         write: Files and folders that it may read and change. A folder that is missing is made.
         network: False, True, or hosts such as "api.example.com:443" and "*.example.com".
-        env: The names of the variables that it is given.
-        memory: The memory of all its processes together, in bytes or as in "1GiB".
+        env: The names of the environment variables that it is given.
+        memory: The most memory for all its processes together, in bytes or as in "1GiB".
         processes: How many processes it may have at once, the first included.
-        file_size: How large a file that it writes may become.
+        file_size: How large a file that it writes may become, in bytes or as in "10MiB".
     """
 
     read: Iterable[str | os.PathLike[str]] = ()
@@ -45,15 +46,15 @@ class Sandbox:
         if not isinstance(self.network, bool):
             hosts = self._texts("network", "True, False or a list of hosts")
             object.__setattr__(self, "network", hosts)
-        for name, wanted, takes_text in (
-            ("memory", "a number of bytes, or a size such as '1GiB'", True),
-            ("file_size", "a number of bytes, or a size such as '1GiB'", True),
-            ("processes", "a whole number, 1 or more", False),
-        ):
-            value = getattr(self, name)
-            is_count = type(value) is int and value > 0
-            if not (value is None or is_count or (takes_text and isinstance(value, str))):
-                raise ToolDefinitionError(f"A sandbox's '{name}' must be {wanted}, not {value!r}.")
+        for name in ("memory", "file_size"):
+            if not isinstance(getattr(self, name), str):
+                self._require_count(name, "a number of bytes, or a size such as '1GiB'")
+        self._require_count("processes", "a whole number, 1 or more")
+
+    def _require_count(self, name: str, wanted: str) -> None:
+        value = getattr(self, name)
+        if value is not None and not (type(value) is int and value > 0):
+            raise ToolDefinitionError(f"A sandbox's '{name}' must be {wanted}, not {value!r}.")
 
     def _texts(self, name: str, wanted: str) -> tuple[str, ...]:
         """The error never shows the value, as a mapping for `env` may hold a credential."""

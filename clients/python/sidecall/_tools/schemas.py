@@ -57,7 +57,7 @@ class SchemaGenerator(GenerateJsonSchema):
         return core_schemas.is_secret(schema)
 
     def model_schema(self, schema: Any) -> Schema:
-        return _closed(super().model_schema(schema))
+        return _refusing_unknown_keys(super().model_schema(schema))
 
     def model_fields_schema(self, schema: Any) -> Schema:
         result = super().model_fields_schema(schema)
@@ -65,7 +65,7 @@ class SchemaGenerator(GenerateJsonSchema):
         return result
 
     def dataclass_schema(self, schema: Any) -> Schema:
-        return _closed(super().dataclass_schema(schema))
+        return _refusing_unknown_keys(super().dataclass_schema(schema))
 
     def dataclass_args_schema(self, schema: Any) -> Schema:
         result = super().dataclass_args_schema(schema)
@@ -76,7 +76,7 @@ class SchemaGenerator(GenerateJsonSchema):
     def typed_dict_schema(self, schema: Any) -> Schema:
         result = super().typed_dict_schema(schema)
         aliases.declare(result, schema["fields"], schema.get("config", {}))
-        return _closed(result)
+        return _refusing_unknown_keys(result)
 
     def str_schema(self, schema: Any) -> Schema:
         result = super().str_schema(schema)
@@ -107,10 +107,10 @@ class SchemaGenerator(GenerateJsonSchema):
         return result
 
     def set_schema(self, schema: Any) -> Schema:
-        return _with_repeats(super().set_schema(schema))
+        return _allowing_repeats(super().set_schema(schema))
 
     def frozenset_schema(self, schema: Any) -> Schema:
-        return _with_repeats(super().frozenset_schema(schema))
+        return _allowing_repeats(super().frozenset_schema(schema))
 
     def dict_schema(self, schema: Any) -> Schema:
         result = super().dict_schema(schema)
@@ -146,26 +146,31 @@ class SchemaGenerator(GenerateJsonSchema):
         return result
 
     def function_before_schema(self, schema: Any) -> Schema:
-        return _rewritten(super().function_before_schema(schema), schema)
+        return _marked_if_rewritten(super().function_before_schema(schema), schema)
 
     def function_wrap_schema(self, schema: Any) -> Schema:
-        return _rewritten(super().function_wrap_schema(schema), schema)
+        return _marked_if_rewritten(super().function_wrap_schema(schema), schema)
 
 
-def _closed(result: Schema) -> Schema:
+def _refusing_unknown_keys(result: Schema) -> Schema:
     """Pydantic would drop an unknown key in silence."""
     if "properties" in result:
         result.setdefault("additionalProperties", False)
     return result
 
 
-def _with_repeats(result: Schema) -> Schema:
+def _allowing_repeats(result: Schema) -> Schema:
+    """Pydantic makes a set of a list with repeats, so the schema must let such a list through."""
     describe_instead(result, ["uniqueItems", "maxItems"])
     return result
 
 
-def _rewritten(result: Schema, schema: Any) -> Schema:
-    """A validator that names its input's type is taken at its word, and a model keeps its keys."""
+def _marked_if_rewritten(result: Schema, schema: Any) -> Schema:
+    """Marks the input of an author's validator for loosening.
+
+    A validator that declares its input's type is left alone, and so is one of a whole model, which
+    keeps its keys.
+    """
     inner = schema["schema"]
     while inner["type"] in VALIDATORS:
         inner = inner["schema"]

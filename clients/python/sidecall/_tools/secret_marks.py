@@ -44,7 +44,7 @@ def in_default(schema: CoreSchema, definitions: Mapping[str, Any]) -> list[Any]:
             default = factory()
     if not is_secret_field and not any(map(objects.is_secret, objects.leaves_of(default))):
         return []
-    from sidecall._tools.shapes import Shape  # most programs never need it
+    from sidecall._tools.shapes import Shape  # imported late, as most programs never need it
 
     return list(_secrets(default, Shape([schema], definitions, {}), set()))
 
@@ -65,14 +65,15 @@ def _parts(value: Any, shape: Shape) -> list[tuple[Any, Shape]]:
         if (record := shape.typed_dict_of(value, None)) is None:
             return [(each, shape.values) for each in value.values()]
     elif objects.fields_of(value) is not None:
-        record, value = shape.record_of(value), objects.keywords_of(value)
+        record = shape.record_of(value)
+        value = objects.keywords_of(value)
     else:
         return []
     return [(each, record.field(name).shape) for name, each in value.items()]
 
 
 def _values(secret: Any) -> Iterator[Any]:
-    """As the sidecar takes them. Keys are not among them, as they are the words of any text."""
+    """The secret's values as the sidecar masks them. Keys are left out, being ordinary words."""
     if isinstance(secret, dict):
         secret = list(secret.values())
     if isinstance(secret, list | tuple):

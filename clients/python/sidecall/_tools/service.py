@@ -38,37 +38,44 @@ def service(
     sandbox: Sandbox | None = None,
     **options: Unpack[ToolOptions],
 ) -> ToolGroup:
-    """Make tools of the methods of an object that is built in a worker, once.
+    """Make tools of the methods of an object that is built in a worker and lives there.
 
-    If the object is a context manager, sync or async, the worker enters it, and leaves it at its
-    end. The result goes wherever a tool does.
+    Use it for an object that holds a connection, a model or other state. If the object is a context
+    manager, sync or async, the worker enters it after building it, and leaves it when the worker
+    ends. The result can be given wherever a tool can.
 
     Args:
-        factory: A class, a partial of one, or a function with a return annotation.
-        methods: The methods to offer. By default, all the public ones.
-        workers: By default there is one, so that there is one state.
+        factory: A class, a partial of one, or a function whose return annotation names a class.
+        methods: The names of the methods to offer. By default, all the public ones.
+        workers: The settings of the workers, or their number. By default there is one, so that
+            there is one object.
         sandbox: Confines the workers, and so the factory too.
-        options: Those of `tool`, for every method. A method's own `@tool` overrides them.
+        options: Options of `tool`, for every method. A method's own `@tool` overrides them.
     """
-    for key in options.keys() & {"name", "title", "description"}:
-        raise ToolDefinitionError(f"A service has no '{key}'. Put @tool({key}=...) on a method.")
+    for key in ("name", "title", "description"):
+        if key in options:
+            raise ToolDefinitionError(
+                f"A service has no '{key}'. Put @tool({key}=...) on a method."
+            )
     shared = checked({"isolate": True, "workers": workers, "sandbox": sandbox, **options})
     cls = _class_made_by(factory)
     names = _public_methods(cls) if methods is None else _named_methods(cls, methods)
     number = next(_numbers[cls.__name__])
     service_id = cls.__name__ if number == 1 else f"{cls.__name__}#{number}"
-    recipe = Recipe(service_id, factory, cls, names)
-    specs = [ServiceMethod(recipe, name, _options_of(recipe, name, shared)) for name in names]
+    service_spec = ServiceSpec(service_id, factory, cls, names)
+    specs = [
+        ServiceMethod(service_spec, name, _options_of(service_spec, name, shared)) for name in names
+    ]
     for key in ("secret", "fixed"):
         used = {argument for spec in specs for argument in getattr(spec, key)}
-        for argument in set(shared.get(key, ())) - used:
+        if unused := set(shared.get(key, ())) - used:
             raise ToolDefinitionError(
-                f"'{key}' names '{argument}', which no method of {cls.__name__} takes."
+                f"'{key}' names '{min(unused)}', which no method of {cls.__name__} takes."
             )
     return ToolGroup(specs)
 
 
-class Recipe:
+class ServiceSpec:
     """What a worker needs to build a service's object."""
 
     def __init__(
@@ -81,7 +88,7 @@ class Recipe:
         self.has_async_methods = any(introspect.is_async(getattr(cls, name)) for name in methods)
 
     def refuse_unknown_marks(self, built: object) -> None:
-        """The tools were declared from the annotation, so a subclass's own guards would be lost."""
+        """Refuses a subclass with other `@tool` options. The tools were declared without them."""
         for name in self.methods:
             declared = _marks_of_method(self.cls, name)
             for key, value in _marks_of_method(type(built), name).items():
@@ -100,14 +107,15 @@ class Recipe:
 
 
 class ServiceMethod(ToolSpec):
-    _service: Recipe
+    _service: ServiceSpec
 
-    def __init__(self, recipe: Recipe, attribute: str, options: dict[str, Any]) -> None:
-        super().__init__(recipe.method(attribute), **options)
-        self._service = recipe
+    def __init__(self, service_spec: ServiceSpec, attribute: str, options: dict[str, Any]) -> None:
+        super().__init__(service_spec.method(attribute), **options)
+        self._service = service_spec
         self._attribute = attribute
-        self._identity = self.name, id(recipe), 0
-        run = vars(self)["function"] = functools.partial(_call, recipe.id, attribute)
+        self._identity = self.name, id(service_spec), 0
+        run = functools.partial(_call, service_spec.id, attribute)
+        vars(self)["function"] = run
         self._adapter = self._adapter._replace(run=run)
 
     def _behaviour(self) -> tuple[Any, list[Any]]:
@@ -130,13 +138,13 @@ def _call(service_id: str, attribute: str, /, *positional: Any, **keywords: Any)
 
 
 def _constructor(factory: Any) -> list[Any]:
-    """A class's own `__init__`, which may have defaults or a closure. `dataclasses` has no file."""
+    """The class's `__init__`, for its defaults and closure, unless that was generated."""
     function = introspect.innermost(factory)
     return [function] if introspect.location(function) else []
 
 
 def _marks_of_method(cls: type, name: str) -> dict[str, Any]:
-    """A method keeps the options, and so the guards, of those that it overrides."""
+    """A method inherits the options, such as `confirm`, of the methods that it overrides."""
     marks: dict[str, Any] = {}
     for each in reversed(cls.__mro__):
         member = vars(each).get(name)
@@ -144,10 +152,10 @@ def _marks_of_method(cls: type, name: str) -> dict[str, Any]:
     return marks
 
 
-def _options_of(recipe: Recipe, name: str, shared: dict[str, Any]) -> dict[str, Any]:
+def _options_of(service_spec: ServiceSpec, name: str, shared: dict[str, Any]) -> dict[str, Any]:
     """A method's marks override the service's options, but `secret` and `fixed` add up."""
-    method = recipe.method(name)
-    marks = _marks_of_method(recipe.cls, name)
+    method = service_spec.method(name)
+    marks = _marks_of_method(service_spec.cls, name)
     wants_own_pool = "workers" in marks or "sandbox" in marks
     if not (marks.get("isolate", True) and shared["isolate"]) or wants_own_pool:
         raise ToolDefinitionError(
@@ -173,9 +181,7 @@ def _class_made_by(factory: Any) -> type:
             f"A service's object is built in its worker, so pass the class and not an instance: "
             f"service({name}), or service(functools.partial({name}, ...))."
         )
-    maker = factory
-    while isinstance(maker, functools.partial):
-        maker = maker.func
+    maker = introspect.without_partials(factory)
     maker = get_origin(maker) or maker  # as in `Repository[Order]`
     name = introspect.name_of(maker) or "The lambda"
     try:
@@ -189,7 +195,10 @@ def _class_made_by(factory: Any) -> type:
 
 
 def _returned_class(function: Any, name: str) -> type:
-    """`Desk` also where the annotation is `Iterator[Desk]`, as a context manager's is."""
+    """The class that the function returns.
+
+    For a context manager's `Iterator[Shop]`, it is `Shop`.
+    """
     try:
         annotation = introspect.innermost(function).__annotations__.get("return", Any)
         hint = introspect.resolve(annotation, function, {})
@@ -212,7 +221,7 @@ def _returned_class(function: Any, name: str) -> type:
 
 
 def _public_methods(cls: type) -> list[str]:
-    """Without those from Python's and pydantic's base classes, which nobody means as tools."""
+    """The public methods, except those inherited from Python's and pydantic's classes."""
     foreign = sys.stdlib_module_names | {"pydantic", "pydantic_settings"}
     bases = [each for each in cls.__mro__[1:] if each.__module__.partition(".")[0] not in foreign]
     members = dict.fromkeys(name for each in [*reversed(bases), cls] for name in vars(each))

@@ -1,19 +1,21 @@
-"""The tool owner's side of the settle stage: the guards see what the tool gets, and nothing else.
+"""The owner's side of the settle stage, which makes the guards see exactly what the tool gets.
 
-Nothing is kept between the two steps. They may run in different processes, days apart.
+`settle` shows the values, and `call` runs the tool with them. Nothing is kept in between, as the
+two may run in different processes, days apart.
 """
 
 from __future__ import annotations
 
 from typing import Any
 
-from sidecall._tools import forms, integers
+from sidecall._tools import forms
 from sidecall._tools.arguments import refusal
 from sidecall._tools.context import ToolContext
-from sidecall._tools.imposing import Unfit, impose
+from sidecall._tools.imposing import CannotImpose, impose
 from sidecall._tools.shapes import Shape
 from sidecall._tools.showing import form_of
 from sidecall._tools.signature import Signature
+from sidecall._wire import codec
 
 _UNFIT = "the tool cannot be given the value that was checked"
 _CHANGED_AGAIN = "the tool's own framework would change this value again after it was checked"
@@ -36,8 +38,8 @@ def call(
     if forms.difference(form, settled) is not None:
         try:
             received = impose(received, form, settled, _shape(signature, received))
-        except Unfit as unfit:
-            raise refusal(unfit.path, _UNFIT) from None
+        except CannotImpose as error:
+            raise refusal(error.path, _UNFIT) from None
         form = _form(signature, received, arguments, settled)
         if (place := forms.difference(form, settled)) is not None:
             raise refusal(place, _UNFIT)
@@ -50,7 +52,7 @@ def _check_second_conversion(
 ) -> None:
     again = signature.converted_again(received)
     if again is not received:
-        settled = integers.read_digits(forms.encode(form))
+        settled = codec.decode_as_decimals(forms.encode(form))
         place = forms.difference(_form(signature, again, arguments, settled), settled)
         if place is not None:
             raise refusal(place, _CHANGED_AGAIN)

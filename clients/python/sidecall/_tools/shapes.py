@@ -11,7 +11,7 @@ from sidecall._tools.core_schemas import CoreSchema
 from sidecall._tools.places import Path
 
 _ANY: CoreSchema = {"type": "any"}
-#: The types that only stand around others.
+#: The types of core schemas that only wrap other schemas.
 _WRAPPERS = (
     *("definitions", "default", "nullable", "union", "tagged-union", "json", "custom-error"),
     *("lax-or-strict", "json-or-python", "chain", *core_schemas.VALIDATORS),
@@ -21,9 +21,9 @@ RECORDS = ("model", "dataclass", "typed-dict")
 
 
 class Field(NamedTuple):
-    #: Where the schema shows it.
+    #: Where the JSON Schema shows the field.
     path: Path
-    #: Where it may have been sent.
+    #: Each place where pydantic looks for it.
     sources: list[Path]
     shape: Shape
     #: The core schema of its default, if it has one.
@@ -41,7 +41,10 @@ class Record(NamedTuple):
 
 
 class Shape:
-    """Its parts are found on first use, as a type may hold itself."""
+    """The types that are allowed at one place.
+
+    Inner shapes are made on use, as types may recurse.
+    """
 
     def __init__(
         self,
@@ -60,7 +63,7 @@ class Shape:
 
     @classmethod
     def of(cls, model: type) -> Shape:
-        """Anything may stand in it, unless the class is pydantic's."""
+        """The shape of a pydantic model. For any other class, a shape that allows anything."""
         schema = vars(model).get("__pydantic_core_schema__", _ANY)
         return cls([schema], core_schemas.definitions_of(schema), {})
 
@@ -83,7 +86,7 @@ class Shape:
 
     @functools.cached_property
     def revealed(self) -> Shape:
-        """What a secret here holds."""
+        """The shape of the value inside a secret at this place."""
         makers = (each.get("json_schema") for each in self.options if core_schemas.is_secret(each))
         return self._inner(each["schema"] for each in makers if each)
 
@@ -93,7 +96,7 @@ class Shape:
         return self._records[id(option)]
 
     def record_of(self, value: Any) -> Record:
-        """For a model or a dataclass, which a validator may have made of another class."""
+        """The record of a model or a dataclass, whose class a validator may have chosen."""
         cls = type(value)
         for option in self.options:
             if option.get("cls") is cls and option["type"] in RECORDS:
@@ -108,7 +111,7 @@ class Shape:
         return own.record(option) if option["type"] in RECORDS else Record({}, free)
 
     def typed_dict_of(self, value: Mapping[Any, Any], sent: Any) -> Record | None:
-        """The `TypedDict` that made it. A value does not tell, so the keys that were sent do."""
+        """The `TypedDict` that made the value, if any. It is told by the keys that were sent."""
         keys = sent.keys() if isinstance(sent, dict) else set()
         kinds = [each["type"] for each in self.options]
         if "typed-dict" not in kinds or ("dict" in kinds and keys == value.keys()):
@@ -131,7 +134,8 @@ class Shape:
         return Shape(list(schemas) or [_ANY], self._definitions, self._config)
 
     def _unwrapped(self, schema: CoreSchema, references: tuple[str, ...]) -> Iterator[CoreSchema]:
-        kind, function = schema["type"], core_schemas.function_of(schema)
+        kind = schema["type"]
+        function = core_schemas.function_of(schema)
         if getattr(function, "__qualname__", "") == "EncodedBytes.decode":
             self.encodes_bytes = True
         if kind == "definition-ref":
@@ -178,7 +182,7 @@ def _is_from_the_end(step: int | str) -> bool:
 
 
 def _items_of(schema: CoreSchema) -> list[CoreSchema]:
-    """By index. The last stands for all that follow."""
+    """The schemas of a sequence's items, by index. The last one stands for all that follow."""
     if schema["type"] == "call":  # a named tuple, before pydantic had a type for it
         fields = schema["arguments_schema"].get("arguments_schema", ())
         return [each["schema"] for each in fields] or [_ANY]

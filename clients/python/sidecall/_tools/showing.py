@@ -1,6 +1,7 @@
 """From the values that a tool would get to the form in which the guards see them.
 
-The values themselves are walked. A serializer or an `exclude` could hide what the tool gets.
+The values themselves are walked, not dumped: a serializer or an `exclude` could hide something that
+the tool gets.
 """
 
 from __future__ import annotations
@@ -22,12 +23,12 @@ from sidecall._tools.loosening import Schema
 from sidecall._tools.places import Path
 from sidecall._tools.shapes import Field, Record, Shape
 
-#: How many items an iterator may give beyond those that were sent. It may have no end.
+#: The most items that an iterator may give beyond those that were sent, as it could be endless.
 _MOST_ADDED_ITEMS = 100_000
 
 
 class Unsent(enum.Enum):
-    """Stands for what was sent, where there is no such value."""
+    """Takes the place of the JSON that was sent for a value, if there is none or it is unknown."""
 
     #: The value is a default, or part of one.
     DEFAULT = enum.auto()
@@ -35,7 +36,7 @@ class Unsent(enum.Enum):
     UNTRACED = enum.auto()
 
 
-class Replay(Iterator[Any]):
+class BufferedIterator(Iterator[Any]):
     """Takes the place of an iterator that was used up to be shown."""
 
     def __init__(self, values: list[Any]) -> None:
@@ -49,11 +50,14 @@ class Replay(Iterator[Any]):
 def form_of(
     parsed: Any, shape: Shape, arguments: dict[str, Any], schema: Schema, settled: Any = None
 ) -> Any:
-    """`settled` is what the guards were shown for these arguments, if they have been."""
-    return _Walk(schema, settled).form(parsed, shape, arguments, ())
+    """The form of parsed arguments.
+
+    `settled` is what the guards were shown earlier, if anything.
+    """
+    return _FormBuilder(schema, settled).form(parsed, shape, arguments, ())
 
 
-def at(holder: Any, path: Path, otherwise: Any) -> Any:
+def value_at(holder: Any, path: Path, otherwise: Any) -> Any:
     for step in path:
         kind: Any = list if isinstance(step, int) else dict
         if not isinstance(holder, kind):
@@ -65,13 +69,13 @@ def at(holder: Any, path: Path, otherwise: Any) -> Any:
     return holder
 
 
-class _Walk:
+class _FormBuilder:
     """Each method takes a value, what its types allow, what was sent for it, and its place."""
 
     def __init__(self, schema: Schema, settled: Any) -> None:
         self._schema = schema
         self._settled = settled
-        self._holders: set[int] = set()
+        self._ancestors: set[int] = set()
 
     def form(self, value: Any, shape: Shape, sent: Any, path: Path) -> Any:
         if value is None or (type(value) in (str, int, bool) and type(sent) is type(value)):
@@ -94,21 +98,22 @@ class _Walk:
         if is_default and secret_marks.is_marked(path, self._schema):
             raise NoForm
         if isinstance(value, bytes | bytearray):
-            # Random bytes from a factory may be text this time, and not when they were settled.
-            was_left_out = self._settled is not None and at(self._settled, path, None) is None
+            # A factory's random bytes may be valid text now, although they were not when they were
+            # settled.
+            was_left_out = self._settled is not None and value_at(self._settled, path, None) is None
             if shape.encodes_bytes or (is_default and was_left_out):
                 raise NoForm
         if isinstance(value, enum.Enum | str | int | float):
             return forms.of_scalar(value)
-        if id(value) in self._holders:  # a validator has linked a child to its parent
+        if id(value) in self._ancestors:  # a validator has linked a child to its parent
             raise NoForm
-        self._holders.add(id(value))
+        self._ancestors.add(id(value))
         try:
-            return self._holder_form(value, shape, sent, path)
+            return self._container_form(value, shape, sent, path)
         finally:
-            self._holders.remove(id(value))
+            self._ancestors.remove(id(value))
 
-    def _holder_form(self, value: Any, shape: Shape, sent: Any, path: Path) -> Any:
+    def _container_form(self, value: Any, shape: Shape, sent: Any, path: Path) -> Any:
         if isinstance(value, objects.MAPPINGS):
             if record := shape.typed_dict_of(value, sent):
                 return self._record(value, value, record, sent, path)
@@ -117,7 +122,7 @@ class _Walk:
             return self._set(value, shape, sent, path)
         if isinstance(value, objects.COLLECTIONS):
             return self._items(list(value), shape, sent, path)
-        if isinstance(value, Replay):
+        if isinstance(value, BufferedIterator):
             return self._items(value.values, shape, sent, path)
         if isinstance(value, Iterator) and _is_made_of_what_was_sent(value, sent):
             values = _drain(value, sent, path)
@@ -135,7 +140,7 @@ class _Walk:
         if forms.is_flat(values) and values == sent and not {math.inf, -math.inf} & {*values}:
             return values
         if not isinstance(sent, list) or len(sent) != len(values):
-            sent = [_without_parts(sent)] * len(values)
+            sent = [_unsent_for_parts(sent)] * len(values)
         return [
             self.form(each, shape.item(index), sent[index], (*path, index))
             for index, each in enumerate(values)
@@ -149,8 +154,8 @@ class _Walk:
 
     def _set(self, value: Any, shape: Shape, sent: Any, path: Path) -> forms.Unordered:
         values = list(value)
-        shown = self._items(values, shape, _without_parts(sent), path)
-        pairs = sorted(zip(shown, values, strict=True), key=lambda pair: forms.order(pair[0]))
+        shown = self._items(values, shape, _unsent_for_parts(sent), path)
+        pairs = sorted(zip(shown, values, strict=True), key=lambda pair: forms.sort_key(pair[0]))
         unordered = forms.Unordered(form for form, _ in pairs)
         unordered.values = [each for _, each in pairs]
         return unordered
@@ -163,7 +168,7 @@ class _Walk:
             sent = dict(zip(keys, sent.values(), strict=True))  # the keys were converted
         shown = {}
         for key, each in zip(keys, value.values(), strict=True):
-            sent_there = at(sent, (key,), _without_parts(sent))
+            sent_there = value_at(sent, (key,), _unsent_for_parts(sent))
             try:
                 shown[key] = self.form(each, shape.values, sent_there, (*path, key))
             except NoForm:
@@ -193,21 +198,21 @@ class _Walk:
                 raise
             if len(field.path) == 1 and field.path[0] in shown:
                 raise refusal(path + field.path, "names both a field and another value")
-            _place(shown, field.path, form)
+            _put_at(shown, field.path, form)
         return shown
 
 
-def _without_parts(sent: Any) -> Unsent:
+def _unsent_for_parts(sent: Any) -> Unsent:
     return Unsent.DEFAULT if sent is Unsent.DEFAULT else Unsent.UNTRACED
 
 
 def _sent_for(name: str, field: Field, holder: Any, sent: Any) -> Any:
     for source in field.sources:
-        if (found := at(sent, source, Unsent.UNTRACED)) is not Unsent.UNTRACED:
+        if (found := value_at(sent, source, Unsent.UNTRACED)) is not Unsent.UNTRACED:
             return found
     if (given := getattr(holder, "__pydantic_fields_set__", None)) is not None:
-        return _without_parts(sent) if name in given else Unsent.DEFAULT
-    return Unsent.DEFAULT if isinstance(sent, dict) else _without_parts(sent)
+        return _unsent_for_parts(sent) if name in given else Unsent.DEFAULT
+    return Unsent.DEFAULT if isinstance(sent, dict) else _unsent_for_parts(sent)
 
 
 def _is_kept_from_guards(field: Field) -> bool:
@@ -224,21 +229,21 @@ def _is_kept_from_guards(field: Field) -> bool:
     return False
 
 
-def _place(holder: Any, path: Path, form: Any) -> None:
-    """An `AliasPath` leads through objects and arrays that are made here."""
+def _put_at(holder: Any, path: Path, form: Any) -> None:
+    """Puts the form at the path, making the objects and arrays that an `AliasPath` needs."""
     step, rest = path[0], path[1:]
     if isinstance(step, int):
         holder += [None] * (step + 1 - len(holder))
     if not rest:
         holder[step] = form
         return
-    if at(holder, (step,), None) is None:
+    if value_at(holder, (step,), None) is None:
         holder[step] = [] if isinstance(rest[0], int) else {}
-    _place(holder[step], rest, form)
+    _put_at(holder[step], rest, form)
 
 
 def _is_made_of_what_was_sent(iterator: Any, sent: Any) -> bool:
-    """A file that a validator has opened is an iterator too, and must stay unread."""
+    """Whether the iterator may be read. A file that a validator has opened must stay unread."""
     is_pydantics = type(iterator).__name__ == "ValidatorIterator"
     return isinstance(sent, list) or (is_pydantics and sent is not Unsent.DEFAULT)
 

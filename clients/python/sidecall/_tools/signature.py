@@ -37,7 +37,10 @@ if TYPE_CHECKING:
 
 
 class Signature:
-    """How a tool is called with a call's JSON. This base passes the arguments on as they came."""
+    """How a tool is called with a call's JSON.
+
+    This base class passes the arguments on unchanged.
+    """
 
     #: Whether some argument is a `Decimal`, and so must not pass through a float.
     exact = False
@@ -49,7 +52,7 @@ class Signature:
     secret_values: tuple[str, ...] = ()
     #: What the types allow at each place, once a call has been settled.
     shape: Shape | None = None
-    #: Arguments of just these types would come out of the model as they went in.
+    #: If the arguments have exactly these types, pydantic would not change them, so it is skipped.
     _plain_types: dict[str, Any] | None = None
 
     def __init__(self, name: str, schema: Mapping[str, Any], run: Any = None) -> None:
@@ -68,12 +71,12 @@ class Signature:
         return self._model
 
     def check(self, arguments: dict[str, Any]) -> Any:
-        """Raises `BadArguments`, or gives what the tool's model makes of them, if it has one."""
-        _refuse(self.injections.keys() & arguments.keys())
-        return self._parser and self._parser.parse(arguments)
+        """The arguments as the tool's model parses them, or None. It may raise `BadArguments`."""
+        _refuse_keys(self.injections.keys() & arguments.keys())
+        return None if self._parser is None else self._parser.parse(arguments)
 
     def call(self, call: Mapping[str, Any], frame: bytes, context: ToolContext) -> Any:
-        """For a call that was not settled."""
+        """Calls the tool, for a call that was not settled."""
         arguments = call.get("arguments") or {}
         plain = self._plain_types
         if plain is not None and plain == {key: type(value) for key, value in arguments.items()}:
@@ -81,9 +84,9 @@ class Signature:
         return self._call(self.arguments_of(call, frame), context)
 
     def arguments_of(self, call: Mapping[str, Any], frame: bytes) -> dict[str, Any]:
-        """With the digits that the first reading of the frame has lost, where they count."""
+        """The call's arguments. Where rounding would matter, they are read from the frame again."""
         if self.exact:
-            call = codec.decode_exactly(frame)["params"]
+            call = codec.decode_for_decimals(frame)["params"]
         arguments: dict[str, Any] = call.get("arguments") or {}
         if self._takes_integers:
             arguments = integers.made_exact(arguments, frame, self.schema)
@@ -108,10 +111,12 @@ class Signature:
     def _takes_integers(self) -> bool:
         return b'"integer"' in codec.encode(self.schema)
 
-    def _use(self, model: type[BaseModel]) -> None:
+    def _use_model(self, model: type[BaseModel]) -> None:
         self._model = model
-        self._parser = parser = ArgumentParser(model)
-        self.schema, self.exact, self.secrets = parser.schema, parser.exact, parser.secrets
+        parser = self._parser = ArgumentParser(model)
+        self.schema = parser.schema
+        self.exact = parser.exact
+        self.secrets = parser.secrets
         self.secret_values = parser.secret_values
 
     def _supplied(self, context: ToolContext) -> dict[str, Any]:
@@ -169,7 +174,7 @@ class AdaptedSignature(Signature):
     def __init__(self, name: str, adapter: Adapter, fixed: Collection[str]) -> None:
         super().__init__(name, {}, adapter.run)
         if adapter.model is not None:
-            self._use(_with_fixed(adapter.model, adapter.injected, fixed))
+            self._use_model(_with_fixed(adapter.model, adapter.injected, fixed))
         if adapter.schema is not None:
             self.schema = dict(adapter.schema)
         self.converts = adapter.model is not None or adapter.handover is not None
@@ -189,7 +194,7 @@ class AdaptedSignature(Signature):
 
 
 class FunctionSignature(Signature):
-    """Any Python callable."""
+    """The signature of any Python callable, read from its parameters and annotations."""
 
     def __init__(
         self, name: str, adapter: Adapter, hints: Mapping[str, Any], fixed: Collection[str]
@@ -211,7 +216,7 @@ class FunctionSignature(Signature):
             else:
                 field = self._field_names[key] = models.field_name(key, parameters)
                 fields[field] = models.field_for(parameter, hint, field, described.get(key))
-        self._use(models.model_of(name, fields, rest))
+        self._use_model(models.model_of(name, fields, rest))
         self._positional = {
             key: parameters[key].default
             for key in hints
@@ -230,7 +235,7 @@ class FunctionSignature(Signature):
 
     def check(self, arguments: dict[str, Any]) -> Any:
         parsed = super().check(arguments)
-        _refuse(self._bound.intersection(parsed.__pydantic_extra__ or ()))
+        _refuse_keys(self._bound.intersection(parsed.__pydantic_extra__ or ()))
         return parsed
 
     def converted_again(self, received: Any) -> Any:
@@ -249,7 +254,7 @@ class FunctionSignature(Signature):
         return self._run(*positional, **keywords)
 
 
-def _refuse(keys: Collection[str]) -> None:
+def _refuse_keys(keys: Collection[str]) -> None:
     if keys:
         raise BadArguments([{"path": f"/{key}", "message": "cannot be set"} for key in keys])
 
@@ -258,9 +263,8 @@ def _with_fixed(
     model: type[BaseModel], injected: Mapping[str, bool], fixed: Collection[str]
 ) -> type[BaseModel]:
     """The model with the injected arguments, which the sidecar fills and hides."""
-    if unfilled := [
-        key for key, is_required in injected.items() if is_required and key not in fixed
-    ]:
+    unfilled = [key for key, is_required in injected.items() if is_required and key not in fixed]
+    if unfilled:
         raise UnservableParameterError(
             f"'{unfilled[0]}' is filled by the tool's own framework, and sidecall has no value "
             f"for it. Give it one with tool(..., fixed={{'{unfilled[0]}': ...}})."

@@ -54,7 +54,7 @@ _parsed = functools.lru_cache(_MOST_FILES_KEPT)(SourceFile)
 
 @contextlib.contextmanager
 def _quietly() -> Iterator[None]:
-    """The file's warnings were given when it was imported."""
+    """Parses without repeating the warnings that the file's import has shown."""
     with _parsing, warnings.catch_warnings():
         warnings.simplefilter("ignore", SyntaxWarning)
         warnings.simplefilter("ignore", DeprecationWarning)

@@ -41,11 +41,16 @@ _FRAMEWORKS = ("autogen", "autogen_core", "crewai", "langchain_core", "praisonai
 
 
 class ToolSpec:
-    """One tool: a callable or a framework's tool, with its schema and options.
+    """One tool: a callable or another framework's tool, with its schema and options.
 
-    Options given here override those of `@tool`. With `schema`, the signature is not read, and
-    the function gets the arguments as keywords, unconverted. An option of None is left to the
-    sidecar's default.
+    A spec is read-only, and has an attribute for each option of `tool`. A `Registry` makes specs by
+    itself, so make one by hand only to give a function a ready schema or other options.
+
+    Args:
+        function: The callable, or the framework's tool.
+        schema: A JSON Schema for the arguments. With one, the signature is not read, and the
+            function gets the arguments as keywords, unconverted.
+        options: Options of `tool`. They override those that `@tool` has set.
     """
 
     isolate: bool | None = None
@@ -74,18 +79,18 @@ class ToolSpec:
 
     name: str
     description: str
-    #: None for a tool that the sidecar serves from elsewhere.
+    #: What runs the tool. None for a remote tool, which comes from an executor's files or servers.
     function: Callable[..., Any] | None
     is_async: bool
     #: The name of the MCP server that has the tool, if one does.
     server: str | None = None
-    #: For such a tool, the files that its executor was given.
+    #: For a remote tool, the files that its executor was given.
     _origin: object = None
     #: For a method of a service, how its object is built.
     _service: Any = None
-    #: Once it has been shipped, this keeps its object's name for other shipments.
+    #: Held so that later shipments give the object whose method this is the same name.
     _live_object: object = None
-    #: Once it has been declared, this keeps the tokens of its objects for other declarations.
+    #: Held so that later declarations give the tool's objects the same tokens.
     _instances: Sequence[Instance] = ()
     _adapter: Adapter
     _identity: tuple[object, ...]
@@ -103,24 +108,24 @@ class ToolSpec:
             "name": adapter.name,
             "description": adapter.description,
             **adapter.options,
-        } | given
+            **given,
+        }
         if given["name"] is None:
             raise ToolDefinitionError("A lambda has no name. Give it one: tool(fn, name=...).")
         self._fill(function, schema, given, function=adapter.run, is_async=adapter.is_async)
 
     def _fill(self, source: Any, schema: Any, options: dict[str, Any], /, **members: Any) -> None:
         description = options["description"] or f"Tool {options['name']}"
-        # Past `__setattr__`: a spec is read-only, so that it cannot differ from what is enforced.
+        # This bypasses `__setattr__`, which keeps a spec from differing from what is enforced.
         vars(self).update(options, description=description, **members)
         self._source = source
         self._raw_schema: Mapping[str, Any] | None = schema
         self._options = options
-        owner = getattr(source, "__self__", None) if inspect.ismethod(source) else None
-        self._identity = (
-            self.name,
-            id(owner),
-            id(source.__func__ if owner is not None else source),
-        )
+        # Each access to a method makes a new object, so a method is identified by its two parts.
+        if inspect.ismethod(source):
+            self._identity = self.name, id(source.__self__), id(source.__func__)
+        else:
+            self._identity = self.name, id(None), id(source)
 
     @classmethod
     def _remote(cls, item: Mapping[str, Any], origin: object) -> ToolSpec:
@@ -194,7 +199,7 @@ class ToolSpec:
 
     @property
     def _has_secrets(self) -> bool:
-        """Whether its types or its defaults hold one, at any depth."""
+        """Whether the tool's types or defaults hold a secret, at any depth."""
         is_marked = codec.encode(SECRET) in codec.encode(self.schema)
         return is_marked or bool(self._signature.secret_values)
 
@@ -210,7 +215,7 @@ class ToolSpec:
     @property
     def _location(self) -> dict[str, Any] | None:
         where = introspect.location(self._code)
-        return where and where | {"file": codec.sendable(where["file"])}
+        return None if where is None else where | {"file": codec.sendable(where["file"])}
 
     def _check_for_worker(self) -> None:
         if CALL_CONTEXT in self._attachments:
@@ -223,7 +228,7 @@ class ToolSpec:
             )
 
     def _declaration(self) -> dict[str, Any]:
-        """This tool's entry in `tools/register`."""
+        """This tool's item in `tools/register`."""
         declaration = {
             "name": self.name,
             "description": codec.sendable(self._options["description"]),
@@ -260,7 +265,9 @@ class ToolSpec:
         digest, self._instances = definition_of(*self._behaviour(), known)
         former = former_digest(self._source, self._code)
         members = {"digest": digest, "formerDigest": former}
-        return members | {"instance": token_of(self._instances)} if self._instances else members
+        if self._instances:
+            members["instance"] = token_of(self._instances)
+        return members
 
     def _behaviour(self) -> tuple[Any, list[Any]]:
         """The author's callable, and what else decides what the tool does."""
@@ -299,8 +306,9 @@ class ToolSpec:
         return hash(self._identity)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # Hints travel resolved: a function shipped by value leaves its module's names behind.
-        source = introspect.importable_twin(self._source)
+        # The hints are sent evaluated, as a function that is shipped by value loses its module's
+        # names.
+        source = introspect.importable_original(self._source)
         return _rebuild, (source, self._raw_schema, self._options, self._hints)
 
     def __repr__(self) -> str:
@@ -327,7 +335,10 @@ def as_spec(item: Any) -> ToolSpec:
 
 
 def each_tool(tools: Iterable[Any]) -> list[Any]:
-    """The tools, with each service's in its place. Letters or keys are refused."""
+    """The tools as a list, with each service replaced by its methods.
+
+    A string or a mapping is refused, as iterating would give its letters or keys.
+    """
     if isinstance(tools, Iterable) and not isinstance(tools, str | Mapping):
         groups = (item if isinstance(item, ToolGroup) else [item] for item in tools)
         return [each for group in groups for each in group]

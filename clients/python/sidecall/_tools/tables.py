@@ -66,7 +66,7 @@ def _pandas(value: Any) -> Any:
     if is_missing(value):
         return None
     if is_instance(value, "pandas", "DataFrame"):
-        return _frame(value)
+        return _data_frame(value)
     if is_instance(value, "pandas", "Series"):
         return _series(value)
     if is_instance(value, "pandas", "Index"):
@@ -76,7 +76,7 @@ def _pandas(value: Any) -> Any:
     return value
 
 
-def _frame(frame: Any) -> dict[str, Any]:
+def _data_frame(frame: Any) -> dict[str, Any]:
     names = _cells(frame.columns)
     columns = [_cells(column) for _, column in frame.items()]
     index = frame.index
@@ -95,7 +95,7 @@ def _series(series: Any) -> Any:
             keys = codec.decode(codec.encode(dict.fromkeys(_cells(series.index)), _label))
             if len(keys) == len(series):
                 return dict(zip(keys, _cells(series), strict=True))
-    return _frame(series.to_frame("value" if series.name is None else series.name))
+    return _data_frame(series.to_frame("value" if series.name is None else series.name))
 
 
 def _label(value: Any) -> Any:
@@ -154,7 +154,7 @@ def _sqlalchemy(value: Any) -> Any:
 
 
 def _mapped_columns(instance: Any) -> dict[str, Any]:
-    """An ORM object's columns. Its relationships could load the whole database, and are left."""
+    """An ORM object's columns, without its relationships, which could load the whole database."""
     sqlalchemy = sys.modules["sqlalchemy"]
     state = sqlalchemy.inspect(instance)
     mapper = state.mapper

@@ -12,7 +12,7 @@ from sidecall._tools import introspect
 
 
 def imported(name: str, function: Any) -> dict[str, Any]:
-    """The name with its value, imported now. It is empty if the module has no such import."""
+    """Imports the name now, and gives `{name: value}`. It is empty if there is no such import."""
     statement = _statements(function).get(name)
     if statement is None:
         return {}
@@ -22,7 +22,7 @@ def imported(name: str, function: Any) -> dict[str, Any]:
 
 
 def is_involved(function: Any, error: BaseException) -> bool:
-    """Whether such a name is in the function's annotations, or in the error."""
+    """Whether a name that is imported only for type checking is in the annotations or error."""
     names = _statements(function)
     if not names:
         return False
@@ -31,7 +31,7 @@ def is_involved(function: Any, error: BaseException) -> bool:
 
 
 def _statements(function: Any) -> dict[str, str]:
-    """For each such name, a statement that binds it and no other."""
+    """For each name that is imported only for type checking, a statement that binds just it."""
     code = introspect.innermost(function)
     if not hasattr(code, "__globals__"):
         return {}

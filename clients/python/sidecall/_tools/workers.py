@@ -4,27 +4,32 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from sidecall._errors import ToolDefinitionError
 
+_START_METHODS = ("auto", "fork", "spawn")
+
 
 @dataclass(frozen=True)
 class Workers:
-    """How a pool of workers is run. What is left out comes from the executor, or is the default.
+    """The settings of a pool of worker processes, for `workers=` of a tool, service or executor.
+
+    A setting that is left out comes from the executor's `workers`, or else has its default.
 
     Args:
         count: The most workers at once: 64 where they are forked, 1 for a service, and else 8.
-        calls_per_worker: How many async calls share one worker. Stopping one stops them all.
-        idle_timeout: Seconds after which an idle worker leaves, unless it is the last. 0 is never.
-        recycle_after: A worker is replaced after this many calls.
+        calls_per_worker: How many async calls may share a worker. Stopping one of them stops them
+            all.
+        idle_timeout: Seconds after which an idle worker ends, unless it is the last. 0 means never.
+        recycle_after: The number of calls after which a worker is replaced.
         start: "fork" loads the tools once and copies that process, "spawn" loads them in each
-            worker, and "auto" forks on Linux where that is safe.
-        start_timeout: Seconds that loading may take.
-        env: Variables that are added to the environment.
-        cwd: The working directory.
+            worker, and "auto" forks on Linux if that is safe.
+        start_timeout: The most seconds that loading the tools may take.
+        env: Variables to add to the workers' environment.
+        cwd: The workers' working directory.
     """
 
     count: int | None = None
@@ -38,22 +43,20 @@ class Workers:
 
     def __post_init__(self) -> None:
         for name in ("count", "calls_per_worker", "recycle_after"):
-            value = getattr(self, name)
-            self._require(name, "a whole number, 1 or more", type(value) is int and value > 0)
-        self._require("idle_timeout", "seconds, 0 or more", is_seconds(self.idle_timeout))
-        is_positive = is_seconds(self.start_timeout) and self.start_timeout != 0
-        self._require("start_timeout", "seconds, more than 0", is_positive)
-        is_method = self.start in ("auto", "fork", "spawn")
-        self._require("start", "'auto', 'fork' or 'spawn'", is_method)
-        self._require("cwd", "a path", isinstance(self.cwd, str | os.PathLike))
-        # Both are copied, so that a later `chdir` or a change to the mapping moves nothing.
+            self._require(name, "a whole number, 1 or more", lambda v: type(v) is int and v > 0)
+        self._require("idle_timeout", "seconds, 0 or more", is_seconds)
+        self._require("start_timeout", "seconds, more than 0", lambda v: is_seconds(v) and v > 0)
+        self._require("start", "'auto', 'fork' or 'spawn'", lambda v: v in _START_METHODS)
+        self._require("cwd", "a path", lambda v: isinstance(v, str | os.PathLike))
+        # Both are copied, so that a later `chdir` or a change to the mapping has no effect.
         if self.cwd is not None:
             object.__setattr__(self, "cwd", os.path.abspath(self.cwd))
         if self.env is not None:
             object.__setattr__(self, "env", _checked_variables(self.env))
 
-    def _require(self, name: str, wanted: str, fits: bool) -> None:
-        if (value := getattr(self, name)) is not None and not fits:
+    def _require(self, name: str, wanted: str, fits: Callable[[Any], bool]) -> None:
+        value = getattr(self, name)
+        if value is not None and not fits(value):
             raise ToolDefinitionError(f"The workers' '{name}' must be {wanted}, not {value!r}.")
 
 

@@ -11,7 +11,7 @@ from sidecall._errors import SidecarError
 
 
 def find_binary() -> str:
-    """`SIDECALL_BIN`, else the one that was installed with this package, else the PATH's."""
+    """The program's path: `SIDECALL_BIN`, else the one beside this package, else on the PATH."""
     if chosen := os.environ.get("SIDECALL_BIN"):
         return os.path.abspath(shutil.which(chosen) or chosen)
     site = Path(__file__).parents[2]
@@ -21,8 +21,8 @@ def find_binary() -> str:
         sysconfig.get_path("scripts"),
         sysconfig.get_path("scripts", sysconfig.get_preferred_scheme("user")),
     ]
-    found = shutil.which("sidecall", path=os.pathsep.join(map(str, folders)))
-    if found := found or shutil.which("sidecall"):
+    installed = shutil.which("sidecall", path=os.pathsep.join(map(str, folders)))
+    if found := installed or shutil.which("sidecall"):
         return os.path.abspath(found)
     raise SidecarError(
         "The sidecall program is neither beside this Python nor on the PATH. "

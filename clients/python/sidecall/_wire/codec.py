@@ -21,8 +21,8 @@ class NotJsonError(ValueError):
     """A value cannot become JSON. The text says why, and never holds the value."""
 
 
-class _Literal(float):
-    """A number that remembers its digits, which pydantic reads when it wants a `Decimal`."""
+class _FloatWithDigits(float):
+    """A float whose `str` has its original digits. Pydantic makes a `Decimal` from that `str`."""
 
     __slots__ = ("_text",)
 
@@ -34,21 +34,33 @@ class _Literal(float):
 
 
 def decode(frame: bytes) -> Any:
+    """The fast parser, which rounds each decimal number to a float."""
     try:
         return from_json(frame)
     except ValueError:
         # The fast parser stops at 4,300 digits and 200 levels.
-        return json.loads(frame, parse_int=_any_int)
+        return json.loads(frame, parse_int=_int_of_any_length)
 
 
-def decode_exactly(frame: bytes) -> Any:
-    """Slower than `decode`, and rounds no decimal."""
-    return json.loads(frame, parse_int=_any_int, parse_float=_Literal)
+def decode_for_decimals(frame: bytes) -> Any:
+    """For arguments that pydantic will turn into `Decimal` values, without rounding them."""
+    return json.loads(frame, parse_int=_int_of_any_length, parse_float=_FloatWithDigits)
 
 
 def decode_keeping_digits(text: bytes | str) -> Any:
-    """Each number that a float would not print as it is written becomes an `ExactFloat`."""
-    return json.loads(text, parse_int=_any_int, parse_float=_float_or_exact)
+    """For values that users' code may edit and send back.
+
+    A number that a float would print differently becomes an `ExactFloat`.
+    """
+    return json.loads(text, parse_int=_int_of_any_length, parse_float=_float_or_exact)
+
+
+def decode_as_decimals(frame: bytes) -> Any:
+    """For exact comparisons: each number with a point or an exponent becomes a `Decimal`."""
+    try:
+        return json.loads(frame, parse_float=Decimal)
+    except ValueError:  # `int` stops at 4,300 digits
+        return json.loads(frame, parse_float=Decimal, parse_int=_int_of_any_length)
 
 
 def is_object(text: str) -> bool:
@@ -59,19 +71,21 @@ def is_object(text: str) -> bool:
 
 
 def encode(value: Any, fallback: Callable[[Any], Any] | None = None) -> bytes:
-    """NaN and the infinities become strings, as JSON has no number for them.
+    """The value as JSON. NaN and the infinities become strings, as JSON has no number for them.
 
-    `fallback` takes the place of `plain`, for each object that pydantic does not know.
+    `fallback` converts each object that pydantic does not know. By default it is `as_builtin`.
     """
-    marking = exact_float.last_marking
+    mark_before = exact_float.last_marking
     try:
-        encoded = to_json(value, inf_nan_mode="strings", fallback=fallback or plain)
+        encoded = to_json(value, inf_nan_mode="strings", fallback=fallback or as_builtin)
     except Exception as error:
-        raise NotJsonError(_cause(str(error))) from error
-    return encoded if marking is exact_float.last_marking else exact_float.unmarked(encoded)
+        raise NotJsonError(_explain_failure(str(error))) from error
+    if mark_before is exact_float.last_marking:  # the value holds no `ExactFloat`
+        return encoded
+    return exact_float.unmarked(encoded)
 
 
-def plain(value: Any, otherwise: Callable[[Any], Any] | None = None) -> Any:
+def as_builtin(value: Any, otherwise: Callable[[Any], Any] | None = None) -> Any:
     """The list, dictionary or path that an object stands for, or what `otherwise` makes of it."""
     if callable(getattr(value, "tolist", None)):  # numpy, pandas series, tensors and array.array
         return value.tolist()
@@ -93,7 +107,10 @@ def encode_arguments(arguments: Any) -> bytes:
 
 
 def arguments_of(model: Any) -> dict[str, Any]:
-    """What a pydantic model was given. Nested defaults stay, as one may be a union's tag."""
+    """The fields that were set in a pydantic model, as arguments.
+
+    The defaults of nested models are included, because one of them may be a union's tag.
+    """
     unset = type(model).model_fields.keys() - model.model_fields_set
     arguments: dict[str, Any] = revealed(
         model.model_dump(by_alias=True, round_trip=True, exclude=unset)
@@ -102,7 +119,7 @@ def arguments_of(model: Any) -> dict[str, Any]:
 
 
 def revealed(value: Any) -> Any:
-    """With the value of each `SecretStr`, and its like, in its place."""
+    """A copy in which each `SecretStr`, or the like, is replaced by the value that it hides."""
     if hasattr(value, "get_secret_value"):
         return value.get_secret_value()
     if hasattr(value, "model_dump"):
@@ -146,14 +163,15 @@ def sendable(text: str) -> str:
 
 
 def without_lone_surrogates(text: str) -> str:
-    """The text with U+FFFD for each. Two halves that belong together become their character."""
+    """The text with U+FFFD for each lone surrogate. A valid pair becomes its character."""
     if text.isascii():
         return text
     return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 
 
-def _any_int(digits: str) -> int:
-    return int(digits) if len(digits) < 600 else int(Decimal(digits))  # `int` has a limit
+def _int_of_any_length(digits: str) -> int:
+    # `int` refuses long texts, from a length that can be set as low as 640.
+    return int(digits) if len(digits) < 600 else int(Decimal(digits))
 
 
 def _float_or_exact(digits: str) -> float:
@@ -161,7 +179,8 @@ def _float_or_exact(digits: str) -> float:
     return number if repr(number) == digits else ExactFloat(digits)
 
 
-def _cause(text: str) -> str:
+def _explain_failure(text: str) -> str:
+    """Pydantic's reason for not encoding a value, in words that the tool's author can act on."""
     if "Circular reference" in text or "recursion" in text.lower() or "depth exceeded" in text:
         return "it contains itself, or is nested too deeply"
     if "'float' object cannot be interpreted as an integer" in text:

@@ -18,16 +18,21 @@ _MARKED = re.compile(rf'"{_MARK}([-+.\deE]+)"'.encode())
 _DECIMAL_FORMAT = re.compile(r"(.?[<>=^])?[^.a-zA-Z%]*(\.\d+[fF%])?")
 
 
-#: It changes whenever a mark is written, so that other JSON need not be searched for one.
+#: Replaced whenever a mark is written, so that the encoder need not search other JSON for marks.
 last_marking = object()
 
 
 def unmarked(encoded: bytes) -> bytes:
+    """The JSON with each marked string turned into a bare number."""
     return _MARKED.sub(rb"\1", encoded)
 
 
 def _serialized(number: ExactFloat) -> str | float:
-    """Only the wire's encoder gets a mark. A context would say so too, but users' code reads it."""
+    """Gives the marked digits to the wire's encoder, and a plain float to any other.
+
+    The encoder is recognised by its frame. Pydantic's `context` could identify it too, but users'
+    serializers would see that context.
+    """
     global last_marking
     if sys._getframe(1).f_globals.get("__name__") != "sidecall._wire.codec":
         return float(number)
@@ -36,7 +41,7 @@ def _serialized(number: ExactFloat) -> str | float:
 
 
 class ExactFloat(float):
-    """It compares and computes as the nearest float does, and prints with all its digits."""
+    """A float that prints with all its digits, and otherwise acts as the nearest float does."""
 
     __slots__ = ("digits",)
     __pydantic_serializer__ = SchemaSerializer(

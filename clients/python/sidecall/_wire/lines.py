@@ -7,25 +7,28 @@ import fcntl
 import os
 import sys
 
-_USUAL_BYTES = 1 << 16
-_WIDE_BYTES = 1 << 20
+_USUAL_PIPE_BYTES = 1 << 16
+_LARGE_PIPE_BYTES = 1 << 20
 
 
-class Lines:
-    """`source` is read. `sink` is the pipe that leads the other way."""
+class LineReader:
+    """Reads the pipe `source`. For large frames it enlarges that, and `sink`, which leads back."""
 
     def __init__(self, source: int, sink: int) -> None:
-        self._pipes = source, sink
+        self._source = source
+        self._sink = sink
+        #: The pieces of a line whose end has not been read yet.
         self._partial: list[bytes] = []
-        self._is_wide = False
+        self._has_large_pipes = False
 
     def read(self) -> list[bytes] | None:
         """The lines that one read completes, or None at the end of input."""
-        chunk = os.read(self._pipes[0], _WIDE_BYTES if self._partial else _USUAL_BYTES)
+        most_bytes = _LARGE_PIPE_BYTES if self._partial else _USUAL_PIPE_BYTES
+        chunk = os.read(self._source, most_bytes)
         if not chunk:
             return None
-        if len(chunk) == _USUAL_BYTES and not self._is_wide:
-            self._widen()
+        if len(chunk) == _USUAL_PIPE_BYTES and not self._has_large_pipes:
+            self._enlarge_pipes()
         *lines, rest = chunk.split(b"\n")
         if lines and self._partial:
             lines[0] = b"".join([*self._partial, lines[0]])
@@ -34,10 +37,10 @@ class Lines:
             self._partial.append(rest)
         return lines
 
-    def _widen(self) -> None:
-        """Only once large frames have come, as a user's pipes share one allowance of memory."""
-        self._is_wide = True
+    def _enlarge_pipes(self) -> None:
+        """Done only once a read fills the pipe: Linux limits the total size of a user's pipes."""
+        self._has_large_pipes = True
         if sys.platform == "linux":
-            for pipe in self._pipes:
+            for pipe in (self._source, self._sink):
                 with contextlib.suppress(OSError):
-                    fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _WIDE_BYTES)
+                    fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _LARGE_PIPE_BYTES)

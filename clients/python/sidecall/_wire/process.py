@@ -16,21 +16,24 @@ from typing import NamedTuple
 from sidecall._errors import SidecarError
 
 _KEPT_STDERR_CHARS = 4000
-#: The sidecar ends within two seconds of SIGTERM. After this many it is killed.
+#: How long `stop` waits before it kills. The sidecar normally ends within two seconds of SIGTERM.
 _STOP_SECONDS = 5
 
 
 class Launch(NamedTuple):
+    """How to start a sidecar."""
+
     argv: Sequence[str]
     folder: str
     #: Added to the environment.
     variables: Mapping[str, str]
 
 
-class Process:
-    """`input` and `output` keep their numbers until this object is collected.
+class SidecarProcess:
+    """A running sidecar. `input` is the descriptor of its stdin, and `output` that of its stdout.
 
-    So a thread or a loop that still holds one can never reach a stranger's file through it.
+    Both descriptors stay open until this object is collected. If they were closed earlier, a thread
+    or a loop that still uses one could reach an unrelated file that got the same number.
     """
 
     def __init__(self, launch: Launch) -> None:
@@ -38,9 +41,10 @@ class Process:
         stdin, self.input = os.pipe()
         self.output, stdout = os.pipe()
         self._errors, stderr = os.pipe()
-        close_with(self, self.input, self.output, self._errors)
+        close_when_collected(self, self.input, self.output, self._errors)
         try:
-            # In a session of its own, Ctrl-C cannot reach it before its handlers are set.
+            # The sidecar gets its own session, so that Ctrl-C cannot kill it before it has set its
+            # signal handlers.
             self._child = subprocess.Popen(
                 argv,
                 cwd=folder if os.path.isdir(folder) else None,
@@ -55,9 +59,11 @@ class Process:
         finally:
             _close(stdin, stdout, stderr)
         self.pid = self._child.pid
-        self._tail = ""
-        self._watcher = threading.Thread(target=self._watch, name="sidecall-stderr", daemon=True)
-        self._watcher.start()
+        self._stderr_tail = ""
+        self._stderr_thread = threading.Thread(
+            target=self._forward_stderr, name="sidecall-stderr", daemon=True
+        )
+        self._stderr_thread.start()
 
     @property
     def running(self) -> bool:
@@ -68,16 +74,17 @@ class Process:
             return
         self._child.terminate()
         _disconnect(self.input)
-        if threading.current_thread() is self._watcher:  # the garbage collector runs anywhere
+        # A finalizer may call this on any thread, and a thread cannot join itself.
+        if threading.current_thread() is self._stderr_thread:
             return
-        self._watcher.join(_STOP_SECONDS)
+        self._stderr_thread.join(_STOP_SECONDS)
         if self.running:
             self._child.kill()
             self._child.wait()
 
-    def last_words(self) -> str:
-        """How it ended, and the end of its stderr. For use once its stdout has closed."""
-        self._watcher.join(1)
+    def describe_exit(self) -> str:
+        """How the sidecar ended, and the end of its stderr. For use after its stdout closes."""
+        self._stderr_thread.join(1)
         status = self._child.poll()
         if status is None:
             how = "closed its output"
@@ -85,26 +92,26 @@ class Process:
             how = f"was killed by signal {-status} ({signal.strsignal(-status)})"
         else:
             how = f"exited with status {status}"
-        return f"The sidecar {how}." + (f"\n{self._tail.strip()}" if self._tail.strip() else "")
+        return f"The sidecar {how}.\n{self._stderr_tail.strip()}".rstrip()
 
     def disown(self) -> None:
         """In a forked child: let go of the parent's sidecar, and never signal it."""
         self._child.returncode = 0
         _disconnect(self.input, self.output, self._errors)
 
-    def _watch(self) -> None:
+    def _forward_stderr(self) -> None:
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
         while chunk := os.read(self._errors, 1 << 16):
             text = decoder.decode(chunk)
-            self._tail = (self._tail + text)[-_KEPT_STDERR_CHARS:]
-            with contextlib.suppress(Exception):  # closed, or absent
+            self._stderr_tail = (self._stderr_tail + text)[-_KEPT_STDERR_CHARS:]
+            with contextlib.suppress(Exception):  # the program has closed its stderr, or has none
                 sys.stderr.write(text)
                 sys.stderr.flush()
         self._child.wait()
 
 
-def close_with(owner: object, *descriptors: int) -> None:
-    weakref.finalize(owner, _close, *descriptors).atexit = False
+def close_when_collected(holder: object, *descriptors: int) -> None:
+    weakref.finalize(holder, _close, *descriptors).atexit = False
 
 
 def _close(*descriptors: int) -> None:
@@ -113,7 +120,7 @@ def _close(*descriptors: int) -> None:
 
 
 def _disconnect(*descriptors: int) -> None:
-    """Close the pipes, but keep their numbers taken."""
+    """Closes the pipes, but keeps their descriptors' numbers taken, by the null device."""
     null = os.open(os.devnull, os.O_RDWR)
     for descriptor in descriptors:
         os.dup2(null, descriptor, inheritable=False)

@@ -14,7 +14,7 @@ def of(ids: trace.SpanContext) -> str:
 
 
 def as_context(text: str | None) -> Context:
-    """A context whose current span is that one. It is empty if the text names none."""
+    """A context whose current span is the one that `text` names. It is empty for invalid text."""
     return _PROPAGATOR.extract({"traceparent": text or ""}, Context())
 
 

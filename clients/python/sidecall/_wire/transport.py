@@ -1,11 +1,9 @@
 """JSON-RPC over the sidecar's pipes, for any number of threads and event loops.
 
-There is no reader thread, as the hop to it would cost more than a call. Whoever waits reads:
-every event loop with `add_reader`, and one of the blocked threads with `poll`. Whoever reads hands
-each message to its owner, so a loop that is blocked or closed holds up nobody else.
-
-Code that waits is written once, as a coroutine that takes the caller's loop. Given None for a
-loop it blocks instead of suspending, and `run_blocking` runs it to its end.
+There is no reader thread, because handing a message over from one would cost more than a call. The
+callers that wait do the reading: every event loop with `add_reader`, and one of the blocked threads
+with `poll`. The one that reads a message delivers it to whichever caller it is for, so a loop that
+is blocked or closed holds up no other caller.
 """
 
 from __future__ import annotations
@@ -19,25 +17,28 @@ import select
 import threading
 import time
 import weakref
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from sidecall._errors import SidecarError, from_wire
 from sidecall._wire import codec
-from sidecall._wire.lines import Lines
-from sidecall._wire.process import Process, close_with
+from sidecall._wire.lines import LineReader
+from sidecall._wire.loops import Loop, call_on_loop
+from sidecall._wire.process import SidecarProcess, close_when_collected
 from sidecall._wire.progress import ProgressQueue
 
-T = TypeVar("T")
-Loop = asyncio.AbstractEventLoop
-
-#: How many reads one catching up may take. They cover what the sidecar holds back.
+#: The most reads in one `read_ahead`. That many cover all the progress that the sidecar queues.
 _MOST_READS_AHEAD = 32
+_INTERRUPTED = "The host was interrupted in the middle of a message."
 
 
 class Listener(Protocol):
-    """Is called on whichever thread reads, so it must neither wait nor run users' code."""
+    """Gets the sidecar's requests and notifications.
+
+    Its methods are called on whichever thread is reading, so they must neither wait nor run users'
+    code.
+    """
 
     def on_message(self, message: dict[str, Any], frame: bytes) -> None: ...
     def on_closed(self) -> None: ...
@@ -50,11 +51,13 @@ class Reply:
 
     def __init__(self, request_id: int) -> None:
         self.id = request_id
-        #: The answer, or why there will be none.
+        #: The decoded answer, or a text that says why there will be none. None until either is
+        #: known.
         self.outcome: dict[str, Any] | str | None = None
-        #: The answer as it was written.
+        #: The answer's bytes, for a caller that needs the exact digits of its numbers.
         self.frame = b""
         self.progress: ProgressQueue | None = None
+        #: One for each caller that waits. They are called when the answer or a report arrives.
         self.wakers: list[Callable[[], object]] = []
 
     @property
@@ -73,7 +76,8 @@ class Reply:
         self._wake()
 
     def add_progress(self, report: Any, size: int) -> None:
-        if (progress := self.progress) is None:
+        progress = self.progress  # read once, as the caller's thread may set it to None
+        if progress is None:
             progress = self.progress = ProgressQueue()
         progress.add(report, size)
         self._wake()
@@ -83,8 +87,14 @@ class Reply:
             waker()
 
 
+#: A thread that is blocked in `Connection.wait` sleeps on such a queue, until an item is put in it.
+_Wakeups = queue.SimpleQueue[None]
+
+
 class Connection:
-    def __init__(self, process: Process, listener: Listener) -> None:
+    """The host's end of one sidecar's pipes."""
+
+    def __init__(self, process: SidecarProcess, listener: Listener) -> None:
         self.process = process
         #: Why the connection is closed, once it is.
         self.failure: str | None = None
@@ -93,17 +103,19 @@ class Connection:
         self._pending: dict[int, Reply] = {}
         self._writing = threading.RLock()
         self._reading = threading.RLock()
-        self._lines = Lines(process.output, process.input)
+        self._lines = LineReader(process.output, process.input)
+        #: The event loops that have a reader for the sidecar's output.
         self._loops: weakref.WeakSet[Loop] = weakref.WeakSet()
-        # The blocked threads, each by its bell. The first polls; the rest sleep until it is rung.
-        self._blocked: list[queue.SimpleQueue[None]] = []
-        self._nudged, self._nudge = os.pipe()
-        close_with(self, self._nudged, self._nudge)
-        for descriptor in (process.output, self._nudged, self._nudge):
+        #: The threads that are blocked in `wait`. The first polls the pipes, and the others sleep.
+        self._blocked_threads: list[_Wakeups] = []
+        # A byte in this pipe interrupts the poll, when another thread has read the poller's answer.
+        self._interrupt_source, self._interrupt_sink = os.pipe()
+        close_when_collected(self, self._interrupt_source, self._interrupt_sink)
+        for descriptor in (process.output, self._interrupt_source, self._interrupt_sink):
             os.set_blocking(descriptor, False)
 
     def expect(self) -> Reply:
-        """An id for a request that is about to be sent."""
+        """A `Reply` with a new id, for a caller that needs the id before it sends the request."""
         return Reply(next(self._ids))
 
     def request(self, method: str, params: bytes, reply: Reply | None = None) -> Reply:
@@ -116,32 +128,36 @@ class Connection:
         return reply
 
     def send(self, frame: bytes) -> None:
-        """The sidecar never stops reading, so this blocks only while the bytes are copied."""
+        """Writes a frame. The sidecar never stops reading, so this blocks only briefly."""
         with self._writing:
+            if self.failure:
+                return
             try:
-                written = os.write(self.process.input, frame) if not self.failure else len(frame)
+                written = os.write(self.process.input, frame)
                 while written < len(frame):
                     written += os.write(self.process.input, memoryview(frame)[written:])
             except BrokenPipeError:
-                pass  # whoever waits will read the end of its output
+                pass  # the sidecar has ended, which its callers learn at the end of its output
             except BaseException:
-                if len(frame) > select.PIPE_BUF:
-                    self.close("The host was interrupted in the middle of a message.")
+                if len(frame) > select.PIPE_BUF:  # a shorter write is all or nothing
+                    self.close(_INTERRUPTED)
                 raise
 
     async def answer(self, reply: Reply, loop: Loop | None) -> Any:
-        """The result of a request that has no progress."""
+        """Waits for the result of a request that reports no progress."""
         await self.wait(reply, loop)
         return reply.result()
 
     async def wait(self, reply: Reply, loop: Loop | None, timeout: float | None = None) -> None:
-        """Until the reply is ready, or the timeout passes."""
+        """Returns when the reply has its answer or some progress, or after `timeout` seconds."""
         if reply.ready:
             return
         if loop is None:
-            return self._block(reply, None if timeout is None else time.monotonic() + timeout)
+            deadline = None if timeout is None else time.monotonic() + timeout
+            self._block_thread(reply, deadline)
+            return
         if loop not in self._loops:
-            # It stays for the next call: adding and removing it costs as much as a round trip.
+            # The reader is never removed, as adding and removing it costs as much as a round trip.
             self._loops.add(loop)
             loop.add_reader(self.process.output, self._on_readable, weakref.ref(loop))
         future = loop.create_future()
@@ -157,13 +173,13 @@ class Connection:
                 timer.cancel()
 
     def read_ahead(self, reply: Reply) -> None:
-        """For a caller that is busy with progress, whose answer may lie behind more of it."""
+        """Reads on towards the reply's answer, which may lie behind many progress reports."""
         for _ in range(_MOST_READS_AHEAD):
             if reply.outcome is not None or not self.read():
                 return
 
     def read(self) -> bool:
-        """Hand out what one read gives, without waiting. False if nothing had arrived."""
+        """Reads once without waiting, and delivers the messages. False if nothing had arrived."""
         with self._reading:
             try:
                 if self.failure is None:
@@ -175,17 +191,20 @@ class Connection:
                 self.close(f"The sidecar sent something that is not its protocol: {error!r}")
             except BaseException:
                 # Another caller's answer may be lost, and that caller must not wait for ever.
-                self.close("The host was interrupted in the middle of a message.")
+                self.close(_INTERRUPTED)
                 raise
         return False
 
     def close(self, reason: str) -> None:
-        """Fail what is in flight, and stop the sidecar. Takes no lock: a finalizer calls it."""
+        """Fails the requests in flight, and stops the sidecar.
+
+        It takes no lock, because a finalizer may call it.
+        """
         self._fail(reason)
         self.process.stop()
 
     def last_notifications(self) -> list[dict[str, Any]]:
-        """Those that the sidecar has sent since this was closed."""
+        """The notifications that the sidecar wrote between `close` and its exit."""
         messages: list[dict[str, Any]] = []
         with self._reading, contextlib.suppress(BlockingIOError, ValueError):
             while (frames := self._lines.read()) is not None:
@@ -193,9 +212,13 @@ class Connection:
         return [each for each in messages if "method" in each and "id" not in each]
 
     def disown(self) -> None:
-        """In a forked child, where the threads that held the locks do not exist."""
+        """Lets go of the parent's sidecar in a forked child.
+
+        The locks are replaced, because the threads that held them do not exist in the child.
+        """
         self.failure = "The process forked, and the sidecar belongs to the parent."
-        self._writing, self._reading = threading.RLock(), threading.RLock()
+        self._writing = threading.RLock()
+        self._reading = threading.RLock()
         self._listener = None
         self.process.disown()
 
@@ -211,8 +234,9 @@ class Connection:
     def _read_chunk(self) -> None:
         frames = self._lines.read()
         if frames is None:
-            self.close(self.failure or self.process.last_words())
-        for frame in frames or ():
+            self.close(self.failure or self.process.describe_exit())
+            return
+        for frame in frames:
             self._dispatch(frame)
 
     def _dispatch(self, frame: bytes) -> None:
@@ -224,7 +248,8 @@ class Connection:
             reply.frame = frame
             reply.resolve(message)
         elif message["id"] is None:
-            # Some request will never be answered, and nothing says which.
+            # An error without an id: one of the requests will never be answered, but which is
+            # unknown.
             self.close(f"The sidecar could not read a message: {from_wire(message['error'])}")
 
     def _on_readable(self, loop: weakref.ref[Loop]) -> None:
@@ -232,66 +257,52 @@ class Connection:
         if self.failure is not None and (running := loop()):
             running.remove_reader(self.process.output)
 
-    def _block(self, reply: Reply, deadline: float | None) -> None:
-        bell: queue.SimpleQueue[None] = queue.SimpleQueue()
-        waker = partial(self._ring, bell, threading.get_ident())
+    def _block_thread(self, reply: Reply, deadline: float | None) -> None:
+        wakeups: _Wakeups = queue.SimpleQueue()
+        waker = partial(self._wake_thread, wakeups, threading.get_ident())
         poller = select.poll()
         poller.register(self.process.output, select.POLLIN)
-        poller.register(self._nudged, select.POLLIN)
+        poller.register(self._interrupt_source, select.POLLIN)
         try:
             reply.wakers.append(waker)
-            self._blocked.append(bell)
+            self._blocked_threads.append(wakeups)
             while not reply.ready:
-                left = None if deadline is None else deadline - time.monotonic()
-                if left is not None and left <= 0:
+                seconds_left = None if deadline is None else deadline - time.monotonic()
+                if seconds_left is not None and seconds_left <= 0:
                     return
-                if self._blocked[0] is not bell:
+                if self._blocked_threads[0] is wakeups:
+                    self._poll_and_read(poller, seconds_left)
+                else:
                     with contextlib.suppress(queue.Empty):
-                        bell.get(timeout=left)
-                    continue
-                for descriptor, _ in poller.poll(None if left is None else left * 1000):
-                    if descriptor == self._nudged:
-                        os.read(descriptor, select.PIPE_BUF)
-                    else:
-                        self.read()
+                        wakeups.get(timeout=seconds_left)
         finally:
-            with contextlib.suppress(ValueError):
-                self._blocked.remove(bell)
+            with contextlib.suppress(ValueError):  # Ctrl-C came before they were added
+                self._blocked_threads.remove(wakeups)
                 reply.wakers.remove(waker)
-            for successor in self._blocked[:1]:
+            # The next thread takes over the polling. A slice is safe while others leave the list.
+            for successor in self._blocked_threads[:1]:
                 successor.put(None)
 
-    def _ring(self, bell: queue.SimpleQueue[None], thread: int) -> None:
-        bell.put(None)
-        if self._blocked[:1] == [bell] and (thread != threading.get_ident() or self.failure):
-            with contextlib.suppress(BlockingIOError):
-                os.write(self._nudge, b".")
+    def _poll_and_read(self, poller: select.poll, seconds: float | None) -> None:
+        milliseconds = None if seconds is None else seconds * 1000
+        for descriptor, _ in poller.poll(milliseconds):
+            if descriptor == self._interrupt_source:
+                os.read(descriptor, select.PIPE_BUF)
+            else:
+                self.read()
 
-
-def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
-    """The result of a coroutine that was given no loop, and so never suspends."""
-    try:
-        coroutine.send(None)
-    except StopIteration as end:
-        result: T = end.value
-        return result
-    raise AssertionError("a blocking call suspended")
-
-
-def soon(loop: Loop, callback: Callable[[], object]) -> bool:
-    """Call it on that loop: now, if this is its thread. False if the loop is closed."""
-    if asyncio._get_running_loop() is loop:
-        callback()
-        return True
-    try:
-        loop.call_soon_threadsafe(callback)
-    except RuntimeError:
-        return False
-    return True
+    def _wake_thread(self, wakeups: _Wakeups, thread_id: int) -> None:
+        wakeups.put(None)
+        is_polling = self._blocked_threads[:1] == [wakeups]
+        # A thread that has read its own answer has left its poll already. But a failure may come
+        # from a signal handler on that thread, after which the poll would go on.
+        if is_polling and (thread_id != threading.get_ident() or self.failure):
+            with contextlib.suppress(BlockingIOError):  # the pipe is full, so the poll has ended
+                os.write(self._interrupt_sink, b".")
 
 
 def _wake_future(loop: Loop, future: asyncio.Future[None]) -> None:
-    soon(loop, partial(_resolve, future))
+    call_on_loop(loop, partial(_resolve, future))
 
 
 def _resolve(future: asyncio.Future[None]) -> None:

@@ -1,4 +1,4 @@
-"""The process in which the sidecar runs Python tools: it takes the wire, loads, then serves."""
+"""The process in which the sidecar runs Python tools. It loads the tools, and then serves calls."""
 
 from __future__ import annotations
 

@@ -17,7 +17,7 @@ from sidecall._tools.spec import ToolGroup, ToolSpec, as_spec
 from sidecall._worker import framework_tools
 from sidecall._worker.selection import Selection
 
-#: How many members the warning about a file without tools names.
+#: The most members that the warning about a file without tools names.
 _MOST_NAMED = 20
 
 
@@ -25,22 +25,27 @@ def tools_of(module: ModuleType) -> list[ToolSpec]:
     selection = Selection(module)
     for spec in _marked_or_public(module):
         selection.require(spec)
-    for index, entry in enumerate(_listed(module)):
-        for each in _declared_by(entry) or [entry]:
+    for index, item in enumerate(_in_tools_list(module)):
+        for each in _declared_by(item) or [item]:
             if not any(spec is each or spec._source is each for spec in selection.specs):
                 selection.offer(f"TOOLS[{index}]", each)
     if "__all__" in vars(module):
-        framework_tools.add_exported(module, _unlisted(module, _all_of(module)), selection)
+        framework_tools.add_exported(
+            module, _not_in_tools_list(module, _names_in_all(module)), selection
+        )
     else:
         public = [name for name in vars(module) if not name.startswith("_")]
-        framework_tools.add_public(module, _unlisted(module, public), selection)
+        framework_tools.add_public(module, _not_in_tools_list(module, public), selection)
     if not selection.specs:
-        selection.warn(_why_none(module, selection.explained))
+        selection.warn(_explain_no_tools(module, selection.explained))
     return selection.specs
 
 
 def _marked_or_public(module: ModuleType) -> list[ToolSpec]:
-    """Marks choose, and so does `__all__`. A guess between them could expose a tool or lose one."""
+    """The tools that `__all__` lists, else those marked with `@tool`, else the public functions.
+
+    A file in which these disagree is refused, because a guess could expose a tool or lose one.
+    """
     members = dict(vars(module))
     # A marked class is served through its instances, if it has any.
     classes = {id(type(each)) for each in members.values()}
@@ -50,34 +55,36 @@ def _marked_or_public(module: ModuleType) -> list[ToolSpec]:
     own_marks = [name for name in marked if not _is_imported(members[name], module)]
     if "__all__" in members:
         return _exported(module, own_marks)
-    plain = [] if own_marks else [n for n, each in members.items() if _is_own(n, each, module)]
+    if own_marks:
+        return _specs_named(module, marked)
+    plain = [name for name, each in members.items() if _is_own_function(name, each, module)]
     if marked and plain:
-        if _listed(module):
+        if _in_tools_list(module):
             return []
         problem = f"has no @tool, but the imported '{marked[0]}' has"
         _refuse(module, plain[0], f"{problem}; list this file's tools in __all__")
-    return _specs(module, marked or plain)
+    return _specs_named(module, marked or plain)
 
 
-def _listed(module: ModuleType) -> Sequence[Any]:
-    entries = vars(module).get("TOOLS")
-    return entries if isinstance(entries, list | tuple) else ()
+def _in_tools_list(module: ModuleType) -> Sequence[Any]:
+    items = vars(module).get("TOOLS")
+    return items if isinstance(items, list | tuple) else ()
 
 
-def _unlisted(module: ModuleType, names: Iterable[str]) -> list[str]:
-    listed = {id(each) for each in _listed(module)}
+def _not_in_tools_list(module: ModuleType, names: Iterable[str]) -> list[str]:
+    listed = {id(each) for each in _in_tools_list(module)}
     return [name for name in names if id(getattr(module, name)) not in listed]
 
 
-def _all_of(module: ModuleType) -> Sequence[str]:
+def _names_in_all(module: ModuleType) -> Sequence[str]:
     return [module.__all__] if isinstance(module.__all__, str) else module.__all__
 
 
-def _why_none(module: ModuleType, explained: Collection[str]) -> str:
+def _explain_no_tools(module: ModuleType, explained: Collection[str]) -> str:
     reasons = [
         f"'{name}' {why}"
         for name, member in vars(module).items()
-        if name not in explained and (why := _why_not(name, member, module))
+        if name not in explained and (why := _why_not_a_tool(name, member, module))
     ]
     if len(reasons) > _MOST_NAMED:
         reasons[_MOST_NAMED:] = [f"and {len(reasons) - _MOST_NAMED} more"]
@@ -85,15 +92,15 @@ def _why_none(module: ModuleType, explained: Collection[str]) -> str:
     return f"it yields no tool.{passed_over} Define a public function, or a list named TOOLS."
 
 
-def _why_not(name: str, member: Any, module: ModuleType) -> str | None:
+def _why_not_a_tool(name: str, member: Any, module: ModuleType) -> str | None:
     is_code = is_class(member) or type(member) is FunctionType
-    home = str(getattr(member if is_code else type(member), "__module__", ""))
-    is_own = home == module.__name__
-    is_library = home.partition(".")[0] in (*sys.stdlib_module_names, "sidecall")
+    module_name = str(getattr(member if is_code else type(member), "__module__", ""))
+    is_own = module_name == module.__name__
+    is_library = module_name.partition(".")[0] in (*sys.stdlib_module_names, "sidecall")
     could_be_meant = is_own or type(member) is FunctionType or is_framework_tool(member)
     if name.startswith("__") or (is_library and not is_own) or not could_be_meant:
         return None
-    if "__all__" in vars(module) and name not in _all_of(module):
+    if "__all__" in vars(module) and name not in _names_in_all(module):
         return "is not in __all__"
     if name.startswith("_"):
         return "is private"
@@ -105,10 +112,10 @@ def _why_not(name: str, member: Any, module: ModuleType) -> str | None:
 
 
 def _exported(module: ModuleType, own_marks: list[str]) -> list[ToolSpec]:
-    chosen = [name for name in _all_of(module) if _can_be_tool(getattr(module, name))]
-    specs = _specs(module, chosen)
+    chosen = [name for name in _names_in_all(module) if _can_be_tool(getattr(module, name))]
+    specs = _specs_named(module, chosen)
     for name in own_marks:
-        is_listed = any(each is getattr(module, name) for each in _listed(module))
+        is_listed = any(each is getattr(module, name) for each in _in_tools_list(module))
         if not is_listed and any(spec not in specs for spec in _declared_by(getattr(module, name))):
             problem = "is marked as a tool, but is not in __all__"
             _refuse(module, name, f"{problem}; add it there, or drop its mark")
@@ -119,17 +126,21 @@ def _exported(module: ModuleType, own_marks: list[str]) -> list[ToolSpec]:
     return specs
 
 
-def _specs(module: ModuleType, names: Iterable[str]) -> list[ToolSpec]:
+def _specs_named(module: ModuleType, names: Iterable[str]) -> list[ToolSpec]:
     specs = []
     for name in names:
         member = getattr(module, name)
-        own_name = is_autogen_tool(member)
-        specs += _declared_by(member) or [ToolSpec(member, name=None if own_name else name)]
+        if declared := _declared_by(member):
+            specs += declared
+        elif is_autogen_tool(member):  # it has its own name
+            specs.append(ToolSpec(member))
+        else:
+            specs.append(ToolSpec(member, name=name))
     return list(dict.fromkeys(specs))
 
 
 def _is_declared(member: Any) -> bool:
-    """Whether it is one or more tools outright. Passing over such a one would drop its guards."""
+    """Whether the member is explicitly a tool or several: marked, a spec, or a collection."""
     if issubclass(type(member), Registry | ToolGroup):
         return any(True for _ in member)
     return issubclass(type(member), ToolSpec) or is_marked(member)
@@ -148,11 +159,11 @@ def _can_be_tool(member: object) -> bool:
 
 def _is_imported(member: Any, module: ModuleType) -> bool:
     made_by = next(iter(member))._service.factory if isinstance(member, ToolGroup) else member
-    home = sys.modules.get(getattr(made_by, "__module__", ""), module)
-    return home is not module and any(each is member for each in vars(home).values())
+    origin = sys.modules.get(getattr(made_by, "__module__", ""), module)
+    return origin is not module and any(each is member for each in vars(origin).values())
 
 
-def _is_own(name: str, member: Any, module: ModuleType) -> bool:
+def _is_own_function(name: str, member: Any, module: ModuleType) -> bool:
     # Looked up statically: an imported lazy proxy would act on `getattr`, and may raise.
     wraps = inspect.getattr_static(member, "__wrapped__", None) is not None
     if name.startswith("_") or not (wraps or type(member) is FunctionType):

@@ -17,22 +17,25 @@ from sidecall._worker.selection import Selection
 
 
 def add_exported(module: ModuleType, names: list[str], selection: Selection) -> None:
-    """For those in `__all__`, which need not be the file's own."""
-    for name, member in _found(module, names):
-        if not _stands_behind_another(member, module, selection):
+    """Adds those of the `names` in `__all__` that are frameworks' tools, even imported ones."""
+    for name, member in _framework_tools_among(module, names):
+        if not _is_served_through_another(member, module, selection):
             selection.offer(name, member)
 
 
 def add_public(module: ModuleType, names: list[str], selection: Selection) -> None:
-    found = list(_found(module, names))
+    """For a file without `__all__`: adds the frameworks' tools that it has made itself."""
+    found = list(_framework_tools_among(module, names))
     if not found:
         return
     has_marks = any(is_marked(spec._source) for spec in selection.specs)
-    imported, used = _ids_in_other_modules(module), _used_names(module)
+    imported = _ids_in_other_modules(module)
+    used = _used_names(module)
     for name, member in found:
-        if id(member) in imported or _stands_behind_another(member, module, selection):
+        if id(member) in imported or _is_served_through_another(member, module, selection):
             continue
-        # Such as a shell that a narrow function is built on. Serving it would undo that function.
+        # The file may build a narrow function on a broad tool, such as a shell. Serving the broad
+        # tool too would let a model go around that function.
         is_used = used is None or name.partition(".")[0] in used
         if is_used and (has_marks or not _is_declared_in(module, member)):
             why = "The file's own code uses it, so it is taken for a helper"
@@ -41,7 +44,7 @@ def add_public(module: ModuleType, names: list[str], selection: Selection) -> No
             selection.offer(name, member)
 
 
-def _found(module: ModuleType, names: list[str]) -> Iterator[tuple[str, Any]]:
+def _framework_tools_among(module: ModuleType, names: list[str]) -> Iterator[tuple[str, Any]]:
     for name in names:
         member = getattr(module, name)
         if is_framework_tool(member):
@@ -54,15 +57,15 @@ def _found(module: ModuleType, names: list[str]) -> Iterator[tuple[str, Any]]:
                     yield f"{name}.{key}", each
 
 
-def _stands_behind_another(member: Any, module: ModuleType, selection: Selection) -> bool:
-    """Whether it has a marked copy or, for a class, is abstract or has an instance or heirs."""
+def _is_served_through_another(member: Any, module: ModuleType, selection: Selection) -> bool:
+    """Whether an object has a marked copy, or a class is abstract, instantiated or a base."""
     if not is_class(member):
         marked = (spec._original for spec in selection.specs if is_marked(spec._source))
         return any(each is member for each in marked)
     if inspect.isabstract(member) and not hasattr(member, "_run"):
         return True
     members = list(vars(module).values())
-    listed = [entry for each in members if type(each) in (list, tuple) for entry in each]
+    listed = [item for each in members if type(each) in (list, tuple) for item in each]
     for each in (*members, *listed):
         if member in type(each).__mro__:
             return True
@@ -79,7 +82,7 @@ def _is_named(cls: type) -> bool:
 
 
 def _is_declared_in(module: ModuleType, member: Any) -> bool:
-    """Whether the file has written it as a tool, with a framework's decorator or its base class."""
+    """Whether the file itself defines the tool, with a framework's decorator or base class."""
     cls = member if is_class(member) else type(member)
     if all(each.__module__ in (module.__name__, "builtins", "abc") for each in cls.__mro__):
         return False
@@ -87,14 +90,14 @@ def _is_declared_in(module: ModuleType, member: Any) -> bool:
 
 
 def _ids_in_other_modules(module: ModuleType) -> set[int]:
-    """An object does not say where it was made, but its maker still holds it."""
+    """An object does not say where it was made, but an imported one is also in its own module."""
     others = [each for each in list(sys.modules.values()) if type(each) is ModuleType]
     namespaces = [vars(each) for each in others if each is not module]
     return {id(value) for each in namespaces for value in list(each.values())}
 
 
 def _used_names(module: ModuleType) -> set[str] | None:
-    """The names that the file does more with than list them. None if it cannot be read."""
+    """The names that the file uses, other than by listing them. None if it cannot be parsed."""
     source = "".join(linecache.getlines(getattr(module, "__file__", None) or "", vars(module)))
     try:
         return set(_names_read_in(ast.parse(source))) if source else None

@@ -1,4 +1,4 @@
-"""What every copy of a template would repeat: unwritten output, and random numbers."""
+"""Keeping the forks of a template from repeating its buffered output and its random numbers."""
 
 from __future__ import annotations
 
@@ -13,14 +13,15 @@ from sidecall._shipping.generators import generator_classes, is_generator
 from sidecall._worker.wire import flush_output
 
 
-class Inherited:
+class InheritedState:
     def __init__(self) -> None:
         self._generators: dict[int, Any] = {}
         self._first_state: Any = None
 
     def collect(self) -> None:
-        """Looks through all that has been made since the last `gc.freeze`."""
-        objects, classes = gc.get_objects(), generator_classes()
+        """Flushes the files, and notes the random generators, made since the last `gc.freeze`."""
+        objects = gc.get_objects()
+        classes = generator_classes()
         types = set(map(type, objects))
         generators = {each for each in types if is_generator(each, classes)}
         files = types & {io.TextIOWrapper, io.BufferedWriter}
@@ -36,8 +37,8 @@ class Inherited:
         if earlier_forks == 0:
             self._first_state = random.getstate()
 
-    def in_copy(self, earlier_forks: int) -> None:
-        """The first copy goes on from a seed that a module has set. Each other gets a new seed."""
+    def after_fork_in_child(self, earlier_forks: int) -> None:
+        """The first fork continues from any seed that a module has set. Later ones are reseeded."""
         if earlier_forks == 0:
             random.setstate(self._first_state)  # Python has just reseeded it
             return

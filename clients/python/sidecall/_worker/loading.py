@@ -20,18 +20,19 @@ if TYPE_CHECKING:
     from sidecall._tools.spec import ToolSpec
 
 
-class _Unusable(Exception):
-    """A failure that is complete as a sentence, and has no line."""
+class _LoadError(Exception):
+    """A failure that has no line in the user's code. Its text is the whole explanation."""
 
 
 def load(source: Mapping[str, str]) -> list[ToolSpec]:
     if source["version"] != VERSION:
-        raise _Unusable(
+        raise _LoadError(
             f"the sidecar is version {source['version']}, but {sys.executable} has version "
             f"{VERSION} of the sidecall package; install the same version in both"
         )
-    gc.disable()  # what is imported now lives to the end, and sweeping it slows the start
-    # Before the tools' folder joins the path, where its files could hide modules that these need.
+    gc.disable()  # what is imported now is never freed, so collecting only slows the start
+    # This import comes before the tools' folder is on the path, where a file could hide a module
+    # that the client needs.
     from sidecall._worker.choosing import tools_of
 
     gc.freeze()
@@ -47,7 +48,7 @@ def load(source: Mapping[str, str]) -> list[ToolSpec]:
 
 def _import_file(path: str) -> ModuleType:
     if not os.path.isfile(path):
-        raise _Unusable("it is a folder" if os.path.isdir(path) else "there is no such file")
+        raise _LoadError("it is a folder" if os.path.isdir(path) else "there is no such file")
     folder, file = os.path.split(path)
     name = os.path.splitext(file)[0]
     if _is_package(folder) and name.isidentifier():
@@ -70,7 +71,7 @@ def _is_package(folder: str) -> bool:
 
 
 def _import_from_package(folder: str, name: str) -> ModuleType:
-    """Under its full name, so that its relative imports work."""
+    """Imports the file under its full dotted name, so that its relative imports work."""
     sys.path.append(folder)
     parts = [] if name == "__init__" else [name]
     while _is_package(folder):
@@ -81,10 +82,10 @@ def _import_from_package(folder: str, name: str) -> ModuleType:
 
 
 def explain(error: BaseException, source: Mapping[str, str]) -> dict[str, Any]:
-    """The params of `worker/failed`."""
+    """The params of `worker/failed`, for an error that was raised while `source` was loaded."""
     from sidecall._errors import ToolDefinitionError
 
-    place: dict[str, Any] = {"file": source.get("file")} | _place(error, source)
+    place: dict[str, Any] = {"file": source.get("file")} | _deepest_own_line(error, source)
     if isinstance(error, SyntaxError) and error.lineno:
         message = f"{type(error).__name__}: {error.msg}"
         place = {"file": error.filename, "line": error.lineno, "column": error.offset}
@@ -93,8 +94,9 @@ def explain(error: BaseException, source: Mapping[str, str]) -> dict[str, Any]:
     elif isinstance(error, SystemExit):
         message = f"it called sys.exit({error.code!r}) while it was imported"
     elif isinstance(error, ToolDefinitionError):
-        message, place = str(error), place | error.data
-    elif isinstance(error, _Unusable):
+        message = str(error)
+        place |= error.data
+    elif isinstance(error, _LoadError):
         message = str(error)
     else:
         message = f"{type(error).__name__}: {error}"
@@ -105,7 +107,7 @@ def explain(error: BaseException, source: Mapping[str, str]) -> dict[str, Any]:
     }
 
 
-def _place(error: BaseException, source: Mapping[str, str]) -> dict[str, Any]:
+def _deepest_own_line(error: BaseException, source: Mapping[str, str]) -> dict[str, Any]:
     """The deepest line of the tools file, or with no `source`, of the user's own code."""
     import traceback
 
@@ -114,13 +116,13 @@ def _place(error: BaseException, source: Mapping[str, str]) -> dict[str, Any]:
         file = frame.f_code.co_filename
         module = frame.f_globals.get("__name__", "")
         in_module = f"{source.get('module')}.".startswith(f"{module}.")
-        if in_module or file == source.get("file") or (not source and _is_own(module, file)):
+        if in_module or file == source.get("file") or (not source and _is_own_frame(module, file)):
             place = {"file": file, "line": line}
     return place
 
 
-def _is_own(module: str, file: str) -> bool:
-    """Also by its file, as a module whose import has failed is no longer in `sys.modules`."""
+def _is_own_frame(module: str, file: str) -> bool:
+    """It goes by the file too, as a module whose import has failed has left `sys.modules`."""
     if module.startswith("sidecall.") or file.startswith("<"):
         return False
     return modules.is_own(module) or modules.is_own_place(file)

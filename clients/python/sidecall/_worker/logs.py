@@ -12,7 +12,8 @@ from typing import Any
 from sidecall._worker import calls
 from sidecall._worker.wire import Wire
 
-#: The fields of a record that travel in another form, or that the host has its own of.
+#: The attributes of a record that are not sent as `fields`. They are sent in another form, or the
+#: host makes its own.
 _NOT_FIELDS = frozenset(
     {"name", "msg", "args", "levelname", "levelno", "exc_info", "exc_text", "message", "asctime"}
     | {"relativeCreated"}
@@ -22,16 +23,20 @@ _call_own_handlers = logging.Logger.callHandlers
 
 
 class Logs:
-    """It is no handler, as one would make `basicConfig` do nothing, and `dictConfig` drop it."""
+    """Forwards every record by patching `Logger.callHandlers`.
+
+    A handler would not do: with one installed, a tool's `basicConfig` does nothing, and its
+    `dictConfig` removes the handler.
+    """
 
     def __init__(self, wire: Wire) -> None:
         self._wire = wire
         self._levels: Mapping[str, int] = {}
-        self._before_loading: set[int] | None = None
+        self._ids_before_loading: set[int] | None = None
         logging.Logger.callHandlers = lambda logger, record: self._handle(logger, record)  # type: ignore[method-assign,assignment]
 
     def subscribe_early(self) -> None:
-        """Looks for the host's levels before the tools load, so that what they log then counts."""
+        """Applies the host's levels if they have arrived, so that records from loading are sent."""
         if self._wire.has_input():
             self._wire.receive()
         for frame in filter(None, self._wire.inbox):
@@ -43,27 +48,33 @@ class Logs:
         self.lower_levels()
 
     def lower_levels(self) -> None:
-        """None is raised, as the tools' own handlers may want more than the host does."""
+        """Lowers loggers to the host's levels.
+
+        None is raised, as a tool's handler may want more.
+        """
         for name, level in sorted(self._levels.items()):
             if level < (logger := logging.getLogger(name)).getEffectiveLevel():
                 logger.setLevel(max(level, 1))
 
     @contextlib.contextmanager
     def muting_what_is_added(self) -> Iterator[None]:
-        """For loading the host's modules. The host runs their handlers and filters itself."""
-        self._before_loading = {id(each) for _, each in _handlers_and_filters()}
+        """Mutes the handlers and filters that the host's modules add as they are imported here.
+
+        The host has the same ones, and applies them to the forwarded records.
+        """
+        self._ids_before_loading = {id(each) for _, each in _handlers_and_filters()}
         try:
             yield
         finally:
             self._mute_added()
-            self._before_loading = None
+            self._ids_before_loading = None
             self.lower_levels()
 
     def _mute_added(self) -> None:
-        if (earlier := self._before_loading) is None:
+        if (earlier_ids := self._ids_before_loading) is None:
             return
         for logger, each in _handlers_and_filters():
-            if id(each) in earlier:
+            if id(each) in earlier_ids:
                 continue
             if isinstance(each, logging.Handler):
                 each.addFilter(_mute)
@@ -95,7 +106,7 @@ def _handlers_and_filters() -> list[tuple[logging.Logger, Any]]:
 
 
 def _has_handler(logger: logging.Logger | None) -> bool:
-    """A `NullHandler` counts: with it, a library asks that nothing be shown by default."""
+    """Whether a handler here takes the logger's records. A library's `NullHandler` counts."""
     while logger is not None:
         if any(_mute not in handler.filters for handler in logger.handlers):
             return True
@@ -124,10 +135,10 @@ def _to_wire(record: logging.LogRecord) -> dict[str, Any]:
 
 
 def as_json(value: Any, depth: int = 0) -> Any:
-    """What is not JSON becomes its text."""
+    """The value as JSON data, in which anything that JSON cannot hold becomes its text."""
     if value is None or isinstance(value, str | bool):
         return value
-    if isinstance(value, int | float) and abs(value) <= sys.float_info.max:  # NaN is not
+    if isinstance(value, int | float) and abs(value) <= sys.float_info.max:  # false for NaN too
         return value
     if depth < _MOST_DEPTH and isinstance(value, Mapping):
         return {_text(key): as_json(each, depth + 1) for key, each in value.items()}

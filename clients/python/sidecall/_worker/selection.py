@@ -22,7 +22,10 @@ class Selection:
         self._file = getattr(module, "__file__", None) or module.__name__
 
     def require(self, spec: ToolSpec) -> None:
-        """A fault in this tool stops the file from loading, unless it is not its author's."""
+        """Adds an explicit tool.
+
+        An error in it fails the file, unless only a framework could run it.
+        """
         try:
             spec._check_for_worker()
         except UnservableParameterError as error:
@@ -31,20 +34,25 @@ class Selection:
             self.specs.append(spec)
 
     def offer(self, label: str, item: Any) -> None:
-        """A fault in this tool costs it alone."""
+        """Adds a tool that was merely found. If it has an error, it is left out with a warning."""
         try:
             spec = as_spec(item)
             spec._check_for_worker()
             spec._declaration()
         except ToolDefinitionError as error:
-            return self.pass_over(label, str(error))
+            self.pass_over(label, str(error))
+            return
         wrapped = [each for each in self.specs if _wraps(spec, each)]
         holder = next((each for each in self.specs if each.name == spec.name), None)
         if holder is not None and holder not in wrapped:
-            return self.pass_over(label, f"Another tool is already named '{spec.name}'.")
+            self.pass_over(label, f"Another tool is already named '{spec.name}'.")
+            return
         for other in wrapped:
-            self.specs[self.specs.index(other)] = spec if other is holder else _twin(other, spec)
-            if other is not holder:
+            index = self.specs.index(other)
+            if other is holder:
+                self.specs[index] = spec
+            else:
+                self.specs[index] = _with_approval_of(spec, other)
                 self.warn(
                     f"'{other.name}' is also served under its own name, '{spec.name}'. "
                     "Rules go by name, so give both the same ones."
@@ -64,7 +72,7 @@ def _wraps(spec: ToolSpec, other: ToolSpec) -> bool:
     return any(each is other._original for each in layers_of(spec._original))
 
 
-def _twin(bare: ToolSpec, wrapper: ToolSpec) -> ToolSpec:
+def _with_approval_of(wrapper: ToolSpec, bare: ToolSpec) -> ToolSpec:
     """The bare function must not be a way around its wrapper's approval."""
     if not wrapper.confirm or bare.confirm:
         return bare

@@ -11,23 +11,23 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from sidecall._tools.attachment import Attachment
 from sidecall._tools.context import AutoGenCall
-from sidecall._tools.execution import Execution, failure_frame, pending, unknown_method_frame
+from sidecall._tools.execution import Execution, failure_frame, is_pending, unknown_method_frame
 from sidecall._tools.spec import ToolSpec
 from sidecall._wire import codec
 from sidecall._worker import calls, loading
-from sidecall._worker.health import Health
+from sidecall._worker.loaded_tools import LoadedTools
 from sidecall._worker.logs import Logs
+from sidecall._worker.process_state import ProcessState
 from sidecall._worker.template import Template
-from sidecall._worker.toolbox import Toolbox
-from sidecall._worker.wire import Stop, Wire, leave
+from sidecall._worker.wire import Stop, Wire, exit_now
 
 if TYPE_CHECKING:
-    from sidecall._tools.service import Recipe
+    from sidecall._tools.service import ServiceSpec
     from sidecall._worker.services import RunningService
     from sidecall._worker.spans import Spans
-    from sidecall._worker.tasks import Tasks
+    from sidecall._worker.tasks import AsyncCalls
 
-_log = logging.Logger("sidecall")  # outside the tree, where `dictConfig` would disable it
+_log = logging.Logger("sidecall")  # not in the tree of loggers, where `dictConfig` would disable it
 
 
 class Server:
@@ -37,9 +37,9 @@ class Server:
         self._wire = wire
         self._logs = logs
         self._template = template
-        self._toolbox = Toolbox(specs)
-        self._health = Health(wire)
-        self._tasks: Tasks | None = None
+        self._tools = LoadedTools(specs)
+        self._process_state = ProcessState(wire)
+        self._tasks: AsyncCalls | None = None
         self._spans: Spans | None = None
         self._service: RunningService | None = None
         self._running: Execution | None = None
@@ -47,10 +47,11 @@ class Server:
         self._stopping = False
         #: What stopped a call, if this worker ends in the middle of one.
         self._interruption: Stop | None = None
-        #: Exit handlers are copied by a fork. An unused copy must not save over a used one's state.
+        #: A fork inherits the `atexit` handlers. Those of a fork that was never used must not run,
+        #: as they could overwrite what a used one has saved.
         self._runs_exit_handlers = True
         tools = codec.encode({"tools": [spec._declaration() for spec in specs]})
-        self._greeting = codec.request_frame(1, "tools/register", tools)
+        self._registration_frame = codec.request_frame(1, "tools/register", tools)
         logs.lower_levels()
         if template is not None:
             template.examine(specs)
@@ -59,7 +60,7 @@ class Server:
         signal.signal(signal.SIGTERM, self._on_sigterm)
         inbox = self._wire.inbox
         with contextlib.suppress(Stop):
-            self._wire.send(self._greeting)
+            self._wire.send(self._registration_frame)
             while not self._stopping:
                 if inbox:
                     self._handle(inbox.popleft())
@@ -79,8 +80,8 @@ class Server:
     def _on_sigterm(self, *_: object) -> None:
         if self._stopping:
             return
-        if self._template is not None and self._template.copies and not self._is_loading:
-            self._template.is_leaving = True
+        if self._template is not None and self._template.children and not self._is_loading:
+            self._template.is_stopping = True
             return
         self._note_stop()
         if self._tasks is not None and self._tasks.interrupt():
@@ -104,14 +105,15 @@ class Server:
             except BaseException as error:
                 if error is not self._interruption:
                     _log.exception("A service failed as it was left.")
-        has_copies = self._template is not None and self._template.forks > 0
-        if self._runs_exit_handlers and not has_copies and self._interruption is None:
+        has_forked = self._template is not None and self._template.forks > 0
+        if self._runs_exit_handlers and not has_forked and self._interruption is None:
             atexit._run_exitfuncs()
-        leave(0)
+        exit_now(0)
 
     def _handle(self, frame: bytes | None) -> None:
         if frame is None:
-            return self._note_stop()
+            self._note_stop()
+            return
         if not frame.strip():
             return
         message = codec.decode(frame)
@@ -119,12 +121,13 @@ class Server:
         match message.get("method"):
             case "tools/execute" | "tools/validate":
                 self._run(message, frame)
+            # The sidecar stops a worker's calls with SIGTERM. Release 1's worker took this too.
             case "$/cancelRequest" if self._tasks is not None:
                 self._tasks.cancel(params["id"])
             case "python/load":
                 self._wire.send(codec.result_frame(message["id"], self._load(params)))
             case "python/unload":
-                self._toolbox.unload(params["id"])
+                self._tools.unload(params["id"])
             case "python/begin":
                 self._wire.send(codec.result_frame(message["id"], self._begin(params)))
             case "telemetry/subscribe":
@@ -133,34 +136,35 @@ class Server:
                 self._wire.send(unknown_method_frame(message))
 
     def _run(self, request: dict[str, Any], frame: bytes) -> None:
-        request_id, call = request["id"], request["params"]
+        request_id = request["id"]
+        call = request["params"]
         calls.OPEN[request_id] = call
         self._runs_exit_handlers = True
-        in_call = calls.CURRENT.set(call)
+        call_token = calls.CURRENT.set(call)
         spans = self._spans if "traceparent" in call else None
-        in_span = spans and spans.enter(call["traceparent"])
+        span_token = None if spans is None else spans.enter(call["traceparent"])
         try:
             answer = self._execute(request, frame)
         except Stop:
             raise
         except BaseException as error:
             if not self._wire.is_ours:
-                leave(_exit_status(error))
+                exit_now(_exit_status(error))
             answer = failure_frame(request_id, error)
         finally:
             self._running = None
-            calls.CURRENT.reset(in_call)
+            calls.CURRENT.reset(call_token)
             if spans is not None:
-                spans.leave(in_span)
+                spans.leave(span_token)
         if answer is not None:
             self._answer(request_id, answer)
 
     def _execute(self, request: dict[str, Any], frame: bytes) -> bytes | None:
-        """The answer, unless the loop will give it."""
+        """The answer's frame, or None for an async tool, whose task will answer."""
         call = request["params"]
-        spec = self._toolbox.find(call)
-        wanted = spec._signature.injections
-        extras = {"autogen": AutoGenCall(call.get("callId"))} if wanted else None
+        spec = self._tools.find(call)
+        has_injections = bool(spec._signature.injections)
+        extras = {"autogen": AutoGenCall(call.get("callId"))} if has_injections else None
         attachment = Attachment(call.get("attachment"), is_live=False)
         execution = Execution(spec, request, frame, extras, attachment, self._wire.send)
         self._running = execution
@@ -168,27 +172,28 @@ class Server:
             return execution.validate()
         if spec._service is not None and self._service is None:
             self._start_service(spec._service)
-        if not pending(value := execution.start()):
+        value = execution.start()
+        if not is_pending(value):
             return execution.succeeded(value)
-        self._loop().start(request["id"], execution, value)
+        self._async_calls().start(request["id"], execution, value)
         return None
 
     def _answer(self, request_id: Any, frame: bytes) -> None:
-        if not self._wire.is_ours:  # a child that the tool has forked, and let run on
-            leave(0)
+        if not self._wire.is_ours:  # this is a child that the tool has forked, and it has returned
+            exit_now(0)
         del calls.OPEN[request_id]
-        if reason := self._health.damage():
+        if reason := self._process_state.reason_to_retire():
             self._wire.notify("python/damaged", {"reason": reason})
         self._wire.send(frame)
         if not calls.OPEN:
-            self._health.mend()
+            self._process_state.restore()
 
     def _load(self, pickle: dict[str, str]) -> dict[str, Any]:
         modules_before = len(sys.modules)
         self._is_loading = True
         try:
             with self._logs.muting_what_is_added():
-                specs = self._toolbox.load(pickle["id"], pickle["text"])
+                specs = self._tools.load(pickle["id"], pickle["text"])
             has_imported = len(sys.modules) > modules_before
             result: dict[str, Any] = {
                 "loaded": "with_imports" if has_imported else "without_imports"
@@ -196,35 +201,39 @@ class Server:
         except BaseException as error:
             if self._stopping:
                 self._wire.fail(loading.explain(error, {}))
-            specs, result = (), {"failed": loading.explain(error, {})}
+            specs = ()
+            result = {"failed": loading.explain(error, {})}
         finally:
             self._is_loading = False
         if not calls.OPEN:
-            self._health.accept_as_normal()
+            self._process_state.take_baseline()
         if self._template is not None:
             self._template.examine(specs)
         return result
 
     def _begin(self, pool: dict[str, Any]) -> dict[str, Any]:
+        """Serves `python/begin`: the process stops being a template, and starts its service."""
         if self._template is not None:
             self._template.close()
             self._template = None
-        self._health.keeps_state = pool["keepsState"]
-        if pool["service"] and (recipe := self._toolbox.recipe_of(pool["service"])):
+        self._process_state.keeps_state = pool["keepsState"]
+        if pool["service"] and (service_spec := self._tools.service_with_id(pool["service"])):
             try:
-                self._start_service(recipe)
+                self._start_service(service_spec)
             except BaseException as error:
                 failure = loading.explain(error, {})
-                failure["message"] = f"{recipe.cls.__name__} was not built: {failure['message']}"
+                failure["message"] = (
+                    f"{service_spec.cls.__name__} was not built: {failure['message']}"
+                )
                 self._wire.fail(failure)
-        return {"pickles": self._toolbox.pickle_ids()}
+        return {"pickles": self._tools.pickle_ids()}
 
-    def _start_service(self, recipe: Recipe) -> None:
+    def _start_service(self, service_spec: ServiceSpec) -> None:
         from sidecall._worker.services import RunningService
 
         self._runs_exit_handlers = True
-        self._service = RunningService(recipe, self._loop)
-        self._health.accept_as_normal()
+        self._service = RunningService(service_spec, self._async_calls)
+        self._process_state.take_baseline()
 
     def _subscribe(self, wanted: dict[str, Any]) -> None:
         self._logs.subscribe(wanted)
@@ -236,15 +245,18 @@ class Server:
             else:
                 self._spans = Spans(self._wire)
 
-    def _loop(self) -> Tasks:
+    def _async_calls(self) -> AsyncCalls:
         if self._tasks is None:
-            from sidecall._worker.tasks import Tasks
+            from sidecall._worker.tasks import AsyncCalls
 
-            self._tasks = Tasks(self._wire, self._answer)
+            self._tasks = AsyncCalls(self._wire, self._answer)
         return self._tasks
 
 
 def _exit_status(error: BaseException) -> int:
-    """What a forked child exits with, when this error leaves its copy of the tool."""
-    code = error.code if isinstance(error, SystemExit) else 1
-    return code if isinstance(code, int) else int(code is not None)
+    """The status of a child that a tool has forked, when the tool raises this error in it."""
+    if not isinstance(error, SystemExit):
+        return 1
+    if isinstance(error.code, int):
+        return error.code
+    return 0 if error.code is None else 1

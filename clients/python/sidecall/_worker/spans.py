@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-# Before any provider: the handler that one registers for a fork needs this module's to run first.
+# Imported before any provider is made. A provider registers a fork handler, which needs this
+# module's handler to run first.
 import concurrent.futures.thread  # noqa: F401
 import logging
 from typing import Any
@@ -21,7 +22,7 @@ class Spans(SpanProcessor):
     def __init__(self, wire: Wire) -> None:
         self._wire = wire
         provider = trace.get_tracer_provider()
-        if not isinstance(provider, TracerProvider):  # else a tools file has set up its own
+        if not isinstance(provider, TracerProvider):  # otherwise a tools file has set its own
             provider = _HostsProvider(resource=Resource.get_empty(), shutdown_on_exit=False)
             trace.set_tracer_provider(provider)
             logging.getLogger("opentelemetry.trace").addFilter(_is_not_about_overriding)
@@ -39,12 +40,17 @@ class Spans(SpanProcessor):
 
 
 class _HostsProvider(TracerProvider):
+    """A provider whose spans only go to the host."""
+
     def add_span_processor(self, span_processor: SpanProcessor) -> None:
-        """A module that adds an exporter has done so in the host too, which will call that."""
+        """Ignores a module's exporter. The host has imported that module too, and exports there."""
         span_processor.shutdown()
 
     def _handle_fork(self) -> None:
-        """The SDK would start threads in each fork to describe it, and the host describes spans."""
+        """Does nothing.
+
+        The SDK would start threads to detect a resource, which the host supplies.
+        """
 
 
 def _is_not_about_overriding(record: logging.LogRecord) -> bool:

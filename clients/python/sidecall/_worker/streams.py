@@ -1,4 +1,4 @@
-"""A stdout and a stderr that outlive `with sys.stdout:`, as later calls and log handlers need."""
+"""A stdout and a stderr that a tool cannot close, as later calls and log handlers need them."""
 
 from __future__ import annotations
 
@@ -13,7 +13,8 @@ class _Unclosable(io.BufferedWriter):
 
 def replace_standard() -> None:
     encoding = getattr(sys.__stderr__, "encoding", None)
-    sys.stdout, sys.stderr = _stream(1, "<stdout>", encoding), _stream(2, "<stderr>", encoding)
+    sys.stdout = _stream(1, "<stdout>", encoding)
+    sys.stderr = _stream(2, "<stderr>", encoding)
 
 
 def _stream(descriptor: int, name: str, encoding: str | None) -> io.TextIOWrapper:

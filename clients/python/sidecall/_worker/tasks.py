@@ -1,46 +1,63 @@
-"""The worker's event loop, made for its first async call and kept, with what tools bind to it."""
+"""The worker's event loop.
+
+It is made for the first async call and kept, as tools bind clients to it.
+"""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from sidecall._tools.execution import Execution, cancelled_frame, failure_frame, finish
 from sidecall._worker.wire import Stop, Wire
 
 
-class Tasks:
+class _OpenCall(NamedTuple):
+    task: asyncio.Task[None]
+    execution: Execution
+
+
+class AsyncCalls:
+    """The async calls in flight, and their loop. `answer` sends a call's answer."""
+
     def __init__(self, wire: Wire, answer: Callable[[Any, bytes], None]) -> None:
         self._wire = wire
         self._answer = answer
-        self._open: dict[Any, tuple[asyncio.Task[None], Execution]] = {}
-        # False while a sync tool runs this loop itself, with `run_until_complete`.
+        self._open: dict[Any, _OpenCall] = {}
+        # True only inside `run`. A sync tool may also run this loop, with `run_until_complete`.
         self._is_running = False
         self._was_interrupted = False
         self.loop = asyncio.new_event_loop()
         self.loop.add_reader(wire.input, self._read)
-        # Such a tool often closes "its" loop, and with it the other tools' connections.
+        # Such a tool often closes the loop afterwards, which would break other tools' connections.
         self.loop.close = lambda: None  # type: ignore[method-assign]
 
     def start(self, request_id: Any, execution: Execution, value: Any) -> None:
         task = self.loop.create_task(self._complete(request_id, execution, value))
-        self._open[request_id] = task, execution
+        self._open[request_id] = _OpenCall(task, execution)
 
     def run(self) -> None:
-        """Run until a frame comes. It is handled outside the loop: a sync tool may start one."""
+        """Runs the loop until a frame arrives.
+
+        The frame is handled outside the loop, because a sync tool may start a loop of its own.
+        """
         asyncio.set_event_loop(self.loop)
         self._is_running = True
         try:
-            # asyncio lets these out of a task that a tool started; whoever awaits it gets them too.
+            # asyncio raises these here if a tool's own task does. Whoever awaits that task gets
+            # them too.
             with contextlib.suppress(SystemExit, KeyboardInterrupt):
                 self.loop.run_forever()
         finally:
             self._is_running = False
 
     def complete(self, future: asyncio.Future[Any]) -> None:
-        """Runs until it is done, and raises what it raised. SIGTERM ends the wait."""
+        """Runs the loop until the future is done, and raises its exception.
+
+        SIGTERM raises `Stop`.
+        """
         future.add_done_callback(lambda _: self.loop.stop())
         self._was_interrupted = False
         while not future.done() and not self._was_interrupted:
@@ -56,7 +73,7 @@ class Tasks:
             self.loop.call_soon(task.cancel)  # after its first step, so that it answers
 
     def interrupt(self) -> bool:
-        """From the signal handler: whether the loop is running, and has been told to stop."""
+        """Stops the loop, from the signal handler. False if `run` is not running it."""
         if not (self._is_running and self.loop.is_running()):
             return False
         self._was_interrupted = True
@@ -70,10 +87,10 @@ class Tasks:
         raise asyncio.CancelledError
 
     def cancel_all(self) -> None:
-        """Returns once every `finally` has run."""
+        """Cancels every call, and returns once their `finally` blocks have run."""
         self.loop.remove_reader(self._wire.input)
-        for request_id in list(self._open):
-            if not self._open[request_id][1].context.cancelled:
+        for request_id, call in list(self._open.items()):
+            if not call.execution.context.cancelled:
                 self.cancel(request_id)
         for task, _ in list(self._open.values()):
             with contextlib.suppress(asyncio.CancelledError):

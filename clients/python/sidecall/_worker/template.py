@@ -1,6 +1,6 @@
-"""Being the template: forking a worker for each request of the sidecar, and reporting its end.
+"""The template: a worker that forks others when the sidecar asks, and reports how they end.
 
-`src/providers/process/forks.rs` describes the socket.
+`src/providers/process/forks.rs` describes the socket over which it is asked.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from sidecall._worker import hazards
-from sidecall._worker.inherited import Inherited
+from sidecall._worker.inherited import InheritedState
 from sidecall._worker.wire import Stop, Wire
 
 if TYPE_CHECKING:
@@ -31,20 +31,20 @@ class Template:
         self._socket = socket.socket(fileno=descriptor)
         self._socket.set_inheritable(False)
         self._socket.setblocking(True)
-        self._signals, self._signal_sink = os.pipe()
+        self._signal_source, self._signal_sink = os.pipe()
         os.set_blocking(self._signal_sink, False)
         self._poller = select.poll()
-        for each in (descriptor, self._signals, wire.input):
+        for each in (descriptor, self._signal_source, wire.input):
             self._poller.register(each, select.POLLIN)
-        self._hazards = hazards.Search()
-        self._inherited = Inherited()
-        self._earlier_handler: Any = None
-        #: The number of the request that each living copy was made for, by its process id.
-        self.copies: dict[int, int] = {}
-        #: How many copies it has made. In a copy, how many there were before it.
+        self._hazards = hazards.HazardFinder()
+        self._inherited = InheritedState()
+        self._earlier_sigchld_handler: Any = None
+        #: By process id, the number of the request for which each living fork was made.
+        self.children: dict[int, int] = {}
+        #: How many forks it has made. In a fork, how many were made before it.
         self.forks = 0
-        #: It has been told to stop, and stays to report the ends of its copies.
-        self.is_leaving = False
+        #: It has had SIGTERM, and stays only to report how its forks end.
+        self.is_stopping = False
 
     @classmethod
     def if_asked(cls, wire: Wire) -> Template | None:
@@ -62,12 +62,12 @@ class Template:
             gc.freeze()  # a collection writes to each object, which would unshare its page
 
     def wait(self) -> bool:
-        """Serves one event. Gives True in a copy, which must then serve as a worker."""
+        """Serves one event. It returns True in a new fork, which must then serve as a worker."""
         ready = {descriptor for descriptor, _ in self._poller.poll()}
-        if self._signals in ready:
-            os.read(self._signals, select.PIPE_BUF)
+        if self._signal_source in ready:
+            os.read(self._signal_source, select.PIPE_BUF)
             self._report_exits()
-        # Before any frame: a load that was sent later may make forking unsafe.
+        # Forks come before frames, as a load that was sent later may make forking unsafe.
         if self._socket.fileno() in ready:
             return self._serve_request()
         if self._wire.input in ready:
@@ -75,12 +75,12 @@ class Template:
         return False
 
     def close(self) -> None:
-        """It forks no more."""
-        if self._earlier_handler is not None:
+        """Ends this process's role as a template."""
+        if self._earlier_sigchld_handler is not None:
             signal.set_wakeup_fd(-1)
-            signal.signal(signal.SIGCHLD, self._earlier_handler)
+            signal.signal(signal.SIGCHLD, self._earlier_sigchld_handler)
         self._socket.close()
-        os.close(self._signals)
+        os.close(self._signal_source)
         os.close(self._signal_sink)
 
     def _serve_request(self) -> bool:
@@ -92,10 +92,10 @@ class Template:
             self._poller.unregister(self._socket)
             return False
         number = int.from_bytes(request, "little")
-        if self._earlier_handler is None:
-            self._earlier_handler = signal.signal(signal.SIGCHLD, _wake) or signal.SIG_DFL
+        if self._earlier_sigchld_handler is None:
+            self._earlier_sigchld_handler = signal.signal(signal.SIGCHLD, _wake) or signal.SIG_DFL
             signal.set_wakeup_fd(self._signal_sink, warn_on_full_buffer=False)
-        # No stop may come between the fork and the bookkeeping on either side.
+        # SIGTERM is held back until both processes have done their bookkeeping.
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
         try:
             return self._fork(number, pipes)
@@ -113,30 +113,33 @@ class Template:
             self._report(number, "refused", error.errno or errno.EAGAIN)
         else:
             if pid == 0:
-                self._become_copy(number, pipes)
+                self._become_worker(number, pipes)
                 signal.signal(signal.SIGTERM, on_sigterm)
                 return True
-            self.copies[pid] = number
+            self.children[pid] = number
             self.forks += 1
         for pipe in pipes:
             os.close(pipe)
         return False
 
-    def _become_copy(self, number: int, pipes: list[int]) -> None:
+    def _become_worker(self, number: int, pipes: list[int]) -> None:
         os.setsid()
         self._report(number, "started", os.getpid())
         self.close()
-        self.copies.clear()
+        self.children.clear()
         self._wire.adopt(pipes)
-        self._inherited.in_copy(self.forks)
+        self._inherited.after_fork_in_child(self.forks)
 
     def _report_exits(self) -> None:
-        """Any other child is that of a module, which may wait for it."""
-        for pid in list(self.copies):
+        """It waits only for its own forks.
+
+        Other children belong to modules, which may wait for them.
+        """
+        for pid in list(self.children):
             exited, status = os.waitpid(pid, os.WNOHANG)
             if exited:
-                self._report(self.copies.pop(pid), "exited", status)
-        if self.is_leaving and not self.copies:
+                self._report(self.children.pop(pid), "exited", status)
+        if self.is_stopping and not self.children:
             raise Stop
 
     def _report(self, number: int, event: str, value: int) -> None:
@@ -145,4 +148,4 @@ class Template:
 
 
 def _wake(*_: object) -> None:
-    """Only a signal that has a handler is written to the wake-up descriptor."""
+    """Does nothing. A signal is written to the wake-up descriptor only if it has a handler."""

@@ -13,7 +13,7 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from sidecall._wire.lines import Lines
+from sidecall._wire.lines import LineReader
 from sidecall._worker import streams
 
 
@@ -22,15 +22,22 @@ class Stop(BaseException):
 
 
 class Wire:
+    """The pipes to the sidecar.
+
+    They are moved off descriptors 0 and 1, where tools could use them.
+    """
+
     def __init__(self) -> None:
-        self.input, self._output = os.dup(0), os.dup(1)  # duplicates do not survive an exec
+        # These duplicates are closed on exec, so the programs that a tool runs do not get them.
+        self.input = os.dup(0)
+        self._output = os.dup(1)
         self._errors = os.dup(2)
         self._null = os.open(os.devnull, os.O_RDWR)
         #: The frames that are yet to be handled. None is the end of input.
         self.inbox: deque[bytes | None] = deque()
-        self._start_afresh()
+        self._reset()
         streams.replace_standard()
-        os.register_at_fork(after_in_child=self._drop)
+        os.register_at_fork(after_in_child=self._disconnect_in_child)
 
     @property
     def is_ours(self) -> bool:
@@ -38,14 +45,14 @@ class Wire:
         return os.getpid() == self._pid
 
     def adopt(self, pipes: Sequence[int]) -> None:
-        """In a copy of the template: takes its own stdin, stdout and stderr."""
+        """In a fork of the template: replaces the template's pipes with the fork's own three."""
         for pipe, ours in zip(pipes, (self.input, self._output, self._errors), strict=True):
             os.dup2(pipe, ours, inheritable=False)
             os.close(pipe)
-        self._start_afresh()
+        self._reset()
 
     def restore_standard_descriptors(self) -> None:
-        """Stdin is empty, and what is printed goes to stderr."""
+        """Points descriptor 0 at the null device, and 1 and 2 at stderr."""
         os.dup2(self._null, 0)
         os.dup2(self._errors, 1)
         os.dup2(self._errors, 2)
@@ -65,10 +72,10 @@ class Wire:
                 while written < len(frame):
                     written += os.write(self._output, memoryview(frame)[written:])
             except BrokenPipeError:
-                leave(0)
+                exit_now(0)
 
     def notify(self, method: str, params: dict[str, Any]) -> None:
-        """Needs no pydantic, so it works before the tools have loaded, and if they cannot."""
+        """Sends a notification without pydantic, so it works even if that cannot be imported."""
         message = {"jsonrpc": "2.0", "method": method, "params": params}
         text = json.dumps(message, ensure_ascii=False, allow_nan=False)
         self.send(text.encode(errors="replace") + b"\n")
@@ -76,16 +83,16 @@ class Wire:
     def fail(self, failure: dict[str, Any]) -> NoReturn:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         self.notify("worker/failed", failure)
-        leave(1)
+        exit_now(1)
 
-    def _start_afresh(self) -> None:
+    def _reset(self) -> None:
         self._pid = os.getpid()
-        self._lines = Lines(self.input, self._output)
+        self._lines = LineReader(self.input, self._output)
         self._writing = threading.RLock()
         self.inbox.clear()
         self.restore_standard_descriptors()
 
-    def _drop(self) -> None:
+    def _disconnect_in_child(self) -> None:
         """A forked child that kept the pipes open would hide the worker's death."""
         os.dup2(self._null, self.input, inheritable=False)
         os.dup2(self._null, self._output, inheritable=False)
@@ -99,7 +106,7 @@ def flush_output() -> None:
             stream.flush()
 
 
-def leave(status: int) -> NoReturn:
+def exit_now(status: int) -> NoReturn:
     """Exit without waiting for threads that a tool left running."""
     flush_output()
     os._exit(status)

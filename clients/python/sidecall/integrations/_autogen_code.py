@@ -18,16 +18,16 @@ if TYPE_CHECKING:
 
 
 class SidecallCodeExecutor(BlockRunner, CodeExecutor):
-    """Takes the place of `LocalCommandLineCodeExecutor`, with a sandbox and no Docker.
+    """A replacement for `LocalCommandLineCodeExecutor` that runs code in a sandbox, without Docker.
 
-    Each Python or shell block is a call of the tool `execute_code`, so rules, approval, stopping
-    and the ledger apply.
+    Each Python or shell block becomes a call of the tool `execute_code`, so rules, approval,
+    timeouts and the ledger apply to it.
 
     Args:
-        executor: Runs the blocks, and stays open. By default, the default executor.
-        work_dir: Where they are saved and run. By default, a temporary folder.
-        sandbox: What they may do besides changing `work_dir`. False runs them in none.
-        timeout: Seconds for each block.
+        executor: Runs the blocks, and is left open. By default, the default executor.
+        work_dir: The folder in which blocks are saved and run. By default, a temporary one.
+        sandbox: What the code may reach besides `work_dir`. With False, it is not confined at all.
+        timeout: The most seconds for each block.
     """
 
     async def execute_code_blocks(
@@ -55,10 +55,11 @@ class SidecallCodeExecutor(BlockRunner, CodeExecutor):
         return _common.CommandLineCodeResult(outcome.exit_code, outcome.output, outcome.code_file)
 
     async def start(self) -> None:
-        """Raises if the sandbox cannot be had."""
+        """Register the tool now, and raise if this machine cannot enforce the sandbox."""
         await self._tool.executor._adescribe([self._tool.spec])
 
     async def stop(self) -> None:
+        """Remove the working folder, if it is a temporary one."""
         self._release()
 
     async def restart(self) -> None:

@@ -28,7 +28,8 @@ from sidecall._tools.attachment import EVENTS, STATE
 from sidecall._tools.context import AutoGenCall
 from sidecall._tools.introspect import subclass_named
 from sidecall._wire import codec
-from sidecall.integrations._bridge import BridgedTool, as_text, logged_result, shown
+from sidecall.integrations._bridge import BridgedTool, as_text, logged_result, value_for_model
+from sidecall.integrations._streams import items_until_done
 
 TARGET = "autogen"
 #: A stream tool waits while this many of its events are unread.
@@ -44,7 +45,7 @@ def exported(tool: BridgedTool, agent: str | None = None) -> ExportedTool:
 
 class ExportedTool(BaseTool[BaseModel, Any]):
     def __init__(self, tool: BridgedTool, agent: str | None = None) -> None:
-        # The properties below replace these, so that nothing is asked of the sidecar yet.
+        # These values are placeholders. The properties below ask the sidecar when they are needed.
         super().__init__(BaseModel, object, name="", description="")
         self._tool = tool
         self._agent = agent
@@ -81,7 +82,7 @@ class ExportedTool(BaseTool[BaseModel, Any]):
         call_id: str | None = None,
     ) -> Any:
         with _ending_as_cancelled(cancellation_token):
-            return shown(await self.execute(args, cancellation_token, call_id))
+            return value_for_model(await self.execute(args, cancellation_token, call_id))
 
     async def save_state_json(self) -> Mapping[str, Any]:
         return await self._state_holder().save_state_json() if self._tool.uses(STATE) else {}
@@ -111,14 +112,16 @@ class ExportedTool(BaseTool[BaseModel, Any]):
             else:
                 result = await self._tool.acall(arguments, **options)
         if _events.isEnabledFor(logging.INFO):
-            logged, text = self._tool.logged_arguments(arguments, result), logged_result(result)
+            logged = self._tool.logged_arguments(arguments, result)
+            text = logged_result(result)
             _events.info(ToolCallEvent(tool_name=self.name, arguments=logged, result=text))
         return result
 
     async def _call_with_attachment(
         self, arguments: Any, options: dict[str, Any], on_event: _OnEvent | None
     ) -> CallResult:
-        attachment = options["attachment"] = self._tool.new_attachment()
+        attachment = self._tool.new_attachment()
+        options["attachment"] = attachment
         if attachment.is_live:
             attachment.on_event = on_event
             return await self._tool.acall(arguments, **options)
@@ -165,7 +168,7 @@ class ExportedStreamTool(ExportedTool):
         with _ending_as_cancelled(cancellation_token):
             async with aclosing(self.stream(args, cancellation_token, call_id)) as items:
                 async for item in items:
-                    yield shown(item) if isinstance(item, CallResult) else item
+                    yield value_for_model(item) if isinstance(item, CallResult) else item
 
     async def stream(
         self, arguments: Any, token: CancellationToken, call_id: str | None
@@ -173,22 +176,17 @@ class ExportedStreamTool(ExportedTool):
         """The call's events, then its `CallResult`. Closing this cancels the call."""
         unread: asyncio.Queue[Any] = asyncio.Queue(_MOST_UNREAD_EVENTS)
         call = asyncio.create_task(self.execute(arguments, token, call_id, unread.put))
-        reading = None
         try:
-            while not call.done() or not unread.empty():
-                reading = asyncio.create_task(unread.get())
-                await asyncio.wait([call, reading], return_when=asyncio.FIRST_COMPLETED)
-                if reading.done() or not unread.empty():
-                    yield await reading
+            async with aclosing(items_until_done(call, unread)) as events:
+                async for event in events:
+                    yield event
             yield await call
         finally:
             call.cancel()
-            if reading is not None:
-                reading.cancel()
 
 
 class _StateOfFileTool:
-    """Stands in for a tool whose object exists only in workers."""
+    """Keeps the state of a tool from a tools file, whose own object exists only in workers."""
 
     def __init__(self) -> None:
         self._state: Mapping[str, Any] = {}
@@ -200,7 +198,7 @@ class _StateOfFileTool:
         self._state = state
 
 
-#: One for each tool of an executor's files that has a state.
+#: By executor and by name, the state of each tool from a tools file that has one.
 _file_states: weakref.WeakKeyDictionary[Executor, dict[str, _StateOfFileTool]] = (
     weakref.WeakKeyDictionary()
 )
@@ -212,10 +210,12 @@ _state_locks: weakref.WeakValueDictionary[tuple[int, int], asyncio.Lock] = (
 
 @contextmanager
 def _ending_as_cancelled(token: CancellationToken) -> Iterator[None]:
+    """Raises `CancelledError` if the token was cancelled during the block."""
     try:
         yield
     except SidecallError as error:
-        # Any other cancel, such as a scope's, stays an error: this one hangs AutoGen's agent.
+        # Only the token's own cancel becomes `CancelledError`, as AutoGen's tools raise it. Any
+        # other, such as a scope's, stays an error, because `CancelledError` hangs the agent.
         if token.is_cancelled():
             raise asyncio.CancelledError(str(error)) from error
         raise

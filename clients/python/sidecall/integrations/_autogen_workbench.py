@@ -29,7 +29,7 @@ from sidecall.integrations._autogen_tool import (
     exported,
     refuse_dump,
 )
-from sidecall.integrations._bridge import BridgedTool, ToolLike, as_text, blocks_of, shown
+from sidecall.integrations._bridge import BridgedTool, ToolLike, as_text, blocks_of, value_for_model
 from sidecall.integrations._images import images_in
 
 _log = logging.getLogger("sidecall.integrations.autogen")
@@ -37,16 +37,17 @@ _log = logging.getLogger("sidecall.integrations.autogen")
 
 # An agent passes on events only from a workbench of this class.
 class SidecallWorkbench(StaticStreamWorkbench):
-    """The executor's tools that target `autogen`, as they are at each turn.
+    """An executor's tools, for an agent's `workbench=`. The list is read again at each turn.
 
-    Every failure, and a cancelled token, gives a result with `is_error`. An exception here would
-    leave `AssistantAgent.run()` waiting for ever.
+    A call that fails or is cancelled gives a result with `is_error`, and never raises, because an
+    exception from a workbench leaves `AssistantAgent.run()` waiting for ever. Tools whose `targets`
+    leave out "autogen" are not offered.
 
     Args:
         executor: Runs the tools. It stays open when the workbench stops.
-        tools: Offer only these: names of the executor's tools, functions or specs.
-        tags: Offer only tools with one of these tags.
-        agent: The agent's name for rules and the ledger. In a team it is found without this.
+        tools: Offer only these tools, given as names, functions or specs.
+        tags: Offer only the tools that have one of these tags.
+        agent: The agent's name, for rules and the ledger. Inside a team it is found without this.
     """
 
     def __init__(
@@ -68,10 +69,12 @@ class SidecallWorkbench(StaticStreamWorkbench):
         self._tags = None if tags is None else list(tags)
         self._agent = agent
         self._offered: dict[str, ExportedTool] | None = None
-        #: The list that those were chosen from. The executor gives the same one until it changes.
+        #: The list that `_offered` was made from. The executor gives the same object until it
+        #: changes.
         self._listed: list[dict[str, Any]] | None = None
 
     async def list_tools(self) -> list[ToolSchema]:
+        """The schemas of the tools. While the sidecar is down, these are the last ones known."""
         return [tool.schema for tool in (await self._current()).values()]
 
     async def call_tool(
@@ -81,6 +84,7 @@ class SidecallWorkbench(StaticStreamWorkbench):
         cancellation_token: CancellationToken | None = None,
         call_id: str | None = None,
     ) -> ToolResult:
+        """Run a tool through the sidecar. Any failure gives a result with `is_error`."""
         try:
             tool = await self._find(name)
             token = cancellation_token or CancellationToken()
@@ -113,7 +117,9 @@ class SidecallWorkbench(StaticStreamWorkbench):
     async def _find(self, name: str) -> ExportedTool:
         # A tool that was offered is called as it is. The sidecar knows if it has gone since.
         offered = self._offered or {}
-        if name not in offered and name not in (offered := await self._current()):
+        if name not in offered:
+            offered = await self._current()
+        if name not in offered:
             raise LookupError(_no_such_tool(name, offered))
         return offered[name]
 
@@ -125,7 +131,8 @@ class SidecallWorkbench(StaticStreamWorkbench):
                 self._offered = {tool.name: exported(tool, self._agent) for tool in chosen}
                 self._listed = listed
         except Exception as error:
-            # Before the first list no call is open, so it is safe, and kinder, to raise.
+            # Before the first list, no call is in flight. Raising is safe then, and shows the
+            # cause.
             if self._offered is None:
                 raise
             _log.warning("Serving the last list of tools: %s", error)
@@ -134,7 +141,8 @@ class SidecallWorkbench(StaticStreamWorkbench):
     async def _select(self, listed: list[dict[str, Any]]) -> list[BridgedTool]:
         if self._tags == []:  # on the wire, no tags means no filter
             return []
-        executor, names = self._executor, self._names
+        executor = self._executor
+        names = self._names
         if names is not None:
             listed = [item for item in listed if item["name"] in names or item["alias"] in names]
             if self._offered is None:
@@ -164,6 +172,7 @@ class SidecallWorkbench(StaticStreamWorkbench):
         return {"type": "StaticWorkbenchState", "tools": states}
 
     async def load_state(self, state: Mapping[str, Any]) -> None:
+        """Give the tools the states that `save_state` has returned."""
         states = state.get("tools", {})
         for name, tool in (await self._current()).items():
             if name in states:
@@ -182,7 +191,7 @@ class _ResultWithImages(ToolResult):
 
 
 def _success(name: str, result: CallResult) -> ToolResult:
-    return _result(name, as_text(shown(result)), result.content, is_error=False)
+    return _result(name, as_text(value_for_model(result)), result.content, is_error=False)
 
 
 def _failure(name: str, error: Exception) -> ToolResult:

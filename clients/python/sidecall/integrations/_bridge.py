@@ -38,10 +38,10 @@ def needs(framework: str, *, extra: str) -> Iterator[None]:
 
 
 class BridgedTool:
-    """A tool on its way into a framework.
+    """A tool as the bridges need it: the sidecar's description of it, and a way to call it.
 
-    `tool` is a spec, or the name of a listed tool. With no executor, each use takes the default
-    one of that moment.
+    `tool` is a spec, or the name of a listed tool. With no executor, each use takes whichever is
+    the default at that moment.
     """
 
     def __init__(
@@ -88,7 +88,7 @@ class BridgedTool:
         return copy
 
     def logged_arguments(self, sent: Any, result: CallResult) -> dict[str, Any]:
-        """What a framework's own log may hold of them."""
+        """The arguments as a framework's own log may hold them: masked, or left out."""
         if self.listing["confirm"] or self.listing.get("secret"):
             return {}
         arguments = sent if result.masked is None else result.masked["arguments"]
@@ -141,11 +141,16 @@ class BridgedTool:
             raise
 
     def _may_have_secrets(self) -> bool:
-        """A listing names only whole arguments. The rest is known for this process's own tools."""
+        """A listing names only whole secret arguments.
+
+        Nested ones are known for local tools alone.
+        """
         spec = self._tool
         if isinstance(spec, str):
-            entry = self.executor._engine.registry._entries.get(spec)
-            return entry is None or bool(self.listing.get("secret")) or entry.spec._has_secrets
+            addition = self.executor._engine.registry._additions.get(spec)
+            if addition is None:
+                return True
+            spec = addition.spec
         return spec.function is None or bool(self.listing.get("secret")) or spec._has_secrets
 
 
@@ -163,7 +168,7 @@ def bridge(tools: Iterable[ToolLike], executor: Executor | None) -> list[Bridged
 def usable_specs(
     tools: Iterable[ToolLike], executor: Executor, skip: Callable[[object, str], object]
 ) -> list[ToolSpec]:
-    """The specs of those that can be tools. `skip` hears of each of the others, and why."""
+    """The specs of the items that can be tools. `skip` is called with each other one, and why."""
     specs = []
     for tool in each_tool(tools):
         try:
@@ -182,14 +187,14 @@ def usable_specs(
     return specs
 
 
-def shown(result: CallResult) -> Any:
+def value_for_model(result: CallResult) -> Any:
     """What the model should get: the value, unless the sidecar has a text in its place."""
     return result.value if result.text is None else result.text
 
 
 def logged_result(result: CallResult) -> str:
-    """What a framework's own log may hold of it."""
-    return as_text(shown(result) if result.masked is None else result.masked["value"])
+    """The result as a framework's own log may hold it, with secrets masked."""
+    return as_text(value_for_model(result) if result.masked is None else result.masked["value"])
 
 
 def as_text(value: Any) -> str:

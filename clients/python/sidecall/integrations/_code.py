@@ -18,11 +18,11 @@ from sidecall._errors import (
     ToolDefinitionError,
     ToolTimeoutError,
 )
-from sidecall._host.call import KEYED
+from sidecall._host.call import KEYED_CALL
 from sidecall._host.executor import Executor
 from sidecall._tools.code import CodeTool
 from sidecall._tools.sandbox import Sandbox
-from sidecall._wire.transport import Loop
+from sidecall._wire.loops import Loop
 from sidecall.integrations._bridge import BridgedTool
 
 _ENTER_FOLDER = os.O_DIRECTORY | getattr(os, "O_PATH", 0)
@@ -47,12 +47,12 @@ class Dialect(NamedTuple):
 
 
 @dataclass
-class Outcome:
-    """Its codes and texts are those of AutoGen's local executors."""
+class BlocksResult:
+    """The result of some blocks, with the exit codes and texts of AutoGen's local executors."""
 
     exit_code: int = 0
     output: str = ""
-    #: Those that blocks were saved in.
+    #: The files that the blocks were saved in.
     files: list[Path] = field(default_factory=list)
     #: A block waits for approval, and may need the files of those before it.
     is_waiting: bool = False
@@ -84,13 +84,14 @@ class BlockRunner:
         self._executor = executor
         self._sandbox = None if sandbox is False else sandbox or Sandbox()
         self._timeout = timeout
-        #: With its links, so that the sidecar can refuse one that earlier code has planted.
-        self._as_named = None if work_dir is None else os.path.abspath(work_dir)
-        self._named_dir = None if work_dir is None else Path(work_dir).resolve()
+        #: The path with its links unresolved, so that the sidecar can refuse one that earlier code
+        #: made.
+        self._unresolved_dir = None if work_dir is None else os.path.abspath(work_dir)
+        self._resolved_dir = None if work_dir is None else Path(work_dir).resolve()
         self._temporary: tempfile.TemporaryDirectory[str] | None = None
         self._made_tool: BridgedTool | None = None
-        if self._named_dir is not None:
-            self._named_dir.mkdir(parents=True, exist_ok=True)
+        if self._resolved_dir is not None:
+            self._resolved_dir.mkdir(parents=True, exist_ok=True)
 
     @property
     def timeout(self) -> float:
@@ -100,8 +101,8 @@ class BlockRunner:
     @property
     def work_dir(self) -> Path:
         """The folder in which blocks are saved and run."""
-        if self._named_dir is not None:
-            return self._named_dir
+        if self._resolved_dir is not None:
+            return self._resolved_dir
         if self._temporary is None:
             self._temporary = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         return Path(self._temporary.name).resolve()
@@ -113,7 +114,9 @@ class BlockRunner:
     @property
     def _tool(self) -> BridgedTool:
         if self._made_tool is None:
-            spec = CodeTool(self._as_named or str(self.work_dir), self._sandbox, self._timeout)
+            spec = CodeTool(
+                self._unresolved_dir or str(self.work_dir), self._sandbox, self._timeout
+            )
             self._made_tool = BridgedTool(spec, self._executor)
         return self._made_tool
 
@@ -122,18 +125,21 @@ class BlockRunner:
         if self._temporary is None:
             return
         if self._made_tool is not None:
-            registry, spec = self._tool.executor._engine.registry, self._tool.spec
-            if (entry := registry._entries.get(spec.name)) and entry.spec == spec:
+            registry = self._tool.executor._engine.registry
+            spec = self._tool.spec
+            if (addition := registry._additions.get(spec.name)) and addition.spec == spec:
                 registry.remove(spec.name)
         self._temporary.cleanup()
         self._temporary = self._made_tool = None
 
     async def _run(
         self, loop: Loop | None, blocks: Iterable[Any], dialect: Dialect, **options: Any
-    ) -> Outcome:
+    ) -> BlocksResult:
         """Stops at the first block that fails. `options` are those of `Engine.call`."""
-        outcome, engine, keyed = Outcome(), self._tool.executor._engine, KEYED.get()
-        KEYED.set(None)  # in a run that can pause, each block gets a key of its own below
+        outcome = BlocksResult()
+        engine = self._tool.executor._engine
+        keyed = KEYED_CALL.get()
+        KEYED_CALL.set(None)  # in a run that can pause, each block gets a key of its own below
         try:
             for number, block in enumerate(blocks):
                 language = block.language.lower()
@@ -145,12 +151,12 @@ class BlockRunner:
                 try:
                     filename = dialect.file_for(language, code, self.work_dir)
                 except ValueError:
-                    return Outcome(1, "Filename is not in the workspace")
+                    return BlocksResult(1, "Filename is not in the workspace")
                 outcome.files.append(self.work_dir / filename)
                 arguments = {"language": language, "code": code, "filename": filename}
                 key = None if keyed is None else f"{keyed.key} block {number}"
-                call = engine.call(loop, self._tool.spec, arguments, key=key, **options)
-                value = (await call).value
+                result = await engine.call(loop, self._tool.spec, arguments, key=key, **options)
+                value = result.value
                 if not isinstance(value, dict):  # a hook's own result
                     value = {"output": str(value)}
                 outcome.exit_code = value.get("exitCode", 0)
@@ -158,7 +164,7 @@ class BlockRunner:
                 if outcome.exit_code != 0:
                     break
         except ToolDefinitionError:
-            raise  # no model can mend a sandbox that cannot be had
+            raise  # the sandbox cannot be enforced, which is not the model's mistake
         except SidecallError as error:
             if keyed is not None:
                 keyed.error = error
@@ -167,7 +173,7 @@ class BlockRunner:
         return outcome
 
     def _remove(self, file: Path) -> None:
-        """Follows no link, as the code may have left one in the place of a folder."""
+        """Removes a file without following links, which the code may have put in its path."""
         with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
             folder = None
             for name in file.parent.parts:
@@ -185,5 +191,5 @@ def _as_exit(error: SidecallError) -> tuple[int, str]:
 
 
 def code_tool_in(code_executor: object) -> BridgedTool | None:
-    """None for any code executor but ours."""
+    """The tool behind a `SidecallCodeExecutor`, or None for any other code executor."""
     return code_executor._tool if isinstance(code_executor, BlockRunner) else None

@@ -11,7 +11,7 @@ _INFLATE_STEP = 1 << 14
 
 
 def inspect_file(data: bytes, most_pixels: int) -> tuple[str, int]:
-    """Its media type and its number of pixels. Raises if it is no such file, or has too many."""
+    """The image's media type and its number of pixels. Raises if it is invalid or too large."""
     if data.startswith(b"\x89PNG\r\n\x1a\n"):
         kind, (width, height) = "png", struct.unpack_from(">II", data, 16)
     elif data.startswith(b"\xff\xd8\xff"):
@@ -33,48 +33,54 @@ def _require(is_met: bool) -> None:
 
 
 def _check_png(data: bytes, width: int, height: int) -> None:
-    at, name, compressed = 8, b"", bytearray()
+    offset = 8
+    name = b""
+    compressed = bytearray()
     while name != b"IEND":
-        length, name = struct.unpack_from(">I4s", data, at)
-        end = at + 8 + length
-        _require(struct.unpack_from(">I", data, end)[0] == zlib.crc32(data[at + 4 : end]))
+        length, name = struct.unpack_from(">I4s", data, offset)
+        end = offset + 8 + length
+        _require(struct.unpack_from(">I", data, end)[0] == zlib.crc32(data[offset + 4 : end]))
         if name == b"IDAT":
-            compressed += data[at + 8 : end]
-        at = end + 4
+            compressed += data[offset + 8 : end]
+        offset = end + 4
     least = width * height * data[24] * _PNG_CHANNELS[data[25]] // 8
     most = least + 4 * height + 16  # each row, of each interlaced pass, has a filter and padding
-    inflater, size = zlib.decompressobj(), 0
-    for at in range(0, len(compressed), _INFLATE_STEP):
-        size += len(inflater.decompress(compressed[at : at + _INFLATE_STEP]))
+    inflater = zlib.decompressobj()
+    size = 0
+    for offset in range(0, len(compressed), _INFLATE_STEP):
+        size += len(inflater.decompress(compressed[offset : offset + _INFLATE_STEP]))
         _require(size <= most)
     _require(inflater.eof and size > least)
 
 
 def _jpeg_size(data: bytes) -> tuple[int, int]:
-    at = 2
-    while (marker := data[at + 1]) not in _JPEG_FRAME_MARKERS:
-        _require(data[at] == 0xFF)
-        at += 1 if marker == 0xFF else 2 + struct.unpack_from(">H", data, at + 2)[0]
-    data.index(b"\xff\xd9", data.index(b"\xff\xda", at))  # raises unless a scan starts and ends
-    height, width = struct.unpack_from(">HH", data, at + 5)
+    offset = 2
+    while (marker := data[offset + 1]) not in _JPEG_FRAME_MARKERS:
+        _require(data[offset] == 0xFF)
+        offset += 1 if marker == 0xFF else 2 + struct.unpack_from(">H", data, offset + 2)[0]
+    data.index(b"\xff\xd9", data.index(b"\xff\xda", offset))  # raises unless a scan starts and ends
+    height, width = struct.unpack_from(">HH", data, offset + 5)
     return width, height
 
 
 def _gif_size(data: bytes) -> tuple[int, int]:
     """A frame may reach past the screen that the header declares."""
     width, height = struct.unpack_from("<HH", data, 6)
-    at, frames = 13 + _gif_palette_bytes(data[10]), 0
-    while data[at] != ord(";"):
-        if data[at] == ord(","):
-            left, top, across, down, flags = struct.unpack_from("<4HB", data, at + 1)
-            width, height, frames = max(width, left + across), max(height, top + down), frames + 1
-            at += 11 + _gif_palette_bytes(flags)
+    offset = 13 + _gif_palette_bytes(data[10])
+    frames = 0
+    while data[offset] != ord(";"):
+        if data[offset] == ord(","):
+            left, top, across, down, flags = struct.unpack_from("<4HB", data, offset + 1)
+            width = max(width, left + across)
+            height = max(height, top + down)
+            frames += 1
+            offset += 11 + _gif_palette_bytes(flags)
         else:
-            _require(data[at] == ord("!"))
-            at += 2
-        while data[at]:
-            at += 1 + data[at]
-        at += 1
+            _require(data[offset] == ord("!"))
+            offset += 2
+        while data[offset]:
+            offset += 1 + data[offset]
+        offset += 1
     _require(frames > 0)
     return width, height
 

@@ -13,18 +13,19 @@ from typing import Any, NamedTuple
 
 from sidecall.integrations._image_files import inspect_file
 
-#: For all the images of one result, since a small file can decode to gigabytes.
+#: The bound for all the images of one result together. A small file can decode to gigabytes.
 _MOST_PIXELS = 8000 * 8000
 
 
 class ModelImage(NamedTuple):
     data: bytes
-    #: By its bytes. A block's `mimeType` may be wrong.
+    #: Read from the bytes, as a block's `mimeType` may be wrong.
     media_type: str
 
 
 def images_in(blocks: Iterable[Any] | None) -> list[ModelImage]:
-    images, pixels_left = [], _MOST_PIXELS
+    images = []
+    pixels_left = _MOST_PIXELS
     for text in filter(None, map(_base64_of, blocks or ())):
         try:
             data = base64.b64decode("".join(text.split()), validate=True)
@@ -47,7 +48,7 @@ def _base64_of(block: Any) -> str | None:
 
 
 def _decode(data: bytes) -> None:
-    """AutoGen 0.7 brings Pillow. The other frameworks do not, and then the structure must do."""
+    """Raises if Pillow cannot decode the image. Without Pillow, only the structure is checked."""
     try:
         from PIL import Image  # type: ignore[import-not-found, unused-ignore]
     except ImportError:

@@ -16,7 +16,7 @@ from sidecall._tools.spec import ToolSpec
 _VARIABLES = "context_variables"
 
 
-def without(hidden: Collection[str], function: Mapping[str, Any]) -> dict[str, Any]:
+def without_parameters(hidden: Collection[str], function: Mapping[str, Any]) -> dict[str, Any]:
     """What is advertised of a function, less these parameters."""
     parameters = function.get("parameters") or {}
     if not any(key in hidden for key in parameters.get("properties", ())):
@@ -29,14 +29,15 @@ def without(hidden: Collection[str], function: Mapping[str, Any]) -> dict[str, A
 
 def spec_of(source: Any, advertised: Mapping[str, Any]) -> ToolSpec:
     schema = _with_hoisted_definitions(advertised.get("parameters") or {"type": "object"})
-    name, description = advertised["name"], advertised.get("description")
+    name = advertised["name"]
+    description = advertised.get("description")
     return ToolSpec(source, name=name, description=description, schema=schema)
 
 
 def spec_of_executed(
     agent: ConversableAgent, advertised: Mapping[str, Any], executor: Executor
 ) -> ToolSpec:
-    """For the function in the agent's function map. AutoGen's wrapper makes its result text."""
+    """The spec of a function in the agent's function map, which AutoGen has wrapped."""
     function: Any = agent.function_map[advertised["name"]]
     spec = spec_of(function, advertised)
     if not hasattr(function, "_origin"):
@@ -57,7 +58,7 @@ def _wrapped_again(function: Any, agent: Any) -> Any:
 
     # The wrapper would pass on empty context variables, if it saw that parameter.
     parameters = introspect.parameters_of(function).values()
-    inner: Any = introspect.twin_of(function)
+    inner: Any = introspect.copy_function(function)
     inner.__signature__ = inspect.Signature([p for p in parameters if p.name != _VARIABLES])
     wrapper = wrap(agent, inner)
     hidden = get_context_params(inspect.unwrap(function), ChatContext)

@@ -15,23 +15,46 @@ from typing import Annotated, Any
 import autogen
 from pydantic import WithJsonSchema
 
+from sidecall._tools.docstrings import documentation
+from sidecall._tools.marks import is_framework_tool
 from sidecall.integrations._bridge import BridgedTool
-from sidecall.integrations._v02_routing import Call, RoutedFunction, is_group_executor, route
+from sidecall.integrations._v02_routing import (
+    FunctionCall,
+    RoutedFunction,
+    is_group_executor,
+    route,
+)
 from sidecall.integrations._v02_scopes import carry_scopes_into_runs
 
-#: One entry of `llm_config["tools"]`.
-Signature = dict[str, Any]
+#: What the model is told about one tool: an item of `llm_config["tools"]`.
+Advertisement = dict[str, Any]
 
 _log = logging.getLogger("sidecall.integrations.autogen_v02")
 # AutoGen 0.2 has no such class, and its agents hold no such objects.
 _Tool: Any = getattr(getattr(autogen, "tools", None), "Tool", object)
 
 
-def advertise(caller: Any, signatures: Sequence[Signature]) -> None:
-    if not signatures:
+def advertisement_of(tool: BridgedTool) -> Advertisement:
+    function = {"name": tool.name, "description": _description(tool), "parameters": tool.parameters}
+    strict = {"strict": True} if tool.listing.get("strict") else {}
+    return {"type": "function", "function": function | strict}
+
+
+def _description(tool: BridgedTool) -> str:
+    """A docstring's first line. A description that was given explicitly is kept whole."""
+    spec = tool.spec
+    if spec.function is None or is_framework_tool(spec._original):
+        return tool.description
+    docstring = documentation(spec._code)[0]
+    is_docstring = docstring and tool.description == docstring
+    return docstring.partition("\n")[0].strip() if is_docstring else tool.description
+
+
+def advertise(caller: Any, advertisements: Sequence[Advertisement]) -> None:
+    if not advertisements:
         return
-    *rest, last = signatures
-    names = {each["function"]["name"] for each in signatures}
+    *rest, last = advertisements
+    names = {each["function"]["name"] for each in advertisements}
     config = caller.llm_config
     others = [
         t for t in config.get("tools") or () if t.get("function", {}).get("name") not in names
@@ -46,46 +69,52 @@ def own_tools(caller: Any) -> dict[str, Any]:
     return {t.name: t for t in getattr(caller, "_tools", ()) if not isinstance(t, _RoutedTool)}
 
 
-def held_tools(caller: Any) -> dict[str, BridgedTool]:
-    """Those that do."""
+def routed_tools(caller: Any) -> dict[str, BridgedTool]:
+    """The caller's AG2 tools that go through the sidecar, by name."""
     return {t.name: t.tool for t in getattr(caller, "_tools", ()) if isinstance(t, _RoutedTool)}
 
 
-def hold(caller: Any, tools: Sequence[tuple[Signature, BridgedTool]]) -> None:
-    """These take the place of the caller's own tools of the same names."""
-    names = {signature["function"]["name"] for signature, _ in tools}
+def replace_tools(caller: Any, tools: Sequence[tuple[Advertisement, BridgedTool]]) -> None:
+    """Gives the caller AG2 tools that go through the sidecar, in place of any with their names."""
+    names = {advertisement["function"]["name"] for advertisement, _ in tools}
     if hasattr(caller, "_tools"):
         carry_scopes_into_runs()
         caller._tools[:] = [each for each in caller._tools if each.name not in names]
-        caller._tools += [_RoutedTool(signature, tool) for signature, tool in tools]
-    if not hasattr(caller, "_sidecall_watch"):
-        caller._sidecall_watch = _Watch()
-        caller.register_hook("process_message_before_send", caller._sidecall_watch)
-    caller._sidecall_watch.names |= names
+        caller._tools += [_RoutedTool(advertisement, tool) for advertisement, tool in tools]
+    if not hasattr(caller, "_sidecall_outgoing_hook"):
+        caller._sidecall_outgoing_hook = _OutgoingCallsHook()
+        caller.register_hook("process_message_before_send", caller._sidecall_outgoing_hook)
+    caller._sidecall_outgoing_hook.names |= names
 
 
 class _RoutedTool(_Tool):  # type: ignore[misc]
-    """Wherever AG2 takes it, its function goes through the sidecar."""
+    """An AG2 `Tool` whose function goes through the sidecar, whichever agent comes to run it."""
 
-    def __init__(self, signature: Signature, tool: BridgedTool) -> None:
+    def __init__(self, advertisement: Advertisement, tool: BridgedTool) -> None:
         # The base's constructor would read a schema from the function.
-        self._name = signature["function"]["name"]
-        self._description = signature["function"].get("description", "")
-        self._func_schema = signature
+        self._name = advertisement["function"]["name"]
+        self._description = advertisement["function"].get("description", "")
+        self._func_schema = advertisement
         self._chat_context_param_names = ["sidecall_chat"]
         self.tool = tool
         function = RoutedFunction(self._name, tool)
 
         def run(sidecall_chat: Any = None, **arguments: Any) -> Any:
-            return function.answer(Call(arguments, proxy=getattr(sidecall_chat, "_agent", None)))
+            return function.answer(
+                FunctionCall(arguments, proxy=getattr(sidecall_chat, "_agent", None))
+            )
 
-        run.__name__, run.__doc__, run.__annotations__ = self._name, self._description, {}
+        run.__name__ = self._name
+        run.__doc__ = self._description
+        run.__annotations__ = {}
         self._func: Any = run
-        with contextlib.suppress(ValueError):  # a property's name is none that Python allows
-            vars(run)["__signature__"] = _signature_of(signature["function"].get("parameters", {}))
+        with contextlib.suppress(ValueError):  # a property's name is not a Python identifier
+            vars(run)["__signature__"] = _signature_of(
+                advertisement["function"].get("parameters", {})
+            )
 
     @property
-    def tool_schema(self) -> Signature:
+    def tool_schema(self) -> Advertisement:
         return self._func_schema
 
     @property
@@ -108,8 +137,12 @@ def _signature_of(schema: Mapping[str, Any]) -> inspect.Signature:
     return inspect.Signature(parameters, return_annotation=Any)
 
 
-class _Watch:
-    """Looks at each message that the caller sends, and at who may execute its calls."""
+class _OutgoingCallsHook:
+    """Sees each message that the caller sends, and checks the agents that may execute its calls.
+
+    It routes the tools of AG2's group executor, and warns of any agent that would run one outside
+    sidecall.
+    """
 
     def __init__(self) -> None:
         self.names: set[str] = set()
@@ -124,7 +157,9 @@ class _Watch:
         for agent in getattr(getattr(recipient, "groupchat", None), "agents", [recipient]):
             if is_group_executor(agent):
                 # AG2's own wrapper passes no call id, and would block an async chat's loop.
-                route(agent, {name: t for name, t in held_tools(sender).items() if name in called})
+                route(
+                    agent, {name: t for name, t in routed_tools(sender).items() if name in called}
+                )
                 continue
             for name in called:
                 self._warn_if_outside(sender, agent, name)

@@ -7,11 +7,11 @@ from autogen.coding import CodeBlock, CodeExtractor, MarkdownCodeExtractor
 from autogen.coding.base import CommandLineCodeResult
 from autogen.coding.utils import _get_file_name_from_content, silence_pip
 
-from sidecall._wire.transport import run_blocking
+from sidecall._wire.loops import run_blocking
 from sidecall.integrations._code import BlockRunner, Dialect
 
 _DIALECT = Dialect(
-    # The last three are only saved.
+    # Blocks of JavaScript, HTML and CSS are saved, but not run.
     languages=("python", "bash", "sh", "shell", "javascript", "html", "css"),
     python_names=PYTHON_VARIANTS,
     silence_pip=silence_pip,
@@ -21,16 +21,18 @@ _DIALECT = Dialect(
 
 
 class SidecallCodeExecutor(BlockRunner):
-    """For `code_execution_config={"executor": ...}`, with a sandbox and no Docker.
+    """Runs code in a sandbox, without Docker.
 
-    Each Python or shell block is a call of the tool `execute_code`, so rules, approval, stopping
-    and the ledger apply.
+    Pass it in `code_execution_config={"executor": ...}`.
+
+    Each Python or shell block becomes a call of the tool `execute_code`, so rules, approval,
+    timeouts and the ledger apply to it.
 
     Args:
-        executor: Runs the blocks, and stays open. By default, the default executor.
-        work_dir: Where they are saved and run. By default, a temporary folder.
-        sandbox: What they may do besides changing `work_dir`. False runs them in none.
-        timeout: Seconds for each block.
+        executor: Runs the blocks, and is left open. By default, the default executor.
+        work_dir: The folder in which blocks are saved and run. By default, a temporary one.
+        sandbox: What the code may reach besides `work_dir`. With False, it is not confined at all.
+        timeout: The most seconds for each block.
     """
 
     @property

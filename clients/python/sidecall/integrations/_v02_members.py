@@ -8,11 +8,11 @@ from typing import Any
 from autogen import ConversableAgent, GroupChat, GroupChatManager
 
 from sidecall._errors import CannotPauseError
-from sidecall._pausing.shape import Shape
+from sidecall._pausing.shape import RunShape
 from sidecall.integrations._code import code_tool_in
 from sidecall.integrations._v02_routing import RoutedFunction, is_group_executor, note_message
 
-#: AutoGen's own reply functions take no step but those that `_v02_steps` records.
+#: AutoGen's own reply functions, whose every step `_v02_steps` records.
 _REPLIES = (
     "check_termination_and_human_reply",
     "generate_oai_reply",
@@ -24,13 +24,13 @@ _REPLIES = (
 )
 _KNOWN_REPLIES = [
     note_message,
-    *(getattr(GroupChatManager, twin + name, None) for name in _REPLIES for twin in ("", "a_")),
+    *(getattr(GroupChatManager, prefix + name, None) for name in _REPLIES for prefix in ("", "a_")),
 ]
 _TURN_METHODS = ("generate_reply", "a_generate_reply", "receive", "a_receive")
 
 
-class Members:
-    def __init__(self, first: list[Any], shape: Shape) -> None:
+class ChatMembers:
+    def __init__(self, first: list[Any], shape: RunShape) -> None:
         self.agents: list[Any] = []
         for agent in first:
             self._add(agent, shape)
@@ -60,7 +60,7 @@ class Members:
                 agent.groupchat.messages[:] = saved["group"]
 
     def save_variables(self) -> dict[str, Any]:
-        """AG2's context variables. Those that are not JSON are left to the agents' builder."""
+        """AG2's context variables. Those that are not JSON must be set again by whoever resumes."""
         return {
             agent.name: {key: each for key, each in variables.items() if is_json(each)}
             for agent in self.agents
@@ -72,10 +72,10 @@ class Members:
             for key, value in variables.get(agent.name, {}).items():
                 agent.context_variables[key] = value
 
-    def _add(self, agent: Any, shape: Shape) -> None:
+    def _add(self, agent: Any, shape: RunShape) -> None:
         if agent in self.agents:
             return
-        if why := _obstacle(agent):
+        if why := _why_it_cannot_pause(agent):
             raise CannotPauseError(
                 f"The {type(agent).__name__} '{agent.name}' cannot pause: {why}."
             )
@@ -97,10 +97,10 @@ class Members:
             self._add(each, shape)
 
 
-class Snapshot:
-    """The histories of agents, to be put back after a chat that has not come to its end."""
+class SavedHistories:
+    """The agents' histories, to be put back if the chat pauses or cannot be resumed."""
 
-    def __init__(self, members: Members) -> None:
+    def __init__(self, members: ChatMembers) -> None:
         self._agents = [
             (
                 agent,
@@ -121,20 +121,20 @@ class Snapshot:
 
 
 def chats_of(agent: Any) -> list[Any]:
-    """A manager's reply functions each have their own copy of its group chat."""
+    """A manager's group chats. Each of its reply functions has its own copy."""
     configs = [entry["config"] for entry in agent._reply_func_list]
     return [each for each in configs if isinstance(each, GroupChat)]
 
 
 def is_json(value: Any) -> bool:
-    """Whether it comes back from JSON as it is."""
+    """Whether the value comes back from JSON unchanged."""
     try:
         return bool(json.loads(json.dumps(value)) == value)
     except (TypeError, ValueError):
         return False
 
 
-def _obstacle(agent: Any) -> str | None:
+def _why_it_cannot_pause(agent: Any) -> str | None:
     if not isinstance(agent, ConversableAgent) or is_group_executor(agent):
         return "what it does cannot be replayed"
     for name in _TURN_METHODS:

@@ -15,10 +15,10 @@ from sidecall._host.own_loop import run_to_end
 from sidecall._pausing.patching import Patches
 from sidecall._pausing.paused import Paused
 from sidecall._pausing.recording import Recording, start_of
-from sidecall._pausing.shape import Shape
+from sidecall._pausing.shape import RunShape
 from sidecall._pausing.step import Halted
-from sidecall._wire.transport import Loop, run_blocking
-from sidecall.integrations._v02_members import Members, Snapshot, is_json
+from sidecall._wire.loops import Loop, run_blocking
+from sidecall.integrations._v02_members import ChatMembers, SavedHistories, is_json
 from sidecall.integrations._v02_steps import RecordedAgent
 
 _MADE_BY = "sidecall.integrations.autogen_v02"
@@ -27,9 +27,11 @@ _MADE_BY = "sidecall.integrations.autogen_v02"
 def chat_or_pause(
     sender: ConversableAgent, recipient: ConversableAgent, **options: Any
 ) -> ChatResult | Paused:
-    """As `sender.initiate_chat(recipient, **options)`, but a call that needs approval pauses it.
+    """Hold a chat as `sender.initiate_chat(recipient, **options)` does, but let it pause.
 
-    The agents' histories are then as before. What cannot pause raises `CannotPauseError`.
+    If a call needs approval, this returns a `Paused`, and the agents' histories are as they were
+    before the chat. Agents that do not support pausing raise `CannotPauseError` before anything
+    runs.
     """
     return run_blocking(_chat(None, sender, recipient, None, options, strict=True))
 
@@ -37,7 +39,7 @@ def chat_or_pause(
 async def a_chat_or_pause(
     sender: ConversableAgent, recipient: ConversableAgent, **options: Any
 ) -> ChatResult | Paused:
-    """As `chat_or_pause`, for `a_initiate_chat`."""
+    """The async form of `chat_or_pause`, for `a_initiate_chat`."""
     return await _chat(get_running_loop(), sender, recipient, None, options, strict=True)
 
 
@@ -49,11 +51,14 @@ def resume(
     strict: bool = True,
     **options: Any,
 ) -> ChatResult | Paused:
-    """Go on with a paused chat. It may be called at any time, and any number of times.
+    """Continue a paused chat, and return its result, or a `Paused` if it has to wait again.
 
-    The chat has the options that it began with. Give again those that are not JSON, such as a
-    `cache`. Agents that no longer fit it raise `CannotResumeError`; without `strict`, their
-    prompts and tools may have changed.
+    This may be called at any time and any number of times: no step is taken twice. The chat keeps
+    the options that it began with, but those that are not JSON, such as a `cache`, must be given
+    again.
+
+    Agents that differ from those of the paused chat raise `CannotResumeError`. With `strict=False`,
+    their prompts and tools may differ.
     """
     if _began_async(paused):
         return run_to_end(a_resume(sender, recipient, paused, strict=strict, **options))
@@ -68,7 +73,7 @@ async def a_resume(
     strict: bool = True,
     **options: Any,
 ) -> ChatResult | Paused:
-    """As `resume`. A chat that `chat_or_pause` has begun goes on in a thread."""
+    """The async form of `resume`. A chat that `chat_or_pause` began continues on a thread."""
     if not _began_async(paused):
         return await to_thread(resume, sender, recipient, paused, strict=strict, **options)
     return await _chat(get_running_loop(), sender, recipient, paused, options, strict=strict)
@@ -76,13 +81,12 @@ async def a_resume(
 
 @contextmanager
 def recorded(
-    members: Members, recording: Recording, *, outer: str, is_async: bool
+    members: ChatMembers, recording: Recording, *, outer: str, is_async: bool
 ) -> Iterator[None]:
     with Patches() as patches:
         for agent in members.agents:
-            RecordedAgent(agent, members, recording, outer=outer, is_async=is_async).install(
-                patches
-            )
+            recorder = RecordedAgent(agent, members, recording, outer=outer, is_async=is_async)
+            recorder.install(patches)
         yield
 
 
@@ -95,14 +99,15 @@ async def _chat(
     *,
     strict: bool,
 ) -> ChatResult | Paused:
-    shape, is_async = Shape(), loop is not None
-    members = Members([sender, recipient], shape)
+    is_async = loop is not None
+    shape = RunShape()
+    members = ChatMembers([sender, recipient], shape)
     shape.add_structure("the sender", sender.name)
     with (
         Recording(_MADE_BY, shape, given_paused, strict=strict) as recording,
         recorded(members, recording, outer="", is_async=is_async),
     ):
-        as_given = Snapshot(members)
+        histories = SavedHistories(members)
         await recording.open(loop)
         if given_paused is None:
             recording.note("start", _start(members, options, is_async=is_async))
@@ -117,11 +122,11 @@ async def _chat(
         try:
             paused = await recording.conclude(loop)
         except CannotResumeError:
-            as_given.restore()
+            histories.restore()
             raise
     if paused is None:
         return result
-    as_given.restore()
+    histories.restore()
     return paused
 
 
@@ -130,7 +135,7 @@ def _began_async(paused: Paused) -> bool:
     return bool(start_of(paused, _MADE_BY)["isAsync"])
 
 
-def _start(members: Members, options: dict[str, Any], *, is_async: bool) -> dict[str, Any]:
+def _start(members: ChatMembers, options: dict[str, Any], *, is_async: bool) -> dict[str, Any]:
     return {
         "isAsync": is_async,
         "options": {name: each for name, each in options.items() if is_json(each)},
@@ -140,7 +145,7 @@ def _start(members: Members, options: dict[str, Any], *, is_async: bool) -> dict
     }
 
 
-def _restart(members: Members, start: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+def _restart(members: ChatMembers, start: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
     """Put the agents where the chat began, and give its options."""
     if missing := [name for name in start["otherOptions"] if name not in given]:
         raise CannotResumeError(
@@ -154,7 +159,7 @@ def _restart(members: Members, start: dict[str, Any], given: dict[str, Any]) -> 
 
 
 class _QuietInReplay:
-    """AutoGen's console, without what it has shown before the pause."""
+    """AutoGen's console, silenced while the part of the chat before the pause is replayed."""
 
     def __init__(self, console: Any, recording: Recording) -> None:
         self._console = console

@@ -18,7 +18,13 @@ from sidecall._host.call import CallResult
 from sidecall._tools import ag2_chat
 from sidecall._tools.attachment import CALL_CONTEXT, CONTEXT_VARIABLES, HANDOFF, Attachment
 from sidecall._tools.introspect import has_base
-from sidecall.integrations._bridge import Arguments, BridgedTool, as_text, logged_result, shown
+from sidecall.integrations._bridge import (
+    Arguments,
+    BridgedTool,
+    as_text,
+    logged_result,
+    value_for_model,
+)
 from sidecall.integrations._v02_scopes import scope_of_the_run
 
 _STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?', re.DOTALL)
@@ -38,8 +44,8 @@ def is_group_executor(agent: Any) -> bool:
 
 
 @dataclass
-class Call:
-    """What AutoGen knows about a call, and does not tell the function."""
+class FunctionCall:
+    """What AutoGen knows about a call, but does not tell the function."""
 
     arguments: Arguments
     id: str | None = None
@@ -48,11 +54,12 @@ class Call:
     proxy: Any = None
     sender: Any = None
     in_async_chat: bool = False
+    #: In an async chat, the task that makes the call.
     answer: asyncio.Task[Any] | None = None
 
     @property
     def context_variables(self) -> Any:
-        """A group's members share theirs. Elsewhere the proxy's count, unless it has none."""
+        """The proxy's variables, which a group's members share. If it has none, the caller's."""
         own = getattr(self.proxy, "context_variables", None)
         if own or is_group_executor(self.proxy):
             return own
@@ -66,7 +73,7 @@ class _CallError(Exception):
 
 
 _message: ContextVar[tuple[Mapping[str, Any], Any]] = ContextVar("sidecall_v02_message")
-_call: ContextVar[Call | None] = ContextVar("sidecall_v02_call", default=None)
+_call: ContextVar[FunctionCall | None] = ContextVar("sidecall_v02_call", default=None)
 
 
 class RoutedFunction:
@@ -81,7 +88,7 @@ class RoutedFunction:
         _call.set(None)  # the tool inherits this context, and may call other functions
         if call is None:
             try:
-                return self.answer(Call(arguments))
+                return self.answer(FunctionCall(arguments))
             except _CallError as error:
                 return f"Error: {error}"
         if call.in_async_chat:
@@ -89,7 +96,7 @@ class RoutedFunction:
             return call.answer
         return self.answer(call)
 
-    def answer(self, call: Call) -> Any:
+    def answer(self, call: FunctionCall) -> Any:
         try:
             attachment = self._attachment(call)
             with scope_of_the_run():
@@ -100,7 +107,7 @@ class RoutedFunction:
             raise self._failure(error) from None
         return self._reply(call, result, attachment)
 
-    async def _answer_async(self, call: Call) -> Any:
+    async def _answer_async(self, call: FunctionCall) -> Any:
         try:
             attachment = self._attachment(call)
             result = await self.tool.acall(
@@ -110,7 +117,7 @@ class RoutedFunction:
             raise self._failure(error) from None
         return self._reply(call, result, attachment)
 
-    def _attachment(self, call: Call) -> Attachment:
+    def _attachment(self, call: FunctionCall) -> Attachment:
         attachment = self.tool.new_attachment()
         if self.tool.uses(CONTEXT_VARIABLES) and (variables := call.context_variables) is not None:
             given = variables if attachment.is_live else ag2_chat.pickled(variables)
@@ -121,19 +128,19 @@ class RoutedFunction:
             attachment.given[CALL_CONTEXT] = ChatContext(call.proxy)
         return attachment
 
-    def _reply(self, call: Call, result: CallResult, attachment: Attachment) -> Any:
-        text = as_text(shown(result))
+    def _reply(self, call: FunctionCall, result: CallResult, attachment: Attachment) -> Any:
+        text = as_text(value_for_model(result))
         if call.proxy is not None and logging_enabled():
             self._log(call, result)
         if not is_group_executor(call.proxy):
             return text
-        # That executor hands off by a result's type, and makes the text itself.
-        return (
-            ag2_chat.reply_of(text, attachment) if HANDOFF in attachment.returned else shown(result)
-        )
+        # A group's executor hands off according to the result's type, and makes the text itself.
+        if HANDOFF in attachment.returned:
+            return ag2_chat.reply_of(text, attachment)
+        return value_for_model(result)
 
-    def _log(self, call: Call, result: CallResult) -> None:
-        """For AutoGen's runtime log. In this process, AutoGen's own wrapper has written to it."""
+    def _log(self, call: FunctionCall, result: CallResult) -> None:
+        """Writes to AutoGen's runtime log, unless AutoGen's own wrapper has done so here."""
         if self.tool.listing["provider"] == "host" and hasattr(self.tool.spec.function, "_origin"):
             return
         arguments = self.tool.logged_arguments(_parsed(call.arguments), result)
@@ -143,12 +150,13 @@ class RoutedFunction:
         limits = [limit for limit in (self.tool.timeout, self.tool.listing["timeout"]) if limit]
         if not (isinstance(error, ToolTimeoutError) and limits):
             return _CallError(str(error))
-        name, seconds = self.tool.name, float(min(limits))
+        name = self.tool.name
+        seconds = float(min(limits))
         return _CallError(f"tool '{name}' timed out (Tool '{name}' exceeded {seconds}s).")
 
 
 class _Interceptor:
-    """Wraps a proxy's two execute methods, to hand `RoutedFunction` the `Call`.
+    """Wraps a proxy's two execute methods, to hand `RoutedFunction` the `FunctionCall`.
 
     The originals still run, so AutoGen's printing and events stay as they are.
     """
@@ -157,7 +165,8 @@ class _Interceptor:
         self._proxy = proxy
         self._execute: Callable[..., Any] = proxy.execute_function
         self._a_execute: Callable[..., Any] = proxy.a_execute_function
-        proxy.execute_function, proxy.a_execute_function = self.execute, self.a_execute
+        proxy.execute_function = self.execute
+        proxy.a_execute_function = self.a_execute
         proxy.register_reply([Agent, None], note_message)
 
     def execute(self, func_call: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
@@ -184,10 +193,11 @@ class _Interceptor:
             try:
                 reply["content"] = await call.answer
             except Exception as error:
-                success, reply["content"] = False, f"Error: {error}"
+                success = False
+                reply["content"] = f"Error: {error}"
         return success, reply
 
-    def _call_for(self, func_call: dict[str, Any], call_id: str | None) -> Call | None:
+    def _call_for(self, func_call: dict[str, Any], call_id: str | None) -> FunctionCall | None:
         if not isinstance(self._proxy.function_map.get(func_call.get("name")), RoutedFunction):
             return None
         message, sender = _message.get(({}, None))
@@ -196,7 +206,7 @@ class _Interceptor:
                 call_id = tool_call.get("id")
         arguments = _with_newlines_escaped(func_call.get("arguments"))
         caller_name = message.get("name") or getattr(sender, "name", None)
-        return Call(arguments, call_id, caller_name, self._proxy, sender)
+        return FunctionCall(arguments, call_id, caller_name, self._proxy, sender)
 
 
 def note_message(
@@ -217,7 +227,7 @@ def _with_newlines_escaped(arguments: Arguments) -> Arguments:
 
 def _parseable(func_call: dict[str, Any]) -> dict[str, Any]:
     """Get odd arguments past AutoGen, which crashes on `null`. The sidecar sees the originals."""
-    # On one line: AutoGen's own repair loses its place after a trailing backslash.
+    # The text is written on one line, as AutoGen's own repair fails after a trailing backslash.
     text = json.dumps(_parsed(func_call.get("arguments")), ensure_ascii=False)
     return {**func_call, "arguments": text}
 

@@ -9,13 +9,14 @@ from typing import Any
 
 from autogen.io import IOStream
 
-from sidecall._host.call import SCOPE
+from sidecall._host.scopes import SCOPE
 
 
 def carry_scopes_into_runs() -> None:
-    """`run()` and its like chat on a bare thread, where a rule would not see the caller's scope.
+    """Makes AG2's `run()` and the like keep the caller's scope, which rules may depend on.
 
-    Their stream is the one thing that is made on the caller's thread and found on that one.
+    They hold the chat on a new thread, without context variables. Their `IOStream` is the only
+    object that is made on the caller's thread and can be found on the new one.
     """
     from autogen.io.thread_io_stream import ThreadIOStream
 
@@ -29,7 +30,8 @@ def carry_scopes_into_runs() -> None:
         initialize(stream, *positional, **keywords)
         stream._sidecall_scope = SCOPE.get()
 
-    stream_class.__init__, stream_class._sidecall_scope = remember_scope, None
+    stream_class.__init__ = remember_scope
+    stream_class._sidecall_scope = None
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """Recording and replaying the steps of an AutoGen 0.2 or AG2 classic chat.
 
-Each step is written once, as a coroutine that takes the caller's loop or None (see `transport`).
+Each step is written once, as a coroutine that takes the caller's loop or None (see `_wire.loops`).
 """
 
 from __future__ import annotations
@@ -17,9 +17,9 @@ from sidecall._pausing.patching import Patches
 from sidecall._pausing.recording import Recording
 from sidecall._pausing.shape import as_data
 from sidecall._pausing.step import Halted, Step, cut_off_text
-from sidecall._wire.transport import Loop, run_blocking
+from sidecall._wire.loops import Loop, run_blocking
 from sidecall.integrations._code import code_tool_in
-from sidecall.integrations._v02_members import Members, chats_of, is_json
+from sidecall.integrations._v02_members import ChatMembers, chats_of, is_json
 from sidecall.integrations._v02_routing import RoutedFunction
 
 #: Calls AutoGen's own method, with the arguments that it was given.
@@ -28,7 +28,7 @@ Original = Callable[[], Awaitable[Any]]
 
 class RecordedAgent:
     def __init__(
-        self, agent: Any, members: Members, recording: Recording, *, outer: str, is_async: bool
+        self, agent: Any, members: ChatMembers, recording: Recording, *, outer: str, is_async: bool
     ) -> None:
         self._agent = agent
         self._members = members
@@ -43,18 +43,18 @@ class RecordedAgent:
         patches.claim(agent)
         _wrap(patches, agent, "_generate_oai_reply_from_client", self._ask_model)
         _wrap(patches, agent, "execute_code_blocks", self._run_code)
-        _wrap_twins(patches, agent, "generate_reply", self._reply)
-        _wrap_twins(patches, agent, "execute_function", self._call)
-        _wrap_twins(patches, agent, "get_human_input", self._ask_person)
+        _wrap_sync_and_async(patches, agent, "generate_reply", self._reply)
+        _wrap_sync_and_async(patches, agent, "execute_function", self._call)
+        _wrap_sync_and_async(patches, agent, "get_human_input", self._ask_person)
         for chat in chats_of(agent):
-            _wrap_twins(patches, chat, "select_speaker", self._select_speaker)
+            _wrap_sync_and_async(patches, chat, "select_speaker", self._select_speaker)
         if (executor := vars(agent).get("_code_executor")) is not None:
             stand_in = _CodeExecutor(executor)  # agents may share the executor itself
             _wrap(patches, stand_in, "execute_code_blocks", self._run_code_in_executor)
             patches.replace(agent, "_code_executor", stand_in)
 
     async def _reply(self, loop: Loop | None, original: Original, *_: Any, **__: Any) -> Any:
-        """A tool's exception would become text, so the chat is stopped from here."""
+        """Halts the chat once a reply is complete, as an exception in a tool would become text."""
         reply = await original()
         must_halt = self._recording.is_waiting or self._recording.failure is not None
         if must_halt and not self._recording.is_in_tool:
@@ -86,7 +86,8 @@ class RecordedAgent:
         if step.is_recorded:
             self._agent._human_input += step.value["noted"]
             return step.value["answer"]
-        self._is_asking, noted_before = True, len(self._agent._human_input)
+        noted_before = len(self._agent._human_input)
+        self._is_asking = True
         try:
             answer = await original()
         finally:
@@ -155,7 +156,9 @@ class RecordedAgent:
     ) -> tuple[bool, dict[str, Any]]:
         function = self._agent.function_map.get(name)
         tool = function.tool if isinstance(function, RoutedFunction) else None
-        # A call may depend on the one before it. So behind one that waits, it is only asked about.
+        # In a sync chat, a call may depend on the one before it. So after a call that waits, a
+        # later one is sent only if it is sure to wait too, which puts its request before the
+        # approver.
         if self._calls_run_in_order and self._recording.is_waiting and not step.is_off_the_record:
             only_asks = tool and tool.listing["confirm"] and tool.executor._engine.can_defer
             if self._recording.keep_waiting(step) or not only_asks:
@@ -171,6 +174,8 @@ class RecordedAgent:
 
 
 class _CodeExecutor:
+    """A proxy for an agent's code executor, which can be patched without affecting other agents."""
+
     def __init__(self, executor: Any) -> None:
         self._executor = executor
 
@@ -194,7 +199,9 @@ def _wrap(patches: Patches, target: Any, name: str, step: Callable[..., Any]) ->
     patches.replace(target, name, wrapper)
 
 
-def _wrap_twins(patches: Patches, target: Any, name: str, step: Callable[..., Any]) -> None:
+def _wrap_sync_and_async(
+    patches: Patches, target: Any, name: str, step: Callable[..., Any]
+) -> None:
     _wrap(patches, target, name, step)
     method = getattr(target, f"a_{name}")
 

@@ -16,7 +16,7 @@ from sidecall.integrations._bridge import (
     bridge,
     error_text,
     needs,
-    shown,
+    value_for_model,
 )
 from sidecall.integrations._images import images_in
 
@@ -38,14 +38,21 @@ __all__ = ["INTEGRATION", "ag2_tool", "ag2_tools"]
 
 
 def ag2_tool(spec: ToolLike, *, executor: Executor | None = None) -> FunctionTool:
-    """Export one tool. Without `executor`, each call uses the default one of that moment."""
+    """Make an AG2 tool, which runs through the sidecar, of a function or a spec.
+
+    Without `executor`, each call uses whichever executor is the default at that moment.
+    """
     return _export(*bridge([spec], executor))
 
 
 def ag2_tools(
     registry: Iterable[ToolLike], *, executor: Executor | None = None
 ) -> list[FunctionTool]:
-    """Export each tool that targets `ag2`, for an agent's `tools=`."""
+    """Make AG2 tools, for an agent's `tools=`, of a registry or a list.
+
+    Tools whose `targets` leave out "ag2" are skipped. Without `executor`, each call uses whichever
+    executor is the default at that moment.
+    """
     return [_export(tool) for tool in bridge(registry, executor) if tool.targets("ag2")]
 
 
@@ -57,10 +64,12 @@ def _export(tool: BridgedTool) -> FunctionTool:
             result = await tool.acall(event.arguments, call_id=event.id, attachment=attachment)
         except SidecallError as error:
             # `from_call` would show the model a traceback.
-            told = ToolResult(error_text(error), *_images(blocks_of(error), context))
-            return ToolErrorEvent(parent_id=event.id, name=event.name, error=error, result=told)
-        told = ToolResult(as_text(shown(result)), *_images(result.content, context))
-        return ToolResultEvent.from_call(event, told)
+            for_model = ToolResult(error_text(error), *_images(blocks_of(error), context))
+            return ToolErrorEvent(
+                parent_id=event.id, name=event.name, error=error, result=for_model
+            )
+        for_model = ToolResult(as_text(value_for_model(result)), *_images(result.content, context))
+        return ToolResultEvent.from_call(event, for_model)
 
     def handler() -> None:
         raise RuntimeError(f"The tool {tool.name!r} runs only through an agent.")
@@ -75,13 +84,13 @@ def _export(tool: BridgedTool) -> FunctionTool:
 
 
 def _images(blocks: Iterable[Any] | None, context: Context) -> list[BinaryInput]:
-    """Those that the agent's API is known to take from a tool. AG2 ends the run on any other."""
+    """The images that the agent's model API takes from a tool. AG2 ends the run on any other."""
     if not blocks:
         return []
     try:
         from ag2.config.input_acceptance import accepts_input, input_modalities
         from ag2.utils import MODEL_CONFIG_CONTEXT_DEPENDENCY_KEY
-    except ImportError:  # AG2 does not promise these
+    except ImportError:  # these are not part of AG2's public API
         return []
     config = context.dependencies.get(MODEL_CONFIG_CONTEXT_DEPENDENCY_KEY)
     if not input_modalities(config):  # `accepts_input` says yes for a config that it does not know

@@ -43,17 +43,23 @@ __all__ = [
 
 
 def autogen_tool(spec: ToolLike, *, executor: Executor | None = None) -> BaseTool[BaseModel, Any]:
-    """Export one tool. Without `executor`, each call uses the default one of that moment."""
+    """Make an AutoGen `BaseTool`, which runs through the sidecar, of a function or a spec.
+
+    Without `executor`, each call uses whichever executor is the default at that moment.
+    """
     return exported(BridgedTool(as_spec(spec), executor))
 
 
 def autogen_tools(
     registry: Iterable[ToolLike], *, executor: Executor | None = None
 ) -> list[BaseTool[BaseModel, Any]]:
-    """Export each tool that targets `autogen`, for an agent's `tools=`.
+    """Make AutoGen tools, for an agent's `tools=`, of a registry or a list.
 
-    An agent that is given `tools=` hangs if its token is cancelled during a call.
-    One that is given a `SidecallWorkbench` does not.
+    Tools whose `targets` leave out "autogen" are skipped. Without `executor`, each call uses
+    whichever executor is the default at that moment.
+
+    Prefer `SidecallWorkbench`: an agent that is given `tools=` hangs if its token is cancelled
+    during a call.
     """
     return [exported(tool) for tool in bridge(registry, executor) if tool.targets(TARGET)]
 

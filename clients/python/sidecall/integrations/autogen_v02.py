@@ -10,8 +10,7 @@ from typing import Any
 from sidecall._host.default import default_executor
 from sidecall._host.executor import Executor
 from sidecall._pausing.paused import Paused
-from sidecall._tools.docstrings import documentation
-from sidecall._tools.marks import is_framework_tool, is_marked
+from sidecall._tools.marks import is_marked
 from sidecall._tools.spec import ToolSpec, each_tool
 from sidecall.integrations import Integration
 from sidecall.integrations._bridge import BridgedTool, ToolLike, bridge, needs, usable_specs
@@ -20,7 +19,14 @@ with needs("AutoGen 0.2", extra="autogen-v02"):
     from autogen import ConversableAgent
 
     from sidecall.integrations import _v02_adopting as adopting
-    from sidecall.integrations._v02_caller import Signature, advertise, held_tools, hold, own_tools
+    from sidecall.integrations._v02_caller import (
+        Advertisement,
+        advertise,
+        advertisement_of,
+        own_tools,
+        replace_tools,
+        routed_tools,
+    )
     from sidecall.integrations._v02_code import SidecallCodeExecutor
     from sidecall.integrations._v02_pausing import a_chat_or_pause, a_resume, chat_or_pause, resume
     from sidecall.integrations._v02_routing import RoutedFunction, route
@@ -48,9 +54,17 @@ def register_tools(
     proxy: ConversableAgent,
     executor: Executor | None = None,
 ) -> list[str]:
-    """Advertise `tools` on `caller`, and make `proxy` execute them through the sidecar.
+    """Offer tools to an agent's model, and have a proxy run their calls through the sidecar.
 
-    Returns the names that were wired. Each tool that is left out is logged as a warning.
+    Args:
+        tools: A registry, or a list of functions and specs.
+        caller: The agent whose model is offered the tools. It needs an `llm_config`.
+        proxy: The agent that executes the calls.
+        executor: Runs the tools. Without one, each call uses the default executor.
+
+    Returns:
+        The names of the tools that were registered. Each tool that is left out is logged as a
+            warning.
     """
     if not caller.llm_config:
         raise ValueError(f"The caller {caller.name!r} has no llm_config, so it cannot call tools.")
@@ -65,9 +79,9 @@ def register_tools(
             _skip(tool.name, f"{proxy.name!r} already has that function, with other options")
         else:
             wired.setdefault(tool.name, tool)
-    signatures = [_signature(tool) for tool in wired.values()]
-    advertise(caller, signatures)
-    hold(caller, list(zip(signatures, wired.values(), strict=True)))
+    advertisements = [advertisement_of(tool) for tool in wired.values()]
+    advertise(caller, advertisements)
+    replace_tools(caller, list(zip(advertisements, wired.values(), strict=True)))
     route(proxy, wired)
     return list(wired)
 
@@ -75,52 +89,64 @@ def register_tools(
 def adopt(
     caller: ConversableAgent, proxy: ConversableAgent, *, executor: Executor | None = None
 ) -> list[str]:
-    """Reroute what `caller` advertises and `proxy` executes. The model sees no change.
+    """Make the functions that two agents have registered already run through the sidecar.
 
-    Returns the names that `proxy` now runs through the sidecar. Whatever either agent can still
-    run outside it is logged as a warning.
+    The model sees no change.
+
+    Args:
+        caller: The agent whose model is offered the functions.
+        proxy: The agent that executes the calls.
+        executor: Runs the functions. Without one, each call uses the default executor.
+
+    Returns:
+        The names of the functions that `proxy` now runs through the sidecar. Whatever either agent
+            can still run outside the sidecar is logged as a warning.
     """
     agents = [proxy] if caller is proxy else [proxy, caller]
-    own, held = own_tools(caller), held_tools(caller)
+    own = own_tools(caller)
+    routed_before = routed_tools(caller)
     names: list[str] = []
-    adopted: dict[str, Signature] = {}
-    for signature in _advertised_by(caller):
-        name = signature["function"]["name"]
-        is_callers = name in own or name in held
+    adopted: dict[str, Advertisement] = {}
+    for advertisement in _advertised_by(caller):
+        name = advertisement["function"]["name"]
+        is_callers = name in own or name in routed_before
         if name in proxy.function_map or (is_callers and caller is proxy):
             names.append(name)
         else:
             _skip(name, f"{proxy.name!r} has no function of that name")
-        if name in proxy.function_map or is_callers:  # AG2 runs the caller's own without a proxy
-            adopted[name] = signature
-    if hasattr(caller, "context_variables"):  # AG2 hides it only once a group chat has begun
+        if name in proxy.function_map or is_callers:  # AG2 runs a caller's own tools itself
+            adopted[name] = advertisement
+    if hasattr(caller, "context_variables"):  # AG2 itself hides this only in a group chat
         adopted = {n: _hide(caller, each, ["context_variables"]) for n, each in adopted.items()}
     for agent in agents:
         _reroute(agent, adopted, executor)
-    fresh = [each for name, each in adopted.items() if name in own or name not in held]
-    hold(caller, [_to_hold(caller, proxy, each, own, executor) for each in fresh])
+    fresh = [each for name, each in adopted.items() if name in own or name not in routed_before]
+    replace_tools(caller, [_tool_for_caller(caller, proxy, each, own, executor) for each in fresh])
     for agent in agents:
-        _warn_of_other_ways(agent)
+        _warn_of_bypasses(agent)
     return names
 
 
-def _advertised_by(caller: ConversableAgent) -> list[Signature]:
+def _advertised_by(caller: ConversableAgent) -> list[Advertisement]:
     config: Any = caller.llm_config or {}
     tools = [tool for tool in config.get("tools") or () if "function" in tool]
     return [*tools, *({"function": each} for each in config.get("functions") or ())]
 
 
-def _hide(caller: Any, signature: Signature, parameters: Collection[str]) -> Signature:
-    shown = {**signature, "function": adopting.without(parameters, signature["function"])}
-    if shown != signature and "type" in signature:
+def _hide(caller: Any, advertisement: Advertisement, parameters: Collection[str]) -> Advertisement:
+    shown = {
+        **advertisement,
+        "function": adopting.without_parameters(parameters, advertisement["function"]),
+    }
+    if shown != advertisement and "type" in advertisement:
         advertise(caller, [shown])
-    elif shown != signature:
+    elif shown != advertisement:
         caller.update_function_signature(shown["function"], False)
     return shown
 
 
 def _reroute(
-    agent: ConversableAgent, adopted: Mapping[str, Signature], executor: Executor | None
+    agent: ConversableAgent, adopted: Mapping[str, Advertisement], executor: Executor | None
 ) -> None:
     specs = {
         name: adopting.spec_of_executed(agent, each["function"], executor or default_executor())
@@ -131,22 +157,27 @@ def _reroute(
         route(agent, dict(zip(specs, bridge(specs.values(), executor), strict=True)))
 
 
-def _to_hold(
-    caller: Any, proxy: Any, signature: Signature, own: Mapping[str, Any], executor: Executor | None
-) -> tuple[Signature, BridgedTool]:
-    """What AG2's own executors will run. They take a result as it is, where a proxy makes text."""
-    function = signature["function"]
-    source, routed = own.get(function["name"]), proxy.function_map.get(function["name"])
-    # Beside the proxy's, the caller's own is registered only if it comes to be used.
-    tool = (
-        routed.tool if source is None else BridgedTool(adopting.spec_of(source, function), executor)
-    )
+def _tool_for_caller(
+    caller: Any,
+    proxy: Any,
+    advertisement: Advertisement,
+    own: Mapping[str, Any],
+    executor: Executor | None,
+) -> tuple[Advertisement, BridgedTool]:
+    """The tool for AG2's own executors. They take a result as it is, whereas a proxy makes text."""
+    function = advertisement["function"]
+    source = own.get(function["name"])
+    routed = proxy.function_map.get(function["name"])
+    if source is None:
+        tool = routed.tool
+    else:  # if the proxy has the function too, this one is registered only when it is used
+        tool = BridgedTool(adopting.spec_of(source, function), executor)
     shown = (routed.tool if routed else tool).parameters["properties"]
     fixed = (function.get("parameters") or {}).get("properties", {}).keys() - shown.keys()
-    return _hide(caller, signature, fixed), tool
+    return _hide(caller, advertisement, fixed), tool
 
 
-def _warn_of_other_ways(agent: ConversableAgent) -> None:
+def _warn_of_bypasses(agent: ConversableAgent) -> None:
     is_ours = isinstance(vars(agent).get("_code_executor"), SidecallCodeExecutor)
     if agent._code_execution_config is not False and not is_ours:
         _log.warning(
@@ -180,29 +211,17 @@ def _skip(tool: object, why: str) -> None:
     _log.warning("Skipped the tool %r: %s", tool, why)
 
 
-def _function_of(entry: object) -> object:
+def _function_of(function: object) -> object:
     """The user's own function behind one of our wrappers or AutoGen's, for comparing."""
-    if isinstance(entry, RoutedFunction):
-        entry = entry.tool
-    if isinstance(entry, BridgedTool):
-        return entry.spec if entry.spec.function is None else entry.spec._original
-    return inspect.unwrap(entry) if hasattr(entry, "_origin") and callable(entry) else entry
-
-
-def _signature(tool: BridgedTool) -> Signature:
-    function = {"name": tool.name, "description": _description(tool), "parameters": tool.parameters}
-    strict = {"strict": True} if tool.listing.get("strict") else {}
-    return {"type": "function", "function": function | strict}
-
-
-def _description(tool: BridgedTool) -> str:
-    """A docstring's first line. A description that was given outright is kept whole."""
-    spec = tool.spec
-    if spec.function is None or is_framework_tool(spec._original):
-        return tool.description
-    docstring = documentation(spec._code)[0]
-    is_docstring = docstring and tool.description == docstring
-    return docstring.partition("\n")[0].strip() if is_docstring else tool.description
+    if isinstance(function, RoutedFunction):
+        function = function.tool
+    if isinstance(function, BridgedTool):
+        return function.spec if function.spec.function is None else function.spec._original
+    return (
+        inspect.unwrap(function)
+        if hasattr(function, "_origin") and callable(function)
+        else function
+    )
 
 
 INTEGRATION = Integration("autogen_v02", register_tools)

@@ -20,7 +20,7 @@ from sidecall.integrations._bridge import (
     bridge,
     error_text,
     needs,
-    shown,
+    value_for_model,
 )
 from sidecall.integrations._images import images_in
 
@@ -36,19 +36,26 @@ _invocation: ContextVar[tuple[str | None, object]] = ContextVar(
 
 
 def maf_tool(spec: ToolLike, *, executor: Executor | None = None) -> FunctionTool:
-    """Export one tool. Without `executor`, each call uses the default one of that moment."""
+    """Make an Agent Framework tool, which runs through the sidecar, of a function or a spec.
+
+    Without `executor`, each call uses whichever executor is the default at that moment.
+    """
     return _Tool(*bridge([spec], executor))
 
 
 def maf_tools(
     registry: Iterable[ToolLike], *, executor: Executor | None = None
 ) -> list[FunctionTool]:
-    """Export each tool that targets `maf`, for an agent's `tools=`."""
+    """Make Agent Framework tools, for an agent's `tools=`, of a registry or a list.
+
+    Tools whose `targets` leave out "maf" are skipped. Without `executor`, each call uses whichever
+    executor is the default at that moment.
+    """
     return [_Tool(tool) for tool in bridge(registry, executor) if tool.targets("maf")]
 
 
 class _Tool(FunctionTool):
-    """The framework's own `invoke` still runs, with its guards, limits and telemetry."""
+    """The framework's own `invoke` still runs, with its checks, limits and telemetry."""
 
     def __init__(self, tool: BridgedTool) -> None:
         async def call(
@@ -62,7 +69,7 @@ class _Tool(FunctionTool):
             except SidecallError as error:
                 # The text of an exception is hidden from the model.
                 return _with_images(error_text(error), blocks_of(error))
-            return _with_images(as_text(shown(result)), result.content)
+            return _with_images(as_text(value_for_model(result)), result.content)
 
         super().__init__(
             name=tool.name, description=tool.description, func=call, input_model=tool.parameters
@@ -85,7 +92,7 @@ class _Tool(FunctionTool):
         return dict(arguments or {})
 
     async def _invoke_function(self, call_kwargs: Mapping[str, Any]) -> Any:
-        """Not as keywords, as an argument may be named `self`."""
+        """Passes the arguments as one mapping, because one of them may be named `self`."""
         return await self(call_kwargs)
 
 

@@ -7,19 +7,22 @@ schemas promise more, and follow annotations that the encoder never sees.
 
 from __future__ import annotations
 
-import contextlib
 import inspect
 import types
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Awaitable, Coroutine
 from typing import Any, get_args, get_origin
 
 from sidecall._tools import introspect, results
+from sidecall._tools.loosening import Schema
 from sidecall._tools.output_schema import from_types
-from sidecall._tools.output_schema.parts import Definitions, Schema
+from sidecall._tools.output_schema.parts import Definitions
 
 
 def schema_of(function: Any) -> Schema | None:
-    """None if its return type says nothing, or cannot be read."""
+    """The schema of the function's results.
+
+    None if its return type says nothing or is unreadable.
+    """
     try:
         definitions = Definitions()
         schema = definitions.finish(from_types.describe(_value_type(function), definitions))
@@ -47,17 +50,9 @@ def _return_type(function: Any) -> Any:
     """A name under `TYPE_CHECKING` is not imported for this, as that can take seconds."""
     annotation = introspect.signature_of(function).return_annotation
     code = introspect.innermost(function)
-    return introspect.evaluate(annotation, getattr(code, "__globals__", {}), _closed_over(code))
-
-
-def _closed_over(code: Any) -> dict[str, Any]:
-    """A function that builds an object of a local class has that class in its closure."""
-    names = {}
-    if inspect.isfunction(code):
-        for name, cell in zip(code.__code__.co_freevars, code.__closure__ or (), strict=True):
-            with contextlib.suppress(ValueError):  # not assigned yet
-                names[name] = cell.cell_contents
-    return names
+    # A function that builds an object of a local class has that class in its closure.
+    local_names = introspect.closed_over(code) if inspect.isfunction(code) else {}
+    return introspect.evaluate(annotation, getattr(code, "__globals__", {}), local_names)
 
 
 def _is_generator(function: Any) -> bool:

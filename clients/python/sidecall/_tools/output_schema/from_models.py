@@ -6,8 +6,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from sidecall._tools.core_schemas import VALIDATORS, CoreSchema, definitions_of
+from sidecall._tools.loosening import Schema
 from sidecall._tools.output_schema import parts
-from sidecall._tools.output_schema.parts import Definitions, Schema
+from sidecall._tools.output_schema.parts import Definitions
 
 _NUMBER = {"type": "number"}
 _TEXTS = ("str", "bytes", "decimal", "uuid", "url", "multi-host-url")
@@ -35,10 +36,10 @@ def describe(model: Any, definitions: Definitions) -> Schema:
         core = dict(model.__pydantic_core_schema__)
     except Exception:  # it names a type that is not defined
         return {}
-    return _Reader(definitions, definitions_of(core), {}).describe(core)
+    return _Describer(definitions, definitions_of(core), {}).describe(core)
 
 
-class _Reader:
+class _Describer:
     """Describes core schemas under the settings of the class that holds them."""
 
     def __init__(
@@ -53,14 +54,14 @@ class _Reader:
             core = self._by_ref[core["schema_ref"]]
         if "cls" in core and parts.has_own_form(core["cls"]):
             return {}
-        reader = _Reader(self._definitions, self._by_ref, core.get("config", self._config))
+        describer = _Describer(self._definitions, self._by_ref, core.get("config", self._config))
         if "ref" not in core or core["type"] == "enum":
-            return reader._written(core)
+            return describer._written(core)
         # One field may give a class a serializer that the class does not have elsewhere.
         serializer = core.get("serialization", {}).get("function")
-        key = core["ref"], id(serializer), *map(reader._config.get, _SETTINGS)
+        key = core["ref"], id(serializer), *map(describer._config.get, _SETTINGS)
         title = core["ref"].partition(":")[0].partition("[")[0].rpartition(".")[2]
-        return self._definitions.reference(key, title, lambda: reader._written(core))
+        return self._definitions.reference(key, title, lambda: describer._written(core))
 
     def _written(self, core: CoreSchema) -> Schema:
         serializer = core.get("serialization")
@@ -88,11 +89,13 @@ class _Reader:
             case "nullable":
                 return parts.any_of([self._part(core, "schema"), parts.NULL])
             case "default":  # `note: str = None` is common, and nothing checks a default
-                is_none = core.get("default", ...) is None
-                return parts.any_of([self._part(core, "schema"), *[parts.NULL] * is_none])
+                choices = [self._part(core, "schema")]
+                if core.get("default", ...) is None:
+                    choices.append(parts.NULL)
+                return parts.any_of(choices)
             case "union":
-                choices = (each[0] if isinstance(each, tuple) else each for each in core["choices"])
-                return parts.any_of(map(self.describe, choices))
+                members = (each[0] if isinstance(each, tuple) else each for each in core["choices"])
+                return parts.any_of(map(self.describe, members))
             case "tagged-union":
                 return parts.any_of(map(self.describe, core["choices"].values()))
             case "dict":

@@ -17,8 +17,9 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_typ
 from typing_extensions import NotRequired, ReadOnly, Required, is_typeddict
 
 from sidecall._tools import introspect
+from sidecall._tools.loosening import Schema
 from sidecall._tools.output_schema import from_models, parts
-from sidecall._tools.output_schema.parts import Definitions, Schema
+from sidecall._tools.output_schema.parts import Definitions
 
 _WRAPPERS = (Annotated, Required, NotRequired, ReadOnly)
 _SCALARS: list[tuple[type | tuple[type, ...], Schema]] = [

@@ -9,8 +9,7 @@ from typing import Any
 
 from sidecall._tools import images, introspect, results
 from sidecall._tools.docstrings import unwrapped
-
-Schema = dict[str, Any]
+from sidecall._tools.loosening import Schema
 
 NULL = {"type": "null"}
 STRING = {"type": "string"}
@@ -112,7 +111,7 @@ def with_description(schema: Schema, text: object) -> Schema:
 
 
 def has_own_form(cls: type) -> bool:
-    """Whether its fields do not say what is written of it.
+    """Whether the class is written otherwise than its fields say.
 
     An AG2 handoff becomes its text, and an ORM object has only the columns that are loaded.
     """

@@ -17,10 +17,10 @@ from pydantic import PrivateAttr, TypeAdapter
 from sidecall._errors import CannotResumeError
 from sidecall._pausing.patching import Patches
 from sidecall._pausing.paused import Paused, SavedRun
-from sidecall._pausing.recording import Recording, Rehearsal
-from sidecall._pausing.shape import as_data, digest, misfit
+from sidecall._pausing.recording import DryRun, Recording
+from sidecall._pausing.shape import as_data, digest, mismatch_error
 from sidecall.integrations._autogen_pausing.halting import is_marker
-from sidecall.integrations._autogen_pausing.members import Members
+from sidecall.integrations._autogen_pausing.members import RunMembers
 from sidecall.integrations._autogen_pausing.running import record_steps, run_items
 from sidecall.integrations._autogen_pausing.tools import is_chunk
 from sidecall.integrations._autogen_tool import as_event
@@ -39,9 +39,10 @@ async def run_or_pause(
     cancellation_token: CancellationToken | None = None,
     output_task_messages: bool = True,
 ) -> TaskResult | Paused:
-    """As `agent_or_team.run`, but a call that needs approval pauses the run.
+    """Run a task as `agent_or_team.run` does, but let the run pause.
 
-    The agents are then as they were before it. What cannot pause raises `CannotPauseError`.
+    If a call needs approval, this returns a `Paused`, and the agents are as they were before the
+    run. Agents and teams that do not support pausing raise `CannotPauseError` before anything runs.
     """
     start = {"task": task, "output_task_messages": output_task_messages}
     return await _outcome(_stream(agent_or_team, start, cancellation_token, strict=True))
@@ -54,10 +55,13 @@ async def resume(
     cancellation_token: CancellationToken | None = None,
     strict: bool = True,
 ) -> TaskResult | Paused:
-    """Go on with a paused run. It may be called at any time, and any number of times.
+    """Continue a paused run, and return its result, or a `Paused` if it has to wait again.
 
-    The agents take the run's history in place of their own. Those that no longer fit it raise
-    `CannotResumeError`; without `strict`, their prompts and tools may have changed.
+    This may be called at any time and any number of times: no step is taken twice. The agents' own
+    history is replaced by that of the run.
+
+    Agents that differ from those of the paused run raise `CannotResumeError`. With `strict=False`,
+    their prompts and tools may differ.
     """
     return await _outcome(_stream(agent_or_team, paused, cancellation_token, strict=strict))
 
@@ -69,7 +73,10 @@ def stream_or_pause(
     cancellation_token: CancellationToken | None = None,
     output_task_messages: bool = True,
 ) -> Stream:
-    """As `run_stream`. If the run pauses, the last item is a `Paused`, and a `TaskResult` too."""
+    """The streaming form of `run_or_pause`, which yields what `run_stream` does.
+
+    If the run pauses, the last item is both a `Paused` and a `TaskResult`.
+    """
     start = {"task": task, "output_task_messages": output_task_messages}
     return _stream(agent_or_team, start, cancellation_token, strict=True)
 
@@ -81,7 +88,10 @@ def resume_stream(
     cancellation_token: CancellationToken | None = None,
     strict: bool = True,
 ) -> Stream:
-    """As `resume`, with the events that follow the pause. The result has those before it too."""
+    """The streaming form of `resume`.
+
+    It yields only the events that follow the pause. The final result has the earlier ones too.
+    """
     return _stream(agent_or_team, paused, cancellation_token, strict=strict)
 
 
@@ -104,12 +114,13 @@ async def _stream(
     runner: Any, origin: dict[str, Any] | Paused, token: CancellationToken | None, *, strict: bool
 ) -> Stream:
     """`origin` is the arguments of a new run, or a paused one."""
-    loop, members = asyncio.get_running_loop(), Members()
+    loop = asyncio.get_running_loop()
+    members = RunMembers()
     await members.add_top(runner)
     state_as_given = await members.save_state()
     given_paused = None if isinstance(origin, dict) else origin
     if given_paused is not None and members.has_branches:
-        await _rehearse(runner, given_paused, token, strict=strict)
+        await _check_by_dry_run(runner, given_paused, token, strict=strict)
     with Recording(_MADE_BY, members.shape, given_paused, strict=strict) as recording:
         with Patches() as patches:
             record_steps(members, recording, patches)
@@ -120,7 +131,7 @@ async def _stream(
                 recording.note("start", origin | {"task": _saved(origin["task"]), "state": state})
             else:
                 arguments = await _restart(members, recording)
-            events = _Events(recording)
+            events = _EventHistory(recording)
             async with aclosing(run_items(runner, token, **arguments)) as items:
                 async for item in items:
                     if isinstance(item, TaskResult):
@@ -143,22 +154,22 @@ async def _stream(
     yield result
 
 
-async def _rehearse(
+async def _check_by_dry_run(
     runner: Any, paused: Paused, token: CancellationToken | None, *, strict: bool
 ) -> None:
-    members = Members()
+    members = RunMembers()
     await members.add_top(runner)
     state_as_given = await members.save_state()
-    rehearsal = Rehearsal(_MADE_BY, members.shape, paused, strict=strict)
+    dry_run = DryRun(_MADE_BY, members.shape, paused, strict=strict)
     with Patches() as patches:
-        record_steps(members, rehearsal, patches)
-        async for _ in run_items(runner, token, **await _restart(members, rehearsal)):
+        record_steps(members, dry_run, patches)
+        async for _ in run_items(runner, token, **await _restart(members, dry_run)):
             pass
     await members.load_state(state_as_given)
-    rehearsal.raise_if_failed()
+    dry_run.raise_if_failed()
 
 
-async def _restart(members: Members, recording: Recording) -> dict[str, Any]:
+async def _restart(members: RunMembers, recording: Recording) -> dict[str, Any]:
     """Put the agents where the run began, and give its arguments."""
     arguments: dict[str, Any] = recording.get("start")
     arguments["task"] = _loaded(arguments["task"])
@@ -171,26 +182,26 @@ async def _open(recording: Recording, token: CancellationToken | None) -> None:
     await (opening if token is None else token.link_future(opening))
 
 
-class _Events:
-    """Tells the events that a replay makes again from new ones, and gives them their first ids."""
+class _EventHistory:
+    """Tells replayed events from new ones, and gives replayed ones their original ids and times."""
 
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
         #: Each event's digest, id and time.
         self._sent: list[list[str]] = recording.get("events") or []
-        self._to_come: defaultdict[str, deque[list[str]]] = defaultdict(deque)
+        self._expected: defaultdict[str, deque[list[str]]] = defaultdict(deque)
         for content, *identity in self._sent:
-            self._to_come[content].append(identity)
+            self._expected[content].append(identity)
 
     def is_new(self, event: BaseAgentEvent | BaseChatMessage) -> bool:
         data = as_data(event)
         identity = [data.pop("id"), data.pop("created_at")]
         data.pop("request_id", None)
         content = digest(data)
-        if not self._to_come[content]:
+        if not self._expected[content]:
             self._sent.append([content, *identity])
             return True
-        event.id, time = self._to_come[content].popleft()
+        event.id, time = self._expected[content].popleft()
         event.created_at = _TIME.validate_python(time)
         return False
 
@@ -201,7 +212,8 @@ class _Events:
 def _saved(task: Task) -> Any:
     if task is None or isinstance(task, str):
         return task
-    return [as_data(each) for each in ([task] if isinstance(task, BaseChatMessage) else task)]
+    messages = [task] if isinstance(task, BaseChatMessage) else task
+    return [as_data(each) for each in messages]
 
 
 def _loaded(task: Any) -> Task:
@@ -210,5 +222,7 @@ def _loaded(task: Any) -> Task:
     messages = [as_event(each) for each in task]
     for each in messages:
         if isinstance(each, dict):
-            raise misfit(f"its task is a {each['type']}, and no such class has been made here")
+            raise mismatch_error(
+                f"its task is a {each['type']}, and no such class has been made here"
+            )
     return messages

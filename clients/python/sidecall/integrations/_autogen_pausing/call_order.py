@@ -10,10 +10,11 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from sidecall._pausing.recording import Recording
-from sidecall._pausing.shape import misfit
+from sidecall._pausing.shape import mismatch_error
 from sidecall._pausing.step import Step
 
-#: A replay waits for nothing, so a call that has not come by then is on a branch that is not taken.
+#: How long a replay waits for the recorded next caller. Replayed steps take no time, so a caller
+#: that has not come by then is on a branch that the agents no longer take.
 _REPLAY_SECONDS = 60
 
 
@@ -43,7 +44,7 @@ class CallOrder:
             name = await asyncio.wait_for(take_number(), _REPLAY_SECONDS)
         except asyncio.TimeoutError:
             missing = recording.get(next_caller())
-            raise recording.fail(misfit(f"they never come to {missing}")) from None
+            raise recording.fail(mismatch_error(f"they never come to {missing}")) from None
         async with self._turn:
             if recording.get(name) is None:
                 await recording.put(asyncio.get_running_loop(), name, call.name)

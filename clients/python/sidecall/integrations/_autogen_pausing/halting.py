@@ -25,7 +25,8 @@ def is_marker(message: object) -> bool:
 
 
 def halt_agent(member: Member, patches: Patches) -> None:
-    agent, take_turn = member.runner, member.runner.on_messages_stream
+    agent = member.runner
+    take_turn = agent.on_messages_stream
 
     async def on_messages_stream(
         messages: Any, cancellation_token: Any
@@ -47,8 +48,9 @@ def halt_agent(member: Member, patches: Patches) -> None:
 
 def halt_team(member: Member, patches: Patches) -> None:
     manager = member.manager
-    update, judge = manager.update_message_thread, manager._apply_termination_condition
-    go_on = manager._transition_to_next_speakers
+    original_update = manager.update_message_thread
+    original_condition = manager._apply_termination_condition
+    original_transition = manager._transition_to_next_speakers
 
     async def stop() -> None:
         member.is_halted = True
@@ -59,16 +61,16 @@ def halt_team(member: Member, patches: Patches) -> None:
     async def update_message_thread(messages: Any) -> None:
         member.is_halted |= any(map(is_marker, messages))
         if not member.is_halted:
-            await update(messages)
+            await original_update(messages)
 
     async def apply_termination_condition(*arguments: Any, **keywords: Any) -> bool:
         if member.is_halted:
             await stop()
-        return member.is_halted or bool(await judge(*arguments, **keywords))
+        return member.is_halted or bool(await original_condition(*arguments, **keywords))
 
     async def transition_to_next_speakers(cancellation_token: Any) -> None:
         try:
-            await go_on(cancellation_token)
+            await original_transition(cancellation_token)
         except Halted:
             await stop()
 

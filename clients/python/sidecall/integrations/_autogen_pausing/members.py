@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from autogen_agentchat.agents import (
     AssistantAgent,
@@ -21,7 +21,7 @@ from autogen_core.tools import StaticWorkbench
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from sidecall._errors import CannotPauseError
-from sidecall._pausing.shape import Shape, as_data
+from sidecall._pausing.shape import RunShape, as_data
 from sidecall._tools.attachment import EVENTS
 from sidecall.integrations._autogen_pausing.call_order import CallOrder
 from sidecall.integrations._autogen_tool import ExportedTool
@@ -29,8 +29,18 @@ from sidecall.integrations._autogen_workbench import SidecallWorkbench
 from sidecall.integrations._bridge import BridgedTool
 from sidecall.integrations._code import code_tool_in
 
-AGENTS = (AssistantAgent, UserProxyAgent, CodeExecutorAgent, MessageFilterAgent)
-TEAMS = (RoundRobinGroupChat, SelectorGroupChat, Swarm, GraphFlow)
+_AGENTS = (AssistantAgent, UserProxyAgent, CodeExecutorAgent, MessageFilterAgent)
+_TEAMS = (RoundRobinGroupChat, SelectorGroupChat, Swarm, GraphFlow)
+_TURN_METHODS = ("on_messages", "on_messages_stream")
+
+
+class StateMethods(NamedTuple):
+    save: Callable[[], Awaitable[Any]]
+    load: Callable[[Any], Awaitable[Any]]
+
+    @classmethod
+    def of(cls, holder: Any) -> StateMethods:
+        return cls(holder.save_state, holder.load_state)
 
 
 @dataclass(eq=False)
@@ -38,7 +48,7 @@ class Member:
     """An agent or a team."""
 
     runner: Any
-    #: The names from the top down to it.
+    #: The names from the outermost team down to this member, joined by slashes.
     place: str
     #: Its participants, the agent that it wraps, or those that are its tools.
     inner: list[Member] = field(default_factory=list)
@@ -47,7 +57,7 @@ class Member:
     containers: list[Any] = field(default_factory=list)
     #: Once set, it takes no further turn in this run.
     is_halted: bool = False
-    #: For one that is a tool.
+    #: For a member that is used as a tool: the order of its callers.
     calls: CallOrder = field(default_factory=CallOrder)
 
     @property
@@ -55,17 +65,17 @@ class Member:
         return self.is_halted or any(each.has_halted_part for each in self.inner)
 
 
-class Members:
+class RunMembers:
     def __init__(self) -> None:
-        self.shape = Shape()
-        #: The ids of the agents that an executor runs as tools, and that have been looked into.
-        self._looked_into: set[int] = set()
+        self.shape = RunShape()
+        #: The ids of the agent tools that an executor runs, and that have been checked already.
+        self._inspected_tools: set[int] = set()
         #: By the id of a tool or a workbench: the step whose state it has been given.
         self.state_steps: dict[int, str] = {}
         self._by_id: dict[int, Member] = {}
-        #: Whatever has state, by a name for it, with its methods to save and to load that.
-        self._states: dict[str, tuple[Any, Any]] = {}
-        self._tool_states: dict[str, tuple[Any, Any]] = {}
+        #: Everything that has state, under the name that the state has in `Paused`.
+        self._states: dict[str, StateMethods] = {}
+        self._tool_states: dict[str, StateMethods] = {}
 
     def __iter__(self) -> Iterator[Member]:
         return iter(self._by_id.values())
@@ -74,14 +84,14 @@ class Members:
         return self._by_id[id(runner)]
 
     async def add_top(self, runner: Any, place: str | None = None) -> Member:
-        """One that no team's state includes."""
+        """Adds an agent or a team that is not part of a team, and so has a state of its own."""
         member = await self._add(runner, place or _name_of(runner))
-        self._states = {member.place: (runner.save_state, runner.load_state)} | self._states
+        self._states = {member.place: StateMethods.of(runner)} | self._states
         return member
 
     @property
     def has_branches(self) -> bool:
-        """Whether some of them may work at the same time."""
+        """Whether some members may work at the same time."""
         return any(
             isinstance(each.runner, GraphFlow)
             or (isinstance(each.runner, AssistantAgent) and each.inner)
@@ -93,7 +103,7 @@ class Members:
 
     async def save_agents_at(self, places: set[str]) -> dict[str, Any]:
         agents = [each for each in self if each.place in places and each.manager is None]
-        return await _saved({each.place: (each.runner.save_state, None) for each in agents})
+        return await _saved({each.place: StateMethods.of(each.runner) for each in agents})
 
     async def load_agents(self, states: dict[str, Any]) -> None:
         for member in self:
@@ -104,9 +114,9 @@ class Members:
         return await _saved(self._tool_states)
 
     async def load_state(self, states: dict[str, Any]) -> None:
-        for name, (_, load) in self._states.items():
+        for name, methods in self._states.items():
             if name in states:
-                await load(states[name])
+                await methods.load(states[name])
         for name, methods in self._tool_states.items():
             if name in states:
                 await restore(methods, states[name])
@@ -121,7 +131,7 @@ class Members:
         kind = _kind_of(member)
         self._by_id[id(runner)] = member
         self.shape.add_structure(f"the {kind.__name__} '{member.place}'", None)
-        if kind in TEAMS:
+        if kind in _TEAMS:
             await self._add_team(member)
         elif kind is AssistantAgent:
             await self._add_assistant(member)
@@ -156,7 +166,8 @@ class Members:
             self._add_state(f"the activations of {member.place}", _Activations(member.manager))
 
     async def _add_assistant(self, member: Member) -> None:
-        agent, place = member.runner, member.place
+        agent = member.runner
+        place = member.place
         self.shape.add_wording(f"the system message of '{place}'", agent._system_messages)
         self.shape.add_wording(f"the handoffs of '{place}'", [*agent._handoffs.values()])
         rounds = [agent._max_tool_iterations, agent._reflect_on_tool_use]
@@ -179,11 +190,11 @@ class Members:
     async def _refuse_pauses_inside(self, tool: ExportedTool) -> None:
         """An agent that an executor runs as a tool is one call, which cannot be stopped halfway."""
         original = tool._tool.spec._original if tool._tool.uses(EVENTS) else None
-        if not isinstance(original, TaskRunnerTool) or id(original) in self._looked_into:
+        if not isinstance(original, TaskRunnerTool) or id(original) in self._inspected_tools:
             return
-        self._looked_into.add(id(original))
-        inside = Members()
-        inside._looked_into = self._looked_into
+        self._inspected_tools.add(id(original))
+        inside = RunMembers()
+        inside._inspected_tools = self._inspected_tools
         with suppress(CannotPauseError):  # it need not pause, if none of its tools waits
             await inside.add_top(original._task_runner)
         if inside.shape.deferred_tools:
@@ -193,8 +204,8 @@ class Members:
             )
 
     def _add_state(self, name: str, holder: Any) -> None:
-        """For what AutoGen leaves out of a state, or loads wrongly. It is loaded afterwards."""
-        self._states[name] = holder.save_state, holder.load_state
+        """Adds a state that AutoGen omits or loads wrongly. It is loaded after AutoGen's own."""
+        self._states[name] = StateMethods.of(holder)
 
 
 class _Activations:
@@ -228,17 +239,17 @@ def sidecar_tool_in(tool: Any) -> BridgedTool | None:
     return code_tool_in(tool._executor) if is_code_tool else None
 
 
-def state_methods(workbench: Any, tool: Any) -> tuple[Any, Any]:
+def state_methods(workbench: Any, tool: Any) -> StateMethods:
+    """Those of the tool, or those of its workbench if that has no object for the tool."""
     if tool is None:
-        return partial(_state_if_any, workbench), workbench.load_state
-    return tool.save_state_json, tool.load_state_json
+        return StateMethods(partial(_state_if_any, workbench), workbench.load_state)
+    return StateMethods(tool.save_state_json, tool.load_state_json)
 
 
-async def restore(methods: tuple[Any, Any], state: Any) -> None:
-    """Most tools have no state, and are not asked to load one."""
-    save, load = methods
-    if as_data(await save()) != state:
-        await load(state)
+async def restore(methods: StateMethods, state: Any) -> None:
+    """Loads the state only if it differs, so that a tool without one is never asked to."""
+    if as_data(await methods.save()) != state:
+        await methods.load(state)
 
 
 async def _state_if_any(workbench: Any) -> Any:
@@ -251,11 +262,12 @@ def _name_of(runner: Any) -> str:
 
 
 def _refuse_wrapper(workbench: Any, place: str) -> None:
-    """A call that waits inside another workbench looks like one that has failed."""
+    """Refuses a wrapped `SidecallWorkbench`, whose waiting calls would look like failures."""
     if isinstance(workbench, StaticWorkbench):
         return
     for held in vars(workbench).values():
-        for each in held if isinstance(held, list | tuple) else [held]:
+        items = held if isinstance(held, list | tuple) else [held]
+        for each in items:
             if isinstance(each, SidecallWorkbench) and each._executor._engine.can_defer:
                 raise CannotPauseError(
                     f"The {type(workbench).__name__} of '{place}' cannot pause: it wraps a "
@@ -263,11 +275,11 @@ def _refuse_wrapper(workbench: Any, place: str) -> None:
                 )
 
 
-async def _saved(states: dict[str, tuple[Any, Any]]) -> dict[str, Any]:
+async def _saved(states: dict[str, StateMethods]) -> dict[str, Any]:
     saved = {}
-    for name, (save, _) in states.items():
+    for name, methods in states.items():
         try:
-            saved[name] = to_jsonable_python(await save())
+            saved[name] = to_jsonable_python(await methods.save())
         except PydanticSerializationError as error:
             why = f"The run cannot pause: the state of {name} is not JSON ({error})."
             raise CannotPauseError(why) from None
@@ -276,18 +288,15 @@ async def _saved(states: dict[str, tuple[Any, Any]]) -> dict[str, Any]:
 
 def _kind_of(member: Member) -> type:
     cls = type(member.runner)
-    kind = next((each for each in (*AGENTS, *TEAMS) if issubclass(cls, each)), None)
+    kind = next((each for each in (*_AGENTS, *_TEAMS) if issubclass(cls, each)), None)
     if kind is None:
-        known = ", ".join(each.__name__ for each in (*AGENTS, *TEAMS))
+        known = ", ".join(each.__name__ for each in (*_AGENTS, *_TEAMS))
         why = f"what it does cannot be replayed. These can pause: {known}"
     elif own := [name for name in _TURN_METHODS if _method(cls, name) is not _method(kind, name)]:
         why = f"it has its own {own[0]}, whose work cannot be replayed"
     else:
         return kind
     raise CannotPauseError(f"The {cls.__name__} '{member.place}' cannot pause: {why}.")
-
-
-_TURN_METHODS = ("on_messages", "on_messages_stream")
 
 
 def _method(cls: type, name: str) -> object:

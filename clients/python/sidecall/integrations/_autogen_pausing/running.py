@@ -16,7 +16,7 @@ from sidecall._pausing.patching import Patches
 from sidecall._pausing.recording import Recording
 from sidecall._pausing.step import Halted
 from sidecall.integrations._autogen_pausing.halting import halt_agent, halt_team, is_marker
-from sidecall.integrations._autogen_pausing.members import Member, Members
+from sidecall.integrations._autogen_pausing.members import Member, RunMembers
 from sidecall.integrations._autogen_pausing.steps import (
     RecordedMemory,
     RecordedModel,
@@ -25,11 +25,12 @@ from sidecall.integrations._autogen_pausing.steps import (
 )
 from sidecall.integrations._autogen_pausing.tools import RecordedWorkbench
 from sidecall.integrations._autogen_pausing.turn_order import TurnOrder
+from sidecall.integrations._streams import items_until_done
 
 
 async def run_recorded(agent: Any, task: str, recording: Recording, outer: str) -> TaskResult:
     """Run an agent that has no history, as one part of a recording. Raises `Halted` if it halts."""
-    members = Members()
+    members = RunMembers()
     member = await members.add_top(agent, f"{outer}/{agent.name}")
     with Patches() as patches:
         record_steps(members, recording, patches)
@@ -41,7 +42,7 @@ async def run_recorded(agent: Any, task: str, recording: Recording, outer: str) 
     return result
 
 
-def record_steps(members: Members, recording: Recording, patches: Patches) -> None:
+def record_steps(members: RunMembers, recording: Recording, patches: Patches) -> None:
     for member in members:
         patches.claim(member.runner)
         if member.manager is None:
@@ -52,7 +53,9 @@ def record_steps(members: Members, recording: Recording, patches: Patches) -> No
             _record_team(member, recording, patches)
 
 
-def _record_agent(member: Member, members: Members, recording: Recording, patches: Patches) -> None:
+def _record_agent(
+    member: Member, members: RunMembers, recording: Recording, patches: Patches
+) -> None:
     agent = member.runner
     if isinstance(agent, AssistantAgent | CodeExecutorAgent) and agent._model_client is not None:
         patches.replace(
@@ -74,7 +77,7 @@ def _record_agent(member: Member, members: Members, recording: Recording, patche
 def _record_team(member: Member, recording: Recording, patches: Patches) -> None:
     manager = member.manager
     if isinstance(member.runner, GraphFlow):
-        TurnOrder(member, recording, patches)
+        TurnOrder(member, recording).install(patches)
     if not isinstance(member.runner, SelectorGroupChat):
         return
     patches.replace(
@@ -93,8 +96,8 @@ async def run_items(
 ) -> AsyncGenerator[Any, None]:
     """What `run_stream` yields, without markers. Leaving early cancels the run and its tools.
 
-    A team that is left goes on to its end, unless its token is cancelled first. So the run has a
-    task of its own, which a cancel of this one does not reach before that.
+    A team whose stream is left runs on to its end, unless its token is cancelled first. So the run
+    has a task of its own, which is cancelled only after the token.
     """
     token = CancellationToken()
     if given_token is not None:
@@ -107,17 +110,13 @@ async def run_items(
                 if not is_marker(item):
                     await items.put(item)
 
-    running, reading = asyncio.create_task(run()), None
+    running = asyncio.create_task(run())
     try:
-        while not (running.done() and items.empty()):
-            reading = asyncio.create_task(items.get())
-            await asyncio.wait([running, reading], return_when=asyncio.FIRST_COMPLETED)
-            if reading.done() or not items.empty():
-                yield await reading
+        async with aclosing(items_until_done(running, items)) as produced:
+            async for item in produced:
+                yield item
         await running
     finally:
-        if reading is not None:
-            reading.cancel()
         if not running.done():
             token.cancel()
             running.cancel()

@@ -39,7 +39,7 @@ class RecordedModel:
         return result
 
     async def create_stream(self, messages: Any, **options: Any) -> AsyncGenerator[Any, None]:
-        """A replay has no chunks."""
+        """A replayed request yields only its result, without the chunks."""
         step = self._step(messages)
         if step.is_recorded:
             yield CreateResult.model_validate(step.value)
@@ -90,7 +90,8 @@ def recorded_function(
         if step.is_recorded:
             return step.value
         value = function(*arguments)
-        value = await value if inspect.isawaitable(value) else value
+        if inspect.isawaitable(value):
+            value = await value
         await step.end(get_running_loop(), as_data(value))
         return value
 

@@ -17,7 +17,7 @@ from sidecall._pausing.shape import as_data, digest
 from sidecall._pausing.step import Halted, Step, cut_off_text
 from sidecall.integrations._autogen_pausing.members import (
     Member,
-    Members,
+    RunMembers,
     restore,
     sidecar_tool_in,
     state_methods,
@@ -30,7 +30,9 @@ Items = AsyncGenerator[Any, None]
 
 # An agent passes on events only from a workbench of this class.
 class RecordedWorkbench(StaticStreamWorkbench):
-    def __init__(self, inner: Any, member: Member, members: Members, recording: Recording) -> None:
+    def __init__(
+        self, inner: Any, member: Member, members: RunMembers, recording: Recording
+    ) -> None:
         self._inner = inner
         self._member = member
         self._members = members
@@ -70,7 +72,8 @@ class RecordedWorkbench(StaticStreamWorkbench):
         except Halted:
             pass
         self._member.is_halted = True
-        yield _result(name, "No model reads this: the agent halts before its next request.", True)
+        text = "No model reads this: the agent halts before its next request."
+        yield _result(name, text, is_error=True)
 
     async def _run_tool(self, tool: Any, call: dict[str, Any]) -> Items:
         step = self._recording.step(_kind_of(call), self._member.place)
@@ -81,11 +84,12 @@ class RecordedWorkbench(StaticStreamWorkbench):
             if self._has_newest_state(step, tool or self._inner):
                 await restore(state, step.value["state"])
             await self._members.load_agents(step.value["agents"])
-            yield _result(call["name"], *step.value["result"])
+            yield _loaded(call["name"], step.value["result"])
             return
         events = []
         with self._recording.in_tool() as places, await self._begin(step, tool):
-            async for item in _cut_off(call) if step.was_cut_off else self._items(call):
+            items = _cut_off(call) if step.was_cut_off else self._items(call)
+            async for item in items:
                 if isinstance(item, ToolResult):
                     result = item
                     continue
@@ -95,14 +99,14 @@ class RecordedWorkbench(StaticStreamWorkbench):
         value = {
             "result": _saved(result),
             "events": events,
-            "state": as_data(await state[0]()),
+            "state": as_data(await state.save()),
             "agents": await self._members.save_agents_at(places),
         }
         await step.end(asyncio.get_running_loop(), value)
         yield result
 
     def _has_newest_state(self, step: Step, holder: object) -> bool:
-        """Parallel calls are not replayed in the order in which they ended."""
+        """Whether this step ended last. Parallel calls may be replayed in another order."""
         steps = self._members.state_steps
         steps[id(holder)] = self._recording.last_of(step.name, steps.get(id(holder), step.name))
         return steps[id(holder)] == step.name
@@ -115,12 +119,13 @@ class RecordedWorkbench(StaticStreamWorkbench):
 
     async def _run_member(self, tool: TaskRunnerTool, call: dict[str, Any]) -> Items:
         """An agent in a tool runs again on a resume, and its own steps are replayed."""
-        recording, inner = self._recording, self._members.of(tool._task_runner)
+        recording = self._recording
+        inner = self._members.of(tool._task_runner)
         step = recording.enclosing_step(_kind_of(call), self._member.place)
         async with AsyncExitStack() as stack:
             if not step.is_off_the_record:
                 await stack.enter_async_context(inner.calls.turn(step, inner.place, recording))
-            if step.is_recorded and step.value["result"][1]:
+            if step.is_recorded and _loaded(call["name"], step.value["result"]).is_error:
                 stack.enter_context(recording.in_failed_step())
             async for item in self._items(call):
                 if isinstance(item, ToolResult):
@@ -130,7 +135,7 @@ class RecordedWorkbench(StaticStreamWorkbench):
         if inner.has_halted_part:
             raise Halted
         if step.is_recorded:  # a replay does not have the text of an error
-            result = _result(call["name"], *step.value["result"])
+            result = _loaded(call["name"], step.value["result"])
         else:
             await step.end(asyncio.get_running_loop(), {"result": _saved(result)})
         yield result
@@ -153,13 +158,18 @@ def _kind_of(call: dict[str, Any]) -> str:
 
 
 async def _cut_off(call: dict[str, Any]) -> Items:
-    yield _result(call["name"], cut_off_text(f"The call to '{call['name']}'"), True)
+    yield _result(call["name"], cut_off_text(f"The call to '{call['name']}'"), is_error=True)
 
 
 def _saved(result: ToolResult) -> list[Any]:
-    """All that an agent reads of it."""
+    """The text and the error flag, which are all that an agent reads of a result."""
     return [result.to_text(), result.is_error]
 
 
-def _result(name: str, text: str, is_error: bool) -> ToolResult:
+def _loaded(name: str, saved: list[Any]) -> ToolResult:
+    text, is_error = saved
+    return _result(name, text, is_error=is_error)
+
+
+def _result(name: str, text: str, *, is_error: bool) -> ToolResult:
     return ToolResult(name=name, result=[TextResultContent(content=text)], is_error=is_error)

@@ -23,29 +23,33 @@ from sidecall.integrations._autogen_pausing.members import Member
 @dataclass
 class _Turn:
     name: str
-    #: How many of its round had finished before it. Infinite if it had not finished.
+    #: How many turns of its round had finished before this one. Infinite until it has finished.
     rank: float
-    over: asyncio.Event = field(default_factory=asyncio.Event)
+    is_published: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 class TurnOrder:
-    def __init__(self, team: Member, recording: Recording, patches: Patches) -> None:
+    def __init__(self, team: Member, recording: Recording) -> None:
         self._team = team
         self._recording = recording
         self._round: dict[str, _Turn] = {}
-        #: One speaker at a time takes its rank and is heard.
-        self._floor = asyncio.Lock()
+        #: Held while a speaker takes its rank and publishes its message.
+        self._publishing = asyncio.Lock()
         self._announce = team.manager._log_speaker_selection
+
+    def install(self, patches: Patches) -> None:
+        team = self._team
         patches.replace(team.manager, "_log_speaker_selection", self._begin_round)
         for container, speaker in zip(team.containers, team.inner, strict=True):
             patches.replace(container, "publish_message", self._publisher(container, speaker))
 
     async def _begin_round(self, speakers: list[str]) -> None:
         self._round = {}
-        for speaker in speakers if len(speakers) > 1 else ():
-            name = self._recording.next_name("turn", f"{self._team.place}/{speaker}")
-            rank = self._recording.get(name)
-            self._round[speaker] = _Turn(name, math.inf if rank is None else rank)
+        if len(speakers) > 1:
+            for speaker in speakers:
+                name = self._recording.next_name("turn", f"{self._team.place}/{speaker}")
+                rank = self._recording.get(name)
+                self._round[speaker] = _Turn(name, math.inf if rank is None else rank)
         await self._announce(speakers)
 
     def _publisher(self, container: Any, speaker: Member) -> Any:
@@ -58,17 +62,17 @@ class TurnOrder:
                 return
             # A speaker that is cancelled publishes nothing, and must hold up no other.
             await self._wait_for_earlier(turn, options["cancellation_token"])
-            async with self._floor:
+            async with self._publishing:
                 if not (speaker.has_halted_part or isinstance(message, GroupChatError)):
                     await self._take_rank(turn)
                 await publish(message, **options)
-                turn.over.set()
+                turn.is_published.set()
 
         return publish_message
 
     async def _wait_for_earlier(self, turn: _Turn, cancellation_token: Any) -> None:
         for earlier in [each for each in self._round.values() if each.rank < turn.rank]:
-            await cancellation_token.link_future(asyncio.ensure_future(earlier.over.wait()))
+            await cancellation_token.link_future(asyncio.ensure_future(earlier.is_published.wait()))
 
     async def _take_rank(self, turn: _Turn) -> None:
         if turn.rank == math.inf:

@@ -15,32 +15,35 @@ from sidecall._worker.wire import Wire
 _variables: dict[bytes, bytes] = getattr(os.environ, "_data")  # noqa: B009
 
 
-class Health:
+class ProcessState:
+    """Compares the process with a baseline after each call, and undoes the call's changes."""
+
     def __init__(self, wire: Wire) -> None:
         self._wire = wire
         #: In a pool of one, calls may rely on the folder and the variables that earlier ones set.
         self.keeps_state = False
-        self.accept_as_normal()
+        self.take_baseline()
 
-    def accept_as_normal(self) -> None:
-        """After loading, which may set up the process as it likes."""
+    def take_baseline(self) -> None:
+        """Called after tools have loaded, because loading may set up the process as it likes."""
         self._folder = _working_folder()
         self._variables = dict(_variables)
         self._streams = sys.stdout, sys.stderr
-        limit, in_use = resource.getrlimit(resource.RLIMIT_NOFILE)[0], self._free_descriptor() or 0
-        # Half of the rest stays free, so that no call fails because of what earlier ones leaked.
+        limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+        in_use = self._lowest_free_descriptor() or 0
+        # Half of the other descriptors stay free, so no call fails for what earlier ones leaked.
         self._most_descriptors = (limit + in_use) // 2 if limit > 0 else sys.maxsize
 
-    def damage(self) -> str | None:
-        """What is wrong, and cannot be mended."""
-        free = self._free_descriptor()
+    def reason_to_retire(self) -> str | None:
+        """Why this worker must be replaced, if it must. This also reopens descriptors 0 to 2."""
+        free = self._lowest_free_descriptor()
         if free is None or free > self._most_descriptors:
             return "its tools have left too many files open"
         if free <= 2:
             self._wire.restore_standard_descriptors()
         return None
 
-    def mend(self) -> None:
+    def restore(self) -> None:
         if not self.keeps_state:
             sys.stdout, sys.stderr = self._streams
             if _variables != self._variables:
@@ -54,8 +57,8 @@ class Health:
         if "asyncio" in sys.modules:
             _forget_closed_loop()
 
-    def _free_descriptor(self) -> int | None:
-        """The lowest. All below it are open, which counts them without listing them."""
+    def _lowest_free_descriptor(self) -> int | None:
+        """All descriptors below this one are open, so it counts them without listing them."""
         try:
             descriptor = os.dup(self._wire.input)
         except OSError:
@@ -84,7 +87,8 @@ def _is_open(stream: Any) -> bool:
 
 
 def _forget_closed_loop() -> None:
-    """`get_event_loop()` then makes another, as in a new process. No public call does this."""
+    """Makes `get_event_loop()` create a loop again, as in a new process. No API does this."""
     policy = getattr(sys.modules.get("asyncio.events"), "_event_loop_policy", None)
-    if (state := getattr(policy, "_local", None)) and (not state._loop or state._loop.is_closed()):
+    state = getattr(policy, "_local", None)
+    if state and (not state._loop or state._loop.is_closed()):
         vars(state).clear()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 from collections.abc import Iterable, Iterator, Sequence
 from types import FunctionType, MethodType
@@ -12,6 +11,7 @@ import cloudpickle
 
 from sidecall._shipping.modules import attributes_of, is_a, is_own_instance
 from sidecall._shipping.reach import names_in
+from sidecall._tools import introspect
 from sidecall._tools.spec import ToolSpec
 
 _MOST_DEPTH = 8
@@ -19,13 +19,17 @@ _MOST_ITEMS = 100
 
 
 def unpicklable(specs: Sequence[ToolSpec], error: Exception) -> str:
+    """The message for tools that cannot be pickled, with the path to the object at fault."""
     spec = next((each for each in specs if _size(each) is None), specs[0])
     path, value = "", _root(spec)
-    seen: set[int] = set()
-    while id(value) not in seen and len(seen) < _MOST_DEPTH:
+    seen = {id(value)}
+    for _ in range(_MOST_DEPTH):
+        unseen = (each for each in _parts(path, value) if id(each[1]) not in seen)
+        faulty = next(((name, part) for name, part in unseen if _size(part) is None), None)
+        if faulty is None:
+            break
+        path, value = faulty
         seen.add(id(value))
-        faulty = (each for each in _parts(path, value) if id(each[1]) not in seen)
-        path, value = next((each for each in faulty if _size(each[1]) is None), (path, value))
     where = f"'{path}' is a {type(value).__name__}, which cannot be pickled: " if path else ""
     return (
         f"Tool '{spec.name}' cannot be shipped to a worker: {where}{error}. Have the worker build "
@@ -35,8 +39,10 @@ def unpicklable(specs: Sequence[ToolSpec], error: Exception) -> str:
 
 
 def too_large(specs: Iterable[ToolSpec], most_bytes: float) -> str:
+    """The message for tools whose pickle is too large, with the variable that holds most of it."""
     spec = max(specs, key=lambda each: _size(each) or 0)
-    path, value, size = "", _root(spec), _size(spec) or 0
+    path, value = "", _root(spec)
+    size = _size(spec) or 0
     for _ in range(_MOST_DEPTH):
         sized = [(_size(part) or 0, name, part) for name, part in _parts(path, value)]
         largest = max(sized, key=lambda each: each[0], default=None)
@@ -56,6 +62,7 @@ def _root(spec: ToolSpec) -> Any:
 
 
 def _size(value: Any) -> int | None:
+    """The length of the value's pickle, or None if it cannot be pickled."""
     try:
         return len(cloudpickle.dumps(value))
     except Exception:
@@ -63,7 +70,10 @@ def _size(value: Any) -> int | None:
 
 
 def _parts(path: str, value: Any) -> Iterator[tuple[str, Any]]:
-    """What it holds, each under the name that its author knows. Libraries' objects stay whole."""
+    """What the value holds, each under the name that its author knows.
+
+    A library's objects are not looked into.
+    """
     if is_a(value, functools.partial):
         yield path, value.func
         yield from ((f"argument {at + 1}", each) for at, each in enumerate(value.args))
@@ -85,13 +95,8 @@ def _parts(path: str, value: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _variables_of(function: FunctionType) -> Iterator[tuple[str, Any]]:
-    code = function.__code__
-    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-        with contextlib.suppress(ValueError):  # not assigned yet
-            yield name, cell.cell_contents
-    for name in names_in(code):
+    yield from introspect.closed_over(function).items()
+    for name in names_in(function.__code__):
         if name in function.__globals__:
             yield name, function.__globals__[name]
-    with_defaults = reversed(code.co_varnames[: code.co_argcount])
-    yield from zip(with_defaults, reversed(function.__defaults__ or ()), strict=False)
-    yield from (function.__kwdefaults__ or {}).items()
+    yield from introspect.defaults_of(function).items()

@@ -14,8 +14,11 @@ from sidecall.integrations._bridge import Arguments, BridgedTool, Listing
 _log = logging.getLogger("sidecall.runner")
 
 
-class Progress:
-    """Logs warnings, and is otherwise silent. `sidecall run` has a subclass that talks."""
+class RunReporter:
+    """Logs warnings, and reports nothing else.
+
+    `sidecall run` has a subclass that prints each event.
+    """
 
     def warning(self, text: str) -> None:
         _log.warning("%s", text)
@@ -31,20 +34,20 @@ class Progress:
 
 
 class ReportedTool(BridgedTool):
-    """A role's tool, which tells `progress` about each call."""
+    """A role's tool, which tells the reporter about each call."""
 
     def __init__(
-        self, tool: ToolSpec, executor: Executor, listing: Listing, progress: Progress
+        self, tool: ToolSpec, executor: Executor, listing: Listing, reporter: RunReporter
     ) -> None:
         super().__init__(tool, executor, listing)
-        self._progress = progress
+        self._reporter = reporter
 
     async def acall(self, arguments: Arguments, **options: Any) -> CallResult:
-        self._progress.calling(self, arguments)
+        self._reporter.calling(self, arguments)
         try:
             result = await super().acall(arguments, **options)
         except SidecallError as error:
-            self._progress.called(self, error)
+            self._reporter.called(self, error)
             raise
-        self._progress.called(self, result)
+        self._reporter.called(self, result)
         return result

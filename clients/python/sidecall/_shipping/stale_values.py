@@ -11,38 +11,40 @@ from sidecall._shipping.modules import is_own
 from sidecall._shipping.reach import names_in
 from sidecall._shipping.values import variables_in
 
-#: Each is looked at on every call.
+#: The most variables that are checked, as every call checks each of them.
 _MOST_VARIABLES = 200
 
 
-class Watch:
+class StaleValueDetector:
     def __init__(
         self,
         namespaces: Iterable[dict[str, Any]],
         words: Collection[str],
         functions_by_value: Iterable[FunctionType],
     ) -> None:
-        wanted = [
-            (
-                function.__globals__,
-                names_in(function.__code__),
-            )
+        # Each namespace, with the names that the tools may read in it.
+        readable: list[tuple[dict[str, Any], Collection[str]]] = [
+            (function.__globals__, names_in(function.__code__))
             for function in functions_by_value
             if is_own(function.__module__)
         ]
+        readable += [(namespace, words) for namespace in namespaces]
         found = {}
         self._context_variables: list[ContextVar[Any]] = []
-        for namespace, names in [*wanted, *((each, words) for each in namespaces)]:
+        for namespace, names in readable:
             for name, value in variables_in(namespace).items():
                 if name in names and type(value) is ContextVar:
                     self._context_variables.append(value)
                 elif name in names and not callable(value):
                     found[id(namespace), name] = namespace, name, id(value)
-        # By id, so that a table which the host has dropped is not kept alive.
+        # Only each value's id is kept, so that a table which the host has dropped can be freed.
         self._variables = list(found.values())[:_MOST_VARIABLES]
 
     def warning(self, tool: str) -> str | None:
-        """Call it in the caller's context. Each variable draws one."""
+        """A warning about one changed variable, given once for each.
+
+        Call it in the caller's context.
+        """
         for index, (namespace, name, value_id) in enumerate(self._variables):
             if id(namespace.get(name)) != value_id:
                 self._variables = self._variables[:index] + self._variables[index + 1 :]

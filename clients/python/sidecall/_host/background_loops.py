@@ -1,7 +1,8 @@
-"""The event loops for the async code of sync callers.
+"""The background event loops on which the async tools, hooks and ports of sync callers run.
 
-Each depth of nesting has its own, because an async tool that makes a sync call blocks the one it
-is on. The first few last, and so does what tools bind to them. A deeper one ends with its work.
+Each depth of nesting has its own loop, because an async tool that makes a sync call blocks the loop
+that it is on. The loops of the first few depths are kept, so that clients which tools bind to a
+loop stay usable. A deeper loop ends with its work.
 """
 
 from __future__ import annotations
@@ -15,18 +16,18 @@ import threading
 from collections.abc import Awaitable
 from typing import Any
 
-from sidecall._wire.transport import Loop
+from sidecall._wire.loops import Loop
 
-_LASTING_DEPTHS = 4
-#: Each takes three descriptors and a thread.
+_KEPT_DEPTHS = 4
+#: Each loop takes three descriptors and a thread.
 _MOST_LOOPS = 200
 
-#: How many tools, hooks and ports the current code was started from, one inside the other.
+#: How many tools, hooks and ports the current code is nested in.
 DEPTH = contextvars.ContextVar("sidecall_depth", default=0)
 
 
 class BackgroundLoop:
-    """`borrow` gives one, and each borrower must call `give_back` once."""
+    """An event loop on its own thread. Each `borrow` must be followed by one `give_back`."""
 
     def __init__(self, depth: int) -> None:
         self.loop = asyncio.new_event_loop()
@@ -34,14 +35,14 @@ class BackgroundLoop:
         self._depth = depth
         self._has_ended = False
         try:
-            threading.Thread(target=self._spin, name="sidecall-loop", daemon=True).start()
+            threading.Thread(target=self._run, name="sidecall-loop", daemon=True).start()
         except BaseException:
             self.loop.close()
             raise
 
     def give_back(self) -> None:
-        """Takes no lock, as a finalizer may call it."""
-        if self._depth >= _LASTING_DEPTHS:
+        """It takes no lock, because a finalizer may call it."""
+        if self._depth >= _KEPT_DEPTHS:
             self.loop.call_soon_threadsafe(self._on_given_back)
 
     def _on_given_back(self) -> None:
@@ -53,16 +54,18 @@ class BackgroundLoop:
         if self.borrowers or self._has_ended:
             return
         if tasks := asyncio.all_tasks(self.loop):  # a tool may have left one running
-            return tasks.pop().add_done_callback(self._end_if_unused)
+            tasks.pop().add_done_callback(self._end_if_unused)
+            return
         with _lock:
             if not self.borrowers:
                 del _loops[self._depth]
                 self._has_ended = True
                 self.loop.stop()
 
-    def _spin(self) -> None:
+    def _run(self) -> None:
         while not self._has_ended:
-            with contextlib.suppress(SystemExit, KeyboardInterrupt):  # a tool's, already reported
+            # A tool has raised it, and its job has reported it.
+            with contextlib.suppress(SystemExit, KeyboardInterrupt):
                 self.loop.run_forever()
         self.loop.close()
 
@@ -82,7 +85,7 @@ def borrow(depth: int) -> BackgroundLoop:
 
 
 async def finish_callback(value: Any, loop: Loop | None) -> None:
-    """Finish what a callback returned, if it was async. Without a loop, this blocks."""
+    """Awaits what a callback has returned, if that is awaitable. Without a loop, this blocks."""
     if not inspect.isawaitable(value):
         return
     if loop is not None:
@@ -91,12 +94,14 @@ async def finish_callback(value: Any, loop: Loop | None) -> None:
     depth = DEPTH.get()
     background = borrow(depth)
     try:
-        asyncio.run_coroutine_threadsafe(_deeper(value, depth), background.loop).result()
+        asyncio.run_coroutine_threadsafe(
+            _await_one_level_deeper(value, depth), background.loop
+        ).result()
     finally:
         background.give_back()
 
 
-async def _deeper(value: Awaitable[Any], depth: int) -> None:
+async def _await_one_level_deeper(value: Awaitable[Any], depth: int) -> None:
     DEPTH.set(depth + 1)
     await value
 
