@@ -21,6 +21,15 @@ const APPLICATION_ID: i64 = 0x7364_636c;
 
 const CACHED_STATEMENTS: usize = 96;
 
+/// On macOS, `fsync` leaves the data in the drive's cache, which may write it in any order. A power
+/// cut during a WAL checkpoint could then corrupt the database, whatever the durability. These
+/// pragmas make SQLite sync with `F_FULLFSYNC` instead, and do nothing on other systems.
+///
+/// They add no sync: `synchronous` alone says when to sync, so a `normal` commit still has none.
+/// Connections that read need them too, because they checkpoint in the background, after `VACUUM`,
+/// and when they are the last to close.
+const SYNC_THROUGH_DRIVE_CACHE: &str = "PRAGMA fullfsync = ON; PRAGMA checkpoint_fullfsync = ON";
+
 const FLAGS: OpenFlags = OpenFlags::SQLITE_OPEN_READ_WRITE.union(OpenFlags::SQLITE_OPEN_NO_MUTEX);
 
 pub fn open_in_memory() -> Result<Connection, Fault> {
@@ -32,12 +41,11 @@ pub fn open_in_memory() -> Result<Connection, Fault> {
 
 /// The connection that writes. It never waits for a lock, and never checkpoints by itself.
 pub fn open_to_write(folder: &Path, durability: Durability) -> Result<Connection, Fault> {
-    let full_durability = durability == Durability::Full;
     let (mut sql, format) = open_checked(folder)?;
     if sql.is_readonly("main")? {
         return Err(Fault::ReadOnly);
     }
-    if format == 0 && !full_durability {
+    if format == 0 && durability == Durability::Normal {
         // An empty store has nothing to lose, and each sync would add to the start-up time.
         sql.execute_batch("PRAGMA synchronous = OFF")?;
     }
@@ -46,11 +54,11 @@ pub fn open_to_write(folder: &Path, durability: Durability) -> Result<Connection
     if format < FORMAT {
         migrate(&mut sql, STEPS)?;
     }
-    sql.execute_batch(if full_durability {
-        "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON"
-    } else {
-        "PRAGMA synchronous = NORMAL"
-    })?;
+    let synchronous = match durability {
+        Durability::Normal => "PRAGMA synchronous = NORMAL",
+        Durability::Full => "PRAGMA synchronous = FULL",
+    };
+    sql.execute_batch(synchronous)?;
     sql.execute_batch("PRAGMA wal_autocheckpoint = 0; PRAGMA journal_size_limit = 33554432")?;
     // Right after the switch, only a read makes the log's file.
     ensure_current(&sql)?;
@@ -73,11 +81,13 @@ fn has_log(folder: &Path) -> bool {
     folder.join(LOG_FILE).metadata().is_ok_and(|log| log.len() > 0)
 }
 
+/// Opens the database's file, and gives its format. Every connection that can write starts here.
 fn open_checked(folder: &Path) -> Result<(Connection, i64), Fault> {
     let sql = Connection::open_with_flags(folder.join(FILE), FLAGS)?;
+    sql.execute_batch(SYNC_THROUGH_DRIVE_CACHE)?;
     sql.busy_timeout(PATIENCE)?;
     sql.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
-    // Closing would fold the log into a file that may turn out not to be ours to change.
+    // Closing would copy the WAL into a file that may turn out not to be ours to change.
     sql.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, has_log(folder))?;
     let format = format_of(&sql, FORMAT)?;
     sql.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
@@ -156,6 +166,27 @@ pub fn patiently<T>(mut attempt: impl FnMut() -> Result<T, Fault>) -> Result<T, 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn every_connection_syncs_through_the_drives_cache() {
+        const NORMAL: i64 = 1;
+        const FULL: i64 = 2;
+        let settings_of = |sql: Connection| {
+            ["synchronous", "fullfsync", "checkpoint_fullfsync"].map(|name| {
+                sql.pragma_query_value(None, name, |row| row.get::<_, i64>(0)).unwrap()
+            })
+        };
+        for (durability, synchronous) in [(Durability::Normal, NORMAL), (Durability::Full, FULL)] {
+            let folder = tempfile::tempdir().unwrap();
+            let folder = folder.path();
+            crate::store::sqlite::folder::create(folder).unwrap();
+            for store in ["new", "existing"] {
+                let writer = open_to_write(folder, durability).unwrap();
+                assert_eq!(settings_of(writer), [synchronous, 1, 1], "{store} store");
+            }
+            assert_eq!(settings_of(open_to_read(folder).unwrap()), [FULL, 1, 1]);
+        }
+    }
 
     #[test]
     fn a_migration_keeps_the_rows_and_a_failed_one_changes_nothing() {
