@@ -1,4 +1,4 @@
-//! Posting to one address. Its URL is a credential, so only its host is ever named.
+//! Posting notifications to one address. The URL is a credential, so messages name only its host.
 
 use std::time::Duration;
 
@@ -15,22 +15,22 @@ use crate::https;
 pub const TIMEOUT: Duration = Duration::from_secs(10);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(600);
 
-pub struct Endpoint {
+pub struct NotifyEndpoint {
     target: NotifyTarget,
     url: Url,
     secret: Option<String>,
-    /// Of the URL.
+    /// The digest of the URL, by which the store tells addresses apart.
     pub digest: String,
     client: OnceCell<Client>,
 }
 
-pub struct Failure {
+pub struct PostFailure {
     pub cause: String,
-    /// The least time before another try. `None` if that would be refused too.
+    /// The least time to wait before another try. `None` if another try would be refused too.
     pub retry_after: Option<Duration>,
 }
 
-impl Endpoint {
+impl NotifyEndpoint {
     pub fn new(target: &NotifyTarget) -> Result<Self, String> {
         let url = target.read_url()?;
         let secret = target.secret.as_ref().map(|secret| secret.read()).transpose()?;
@@ -42,15 +42,15 @@ impl Endpoint {
         self.target.glob.covers(tool)
     }
 
-    pub fn shows_arguments(&self) -> bool {
-        self.target.shows_arguments
+    pub fn target(&self) -> &NotifyTarget {
+        &self.target
     }
 
     pub fn host(&self) -> &str {
         self.url.host_str().unwrap_or_default()
     }
 
-    pub async fn post(&self, id: &str, body: String) -> Result<(), Failure> {
+    pub async fn post(&self, id: &str, body: String) -> Result<(), PostFailure> {
         let client = self.client.get_or_try_init(new_client).await?;
         let mut request = client
             .post(self.url.clone())
@@ -62,19 +62,19 @@ impl Endpoint {
             request =
                 request.header("Sidecall-Timestamp", time).header("Sidecall-Signature", signature);
         }
-        let response = request.body(body).send().await.map_err(passing)?;
+        let response = request.body(body).send().await.map_err(retryable)?;
         let status = response.status();
         if status.is_success() {
             return Ok(());
         }
-        let may_pass = status.is_server_error()
+        let is_retryable = status.is_server_error()
             || matches!(status, StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS);
-        let seconds =
-            response.headers().get(RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse().ok());
-        let asked = Duration::from_secs(seconds.unwrap_or(0)).min(LONGEST_RETRY_AFTER);
-        Err(Failure {
+        let header = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok());
+        let seconds = header.and_then(|text| text.parse().ok()).unwrap_or(0);
+        let asked = Duration::from_secs(seconds).min(LONGEST_RETRY_AFTER);
+        Err(PostFailure {
             cause: format!("it answered {status}"),
-            retry_after: may_pass.then_some(asked),
+            retry_after: is_retryable.then_some(asked),
         })
     }
 }
@@ -84,12 +84,12 @@ fn sign(secret: &str, time: &str, body: &str) -> String {
     hex::encode(mac.chain_update(time).chain_update(".").chain_update(body).finalize().into_bytes())
 }
 
-async fn new_client() -> Result<Client, Failure> {
+async fn new_client() -> Result<Client, PostFailure> {
     let builder = https::client().await.redirect(redirect::Policy::none());
-    builder.timeout(TIMEOUT).build().map_err(passing)
+    builder.timeout(TIMEOUT).build().map_err(retryable)
 }
 
-/// A failure that another try may not meet.
-fn passing(error: reqwest::Error) -> Failure {
-    Failure { cause: https::cause(error), retry_after: Some(Duration::ZERO) }
+/// A failure to connect or to send, after which another try may succeed.
+fn retryable(error: reqwest::Error) -> PostFailure {
+    PostFailure { cause: https::cause(error), retry_after: Some(Duration::ZERO) }
 }

@@ -1,11 +1,12 @@
-//! The JSON of a notification. Slack reads `text` and `blocks`, and other receivers `request`.
+//! The JSON of a notification. Slack reads `text` and `blocks`, and other receivers read `request`.
 //!
-//! What a model or a user wrote stands only in blocks of plain text, where it can neither mention
-//! anybody nor become a link.
+//! Whatever a model or a user wrote appears only in blocks of plain text, where it can neither
+//! mention anybody nor become a link.
 
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::config::NotifyTarget;
 use crate::json::Document;
 use crate::protocol::{ApprovalRequest, Json, Time};
 use crate::store::Label;
@@ -15,18 +16,18 @@ use crate::visible::{clipped, visible_json};
 const LONGEST_BLOCK: usize = 2800;
 const LONGEST_NAME: usize = 100;
 const LONGEST_LINE: usize = 400;
-/// Larger arguments are left out of `request`, with a mark.
+/// Arguments larger than this are replaced in `request` by a `$cut` mark.
 const MOST_ARGUMENT_BYTES: usize = 8 << 10;
 
-pub struct Message {
+pub struct NotificationMessage {
     heading: String,
     paragraphs: Vec<String>,
-    request: Summary,
+    request: RequestSummary,
 }
 
 #[derive(Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Summary {
+struct RequestSummary {
     approval_id: String,
     link: String,
     tool: String,
@@ -41,18 +42,18 @@ struct Summary {
 }
 
 #[derive(Serialize)]
-struct Body {
+struct NotificationBody {
     text: String,
     blocks: Vec<Value>,
     unfurl_links: bool,
-    request: Summary,
+    request: RequestSummary,
 }
 
-impl Message {
-    pub fn of(request: &ApprovalRequest, shows_arguments: bool) -> Self {
+impl NotificationMessage {
+    pub fn of(request: &ApprovalRequest, target: &NotifyTarget) -> Self {
         let call = &request.call;
         let name = |label: Label| Some(clipped(&label.of(&call.context)?, LONGEST_NAME));
-        let mut summary = Summary {
+        let mut summary = RequestSummary {
             approval_id: request.approval_id.clone(),
             link: String::new(),
             tool: call.tool.clone(),
@@ -64,13 +65,18 @@ impl Message {
             arguments: None,
         };
         let mut facts = Vec::new();
-        facts.extend(summary.user_id.iter().map(|user| format!("User: {user}")));
-        facts.extend(summary.agent.iter().map(|agent| format!("Agent: {agent}")));
-        let approvers = request.approvers.iter().map(|names| names.join(" or "));
-        facts.extend(approvers.map(|names| format!("For: {}", clipped(&names, LONGEST_LINE))));
+        if let Some(user) = &summary.user_id {
+            facts.push(format!("User: {user}"));
+        }
+        if let Some(agent) = &summary.agent {
+            facts.push(format!("Agent: {agent}"));
+        }
+        if let Some(names) = &request.approvers {
+            facts.push(format!("For: {}", clipped(&names.join(" or "), LONGEST_LINE)));
+        }
         let mut paragraphs = vec![facts.join("\n")];
-        // The reason may tell an amount.
-        if shows_arguments {
+        // The reason is shown only with the arguments, because it may quote one of them.
+        if target.shows_arguments {
             summary.reason = request.reason.as_ref().map(|reason| clipped(reason, LONGEST_LINE));
             summary.arguments = Some(bounded(&call.arguments));
             paragraphs.extend(summary.reason.clone());
@@ -87,15 +93,24 @@ impl Message {
 
     pub fn body(&self, ui_url: &str) -> String {
         let link = format!("{ui_url}/requests/{}", self.request.approval_id);
-        let plain = |text: &String| json!({"type": "section", "text": {"type": "plain_text", "text": escaped(text), "emoji": false}});
-        let mut blocks: Vec<_> =
-            [&self.heading].into_iter().chain(&self.paragraphs).map(plain).collect();
+        let mut blocks: Vec<_> = [&self.heading]
+            .into_iter()
+            .chain(&self.paragraphs)
+            .map(|text| plain_block(text))
+            .collect();
         let open = format!("<{link}|Open the request>");
         blocks.push(json!({"type": "section", "text": {"type": "mrkdwn", "text": open}}));
         let text = format!("{}: {link}", escaped(&self.heading));
-        let request = Summary { link, ..self.request.clone() };
-        visible_json(Json::of(&Body { text, blocks, unfurl_links: false, request }).text())
+        let request = RequestSummary { link, ..self.request.clone() };
+        visible_json(
+            Json::of(&NotificationBody { text, blocks, unfurl_links: false, request }).text(),
+        )
     }
+}
+
+fn plain_block(text: &str) -> Value {
+    let text = json!({"type": "plain_text", "text": escaped(text), "emoji": false});
+    json!({"type": "section", "text": text})
 }
 
 fn bounded(arguments: &Json) -> Json {
@@ -105,9 +120,11 @@ fn bounded(arguments: &Json) -> Json {
     }
 }
 
-/// One line for each, until a block is full.
+/// One line for each argument, until a block is full.
 fn argument_lines(arguments: &Json) -> String {
-    let (document, mut lines, mut bytes) = (Document::parse(arguments.text()), Vec::new(), 0);
+    let document = Document::parse(arguments.text());
+    let mut lines = Vec::new();
+    let mut bytes = 0;
     for (name, value) in document.root().members() {
         let line =
             format!("{}: {}", clipped(&name, LONGEST_NAME), clipped(value.text(), LONGEST_LINE));
@@ -120,7 +137,7 @@ fn argument_lines(arguments: &Json) -> String {
     lines.join("\n")
 }
 
-/// With Slack's three escapes, and no longer than a block.
+/// Escapes the three characters that Slack treats as markup, and cuts the text to fit a block.
 fn escaped(text: &str) -> String {
     let mut escaped = String::new();
     for character in text.chars() {

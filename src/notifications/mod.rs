@@ -1,7 +1,7 @@
 //! `[[notify]]`: telling other systems that a request has opened.
 //!
-//! Any process with the same address may try. The store gives each try to one of them, and remembers
-//! the outcome. No call waits for any of this.
+//! Every process that is configured with an address may try to send to it. The store gives each try
+//! to one of those processes, and remembers the outcome. No call waits for any of this.
 
 mod endpoint;
 mod message;
@@ -15,11 +15,11 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use self::endpoint::{Endpoint, Failure, TIMEOUT};
-use self::message::Message;
+use self::endpoint::{NotifyEndpoint, PostFailure, TIMEOUT};
+use self::message::NotificationMessage;
 use crate::config::NotifyTarget;
 use crate::protocol::ApprovalRequest;
-use crate::store::{Notice, NoticeTurn, Store, StoreError};
+use crate::store::{Notice, NoticeClaim, Store, StoreError};
 
 /// The pauses between tries. After the last try, the notification is given up.
 const PAUSES: [Duration; 6] = [
@@ -31,23 +31,25 @@ const PAUSES: [Duration; 6] = [
     Duration::from_secs(600),
 ];
 const MOST_TRIES: u32 = PAUSES.len() as u32 + 1;
-/// How long a try is kept from other processes.
-const TURN: Duration = TIMEOUT.saturating_mul(3);
-/// Notifications that this process has yet to settle. Further ones are dropped, with a warning.
-const MOST_UNSETTLED: usize = 10_000;
+/// How long other processes keep off a notification while this process tries to send it.
+const CLAIM_TIME: Duration = TIMEOUT.saturating_mul(3);
+/// The most notifications that may be neither sent nor given up. Further ones are dropped, with a
+/// warning.
+const MOST_PENDING: usize = 10_000;
 const MOST_AT_ONCE: usize = 4;
 /// How long a process that ends waits for the tries that are under way.
-const LAST_WAIT: Duration = Duration::from_secs(2);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub struct Notifier(Arc<Shared>);
+pub struct Notifier(Arc<NotifierShared>);
 
-struct Shared {
+struct NotifierShared {
     targets: Vec<NotifyTarget>,
-    /// Made on first use, so that a process which opens no request warns of no missing variable.
-    endpoints: OnceLock<Vec<Arc<Endpoint>>>,
+    /// Made on first use, so that a process which never opens a request does not warn of a missing
+    /// variable.
+    endpoints: OnceLock<Vec<Arc<NotifyEndpoint>>>,
     store: Store,
-    /// By request and address.
-    unsettled: Mutex<HashSet<(String, String)>>,
+    /// The notifications that have a task, each as its request's id and its address's digest.
+    pending: Mutex<HashSet<(String, String)>>,
     slots: Semaphore,
     tasks: TaskTracker,
     ending: CancellationToken,
@@ -55,63 +57,77 @@ struct Shared {
 
 impl Notifier {
     pub fn new(targets: &[NotifyTarget], store: &Store) -> Self {
-        Self(Arc::new(Shared {
+        Self(Arc::new(NotifierShared {
             targets: targets.to_vec(),
             endpoints: OnceLock::new(),
             store: store.clone(),
-            unsettled: Mutex::default(),
+            pending: Mutex::default(),
             slots: Semaphore::new(MOST_AT_ONCE),
             tasks: TaskTracker::new(),
             ending: CancellationToken::new(),
         }))
     }
 
-    /// Whether it can send anywhere. The first call warns of each `[[notify]]` that cannot be used.
+    /// Whether any `[[notify]]` can be used. The first call warns of each one that cannot.
     pub fn has_endpoints(&self) -> bool {
         !self.0.endpoints().is_empty()
     }
 
-    /// Returns at once.
+    /// Starts to send a request to each address that covers its tool, and returns at once.
     pub fn tell_of(&self, request: &ApprovalRequest) {
-        for endpoint in self.0.endpoints().iter().filter(|it| it.covers(&request.call.tool)) {
-            let key = (request.approval_id.clone(), endpoint.digest.clone());
-            let mut unsettled = self.0.unsettled.lock();
-            if unsettled.len() >= MOST_UNSETTLED {
-                tracing::warn!("request {} is not notified: {MOST_UNSETTLED} others wait", key.0);
-            } else if unsettled.insert(key.clone()) {
-                let message = Message::of(request, endpoint.shows_arguments());
-                let (shared, endpoint) = (Arc::clone(&self.0), Arc::clone(endpoint));
-                self.0.tasks.spawn(async move {
-                    shared.see_through(&endpoint, &message).await;
-                    shared.unsettled.lock().remove(&key);
-                });
+        for endpoint in self.0.endpoints() {
+            if endpoint.covers(&request.call.tool) {
+                self.start_delivery(request, endpoint);
             }
         }
+    }
+
+    fn start_delivery(&self, request: &ApprovalRequest, endpoint: &Arc<NotifyEndpoint>) {
+        let id = &request.approval_id;
+        let key = (id.clone(), endpoint.digest.clone());
+        let mut pending = self.0.pending.lock();
+        if pending.len() >= MOST_PENDING {
+            tracing::warn!("request {id} is not notified: {MOST_PENDING} others wait");
+            return;
+        }
+        if !pending.insert(key.clone()) {
+            return;
+        }
+        let message = NotificationMessage::of(request, endpoint.target());
+        let shared = Arc::clone(&self.0);
+        let endpoint = Arc::clone(endpoint);
+        self.0.tasks.spawn(async move {
+            shared.deliver(&endpoint, &message).await;
+            shared.pending.lock().remove(&key);
+        });
     }
 
     /// Waits briefly for the tries that are under way, and starts no later ones.
     pub async fn finish(&self) {
         self.0.ending.cancel();
         self.0.tasks.close();
-        if tokio::time::timeout(LAST_WAIT, self.0.tasks.wait()).await.is_err() {
+        if tokio::time::timeout(CLOSE_TIMEOUT, self.0.tasks.wait()).await.is_err() {
             tracing::warn!("a notification may not have been delivered before this process ended");
         }
     }
 }
 
-impl Shared {
-    fn endpoints(&self) -> &[Arc<Endpoint>] {
+impl NotifierShared {
+    fn endpoints(&self) -> &[Arc<NotifyEndpoint>] {
         self.endpoints.get_or_init(|| {
-            let usable = |(index, target): (usize, &NotifyTarget)| {
-                let warn = |cause| tracing::warn!("[[notify]] {} is not sent: {cause}", index + 1);
-                Endpoint::new(target).map(Arc::new).map_err(warn).ok()
-            };
-            self.targets.iter().enumerate().filter_map(usable).collect()
+            let mut endpoints = Vec::new();
+            for (index, target) in self.targets.iter().enumerate() {
+                match NotifyEndpoint::new(target) {
+                    Ok(endpoint) => endpoints.push(Arc::new(endpoint)),
+                    Err(cause) => tracing::warn!("[[notify]] {} is not sent: {cause}", index + 1),
+                }
+            }
+            endpoints
         })
     }
 
-    /// Resolves once the notification is settled, by this process or another, or given up.
-    async fn see_through(&self, endpoint: &Endpoint, message: &Message) {
+    /// Tries until the notification has been sent, by this process or another, or is given up.
+    async fn deliver(&self, endpoint: &NotifyEndpoint, message: &NotificationMessage) {
         let approval = message.approval_id().to_owned();
         let notice = Notice { approval, target: endpoint.digest.clone() };
         for pause in PAUSES.map(Some).into_iter().chain([None]) {
@@ -129,23 +145,25 @@ impl Shared {
         }
     }
 
-    /// Gives the time to wait before the next try, if there is to be one. `pause` is the usual time.
+    /// Makes one try, if one is due. Gives the time to wait before the next try, if there is to be
+    /// one. `pause` is the usual wait, and is `None` for the last try.
     async fn try_once(
         &self,
         notice: &Notice,
-        endpoint: &Endpoint,
-        message: &Message,
+        endpoint: &NotifyEndpoint,
+        message: &NotificationMessage,
         pause: Option<Duration>,
     ) -> Result<Option<Duration>, StoreError> {
         let _slot = self.slots.acquire().await;
         let body = message.body(&self.store.ui_url().await?);
-        match self.store.take_notice(notice, TURN, MOST_TRIES).await? {
-            NoticeTurn::Settled => return Ok(None),
-            NoticeTurn::NotDue => return Ok(pause),
-            NoticeTurn::Taken => {}
+        match self.store.claim_notice(notice, CLAIM_TIME, MOST_TRIES).await? {
+            NoticeClaim::Finished => return Ok(None),
+            NoticeClaim::NotDue => return Ok(pause),
+            NoticeClaim::Taken => {}
         }
         let mut wait = None;
-        if let Err(Failure { cause, retry_after }) = endpoint.post(&notice.approval, body).await {
+        if let Err(PostFailure { cause, retry_after }) = endpoint.post(&notice.approval, body).await
+        {
             wait = pause.zip(retry_after).map(|(pause, asked)| pause.max(asked));
             let outlook = if wait.is_some() { "It is tried again" } else { "It is given up" };
             let (id, host) = (&notice.approval, endpoint.host());
@@ -153,6 +171,7 @@ impl Shared {
                 "the notification of request {id} to {host} failed: {cause}. {outlook}."
             );
         }
-        self.store.release_notice(notice, wait).await.map(|()| wait)
+        self.store.release_notice(notice, wait).await?;
+        Ok(wait)
     }
 }

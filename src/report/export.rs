@@ -1,6 +1,6 @@
-//! Entries for other programs.
+//! Exporting the ledger for other programs, as JSON lines or as CSV.
 
-use super::words::one_line;
+use super::text::one_line;
 use crate::protocol::{Json, LedgerEntry};
 use crate::store::Story;
 use crate::visible::{visible, visible_json};
@@ -14,9 +14,9 @@ pub enum ExportFormat {
     Csv,
 }
 
-type Cell = fn(&LedgerEntry) -> Option<String>;
+type CellReader = fn(&LedgerEntry) -> Option<String>;
 
-const COLUMNS: [(&str, Cell); 18] = [
+const COLUMNS: [(&str, CellReader); 18] = [
     ("receivedAt", |entry| Some(entry.received_at.0.to_string())),
     ("invocationId", |entry| Some(visible(&entry.invocation_id))),
     ("callId", |entry| Some(visible(&entry.call_id))),
@@ -53,13 +53,14 @@ impl ExportFormat {
                 lines.collect::<String>().into_bytes()
             }
             Self::Csv => csv_rows(entries.map(|entry| {
-                COLUMNS.map(|(_, cell)| cell(entry).map(as_text).unwrap_or_default())
+                COLUMNS.map(|(_, cell)| cell(entry).map(without_formula).unwrap_or_default())
             })),
         }
     }
 }
 
-/// A value keeps the layout that it came with, line breaks too.
+/// JSON on one line, safe for a terminal. Stored values keep the layout that they came with, so
+/// they may have line breaks.
 pub fn json_line(json: &Json) -> String {
     visible_json(json.text()).replace('\n', " ")
 }
@@ -68,13 +69,14 @@ fn json_cell(json: &Json) -> String {
     visible_json(&one_line(json)).replace('\n', " ")
 }
 
-/// Puts an apostrophe before what a spreadsheet would take for a formula.
-fn as_text(cell: String) -> String {
+/// Puts an apostrophe before a cell that a spreadsheet would take for a formula.
+fn without_formula(cell: String) -> String {
     let formula = cell.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
     if formula { format!("'{cell}") } else { cell }
 }
 
-/// Every text is quoted, so that no `;` in it starts a cell where that is the separator.
+/// Every text is quoted, so that a `;` in it starts no new cell in spreadsheets that separate by
+/// `;`.
 fn csv_rows(rows: impl IntoIterator<Item = [String; COLUMNS.len()]>) -> Vec<u8> {
     let mut writer =
         csv::WriterBuilder::new().quote_style(csv::QuoteStyle::NonNumeric).from_writer(Vec::new());

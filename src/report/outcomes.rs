@@ -21,7 +21,8 @@ pub const OUTCOMES: [&str; 18] = [
     "internal_error",
 ];
 
-/// A misspelt outcome would read as "no such call was ever made".
+/// Refuses an outcome that does not exist, because filtering by a misspelt one would look as if no
+/// such call had been made.
 pub fn parse_outcome(text: &str) -> Result<String, String> {
     if OUTCOMES.contains(&text) {
         Ok(text.to_owned())

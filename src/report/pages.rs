@@ -2,13 +2,13 @@
 
 use std::time::{Duration, Instant};
 
-use crate::store::{Filter, Order, Search, Store, StoreError, Story};
+use crate::store::{Filter, LedgerSearch, Order, Store, StoreError, Story};
 
-/// After so long, other searches have their turn.
+/// One search of the store takes about this long at most, so that other searches get their turn.
 const LONGEST_SEARCH: Duration = Duration::from_millis(100);
 
-/// The matching entries, oldest first. They end at the entry that was the newest at the start,
-/// however fast more arrive.
+/// The entries that match a filter, a page at a time, oldest first. They end at the entry that was
+/// the newest when reading began, however fast more arrive.
 pub struct Pages {
     store: Store,
     filter: Filter,
@@ -25,9 +25,13 @@ impl Pages {
         if self.next.is_none_or(|number| number > self.last) {
             return Ok(None);
         }
-        let (filter, deadline) = (self.filter.clone(), Some(Instant::now() + LONGEST_SEARCH));
-        let (order, start) = (Order::OldestFirst, self.next);
-        let search = Search { filter, order, start, limit: usize::MAX, deadline };
+        let search = LedgerSearch {
+            filter: self.filter.clone(),
+            order: Order::OldestFirst,
+            start: self.next,
+            limit: usize::MAX,
+            deadline: Some(Instant::now() + LONGEST_SEARCH),
+        };
         let mut page = self.store.search(search).await?;
         page.stories.retain(|story| story.number <= self.last);
         self.next = page.next;

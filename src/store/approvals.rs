@@ -7,42 +7,58 @@ use futures_util::future::try_join_all;
 
 use super::handle::Store;
 use super::model::approval::{
-    self, Answer, Approval, ApprovalRow, FoundApproval, NewApproval, Selection, is_live,
-    may_follow, name,
+    self, Answer, Approval, ApprovalRow, ApprovalSelection, FoundApproval, NewApproval, is_live,
+    may_follow, wire_name,
 };
-use super::model::change::{Change, Refusal, Standing, bound};
+use super::model::change::{Change, Refusal, StateAndAnswer, bound};
 use super::model::error::{Result, StoreError};
 use super::model::event::Event;
 use super::model::record::Record;
 use crate::protocol::{ApprovalRequest, ApprovalState, ErrorKind, Json, ListedApproval};
 
-/// So many lapsed requests are closed at a time.
+/// The most lapsed requests that one sweep closes.
 const LAPSED_BATCH: u32 = 64;
 
-/// How many characters from the end of an id lists show.
-const SHORT_ID: usize = 8;
+/// How many characters from the end of an id lists show. Commands accept these for the whole id.
+pub const SHORT_ID_LEN: usize = 8;
 
-/// A request as it was read.
-struct Stored {
+/// The most ids that are read to find the request that a short id stands for.
+const SHORT_ID_CANDIDATES: u32 = 64;
+
+/// What came of an attempt to change a request's state.
+#[derive(Debug)]
+pub enum StateChange {
+    /// The request, in its new state.
+    Made(Approval),
+    /// The request was not as the caller expected, and is given unchanged.
+    Refused(Approval),
+    UnknownRequest,
+}
+
+/// A request as it was read, with the row that a compare-and-set compares against.
+struct LoadedApproval {
     approval: Approval,
     row: ApprovalRow,
-    /// The state that it has fallen into, which is not stored yet.
+    /// The state that the request has lapsed into, if that is not stored yet.
     lapse: Option<ApprovalState>,
 }
 
 impl Store {
     /// Stores a request, or gives the live one with the same fingerprint.
     pub async fn open_approval(&self, new: NewApproval) -> Result<ListedApproval> {
-        let (handle, invocation) = (self.handle(), &new.request.call.invocation_id);
-        let (max, mut has_made_room) = (handle.limits.open_approvals, false);
+        let handle = self.handle();
+        let invocation = &new.request.call.invocation_id;
+        let max = handle.limits.open_approvals;
+        let mut has_made_room = false;
         loop {
-            if let Some(Approval { request, state, .. }) = self.live_equal(&new).await? {
-                self.database().append(self.asked(invocation, &request)).await?;
+            if let Some(Approval { request, state, .. }) = self.live_duplicate_of(&new).await? {
+                self.database().append(self.asked_record(invocation, &request)).await?;
                 return Ok(ListedApproval { request, state });
             }
             let row = ApprovalRow::of(&new, &handle.session_id, handle.signer.key_id().is_some());
             let add = Change::AddApproval { row: Box::new(row), most_live: bound(max) };
-            match self.database().apply(add, Some(self.asked(invocation, &new.request))).await? {
+            let record = self.asked_record(invocation, &new.request);
+            match self.database().apply(add, Some(record)).await? {
                 Ok(()) => {
                     return Ok(ListedApproval { request: new.request, state: ApprovalState::Open });
                 }
@@ -51,14 +67,15 @@ impl Store {
                     self.close_lapsed_approvals().await?;
                     has_made_room = true;
                 }
+                // Another process has just stored an equal request, which the next turn finds.
                 Err(Refusal::Conflict | Refusal::Unknown) => {}
             }
         }
     }
 
-    async fn live_equal(&self, new: &NewApproval) -> Result<Option<Approval>> {
+    async fn live_duplicate_of(&self, new: &NewApproval) -> Result<Option<Approval>> {
         let Some(fingerprint) = new.fingerprint.clone() else { return Ok(None) };
-        for equal in self.select(Selection::LiveWithFingerprint(fingerprint)).await? {
+        for equal in self.select(ApprovalSelection::LiveWithFingerprint(fingerprint)).await? {
             if equal.lapse.is_none() {
                 return Ok(Some(equal.approval));
             }
@@ -67,32 +84,34 @@ impl Store {
         Ok(None)
     }
 
-    /// A request as it stands, after storing what time or a sidecar's death has decided.
+    /// A request's current state. If the request has lapsed, that is stored first.
     pub async fn approval(&self, id: &str) -> Result<Option<Approval>> {
         Ok(self.current(id).await?.map(|stored| stored.approval))
     }
 
-    /// The live requests among the `limit` that follow the place `after`, oldest first, likewise.
-    /// With them comes the place of the last, unless no more follow.
+    /// Reads the next `limit` requests whose entry is above `after`, oldest first, and closes those
+    /// that have lapsed. Gives the rest, and the `after` of the next page if there is one.
     pub async fn live_approvals(
         &self,
         after: i64,
         limit: u32,
     ) -> Result<(Vec<Approval>, Option<i64>)> {
-        let one_more = Selection::LiveAfter { entry: after, limit: limit.saturating_add(1) };
-        let (mut found, mut last) = (self.select(one_more).await?, None);
+        let one_more =
+            ApprovalSelection::LiveAfter { entry: after, limit: limit.saturating_add(1) };
+        let mut found = self.select(one_more).await?;
+        let mut next_after = None;
         if found.len() > limit as usize {
             found.pop();
-            last = found.last().map(|stored| stored.row.entry);
+            next_after = found.last().map(|stored| stored.row.entry);
         }
         try_join_all(found.iter().map(|stored| self.store_lapse(stored))).await?;
         let live = found.into_iter().filter(|stored| stored.lapse.is_none());
-        Ok((live.map(|stored| stored.approval).collect(), last))
+        Ok((live.map(|stored| stored.approval).collect(), next_after))
     }
 
-    /// Stores what time or a sidecar's death has decided, for some of the requests.
+    /// Closes up to `LAPSED_BATCH` requests that have expired, or whose sidecar has died.
     pub async fn close_lapsed_approvals(&self) -> Result<()> {
-        let lapsed = Selection::Lapsed { now: self.database().now(), limit: LAPSED_BATCH };
+        let lapsed = ApprovalSelection::Lapsed { now: self.database().now(), limit: LAPSED_BATCH };
         let found = self.select(lapsed).await?;
         try_join_all(found.iter().map(|stored| self.store_lapse(stored))).await.map(drop)
     }
@@ -102,48 +121,53 @@ impl Store {
         self.database().own_open_approvals().await
     }
 
-    /// Uses a request up if it is approved with just this `edit`, and else gives it as it is. The
-    /// ledger notes what the edit was `settled` to.
-    pub async fn use_approval(
+    /// Marks a request as used, if it is approved with exactly this `edit`. The ledger notes the
+    /// `settled` arguments if they differ from the edit.
+    pub async fn mark_approval_used(
         &self,
         id: &str,
         edit: Option<Json>,
         settled: Option<Json>,
-    ) -> Result<Result<(), Option<Approval>>> {
+    ) -> Result<StateChange> {
         let edit = edit.as_ref().map(Json::text);
         let arguments = settled.filter(|settled| edit != Some(settled.text()));
         loop {
-            let Some(stored) = self.current(id).await? else { return Ok(Err(None)) };
+            let Some(stored) = self.current(id).await? else {
+                return Ok(StateChange::UnknownRequest);
+            };
             let answer = stored.approval.answer.as_ref();
             let stored_edit = answer.and_then(|answer| answer.arguments.as_ref()).map(Json::text);
             if stored.approval.state != ApprovalState::Approved || stored_edit != edit {
-                return Ok(Err(Some(stored.approval)));
+                return Ok(StateChange::Refused(stored.approval));
             }
+            let state = ApprovalState::Used;
             let note = Answer { arguments: arguments.clone(), ..Answer::default() };
-            if self.set(&stored, ApprovalState::Used, None, Some(note)).await? {
-                return Ok(Ok(()));
+            if self.compare_and_set(&stored, state, None, Some(note)).await? {
+                return Ok(StateChange::Made(Approval { state, ..stored.approval }));
             }
         }
     }
 
-    /// Moves a request on if it is in the state `from`, and else gives it as it is (`None`: never
-    /// issued). Nothing leaves a final state. Without an `answer`, the stored one stays.
-    pub async fn transition(
+    /// Changes a request's state, if that is `from` and `to` may follow it. Without an `answer`, the
+    /// stored answer stays.
+    pub async fn set_approval_state(
         &self,
         id: &str,
         from: ApprovalState,
         to: ApprovalState,
         answer: Option<Answer>,
-    ) -> Result<Result<Approval, Option<Approval>>> {
+    ) -> Result<StateChange> {
         loop {
-            let Some(stored) = self.current(id).await? else { return Ok(Err(None)) };
+            let Some(stored) = self.current(id).await? else {
+                return Ok(StateChange::UnknownRequest);
+            };
             if stored.approval.state != from || !may_follow(from, to) {
-                return Ok(Err(Some(stored.approval)));
+                return Ok(StateChange::Refused(stored.approval));
             }
             let note = answer.clone().unwrap_or_default();
-            if self.set(&stored, to, answer.as_ref(), Some(note)).await? {
+            if self.compare_and_set(&stored, to, answer.as_ref(), Some(note)).await? {
                 let answer = answer.or(stored.approval.answer.clone());
-                return Ok(Ok(Approval { state: to, answer, ..stored.approval }));
+                return Ok(StateChange::Made(Approval { state: to, answer, ..stored.approval }));
             }
         }
     }
@@ -153,62 +177,76 @@ impl Store {
         self.database().approval_ids(part, limit).await
     }
 
-    /// The entry of the call that made a request, by the request's whole id or the end that lists show.
+    /// The entry number of the call that made a request. `approval_id` is a whole id or a short
+    /// one.
     pub(super) async fn entry_of_request(&self, approval_id: &str) -> Result<Option<i64>> {
         let mut id = approval_id.to_owned();
-        if id.len() == SHORT_ID {
-            let mut ids = self.approval_ids(approval_id, LAPSED_BATCH).await?;
+        if id.len() == SHORT_ID_LEN {
+            let mut ids = self.approval_ids(approval_id, SHORT_ID_CANDIDATES).await?;
             ids.retain(|id| id.ends_with(approval_id));
             let Ok([only]) = <[_; 1]>::try_from(ids) else { return Ok(None) };
             id = only;
         }
-        let mut found = self.database().approvals(Selection::Id(id)).await?;
+        let mut found = self.database().approvals(ApprovalSelection::Id(id)).await?;
         Ok(found.pop().map(|found| found.row.entry))
     }
 
-    /// Requests as they stand. What time or a sidecar's death has decided is worked out, and not stored.
-    pub(super) async fn look_at(&self, selection: Selection) -> Result<Vec<Approval>> {
-        let as_it_stands = |Stored { approval, lapse, .. }| Approval {
+    /// Reads requests without writing anything. A lapsed request is given in the state that it has
+    /// lapsed into.
+    pub(super) async fn inspect_approvals(
+        &self,
+        selection: ApprovalSelection,
+    ) -> Result<Vec<Approval>> {
+        let with_lapse = |LoadedApproval { approval, lapse, .. }| Approval {
             state: lapse.unwrap_or(approval.state),
             ..approval
         };
-        Ok(self.select(selection).await?.into_iter().map(as_it_stands).collect())
+        Ok(self.select(selection).await?.into_iter().map(with_lapse).collect())
     }
 
-    async fn select(&self, selection: Selection) -> Result<Vec<Stored>> {
+    async fn select(&self, selection: ApprovalSelection) -> Result<Vec<LoadedApproval>> {
         let found = self.database().approvals(selection).await?;
         let now = self.database().now();
-        let read = |FoundApproval { row, asker_is_dead }| {
+        let mut selected = Vec::new();
+        for FoundApproval { row, asker_is_dead } in found {
             let approval = row.decode().map_err(|error| self.damaged(error))?;
             let ApprovalRequest { mode, expires_at, .. } = approval.request;
-            let lapse = approval::lapse(mode, expires_at, now, || !asker_is_dead);
-            Ok(Stored { lapse: lapse.filter(|_| is_live(approval.state)), approval, row })
-        };
-        found.into_iter().map(read).collect()
+            let lapse = if is_live(approval.state) {
+                approval::lapse(mode, expires_at, now, || !asker_is_dead)
+            } else {
+                None
+            };
+            selected.push(LoadedApproval { approval, row, lapse });
+        }
+        Ok(selected)
     }
 
-    /// A request that has not lapsed, or whose lapse is stored.
-    async fn current(&self, id: &str) -> Result<Option<Stored>> {
+    /// Reads a request. If it has lapsed, stores that and reads it again.
+    async fn current(&self, id: &str) -> Result<Option<LoadedApproval>> {
         loop {
-            match self.select(Selection::Id(id.to_owned())).await?.pop() {
+            match self.select(ApprovalSelection::Id(id.to_owned())).await?.pop() {
                 Some(stored) if stored.lapse.is_some() => self.store_lapse(&stored).await?,
                 found => return Ok(found),
             }
         }
     }
 
-    async fn store_lapse(&self, stored: &Stored) -> Result<()> {
+    async fn store_lapse(&self, stored: &LoadedApproval) -> Result<()> {
         let Some(state) = stored.lapse else { return Ok(()) };
-        // A mere look without the key must not put an unsigned record in a signed ledger.
-        // Readers work out both kinds of lapse for themselves.
+        // A process that lacks the key must not put an unsigned record in a signed ledger just by
+        // reading a request. The record can be left out, because readers of the ledger work out
+        // both kinds of lapse for themselves.
         let may_note = !stored.row.keyed || self.handle().signer.key_id().is_some();
-        self.set(stored, state, None, may_note.then(Answer::default)).await.map(drop)
+        let note = may_note.then(Answer::default);
+        self.compare_and_set(stored, state, None, note).await.map(drop)
     }
 
-    /// False if the request has changed, or expired, since it was read. `note` is for the ledger.
-    async fn set(
+    /// Stores a request's new state, and its new `answer` if there is one. With a `note`, the
+    /// change is recorded in the ledger too. False if the request has changed or expired since it
+    /// was read.
+    async fn compare_and_set(
         &self,
-        stored: &Stored,
+        stored: &LoadedApproval,
         state: ApprovalState,
         answer: Option<&Answer>,
         note: Option<Answer>,
@@ -217,8 +255,11 @@ impl Store {
         let answer = answer.map(|answer| Json::of(answer).text().to_owned());
         let change = Change::SetApproval {
             id: row.id.clone(),
-            from: Standing { state: row.state.clone(), answer: row.answer.clone() },
-            to: Standing { state: name(state), answer: answer.or_else(|| row.answer.clone()) },
+            from: StateAndAnswer { state: row.state.clone(), answer: row.answer.clone() },
+            to: StateAndAnswer {
+                state: wire_name(&state),
+                answer: answer.or_else(|| row.answer.clone()),
+            },
             must_be_unexpired: stored.lapse.is_none(),
         };
         let record = note.map(|Answer { by, reason, arguments }| {
@@ -227,13 +268,15 @@ impl Store {
         Ok(self.database().apply(change, record).await?.is_ok())
     }
 
-    fn asked(&self, invocation: &str, request: &ApprovalRequest) -> Record {
+    /// The record that says that `invocation` waits for `request`, which may be another call's.
+    fn asked_record(&self, invocation: &str, request: &ApprovalRequest) -> Record {
+        let asker = &request.call.invocation_id;
         let event = Event::Asked {
             approval_id: request.approval_id.clone(),
             mode: request.mode,
             expires_at: request.expires_at,
             reason: request.reason.clone(),
-            repeats: Some(request.call.invocation_id.clone()).filter(|first| first != invocation),
+            repeats: (asker != invocation).then(|| asker.clone()),
         };
         self.record_of(invocation, event)
     }

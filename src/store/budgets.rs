@@ -1,15 +1,15 @@
 //! Charging budgets, and reading what they have been charged.
 
 use super::handle::Store;
-use super::model::budget::{Account, Accounts, Charge};
+use super::model::budget::{Account, AccountSelection, Charge};
 use super::model::change::Change;
 use super::model::error::Result;
 
-/// So many accounts are read at a time.
+/// How many accounts [`Store::accounts_after`] reads at a time.
 const ACCOUNT_BATCH: u32 = 200;
 
-/// Charges for a tool's run. Unless they are spent, dropping it gives them back, no later than with
-/// this process's next write.
+/// The charges that have been made for one call. Unless `is_spent` is set, dropping the reservation
+/// gives them back, no later than with this process's next write.
 pub struct Reservation {
     store: Store,
     charges: Vec<Charge>,
@@ -31,28 +31,32 @@ impl Drop for Reservation {
 }
 
 impl Store {
-    /// Makes all the charges, or none if a capped one does not fit. `replaced` is given back in the
-    /// same step, so that nobody else can take its room.
+    /// Makes all the charges, or none if a capped charge does not fit. `replaced` is given back in
+    /// the same transaction, so that no other call can take its room.
     pub async fn reserve(
         &self,
         charges: Vec<Charge>,
-        mut replaced: Option<Reservation>,
+        replaced: Option<Reservation>,
     ) -> Result<Option<Reservation>> {
-        let returned = replaced.as_mut().map(|it| std::mem::take(&mut it.charges));
-        let spend =
-            Change::Spend { returned: returned.unwrap_or_default(), charges: charges.clone() };
-        let applied = self.database().apply(spend, None).await?;
-        Ok(applied.is_ok().then(|| Reservation { store: self.clone(), charges, is_spent: false }))
+        let returned = match replaced {
+            Some(mut replaced) => std::mem::take(&mut replaced.charges),
+            None => Vec::new(),
+        };
+        let spend = Change::Spend { returned, charges: charges.clone() };
+        if self.database().apply(spend, None).await?.is_err() {
+            return Ok(None);
+        }
+        Ok(Some(Reservation { store: self.clone(), charges, is_spent: false }))
     }
 
-    /// Those that have been charged nothing are left out.
+    /// The accounts with these digests. Accounts that have no charge are left out.
     pub async fn accounts(&self, digests: Vec<String>) -> Result<Vec<Account>> {
-        self.database().accounts(Accounts::Named(digests)).await
+        self.database().accounts(AccountSelection::Named(digests)).await
     }
 
-    /// The next few of all the accounts, in the order of their digests.
+    /// The next batch of accounts after `digest`, in the order of their digests.
     pub async fn accounts_after(&self, digest: &str) -> Result<Vec<Account>> {
-        let wanted = Accounts::After { account: digest.to_owned(), limit: ACCOUNT_BATCH };
+        let wanted = AccountSelection::After { account: digest.to_owned(), limit: ACCOUNT_BATCH };
         self.database().accounts(wanted).await
     }
 }

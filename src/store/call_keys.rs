@@ -1,4 +1,5 @@
-//! Finding the calls that a new one repeats. A key leads to entries of the ledger, and goes with them.
+//! Finding the earlier calls that a new call repeats. A key leads to entries of the ledger, and is
+//! removed when they are pruned.
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
@@ -17,7 +18,8 @@ impl Store {
         Ok(holders)
     }
 
-    /// False, with nothing changed, if another call has taken one of the keys meanwhile.
+    /// Makes the claiming call a holder of its keys. False, with nothing changed, if another call
+    /// has taken one of the keys meanwhile.
     pub async fn take_keys(&self, claim: KeyClaim) -> Result<bool> {
         Ok(self.database().apply(Change::TakeKeys(claim), None).await?.is_ok())
     }

@@ -5,18 +5,24 @@ use super::handle::Store;
 use super::model::change::{Applied, Change, Hold, Refusal, bound};
 use super::model::error::Result;
 
-/// What a conversation counts for without its steps, so that their number has a bound too.
-const LEAST_BYTES: i64 = 512;
+/// The size that a conversation counts for without its steps, so that the limit on bytes also
+/// bounds the number of conversations.
+const EMPTY_CONVERSATION_BYTES: i64 = 512;
 
 impl Store {
     /// Adds a conversation, unless it is there.
     pub async fn add_conversation(&self, name: &str) -> Result<Applied> {
-        let (name, most_bytes) = (name.to_owned(), bound(self.handle().limits.conversation_bytes));
-        let add = Change::AddConversation { name, bytes: LEAST_BYTES, most_bytes };
+        let most_bytes = bound(self.handle().limits.conversation_bytes);
+        let add = Change::AddConversation {
+            name: name.to_owned(),
+            bytes: EMPTY_CONVERSATION_BYTES,
+            most_bytes,
+        };
         self.database().apply(add, None).await
     }
 
-    /// Takes the conversation, unless a live sidecar holds it for another, and gives its steps.
+    /// Takes hold of a conversation, and gives its steps. It is refused while another holder's
+    /// sidecar is alive.
     pub async fn hold_conversation(&self, hold: &Hold) -> Result<Result<Vec<Vec<u8>>, Refusal>> {
         match self.database().apply(Change::HoldConversation(hold.clone()), None).await? {
             Ok(()) => self.database().conversation_steps(&hold.name).await.map(Ok),
@@ -24,7 +30,8 @@ impl Store {
         }
     }
 
-    /// A holder whose sidecar has died may go on from a new one, unless another has taken over.
+    /// Adds an encrypted step. A holder whose sidecar has died may go on from a new sidecar, unless
+    /// another holder has taken over.
     pub async fn add_step(&self, hold: &Hold, sealed: Vec<u8>) -> Result<Applied> {
         let most_bytes = bound(self.handle().limits.conversation_bytes);
         self.database()
@@ -32,7 +39,8 @@ impl Store {
             .await
     }
 
-    /// Does nothing if `hold` does not hold it. `waits_for` replaces the requests that it waits for.
+    /// Lets go of a conversation, if `hold` holds it. `waits_for` replaces the list of requests
+    /// that the conversation waits for.
     pub async fn release_conversation(
         &self,
         hold: &Hold,

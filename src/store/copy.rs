@@ -1,7 +1,7 @@
 //! Moving the state of a folder to PostgreSQL.
 //!
 //! The folder is marked as moved before the database commits, and no sidecar opens a marked folder.
-//! So however the move is cut off, an approval is never usable in both.
+//! Wherever the move is cut off, an approval is therefore never usable in both places.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -11,10 +11,12 @@ use super::model::error::{Result, StoreError};
 use super::postgres::{Address, Import};
 use super::sqlite::Export;
 
-/// How many records were copied. `None` if an earlier move had done it.
+/// Moves the state, and gives the number of records copied. `None` if an earlier move had
+/// completed.
 pub async fn copy(folder: &Path, to: &Arc<Address>) -> Result<Option<u64>> {
     let from = folder.display();
-    let (source, target) = (Export::open(folder)?, Import::begin(to).await?);
+    let source = Export::open(folder)?;
+    let target = Import::begin(to).await?;
     if let Some(earlier) = source.destination()? {
         if earlier.store_id != target.store_id {
             let message = format!("The state in {from} has been moved to {} already.", earlier.url);
@@ -23,7 +25,8 @@ pub async fn copy(folder: &Path, to: &Arc<Address>) -> Result<Option<u64>> {
         if target.move_id == Some(earlier.move_id) {
             return Ok(None);
         }
-        // That move was cut off, and cannot commit any more: this one has its lock.
+        // The earlier move was cut off. It cannot commit any more, because `target` holds the lock
+        // that it had.
         source.unmark()?;
     }
     if !target.is_empty {
@@ -37,7 +40,10 @@ pub async fn copy(folder: &Path, to: &Arc<Address>) -> Result<Option<u64>> {
     source.mark(&Destination { url: to.to_string(), store_id, move_id: move_id.clone() })?;
     let records = match fill(&source, &target, &move_id, folder).await {
         Ok(records) => records,
-        Err(error) => return source.unmark().and(Err(error)),
+        Err(error) => {
+            source.unmark()?;
+            return Err(error);
+        }
     };
     target.commit().await.map_err(|error| {
         StoreError::failed(format!(
@@ -49,7 +55,8 @@ pub async fn copy(folder: &Path, to: &Arc<Address>) -> Result<Option<u64>> {
 }
 
 async fn fill(source: &Export, target: &Import, move_id: &str, folder: &Path) -> Result<u64> {
-    // After the mark, so that a sidecar either is seen here or has seen the mark.
+    // This check comes after the folder is marked, so that a starting sidecar either is seen here
+    // or sees the mark.
     if source.is_in_use() {
         let from = folder.display();
         let message =
@@ -64,5 +71,6 @@ async fn fill(source: &Export, target: &Import, move_id: &str, folder: &Path) ->
         target.add(table, &rows).await
     };
     source.each_batch(add).await?;
-    target.complete(move_id).await.map(|()| records)
+    target.complete(move_id).await?;
+    Ok(records)
 }

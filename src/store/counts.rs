@@ -15,7 +15,8 @@ impl Store {
         Ok(self.database().apply(count, None).await?.is_ok())
     }
 
-    /// It is committed no later than this process's next write.
+    /// Takes back a count without waiting. The change is committed no later than this process's
+    /// next write.
     pub fn uncount_call(&self, key: String) {
         self.database().apply_soon(Change::Uncount { key });
     }

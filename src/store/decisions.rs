@@ -10,13 +10,13 @@ use super::model::error::Result;
 use crate::protocol::Time;
 
 impl Store {
-    /// Marked as changed whenever any process opens or answers a request.
+    /// A channel that is marked as changed whenever any process opens or answers a request.
     pub fn approval_changes(&self) -> Result<watch::Receiver<()>> {
         self.database().changes()
     }
 
-    /// A number that changes when another process has changed a request, even one of release 1,
-    /// which tells nobody. `None` if there is no news to be had without waiting.
+    /// A number that changes when another process has changed a request. It also notices release 1,
+    /// which sends no signal. `None` if the number cannot be had without waiting.
     pub fn version(&self) -> Option<i64> {
         self.database().version()
     }
@@ -26,8 +26,9 @@ impl Store {
         self.database().last_decision().await
     }
 
-    /// The next decisions past `after`, for a listener that began when `began_at` was the newest.
-    /// Of those before then, it gets the ones that still wait for somebody.
+    /// The next decisions above `after`, for a listener that began when `began_at` was the newest
+    /// decision. Of the decisions up to `began_at`, the listener gets only those that still wait
+    /// for somebody.
     pub async fn decisions(&self, after: i64, began_at: i64, limit: u32) -> Result<Vec<Decided>> {
         let decode = |DecisionRow { number, outcome, approval }| {
             Ok(Decided { number, outcome: from_name(&outcome)?, approval: approval.decode()? })

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio_util::task::TaskTracker;
 
-use super::database::{Access, Database};
+use super::database::{AccessMode, Database};
 use super::location::Location;
 use super::model::chain::Signer;
 use super::model::clock;
@@ -18,18 +18,19 @@ use crate::config::{Config, Limits};
 use crate::rules::Run;
 
 /// How long closing waits for `retention` to be applied.
-const LAST_WAIT: Duration = Duration::from_millis(400);
+const CLOSE_TIMEOUT: Duration = Duration::from_millis(400);
 
 /// One process's handle on the state. Clones share a session.
 #[derive(Clone)]
-pub struct Store(Arc<Handle>);
+pub struct Store(Arc<StoreInner>);
 
-pub(super) struct Handle {
+pub(super) struct StoreInner {
     pub database: Box<dyn Database>,
     pub location: Location,
     pub session_id: String,
     pub signer: Signer,
     pub limits: Limits,
+    /// What the calls without a run or a thread have done.
     pub own_run: Mutex<Run>,
     pub retention: Option<Duration>,
     pub next_retention: Mutex<Instant>,
@@ -37,25 +38,25 @@ pub(super) struct Handle {
 }
 
 impl Store {
-    /// Opens the state, or makes it.
+    /// Opens the state, and creates it if need be.
     pub async fn open(location: &Location, config: &Config) -> Result<Self> {
-        Self::open_with(location, config, Access::Write, Signer::from_environment()).await
+        Self::open_with(location, config, AccessMode::Write, Signer::from_environment()).await
     }
 
-    /// Opens the state only to look at it, which needs neither room nor the right to write.
+    /// Opens the state for reading only, which needs neither disk space nor the right to write.
     /// `None` if nothing was ever stored there.
     pub async fn inspect(location: &Location) -> Result<Option<Self>> {
         if !location.has_store().await? {
             return Ok(None);
         }
         let signer = Signer::from_environment();
-        Self::open_with(location, &Config::default(), Access::Read, signer).await.map(Some)
+        Self::open_with(location, &Config::default(), AccessMode::Read, signer).await.map(Some)
     }
 
     pub(super) async fn open_with(
         location: &Location,
         config: &Config,
-        access: Access,
+        access: AccessMode,
         signer: Signer,
     ) -> Result<Self> {
         let session_id = uuid::Uuid::now_v7().to_string();
@@ -72,20 +73,22 @@ impl Store {
                 &signer,
             )?),
         };
-        Ok(Self(Arc::new(Handle {
+        // A store in memory trims itself.
+        let retention = if location.is_shared() { config.retention } else { None };
+        Ok(Self(Arc::new(StoreInner {
             database,
             location: location.clone(),
             session_id,
             signer,
             limits: config.limits,
             own_run: Mutex::default(),
-            retention: config.retention.filter(|_| location.is_shared()),
+            retention,
             next_retention: Mutex::new(Instant::now()),
             retention_tasks: TaskTracker::new(),
         })))
     }
 
-    pub(super) fn handle(&self) -> &Handle {
+    pub(super) fn handle(&self) -> &StoreInner {
         &self.0
     }
 
@@ -115,8 +118,8 @@ impl Store {
         self.database().lease().term
     }
 
-    /// Fails if they may have since `term`. They may then have gone on without the calls that were
-    /// under way here.
+    /// Fails if other sidecars may have taken this one for dead since `term`. They may then have
+    /// gone on without the calls that were under way here.
     pub fn ensure_lease(&self, term: u64) -> Result<()> {
         let lease = self.database().lease();
         if lease.is_held && lease.term == term {
@@ -138,10 +141,10 @@ impl Store {
         ))
     }
 
-    /// Writes what is queued and seals this session's chain. It waits only briefly.
+    /// Writes what is queued and seals this session's chain, within a short time limit.
     pub async fn close(&self) {
         self.0.retention_tasks.close();
-        _ = tokio::time::timeout(LAST_WAIT, self.0.retention_tasks.wait()).await;
+        _ = tokio::time::timeout(CLOSE_TIMEOUT, self.0.retention_tasks.wait()).await;
         self.database().close().await;
     }
 }

@@ -1,29 +1,34 @@
-//! Reading requests for people. None of this writes.
+//! Reading requests to show them to people. Nothing here writes to the store.
 
 use super::handle::Store;
-use super::model::approval::{Approval, OpenCount, Selection};
+use super::model::approval::{Approval, ApprovalSelection, OpenCount};
 use super::model::clock::Micros;
 use super::model::error::Result;
 
 impl Store {
-    pub async fn look_at_request(&self, id: &str) -> Result<Option<Approval>> {
-        Ok(self.look_at(Selection::Id(id.to_owned())).await?.pop())
+    pub async fn inspect_request(&self, id: &str) -> Result<Option<Approval>> {
+        Ok(self.inspect_approvals(ApprovalSelection::Id(id.to_owned())).await?.pop())
     }
 
-    /// Those that another process can answer, newest first, from the entry before this one on. Some may
-    /// have just lapsed.
+    /// The open requests that another process can answer, newest first, below the entry number
+    /// `before`. Some of them may have just lapsed.
     pub async fn open_requests(&self, before: Option<i64>, limit: u32) -> Result<Vec<Approval>> {
-        self.look_at(Selection::OpenBefore { entry: before.unwrap_or(i64::MAX), limit }).await
+        self.inspect_approvals(ApprovalSelection::OpenBefore {
+            entry: before.unwrap_or(i64::MAX),
+            limit,
+        })
+        .await
     }
 
-    /// The last to be closed first, from the one before this `closed_at` and `entry` on.
+    /// Closed requests, the most recently closed first. `before` is the `closed_at` and the entry
+    /// at which the previous page ended.
     pub async fn closed_requests(
         &self,
         before: Option<(Micros, i64)>,
         limit: u32,
     ) -> Result<Vec<Approval>> {
         let place = before.unwrap_or((Micros::MAX, i64::MAX));
-        self.look_at(Selection::ClosedBefore { place, limit }).await
+        self.inspect_approvals(ApprovalSelection::ClosedBefore { place, limit }).await
     }
 
     pub async fn open_count(&self) -> Result<OpenCount> {

@@ -2,26 +2,34 @@
 
 use std::time::{Duration, Instant};
 
+use super::approvals::SHORT_ID_LEN;
 use super::handle::Store;
-use super::model::audit::{Audit, Verdict};
+use super::model::audit::{Audit, UnsignedRecords, Verdict};
 use super::model::error::{Result, StoreError};
 use super::model::event::Event;
-use super::model::filter::{Filter, Order, Page, Search};
+use super::model::filter::{EntryPage, Filter, LedgerSearch, Order};
 use super::model::record::Record;
 use super::model::story::Story;
 use super::runs::ToolUse;
 use crate::protocol::{ErrorKind, LedgerQueryParams, LedgerQueryResult};
 use crate::sys;
 
+/// How many entries `ledger/query` gives without a `limit`.
+const DEFAULT_QUERY_LIMIT: usize = 100;
+
+/// The most entries that a search by id gives.
+const MOST_ID_MATCHES: usize = 5;
+
 impl Store {
-    /// Adds events to a call's entry, and resolves once they are committed. Once they are queued,
-    /// they are written even if the future is dropped.
+    /// Adds events to a call's entry, and resolves once they are committed. Events that have been
+    /// queued are written even if the future is dropped.
     pub async fn record(&self, invocation_id: &str, events: Vec<Event>) -> Result<()> {
         self.record_aged(invocation_id, Duration::ZERO, events, None).await
     }
 
-    /// As [`Self::record`], for a call that was received `age` ago. If `Received` is among the
-    /// events, the entry starts at that moment, and the other events are of now.
+    /// Like [`Self::record`], for a call that was received `age` ago. If `Received` is among the
+    /// events, the entry starts at that moment, and the other events are dated now. `used` is added
+    /// to the call's run in the same transaction.
     pub async fn record_aged(
         &self,
         invocation_id: &str,
@@ -29,13 +37,16 @@ impl Store {
         events: Vec<Event>,
         used: Option<ToolUse>,
     ) -> Result<()> {
-        let (id, now) = (invocation_id.to_owned(), self.database().now());
+        let id = invocation_id.to_owned();
+        let now = self.database().now();
         let max = self.handle().limits.stored_value_bytes;
         let bytes = events.iter().map(Event::value_bytes).sum();
         let record = sys::compute(bytes, move || Record::new(&id, now, events, max)).await;
         let run_tool = used.as_ref().and_then(ToolUse::row);
         self.database().append(Record { run_tool, ..record.received_ago(age) }).await?;
-        used.into_iter().for_each(|used| self.add_to_own_run(used));
+        if let Some(used) = used {
+            self.add_to_own_run(used);
+        }
         Ok(())
     }
 
@@ -57,7 +68,8 @@ impl Store {
         let cursor = cursor.map_err(|_| invalid("`cursor` must be a page's `nextCursor`."))?;
         let limit = match params.limit {
             Some(0) => return Err(invalid("`limit` must be 1 or more.")),
-            limit => limit.unwrap_or(100) as usize,
+            Some(limit) => limit as usize,
+            None => DEFAULT_QUERY_LIMIT,
         };
         let page = self.page(filter, Order::NewestFirst, cursor, limit).await?;
         Ok(LedgerQueryResult {
@@ -66,23 +78,24 @@ impl Store {
         })
     }
 
-    /// Up to `limit` matching entries, from the one numbered `start` on. It may give fewer.
+    /// Up to `limit` matching entries, from the entry numbered `start` on. A page may be shorter
+    /// even though more entries follow.
     pub async fn page(
         &self,
         filter: Filter,
         order: Order,
         start: Option<i64>,
         limit: usize,
-    ) -> Result<Page> {
-        self.search(Search { filter, order, start, limit, deadline: None }).await
+    ) -> Result<EntryPage> {
+        self.search(LedgerSearch { filter, order, start, limit, deadline: None }).await
     }
 
-    pub async fn search(&self, search: Search) -> Result<Page> {
+    pub async fn search(&self, search: LedgerSearch) -> Result<EntryPage> {
         self.database().page(search).await
     }
 
-    /// A few of the entries that `id` may mean: by an approval's id, an invocation's or a part of
-    /// that, or a call's. Each search that passes the `deadline` is given up.
+    /// The entries that `id` may mean, as the id of an approval, of a call, or of an invocation
+    /// (whole or in part). A search that passes the `deadline` is given up.
     pub async fn find_by_id(&self, id: &str, deadline: Option<Instant>) -> Result<Vec<Story>> {
         if let Some(entry) = self.entry_of_request(id).await? {
             return self.stories(vec![entry]).await;
@@ -90,9 +103,12 @@ impl Store {
         // A short id could be both a model's call id and a chance part of an invocation's.
         let by_call = Filter { call_id: Some(id.to_owned()), ..Filter::default() };
         let by_part = Filter { id_part: Some(id.to_owned()), ..Filter::default() };
-        for filter in if looks_like_our_id(id) { [by_part, by_call] } else { [by_call, by_part] } {
-            let (order, limit) = (Order::NewestFirst, 5);
-            let page = self.search(Search { filter, order, start: None, limit, deadline }).await?;
+        let filters = if looks_like_our_id(id) { [by_part, by_call] } else { [by_call, by_part] };
+        for filter in filters {
+            let order = Order::NewestFirst;
+            let search =
+                LedgerSearch { filter, order, start: None, limit: MOST_ID_MATCHES, deadline };
+            let page = self.search(search).await?;
             if !page.stories.is_empty() {
                 return Ok(page.stories);
             }
@@ -100,26 +116,35 @@ impl Store {
         Ok(Vec::new())
     }
 
-    /// The entries with these numbers, as they stand. Those that were pruned are left out.
+    /// The entries with these numbers. Pruned entries are left out.
     pub async fn stories(&self, numbers: Vec<i64>) -> Result<Vec<Story>> {
         self.database().stories(numbers).await
     }
 
-    /// `None` if the call is not in the ledger, or no longer.
+    /// One call's entry. `None` if the call was never recorded, or has been pruned.
     pub async fn story_of(&self, invocation_id: &str) -> Result<Option<Story>> {
         self.database().story_of(invocation_id).await
     }
 
-    /// Where the ledger ends for now. Entries are not committed in the order of their numbers, but
-    /// none can still appear up to this one.
+    /// The number of the newest entry. Entries are not committed in the order of their numbers, but
+    /// no entry below this number can still appear.
     pub async fn last_entry(&self) -> Result<i64> {
         self.database().last_entry().await
     }
 
-    /// With a key, whatever is unsigned is a problem unless `allow_unsigned` is set: anybody could
-    /// have written it.
-    pub async fn verify(&self, allow_unsigned: bool) -> Result<Verdict> {
-        self.database().verify(Audit::new(self.handle().signer.clone(), allow_unsigned)).await
+    /// Checks that the ledger is as it was written. If this process has a key, every unsigned
+    /// record is a problem, because anybody could have written it.
+    pub async fn verify_ledger(&self) -> Result<Verdict> {
+        self.audit(UnsignedRecords::AreProblems).await
+    }
+
+    /// Like [`Self::verify_ledger`], for a ledger that was begun before it had a key.
+    pub async fn verify_ledger_allowing_unsigned(&self) -> Result<Verdict> {
+        self.audit(UnsignedRecords::AreAllowed).await
+    }
+
+    async fn audit(&self, unsigned: UnsignedRecords) -> Result<Verdict> {
+        self.database().verify(Audit::new(self.handle().signer.clone(), unsigned)).await
     }
 
     /// Whether the ledger is signed, and this process has no key to sign with.
@@ -128,7 +153,7 @@ impl Store {
     }
 }
 
-/// Whether it could be a UUID, or enough of one.
+/// Whether `id` could be a UUID, or a long enough part of one.
 pub fn looks_like_our_id(id: &str) -> bool {
-    id.len() >= 8 && id.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-')
+    id.len() >= SHORT_ID_LEN && id.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-')
 }

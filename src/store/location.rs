@@ -13,7 +13,7 @@ use super::sqlite;
 
 const STATE_VARIABLE: &str = "SIDECALL_STATE";
 
-/// It is displayed as `--state` takes it, but never with a password.
+/// Where the state lives. `Display` writes it as `--state` takes it, but never with a password.
 #[derive(Clone, PartialEq, Eq)]
 pub enum Location {
     Memory,
@@ -51,7 +51,8 @@ impl Location {
         *self != Self::Memory
     }
 
-    /// The whole URL of a database. It is only for the environment of a process of ours.
+    /// A database's URL with its password. Pass it only to another sidecall process, in its
+    /// environment.
     pub fn url_with_password(&self) -> Option<&str> {
         let Self::Postgres(address) = self else { return None };
         Some(address.with_password())
@@ -64,12 +65,13 @@ impl Location {
         }
     }
 
-    /// The folder that holds this machine's logs. For a database, it is the working directory's
-    /// own, which is made here.
+    /// The folder that holds this machine's logs. When the state is in PostgreSQL, that is the
+    /// working directory's default folder, which is created here.
     pub fn folder_for_logs(&self) -> io::Result<Option<PathBuf>> {
         let Self::Postgres(_) = self else { return Ok(self.folder().map(PathBuf::from)) };
         let folder = default_folder()?;
-        sqlite::create_private(&folder).map(|()| Some(folder))
+        sqlite::create_private(&folder)?;
+        Ok(Some(folder))
     }
 
     /// Whether anything was ever stored here.
@@ -81,8 +83,8 @@ impl Location {
         }
     }
 
-    /// What a child gets in place of the variables that hold the password of this state, or of the
-    /// one in `SIDECALL_STATE`. `None` takes a variable away.
+    /// The changes to a child's environment that keep database passwords from it: this state's, and
+    /// the one in `SIDECALL_STATE`. `None` removes a variable.
     pub fn variables_for_children(&self) -> Vec<(&'static str, Option<String>)> {
         let mut variables = Vec::new();
         let named = variable(STATE_VARIABLE).map(|name| name.to_string_lossy().into_owned());
@@ -115,15 +117,19 @@ fn default_folder() -> io::Result<PathBuf> {
     Ok(default_base()?.join(folder_name(&env::current_dir()?)))
 }
 
+/// The folder that holds the default state folder of every project.
 fn default_base() -> io::Result<PathBuf> {
+    if let Some(base) = variable("XDG_STATE_HOME").map(PathBuf::from)
+        && base.is_absolute()
+    {
+        return Ok(base.join("sidecall"));
+    }
+    let Some(home) = env::home_dir().filter(|home| home.is_absolute()) else {
+        return Err(io::Error::other("this user has no home directory"));
+    };
     let usual =
         if cfg!(target_os = "macos") { "Library/Application Support" } else { ".local/state" };
-    let base = variable("XDG_STATE_HOME")
-        .map(PathBuf::from)
-        .filter(|base| base.is_absolute())
-        .or_else(|| Some(env::home_dir().filter(|home| home.is_absolute())?.join(usual)))
-        .ok_or_else(|| io::Error::other("this user has no home directory"))?;
-    Ok(base.join("sidecall"))
+    Ok(home.join(usual).join("sidecall"))
 }
 
 /// A name that a person can recognise, and a hash that tells equal names apart.

@@ -1,8 +1,12 @@
-//! What outlives a call: the ledger, approvals, the cache, counts, budgets and paused conversations.
+//! What outlives a call: the ledger, approvals, the cache, counts, budgets and paused
+//! conversations.
 //!
-//! [`Store`] is what the rest of sidecall uses, with one file for each of those jobs. It decides
-//! what is to change, and a [`database::Database`], in `sqlite` or `postgres`, makes each change
-//! atomically, however many processes share it.
+//! [`Store`] is what the rest of sidecall uses, and has one file for each of those jobs. `Store`
+//! decides what is to change. A [`database::Database`], in `sqlite` or `postgres`, makes each
+//! change atomically, however many processes share the database.
+//!
+//! A *session* is one process's use of the store. A *record* is one row of the ledger, with some
+//! events of one call. An *entry* is all the records of one call.
 
 mod approvals;
 mod budgets;
@@ -20,6 +24,7 @@ mod ledger;
 mod location;
 mod model;
 mod notices;
+mod old_signatures;
 mod postgres;
 mod prune;
 mod queue;
@@ -28,12 +33,15 @@ mod runs;
 mod sign_in;
 mod sqlite;
 
+pub use self::approvals::SHORT_ID_LEN;
+#[cfg(test)]
+pub use self::approvals::StateChange;
 pub use self::budgets::Reservation;
 pub use self::copy::copy;
 pub use self::handle::Store;
 pub use self::ledger::looks_like_our_id;
 pub use self::location::Location;
-pub use self::model::approval::{Answer, Approval, Decided, NewApproval, OpenCount};
+pub use self::model::approval::{Answer, Approval, Decided, NewApproval, OpenCount, wire_name};
 pub use self::model::audit::Verdict;
 pub use self::model::budget::{Account, Charge, Terms};
 pub use self::model::chain::KEY_VARIABLE;
@@ -41,11 +49,11 @@ pub use self::model::change::{Hold, KeyClaim, KeyHolder, Notice, Refusal};
 pub use self::model::credential::{Credential, Credentials};
 pub use self::model::error::StoreError;
 pub use self::model::event::{Event, outcome};
-pub use self::model::filter::{Filter, Order, Search};
+pub use self::model::filter::{Filter, LedgerSearch, Order};
 pub use self::model::label::Label;
 pub use self::model::story::{Step, Story};
 pub use self::model::{clock, cut};
-pub use self::notices::NoticeTurn;
+pub use self::notices::NoticeClaim;
 pub use self::prune::Pruned;
 pub use self::runs::{ToolUse, key_of_run};
 pub use self::sign_in::USUAL_UI_ADDRESS;

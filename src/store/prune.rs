@@ -6,19 +6,19 @@ use serde::Serialize;
 
 use super::handle::Store;
 use super::model::chain::{Checkpoint, KEY_VARIABLE};
-use super::model::change::Change;
+use super::model::change::{Applied, Change};
 use super::model::clock;
 use super::model::error::{Result, StoreError};
 use super::model::filter::{Filter, Order};
-use super::model::pruning::{Place, Pruning, is_wholly_pruned};
+use super::model::pruning::{ChainPosition, PruningPlan, is_wholly_pruned};
 use super::model::story::Story;
 use crate::protocol::Time;
 
-/// Entries to a transaction: few enough that calls wait only a few milliseconds.
+/// How many entries one transaction removes: few enough that calls wait only a few milliseconds.
 const CHUNK: usize = 500;
 
-/// `retention` is applied only if one of so many of the oldest entries is due.
-const OLDEST: usize = 20;
+/// `retention` reads this many of the oldest entries, and prunes only if one of them is due.
+const RETENTION_SAMPLE: usize = 20;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Pruned {
@@ -28,35 +28,38 @@ pub struct Pruned {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Mode {
+enum PruneMode {
     DryRun,
+    /// Plans again whenever another process gets in the way.
     Thorough,
-    /// It leaves the work to another process that is found to be at it, since a whole fleet tries.
+    /// Stops as soon as another process turns out to be pruning too. Every sidecar of a fleet
+    /// applies `retention`, and one of them is enough.
     Yielding,
 }
 
 impl Store {
     /// Removes the entries in which nothing has happened since `before`, and nothing will.
     pub async fn prune(&self, before: Time) -> Result<Pruned> {
-        self.prune_as(before, Mode::Thorough).await
+        self.prune_as(before, PruneMode::Thorough).await
     }
 
-    /// What [`Self::prune`] would do.
+    /// Counts what [`Self::prune`] would remove, and removes nothing.
     pub async fn count_prunable(&self, before: Time) -> Result<Pruned> {
-        self.prune_as(before, Mode::DryRun).await
+        self.prune_as(before, PruneMode::DryRun).await
     }
 
-    /// Gives free pages back to the file system. Writers may have to wait until it is done.
+    /// Gives free pages back to the file system. Writers may have to wait until that is done.
     pub async fn compact(&self) -> Result<()> {
         self.database().compact().await
     }
 
-    /// Call it at the start and after each call. It prunes in the background, at most hourly. No
-    /// timer does, so that an idle sidecar is not woken.
+    /// Starts pruning in the background, at most once an hour. Callers invoke this at the start and
+    /// after each call, because a timer would wake an idle sidecar.
     pub fn apply_retention_if_due(&self) {
         let handle = self.handle();
         let Some(retention) = handle.retention else { return };
-        let (now, mut next) = (Instant::now(), handle.next_retention.lock());
+        let now = Instant::now();
+        let mut next = handle.next_retention.lock();
         if now < *next || !handle.retention_tasks.is_empty() {
             return;
         }
@@ -71,93 +74,114 @@ impl Store {
 
     async fn apply_retention(&self, retention: Duration) -> Result<()> {
         let before = clock::time(self.database().now().saturating_sub(clock::micros(retention)));
-        let (filter, order) = (Filter::default(), Order::OldestFirst);
-        let oldest = self.page(filter, order, None, OLDEST);
-        if oldest.await?.stories.iter().any(|story| story.entry.received_at < before) {
-            self.prune_as(before, Mode::Yielding).await?;
+        let oldest =
+            self.page(Filter::default(), Order::OldestFirst, None, RETENTION_SAMPLE).await?;
+        if oldest.stories.iter().any(|story| story.entry.received_at < before) {
+            self.prune_as(before, PruneMode::Yielding).await?;
         }
         Ok(())
     }
 
-    async fn prune_as(&self, before: Time, mode: Mode) -> Result<Pruned> {
-        if mode != Mode::DryRun && self.lacks_key().await? {
+    async fn prune_as(&self, before: Time, mode: PruneMode) -> Result<Pruned> {
+        if mode != PruneMode::DryRun && self.lacks_key().await? {
             return Err(StoreError::failed(format!(
                 "This ledger is signed, so its checkpoints must be too. Set {KEY_VARIABLE} to \
                  prune it."
             )));
         }
         let filter = Filter { before: Some(before), ..Filter::default() };
-        let (mut pruned, mut start) = (Pruned::default(), Some(0));
+        let mut pruned = Pruned::default();
+        let mut start = Some(0);
         while start.is_some() {
             let page = self.page(filter.clone(), Order::OldestFirst, start, CHUNK).await?;
-            let (entries, places) = self.removable(&page.stories, before).await?;
+            let (entries, positions) = self.removable(&page.stories, before).await?;
             let removed = entries.len() as u64;
-            if mode != Mode::DryRun && removed > 0 && !self.remove_entries(entries, places).await? {
-                if mode == Mode::Yielding {
-                    return Ok(pruned);
+            if mode != PruneMode::DryRun && removed > 0 {
+                match self.remove_entries(entries, positions).await? {
+                    Ok(()) => {}
+                    Err(_) if mode == PruneMode::Yielding => return Ok(pruned),
+                    Err(_) => continue,
                 }
-                continue;
             }
             pruned.removed += removed;
             pruned.kept += page.stories.len() as u64 - removed;
             start = page.next;
         }
-        if mode != Mode::DryRun {
+        if mode != PruneMode::DryRun {
             self.remove_emptied_sessions().await?;
-            let before = before.0.as_microsecond();
-            while self.database().apply(Change::RemoveUnused { before }, None).await?.is_err() {}
+            self.remove_unused(before).await?;
         }
         Ok(pruned)
     }
 
     /// The numbers of the entries that may go, and the places of their records.
-    async fn removable(&self, stories: &[Story], before: Time) -> Result<(Vec<i64>, Vec<Place>)> {
+    async fn removable(
+        &self,
+        stories: &[Story],
+        before: Time,
+    ) -> Result<(Vec<i64>, Vec<ChainPosition>)> {
         let is_old = |story: &&Story| {
             !story.is_under_way() && story.steps.iter().all(|step| step.at < before)
         };
         let old: Vec<_> = stories.iter().filter(is_old).collect();
         let numbers = old.iter().map(|story| story.number).collect();
-        let found = self.database().places_unless_needed(numbers).await?;
-        let (mut entries, mut places) = (Vec::new(), Vec::new());
+        let found = self.database().positions_unless_needed(numbers).await?;
+        let mut entries = Vec::new();
+        let mut positions = Vec::new();
         for (story, found) in old.into_iter().zip(found) {
-            // With more records, it has grown since it was read.
+            // An entry with more records than were read has grown meanwhile, so it is not old.
             if let Some(found) = found.filter(|found| found.len() == story.records) {
                 entries.push(story.number);
-                places.extend(found);
+                positions.extend(found);
             }
         }
-        Ok((entries, places))
+        Ok((entries, positions))
     }
 
-    /// False, with nothing removed, if another process has changed what the plan rests on.
-    async fn remove_entries(&self, entries: Vec<i64>, places: Vec<Place>) -> Result<bool> {
-        let mut sessions: Vec<_> = places.iter().map(|place| place.session).collect();
+    /// Refused, with nothing removed, if another process has changed what the plan rests on.
+    async fn remove_entries(
+        &self,
+        entries: Vec<i64>,
+        positions: Vec<ChainPosition>,
+    ) -> Result<Applied> {
+        let mut sessions: Vec<_> = positions.iter().map(|position| position.session).collect();
         sessions.sort_unstable();
         sessions.dedup();
-        let (existing, records) =
-            (self.database().checkpoints(sessions).await?, places.len() as i64);
-        let covering = Pruning::covering(places, existing, &self.handle().signer);
-        let plan = Pruning { entries, records, ..covering };
-        Ok(self.database().apply(Change::Prune(plan), None).await?.is_ok())
+        let existing = self.database().checkpoints(sessions).await?;
+        let records = positions.len() as i64;
+        let covering = PruningPlan::covering(positions, existing, &self.handle().signer);
+        let plan = PruningPlan { entries, records, ..covering };
+        self.database().apply(Change::Prune(plan), None).await
     }
 
-    /// Those that another process's pruning gets in the way of are left for the next time.
+    async fn remove_unused(&self, before: Time) -> Result<()> {
+        let before = before.0.as_microsecond();
+        loop {
+            // A database may remove only a part at a time, and then refuses with `Full`.
+            if self.database().apply(Change::RemoveUnused { before }, None).await?.is_ok() {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Removes the sessions that have no records left. If another process's pruning gets in the
+    /// way, they stay until the next time.
     async fn remove_emptied_sessions(&self) -> Result<()> {
         let signer = &self.handle().signer;
         for candidates in self.database().emptied_sessions().await?.chunks(CHUNK) {
             let numbers = candidates.iter().map(|session| session.number);
             let numbers = numbers.chain([Checkpoint::OF_SESSIONS]).collect();
             let existing = self.database().checkpoints(numbers).await?;
-            let emptied =
-                candidates.iter().filter(|it| is_wholly_pruned(it, &existing.found, signer));
+            let emptied = candidates
+                .iter()
+                .filter(|session| is_wholly_pruned(session, &existing.found, signer));
             let sessions: Vec<_> = emptied.map(|session| session.number).collect();
-            let place = |&seq| Place { session: Checkpoint::OF_SESSIONS, seq, hash: Vec::new() };
+            let position =
+                |&seq| ChainPosition { session: Checkpoint::OF_SESSIONS, seq, hash: Vec::new() };
             let covering =
-                Pruning::covering(sessions.iter().map(place).collect(), existing, signer);
-            _ = self
-                .database()
-                .apply(Change::Prune(Pruning { sessions, ..covering }), None)
-                .await?;
+                PruningPlan::covering(sessions.iter().map(position).collect(), existing, signer);
+            let plan = PruningPlan { sessions, ..covering };
+            _ = self.database().apply(Change::Prune(plan), None).await?;
         }
         Ok(())
     }

@@ -4,65 +4,70 @@ use std::collections::VecDeque;
 
 use super::model::error::{Result, StoreError};
 
-const MAX_JOBS: usize = 100_000;
+/// A write is refused as `overloaded` while this many writes, or `MAX_BYTES` of them, are waiting.
+const MAX_WRITES: usize = 100_000;
 const MAX_BYTES: usize = 256 << 20;
 
-/// One transaction takes no more, so that locks change hands often.
-pub const BATCH_JOBS: usize = 512;
+/// One transaction holds at most this many writes and about `BATCH_BYTES`, so that other processes
+/// get the lock often.
+pub const BATCH_WRITES: usize = 512;
 pub const BATCH_BYTES: usize = 1 << 20;
 
-pub trait QueuedJob {
-    /// About how much it writes. It must not change while the job waits.
+pub trait PendingWrite {
+    /// About how many bytes are written. The number must not change while the write is queued.
     fn bytes(&self) -> usize;
 }
 
-/// Jobs in the order in which they are committed. Each database says which make a batch.
-pub struct JobQueue<J> {
-    jobs: VecDeque<J>,
+/// Writes in the order in which they are to be committed. Each database decides which of them make
+/// a batch.
+pub struct WriteQueue<J> {
+    writes: VecDeque<J>,
     bytes: usize,
 }
 
-impl<J> Default for JobQueue<J> {
+impl<J> Default for WriteQueue<J> {
     fn default() -> Self {
-        Self { jobs: VecDeque::new(), bytes: 0 }
+        Self { writes: VecDeque::new(), bytes: 0 }
     }
 }
 
-impl<J: QueuedJob> JobQueue<J> {
-    pub fn push(&mut self, job: J) -> Result<()> {
-        if self.jobs.len() >= MAX_JOBS || self.bytes >= MAX_BYTES {
+impl<J: PendingWrite> WriteQueue<J> {
+    pub fn push(&mut self, write: J) -> Result<()> {
+        if self.writes.len() >= MAX_WRITES || self.bytes >= MAX_BYTES {
             return Err(StoreError::overloaded());
         }
-        self.bytes += job.bytes();
-        self.jobs.push_back(job);
+        self.bytes += write.bytes();
+        self.writes.push_back(write);
         Ok(())
     }
 
     pub fn pop(&mut self) -> Option<J> {
-        self.jobs.pop_front().inspect(|job| self.bytes -= job.bytes())
+        let write = self.writes.pop_front()?;
+        self.bytes -= write.bytes();
+        Some(write)
     }
 
-    /// These go first, in their order, and are never refused.
-    pub fn put_back(&mut self, jobs: Vec<J>) {
-        for job in jobs.into_iter().rev() {
-            self.bytes += job.bytes();
-            self.jobs.push_front(job);
+    /// Puts writes at the front of the queue, in their order. The bounds do not apply to them.
+    pub fn put_back(&mut self, writes: Vec<J>) {
+        for write in writes.into_iter().rev() {
+            self.bytes += write.bytes();
+            self.writes.push_front(write);
         }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &J> {
-        self.jobs.iter()
+        self.writes.iter()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.jobs.is_empty()
+        self.writes.is_empty()
     }
 
     pub fn len(&self) -> usize {
-        self.jobs.len()
+        self.writes.len()
     }
 
     pub fn fits_one_batch(&self) -> bool {
-        self.jobs.len() <= BATCH_JOBS && self.bytes <= BATCH_BYTES
+        self.writes.len() <= BATCH_WRITES && self.bytes <= BATCH_BYTES
     }
 }

@@ -1,5 +1,7 @@
-//! Giving a result again: from the cache, or whole to a call that repeats an earlier one. The ledger
-//! has most results whole, so only those that it cuts or that have content blocks are kept beside it.
+//! Giving a result again: from the cache, or to a call that repeats an earlier call.
+//!
+//! The ledger holds most results whole. Only a result that the ledger cuts, or that has content
+//! blocks, is also kept in a table of its own.
 
 use std::time::Duration;
 
@@ -11,11 +13,11 @@ use super::model::error::Result;
 use super::model::{clock, cut};
 use crate::protocol::{Json, Output};
 
-/// No one result may take more than this part of the cache.
+/// No single result may take more than an eighth of the cache.
 const LARGEST_SHARE: usize = 8;
 
 impl Store {
-    /// A result that is younger than `ttl`, and than the one that it was kept for.
+    /// The cached result, if it is younger than both `ttl` and the TTL that it was stored with.
     pub async fn cached(&self, key: &str, ttl: Duration) -> Result<Option<Output>> {
         match self.database().cached(key, clock::micros(ttl)).await? {
             Some(kept) => decode(kept).map_err(|error| self.damaged(error)),
@@ -23,9 +25,10 @@ impl Store {
         }
     }
 
-    /// Keeps a result, unless it is too large.
+    /// Caches a result, unless it is too large.
     pub async fn cache(&self, key: &str, output: &Output, ttl: Duration) -> Result<()> {
-        let (limits, bytes) = (self.handle().limits, key.len() + size_of(output));
+        let limits = self.handle().limits;
+        let bytes = key.len() + bytes_of(output);
         if bytes > limits.cache_bytes / LARGEST_SHARE {
             return Ok(());
         }
@@ -39,9 +42,10 @@ impl Store {
         self.database().apply(change, None).await.map(drop)
     }
 
-    /// Call it before the result is recorded.
+    /// Keeps a result that the ledger cannot hold whole. Call this before the result is recorded.
     pub async fn keep_result(&self, invocation_id: &str, output: Output) -> Result<()> {
-        let (limits, bytes) = (self.handle().limits, size_of(&output));
+        let limits = self.handle().limits;
+        let bytes = bytes_of(&output);
         let is_small = output.value.text().len() <= limits.stored_value_bytes;
         let is_value_alone = output.content.is_none() && output.mcp_members.is_none();
         if is_small && is_value_alone && !cut::may_have_mark(&output.value) {
@@ -56,7 +60,8 @@ impl Store {
         self.database().apply(change, None).await.map(drop)
     }
 
-    /// The result that the ledger has as `recorded`. `None` if only a part of it is left.
+    /// The whole of a result that the ledger has as `recorded`. `None` if only a part of the result
+    /// is left.
     pub async fn whole_result(
         &self,
         invocation_id: &str,
@@ -70,7 +75,8 @@ impl Store {
     }
 }
 
-/// What the `content` column holds where it is more than a list of blocks.
+/// What the `content` column holds for an MCP result that has further members. Otherwise the column
+/// holds the list of blocks itself.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct WithMembers {
@@ -78,7 +84,7 @@ struct WithMembers {
     members: Json,
 }
 
-fn size_of(output: &Output) -> usize {
+fn bytes_of(output: &Output) -> usize {
     let parts = std::iter::once(&output.value).chain(&output.content).chain(&output.mcp_members);
     parts.map(|part| part.text().len()).sum()
 }
@@ -89,20 +95,24 @@ fn encode(output: &Output, bytes: usize) -> KeptResult {
         None => output.content.clone(),
     };
     let text = |json: &Json| json.text().to_owned();
-    let (value, content) = (Some(text(&output.value)), content.as_ref().map(text));
-    KeptResult { value, content, bytes: bound(bytes) }
+    KeptResult {
+        value: Some(text(&output.value)),
+        content: content.as_ref().map(text),
+        bytes: bound(bytes),
+    }
 }
 
 fn decode(kept: KeptResult) -> serde_json::Result<Option<Output>> {
     let Some(value) = kept.value else { return Ok(None) };
     let mut output = Output::of(serde_json::from_str(&value)?);
-    if let Some(text) = kept.content {
-        match text.starts_with('{').then(|| serde_json::from_str(&text)) {
-            Some(Ok(WithMembers { content, members })) => {
-                (output.content, output.mcp_members) = (content, Some(members));
-            }
-            _ => output.content = Some(serde_json::from_str(&text)?),
-        }
+    let Some(text) = kept.content else { return Ok(Some(output)) };
+    if text.starts_with('{')
+        && let Ok(WithMembers { content, members }) = serde_json::from_str(&text)
+    {
+        output.content = content;
+        output.mcp_members = Some(members);
+    } else {
+        output.content = Some(serde_json::from_str(&text)?);
     }
     Ok(Some(output))
 }

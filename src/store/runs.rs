@@ -1,7 +1,7 @@
 //! What each run has done, for the rules that read `run`.
 //!
-//! Without a `runId`, the thread is the run. Without either, the sidecar's life is, which no other
-//! process shares, so that run is kept in memory.
+//! A call without a `runId` belongs to the run of its thread. A call with neither belongs to the
+//! sidecar's *own run*, which no other process shares and which is kept in memory.
 
 use super::handle::Store;
 use super::model::error::{Result, StoreError};
@@ -10,7 +10,7 @@ use super::model::record::RunTool;
 use crate::protocol::{Context, Json};
 use crate::rules::Run;
 
-/// The names of tools and tags that are remembered of the sidecar's own run.
+/// The most names of tools and tags that are remembered of the sidecar's own run.
 const MOST_OWN_NAMES: usize = 100_000;
 
 /// A run has started a tool, or been given its result.
@@ -25,10 +25,10 @@ impl ToolUse {
         Self { run: key_of_run(context), tool: tool.to_owned(), tags }
     }
 
-    /// `None` in the sidecar's own run.
+    /// The row to store. `None` in the sidecar's own run.
     pub(super) fn row(&self) -> Option<RunTool> {
-        let (run, tool) = (self.run?, self.tool.clone());
-        Some(RunTool { run, tool, tags: Json::of(&self.tags).text().to_owned() })
+        let run = self.run?;
+        Some(RunTool { run, tool: self.tool.clone(), tags: Json::of(&self.tags).text().to_owned() })
     }
 }
 
@@ -65,7 +65,8 @@ impl Store {
     }
 }
 
-/// `None` for the sidecar's own run.
+/// The key under which the run of a call with this context is stored. `None` for the sidecar's own
+/// run.
 pub fn key_of_run(context: &Context) -> Option<i64> {
     Label::Run.key_in(context).or_else(|| Label::Thread.key_in(context))
 }

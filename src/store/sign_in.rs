@@ -10,8 +10,9 @@ use crate::protocol::ErrorKind;
 pub const USUAL_UI_ADDRESS: &str = "127.0.0.1:8642";
 
 impl Store {
-    /// The name's earlier link stops working, and its sessions end.
-    pub async fn add_link(&self, link: Credential) -> Result<()> {
+    /// Stores a sign-in link. The earlier link of the same name stops working, and its browser
+    /// sessions end.
+    pub async fn add_sign_in_link(&self, link: Credential) -> Result<()> {
         let add = Change::AddLink { link, most_links: MOST_LINKS };
         self.database().apply(add, None).await?.map_err(|_| {
             let message = format!("{MOST_LINKS} people are invited already. Revoke some first.");
@@ -19,20 +20,23 @@ impl Store {
         })
     }
 
-    /// False if the link has been revoked since it was read.
-    pub async fn add_session(&self, link: &Credential, digest: String) -> Result<bool> {
+    /// Begins a browser session from a link. False if the link has been revoked since it was read.
+    pub async fn add_browser_session(&self, link: &Credential, digest: String) -> Result<bool> {
         let created_at = self.database().now();
         let session = Credential { digest, is_session: true, created_at, ..link.clone() };
-        let (link, most_sessions) = (link.digest.clone(), MOST_SESSIONS_PER_NAME);
-        let add = Change::AddSession { session, link, most_sessions };
+        let add = Change::AddSession {
+            session,
+            link: link.digest.clone(),
+            most_sessions: MOST_SESSIONS_PER_NAME,
+        };
         Ok(self.database().apply(add, None).await?.is_ok())
     }
 
-    pub async fn end_session(&self, digest: String) -> Result<()> {
+    pub async fn end_browser_session(&self, digest: String) -> Result<()> {
         self.database().apply(Change::EndSession { digest }, None).await.map(drop)
     }
 
-    /// False if the name had no link.
+    /// Removes a name's link and browser sessions. False if the name had no link.
     pub async fn revoke(&self, name: &str) -> Result<bool> {
         Ok(self.database().apply(Change::Revoke { name: name.to_owned() }, None).await?.is_ok())
     }
@@ -41,13 +45,14 @@ impl Store {
         self.database().credentials(wanted).await
     }
 
-    /// An address that is not public does not replace one that is, so a look from a developer's
-    /// machine does not change the links that others are sent.
+    /// Stores where `sidecall ui` is reached. A local address does not replace a public one, so
+    /// that starting the UI on a developer's machine does not change the links that others are
+    /// sent.
     pub async fn set_ui_url(&self, url: String, is_public: bool) -> Result<()> {
         self.database().apply(Change::SetUiAddress { url, is_public }, None).await.map(drop)
     }
 
-    /// What links begin with. It has no slash at its end.
+    /// The URL that links to the UI begin with, without a final slash.
     pub async fn ui_url(&self) -> Result<String> {
         Ok(self.database().ui_url().await?.unwrap_or_else(|| format!("http://{USUAL_UI_ADDRESS}")))
     }

@@ -1,5 +1,5 @@
-//! Who is there: whoever started the process, somebody with an invitation, or somebody whom a proxy
-//! has named. Tokens are random, and only their digests are kept.
+//! Finding out who a visitor is: whoever started the process, somebody with an invitation, or
+//! somebody whom a proxy has named. Tokens are random, and only their digests are kept.
 
 use std::collections::VecDeque;
 use std::net::IpAddr;
@@ -17,22 +17,25 @@ use crate::store::{Credential, Credentials, Store, StoreError, clock};
 use crate::visible::is_hidden;
 
 const LONGEST_NAME: usize = 200;
-/// The first line on stdout may end up in a log, so its link does not work for long.
+/// The link of whoever started the process is printed on stdout and may end up in a log, so it
+/// expires soon.
 const OWN_LINK_LIFE: Duration = Duration::from_secs(12 * 3600);
 const OWN_SESSION_LIFE: Duration = Duration::from_secs(30 * 86_400);
 const MOST_OWN_SESSIONS: usize = 32;
 
-/// A stranger could fill the log with that warning.
-static UNTRUSTED: Once = Once::new();
+/// The warning about a header from an untrusted address is given once, because a stranger could
+/// fill the log with it.
+static UNTRUSTED_WARNING: Once = Once::new();
 
 #[derive(Clone)]
-pub struct Person {
+pub struct Visitor {
     pub name: String,
     pub sees_ledger: bool,
-    /// False if a proxy has named them, so that signing out here would do nothing.
+    /// False if a proxy has named the person, so that signing out here would do nothing.
     pub has_session: bool,
 }
 
+/// A header in which a proxy names the visitor. It counts only in requests from these networks.
 pub struct TrustedHeader {
     pub name: HeaderName,
     pub from: Vec<IpNet>,
@@ -40,7 +43,8 @@ pub struct TrustedHeader {
 
 pub struct Access {
     trusted_header: Option<TrustedHeader>,
-    /// For whoever started this process. It ends with the process, as do its sessions.
+    /// The link for whoever started this process. It is not stored, so the link and its sessions
+    /// end with the process.
     own_link: Credential,
     own_sessions: Mutex<VecDeque<Credential>>,
 }
@@ -51,7 +55,7 @@ pub struct NewSession {
 }
 
 impl Access {
-    /// With the token of the link for `owner`.
+    /// The access rules of one process, and the token of its link for `owner`.
     pub fn new(
         owner: String,
         trusted_header: Option<TrustedHeader>,
@@ -67,25 +71,27 @@ impl Access {
         headers: &HeaderMap,
         peer: IpAddr,
         session_token: Option<&str>,
-    ) -> Result<Option<Person>, StoreError> {
-        if let Some(name) = self.trusted_header.as_ref().and_then(|it| it.name_in(headers, peer)) {
+    ) -> Result<Option<Visitor>, StoreError> {
+        if let Some(header) = &self.trusted_header
+            && let Some(name) = header.name_in(headers, peer)
+        {
             let links = store.credentials(Credentials::LinkOf(name.clone())).await?;
             let sees_ledger = links.iter().any(|link| link.sees_ledger);
-            return Ok(Some(Person { name, sees_ledger, has_session: false }));
+            return Ok(Some(Visitor { name, sees_ledger, has_session: false }));
         }
         let Some(digest) = session_token.map(digest_of) else { return Ok(None) };
-        let is_valid = |it: &&Credential| it.digest == digest && !has_expired(it, store);
+        let is_valid = |own: &&Credential| own.digest == digest && !has_expired(own, store);
         let own = self.own_sessions.lock().iter().find(is_valid).cloned();
         let session = match own {
             Some(own) => Some(own),
             None => store.credentials(Credentials::WithDigest(digest)).await?.pop(),
         };
-        let person =
-            |Credential { name, sees_ledger, .. }| Person { name, sees_ledger, has_session: true };
-        Ok(session.filter(|it| it.is_session).map(person))
+        let visitor =
+            |Credential { name, sees_ledger, .. }| Visitor { name, sees_ledger, has_session: true };
+        Ok(session.filter(|found| found.is_session).map(visitor))
     }
 
-    /// `None` if the token is not that of a link which works.
+    /// Begins a browser session. `None` if the token is not that of a valid link.
     pub(super) async fn sign_in(
         &self,
         store: &Store,
@@ -96,10 +102,10 @@ impl Access {
             return Ok(Some(self.begin_own_session(store.now())));
         }
         let link = store.credentials(Credentials::WithDigest(digest)).await?.pop();
-        let Some(link) = link.filter(|it| !it.is_session) else { return Ok(None) };
+        let Some(link) = link.filter(|found| !found.is_session) else { return Ok(None) };
         let token = new_token();
         let lasts = clock::time(link.expires_at).0.duration_since(store.now()).unsigned_abs();
-        let is_added = store.add_session(&link, digest_of(&token)).await?;
+        let is_added = store.add_browser_session(&link, digest_of(&token)).await?;
         Ok(is_added.then_some(NewSession { token, lasts }))
     }
 
@@ -114,26 +120,28 @@ impl Access {
     pub(super) async fn sign_out(&self, store: &Store, token: &str) -> Result<(), StoreError> {
         let digest = digest_of(token);
         self.own_sessions.lock().retain(|session| session.digest != digest);
-        store.end_session(digest).await
+        store.end_browser_session(digest).await
     }
 }
 
 impl TrustedHeader {
-    /// A header that is there twice names nobody: the visitor may have written one of them.
+    /// A header that appears twice names nobody, because the visitor may have written one of the
+    /// two.
     fn name_in(&self, headers: &HeaderMap, peer: IpAddr) -> Option<String> {
         let mut values = headers.get_all(&self.name).iter();
         let (Some(value), None) = (values.next(), values.next()) else { return None };
         let name = str::from_utf8(value.as_bytes()).ok()?;
         let is_trusted = self.from.iter().any(|network| network.contains(&peer));
         if !is_trusted {
-            UNTRUSTED.call_once(|| {
+            UNTRUSTED_WARNING.call_once(|| {
                 tracing::warn!(
                     "{} is ignored: it came from {peer}, which is not in --trust-from",
                     self.name
                 );
             });
+            return None;
         }
-        (is_trusted && is_name(name)).then(|| name.to_owned())
+        is_name(name).then(|| name.to_owned())
     }
 }
 
@@ -154,7 +162,8 @@ pub async fn invite(
     }
     let (link, token) = new_link(name, store.now(), lasts);
     let expires_at = clock::time(link.expires_at);
-    store.add_link(Credential { sees_ledger, ..link }).await.map(|()| (token, expires_at))
+    store.add_sign_in_link(Credential { sees_ledger, ..link }).await?;
+    Ok((token, expires_at))
 }
 
 /// The token is in the fragment, which reaches no server's log and no chat app's preview.
@@ -167,7 +176,8 @@ fn is_name(name: &str) -> bool {
 }
 
 fn new_link(name: String, now: Timestamp, lasts: Duration) -> (Credential, String) {
-    let (token, created_at) = (new_token(), now.as_microsecond());
+    let token = new_token();
+    let created_at = now.as_microsecond();
     let link = Credential {
         digest: digest_of(&token),
         name,

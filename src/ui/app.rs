@@ -1,4 +1,4 @@
-//! What every page has at hand.
+//! The state that all requests share.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ use tokio::sync::Semaphore;
 
 use super::access::Access;
 use super::failed_sign_ins::FailedSignIns;
-use super::news::News;
+use super::inbox_watcher::InboxWatcher;
 use super::site::Site;
 use super::usage::Usage;
 use super::verification::Verification;
@@ -20,7 +20,7 @@ pub struct App {
     pub access: Access,
     pub executor: Arc<Executor>,
     pub failed_sign_ins: FailedSignIns,
-    pub news: News,
+    pub inbox_watcher: InboxWatcher,
     pub usage: Usage,
     pub verification: Verification,
     pub exports: Arc<Semaphore>,
@@ -33,7 +33,7 @@ impl App {
             access,
             executor,
             failed_sign_ins: FailedSignIns::default(),
-            news: News::default(),
+            inbox_watcher: InboxWatcher::default(),
             usage: Usage::default(),
             verification: Verification::default(),
             exports: Arc::new(Semaphore::new(MOST_EXPORTS)),

@@ -13,25 +13,27 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
-/// Further ones wait in the system's queue.
+/// Connections beyond this many wait in the system's listen queue.
 const MOST_CONNECTIONS: usize = 200;
 const MOST_HEADER_BYTES: usize = 64 << 10;
-/// It also ends a connection that is idle.
+/// The time limit for a request's headers, which also ends an idle connection.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
-/// A connection takes no more requests after the first, and is cut after both.
-const USUAL_LIFE: Duration = Duration::from_secs(300);
-const LAST_RESPONSE: Duration = Duration::from_secs(3600);
+/// A connection takes no new requests once it is this old.
+const MAX_CONNECTION_AGE: Duration = Duration::from_secs(300);
+/// How much longer such a connection may take over its last response, such as a large export.
+const LAST_RESPONSE_TIMEOUT: Duration = Duration::from_secs(3600);
 
 /// The address that a request's connection comes from.
 #[derive(Clone, Copy)]
-pub struct Peer(pub IpAddr);
+pub struct PeerAddress(pub IpAddr);
 
 pub async fn accept(listener: TcpListener, router: Router) {
     let slots = Arc::new(Semaphore::new(MOST_CONNECTIONS));
     while let Ok(slot) = Arc::clone(&slots).acquire_owned().await {
         match listener.accept().await {
             Ok((stream, address)) => {
-                let serving = serve(stream, Peer(address.ip().to_canonical()), router.clone());
+                let serving =
+                    serve(stream, PeerAddress(address.ip().to_canonical()), router.clone());
                 tokio::spawn(async move {
                     serving.await;
                     drop(slot);
@@ -45,7 +47,7 @@ pub async fn accept(listener: TcpListener, router: Router) {
     }
 }
 
-async fn serve(stream: TcpStream, peer: Peer, router: Router) {
+async fn serve(stream: TcpStream, peer: PeerAddress, router: Router) {
     _ = stream.set_nodelay(true);
     let router = TowerToHyperService::new(router);
     let service = service_fn(move |mut request: hyper::Request<_>| {
@@ -59,8 +61,8 @@ async fn serve(stream: TcpStream, peer: Peer, router: Router) {
             .max_buf_size(MOST_HEADER_BYTES)
             .serve_connection(TokioIo::new(stream), service)
     );
-    if timeout(USUAL_LIFE, connection.as_mut()).await.is_err() {
+    if timeout(MAX_CONNECTION_AGE, connection.as_mut()).await.is_err() {
         connection.as_mut().graceful_shutdown();
-        _ = timeout(LAST_RESPONSE, connection).await;
+        _ = timeout(LAST_RESPONSE_TIMEOUT, connection).await;
     }
 }

@@ -1,5 +1,5 @@
-//! How templates write every value: markup is escaped, and what a screen would obey or hide is spelt
-//! out. askama.toml makes it the default.
+//! How templates write every value: markup is escaped, and control characters and invisible ones
+//! are spelt out, as in `⟨U+202E⟩`. askama.toml makes this the default escaper.
 
 use std::fmt::{self, Write};
 
@@ -26,12 +26,14 @@ pub fn has_spelt_out(text: &str) -> bool {
     spelt_out(text).next().is_some()
 }
 
-/// Emoji, and scripts such as Persian, are written with a few hidden characters. One of those after a
-/// character that is not ASCII is left alone: it can hide no text and turn none around.
+/// The characters of `text` that must be spelt out, with their offsets. Emoji, and scripts such as
+/// Persian, need a few invisible characters. Those are left alone next to visible characters
+/// outside ASCII, where they can neither hide text nor reverse it.
 fn spelt_out(text: &str) -> impl Iterator<Item = (usize, char)> {
     const SELECTORS: [char; 2] = ['\u{fe0e}', '\u{fe0f}'];
     const JOINERS: [char; 2] = ['\u{200c}', '\u{200d}'];
-    let is_glyph = |it: Option<char>| it.is_some_and(|it| !it.is_ascii() && !is_hidden(it));
+    let is_glyph =
+        |neighbour: Option<char>| neighbour.is_some_and(|c| !c.is_ascii() && !is_hidden(c));
     text.char_indices().filter(move |&(at, character)| {
         let (before, after) = (&text[..at], &text[at + character.len_utf8()..]);
         if SELECTORS.contains(&character) {

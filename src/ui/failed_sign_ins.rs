@@ -9,15 +9,15 @@ use tokio::time::Instant;
 
 const WINDOW: Duration = Duration::from_secs(60);
 const MOST_PER_ADDRESS: usize = 10;
-/// From all addresses together, which also bounds this table.
+/// The most failures within `WINDOW` from all addresses together, which also bounds the table.
 const MOST_IN_ALL: usize = 1000;
 
 #[derive(Default)]
 pub struct FailedSignIns(Mutex<VecDeque<(Instant, IpAddr)>>);
 
 impl FailedSignIns {
-    /// False if the address may not try now. A try counts as failed from its start, so that many at
-    /// once get no further than one after another.
+    /// Notes a try. False if the address may not try now. A try counts as failed from its start, so
+    /// that many tries at once get no further than the same tries in a row.
     pub fn begin(&self, address: IpAddr) -> bool {
         let mut failures = self.0.lock();
         failures.retain(|(time, _)| time.elapsed() < WINDOW);
@@ -29,8 +29,8 @@ impl FailedSignIns {
         may_try
     }
 
-    /// Takes back a try that has not failed.
-    pub fn forgive(&self, address: IpAddr) {
+    /// Takes back a try that turned out not to fail.
+    pub fn take_back(&self, address: IpAddr) {
         let mut failures = self.0.lock();
         if let Some(latest) = failures.iter().rposition(|(_, from)| *from == address) {
             failures.remove(latest);
@@ -49,7 +49,7 @@ mod tests {
         assert!(!failed.begin(one.into()));
         for _ in 0..2 * MOST_PER_ADDRESS {
             assert!(failed.begin(other.into()));
-            failed.forgive(other.into());
+            failed.take_back(other.into());
         }
         tokio::time::advance(WINDOW).await;
         assert!(failed.begin(one.into()));

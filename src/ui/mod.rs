@@ -1,5 +1,5 @@
-//! `sidecall ui`: the inbox and the ledger in a browser. It runs no tool, and decides nothing: an
-//! answer goes through the executor, like one from any other process.
+//! `sidecall ui`: the inbox and the ledger in a browser. This process runs no tool and decides
+//! nothing: an answer goes through the executor, like an answer from any other process.
 
 mod access;
 mod app;
@@ -9,8 +9,8 @@ mod connections;
 mod edit;
 mod escape;
 mod failed_sign_ins;
-mod guard;
-mod news;
+mod inbox_watcher;
+mod middleware;
 mod page;
 mod pages;
 mod routes;
@@ -29,12 +29,12 @@ use self::app::App;
 pub use self::site::{PublicUrl, Site};
 use crate::executor::Executor;
 
-/// Serves until it is dropped.
+/// Serves the site until the future is dropped.
 pub async fn serve(listener: TcpListener, site: Site, access: Access, executor: Arc<Executor>) {
     let app = Arc::new(App::new(site, access, executor));
     tokio::join!(
         connections::accept(listener, routes::router(&app)),
-        app.news.follow(&app.executor),
+        app.inbox_watcher.follow(&app.executor),
         app.usage.count_when_wanted(app.store()),
         app.verification.run_when_wanted(app.store()),
     );

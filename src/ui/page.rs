@@ -1,4 +1,5 @@
-//! What all pages have in common: who is looking, the frame around them, and the page of a problem.
+//! What all pages have in common: the visitor, the frame around the page, and the page that reports
+//! a problem.
 
 use std::sync::Arc;
 
@@ -8,35 +9,35 @@ use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::response::{Html, IntoResponse, Response};
 
-use super::access::Person;
+use super::access::Visitor;
 use super::app::App;
 use crate::protocol::{Error, ErrorKind, Time};
 use crate::store::{Store, StoreError};
 
-pub type Rendered = Result<Response, Problem>;
+pub type Rendered = Result<Response, ProblemPage>;
 
 /// A request by somebody who is signed in.
 pub struct Visit {
     pub app: Arc<App>,
-    pub person: Person,
+    pub visitor: Visitor,
 }
 
 impl FromRequestParts<Arc<App>> for Visit {
     type Rejection = StatusCode;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, StatusCode> {
-        let person = parts.extensions.get().cloned().ok_or(StatusCode::UNAUTHORIZED)?;
-        Ok(Self { app: Arc::clone(app), person })
+        let visitor = parts.extensions.get().cloned().ok_or(StatusCode::UNAUTHORIZED)?;
+        Ok(Self { app: Arc::clone(app), visitor })
     }
 }
 
 /// What `frame.html` shows.
-pub struct Frame {
-    pub person: Person,
+pub struct PageFrame {
+    pub visitor: Visitor,
     /// The path of the section that the page is in.
     pub section: &'static str,
     pub open_requests: i64,
-    /// What the page is as of, for `/changes`.
+    /// The version of the open requests that the page shows, which its script passes to `/changes`.
     pub version: String,
     pub now: Time,
 }
@@ -46,14 +47,14 @@ impl Visit {
         self.app.store()
     }
 
-    /// Make it before the page's contents are read, so that a change in between is not missed.
-    pub fn frame(&self, section: &'static str) -> Frame {
-        let standing = self.app.news.standing();
-        Frame {
-            person: self.person.clone(),
+    /// Call this before reading the page's contents, so that a change in between is not missed.
+    pub fn frame(&self, section: &'static str) -> PageFrame {
+        let status = self.app.inbox_watcher.status();
+        PageFrame {
+            visitor: self.visitor.clone(),
             section,
-            open_requests: standing.open.requests,
-            version: standing.version(),
+            open_requests: status.open.requests,
+            version: status.version(),
             now: Time(self.store().now()),
         }
     }
@@ -68,13 +69,13 @@ pub fn render(status: StatusCode, page: &impl Template) -> Response {
 
 #[derive(Template)]
 #[template(path = "problem.html")]
-pub struct Problem {
+pub struct ProblemPage {
     status: StatusCode,
     title: &'static str,
     advice: String,
 }
 
-impl Problem {
+impl ProblemPage {
     pub fn new(status: StatusCode, title: &'static str, advice: impl Into<String>) -> Self {
         Self { status, title, advice: advice.into() }
     }
@@ -87,7 +88,8 @@ impl Problem {
         Self::new(StatusCode::BAD_REQUEST, "That cannot be done", advice)
     }
 
-    /// It does not say why: that names the store, and the visitor may not be signed in.
+    /// The page gives no cause, because the cause names the store, and the visitor may not be
+    /// signed in.
     pub fn store_lost() -> Self {
         let advice = "The log of sidecall ui says why. If you were answering a request, look at it \
                       again once the store is back: your answer may have been stored.";
@@ -99,13 +101,13 @@ impl Problem {
     }
 }
 
-impl IntoResponse for Problem {
+impl IntoResponse for ProblemPage {
     fn into_response(self) -> Response {
         render(self.status, &self)
     }
 }
 
-impl From<Error> for Problem {
+impl From<Error> for ProblemPage {
     fn from(error: Error) -> Self {
         if *error.kind() != ErrorKind::StoreFailed {
             return Self::new(StatusCode::CONFLICT, "That cannot be done", error.message);
@@ -117,7 +119,7 @@ impl From<Error> for Problem {
     }
 }
 
-impl From<StoreError> for Problem {
+impl From<StoreError> for ProblemPage {
     fn from(error: StoreError) -> Self {
         Error::from(error).into()
     }

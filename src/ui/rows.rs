@@ -2,20 +2,21 @@
 
 use serde_json::Value;
 
-use super::arguments::{NO_SCHEMA, Part};
+use super::arguments::{ArgumentPart, NO_SCHEMA};
 use crate::json::{self, Document, Kind, Node};
 use crate::protocol::Json;
 use crate::tools::MASK;
 use crate::visible::visible_json;
 
-/// A value, and the class that tells text from a number or a word of ours.
+/// A value's text, and the CSS class that tells a string from a number or from a word such as
+/// "yes".
 #[derive(Clone, PartialEq)]
-pub struct Shown {
+pub struct ValueText {
     pub class: &'static str,
     pub text: String,
 }
 
-impl Shown {
+impl ValueText {
     fn of(node: Node) -> Self {
         let word = |text: &str| Self { class: "word", text: text.to_owned() };
         match (node.kind(), node.as_str()) {
@@ -35,64 +36,66 @@ impl Shown {
     }
 }
 
-pub struct Row {
+pub struct ValueRow {
     pub label: String,
     pub help: String,
-    /// `None` if an edit has taken it out.
-    pub value: Option<Shown>,
-    /// Before an edit. `None` if the edit has added it.
-    pub was: Option<Shown>,
-    /// It was taken out of an object, so the tool may put a value of its own in its place.
+    /// `None` if an edit has removed the value.
+    pub value: Option<ValueText>,
+    /// The value before an edit. `None` if the edit has added it.
+    pub was: Option<ValueText>,
+    /// Whether the value was removed from an object, so that the tool may use a default in its
+    /// place.
     pub may_get_default: bool,
 }
 
-impl Row {
+impl ValueRow {
     pub fn is_changed(&self) -> bool {
         self.was != self.value
     }
 }
 
-pub fn rows(value: &Json, schema: &Value) -> Vec<Row> {
+pub fn rows(value: &Json, schema: &Value) -> Vec<ValueRow> {
     rows_of_edit(value, value, schema)
 }
 
-pub fn rows_without_schema(value: &Json) -> Vec<Row> {
+pub fn rows_without_schema(value: &Json) -> Vec<ValueRow> {
     rows(value, &NO_SCHEMA)
 }
 
-/// Those that have changed come first.
-pub fn rows_of_edit(asked: &Json, edit: &Json, schema: &Value) -> Vec<Row> {
-    let (old, new, mut rows) =
-        (Document::parse(asked.text()), Document::parse(edit.text()), Vec::new());
+/// The rows of `edit`, each with what it was in `asked`. Changed rows come first.
+pub fn rows_of_edit(asked: &Json, edit: &Json, schema: &Value) -> Vec<ValueRow> {
+    let old = Document::parse(asked.text());
+    let new = Document::parse(edit.text());
+    let mut rows = Vec::new();
     compare(
-        Some(&Part::root(old.root(), schema)),
-        Some(&Part::root(new.root(), schema)),
+        Some(&ArgumentPart::root(old.root(), schema)),
+        Some(&ArgumentPart::root(new.root(), schema)),
         &mut rows,
     );
     rows.sort_by_key(|row| !row.is_changed());
     rows
 }
 
-fn compare(old: Option<&Part>, new: Option<&Part>, rows: &mut Vec<Row>) {
-    let [old_parts, new_parts] = [old, new].map(|part| {
-        let parts = part.iter().flat_map(|part| &part.parts);
-        parts.filter(|part| part.node.is_some()).collect::<Vec<_>>()
-    });
-    let [old_leaf, new_leaf] =
-        [old.filter(|_| old_parts.is_empty()), new.filter(|_| new_parts.is_empty())];
+/// Adds a row for each innermost part of `old` and of `new`.
+fn compare(old: Option<&ArgumentPart>, new: Option<&ArgumentPart>, rows: &mut Vec<ValueRow>) {
+    let old_parts = present_parts(old);
+    let new_parts = present_parts(new);
+    let old_leaf = if old_parts.is_empty() { old } else { None };
+    let new_leaf = if new_parts.is_empty() { new } else { None };
     if let Some(named) = new_leaf.or(old_leaf) {
-        let [was, value] = [old_leaf, new_leaf].map(|part| part?.node.map(Shown::of));
-        let (label, help) = (named.label.clone(), named.help.clone());
-        let may_get_default = new.is_none() && named.key.is_some() && !named.schema.is_null();
-        rows.push(Row { label, help, value, was, may_get_default });
+        let text_of = |leaf: Option<&ArgumentPart>| leaf?.node.map(ValueText::of);
+        rows.push(ValueRow {
+            label: named.label.clone(),
+            help: named.help.clone(),
+            value: text_of(new_leaf),
+            was: text_of(old_leaf),
+            may_get_default: new.is_none() && named.key.is_some() && !named.schema.is_null(),
+        });
     }
     let origins = origins(&old_parts, &new_parts);
-    for (_, gone) in old_parts.iter().enumerate().filter(|(it, _)| !origins.contains(&Some(*it))) {
-        let first = rows.len();
-        compare(Some(gone), None, rows);
-        // Nothing takes the place of an item, or of what was in it.
-        for row in rows[first..].iter_mut().filter(|_| gone.key.is_none()) {
-            row.may_get_default = false;
+    for (index, part) in old_parts.iter().enumerate() {
+        if !origins.contains(&Some(index)) {
+            add_removed(part, rows);
         }
     }
     for (part, origin) in new_parts.into_iter().zip(origins) {
@@ -100,14 +103,32 @@ fn compare(old: Option<&Part>, new: Option<&Part>, rows: &mut Vec<Row>) {
     }
 }
 
-/// For each new part, the old one that it was. An item is known by what it holds, unless the order has
-/// changed: that is shown as a change at each place.
-fn origins(old: &[&Part], new: &[&Part]) -> Vec<Option<usize>> {
+/// The parts inside `part` that have a value.
+fn present_parts<'p, 'a>(part: Option<&'p ArgumentPart<'a>>) -> Vec<&'p ArgumentPart<'a>> {
+    let Some(part) = part else { return Vec::new() };
+    part.parts.iter().filter(|inner| inner.node.is_some()).collect()
+}
+
+fn add_removed(part: &ArgumentPart, rows: &mut Vec<ValueRow>) {
+    let first = rows.len();
+    compare(Some(part), None, rows);
+    // No default takes the place of a list's item, or of anything that was inside the item.
+    if part.key.is_none() {
+        for row in &mut rows[first..] {
+            row.may_get_default = false;
+        }
+    }
+}
+
+/// For each new part, the index of the old part that it came from. A member is matched by its name,
+/// and an item by its contents. If the items' order has changed, they are matched by position, so
+/// each shows as changed.
+fn origins(old: &[&ArgumentPart], new: &[&ArgumentPart]) -> Vec<Option<usize>> {
     if old.iter().chain(new).any(|part| part.key.is_some()) {
-        return new.iter().map(|part| old.iter().position(|it| it.key == part.key)).collect();
+        return new.iter().map(|part| old.iter().position(|old| old.key == part.key)).collect();
     }
     let [old_items, new_items] =
-        [old, new].map(|parts| parts.iter().filter_map(|it| it.node).collect::<Vec<_>>());
+        [old, new].map(|parts| parts.iter().filter_map(|part| part.node).collect::<Vec<_>>());
     let by_content = json::origins(&old_items, &new_items);
     if by_content.iter().flatten().is_sorted_by(|a, b| a < b) {
         return by_content;
@@ -121,8 +142,8 @@ mod tests {
 
     fn changes(old: &str, new: &str) -> Vec<String> {
         let [old, new] = [old, new].map(|text| Json::from_text(text.to_owned()));
-        let text = |value: &Option<Shown>| value.clone().map_or("-".to_owned(), |it| it.text);
-        let rows = rows_of_edit(&old, &new, &NO_SCHEMA).into_iter().filter(Row::is_changed);
+        let text = |value: &Option<ValueText>| value.clone().map_or("-".to_owned(), |it| it.text);
+        let rows = rows_of_edit(&old, &new, &NO_SCHEMA).into_iter().filter(ValueRow::is_changed);
         rows.map(|row| format!("{}: {} > {}", row.label, text(&row.was), text(&row.value)))
             .collect()
     }

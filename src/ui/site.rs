@@ -1,4 +1,4 @@
-//! The names that the site answers to, and the cookie that goes with them.
+//! The host names that the site answers to, and its session cookie.
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::str::FromStr;
@@ -54,14 +54,14 @@ impl Site {
         Self { listens_on, public }
     }
 
-    /// What links begin with.
+    /// The URL that links to the site begin with.
     pub fn url(&self) -> String {
         self.public
             .as_ref()
             .map_or_else(|| format!("http://{}", self.listens_on), PublicUrl::origin)
     }
 
-    /// Whether other people are meant to reach it at [`Self::url`].
+    /// Whether other people are meant to reach the site at [`Self::url`].
     pub fn is_public(&self) -> bool {
         self.public.is_some() || !self.listens_on.ip().is_loopback()
     }
@@ -70,7 +70,7 @@ impl Site {
         self.public.as_ref().is_some_and(|url| url.0.scheme() == "https")
     }
 
-    /// Cookies do not tell ports apart, so their names do.
+    /// Browsers send a cookie to every port of a host, so the name has the port in it.
     fn cookie_name(&self) -> String {
         let prefix = if self.has_tls() { "__Host-" } else { "" };
         let public_port = self.public.as_ref().and_then(|url| url.0.port_or_known_default());
@@ -79,12 +79,13 @@ impl Site {
 
     pub(super) fn session_token(&self, headers: &HeaderMap) -> Option<String> {
         let name = self.cookie_name();
-        let lines = headers.get_all(COOKIE).iter().map(|it| String::from_utf8_lossy(it.as_bytes()));
+        let lines =
+            headers.get_all(COOKIE).iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
         let mut cookies = lines.flat_map(Cookie::split_parse).flatten();
         cookies.find(|cookie| cookie.name() == name).map(|cookie| cookie.value().to_owned())
     }
 
-    /// It is `Lax`, so that a link in a chat opens signed in.
+    /// The cookie is `SameSite=Lax`, so that a link in a chat opens signed in.
     pub(super) fn session_cookie(&self, token: &str, lasts: Duration) -> String {
         Cookie::build((self.cookie_name(), token))
             .path("/")
@@ -95,8 +96,9 @@ impl Site {
             .to_string()
     }
 
-    /// Any other name may be a stranger's that has been pointed at this machine. The port may differ,
-    /// as it does through a tunnel.
+    /// Whether `host` is one of the site's own names. Any other name may be a stranger's that has
+    /// been pointed at this machine (DNS rebinding). The port may differ, as it does through a
+    /// tunnel.
     pub(super) fn answers_to(&self, host: &str) -> bool {
         let Ok(named) = format!("http://{host}").parse::<PublicUrl>() else { return false };
         let listening = format!("http://{}", self.listens_on).parse().ok();

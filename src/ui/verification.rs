@@ -1,4 +1,5 @@
-//! The latest result of `verify`. It reads the whole ledger, so no page waits for it to end.
+//! Verifying the ledger in the background, and keeping the latest result. That reads the whole
+//! ledger, so no page waits for it to end.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,43 +9,48 @@ use tokio::sync::watch;
 use crate::protocol::Time;
 use crate::store::{Store, StoreError, Verdict};
 
-/// Long enough for a small ledger.
+/// How long a page waits for the result, which is enough for a small ledger.
 const PAGE_WAIT: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Default)]
-pub struct Progress {
+pub struct VerificationStatus {
     pub is_running: bool,
-    pub latest: Option<Arc<Checked>>,
+    pub latest: Option<Arc<VerificationResult>>,
 }
 
-pub struct Checked {
+pub struct VerificationResult {
     pub at: Time,
     pub verdict: Result<Verdict, StoreError>,
 }
 
 #[derive(Default)]
-pub struct Verification(watch::Sender<Progress>);
+pub struct Verification(watch::Sender<VerificationStatus>);
 
 impl Verification {
     pub fn start(&self) {
         self.0.send_modify(|progress| progress.is_running = true);
     }
 
-    /// Starts the first check.
-    pub async fn progress(&self) -> Progress {
+    /// The latest result, after a brief wait for a check that is running. The first call starts a
+    /// check.
+    pub async fn progress(&self) -> VerificationStatus {
         if self.0.borrow().latest.is_none() {
             self.start();
         }
         let mut progress = self.0.subscribe();
-        _ = tokio::time::timeout(PAGE_WAIT, progress.wait_for(|it| !it.is_running)).await;
+        _ = tokio::time::timeout(PAGE_WAIT, progress.wait_for(|now| !now.is_running)).await;
         self.0.borrow().clone()
     }
 
     pub async fn run_when_wanted(&self, store: &Store) {
         let mut progress = self.0.subscribe();
-        while progress.wait_for(|it| it.is_running).await.is_ok() {
-            let checked = Checked { at: Time(store.now()), verdict: store.verify(false).await };
-            self.0.send_replace(Progress { is_running: false, latest: Some(Arc::new(checked)) });
+        while progress.wait_for(|now| now.is_running).await.is_ok() {
+            let checked =
+                VerificationResult { at: Time(store.now()), verdict: store.verify_ledger().await };
+            self.0.send_replace(VerificationStatus {
+                is_running: false,
+                latest: Some(Arc::new(checked)),
+            });
         }
     }
 }

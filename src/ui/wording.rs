@@ -6,7 +6,8 @@ use crate::report::{error_message, span};
 use crate::rules::Approvers;
 use crate::store::{Label, outcome};
 
-/// The most of a value, and of all a call's values, that a list shows.
+/// A list shows at most this many characters of a value, and about `LINE_COLUMNS` of all a call's
+/// values.
 const VALUE_COLUMNS: usize = 48;
 const LINE_COLUMNS: usize = 140;
 
@@ -33,7 +34,7 @@ pub fn outcome_badge(outcome: &str) -> Badge {
     Badge { text: text.to_owned(), tone }
 }
 
-/// `run` is the entry of a call that has been let run.
+/// The badge of a request. `run` is its call's entry, if the approval has been used.
 pub fn state_badge(state: ApprovalState, run: Option<&LedgerEntry>) -> Badge {
     if let Some(run) = run.filter(|run| outcome::is_error(&run.outcome)) {
         let ending = outcome_badge(&run.outcome).text.to_lowercase();
@@ -51,16 +52,17 @@ pub fn state_badge(state: ApprovalState, run: Option<&LedgerEntry>) -> Badge {
 }
 
 /// The start of a text on one line, ending in `…` if some is left out.
-pub fn clipped(text: &str, characters: usize) -> String {
-    let mut rest = text.chars().map(|it| if matches!(it, '\n' | '\r' | '\t') { ' ' } else { it });
+pub fn start_of_line(text: &str, characters: usize) -> String {
+    let mut rest = text.chars().map(|c| if matches!(c, '\n' | '\r' | '\t') { ' ' } else { c });
     let start: String = rest.by_ref().take(characters).collect();
     if rest.next().is_some() { start + "…" } else { start }
 }
 
-/// `order_id` is "Order id". Any name that is less plain stays as it is.
+/// Turns a name such as `order_id` into "Order id". A name of any other form stays as it is.
 pub fn in_words(name: &str) -> String {
     let is_word = |word: &str| {
-        !word.is_empty() && word.bytes().all(|it| it.is_ascii_lowercase() || it.is_ascii_digit())
+        !word.is_empty()
+            && word.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit())
     };
     if !name.split('_').all(is_word) {
         return name.to_owned();
@@ -69,18 +71,21 @@ pub fn in_words(name: &str) -> String {
 }
 
 /// The start of a call's arguments: each name in words, and its value. What is left out is marked.
-pub fn gist(arguments: &Json) -> Vec<(String, String)> {
-    let (document, mut parts, mut columns) = (Document::parse(arguments.text()), Vec::new(), 0);
+pub fn argument_summary(arguments: &Json) -> Vec<(String, String)> {
+    let document = Document::parse(arguments.text());
+    let mut parts = Vec::new();
+    let mut columns = 0;
     let mut given = document.root().members().filter(|(_, value)| value.kind() != Kind::Null);
     while columns <= LINE_COLUMNS
         && let Some((name, value)) = given.next()
     {
-        let name = in_words(&clipped(&name, VALUE_COLUMNS));
+        let name = in_words(&start_of_line(&name, VALUE_COLUMNS));
         let value = plain(value, VALUE_COLUMNS);
         columns += name.chars().count() + value.chars().count();
         parts.push((name, value));
     }
-    if let more @ 1.. = given.count() {
+    let more = given.count();
+    if more > 0 {
         parts.push((format!("and {more} more"), String::new()));
     }
     parts
@@ -90,12 +95,19 @@ pub fn gist(arguments: &Json) -> Vec<(String, String)> {
 fn plain(value: Node, columns: usize) -> String {
     fn write(value: Node, text: &mut String, enough: usize) {
         let members = value.members().map(|(name, value)| (Some(name), value));
-        for (index, (name, part)) in members.chain(value.items().map(|it| (None, it))).enumerate() {
+        for (index, (name, part)) in
+            members.chain(value.items().map(|item| (None, item))).enumerate()
+        {
             if text.len() > enough {
                 return;
             }
-            text.push_str(if index > 0 { ", " } else { "" });
-            text.extend(name.map(|name| format!("{name}: ")));
+            if index > 0 {
+                text.push_str(", ");
+            }
+            if let Some(name) = name {
+                text.push_str(&name);
+                text.push_str(": ");
+            }
             write(part, text, enough);
         }
         match (value.kind(), value.as_bool()) {
@@ -108,9 +120,10 @@ fn plain(value: Node, columns: usize) -> String {
         }
     }
     let mut text = String::new();
-    // More characters than fit, so that the cut is marked.
+    // A character has at most 4 bytes, so this writes more characters than fit, and the cut is
+    // marked.
     write(value, &mut text, columns * 4);
-    clipped(&text, columns)
+    start_of_line(&text, columns)
 }
 
 /// The names of those who may answer, unless `visitor` may.
@@ -120,14 +133,14 @@ pub fn only_for(request: &ApprovalRequest, visitor: &str) -> Option<String> {
 }
 
 /// Whom a call was made for, and by which agent.
-pub struct Caller {
+pub struct CallerLabels {
     pub user: Option<String>,
     pub agent: Option<String>,
 }
 
-impl Caller {
+impl CallerLabels {
     pub fn of(context: &Context) -> Self {
-        let name = |label: Label| Some(clipped(&label.of(context)?, VALUE_COLUMNS));
+        let name = |label: Label| Some(start_of_line(&label.of(context)?, VALUE_COLUMNS));
         Self { user: name(Label::User), agent: name(Label::Agent) }
     }
 }
@@ -137,11 +150,11 @@ pub struct CallLine {
     pub id: String,
     pub tool: String,
     pub arguments: Vec<(String, String)>,
-    /// The start of its result, or of its error.
+    /// The start of the call's result, or of its error.
     pub ending: String,
     pub badge: Badge,
-    pub made_by: Caller,
-    /// Its thread or run, and the query of that one's timeline.
+    pub made_by: CallerLabels,
+    /// The call's thread or run, and the URL query that opens its timeline.
     pub timeline: Option<(String, String)>,
     pub at: Time,
     pub took: String,
@@ -150,15 +163,16 @@ pub struct CallLine {
 impl CallLine {
     pub fn of(entry: &LedgerEntry) -> Self {
         let result = |value: &Json| plain(Document::parse(value.text()).root(), LINE_COLUMNS);
-        let error = entry.error.as_ref().map(|error| clipped(&error_message(error), LINE_COLUMNS));
+        let error =
+            entry.error.as_ref().map(|error| start_of_line(&error_message(error), LINE_COLUMNS));
         let took = entry.finished_at.map(|end| end.0.duration_since(entry.received_at.0));
         Self {
             id: entry.invocation_id.clone(),
-            tool: clipped(&entry.tool, LINE_COLUMNS),
-            arguments: gist(entry.final_arguments()),
+            tool: start_of_line(&entry.tool, LINE_COLUMNS),
+            arguments: argument_summary(entry.final_arguments()),
             ending: error.or_else(|| entry.value.as_ref().map(result)).unwrap_or_default(),
             badge: outcome_badge(&entry.outcome),
-            made_by: Caller::of(&entry.context),
+            made_by: CallerLabels::of(&entry.context),
             timeline: timeline(&entry.context),
             at: entry.received_at,
             took: took.map(|took| span(took.as_secs_f64().max(0.0))).unwrap_or_default(),
@@ -169,10 +183,10 @@ impl CallLine {
 fn timeline(context: &Context) -> Option<(String, String)> {
     let named = |(key, label): (&'static str, Label)| Some((key, label.of(context)?));
     let (key, id) = [("thread", Label::Thread), ("run", Label::Run)].into_iter().find_map(named)?;
-    Some((clipped(&id, VALUE_COLUMNS), serde_urlencoded::to_string([(key, &id)]).ok()?))
+    Some((start_of_line(&id, VALUE_COLUMNS), serde_urlencoded::to_string([(key, &id)]).ok()?))
 }
 
-/// With a comma between thousands.
+/// A whole number with a comma between thousands.
 pub fn grouped(number: impl ToString) -> String {
     let mut text = number.to_string();
     for at in (1..text.len()).rev().skip(2).step_by(3) {
@@ -189,7 +203,7 @@ mod tests {
     fn numbers_and_names_are_put_in_words() {
         let arguments = r#"{"to": {"city": "Bonn", "tags": [1.50, true]}, "note": null}"#;
         let expected = ("To".to_owned(), "city: Bonn, tags: 1.50, yes".to_owned());
-        assert_eq!(gist(&Json::from_text(arguments.to_owned())), [expected]);
+        assert_eq!(argument_summary(&Json::from_text(arguments.to_owned())), [expected]);
         assert_eq!([0, 999, 1000, 1_234_567].map(grouped), ["0", "999", "1,000", "1,234,567"]);
         assert_eq!(["order_id", "_id", "é", ""].map(in_words), ["Order id", "_id", "é", ""]);
     }

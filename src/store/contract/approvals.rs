@@ -1,4 +1,4 @@
-//! Requests and decisions.
+//! The contract for approval requests and decisions.
 
 use std::time::Duration;
 
@@ -10,7 +10,11 @@ use super::{on_every_database, on_shared_databases, open, open_with};
 use crate::protocol::ApprovalState::{self, *};
 use crate::protocol::{ApprovalMode, Error, ErrorKind, Json};
 use crate::store::model::event::outcome_in;
-use crate::store::{Answer, Store};
+use crate::store::{Answer, StateChange, Store, StoreError};
+
+fn is_made(change: &Result<StateChange, StoreError>) -> bool {
+    matches!(change, Ok(StateChange::Made(_)))
+}
 
 async fn state_of(store: &Store, id: &str) -> ApprovalState {
     store.approval(id).await.unwrap().unwrap().state
@@ -37,12 +41,13 @@ fn of_racing_processes_one_asks_one_answers_and_one_uses() {
         let id = &asked[0].as_ref().unwrap().approval_id;
         assert!(asked.iter().all(|request| request.as_ref().unwrap().approval_id == *id));
 
-        let answers = join_all(stores.iter().map(|it| it.transition(id, Open, Approved, None)));
-        assert_eq!(answers.await.iter().filter(|it| matches!(it, Ok(Ok(_)))).count(), 1);
-        let uses = join_all(stores.iter().map(|it| it.use_approval(id, None, None)));
-        assert_eq!(uses.await.iter().filter(|it| matches!(it, Ok(Ok(())))).count(), 1);
+        let answers =
+            join_all(stores.iter().map(|it| it.set_approval_state(id, Open, Approved, None)));
+        assert_eq!(answers.await.iter().filter(|answer| is_made(answer)).count(), 1);
+        let uses = join_all(stores.iter().map(|it| it.mark_approval_used(id, None, None)));
+        assert_eq!(uses.await.iter().filter(|used| is_made(used)).count(), 1);
         assert_eq!(stores[0].story_of(id).await.unwrap().unwrap().records, 4);
-        assert!(stores[0].verify(false).await.unwrap().ok);
+        assert!(stores[0].verify_ledger().await.unwrap().ok);
     });
 }
 
@@ -52,9 +57,10 @@ fn a_yes_is_used_only_with_the_edit_that_it_has() {
         let (store, edit) = (open(state).await, Some(Json::of(&[1])));
         defer(&store, "a", "f").await.unwrap();
         let answer = Answer { arguments: edit.clone(), ..Answer::default() };
-        store.transition("a", Open, Approved, Some(answer)).await.unwrap().unwrap();
-        assert!(store.use_approval("a", None, None).await.unwrap().is_err());
-        assert!(store.use_approval("a", edit, None).await.unwrap().is_ok());
+        assert!(is_made(&store.set_approval_state("a", Open, Approved, Some(answer)).await));
+        let without_edit = store.mark_approval_used("a", None, None).await;
+        assert!(matches!(without_edit, Ok(StateChange::Refused(_))));
+        assert!(is_made(&store.mark_approval_used("a", edit, None).await));
     });
 }
 
@@ -81,7 +87,7 @@ fn decisions_reach_another_process_in_their_order_until_they_are_heard() {
             defer(&approver, id, id).await.unwrap();
         }
         for (id, to) in [("b", Denied), ("a", Approved)] {
-            approver.transition(id, Open, to, None).await.unwrap().unwrap();
+            set_state(&approver, id, Open, to).await;
         }
         changes.changed().await.unwrap();
         let last = listener.last_decision().await.unwrap();
@@ -95,7 +101,8 @@ fn decisions_reach_another_process_in_their_order_until_they_are_heard() {
     });
 }
 
-/// `None` starts from whatever state the request is in.
+/// Changes of state, each as its `from` and its `to`. A `from` of `None` stands for whatever state
+/// the request is in.
 fn moves() -> impl Strategy<Value = Vec<(Option<ApprovalState>, ApprovalState)>> {
     const STATES: &[ApprovalState] =
         &[Open, Approved, Approved, Used, Denied, Expired, Cancelled, Void];
@@ -122,10 +129,17 @@ proptest! {
                         (Open, Approved | Denied | Expired | Cancelled | Void)
                             | (Approved, Used | Open | Denied | Expired | Cancelled | Void)
                     );
-                    let result = store.transition(id, from, to, None).await.unwrap();
-                    assert_eq!(result.is_ok(), allowed, "{state:?}: {from:?} to {to:?}");
-                    state = if allowed { to } else { state };
-                    assert_eq!(result.unwrap_or_else(Option::unwrap).state, state);
+                    let change = store.set_approval_state(id, from, to, None).await.unwrap();
+                    let (was_made, request) = match change {
+                        StateChange::Made(request) => (true, request),
+                        StateChange::Refused(request) => (false, request),
+                        StateChange::UnknownRequest => panic!("request {id} is gone"),
+                    };
+                    assert_eq!(was_made, allowed, "{state:?}: {from:?} to {to:?}");
+                    if allowed {
+                        state = to;
+                    }
+                    assert_eq!(request.state, state);
                     let entry = store.story_of(id).await.unwrap().unwrap().entry;
                     assert_eq!(entry.approval.unwrap().state, Some(state));
                     assert_eq!(entry.outcome, outcome_in(state).unwrap_or("running"));

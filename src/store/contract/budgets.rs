@@ -1,4 +1,4 @@
-//! Charging budgets.
+//! The contract for charging budgets.
 
 use futures_util::future::join_all;
 
@@ -7,7 +7,7 @@ use super::{on_every_database, on_shared_databases, open};
 use crate::rules::Amount;
 use crate::store::{Charge, Store, Terms, clock};
 
-/// Of a `max` of 1 an hour.
+/// A charge to a budget whose `max` is 1 an hour.
 fn charge(store: &Store, account: &str, amount: &str) -> Charge {
     let (account, budget, window) = (account.to_owned(), "b".to_owned(), Some(clock::micros(HOUR)));
     let terms = Terms { account, budget, per: None, max: Amount::one(), window };
@@ -15,7 +15,8 @@ fn charge(store: &Store, account: &str, amount: &str) -> Charge {
 }
 
 async fn used(store: &Store, account: &str) -> String {
-    // What is given back is committed no later than the next write.
+    // Charges that were given back are committed no later than the next write, so any write will do
+    // here.
     store.mark_heard("").await.unwrap();
     let found = store.accounts(vec![account.to_owned()]).await.unwrap();
     found.first().map(|account| account.used()).unwrap_or_default().to_string()

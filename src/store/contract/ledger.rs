@@ -1,4 +1,4 @@
-//! Records, searches, runs and pruning.
+//! The contract for records, searches, runs and pruning.
 
 use std::time::Duration;
 
@@ -62,7 +62,7 @@ fn any_text_is_stored_as_it_is() {
         };
         let found = store.page(filter, Order::NewestFirst, None, 9).await.unwrap().stories;
         assert_eq!(found[0].entry.arguments.text(), Json::of(&odd()).text());
-        assert!(store.verify(false).await.unwrap().ok);
+        assert!(store.verify_ledger().await.unwrap().ok);
     });
 }
 
@@ -79,7 +79,7 @@ fn a_call_runs_while_its_process_lives_and_is_unknown_after() {
     });
 }
 
-/// More than SQLite leaves without an index.
+/// Enough entries for SQLite to index some of them: it leaves the last two blocks out.
 const MANY: usize = 3100;
 
 pub async fn record_many(store: &Store) -> Vec<String> {
@@ -148,7 +148,7 @@ fn indexes_hide_nothing_from_any_filter() {
             assert!(found.iter().map(|e| &e.invocation_id).eq(wanted.map(|e| &e.invocation_id)));
         }
 
-        assert!(store.verify(false).await.unwrap().ok);
+        assert!(store.verify_ledger().await.unwrap().ok);
     });
 }
 
@@ -231,13 +231,13 @@ proptest! {
                 } else {
                     store.record(&mine.remove(id % mine.len()), finished("ok")).await.unwrap();
                 }
-                let verdict = store.verify(false).await.unwrap();
+                let verdict = store.verify_ledger().await.unwrap();
                 assert!(verdict.ok, "{verdict:?}");
             }
             join_all(stores.iter().map(Store::close)).await;
             let store = open(state).await;
             store.prune(tomorrow).await.unwrap();
-            let verdict = store.verify(false).await.unwrap();
+            let verdict = store.verify_ledger().await.unwrap();
             assert!(verdict.ok && verdict.records == 0, "{verdict:?}");
         });
     }

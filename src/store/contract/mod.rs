@@ -10,7 +10,7 @@ mod values;
 
 use tokio_postgres::NoTls;
 
-use super::database::Access;
+use super::database::AccessMode;
 use super::model::chain::Signer;
 use super::{Location, Store};
 use crate::config::Config;
@@ -19,7 +19,7 @@ pub fn run<T>(test: impl Future<Output = T>) -> T {
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(test)
 }
 
-/// Stands for a process.
+/// Opens a session of its own, which stands for a separate process.
 pub async fn open(state: &Location) -> Store {
     open_with(state, |_| {}).await
 }
@@ -27,7 +27,7 @@ pub async fn open(state: &Location) -> Store {
 pub async fn open_with(state: &Location, adjust: impl FnOnce(&mut Config)) -> Store {
     let mut config = Config::default();
     adjust(&mut config);
-    Store::open_with(state, &config, Access::Write, Signer::with_key(b"k")).await.unwrap()
+    Store::open_with(state, &config, AccessMode::Write, Signer::with_key(b"k")).await.unwrap()
 }
 
 fn on_every_database(test: impl AsyncFn(&Location)) {

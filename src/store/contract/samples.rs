@@ -6,9 +6,10 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::protocol::{
-    ApprovalMode, ApprovalRequest, Call, Context, Json, LedgerEntry, LedgerQueryParams, Time,
+    ApprovalMode, ApprovalRequest, ApprovalState, Call, Context, Json, LedgerEntry,
+    LedgerQueryParams, Time,
 };
-use crate::store::{Event, NewApproval, Store, StoreError};
+use crate::store::{Event, NewApproval, StateChange, Store, StoreError};
 
 pub const HOUR: Duration = Duration::from_secs(3600);
 
@@ -50,7 +51,7 @@ pub async fn defer(
     ask(store, id, ApprovalMode::Defer, Some(fingerprint), HOUR).await
 }
 
-/// The call and its request have the same id.
+/// Records a call, and opens a request for it. Both have the same id.
 pub async fn ask(
     store: &Store,
     id: &str,
@@ -82,6 +83,12 @@ pub async fn ask(
     let (definition, fingerprint) = (String::new(), fingerprint.map(str::to_owned));
     let new = NewApproval { request, definition, check: Json::null(), fingerprint };
     Ok(store.open_approval(new).await?.request)
+}
+
+/// Changes a request's state, which must be allowed.
+pub async fn set_state(store: &Store, id: &str, from: ApprovalState, to: ApprovalState) {
+    let change = store.set_approval_state(id, from, to, None).await.unwrap();
+    assert!(matches!(change, StateChange::Made(_)), "{change:?}");
 }
 
 pub async fn entries(store: &Store) -> Vec<LedgerEntry> {

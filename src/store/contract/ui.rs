@@ -1,16 +1,16 @@
-//! What `sidecall ui` and `[[notify]]` keep and read.
+//! The contract for what `sidecall ui` and `[[notify]]` store and read.
 
 use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use super::samples::{HOUR, ask, context, defer, finished, received_as};
+use super::samples::{HOUR, ask, context, defer, finished, received_as, set_state};
 use super::{on_every_database, open};
 use crate::protocol::ApprovalState::{Approved, Denied, Open};
 use crate::protocol::{ApprovalMode, Json, Time};
 use crate::store::model::credential::MOST_SESSIONS_PER_NAME;
 use crate::store::{
-    Approval, Credential, Credentials, Filter, Notice, NoticeTurn, Order, Search, Store,
+    Approval, Credential, Credentials, Filter, LedgerSearch, Notice, NoticeClaim, Order, Store,
 };
 
 fn ids(approvals: &[Approval]) -> Vec<&str> {
@@ -36,7 +36,7 @@ fn the_inbox_is_newest_first_and_decisions_are_in_their_own_order() {
             ("b", Approved, Open),
         ];
         for (id, from, to) in moves {
-            store.transition(id, from, to, None).await.unwrap().unwrap();
+            set_state(&store, id, from, to).await;
         }
         let latest = store.closed_requests(None, 1).await.unwrap();
         let place = (latest[0].closed_at.unwrap().0.as_microsecond(), latest[0].entry);
@@ -52,20 +52,20 @@ fn a_notice_is_taken_by_one_at_a_time_and_only_so_often() {
         let store = open(state).await;
         defer(&store, "a", "a").await.unwrap();
         let to = |target: &str| Notice { approval: "a".into(), target: target.into() };
-        let take = async |target, lasts| store.take_notice(&to(target), lasts, 2).await.unwrap();
-        assert_eq!(take("x", HOUR).await, NoticeTurn::Taken);
-        assert_eq!(take("x", HOUR).await, NoticeTurn::NotDue);
+        let take = async |target, lasts| store.claim_notice(&to(target), lasts, 2).await.unwrap();
+        assert_eq!(take("x", HOUR).await, NoticeClaim::Taken);
+        assert_eq!(take("x", HOUR).await, NoticeClaim::NotDue);
         store.release_notice(&to("x"), Some(Duration::ZERO)).await.unwrap();
-        assert_eq!(take("x", Duration::ZERO).await, NoticeTurn::Taken);
-        assert_eq!(take("x", HOUR).await, NoticeTurn::Settled);
+        assert_eq!(take("x", Duration::ZERO).await, NoticeClaim::Taken);
+        assert_eq!(take("x", HOUR).await, NoticeClaim::Finished);
 
-        assert_eq!(take("y", HOUR).await, NoticeTurn::Taken);
+        assert_eq!(take("y", HOUR).await, NoticeClaim::Taken);
         store.release_notice(&to("y"), None).await.unwrap();
         store.release_notice(&to("y"), Some(Duration::ZERO)).await.unwrap();
-        assert_eq!(take("y", HOUR).await, NoticeTurn::Settled);
+        assert_eq!(take("y", HOUR).await, NoticeClaim::Finished);
 
-        store.transition("a", Open, Denied, None).await.unwrap().unwrap();
-        assert_eq!(take("z", HOUR).await, NoticeTurn::Settled);
+        set_state(&store, "a", Open, Denied).await;
+        assert_eq!(take("z", HOUR).await, NoticeClaim::Finished);
     });
 }
 
@@ -83,23 +83,23 @@ fn sessions_are_bounded_and_end_with_their_link() {
             !store.credentials(Credentials::WithDigest(digest.into())).await.unwrap().is_empty()
         };
         let (first, second) = (link(&store, "1", "é", 60), link(&store, "2", "é", 60));
-        store.add_link(first.clone()).await.unwrap();
-        store.add_link(link(&store, "old", "other", -1)).await.unwrap();
+        store.add_sign_in_link(first.clone()).await.unwrap();
+        store.add_sign_in_link(link(&store, "old", "other", -1)).await.unwrap();
         assert_eq!(
             store.credentials(Credentials::Links).await.unwrap(),
             std::slice::from_ref(&first)
         );
         for number in 0..=MOST_SESSIONS_PER_NAME {
-            assert!(store.add_session(&first, format!("s{number}")).await.unwrap());
+            assert!(store.add_browser_session(&first, format!("s{number}")).await.unwrap());
         }
         assert_eq!(
             [works("s0").await, works("s1").await, works("old").await],
             [false, true, false]
         );
 
-        store.add_link(second.clone()).await.unwrap();
-        assert!(!store.add_session(&first, "late".into()).await.unwrap());
-        assert!(store.add_session(&second, "t".into()).await.unwrap());
+        store.add_sign_in_link(second.clone()).await.unwrap();
+        assert!(!store.add_browser_session(&first, "late".into()).await.unwrap());
+        assert!(store.add_browser_session(&second, "t".into()).await.unwrap());
         assert_eq!([works("s1").await, works("1").await, works("t").await], [false, false, true]);
         assert!(store.revoke("é").await.unwrap() && !store.revoke("é").await.unwrap());
         assert!(!works("t").await);
@@ -152,12 +152,13 @@ fn a_search_in_parts_finds_text_and_errors_once_each() {
             while start.is_some() {
                 let (filter, deadline) = (filter.clone(), Some(Instant::now()));
                 let search =
-                    Search { filter, order: Order::NewestFirst, start, limit: 200, deadline };
+                    LedgerSearch { filter, order: Order::NewestFirst, start, limit: 200, deadline };
                 let page = store.search(search).await.unwrap();
                 found.extend(
                     page.stories.iter().map(|it| it.entry.invocation_id.parse::<usize>().unwrap()),
                 );
-                (start, parts) = (page.next, parts + 1);
+                start = page.next;
+                parts += 1;
             }
             found.sort_unstable();
             assert_eq!(found, (0..1200).step_by(every).collect::<Vec<_>>());

@@ -1,4 +1,4 @@
-//! The cache, whole results, counts, keys and conversations.
+//! The contract for the cache, whole results, counts, keys and conversations.
 
 use std::time::Duration;
 
@@ -13,7 +13,8 @@ use crate::store::{Hold, KeyClaim, Refusal, Store};
 fn the_cache_keeps_to_its_bounds_and_its_times() {
     on_every_database(async |state| {
         let store = open_with(state, |config| {
-            (config.limits.cache_entries, config.limits.cache_bytes) = (12, 800);
+            config.limits.cache_entries = 12;
+            config.limits.cache_bytes = 800;
         })
         .await;
         let kept = async |size: usize| {
@@ -24,7 +25,9 @@ fn the_cache_keeps_to_its_bounds_and_its_times() {
             }
             for key in 10..30 {
                 let found = store.cached(&key.to_string(), Duration::MAX).await.unwrap();
-                kept.extend(found.filter(|o| o.value.text() == output.value.text()).map(|_| key));
+                if found.is_some_and(|found| found.value.text() == output.value.text()) {
+                    kept.push(key);
+                }
             }
             kept
         };
@@ -42,7 +45,8 @@ fn the_cache_keeps_to_its_bounds_and_its_times() {
 fn the_oldest_whole_result_makes_room() {
     on_every_database(async |state| {
         let store = open_with(state, |config| {
-            (config.limits.stored_value_bytes, config.limits.result_bytes) = (10, 250);
+            config.limits.stored_value_bytes = 10;
+            config.limits.result_bytes = 250;
         })
         .await;
         let (value, mut kept) = (Json::of(&"x".repeat(100)), Vec::new());

@@ -12,48 +12,55 @@ use crate::protocol::{
     ApprovalMode, ApprovalRequest, ApprovalState, Call, Context, EarlierCall, Json, Sandbox, Time,
 };
 
+/// An approval request, with its state and its answer.
 #[derive(Debug, Clone)]
 pub struct Approval {
     pub request: ApprovalRequest,
     pub state: ApprovalState,
-    /// The session that asked.
+    /// The session that made the request.
     pub session_id: String,
+    /// The digest of the tool that the request was made for.
     pub definition: String,
     /// What the executor needs to check an edit and to resume. The store does not look inside.
     pub check: Json,
     pub answer: Option<Answer>,
-    /// The number of its call's entry.
+    /// The number of the call's entry in the ledger.
     pub entry: i64,
-    /// When it was answered, or ended without an answer.
+    /// When the request was answered, or ended without an answer.
     pub closed_at: Option<Time>,
 }
 
 impl Approval {
-    /// Whether it is open again because its edit was refused. Its `answer` then says why.
+    /// Whether the request is open again because its edit was refused. `answer` then says why.
     pub fn is_reopened(&self) -> bool {
         self.state == ApprovalState::Open && self.answer.is_some()
     }
 }
 
+/// What came with an approver's yes or no.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Answer {
     pub by: Option<String>,
     pub reason: Option<String>,
-    /// An edit, masked. It is never cut.
+    /// The approver's edit of the arguments, with secrets masked. Unlike the ledger's copy, it is
+    /// never cut.
     pub arguments: Option<Json>,
 }
 
+/// A request that is about to be stored.
 #[derive(Debug, Clone)]
 pub struct NewApproval {
     pub request: ApprovalRequest,
     pub definition: String,
     pub check: Json,
-    /// Equal for deferred requests that are to be one.
+    /// Deferred requests with the same fingerprint share one live request.
     pub fingerprint: Option<String>,
 }
 
+/// The latest decision on a deferred request.
 #[derive(Debug, Clone)]
 pub struct Decided {
+    /// Rises in the order in which decisions are committed.
     pub number: i64,
     /// The state that the decision led to. The request may have been used since.
     pub outcome: ApprovalState,
@@ -63,12 +70,12 @@ pub struct Decided {
 /// A request as it is stored.
 #[derive(Debug, Clone, Serialize)]
 pub struct ApprovalRow {
-    /// The number of its call's entry, which the database fills in.
+    /// The number of the call's entry. The database fills it in.
     pub entry: i64,
     pub id: String,
     pub invocation: String,
     pub session_id: String,
-    /// Whether that session has a key.
+    /// Whether the session that made the request signs its records.
     pub keyed: bool,
     pub mode: String,
     pub state: String,
@@ -77,11 +84,13 @@ pub struct ApprovalRow {
     pub fingerprint: Option<String>,
     pub definition: String,
     pub reason: Option<String>,
-    /// JSON, like the next two.
+    /// An [`Answer`] as JSON.
     pub answer: Option<String>,
+    /// A `StoredCall` as JSON.
     pub call: String,
+    /// [`Approval::check`].
     pub guards: String,
-    /// When it left the state `open`, which the database fills in too.
+    /// When the request left the state `open`. The database fills it in.
     pub closed_at: Option<Micros>,
 }
 
@@ -89,7 +98,8 @@ pub struct ApprovalRow {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct OpenCount {
     pub requests: i64,
-    /// The sum of their entries' numbers, which shows that one has taken the place of another.
+    /// The sum of the requests' entry numbers. It changes even when one request closes and another
+    /// opens, which leaves the count the same.
     pub checksum: i64,
 }
 
@@ -100,7 +110,7 @@ pub struct FoundApproval {
     pub asker_is_dead: bool,
 }
 
-/// The latest decision on a deferred request.
+/// A [`Decided`] as it is stored.
 pub struct DecisionRow {
     pub number: i64,
     pub outcome: String,
@@ -108,32 +118,34 @@ pub struct DecisionRow {
 }
 
 /// Which requests to read.
-pub enum Selection {
+pub enum ApprovalSelection {
     Id(String),
     LiveWithFingerprint(String),
-    /// Oldest first, from the entry after this one on.
+    /// Live requests whose entry is above `entry`, oldest first.
     LiveAfter {
         entry: i64,
         limit: u32,
     },
-    /// Those that [`OpenCount`] counts, newest first, from the entry before this one on.
+    /// The requests that [`OpenCount`] counts and whose entry is below `entry`, newest first.
     OpenBefore {
         entry: i64,
         limit: u32,
     },
-    /// The last to be closed first, from the one before this time and entry on.
+    /// Closed requests, the most recently closed first. `place` is the `closed_at` and the entry at
+    /// which the previous page ended.
     ClosedBefore {
         place: (Micros, i64),
         limit: u32,
     },
-    /// Those that seem live, and have expired by this time or lost their asker.
+    /// Requests that are stored as live, but have expired by `now` or are held for a dead sidecar.
     Lapsed {
         now: Micros,
         limit: u32,
     },
 }
 
-/// The column `call`. Unlike the wire's type, this is a stored format.
+/// What the column `call` holds. This is a stored format, so it is kept apart from the protocol's
+/// `Call`.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct StoredCall {
@@ -174,8 +186,8 @@ impl ApprovalRow {
             invocation: invocation_id,
             session_id: session_id.to_owned(),
             keyed,
-            mode: name(request.mode),
-            state: name(ApprovalState::Open),
+            mode: wire_name(&request.mode),
+            state: wire_name(&ApprovalState::Open),
             requested_at: request.requested_at.0.as_microsecond(),
             expires_at: request.expires_at.0.as_microsecond(),
             fingerprint: fingerprint.clone(),
@@ -231,6 +243,7 @@ pub fn is_live(state: ApprovalState) -> bool {
     matches!(state, ApprovalState::Open | ApprovalState::Approved)
 }
 
+/// Whether a request may go from one state to the other.
 pub fn may_follow(from: ApprovalState, to: ApprovalState) -> bool {
     use ApprovalState::{Approved, Open, Used};
     match from {
@@ -240,7 +253,8 @@ pub fn may_follow(from: ApprovalState, to: ApprovalState) -> bool {
     }
 }
 
-/// The state that a live request has fallen into without anybody's doing.
+/// The state that a live request has lapsed into, if it has: `Cancelled` when the sidecar that holds
+/// its call has died, and `Expired` when its time is up.
 pub fn lapse(
     mode: ApprovalMode,
     expires_at: Time,
@@ -249,14 +263,16 @@ pub fn lapse(
 ) -> Option<ApprovalState> {
     if mode != ApprovalMode::Defer && !asker_is_alive() {
         Some(ApprovalState::Cancelled)
+    } else if expires_at.0.as_microsecond() <= now {
+        Some(ApprovalState::Expired)
     } else {
-        (expires_at.0.as_microsecond() <= now).then_some(ApprovalState::Expired)
+        None
     }
 }
 
 /// A variant's name, as the wire spells it.
-pub fn name(variant: impl Serialize) -> String {
-    Json::of(&variant).text().trim_matches('"').to_owned()
+pub fn wire_name(variant: &impl Serialize) -> String {
+    Json::of(variant).text().trim_matches('"').to_owned()
 }
 
 pub fn from_name<T: DeserializeOwned>(name: &str) -> serde_json::Result<T> {

@@ -1,70 +1,83 @@
-//! Checking every chain, seal and checkpoint.
+//! Checking that the ledger is as it was written: every chain, seal and checkpoint.
 
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::chain::{Checkpoint, KEY_VARIABLE, Link, Session, Signer};
+use super::chain::{Checkpoint, HashedRecord, KEY_VARIABLE, SessionChain, Signer};
 
-/// No more are listed; the rest are only counted.
+/// Problems beyond this many are counted, but not listed.
 const MAX_PROBLEMS: usize = 100;
 
+/// What `sidecall ledger verify` found.
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Verdict {
     pub ok: bool,
-    /// Whether it was checked with a key.
+    /// Whether the ledger was checked with a key.
     pub keyed: bool,
     pub sessions: u64,
-    /// Running or killed: records since their last seal could be cut off unnoticed.
+    /// Sessions that are running or were killed. The records since their last seal could be cut off
+    /// unnoticed.
     pub open_sessions: u64,
     pub unsigned_sessions: u64,
     pub records: u64,
     pub checkpoints: u64,
     pub problem_count: u64,
-    pub problems: Vec<Problem>,
+    pub problems: Vec<AuditProblem>,
 }
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Problem {
+pub struct AuditProblem {
     pub message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub invocation_id: Option<String>,
 }
 
-/// Give it the checkpoints and sessions, then each record, ordered by session and `seq`.
-pub struct Audit {
-    signer: Signer,
-    allow_unsigned: bool,
-    verdict: Verdict,
-    walks: BTreeMap<i64, Walk>,
+/// What an audit with a key makes of records that were written without one.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum UnsignedRecords {
+    AreProblems,
+    AreAllowed,
 }
 
-/// How far the walk along one session's chain has got.
-struct Walk {
-    session: Session,
-    /// `None` without the session's key: then only the numbering can be checked.
+/// One check of the whole ledger. Call [`Self::begin`], then [`Self::check_record`] for each record
+/// in the order of session and `seq`, and then [`Self::finish`].
+pub struct Audit {
+    signer: Signer,
+    unsigned: UnsignedRecords,
+    verdict: Verdict,
+    walks: BTreeMap<i64, ChainWalk>,
+}
+
+/// How far one session's chain has been checked.
+struct ChainWalk {
+    session: SessionChain,
+    /// `None` if this process lacks the session's key. Only the numbering can be checked then.
     signer: Option<Signer>,
-    /// Those still ahead, the nearest last.
+    /// The checkpoints that have not been reached yet, the nearest last.
     checkpoints: Vec<Checkpoint>,
+    /// The last record that was checked, whose hash is `head`.
     seq: i64,
     head: Vec<u8>,
 }
 
 impl Audit {
-    pub fn new(signer: Signer, allow_unsigned: bool) -> Self {
+    pub fn new(signer: Signer, unsigned: UnsignedRecords) -> Self {
         let verdict = Verdict { keyed: signer.key_id().is_some(), ..Verdict::default() };
-        Self { signer, allow_unsigned, verdict, walks: BTreeMap::new() }
+        Self { signer, unsigned, verdict, walks: BTreeMap::new() }
     }
 
-    pub fn begin(&mut self, checkpoints: Vec<Checkpoint>, sessions: Vec<Session>) {
-        let by_session = self.checkpoints(checkpoints);
-        self.sessions(sessions, by_session);
+    pub fn begin(&mut self, checkpoints: Vec<Checkpoint>, sessions: Vec<SessionChain>) {
+        let by_session = self.check_checkpoints(checkpoints);
+        self.check_sessions(sessions, by_session);
     }
 
     pub fn finish(mut self) -> Verdict {
-        std::mem::take(&mut self.walks).into_values().for_each(|walk| self.end(walk));
+        for walk in std::mem::take(&mut self.walks).into_values() {
+            self.check_end(walk);
+        }
         self.verdict.ok = self.verdict.problem_count == 0;
         self.verdict
     }
@@ -72,35 +85,39 @@ impl Audit {
     pub fn problem(&mut self, message: String, invocation_id: Option<String>) {
         self.verdict.problem_count += 1;
         if self.verdict.problems.len() < MAX_PROBLEMS {
-            self.verdict.problems.push(Problem { message, invocation_id });
+            self.verdict.problems.push(AuditProblem { message, invocation_id });
         }
     }
 
+    /// The signer that can check `what`, which was written under `key_id`. A key that is missing or
+    /// wrong is reported as a problem.
     fn signer_of(&mut self, what: &str, key_id: Option<&str>) -> Option<Signer> {
         let signer = self.signer.matching(key_id);
-        let trouble = match (key_id, self.verdict.keyed) {
-            (None, true) if !self.allow_unsigned => "was written without the key".to_owned(),
-            (Some(_), false) => format!("is signed: set {KEY_VARIABLE} to check it"),
-            (Some(_), true) if signer.is_none() => "is signed with another key".to_owned(),
+        let trouble = match (key_id, self.signer.key_id()) {
+            (None, Some(_)) if self.unsigned == UnsignedRecords::AreProblems => {
+                "was written without the key".to_owned()
+            }
+            (Some(_), None) => format!("is signed: set {KEY_VARIABLE} to check it"),
+            (Some(_), Some(_)) if signer.is_none() => "is signed with another key".to_owned(),
             _ => return signer,
         };
         self.problem(format!("{what} {trouble}"), None);
         signer
     }
 
-    /// By session, the last one first.
-    fn checkpoints(&mut self, mut all: Vec<Checkpoint>) -> BTreeMap<i64, Vec<Checkpoint>> {
+    /// Checks each checkpoint's seal. Gives the checkpoints by session, each list in falling order.
+    fn check_checkpoints(&mut self, mut all: Vec<Checkpoint>) -> BTreeMap<i64, Vec<Checkpoint>> {
         all.sort_by_key(|checkpoint| std::cmp::Reverse(checkpoint.first));
         let mut by_session = BTreeMap::<_, Vec<_>>::new();
         for checkpoint in all {
             let Checkpoint { session, first, last, .. } = checkpoint;
             let what = match session {
                 Checkpoint::OF_SESSIONS => {
-                    format!("the checkpoint for {}", stretch("session", first, last))
+                    format!("the checkpoint for {}", range_in_words("session", first, last))
                 }
                 _ => format!(
                     "session {session}: the checkpoint for {}",
-                    stretch("record", first, last)
+                    range_in_words("record", first, last)
                 ),
             };
             let signer = self.signer_of(&what, checkpoint.key_id.as_deref());
@@ -113,11 +130,16 @@ impl Audit {
         by_session
     }
 
-    fn sessions(&mut self, all: Vec<Session>, mut checkpoints: BTreeMap<i64, Vec<Checkpoint>>) {
+    fn check_sessions(
+        &mut self,
+        all: Vec<SessionChain>,
+        mut checkpoints: BTreeMap<i64, Vec<Checkpoint>>,
+    ) {
         let pruned = checkpoints.remove(&Checkpoint::OF_SESSIONS).unwrap_or_default();
         let mut numbers: Vec<_> = pruned.iter().map(|c| (c.first, c.last)).collect();
         for session in all {
-            let (number, what) = (session.number, format!("session {}", session.number));
+            let number = session.number;
+            let what = format!("session {number}");
             let signer = self.signer_of(&what, session.key_id.as_deref());
             if signer.as_ref().is_some_and(|signer| session.seal != session.expected_seal(signer)) {
                 self.problem(format!("{what}: its seal was changed"), None);
@@ -131,28 +153,33 @@ impl Audit {
             self.verdict.unsigned_sessions += u64::from(session.key_id.is_none());
             numbers.push((number, number));
             let head = signer.as_ref().map(|s| session.origin(s).to_vec()).unwrap_or_default();
-            self.walks.insert(number, Walk { session, signer, checkpoints, seq: 0, head });
+            self.walks.insert(number, ChainWalk { session, signer, checkpoints, seq: 0, head });
         }
-        numbers.sort_unstable();
-        let mut seen = 0;
-        for (first, last) in numbers {
-            if first.saturating_sub(1) > seen {
-                self.problem(missing("session", seen + 1, first - 1), None);
-            }
-            seen = last.max(seen);
-        }
+        self.check_session_numbers(numbers);
         for number in checkpoints.keys() {
             self.problem(format!("session {number} is missing, but has a checkpoint"), None);
         }
     }
 
-    pub fn record(&mut self, link: &Link, hash: &[u8]) {
-        let Link { session, seq, texts: [.., invocation, _], .. } = *link;
+    /// Sessions are numbered from 1 without holes, so a hole among the `ranges` is a removed session.
+    fn check_session_numbers(&mut self, mut ranges: Vec<(i64, i64)>) {
+        ranges.sort_unstable();
+        let mut highest = 0;
+        for (first, last) in ranges {
+            if first.saturating_sub(1) > highest {
+                self.problem(missing("session", highest + 1, first - 1), None);
+            }
+            highest = last.max(highest);
+        }
+    }
+
+    pub fn check_record(&mut self, record: &HashedRecord, hash: &[u8]) {
+        let HashedRecord { session, seq, texts: [.., invocation, _], .. } = *record;
         self.verdict.records += 1;
         let trouble = match self.walks.remove(&session) {
             None => Some("belongs to a session that is missing"),
             Some(mut walk) => {
-                let trouble = self.check_link(&mut walk, link, hash);
+                let trouble = self.check_hash(&mut walk, record, hash);
                 self.walks.insert(session, walk);
                 trouble
             }
@@ -163,32 +190,42 @@ impl Audit {
         }
     }
 
-    fn check_link(&mut self, walk: &mut Walk, link: &Link, hash: &[u8]) -> Option<&'static str> {
-        let follows = self.advance(walk, link.seq.saturating_sub(1));
-        if link.seq <= walk.seq {
+    /// Moves the walk past one record, and says what is wrong with that record.
+    fn check_hash(
+        &mut self,
+        walk: &mut ChainWalk,
+        record: &HashedRecord,
+        hash: &[u8],
+    ) -> Option<&'static str> {
+        let has_predecessor = self.advance(walk, record.seq.saturating_sub(1));
+        if record.seq <= walk.seq {
             return Some("is there twice, or was moved");
         }
-        let trouble = if walk.session.closed && link.seq > walk.session.records {
+        let trouble = if walk.session.closed && record.seq > walk.session.records {
             Some("was added after the session had ended")
+        } else if has_predecessor
+            && let Some(signer) = &walk.signer
+            && hash != record.hash(&walk.head, signer)
+        {
+            Some("was changed or moved")
         } else {
-            let signer = walk.signer.as_ref().filter(|_| follows);
-            let changed = signer.is_some_and(|signer| hash != link.hash(&walk.head, signer));
-            changed.then_some("was changed or moved")
+            None
         };
-        self.step(walk, link.seq, hash);
+        self.move_to(walk, record.seq, hash);
         trouble
     }
 
-    /// Walks over checkpoints up to record `to`. False if that record is missing.
-    fn advance(&mut self, walk: &mut Walk, to: i64) -> bool {
+    /// Moves the walk over checkpoints, up to record `to`. False if that record is missing.
+    fn advance(&mut self, walk: &mut ChainWalk, to: i64) -> bool {
         while let Some(checkpoint) = walk.checkpoints.pop_if(|next| next.first <= to) {
-            self.expect(walk, checkpoint.first.saturating_sub(1));
-            self.step(walk, checkpoint.last, &checkpoint.head);
+            self.expect_reached(walk, checkpoint.first.saturating_sub(1));
+            self.move_to(walk, checkpoint.last, &checkpoint.head);
         }
-        self.expect(walk, to)
+        self.expect_reached(walk, to)
     }
 
-    fn expect(&mut self, walk: &Walk, seq: i64) -> bool {
+    /// Reports the records up to `seq` that the walk has not seen. False if there are any.
+    fn expect_reached(&mut self, walk: &ChainWalk, seq: i64) -> bool {
         if walk.seq < seq {
             let missing = missing("record", walk.seq + 1, seq);
             self.problem(format!("session {}: {missing}", walk.session.number), None);
@@ -196,7 +233,7 @@ impl Audit {
         walk.seq >= seq
     }
 
-    fn step(&mut self, walk: &mut Walk, seq: i64, hash: &[u8]) {
+    fn move_to(&mut self, walk: &mut ChainWalk, seq: i64, hash: &[u8]) {
         walk.seq = seq;
         hash.clone_into(&mut walk.head);
         if seq == walk.session.records && hash != walk.session.head {
@@ -205,17 +242,21 @@ impl Audit {
         }
     }
 
-    fn end(&mut self, mut walk: Walk) {
+    fn check_end(&mut self, mut walk: ChainWalk) {
         let furthest = walk.checkpoints.first().map_or(0, |checkpoint| checkpoint.last);
         let end = furthest.max(walk.session.records);
         self.advance(&mut walk, end);
     }
 }
 
-fn stretch(noun: &str, first: i64, last: i64) -> String {
+fn range_in_words(noun: &str, first: i64, last: i64) -> String {
     if first == last { format!("{noun} {first}") } else { format!("{noun}s {first} to {last}") }
 }
 
 fn missing(noun: &str, first: i64, last: i64) -> String {
-    format!("{} {} missing", stretch(noun, first, last), if first == last { "is" } else { "are" })
+    format!(
+        "{} {} missing",
+        range_in_words(noun, first, last),
+        if first == last { "is" } else { "are" }
+    )
 }

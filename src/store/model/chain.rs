@@ -1,7 +1,8 @@
-//! What is hashed, and how. This is a stored format.
+//! The hash chains that make the ledger tamper-evident. This is a stored format.
 //!
-//! A hash is SHA-256, or HMAC-SHA-256 with a key, over a list of fields. A number is 8 bytes, big
-//! end first. Bytes and text follow their length; text that is absent is the length -1.
+//! Each session chains its own records, and seals the chain's end from time to time. A hash is
+//! SHA-256, or HMAC-SHA-256 with a key, over a list of fields. A number is 8 bytes, big-endian.
+//! Bytes and text follow their length, and absent text is the length -1.
 
 use hmac::{Hmac, KeyInit, Mac};
 use serde::{Serialize, Serializer};
@@ -12,13 +13,21 @@ use super::record::Record;
 
 pub type Hash = [u8; 32];
 
-/// A record's id is its entry's number, shifted by this, plus its place in the entry.
+/// A record's id is its entry's number, shifted left by this many bits, plus its place in the
+/// entry.
 pub const PLACE_BITS: u32 = 20;
 
 pub const KEY_VARIABLE: &str = "SIDECALL_LEDGER_KEY";
 
+/// Makes the chain's hashes: with the ledger's key if there is one, and else plain.
 #[derive(Clone, Default)]
-pub struct Signer(Option<(Hmac<Sha256>, String)>);
+pub struct Signer(Option<SigningKey>);
+
+#[derive(Clone)]
+struct SigningKey {
+    mac: Hmac<Sha256>,
+    id: String,
+}
 
 impl Signer {
     pub fn from_environment() -> Self {
@@ -29,28 +38,29 @@ impl Signer {
     pub fn with_key(key: &[u8]) -> Self {
         let mac = Hmac::new_from_slice(key).expect("HMAC takes a key of any length");
         let id = Hasher::Keyed(mac.clone()).text("key").finish();
-        Self(Some((mac, hex::encode(&id[..4]))))
+        Self(Some(SigningKey { mac, id: hex::encode(&id[..4]) }))
     }
 
-    /// Tells one key from another, so that a wrong key is not taken for tampering.
+    /// A short digest of the key. It is stored, so that a wrong key is not taken for tampering.
     pub fn key_id(&self) -> Option<&str> {
-        self.0.as_ref().map(|(_, id)| id.as_str())
+        self.0.as_ref().map(|key| key.id.as_str())
     }
 
     /// The signer that can check what was written under `key_id`, if this process has it.
     pub fn matching(&self, key_id: Option<&str>) -> Option<Self> {
         match key_id {
             None => Some(Self::default()),
-            Some(_) => (key_id == self.key_id()).then(|| self.clone()),
+            Some(_) if key_id == self.key_id() => Some(self.clone()),
+            Some(_) => None,
         }
     }
 
     fn begin(&self, kind: &str) -> Hasher {
-        match &self.0 {
-            Some((mac, _)) => Hasher::Keyed(mac.clone()),
+        let hasher = match &self.0 {
+            Some(key) => Hasher::Keyed(key.mac.clone()),
             None => Hasher::Plain(Sha256::new()),
-        }
-        .text(kind)
+        };
+        hasher.text(kind)
     }
 }
 
@@ -68,7 +78,9 @@ impl Hasher {
     }
 
     fn numbers(mut self, numbers: &[i64]) -> Self {
-        numbers.iter().for_each(|number| self.update(&number.to_be_bytes()));
+        for number in numbers {
+            self.update(&number.to_be_bytes());
+        }
         self
     }
 
@@ -93,16 +105,17 @@ impl Hasher {
 }
 
 /// What the hash of a record covers.
-pub struct Link<'a> {
+pub struct HashedRecord<'a> {
     pub id: i64,
     pub session: i64,
+    /// The record's position in its session's chain, from 1.
     pub seq: i64,
     pub time: Micros,
     /// `outcome`, `tool`, `run_id`, `call_id`, `invocation` and `events`.
     pub texts: [Option<&'a [u8]>; 6],
 }
 
-impl Link<'_> {
+impl HashedRecord<'_> {
     pub fn hash(&self, previous: &[u8], signer: &Signer) -> Hash {
         signer
             .begin("record")
@@ -113,9 +126,9 @@ impl Link<'_> {
     }
 }
 
-/// One process's chain, as far as it has been sealed.
+/// One session's chain: how many records it has, and the hash at its `head`.
 #[derive(Debug, Clone, Serialize)]
-pub struct Session {
+pub struct SessionChain {
     pub number: i64,
     pub id: String,
     pub started: Micros,
@@ -123,13 +136,14 @@ pub struct Session {
     pub records: i64,
     #[serde(serialize_with = "as_bytes")]
     pub head: Vec<u8>,
+    /// Whether the process ended in order, so that no record may follow.
     pub closed: bool,
     #[serde(serialize_with = "as_bytes")]
     pub seal: Vec<u8>,
 }
 
-impl Session {
-    /// One with no records yet, sealed.
+impl SessionChain {
+    /// A sealed chain that has no records yet.
     pub fn begin(number: i64, id: &str, started: Micros, signer: &Signer) -> Self {
         let mut session = Self {
             number,
@@ -145,7 +159,7 @@ impl Session {
         session.sealed(signer)
     }
 
-    /// With a seal on the chain as it is now, so that cutting it shorter shows.
+    /// A copy with a seal on the chain's present end, so that removing records from the end shows.
     pub fn sealed(&self, signer: &Signer) -> Self {
         Self { seal: self.expected_seal(signer).to_vec(), ..self.clone() }
     }
@@ -153,14 +167,15 @@ impl Session {
     /// Adds a record to the chain, and gives its hash.
     pub fn extend(&mut self, id: i64, record: &Record, signer: &Signer) -> Hash {
         self.records += 1;
-        let (session, seq) = (self.number, self.records);
-        let link = Link { id, session, seq, time: record.time, texts: record.texts() };
-        let hash = link.hash(&self.head, signer);
+        let session = self.number;
+        let seq = self.records;
+        let record = HashedRecord { id, session, seq, time: record.time, texts: record.texts() };
+        let hash = record.hash(&self.head, signer);
         self.head.copy_from_slice(&hash);
         hash
     }
 
-    /// What the first record follows.
+    /// The hash that the chain's first record follows.
     pub fn origin(&self, signer: &Signer) -> Hash {
         signer.begin("origin").numbers(&[self.number, self.started]).text(&self.id).finish()
     }
@@ -174,7 +189,8 @@ impl Session {
     }
 }
 
-/// What pruning leaves in the place of a stretch of a chain.
+/// What pruning leaves in place of the records `first` to `last` of a chain. It has nothing to do
+/// with SQLite's WAL checkpoints.
 #[derive(Debug, Clone, Serialize)]
 pub struct Checkpoint {
     pub session: i64,

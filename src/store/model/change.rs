@@ -1,5 +1,8 @@
 //! Every way in which the state can change, other than by a record being appended. A database makes
 //! each change atomically, or refuses it.
+//!
+//! PostgreSQL's functions read these types as JSON, so their variants and fields are a stored
+//! format.
 
 use serde::Serialize;
 
@@ -8,62 +11,73 @@ use super::budget::Charge;
 use super::chain::as_bytes;
 use super::clock::Micros;
 use super::credential::Credential;
-use super::pruning::Pruning;
+use super::pruning::PruningPlan;
 
-/// Past this many pairs of run and tool, the count that was used longest ago is forgotten.
+/// The most pairs of run and tool that are counted for `max_calls`. Beyond that, the count that was
+/// used longest ago is forgotten.
 pub const MOST_COUNTS: i64 = 100_000;
 
+/// Why a database did not make a change.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Refusal {
-    /// What it is about is not there.
+    /// The row that the change refers to does not exist.
     Unknown,
-    /// Another process has come first.
+    /// Another process has changed the row first.
     Conflict,
-    /// It would pass a bound.
+    /// The change would exceed a bound.
     Full,
 }
 
+/// Whether a change was made. A refusal is an ordinary answer, and not a failure of the store.
 pub type Applied = Result<(), Refusal>;
 
 #[derive(Debug, Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Change {
-    /// `Conflict` if a live request has its fingerprint, and `Full` if `most_live` are live.
+    /// Stores a request. `Conflict` if a live request has the same fingerprint, and `Full` if
+    /// `most_live` requests are live.
     AddApproval {
         row: Box<ApprovalRow>,
         most_live: i64,
     },
-    /// `Conflict` unless the request is as `from` says, and, if it must be, unexpired.
+    /// Sets a request's state and answer. `Conflict` if the request is not as `from` says, or has
+    /// expired though it `must_be_unexpired`.
     SetApproval {
         id: String,
-        from: Standing,
-        to: Standing,
+        from: StateAndAnswer,
+        to: StateAndAnswer,
         must_be_unexpired: bool,
     },
+    /// Notes that a host has been told of every decision up to this one.
     MarkHeardUpTo {
         number: i64,
     },
+    /// Notes that a host has been told of the decision on one request.
     MarkHeard {
         approval: String,
     },
-    /// Takes the next try at sending one notification, and keeps others from it for so long.
-    /// `Conflict` if it is not due, and `Full` if it is settled or its request is no longer open.
+    /// Claims the next try at sending a notification, and keeps other processes from trying for as
+    /// long as `lasts`. `Conflict` if no try is due, and `Full` if the notification is finished or
+    /// its request is no longer open.
     TakeNotice {
         notice: Notice,
         lasts: Micros,
         most_tries: i64,
     },
-    /// Makes it due after `wait`, or settles it.
+    /// Makes a notification's next try due after `wait`. Without `wait`, the notification is
+    /// finished.
     DelayNotice {
         notice: Notice,
         wait: Option<Micros>,
     },
-    /// Takes the place of all that its name had. `Full` if `most_links` others are stored.
+    /// Stores a sign-in link, and removes the earlier link and the browser sessions of the same
+    /// name. `Full` if `most_links` other links are stored.
     AddLink {
         link: Credential,
         most_links: i64,
     },
-    /// `Unknown` if the link is gone. The name's oldest sessions make room.
+    /// Stores a browser session, and ends the name's oldest ones beyond `most_sessions`. `Unknown`
+    /// if the link is gone.
     AddSession {
         session: Credential,
         link: String,
@@ -72,16 +86,16 @@ pub enum Change {
     EndSession {
         digest: String,
     },
-    /// Removes the name's link and its sessions. `Unknown` if it has none.
+    /// Removes a name's sign-in link and browser sessions. `Unknown` if the name has none.
     Revoke {
         name: String,
     },
-    /// An address that is not public does not replace one that is.
+    /// Stores where `sidecall ui` is reached. A local address does not replace a public one.
     SetUiAddress {
         url: String,
         is_public: bool,
     },
-    /// Expired results make room first, then the oldest.
+    /// Caches a result. To make room, expired results are removed first, and then the oldest.
     Cache {
         key: String,
         result: KeptResult,
@@ -89,13 +103,14 @@ pub enum Change {
         most_entries: i64,
         most_bytes: i64,
     },
-    /// The oldest results make room, and leave their rows without a value.
+    /// Keeps a call's whole result. To make room, the oldest results lose their value and keep
+    /// their row.
     KeepResult {
         invocation: String,
         result: KeptResult,
         most_bytes: i64,
     },
-    /// `Full` if the count has reached `max`.
+    /// Counts a call for `max_calls`. `Full` if the count has reached `max`.
     Count {
         key: String,
         max: u32,
@@ -104,41 +119,49 @@ pub enum Change {
     Uncount {
         key: String,
     },
-    /// `Conflict` if a call that the claimant does not know of holds one of the keys.
+    /// Makes a call a holder of some keys. `Conflict` if one of the keys has a holder that the
+    /// claim does not list as known.
     TakeKeys(KeyClaim),
     ReleaseKeys {
         keys: Vec<String>,
         invocation: String,
     },
-    /// Does nothing if it is there. Idle conversations make room, the oldest first; else `Full`.
+    /// Adds a conversation, unless it exists. To make room, idle conversations are removed, the
+    /// oldest first. `Full` if that is not enough.
     AddConversation {
         name: String,
         bytes: i64,
         most_bytes: i64,
     },
-    /// `Conflict` if a live sidecar holds it for another holder.
+    /// Gives a conversation to a holder. `Conflict` if another holder has it and that holder's
+    /// sidecar is alive.
     HoldConversation(Hold),
-    /// `Conflict` unless the holder has it. Room is made as for a new conversation.
+    /// Adds a step to a conversation, and makes room as `AddConversation` does. `Conflict` unless
+    /// `hold` holds the conversation.
     AddStep {
         hold: Hold,
         #[serde(serialize_with = "as_bytes")]
         sealed: Vec<u8>,
         most_bytes: i64,
     },
-    /// Does nothing unless the holder has it. `waits_for` replaces the requests that it waits for.
+    /// Lets go of a conversation, if `hold` holds it. `waits_for` replaces the list of requests
+    /// that the conversation waits for.
     ReleaseConversation {
         hold: Hold,
         waits_for: Option<Vec<String>>,
     },
-    /// Gives `returned` back in any case. Then it makes all the charges, or none and is `Full`.
+    /// Gives `returned` back in any case. Then makes all the `charges`, or makes none and is
+    /// `Full`.
     Spend {
         returned: Vec<Charge>,
         charges: Vec<Charge>,
     },
-    /// `Conflict` if the ledger is no longer as the plan found it.
-    Prune(Pruning),
-    /// Removes what has expired, conversations that have been idle since `before`, and what is
-    /// remembered of older runs that have no entry left. `Full` if it has left some for another time.
+    /// Carries out a plan for pruning. `Conflict` if the ledger has changed since the plan was
+    /// made.
+    Prune(PruningPlan),
+    /// Removes expired cache entries and accounts, conversations that have been idle since
+    /// `before`, and the tools of older runs that have no entry left. `Full` means that more may be
+    /// left, and that the change should be made again.
     RemoveUnused {
         before: Micros,
     },
@@ -154,7 +177,7 @@ pub struct Notice {
 
 /// The part of a request that changes.
 #[derive(Debug, Serialize)]
-pub struct Standing {
+pub struct StateAndAnswer {
     pub state: String,
     pub answer: Option<String>,
 }
@@ -162,7 +185,7 @@ pub struct Standing {
 /// A tool's result, as JSON.
 #[derive(Debug, Default, Serialize)]
 pub struct KeptResult {
-    /// `None` once it has made room for newer ones.
+    /// `None` once the value has been dropped to make room for newer results.
     pub value: Option<String>,
     pub content: Option<String>,
     pub bytes: i64,
@@ -178,22 +201,24 @@ pub struct KeyHolder {
     pub idempotency_key: String,
 }
 
+/// A call's claim to the keys by which later calls find it.
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct KeyClaim {
     pub keys: Vec<String>,
-    /// Its entry must be in the ledger.
+    /// The claiming call, which must have an entry in the ledger already.
     pub invocation_id: String,
     pub definition: String,
     pub idempotency_key: String,
-    /// For so long, the entry is not pruned.
+    /// How long pruning must keep the call's entry.
     pub needed_for: Micros,
-    /// The holders that the claimant knows of. With `None`, it takes the keys whoever holds them.
+    /// The holders that the claiming call has seen. With `None`, the keys are taken whoever holds
+    /// them.
     pub known: Option<Vec<KeyHolder>>,
-    /// The holders that need not be found any more.
+    /// The invocations that lose these keys, because no later call needs to find them.
     pub obsolete: Vec<String>,
 }
 
-/// A conversation, and one attempt to go on with it.
+/// A conversation's name, and the id of one attempt to resume it.
 #[derive(Debug, Clone, Serialize)]
 pub struct Hold {
     pub name: String,
@@ -205,27 +230,31 @@ impl Change {
         Self::Spend { returned, charges: Vec::new() }
     }
 
-    /// What must be done all the same if this change fails.
+    /// The part of this change that must still be made if the whole fails: giving charges back.
     pub fn remainder(&self) -> Option<Self> {
-        let Self::Spend { returned, charges } = self else { return None };
-        (!returned.is_empty() && !charges.is_empty()).then(|| Self::give_back(returned.clone()))
+        match self {
+            Self::Spend { returned, charges } if !returned.is_empty() && !charges.is_empty() => {
+                Some(Self::give_back(returned.clone()))
+            }
+            _ => None,
+        }
     }
 
-    /// About how much it writes.
+    /// About how many bytes the change writes, which decides how it is batched.
     pub fn bytes(&self) -> usize {
-        /// More than any batch takes, so that nothing waits in the same transaction.
-        const CHORE: usize = 2 << 20;
+        /// More than a batch may hold, so that no later write joins the same slow transaction.
+        const SLOW_CHANGE: usize = 2 << 20;
         match self {
             Self::AddApproval { row, .. } => row.call.len() + row.guards.len(),
             Self::SetApproval { to, .. } => to.answer.as_ref().map_or(0, String::len),
             Self::Cache { result, .. } | Self::KeepResult { result, .. } => result.bytes as usize,
             Self::AddStep { sealed, .. } => sealed.len(),
-            Self::Prune(_) | Self::RemoveUnused { .. } => CHORE,
+            Self::Prune(_) | Self::RemoveUnused { .. } => SLOW_CHANGE,
             _ => 0,
         }
     }
 
-    /// Whether other processes may be waiting to hear of it.
+    /// Whether the change opens or answers a request, which other processes may be waiting for.
     pub fn is_news(&self) -> bool {
         match self {
             Self::AddApproval { .. } => true,
@@ -235,7 +264,7 @@ impl Change {
     }
 }
 
-/// A bound from the configuration, as databases count.
+/// A limit from the configuration, as the integer that databases take.
 pub fn bound(limit: usize) -> i64 {
     i64::try_from(limit).unwrap_or(i64::MAX)
 }

@@ -1,17 +1,18 @@
-//! What lets a person into `sidecall ui`: a sign-in link, or a session that one has begun.
+//! What lets a person into `sidecall ui`: a sign-in link, or a browser session that a link has
+//! begun.
 
 use serde::Serialize;
 
 use super::clock::Micros;
 
-/// Links that have not expired.
+/// The most sign-in links that may be valid at once.
 pub const MOST_LINKS: i64 = 10_000;
-/// Past this many, a person's oldest session ends.
+/// When a person begins more browser sessions than this, the oldest ends.
 pub const MOST_SESSIONS_PER_NAME: i64 = 32;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Credential {
-    /// Of its token, which is not stored.
+    /// The digest of the token. The token itself is not stored.
     pub digest: String,
     pub name: String,
     pub is_session: bool,
@@ -20,10 +21,10 @@ pub struct Credential {
     pub expires_at: Micros,
 }
 
-/// Which credentials to read. Those that have expired are left out.
+/// Which credentials to read. Expired ones are always left out.
 pub enum Credentials {
     WithDigest(String),
     LinkOf(String),
-    /// In the order of their names.
+    /// Every sign-in link, ordered by name.
     Links,
 }

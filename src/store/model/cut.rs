@@ -1,4 +1,5 @@
-//! Cutting what is too large for the ledger, always with a mark.
+//! Cutting values that are too large for the ledger. A `$cut` mark stands in place of what was
+//! removed.
 
 use std::sync::Arc;
 
@@ -10,18 +11,21 @@ use super::event::Event;
 use crate::json::{Document, Node};
 use crate::protocol::{Context, Json};
 
-/// Room for the mark itself. No limit cuts a value to less.
-const LEAST: usize = 128;
+/// The smallest limit that is applied, which leaves room for the mark itself.
+const MIN_BYTES: usize = 128;
 
 /// The events as a JSON array, with each value cut to about `max` bytes.
 pub fn encode(events: &mut [Event], max: usize) -> String {
-    let max = max.max(LEAST);
-    events.iter_mut().for_each(|event| cut_event(event, max));
+    let max = max.max(MIN_BYTES);
+    for event in events.iter_mut() {
+        cut_event(event, max);
+    }
     let text = to_text(events);
     if text.len() <= max {
         return text;
     }
-    // A context's size is known only once it is written, and it is nearly always small.
+    // A context's size is known only once it is serialized. Contexts are nearly always small, so
+    // they are measured only when the whole is too large.
     let mut changed = false;
     for event in events.iter_mut() {
         if let Event::Received { context, .. } = event
@@ -34,17 +38,18 @@ pub fn encode(events: &mut [Event], max: usize) -> String {
     if changed { to_text(events) } else { text }
 }
 
-/// False only for a value of which nothing was cut.
+/// A quick test: if this is false, nothing in the value was cut.
 pub fn may_have_mark(value: &Json) -> bool {
     value.text().contains(r#""$cut""#)
 }
 
-/// Whether the mark stands in its place, or in that of one of its members.
+/// Whether the value, or one of its members, has been replaced by a mark.
 pub fn was_cut(value: &Json) -> bool {
-    may_have_mark(value) && {
-        let document = Document::parse(value.text());
-        is_mark(document.root()) || document.root().members().any(|(_, member)| is_mark(member))
+    if !may_have_mark(value) {
+        return false;
     }
+    let document = Document::parse(value.text());
+    is_mark(document.root()) || document.root().members().any(|(_, member)| is_mark(member))
 }
 
 pub fn is_mark(node: Node) -> bool {
@@ -59,33 +64,42 @@ fn to_text(events: &[Event]) -> String {
 }
 
 fn cut_event(event: &mut Event, max: usize) {
-    let (texts, values) = match event {
+    match event {
         Event::Received { tool, call_id, arguments, sent, parent, .. } => {
             // No invocation has so long an id.
-            parent.take_if(|parent| parent.len() > LEAST);
-            ([Some(tool), Some(call_id)], [Some(arguments), sent.as_mut()])
+            parent.take_if(|parent| parent.len() > MIN_BYTES);
+            cut_texts([Some(tool), Some(call_id)], max);
+            cut_values([Some(arguments), sent.as_mut()], max);
         }
-        Event::Ruled { rule, reason, .. } => ([rule.as_mut(), reason.as_mut()], [None, None]),
-        Event::Asked { reason, .. } => ([reason.as_mut(), None], [None, None]),
+        Event::Ruled { rule, reason, .. } => cut_texts([rule.as_mut(), reason.as_mut()], max),
+        Event::Asked { reason, .. } => cut_texts([reason.as_mut()], max),
         Event::Approval { by, reason, arguments, .. } => {
-            ([by.as_mut(), reason.as_mut()], [arguments.as_mut(), None])
+            cut_texts([by.as_mut(), reason.as_mut()], max);
+            cut_values([arguments.as_mut()], max);
         }
-        Event::Rewritten { arguments: value } | Event::AttemptFailed { error: value, .. } => {
-            ([None, None], [Some(value), None])
-        }
+        Event::Rewritten { arguments } => cut_values([Some(arguments)], max),
+        Event::AttemptFailed { error, .. } => cut_values([Some(error)], max),
         Event::Finished { value: Some(value), text, error: None, .. } => {
-            ([None, None], [Some(value), text.as_mut()])
+            cut_values([Some(value), text.as_mut()], max);
         }
         Event::Finished { value, error, .. } | Event::Late { value, error } => {
-            ([None, None], [value.as_mut(), error.as_mut()])
+            cut_values([value.as_mut(), error.as_mut()], max);
         }
-        Event::Replaced { error } => ([None, None], [error.as_mut(), None]),
-        Event::Started { .. } | Event::Repeats { .. } | Event::HostsRefused { .. } => return,
-    };
-    for text in texts.into_iter().flatten().filter(|text| text.len() > max) {
-        *text =
-            format!("{}… (cut from {} bytes)", &text[..text.floor_char_boundary(max)], text.len());
+        Event::Replaced { error } => cut_values([error.as_mut()], max),
+        Event::Started { .. } | Event::Repeats { .. } | Event::HostsRefused { .. } => {}
     }
+}
+
+fn cut_texts<'a>(texts: impl IntoIterator<Item = Option<&'a mut String>>, max: usize) {
+    for text in texts.into_iter().flatten() {
+        if text.len() > max {
+            let start = &text[..text.floor_char_boundary(max)];
+            *text = format!("{start}… (cut from {} bytes)", text.len());
+        }
+    }
+}
+
+fn cut_values<'a>(values: impl IntoIterator<Item = Option<&'a mut Json>>, max: usize) {
     for value in values.into_iter().flatten() {
         if let Some(short) = shortened(value.text(), max) {
             *value = short;
@@ -93,10 +107,13 @@ fn cut_event(event: &mut Event, max: usize) {
     }
 }
 
-/// `None` if it fits. An object keeps its small members: the path beside a file's huge content
-/// is what an auditor wants to see.
+/// The JSON `text` cut to `max` bytes, or `None` if it fits already. An object keeps its small
+/// members, because the path beside a file's huge content is what an auditor wants to see.
 fn shortened(text: &str, max: usize) -> Option<Json> {
-    (text.len() > max).then(|| without_large_members(text, max).unwrap_or_else(|| mark(text, max)))
+    if text.len() <= max {
+        return None;
+    }
+    Some(without_large_members(text, max).unwrap_or_else(|| mark(text, max)))
 }
 
 fn without_large_members(text: &str, max: usize) -> Option<Json> {
@@ -107,19 +124,20 @@ fn without_large_members(text: &str, max: usize) -> Option<Json> {
         return None;
     }
     let members: IndexMap<String, &RawValue> = serde_json::from_str(text).ok()?;
-    let share = (max / 2 / members.len().max(1)).max(LEAST);
+    let share = (max / 2 / members.len().max(1)).max(MIN_BYTES);
     let members: IndexMap<_, _> = members
         .into_iter()
         .map(|(key, value)| {
             (key, if value.get().len() > share { mark(value.get(), share) } else { value.into() })
         })
         .collect();
-    Some(Json::of(&members)).filter(|short| short.text().len() <= max)
+    let short = Json::of(&members);
+    (short.text().len() <= max).then_some(short)
 }
 
 fn mark(text: &str, max: usize) -> Json {
     // Quoting can double the length of JSON text.
-    let start = &text[..text.floor_char_boundary((max - LEAST / 2) / 2)];
+    let start = &text[..text.floor_char_boundary((max - MIN_BYTES / 2) / 2)];
     Json::of(&json!({ "$cut": { "bytes": text.len(), "start": start } }))
 }
 
@@ -144,7 +162,7 @@ mod tests {
         #[test]
         fn what_is_cut_fits_and_is_marked(
             members in prop::collection::btree_map("[a-z]{1,9}", "[\"\\\\é\n😀a]{0,300}", 0..9),
-            max in LEAST..900,
+            max in MIN_BYTES..900,
         ) {
             let text = json!(members).to_string();
             match shortened(&text, max) {

@@ -1,16 +1,16 @@
-//! A whole state on its way from one database to another.
+//! The rows that `sidecall ledger copy` carries from SQLite to PostgreSQL.
 
 use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::chain::as_bytes;
 
-/// By column. Both databases name their tables and columns alike.
-pub type Row = IndexMap<String, Cell>;
+/// A row's values by column name. Both databases name their tables and columns alike.
+pub type DumpRow = IndexMap<String, DumpValue>;
 
 #[derive(Debug, Clone, Serialize)]
 #[serde(untagged)]
-pub enum Cell {
+pub enum DumpValue {
     Null,
     Integer(i64),
     Text(String),
@@ -20,10 +20,10 @@ pub enum Cell {
 /// Where a state has been moved to.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Destination {
-    /// For people. It has no password.
+    /// The URL as messages show it, without its password.
     pub url: String,
-    /// Tells one store from another, by whichever name it is reached.
+    /// Identifies the store, whichever URL it is reached by.
     pub store_id: String,
-    /// The destination has this once the move is complete.
+    /// Identifies the move. The destination stores it when the move commits.
     pub move_id: String,
 }

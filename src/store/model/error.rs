@@ -1,4 +1,4 @@
-//! A failure of the store, in words.
+//! The error that the store gives its callers, with a message that a user can act on.
 
 use crate::protocol::{self, ErrorKind};
 

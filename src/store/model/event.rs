@@ -33,7 +33,7 @@ pub enum Event {
         tool: String,
         call_id: String,
         arguments: Json,
-        /// The arguments before the tool's owner converted them, if that changed them.
+        /// The arguments before the tool's owner converted them, if the conversion changed them.
         #[serde(skip_serializing_if = "Option::is_none")]
         sent: Option<Json>,
         #[serde(deserialize_with = "context")]
@@ -48,7 +48,7 @@ pub enum Event {
         #[serde(skip_serializing_if = "Option::is_none")]
         reason: Option<String>,
     },
-    /// By a hook.
+    /// A hook changed the arguments.
     Rewritten {
         arguments: Json,
     },
@@ -57,7 +57,7 @@ pub enum Event {
         #[serde(skip_serializing_if = "Option::is_none")]
         error: Option<Json>,
     },
-    /// Written by the store, with the request.
+    /// An approval request was made. The store writes this event, together with the request.
     Asked {
         approval_id: String,
         mode: ApprovalMode,
@@ -68,7 +68,7 @@ pub enum Event {
         #[serde(skip_serializing_if = "Option::is_none")]
         repeats: Option<String>,
     },
-    /// Written by the store, with each change of a request's state.
+    /// The request changed its state. The store writes this event, together with the change.
     Approval {
         state: ApprovalState,
         #[serde(skip_serializing_if = "Option::is_none")]
@@ -78,14 +78,14 @@ pub enum Event {
         #[serde(skip_serializing_if = "Option::is_none")]
         arguments: Option<Json>,
     },
-    /// It is given the result of this equal call.
+    /// The call gets the result of an equal earlier call, and does not run.
     Repeats {
         invocation_id: String,
     },
     Started {
         attempt: u32,
     },
-    /// By the tool's sandbox, during one attempt.
+    /// The tool's sandbox refused connections to these hosts during one attempt.
     HostsRefused {
         hosts: Vec<String>,
     },
@@ -119,7 +119,8 @@ pub enum Event {
 }
 
 impl Event {
-    /// The size of its arguments or its result, which may be far more than the ledger takes.
+    /// The size of the event's arguments or result before they are cut, which may be far more than
+    /// the ledger keeps.
     pub fn value_bytes(&self) -> usize {
         match self {
             Self::Received { tool, call_id, arguments, sent, context, .. } => {
@@ -139,7 +140,7 @@ impl Event {
         }
     }
 
-    /// The outcome that the call has if this event is its last; `None` if it is under way.
+    /// The outcome that the call has if this event is its last. `None` if the call is under way.
     pub(super) fn outcome(&self) -> Option<&str> {
         match self {
             Self::Finished { outcome, .. } => Some(outcome),
@@ -162,8 +163,9 @@ pub fn outcome_in(state: ApprovalState) -> Option<&'static str> {
     }
 }
 
-/// Ends the `events` of a record whose time is when its call was received, and gives the
-/// microseconds from then to its other events. Release 1 skips it, as it does any unknown event.
+/// The start of a pseudo-event that ends the `events` of a backdated record. Such a record's time
+/// is when its call was received, and the delay is the microseconds from then to its other events.
+/// Release 1 skips the pseudo-event, as it does any unknown event.
 const DELAY: &str = r#",{"delay":"#;
 
 pub fn append_delay(events: &mut String, delay: Micros) {
@@ -179,7 +181,8 @@ fn split_delay(events: &[u8]) -> Option<(Vec<u8>, Micros)> {
     Some(([rest.strip_suffix(DELAY.as_bytes())?, b"]"].concat(), delay))
 }
 
-/// Parses a context by itself, so that what is around it does not count against its depth.
+/// Deserializes a context on its own, so that the JSON around it does not count against the limit
+/// on its depth.
 pub fn context<'de, D: Deserializer<'de>>(input: D) -> Result<Arc<Context>, D::Error> {
     match json::parse(Json::deserialize(input)?.text()).map_err(de::Error::custom)? {
         Value::Object(fields) => Ok(Arc::new(Context(fields))),
@@ -189,17 +192,22 @@ pub fn context<'de, D: Deserializer<'de>>(input: D) -> Result<Arc<Context>, D::E
 
 /// A record's events, and its delay. Events that cannot be read, such as those of a later version,
 /// are left out: one damaged record is for `verify` to report, and must not hide the rest.
-pub fn decode(events: &[u8]) -> (Vec<Event>, Micros) {
-    let split = split_delay(events);
-    let (events, delay) = split.as_ref().map_or((events, 0), |(rest, delay)| (rest, *delay));
-    let events = serde_json::from_slice(events).unwrap_or_else(|_| {
-        let events: Vec<&RawValue> = serde_json::from_slice(events).unwrap_or_default();
-        events.iter().filter_map(|event| serde_json::from_str(event.get()).ok()).collect()
-    });
-    (events, delay)
+pub fn decode(stored: &[u8]) -> (Vec<Event>, Micros) {
+    match split_delay(stored) {
+        Some((events, delay)) => (readable_events(&events), delay),
+        None => (readable_events(stored), 0),
+    }
 }
 
-/// The context in a record's events, if it opens an entry and the context is not empty.
+fn readable_events(array: &[u8]) -> Vec<Event> {
+    if let Ok(events) = serde_json::from_slice(array) {
+        return events;
+    }
+    let items: Vec<&RawValue> = serde_json::from_slice(array).unwrap_or_default();
+    items.iter().filter_map(|item| serde_json::from_str(item.get()).ok()).collect()
+}
+
+/// The call's context, if these events open an entry and the context is not empty.
 pub fn context_in(events: &[u8]) -> Option<Arc<Context>> {
     memchr::memmem::find(events, br#""context":{""#)?;
     decode(events).0.into_iter().find_map(|event| match event {

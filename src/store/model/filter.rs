@@ -1,5 +1,6 @@
 //! Choosing entries, and gathering them into pages.
 
+use std::ops::ControlFlow;
 use std::time::Instant;
 
 use super::event::outcome;
@@ -8,12 +9,13 @@ use super::story::Story;
 use crate::json::Document;
 use crate::protocol::{Json, LedgerEntry, Time};
 
+/// A page ends at this many entries, or once it holds `PAGE_BYTES`, whatever limit was asked for.
 const PAGE_ENTRIES: usize = 1000;
 const PAGE_BYTES: usize = 16 << 20;
-/// SQLite refuses a very long one.
+/// SQLite refuses a very long `LIKE` pattern.
 const LONGEST_PATTERN: usize = 200;
 
-/// What an entry must match, all of it.
+/// Conditions on an entry, all of which must hold.
 #[derive(Debug, Clone, Default)]
 pub struct Filter {
     pub tool: Option<String>,
@@ -29,7 +31,7 @@ pub struct Filter {
     pub since: Option<Time>,
     pub before: Option<Time>,
     pub only_errors: bool,
-    /// Text that it holds anywhere, in upper or lower case.
+    /// Text that the entry holds anywhere, in upper or lower case.
     pub text: Option<String>,
 }
 
@@ -41,31 +43,32 @@ pub enum Order {
 
 /// Up to `limit` matching entries, from the one numbered `start` on.
 #[derive(Debug, Clone)]
-pub struct Search {
+pub struct LedgerSearch {
     pub filter: Filter,
     pub order: Order,
     pub start: Option<i64>,
     pub limit: usize,
-    /// After this, the page may end early.
+    /// Once this time has passed, the page may end before it is full.
     pub deadline: Option<Instant>,
 }
 
-impl Search {
+impl LedgerSearch {
     pub fn is_overdue(&self) -> bool {
         self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
     }
 }
 
 #[derive(Default)]
-pub struct Page {
+pub struct EntryPage {
     pub stories: Vec<Story>,
-    /// Where the next page starts, if there is one.
+    /// The entry number at which the next page starts, if there is one.
     pub next: Option<i64>,
     bytes: usize,
 }
 
 impl Filter {
-    /// A database only narrows a search. This decides.
+    /// Whether the entry meets every condition. A database's indexes only narrow a search, and this
+    /// has the last word.
     pub fn matches(&self, entry: &LedgerEntry) -> bool {
         let is = |wanted: &Option<String>, found: &str| wanted.as_ref().is_none_or(|w| w == found);
         let has =
@@ -83,15 +86,15 @@ impl Filter {
             && self.text.as_ref().is_none_or(|text| mentions(entry, &text.to_lowercase()))
     }
 
-    /// A pattern for SQL's `LIKE`, in any case, that a record of each entry with `text` matches. It has
-    /// only characters that JSON writes in one way.
+    /// A case-insensitive `LIKE` pattern that some record of every entry with `text` matches. The
+    /// pattern keeps only characters that JSON never escapes.
     pub fn text_pattern(&self) -> Option<String> {
         let is_plain = |c: char| c.is_ascii_alphanumeric() || " -_.:@".contains(c);
         let plain = self.text.as_ref()?.split(|c| !is_plain(c)).max_by_key(|part| part.len())?;
         Some(format!("%{}%", &plain[..plain.len().min(LONGEST_PATTERN)]))
     }
 
-    /// What it asks of a call's context.
+    /// The labels that the filter wants in a call's context, with their values.
     pub fn context_labels(&self) -> impl Iterator<Item = (Label, &str)> {
         let labels = [
             (Label::Run, &self.run_id),
@@ -104,32 +107,34 @@ impl Filter {
 }
 
 fn mentions(entry: &LedgerEntry, lowercase: &str) -> bool {
-    let is_in = |text: &str| text.to_lowercase().contains(lowercase);
+    let is_in_text = |text: &str| text.to_lowercase().contains(lowercase);
     let is_in_json = |json: &Json| {
         Document::parse(json.text()).root().any(&mut |node| match node.as_str() {
-            Some(text) => is_in(&text),
-            None => !node.has_parts() && is_in(node.text()),
+            Some(text) => is_in_text(&text),
+            None => !node.has_parts() && is_in_text(node.text()),
         })
     };
-    let answer = entry.approval.iter().flat_map(|it| it.by.iter().chain(&it.reason));
-    let values = [&entry.arguments, entry.final_arguments()].into_iter();
-    [&entry.tool, &entry.call_id].into_iter().chain(answer).any(|text| is_in(text))
-        || values.chain(&entry.value).chain(&entry.error).any(is_in_json)
+    let answer = entry.approval.iter().flat_map(|asked| asked.by.iter().chain(&asked.reason));
+    let mut texts = [&entry.tool, &entry.call_id].into_iter().chain(answer);
+    let arguments = [&entry.arguments, entry.final_arguments()];
+    let mut values = arguments.into_iter().chain(&entry.value).chain(&entry.error);
+    texts.any(|text| is_in_text(text))
+        || values.any(is_in_json)
         || is_in_json(&Json::of(&entry.context))
 }
 
-impl Page {
-    /// Adds the story if it matches. False once the page is complete.
-    pub fn offer(&mut self, story: Story, search: &Search) -> bool {
+impl EntryPage {
+    /// Adds the entry if it matches the search. Breaks once the page is full.
+    pub fn add_if_matching(&mut self, story: Story, search: &LedgerSearch) -> ControlFlow<()> {
         if !search.filter.matches(&story.entry) {
-            return true;
+            return ControlFlow::Continue(());
         }
         if self.stories.len() == search.limit.min(PAGE_ENTRIES) || self.bytes >= PAGE_BYTES {
             self.next = Some(story.number);
-            return false;
+            return ControlFlow::Break(());
         }
         self.bytes += story.bytes;
         self.stories.push(story);
-        true
+        ControlFlow::Continue(())
     }
 }

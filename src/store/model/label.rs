@@ -17,7 +17,7 @@ pub enum Label {
 impl Label {
     pub const IN_CONTEXT: [Self; 4] = [Self::Run, Self::Thread, Self::User, Self::Agent];
 
-    /// As the wire spells it.
+    /// The label's name, as the wire spells it.
     pub fn name(self) -> &'static str {
         match self {
             Self::Tool => "tool",
@@ -29,13 +29,13 @@ impl Label {
         }
     }
 
-    /// Its value in a context, as filters spell it.
+    /// The label's value in a context, as filters spell it.
     pub fn of(self, context: &Context) -> Option<String> {
         let value = context.get(self.name())?;
         Some(value.as_str().map_or_else(|| value.to_string(), str::to_owned))
     }
 
-    /// What an index holds in the place of a value, which may be of any length.
+    /// The number that an index holds in place of the label's value, which may be of any length.
     pub fn key(self, value: &str) -> i64 {
         let hash = Sha256::new().chain_update(self.name()).chain_update(":").chain_update(value);
         let hash = hash.finalize();

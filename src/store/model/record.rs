@@ -17,21 +17,25 @@ pub struct Record {
     pub invocation: String,
     pub time: Micros,
     pub outcome: Option<String>,
-    /// This and the next three are only on the record that opens an entry.
+    /// `tool`, `run_id`, `call_id` and `context` are set only on the record that opens an entry.
     pub tool: Option<String>,
     pub run_id: Option<String>,
     pub call_id: Option<String>,
     pub context: Option<Arc<Context>>,
+    /// The events as a JSON array.
     pub events: String,
     pub follow_up: FollowUp,
-    /// It is stored in the same transaction.
+    /// The use of a tool that these events amount to. It is stored in the same transaction as the
+    /// record.
     pub run_tool: Option<RunTool>,
 }
 
-/// What more this process may have to write about a call.
+/// What more this process may have to write about a call, after a record.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum FollowUp {
+    /// The call has not ended.
     More,
+    /// The call timed out or was cancelled, and a tool that could not be stopped may still return.
     MaybeLateResult,
     Nothing,
 }
@@ -42,7 +46,7 @@ pub struct RunTool {
     /// The key of the run's label, or of its thread's.
     pub run: i64,
     pub tool: String,
-    /// A JSON array.
+    /// The tool's tags, as a JSON array.
     pub tags: String,
 }
 
@@ -65,7 +69,9 @@ impl Record {
                 Event::Received { tool, call_id, context, .. } => {
                     record.tool = Some(tool);
                     record.run_id = Label::Run.of(&context);
-                    record.call_id = (call_id != invocation).then_some(call_id);
+                    if call_id != invocation {
+                        record.call_id = Some(call_id);
+                    }
                     record.context = Some(context);
                 }
                 Event::Finished { outcome, .. } => {
@@ -74,7 +80,8 @@ impl Record {
                         if stopped { FollowUp::MaybeLateResult } else { FollowUp::Nothing };
                     record.outcome = Some(outcome);
                 }
-                // It may come before the call's end is written, and then that must find its entry.
+                // A late result may be written before the call's end, which must then still find
+                // the entry.
                 Event::Late { .. } => record.follow_up = FollowUp::MaybeLateResult,
                 _ => {}
             }
@@ -96,7 +103,7 @@ impl Record {
         self.tool.is_some()
     }
 
-    /// In the order in which they are hashed.
+    /// The record's text columns, in the order in which they are hashed.
     pub fn texts(&self) -> [Option<&[u8]>; 6] {
         let texts = [
             self.outcome.as_ref(),

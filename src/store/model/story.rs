@@ -1,15 +1,15 @@
-//! Joining a call's events into one entry.
+//! A call's history: the events of its records, and the entry that they add up to.
 
 use std::sync::Arc;
 
-use super::approval::{is_live, lapse, name};
+use super::approval::{is_live, lapse, wire_name};
 use super::clock::{self, Micros};
 use super::event::{self, Event, outcome, outcome_in};
 use crate::protocol::{
     ApprovalState, Json, LateResult, LedgerApproval, LedgerEntry, LedgerRuling, Replacement, Time,
 };
 
-/// An event, and when and by whom it was written.
+/// An event, with its time and the session that wrote it.
 #[derive(Debug, Clone)]
 pub struct Step {
     pub at: Time,
@@ -17,20 +17,22 @@ pub struct Step {
     pub event: Event,
 }
 
-/// An entry, and the steps that it was joined from.
+/// One call as the ledger has it: its entry, and the events that the entry was worked out from.
 #[derive(Debug, Clone)]
 pub struct Story {
     /// Rises in the order in which calls were first recorded, whatever the clock does.
     pub number: i64,
     pub entry: LedgerEntry,
     pub steps: Vec<Step>,
-    /// The size of what is stored.
+    /// The stored size of the events.
     pub bytes: usize,
+    /// How many records the events came from.
     pub records: usize,
 }
 
 impl Story {
-    /// For the entry whose first record has these labels. Add all its records, then [`Self::join`].
+    /// An empty history, from the columns of an entry's first record. Add every record, and then
+    /// call [`Self::fill_entry`].
     pub fn begin(number: i64, invocation: String, time: Micros, session_id: &str) -> Self {
         let entry = blank(invocation, clock::time(time), session_id);
         Self { number, entry, steps: Vec::new(), bytes: 0, records: 0 }
@@ -40,16 +42,43 @@ impl Story {
         self.records += 1;
         self.bytes += events.len();
         let (events, delay) = event::decode(events);
-        let (received, written) = (clock::time(time), clock::time(time.saturating_add(delay)));
-        self.steps.extend(events.into_iter().map(|event| {
+        let received = clock::time(time);
+        let written = clock::time(time.saturating_add(delay));
+        for event in events {
             let at = if matches!(event, Event::Received { .. }) { received } else { written };
-            Step { at, session_id: Arc::clone(session_id), event }
-        }));
+            self.steps.push(Step { at, session_id: Arc::clone(session_id), event });
+        }
     }
 
-    /// Fills the entry in. `is_alive` is asked about a session only if the outcome hangs on it.
-    pub fn join(&mut self, now: Micros, is_alive: impl FnMut(&str) -> bool) {
-        join(&mut self.entry, &self.steps, now, is_alive);
+    /// Works out the entry from the events. `is_alive` is asked about a session only if the outcome
+    /// depends on the answer.
+    pub fn fill_entry(&mut self, now: Micros, mut is_alive: impl FnMut(&str) -> bool) {
+        let entry = &mut self.entry;
+        let mut runner = None;
+        for step in &self.steps {
+            if let Event::Started { .. } | Event::Approval { state: ApprovalState::Used, .. } =
+                step.event
+            {
+                runner = Some(&*step.session_id);
+                // An earlier resume may have been refused, which did not end the call for good.
+                entry.outcome.clear();
+                entry.finished_at = None;
+                entry.duration_ms = None;
+                entry.error = None;
+            }
+            apply(entry, step);
+        }
+        if let Some(approval) = &mut entry.approval
+            && approval.state.is_some_and(is_live)
+        {
+            let asker_is_alive = || is_alive(&entry.session_id);
+            if let Some(lapsed) = lapse(approval.mode, approval.expires_at, now, asker_is_alive) {
+                approval.state = Some(lapsed);
+            }
+        }
+        if entry.outcome.is_empty() {
+            entry.outcome = unrecorded_outcome(entry, runner, is_alive).to_owned();
+        }
     }
 
     /// Whether the call has yet to run, or to end.
@@ -68,14 +97,15 @@ impl LedgerEntry {
 }
 
 impl LedgerRuling {
-    /// Whether it is a budget's that had no room, and not the rules'. Only its words tell.
+    /// Whether the ruling came from a budget that had no room, and not from the rules. The ledger
+    /// stores both alike, so only the reason's text tells them apart.
     pub fn is_shortfall(&self) -> bool {
         let named = self.rule.as_ref().zip(self.reason.as_ref());
         named.is_some_and(|(name, reason)| reason.contains(&format!("The budget '{name}' has ")))
     }
 }
 
-/// An entry of which nothing is known but its first record's labels.
+/// An entry that has only what the columns of its first record say.
 fn blank(invocation_id: String, received_at: Time, session_id: &str) -> LedgerEntry {
     LedgerEntry {
         call_id: invocation_id.clone(),
@@ -105,40 +135,23 @@ fn blank(invocation_id: String, received_at: Time, session_id: &str) -> LedgerEn
     }
 }
 
-fn join(
-    entry: &mut LedgerEntry,
-    steps: &[Step],
-    now: Micros,
+/// The outcome of a call that has no `Finished` event. `runner` is the session that last started
+/// the call or used its approval.
+fn unrecorded_outcome(
+    entry: &LedgerEntry,
+    runner: Option<&str>,
     mut is_alive: impl FnMut(&str) -> bool,
-) {
-    let mut runner = None;
-    for step in steps {
-        if let Event::Started { .. } | Event::Approval { state: ApprovalState::Used, .. } =
-            step.event
-        {
-            // A resume that was refused before its claim does not end the story.
-            runner = Some(&*step.session_id);
-            entry.outcome.clear();
-            (entry.finished_at, entry.duration_ms, entry.error) = (None, None, None);
-        }
-        apply(entry, step);
-    }
-    if let Some(approval) = &mut entry.approval
-        && approval.state.is_some_and(is_live)
+) -> &'static str {
+    if runner.is_none()
+        && let Some(approval) = &entry.approval
     {
-        let lapsed = lapse(approval.mode, approval.expires_at, now, || is_alive(&entry.session_id));
-        approval.state = lapsed.or(approval.state);
-    }
-    if entry.outcome.is_empty() {
-        let asked = entry.approval.as_ref().filter(|_| runner.is_none());
-        let settled = asked.and_then(|a| a.state.map_or(Some(outcome::PENDING), outcome_in));
-        entry.outcome = match settled {
-            Some(outcome) => outcome,
-            None if is_alive(runner.unwrap_or(&entry.session_id)) => outcome::RUNNING,
-            None => outcome::UNKNOWN,
+        // A call that shares another call's request has no state of its own.
+        let Some(state) = approval.state else { return outcome::PENDING };
+        if let Some(outcome) = outcome_in(state) {
+            return outcome;
         }
-        .to_owned();
     }
+    if is_alive(runner.unwrap_or(&entry.session_id)) { outcome::RUNNING } else { outcome::UNKNOWN }
 }
 
 fn apply(entry: &mut LedgerEntry, step: &Step) {
@@ -146,12 +159,16 @@ fn apply(entry: &mut LedgerEntry, step: &Step) {
         Event::Received { tool, call_id, arguments, sent, context, parent }
             if entry.tool.is_empty() =>
         {
-            (entry.tool, entry.call_id, entry.parent) = (tool, call_id, parent);
-            (entry.arguments, entry.sent_arguments, entry.context) = (arguments, sent, context);
+            entry.tool = tool;
+            entry.call_id = call_id;
+            entry.parent = parent;
+            entry.arguments = arguments;
+            entry.sent_arguments = sent;
+            entry.context = context;
         }
         Event::Received { .. } | Event::AttemptFailed { .. } => {}
         Event::Ruled { action, rule, reason } => {
-            entry.ruling = Some(LedgerRuling { action: name(action), rule, reason });
+            entry.ruling = Some(LedgerRuling { action: wire_name(&action), rule, reason });
         }
         Event::Replaced { error } => entry.replaced = Some(Replacement { error }),
         Event::Rewritten { arguments } => entry.rewritten_arguments = Some(arguments),
@@ -170,17 +187,22 @@ fn apply(entry: &mut LedgerEntry, step: &Step) {
         }
         Event::Approval { state, by, reason, arguments } => {
             let Some(approval) = &mut entry.approval else { return };
-            let was_open = approval.state.replace(state) == Some(ApprovalState::Open);
+            let was_open = approval.state == Some(ApprovalState::Open);
+            approval.state = Some(state);
             match state {
                 ApprovalState::Approved | ApprovalState::Denied if was_open => {
                     approval.answered_at = Some(step.at);
-                    (approval.by, approval.reason, approval.arguments) = (by, reason, arguments);
+                    approval.by = by;
+                    approval.reason = reason;
+                    approval.arguments = arguments;
                 }
                 // An edit that another process stored has been settled only now.
                 ApprovalState::Used if arguments.is_some() => approval.arguments = arguments,
                 ApprovalState::Open => {
-                    (approval.answered_at, approval.by) = (None, None);
-                    (approval.reason, approval.arguments) = (None, None);
+                    approval.answered_at = None;
+                    approval.by = None;
+                    approval.reason = None;
+                    approval.arguments = None;
                 }
                 _ => {}
             }
@@ -192,14 +214,18 @@ fn apply(entry: &mut LedgerEntry, step: &Step) {
             refused.retain(|host| !hosts.contains(host));
             refused.extend(hosts);
         }
-        // The request's state says more, and another process may have moved it on already.
+        // The request's state says more than `approval_pending` does, and another process may have
+        // changed that state already.
         Event::Finished { outcome, .. }
             if outcome == outcome::PENDING && entry.approval.is_some() => {}
         Event::Finished { outcome, value, text, error, cached, duration_ms } => {
+            entry.outcome = outcome;
+            entry.value = value;
             entry.text = text;
-            (entry.outcome, entry.value, entry.error, entry.cached) =
-                (outcome, value, error, cached);
-            (entry.finished_at, entry.duration_ms) = (Some(step.at), Some(duration_ms));
+            entry.error = error;
+            entry.cached = cached;
+            entry.finished_at = Some(step.at);
+            entry.duration_ms = Some(duration_ms);
         }
         Event::Late { value, error } => entry.late = Some(LateResult { at: step.at, value, error }),
     }

@@ -1,26 +1,27 @@
 //! A database's URL, read by libpq's conventions. No message here quotes a part of it that could
 //! be a piece of its password.
 
-use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
-use std::{env, fmt, fs};
+use std::{env, fmt};
 
 use indexmap::IndexMap;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use tokio_postgres::Config;
 
+use super::passfile;
 use super::tls::TlsSettings;
 use crate::store::model::error::{Result, StoreError};
 
 pub const PASSWORD_VARIABLE: &str = "PGPASSWORD";
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// Soon enough that a firewall keeps an idle connection, and that one which has gone is noticed.
+/// Keepalives start soon enough that a firewall keeps an idle connection, and that a lost
+/// connection is noticed.
 const KEEPALIVE: Duration = Duration::from_secs(30);
 
-/// What stands in for a setting that the URL leaves out.
+/// The environment variable that stands in for each setting that the URL leaves out.
 const VARIABLES: [(&str, &str); 14] = [
     ("host", "PGHOST"),
     ("hostaddr", "PGHOSTADDR"),
@@ -43,13 +44,14 @@ const UNREADABLE_SETTING: &str =
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'-').remove(b'.');
 
-type Settings = IndexMap<String, String>;
+type UrlSettings = IndexMap<String, String>;
 
-/// It is displayed as it was written, but without its password.
+/// Where a PostgreSQL is, and how to connect to it. `Display` writes the URL without its password.
 pub struct Address {
-    /// One for each host, in the order in which they are listed.
+    /// One configuration for each host, in the order in which the URL lists them.
     pub servers: Vec<Config>,
-    /// The one to try first: the last that worked, or the one after the last that failed.
+    /// The index of the server to try first: the last that worked, or the one after the last that
+    /// failed.
     pub first_server: AtomicUsize,
     pub tls: TlsSettings,
     written: String,
@@ -57,8 +59,8 @@ pub struct Address {
     uses_password_variable: bool,
 }
 
-/// Whether `--state` is meant as a database's address, even if it is none that works here. Taken
-/// for a folder's name, it would put a password on the disk.
+/// Whether `--state` is meant as a database's address, even if the address is not valid. Taking
+/// such a text for a folder's name would put a password on the disk.
 pub fn is_meant_as_address(text: &str) -> bool {
     let is_in_scheme = |c: char| c.is_ascii_alphanumeric() || "+:".contains(c);
     let text = text.trim_start_matches([' ', '"', '\'']);
@@ -89,16 +91,18 @@ impl Address {
         if let Some(password) = password.or_else(|| password_in_file(passfile, &settings)) {
             settings.insert("password".to_owned(), password);
         }
-        let servers = each_server(settings)?.into_iter().map(|it| config_of(it, &tls));
-        // A password that holds a bare & would be quoted in part, as the name of a setting.
+        let servers = each_server(settings)?.into_iter().map(|server| config_of(server, &tls));
+        // If a password in the query holds a bare &, the cause would quote its rest as the name of
+        // a setting.
         let servers = servers.collect::<Result<_, _>>().map_err(|cause| {
             if written.contains("password=") { UNREADABLE_SETTING.to_owned() } else { cause }
         })?;
-        let (first_server, written) = (AtomicUsize::new(0), written.to_owned());
+        let first_server = AtomicUsize::new(0);
+        let written = written.to_owned();
         Ok(Self { servers, first_server, tls, written, shown, uses_password_variable })
     }
 
-    /// For handing it to another process of ours, in its environment.
+    /// The URL as it was written. Pass it only to another sidecall process, in its environment.
     pub fn with_password(&self) -> &str {
         &self.written
     }
@@ -127,7 +131,7 @@ fn variable_value(name: &str) -> Option<String> {
 }
 
 /// The settings that a URL names, and the URL without its password.
-fn split(url: &str) -> Result<(Settings, String), String> {
+fn split(url: &str) -> Result<(UrlSettings, String), String> {
     const ENCODE: &str = "percent-encode any @, /, ? or % in the user's name and the password";
     let rest = url.strip_prefix("postgresql://").or_else(|| url.strip_prefix("postgres://"));
     let rest = rest.ok_or("write it as postgresql://USER:PASSWORD@HOST:PORT/DATABASE")?;
@@ -141,7 +145,8 @@ fn split(url: &str) -> Result<(Settings, String), String> {
     if place.contains('@') || !ports.iter().all(is_port) {
         return Err(format!("its host or its port cannot be read. If they are right, {ENCODE}"));
     }
-    let (hosts, ports) = (hosts.join(","), ports.join(","));
+    let hosts = hosts.join(",");
+    let ports = ports.join(",");
     let mut pairs = vec![
         ("user", user),
         ("password", password),
@@ -159,22 +164,24 @@ fn split(url: &str) -> Result<(Settings, String), String> {
             shown_query.push(pair);
         }
     }
-    let mut settings = Settings::new();
+    let mut settings = UrlSettings::new();
     for (name, value) in pairs.into_iter().filter(|(_, value)| !value.is_empty()) {
         let value = percent_decode_str(value)
             .decode_utf8()
             .map_err(|_| format!("its {name} is not UTF-8"))?;
         settings.insert(name.to_owned(), value.into_owned());
     }
-    let user = match user {
-        "" => String::new(),
-        user => format!(
-            "{}@",
-            utf8_percent_encode(&percent_decode_str(user).decode_utf8_lossy(), RESERVED)
-        ),
-    };
-    let mark = if shown_query.is_empty() { "" } else { "?" };
-    Ok((settings, format!("postgresql://{user}{place}{mark}{}", shown_query.join("&"))))
+    let mut shown = "postgresql://".to_owned();
+    if !user.is_empty() {
+        shown.extend(utf8_percent_encode(&percent_decode_str(user).decode_utf8_lossy(), RESERVED));
+        shown.push('@');
+    }
+    shown.push_str(place);
+    if !shown_query.is_empty() {
+        shown.push('?');
+        shown.push_str(&shown_query.join("&"));
+    }
+    Ok((settings, shown))
 }
 
 fn is_setting_name(name: &str) -> bool {
@@ -189,12 +196,10 @@ fn host_and_port(server: &str) -> (&str, &str) {
 }
 
 /// The settings for each of the hosts that are listed.
-fn each_server(mut settings: Settings) -> Result<Vec<Settings>, String> {
-    // What is read from a standby may be out of date.
-    if ["host", "hostaddr"]
-        .iter()
-        .any(|name| settings.get(*name).is_some_and(|it| it.contains(',')))
-    {
+fn each_server(mut settings: UrlSettings) -> Result<Vec<UrlSettings>, String> {
+    // Among several hosts, only the primary will do, because a standby's data may be out of date.
+    let lists_several = |name| settings.get(name).is_some_and(|hosts| hosts.contains(','));
+    if lists_several("host") || lists_several("hostaddr") {
         settings
             .entry("target_session_attrs".to_owned())
             .or_insert_with(|| "read-write".to_owned());
@@ -204,9 +209,10 @@ fn each_server(mut settings: Settings) -> Result<Vec<Settings>, String> {
         settings.insert("host".to_owned(), "/var/run/postgresql,/tmp".to_owned());
     }
     let list_of =
-        |name| (name, settings.get(name).map_or(Vec::new(), |it| it.split(',').collect()));
+        |name| (name, settings.get(name).map_or(Vec::new(), |list| list.split(',').collect()));
     let lists = ["host", "hostaddr", "port"].map(list_of);
-    let count = lists[0].1.len().max(lists[1].1.len());
+    let [(_, hosts), (_, addresses), _] = &lists;
+    let count = hosts.len().max(addresses.len());
     if lists.iter().any(|(_, list)| list.len() > 1 && list.len() != count) {
         return Err("it lists more or fewer ports than hosts".to_owned());
     }
@@ -220,7 +226,7 @@ fn each_server(mut settings: Settings) -> Result<Vec<Settings>, String> {
     Ok((0..count).map(server).collect())
 }
 
-fn config_of(mut settings: Settings, tls: &TlsSettings) -> Result<Config, String> {
+fn config_of(mut settings: UrlSettings, tls: &TlsSettings) -> Result<Config, String> {
     // Hosted databases put these in their URLs. The connection is in UTF-8 and without GSSAPI anyway.
     settings.retain(|name, value| {
         name != "client_encoding" && (name != "gssencmode" || value == "require")
@@ -229,7 +235,7 @@ fn config_of(mut settings: Settings, tls: &TlsSettings) -> Result<Config, String
     let quoted = |value: &str| value.replace('\\', r"\\").replace('\'', r"\'");
     let pairs: Vec<_> =
         settings.iter().map(|(name, value)| format!("{name}='{}'", quoted(value))).collect();
-    // Its causes name a setting, and never a value.
+    // The parser's errors name a setting, and never quote its value.
     let mut config: Config = pairs.join(" ").parse().map_err(|error: tokio_postgres::Error| {
         error
             .into_source()
@@ -246,35 +252,16 @@ fn config_of(mut settings: Settings, tls: &TlsSettings) -> Result<Config, String
     Ok(config)
 }
 
-/// From the first line of a password file that matches. As in libpq, others must not be able to read it.
-fn password_in_file(file: Option<PathBuf>, settings: &Settings) -> Option<String> {
+/// Looks the password up in `file`, or else in `~/.pgpass`, with libpq's defaults for the settings
+/// that are missing.
+fn password_in_file(file: Option<PathBuf>, settings: &UrlSettings) -> Option<String> {
     let file = file.or_else(|| Some(env::home_dir()?.join(".pgpass")))?;
-    fs::metadata(&file).ok().filter(|file| file.permissions().mode() & 0o077 == 0)?;
     let first_of = |name| settings.get(name).and_then(|list| list.split(',').next());
     let user = settings.get("user").cloned().or_else(|| variable_value("USER")).unwrap_or_default();
-    let wanted = [
-        first_of("host").filter(|host| !host.starts_with('/')).unwrap_or("localhost"),
-        first_of("port").filter(|port| !port.is_empty()).unwrap_or("5432"),
-        settings.get("dbname").unwrap_or(&user),
-        &user,
-    ];
-    let text = fs::read_to_string(file).ok()?;
-    let matches =
-        |line: &Vec<String>| wanted.iter().zip(line).all(|(it, field)| field == "*" || field == it);
-    text.lines().map(fields_of).filter(matches).find_map(|line| line.into_iter().nth(wanted.len()))
-}
-
-fn fields_of(line: &str) -> Vec<String> {
-    let (mut fields, mut field, mut characters) = (Vec::new(), String::new(), line.chars());
-    while let Some(character) = characters.next() {
-        match character {
-            '\\' => field.extend(characters.next()),
-            ':' => fields.push(std::mem::take(&mut field)),
-            other => field.push(other),
-        }
-    }
-    fields.push(field);
-    fields
+    let host = first_of("host").filter(|host| !host.starts_with('/')).unwrap_or("localhost");
+    let port = first_of("port").filter(|port| !port.is_empty()).unwrap_or("5432");
+    let database = settings.get("dbname").unwrap_or(&user);
+    passfile::password_in(&passfile::read(&file)?, [host, port, database, &user])
 }
 
 #[cfg(test)]

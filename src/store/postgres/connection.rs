@@ -1,7 +1,7 @@
-//! One connection, made when it is needed and again after it has failed.
+//! One connection to PostgreSQL, made when it is needed and again after it has failed.
 //!
-//! No statement is prepared by name, and nothing is set for longer than a transaction, so it works
-//! through a pooler in transaction mode.
+//! No statement is prepared by name, and nothing is set for longer than a transaction, so the
+//! connection works through a pooler in transaction mode.
 
 use std::future::poll_fn;
 use std::sync::Arc;
@@ -16,71 +16,83 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::address::Address;
 use super::encoding::Param;
-use super::fault::Fault;
+use super::error::PostgresError;
 
-/// How long the server has to say goodbye to.
-const LAST_WAIT: Duration = Duration::from_millis(100);
+/// How long closing waits for the connection to end in order.
+const CLOSE_TIMEOUT: Duration = Duration::from_millis(100);
 
-pub struct Connection {
+pub struct PostgresConnection {
     pub address: Arc<Address>,
     current: Mutex<Option<Arc<Socket>>>,
-    /// It is marked at each notification that arrives.
+    /// Marked as changed whenever a `NOTIFY` arrives.
     pub notified: watch::Sender<()>,
 }
 
-/// A connection for as long as it lasts. The statements of a transaction must all go to one.
+/// One established connection. All the statements of a transaction must go to the same socket.
 pub struct Socket {
     client: Client,
     task: AbortOnDropHandle<()>,
 }
 
-/// A caller may lose patience with a silent server, and the next one must not begin with that again.
-struct StoreOnDrop<'a>(&'a AtomicUsize, usize);
+/// Sets which server is tried first next time, when it is dropped. A caller that times out drops the
+/// attempt to connect, and the next caller must not begin with the same silent server.
+struct NextServer<'a> {
+    first_server: &'a AtomicUsize,
+    index: usize,
+}
 
-impl Drop for StoreOnDrop<'_> {
+impl Drop for NextServer<'_> {
     fn drop(&mut self) {
-        self.0.store(self.1, Ordering::Relaxed);
+        self.first_server.store(self.index, Ordering::Relaxed);
     }
 }
 
-impl Connection {
+impl PostgresConnection {
     pub fn new(address: &Arc<Address>) -> Self {
-        let (address, notified) = (Arc::clone(address), watch::Sender::default());
-        Self { address, current: Mutex::default(), notified }
+        Self {
+            address: Arc::clone(address),
+            current: Mutex::default(),
+            notified: watch::Sender::default(),
+        }
     }
 
-    pub async fn socket(&self) -> Result<Arc<Socket>, Fault> {
+    pub async fn socket(&self) -> Result<Arc<Socket>, PostgresError> {
         let mut current = self.current.lock().await;
         if let Some(socket) = current.as_ref().filter(|socket| !socket.client.is_closed()) {
             return Ok(Arc::clone(socket));
         }
         *current = None;
-        Ok(Arc::clone(current.insert(Arc::new(self.connect().await?))))
+        let socket = Arc::new(self.connect().await?);
+        *current = Some(Arc::clone(&socket));
+        Ok(socket)
     }
 
-    /// As in libpq, a server that refuses this client ends the search.
-    async fn connect(&self) -> Result<Socket, Fault> {
+    /// Tries each server in turn. As in libpq, a server that refuses this client ends the search.
+    async fn connect(&self) -> Result<Socket, PostgresError> {
         let Address { servers, first_server, .. } = &*self.address;
-        let (first, mut fault) = (first_server.load(Ordering::Relaxed), None);
+        let first = first_server.load(Ordering::Relaxed);
+        let mut error = None;
         for index in (first..servers.len()).chain(0..first) {
-            let mut next_time = StoreOnDrop(first_server, (index + 1) % servers.len());
+            let mut next_time = NextServer { first_server, index: (index + 1) % servers.len() };
             match self.connect_to(&servers[index]).await {
-                Err(away @ Fault::Away(_)) => fault = Some(away),
+                Err(unreachable @ PostgresError::Unreachable(_)) => error = Some(unreachable),
                 answered => {
-                    next_time.1 = index;
+                    next_time.index = index;
                     return answered;
                 }
             }
         }
-        Err(fault.unwrap_or_else(|| Fault::Unusable("it names no host".to_owned())))
+        Err(error.unwrap_or_else(|| PostgresError::Unusable("it names no host".to_owned())))
     }
 
-    async fn connect_to(&self, server: &Config) -> Result<Socket, Fault> {
-        let tls = self.address.tls.connector().map_err(Fault::Unusable)?;
-        // The library's own timeout ends before the handshake.
-        let patience = server.get_connect_timeout().copied().unwrap_or_default();
-        let connected = timeout(patience, server.connect(tls)).await;
-        let (client, mut connection) = connected.map_err(|_| Fault::silent_for(patience))??;
+    async fn connect_to(&self, server: &Config) -> Result<Socket, PostgresError> {
+        let tls = self.address.tls.connector().map_err(PostgresError::Unusable)?;
+        // tokio-postgres applies `connect_timeout` only to the TCP connection, and not to the
+        // handshake.
+        let time_limit = server.get_connect_timeout().copied().unwrap_or_default();
+        let connected = timeout(time_limit, server.connect(tls)).await;
+        let (client, mut connection) =
+            connected.map_err(|_| PostgresError::silent_for(time_limit))??;
         let notified = self.notified.clone();
         let task = tokio::spawn(async move {
             while let Some(Ok(message)) = poll_fn(|context| connection.poll_message(context)).await
@@ -93,24 +105,25 @@ impl Connection {
         Ok(Socket { client, task: AbortOnDropHandle::new(task) })
     }
 
-    /// Does `work` on the socket. If that fails in a way that leaves the socket in doubt, or takes
-    /// longer than `patience`, the next use gets a new one.
+    /// Does `work` on the socket. If the work leaves the socket in doubt, or takes longer than
+    /// `time_limit`, the next use gets a new socket.
     pub async fn within<T, Work>(
         &self,
-        patience: Duration,
+        time_limit: Duration,
         work: impl FnOnce(Arc<Socket>) -> Work,
-    ) -> Result<T, Fault>
+    ) -> Result<T, PostgresError>
     where
-        Work: Future<Output = Result<T, Fault>>,
+        Work: Future<Output = Result<T, PostgresError>>,
     {
         let mut used = None;
         let attempt = async {
             let socket = used.insert(self.socket().await?);
             work(Arc::clone(socket)).await
         };
-        let done =
-            timeout(patience, attempt).await.unwrap_or_else(|_| Err(Fault::silent_for(patience)));
-        if let (Err(Fault::Away(_)), Some(socket)) = (&done, used) {
+        let done = timeout(time_limit, attempt)
+            .await
+            .unwrap_or_else(|_| Err(PostgresError::silent_for(time_limit)));
+        if let (Err(PostgresError::Unreachable(_)), Some(socket)) = (&done, used) {
             self.discard(&socket);
         }
         done
@@ -118,17 +131,17 @@ impl Connection {
 
     pub async fn query(
         &self,
-        patience: Duration,
+        time_limit: Duration,
         statement: &str,
         params: &[Param],
-    ) -> Result<Vec<Row>, Fault> {
-        self.within(patience, |socket| async move { socket.query(statement, params).await }).await
+    ) -> Result<Vec<Row>, PostgresError> {
+        self.within(time_limit, |socket| async move { socket.query(statement, params).await }).await
     }
 
     /// Closes the socket, which rolls back a transaction that is open on it.
-    pub fn discard(&self, socket: &Arc<Socket>) {
+    fn discard(&self, socket: &Arc<Socket>) {
         socket.task.abort();
-        // Whoever holds the lock has found the socket closed, and is making a new one.
+        // If the lock is held, its holder has found the socket closed, and is making a new one.
         if let Ok(mut current) = self.current.try_lock() {
             current.take_if(|current| Arc::ptr_eq(current, socket));
         }
@@ -139,32 +152,34 @@ impl Connection {
         let current = self.current.try_lock().ok().and_then(|mut current| current.take());
         if let Some(Socket { client, task }) = current.and_then(Arc::into_inner) {
             drop(client);
-            _ = timeout(LAST_WAIT, task).await;
+            _ = timeout(CLOSE_TIMEOUT, task).await;
         }
     }
 }
 
 impl Socket {
-    pub async fn query(&self, statement: &str, params: &[Param]) -> Result<Vec<Row>, Fault> {
+    pub async fn query(
+        &self,
+        statement: &str,
+        params: &[Param],
+    ) -> Result<Vec<Row>, PostgresError> {
         let typed: Vec<_> = params.iter().map(Param::typed).collect();
         Ok(self.client.query_typed(statement, &typed).await?)
     }
 
-    /// For a statement that gives one row.
-    pub async fn query_one(&self, statement: &str, params: &[Param]) -> Result<Row, Fault> {
-        only(self.query(statement, params).await?)
+    /// Runs a statement that must give one row.
+    pub async fn query_one(&self, statement: &str, params: &[Param]) -> Result<Row, PostgresError> {
+        let row = self.query(statement, params).await?.pop();
+        row.ok_or_else(|| PostgresError::Damaged("a row that must be there is missing".to_owned()))
     }
 
-    pub async fn execute(&self, statements: &str) -> Result<(), Fault> {
+    pub async fn execute(&self, statements: &str) -> Result<(), PostgresError> {
         Ok(self.client.batch_execute(statements).await?)
     }
 }
 
-pub fn only(mut rows: Vec<Row>) -> Result<Row, Fault> {
-    rows.pop().ok_or_else(|| Fault::Damaged("a row that must be there is missing".to_owned()))
-}
-
 /// A column by its name.
-pub fn get<'a, T: FromSql<'a>>(row: &'a Row, column: &str) -> Result<T, Fault> {
-    row.try_get(column).map_err(|_| Fault::Damaged(format!("the column {column} cannot be read")))
+pub fn get<'a, T: FromSql<'a>>(row: &'a Row, column: &str) -> Result<T, PostgresError> {
+    row.try_get(column)
+        .map_err(|_| PostgresError::Damaged(format!("the column {column} cannot be read")))
 }

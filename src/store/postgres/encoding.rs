@@ -1,5 +1,5 @@
-//! Values as PostgreSQL takes them. Its text cannot hold the character 0, which a model or a user
-//! can send, so that is escaped as `tables.sql` says.
+//! Values as PostgreSQL takes them. Its `text` cannot hold the character 0, which a model or a user
+//! can send, so that character is escaped as `tables.sql` describes.
 
 use std::borrow::Cow;
 use std::io;
@@ -25,7 +25,8 @@ impl Param {
         Self::Texts(texts.iter().map(|text| escape(text)).collect())
     }
 
-    /// As text, to be cast to `jsonb`. Bytes are written as `bytea` reads them.
+    /// A value as JSON text, which the statement casts to `jsonb`. Bytes are written as `bytea`
+    /// reads them.
     pub fn json(value: &impl Serialize) -> Self {
         let mut text = Vec::with_capacity(1024);
         let mut serializer = serde_json::Serializer::with_formatter(&mut text, Escaping);
@@ -55,6 +56,7 @@ pub fn unescape(stored: &str) -> Cow<'_, str> {
     stored.replace("\u{1}0", "\0").replace("\u{1}1", "\u{1}").into()
 }
 
+/// Writes JSON whose strings, once parsed, are what [`escape`] would give.
 struct Escaping;
 
 impl Formatter for Escaping {

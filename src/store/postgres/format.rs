@@ -1,14 +1,15 @@
-//! The schema: its format, and making it.
+//! The schema `sidecall`: its format, and creating or migrating it.
 
 use super::connection::{Socket, get};
 use super::encoding::Param;
-use super::fault::Fault;
+use super::error::PostgresError;
 
-/// The first format that PostgreSQL has held. It has the number of SQLite's that holds the same.
+/// The first format that PostgreSQL has held. Formats are numbered as SQLite's are.
 const FIRST: i64 = 2;
 
-/// Each step makes the next format. A released step never changes: a new format is one more step.
-const STEPS: &[&str] = &[concat!(
+/// Each migration makes the next format. A released migration never changes: a new format is one
+/// more migration.
+const MIGRATIONS: &[&str] = &[concat!(
     include_str!("format-2/tables.sql"),
     include_str!("format-2/commit.sql"),
     include_str!("format-2/changes.sql"),
@@ -21,14 +22,15 @@ const STEPS: &[&str] = &[concat!(
     include_str!("format-2/prune.sql"),
 )];
 
-pub const FORMAT: i64 = FIRST + STEPS.len() as i64 - 1;
+const FORMAT: i64 = FIRST + MIGRATIONS.len() as i64 - 1;
 
-/// A process that is paused in the middle of a transaction must not keep its locks for long.
+/// Begins a transaction. The timeout keeps a process that is paused in the middle from holding its
+/// locks for long.
 pub const BEGIN: &str =
     "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '5s'";
 
-/// `None` if the schema is absent or empty.
-pub async fn of_store(socket: &Socket) -> Result<Option<i64>, Fault> {
+/// The store's format. `None` if the schema is absent or empty.
+pub async fn of_store(socket: &Socket) -> Result<Option<i64>, PostgresError> {
     let tables = socket
         .query_one(
             "SELECT count(*) AS all, count(*) FILTER (WHERE relname = 'format' AND EXISTS (
@@ -40,23 +42,24 @@ pub async fn of_store(socket: &Socket) -> Result<Option<i64>, Fault> {
         .await?;
     match (get::<i64>(&tables, "all")?, get::<i64>(&tables, "ours")?) {
         (0, _) => return Ok(None),
-        (_, 0) => return Err(Fault::Foreign),
+        (_, 0) => return Err(PostgresError::Foreign),
         _ => {}
     }
     let row = socket.query_one("SELECT version::bigint FROM sidecall.format", &[]).await?;
     ensure_known(get(&row, "version")?).map(Some)
 }
 
-pub fn ensure_known(format: i64) -> Result<i64, Fault> {
+pub fn ensure_known(format: i64) -> Result<i64, PostgresError> {
     match format {
-        ..FIRST => Err(Fault::Foreign),
+        ..FIRST => Err(PostgresError::Foreign),
         FIRST..=FORMAT => Ok(format),
-        _ => Err(Fault::Newer { format, known: FORMAT }),
+        _ => Err(PostgresError::Newer { format, known: FORMAT }),
     }
 }
 
-/// All steps or none, and once, however many processes try. After a failure, drop the socket.
-pub async fn bring_up_to_date(socket: &Socket) -> Result<(), Fault> {
+/// Runs all the missing migrations or none. They run only once, however many processes try. After a
+/// failure the transaction is still open, so the caller must drop the socket.
+pub async fn bring_up_to_date(socket: &Socket) -> Result<(), PostgresError> {
     if of_store(socket).await? == Some(FORMAT) {
         return Ok(());
     }
@@ -66,10 +69,11 @@ pub async fn bring_up_to_date(socket: &Socket) -> Result<(), Fault> {
         make_schema(socket).await?;
     }
     let done = found.map_or(0, |format| format - FIRST + 1) as usize;
-    for step in &STEPS[done..] {
-        socket.execute(step).await?;
+    for migration in &MIGRATIONS[done..] {
+        socket.execute(migration).await?;
     }
-    let (format, id) = (Param::Integer(FORMAT), Param::text(&uuid::Uuid::new_v4().to_string()));
+    let format = Param::Integer(FORMAT);
+    let id = Param::text(&uuid::Uuid::new_v4().to_string());
     match found {
         None => socket.query("INSERT INTO sidecall.format VALUES ($1, $2)", &[format, id]).await?,
         Some(_) => socket.query("UPDATE sidecall.format SET version = $1", &[format]).await?,
@@ -77,8 +81,8 @@ pub async fn bring_up_to_date(socket: &Socket) -> Result<(), Fault> {
     socket.execute("COMMIT").await
 }
 
-/// An administrator may have made it, for a role that has no right to.
-async fn make_schema(socket: &Socket) -> Result<(), Fault> {
+/// Creates the schema, unless an administrator has created it for a role that has no right to.
+async fn make_schema(socket: &Socket) -> Result<(), PostgresError> {
     let found = socket
         .query_one(
             "SELECT current_setting('server_encoding') AS encoding,
@@ -89,7 +93,7 @@ async fn make_schema(socket: &Socket) -> Result<(), Fault> {
     match get(&found, "encoding")? {
         "UTF8" if get(&found, "is_there")? => Ok(()),
         "UTF8" => socket.execute("CREATE SCHEMA sidecall").await,
-        other => Err(Fault::Unusable(format!(
+        other => Err(PostgresError::Unusable(format!(
             "its encoding is {other}, which cannot hold every text. Create a database with \
              ENCODING 'UTF8'"
         ))),

@@ -5,16 +5,16 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::address::Address;
-use super::connection::{Connection, Socket, get};
+use super::connection::{PostgresConnection, Socket, get};
 use super::encoding::Param;
-use super::fault::Fault;
+use super::error::PostgresError;
 use super::format;
-use super::rows::Keys;
-use crate::store::model::dump::{Cell, Row};
+use super::rows::LabelKeys;
+use crate::store::model::dump::{DumpRow, DumpValue};
 use crate::store::model::error::Result;
 use crate::store::model::event;
 
-/// What SQLite keeps in other ways, worked out from the rows.
+/// Fills the tables that SQLite has no equivalent of, from the rows that were copied.
 const DERIVE: &str = r#"
     INSERT INTO sidecall.unfinished SELECT entry FROM (
         SELECT DISTINCT ON (entry) entry, outcome FROM sidecall.records
@@ -31,7 +31,8 @@ const DERIVE: &str = r#"
     END, 0);
     ANALYZE sidecall.records"#;
 
-const GO_ON_NUMBERING: &str = "
+/// Makes the sequences go on from the highest numbers that the folder has ever used.
+const CONTINUE_SEQUENCES: &str = "
     SELECT setval('sidecall.entries', greatest(1, entry, (SELECT max(entry) FROM sidecall.records))),
            setval('sidecall.places', greatest(nextval('sidecall.places'), decision,
                (SELECT max(place) FROM sidecall.cache), (SELECT max(place) FROM sidecall.counts),
@@ -39,12 +40,13 @@ const GO_ON_NUMBERING: &str = "
                (SELECT max(place) FROM sidecall.conversation_steps)))
     FROM jsonb_to_recordset($1::jsonb) AS last (entry bigint, decision bigint)";
 
-/// An open transaction, in which no sidecar can begin to record. Dropping it rolls that back.
+/// An open transaction, during which no sidecar can begin to record. Dropping it rolls the
+/// transaction back.
 pub struct Import {
     address: Arc<Address>,
     socket: Arc<Socket>,
     pub store_id: String,
-    /// Of the move that has filled this store.
+    /// The id of the move that has filled this store, if one has.
     pub move_id: Option<String>,
     pub is_empty: bool,
 }
@@ -52,35 +54,36 @@ pub struct Import {
 #[derive(Serialize)]
 struct CopiedRecord<'a> {
     #[serde(flatten)]
-    row: &'a Row,
+    row: &'a DumpRow,
     #[serde(flatten)]
-    keys: Keys,
+    keys: LabelKeys,
     copied: bool,
 }
 
 impl Import {
     pub async fn begin(address: &Arc<Address>) -> Result<Self> {
         let begin = async {
-            let socket = Connection::new(address).socket().await?;
+            let socket = PostgresConnection::new(address).socket().await?;
             format::bring_up_to_date(&socket).await?;
-            let patient = "SET LOCAL idle_in_transaction_session_timeout = '60s'";
-            socket.execute(&format!("{}; {patient}", format::BEGIN)).await?;
+            let longer_timeout = "SET LOCAL idle_in_transaction_session_timeout = '60s'";
+            socket.execute(&format!("{}; {longer_timeout}", format::BEGIN)).await?;
             let lock = "SELECT value = 0 AS is_empty FROM sidecall.totals WHERE name = 'sessions' FOR UPDATE";
             let is_empty = get(&socket.query_one(lock, &[]).await?, "is_empty")?;
             let found = socket.query_one("SELECT * FROM sidecall.format", &[]).await?;
-            let (store_id, move_id) = (get(&found, "store_id")?, get(&found, "move_id")?);
+            let store_id = get(&found, "store_id")?;
+            let move_id = get(&found, "move_id")?;
             Ok(Self { address: Arc::clone(address), socket, store_id, move_id, is_empty })
         };
-        begin.await.map_err(|fault: Fault| fault.explain(address))
+        begin.await.map_err(|error: PostgresError| error.explain(address))
     }
 
-    pub async fn add(&self, table: &'static str, rows: &[Row]) -> Result<()> {
+    pub async fn add(&self, table: &'static str, rows: &[DumpRow]) -> Result<()> {
         let insert = format!(
             "INSERT INTO sidecall.{table}
              SELECT * FROM jsonb_populate_recordset(NULL::sidecall.{table}, $1::jsonb)"
         );
         let (statement, rows) = match table {
-            "last_numbers" => (GO_ON_NUMBERING, Param::json(&rows)),
+            "last_numbers" => (CONTINUE_SEQUENCES, Param::json(&rows)),
             "records" => (&*insert, Param::json(&rows.iter().map(with_keys).collect::<Vec<_>>())),
             _ => (&*insert, Param::json(&rows)),
         };
@@ -88,10 +91,10 @@ impl Import {
             .query(statement, &[rows])
             .await
             .map(drop)
-            .map_err(|it| it.explain(&self.address))
+            .map_err(|error| error.explain(&self.address))
     }
 
-    /// Does all that is left but the commit.
+    /// Does everything that is left except the commit.
     pub async fn complete(&self, move_id: &str) -> Result<()> {
         let complete = async {
             self.socket.execute(DERIVE).await?;
@@ -99,25 +102,29 @@ impl Import {
                 .query("UPDATE sidecall.format SET move_id = $1", &[Param::text(move_id)])
                 .await
         };
-        complete.await.map(drop).map_err(|fault| fault.explain(&self.address))
+        complete.await.map(drop).map_err(|error| error.explain(&self.address))
     }
 
     pub async fn commit(self) -> Result<()> {
-        // Whatever the server's setting, since the folder is given up on the strength of this.
+        // The commit must reach the disk whatever the server's setting is, because the folder stays
+        // closed from here on.
         let commit = "SET LOCAL synchronous_commit = on; COMMIT";
-        self.socket.execute(commit).await.map_err(|fault| fault.explain(&self.address))
+        self.socket.execute(commit).await.map_err(|error| error.explain(&self.address))
     }
 }
 
-fn with_keys(row: &Row) -> CopiedRecord<'_> {
+fn with_keys(row: &DumpRow) -> CopiedRecord<'_> {
     let text = |column| match row.get(column) {
-        Some(Cell::Text(text)) => Some(text.as_str()),
+        Some(DumpValue::Text(text)) => Some(text.as_str()),
         _ => None,
     };
-    let context = text("tool").and(text("events")).and_then(|it| event::context_in(it.as_bytes()));
+    let context = match (text("tool"), text("events")) {
+        (Some(_), Some(events)) => event::context_in(events.as_bytes()),
+        _ => None,
+    };
     CopiedRecord {
         row,
-        keys: Keys::of(text("tool"), text("call_id"), context.as_deref()),
+        keys: LabelKeys::of(text("tool"), text("call_id"), context.as_deref()),
         copied: true,
     }
 }

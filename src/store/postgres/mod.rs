@@ -4,15 +4,20 @@
 //! for, and one listens and searches the ledger. The last two are made when they are first needed.
 
 mod address;
+mod approvals;
+mod budgets;
 mod candidates;
+mod committer;
 mod connection;
 mod encoding;
-mod fault;
+mod error;
 mod format;
 mod import;
-mod journal;
 mod lease;
 mod listener;
+mod outage;
+mod passfile;
+mod prune;
 mod query;
 mod queue;
 mod reader;
@@ -21,55 +26,50 @@ mod tls;
 mod verify;
 mod writer;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use tokio::sync::watch;
-use tokio_postgres::Row;
 use tokio_util::task::AbortOnDropHandle;
 
 pub use self::address::{Address, PASSWORD_VARIABLE, is_meant_as_address};
-use self::connection::{Connection, Socket, get};
+use self::connection::{PostgresConnection, Socket, get};
 use self::encoding::Param;
 pub use self::import::Import;
 use self::lease::{DatabaseClock, SentAt};
-use self::queue::Job;
-use self::reader::{ENDLESS_PATIENCE, LONG_PATIENCE, Reader};
-use self::writer::Writer;
-use super::database::{Access, Database, Lease};
-use super::model::approval::{DecisionRow, FoundApproval, OpenCount, Selection};
+use self::queue::PostgresWrite;
+use self::reader::{LONG_TIMEOUT, ReadConnections, WHOLE_LEDGER_TIMEOUT};
+use self::writer::PostgresWriter;
+use super::database::{AccessMode, Database, LeaseStatus};
+use super::model::approval::{ApprovalSelection, DecisionRow, FoundApproval, OpenCount};
 use super::model::audit::{Audit, Verdict};
-use super::model::budget::{Account, Accounts};
-use super::model::chain::{Session, Signer};
+use super::model::budget::{Account, AccountSelection};
+use super::model::chain::{SessionChain, Signer};
 use super::model::change::{Applied, Change, KeptResult, KeyHolder};
 use super::model::clock::Micros;
 use super::model::credential::{Credential, Credentials};
 use super::model::error::{Result, StoreError};
-use super::model::filter::{Page, Search};
-use super::model::pruning::{Checkpoints, Place};
+use super::model::filter::{EntryPage, LedgerSearch};
+use super::model::pruning::{ChainPosition, Checkpoints};
 use super::model::record::{Record, RunTool};
 use super::model::story::Story;
-
-const LIVE: &str = "state IN ('open', 'approved')";
-const OPEN_TO_OTHERS: &str = "state = 'open' AND mode <> 'wait'";
-const ASKER_IS_DEAD: &str = "(mode <> 'defer' AND NOT sidecall.is_alive(session_id))";
 
 pub struct Postgres {
     session_id: String,
     clock: Arc<DatabaseClock>,
-    /// A process that only looks has none, and no lease.
-    writer: Option<Writer>,
-    reader: Reader,
+    /// `None` in a process that only reads, which has no lease either.
+    writer: Option<PostgresWriter>,
+    reader: ReadConnections,
     listener: OnceLock<AbortOnDropHandle<()>>,
 }
 
 pub async fn has_store(address: &Arc<Address>) -> Result<bool> {
-    let connection = Connection::new(address);
+    let connection = PostgresConnection::new(address);
     let found =
-        connection.within(LONG_PATIENCE, |socket| async move { format::of_store(&socket).await });
-    let found = found.await.map_err(|fault| fault.explain(address))?;
+        connection.within(LONG_TIMEOUT, |socket| async move { format::of_store(&socket).await });
+    let found = found.await.map_err(|error| error.explain(address))?;
     connection.close().await;
     Ok(found.is_some())
 }
@@ -78,7 +78,7 @@ impl Postgres {
     pub async fn open(
         address: &Arc<Address>,
         lease: Duration,
-        access: Access,
+        access: AccessMode,
         session_id: &str,
         signer: &Signer,
     ) -> Result<Self> {
@@ -87,32 +87,32 @@ impl Postgres {
             session_id: session_id.to_owned(),
             clock: Arc::default(),
             writer: None,
-            reader: Reader::new(address, Arc::clone(&outage)),
+            reader: ReadConnections::new(address, Arc::clone(&outage)),
             listener: OnceLock::new(),
         };
         let clock = Arc::clone(&postgres.clock);
-        if access == Access::Read {
+        if access == AccessMode::Read {
             let read_clock = |socket: Arc<Socket>| async move {
-                let (now, sent) =
-                    ("SELECT sidecall.micros(clock_timestamp()) AS time", SentAt::now());
+                let sent = SentAt::now();
+                let now = "SELECT sidecall.micros(clock_timestamp()) AS time";
                 clock.observe(get(&socket.query_one(now, &[]).await?, "time")?, sent);
                 Ok(())
             };
-            postgres.reader.search(LONG_PATIENCE, read_clock).await?;
+            postgres.reader.search(LONG_TIMEOUT, read_clock).await?;
             return Ok(postgres);
         }
         let start = async {
-            let connection = Connection::new(address);
+            let connection = PostgresConnection::new(address);
             let migrate =
                 |socket: Arc<Socket>| async move { format::bring_up_to_date(&socket).await };
-            connection.within(LONG_PATIENCE, migrate).await?;
-            Writer::start(connection, lease, session_id, signer, clock, outage).await
+            connection.within(LONG_TIMEOUT, migrate).await?;
+            PostgresWriter::start(connection, lease, session_id, signer, clock, outage).await
         };
-        postgres.writer = Some(start.await.map_err(|fault| fault.explain(address))?);
+        postgres.writer = Some(start.await.map_err(|error| error.explain(address))?);
         Ok(postgres)
     }
 
-    fn writer(&self) -> Result<&Writer> {
+    fn writer(&self) -> Result<&PostgresWriter> {
         self.writer
             .as_ref()
             .ok_or_else(|| StoreError::failed("The store was opened only to be read."))
@@ -125,8 +125,8 @@ impl Database for Postgres {
         self.clock.now()
     }
 
-    fn lease(&self) -> Lease {
-        let none = Lease { term: 0, is_held: false };
+    fn lease(&self) -> LeaseStatus {
+        let none = LeaseStatus { term: 0, is_held: false };
         self.writer.as_ref().map_or(none, |writer| writer.lease().get())
     }
 
@@ -147,7 +147,9 @@ impl Database for Postgres {
     }
 
     async fn close(&self) {
-        self.listener.get().into_iter().for_each(AbortOnDropHandle::abort);
+        if let Some(listener) = self.listener.get() {
+            listener.abort();
+        }
         if let Some(writer) = &self.writer {
             writer.close().await;
         }
@@ -155,12 +157,12 @@ impl Database for Postgres {
     }
 
     async fn append(&self, record: Record) -> Result<()> {
-        self.writer()?.submit(Job::new(None, Some(record))).await.map(drop)
+        self.writer()?.submit(PostgresWrite::new(None, Some(record))).await.map(drop)
     }
 
     async fn apply(&self, change: Change, record: Option<Record>) -> Result<Applied> {
         let is_news = change.is_news();
-        let applied = self.writer()?.submit(Job::new(Some(change), record)).await;
+        let applied = self.writer()?.submit(PostgresWrite::new(Some(change), record)).await;
         if is_news {
             self.reader.searches.notified.send_replace(());
         }
@@ -168,22 +170,23 @@ impl Database for Postgres {
     }
 
     fn apply_soon(&self, change: Change) {
-        if let Err(error) = self.writer().and_then(|it| it.enqueue(Job::new(Some(change), None))) {
+        let write = PostgresWrite::new(Some(change), None);
+        if let Err(error) = self.writer().and_then(|writer| writer.enqueue(write)) {
             tracing::warn!("what a call did not use could not be given back: {error}");
         }
     }
 
-    async fn page(&self, search: Search) -> Result<Page> {
+    async fn page(&self, search: LedgerSearch) -> Result<EntryPage> {
         let page =
             |socket: Arc<Socket>| async move { query::page(&socket, &search, self.now()).await };
-        self.reader.search(LONG_PATIENCE, page).await
+        self.reader.search(LONG_TIMEOUT, page).await
     }
 
     async fn stories(&self, numbers: Vec<i64>) -> Result<Vec<Story>> {
         let load = |socket: Arc<Socket>| async move {
             query::stories(&socket, &numbers, self.now()).await
         };
-        self.reader.search(LONG_PATIENCE, load).await
+        self.reader.search(LONG_TIMEOUT, load).await
     }
 
     async fn story_of(&self, invocation: &str) -> Result<Option<Story>> {
@@ -193,12 +196,12 @@ impl Database for Postgres {
         let rows =
             self.reader.read(&select, &[Param::text(invocation)], |row| Ok(row.clone())).await?;
         let stories = query::stories_in(&rows, self.now());
-        Ok(stories.map_err(|fault| fault.explain(&self.reader.searches.address))?.pop())
+        Ok(stories.map_err(|error| error.explain(&self.reader.searches.address))?.pop())
     }
 
     async fn last_entry(&self) -> Result<i64> {
         self.reader
-            .search(LONG_PATIENCE, |socket| async move { query::last_entry(&socket).await })
+            .search(LONG_TIMEOUT, |socket| async move { query::last_entry(&socket).await })
             .await
     }
 
@@ -207,97 +210,32 @@ impl Database for Postgres {
         self.reader.read(select, &[Param::Integer(run)], rows::run_tool).await
     }
 
-    async fn approvals(&self, selection: Selection) -> Result<Vec<FoundApproval>> {
-        let (rest, params) = match selection {
-            Selection::Id(id) => ("id = $1".to_owned(), vec![Param::text(&id)]),
-            Selection::LiveWithFingerprint(fingerprint) => {
-                (format!("{LIVE} AND fingerprint = $1"), vec![Param::text(&fingerprint)])
-            }
-            Selection::LiveAfter { entry, limit } => (
-                format!("{LIVE} AND entry > $1 ORDER BY entry LIMIT {limit}"),
-                vec![Param::Integer(entry)],
-            ),
-            Selection::OpenBefore { entry, limit } => (
-                format!("{OPEN_TO_OTHERS} AND entry < $1 ORDER BY entry DESC LIMIT {limit}"),
-                vec![Param::Integer(entry)],
-            ),
-            Selection::ClosedBefore { place: (time, entry), limit } => (
-                format!(
-                    "closed_at IS NOT NULL AND (closed_at, entry) < ($1, $2)
-                     ORDER BY closed_at DESC, entry DESC LIMIT {limit}"
-                ),
-                vec![Param::Integer(time), Param::Integer(entry)],
-            ),
-            Selection::Lapsed { now, limit } => (
-                format!("{LIVE} AND (expires_at <= $1 OR {ASKER_IS_DEAD}) LIMIT {limit}"),
-                vec![Param::Integer(now)],
-            ),
-        };
-        let select = format!(
-            "SELECT *, {ASKER_IS_DEAD} AS asker_is_dead FROM sidecall.approvals WHERE {rest}"
-        );
-        let found = |row: &Row| {
-            Ok(FoundApproval {
-                row: rows::approval(row)?,
-                asker_is_dead: get(row, "asker_is_dead")?,
-            })
-        };
-        self.reader.read(&select, &params, found).await
+    async fn approvals(&self, selection: ApprovalSelection) -> Result<Vec<FoundApproval>> {
+        approvals::find(&self.reader, selection).await
     }
 
     async fn approval_ids(&self, part: &str, limit: u32) -> Result<Vec<String>> {
-        let select = format!(
-            "SELECT id FROM sidecall.approvals WHERE starts_with(id, $1) OR right(id, length($1)) = $1
-             ORDER BY {LIVE} DESC, entry DESC LIMIT {limit}"
-        );
-        self.reader.search_rows(&select, &[Param::text(part)], |row| get(row, "id")).await
+        approvals::ids(&self.reader, part, limit).await
     }
 
     async fn own_open_approvals(&self) -> Result<HashSet<String>> {
-        let select = "SELECT id FROM sidecall.approvals WHERE state = 'open' AND session_id = $1";
-        let ids = self
-            .reader
-            .read(select, &[Param::text(&self.session_id)], |row| get(row, "id"))
-            .await?;
-        Ok(ids.into_iter().collect())
+        approvals::open_in_session(&self.reader, &self.session_id).await
     }
 
     async fn open_count(&self) -> Result<OpenCount> {
-        let select = format!(
-            "SELECT count(*), coalesce(sum(entry), 0)::bigint AS sum FROM sidecall.approvals
-             WHERE {OPEN_TO_OTHERS}"
-        );
-        let count =
-            |row: &Row| Ok(OpenCount { requests: get(row, "count")?, checksum: get(row, "sum")? });
-        Ok(self.reader.read(&select, &[], count).await?.pop().unwrap_or_default())
+        approvals::open_count(&self.reader).await
     }
 
     async fn next_expiry(&self) -> Result<Option<Micros>> {
-        let next = format!(
-            "SELECT min(expires_at) AS value FROM sidecall.approvals WHERE {LIVE} AND mode = 'defer'"
-        );
-        self.reader.read_value(&next, &[]).await
+        approvals::next_expiry(&self.reader).await
     }
 
     async fn last_decision(&self) -> Result<i64> {
-        self.reader
-            .read_value("SELECT coalesce(max(decision), 0) AS value FROM sidecall.approvals", &[])
-            .await
+        approvals::last_decision(&self.reader).await
     }
 
     async fn decisions(&self, after: i64, began_at: i64, limit: u32) -> Result<Vec<DecisionRow>> {
-        let select = format!(
-            "SELECT * FROM sidecall.approvals
-             WHERE decision > $1 AND (decision > $2 OR (decision IS NOT NULL AND NOT heard) OR state = 'approved')
-             ORDER BY decision LIMIT {limit}"
-        );
-        let decision = |row: &Row| {
-            let (number, outcome) = (get(row, "decision")?, get(row, "decided")?);
-            Ok(DecisionRow { number, outcome, approval: rows::approval(row)? })
-        };
-        self.reader
-            .read(&select, &[Param::Integer(after), Param::Integer(began_at)], decision)
-            .await
+        approvals::decisions(&self.reader, after, began_at, limit).await
     }
 
     async fn cached(&self, key: &str, ttl: Micros) -> Result<Option<KeptResult>> {
@@ -333,31 +271,8 @@ impl Database for Postgres {
         self.reader.search_rows(select, &[Param::text(name)], |row| get(row, "sealed")).await
     }
 
-    async fn accounts(&self, wanted: Accounts) -> Result<Vec<Account>> {
-        let (rest, param) = match wanted {
-            Accounts::Named(digests) => ("account = ANY ($1)".to_owned(), Param::texts(&digests)),
-            Accounts::After { account, limit } => {
-                (format!("account > $1 ORDER BY account LIMIT {limit}"), Param::text(&account))
-            }
-        };
-        let select = format!(
-            r#"SELECT a.account, budget, per, max::text, "window", slot, s.frees_at, amount::text
-               FROM (SELECT * FROM sidecall.budget_accounts WHERE {rest}) a
-               LEFT JOIN sidecall.budget_slots s ON s.account = a.account AND s.frees_at > sidecall.micros(now())
-               ORDER BY a.account, s.frees_at"#
-        );
-        let mut accounts: Vec<Account> = Vec::new();
-        for (terms, slot) in self
-            .reader
-            .read(&select, &[param], |row| Ok((rows::terms(row)?, rows::slot(row)?)))
-            .await?
-        {
-            match accounts.last_mut().filter(|last| last.terms.account == terms.account) {
-                Some(account) => account.slots.extend(slot),
-                None => accounts.push(Account { terms, slots: Vec::from_iter(slot) }),
-            }
-        }
-        Ok(accounts)
+    async fn accounts(&self, wanted: AccountSelection) -> Result<Vec<Account>> {
+        budgets::accounts(&self.reader, wanted).await
     }
 
     async fn credentials(&self, wanted: Credentials) -> Result<Vec<Credential>> {
@@ -376,50 +291,19 @@ impl Database for Postgres {
         self.reader.read_value("SELECT url AS value FROM sidecall.ui_address", &[]).await
     }
 
-    async fn places_unless_needed(&self, entries: Vec<i64>) -> Result<Vec<Option<Vec<Place>>>> {
-        let select =
-            "SELECT entry, session, seq, hash FROM sidecall.records r WHERE entry = ANY ($1)
-                      AND NOT EXISTS (SELECT FROM sidecall.call_keys
-                                      WHERE invocation = r.invocation AND needed_until > $2)
-                      AND NOT EXISTS (SELECT FROM sidecall.conversation_waits
-                                      WHERE invocation = r.invocation AND needed_until > $2)";
-        let place = |row: &Row| {
-            let place = Place {
-                session: get(row, "session")?,
-                seq: get(row, "seq")?,
-                hash: get(row, "hash")?,
-            };
-            Ok((get::<i64>(row, "entry")?, place))
-        };
-        let params = [Param::Integers(entries.clone()), Param::Integer(self.now())];
-        let mut by_entry = HashMap::<_, Vec<_>>::new();
-        for (entry, place) in self.reader.search_rows(select, &params, place).await? {
-            by_entry.entry(entry).or_default().push(place);
-        }
-        Ok(entries.iter().map(|entry| by_entry.remove(entry)).collect())
+    async fn positions_unless_needed(
+        &self,
+        entries: Vec<i64>,
+    ) -> Result<Vec<Option<Vec<ChainPosition>>>> {
+        prune::positions_unless_needed(&self.reader, entries, self.now()).await
     }
 
     async fn checkpoints(&self, sessions: Vec<i64>) -> Result<Checkpoints> {
-        let prunings = self
-            .reader
-            .read_value("SELECT value FROM sidecall.totals WHERE name = 'prunings'", &[])
-            .await?;
-        let select = "SELECT * FROM sidecall.checkpoints WHERE session = ANY ($1)";
-        let found =
-            self.reader.search_rows(select, &[Param::Integers(sessions)], rows::checkpoint).await?;
-        Ok(Checkpoints { prunings, found })
+        prune::checkpoints(&self.reader, sessions).await
     }
 
-    /// One whose lease has merely expired may come back. And only a search tells whether one that was
-    /// killed wrote more after its last seal.
-    async fn emptied_sessions(&self) -> Result<Vec<Session>> {
-        let select = "SELECT * FROM sidecall.sessions
-                      WHERE EXISTS (SELECT FROM sidecall.checkpoints
-                                    WHERE session = number AND first = 1 AND last >= records)
-                        AND NOT EXISTS (SELECT FROM sidecall.leases WHERE session_id = id)
-                        AND CASE WHEN closed THEN true
-                                 ELSE number NOT IN (SELECT session FROM sidecall.records GROUP BY 1) END";
-        self.reader.search_rows(select, &[], rows::session).await
+    async fn emptied_sessions(&self) -> Result<Vec<SessionChain>> {
+        prune::emptied_sessions(&self.reader).await
     }
 
     async fn is_signed(&self) -> Result<bool> {
@@ -428,19 +312,19 @@ impl Database for Postgres {
         self.reader.read_value(select, &[]).await
     }
 
-    /// On a connection of its own, since it is one long transaction.
+    /// Uses a connection of its own, because an audit is one long transaction.
     async fn verify(&self, audit: Audit) -> Result<Verdict> {
-        let connection = Connection::new(&self.reader.searches.address);
+        let connection = PostgresConnection::new(&self.reader.searches.address);
         let run = |socket: Arc<Socket>| async move { verify::run(&socket, audit).await };
-        let verdict = connection.within(ENDLESS_PATIENCE, run).await;
+        let verdict = connection.within(WHOLE_LEDGER_TIMEOUT, run).await;
         connection.close().await;
-        verdict.map_err(|fault| fault.explain(&connection.address))
+        verdict.map_err(|error| error.explain(&connection.address))
     }
 
     async fn compact(&self) -> Result<()> {
         let compact = |socket: Arc<Socket>| async move {
             socket.execute("VACUUM FULL sidecall.records").await
         };
-        self.reader.search(ENDLESS_PATIENCE, compact).await
+        self.reader.search(WHOLE_LEDGER_TIMEOUT, compact).await
     }
 }

@@ -10,25 +10,28 @@ use crate::store::model::clock::Micros;
 use crate::store::model::error::{Result, StoreError};
 use crate::store::model::event::{Event, outcome};
 use crate::store::model::record::{FollowUp, Record};
-use crate::store::queue::{BATCH_BYTES, BATCH_JOBS, JobQueue, QueuedJob};
+use crate::store::queue::{BATCH_BYTES, BATCH_WRITES, PendingWrite, WriteQueue};
 
-/// The server's table of locks has room for about 64 a connection.
+/// The most advisory locks that one commit takes. The server has room for about 64 locks for each
+/// connection.
 const BATCH_LOCKS: usize = 48;
 
-pub struct Job {
+pub struct PostgresWrite {
     pub change: Option<Change>,
-    /// With a change, it is appended only if that is made.
+    /// If there is a change too, the record is appended only if the change is made.
     pub record: Option<Record>,
     reply: Option<oneshot::Sender<Result<Applied>>>,
-    /// Its caller has been told that it failed, though it may yet turn out to have been committed.
+    /// Whether the caller has been told that the write failed. It may yet turn out to have been
+    /// committed.
     is_abandoned: bool,
-    /// The commits that it was in, and that were not made.
+    /// How many commits with this write in them have failed.
     pub failures: u32,
-    /// One of those was refused, which may be another job's fault.
+    /// Set once a commit with this write in it has been refused. Another write may have been the
+    /// cause, so this one is tried again in a commit of its own.
     pub goes_alone: bool,
 }
 
-impl Job {
+impl PostgresWrite {
     pub fn new(change: Option<Change>, record: Option<Record>) -> Self {
         Self { change, record, reply: None, is_abandoned: false, failures: 0, goes_alone: false }
     }
@@ -56,8 +59,8 @@ impl Job {
         self.is_abandoned
     }
 
-    /// Whether it is kept while the database is away: it tells how something ended, or lets go of
-    /// what others wait for.
+    /// Whether the write stays queued during an outage. That is so if it records how a call ended,
+    /// or releases something that others wait for.
     pub fn outlasts_outage(&self) -> bool {
         match (&self.change, &self.record) {
             (None, Some(record)) => !record.opens_entry() && record.follow_up != FollowUp::More,
@@ -68,19 +71,21 @@ impl Job {
         }
     }
 
-    /// Whether it has the outcome of a call that the store did not refuse.
-    pub fn is_worth_waiting_for(&self) -> bool {
+    /// Whether the write has the outcome of a call, other than a call that the store itself
+    /// refused.
+    pub fn has_call_outcome(&self) -> bool {
         let outcome = self.record.as_ref().and_then(|record| record.outcome.as_deref());
         self.outlasts_outage() && outcome.is_some_and(|outcome| outcome != outcome::STORE_FAILED)
     }
 
-    /// What must still be done of this job, now that it will never be committed.
+    /// The part of this write that must still be made, now that the whole will never be committed.
     pub fn remainder(&self) -> Option<Self> {
-        Some(Self::new(Some(self.change.as_ref()?.remainder()?), None))
+        let remainder = self.change.as_ref()?.remainder()?;
+        Some(Self::new(Some(remainder), None))
     }
 
-    /// What undoes this job, now that it was committed after its caller had given up.
-    pub fn undoing(self, now: Micros) -> Option<Self> {
+    /// The write that undoes this one, for when it was committed after its caller had given up.
+    pub fn compensation(self, now: Micros) -> Option<Self> {
         let undo = |change| Some(Self::new(Some(change), None));
         match (self.change, self.record) {
             (Some(Change::Count { key, .. }), _) => undo(Change::Uncount { key }),
@@ -98,7 +103,8 @@ impl Job {
         }
     }
 
-    /// Without it, the call would seem to run for as long as this process does.
+    /// The record that ends a call which was refused. Without this record, the call would seem to
+    /// run for as long as this process does.
     fn refusal_of(record: &Record, now: Micros) -> Self {
         let message =
             "The call was refused, because the store did not answer. The tool did not run.";
@@ -115,7 +121,7 @@ impl Job {
         Self::new(None, Some(Record::new(&record.invocation, now, vec![end], usize::MAX)))
     }
 
-    /// The names of the locks that it is made under.
+    /// The names of the advisory locks that the change needs.
     pub fn locks(&self) -> Vec<&str> {
         let Some(change) = &self.change else { return Vec::new() };
         match change {
@@ -147,45 +153,57 @@ impl Job {
     }
 }
 
-impl QueuedJob for Job {
+impl PendingWrite for PostgresWrite {
     fn bytes(&self) -> usize {
         self.change.as_ref().map_or(0, Change::bytes)
             + self.record.as_ref().map_or(0, Record::bytes)
     }
 }
 
-pub type Queue = JobQueue<Job>;
+pub type PostgresQueue = WriteQueue<PostgresWrite>;
 
-impl Queue {
-    /// A batch has one record of a call at most, since the first may have no number yet. A record that
-    /// may be refused ends it, since the next one's hash would depend on that.
-    pub fn take_batch(&mut self) -> Vec<Job> {
-        let (mut taken, mut bytes) = (0, 0);
-        let (mut calls, mut locks) = (HashSet::new(), HashSet::new());
-        for job in self.iter().take(BATCH_JOBS) {
-            locks.extend(job.locks());
-            let is_new_call = job.record.as_ref().is_none_or(|it| calls.insert(&it.invocation));
-            let fits = bytes + job.bytes() <= BATCH_BYTES && locks.len() <= BATCH_LOCKS;
-            if taken > 0 && (job.goes_alone || !is_new_call || !fits) {
+impl PostgresQueue {
+    /// Takes the writes for the next commit. A batch has at most one record of each call, because
+    /// the call's entry may have no number yet. A record that may be refused ends the batch,
+    /// because the next record's hash depends on whether it is.
+    pub fn take_batch(&mut self) -> Vec<PostgresWrite> {
+        let length = self.batch_length();
+        std::iter::from_fn(|| self.pop()).take(length).collect()
+    }
+
+    fn batch_length(&self) -> usize {
+        let mut length = 0;
+        let mut bytes = 0;
+        let mut calls = HashSet::new();
+        let mut locks = HashSet::new();
+        for write in self.iter().take(BATCH_WRITES) {
+            bytes += write.bytes();
+            locks.extend(write.locks());
+            let repeats_call = match &write.record {
+                Some(record) => !calls.insert(&record.invocation),
+                None => false,
+            };
+            let fits = bytes <= BATCH_BYTES && locks.len() <= BATCH_LOCKS;
+            if length > 0 && (write.goes_alone || repeats_call || !fits) {
                 break;
             }
-            (taken, bytes) = (taken + 1, bytes + job.bytes());
-            if job.goes_alone || job.is_conditional_record() {
+            length += 1;
+            if write.goes_alone || write.is_conditional_record() {
                 break;
             }
         }
-        std::iter::from_fn(|| self.pop()).take(taken).collect()
+        length
     }
 
-    /// Fails every other job.
+    /// Fails every queued write that does not outlast an outage.
     pub fn keep_what_outlasts_outage(&mut self, error: &StoreError) {
         let mut kept = Vec::new();
-        while let Some(mut job) = self.pop() {
-            if job.outlasts_outage() {
-                kept.push(job);
+        while let Some(mut write) = self.pop() {
+            if write.outlasts_outage() {
+                kept.push(write);
             } else {
-                job.abandon(error);
-                kept.extend(job.remainder());
+                write.abandon(error);
+                kept.extend(write.remainder());
             }
         }
         self.put_back(kept);

@@ -1,16 +1,16 @@
-//! The model's types, from rows.
+//! Reading the model's types from PostgreSQL's rows.
 
 use serde::Serialize;
 use tokio_postgres::Row;
 
 use super::connection::get;
 use super::encoding::unescape;
-use super::fault::Fault;
+use super::error::PostgresError;
 use crate::protocol::Context;
 use crate::rules::Amount;
 use crate::store::model::approval::ApprovalRow;
-use crate::store::model::budget::{Slot, Terms};
-use crate::store::model::chain::{Checkpoint, Session};
+use crate::store::model::budget::{BudgetSlot, Terms};
+use crate::store::model::chain::{Checkpoint, SessionChain};
 use crate::store::model::change::{KeptResult, KeyHolder};
 use crate::store::model::credential::Credential;
 use crate::store::model::label::Label;
@@ -18,7 +18,7 @@ use crate::store::model::record::RunTool;
 
 /// The columns by which a record that opens an entry is found.
 #[derive(Debug, PartialEq, Serialize)]
-pub struct Keys {
+pub struct LabelKeys {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tool_key: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -33,7 +33,7 @@ pub struct Keys {
     pub agent_key: Option<i64>,
 }
 
-impl Keys {
+impl LabelKeys {
     pub fn of(tool: Option<&str>, call_id: Option<&str>, context: Option<&Context>) -> Self {
         let in_context = |label: Label| label.key_in(context?);
         Self {
@@ -46,7 +46,7 @@ impl Keys {
         }
     }
 
-    pub fn in_row(row: &Row) -> Result<Self, Fault> {
+    pub fn in_row(row: &Row) -> Result<Self, PostgresError> {
         let key = |label| get(row, Self::column(label));
         Ok(Self {
             tool_key: key(Label::Tool)?,
@@ -70,17 +70,17 @@ impl Keys {
     }
 }
 
-/// A column that holds what a user or a model has written.
-pub fn text(row: &Row, column: &str) -> Result<Option<String>, Fault> {
+/// Reads a column that holds what a user or a model has written, and so may have escapes.
+pub fn text(row: &Row, column: &str) -> Result<Option<String>, PostgresError> {
     Ok(get::<Option<&str>>(row, column)?.map(|stored| unescape(stored).into_owned()))
 }
 
-fn amount(row: &Row, column: &str) -> Result<Amount, Fault> {
+fn amount(row: &Row, column: &str) -> Result<Amount, PostgresError> {
     Amount::parse(get(row, column)?)
-        .ok_or_else(|| Fault::Damaged(format!("a budget's {column} is no amount")))
+        .ok_or_else(|| PostgresError::Damaged(format!("a budget's {column} is no amount")))
 }
 
-pub fn approval(row: &Row) -> Result<ApprovalRow, Fault> {
+pub fn approval(row: &Row) -> Result<ApprovalRow, PostgresError> {
     Ok(ApprovalRow {
         entry: get(row, "entry")?,
         id: get(row, "id")?,
@@ -101,7 +101,7 @@ pub fn approval(row: &Row) -> Result<ApprovalRow, Fault> {
     })
 }
 
-pub fn credential(row: &Row) -> Result<Credential, Fault> {
+pub fn credential(row: &Row) -> Result<Credential, PostgresError> {
     Ok(Credential {
         digest: get(row, "digest")?,
         name: text(row, "name")?.unwrap_or_default(),
@@ -112,8 +112,8 @@ pub fn credential(row: &Row) -> Result<Credential, Fault> {
     })
 }
 
-pub fn session(row: &Row) -> Result<Session, Fault> {
-    Ok(Session {
+pub fn session(row: &Row) -> Result<SessionChain, PostgresError> {
+    Ok(SessionChain {
         number: get(row, "number")?,
         id: get(row, "id")?,
         started: get(row, "started")?,
@@ -125,7 +125,7 @@ pub fn session(row: &Row) -> Result<Session, Fault> {
     })
 }
 
-pub fn checkpoint(row: &Row) -> Result<Checkpoint, Fault> {
+pub fn checkpoint(row: &Row) -> Result<Checkpoint, PostgresError> {
     Ok(Checkpoint {
         session: get(row, "session")?,
         first: get(row, "first")?,
@@ -136,7 +136,7 @@ pub fn checkpoint(row: &Row) -> Result<Checkpoint, Fault> {
     })
 }
 
-pub fn result(row: &Row) -> Result<KeptResult, Fault> {
+pub fn result(row: &Row) -> Result<KeptResult, PostgresError> {
     Ok(KeptResult {
         value: get(row, "value")?,
         content: get(row, "content")?,
@@ -144,7 +144,7 @@ pub fn result(row: &Row) -> Result<KeptResult, Fault> {
     })
 }
 
-pub fn key_holder(row: &Row) -> Result<KeyHolder, Fault> {
+pub fn key_holder(row: &Row) -> Result<KeyHolder, PostgresError> {
     Ok(KeyHolder {
         place: get(row, "place")?,
         invocation_id: get(row, "invocation")?,
@@ -153,12 +153,12 @@ pub fn key_holder(row: &Row) -> Result<KeyHolder, Fault> {
     })
 }
 
-pub fn run_tool(row: &Row) -> Result<RunTool, Fault> {
+pub fn run_tool(row: &Row) -> Result<RunTool, PostgresError> {
     let tool = text(row, "tool")?.unwrap_or_default();
     Ok(RunTool { run: get(row, "run")?, tool, tags: get(row, "tags")? })
 }
 
-pub fn terms(row: &Row) -> Result<Terms, Fault> {
+pub fn terms(row: &Row) -> Result<Terms, PostgresError> {
     Ok(Terms {
         account: get(row, "account")?,
         budget: text(row, "budget")?.unwrap_or_default(),
@@ -169,7 +169,7 @@ pub fn terms(row: &Row) -> Result<Terms, Fault> {
 }
 
 /// `None` in the one row of an account that has no slot left.
-pub fn slot(row: &Row) -> Result<Option<Slot>, Fault> {
+pub fn slot(row: &Row) -> Result<Option<BudgetSlot>, PostgresError> {
     let Some(slot) = get(row, "slot")? else { return Ok(None) };
-    Ok(Some(Slot { slot, frees_at: get(row, "frees_at")?, amount: amount(row, "amount")? }))
+    Ok(Some(BudgetSlot { slot, frees_at: get(row, "frees_at")?, amount: amount(row, "amount")? }))
 }

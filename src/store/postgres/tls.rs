@@ -16,7 +16,7 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 #[derive(PartialEq, Eq)]
 pub struct TlsSettings {
     pub mode: SslMode,
-    /// Without any, the server's certificate is not checked.
+    /// The authorities to trust. Without any, the server's certificate is not checked.
     roots: Option<Roots>,
     checks_name: bool,
     /// This client's certificate and its key.
@@ -67,7 +67,7 @@ impl TlsSettings {
         Ok(Self { mode, roots, checks_name: name == "verify-full", identity })
     }
 
-    /// The files are read each time, so that a renewed certificate is used.
+    /// Reads the certificate files anew for each connection, so that a renewed certificate is used.
     pub fn connector(&self) -> Result<MakeRustlsConnect, String> {
         #[expect(deprecated, reason = "the other provider takes minutes to build from source")]
         let provider = Arc::new(crypto::ring::default_provider());
@@ -112,7 +112,8 @@ fn certificates_in(file: &Path) -> Result<Vec<CertificateDer<'static>>, String> 
     }
 }
 
-/// rustls's own verifier always checks both the issuer and the name, and only `verify-full` does.
+/// Checks a server's certificate only as far as `sslmode` asks. rustls's own verifier always checks
+/// both the issuer and the name, which only `verify-full` wants.
 #[derive(Debug)]
 struct Verifier {
     trusted: Option<Vec<CertificateDer<'static>>>,
@@ -130,10 +131,11 @@ impl ServerCertVerifier for Verifier {
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
         let Some(trusted) = &self.trusted else { return Ok(ServerCertVerified::assertion()) };
-        let (parsed, mut roots) =
-            (ParsedCertificate::try_from(certificate)?, RootCertStore::empty());
-        // A self-signed certificate is trusted by naming it, though no authority may be a server.
+        let parsed = ParsedCertificate::try_from(certificate)?;
+        // A self-signed certificate is trusted if it is listed itself. The usual check would refuse
+        // it, because that check lets no authority's certificate be a server's.
         if !trusted.iter().any(|root| root.as_ref() == certificate.as_ref()) {
+            let mut roots = RootCertStore::empty();
             roots.add_parsable_certificates(trusted.iter().cloned());
             let algorithms = self.algorithms.all;
             verify_server_cert_signed_by_trust_anchor(

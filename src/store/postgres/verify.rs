@@ -1,16 +1,16 @@
-//! Taking an audit through one snapshot of the store.
+//! Running an audit over one snapshot of the store.
 
 use tokio_postgres::Row;
 
 use super::connection::{Socket, get};
-use super::fault::Fault;
-use super::rows::{self, Keys};
+use super::error::PostgresError;
+use super::rows::{self, LabelKeys};
 use crate::store::model::audit::{Audit, Verdict};
-use crate::store::model::chain::{Link, PLACE_BITS};
+use crate::store::model::chain::{HashedRecord, PLACE_BITS};
 use crate::store::model::event;
 
-/// Hashes do not cover the number of a record's entry, nor the list of unfinished entries. Each of
-/// these finds calls that a change to them would tear apart, or hide from a filter.
+/// The hashes cover neither a record's entry number nor the table `unfinished`. These queries find
+/// the calls that a change to either would split up, or hide from a filter.
 const MISFILED: [(&str, &str); 3] = [
     (
         "its records are in more than one entry",
@@ -30,8 +30,8 @@ const MISFILED: [(&str, &str); 3] = [
     ),
 ];
 
-/// After a failure, drop the socket.
-pub async fn run(socket: &Socket, mut audit: Audit) -> Result<Verdict, Fault> {
+/// After a failure the transaction is still open, so the caller must drop the socket.
+pub async fn run(socket: &Socket, mut audit: Audit) -> Result<Verdict, PostgresError> {
     socket.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?;
     let checkpoints = socket.query("SELECT * FROM sidecall.checkpoints", &[]).await?;
     let sessions = socket.query("SELECT * FROM sidecall.sessions ORDER BY number", &[]).await?;
@@ -47,7 +47,9 @@ pub async fn run(socket: &Socket, mut audit: Audit) -> Result<Verdict, Fault> {
         if records.is_empty() {
             break;
         }
-        records.iter().try_for_each(|row| check_record(row, &mut audit))?;
+        for row in &records {
+            check_record(row, &mut audit)?;
+        }
     }
     for (trouble, select) in MISFILED {
         for row in socket.query(&format!("{select} LIMIT 1000"), &[]).await? {
@@ -58,12 +60,16 @@ pub async fn run(socket: &Socket, mut audit: Audit) -> Result<Verdict, Fault> {
     Ok(audit.finish())
 }
 
-fn check_record(row: &Row, audit: &mut Audit) -> Result<(), Fault> {
+fn check_record(row: &Row, audit: &mut Audit) -> Result<(), PostgresError> {
     let text = |column| rows::text(row, column);
-    let (tool, call_id, invocation) = (text("tool")?, text("call_id")?, text("invocation")?);
-    let (outcome, run_id, events) = (text("outcome")?, text("run_id")?, text("events")?);
+    let tool = text("tool")?;
+    let call_id = text("call_id")?;
+    let invocation = text("invocation")?;
+    let outcome = text("outcome")?;
+    let run_id = text("run_id")?;
+    let events = text("events")?;
     let (entry, place): (i64, i64) = (get(row, "entry")?, get(row, "place")?);
-    let link = Link {
+    let record = HashedRecord {
         id: if get(row, "copied")? { entry << PLACE_BITS | place } else { place },
         session: get(row, "session")?,
         seq: get(row, "seq")?,
@@ -71,12 +77,14 @@ fn check_record(row: &Row, audit: &mut Audit) -> Result<(), Fault> {
         texts: [&outcome, &tool, &run_id, &call_id, &invocation, &events]
             .map(|text| text.as_deref().map(str::as_bytes)),
     };
-    audit.record(&link, get(row, "hash")?);
-    let context =
-        tool.as_ref().and(events.as_ref()).and_then(|it| event::context_in(it.as_bytes()));
-    let keys = Keys::of(tool.as_deref(), call_id.as_deref(), context.as_deref());
-    if keys != Keys::in_row(row)? || place >> PLACE_BITS != 0 {
-        let Link { session, seq, .. } = link;
+    audit.check_record(&record, get(row, "hash")?);
+    let context = match (&tool, &events) {
+        (Some(_), Some(events)) => event::context_in(events.as_bytes()),
+        _ => None,
+    };
+    let keys = LabelKeys::of(tool.as_deref(), call_id.as_deref(), context.as_deref());
+    if keys != LabelKeys::in_row(row)? || place >> PLACE_BITS != 0 {
+        let HashedRecord { session, seq, .. } = record;
         let message = format!("session {session}: the labels of record {seq} do not fit it");
         audit.problem(message, invocation.clone());
     }

@@ -3,14 +3,14 @@
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, ValueRef};
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
-use super::fault::Fault;
+use super::error::SqliteError;
 use super::format;
 use crate::rules::Amount;
-use crate::store::model::budget::{Account, Accounts, Charge, Slot, Terms};
+use crate::store::model::budget::{Account, AccountSelection, BudgetSlot, Charge, Terms};
 use crate::store::model::change::{Applied, Refusal};
 use crate::store::model::clock::{self, Micros};
 
-/// A new account removes up to this many that have freed up wholly.
+/// Each new account removes up to this many expired accounts, which keeps the table from growing.
 const SWEPT_PER_ACCOUNT: u32 = 16;
 
 impl ToSql for Amount {
@@ -25,11 +25,18 @@ impl FromSql for Amount {
     }
 }
 
-pub fn spend(sql: &Connection, returned: &[Charge], charges: &[Charge]) -> Result<Applied, Fault> {
-    returned.iter().try_for_each(|charge| give_back(sql, charge))?;
-    let (now, mut totals) = (clock::now(), Vec::new());
+pub fn spend(
+    sql: &Connection,
+    returned: &[Charge],
+    charges: &[Charge],
+) -> Result<Applied, SqliteError> {
+    for charge in returned {
+        give_back(sql, charge)?;
+    }
+    let now = clock::now();
+    let mut totals = Vec::new();
     for charge in charges {
-        let used = free_up(sql, &charge.terms.account, now)?;
+        let used = remove_expired_slots(sql, &charge.terms.account, now)?;
         if used.is_none() {
             remove_expired(sql, SWEPT_PER_ACCOUNT)?;
         }
@@ -47,7 +54,7 @@ pub fn spend(sql: &Connection, returned: &[Charge], charges: &[Charge]) -> Resul
              SET budget = ?2, per = ?3, max = ?4, window = ?5, used = ?6, frees_at = max(frees_at, ?7)",
         )?
         .execute(params![account, budget, per, max, window, total, frees_at])?;
-        let amount = &in_slot(sql, charge)?.unwrap_or_default() + &charge.amount;
+        let amount = &amount_in_slot(sql, charge)?.unwrap_or_default() + &charge.amount;
         sql.prepare_cached(
             "INSERT INTO budget_slots VALUES (?1,?2,?3,?4) ON CONFLICT DO UPDATE
              SET frees_at = max(frees_at, ?3), amount = ?4",
@@ -57,16 +64,17 @@ pub fn spend(sql: &Connection, returned: &[Charge], charges: &[Charge]) -> Resul
     Ok(Ok(()))
 }
 
-fn in_slot(sql: &Connection, charge: &Charge) -> Result<Option<Amount>, Fault> {
+fn amount_in_slot(sql: &Connection, charge: &Charge) -> Result<Option<Amount>, SqliteError> {
     let mut find =
         sql.prepare_cached("SELECT amount FROM budget_slots WHERE account = ? AND slot = ?")?;
     Ok(find.query_row(params![charge.terms.account, charge.slot], |row| row.get(0)).optional()?)
 }
 
-/// Does nothing if its slot has freed up meanwhile.
-fn give_back(sql: &Connection, charge: &Charge) -> Result<(), Fault> {
-    let Some(held) = in_slot(sql, charge)? else { return Ok(()) };
-    let (account, returned) = (&charge.terms.account, (&charge.amount).min(&held));
+/// Takes a charge out of its slot and its account. Does nothing if the slot has expired meanwhile.
+fn give_back(sql: &Connection, charge: &Charge) -> Result<(), SqliteError> {
+    let Some(held) = amount_in_slot(sql, charge)? else { return Ok(()) };
+    let account = &charge.terms.account;
+    let returned = (&charge.amount).min(&held);
     if *returned == held {
         sql.prepare_cached("DELETE FROM budget_slots WHERE account = ? AND slot = ?")?
             .execute(params![account, charge.slot])?;
@@ -77,9 +85,15 @@ fn give_back(sql: &Connection, charge: &Charge) -> Result<(), Fault> {
     reduce(sql, account, returned).map(drop)
 }
 
-/// Removes the slots whose time is over, and gives what is still used. `None` without an account.
-fn free_up(sql: &Connection, account: &str, now: Micros) -> Result<Option<Amount>, Fault> {
-    // A slot is numbered no higher than the time at which it frees up, so few are looked at.
+/// Removes an account's expired slots, and gives the amount still in use. `None` if there is no
+/// such account.
+fn remove_expired_slots(
+    sql: &Connection,
+    account: &str,
+    now: Micros,
+) -> Result<Option<Amount>, SqliteError> {
+    // A slot's number is never above its expiry time, so the condition on `slot` lets the index
+    // skip most rows.
     let mut remove = sql.prepare_cached(
         "DELETE FROM budget_slots WHERE account = ?1 AND slot <= ?2 AND frees_at <= ?2
          RETURNING amount",
@@ -89,8 +103,9 @@ fn free_up(sql: &Connection, account: &str, now: Micros) -> Result<Option<Amount
     reduce(sql, account, &freed.iter().sum())
 }
 
-/// Gives what is still used. An account of which nothing is used is removed.
-fn reduce(sql: &Connection, account: &str, by: &Amount) -> Result<Option<Amount>, Fault> {
+/// Lowers an account's total, and gives the amount still in use. An account that reaches 0 is
+/// removed.
+fn reduce(sql: &Connection, account: &str, by: &Amount) -> Result<Option<Amount>, SqliteError> {
     let mut find = sql.prepare_cached("SELECT used FROM budget_accounts WHERE account = ?")?;
     let used: Option<Amount> = find.query_row([account], |row| row.get(0)).optional()?;
     let Some(left) = used.map(|used| &used - by) else { return Ok(None) };
@@ -103,7 +118,7 @@ fn reduce(sql: &Connection, account: &str, by: &Amount) -> Result<Option<Amount>
     Ok(Some(left))
 }
 
-pub fn remove_expired(sql: &Connection, most: u32) -> Result<(), Fault> {
+pub fn remove_expired(sql: &Connection, most: u32) -> Result<(), SqliteError> {
     sql.prepare_cached(
         "DELETE FROM budget_accounts
          WHERE account IN (SELECT account FROM budget_accounts WHERE frees_at <= ? LIMIT ?)",
@@ -112,19 +127,19 @@ pub fn remove_expired(sql: &Connection, most: u32) -> Result<(), Fault> {
     Ok(())
 }
 
-pub fn accounts(sql: &Connection, wanted: &Accounts) -> Result<Vec<Account>, Fault> {
+pub fn accounts(sql: &Connection, wanted: &AccountSelection) -> Result<Vec<Account>, SqliteError> {
     if format::of_open_store(sql)? < 2 {
         return Ok(Vec::new());
     }
     let mut found = Vec::new();
     match wanted {
-        Accounts::Named(digests) => {
+        AccountSelection::Named(digests) => {
             let mut find = sql.prepare_cached("SELECT * FROM budget_accounts WHERE account = ?")?;
             for digest in digests {
                 found.extend(find.query_row([digest], terms_in).optional()?);
             }
         }
-        Accounts::After { account, limit } => {
+        AccountSelection::After { account, limit } => {
             let mut find = sql.prepare_cached(
                 "SELECT * FROM budget_accounts WHERE account > ? ORDER BY account LIMIT ?",
             )?;
@@ -147,13 +162,13 @@ fn terms_in(row: &Row) -> rusqlite::Result<Terms> {
     })
 }
 
-fn slots(sql: &Connection, account: &str) -> Result<Vec<Slot>, Fault> {
+fn slots(sql: &Connection, account: &str) -> Result<Vec<BudgetSlot>, SqliteError> {
     let mut find = sql.prepare_cached(
         "SELECT slot, frees_at, amount FROM budget_slots WHERE account = ? AND frees_at > ?
          ORDER BY frees_at",
     )?;
     let found = find.query_map(params![account, clock::now()], |row| {
-        Ok(Slot { slot: row.get(0)?, frees_at: row.get(1)?, amount: row.get(2)? })
+        Ok(BudgetSlot { slot: row.get(0)?, frees_at: row.get(1)?, amount: row.get(2)? })
     })?;
     Ok(found.collect::<Result<_, _>>()?)
 }

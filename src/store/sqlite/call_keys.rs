@@ -2,11 +2,11 @@
 
 use rusqlite::{Connection, params};
 
-use super::fault::Fault;
+use super::error::SqliteError;
 use crate::store::model::change::{Applied, KeyClaim, KeyHolder, Refusal};
 use crate::store::model::clock;
 
-pub fn holders(sql: &Connection, keys: &[String]) -> Result<Vec<KeyHolder>, Fault> {
+pub fn holders(sql: &Connection, keys: &[String]) -> Result<Vec<KeyHolder>, SqliteError> {
     let mut find = sql.prepare_cached(
         "SELECT place, invocation, definition, idempotency_key FROM call_keys WHERE key = ?",
     )?;
@@ -25,16 +25,19 @@ pub fn holders(sql: &Connection, keys: &[String]) -> Result<Vec<KeyHolder>, Faul
     Ok(found)
 }
 
-pub fn take(sql: &Connection, claim: &KeyClaim) -> Result<Applied, Fault> {
+pub fn take(sql: &Connection, claim: &KeyClaim) -> Result<Applied, SqliteError> {
     let KeyClaim { keys, invocation_id, definition, idempotency_key, .. } = claim;
-    let is_known = |holder: &KeyHolder| {
-        let is_it =
-            |it: &KeyHolder| it.invocation_id == holder.invocation_id && it.place >= holder.place;
-        holder.invocation_id == *invocation_id
-            || claim.known.as_ref().is_none_or(|known| known.iter().any(is_it))
-    };
-    if !holders(sql, keys)?.iter().all(is_known) {
-        return Ok(Err(Refusal::Conflict));
+    if let Some(known) = &claim.known {
+        let is_known = |holder: &KeyHolder| {
+            known.iter().any(|seen| {
+                seen.invocation_id == holder.invocation_id && seen.place >= holder.place
+            })
+        };
+        let current = holders(sql, keys)?;
+        if current.iter().any(|holder| holder.invocation_id != *invocation_id && !is_known(holder))
+        {
+            return Ok(Err(Refusal::Conflict));
+        }
     }
     for holder in claim.obsolete.iter().chain([invocation_id]) {
         release(sql, keys, holder)?;
@@ -47,8 +50,11 @@ pub fn take(sql: &Connection, claim: &KeyClaim) -> Result<Applied, Fault> {
     Ok(Ok(()))
 }
 
-pub fn release(sql: &Connection, keys: &[String], invocation_id: &str) -> Result<(), Fault> {
+pub fn release(sql: &Connection, keys: &[String], invocation_id: &str) -> Result<(), SqliteError> {
     let mut remove =
         sql.prepare_cached("DELETE FROM call_keys WHERE key = ? AND invocation = ?")?;
-    keys.iter().try_for_each(|key| Ok(remove.execute([key, invocation_id]).map(drop)?))
+    for key in keys {
+        remove.execute([key, invocation_id])?;
+    }
+    Ok(())
 }

@@ -1,24 +1,27 @@
 //! Making a change within a transaction.
 
-use super::fault::Fault;
-use super::journal::Transaction;
+use super::error::SqliteError;
 use super::liveness::Liveness;
+use super::write_connection::Transaction;
 use super::{approvals, budgets, call_keys, conversations, notices, prune, runs, sign_in, values};
 use crate::store::model::change::{Applied, Change};
-use crate::store::model::clock::Micros;
+use crate::store::model::clock::{self, Micros};
 use crate::store::model::record::Record;
 
+/// Makes `change`, and appends `record` unless the change is refused.
 pub fn apply(
     transaction: &mut Transaction,
     change: &Change,
     record: Option<&Record>,
     liveness: &mut Liveness,
-) -> Result<Applied, Fault> {
-    let (sql, session_id) = (transaction.sql, transaction.session_id);
+) -> Result<Applied, SqliteError> {
+    let sql = transaction.sql;
+    let session_id = transaction.session_id;
     let applied = match change {
         Change::AddApproval { row, most_live } => approvals::admit(sql, row, *most_live)?,
         Change::SetApproval { id, from, to, must_be_unexpired } => {
-            approvals::set(sql, id, from, to, *must_be_unexpired)?
+            let expires_after = if *must_be_unexpired { clock::now() } else { Micros::MIN };
+            approvals::set(sql, id, from, to, expires_after)?
         }
         Change::MarkHeardUpTo { number } => Ok(approvals::mark_heard_up_to(sql, *number)?),
         Change::MarkHeard { approval } => Ok(approvals::mark_heard(sql, approval)?),
@@ -26,15 +29,15 @@ pub fn apply(
             notices::take(sql, notice, *lasts, *most_tries)?
         }
         Change::DelayNotice { notice, wait } => Ok(notices::delay(sql, notice, *wait)?),
-        Change::AddLink { link, most_links } => sign_in::add_link(sql, link, *most_links)?,
+        Change::AddLink { link, most_links } => sign_in::add_sign_in_link(sql, link, *most_links)?,
         Change::AddSession { session, link, most_sessions } => {
-            sign_in::add_session(sql, session, link, *most_sessions)?
+            sign_in::add_browser_session(sql, session, link, *most_sessions)?
         }
-        Change::EndSession { digest } => Ok(sign_in::end_session(sql, digest)?),
+        Change::EndSession { digest } => Ok(sign_in::end_browser_session(sql, digest)?),
         Change::Revoke { name } => sign_in::revoke(sql, name)?,
         Change::SetUiAddress { url, is_public } => Ok(sign_in::set_address(sql, url, *is_public)?),
         Change::Cache { key, result, ttl, most_entries, most_bytes } => {
-            Ok(values::cache(sql, key, result, *ttl, [*most_entries, *most_bytes])?)
+            Ok(values::cache(sql, key, result, *ttl, *most_entries, *most_bytes)?)
         }
         Change::KeepResult { invocation, result, most_bytes } => {
             Ok(values::keep_result(sql, invocation, result, *most_bytes)?)
@@ -57,7 +60,9 @@ pub fn apply(
         Change::Prune(plan) => prune::carry_out(sql, plan)?,
         Change::RemoveUnused { before } => Ok(remove_unused(sql, *before, liveness)?),
     };
-    if let (Ok(()), Some(record)) = (applied, record) {
+    if applied.is_ok()
+        && let Some(record) = record
+    {
         let entry = transaction.append(record)?;
         if let Change::AddApproval { row, .. } = change {
             approvals::insert(sql, entry, row)?;
@@ -70,7 +75,7 @@ fn remove_unused(
     sql: &rusqlite::Connection,
     before: Micros,
     liveness: &mut Liveness,
-) -> Result<(), Fault> {
+) -> Result<(), SqliteError> {
     while conversations::remove_oldest_idle(sql, before, liveness)? {}
     values::remove_expired(sql)?;
     budgets::remove_expired(sql, u32::MAX)?;

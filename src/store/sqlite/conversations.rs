@@ -2,13 +2,13 @@
 
 use rusqlite::{Connection, OptionalExtension, params};
 
-use super::fault::Fault;
+use super::error::SqliteError;
 use super::liveness::Liveness;
 use crate::store::model::change::{Applied, Hold, Refusal};
 use crate::store::model::clock::{self, Micros};
 
-/// Both are absent while nobody holds the conversation.
-struct Holding {
+/// Who holds a conversation. Both fields are `None` while nobody does.
+struct CurrentHolder {
     holder: Option<String>,
     session_id: Option<String>,
 }
@@ -19,8 +19,8 @@ pub fn add(
     bytes: i64,
     most_bytes: i64,
     liveness: &mut Liveness,
-) -> Result<Applied, Fault> {
-    if holding(sql, name)?.is_some() {
+) -> Result<Applied, SqliteError> {
+    if current_holder(sql, name)?.is_some() {
         return Ok(Ok(()));
     }
     if !take_room(sql, bytes, most_bytes, liveness)? {
@@ -36,10 +36,10 @@ pub fn hold(
     hold: &Hold,
     session_id: &str,
     liveness: &mut Liveness,
-) -> Result<Applied, Fault> {
-    match holding(sql, &hold.name)? {
+) -> Result<Applied, SqliteError> {
+    match current_holder(sql, &hold.name)? {
         None => Ok(Err(Refusal::Unknown)),
-        Some(Holding { holder: Some(holder), session_id: Some(session_id) })
+        Some(CurrentHolder { holder: Some(holder), session_id: Some(session_id) })
             if holder != hold.holder && liveness.is_alive(&session_id) =>
         {
             Ok(Err(Refusal::Conflict))
@@ -48,7 +48,7 @@ pub fn hold(
     }
 }
 
-pub fn steps(sql: &Connection, name: &str) -> Result<Vec<Vec<u8>>, Fault> {
+pub fn steps(sql: &Connection, name: &str) -> Result<Vec<Vec<u8>>, SqliteError> {
     let mut find = sql.prepare_cached(
         "SELECT sealed FROM conversation_steps WHERE conversation = ? ORDER BY place",
     )?;
@@ -62,14 +62,15 @@ pub fn add_step(
     sealed: &[u8],
     most_bytes: i64,
     liveness: &mut Liveness,
-) -> Result<Applied, Fault> {
-    let Some(Holding { holder, .. }) = holding(sql, &hold.name)? else {
+) -> Result<Applied, SqliteError> {
+    let Some(CurrentHolder { holder, .. }) = current_holder(sql, &hold.name)? else {
         return Ok(Err(Refusal::Unknown));
     };
     if holder.as_ref() != Some(&hold.holder) {
         return Ok(Err(Refusal::Conflict));
     }
-    // First, so that it is held by a live session, and does not make room for itself.
+    // This comes first, so that a live session holds the conversation and `take_room` cannot remove
+    // it.
     touch(sql, hold, session_id, 0)?;
     let bytes = sealed.len() as i64;
     if !take_room(sql, bytes, most_bytes, liveness)? {
@@ -80,30 +81,47 @@ pub fn add_step(
     touch(sql, hold, session_id, bytes).map(Ok)
 }
 
-pub fn release(sql: &Connection, hold: &Hold, waits_for: Option<&[String]>) -> Result<(), Fault> {
+pub fn release(
+    sql: &Connection,
+    hold: &Hold,
+    waits_for: Option<&[String]>,
+) -> Result<(), SqliteError> {
     let released = sql.execute(
         "UPDATE conversations SET holder = NULL, session_id = NULL, touched_at = ?
          WHERE name = ? AND holder = ?",
         params![clock::now(), hold.name, hold.holder],
     )?;
-    let Some(ids) = waits_for.filter(|_| released > 0) else { return Ok(()) };
+    if released == 0 {
+        return Ok(());
+    }
+    let Some(ids) = waits_for else { return Ok(()) };
     sql.execute("DELETE FROM conversation_waits WHERE conversation = ?", [&hold.name])?;
     let mut add = sql.prepare_cached(
         "INSERT INTO conversation_waits SELECT ?, invocation, expires_at FROM approvals WHERE id = ?",
     )?;
-    ids.iter().try_for_each(|id| Ok(add.execute([&hold.name, id]).map(drop)?))
+    for id in ids {
+        add.execute([&hold.name, id])?;
+    }
+    Ok(())
 }
 
 /// `None` if there is no such conversation.
-fn holding(sql: &Connection, name: &str) -> Result<Option<Holding>, Fault> {
+fn current_holder(sql: &Connection, name: &str) -> Result<Option<CurrentHolder>, SqliteError> {
     let mut find =
         sql.prepare_cached("SELECT holder, session_id FROM conversations WHERE name = ?")?;
-    let found =
-        find.query_row([name], |row| Ok(Holding { holder: row.get(0)?, session_id: row.get(1)? }));
+    let found = find.query_row([name], |row| {
+        Ok(CurrentHolder { holder: row.get(0)?, session_id: row.get(1)? })
+    });
     Ok(found.optional()?)
 }
 
-fn touch(sql: &Connection, hold: &Hold, session_id: &str, more_bytes: i64) -> Result<(), Fault> {
+/// Makes `hold` the holder, notes the time, and adds to the conversation's size.
+fn touch(
+    sql: &Connection,
+    hold: &Hold,
+    session_id: &str,
+    more_bytes: i64,
+) -> Result<(), SqliteError> {
     let mut update = sql.prepare_cached(
         "UPDATE conversations SET holder = ?, session_id = ?, touched_at = ?, bytes = bytes + ?
          WHERE name = ?",
@@ -112,13 +130,14 @@ fn touch(sql: &Connection, hold: &Hold, session_id: &str, more_bytes: i64) -> Re
     Ok(())
 }
 
-/// Counts `bytes` in, if need be at the cost of the conversations that have been idle longest.
+/// Adds `bytes` to the total of all conversations, and removes the longest idle ones if that is
+/// needed to stay within `most_bytes`. False if there is still no room.
 fn take_room(
     sql: &Connection,
     bytes: i64,
     most_bytes: i64,
     liveness: &mut Liveness,
-) -> Result<bool, Fault> {
+) -> Result<bool, SqliteError> {
     if bytes > most_bytes {
         return Ok(false);
     }
@@ -139,7 +158,7 @@ pub fn remove_oldest_idle(
     sql: &Connection,
     before: Micros,
     liveness: &mut Liveness,
-) -> Result<bool, Fault> {
+) -> Result<bool, SqliteError> {
     let mut find = sql.prepare_cached(
         "SELECT name, session_id FROM conversations WHERE touched_at < ? AND NOT EXISTS
          (SELECT 1 FROM conversation_waits WHERE conversation = name AND needed_until > ?)

@@ -6,17 +6,18 @@ use std::path::{Path, PathBuf};
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OptionalExtension};
 
-use super::fault::{Fault, PATIENCE, unusable_folder};
+use super::error::{LOCK_TIMEOUT, SqliteError, unusable_folder};
 use super::{format, liveness};
 use crate::config::Durability;
-use crate::store::model::dump::{Cell, Destination, Row};
+use crate::store::model::dump::{Destination, DumpRow, DumpValue};
 use crate::store::model::error::{Result, StoreError};
 
-/// Rows are handed over so many at a time, or once they have so many bytes.
+/// A batch ends at this many rows, or once it holds `BATCH_BYTES`.
 const BATCH_ROWS: usize = 2000;
 const BATCH_BYTES: usize = 4 << 20;
 
-/// Each table that is moved, and its rows. Summaries and labels are SQLite's own indexes.
+/// Each table that is moved, and the query for its rows. `summaries` and `labels` stay behind,
+/// because PostgreSQL has indexes of its own.
 const TABLES: [(&str, &str); 18] = [
     ("sessions", "SELECT * FROM sessions"),
     ("checkpoints", "SELECT * FROM checkpoints"),
@@ -39,7 +40,8 @@ const TABLES: [(&str, &str); 18] = [
     ("budget_accounts", "SELECT * FROM budget_accounts"),
     ("budget_slots", "SELECT * FROM budget_slots"),
     ("run_tools", "SELECT * FROM run_tools"),
-    // So that no number is used again, not even one whose entry or decision is gone.
+    // The last numbers are moved too, so that none is used again, not even that of a pruned entry
+    // or decision.
     (
         "last_numbers",
         "SELECT last_pruned_entry AS entry,
@@ -51,28 +53,28 @@ const TABLES: [(&str, &str); 18] = [
 pub struct Export {
     sql: Connection,
     folder: PathBuf,
-    /// Keeps a second move from taking this one's mark away.
+    /// A lock on the folder, which keeps a second move from removing this move's mark.
     _lock: File,
 }
 
 impl Export {
-    /// It is migrated to the current format, which no older sidecall would open and write to.
+    /// Migrates the store to the current format, so that no older sidecall, which would not know
+    /// the mark, can open it.
     pub fn open(folder: &Path) -> Result<Self> {
-        let lock = File::open(folder).and_then(|file| file.lock().map(|()| file));
-        let lock = lock.map_err(|error| unusable_folder(folder, &error))?;
-        let open = || {
-            let sql = format::open_to_write(folder, Durability::Full)?;
-            sql.busy_timeout(PATIENCE)?;
-            Ok(Self { sql, folder: folder.to_owned(), _lock: lock })
-        };
-        open().map_err(|fault: Fault| fault.explain(Some(folder)))
+        let unusable = |error| unusable_folder(folder, &error);
+        let lock = File::open(folder).map_err(unusable)?;
+        lock.lock().map_err(unusable)?;
+        let explain = |error: SqliteError| error.explain(Some(folder));
+        let sql = format::open_to_write(folder, Durability::Full).map_err(explain)?;
+        sql.busy_timeout(LOCK_TIMEOUT).map_err(|error| explain(error.into()))?;
+        Ok(Self { sql, folder: folder.to_owned(), _lock: lock })
     }
 
     pub fn destination(&self) -> Result<Option<Destination>> {
-        destination(&self.sql).map_err(|fault| self.explain(fault))
+        destination(&self.sql).map_err(|error| self.explain(error))
     }
 
-    /// From now on, no sidecar opens the folder.
+    /// Marks the folder as moved. No sidecar opens a marked folder.
     pub fn mark(&self, Destination { url, store_id, move_id }: &Destination) -> Result<()> {
         let marked =
             self.sql.execute("INSERT INTO moved VALUES (?, ?, ?)", [url, store_id, move_id]);
@@ -90,7 +92,7 @@ impl Export {
     /// Hands over each table's rows, all from one snapshot.
     pub async fn each_batch(
         &self,
-        mut take: impl AsyncFnMut(&'static str, Vec<Row>) -> Result<()>,
+        mut take: impl AsyncFnMut(&'static str, Vec<DumpRow>) -> Result<()>,
     ) -> Result<()> {
         let snapshot = self.sql.unchecked_transaction().map_err(|error| self.explain(error))?;
         for (table, select) in TABLES {
@@ -98,7 +100,7 @@ impl Export {
             let columns: Vec<_> = select.column_names().map(String::from).collect();
             let mut rows = select.query([]).map_err(|error| self.explain(error))?;
             loop {
-                let batch = next_batch(&mut rows, &columns).map_err(|fault| self.explain(fault))?;
+                let batch = next_batch(&mut rows, &columns).map_err(|error| self.explain(error))?;
                 if batch.is_empty() {
                     break;
                 }
@@ -108,26 +110,27 @@ impl Export {
         Ok(())
     }
 
-    fn explain(&self, fault: impl Into<Fault>) -> StoreError {
-        fault.into().explain(Some(&self.folder))
+    fn explain(&self, error: impl Into<SqliteError>) -> StoreError {
+        error.into().explain(Some(&self.folder))
     }
 }
 
-fn next_batch(rows: &mut rusqlite::Rows, columns: &[String]) -> Result<Vec<Row>, Fault> {
-    let (mut batch, mut bytes) = (Vec::new(), 0);
+fn next_batch(rows: &mut rusqlite::Rows, columns: &[String]) -> Result<Vec<DumpRow>, SqliteError> {
+    let mut batch = Vec::new();
+    let mut bytes = 0;
     while batch.len() < BATCH_ROWS
         && bytes < BATCH_BYTES
         && let Some(row) = rows.next()?
     {
-        let mut cells = Row::new();
+        let mut cells = DumpRow::new();
         for (index, column) in columns.iter().enumerate() {
             let value = row.get_ref(index)?;
             bytes += value.as_bytes().map_or(0, <[u8]>::len);
             let cell = match value {
-                ValueRef::Null => Cell::Null,
-                ValueRef::Text(_) => Cell::Text(row.get(index)?),
-                ValueRef::Blob(blob) => Cell::Bytes(blob.to_vec()),
-                ValueRef::Integer(_) | ValueRef::Real(_) => Cell::Integer(row.get(index)?),
+                ValueRef::Null => DumpValue::Null,
+                ValueRef::Text(_) => DumpValue::Text(row.get(index)?),
+                ValueRef::Blob(blob) => DumpValue::Bytes(blob.to_vec()),
+                ValueRef::Integer(_) | ValueRef::Real(_) => DumpValue::Integer(row.get(index)?),
             };
             cells.insert(column.clone(), cell);
         }
@@ -136,14 +139,16 @@ fn next_batch(rows: &mut rusqlite::Rows, columns: &[String]) -> Result<Vec<Row>,
     Ok(batch)
 }
 
-fn destination(sql: &Connection) -> Result<Option<Destination>, Fault> {
+fn destination(sql: &Connection) -> Result<Option<Destination>, SqliteError> {
     let found = sql.query_row("SELECT url, store_id, move_id FROM moved", [], |row| {
         Ok(Destination { url: row.get(0)?, store_id: row.get(1)?, move_id: row.get(2)? })
     });
     Ok(found.optional()?)
 }
 
-pub fn ensure_unmoved(sql: &Connection) -> Result<(), Fault> {
-    let found = format::patiently(|| destination(sql))?;
-    found.map_or(Ok(()), |destination| Err(Fault::Moved(destination.url)))
+pub fn ensure_unmoved(sql: &Connection) -> Result<(), SqliteError> {
+    match format::retry_while_locked(|| destination(sql))? {
+        Some(destination) => Err(SqliteError::Moved(destination.url)),
+        None => Ok(()),
+    }
 }

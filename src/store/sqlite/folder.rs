@@ -6,8 +6,8 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
 pub const FILE: &str = "store.db";
-pub const LOG_FILE: &str = "store.db-wal";
-const LOG_INDEX_FILE: &str = "store.db-shm";
+pub const WAL_FILE: &str = "store.db-wal";
+const WAL_INDEX_FILE: &str = "store.db-shm";
 
 /// Whether anything was ever stored here.
 pub fn has_store(folder: &Path) -> io::Result<bool> {
@@ -24,15 +24,16 @@ pub fn create(folder: &Path) -> io::Result<()> {
     if folder.join(FILE).exists() {
         return Ok(());
     }
-    // The log of a deleted store may still be in use, and must not be taken for the new one's. The
-    // lock keeps this from removing the log of a store that another process has just made.
-    let turn = File::open(folder)?;
-    if turn.lock().is_ok() && !folder.join(FILE).exists() {
-        for leftover in [LOG_FILE, LOG_INDEX_FILE] {
+    // The WAL of a deleted store may still be in use, and must not be taken for the new store's.
+    // The lock keeps this process from removing the WAL of a store that another process has just
+    // created.
+    let folder_lock = File::open(folder)?;
+    if folder_lock.lock().is_ok() && !folder.join(FILE).exists() {
+        for leftover in [WAL_FILE, WAL_INDEX_FILE] {
             let _ = fs::remove_file(folder.join(leftover));
         }
     }
-    // SQLite gives its other files the mode of this one.
+    // SQLite gives the WAL and its index the same mode as the database's file.
     match OpenOptions::new().write(true).create_new(true).mode(0o600).open(folder.join(FILE)) {
         Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
         _ => Ok(()),

@@ -15,7 +15,7 @@ CREATE TABLE notices (
     PRIMARY KEY (approval, target)
 ) STRICT, WITHOUT ROWID;
 
--- The sign-in links of `sidecall ui`, and the sessions that they have begun.
+-- The sign-in links of `sidecall ui`, and the browser sessions that they have begun.
 CREATE TABLE credentials (
     digest      TEXT PRIMARY KEY,  -- of the token
     name        TEXT NOT NULL,
@@ -26,15 +26,15 @@ CREATE TABLE credentials (
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX credentials_by_name ON credentials (name);
 
--- Where `sidecall ui` is reached. It has one row at most.
+-- Where `sidecall ui` is reached. The table has at most one row.
 CREATE TABLE ui_address (
     only_row  INTEGER PRIMARY KEY,
     url       TEXT NOT NULL,
     is_public INTEGER NOT NULL
 ) STRICT;
 
--- The calls that a later one may repeat: by `once`, by a `callKey`, or as an equal approved call.
--- What became of each is in the ledger.
+-- The calls that a later call may repeat: by `once`, by a `callKey`, or as an equal approved call.
+-- The ledger has each call's outcome.
 CREATE TABLE call_keys (
     place           INTEGER PRIMARY KEY AUTOINCREMENT,
     key             TEXT NOT NULL,
@@ -84,7 +84,8 @@ CREATE TABLE conversation_steps (
 ) STRICT;
 CREATE INDEX steps_by_conversation ON conversation_steps (conversation);
 
--- The deferred calls that a conversation waits for. Neither is removed before `needed_until`.
+-- The deferred calls that a conversation waits for. Neither the conversation nor the call's entry
+-- is removed before `needed_until`.
 CREATE TABLE conversation_waits (
     conversation TEXT NOT NULL,
     invocation   TEXT NOT NULL,
@@ -129,7 +130,7 @@ CREATE TABLE labels (
     PRIMARY KEY (label, block)
 ) STRICT, WITHOUT ROWID;
 
--- It has a row once `sidecall ledger copy` has begun to move this state.
+-- This table has a row once `sidecall ledger copy` has begun to move this state.
 CREATE TABLE moved (
     url      TEXT NOT NULL,
     store_id TEXT NOT NULL,

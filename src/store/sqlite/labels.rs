@@ -1,11 +1,11 @@
-//! An index from each run, thread, user and agent to the blocks that have its calls. Like a
+//! An index from each run, thread, user and agent to the blocks that hold its calls. Like a block's
 //! summary, it is made afterwards, so that a commit writes no page for it.
 
 use std::collections::BTreeSet;
 
 use rusqlite::Connection;
 
-use super::fault::Fault;
+use super::error::SqliteError;
 use super::format;
 use super::ids::{self, BLOCK, entries_of, ids_of, ids_within};
 use crate::store::model::chain::PLACE_BITS;
@@ -13,15 +13,17 @@ use crate::store::model::event;
 use crate::store::model::filter::Order;
 use crate::store::model::label::Label;
 
-/// The blocks before this one are in the index.
-pub fn first_unindexed(sql: &Connection) -> Result<i64, Fault> {
+/// The first block that is not in the index yet.
+pub fn first_unindexed(sql: &Connection) -> Result<i64, SqliteError> {
     if format::of_open_store(sql)? < 2 {
         return Ok(0);
     }
     Ok(sql.prepare_cached("SELECT indexed_blocks FROM totals")?.query_row([], |row| row.get(0))?)
 }
 
-pub fn next_block_to_index(sql: &Connection) -> Result<Option<i64>, Fault> {
+/// The oldest block that is ready to be indexed. The last two blocks never are, because their calls
+/// may still be running.
+pub fn next_block_to_index(sql: &Connection) -> Result<Option<i64>, SqliteError> {
     let first: Option<i64> = sql
         .prepare_cached("SELECT min(id) FROM records WHERE id >= ?")?
         .query_row([ids_of(first_unindexed(sql)? * BLOCK)[0]], |row| row.get(0))?;
@@ -29,11 +31,13 @@ pub fn next_block_to_index(sql: &Connection) -> Result<Option<i64>, Fault> {
     Ok(first.map(|id| (id >> PLACE_BITS) / BLOCK).filter(|block| block + 2 <= newest))
 }
 
-pub fn in_block(sql: &Connection, block: i64) -> Result<BTreeSet<i64>, Fault> {
+/// The keys of all the labels that the calls of a block have.
+pub fn in_block(sql: &Connection, block: i64) -> Result<BTreeSet<i64>, SqliteError> {
     let mut read = sql.prepare_cached(
         "SELECT events FROM records WHERE id BETWEEN ? AND ? AND tool IS NOT NULL",
     )?;
-    let (mut rows, mut keys) = (read.query(ids_within(&entries_of(block)))?, BTreeSet::new());
+    let mut rows = read.query(ids_within(&entries_of(block)))?;
+    let mut keys = BTreeSet::new();
     while let Some(row) = rows.next()? {
         if let Some(context) = event::context_in(row.get_ref(0)?.as_bytes().unwrap_or_default()) {
             keys.extend(Label::IN_CONTEXT.iter().filter_map(|label| label.key_in(&context)));
@@ -42,7 +46,7 @@ pub fn in_block(sql: &Connection, block: i64) -> Result<BTreeSet<i64>, Fault> {
     Ok(keys)
 }
 
-pub fn save(sql: &Connection, block: i64, keys: &BTreeSet<i64>) -> Result<(), Fault> {
+pub fn save(sql: &Connection, block: i64, keys: &BTreeSet<i64>) -> Result<(), SqliteError> {
     let mut add = sql.prepare_cached("INSERT OR IGNORE INTO labels VALUES (?, ?)")?;
     for key in keys {
         add.execute([*key, block])?;
@@ -52,7 +56,7 @@ pub fn save(sql: &Connection, block: i64, keys: &BTreeSet<i64>) -> Result<(), Fa
 }
 
 /// Whether the index leads to everything that is in a block.
-pub fn are_complete(sql: &Connection, block: i64) -> Result<bool, Fault> {
+pub fn are_complete(sql: &Connection, block: i64) -> Result<bool, SqliteError> {
     let mut find = sql.prepare_cached("SELECT 1 FROM labels WHERE label = ? AND block = ?")?;
     for key in in_block(sql, block)? {
         if !find.exists([key, block])? {
@@ -62,14 +66,18 @@ pub fn are_complete(sql: &Connection, block: i64) -> Result<bool, Fault> {
     Ok(true)
 }
 
-/// From `block` on, the first one that the index does not rule out for any of the keys by itself.
+/// Skips, from `block` on, the blocks that the index rules out for one of the `keys`. The block
+/// that is given may still lack some of the keys. `None` if no block is left.
 pub fn nearest_block(
     sql: &Connection,
     keys: &[i64],
     mut block: i64,
     order: Order,
-) -> Result<Option<i64>, Fault> {
-    let unindexed = if keys.is_empty() { 0 } else { first_unindexed(sql)? };
+) -> Result<Option<i64>, SqliteError> {
+    if keys.is_empty() {
+        return Ok(Some(block));
+    }
+    let unindexed = first_unindexed(sql)?;
     for &key in keys {
         if block >= unindexed {
             break;

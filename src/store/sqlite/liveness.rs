@@ -1,5 +1,5 @@
-//! Which sessions are alive. Each holds a lock on a file of its own, which the system releases
-//! however the process ends, and which a process that gets the same pid does not inherit.
+//! Which sessions are alive. Each session holds a lock on a file of its own. The system releases
+//! that lock however the process ends, and a later process with the same pid does not inherit it.
 
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -11,13 +11,13 @@ use super::folder::create_private;
 
 const FOLDER: &str = "sessions";
 
-/// This session's sign of life.
-pub struct Presence {
+/// The locked file that shows that this session is alive.
+pub struct SessionLock {
     path: PathBuf,
     _lock: File,
 }
 
-impl Presence {
+impl SessionLock {
     pub fn claim(folder: &Path, session_id: &str) -> io::Result<Self> {
         let folder = folder.join(FOLDER);
         create_private(&folder)?;
@@ -25,7 +25,8 @@ impl Presence {
         loop {
             let file = File::create(&path)?;
             file.lock()?;
-            // Until it was locked, the file looked like a dead session's, and could be swept.
+            // Until it was locked, the file looked like a dead session's, and another process may
+            // have removed it.
             if file.metadata()?.nlink() > 0 {
                 return Ok(Self { path, _lock: file });
             }
@@ -33,16 +34,16 @@ impl Presence {
     }
 }
 
-impl Drop for Presence {
+impl Drop for SessionLock {
     fn drop(&mut self) {
         let _ = fs::remove_file(&self.path);
     }
 }
 
-/// Asks about each session once.
+/// Says whether sessions are alive, and checks each session's file only once.
 #[derive(Clone, Default)]
 pub struct Liveness {
-    /// Without one, the only session is this one.
+    /// `None` in memory, where this session is the only one.
     folder: Option<PathBuf>,
     known: HashMap<String, bool>,
 }
@@ -67,7 +68,7 @@ pub fn is_any_alive(folder: &Path) -> bool {
     files.any(|file| is_alive(folder, &file.file_name().to_string_lossy()))
 }
 
-/// In doubt a session counts as alive, since being dead cancels its approvals for good.
+/// In doubt a session counts as alive, because being taken for dead cancels its requests for good.
 fn is_alive(folder: &Path, session_id: &str) -> bool {
     if uuid::Uuid::try_parse(session_id).is_err() {
         return false;
@@ -79,7 +80,7 @@ fn is_alive(folder: &Path, session_id: &str) -> bool {
 }
 
 /// Removes the files that killed sessions have left.
-pub fn sweep(folder: &Path) {
+pub fn remove_dead_files(folder: &Path) {
     for entry in fs::read_dir(folder.join(FOLDER)).into_iter().flatten().flatten() {
         if entry.file_name().to_str().is_some_and(|name| uuid::Uuid::try_parse(name).is_ok())
             && let Ok(file) = File::open(entry.path())

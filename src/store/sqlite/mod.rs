@@ -1,20 +1,20 @@
 //! The state in a folder, or in memory: SQLite.
 
-mod anchor;
 mod approvals;
 mod budgets;
 mod call_keys;
 mod changes;
 mod connections;
 mod conversations;
+mod error;
 mod export;
-mod fault;
 mod folder;
 mod format;
+mod identity;
 mod ids;
-mod journal;
 mod labels;
 mod liveness;
+mod maintenance;
 mod notices;
 mod prune;
 mod query;
@@ -25,9 +25,9 @@ mod signal;
 mod summary;
 #[cfg(test)]
 mod tests;
-mod upkeep;
 mod values;
 mod verify;
+mod write_connection;
 mod writer;
 
 use std::collections::HashSet;
@@ -39,68 +39,71 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use self::connections::Connections;
+use self::error::unusable_folder;
 pub use self::export::Export;
 pub use self::folder::create_private;
-use self::journal::Transaction;
-use self::liveness::{Liveness, Presence};
-use self::query::Reader;
-use self::queue::Job;
+use self::liveness::{Liveness, SessionLock};
+use self::query::EntryReader;
+use self::queue::WriteOperation;
 use self::signal::ChangeSignal;
-use self::writer::Writer;
-use super::database::{Access, Database, Lease};
-use super::model::approval::{DecisionRow, FoundApproval, OpenCount, Selection};
+use self::writer::SqliteWriter;
+use super::database::{AccessMode, Database, LeaseStatus};
+use super::model::approval::{ApprovalSelection, DecisionRow, FoundApproval, OpenCount};
 use super::model::audit::{Audit, Verdict};
-use super::model::budget::{Account, Accounts};
-use super::model::chain::{Session, Signer};
+use super::model::budget::{Account, AccountSelection};
+use super::model::chain::{SessionChain, Signer};
 use super::model::change::{Applied, Change, KeptResult, KeyHolder};
 use super::model::clock::{self, Micros};
 use super::model::credential::{Credential, Credentials};
 use super::model::error::Result;
-use super::model::filter::{Page, Search};
-use super::model::pruning::{Checkpoints, Place};
+use super::model::filter::{EntryPage, LedgerSearch};
+use super::model::pruning::{ChainPosition, Checkpoints};
 use super::model::record::{Record, RunTool};
 use super::model::story::Story;
 use crate::config::Durability;
 
 pub struct Sqlite {
     connections: Arc<Connections>,
-    writer: Arc<Writer>,
+    writer: Arc<SqliteWriter>,
     signal: ChangeSignal,
     session_id: String,
-    /// Only a session that may write to a folder has one.
-    presence: Mutex<Option<Presence>>,
+    /// `None` unless the session may write to a folder.
+    session_lock: Mutex<Option<SessionLock>>,
 }
 
 pub fn has_store(folder: &Path) -> Result<bool> {
-    folder::has_store(folder).map_err(|error| fault::unusable_folder(folder, &error))
+    folder::has_store(folder).map_err(|error| unusable_folder(folder, &error))
 }
 
 impl Sqlite {
-    /// In memory without a `folder`. Nothing is added to an existing store until the first write.
+    /// Opens the store in `folder`, or in memory without one. Nothing is added to an existing store
+    /// until the first write.
     pub fn open(
         folder: Option<&Path>,
         durability: Durability,
-        access: Access,
+        access: AccessMode,
         session_id: &str,
         signer: &Signer,
     ) -> Result<Self> {
         let connections = Connections::open(folder, durability, access, session_id, signer)?;
-        let (mut presence, mut signal) = (None, ChangeSignal::default());
-        if let (Some(folder), Access::Write) = (folder, access) {
-            let unusable = |error| fault::unusable_folder(folder, &error);
-            presence = Some(Presence::claim(folder, session_id).map_err(unusable)?);
+        let mut session_lock = None;
+        let mut signal = ChangeSignal::default();
+        if let (Some(folder), AccessMode::Write) = (folder, access) {
+            let unusable = |error| unusable_folder(folder, &error);
+            session_lock = Some(SessionLock::claim(folder, session_id).map_err(unusable)?);
             signal = ChangeSignal::in_folder(folder).map_err(unusable)?;
-            // After the claim, so that a move either sees this session or is seen by it.
-            let unmoved = export::ensure_unmoved(&connections.journal.lock().sql);
-            unmoved.map_err(|fault| connections.explain(&fault))?;
+            // This check comes after the session is locked, so that a move either sees this session
+            // or is seen by it.
+            let unmoved = export::ensure_unmoved(&connections.write_connection.lock().sql);
+            unmoved.map_err(|error| connections.explain(&error))?;
         }
         let connections = Arc::new(connections);
         Ok(Self {
-            writer: Writer::start(Arc::clone(&connections), durability)?,
+            writer: SqliteWriter::start(Arc::clone(&connections), durability)?,
             connections,
             signal,
             session_id: session_id.to_owned(),
-            presence: Mutex::new(presence),
+            session_lock: Mutex::new(session_lock),
         })
     }
 
@@ -108,17 +111,14 @@ impl Sqlite {
         Liveness::in_folder(self.connections.folder.as_deref())
     }
 
-    fn job(&self, change: Change, record: Option<Record>) -> (Job, queue::Reply<Applied>) {
-        let liveness = self.liveness();
-        let bytes = change.bytes() + record.as_ref().map_or(0, Record::bytes);
-        Job::change(bytes, move |transaction: &mut Transaction| {
-            changes::apply(transaction, &change, record.as_ref(), &mut liveness.clone())
-        })
+    fn operation(&self, change: Change, record: Option<Record>) -> WriteOperation {
+        WriteOperation::Apply { change: Box::new(change), record, liveness: self.liveness() }
     }
 }
 
 impl Drop for Sqlite {
-    /// Ends the threads, which could not notice it themselves.
+    /// Stops the threads. They hold the writer themselves, so they would not notice that the store
+    /// is gone.
     fn drop(&mut self) {
         self.writer.stop();
     }
@@ -131,8 +131,8 @@ impl Database for Sqlite {
     }
 
     /// A lock on a file shows that a session is alive, and lasts as long as its process.
-    fn lease(&self) -> Lease {
-        Lease { term: 0, is_held: true }
+    fn lease(&self) -> LeaseStatus {
+        LeaseStatus { term: 0, is_held: true }
     }
 
     async fn is_alive(&self, session_id: &str) -> Result<bool> {
@@ -144,16 +144,16 @@ impl Database for Sqlite {
     }
 
     fn version(&self) -> Option<i64> {
-        let journal = self.connections.journal.try_lock()?;
-        let mut ask = journal.sql.prepare_cached("PRAGMA data_version").ok()?;
+        let write_connection = self.connections.write_connection.try_lock()?;
+        let mut ask = write_connection.sql.prepare_cached("PRAGMA data_version").ok()?;
         ask.query_row([], |row| row.get(0)).ok()
     }
 
     async fn close(&self) {
-        if self.presence.lock().is_some() {
+        if self.session_lock.lock().is_some() {
             self.writer.close().await;
         }
-        self.presence.lock().take();
+        self.session_lock.lock().take();
         self.writer.stop();
     }
 
@@ -162,37 +162,40 @@ impl Database for Sqlite {
     }
 
     async fn apply(&self, change: Change, record: Option<Record>) -> Result<Applied> {
-        let (is_news, remainder) = (change.is_news(), change.remainder());
-        let (job, reply) = self.job(change, record);
-        let applied = self.writer.submit(job, reply).await;
+        let is_news = change.is_news();
+        let remainder = change.remainder();
+        let applied = self.writer.submit(self.operation(change, record)).await;
         if is_news {
             self.signal.send();
         }
-        if let (Err(_), Some(remainder)) = (&applied, remainder) {
+        if applied.is_err()
+            && let Some(remainder) = remainder
+        {
             self.apply_soon(remainder);
         }
         applied
     }
 
     fn apply_soon(&self, change: Change) {
-        if let Err(error) = self.writer.submit_soon(self.job(change, None).0) {
+        if let Err(error) = self.writer.submit_soon(self.operation(change, None)) {
             tracing::warn!("what a call did not use could not be given back: {error}");
         }
     }
 
-    async fn page(&self, search: Search) -> Result<Page> {
+    async fn page(&self, search: LedgerSearch) -> Result<EntryPage> {
         let liveness = self.liveness();
-        self.writer.read(move |sql| Reader::new(sql, liveness).page(&search)).await
+        self.writer.read(move |sql| EntryReader::new(sql, liveness).page(&search)).await
     }
 
     async fn stories(&self, numbers: Vec<i64>) -> Result<Vec<Story>> {
         let liveness = self.liveness();
-        self.writer.read(move |sql| Reader::new(sql, liveness).stories(&numbers)).await
+        self.writer.read(move |sql| EntryReader::new(sql, liveness).stories(&numbers)).await
     }
 
     async fn story_of(&self, invocation: &str) -> Result<Option<Story>> {
-        let (liveness, id) = (self.liveness(), invocation.to_owned());
-        self.writer.read(move |sql| Reader::new(sql, liveness).story_of(&id)).await
+        let liveness = self.liveness();
+        let id = invocation.to_owned();
+        self.writer.read(move |sql| EntryReader::new(sql, liveness).story_of(&id)).await
     }
 
     async fn last_entry(&self) -> Result<i64> {
@@ -204,8 +207,11 @@ impl Database for Sqlite {
         self.connections.look_up(move |sql| runs::tools(sql, run)).await
     }
 
-    async fn approvals(&self, selection: Selection) -> Result<Vec<FoundApproval>> {
-        let is_by_key = matches!(selection, Selection::Id(_) | Selection::LiveWithFingerprint(_));
+    async fn approvals(&self, selection: ApprovalSelection) -> Result<Vec<FoundApproval>> {
+        let is_by_key = matches!(
+            selection,
+            ApprovalSelection::Id(_) | ApprovalSelection::LiveWithFingerprint(_)
+        );
         let liveness = self.liveness();
         let find = move |sql: &_| approvals::find(sql, &selection, liveness.clone());
         if is_by_key {
@@ -266,7 +272,7 @@ impl Database for Sqlite {
         self.connections.read(move |sql| conversations::steps(sql, &name)).await
     }
 
-    async fn accounts(&self, wanted: Accounts) -> Result<Vec<Account>> {
+    async fn accounts(&self, wanted: AccountSelection) -> Result<Vec<Account>> {
         self.connections.read(move |sql| budgets::accounts(sql, &wanted)).await
     }
 
@@ -278,8 +284,12 @@ impl Database for Sqlite {
         self.connections.look_up(sign_in::url).await
     }
 
-    async fn places_unless_needed(&self, entries: Vec<i64>) -> Result<Vec<Option<Vec<Place>>>> {
-        let each = move |sql: &_| entries.iter().map(|&it| prune::places(sql, it)).collect();
+    async fn positions_unless_needed(
+        &self,
+        entries: Vec<i64>,
+    ) -> Result<Vec<Option<Vec<ChainPosition>>>> {
+        let each =
+            move |sql: &_| entries.iter().map(|&entry| prune::positions(sql, entry)).collect();
         self.writer.read(each).await
     }
 
@@ -287,7 +297,7 @@ impl Database for Sqlite {
         self.connections.read(move |sql| prune::checkpoints(sql, &sessions)).await
     }
 
-    async fn emptied_sessions(&self) -> Result<Vec<Session>> {
+    async fn emptied_sessions(&self) -> Result<Vec<SessionChain>> {
         let liveness = self.liveness();
         self.writer.read(move |sql| prune::emptied_sessions(sql, liveness)).await
     }

@@ -1,35 +1,39 @@
-//! What pruning reads, and carrying its plan out.
+//! The reads that pruning plans from, and carrying out its plan.
 
 use std::collections::HashSet;
 
 use rusqlite::{Connection, Params, params};
 
-use super::fault::Fault;
+use super::error::SqliteError;
 use super::ids::{BLOCK, ids_of};
 use super::liveness::Liveness;
-use crate::store::model::chain::{Checkpoint, Session};
+use crate::store::model::chain::{Checkpoint, SessionChain};
 use crate::store::model::change::{Applied, Refusal};
 use crate::store::model::clock;
-use crate::store::model::pruning::{Checkpoints, Place, Pruning};
+use crate::store::model::pruning::{ChainPosition, Checkpoints, PruningPlan};
 
-/// `None` while a key or a conversation needs the entry.
-pub fn places(sql: &Connection, entry: i64) -> Result<Option<Vec<Place>>, Fault> {
+/// The positions of an entry's records in their chains. `None` while a key or a conversation needs
+/// the entry.
+pub fn positions(sql: &Connection, entry: i64) -> Result<Option<Vec<ChainPosition>>, SqliteError> {
     let mut is_needed = sql
         .prepare_cached("SELECT 1 FROM needed_entries WHERE invocation = ? AND needed_until > ?")?;
     let mut find = sql.prepare_cached(
         "SELECT session, seq, hash, invocation FROM records WHERE id BETWEEN ? AND ?",
     )?;
-    let (mut rows, mut places) = (find.query(ids_of(entry))?, Vec::new());
+    let mut rows = find.query(ids_of(entry))?;
+    let mut positions = Vec::new();
     while let Some(row) = rows.next()? {
-        if places.is_empty() && is_needed.exists(params![row.get::<_, String>(3)?, clock::now()])? {
+        if positions.is_empty()
+            && is_needed.exists(params![row.get::<_, String>(3)?, clock::now()])?
+        {
             return Ok(None);
         }
-        places.push(Place { session: row.get(0)?, seq: row.get(1)?, hash: row.get(2)? });
+        positions.push(ChainPosition { session: row.get(0)?, seq: row.get(1)?, hash: row.get(2)? });
     }
-    Ok(Some(places))
+    Ok(Some(positions))
 }
 
-pub fn checkpoints(sql: &Connection, sessions: &[i64]) -> Result<Checkpoints, Fault> {
+pub fn checkpoints(sql: &Connection, sessions: &[i64]) -> Result<Checkpoints, SqliteError> {
     let mut checkpoints = Checkpoints { prunings: prunings(sql)?, found: Vec::new() };
     for session in sessions {
         checkpoints.found.extend(select_checkpoints(sql, "session = ?", [session])?);
@@ -37,7 +41,7 @@ pub fn checkpoints(sql: &Connection, sessions: &[i64]) -> Result<Checkpoints, Fa
     Ok(checkpoints)
 }
 
-fn prunings(sql: &Connection) -> Result<i64, Fault> {
+fn prunings(sql: &Connection) -> Result<i64, SqliteError> {
     Ok(sql.query_row("SELECT prunings FROM totals", [], |row| row.get(0))?)
 }
 
@@ -45,7 +49,7 @@ pub fn select_checkpoints(
     sql: &Connection,
     condition: &str,
     with: impl Params,
-) -> Result<Vec<Checkpoint>, Fault> {
+) -> Result<Vec<Checkpoint>, SqliteError> {
     let mut find = sql.prepare_cached(&format!("SELECT * FROM checkpoints WHERE {condition}"))?;
     let found = find.query_map(with, |row| {
         Ok(Checkpoint {
@@ -60,10 +64,13 @@ pub fn select_checkpoints(
     Ok(found.collect::<Result<_, _>>()?)
 }
 
-pub fn select_sessions(sql: &Connection, condition: &str) -> Result<Vec<Session>, Fault> {
+pub fn select_sessions(
+    sql: &Connection,
+    condition: &str,
+) -> Result<Vec<SessionChain>, SqliteError> {
     let mut find = sql.prepare(&format!("SELECT * FROM sessions WHERE {condition}"))?;
     let found = find.query_map([], |row| {
-        Ok(Session {
+        Ok(SessionChain {
             number: row.get("number")?,
             id: row.get("id")?,
             started: row.get("started")?,
@@ -77,11 +84,15 @@ pub fn select_sessions(sql: &Connection, condition: &str) -> Result<Vec<Session>
     Ok(found.collect::<Result<_, _>>()?)
 }
 
-pub fn emptied_sessions(sql: &Connection, mut liveness: Liveness) -> Result<Vec<Session>, Fault> {
+pub fn emptied_sessions(
+    sql: &Connection,
+    mut liveness: Liveness,
+) -> Result<Vec<SessionChain>, SqliteError> {
     let pruned = "number IN (SELECT session FROM checkpoints WHERE first = 1 AND last >= records)";
     let mut sessions = select_sessions(sql, pruned)?;
     sessions.retain(|session| !liveness.is_alive(&session.id));
-    // Only a search tells whether a killed session wrote more after its last seal.
+    // Only a search of the whole ledger tells whether a killed session wrote more after its last
+    // seal.
     if sessions.iter().any(|session| !session.closed) {
         let mut find = sql.prepare("SELECT DISTINCT session FROM records")?;
         let in_use: HashSet<i64> =
@@ -91,7 +102,7 @@ pub fn emptied_sessions(sql: &Connection, mut liveness: Liveness) -> Result<Vec<
     Ok(sessions)
 }
 
-pub fn carry_out(sql: &Connection, plan: &Pruning) -> Result<Applied, Fault> {
+pub fn carry_out(sql: &Connection, plan: &PruningPlan) -> Result<Applied, SqliteError> {
     if !still_fits(sql, plan)? {
         return Ok(Err(Refusal::Conflict));
     }
@@ -124,7 +135,8 @@ pub fn carry_out(sql: &Connection, plan: &Pruning) -> Result<Applied, Fault> {
     Ok(Ok(()))
 }
 
-fn still_fits(sql: &Connection, plan: &Pruning) -> Result<bool, Fault> {
+/// Whether the ledger is still as it was when the plan was made.
+fn still_fits(sql: &Connection, plan: &PruningPlan) -> Result<bool, SqliteError> {
     let mut count = sql.prepare_cached("SELECT count(*) FROM records WHERE id BETWEEN ? AND ?")?;
     let mut records = 0;
     for &entry in &plan.entries {
@@ -134,7 +146,7 @@ fn still_fits(sql: &Connection, plan: &Pruning) -> Result<bool, Fault> {
 }
 
 /// An indexed block has a summary for as long as it has entries.
-pub fn remove_labels_of_pruned_blocks(sql: &Connection) -> Result<(), Fault> {
+pub fn remove_labels_of_pruned_blocks(sql: &Connection) -> Result<(), SqliteError> {
     let remove = "DELETE FROM labels WHERE block NOT IN (SELECT block FROM summaries)";
     Ok(sql.execute(remove, []).map(drop)?)
 }

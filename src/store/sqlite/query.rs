@@ -1,6 +1,7 @@
 //! Reading entries. Labels, summaries and the columns of records narrow a search.
 //!
-//! No statement stays open between two entries, so a slow reader never holds the log back.
+//! No statement stays open between two entries, so a slow reader never keeps the WAL from being
+//! checkpointed.
 
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
@@ -9,16 +10,16 @@ use std::sync::Arc;
 use rusqlite::types::Value as Sql;
 use rusqlite::{Connection, OptionalExtension, params_from_iter};
 
-use super::fault::Fault;
+use super::error::SqliteError;
 use super::ids::{BLOCK, LAST_ENTRY, entries_of, ids_of, ids_within};
 use super::labels;
 use super::liveness::Liveness;
-use super::summary::Summary;
+use super::summary::BlockSummary;
 use crate::protocol::{Json, Time};
 use crate::store::model::chain::PLACE_BITS;
 use crate::store::model::clock;
 use crate::store::model::event::outcome;
-use crate::store::model::filter::{Filter, Order, Page, Search};
+use crate::store::model::filter::{EntryPage, Filter, LedgerSearch, Order};
 use crate::store::model::story::Story;
 
 /// A condition that some record of each matching entry meets, and its parameters.
@@ -37,10 +38,10 @@ fn condition(filter: &Filter) -> (String, Vec<Sql>) {
     let (mut terms, mut values): (Vec<_>, Vec<_>) =
         columns.into_iter().filter_map(|(term, value)| Some((term, value?))).unzip();
     for (label, value) in filter.context_labels() {
-        // In the context, it is a string or any other JSON.
+        // In the stored context, the label's value is either a string or some other JSON value.
         terms.push("tool IS NOT NULL AND (instr(events, ?) OR instr(events, ?))");
         let spellings =
-            [Json::of(&value).text(), value].map(|it| format!("\"{}\":{it}", label.name()));
+            [Json::of(&value).text(), value].map(|json| format!("\"{}\":{json}", label.name()));
         values.extend(spellings.map(Sql::Text));
     }
     if filter.only_errors {
@@ -58,10 +59,10 @@ fn condition(filter: &Filter) -> (String, Vec<Sql>) {
         values.push(Sql::Text(pattern));
     }
     match filter.outcome.as_deref() {
-        // No record says these.
+        // No record stores these outcomes: readers work them out.
         None | Some(outcome::RUNNING | outcome::UNKNOWN) => terms.push("1"),
-        // The outcome is on a later record than the labels. After `approval_pending` it can
-        // change with nothing written.
+        // The outcome may be on a later record than the labels. An entry that is `approval_pending`
+        // can get another outcome with nothing written, so it is a candidate too.
         Some(wanted) => {
             terms.push(if terms.is_empty() {
                 "outcome IN (?, 'approval_pending')"
@@ -76,7 +77,7 @@ fn condition(filter: &Filter) -> (String, Vec<Sql>) {
 }
 
 /// The number of an invocation's entry.
-pub fn find(sql: &Connection, invocation: &str) -> Result<Option<i64>, Fault> {
+pub fn find(sql: &Connection, invocation: &str) -> Result<Option<i64>, SqliteError> {
     let filter = Filter { invocation_id: Some(invocation.to_owned()), ..Filter::default() };
     let mut rest = 0..=LAST_ENTRY;
     while let Some(block) = next_block(sql, &mut rest, Order::NewestFirst, &[])? {
@@ -87,14 +88,14 @@ pub fn find(sql: &Connection, invocation: &str) -> Result<Option<i64>, Fault> {
     Ok(None)
 }
 
-/// Takes from one end of `rest` the entries of the nearest block that has any, and may have the
-/// labels with these `keys`.
+/// Finds the nearest block in `rest` that has entries and may have the labels with these `keys`.
+/// Gives that block's part of `rest`, and shrinks `rest` to what lies beyond the block.
 fn next_block(
     sql: &Connection,
     rest: &mut RangeInclusive<i64>,
     order: Order,
     keys: &[i64],
-) -> Result<Option<RangeInclusive<i64>>, Fault> {
+) -> Result<Option<RangeInclusive<i64>>, SqliteError> {
     let mut find = sql.prepare_cached(match order {
         Order::NewestFirst => "SELECT max(id) FROM records WHERE id BETWEEN ? AND ?",
         Order::OldestFirst => "SELECT min(id) FROM records WHERE id BETWEEN ? AND ?",
@@ -116,8 +117,8 @@ fn candidates(
     sql: &Connection,
     filter: &Filter,
     within: RangeInclusive<i64>,
-) -> Result<Vec<i64>, Fault> {
-    let ranges = match Summary::load(sql, within.start() / BLOCK)? {
+) -> Result<Vec<i64>, SqliteError> {
+    let ranges = match BlockSummary::load(sql, within.start() / BLOCK)? {
         Some(summary) => summary.narrow(filter),
         None => vec![within.clone()],
     };
@@ -137,26 +138,26 @@ fn candidates(
     Ok(numbers)
 }
 
-pub struct Reader<'a> {
+pub struct EntryReader<'a> {
     sql: &'a Connection,
     liveness: Liveness,
     session_ids: HashMap<i64, Arc<str>>,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> EntryReader<'a> {
     pub fn new(sql: &'a Connection, liveness: Liveness) -> Self {
         Self { sql, liveness, session_ids: HashMap::new() }
     }
 
-    pub fn page(&mut self, search: &Search) -> Result<Page, Fault> {
-        let Search { filter, order, start, .. } = search;
+    pub fn page(&mut self, search: &LedgerSearch) -> Result<EntryPage, SqliteError> {
+        let LedgerSearch { filter, order, start, .. } = search;
         let start = start.map(|start| start.clamp(0, LAST_ENTRY));
         let mut rest = match order {
             Order::NewestFirst => 0..=start.unwrap_or(LAST_ENTRY),
             Order::OldestFirst => start.unwrap_or(0)..=LAST_ENTRY,
         };
         let keys: Vec<_> = filter.context_labels().map(|(label, value)| label.key(value)).collect();
-        let mut page = Page::default();
+        let mut page = EntryPage::default();
         while let Some(block) = next_block(self.sql, &mut rest, *order, &keys)? {
             let mut candidates = candidates(self.sql, filter, block)?;
             if *order == Order::NewestFirst {
@@ -164,53 +165,59 @@ impl<'a> Reader<'a> {
             }
             for number in candidates {
                 if let Some(story) = self.story(number)?
-                    && !page.offer(story, search)
+                    && page.add_if_matching(story, search).is_break()
                 {
                     return Ok(page);
                 }
             }
             if search.is_overdue() && !rest.is_empty() {
-                let is_backward = *order == Order::NewestFirst;
-                page.next = Some(if is_backward { *rest.end() } else { *rest.start() });
+                page.next = Some(match order {
+                    Order::NewestFirst => *rest.end(),
+                    Order::OldestFirst => *rest.start(),
+                });
                 break;
             }
         }
         Ok(page)
     }
 
-    pub fn stories(&mut self, numbers: &[i64]) -> Result<Vec<Story>, Fault> {
+    pub fn stories(&mut self, numbers: &[i64]) -> Result<Vec<Story>, SqliteError> {
         numbers.iter().filter_map(|&number| self.story(number).transpose()).collect()
     }
 
-    pub fn story_of(&mut self, invocation: &str) -> Result<Option<Story>, Fault> {
-        find(self.sql, invocation)?.map_or(Ok(None), |number| self.story(number))
+    pub fn story_of(&mut self, invocation: &str) -> Result<Option<Story>, SqliteError> {
+        let Some(number) = find(self.sql, invocation)? else { return Ok(None) };
+        self.story(number)
     }
 
-    fn story(&mut self, number: i64) -> Result<Option<Story>, Fault> {
+    fn story(&mut self, number: i64) -> Result<Option<Story>, SqliteError> {
         loop {
             let Some(mut story) = self.load(number)? else { return Ok(None) };
             let mut found_dead = false;
-            story.join(clock::now(), |session_id| {
+            story.fill_entry(clock::now(), |session_id| {
                 let was_known = self.liveness.is_known(session_id);
                 let is_alive = self.liveness.is_alive(session_id);
                 found_dead |= !is_alive && !was_known;
                 is_alive
             });
-            // The session may have finished the call, and ended, since the entry was read.
+            // A session that has just been found dead may have finished the call in order, after
+            // the entry was read. The entry is then read again.
             if !found_dead {
                 return Ok(Some(story));
             }
         }
     }
 
-    fn load(&mut self, number: i64) -> Result<Option<Story>, Fault> {
+    fn load(&mut self, number: i64) -> Result<Option<Story>, SqliteError> {
         let mut find = self.sql.prepare_cached(
             "SELECT session, time, invocation, events FROM records
              WHERE id BETWEEN ? AND ? ORDER BY id",
         )?;
-        let (mut rows, mut story) = (find.query(ids_of(number))?, None);
+        let mut rows = find.query(ids_of(number))?;
+        let mut story = None;
         while let Some(row) = rows.next()? {
-            let (session_id, time) = (self.session_id(row.get(0)?)?, row.get(1)?);
+            let session_id = self.session_id(row.get(0)?)?;
+            let time = row.get(1)?;
             let story = match &mut story {
                 Some(story) => story,
                 None => story.insert(Story::begin(number, row.get(2)?, time, &session_id)),
@@ -220,7 +227,7 @@ impl<'a> Reader<'a> {
         Ok(story)
     }
 
-    fn session_id(&mut self, number: i64) -> Result<Arc<str>, Fault> {
+    fn session_id(&mut self, number: i64) -> Result<Arc<str>, SqliteError> {
         if let Some(id) = self.session_ids.get(&number) {
             return Ok(Arc::clone(id));
         }

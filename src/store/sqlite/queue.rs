@@ -1,164 +1,167 @@
-//! Writes that wait for their turn, and committing many of them as one.
+//! Writes that wait for their turn, and committing many of them in one transaction.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
 
-use super::fault::{Fault, PATIENCE};
-use super::journal::{Journal, Transaction};
+use super::changes;
+use super::error::{LOCK_TIMEOUT, SqliteError};
+use super::liveness::Liveness;
+use super::write_connection::{Transaction, WriteConnection};
+use crate::store::model::change::{Applied, Change};
 use crate::store::model::error::Result;
 use crate::store::model::record::Record;
-use crate::store::queue::{BATCH_BYTES, BATCH_JOBS, JobQueue, QueuedJob};
+use crate::store::queue::{BATCH_BYTES, BATCH_WRITES, PendingWrite, WriteQueue};
 
-trait Work: Send {
-    /// May be called again after a rollback.
-    fn run(&mut self, transaction: &mut Transaction) -> Result<(), Fault>;
-    fn finish(self: Box<Self>, journal: &mut Journal, committed: Result<()>);
+pub enum WriteOperation {
+    Append(Record),
+    /// The record is appended only if the change is made.
+    Apply {
+        change: Box<Change>,
+        record: Option<Record>,
+        liveness: Liveness,
+    },
+    CloseSession,
 }
 
-pub struct Job {
-    work: Box<dyn Work>,
-    bytes: usize,
+pub struct SqliteWrite {
+    operation: WriteOperation,
+    /// When the write fails, if another process still holds the lock.
     deadline: Instant,
-}
-
-pub type Reply<T> = oneshot::Receiver<Result<T>>;
-
-impl Job {
-    pub fn append(record: Record) -> (Self, Reply<()>) {
-        let (reply, receiver) = oneshot::channel();
-        let bytes = record.bytes();
-        (Self::of(Append { record, entry: None, reply }, bytes), receiver)
-    }
-
-    /// `bytes` is about how much it writes.
-    pub fn change<T, F>(bytes: usize, change: F) -> (Self, Reply<T>)
-    where
-        T: Send + 'static,
-        F: FnMut(&mut Transaction) -> Result<T, Fault> + Send + 'static,
-    {
-        let (reply, receiver) = oneshot::channel();
-        (Self::of(Change { change, result: None, reply }, bytes), receiver)
-    }
-
-    fn of(work: impl Work + 'static, bytes: usize) -> Self {
-        Self { work: Box::new(work), bytes, deadline: Instant::now() + PATIENCE }
-    }
-}
-
-struct Append {
-    record: Record,
+    /// What the latest run gave. It counts only once its transaction has committed.
+    applied: Applied,
+    /// The entry that the latest run of an `Append` added to.
     entry: Option<i64>,
-    reply: oneshot::Sender<Result<()>>,
+    reply: oneshot::Sender<Result<Applied>>,
 }
 
-impl Work for Append {
-    fn run(&mut self, transaction: &mut Transaction) -> Result<(), Fault> {
-        self.entry = Some(transaction.append(&self.record)?);
+impl SqliteWrite {
+    /// A write, and the channel on which it is answered.
+    pub fn new(operation: WriteOperation) -> (Self, oneshot::Receiver<Result<Applied>>) {
+        let (reply, receiver) = oneshot::channel();
+        let deadline = Instant::now() + LOCK_TIMEOUT;
+        (Self { operation, deadline, applied: Ok(()), entry: None, reply }, receiver)
+    }
+
+    /// May be called again after a rollback.
+    fn run(&mut self, transaction: &mut Transaction) -> Result<(), SqliteError> {
+        match &self.operation {
+            WriteOperation::Append(record) => self.entry = Some(transaction.append(record)?),
+            WriteOperation::Apply { change, record, liveness } => {
+                // Each run asks afresh which sessions are alive.
+                let liveness = &mut liveness.clone();
+                self.applied = changes::apply(transaction, change, record.as_ref(), liveness)?;
+            }
+            WriteOperation::CloseSession => transaction.close_session()?,
+        }
         Ok(())
     }
 
-    fn finish(self: Box<Self>, journal: &mut Journal, committed: Result<()>) {
-        journal.release(&self.record, self.entry.filter(|_| committed.is_ok()));
-        let _ = self.reply.send(committed);
+    fn answer(self, write_connection: &mut WriteConnection, committed: Result<()>) {
+        if let WriteOperation::Append(record) = &self.operation {
+            let entry = if committed.is_ok() { self.entry } else { None };
+            write_connection.release(record, entry);
+        }
+        let _ = self.reply.send(committed.map(|()| self.applied));
     }
 }
 
-struct Change<T, F> {
-    change: F,
-    result: Option<T>,
-    reply: oneshot::Sender<Result<T>>,
-}
-
-impl<T: Send, F: FnMut(&mut Transaction) -> Result<T, Fault> + Send> Work for Change<T, F> {
-    fn run(&mut self, transaction: &mut Transaction) -> Result<(), Fault> {
-        self.result = Some((self.change)(transaction)?);
-        Ok(())
-    }
-
-    fn finish(self: Box<Self>, _: &mut Journal, committed: Result<()>) {
-        let Self { result, reply, .. } = *self;
-        let _ = reply.send(committed.map(|()| result.expect("what is committed has run")));
-    }
-}
-
-impl QueuedJob for Job {
+impl PendingWrite for SqliteWrite {
     fn bytes(&self) -> usize {
-        self.bytes
+        match &self.operation {
+            WriteOperation::Append(record) => record.bytes(),
+            WriteOperation::Apply { change, record, .. } => {
+                change.bytes() + record.as_ref().map_or(0, Record::bytes)
+            }
+            WriteOperation::CloseSession => 0,
+        }
     }
 }
 
-pub type Queue = JobQueue<Job>;
+pub type SqliteQueue = WriteQueue<SqliteWrite>;
 
-impl Queue {
-    /// How long the oldest job has waited.
+impl SqliteQueue {
+    /// How long the oldest write has waited.
     pub fn delay(&self) -> Duration {
-        let left = |job: &Job| job.deadline.saturating_duration_since(Instant::now());
-        self.iter().next().map_or(Duration::ZERO, |job| PATIENCE.saturating_sub(left(job)))
+        let Some(oldest) = self.iter().next() else { return Duration::ZERO };
+        LOCK_TIMEOUT.saturating_sub(oldest.deadline.saturating_duration_since(Instant::now()))
     }
 
-    pub fn take_batch(&mut self) -> Batch {
-        let mut batch = Batch { jobs: Vec::new(), bytes: 0 };
-        while batch.jobs.len() < BATCH_JOBS
-            && batch.bytes < BATCH_BYTES
-            && let Some(job) = self.pop()
+    /// Takes the writes for the next transaction, and gives about how many bytes they write.
+    pub fn take_batch(&mut self) -> (Vec<SqliteWrite>, usize) {
+        let mut batch = Vec::new();
+        let mut bytes = 0;
+        while batch.len() < BATCH_WRITES
+            && bytes < BATCH_BYTES
+            && let Some(write) = self.pop()
         {
-            batch.bytes += job.bytes;
-            batch.jobs.push(job);
+            bytes += write.bytes();
+            batch.push(write);
         }
-        batch
+        (batch, bytes)
     }
 
-    /// Fails the jobs that have waited long enough, or all of them.
-    pub fn give_up(&mut self, all: bool, journal: &mut Journal, folder: Option<&Path>) {
-        let now = Instant::now();
-        while self.iter().next().is_some_and(|job| all || job.deadline <= now)
-            && let Some(job) = self.pop()
+    /// Fails the writes that are overdue at `time`, because the store stayed locked.
+    pub fn fail_overdue(
+        &mut self,
+        time: Instant,
+        write_connection: &mut WriteConnection,
+        folder: Option<&Path>,
+    ) {
+        while self.iter().next().is_some_and(|write| write.deadline <= time)
+            && let Some(write) = self.pop()
         {
-            job.work.finish(journal, Err(Fault::Locked.explain(folder)));
+            write.answer(write_connection, Err(SqliteError::Locked.explain(folder)));
         }
     }
 }
 
-pub struct Batch {
-    pub jobs: Vec<Job>,
-    pub bytes: usize,
+/// Commits and answers the writes. Gives back those that another process's lock holds up.
+pub fn commit(
+    mut batch: Vec<SqliteWrite>,
+    write_connection: &mut WriteConnection,
+    folder: Option<&Path>,
+) -> Vec<SqliteWrite> {
+    if batch.is_empty() {
+        return batch;
+    }
+    let committed = match run_in_one_transaction(&mut batch, write_connection) {
+        Err(SqliteError::Locked) => return batch,
+        // A single write may be the cause, and it must not take the others with it.
+        Err(_) if batch.len() > 1 => return commit_singly(batch, write_connection, folder),
+        result => result.map_err(|error| error.explain(folder)),
+    };
+    for write in batch {
+        write.answer(write_connection, committed.clone());
+    }
+    Vec::new()
 }
 
-impl Batch {
-    /// Commits and answers the jobs. Gives back those that another process's lock holds up.
-    pub fn commit(mut self, journal: &mut Journal, folder: Option<&Path>) -> Option<Self> {
-        if self.jobs.is_empty() {
-            return None;
-        }
-        let committed = match self.run(journal) {
-            Err(Fault::Locked) => return Some(self),
-            // The fault may be one job's alone.
-            Err(_) if self.jobs.len() > 1 => return self.commit_singly(journal, folder),
-            result => result.map_err(|fault| fault.explain(folder)),
-        };
-        for job in self.jobs {
-            job.work.finish(journal, committed.clone());
-        }
-        None
+fn run_in_one_transaction(
+    batch: &mut [SqliteWrite],
+    write_connection: &mut WriteConnection,
+) -> Result<(), SqliteError> {
+    let mut transaction = write_connection.begin()?;
+    for write in batch {
+        write.run(&mut transaction)?;
     }
+    transaction.commit()
+}
 
-    fn run(&mut self, journal: &mut Journal) -> Result<(), Fault> {
-        let mut transaction = journal.begin()?;
-        self.jobs.iter_mut().try_for_each(|job| job.work.run(&mut transaction))?;
-        transaction.commit()
-    }
-
-    fn commit_singly(self, journal: &mut Journal, folder: Option<&Path>) -> Option<Self> {
-        let mut jobs = self.jobs.into_iter();
-        let mut held_up = jobs
-            .by_ref()
-            .find_map(|job| Self { bytes: job.bytes, jobs: vec![job] }.commit(journal, folder))?;
-        for job in jobs {
-            held_up.bytes += job.bytes;
-            held_up.jobs.push(job);
+fn commit_singly(
+    batch: Vec<SqliteWrite>,
+    write_connection: &mut WriteConnection,
+    folder: Option<&Path>,
+) -> Vec<SqliteWrite> {
+    let mut held_up = Vec::new();
+    for write in batch {
+        // Once one write is held up, the later ones wait too, to stay in order.
+        if held_up.is_empty() {
+            held_up = commit(vec![write], write_connection, folder);
+        } else {
+            held_up.push(write);
         }
-        Some(held_up)
     }
+    held_up
 }

@@ -1,7 +1,8 @@
 //! Telling every process on a state folder that a request has changed, with no polling.
 //!
-//! A writer changes the file `changed` after its commit. It has that file open all its life, so if
-//! it is killed in between, the closing is what the watchers see.
+//! A writer changes the file `changed` after its commit. The writer keeps that file open all its
+//! life, so if it is killed between the commit and the signal, the watchers see the file being
+//! closed.
 
 use std::fs::{File, OpenOptions};
 use std::io;
@@ -16,7 +17,7 @@ use crate::store::model::error::{Result, StoreError};
 
 const FILE: &str = "changed";
 
-/// By default it has no file, and reaches this process alone.
+/// The default signal has no file, and reaches only this process.
 #[derive(Default)]
 pub struct ChangeSignal {
     file: Option<(PathBuf, File)>,
@@ -43,16 +44,20 @@ impl ChangeSignal {
 
     pub fn subscribe(&self) -> Result<watch::Receiver<()>> {
         let mut watcher = self.watcher.lock();
-        if let (None, Some((path, _))) = (&*watcher, &self.file) {
-            let changes = self.changes.clone();
-            let start = || {
-                let mut watcher = notify::recommended_watcher(move |_| changes.send_replace(()))?;
-                watcher.watch(path, RecursiveMode::NonRecursive).map(|()| watcher)
-            };
-            *watcher = Some(start().map_err(|error| {
+        if watcher.is_none()
+            && let Some((path, _)) = &self.file
+        {
+            *watcher = Some(self.watch(path).map_err(|error| {
                 StoreError::failed(format!("{} cannot be watched: {error}.", path.display()))
             })?);
         }
         Ok(self.changes.subscribe())
+    }
+
+    fn watch(&self, path: &Path) -> notify::Result<RecommendedWatcher> {
+        let changes = self.changes.clone();
+        let mut watcher = notify::recommended_watcher(move |_| changes.send_replace(()))?;
+        watcher.watch(path, RecursiveMode::NonRecursive)?;
+        Ok(watcher)
     }
 }

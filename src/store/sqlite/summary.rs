@@ -1,48 +1,65 @@
 //! Summaries, which let a search skip most of the ledger.
 //!
-//! An index would cost every commit another page. A summary is made afterwards, on another
-//! thread, for a block of entries at a time. It may claim too much, and never too little.
-//! How it is made is part of the format.
+//! An index would cost every commit another page. A summary is made afterwards instead, on another
+//! thread, for a block of entries at a time. A summary may say that its block could match when it
+//! does not, but never the reverse. How a summary is made is part of the format.
 
 use std::ops::RangeInclusive;
 
 use rusqlite::{Connection, OptionalExtension, params};
 use sha2::{Digest, Sha256};
 
-use super::fault::Fault;
+use super::error::SqliteError;
 use super::ids::{BLOCK, entries_of, ids_within};
 use crate::store::model::chain::PLACE_BITS;
 use crate::store::model::clock::Micros;
 use crate::store::model::event::outcome;
 use crate::store::model::filter::Filter;
 
-/// With the rest of its row, the Bloom filter fits one page.
+/// The size of the Bloom filter, which fits one page together with the rest of its row.
 const LABEL_BYTES: usize = 3584;
 
 /// An invocation is found by this many characters from the end of its id.
 const ID_END: usize = 8;
 
-/// Past this many, reading the whole block is quicker than picking entries out.
-const FEW: usize = 64;
+/// With more open entries than this, reading the whole block is quicker than picking them out.
+const MOST_PICKED_ENTRIES: usize = 64;
 
-pub struct Summary {
+/// What a value in the Bloom filter is. The byte is hashed with the value.
+#[derive(Clone, Copy)]
+#[repr(u8)]
+enum BloomTag {
+    Tool = b't',
+    Run = b'r',
+    CallId = b'c',
+    InvocationEnd = b'i',
+    Outcome = b'o',
+}
+
+pub struct BlockSummary {
     block: i64,
-    /// When the calls were received, and their ids: the least and the greatest.
-    times: (Micros, Micros),
-    ids: (Vec<u8>, Vec<u8>),
+    /// When the block's first and last calls were received.
+    earliest: Micros,
+    latest: Micros,
+    /// The range of the block's invocation ids.
+    least_id: Vec<u8>,
+    greatest_id: Vec<u8>,
     /// A bit for each entry whose outcome could still change, and so is not among the labels.
     unsettled: [u8; BLOCK as usize / 8],
+    /// A Bloom filter.
     labels: [u8; LABEL_BYTES],
 }
 
-impl Summary {
-    pub fn load(sql: &Connection, block: i64) -> Result<Option<Self>, Fault> {
+impl BlockSummary {
+    pub fn load(sql: &Connection, block: i64) -> Result<Option<Self>, SqliteError> {
         let mut find = sql.prepare_cached("SELECT * FROM summaries WHERE block = ?")?;
         let found = find.query_row([block], |row| {
             Ok(Self {
                 block,
-                times: (row.get(1)?, row.get(2)?),
-                ids: (row.get(3)?, row.get(4)?),
+                earliest: row.get(1)?,
+                latest: row.get(2)?,
+                least_id: row.get(3)?,
+                greatest_id: row.get(4)?,
                 unsettled: row.get(5)?,
                 labels: row.get(6)?,
             })
@@ -52,65 +69,81 @@ impl Summary {
 
     /// The entries that may match, in rising order.
     pub fn narrow(&self, filter: &Filter) -> Vec<RangeInclusive<i64>> {
-        let has = |kind, label: &Option<String>| {
-            label.as_ref().is_none_or(|label| self.has(kind, label.as_bytes()))
-        };
-        let has_id = |id: &String| self.has(b'i', end_of(id.as_bytes()));
-        let has_part = |part: &String| {
-            let (start, (least, greatest)) = (part.as_bytes(), &self.ids);
-            let starts = start <= &greatest[..] && &least[..least.len().min(start.len())] <= start;
-            starts || part.len() < ID_END || has_id(part)
-        };
-        let possible = has(b't', &filter.tool)
-            && has(b'r', &filter.run_id)
-            && (has(b'c', &filter.call_id) || filter.call_id.as_ref().is_some_and(has_id))
-            && filter.invocation_id.as_ref().is_none_or(has_id)
-            && filter.id_part.as_ref().is_none_or(has_part)
-            && filter.since.is_none_or(|since| self.times.1 >= since.0.as_microsecond())
-            && filter.before.is_none_or(|before| self.times.0 <= before.0.as_microsecond());
-        let all = entries_of(self.block);
-        if !possible {
+        if !self.may_have_call(filter) {
             return Vec::new();
         }
-        if has(b'o', &filter.outcome) {
+        let all = entries_of(self.block);
+        if self.may_have(BloomTag::Outcome, &filter.outcome) {
             return vec![all];
         }
-        let unsettled = all.clone().filter(|&entry| self.is_unsettled(entry));
-        let few: Vec<_> = unsettled.take(FEW + 1).map(|entry| entry..=entry).collect();
-        if few.len() > FEW { vec![all] } else { few }
+        // No final outcome in the block matches, so only the entries that are still open can.
+        let open = all.clone().filter(|&entry| self.is_unsettled(entry));
+        let picked: Vec<_> =
+            open.take(MOST_PICKED_ENTRIES + 1).map(|entry| entry..=entry).collect();
+        if picked.len() > MOST_PICKED_ENTRIES { vec![all] } else { picked }
     }
 
-    /// Whether it would lead a search to everything that is in its block now.
-    pub fn is_truthful(&self, sql: &Connection) -> Result<bool, Fault> {
+    /// Whether the block may have a call that the filter matches, whatever the call's outcome.
+    fn may_have_call(&self, filter: &Filter) -> bool {
+        let has_id = |id: &String| self.has(BloomTag::InvocationEnd, end_of(id.as_bytes()));
+        let has_part = |part: &String| {
+            self.may_have_id_starting_with(part.as_bytes()) || part.len() < ID_END || has_id(part)
+        };
+        // A call that was given no id of its own has its invocation's.
+        let has_call_id = |id: &String| self.has(BloomTag::CallId, id.as_bytes()) || has_id(id);
+        self.may_have(BloomTag::Tool, &filter.tool)
+            && self.may_have(BloomTag::Run, &filter.run_id)
+            && filter.call_id.as_ref().is_none_or(has_call_id)
+            && filter.invocation_id.as_ref().is_none_or(has_id)
+            && filter.id_part.as_ref().is_none_or(has_part)
+            && filter.since.is_none_or(|since| self.latest >= since.0.as_microsecond())
+            && filter.before.is_none_or(|before| self.earliest <= before.0.as_microsecond())
+    }
+
+    fn may_have(&self, tag: BloomTag, wanted: &Option<String>) -> bool {
+        wanted.as_ref().is_none_or(|value| self.has(tag, value.as_bytes()))
+    }
+
+    fn may_have_id_starting_with(&self, start: &[u8]) -> bool {
+        let least_start = &self.least_id[..self.least_id.len().min(start.len())];
+        least_start <= start && start <= &self.greatest_id[..]
+    }
+
+    /// Whether the summary would lead a search to everything that is in its block now.
+    pub fn covers_its_block(&self, sql: &Connection) -> Result<bool, SqliteError> {
         let actual = Self::with_unsettled(sql, self.block, self.unsettled)?;
-        let empty = actual.ids.1.is_empty();
-        Ok(actual.unsettled == self.unsettled
-            && actual.labels.iter().zip(self.labels).all(|(needed, kept)| needed & !kept == 0)
-            && (self.times.0 <= actual.times.0 && actual.times.1 <= self.times.1)
-            && (empty || self.ids.0 <= actual.ids.0 && actual.ids.1 <= self.ids.1))
+        let has_labels =
+            actual.labels.iter().zip(self.labels).all(|(needed, kept)| needed & !kept == 0);
+        let has_times = self.earliest <= actual.earliest && actual.latest <= self.latest;
+        let has_ids = actual.greatest_id.is_empty()
+            || self.least_id <= actual.least_id && actual.greatest_id <= self.greatest_id;
+        Ok(actual.unsettled == self.unsettled && has_labels && has_times && has_ids)
     }
 
-    pub fn of(sql: &Connection, block: i64) -> Result<Self, Fault> {
+    pub fn of(sql: &Connection, block: i64) -> Result<Self, SqliteError> {
         Self::with_unsettled(sql, block, [0; _])
     }
 
-    /// One that is there already stays.
-    pub fn save(&self, sql: &Connection) -> Result<(), Fault> {
-        let Self { block, times, ids, unsettled, labels } = self;
+    /// Stores the summary, unless the block has one already.
+    pub fn save(&self, sql: &Connection) -> Result<(), SqliteError> {
+        let Self { block, earliest, latest, least_id, greatest_id, unsettled, labels } = self;
         sql.prepare_cached("INSERT OR IGNORE INTO summaries VALUES (?,?,?,?,?,?,?)")?
-            .execute(params![block, times.0, times.1, ids.0, ids.1, unsettled, labels])?;
+            .execute(params![block, earliest, latest, least_id, greatest_id, unsettled, labels])?;
         Ok(())
     }
 
+    /// Summarizes a block. The entries in `unsettled` count as open whatever their records say.
     fn with_unsettled(
         sql: &Connection,
         block: i64,
         unsettled: [u8; BLOCK as usize / 8],
-    ) -> Result<Self, Fault> {
+    ) -> Result<Self, SqliteError> {
         let mut summary = Self {
             block,
-            times: (Micros::MAX, Micros::MIN),
-            ids: (vec![u8::MAX], Vec::new()),
+            earliest: Micros::MAX,
+            latest: Micros::MIN,
+            least_id: vec![u8::MAX],
+            greatest_id: Vec::new(),
             unsettled,
             labels: [0; LABEL_BYTES],
         };
@@ -130,14 +163,18 @@ impl Summary {
             if let (Some(outcome), Some((_, so_far))) = (bytes(3), outcomes.last_mut()) {
                 so_far.push(outcome.to_vec());
             }
-            for (kind, column) in [(b't', 4), (b'r', 5), (b'c', 6)] {
-                bytes(column).into_iter().for_each(|label| summary.add(kind, label));
+            for (tag, column) in [(BloomTag::Tool, 4), (BloomTag::Run, 5), (BloomTag::CallId, 6)] {
+                if let Some(label) = bytes(column) {
+                    summary.add(tag, label);
+                }
             }
         }
         for (entry, outcomes) in outcomes {
             match &outcomes[..] {
                 _ if summary.is_unsettled(entry) => {}
-                [only] if only != outcome::PENDING.as_bytes() => summary.add(b'o', only),
+                [only] if only != outcome::PENDING.as_bytes() => {
+                    summary.add(BloomTag::Outcome, only)
+                }
                 _ => set(&mut summary.unsettled, (entry % BLOCK) as usize),
             }
         }
@@ -145,22 +182,25 @@ impl Summary {
     }
 
     fn add_call(&mut self, time: Micros, id: &[u8]) {
-        self.times = (self.times.0.min(time), self.times.1.max(time));
-        if id < &self.ids.0[..] {
-            id.clone_into(&mut self.ids.0);
+        self.earliest = self.earliest.min(time);
+        self.latest = self.latest.max(time);
+        if id < &self.least_id[..] {
+            id.clone_into(&mut self.least_id);
         }
-        if id > &self.ids.1[..] {
-            id.clone_into(&mut self.ids.1);
+        if id > &self.greatest_id[..] {
+            id.clone_into(&mut self.greatest_id);
         }
-        self.add(b'i', end_of(id));
+        self.add(BloomTag::InvocationEnd, end_of(id));
     }
 
-    fn add(&mut self, kind: u8, label: &[u8]) {
-        bits_of(kind, label).into_iter().for_each(|bit| set(&mut self.labels, bit));
+    fn add(&mut self, tag: BloomTag, label: &[u8]) {
+        for bit in bits_of(tag, label) {
+            set(&mut self.labels, bit);
+        }
     }
 
-    fn has(&self, kind: u8, label: &[u8]) -> bool {
-        bits_of(kind, label).into_iter().all(|bit| is_set(&self.labels, bit))
+    fn has(&self, tag: BloomTag, label: &[u8]) -> bool {
+        bits_of(tag, label).into_iter().all(|bit| is_set(&self.labels, bit))
     }
 
     fn is_unsettled(&self, entry: i64) -> bool {
@@ -172,8 +212,8 @@ fn end_of(id: &[u8]) -> &[u8] {
     &id[id.len().saturating_sub(ID_END)..]
 }
 
-fn bits_of(kind: u8, label: &[u8]) -> [usize; 6] {
-    let hash = Sha256::new().chain_update([kind]).chain_update(label).finalize();
+fn bits_of(tag: BloomTag, label: &[u8]) -> [usize; 6] {
+    let hash = Sha256::new().chain_update([tag as u8]).chain_update(label).finalize();
     std::array::from_fn(|n| {
         let word = u32::from_be_bytes([0, hash[3 * n], hash[3 * n + 1], hash[3 * n + 2]]);
         word as usize % (LABEL_BYTES * 8)

@@ -1,4 +1,5 @@
-//! What takes a hand on SQLite's own tables and locks. The rest is in the store's contract.
+//! Tests that have to reach into SQLite's own tables and locks. All others are in the store's
+//! `contract`.
 
 use std::path::Path;
 use std::pin::pin;
@@ -12,9 +13,9 @@ use crate::protocol::Output;
 use crate::store::contract::ledger::record_many;
 use crate::store::contract::samples::*;
 use crate::store::contract::{open, run};
-use crate::store::{Location, Store};
+use crate::store::{Location, StateChange, Store};
 
-/// The test gets a second connection, with which to change the tables behind the store's back.
+/// Runs a test on a store in a new folder. The test gets the folder too, for [`execute`].
 fn on_disk(test: impl AsyncFnOnce(Store, &Path)) {
     let folder = tempfile::tempdir().unwrap();
     run(async {
@@ -22,14 +23,14 @@ fn on_disk(test: impl AsyncFnOnce(Store, &Path)) {
     });
 }
 
-/// Behind the store's back.
+/// Runs SQL on a connection that the store knows nothing of.
 fn execute(folder: &Path, statement: &str) -> rusqlite::Connection {
     let sql = rusqlite::Connection::open(folder.join(folder::FILE)).unwrap();
     sql.execute_batch(statement).map(|()| sql).unwrap()
 }
 
 #[test]
-fn a_failing_job_takes_no_other_in_its_batch_with_it() {
+fn a_failing_write_takes_no_other_in_its_batch_with_it() {
     on_disk(async |store, folder| {
         store.record("warm", started()).await.unwrap();
         execute(folder, "DROP TABLE counts");
@@ -40,7 +41,7 @@ fn a_failing_job_takes_no_other_in_its_batch_with_it() {
         );
         assert!(a.is_ok() && bad.is_err() && b.is_ok());
         assert_eq!(entries(&store).await.len(), 3);
-        assert!(store.verify(false).await.unwrap().ok);
+        assert!(store.verify_ledger().await.unwrap().ok);
     });
 }
 
@@ -82,8 +83,8 @@ fn a_clock_that_jumps_back_revives_no_request_and_no_result() {
         defer(&store, "a", "f").await.unwrap();
         for expires_at in [0, 1_i64 << 52] {
             execute(folder, &format!("UPDATE approvals SET expires_at = {expires_at}"));
-            let refused = store.transition("a", Open, Approved, None).await.unwrap();
-            assert_eq!(refused.unwrap_err().unwrap().state, Expired);
+            let change = store.set_approval_state("a", Open, Approved, None).await.unwrap();
+            assert!(matches!(change, StateChange::Refused(request) if request.state == Expired));
         }
         store.cache("key", &Output::default(), HOUR).await.unwrap();
         execute(folder, "UPDATE cache SET stored_at = expires_at - 1");
@@ -97,7 +98,7 @@ fn verify_finds_an_index_that_hides_calls() {
         record_many(&store).await;
         store.close().await;
         let store = open(store.location()).await;
-        let problems = async || store.verify(false).await.unwrap().problem_count;
+        let problems = async || store.verify_ledger().await.unwrap().problem_count;
         assert_eq!(problems().await, 0);
         execute(folder, "DELETE FROM labels WHERE block = 0");
         assert_eq!(problems().await, 1);

@@ -2,7 +2,7 @@
 
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
-use super::fault::Fault;
+use super::error::SqliteError;
 use crate::store::model::change::{Applied, KeptResult, Refusal};
 use crate::store::model::clock::{self, Micros};
 
@@ -10,7 +10,7 @@ fn result_in(row: &Row) -> rusqlite::Result<KeptResult> {
     Ok(KeptResult { value: row.get(0)?, content: row.get(1)?, bytes: row.get(2)? })
 }
 
-pub fn cached(sql: &Connection, key: &str, ttl: Micros) -> Result<Option<KeptResult>, Fault> {
+pub fn cached(sql: &Connection, key: &str, ttl: Micros) -> Result<Option<KeptResult>, SqliteError> {
     // A result from the future is of unknown age: the clock has been set back.
     let mut find = sql.prepare_cached(
         "SELECT value, content, bytes FROM cache
@@ -19,14 +19,14 @@ pub fn cached(sql: &Connection, key: &str, ttl: Micros) -> Result<Option<KeptRes
     Ok(find.query_row(params![key, clock::now(), ttl], result_in).optional()?)
 }
 
-/// `bounds` are on the entries and on their bytes.
 pub fn cache(
     sql: &Connection,
     key: &str,
     KeptResult { value, content, bytes }: &KeptResult,
     ttl: Micros,
-    bounds: [i64; 2],
-) -> Result<(), Fault> {
+    most_entries: i64,
+    most_bytes: i64,
+) -> Result<(), SqliteError> {
     let now = clock::now();
     sql.prepare_cached("DELETE FROM cache WHERE key = ?")?.execute([key])?;
     sql.prepare_cached(
@@ -45,15 +45,15 @@ pub fn cache(
         "DELETE FROM cache WHERE rowid = (SELECT min(rowid) FROM cache)
          AND (SELECT cache_entries > ? OR cache_bytes > ? FROM totals)",
     )?;
-    while evict.execute(bounds)? > 0 {}
+    while evict.execute([most_entries, most_bytes])? > 0 {}
     Ok(())
 }
 
-pub fn remove_expired(sql: &Connection) -> Result<(), Fault> {
+pub fn remove_expired(sql: &Connection) -> Result<(), SqliteError> {
     Ok(sql.execute("DELETE FROM cache WHERE expires_at <= ?", [clock::now()]).map(drop)?)
 }
 
-pub fn kept_result(sql: &Connection, invocation: &str) -> Result<Option<KeptResult>, Fault> {
+pub fn kept_result(sql: &Connection, invocation: &str) -> Result<Option<KeptResult>, SqliteError> {
     let mut find =
         sql.prepare_cached("SELECT value, content, bytes FROM results WHERE invocation = ?")?;
     Ok(find.query_row([invocation], result_in).optional()?)
@@ -64,7 +64,7 @@ pub fn keep_result(
     invocation: &str,
     KeptResult { value, content, bytes }: &KeptResult,
     most_bytes: i64,
-) -> Result<(), Fault> {
+) -> Result<(), SqliteError> {
     let added = sql
         .prepare_cached("INSERT OR IGNORE INTO results VALUES (?,?,?,?)")?
         .execute(params![invocation, bytes, content, value])?;
@@ -85,13 +85,19 @@ pub fn keep_result(
     Ok(())
 }
 
-pub fn count_of(sql: &Connection, key: &str) -> Result<u32, Fault> {
+pub fn count_of(sql: &Connection, key: &str) -> Result<u32, SqliteError> {
     let mut find = sql.prepare_cached("SELECT calls FROM counts WHERE key = ?")?;
     Ok(find.query_row([key], |row| row.get(0)).optional()?.unwrap_or(0))
 }
 
-/// A count that has reached `max` is written anew too, so that it is not forgotten while it refuses.
-pub fn count(sql: &Connection, key: &str, max: u32, most_counts: i64) -> Result<Applied, Fault> {
+/// Counts a call, unless `max` is reached. The row is written anew either way, so that a count is
+/// not forgotten while it refuses calls.
+pub fn count(
+    sql: &Connection,
+    key: &str,
+    max: u32,
+    most_counts: i64,
+) -> Result<Applied, SqliteError> {
     let made = count_of(sql, key)?;
     let allowed = made < max;
     sql.prepare_cached("DELETE FROM counts WHERE key = ?")?.execute([key])?;
@@ -105,7 +111,7 @@ pub fn count(sql: &Connection, key: &str, max: u32, most_counts: i64) -> Result<
     Ok(if allowed { Ok(()) } else { Err(Refusal::Full) })
 }
 
-pub fn uncount(sql: &Connection, key: &str) -> Result<(), Fault> {
+pub fn uncount(sql: &Connection, key: &str) -> Result<(), SqliteError> {
     let uncount = "UPDATE counts SET calls = max(calls - 1, 0) WHERE key = ?";
     Ok(sql.prepare_cached(uncount)?.execute([key]).map(drop)?)
 }

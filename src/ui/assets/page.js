@@ -1,11 +1,12 @@
-// Every page works without this. It writes times in the reader's zone, keeps the elements that are
-// marked `data-live` up to date, and sends an answer so that a failure loses nothing that was typed.
+// Every page works without this script. The script writes times in the reader's time zone, keeps
+// the elements that are marked `data-live` up to date, and posts an answer in such a way that a
+// failure loses nothing that was typed.
 
-const PATIENCE_MS = 15_000;
+const TIMEOUT_MS = 15_000;
 const PAUSE_MS = 1000;
 const LEAST_PAUSE_MS = 200;
 const PAGE_OF_CALLS = 50;
-const TROUBLES = {
+const FAILURE_MESSAGES = {
   connection: "The connection is lost, so this page may be out of date. Trying again…",
   store: "The store cannot be reached, so this page may be out of date. Trying again…",
   session: "You are signed out. Open your sign-in link in another tab, and this page will go on.",
@@ -18,7 +19,7 @@ const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 let skew = 0;
 /** What each live element held when the server last sent it. */
 const sentHtml = new Map();
-/** Rises with each page that a form brings, so that an older reading is not shown over it. */
+/** Counts the pages that posting the form has brought, so that an older poll cannot replace one. */
 let generation = 0;
 
 function timeLeft(ms) {
@@ -49,7 +50,7 @@ function writeTimes(selector = "time") {
   }
 }
 
-function showTrouble(text) {
+function showBanner(text) {
   if (byId("trouble").textContent !== text) byId("trouble").textContent = text;
 }
 
@@ -58,11 +59,11 @@ function messageOf(problemPage) {
   return `${title.textContent}. ${advice.textContent}`;
 }
 
-/** Rejects with the name of a trouble. */
+/** Fetches and parses a page. Rejects with a key of `FAILURE_MESSAGES`. */
 async function load(url, options = {}) {
   let response, text;
   try {
-    response = await fetch(url, { signal: AbortSignal.timeout(PATIENCE_MS), ...options });
+    response = await fetch(url, { signal: AbortSignal.timeout(TIMEOUT_MS), ...options });
     text = await response.text();
   } catch {
     throw "connection";
@@ -71,7 +72,7 @@ async function load(url, options = {}) {
   const problem = page.getElementById("main")?.dataset.problem;
   if (response.status === 401) throw "session";
   if (problem === "store") throw "store";
-  // A proxy's own page of an error.
+  // An error page without `main` is a proxy's, so the server was not reached.
   if (!response.ok && !page.getElementById("main")) throw "connection";
   return { response, page, problem };
 }
@@ -102,7 +103,7 @@ function update(page) {
     byId("announcement").textContent = `A new request has come. Waiting: ${fresh.open}.`;
   }
   Object.assign(shown, fresh);
-  settle();
+  applyServerState();
 }
 
 function noteWhatWasSent() {
@@ -114,7 +115,7 @@ function hasTyped() {
   return !byId("arguments") || byId("answer").elements.reason.value !== "";
 }
 
-/** Going back or reloading would lose an answer that is half made. */
+/** Asks before the reader goes back or reloads, if that would lose a half-written answer. */
 function askBeforeLeaving(event) {
   const isDiscarding =
     byId("buttons")?.contains(document.activeElement) && document.activeElement.href;
@@ -122,8 +123,8 @@ function askBeforeLeaving(event) {
     event.preventDefault();
 }
 
-/** Finishes what the server has sent. */
-function settle() {
+/** Brings the clock, the title, the times and the form in line with what the server has sent. */
+function applyServerState() {
   const { now, open } = byId("main").dataset;
   if (now) skew = new Date(now) - Date.now();
   document.title = (open > 0 ? `(${open}) ` : "") + document.title.replace(/^\(\d+\) /, "");
@@ -151,16 +152,17 @@ async function waitForChange() {
   if (document.querySelector("[data-busy]")) return sleep(PAUSE_MS / 2);
   stopWaiting = new AbortController();
   const { signal } = stopWaiting;
-  const patience = setTimeout(() => stopWaiting.abort(), PATIENCE_MS);
-  // If it fails, so does the reading that follows, which then says why.
+  const timer = setTimeout(() => stopWaiting.abort(), TIMEOUT_MS);
+  // If this poll fails, so does the reload that follows, which then shows why.
   await load(`/changes?version=${byId("main").dataset.version}`, { signal }).catch(() => {});
-  clearTimeout(patience);
+  clearTimeout(timer);
 }
 
+/** Reloads the live elements whenever the requests change, for as long as the page is open. */
 async function follow() {
-  let hasTrouble = false;
+  let hasFailed = false;
   for (;;) {
-    await (hasTrouble ? sleep(PAUSE_MS) : Promise.all([waitForChange(), sleep(LEAST_PAUSE_MS)]));
+    await (hasFailed ? sleep(PAUSE_MS) : Promise.all([waitForChange(), sleep(LEAST_PAUSE_MS)]));
     await waitUntilVisible();
     try {
       const before = generation;
@@ -168,11 +170,11 @@ async function follow() {
       const hasLive = byId("main").querySelector("[data-live]");
       const { page, problem } = await load(hasLive ? location.href : "/");
       if (!problem && before === generation) update(page);
-      if (problem || hasTrouble) showTrouble(problem ? messageOf(page) : "");
-      hasTrouble = Boolean(problem);
-    } catch (trouble) {
-      showTrouble(TROUBLES[trouble] ?? TROUBLES.connection);
-      hasTrouble = true;
+      if (problem || hasFailed) showBanner(problem ? messageOf(page) : "");
+      hasFailed = Boolean(problem);
+    } catch (failure) {
+      showBanner(FAILURE_MESSAGES[failure] ?? FAILURE_MESSAGES.connection);
+      hasFailed = true;
     }
   }
 }
@@ -180,13 +182,15 @@ async function follow() {
 async function reloadWhenStoreIsBack() {
   for (;;) {
     await sleep(PAUSE_MS);
-    const trouble = await load("/changes").then(
-      () => null,
-      (name) => name,
-    );
-    if (trouble === null || trouble === "session")
-      return location.replace(location.pathname + location.search);
+    try {
+      await load("/changes");
+      break;
+    } catch (failure) {
+      // A reader who has been signed out meanwhile gets the sign-in page.
+      if (failure === "session") break;
+    }
   }
+  location.replace(location.pathname + location.search);
 }
 
 async function sendAnswer(event) {
@@ -200,13 +204,13 @@ async function sendAnswer(event) {
       method: "POST",
       body,
     });
-    if (problem) return showTrouble(messageOf(page));
+    if (problem) return showBanner(messageOf(page));
     generation += 1;
     byId("main").replaceWith(page.getElementById("main"));
     byId("count").replaceWith(page.getElementById("count"));
     noteWhatWasSent();
-    showTrouble("");
-    settle();
+    showBanner("");
+    applyServerState();
     const first = document.querySelector("[aria-invalid]") ?? byId("refusal") ?? byId("step");
     const focused = response.redirected || !first ? byId("main") : first;
     focused.focus({ preventScroll: true });
@@ -214,8 +218,8 @@ async function sendAnswer(event) {
       block: focused.id === "step" || focused.id === "main" ? "start" : "center",
     });
     stopWaiting.abort();
-  } catch (trouble) {
-    showTrouble(TROUBLES[trouble] ?? TROUBLES.connection);
+  } catch (failure) {
+    showBanner(FAILURE_MESSAGES[failure] ?? FAILURE_MESSAGES.connection);
     byId("not-sent").hidden = false;
     stopWaiting.abort();
   } finally {
@@ -223,21 +227,27 @@ async function sendAnswer(event) {
   }
 }
 
-/** Leaves empty filters out of the URL, and takes a date for one in the reader's zone. */
-function tidyFilters({ formData }) {
+/** A date such as "2026-01-31 09:00" in the reader's time zone, as UTC. Null for any other text. */
+function localDateAsUtc(text) {
+  const parts = text.trim().match(/^(\d{4}-\d\d-\d\d)(?:[ T](\d\d:\d\d(?::\d\d)?))?$/);
+  if (!parts) return null;
+  const date = new Date(`${parts[1]}T${parts[2] ?? "00:00"}`);
+  return Number.isNaN(date.getTime()) ? null : date.toISOString().replace(".000", "");
+}
+
+/** Leaves empty filters out of the URL, and reads dates in the reader's time zone. */
+function normalizeFilters({ formData }) {
   for (const [name, value] of [...formData]) {
-    const local =
-      ["since", "before"].includes(name) &&
-      value.trim().match(/^(\d{4}-\d\d-\d\d)(?:[ T](\d\d:\d\d(?::\d\d)?))?$/);
-    const date = local && new Date(`${local[1]}T${local[2] ?? "00:00"}`);
-    if (value === "") formData.delete(name);
-    else if (date && !Number.isNaN(date.getTime()))
-      formData.set(name, date.toISOString().replace(".000", ""));
+    if (value === "") {
+      formData.delete(name);
+    } else if (name === "since" || name === "before") {
+      formData.set(name, localDateAsUtc(value) ?? value);
+    }
   }
 }
 
-/** A search of a large ledger comes in parts. */
-async function searchOn() {
+/** A search of a large ledger comes in parts. This loads further parts until the page is full. */
+async function continueSearch() {
   while (byId("search-on") && byId("calls").children.length < PAGE_OF_CALLS) {
     const link = byId("search-on");
     link.textContent = link.textContent.replace("Search", "Searching");
@@ -250,7 +260,7 @@ async function searchOn() {
   }
 }
 
-/** The token is in the link's fragment. It is taken out of the address bar at once. */
+/** Moves the token from the link's fragment into the form, and out of the address bar. */
 function prepareSignIn() {
   if (location.hash.length < 20) return;
   byId("link").value = location.hash.slice(1);
@@ -260,16 +270,18 @@ function prepareSignIn() {
 }
 
 noteWhatWasSent();
-settle();
+applyServerState();
 setInterval(() => writeTimes('time[data-style="left"]'), 1000);
-document.addEventListener("submit", (event) => event.target.id === "answer" && sendAnswer(event));
+document.addEventListener("submit", (event) => {
+  if (event.target.id === "answer") sendAnswer(event);
+});
 document.addEventListener("visibilitychange", () => stopWaiting.abort());
 addEventListener("beforeunload", askBeforeLeaving);
-byId("filters")?.addEventListener("formdata", tidyFilters);
+byId("filters")?.addEventListener("formdata", normalizeFilters);
 if (byId("sign-in")) {
   prepareSignIn();
   addEventListener("hashchange", prepareSignIn);
 }
 if (byId("main").dataset.problem === "store") reloadWhenStoreIsBack();
 if (byId("main").dataset.version) follow();
-searchOn().catch((trouble) => showTrouble(TROUBLES[trouble]));
+continueSearch().catch((failure) => showBanner(FAILURE_MESSAGES[failure]));

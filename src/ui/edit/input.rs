@@ -1,4 +1,4 @@
-//! The kind of input that a value is changed in, and reading what was typed there.
+//! Choosing the kind of input in which a value is edited, and reading what was typed there.
 
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -6,47 +6,41 @@ use serde_json::value::RawValue;
 use crate::json::{Kind, Node, allows_type, branches, has_type};
 use crate::protocol::Json;
 use crate::tools::MASK;
-use crate::ui::arguments::Part;
+use crate::ui::arguments::ArgumentPart;
 use crate::ui::escape::has_spelt_out;
 use crate::visible::{visible, visible_json};
 
-/// Longer text gets several lines.
+/// Text longer than this gets an input of several lines.
 const LONGEST_LINE: usize = 60;
 
 #[derive(Clone)]
-pub enum Input {
+pub enum InputKind {
     Line,
     Lines,
     Date,
-    /// A phone's keypad for numbers may have no minus.
+    /// A phone's keypad for numbers may lack a minus, so it is asked for only if no minus is
+    /// needed.
     Number {
         may_be_negative: bool,
     },
-    /// Each value as JSON, and in words.
+    /// A list to choose from, with each value as JSON and in words.
     Choice(Vec<(String, String)>),
-    /// For all else, and for text with characters that an input would obey or lose.
+    /// For any other value, and for text with characters that a browser's input would act on or
+    /// lose.
     Json,
-    /// It cannot be changed, for this reason.
+    /// The value cannot be changed, for this reason.
     Locked(&'static str),
 }
 
-impl Input {
-    /// By the value that the part has, and else by its schema.
-    pub fn of(part: &Part) -> Self {
+impl InputKind {
+    /// Chooses by the value that the part has, or else by its schema.
+    pub fn of(part: &ArgumentPart) -> Self {
         let node = part.node.filter(|node| node.kind() != Kind::Null);
         let text = node.and_then(Node::as_str);
         if text.as_deref() == Some(MASK) {
             return Self::Locked("A secret");
         }
-        let kind = node.map(Node::kind).or_else(|| {
-            let kinds = [
-                ("string", Kind::String),
-                ("number", Kind::Number),
-                ("integer", Kind::Number),
-                ("boolean", Kind::Bool),
-            ];
-            kinds.into_iter().find(|(name, _)| allows_type(part.schema, name)).map(|(_, kind)| kind)
-        });
+        let kind = node.map(Node::kind).or_else(|| kind_in_schema(part.schema));
         if let Some(choices) = choices(part, kind) {
             return Self::Choice(choices);
         }
@@ -58,7 +52,9 @@ impl Input {
             (Some(Kind::String), text) if is_date(part, &text) => Self::Date,
             (Some(Kind::String), _) => Self::Line,
             (Some(Kind::Number), _) => {
-                let least = |it: &Value| it["minimum"].as_f64().or(it["exclusiveMinimum"].as_f64());
+                let least = |branch: &Value| {
+                    branch["minimum"].as_f64().or(branch["exclusiveMinimum"].as_f64())
+                };
                 let is_unsigned = branches(part.schema).filter_map(least).any(|least| least >= 0.0);
                 Self::Number { may_be_negative: !is_unsigned }
             }
@@ -82,7 +78,7 @@ impl Input {
     }
 
     /// The JSON of what was typed. `None` leaves the part out.
-    pub fn read(&self, typed: &str, part: &Part) -> Result<Option<String>, String> {
+    pub fn read(&self, typed: &str, part: &ArgumentPart) -> Result<Option<String>, String> {
         let is_text = matches!(self, Self::Line | Self::Lines);
         if typed.is_empty() && allows_null(part) {
             return Ok(Some("null".to_owned()));
@@ -108,23 +104,36 @@ impl Input {
     }
 }
 
-/// A browser's input for dates would drop any other text.
-fn is_date(part: &Part, text: &str) -> bool {
+fn kind_in_schema(schema: &Value) -> Option<Kind> {
+    let kinds = [
+        ("string", Kind::String),
+        ("number", Kind::Number),
+        ("integer", Kind::Number),
+        ("boolean", Kind::Bool),
+    ];
+    kinds.into_iter().find(|(name, _)| allows_type(schema, name)).map(|(_, kind)| kind)
+}
+
+/// Whether a date input can hold `text`. A browser drops any text there that is not an ISO date.
+fn is_date(part: &ArgumentPart, text: &str) -> bool {
     let is_iso = text.parse::<jiff::civil::Date>().is_ok_and(|date| date.to_string() == text);
     branches(part.schema).any(|branch| branch["format"] == "date") && (is_iso || text.is_empty())
 }
 
-/// As `int | str` does. A `Decimal` takes only text of a certain pattern.
-fn takes_any_text(part: &Part) -> bool {
-    branches(part.schema)
-        .any(|it| has_type(it, "string") && it.as_object().is_some_and(|it| it.len() == 1))
+/// Whether the schema allows any string, as that of `int | str` does. A `Decimal` allows only
+/// strings of a certain pattern.
+fn takes_any_text(part: &ArgumentPart) -> bool {
+    branches(part.schema).any(|branch| {
+        has_type(branch, "string") && branch.as_object().is_some_and(|keywords| keywords.len() == 1)
+    })
 }
 
-fn allows_null(part: &Part) -> bool {
+fn allows_null(part: &ArgumentPart) -> bool {
     allows_type(part.schema, "null")
 }
 
-/// A phone may have only a comma. Before one or two digits, that cannot stand for thousands.
+/// The JSON number that was typed, if it is one. A phone's keypad may have only a comma, so a comma
+/// before one or two digits is read as a decimal point: it cannot separate thousands there.
 fn number(typed: &str) -> Option<String> {
     let text = match typed.split_once(',') {
         Some((whole, fraction)) if fraction.len() <= 2 => format!("{whole}.{fraction}"),
@@ -133,8 +142,9 @@ fn number(typed: &str) -> Option<String> {
     serde_json::from_str::<serde_json::Number>(&text).is_ok().then_some(text)
 }
 
-/// `None` unless the schema lists all that the part may be, its present value among them.
-fn choices(part: &Part, kind: Option<Kind>) -> Option<Vec<(String, String)>> {
+/// The values to choose from. `None` unless the schema lists every value that the part may have,
+/// and the part's present value is among them.
+fn choices(part: &ArgumentPart, kind: Option<Kind>) -> Option<Vec<(String, String)>> {
     let listed = branches(part.schema).filter_map(|branch| branch["enum"].as_array()).flatten();
     let mut values: Vec<_> = listed.filter(|value| !value.is_null()).cloned().collect();
     if values.is_empty() && kind == Some(Kind::Bool) {
@@ -146,11 +156,14 @@ fn choices(part: &Part, kind: Option<Kind>) -> Option<Vec<(String, String)>> {
     }
     let in_words = |value: &Value| match value {
         Value::String(text) => text.clone(),
-        Value::Bool(yes) => if *yes { "Yes" } else { "No" }.to_owned(),
+        Value::Bool(true) => "Yes".to_owned(),
+        Value::Bool(false) => "No".to_owned(),
         other => other.to_string(),
     };
-    let unset =
-        (present.is_none() || allows_null(part)).then(|| (String::new(), "Not set".to_owned()));
-    let each = values.iter().map(|value| (visible_json(&value.to_string()), in_words(value)));
-    Some(unset.into_iter().chain(each).collect())
+    let mut choices = Vec::new();
+    if present.is_none() || allows_null(part) {
+        choices.push((String::new(), "Not set".to_owned()));
+    }
+    choices.extend(values.iter().map(|value| (visible_json(&value.to_string()), in_words(value))));
+    Some(choices)
 }

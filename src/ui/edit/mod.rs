@@ -8,28 +8,29 @@ use std::mem::discriminant;
 
 use serde_json::Value;
 
-pub use self::input::Input;
-use super::arguments::Part;
+pub use self::input::InputKind;
+use super::arguments::ArgumentPart;
 use crate::json::{Document, Kind, pointer_step};
 use crate::protocol::{Issue, Json};
 
 /// What was posted, by the names of the fields.
-pub type Typed = HashMap<String, String>;
+pub type PostedFields = HashMap<String, String>;
 
-pub struct Field {
+pub struct FormField {
     pub name: String,
     pub label: String,
     pub help: String,
-    pub input: Input,
+    pub input: InputKind,
     pub text: String,
     pub errors: Vec<String>,
-    /// The items of lists that end with this field.
+    /// The checkboxes of the list items whose last field this is.
     pub removals: Vec<Removal>,
-    /// Where it stands in the edit, which may have fewer items before it.
+    /// The field's JSON pointer in the edited arguments. That differs from its place in the form
+    /// once an earlier item has been removed.
     path_in_edit: String,
 }
 
-/// A box that takes an item out of its list.
+/// A checkbox that removes an item from its list.
 pub struct Removal {
     pub name: String,
     pub label: String,
@@ -37,41 +38,43 @@ pub struct Removal {
 }
 
 pub struct EditForm {
-    pub fields: Vec<Field>,
-    /// `None` if a field cannot be read.
+    pub fields: Vec<FormField>,
+    /// The edited arguments. `None` if what was typed in some field cannot be read.
     pub edit: Option<Json>,
 }
 
-struct Builder<'a> {
-    typed: &'a Typed,
+struct FormBuilder<'a> {
+    typed: &'a PostedFields,
     fixed: &'a [String],
-    fields: Vec<Field>,
+    fields: Vec<FormField>,
 }
 
 impl EditForm {
-    pub fn new(arguments: &Json, schema: &Value, fixed: &[String], typed: &Typed) -> Self {
+    pub fn new(arguments: &Json, schema: &Value, fixed: &[String], typed: &PostedFields) -> Self {
         let document = Document::parse(arguments.text());
-        let mut builder = Builder { typed, fixed, fields: Vec::new() };
-        let text = builder.add(&Part::root(document.root(), schema), "");
-        let is_read = builder.fields.iter().all(|field| field.errors.is_empty());
-        Self { edit: text.filter(|_| is_read).map(Json::from_text), fields: builder.fields }
+        let mut builder = FormBuilder { typed, fixed, fields: Vec::new() };
+        let text = builder.add(&ArgumentPart::root(document.root(), schema), "");
+        let has_errors = builder.fields.iter().any(|field| !field.errors.is_empty());
+        let edit = if has_errors { None } else { text.map(Json::from_text) };
+        Self { edit, fields: builder.fields }
     }
 
-    /// What would have to be typed here to get `other`. `None` if that has other fields.
-    pub fn typed_for(&self, other: Self) -> Option<Typed> {
-        let is_alike = |(own, other): (&Field, &Field)| {
+    /// What would have to be typed in this form to get `other`'s values. `None` if `other` has
+    /// different fields.
+    pub fn typed_for(&self, other: Self) -> Option<PostedFields> {
+        let is_alike = |(own, other): (&FormField, &FormField)| {
             own.label == other.label && discriminant(&own.input) == discriminant(&other.input)
         };
         let are_alike = self.fields.len() == other.fields.len()
             && self.fields.iter().zip(&other.fields).all(is_alike);
-        are_alike.then(|| other.fields.into_iter().map(|it| (it.name, it.text)).collect())
+        are_alike.then(|| other.fields.into_iter().map(|field| (field.name, field.text)).collect())
     }
 
-    /// Puts each issue beside its field, and gives back those that have none.
-    pub fn place<'i>(&mut self, issues: &'i [Issue]) -> Vec<&'i Issue> {
+    /// Puts each issue beside its field, and gives back the issues that belong to no field.
+    pub fn attach_issues<'i>(&mut self, issues: &'i [Issue]) -> Vec<&'i Issue> {
         let mut unplaced = Vec::new();
         for issue in issues {
-            let holds = |field: &&mut Field| {
+            let holds = |field: &&mut FormField| {
                 let rest = issue.path.strip_prefix(&field.path_in_edit);
                 rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
             };
@@ -84,31 +87,35 @@ impl EditForm {
     }
 }
 
-impl Builder<'_> {
-    /// Adds the part's fields, and gives its JSON. `None` leaves it out.
-    fn add(&mut self, part: &Part, path_in_edit: &str) -> Option<String> {
+impl FormBuilder<'_> {
+    /// Adds the fields of a part, and gives the part's JSON after the edit. `None` leaves the part
+    /// out.
+    fn add(&mut self, part: &ArgumentPart, path_in_edit: &str) -> Option<String> {
         let is_fixed =
             self.fixed.iter().any(|name| path_in_edit == format!("/{}", pointer_step(name)));
-        let Some(node) = part.node.filter(|_| !part.parts.is_empty() && !is_fixed) else {
-            let input = if is_fixed { Input::Locked("Set by the tool") } else { Input::of(part) };
-            return self.add_field(part, input, path_in_edit);
-        };
+        if is_fixed {
+            return self.add_field(part, InputKind::Locked("Set by the tool"), path_in_edit);
+        }
+        if part.parts.is_empty() {
+            return self.add_field(part, InputKind::of(part), path_in_edit);
+        }
         let mut texts = Vec::new();
         for inner in &part.parts {
-            let step = inner.key.as_deref().map_or(texts.len().to_string(), pointer_step);
-            let path = format!("{path_in_edit}/{step}");
-            texts.extend(match &inner.key {
+            let text = match &inner.key {
                 Some(key) => {
-                    self.add(inner, &path).map(|it| format!("{}:{it}", Json::of(key).text()))
+                    let value = self.add(inner, &format!("{path_in_edit}/{}", pointer_step(key)));
+                    value.map(|value| format!("{}:{value}", Json::of(key).text()))
                 }
-                None => self.add_item(inner, &path),
-            });
+                None => self.add_item(inner, &format!("{path_in_edit}/{}", texts.len())),
+            };
+            texts.extend(text);
         }
-        let (open, close) = if node.kind() == Kind::Array { ('[', ']') } else { ('{', '}') };
+        let is_array = part.node.is_some_and(|node| node.kind() == Kind::Array);
+        let (open, close) = if is_array { ('[', ']') } else { ('{', '}') };
         Some(format!("{open}{}{close}", texts.join(",")))
     }
 
-    fn add_item(&mut self, item: &Part, path_in_edit: &str) -> Option<String> {
+    fn add_item(&mut self, item: &ArgumentPart, path_in_edit: &str) -> Option<String> {
         let first = self.fields.len();
         let text = self.add(item, path_in_edit);
         if item.node.is_none() {
@@ -118,30 +125,45 @@ impl Builder<'_> {
         let name = format!("{}-remove-{}", last.name, last.removals.len());
         let is_checked = self.typed.contains_key(&name);
         last.removals.push(Removal { name, label: item.label.clone(), is_checked });
-        for field in self.fields[first..].iter_mut().filter(|_| is_checked) {
+        if !is_checked {
+            return text;
+        }
+        // What was typed in an item that is removed does not have to be readable.
+        for field in &mut self.fields[first..] {
             field.errors.clear();
         }
-        text.filter(|_| !is_checked)
+        None
     }
 
-    fn add_field(&mut self, part: &Part, input: Input, path_in_edit: &str) -> Option<String> {
-        let (name, initial) = (format!("field-{}", self.fields.len()), input.text_of(part.node));
+    fn add_field(
+        &mut self,
+        part: &ArgumentPart,
+        input: InputKind,
+        path_in_edit: &str,
+    ) -> Option<String> {
+        let name = format!("field-{}", self.fields.len());
+        let initial = input.text_of(part.node);
         let text = self.typed.get(&name).unwrap_or(&initial).clone();
-        let mut value = Ok(part.node.map(|node| node.text().to_owned()));
-        if text != initial && !matches!(input, Input::Locked(_)) {
-            value = input.read(&text, part);
-        }
-        self.fields.push(Field {
+        let read = if text == initial || matches!(input, InputKind::Locked(_)) {
+            Ok(part.node.map(|node| node.text().to_owned()))
+        } else {
+            input.read(&text, part)
+        };
+        let (value, errors) = match read {
+            Ok(value) => (value, Vec::new()),
+            Err(error) => (None, vec![error]),
+        };
+        self.fields.push(FormField {
             name,
             label: if part.label.is_empty() { "Arguments".to_owned() } else { part.label.clone() },
             help: part.help.clone(),
             input,
             text,
-            errors: value.as_ref().err().cloned().into_iter().collect(),
+            errors,
             removals: Vec::new(),
             path_in_edit: path_in_edit.to_owned(),
         });
-        value.ok().flatten()
+        value
     }
 }
 
@@ -163,7 +185,7 @@ mod tests {
         let mut form = edit_of(r#"{"a/b": [1, 2, 3.10]}"#, &Value::Null, &typed);
         assert_eq!(form.edit.as_ref().unwrap().text(), r#"{"a/b":[2.50,3.10]}"#);
         let issue = |path: &str| Issue { path: path.into(), message: "no".into() };
-        assert_eq!(form.place(&[issue("/a~1b/0"), issue("/a~1b")]), [&issue("/a~1b")]);
+        assert_eq!(form.attach_issues(&[issue("/a~1b/0"), issue("/a~1b")]), [&issue("/a~1b")]);
         assert_eq!(form.fields.iter().map(|it| it.errors.len()).collect::<Vec<_>>(), [0, 1, 0]);
     }
 

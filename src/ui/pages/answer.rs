@@ -1,4 +1,5 @@
-//! What the form of a request posts: an answer, or a step on the way to an edited one.
+//! Handling what a request's form posts: an answer, or a stage on the way to an answer with edited
+//! arguments.
 
 use axum::Form;
 use axum::extract::Path;
@@ -7,39 +8,45 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Redirect};
 use serde_json::value::RawValue;
 
-use super::request::{RequestPage, Step};
+use super::request::{FormStage, RequestPage};
 use crate::executor::Origin;
 use crate::json;
 use crate::protocol::{Decision, Error, ErrorKind, Json, RespondParams};
 use crate::report::json_line;
-use crate::ui::edit::{EditForm, Typed};
-use crate::ui::page::{Problem, Rendered, Visit};
+use crate::ui::edit::{EditForm, PostedFields};
+use crate::ui::page::{ProblemPage, Rendered, Visit};
 use crate::ui::rows::rows_of_edit;
 use crate::visible::visible_json;
 
 const LONGEST_REASON: usize = 4000;
-/// Indenting multiplies the size of what is larger.
+/// Larger arguments are not indented for editing, because indenting can multiply their size.
 const MOST_INDENTED_BYTES: usize = 16 << 10;
+
+const SEE_FIELDS: &str = "Nothing was sent. Correct what is marked below.";
 
 struct Answering {
     visit: Visit,
     page: RequestPage,
-    typed: Typed,
+    typed: PostedFields,
 }
 
-pub async fn take(
+pub async fn submit(
     visit: Visit,
     Path(id): Path<String>,
-    form: Result<Form<Typed>, FormRejection>,
+    form: Result<Form<PostedFields>, FormRejection>,
 ) -> Rendered {
     let Form(mut typed) = form.map_err(|rejection| {
-        Problem::new(rejection.status(), "The form could not be read", rejection.body_text())
+        ProblemPage::new(rejection.status(), "The form could not be read", rejection.body_text())
     })?;
     // A browser sends each line break as CRLF.
-    typed.values_mut().for_each(|text| *text = text.replace("\r\n", "\n"));
+    for text in typed.values_mut() {
+        *text = text.replace("\r\n", "\n");
+    }
     let mut take = |name| typed.remove(name).unwrap_or_default();
-    let (action, shown, reason, edit) =
-        (take("action"), take("shown"), take("reason"), take("edit"));
+    let action = take("action");
+    let shown = take("shown");
+    let reason = take("reason");
+    let edit = take("edit");
     let mut page = RequestPage::load(&visit, &id).await?;
     page.reason = reason.trim().to_owned();
     if shown != page.shown_digest() {
@@ -53,21 +60,18 @@ pub async fn take(
         "approve" => return answering.send(Decision::Approve, None).await,
         "deny" => return answering.send(Decision::Deny, None).await,
         "approve-edit" => {
-            let edit = read_json(&edit).map_err(Problem::bad_request)?;
-            answering.page.step = answering.confirmation(&edit, &edit);
+            let edit = read_json(&edit).map_err(ProblemPage::bad_request)?;
+            answering.page.stage = answering.confirmation(&edit, &edit);
             return answering.send(Decision::Approve, Some(edit)).await;
         }
         "edit" => answering.begin_editing(),
-        "edit-json" => answering.page.step = answering.editing_json(),
+        "edit-json" => answering.page.stage = answering.editing_json(),
         "review" => answering.review().await?,
-        _ => return Err(Problem::bad_request("The form names no action.")),
+        _ => return Err(ProblemPage::bad_request("The form names no action.")),
     }
     let is_refused = !answering.page.refusals.is_empty();
-    Ok(answering.page.respond(if is_refused {
-        StatusCode::UNPROCESSABLE_ENTITY
-    } else {
-        StatusCode::OK
-    }))
+    let status = if is_refused { StatusCode::UNPROCESSABLE_ENTITY } else { StatusCode::OK };
+    Ok(answering.page.respond(status))
 }
 
 impl Answering {
@@ -77,7 +81,7 @@ impl Answering {
             decision,
             arguments,
             reason: Some(self.page.reason.clone()).filter(|reason| !reason.is_empty()),
-            by: Some(self.visit.person.name.clone()),
+            by: Some(self.visit.visitor.name.clone()),
         }
     }
 
@@ -95,11 +99,12 @@ impl Answering {
         let id = params.approval_id.clone();
         let Err(error) = self.visit.app.executor.respond(params, Origin::of_outside_answer()).await
         else {
-            self.visit.app.news.refresh(self.visit.store()).await?;
+            self.visit.app.inbox_watcher.refresh(self.visit.store()).await?;
             return Ok(Redirect::to(&format!("/requests/{id}")).into_response());
         };
         let mut page = RequestPage::load(&self.visit, &id).await?;
-        (page.step, page.reason) = (self.page.step, self.page.reason);
+        page.stage = self.page.stage;
+        page.reason = self.page.reason;
         page.refusals.push(refusal(error)?);
         Ok(page.respond(StatusCode::CONFLICT))
     }
@@ -114,89 +119,108 @@ impl Answering {
         )
     }
 
-    /// After a refusal, it begins with what was refused, so that one slip does not cost the rest.
+    /// After an edit was refused, the form begins with that edit, so that one mistake does not cost
+    /// the other changes.
     fn begin_editing(&mut self) {
         let RequestPage { refused_edit, briefing, .. } = &self.page;
-        if let Some(edit) = refused_edit.as_ref().filter(|_| self.typed.is_empty()) {
+        if self.typed.is_empty()
+            && let Some(edit) = refused_edit
+        {
             let refused = EditForm::new(edit, &briefing.schema, &briefing.fixed, &self.typed);
             self.typed = self.form().typed_for(refused).unwrap_or_default();
         }
-        self.page.step = self.editing(self.form());
+        self.page.stage = self.editing(self.form());
     }
 
-    /// Once the visitor has turned to JSON, it stays that.
-    fn editing(&self, form: EditForm) -> Step {
-        self.typed.get("json").cloned().map_or(Step::Edit(form.fields), Step::EditJson)
+    /// Once the visitor has switched to editing JSON, the form stays that way.
+    fn editing(&self, form: EditForm) -> FormStage {
+        match self.typed.get("json") {
+            Some(json) => FormStage::EditJson(json.clone()),
+            None => FormStage::Edit(form.fields),
+        }
     }
 
-    fn editing_json(&self) -> Step {
+    fn editing_json(&self) -> FormStage {
         let so_far = self.form().edit.unwrap_or(self.page.approval.request.call.arguments.clone());
-        let tree = Some(so_far.text()).filter(|text| text.len() <= MOST_INDENTED_BYTES);
-        let indented = tree.and_then(|text| json::parse(text).ok()).map(|tree| format!("{tree:#}"));
-        Step::EditJson(visible_json(indented.as_deref().unwrap_or(so_far.text())))
+        let text = so_far.text();
+        if text.len() <= MOST_INDENTED_BYTES
+            && let Ok(tree) = json::parse(text)
+        {
+            return FormStage::EditJson(visible_json(&format!("{tree:#}")));
+        }
+        FormStage::EditJson(visible_json(text))
     }
 
     /// `values` are what the edit comes to, with defaults filled in.
-    fn confirmation(&self, edit: &Json, values: &Json) -> Step {
+    fn confirmation(&self, edit: &Json, values: &Json) -> FormStage {
         let asked = &self.page.approval.request.call.arguments;
-        Step::Confirm {
+        FormStage::Confirm {
             rows: rows_of_edit(asked, values, &self.page.briefing.schema),
             edit: json_line(edit),
             typed: self.typed.clone().into_iter().collect(),
         }
     }
 
-    /// Checks the edit as if it were sent. If it passes, the change is shown, and else the errors.
-    async fn review(&mut self) -> Result<(), Problem> {
-        const SEE_FIELDS: &str = "Nothing was sent. Correct what is marked below.";
+    /// Checks the edit as if it were sent. If the edit passes, the page shows what it changes.
+    /// Otherwise the page shows the form again, with the errors.
+    async fn review(&mut self) -> Result<(), ProblemPage> {
         let mut form = self.form();
         let edit = match self.typed.get("json") {
             Some(text) => read_json(text),
             None => form.edit.clone().ok_or_else(|| SEE_FIELDS.to_owned()),
         };
-        let refusals = match edit {
+        self.page.refusals = match edit {
             Err(refusal) => vec![refusal],
             Ok(edit) => {
                 let params = self.params(Decision::Approve, Some(edit.clone()));
-                let error = match self.visit.app.executor.preview(&params).await {
+                match self.visit.app.executor.preview(&params).await {
                     Ok(values) => {
-                        self.page.step = self.confirmation(&edit, &values);
+                        self.page.stage = self.confirmation(&edit, &values);
                         return Ok(());
                     }
-                    Err(error) => error,
-                };
-                match error.kind() {
-                    ErrorKind::InvalidArguments { issues } if !self.typed.contains_key("json") => {
-                        let unplaced = form.place(issues);
-                        let see_fields =
-                            (unplaced.len() < issues.len()).then(|| SEE_FIELDS.to_owned());
-                        see_fields
-                            .into_iter()
-                            .chain(unplaced.iter().map(|it| it.message.clone()))
-                            .collect()
-                    }
-                    _ => vec![refusal(error)?],
+                    Err(error) => self.explain_in_form(error, &mut form)?,
                 }
             }
         };
-        (self.page.step, self.page.refusals) = (self.editing(form), refusals);
+        self.page.stage = self.editing(form);
         Ok(())
+    }
+
+    /// Puts what `error` says about single arguments beside their fields, and gives the messages
+    /// for the top of the form.
+    fn explain_in_form(
+        &self,
+        error: Error,
+        form: &mut EditForm,
+    ) -> Result<Vec<String>, ProblemPage> {
+        let issues = match error.kind() {
+            ErrorKind::InvalidArguments { issues } if !self.typed.contains_key("json") => issues,
+            _ => return Ok(vec![refusal(error)?]),
+        };
+        let without_field = form.attach_issues(issues);
+        let mut messages = Vec::new();
+        if without_field.len() < issues.len() {
+            messages.push(SEE_FIELDS.to_owned());
+        }
+        messages.extend(without_field.iter().map(|issue| issue.message.clone()));
+        Ok(messages)
     }
 }
 
 /// Repeated keys are refused here, so that the change which is shown is the one that is sent.
 fn read_json(text: &str) -> Result<Json, String> {
     let raw: &RawValue =
-        serde_json::from_str(text).map_err(|it| format!("This is not JSON: {it}."))?;
-    match json::Document::parse_strictly(raw.get()).map(|it| it.root().kind()) {
+        serde_json::from_str(text).map_err(|error| format!("This is not JSON: {error}."))?;
+    match json::Document::parse_strictly(raw.get()).map(|document| document.root().kind()) {
         Ok(json::Kind::Object) => Ok(raw.into()),
         Ok(_) => Err("The arguments must be a JSON object.".to_owned()),
         Err(cause) => Err(format!("The arguments cannot be read: {cause}.")),
     }
 }
 
-/// The executor's messages are written for a model. This is for the person.
-fn refusal(error: Error) -> Result<String, Problem> {
+/// Rewords an error for the person who answers, because the executor's messages are written for a
+/// model.
+fn refusal(error: Error) -> Result<String, ProblemPage> {
     Ok(match error.kind() {
         ErrorKind::StoreFailed => return Err(error.into()),
         ErrorKind::Denied { reason } => {

@@ -4,7 +4,7 @@ use axum::extract::Path;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 
-use crate::ui::page::{Problem, Rendered};
+use crate::ui::page::{ProblemPage, Rendered};
 
 const STYLE: &str = concat!(
     include_str!("../assets/base.css"),
@@ -19,7 +19,7 @@ pub async fn send(Path(name): Path<String>) -> Rendered {
         "style.css" => ("text/css; charset=utf-8", STYLE),
         "page.js" => ("text/javascript; charset=utf-8", include_str!("../assets/page.js")),
         "icon.svg" => ("image/svg+xml", include_str!("../assets/icon.svg")),
-        _ => return Err(Problem::not_found("Check the address.")),
+        _ => return Err(ProblemPage::not_found("Check the address.")),
     };
     Ok(([(CONTENT_TYPE, media_type)], text).into_response())
 }

@@ -9,39 +9,43 @@ use crate::protocol::Time;
 use crate::report::span;
 use crate::rules::Amount;
 use crate::store::{Account, clock};
-use crate::ui::page::{Frame, Rendered, Visit, render};
+use crate::ui::page::{PageFrame, Rendered, Visit, render};
 
-/// The store gives accounts in the order of their digests, so only those of one page are sorted.
+/// About how many accounts a page has. The store gives accounts in the order of their digests, so
+/// they are sorted only within a page.
 const PAGE: usize = 600;
 
 #[derive(Deserialize)]
-pub struct Cursor {
+pub struct BudgetsParams {
     #[serde(default)]
     after: String,
 }
 
 #[derive(Template)]
 #[template(path = "budgets.html")]
-struct Budgets {
-    frame: Frame,
-    uses: Vec<Use>,
+struct BudgetsPage {
+    frame: PageFrame,
+    uses: Vec<AccountUsage>,
     next: Option<String>,
 }
 
-struct Use {
+struct AccountUsage {
     budget: String,
     per: Option<String>,
     used: Amount,
     max: Amount,
     left: Amount,
-    /// Of `max`, from 0 to 1.
+    /// The share of `max` that is used, from 0 to 1.
     share: f64,
     window: Option<String>,
     frees_at: Option<Time>,
 }
 
-pub async fn show(visit: Visit, Query(Cursor { mut after }): Query<Cursor>) -> Rendered {
-    let mut page = Budgets { frame: visit.frame("/budgets"), uses: Vec::new(), next: None };
+pub async fn show(
+    visit: Visit,
+    Query(BudgetsParams { mut after }): Query<BudgetsParams>,
+) -> Rendered {
+    let mut page = BudgetsPage { frame: visit.frame("/budgets"), uses: Vec::new(), next: None };
     let mut read = 0;
     loop {
         let accounts = visit.store().accounts_after(&after).await?;
@@ -50,16 +54,21 @@ pub async fn show(visit: Visit, Query(Cursor { mut after }): Query<Cursor>) -> R
             page.next = Some(after);
             break;
         }
-        (read, after) = (read + accounts.len(), last.terms.account.clone());
-        page.uses.extend(accounts.into_iter().map(Use::of).filter(|it| !it.used.is_zero()));
+        read += accounts.len();
+        after = last.terms.account.clone();
+        page.uses.extend(
+            accounts.into_iter().map(AccountUsage::of).filter(|usage| !usage.used.is_zero()),
+        );
     }
     page.uses.sort_by(|a, b| b.share.total_cmp(&a.share).then(a.budget.cmp(&b.budget)));
     Ok(render(StatusCode::OK, &page))
 }
 
-impl Use {
+impl AccountUsage {
     fn of(account: Account) -> Self {
-        let (used, frees_at, terms) = (account.used(), account.next_frees_at(), account.terms);
+        let used = account.used();
+        let frees_at = account.next_frees_at();
+        let terms = account.terms;
         let roughly = |amount: &Amount| amount.to_string().parse().unwrap_or(f64::MAX);
         Self {
             budget: terms.budget,
@@ -74,7 +83,7 @@ impl Use {
     }
 }
 
-/// "1 d 0 h" is "1 d".
-fn without_zero(span: String) -> String {
-    span.split(" 0 ").next().unwrap_or_default().to_owned()
+/// Shortens a duration such as "1 d 0 h" to "1 d".
+fn without_zero(duration: String) -> String {
+    duration.split(" 0 ").next().unwrap_or_default().to_owned()
 }

@@ -1,58 +1,62 @@
-//! One call's whole story.
+//! One call, with its arguments, its result and each of its events.
 
 use askama::Template;
 use axum::extract::Path;
 use axum::http::StatusCode;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::filters::Filters;
 use crate::protocol::{Json, LedgerEntry, Time};
 use crate::report::{describe, epilogue, error_details, error_message, short_id, span};
 use crate::store::{Event, Label, Step, Story, outcome};
-use crate::ui::page::{Frame, Problem, Rendered, Visit, render};
-use crate::ui::rows::{Row, rows_of_edit, rows_without_schema};
+use crate::ui::page::{PageFrame, ProblemPage, Rendered, Visit, render};
+use crate::ui::rows::{ValueRow, rows_of_edit, rows_without_schema};
 use crate::ui::wording::{CallLine, in_words};
+
+const TIMELINE: &str = "/ledger/timeline";
 
 #[derive(Template)]
 #[template(path = "call.html")]
-struct Call<'a> {
-    frame: Frame,
+struct CallPage<'a> {
+    frame: PageFrame,
     story: &'a Story,
     entry: &'a LedgerEntry,
     line: CallLine,
 }
 
-struct Told {
+struct EventLine {
     at: Time,
-    /// Since the call was received.
+    /// The time since the call was received.
     after: String,
     verb: String,
     detail: String,
-    /// The process that wrote it, if that is not the one that received the call.
+    /// The session that wrote the event, if that is not the session that received the call.
     elsewhere: Option<String>,
 }
 
-struct Link {
+struct RelatedLink {
     name: &'static str,
     text: String,
     href: String,
 }
 
 pub async fn show(visit: Visit, Path(id): Path<String>) -> Rendered {
-    let (frame, story) = (visit.frame("/ledger"), visit.store().story_of(&id).await?);
-    let story =
-        story.ok_or_else(|| Problem::not_found("No call has this id. It may have been pruned."))?;
-    let (entry, line) = (&story.entry, CallLine::of(&story.entry));
-    Ok(render(StatusCode::OK, &Call { frame, story: &story, entry, line }))
+    let frame = visit.frame("/ledger");
+    let story = visit.store().story_of(&id).await?;
+    let story = story
+        .ok_or_else(|| ProblemPage::not_found("No call has this id. It may have been pruned."))?;
+    let entry = &story.entry;
+    let line = CallLine::of(entry);
+    Ok(render(StatusCode::OK, &CallPage { frame, story: &story, entry, line }))
 }
 
-impl Call<'_> {
-    fn steps(&self) -> Vec<Told> {
-        let told = |step: &Step| {
+impl CallPage<'_> {
+    fn event_lines(&self) -> Vec<EventLine> {
+        let line = |step: &Step| {
             let utc = |time: Time| time.0.strftime("%F %T UTC").to_string();
             let (verb, detail) = describe(&step.event, utc);
             let after = step.at.0.duration_since(self.entry.received_at.0).as_secs_f64();
             let is_elsewhere = *step.session_id != self.entry.session_id;
-            Told {
+            EventLine {
                 at: step.at,
                 after: span(after.max(0.0)),
                 verb: in_words(&verb),
@@ -60,46 +64,52 @@ impl Call<'_> {
                 elsewhere: is_elsewhere.then(|| short_id(&step.session_id)),
             }
         };
-        // That a deferred call was told to wait is no news after the step that asked.
-        let is_news = |step: &&Step| !matches!(&step.event, Event::Finished { outcome, .. } if outcome == outcome::PENDING);
-        self.story.steps.iter().filter(is_news).map(told).collect()
+        // The event that asked for approval already says that the call was told to wait.
+        let is_pending_answer = |event: &Event| matches!(event, Event::Finished { outcome, .. } if outcome == outcome::PENDING);
+        self.story.steps.iter().filter(|step| !is_pending_answer(&step.event)).map(line).collect()
     }
 
-    fn arguments(&self) -> Vec<Row> {
+    fn arguments(&self) -> Vec<ValueRow> {
         rows_of_edit(&self.entry.arguments, self.entry.final_arguments(), &serde_json::Value::Null)
     }
 
-    fn context(&self) -> Vec<Row> {
+    fn context(&self) -> Vec<ValueRow> {
         rows_without_schema(&Json::of(&self.entry.context))
     }
 
-    fn links(&self) -> Vec<Link> {
-        let (entry, mut links) = (self.entry, Vec::new());
-        let mut add_filter = |name, label: Label, page, set: fn(&mut Filters) -> &mut String| {
-            let Some(text) = label.of(&entry.context) else { return };
-            let mut filters = Filters::default();
-            set(&mut filters).clone_from(&text);
-            links.push(Link { name, text, href: format!("{page}?{}", filters.query()) });
-        };
-        add_filter("User", Label::User, "/ledger", |it| &mut it.user);
-        add_filter("Agent", Label::Agent, "/ledger", |it| &mut it.agent);
-        add_filter("Thread", Label::Thread, "/ledger/timeline", |it| &mut it.thread);
-        add_filter("Run", Label::Run, "/ledger/timeline", |it| &mut it.run);
+    fn links(&self) -> Vec<RelatedLink> {
+        let entry = self.entry;
         let approval = entry.approval.as_ref();
-        for (name, page, id) in [
-            ("Called by", "calls", entry.parent.as_ref()),
-            (
-                "Repeats",
-                "calls",
-                entry.repeats.as_ref().or(approval.and_then(|it| it.repeats.as_ref())),
-            ),
-            ("Request", "requests", approval.map(|it| &it.approval_id)),
-        ] {
-            let Some(id) = id else { continue };
-            let encoded =
-                percent_encoding::utf8_percent_encode(id, percent_encoding::NON_ALPHANUMERIC);
-            links.push(Link { name, text: short_id(id), href: format!("/{page}/{encoded}") });
-        }
-        links
+        let repeats = entry.repeats.as_ref().or(approval.and_then(|asked| asked.repeats.as_ref()));
+        let links = [
+            RelatedLink::to_label("User", "/ledger", "user", Label::User.of(&entry.context)),
+            RelatedLink::to_label("Agent", "/ledger", "agent", Label::Agent.of(&entry.context)),
+            RelatedLink::to_label("Thread", TIMELINE, "thread", Label::Thread.of(&entry.context)),
+            RelatedLink::to_label("Run", TIMELINE, "run", Label::Run.of(&entry.context)),
+            RelatedLink::to_id("Called by", "/calls", entry.parent.as_ref()),
+            RelatedLink::to_id("Repeats", "/calls", repeats),
+            RelatedLink::to_id("Request", "/requests", approval.map(|asked| &asked.approval_id)),
+        ];
+        links.into_iter().flatten().collect()
+    }
+}
+
+impl RelatedLink {
+    /// A link to `page` with one filter set, if the call has a `value` for that filter.
+    fn to_label(
+        name: &'static str,
+        page: &str,
+        filter: &str,
+        value: Option<String>,
+    ) -> Option<Self> {
+        let text = value?;
+        let query = serde_urlencoded::to_string([(filter, &text)]).ok()?;
+        Some(Self { name, text, href: format!("{page}?{query}") })
+    }
+
+    fn to_id(name: &'static str, section: &str, id: Option<&String>) -> Option<Self> {
+        let id = id?;
+        let encoded = utf8_percent_encode(id, NON_ALPHANUMERIC);
+        Some(Self { name, text: short_id(id), href: format!("{section}/{encoded}") })
     }
 }

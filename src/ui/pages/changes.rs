@@ -1,24 +1,28 @@
-//! What an open page asks, again and again, to know when to load itself anew.
+//! The long poll by which an open page learns that it must load itself again.
 
 use std::time::Duration;
 
 use axum::extract::Query;
 use serde::Deserialize;
 
-use crate::ui::page::{Problem, Visit};
+use crate::ui::page::{ProblemPage, Visit};
 
-/// Shorter than any proxy's patience. The session is checked again with each request.
+/// The longest that a poll is held, which is less than a proxy's usual timeout. The visitor's
+/// session is checked again with each poll.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
 #[derive(Deserialize)]
-pub struct After {
+pub struct ChangesParams {
     #[serde(default)]
     version: String,
 }
 
 /// Answers once the requests are no longer those of `version`, or after a while.
-pub async fn wait(visit: Visit, Query(After { version }): Query<After>) -> Result<String, Problem> {
-    _ = tokio::time::timeout(LONGEST_WAIT, visit.app.news.after(&version)).await;
-    let standing = visit.app.news.standing();
-    if standing.is_store_lost { Err(Problem::store_lost()) } else { Ok(standing.version()) }
+pub async fn wait(
+    visit: Visit,
+    Query(ChangesParams { version }): Query<ChangesParams>,
+) -> Result<String, ProblemPage> {
+    _ = tokio::time::timeout(LONGEST_WAIT, visit.app.inbox_watcher.changed_from(&version)).await;
+    let status = visit.app.inbox_watcher.status();
+    if status.is_store_lost { Err(ProblemPage::store_lost()) } else { Ok(status.version()) }
 }

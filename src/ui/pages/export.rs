@@ -10,36 +10,37 @@ use axum::response::IntoResponse;
 use futures_util::{StreamExt, stream};
 use serde::Deserialize;
 
-use super::filters::Filters;
+use super::filters::FilterParams;
 use crate::report::{ExportFormat, Pages};
 use crate::store::StoreError;
-use crate::ui::page::{Problem, Rendered, Visit};
+use crate::ui::page::{ProblemPage, Rendered, Visit};
 
 #[derive(Deserialize)]
-pub struct Wanted {
+pub struct ExportParams {
     format: Option<String>,
 }
 
 pub async fn download(
     visit: Visit,
-    Query(filters): Query<Filters>,
-    Query(wanted): Query<Wanted>,
+    Query(filters): Query<FilterParams>,
+    Query(params): Query<ExportParams>,
 ) -> Rendered {
-    let (format, extension, media_type) = match wanted.format.as_deref() {
+    let (format, extension, media_type) = match params.format.as_deref() {
         Some("csv") => (ExportFormat::Csv, "csv", "text/csv; charset=utf-8"),
         Some("jsonl") | None => (ExportFormat::Jsonl, "jsonl", "application/jsonl"),
-        Some(_) => return Err(Problem::bad_request("A format is csv or jsonl.")),
+        Some(_) => return Err(ProblemPage::bad_request("A format is csv or jsonl.")),
     };
-    let filter = filters.in_store(visit.store()).map_err(Problem::bad_request)?;
+    let filter = filters.in_store(visit.store()).map_err(ProblemPage::bad_request)?;
     let slot = Arc::clone(&visit.app.exports).try_acquire_owned().map_err(|_| {
-        Problem::new(
+        ProblemPage::new(
             StatusCode::TOO_MANY_REQUESTS,
             "Other exports are running",
             "Try again shortly.",
         )
     })?;
     let pages = Pages::of(visit.store(), filter).await?;
-    // An error cuts the connection, so the browser does not take the file for a whole one.
+    // An error cuts the connection, so that the browser does not take a partial file for a whole
+    // one.
     let rows = stream::try_unfold((pages, slot), move |(mut pages, slot)| async move {
         let stories = pages.next().await?;
         Ok::<_, StoreError>(stories.map(|stories| (format.rows(&stories), (pages, slot))))

@@ -1,4 +1,4 @@
-//! The ledger's filters, as they stand in a URL. An empty one is left out.
+//! The ledger's filters, as they are written in a URL. An empty filter is left out.
 
 use serde::{Deserialize, Serialize};
 
@@ -6,12 +6,12 @@ use crate::protocol::Moment;
 use crate::report::parse_outcome;
 use crate::store::{Filter, Store};
 
-/// As an outcome, it stands for every error.
+/// The value of the outcome filter that stands for every error.
 pub const ANY_ERROR: &str = "error";
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Filters {
+pub struct FilterParams {
     #[serde(skip_serializing_if = "String::is_empty")]
     pub q: String,
     #[serde(skip_serializing_if = "String::is_empty")]
@@ -34,11 +34,11 @@ pub struct Filters {
 
 /// The entry that a page begins with.
 #[derive(Deserialize)]
-pub struct Start {
+pub struct PageStart {
     pub from: Option<i64>,
 }
 
-impl Filters {
+impl FilterParams {
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }
@@ -47,13 +47,15 @@ impl Filters {
         serde_urlencoded::to_string(self).unwrap_or_default()
     }
 
-    /// The error names the filter that cannot be read.
+    /// The filter that the store takes. An error names the filter that cannot be read.
     pub fn in_store(&self, store: &Store) -> Result<Filter, String> {
         let given = |text: &str| Some(text.to_owned()).filter(|text| !text.is_empty());
-        let time = |name, text: &str| {
-            let moment = given(text.trim()).map(|text| text.parse::<Moment>()).transpose();
-            let moment = moment.map_err(|cause| format!("{name} cannot be read: {cause}."))?;
-            Ok::<_, String>(moment.map(|moment| moment.as_of(store.now())))
+        let time = |name, text: &str| match text.trim() {
+            "" => Ok(None),
+            text => match text.parse::<Moment>() {
+                Ok(moment) => Ok(Some(moment.as_of(store.now()))),
+                Err(cause) => Err(format!("{name} cannot be read: {cause}.")),
+            },
         };
         let outcome = given(&self.outcome).filter(|outcome| outcome != ANY_ERROR);
         let outcome = outcome.as_deref().map(parse_outcome).transpose();

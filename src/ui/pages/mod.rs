@@ -1,4 +1,4 @@
-//! One file a page. Each gathers what its template in `templates` shows.
+//! One file for each page. Each gathers what its template in `templates` shows.
 
 pub mod answer;
 pub mod assets;

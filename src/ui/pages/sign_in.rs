@@ -1,4 +1,5 @@
-//! Signing in and out. Opening a link only shows a button, since chat apps open links too.
+//! Signing in and out. Opening a sign-in link only shows a button, because chat apps open links
+//! too.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,18 +13,18 @@ use axum::{Extension, Form};
 use serde::Deserialize;
 
 use crate::ui::app::App;
-use crate::ui::connections::Peer;
+use crate::ui::connections::PeerAddress;
 use crate::ui::page::{Rendered, Visit, render};
 
 #[derive(Template)]
 #[template(path = "sign_in.html")]
-struct SignIn<'a> {
+struct SignInPage<'a> {
     next: &'a str,
     refusal: Option<&'a str>,
 }
 
 #[derive(Deserialize)]
-pub struct Submitted {
+pub struct SignInForm {
     /// The whole link, or its token.
     link: String,
     #[serde(default)]
@@ -31,22 +32,22 @@ pub struct Submitted {
 }
 
 pub async fn show() -> Response {
-    render(StatusCode::OK, &SignIn { next: "/", refusal: None })
+    render(StatusCode::OK, &SignInPage { next: "/", refusal: None })
 }
 
-/// In the place of a page that needs a session.
-pub fn needed(page: &Uri) -> Response {
-    let next = page.path_and_query().map_or("/", |it| it.as_str());
-    render(StatusCode::UNAUTHORIZED, &SignIn { next, refusal: None })
+/// The sign-in page, shown instead of a `page` that needs a session.
+pub fn instead_of(page: &Uri) -> Response {
+    let next = page.path_and_query().map_or("/", |path| path.as_str());
+    render(StatusCode::UNAUTHORIZED, &SignInPage { next, refusal: None })
 }
 
 pub async fn submit(
     State(app): State<Arc<App>>,
-    Extension(Peer(peer)): Extension<Peer>,
-    Form(Submitted { link, next }): Form<Submitted>,
+    Extension(PeerAddress(peer)): Extension<PeerAddress>,
+    Form(SignInForm { link, next }): Form<SignInForm>,
 ) -> Rendered {
     let next = if is_own_path(&next) { &next } else { "/" };
-    let refuse = |status, refusal| Ok(render(status, &SignIn { next, refusal: Some(refusal) }));
+    let refuse = |status, refusal| Ok(render(status, &SignInPage { next, refusal: Some(refusal) }));
     if !app.failed_sign_ins.begin(peer) {
         return refuse(
             StatusCode::TOO_MANY_REQUESTS,
@@ -54,13 +55,20 @@ pub async fn submit(
         );
     }
     let token = link.trim().rsplit('#').next().unwrap_or_default();
-    let Some(session) = app.access.sign_in(app.store(), token).await.transpose() else {
-        let refusal =
-            "This link does not work. It may have expired or been revoked: ask for a new one.";
-        return refuse(StatusCode::UNAUTHORIZED, refusal);
+    let session = match app.access.sign_in(app.store(), token).await {
+        Ok(Some(session)) => session,
+        Ok(None) => {
+            let refusal =
+                "This link does not work. It may have expired or been revoked: ask for a new one.";
+            return refuse(StatusCode::UNAUTHORIZED, refusal);
+        }
+        Err(error) => {
+            // A failure of the store is not the visitor's.
+            app.failed_sign_ins.take_back(peer);
+            return Err(error.into());
+        }
     };
-    app.failed_sign_ins.forgive(peer);
-    let session = session?;
+    app.failed_sign_ins.take_back(peer);
     let cookie = app.site.session_cookie(&session.token, session.lasts);
     Ok(([(SET_COOKIE, cookie)], Redirect::to(next)).into_response())
 }
@@ -74,7 +82,8 @@ pub async fn sign_out(visit: Visit, headers: HeaderMap) -> Rendered {
     Ok(([(SET_COOKIE, cookie)], Redirect::to("/sign-in")).into_response())
 }
 
-/// A browser takes `//host` and `/\host` for another site.
+/// Whether a redirect to `path` stays on this site. A browser takes `//host` and `/\host` for
+/// another site.
 fn is_own_path(path: &str) -> bool {
     let is_plain = path.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\');
     is_plain && path.starts_with('/') && !path.starts_with("//")

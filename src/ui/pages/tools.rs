@@ -9,22 +9,22 @@ use crate::protocol::Time;
 use crate::report::span;
 use crate::store::clock;
 use crate::ui::chart;
-use crate::ui::page::{Frame, Problem, Rendered, Visit, render};
-use crate::ui::usage::{MOST_TOOLS, RANGES, Range, Tally};
+use crate::ui::page::{PageFrame, ProblemPage, Rendered, Visit, render};
+use crate::ui::usage::{MOST_TOOLS, RANGES, TimeRange, UsageTally};
 use crate::ui::wording::grouped;
 
 #[derive(Deserialize)]
-pub struct Wanted {
+pub struct ToolsParams {
     tool: Option<String>,
     range: Option<String>,
 }
 
 #[derive(Template)]
 #[template(path = "tools.html")]
-struct Tools {
-    frame: Frame,
+struct ToolsPage {
+    frame: PageFrame,
     only: Option<String>,
-    range: &'static Range,
+    range: &'static TimeRange,
     start: Time,
     tools: Vec<ToolUsage>,
     is_behind: bool,
@@ -35,7 +35,7 @@ struct Tools {
 struct ToolUsage {
     name: String,
     total: Figures,
-    steps: Vec<Figures>,
+    buckets: Vec<Figures>,
 }
 
 #[derive(Default)]
@@ -48,29 +48,30 @@ struct Figures {
 
 struct Chart {
     title: &'static str,
-    /// The value at its upper edge.
+    /// The value at the chart's upper edge.
     top: String,
-    /// Each with its class.
+    /// SVG paths, each with its CSS class.
     paths: Vec<(&'static str, String)>,
 }
 
-pub async fn show(visit: Visit, Query(wanted): Query<Wanted>) -> Rendered {
+pub async fn show(visit: Visit, Query(wanted): Query<ToolsParams>) -> Rendered {
     let age = wanted.range.as_deref().unwrap_or("24h");
     let index = RANGES.iter().position(|range| range.age == age);
-    let index = index.ok_or_else(|| Problem::bad_request("A range is 1h, 24h, 7d or 30d."))?;
+    let index = index.ok_or_else(|| ProblemPage::bad_request("A range is 1h, 24h, 7d or 30d."))?;
     let counts = visit.app.usage.counts().await;
     if let Some(failure) = &counts.failure {
         return Err(failure.clone().into());
     }
-    let (frame, range) = (visit.frame("/tools"), &RANGES[index]);
+    let frame = visit.frame("/tools");
+    let range = &RANGES[index];
     let now = frame.now.0.as_microsecond();
     let is_wanted = |name: &str| wanted.tool.as_ref().is_none_or(|only| only == name);
     let all = counts.tallies.in_range(index, now).filter(|(name, _)| is_wanted(name));
-    let mut tools: Vec<_> = all.map(|(name, steps)| ToolUsage::of(name, &steps)).collect();
+    let mut tools: Vec<_> = all.map(|(name, buckets)| ToolUsage::of(name, &buckets)).collect();
     tools.retain(|tool| tool.total.calls > 0);
     tools.sort_by_key(|tool| std::cmp::Reverse(tool.total.calls));
-    let start = clock::time(range.steps_at(now).start() * range.step);
-    let page = Tools {
+    let start = clock::time(range.buckets_at(now).start() * range.bucket_length);
+    let page = ToolsPage {
         frame,
         only: wanted.tool,
         range,
@@ -83,40 +84,46 @@ pub async fn show(visit: Visit, Query(wanted): Query<Wanted>) -> Rendered {
     Ok(render(StatusCode::OK, &page))
 }
 
-impl Tools {
-    fn starts_of_steps(&self) -> Vec<Time> {
-        let start_of = |step| clock::time(self.start.0.as_microsecond() + step * self.range.step);
-        (0..self.range.steps).map(start_of).collect()
+impl ToolsPage {
+    fn starts_of_buckets(&self) -> Vec<Time> {
+        let start_of =
+            |bucket| clock::time(self.start.0.as_microsecond() + bucket * self.range.bucket_length);
+        (0..self.range.buckets).map(start_of).collect()
     }
 }
 
 impl ToolUsage {
-    fn of(name: &str, steps: &[Option<&Tally>]) -> Self {
-        let mut total = Tally::default();
-        steps.iter().flatten().for_each(|tally| total.add(tally));
-        let steps = steps.iter().map(|tally| tally.map(Figures::of).unwrap_or_default()).collect();
-        Self { name: name.to_owned(), total: Figures::of(&total), steps }
+    fn of(name: &str, buckets: &[Option<&UsageTally>]) -> Self {
+        let mut total = UsageTally::default();
+        for tally in buckets.iter().flatten() {
+            total.add(tally);
+        }
+        let buckets =
+            buckets.iter().map(|tally| tally.map(Figures::of).unwrap_or_default()).collect();
+        Self { name: name.to_owned(), total: Figures::of(&total), buckets }
     }
 
     fn width(&self) -> usize {
-        chart::width(self.steps.len())
+        chart::width(self.buckets.len())
     }
 
-    fn each<T>(&self, figure: fn(&Figures) -> T) -> Vec<T> {
-        self.steps.iter().map(figure).collect()
+    fn series<T>(&self, figure: fn(&Figures) -> T) -> Vec<T> {
+        self.buckets.iter().map(figure).collect()
     }
 
-    /// With the errors drawn over the calls.
+    /// The chart of calls, with the errors drawn over them.
     fn calls_chart(&self) -> Chart {
-        let (calls, errors) = (self.each(|it| it.calls as f64), self.each(|it| it.errors as f64));
+        let calls = self.series(|figures| figures.calls as f64);
+        let errors = self.series(|figures| figures.errors as f64);
         let top = chart::scale(calls.iter().copied());
         let paths = vec![("run", chart::bars(&calls, top)), ("bad", chart::bars(&errors, top))];
         Chart { title: "Calls", top: grouped(top), paths }
     }
 
     fn charts(&self) -> [Chart; 3] {
-        let (errors, median, p95) =
-            (self.each(|it| it.errors as f64), self.each(|it| it.median), self.each(|it| it.p95));
+        let errors = self.series(|figures| figures.errors as f64);
+        let median = self.series(|figures| figures.median);
+        let p95 = self.series(|figures| figures.p95);
         let most_errors = chart::scale(errors.iter().copied());
         let longest = chart::scale(p95.iter().flatten().copied());
         let errors = vec![("bad", chart::bars(&errors, most_errors))];
@@ -138,7 +145,7 @@ impl Figures {
         [self.median, self.p95].map(|seconds| seconds.map_or("–".to_owned(), span))
     }
 
-    fn of(tally: &Tally) -> Self {
+    fn of(tally: &UsageTally) -> Self {
         Self {
             calls: tally.calls,
             errors: tally.errors,

@@ -4,20 +4,20 @@ use askama::Template;
 use axum::http::StatusCode;
 use axum::response::{Redirect, Response};
 
-use crate::ui::page::{Frame, Visit, render};
-use crate::ui::verification::Progress;
+use crate::ui::page::{PageFrame, Visit, render};
+use crate::ui::verification::VerificationStatus;
 use crate::ui::wording::grouped;
 
 #[derive(Template)]
 #[template(path = "verify.html")]
-struct Verify {
-    frame: Frame,
-    progress: Progress,
+struct VerifyPage {
+    frame: PageFrame,
+    progress: VerificationStatus,
 }
 
 pub async fn show(visit: Visit) -> Response {
     let progress = visit.app.verification.progress().await;
-    render(StatusCode::OK, &Verify { frame: visit.frame("/verify"), progress })
+    render(StatusCode::OK, &VerifyPage { frame: visit.frame("/verify"), progress })
 }
 
 pub async fn run_again(visit: Visit) -> Redirect {

@@ -1,4 +1,5 @@
--- Approvals. `commit` adds the row itself, once the request's entry has its number.
+-- Approval requests, and their notifications. `admit_approval` only checks that a request may be
+-- added. `commit` adds the row itself, once the request's entry has its number.
 
 CREATE FUNCTION sidecall.admit_approval(change jsonb) RETURNS integer
 LANGUAGE plpgsql AS $$

@@ -1,4 +1,4 @@
--- Budgets.
+-- Charging budgets, and giving charges back. `model/budget.rs` explains accounts and slots.
 
 CREATE FUNCTION sidecall.remove_expired_accounts(clock bigint, most integer) RETURNS bigint
 LANGUAGE plpgsql AS $$
@@ -12,7 +12,7 @@ BEGIN
     RETURN removed;
 END $$;
 
--- It does nothing if the charge's slot has freed up meanwhile.
+-- Takes a charge out of its slot and its account. Does nothing if the slot has expired meanwhile.
 CREATE FUNCTION sidecall.give_back(charge jsonb) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -47,7 +47,8 @@ BEGIN
         digest := charge->'terms'->>'account';
         -- The row's lock keeps `remove_expired_accounts` away.
         SELECT used INTO in_use FROM sidecall.budget_accounts WHERE account = digest FOR UPDATE;
-        -- A slot is numbered no higher than the time at which it frees up, so few are looked at.
+        -- A slot's number is never above its expiry time, so the condition on `slot` lets the index
+        -- skip most rows.
         WITH removed AS (
             DELETE FROM sidecall.budget_slots WHERE account = digest AND slot <= clock AND frees_at <= clock
             RETURNING amount)

@@ -1,4 +1,4 @@
--- Call keys.
+-- Taking the keys by which a later call finds an earlier call that it repeats.
 
 CREATE FUNCTION sidecall.take_keys(claim jsonb, clock bigint) RETURNS integer
 LANGUAGE plpgsql AS $$

@@ -1,15 +1,15 @@
--- Each batch of writes is one call of `commit`. So it takes one round trip, needs no state on
--- the connection, and holds no lock while a sidecar is paused.
+-- Each batch of writes is one call of `commit`. A batch therefore takes one round trip, needs no
+-- state on the connection, and holds no lock while a sidecar is paused.
 
 CREATE FUNCTION sidecall.micros(moment timestamptz) RETURNS bigint
 LANGUAGE sql STABLE AS $$ SELECT (date_part('epoch', moment) * 1000000)::bigint $$;
 
--- A time that lies `duration` after `start`, or else the last that there is.
+-- The time that lies `duration` after `start`, or the greatest bigint if that would overflow.
 CREATE FUNCTION sidecall.later(start bigint, duration bigint) RETURNS bigint
 LANGUAGE sql IMMUTABLE AS $$ SELECT start + least(duration, 9223372036854775807 - start) $$;
 
--- It goes by when the transaction began, which is before its snapshot was taken. So a session that
--- has renewed its lease in time is never taken for dead.
+-- Whether a session's lease holds. `now()` is when the transaction began, which is before its
+-- snapshot was taken, so a session that has renewed its lease in time is never taken for dead.
 CREATE FUNCTION sidecall.is_alive(session text) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
@@ -20,18 +20,19 @@ END $$;
 CREATE FUNCTION sidecall.is_final(outcome text) RETURNS boolean
 LANGUAGE sql IMMUTABLE AS $$ SELECT coalesce(outcome <> 'approval_pending', false) $$;
 
--- What was acknowledged must survive a crash, because a tool has been started on the strength of it.
+-- Makes this transaction's commit wait for the disk, even with `synchronous_commit = off`. A commit
+-- must survive a crash once it is acknowledged, because a tool is then started.
 CREATE FUNCTION sidecall.wait_for_disk() RETURNS boolean
 LANGUAGE sql AS $$
     SELECT current_setting('synchronous_commit') <> 'off'
         OR set_config('synchronous_commit', 'local', true) = 'local'
 $$;
 
--- Gives the time, a code for each change, and the entry of each record that was added. It fails
--- unless `turn` follows the session's last commit, so a commit that arrives after it has been looked
--- up does nothing.
+-- Makes one batch of writes. Gives the time, a code for each change, and the entry number of each
+-- record that was added. It fails unless `turn` follows the session's last commit, so a commit that
+-- arrives after it has been looked up does nothing.
 --
--- Plans are kept for the life of a connection, so none may rely on a table being small.
+-- Query plans are kept for the life of a connection, so no plan may rely on a table being small.
 CREATE FUNCTION sidecall.commit(sender text, turn bigint, lease bigint, batch jsonb, extras jsonb)
 RETURNS bigint[] LANGUAGE plpgsql
 SET lock_timeout = '2s' SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off
@@ -46,12 +47,12 @@ BEGIN
     PERFORM sidecall.wait_for_disk();
 
     IF extras IS NOT NULL THEN
-        -- Otherwise, what is read under a lock could be from before the lock was taken.
+        -- At any other level, what is read under a lock could be from before the lock was taken.
         IF current_setting('transaction_isolation') <> 'read committed' THEN
             RAISE 'sidecall needs READ COMMITTED. Run: ALTER ROLE % SET default_transaction_isolation = ''read committed''',
                 quote_ident(current_user);
         END IF;
-        -- All at once and in one order, so that two commits never wait for each other.
+        -- The locks are taken all at once and in one order, so that two commits cannot deadlock.
         FOR lock_id IN
             SELECT DISTINCT hashtext(name) FROM jsonb_array_elements_text(extras->'locks') name ORDER BY 1
         LOOP
@@ -61,7 +62,7 @@ BEGIN
         FOR change IN SELECT jsonb_array_elements(extras->'changes') LOOP
             codes := codes || sidecall.apply(change, sender, clock)::bigint;
         END LOOP;
-        -- Last, because it takes locks out of their order.
+        -- Expired accounts are removed last, because that takes row locks out of their order.
         IF extras->'changes' @> '[{"kind": "spend"}]' THEN
             PERFORM sidecall.remove_expired_accounts(clock, 16 + cardinality(codes));
         END IF;

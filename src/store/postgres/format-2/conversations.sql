@@ -1,6 +1,7 @@
--- Conversations.
+-- Paused conversations: their holders, their steps, and the bound on their size.
 
--- Removes one that nobody holds, that waits for nothing, and that was last touched before `cutoff`.
+-- Removes the oldest conversation that nobody holds, that waits for nothing, and that was last
+-- touched before `cutoff`. False if there is none.
 CREATE FUNCTION sidecall.remove_oldest_idle(cutoff bigint, spared text, clock bigint) RETURNS boolean
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -18,7 +19,8 @@ BEGIN
     RETURN freed IS NOT NULL;
 END $$;
 
--- Counts `size` in for a conversation, if need be at the cost of those that have been idle longest.
+-- Adds `size` to the total of all conversations, and removes the longest idle ones if that is
+-- needed to stay within `most`. False if there is still no room.
 CREATE FUNCTION sidecall.take_room(taker text, size bigint, most bigint, clock bigint) RETURNS boolean
 LANGUAGE plpgsql AS $$
 BEGIN

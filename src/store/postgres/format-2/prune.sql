@@ -1,4 +1,4 @@
--- Pruning.
+-- Carrying out a plan for pruning, and removing what has expired.
 
 CREATE FUNCTION sidecall.prune(plan jsonb) RETURNS integer
 LANGUAGE plpgsql AS $$
@@ -8,7 +8,7 @@ DECLARE
     gone    record;
     freed   numeric;
 BEGIN
-    -- The count is of what was really deleted, since a record may be added at any moment.
+    -- The records are counted as they are deleted, because a record may be added at any moment.
     WITH removed AS (DELETE FROM sidecall.records WHERE entry = ANY (numbers) RETURNING invocation)
     SELECT count(*) AS records, array_agg(DISTINCT invocation) AS invocations INTO gone FROM removed;
     IF gone.records <> (plan->>'records')::bigint
@@ -33,7 +33,8 @@ EXCEPTION WHEN SQLSTATE 'SC001' THEN
     RETURN 2;
 END $$;
 
--- It removes so much at a time that calls wait only briefly, and is full if there may be more.
+-- Removes at most 500 rows of each kind, so that calls wait only briefly. Gives the code for `full`
+-- if more may be left.
 CREATE FUNCTION sidecall.remove_unused(cutoff bigint, clock bigint) RETURNS integer
 LANGUAGE plpgsql AS $$
 DECLARE

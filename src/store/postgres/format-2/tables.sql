@@ -9,7 +9,8 @@ CREATE TABLE sidecall.format (
     move_id  text  -- of the `sidecall ledger copy` that filled this store
 );
 
--- So that no bound needs a scan. `sessions` is the last number that a session was given.
+-- Running totals, so that no bound needs a scan. `sessions` is the last number that a session was
+-- given.
 CREATE TABLE sidecall.totals (
     name  text PRIMARY KEY,
     value bigint NOT NULL DEFAULT 0
@@ -18,7 +19,8 @@ INSERT INTO sidecall.totals (name) VALUES ('sessions'), ('prunings'), ('cache_en
     ('cache_bytes'), ('counts'), ('result_bytes'), ('conversation_bytes');
 
 CREATE SEQUENCE sidecall.entries;
--- Gives rows their order, where the oldest are removed first or the newest count.
+-- Orders the rows of tables in which the oldest are removed first, or in which the newest one
+-- counts.
 CREATE SEQUENCE sidecall.places;
 
 -- A process is alive until its lease expires. Each of its commits renews it.
@@ -26,7 +28,7 @@ CREATE TABLE sidecall.leases (
     session_id text PRIMARY KEY,
     expires_at bigint NOT NULL,
     commits    bigint NOT NULL,  -- the number of its last commit
-    answer     bigint[]          -- and what that gave, in case the answer was lost
+    answer     bigint[]          -- what its last commit gave, in case that answer was lost
 ) WITH (fillfactor = 20);
 
 -- One row for each process that has written to the ledger, numbered from 1 without holes.
@@ -77,7 +79,7 @@ CREATE INDEX ON sidecall.records (thread_key, entry) WHERE thread_key IS NOT NUL
 CREATE INDEX ON sidecall.records (user_key, entry) WHERE user_key IS NOT NULL;
 CREATE INDEX ON sidecall.records (agent_key, entry) WHERE agent_key IS NOT NULL;
 
--- The entries whose outcome no record says: they run or wait, or their sidecar has died.
+-- The entries that have no final outcome on record: they run or wait, or their sidecar has died.
 CREATE TABLE sidecall.unfinished (entry bigint PRIMARY KEY);
 
 -- Stands for the pruned records `first` to `last` of a session; under session 0, for sessions.
@@ -130,9 +132,9 @@ CREATE TABLE sidecall.notices (
     PRIMARY KEY (approval, target)
 );
 
--- The sign-in links of `sidecall ui`, and the sessions that they have begun.
+-- The sign-in links of `sidecall ui`, and the browser sessions that they have begun.
 CREATE TABLE sidecall.credentials (
-    digest      text PRIMARY KEY,  -- of the token
+    digest      text PRIMARY KEY,  -- of the token, which is not stored
     name        text NOT NULL,
     is_session  boolean NOT NULL,
     sees_ledger boolean NOT NULL,
@@ -141,7 +143,7 @@ CREATE TABLE sidecall.credentials (
 );
 CREATE INDEX ON sidecall.credentials (name);
 
--- Where `sidecall ui` is reached. It has one row at most.
+-- Where `sidecall ui` is reached. The table has at most one row.
 CREATE TABLE sidecall.ui_address (
     only_row  integer PRIMARY KEY,
     url       text NOT NULL,
@@ -166,7 +168,7 @@ CREATE TABLE sidecall.counts (
     calls bigint NOT NULL
 );
 
--- The calls that a later one may repeat. What became of each is in the ledger.
+-- The calls that a later call may repeat. The ledger has each call's outcome.
 CREATE TABLE sidecall.call_keys (
     place           bigint NOT NULL,
     key             text NOT NULL,
@@ -205,7 +207,8 @@ CREATE TABLE sidecall.conversation_steps (
     PRIMARY KEY (conversation, place)
 );
 
--- The deferred calls that a conversation waits for. Neither is removed before `needed_until`.
+-- The deferred calls that a conversation waits for. Neither the conversation nor the call's entry
+-- is removed before `needed_until`.
 CREATE TABLE sidecall.conversation_waits (
     conversation text NOT NULL REFERENCES sidecall.conversations ON DELETE CASCADE,
     invocation   text COLLATE "C" NOT NULL,
@@ -245,7 +248,8 @@ CREATE TABLE sidecall.run_tools (
 CREATE INDEX ON sidecall.run_tools (run);
 CREATE INDEX ON sidecall.run_tools (time);
 
--- A publication of all tables refuses to delete from one that has no key, unless it is told this.
+-- If logical replication publishes all tables, a table without a key can be changed only with this
+-- setting.
 ALTER TABLE sidecall.format REPLICA IDENTITY FULL;
 ALTER TABLE sidecall.conversation_waits REPLICA IDENTITY FULL;
 ALTER TABLE sidecall.run_tools REPLICA IDENTITY FULL;

@@ -51,7 +51,8 @@ BEGIN
     END LOOP;
 END $$;
 
--- A count that has reached its `max` gets a new place too, so that it is not forgotten while it refuses.
+-- Counts a call, unless `max` is reached. The row gets a new place either way, so that a count is
+-- not forgotten while it refuses calls.
 CREATE FUNCTION sidecall.count_call(change jsonb) RETURNS integer
 LANGUAGE plpgsql AS $$
 DECLARE

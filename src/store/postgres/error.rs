@@ -1,18 +1,19 @@
-//! What can go wrong with PostgreSQL, each with its fix.
+//! What can go wrong with PostgreSQL, and the message for each case, which says how to fix it.
 
 use std::error::Error;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use tokio_postgres::error::SqlState;
 
 use super::address::Address;
 use crate::store::model::error::StoreError;
 
+/// A failure of PostgreSQL or of the connection. [`Self::explain`] turns it into a [`StoreError`].
 #[derive(Debug)]
-pub enum Fault {
-    /// The connection has failed, or cannot be had. A statement that was sent may have been carried out.
-    Away(String),
+pub enum PostgresError {
+    /// The connection has failed, or cannot be made. A statement that was sent may have been
+    /// carried out.
+    Unreachable(String),
     /// The server has refused a statement, or this client.
     Refused {
         code: SqlState,
@@ -24,57 +25,42 @@ pub enum Fault {
         format: i64,
         known: i64,
     },
-    /// The schema is there, but is not one of ours.
+    /// The schema `sidecall` exists, but holds another program's tables.
     Foreign,
     Damaged(String),
-    /// The store lacks a commit that it has acknowledged.
-    Displaced,
+    /// The store lacks a commit that it has acknowledged, so it has been restored or replaced.
+    Replaced,
 }
 
-/// Why the database is away, while it is. The writer finds that out, and reads then fail at once too.
-#[derive(Default)]
-pub struct Outage(Mutex<Option<StoreError>>);
-
-impl Outage {
-    /// False if it had begun already.
-    pub fn begin(&self, error: StoreError) -> bool {
-        self.0.lock().replace(error).is_none()
-    }
-
-    /// False if there was none.
-    pub fn end(&self) -> bool {
-        self.0.lock().take().is_some()
-    }
-
-    pub fn ensure_none(&self) -> Result<(), StoreError> {
-        self.0.lock().clone().map_or(Ok(()), Err)
-    }
-}
-
-impl From<tokio_postgres::Error> for Fault {
+impl From<tokio_postgres::Error> for PostgresError {
     fn from(error: tokio_postgres::Error) -> Self {
         let Some(refusal) = error.as_db_error() else {
             let causes =
                 std::iter::successors(Some(&error as &dyn Error), |error| (*error).source());
-            return Self::Away(causes.map(ToString::to_string).collect::<Vec<_>>().join(": "));
+            return Self::Unreachable(
+                causes.map(ToString::to_string).collect::<Vec<_>>().join(": "),
+            );
         };
-        let (code, message) = (refusal.code().clone(), refusal.message().to_owned());
-        // A connection's failure, a server that stops or starts, or a primary that has been demoted.
-        let is_away = ["08", "57P"].iter().any(|class| code.code().starts_with(class))
+        let code = refusal.code().clone();
+        let message = refusal.message().to_owned();
+        // These codes mean a failed connection, a server that is stopping or starting, or a primary
+        // that has been demoted.
+        let is_unreachable = ["08", "57P"].iter().any(|class| code.code().starts_with(class))
             || [SqlState::TOO_MANY_CONNECTIONS, SqlState::READ_ONLY_SQL_TRANSACTION]
                 .contains(&code);
-        if is_away { Self::Away(message) } else { Self::Refused { code, message } }
+        if is_unreachable { Self::Unreachable(message) } else { Self::Refused { code, message } }
     }
 }
 
-impl Fault {
+impl PostgresError {
     pub fn silent_for(time: Duration) -> Self {
-        Self::Away(format!("no answer within {} s", time.as_secs()))
+        Self::Unreachable(format!("no answer within {} s", time.as_secs()))
     }
 
-    /// Whether the same statement may succeed later: it met a lock, a timeout or a lack of room.
-    pub fn may_pass(&self) -> bool {
-        let Self::Refused { code, .. } = self else { return matches!(self, Self::Away(_)) };
+    /// Whether the same statement may succeed later, because it met an outage, a lock, a timeout or
+    /// a lack of resources.
+    pub fn is_transient(&self) -> bool {
+        let Self::Refused { code, .. } = self else { return matches!(self, Self::Unreachable(_)) };
         ["40", "53", "55P03", "57", "58"].iter().any(|class| code.code().starts_with(class))
     }
 
@@ -84,10 +70,10 @@ impl Fault {
 
     pub fn explain(&self, address: &Address) -> StoreError {
         let trouble = match self {
-            Self::Away(cause) if cause.ends_with("password missing") => {
+            Self::Unreachable(cause) if cause.ends_with("password missing") => {
                 format!("needs a password.{}", advice(&SqlState::INVALID_PASSWORD))
             }
-            Self::Away(cause) => {
+            Self::Unreachable(cause) => {
                 return StoreError::outage(format!(
                     "The store {address} cannot be reached ({cause}). No tool starts until it can be."
                 ));
@@ -104,7 +90,7 @@ impl Fault {
             Self::Damaged(cause) => {
                 format!("is corrupt ({cause}). Nothing was overwritten. Restore it from a backup.")
             }
-            Self::Displaced => "no longer has this process's last commit. It may have been restored, \
+            Self::Replaced => "no longer has this process's last commit. It may have been restored, \
                 or replaced by a standby that lagged. Approvals and budgets could be used twice, so \
                 calls are refused. Start sidecall again to use what is there now."
                 .to_owned(),

@@ -1,16 +1,18 @@
-//! Values, ids and durations in a few words.
+//! Short texts for values, ids and durations.
 
 use serde_json::Value;
 
 use crate::protocol::Json;
+use crate::store::SHORT_ID_LEN;
 use crate::visible::visible;
 
-/// JSON on one line, spaced alike however it was written. It is not yet visible text.
+/// JSON on one line, with the same spacing however it was written. The caller must still escape it
+/// for its terminal or page.
 pub fn one_line(json: &Json) -> String {
     crate::json::parse(json.text()).map_or_else(|_| json.text().to_owned(), |v| v.to_string())
 }
 
-/// An object as `name=value name=value`. It is not yet visible text.
+/// An object as `name=value name=value`. The caller must still escape it for its terminal or page.
 pub fn pairs(json: &Json) -> String {
     match crate::json::parse(json.text()) {
         Ok(Value::Object(fields)) => fields
@@ -22,14 +24,9 @@ pub fn pairs(json: &Json) -> String {
     }
 }
 
-/// A variant's name, as the wire spells it.
-pub fn spelling(variant: &impl serde::Serialize) -> String {
-    Json::of(variant).text().trim_matches('"').to_owned()
-}
-
-/// The end of an id, which is its random part. Commands take it for the whole.
+/// The end of an id, which is its random part. Commands accept it for the whole id.
 pub fn short_id(id: &str) -> String {
-    visible(&id[id.floor_char_boundary(id.len().saturating_sub(8))..])
+    visible(&id[id.floor_char_boundary(id.len().saturating_sub(SHORT_ID_LEN))..])
 }
 
 /// A duration in its two largest units.

@@ -1,4 +1,4 @@
-//! What can go wrong with SQLite, each with its fix.
+//! What can go wrong with SQLite, and the message for each case, which says how to fix it.
 
 use std::io;
 use std::path::Path;
@@ -10,7 +10,7 @@ use super::folder::FILE;
 use crate::store::model::error::StoreError;
 
 /// How long a write waits for another process's lock.
-pub const PATIENCE: Duration = Duration::from_secs(10);
+pub const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
 
 const ELSEWHERE: &str = "choose another folder with --state or SIDECALL_STATE";
 
@@ -26,26 +26,26 @@ pub fn unusable_folder(folder: &Path, error: &io::Error) -> StoreError {
     ))
 }
 
-/// A failure inside the store, before it is put in words.
+/// A failure of SQLite or of its files. [`Self::explain`] turns it into a [`StoreError`].
 #[derive(Debug)]
-pub enum Fault {
+pub enum SqliteError {
     Sql(rusqlite::Error),
     Newer {
         format: i64,
         known: i64,
     },
-    /// To this URL.
+    /// The state has been moved to the PostgreSQL at this URL.
     Moved(String),
-    /// A database, but not one of ours.
+    /// The file is another program's database.
     Foreign,
     Damaged(String),
-    /// It is no longer the store that was opened. The text says what happened to it.
-    Displaced(String),
+    /// The files are no longer the store that was opened. The text says what happened to them.
+    Replaced(String),
     Locked,
     ReadOnly,
 }
 
-impl From<rusqlite::Error> for Fault {
+impl From<rusqlite::Error> for SqliteError {
     fn from(error: rusqlite::Error) -> Self {
         use rusqlite::Error::{FromSqlConversionFailure, InvalidColumnType, Utf8Error};
         match (error.sqlite_error_code(), &error) {
@@ -62,7 +62,7 @@ impl From<rusqlite::Error> for Fault {
     }
 }
 
-impl Fault {
+impl SqliteError {
     pub fn explain(&self, folder: Option<&Path>) -> StoreError {
         let place = match folder {
             Some(folder) => folder.join(FILE).display().to_string(),
@@ -85,7 +85,7 @@ impl Fault {
                 "is corrupt ({cause}). Nothing was overwritten. Restore the folder from a backup, \
                  move it away to start afresh, or {ELSEWHERE}."
             ),
-            Self::Displaced(how) => format!(
+            Self::Replaced(how) => format!(
                 "{how} while this process had it open. Nothing would be on record, so calls and \
                  approvals are refused. Move the original back, or start sidecall again to use \
                  what is there now."
@@ -93,7 +93,7 @@ impl Fault {
             Self::Locked => format!(
                 "stayed locked by another process for {} s. End that process's transaction (an \
                  open sqlite3 shell or a paused sidecar, say), then try again.",
-                PATIENCE.as_secs()
+                LOCK_TIMEOUT.as_secs()
             ),
             Self::ReadOnly => {
                 format!("is read-only. Make it and its folder writable, or {ELSEWHERE}.")

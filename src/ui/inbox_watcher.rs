@@ -1,4 +1,4 @@
-//! Following the requests. One task reads the store, however many pages are open.
+//! Watching the open requests for changes. One task reads the store, however many pages are open.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -10,58 +10,69 @@ use tokio::time::{Instant, sleep, sleep_until};
 use crate::executor::Executor;
 use crate::store::{OpenCount, Store, StoreError};
 
-/// Requests lapse, and a store goes away, without a word. So it is read this often anyway.
+/// The store is read this often in any case, because nothing signals that a request has expired or
+/// that the store is lost.
 const POLL: Duration = Duration::from_secs(1);
 const LEAST_PAUSE: Duration = Duration::from_millis(100);
 
-/// A request that is older when this process first sees it is not notified from here.
+/// A request that is older than this when the process starts is not notified from here.
 const OLDEST_NOTIFIED: Duration = Duration::from_secs(3600);
 const BATCH: u32 = 20;
-/// Requests are not committed in the order in which they were made, so the latest are read again.
+/// Requests are not committed in the order in which they were made, so those made this shortly
+/// before the last reading are read again.
 const OVERLAP: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct Standing {
+pub struct InboxStatus {
     pub open: OpenCount,
     pub is_store_lost: bool,
 }
 
-impl Standing {
-    /// Equal in every process that sees the same requests.
+impl InboxStatus {
+    /// A text that changes with the open requests. It is equal in every process that sees the same
+    /// requests.
     pub fn version(self) -> String {
         format!("{}-{}", self.open.requests, self.open.checksum)
     }
 }
 
 #[derive(Default)]
-pub struct News(watch::Sender<Standing>);
+pub struct InboxWatcher(watch::Sender<InboxStatus>);
 
-impl News {
-    pub fn standing(&self) -> Standing {
+impl InboxWatcher {
+    pub fn status(&self) -> InboxStatus {
         *self.0.borrow()
     }
 
-    /// Resolves once the store is lost, or the version is another.
-    pub async fn after(&self, version: &str) {
-        _ = self.0.subscribe().wait_for(|it| it.is_store_lost || it.version() != version).await;
+    /// Resolves once the store is lost, or the requests are no longer those of `version`.
+    pub async fn changed_from(&self, version: &str) {
+        let has_changed =
+            |status: &InboxStatus| status.is_store_lost || status.version() != version;
+        _ = self.0.subscribe().wait_for(has_changed).await;
     }
 
     /// Reads the count now, for a page that is about to show it.
     pub async fn refresh(&self, store: &Store) -> Result<(), StoreError> {
         let open = store.open_count().await?;
-        self.publish(Standing { open, is_store_lost: false });
+        self.publish(InboxStatus { open, is_store_lost: false });
         Ok(())
     }
 
-    fn publish(&self, standing: Standing) {
-        self.0.send_if_modified(|known| std::mem::replace(known, standing) != standing);
+    fn publish(&self, status: InboxStatus) {
+        if self.status() != status {
+            self.0.send_replace(status);
+        }
     }
 
+    /// Keeps the status up to date, closes lapsed requests, and hands new requests to the notifier.
     pub async fn follow(&self, executor: &Executor) {
         let store = executor.store();
         let mut changes = store.approval_changes().ok();
-        let mut notified =
-            Notified { open: None, since: store.now() - OLDEST_NOTIFIED, entries: HashSet::new() };
+        let mut notified = NotifiedSoFar {
+            open: None,
+            since: store.now() - OLDEST_NOTIFIED,
+            entries: HashSet::new(),
+        };
         let mut next_poll = Instant::now();
         loop {
             let read = async {
@@ -70,13 +81,13 @@ impl News {
                     store.close_lapsed_approvals().await?;
                 }
                 self.refresh(store).await?;
-                notified.catch_up(executor, self.standing().open).await
+                notified.catch_up(executor, self.status().open).await
             };
             if let Err(error) = read.await {
-                if !self.standing().is_store_lost {
+                if !self.status().is_store_lost {
                     tracing::warn!("{error}");
                 }
-                self.publish(Standing { is_store_lost: true, ..self.standing() });
+                self.publish(InboxStatus { is_store_lost: true, ..self.status() });
             }
             sleep(LEAST_PAUSE).await;
             let changed = OptionFuture::from(changes.as_mut().map(watch::Receiver::changed));
@@ -88,21 +99,25 @@ impl News {
     }
 }
 
-/// How far this process has handed requests to its notifier, which sends what no sidecar has sent.
-struct Notified {
+/// How far this process has got in handing requests to its notifier, which sends the notifications
+/// that no sidecar has sent.
+struct NotifiedSoFar {
     open: Option<OpenCount>,
     since: jiff::Timestamp,
     /// The entries of the open requests that were read last time.
     entries: HashSet<i64>,
 }
 
-impl Notified {
+impl NotifiedSoFar {
     async fn catch_up(&mut self, executor: &Executor, open: OpenCount) -> Result<(), StoreError> {
-        let (store, notifier) = (executor.store(), executor.notifier());
+        let store = executor.store();
+        let notifier = executor.notifier();
         if self.open == Some(open) || !notifier.has_endpoints() {
             return Ok(());
         }
-        let (began, mut before, mut entries) = (store.now(), None, HashSet::new());
+        let began = store.now();
+        let mut before = None;
+        let mut entries = HashSet::new();
         loop {
             let mut found = store.open_requests(before, BATCH).await?;
             before = found.last().map(|approval| approval.entry);

@@ -1,4 +1,5 @@
-//! Appending to the ledger: a transaction, this session's chain, and the entry of each call.
+//! The connection that writes, and its transactions, which append to the ledger and extend this
+//! session's chain.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -7,30 +8,33 @@ use std::time::SystemTime;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OptionalExtension, params};
 
-use super::anchor::{Anchor, WrittenRecord};
-use super::fault::Fault;
+use super::error::SqliteError;
+use super::identity::{StoreIdentity, WrittenRecord};
 use super::ids::{BLOCK, ids_of, last_entry};
 use super::{format, query, runs};
-use crate::store::model::chain::{Session, Signer};
+use crate::store::model::chain::{SessionChain, Signer};
 use crate::store::model::clock;
 use crate::store::model::record::{FollowUp, Record};
 
-/// How many stopped calls are remembered at least, to spare a search if their tool returns.
+/// At least this many stopped calls are remembered, which spares a search of the ledger if their
+/// tool returns late.
 const STOPPED_CALLS: usize = 20_000;
 
-/// The entries that this process may still add to. It spares the ledger an index.
+/// The entry numbers of the calls that this process may still write about. Remembering them here
+/// spares the ledger an index by invocation.
 #[derive(Default)]
 struct OpenEntries {
     /// Bounded by the calls in flight.
     running: HashMap<String, i64>,
-    /// The newer and the older half.
-    stopped: [HashMap<String, i64>; 2],
+    /// When this reaches `STOPPED_CALLS`, it replaces `stopped_earlier`.
+    stopped: HashMap<String, i64>,
+    stopped_earlier: HashMap<String, i64>,
 }
 
 impl OpenEntries {
     fn get(&self, invocation: &str) -> Option<i64> {
-        let [newer, older] = &self.stopped;
-        [&self.running, newer, older].iter().find_map(|entries| entries.get(invocation)).copied()
+        let tables = [&self.running, &self.stopped, &self.stopped_earlier];
+        tables.iter().find_map(|entries| entries.get(invocation)).copied()
     }
 
     fn release(&mut self, record: &Record, entry: Option<i64>) {
@@ -38,36 +42,42 @@ impl OpenEntries {
             return;
         }
         let entry = self.running.remove(&record.invocation).or(entry);
-        if let (FollowUp::MaybeLateResult, Some(entry)) = (record.follow_up, entry) {
-            if self.stopped[0].len() >= STOPPED_CALLS {
-                self.stopped.swap(0, 1);
-                self.stopped[0].clear();
+        if record.follow_up == FollowUp::MaybeLateResult
+            && let Some(entry) = entry
+        {
+            if self.stopped.len() >= STOPPED_CALLS {
+                self.stopped_earlier = std::mem::take(&mut self.stopped);
             }
-            self.stopped[0].insert(record.invocation.clone(), entry);
+            self.stopped.insert(record.invocation.clone(), entry);
         }
     }
 }
 
 /// The connection that writes, and what this process knows of the ledger's end.
-pub struct Journal {
+pub struct WriteConnection {
     pub sql: Connection,
-    anchor: Arc<Anchor>,
+    identity: Arc<StoreIdentity>,
     /// When the database's file had last been written, as of the last check.
     modified: Option<SystemTime>,
     signer: Signer,
     session_id: String,
-    /// As of the last commit. A process that records nothing has none.
-    session: Option<Session>,
+    /// This session's chain, as of the last commit. `None` until the process has written a record.
+    session: Option<SessionChain>,
     entries: OpenEntries,
-    /// Set when an entry begins a block, so that an earlier one is ready for its summary.
+    /// Set when an entry begins a block, which means that an earlier block is ready to be indexed.
     pub began_block: bool,
 }
 
-impl Journal {
-    pub fn new(sql: Connection, anchor: Arc<Anchor>, signer: Signer, session_id: String) -> Self {
+impl WriteConnection {
+    pub fn new(
+        sql: Connection,
+        identity: Arc<StoreIdentity>,
+        signer: Signer,
+        session_id: String,
+    ) -> Self {
         Self {
             sql,
-            anchor,
+            identity,
             modified: None,
             signer,
             session_id,
@@ -78,27 +88,28 @@ impl Journal {
     }
 
     /// Fails if the store is no longer the one that was opened.
-    pub fn ensure_in_place(&mut self) -> Result<(), Fault> {
+    pub fn ensure_same_store(&mut self) -> Result<(), SqliteError> {
         self.check_files()?;
-        self.anchor.check_contents(&self.sql)
+        self.identity.check_contents(&self.sql)
     }
 
-    fn check_files(&mut self) -> Result<(), Fault> {
-        let modified = self.anchor.check_files()?;
-        if std::mem::replace(&mut self.modified, modified) != modified {
+    fn check_files(&mut self) -> Result<(), SqliteError> {
+        let modified = self.identity.check_files()?;
+        if self.modified != modified {
+            self.modified = modified;
             // SQLite would go on reading its cached pages of a file that was overwritten.
             self.sql.execute_batch("PRAGMA shrink_memory")?;
         }
         Ok(())
     }
 
-    /// Takes the write lock, or fails at once with [`Fault::Locked`].
-    pub fn begin(&mut self) -> Result<Transaction<'_>, Fault> {
+    /// Takes the write lock, or fails at once with [`SqliteError::Locked`].
+    pub fn begin(&mut self) -> Result<Transaction<'_>, SqliteError> {
         self.check_files()?;
         self.sql.prepare_cached("BEGIN IMMEDIATE")?.execute([])?;
         let transaction = Transaction {
             sql: &self.sql,
-            anchor: &self.anchor,
+            identity: &self.identity,
             last_written: None,
             signer: &self.signer,
             session_id: &self.session_id,
@@ -111,11 +122,12 @@ impl Journal {
             committed: false,
         };
         format::ensure_current(transaction.sql)?;
-        transaction.anchor.check_contents(transaction.sql)?;
+        transaction.identity.check_contents(transaction.sql)?;
         Ok(transaction)
     }
 
-    /// Lets go of a call that this record ends, whether or not it could be written.
+    /// Forgets a call's entry if `record` ends the call, whether or not the record could be
+    /// written.
     pub fn release(&mut self, record: &Record, entry: Option<i64>) {
         self.entries.release(record, entry);
     }
@@ -125,24 +137,27 @@ impl Journal {
     }
 }
 
-impl Drop for Journal {
-    /// Closing folds the log and removes it by its path, where another store's may be by now.
+impl Drop for WriteConnection {
+    /// Closing a connection checkpoints the WAL and removes it by its path. If the store was
+    /// replaced, that path is the new store's WAL, so both are turned off.
     fn drop(&mut self) {
-        if self.ensure_in_place().is_err() {
+        if self.ensure_same_store().is_err() {
             let _ = self.sql.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true);
         }
     }
 }
 
-/// Rolls back when dropped, in the database and in what the journal remembers.
+/// A write transaction. Dropping it without a commit rolls back both the database and what the
+/// connection remembers.
 pub struct Transaction<'a> {
     pub sql: &'a Connection,
     signer: &'a Signer,
     pub session_id: &'a str,
-    session: Option<Session>,
-    anchor: &'a Anchor,
+    /// The chain with this transaction's records. The commit copies it to `committed_session`.
+    session: Option<SessionChain>,
+    identity: &'a StoreIdentity,
     last_written: Option<WrittenRecord>,
-    committed_session: &'a mut Option<Session>,
+    committed_session: &'a mut Option<SessionChain>,
     entries: &'a mut OpenEntries,
     began_block: &'a mut bool,
     new_entries: Vec<String>,
@@ -151,8 +166,8 @@ pub struct Transaction<'a> {
 }
 
 impl Transaction<'_> {
-    /// Adds a record to its call's entry, or begins one. Gives the entry's number.
-    pub fn append(&mut self, record: &Record) -> Result<i64, Fault> {
+    /// Adds a record to its call's entry, or begins an entry. Gives the entry's number.
+    pub fn append(&mut self, record: &Record) -> Result<i64, SqliteError> {
         let known = match self.entries.get(&record.invocation) {
             None if !record.opens_entry() => self.find_entry(&record.invocation)?,
             known => known,
@@ -163,8 +178,9 @@ impl Transaction<'_> {
         self.append_to(known, record)
     }
 
-    /// Begins a new entry also if the known one has been pruned.
-    fn append_to(&mut self, known: Option<i64>, record: &Record) -> Result<i64, Fault> {
+    /// Adds a record to the `known` entry. Begins a new entry if none is known, or if that entry
+    /// has been pruned.
+    fn append_to(&mut self, known: Option<i64>, record: &Record) -> Result<i64, SqliteError> {
         if let Some(entry) = known
             && let Some(last) = self.last_record(entry)?
         {
@@ -180,14 +196,15 @@ impl Transaction<'_> {
         Ok(entry)
     }
 
-    fn last_record(&self, entry: i64) -> Result<Option<i64>, Fault> {
+    fn last_record(&self, entry: i64) -> Result<Option<i64>, SqliteError> {
         let mut find =
             self.sql.prepare_cached("SELECT max(id) FROM records WHERE id BETWEEN ? AND ?")?;
         Ok(find.query_row(ids_of(entry), |row| row.get(0))?)
     }
 
-    /// For a call that another process deferred, or that this one has let go of.
-    fn find_entry(&self, invocation: &str) -> Result<Option<i64>, Fault> {
+    /// Searches for the entry of a call that another process deferred, or that this process has
+    /// forgotten.
+    fn find_entry(&self, invocation: &str) -> Result<Option<i64>, SqliteError> {
         let mut find =
             self.sql.prepare_cached("SELECT entry FROM approvals WHERE invocation = ?")?;
         match find.query_row([invocation], |row| row.get(0)).optional()? {
@@ -196,15 +213,16 @@ impl Transaction<'_> {
         }
     }
 
-    fn next_entry(&mut self) -> Result<i64, Fault> {
+    fn next_entry(&mut self) -> Result<i64, SqliteError> {
         let last = match self.last_entry {
             Some(last) => last,
             None => last_entry(self.sql)?,
         };
-        Ok(*self.last_entry.insert(last + 1))
+        self.last_entry = Some(last + 1);
+        Ok(last + 1)
     }
 
-    fn insert(&mut self, id: i64, record: &Record) -> Result<(), Fault> {
+    fn insert(&mut self, id: i64, record: &Record) -> Result<(), SqliteError> {
         let session = match self.session.take() {
             Some(session) => session,
             None => self.start_session()?,
@@ -212,55 +230,57 @@ impl Transaction<'_> {
         let session = self.session.insert(session);
         let Record { invocation, time, outcome, tool, run_id, call_id, events, .. } = record;
         let hash = session.extend(id, record, self.signer);
-        let (number, seq) = (session.number, session.records);
+        let number = session.number;
+        let seq = session.records;
         self.sql.prepare_cached("INSERT INTO records VALUES (?,?,?,?,?,?,?,?,?,?,?)")?.execute(
             params![
                 id, number, seq, time, outcome, tool, run_id, call_id, invocation, hash, events
             ],
         )?;
         self.last_written = Some(WrittenRecord { id, session: number, seq, hash });
-        // A record after the closing seal must not look like one that was forged.
+        // A record that comes after the closing seal is sealed too, or it would look forged.
         if session.closed { self.seal() } else { Ok(()) }
     }
 
-    fn start_session(&self) -> Result<Session, Fault> {
+    fn start_session(&self) -> Result<SessionChain, SqliteError> {
         let number = self.sql.query_row(
             "SELECT 1 + max((SELECT ifnull(max(number), 0) FROM sessions),
                             (SELECT ifnull(max(last), 0) FROM checkpoints WHERE session = 0))",
             [],
             |row| row.get(0),
         )?;
-        let session = Session::begin(number, self.session_id, clock::now(), self.signer);
+        let session = SessionChain::begin(number, self.session_id, clock::now(), self.signer);
         self.save(&session)?;
         Ok(session)
     }
 
-    pub fn seal(&self) -> Result<(), Fault> {
-        self.session.as_ref().map_or(Ok(()), |session| self.save(&session.sealed(self.signer)))
+    pub fn seal(&self) -> Result<(), SqliteError> {
+        let Some(session) = &self.session else { return Ok(()) };
+        self.save(&session.sealed(self.signer))
     }
 
     /// Seals the chain as one that has ended in order.
-    pub fn close_session(&mut self) -> Result<(), Fault> {
+    pub fn close_session(&mut self) -> Result<(), SqliteError> {
         if let Some(session) = &mut self.session {
             session.closed = true;
         }
         self.seal()
     }
 
-    fn save(&self, session: &Session) -> Result<(), Fault> {
-        let Session { number, id, started, key_id, records, head, closed, seal } = session;
+    fn save(&self, session: &SessionChain) -> Result<(), SqliteError> {
+        let SessionChain { number, id, started, key_id, records, head, closed, seal } = session;
         self.sql
             .prepare_cached("REPLACE INTO sessions VALUES (?,?,?,?,?,?,?,?)")?
             .execute(params![number, id, started, key_id, records, head, closed, seal])?;
         Ok(())
     }
 
-    pub fn commit(mut self) -> Result<(), Fault> {
+    pub fn commit(mut self) -> Result<(), SqliteError> {
         self.sql.prepare_cached("COMMIT")?.execute([])?;
         *self.committed_session = self.session.take();
         self.committed = true;
         if let Some(record) = self.last_written {
-            self.anchor.committed(record);
+            self.identity.note_committed(record);
         }
         Ok(())
     }
@@ -271,7 +291,7 @@ impl Drop for Transaction<'_> {
         if self.committed {
             return;
         }
-        // After some errors SQLite has rolled back already, and then this one fails.
+        // After some errors SQLite has rolled back already, and then this statement fails.
         let _ = self.sql.execute_batch("ROLLBACK");
         for invocation in &self.new_entries {
             self.entries.running.remove(invocation);

@@ -1,12 +1,13 @@
-//! A call's steps in words.
+//! A call's events, and its error, in words.
 
 use serde_json::Value;
 
-use super::words::{one_line, short_id, spelling};
+use super::text::{one_line, short_id};
 use crate::protocol::{ApprovalState, Json, LedgerEntry, Time};
-use crate::store::{Event, Step};
+use crate::store::{Event, Step, outcome, wire_name};
 
-/// A verb, and the rest. Neither is visible text yet. `time` writes a moment.
+/// An event as a verb and its details. The caller must still escape both for its terminal or page.
+/// `time` formats a time.
 pub fn describe(event: &Event, time: impl Fn(Time) -> String) -> (String, String) {
     let part = |before: &str, text: &Option<String>| {
         text.as_ref().map(|text| format!("{before}{text}")).unwrap_or_default()
@@ -18,7 +19,7 @@ pub fn describe(event: &Event, time: impl Fn(Time) -> String) -> (String, String
         Event::Received { arguments, .. } => ("received", one_line(arguments)),
         Event::Ruled { action, rule, reason } => {
             let rule = rule.as_deref().unwrap_or("default_action");
-            ("ruled", format!("{}, by {rule}{}", spelling(action), part(": ", reason)))
+            ("ruled", format!("{}, by {rule}{}", wire_name(action), part(": ", reason)))
         }
         Event::Rewritten { arguments } => {
             ("rewritten", format!("by a hook: {}", one_line(arguments)))
@@ -28,13 +29,13 @@ pub fn describe(event: &Event, time: impl Fn(Time) -> String) -> (String, String
         }
         Event::Asked { mode, expires_at, reason, .. } => {
             let until = time(*expires_at);
-            ("asked", format!("{}, until {until}{}", spelling(mode), part(": ", reason)))
+            ("asked", format!("{}, until {until}{}", wire_name(mode), part(": ", reason)))
         }
         Event::Approval { state, by, reason, arguments } => {
             let verb = match state {
                 ApprovalState::Open => "reopened".to_owned(),
                 ApprovalState::Used => "claimed".to_owned(),
-                state => spelling(state),
+                state => wire_name(state),
             };
             let edit = part("with the edit ", &arguments.as_ref().map(one_line));
             let reason = reason.as_ref().map(|reason| format!("({reason})")).unwrap_or_default();
@@ -59,7 +60,7 @@ pub fn describe(event: &Event, time: impl Fn(Time) -> String) -> (String, String
         Event::AttemptFailed { attempt, error } => {
             ("failed", format!("attempt {attempt}: {}", error_message(error)))
         }
-        Event::Finished { outcome, .. } if outcome == "approval_pending" => {
+        Event::Finished { outcome, .. } if outcome == outcome::PENDING => {
             ("answered", outcome.clone())
         }
         Event::Finished { outcome, value, error, cached, .. } => {
@@ -71,6 +72,7 @@ pub fn describe(event: &Event, time: impl Fn(Time) -> String) -> (String, String
     (verb.to_owned(), detail)
 }
 
+/// The `message` of a stored error, or else the whole error as JSON.
 pub fn error_message(error: &Json) -> String {
     match crate::json::parse(error.text()).map(|error| error["message"].clone()) {
         Ok(Value::String(message)) => message,
@@ -78,16 +80,18 @@ pub fn error_message(error: &Json) -> String {
     }
 }
 
-/// What no event says, because nobody was there to write it.
+/// A sentence on where a call stands, if no event says so: the call still waits, or no process was
+/// there to record its end.
 pub fn epilogue(entry: &LedgerEntry, steps: &[Step]) -> Option<&'static str> {
     let state = entry.approval.as_ref().and_then(|approval| approval.state);
-    let is_told =
-        |step: &Step| matches!(step.event, Event::Approval { state: s, .. } if Some(s) == state);
+    let records_state = |step: &Step| matches!(step.event, Event::Approval { state: new, .. } if Some(new) == state);
     Some(match (entry.outcome.as_str(), state) {
-        ("unknown", _) => "Its sidecar died before it had an outcome. The tool may have run.",
+        (outcome::UNKNOWN, _) => {
+            "Its sidecar died before it had an outcome. The tool may have run."
+        }
         (_, Some(ApprovalState::Open)) => "It waits for an answer: see `sidecall approvals`.",
-        ("approval_pending", Some(ApprovalState::Approved)) => "It waits to be resumed.",
-        _ if steps.iter().any(is_told) => return None,
+        (outcome::PENDING, Some(ApprovalState::Approved)) => "It waits to be resumed.",
+        _ if steps.iter().any(records_state) => return None,
         (_, Some(ApprovalState::Expired)) => "The request has expired.",
         (_, Some(ApprovalState::Cancelled)) => "Its sidecar died while it waited. It did not run.",
         _ => return None,

@@ -1,4 +1,5 @@
-//! This session's commits: numbering them, chaining their records, and looking one up.
+//! Building and sending this session's commits: numbering them, chaining their records, and looking
+//! up a commit whose answer was lost.
 
 use std::collections::HashMap;
 
@@ -6,38 +7,43 @@ use serde::Serialize;
 
 use super::connection::{Socket, get};
 use super::encoding::Param;
-use super::fault::Fault;
+use super::error::PostgresError;
 use super::format;
-use super::queue::Job;
-use super::rows::{self, Keys};
-use crate::store::model::chain::{Session, Signer, as_bytes};
+use super::queue::PostgresWrite;
+use super::rows::{self, LabelKeys};
+use crate::store::model::chain::{SessionChain, Signer, as_bytes};
 use crate::store::model::change::{Applied, Change, Refusal};
 use crate::store::model::clock::Micros;
 use crate::store::model::record::{FollowUp, Record, RunTool};
 
-/// A busy session seals its chain after this many records. An idle one does with its next renewal.
+/// A busy session seals its chain after this many records. An idle session seals it when it next
+/// renews its lease.
 const RECORDS_PER_SEAL: i64 = 1024;
 
-/// A lease's row is kept for so long after it has expired, for a process that was only asleep.
-const LEASE_MEMORY: Micros = 30 * 24 * 3600 * 1_000_000;
+/// A lease's row is kept for this long after it has expired, because its process may only be
+/// asleep.
+const EXPIRED_LEASE_KEPT_FOR: Micros = 30 * 24 * 3600 * 1_000_000;
 
-pub struct Journal {
+/// Turns batches of writes into calls of `sidecall.commit`, and keeps what the next call depends
+/// on.
+pub struct Committer {
     session_id: String,
     signer: Signer,
     lease: Micros,
-    /// The number of the last commit whose fate is known.
+    /// The number of the last commit that is known to have been made, or not made.
     commits: i64,
-    /// As of that commit. A process that records nothing has none.
-    session: Option<Session>,
+    /// This session's chain, as of the last commit. `None` until the process has a record to write.
+    session: Option<SessionChain>,
     sealed_records: i64,
-    /// The entries that this process has opened and not ended. It is bounded by the calls in flight.
-    open: HashMap<String, Spot>,
+    /// Where the next record goes, for each call that this process has opened and not ended.
+    /// Bounded by the calls in flight.
+    open: HashMap<String, RecordPosition>,
 }
 
 /// Where a call's next record goes.
 #[derive(Clone, Copy, Default)]
-pub struct Spot {
-    /// `None` begins an entry.
+struct RecordPosition {
+    /// `None` begins a new entry.
     entry: Option<i64>,
     place: i64,
 }
@@ -46,21 +52,22 @@ pub struct Spot {
 pub struct Commit {
     params: [Param; 5],
     /// For each record: where it goes, and the hash of the chain after it.
-    links: Vec<(Spot, Vec<u8>)>,
+    links: Vec<(RecordPosition, Vec<u8>)>,
     sealed_records: Option<i64>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum LeaseChange {
     Renew,
-    /// The process ends.
+    /// The process is ending, and gives its lease up.
     End,
 }
 
 /// What the database says of a commit.
 pub struct Receipt {
     pub time: Micros,
-    /// A code for each change, then the entry of each record. `None` if the commit was not made.
+    /// A code for each change, and then the entry number of each record. `None` if the commit was
+    /// not made.
     pub answer: Option<Vec<i64>>,
 }
 
@@ -72,7 +79,7 @@ struct RecordRow<'a> {
     seq: i64,
     time: Micros,
     #[serde(flatten)]
-    keys: Keys,
+    keys: LabelKeys,
     outcome: Option<&'a str>,
     tool: Option<&'a str>,
     run_id: Option<&'a str>,
@@ -83,18 +90,18 @@ struct RecordRow<'a> {
     events: &'a str,
 }
 
-/// What a commit has besides records. Most have none of it.
+/// Whatever a commit has besides records. Most commits have none of this.
 #[derive(Serialize)]
 struct Extras<'a> {
     locks: Vec<&'a str>,
     changes: Vec<&'a Change>,
     last_record_needs_last_change: bool,
     run_tools: Vec<&'a RunTool>,
-    seal: Option<Session>,
+    seal: Option<SessionChain>,
     ends_lease: bool,
 }
 
-impl Journal {
+impl Committer {
     pub fn new(session_id: &str, signer: &Signer, lease: Micros) -> Self {
         Self {
             session_id: session_id.to_owned(),
@@ -107,8 +114,8 @@ impl Journal {
         }
     }
 
-    /// Gives the database's time.
-    pub async fn take_lease(&self, socket: &Socket) -> Result<Micros, Fault> {
+    /// Takes this session's lease, and gives the database's time.
+    pub async fn take_lease(&self, socket: &Socket) -> Result<Micros, PostgresError> {
         let take = "WITH clock AS (SELECT sidecall.micros(clock_timestamp()) AS time),
                     forgotten AS (DELETE FROM sidecall.leases WHERE session_id IN (
                         SELECT session_id FROM sidecall.leases, clock WHERE expires_at < time - $3
@@ -118,38 +125,43 @@ impl Journal {
         let params = [
             Param::text(&self.session_id),
             Param::Integer(self.lease),
-            Param::Integer(LEASE_MEMORY),
+            Param::Integer(EXPIRED_LEASE_KEPT_FOR),
         ];
         get(&socket.query_one(take, &params).await?, "time")
     }
 
+    /// Builds the next commit. The chain is not extended for good until [`Self::accept`].
     pub async fn prepare(
         &mut self,
         socket: &Socket,
-        jobs: &[Job],
+        writes: &[PostgresWrite],
         lease_change: LeaseChange,
         now: Micros,
-    ) -> Result<Commit, Fault> {
-        let records = || jobs.iter().filter_map(|job| job.record.as_ref());
+    ) -> Result<Commit, PostgresError> {
+        let records = || writes.iter().filter_map(|write| write.record.as_ref());
         if self.session.is_none() && records().next().is_some() {
             self.session = Some(self.start_session(socket, now).await?);
         }
-        let found = self.find_spots(socket, jobs).await?;
-        let (mut chain, mut rows, mut links) = (self.session.clone(), Vec::new(), Vec::new());
+        let found = self.find_positions(socket, writes).await?;
+        let mut chain = self.session.clone();
+        let mut rows = Vec::new();
+        let mut links = Vec::new();
         for record in records() {
             let Some(chain) = &mut chain else { break };
             let id = &record.invocation;
-            let spot = found.get(id).or_else(|| self.open.get(id)).copied().unwrap_or_default();
-            let hash = chain.extend(spot.place, record, &self.signer).to_vec();
-            links.push((spot, hash.clone()));
-            rows.push(row_of(record, spot, chain, hash));
+            let position = found.get(id).or_else(|| self.open.get(id)).copied().unwrap_or_default();
+            let hash = chain.extend(position.place, record, &self.signer).to_vec();
+            links.push((position, hash.clone()));
+            rows.push(row_of(record, position, chain, hash));
         }
         let extras = Extras {
-            locks: jobs.iter().flat_map(Job::locks).collect(),
-            changes: jobs.iter().filter_map(|job| job.change.as_ref()).collect(),
-            last_record_needs_last_change: jobs.last().is_some_and(Job::is_conditional_record),
+            locks: writes.iter().flat_map(PostgresWrite::locks).collect(),
+            changes: writes.iter().filter_map(|write| write.change.as_ref()).collect(),
+            last_record_needs_last_change: writes
+                .last()
+                .is_some_and(PostgresWrite::is_conditional_record),
             run_tools: records().filter_map(|record| record.run_tool.as_ref()).collect(),
-            seal: self.seal_if_due(jobs.is_empty(), lease_change),
+            seal: self.seal_if_due(writes, lease_change),
             ends_lease: lease_change == LeaseChange::End,
         };
         let is_plain = extras.changes.is_empty()
@@ -166,18 +178,28 @@ impl Journal {
         Ok(Commit { params, links, sealed_records: extras.seal.map(|seal| seal.records) })
     }
 
-    /// The seal is on the chain as it was before this commit, whose last record may be refused.
-    fn seal_if_due(&self, is_idle: bool, lease_change: LeaseChange) -> Option<Session> {
+    /// The seal covers the chain as it was before this commit, because the commit's last record may
+    /// be refused.
+    fn seal_if_due(
+        &self,
+        writes: &[PostgresWrite],
+        lease_change: LeaseChange,
+    ) -> Option<SessionChain> {
         let session = self.session.as_ref()?;
-        let (unsealed, closed) =
-            (session.records - self.sealed_records, lease_change == LeaseChange::End);
-        let is_due = closed || unsealed >= RECORDS_PER_SEAL || (is_idle && unsealed > 0);
-        is_due.then(|| Session { closed, ..session.clone() }.sealed(&self.signer))
+        let unsealed = session.records - self.sealed_records;
+        let closed = lease_change == LeaseChange::End;
+        let is_due = closed || unsealed >= RECORDS_PER_SEAL || (writes.is_empty() && unsealed > 0);
+        is_due.then(|| SessionChain { closed, ..session.clone() }.sealed(&self.signer))
     }
 
-    /// Its number is in its seal, and must leave no hole, so this takes a transaction of its own. If
-    /// the answer to that is lost, the next attempt finds the session.
-    async fn start_session(&self, socket: &Socket, now: Micros) -> Result<Session, Fault> {
+    /// Adds this session's row. The session's number is part of its hashes, and the numbers must
+    /// have no holes, so this takes a transaction of its own. If the answer is lost, the next
+    /// attempt finds the row.
+    async fn start_session(
+        &self,
+        socket: &Socket,
+        now: Micros,
+    ) -> Result<SessionChain, PostgresError> {
         let id = [Param::text(&self.session_id)];
         let start = async {
             socket.execute(format::BEGIN).await?;
@@ -187,64 +209,67 @@ impl Journal {
             if let Some(row) =
                 socket.query("SELECT * FROM sidecall.sessions WHERE id = $1", &id).await?.pop()
             {
-                return socket.execute("ROLLBACK").await.and(rows::session(&row));
+                socket.execute("ROLLBACK").await?;
+                return rows::session(&row);
             }
-            let session = Session::begin(number, &self.session_id, now, &self.signer);
+            let session = SessionChain::begin(number, &self.session_id, now, &self.signer);
             let add = "INSERT INTO sidecall.sessions
                        SELECT * FROM jsonb_populate_record(NULL::sidecall.sessions, $1::jsonb)";
             socket.query(add, &[Param::json(&session)]).await?;
-            socket.execute("COMMIT").await.map(|()| session)
+            socket.execute("COMMIT").await?;
+            Ok(session)
         };
         let started = start.await;
-        if let Err(Fault::Refused { .. }) = started {
+        if let Err(PostgresError::Refused { .. }) = started {
             socket.execute("ROLLBACK").await?;
         }
         started
     }
 
-    /// Where the entries end that other processes may have added to: those that this one has not
-    /// opened, and those whose request is changing.
-    async fn find_spots(
+    /// Asks the database where the next record goes, for the entries that other processes may have
+    /// added to: those that this process has not opened, and those whose request is changing.
+    async fn find_positions(
         &self,
         socket: &Socket,
-        jobs: &[Job],
-    ) -> Result<HashMap<String, Spot>, Fault> {
-        let must_find = |job: &Job| {
-            let record = job.record.as_ref().filter(|record| !record.opens_entry())?;
-            let is_answer = matches!(job.change, Some(Change::SetApproval { .. }));
-            (is_answer || !self.open.contains_key(&record.invocation))
-                .then(|| record.invocation.clone())
-        };
-        let ids: Vec<_> = jobs.iter().filter_map(must_find).collect();
+        writes: &[PostgresWrite],
+    ) -> Result<HashMap<String, RecordPosition>, PostgresError> {
+        let mut ids = Vec::new();
+        for write in writes {
+            let Some(record) = &write.record else { continue };
+            let is_answer = matches!(write.change, Some(Change::SetApproval { .. }));
+            if !record.opens_entry() && (is_answer || !self.open.contains_key(&record.invocation)) {
+                ids.push(record.invocation.clone());
+            }
+        }
         if ids.is_empty() {
             return Ok(HashMap::new());
         }
         let find = "SELECT invocation, entry,
                            (SELECT max(place) + 1 FROM sidecall.records WHERE entry = first.entry) AS place
                     FROM sidecall.records first WHERE place = 0 AND invocation = ANY ($1)";
-        let spot = |row| {
+        let position = |row| {
             Ok((
                 get(row, "invocation")?,
-                Spot { entry: get(row, "entry")?, place: get(row, "place")? },
+                RecordPosition { entry: get(row, "entry")?, place: get(row, "place")? },
             ))
         };
-        socket.query(find, &[Param::texts(&ids)]).await?.iter().map(spot).collect()
+        socket.query(find, &[Param::texts(&ids)]).await?.iter().map(position).collect()
     }
 
-    pub async fn send(socket: &Socket, commit: &Commit) -> Result<Receipt, Fault> {
+    pub async fn send(socket: &Socket, commit: &Commit) -> Result<Receipt, PostgresError> {
         let send = "SELECT sidecall.commit($1, $2, $3, $4::jsonb, $5::jsonb) AS answer";
         let answer: Vec<i64> = get(&socket.query_one(send, &commit.params).await?, "answer")?;
         let (time, answer) = answer.split_first().ok_or_else(unanswered)?;
         Ok(Receipt { time: *time, answer: Some(answer.to_vec()) })
     }
 
-    /// Finds out whether the next commit was made, and if not, sees to it that it never is. That
-    /// renews the lease too.
-    pub async fn look_up(&self, socket: &Socket) -> Result<Receipt, Fault> {
+    /// Finds out whether the commit that failed was made after all. If it was not, this keeps it
+    /// from being made later. Either way the lease is renewed.
+    pub async fn look_up(&self, socket: &Socket) -> Result<Receipt, PostgresError> {
         let format = socket.query_one("SELECT version::bigint FROM sidecall.format", &[]).await?;
         format::ensure_known(get(&format, "version")?)?;
-        // It waits for the row's lock if the commit is still under way.
-        let settle = "UPDATE sidecall.leases
+        // If the commit is still under way, this statement waits for its lock on the row.
+        let look_up = "UPDATE sidecall.leases
                       SET answer = CASE WHEN commits = $2 THEN answer END, commits = $2,
                           expires_at = sidecall.later(sidecall.micros(clock_timestamp()), $3)
                       WHERE session_id = $1 AND commits IN ($2 - 1, $2)
@@ -254,57 +279,73 @@ impl Journal {
             Param::Integer(self.commits + 1),
             Param::Integer(self.lease),
         ];
-        let row = socket.query(settle, &params).await?.pop().ok_or(Fault::Displaced)?;
+        let row = socket.query(look_up, &params).await?.pop().ok_or(PostgresError::Replaced)?;
         Ok(Receipt { time: get(&row, "time")?, answer: get(&row, "answer")? })
     }
 
-    /// The commit was looked up, and had not been made.
+    /// Moves past a commit that was looked up and had not been made.
     pub fn skip(&mut self) {
         self.commits += 1;
     }
 
-    /// Takes in the answer to a commit that was made, and gives what became of each job.
-    pub fn accept(&mut self, commit: Commit, jobs: &[Job], answer: &[i64]) -> Vec<Applied> {
+    /// Takes in the answer to a commit that was made, and gives the result of each write.
+    pub fn accept(
+        &mut self,
+        commit: Commit,
+        writes: &[PostgresWrite],
+        answer: &[i64],
+    ) -> Vec<Applied> {
         self.commits += 1;
         self.sealed_records = commit.sealed_records.unwrap_or(self.sealed_records);
-        let changes = jobs.iter().filter(|job| job.change.is_some()).count();
+        let changes = writes.iter().filter(|write| write.change.is_some()).count();
         let (codes, entries) = answer.split_at(changes.min(answer.len()));
-        let (mut codes, mut added) = (codes.iter(), entries.iter().zip(commit.links));
+        let mut codes = codes.iter();
+        let mut added = entries.iter().zip(commit.links);
         let mut results = Vec::new();
-        for job in jobs {
-            results.push(if job.change.is_some() { applied(codes.next()) } else { Ok(()) });
-            if let Some(record) = &job.record
-                && let Some((&entry, (spot, hash))) = added.next()
+        for write in writes {
+            let result = if write.change.is_some() { applied(codes.next()) } else { Ok(()) };
+            results.push(result);
+            if let Some(record) = &write.record
+                && let Some((&entry, (position, hash))) = added.next()
                 && let Some(session) = &mut self.session
             {
-                (session.records, session.head) = (session.records + 1, hash);
+                session.records += 1;
+                session.head = hash;
                 if record.opens_entry() || self.open.contains_key(&record.invocation) {
-                    let next = Spot { entry: Some(entry), place: spot.place + 1 };
+                    let next = RecordPosition { entry: Some(entry), place: position.place + 1 };
                     self.open.insert(record.invocation.clone(), next);
                 }
             }
-            self.release(job);
+            self.release(write);
         }
         results
     }
 
-    /// Lets go of a call that this job ends, whether or not it could be written.
-    pub fn release(&mut self, job: &Job) {
-        if let Some(record) = job.record.as_ref().filter(|it| it.follow_up != FollowUp::More) {
+    /// Forgets a call's entry if this write ends the call, whether or not the write was made.
+    pub fn release(&mut self, write: &PostgresWrite) {
+        if let Some(record) = &write.record
+            && record.follow_up != FollowUp::More
+        {
             self.open.remove(&record.invocation);
         }
     }
 }
 
-fn row_of<'a>(record: &'a Record, spot: Spot, chain: &Session, hash: Vec<u8>) -> RecordRow<'a> {
-    let (tool, call_id) = (record.tool.as_deref(), record.call_id.as_deref());
+fn row_of<'a>(
+    record: &'a Record,
+    position: RecordPosition,
+    chain: &SessionChain,
+    hash: Vec<u8>,
+) -> RecordRow<'a> {
+    let tool = record.tool.as_deref();
+    let call_id = record.call_id.as_deref();
     RecordRow {
-        entry: spot.entry,
-        place: spot.place,
+        entry: position.entry,
+        place: position.place,
         session: chain.number,
         seq: chain.records,
         time: record.time,
-        keys: Keys::of(tool, call_id, record.context.as_deref()),
+        keys: LabelKeys::of(tool, call_id, record.context.as_deref()),
         outcome: record.outcome.as_deref(),
         tool,
         run_id: record.run_id.as_deref(),
@@ -315,6 +356,7 @@ fn row_of<'a>(record: &'a Record, spot: Spot, chain: &Session, hash: Vec<u8>) ->
     }
 }
 
+/// Reads one of the codes that `changes.sql` lists.
 fn applied(code: Option<&i64>) -> Applied {
     match code {
         Some(0) => Ok(()),
@@ -324,6 +366,6 @@ fn applied(code: Option<&i64>) -> Applied {
     }
 }
 
-fn unanswered() -> Fault {
-    Fault::Damaged("sidecall.commit gave no answer".to_owned())
+fn unanswered() -> PostgresError {
+    PostgresError::Damaged("sidecall.commit gave no answer".to_owned())
 }
