@@ -5,7 +5,10 @@ that fails on request. Everything listens on loopback, and ends with this proces
 SIDECALL_TEST_POSTGRES. `--find` prints the folder of the server's programs, if there is one.
 """
 
+import base64
 import contextlib
+import hashlib
+import hmac
 import itertools
 import os
 import random
@@ -80,6 +83,16 @@ def _with_port(url, port):
     return parts._replace(netloc=f"{parts.netloc.rpartition(':')[0]}:{port}").geturl()
 
 
+def _scram_secret(password, iterations):
+    """What a server keeps of a password, as in RFC 5803."""
+    salt = secrets.token_bytes(16)
+    salted = hashlib.pbkdf2_hmac("sha256", password.encode(), salt, iterations)
+    stored_key = hashlib.sha256(hmac.digest(salted, b"Client Key", "sha256")).digest()
+    server_key = hmac.digest(salted, b"Server Key", "sha256")
+    parts = [base64.b64encode(part).decode() for part in (salt, stored_key, server_key)]
+    return "SCRAM-SHA-256${}:{}${}:{}".format(iterations, *parts)
+
+
 class _Daemon:
     """A program with a temporary folder. A shell ends the one and removes the other when its
     input closes, which happens however this process ends."""
@@ -142,8 +155,9 @@ class _Daemon:
 
 
 class Server:
-    """A context manager. Without `durable`, nothing is synced to the disk. With `tls`, it offers
-    a certificate that `ca_file` has signed, for `localhost` and not for the URLs' 127.0.0.1."""
+    """A context manager. Without `durable`, nothing is synced to the disk, and logging in is
+    cheap. With `tls`, it offers a certificate that `ca_file` has signed, for `localhost` and not
+    for the URLs' 127.0.0.1."""
 
     def __init__(self, *, durable=False, tls=False):
         self.durable, self.tls = durable, tls
@@ -151,8 +165,10 @@ class Server:
         if not self.bin:
             raise RuntimeError(NO_POSTGRES)
         self.password = f"p@ss:w/rd%?#-{secrets.token_hex(8)}"
+        # The usual 4,096 iterations are most of what a debug build spends on a connection.
+        self.scram_secret = _scram_secret(self.password, 4096 if durable else 1)
         self.ca_file = None
-        self._numbers = itertools.count(1)
+        self._numbers, self._databases = itertools.count(1), []
 
     def __enter__(self):
         self._daemon = _Daemon("postgres")
@@ -164,7 +180,7 @@ class Server:
             self.port = _free_port()
             self.admin_url = self._url(ADMIN, "postgres")
             self.start()
-            self.sql(self.admin_url, f"CREATE ROLE {OWNER} LOGIN PASSWORD '{self.password}'")
+            self.sql(self.admin_url, f"CREATE ROLE {OWNER} LOGIN PASSWORD '{self.scram_secret}'")
         except BaseException:
             self._daemon.close()
             raise
@@ -177,7 +193,13 @@ class Server:
         """The URL of an empty database, for its owner, who is no superuser."""
         name = f"test_{next(self._numbers)}"
         self.sql(self.admin_url, f"CREATE DATABASE {name} OWNER {OWNER}")
+        self._databases.append(name)
         return self._url(OWNER, name)
+
+    def drop_databases(self):
+        """Drops all that `new_database` has made. Each takes megabytes, in hundreds of files."""
+        while self._databases:
+            self.sql(self.admin_url, f"DROP DATABASE {self._databases.pop()} WITH (FORCE)")
 
     def sql(self, url, statement):
         """A line for each row, with `|` between columns. Raises RuntimeError if it fails."""
@@ -213,7 +235,7 @@ class Server:
         return f"postgresql://{role}:{password}@{LOOPBACK}:{self.port}/{database}"
 
     def _initialise(self):
-        (self.folder / "password").write_text(self.password)
+        (self.folder / "password").write_text(self.scram_secret)
         self._daemon.hand_over(self.folder / "password")
         flags = ["--auth=scram-sha-256", "--pwfile=password", "--encoding=UTF8", "--locale=C"]
         argv = [self.bin / "initdb", "-D", "data", "-U", ADMIN, "--no-sync", *flags]
@@ -264,7 +286,7 @@ class Pooler:
             # Each test has a database, and the pools of finished tests would fill the server.
             "server_idle_timeout = 5",
         ]
-        users = [f'"{role}" "{self.server.password}"' for role in (ADMIN, OWNER)]
+        users = [f'"{role}" "{self.server.scram_secret}"' for role in (ADMIN, OWNER)]
         try:
             for name, lines in {"pgbouncer.ini": settings, "users": users}.items():
                 (self._daemon.folder / name).write_text("\n".join(lines) + "\n")

@@ -14,6 +14,8 @@ def test_the_kit_passes(binary, root, postgres, database, request, is_pooled):
     damage = shlex.join([str(postgres.bin / "psql"), "-Xqc", empty, database])
     server = shlex.join(["env", f"SIDECALL_STATE={url}", binary, "serve"])
     transcripts = sorted((root / "protocol/conformance").rglob("*.rpc"))
+    if is_pooled:  # Framing and editors do not concern the store, so they are played only once.
+        transcripts = [each for each in transcripts if each.parent.name not in ("wire", "editor")]
     for transcript in transcripts:
         postgres.sql(database, empty)
         run("test", transcript, "--server", server, SIDECALL_TEST_DAMAGE=damage)
