@@ -1,11 +1,14 @@
 """One leg of a run in a process of its own, which ends by SIGKILL whatever it has done."""
 
 import asyncio
+import functools
 import json
-import multiprocessing
+import multiprocessing.forkserver
 import os
 import signal
+import sys
 import traceback
+from unittest import mock
 
 from bridge_drivers import HAS_07
 from pausing.shop import TOOLS, World
@@ -16,15 +19,22 @@ if HAS_07:
 else:
     from pausing import shapes_02 as framework
 
-# Importing a framework takes seconds, so each leg is a fork of a process that has done that.
 _processes = multiprocessing.get_context("forkserver")
-_processes.set_forkserver_preload([*framework.PRELOAD, "openai.resources.chat", "pytest"])
+
+
+@functools.cache
+def _start_fork_server():
+    _processes.set_forkserver_preload(["pausing.warm_up"])
+    # Before Python 3.13, the server preloads its modules without the parent's `sys.path`.
+    with mock.patch.dict(os.environ, PYTHONPATH=os.pathsep.join(sys.path)):
+        multiprocessing.forkserver.ensure_running()
 
 
 class Leg:
     """Starts a run, or resumes `saved`. With `requests`, it dies before it can make one more."""
 
     def __init__(self, shape, url, saved=None, requests=None):
+        _start_fork_server()
         self._answers, writer = _processes.Pipe(duplex=False)
         arguments = shape, url, saved, requests, dict(os.environ), writer
         self._process = _processes.Process(target=_run, args=arguments)

@@ -13,7 +13,6 @@ from pausing.shop import TOOLS, outside, pay, person, shape
 from scripted_model import Call
 from sidecall.integrations import autogen_v02 as bridge
 
-PRELOAD = ["autogen", "autogen.coding", "openai"]
 TASK = "Refund order A7."
 LOOK, OUTSIDE = Call("look_up", {"order": "A7"}), Call("outside", {"text": "x"})
 

@@ -32,7 +32,6 @@ from pausing.shop import TOOLS, note, outside, pay, person, shape
 from scripted_model import Call
 from sidecall.integrations import autogen as bridge
 
-PRELOAD = ["autogen_agentchat.teams", "autogen_agentchat.tools", "autogen_ext.models.openai"]
 TASK = "Refund order A7."
 MAIL = Call("mail", {"to": "ana"})
 LOOK, OUTSIDE = Call("look_up", {"order": "A7"}), Call("outside", {"text": "x"})
