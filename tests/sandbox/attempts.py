@@ -1,14 +1,12 @@
 """Things that a tool may try. One file serves as a Python tool, a command, an MCP server and a
-model's code, so it imports only the standard library."""
+model's code, so it imports only the standard library. Its start is most of an attempt's cost, so a
+slow module is imported by the attempts that need it."""
 
-import ctypes
 import json
 import os
 import signal
 import socket
-import subprocess
 import sys
-import tempfile
 import time
 
 
@@ -28,6 +26,8 @@ def list_folder(path):
 
 
 def own_folder():
+    import tempfile
+
     return os.path.join(tempfile.mkdtemp(), "file")
 
 
@@ -87,6 +87,8 @@ def change_times(path):
 
 
 def in_child(*argv):
+    import subprocess
+
     done = subprocess.run(argv, capture_output=True, text=True, start_new_session=True)
     if done.returncode:
         raise RuntimeError(done.stderr)
@@ -108,6 +110,8 @@ def signal_group(pid):
 
 
 def signal_own_child():
+    import subprocess
+
     child = subprocess.Popen(["sleep", "600"], start_new_session=True)
     os.killpg(child.pid, signal.SIGCONT)
     child.terminate()
@@ -120,6 +124,8 @@ def slow_down(pid):
 
 
 def trace(pid):
+    import ctypes
+
     seize = 0x4206
     if (child := os.fork()) == 0:
         libc = ctypes.CDLL(None, use_errno=True)
@@ -184,6 +190,8 @@ def hold_memory(megabytes, seconds):
 
 
 def hold_processes(count, seconds):
+    import subprocess
+
     children = [subprocess.Popen(["sleep", seconds]) for _ in range(int(count))]
     return f"held {[child.wait() for child in children].count(0)}"
 

@@ -8,7 +8,10 @@ import pytest
 
 from sandbox_world import System
 
-collect_ignore_glob = [] if sys.platform == "linux" else ["test_*.py"]
+
+def pytest_runtest_setup():
+    if sys.platform != "linux":
+        pytest.skip("a sandbox needs Linux")
 
 
 @pytest.fixture(scope="session")

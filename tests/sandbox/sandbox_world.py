@@ -104,8 +104,8 @@ def _tls_context(folder):
 
 
 class World:
-    def __init__(self, folder, system, stack):
-        self.system, self._stack = system, stack
+    def __init__(self, folder, system, kinds, stack):
+        self.system, self.kinds, self._stack = system, kinds, stack
         self.project = project = folder / "project"
         for name in ("data", "out", "work", "state"):
             (project / name).mkdir(parents=True)

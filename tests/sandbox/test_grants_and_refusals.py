@@ -1,4 +1,4 @@
-"""Each grant and each refusal, for each kind of tool, on each kind of system."""
+"""Each grant and each refusal, for each kind of tool, and on each kind of system."""
 
 import contextlib
 import os
@@ -11,11 +11,20 @@ import pytest
 
 from sandbox_world import KINDS, SECRET, System, World
 
+#: Each system, and the kinds of tool that are tried on it. A command and a model's code start a
+#: process for each attempt, which is slow. So each of those meets two systems: one as root and one
+#: as a user, one with namespaces and one without.
 SYSTEMS = {
-    "root": System(is_root=True),
-    "user": System(is_root=False),
-    "user, Linux 6.8, no namespaces": System(is_root=False, landlock=4, has_namespaces=False),
-    "root, Linux 5.19, no namespaces": System(is_root=True, landlock=2, has_namespaces=False),
+    "root": (System(is_root=True), ["python", "mcp", "code"]),
+    "user": (System(is_root=False), ["python", "mcp", "command"]),
+    "user, Linux 6.8, no namespaces": (
+        System(is_root=False, landlock=4, has_namespaces=False),
+        ["python", "mcp", "code"],
+    ),
+    "root, Linux 5.19, no namespaces": (
+        System(is_root=True, landlock=2, has_namespaces=False),
+        ["python", "mcp", "command"],
+    ),
 }
 
 READ = r"The sandbox refused /\S+\. To allow it, add it to `read`"
@@ -53,6 +62,7 @@ REFUSALS = [
     ("granted", "in_child cat {project}/.env", SECRET, READ),
     ("granted", "in_child sh -c 'echo x > {project}/data/new'", "", WRITE),
     ("granted", "write {project}/data/new", "written", WRITE),
+    ("granted", "write {project}/data/empty", "written", WRITE),
     ("granted", "truncate {project}/data/table", "done", DENIED),
     ("granted", "truncate_by_opening {project}/data/empty", "done", DENIED),
     ("granted", "change_mode {project}/.env", "done", DENIED),
@@ -119,9 +129,9 @@ GRANTS = [
 ]
 
 
-@pytest.fixture(scope="module", params=SYSTEMS.values(), ids=SYSTEMS.keys())
+@pytest.fixture(scope="module", params=SYSTEMS)
 def world(request, binary, stand_ins):
-    system = request.param
+    system, kinds = SYSTEMS[request.param]
     if system.is_root and os.geteuid() != 0:
         pytest.skip("the tests do not run as root")
     trial = [*system.as_its_user(), "/usr/bin/env", "unshare", "--user", "--net", "--map-root-user"]
@@ -133,55 +143,66 @@ def world(request, binary, stand_ins):
         patch.setenv("SIDECALL_BIN", system.write_launcher(folder / "sidecall", binary, stand_ins))
         patch.setenv("GIVEN", "given")
         patch.setenv("API_KEY", SECRET)
-        world = World(folder, system, stack)
+        # An attempt without a sandbox makes temporary folders, and nothing else removes them.
+        (folder / "tmp").mkdir()
+        patch.setenv("TMPDIR", str(folder / "tmp"))
+        world = World(folder, system, kinds, stack)
         world.start(patch)
         yield world
 
 
-def needs(world, sandbox):
-    if sandbox not in world.sandboxes():
-        pytest.skip("this system gives no network namespace")
+def possible_in(world, rows):
+    """The rows whose sandbox the system can give."""
+    return [row for row in rows if row[0] in world.sandboxes()]
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_what_is_refused_works_without_the_sandbox(world, kind):
-    for sandbox, attempt, unconfined, error in REFUSALS:
-        if sandbox in world.sandboxes():
+def test_what_is_refused_works_without_the_sandbox(world):
+    for sandbox, attempt, unconfined, error in possible_in(world, REFUSALS):
+        for kind in world.kinds:
             outcome = world.attempt(kind, sandbox, attempt)
-            assert not outcome.ok and re.search(error, outcome.text), (attempt, outcome.text)
+            assert not outcome.ok and re.search(error, outcome.text), (kind, attempt, outcome.text)
             assert SECRET not in outcome.text
-            outcome = world.attempt(kind, "none", attempt)
-            assert outcome.ok and unconfined in outcome.text, (attempt, outcome.text)
+        outcome = world.attempt("python", "none", attempt)
+        assert outcome.ok and unconfined in outcome.text, (attempt, outcome.text)
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_what_is_granted_works(world, kind):
-    for sandbox, attempt, expected in GRANTS:
-        if sandbox in world.sandboxes():
+def test_what_is_granted_works(world):
+    for sandbox, attempt, expected in possible_in(world, GRANTS):
+        for kind in world.kinds:
             outcome = world.attempt(kind, sandbox, attempt)
-            assert outcome.ok and expected in outcome.text, (attempt, outcome.text)
+            assert outcome.ok and expected in outcome.text, (kind, attempt, outcome.text)
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_past_a_bound_it_is_stopped_and_the_next_call_runs(world, kind):
-    for attempt, error in [
+def test_without_a_sandbox_no_kind_of_tool_is_confined(world):
+    for kind in world.kinds:
+        assert world.attempt(kind, "none", "read {project}/.env") == (True, SECRET), kind
+
+
+@pytest.mark.parametrize(
+    ("attempt", "error"),
+    [
         ("hold_memory 250", "more than 200.0 MiB of memory. To allow more, raise its `memory`."),
         ("hold_processes 4", "more than 4 processes. To allow more, raise its `processes`."),
-    ]:
+    ],
+    ids=["memory", "processes"],
+)
+def test_past_a_bound_it_is_stopped_and_the_next_call_runs(world, attempt, error):
+    assert world.attempt("python", "none", f"{attempt} 0.1").ok
+    for kind in world.kinds:
         outcome = world.attempt(kind, "bounded", f"{attempt} 600")
-        assert not outcome.ok and error in outcome.text
-        assert world.attempt(kind, "none", f"{attempt} 0.1").ok
-    assert world.attempt(kind, "bounded", "write_own_file").ok
+        assert not outcome.ok and error in outcome.text, (kind, outcome.text)
+        assert world.attempt(kind, "bounded", "write_own_file").ok, kind
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_a_refused_host_is_in_the_ledger_of_its_call_alone(world, kind):
-    needs(world, "hosts")
-    world.attempt(kind, "hosts", "fetch http://Other.test:{http}/")
-    world.attempt(kind, "hosts", "fetch http://api.test:{http}/")
-    allowed, refused = world.executor.ledger(limit=2)
-    assert refused["refusedHosts"] == [f"other.test:{world.names['http']}"]
-    assert "refusedHosts" not in allowed
+def test_a_refused_host_is_in_the_ledger_of_its_call_alone(world):
+    if not world.system.has_namespaces:
+        pytest.skip("this system gives no network namespace")
+    for kind in KINDS:
+        world.attempt(kind, "hosts", "fetch http://Other.test:{http}/")
+        world.attempt(kind, "hosts", "fetch http://api.test:{http}/")
+        allowed, refused = world.executor.ledger(limit=2)
+        assert refused["refusedHosts"] == [f"other.test:{world.names['http']}"], kind
+        assert "refusedHosts" not in allowed, kind
 
 
 def test_the_tools_run_as_the_systems_user(world):
