@@ -4,9 +4,12 @@ The client and the binary are named in the environment, so that subprocesses fin
 """
 
 import contextlib
+import gc
 import itertools
 import os
 import signal
+import ssl
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -27,6 +30,17 @@ for name in list(os.environ):
         del os.environ[name]
 # A shell starts background jobs with Ctrl-C ignored, and the tests' children would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What the tests import lives to the end, so the garbage collector need not sweep it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -60,14 +74,17 @@ def binary():
 
 @pytest.fixture(scope="session")
 def corpus():
-    """The folder of real files and schemas. Without it, the test is skipped."""
+    """The folder of real files and schemas. Without the variable, the test is skipped."""
     folder = os.environ.get("SIDECALL_CORPUS")
-    if not folder or not Path(folder).is_dir():
-        pytest.skip("SIDECALL_CORPUS does not name the corpus folder")
+    if not folder:
+        pytest.skip("SIDECALL_CORPUS is not set")
+    if not Path(folder).is_dir():
+        pytest.fail(f"SIDECALL_CORPUS names {folder}, which is not a folder", pytrace=False)
     return Path(folder).resolve()
 
 
 def _require(program, reason, variable="SIDECALL_REQUIRE_POSTGRES"):
+    """Skips a test whose program is missing, or fails it if `variable` is set."""
     if program:
         return
     if os.environ.get(variable):
@@ -86,6 +103,8 @@ def postgres():
 @pytest.fixture
 def database(postgres, state, monkeypatch):
     """The URL of an empty database, which takes the place of `state` in `SIDECALL_STATE`."""
+    # Not at a test's end, when its sidecars may still be running.
+    postgres.drop_databases()
     url = postgres.new_database()
     monkeypatch.setenv("SIDECALL_STATE", url)
     # The logs, which still need a folder, stay out of the developer's own.
@@ -109,10 +128,28 @@ def chromium():
     return path
 
 
+@pytest.fixture(scope="session")
+def certificate(tmp_path_factory):
+    """The path of a certificate for 127.0.0.1, and a server's context that shows it."""
+    folder = tmp_path_factory.mktemp("tls")
+    write(folder / "openssl.cnf", "[req]\ndistinguished_name = name\n[name]\n")
+    command = """
+        openssl req -x509 -nodes -subj /CN=loopback -newkey rsa:2048 -config openssl.cnf
+        -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:false
+        -out certificate.pem -keyout key.pem
+    """
+    subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(folder / "certificate.pem", folder / "key.pem")
+    return str(folder / "certificate.pem"), tls
+
+
 @pytest.fixture(params=["folder", "database"])
 def each_store(request):
+    """Runs a test once on SQLite and once on PostgreSQL."""
     if request.param == "database":
         request.getfixturevalue("database")
+    return request.param
 
 
 @pytest.fixture
@@ -132,6 +169,7 @@ def sidecar(binary, tmp_path):
 
 @pytest.fixture
 def proxy(postgres):
+    """A proxy in front of `postgres`, which fails on request."""
     with Proxy(postgres) as proxy:
         yield proxy
 

@@ -49,7 +49,7 @@ def entries(*flags):
 
 def defer(host, arguments, name="refund", **params):
     """Returns the approval's id."""
-    return host.call(name, arguments, approval="defer", **params)["error"]["data"]["approvalId"]
+    return host.defer(name, arguments, **params)
 
 
 def connect(state):

@@ -4,7 +4,6 @@ import contextlib
 import itertools
 import json
 import os
-import select
 import subprocess
 import sys
 import textwrap
@@ -12,6 +11,7 @@ import threading
 import time
 from pathlib import Path
 
+#: Seconds, and far longer than any wait should take. It only turns a hang into a failure.
 PATIENCE = 60
 ANY_OBJECT = {"type": "object"}
 
@@ -70,11 +70,34 @@ def descendants(pid):
 
 def wait_until(condition):
     """For what gives no event to wait on. Returns the condition's first true value."""
-    deadline = time.monotonic() + PATIENCE
+    deadline, pause = time.monotonic() + PATIENCE, 0.005
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition never came true"
-        select.select([], [], [], 0.01)
+        time.sleep(pause)
+        # Many conditions start a process, so a long wait must not ask all the time.
+        pause = min(1.5 * pause, 0.25)
     return value
+
+
+def growing_timeouts(first=0.1):
+    """Seconds for a test whose timeout must pass after something else, such as a tool's start.
+
+    No short timeout is sure to, and a long one is slow. So the test tries each in turn, and leaves
+    its loop once the other thing has come first. It fails if that never happens.
+    """
+    seconds = first
+    while seconds < PATIENCE:
+        yield seconds
+        seconds *= 4
+    raise AssertionError("every timeout passed too early")
+
+
+def _is_response(message, id):
+    return "method" not in message and "id" in message and message["id"] == id
+
+
+def _is_execution(message, id):
+    return message.get("method") == "tools/execute" and message["params"]["requestId"] == id
 
 
 class Host:
@@ -153,7 +176,7 @@ class Host:
                 assert self._arrived.wait(PATIENCE), f"nothing came; unread: {self.unread}"
 
     def response(self, id):
-        return self.take(lambda m: "method" not in m and "id" in m and m["id"] == id)
+        return self.take(lambda message: _is_response(message, id))
 
     def expect(self, method):
         """Waits for a request or a notification from the sidecar."""
@@ -161,9 +184,7 @@ class Host:
 
     def execution(self, id):
         """Waits for the `tools/execute` of the call with this request id."""
-        return self.take(
-            lambda m: m.get("method") == "tools/execute" and m["params"]["requestId"] == id
-        )
+        return self.take(lambda message: _is_execution(message, id))
 
     def ask(self, method, params=None):
         """The whole response."""
@@ -184,8 +205,24 @@ class Host:
     def value(self, name, arguments=None, **params):
         return self.result("tools/call", {"name": name, "arguments": arguments, **params})["value"]
 
+    def defer(self, name, arguments=None, **params):
+        """Makes a call that needs approval and does not wait for it. Returns the approval's id."""
+        return self.call(name, arguments, approval="defer", **params)["error"]["data"]["approvalId"]
+
+    def start_to_time_out(self, name, arguments=None, **params):
+        """Starts a call that will time out, but only after it has reached its host tool.
+        Returns the request's id and the `tools/execute`."""
+        for seconds in growing_timeouts():
+            id = self.start(name, arguments, timeout=seconds, **params)
+            first = self.take(lambda m, id=id: _is_execution(m, id) or _is_response(m, id))
+            if _is_execution(first, id):
+                return id, first
+
     def cancel(self, id):
         self.notify("$/cancelRequest", {"id": id})
+
+    def tool_names(self, **filters):
+        return [tool["name"] for tool in self.result("tools/list", filters)["tools"]]
 
     def register(self, name, input_schema=ANY_OBJECT, **options):
         """Registers one host tool, and returns its id."""

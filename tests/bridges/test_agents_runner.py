@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import sys
 
 import pytest
 
@@ -143,6 +144,15 @@ def test_tool_timeout(model, folder, in_file, given):
     assert "exceeded 0.2s" in output
 
 
+@pytest.mark.parametrize(("openai_name", "expected"), [("", "mistral"), ("llama3", "llama3")])
+def test_model_name_is_read_after_openais_own(model, folder, monkeypatch, openai_name, expected):
+    monkeypatch.setenv("OPENAI_MODEL_NAME", openai_name)
+    monkeypatch.setenv("MODEL_NAME", "mistral")
+    one_role(folder, [])
+    AgentsRunner().run()
+    assert model.requests[0]["model"] == expected
+
+
 def test_warnings_are_logged_with_their_place(model, folder, caplog):
     one_role(folder, ["tools: [ad, get_weather]", "tool_timeout: 900"])
     unknown, too_long = AgentsRunner(tools=[tools.add, tools.get_weather]).run().warnings[-2:]
@@ -269,6 +279,7 @@ def test_a_role_may_name_a_tool_by_its_class(model, folder):
     assert (result.output, result.warnings) == ("All about ink.", [])
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="a sandbox needs Linux")
 def test_a_role_runs_code_only_if_both_the_file_and_the_caller_allow_it(model, folder):
     (folder / ".env").write_text("KEY=hunter2")
     assert not AgentsRunner(tools=[tools.get_weather, tools.add], allow_code=True).run().warnings

@@ -131,10 +131,10 @@ def test_a_caller_without_a_model_is_refused(pair):
 
 
 def test_the_timeout_string_and_the_chat_goes_on(pair):
-    pair.register([tool(tools.hang, timeout=1, isolate=True), tools.shipping_rate])
+    pair.register([tool(tools.hang, timeout=0.2, isolate=True), tools.shipping_rate])
     turns = [Call("shipping_rate", {"region": region}) for region in ("mars", "us")]
     timed_out, failed, fine = pair.chat(Call("hang"), *turns)
-    assert timed_out == "Error: tool 'hang' timed out (Tool 'hang' exceeded 1.0s)."
+    assert timed_out == "Error: tool 'hang' timed out (Tool 'hang' exceeded 0.2s)."
     assert failed.startswith("Error: ") and fine == "4.5"
 
 

@@ -31,6 +31,7 @@ from sidecall.integrations.autogen import (
     autogen_tool,
     autogen_tools,
 )
+from wire import growing_timeouts
 
 CAMERA = """
 import io
@@ -248,26 +249,26 @@ async def test_an_mcp_tools_image_becomes_an_image_result(tmp_path, binary):
 
 
 async def test_only_the_timeout_ends_a_tool_whose_agents_task_was_cancelled(binary, model):
-    started, ended = asyncio.Event(), asyncio.Event()
+    events = asyncio.Queue()
 
     class Watch:
         async def on_tool_error(self, call, error):
-            self.error = error
-            ended.set()
+            events.put_nowait(error.kind)
 
-    @tool(timeout=0.5)
     async def wait():
-        started.set()
+        events.put_nowait("started")
         await asyncio.Future()
 
-    model.turns.append(Call("wait"))
-    async with Executor([wait], hooks=[watch := Watch()]) as executor:
-        agent = assistant_07(model, workbench=SidecallWorkbench(executor))
-        run = asyncio.create_task(agent.run(task="Go."))
-        await started.wait()
-        run.cancel()
-        await ended.wait()
-    assert watch.error.kind == "timeout"
+    for seconds in growing_timeouts():
+        model.turns[:] = [Call("wait")]
+        async with Executor([tool(wait, timeout=seconds)], hooks=[Watch()]) as executor:
+            agent = assistant_07(model, workbench=SidecallWorkbench(executor))
+            run = asyncio.create_task(agent.run(task="Go."))
+            if await events.get() == "started":
+                run.cancel()
+                assert await events.get() == "timeout"
+                break
+            await run
 
 
 async def test_the_workbench_outlives_its_sidecar(executor, monkeypatch):

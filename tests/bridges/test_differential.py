@@ -31,7 +31,15 @@ ANY_CONVERSATION = {"schemas", "descriptions", "console"}
 GROUPS = {name: getattr(cases, name) for name in ("SIGNATURES", "RESULTS", "FAILURES", "MISTAKES")}
 
 pytestmark = pytest.mark.usefixtures("binary", "model")
-places = pytest.mark.parametrize("isolate", [False, True], ids=["host", "isolated"])
+
+
+@pytest.fixture(scope="module", params=[False, True], ids=["host", "isolated"])
+def executor(request, binary):
+    """Shared, because its workers take longer to import a framework than a test takes. It starts
+    in its first test, so that they get the scripted model's variables."""
+    executor = Executor(isolate=request.param, state=":memory:")
+    yield executor
+    executor.close()
 
 
 async def hold(conversation, equip):
@@ -41,27 +49,25 @@ async def hold(conversation, equip):
     return record | {"requests": model.requests}
 
 
-async def compare(conversation, isolate, group=()):
+async def compare(conversation, executor, group=()):
     plain, rows = await hold(conversation, framework.plain), set()
     for name, way in framework.WAYS.items():
-        async with Executor(isolate=isolate, state=":memory:") as executor:
-            behind = await hold(conversation, way(executor))
-            assert executor.ledger(), "no call went through the sidecar"
+        last_call = executor.ledger(limit=1)
+        behind = await hold(conversation, way(executor))
+        assert executor.ledger(limit=1) != last_call, "no call went through the sidecar"
         rows |= rows_needed(copy.deepcopy(plain), behind, group, name)
     return rows
 
 
-@places
 @pytest.mark.parametrize("name", GROUPS)
-async def test_tools(name, isolate):
+async def test_tools(name, executor):
     group = GROUPS[name]
-    await compare(partial(framework.calls, cases=group), isolate, group)
+    await compare(partial(framework.calls, cases=group), executor, group)
 
 
-@places
 @pytest.mark.parametrize("team", TEAMS, ids=lambda team: team.__name__)
-async def test_teams(team, isolate):
-    assert await compare(team, isolate) <= ANY_CONVERSATION
+async def test_teams(team, executor):
+    assert await compare(team, executor) <= ANY_CONVERSATION
 
 
 def test_the_table_has_the_rows_that_the_comparison_allows():

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from bridge_drivers import HAS_07
+from bridge_drivers import HAS_07, HAS_AG2_CLASSIC
 from pausing.shop import TOOLS, decide, effects, pay
 from scripted_model import Call, repeat_result
 from sidecall import AgentsRunner, CannotResumeError, Executor, Paused
@@ -72,6 +72,7 @@ def test_a_file_that_has_changed_runs_nothing(model, tmp_path):
         assert runner.resume(paused, strict=False).output == "Done."
 
 
+@pytest.mark.skipif(HAS_AG2_CLASSIC, reason="AutoGen 0.2 has the same runner")
 def test_the_command_prints_how_to_go_on_from_anywhere(binary, model, tmp_path, monkeypatch):
     def run(*words, folder=tmp_path.parent):
         return subprocess.run([binary, *words], cwd=folder, capture_output=True, text=True)

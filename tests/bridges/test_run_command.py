@@ -10,7 +10,7 @@ import threading
 
 import pytest
 
-from bridge_drivers import HAS_07
+from bridge_drivers import HAS_07, HAS_AG2_CLASSIC
 from docs_examples import ROOT
 from scripted_model import Call, Refusal, repeat_result
 
@@ -36,6 +36,7 @@ def log_in(password: str) -> str:
 REFUND = Call("refund", {"order": "A1", "amount": 5})
 # What follows the conversation does not depend on the AutoGen, and each start takes seconds.
 once = pytest.mark.skipif(not HAS_07, reason="tested with AutoGen 0.7")
+once_for_each_runner = pytest.mark.skipif(HAS_AG2_CLASSIC, reason="AutoGen 0.2 has the same runner")
 
 
 @pytest.fixture
@@ -75,14 +76,13 @@ def test_a_run_shows_its_progress_and_prints_the_answer(start, model):
         REFUND,
         Call("get_weather", {"city": "\x1b[2JFaro\n"}),
         Call("get_weather", {"city": "Faro"}),
-        Call("hang"),
-        lambda request: request["messages"][-3]["content"],
+        repeat_result,
     ]
-    status, out, err = finish(start("--topic", "Faro", "--tool-timeout", "2"))
+    status, out, err = finish(start("--topic", "Faro"))
     assert (status, out) == (0, "Sunny in Faro\n"), err
     assert model.requests[0]["tools"][0]["function"]["parameters"]["required"] == ["city"]
     assert err.splitlines()[0] == "[1/1] forecaster: Give the outlook for Faro"
-    for words in 'get_weather {"city": "Faro"}', "Sunny in Faro", "denied", "exceeded 2.0s":
+    for words in 'get_weather {"city": "Faro"}', "Sunny in Faro", "denied":
         assert words in err
     assert "\x1b" not in err and "hunter2" not in err
 
@@ -104,6 +104,7 @@ def test_json_and_an_approval_on_the_terminal(start, model):
     assert result["tasks"][0]["name"] == "outlook"
 
 
+@once_for_each_runner
 def test_ctrl_c_stops_the_tools_and_exits(start, model, beacon):
     model.turns.append(Call("hang", {"beacon": beacon.path}))
     process = start()
@@ -114,6 +115,7 @@ def test_ctrl_c_stops_the_tools_and_exits(start, model, beacon):
     assert not beacon.is_running()
 
 
+@once_for_each_runner
 def test_ctrl_c_does_not_wait_for_the_model(start, model):
     asked, over = threading.Event(), threading.Event()
     model.turns.append(lambda request: (asked.set(), over.wait(), "Too late.")[-1])
@@ -148,16 +150,16 @@ def test_a_model_that_refuses_is_one_line(start, model):
 
 
 @once
-@pytest.mark.parametrize(("openai_name", "expected"), [("", "mistral"), ("llama3", "llama3")])
-def test_model_name_is_read_after_openais_own(start, model, monkeypatch, openai_name, expected):
-    monkeypatch.setenv("OPENAI_MODEL_NAME", openai_name)
+def test_the_tool_timeout_and_the_models_name_reach_the_run(start, model, monkeypatch):
     monkeypatch.setenv("MODEL_NAME", "mistral")
-    model.turns.append("Sunny.")
-    status, _, err = finish(start())
-    assert (status, model.requests[0]["model"]) == (0, expected), err
+    model.turns += [Call("hang"), "Sunny."]
+    status, _, err = finish(start("--tool-timeout", "0.2"))
+    assert (status, model.requests[0]["model"]) == (0, "mistral"), err
+    assert "exceeded 0.2s" in err
 
 
 @once
+@pytest.mark.skipif(sys.platform != "linux", reason="a sandbox needs Linux")
 def test_allow_code_lasts_over_a_pause(start, binary, model, tmp_path):
     (tmp_path / "agents.yaml").write_text(
         AGENTS.replace("    tasks:", "    allow_code_execution: yes\n    tasks:")

@@ -8,11 +8,12 @@ import queue
 import subprocess
 import sys
 import textwrap
-import time
 from concurrent.futures import ThreadPoolExecutor
 
-#: Far longer than any wait should take; it only turns a hang into a failure.
-PATIENCE = 30
+import pytest
+
+from sidecall import ToolTimeoutError
+from wire import PATIENCE, growing_timeouts
 
 
 def sidecar_pid(executor):
@@ -20,18 +21,13 @@ def sidecar_pid(executor):
     return executor._engine._session.connection.process.pid
 
 
-def is_running(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
-    return state.stdout.strip()[:1] not in ("", "Z")
-
-
-def eventually(condition):
-    """For what happens in another process and sends no event."""
-    deadline = time.monotonic() + PATIENCE
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.01)
-    return value
+def time_out(executor, tool, *, saying):
+    """The error of a call that has timed out at the stage whose message has these words."""
+    for seconds in growing_timeouts():
+        with pytest.raises(ToolTimeoutError) as timeout:
+            executor.call(tool, timeout=seconds)
+        if saying in str(timeout.value):
+            return timeout.value
 
 
 def start_script(folder, code, *args):
@@ -49,7 +45,7 @@ def run_script(folder, code, *args):
     """The script's stdout. It must succeed and leave no traceback."""
     with start_script(folder, code, *args) as host:
         try:
-            out, errors = host.communicate(timeout=2 * PATIENCE)
+            out, errors = host.communicate(timeout=PATIENCE)
         finally:
             host.kill()
     assert host.returncode == 0 and "Traceback" not in errors, errors

@@ -4,6 +4,8 @@ import textwrap
 
 import pytest
 
+from wire import PATIENCE
+
 
 @pytest.fixture
 def write(tmp_path):
@@ -12,6 +14,12 @@ def write(tmp_path):
         return tmp_path / name
 
     return write
+
+
+@pytest.fixture
+def long_grace(write):
+    """A configuration under which a stopped tool has all the time that it needs to end."""
+    return write("long_grace.toml", f"grace = {PATIENCE}")
 
 
 @pytest.fixture

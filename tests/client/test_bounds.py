@@ -9,7 +9,6 @@ from typing import Annotated
 import pytest
 from pydantic import AfterValidator
 
-from client_support import PATIENCE, eventually
 from sidecall import (
     AutoApprove,
     Executor,
@@ -21,6 +20,7 @@ from sidecall import (
     tool,
 )
 from sidecall._wire.progress import ProgressQueue
+from wire import PATIENCE, wait_until
 
 
 def echo(value=None):
@@ -62,7 +62,7 @@ def test_recursion_is_refused_and_leaves_nothing_open(serve, write, place, execu
     assert str(errors[0]).rstrip(".") in str(refusal.value)
     assert isinstance(errors[0], LimitExceededError)
     assert 12 * executors <= len(levels) <= 13 * executors
-    eventually(lambda: loop_threads() <= 4 and len(os.listdir("/dev/fd")) <= descriptors + 3 * 4)
+    wait_until(lambda: loop_threads() <= 4 and len(os.listdir("/dev/fd")) <= descriptors + 3 * 4)
 
 
 def test_so_is_recursion_through_new_executors(binary):
@@ -122,7 +122,7 @@ async def test_a_stopped_call_does_not_wait_behind_its_progress(serve, ending, c
         for line in range(5000):
             ctx.progress(line)
         sent.set()
-        eventually(lambda: ctx.cancelled)
+        wait_until(lambda: ctx.cancelled)
 
     def show(line):
         if not heard and ending is ToolCancelledError:

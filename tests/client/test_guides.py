@@ -28,6 +28,7 @@ def test_an_example(binary, tmp_path, page, code):
     assert run_python(code, tmp_path).splitlines() == promised(code)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux checks whether a fork is safe")
 def test_check_says_why_workers_are_not_forked(binary, tmp_path):
     write_files("docs/workers.md", tmp_path)
     script = block("docs/workers.md", "sh")

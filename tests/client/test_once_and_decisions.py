@@ -11,6 +11,7 @@ from uuid import UUID, uuid4
 import pytest
 from pydantic import BaseModel, Field
 
+from client_support import sidecar_pid, time_out
 from sidecall import (
     ApprovalPending,
     Decision,
@@ -18,7 +19,6 @@ from sidecall import (
     Executor,
     ToolContext,
     ToolDeniedError,
-    ToolTimeoutError,
     UnknownApprovalError,
     tool,
 )
@@ -76,8 +76,7 @@ def test_a_model_that_tries_again_after_a_timeout_gets_the_first_result():
         return "paid"
 
     with Executor([slow]) as executor:
-        with pytest.raises(ToolTimeoutError):
-            executor.call("slow", timeout=0.3)
+        time_out(executor, "slow", saying="It could not be stopped")
         with pytest.raises(ToolDeniedError, match="may have run"):
             executor.call("slow", timeout=0.05)
         may_end.set()
@@ -105,7 +104,7 @@ def test_decisions_go_on_after_the_sidecars_death_and_end_with_the_executor(exec
         assert (denied.approval_id, denied.approved, denied.reason) == (first, False, "late")
 
         waiting = threads.submit(next, decisions)
-        os.kill(listener._engine._session.connection.process.pid, signal.SIGKILL)
+        os.kill(sidecar_pid(listener), signal.SIGKILL)
         executor.respond(second, Decision.approve({"amount": 7}))
         approved = waiting.result()
         assert (approved.outcome, approved.arguments) == ("approved", {"amount": 7})

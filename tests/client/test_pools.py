@@ -1,5 +1,6 @@
 """Templates and forks, the settings of a pool, and workers that a call has damaged."""
 
+import contextlib
 import json
 import logging
 import os
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from client_support import eventually, in_flight, is_running, run_script, sidecar_pid
+from client_support import in_flight, run_script, sidecar_pid, time_out
 from sidecall import (
     Executor,
     InvalidFileError,
@@ -21,7 +22,7 @@ from sidecall import (
     Workers,
     tool,
 )
-from wire import descendants
+from wire import descendants, growing_timeouts, is_running, wait_until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks by default")
 
@@ -49,8 +50,9 @@ def pool(serve, write, tmp_path, monkeypatch):
     """`pool(more code, **settings)` is an executor of a tools file."""
     monkeypatch.chdir(tmp_path)
 
-    def make(code="", **settings):
-        return serve(modules=[write("tools.py", f"{TOOLS}    {code}")], workers=Workers(**settings))
+    def make(code="", config=None, **settings):
+        tools = write("tools.py", f"{TOOLS}    {code}")
+        return serve(modules=[tools], config=config, workers=Workers(**settings))
 
     return make
 
@@ -89,7 +91,7 @@ def test_no_fork_and_no_template_outlives_the_sidecar(pool, how):
         processes = descendants(sidecar := sidecar_pid(executor))
         assert {pid for report in reports for pid in report} <= set(processes)
         os.kill(sidecar, how)
-        eventually(lambda: not any(map(is_running, processes)))
+        wait_until(lambda: not any(map(is_running, processes)))
 
 
 def test_forks_do_not_repeat_random_numbers_and_the_first_keeps_a_seed(pool):
@@ -144,10 +146,14 @@ def test_a_later_tool_that_is_unsafe_ends_the_forking(serve, module):
 
 @pytest.mark.parametrize("start", ["fork", "spawn"])
 def test_loading_is_not_the_calls_time(serve, module, start):
-    code = "import os, time\nif 'SLOW' in os.environ: time.sleep(1.2)\ndef quick(): return 'ok'"
-    workers = Workers(1, start=start, recycle_after=1, env={"SLOW": "1"})
-    executor = serve(tool(module("slow", code).quick, timeout=1, workers=workers))
-    assert [executor.call("quick"), executor.call("quick")] == ["ok", "ok"]
+    code = "import os, time\ntime.sleep(float(os.getenv('LOADING', 0)))\ndef quick(): return 'ok'"
+    quick = module("slow", code).quick
+    for seconds in growing_timeouts(0.3):
+        workers = Workers(1, start=start, recycle_after=1, env={"LOADING": str(1.2 * seconds)})
+        executor = serve(tool(quick, timeout=seconds, workers=workers))
+        with contextlib.suppress(ToolTimeoutError):
+            assert [executor.call("quick"), executor.call("quick")] == ["ok", "ok"]
+            break
 
 
 def test_a_load_that_fails_or_hangs_shows_at_the_start_with_its_line(serve, module):
@@ -161,16 +167,15 @@ def test_a_load_that_fails_or_hangs_shows_at_the_start_with_its_line(serve, modu
 
 def test_a_call_that_waited_in_vain_names_the_setting(pool):
     executor = pool(count=2)
-    with in_flight(executor, "hang", 2), pytest.raises(ToolTimeoutError, match="count = 2") as late:
-        executor.call("pids", timeout=0.05)
-    assert late.value.ran == "no"
+    with in_flight(executor, "hang", 2):
+        assert time_out(executor, "pids", saying="count = 2").ran == "no"
 
 
 def test_idle_workers_leave_but_for_one(pool):
     executor = pool(idle_timeout=0.05)
     with in_flight(executor, "hang", 3) as [[_, template, _], *_]:
         pass
-    eventually(lambda: len(descendants(template)) == 1)
+    wait_until(lambda: len(descendants(template)) == 1)
     assert executor.call("pids")[1] == template
 
 
@@ -245,8 +250,9 @@ def test_the_folder_and_the_variables_reach_the_next_call_only_in_a_pool_of_one(
     assert seen == (["/", "ann\n"] if count == 1 else [str(tmp_path), "yes\n"])
 
 
-def test_exit_handlers_run_once_at_an_orderly_end(pool):
-    executor = pool("atexit.register(lambda: print(os.getpid(), file=open('ends', 'a')))")
+def test_exit_handlers_run_once_at_an_orderly_end(pool, long_grace):
+    code = "atexit.register(lambda: print(os.getpid(), file=open('ends', 'a')))"
+    executor = pool(code, config=long_grace)
     worker, _ = executor.call("pids")
     executor.close()
     assert Path("ends").read_text() == f"{worker}\n"

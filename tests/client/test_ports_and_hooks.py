@@ -15,7 +15,7 @@ from typing import Annotated
 import pytest
 from pydantic import AfterValidator
 
-from client_support import eventually, start_script
+from client_support import start_script
 from sidecall import (
     ApprovalExpiredError,
     ApprovalPending,
@@ -36,6 +36,7 @@ from sidecall import (
     UnknownApprovalError,
     tool,
 )
+from wire import growing_timeouts, wait_until
 
 ORDER = {"order": "A1", "amount": 50}
 
@@ -184,7 +185,7 @@ def test_a_request_that_nobody_answers_expires(serve, refund, write):
 async def test_external_approval_waits_for_the_command_line(serve, refund, binary):
     executor = serve(refund, approval=ExternalApproval())
     call = asyncio.create_task(executor.acall("refund", ORDER))
-    [request] = await asyncio.to_thread(eventually, executor.approvals)
+    [request] = await asyncio.to_thread(wait_until, executor.approvals)
     approve = [binary, "approvals", "approve", request.id]
     await asyncio.to_thread(subprocess.run, approve, check=True)
     assert await call == 50
@@ -403,17 +404,22 @@ def test_a_failing_after_hook_withholds_the_result(serve):
 
 
 async def test_a_hook_that_hangs_denies_and_is_cancelled(serve, write):
-    cancelled = asyncio.Event()
+    started, cancelled = asyncio.Event(), asyncio.Event()
 
     async def hang(call):
+        started.set()
         try:
             await asyncio.Event().wait()
         finally:
             cancelled.set()
 
-    config = write("sidecall.toml", "hook_timeout = 0.5")
-    with pytest.raises(ToolDeniedError, match="hook"):
-        await serve(double, hooks=[hook(before_tool=hang)], config=config).acall("double", {"n": 1})
+    for seconds in growing_timeouts():
+        config = write("sidecall.toml", f"hook_timeout = {seconds}")
+        executor = serve(double, hooks=[hook(before_tool=hang)], config=config)
+        with pytest.raises(ToolDeniedError, match="hook"):
+            await executor.acall("double", {"n": 1})
+        if started.is_set():
+            break
     await cancelled.wait()
 
 
@@ -422,7 +428,7 @@ async def test_an_edit_from_the_callers_own_loop_passes_the_hooks(serve, refund)
     watch = hook(before_tool=lambda call: seen.append(call.arguments["amount"]))
     executor = serve(refund, approval=ExternalApproval(), hooks=[watch])
     call = asyncio.create_task(executor.acall("refund", ORDER))
-    [request] = await asyncio.to_thread(eventually, executor.approvals)
+    [request] = await asyncio.to_thread(wait_until, executor.approvals)
     executor.respond(request.id, Decision.approve(ORDER | {"amount": 5}))  # blocks this loop
     assert await call == 5
     assert seen == [50, 5]

@@ -27,6 +27,7 @@ from mcp.types import BlobResourceContents, ImageContent
 from pydantic import BaseModel, Field, SecretStr
 from sqlalchemy import orm
 
+from client_support import sidecar_pid
 from sidecall import Executor, InvalidArgumentsError, SidecallError, ToolFailedError
 from sidecall._tools import results
 from sidecall._wire import codec
@@ -388,10 +389,10 @@ def test_integers_pass_up_to_pythons_own_limit_on_digits(executor):
 
 
 def test_nesting_past_the_limit_fails_that_call_alone(executor):
-    pid = executor._engine._session.connection.process.pid
+    pid = sidecar_pid(executor)
     with pytest.raises(SidecallError, match=r"nest|deep"):
         executor.call("echo", {"value": nested(150)})
     with pytest.raises(SidecallError, match=r"nest|deep"):
-        executor.call("deep", {"depth": 150}, timeout=20)
+        executor.call("deep", {"depth": 150})
     assert executor.call("echo", {"value": nested(100)}) == nested(100)
-    assert executor._engine._session.connection.process.pid == pid
+    assert sidecar_pid(executor) == pid

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from client_support import eventually, in_flight, is_running, warnings_in
+from client_support import in_flight, time_out, warnings_in
 from sidecall import (
     Executor,
     Registry,
@@ -16,11 +16,11 @@ from sidecall import (
     ToolDefinitionError,
     ToolDeniedError,
     ToolFailedError,
-    ToolTimeoutError,
     Workers,
     service,
     tool,
 )
+from wire import is_running, wait_until
 
 SHOP = """
     from __future__ import annotations
@@ -137,17 +137,16 @@ def test_after_a_kill_it_is_built_again_and_the_error_says_so(serve, shop, caplo
     with pytest.raises(ToolCrashedError, match=r"SIGSEGV.*its state was lost"):
         executor.call("crash")
     assert executor.call("show") == ["nobody"]
-    with pytest.raises(ToolTimeoutError, match="its state was lost"):
-        executor.call("hang", timeout=0.5)
+    time_out(executor, "hang", saying="its state was lost")
     os.kill(pid := executor.call("pid"), signal.SIGKILL)
-    eventually(lambda: not is_running(pid))
+    wait_until(lambda: not is_running(pid))
     assert executor.call("show") == ["nobody"]
     assert "its state was lost: its worker ended between calls" in warnings_in(caplog)[-1]
     assert events().count("built") == 4
 
 
-def test_a_stopped_call_leaves_it_with_an_exception(serve, shop):
-    executor = serve(service(shop.Cart))
+def test_a_stopped_call_leaves_it_with_an_exception(serve, shop, long_grace):
+    executor = serve(service(shop.Cart), config=long_grace)
     with in_flight(executor, "hang"):
         pass
     assert events()[:3] == ["built", "entered", "rolled back"]
@@ -156,9 +155,8 @@ def test_a_stopped_call_leaves_it_with_an_exception(serve, shop):
 def test_the_executors_count_does_not_split_its_state(serve, shop):
     executor = serve(service(shop.Cart), workers=Workers(count=8, recycle_after=1))
     executor.call("add", {"price": 1})
-    with in_flight(executor, "hang"), pytest.raises(ToolTimeoutError, match="count = 1") as waited:
-        executor.call("show", timeout=0.05)
-    assert waited.value.ran == "no"
+    with in_flight(executor, "hang"):
+        assert time_out(executor, "show", saying="count = 1").ran == "no"
 
 
 def test_more_workers_build_more_objects_and_services_stay_apart(serve, shop):

@@ -10,8 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import uvloop
 
-from client_support import PATIENCE, eventually, is_running, run_script, sidecar_pid, start_script
+from client_support import run_script, sidecar_pid, start_script
 from sidecall import Executor, SidecarError, ToolSpec, tool
+from wire import PATIENCE, is_running, wait_until
 
 
 def echo(value):
@@ -83,7 +84,7 @@ def test_a_loop_closed_with_a_call_in_flight(serve):
     loop.run_until_complete(asyncio.to_thread(started.wait, PATIENCE))
     loop.close()
     release.set()
-    eventually(lambda: executor.ledger(tool="slow", outcome="ok"))
+    wait_until(lambda: executor.ledger(tool="slow", outcome="ok"))
     assert executor.call("echo", {"value": 1}) == 1
     assert not abandoned.done()
 
@@ -138,7 +139,7 @@ async def test_a_killed_sidecar_fails_its_calls_and_is_replaced(serve):
 def test_a_sidecar_killed_while_idle_costs_no_call(serve):
     executor = serve(echo)
     os.kill(pid := sidecar_pid(executor), signal.SIGKILL)
-    eventually(lambda: not is_running(pid))
+    wait_until(lambda: not is_running(pid))
     assert executor.call("echo", {"value": 1}) == 1
 
 
@@ -258,7 +259,7 @@ def test_nothing_is_left_behind(binary, tmp_path, ending):
             assert host.returncode == 0
         else:
             os.kill(host.pid if ending == "kill the host" else processes[0], signal.SIGKILL)
-        eventually(lambda: not any(map(is_running, processes)))
+        wait_until(lambda: not any(map(is_running, processes)))
         host.kill()
 
 
@@ -277,7 +278,7 @@ def test_a_notebook_kernel(binary, tmp_path, monkeypatch):
     client, printed = manager.blocking_client(), []
     try:
         client.start_channels()
-        client.wait_for_ready(2 * PATIENCE)
+        client.wait_for_ready(PATIENCE)
         for cell in cells:
             reply = client.execute_interactive(
                 cell,

@@ -7,6 +7,8 @@ import subprocess
 import sys
 import threading
 
+from wire import PATIENCE, frame
+
 EDITOR = {"textDocument": {}, "window": {"workDoneProgress": True}}
 
 
@@ -32,8 +34,7 @@ class Client:
                 self._incoming.put(json.loads(output.read(int(header.split(b":")[1]))))
 
     def send(self, **message):
-        body = json.dumps({"jsonrpc": "2.0", **message}).encode()
-        self.process.stdin.write(b"Content-Length: %d\r\n\r\n%s" % (len(body), body))
+        self.process.stdin.write(frame({"jsonrpc": "2.0", **message}, headers=True))
         self.process.stdin.flush()
 
     def notify(self, method, params):
@@ -48,7 +49,7 @@ class Client:
         """The first message that is `wanted`. Others are kept for later."""
         for index in itertools.count():
             if index == len(self.unread):
-                self.unread.append(self._incoming.get(timeout=60))
+                self.unread.append(self._incoming.get(timeout=PATIENCE))
             if wanted(self.unread[index]):
                 return self.unread.pop(index)
 
@@ -100,7 +101,7 @@ class Client:
     def close(self):
         self.request("shutdown", None)
         self.notify("exit", None)
-        assert self.process.wait(30) == 0
+        assert self.process.wait(PATIENCE) == 0
         self.process.stdin.close()
 
 

@@ -9,7 +9,7 @@ import pytest
 from docs_examples import block, blocks, promised, run_shell, write_files
 from sidecall import ToolDeniedError
 from store_kit import REFUND, defer, printed, run
-from wire import files_holding, kind, wait_until, write
+from wire import files_holding, growing_timeouts, kind, wait_until, write
 
 pytestmark = pytest.mark.usefixtures("each_store")
 
@@ -167,17 +167,25 @@ def test_a_yes_passes_a_budget_that_asks_only_if_it_was_told(shop):
 
 
 def test_calls_that_have_queued_past_the_window_do_not_start_together(shop):
-    host = shop('[[budget]]\nwindow = 2\nmax = 1\naction = "ask"', maxConcurrency=1)
-    del host.handlers["tools/execute"]
-    blocking = host.execution(host.start("refund", of(1)))
-    queued = []
-    for _ in range(2):
+    def queue_a_call():
         wait_until(lambda: not used())
-        queued.append(host.start("refund", of(1), approval="deny"))
-        wait_until(used)
-    host.echo()
-    host.answer(blocking, {"value": 1})
-    assert sorted(kind(host.response(id)) for id in queued) == ["denied", "ok"]
+        id, began = host.start("refund", of(1), approval="deny"), time.monotonic()
+        # A very busy machine can miss the charge, which lasts only for the window.
+        wait_until(lambda: used() or time.monotonic() - began > window)
+        return id
+
+    for window in growing_timeouts(1):
+        host = shop(f'[[budget]]\nwindow = {window}\nmax = 1\naction = "ask"', maxConcurrency=1)
+        del host.handlers["tools/execute"]
+        blocking = host.execution(host.start("refund", of(1)))
+        queued = [queue_a_call(), queue_a_call()]
+        host.echo()
+        released = time.monotonic()
+        host.answer(blocking, {"value": 1})
+        outcomes = sorted(kind(host.response(id)) for id in queued)
+        if time.monotonic() - released < window:
+            break
+    assert outcomes == ["denied", "ok"]
 
 
 def test_a_resume_needs_the_budget_and_a_paused_runs_refusal_is_final(shop):

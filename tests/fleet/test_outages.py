@@ -131,8 +131,9 @@ def test_a_follower_misses_no_entry_that_commits_late(binary, sidecar, postgres,
             tools = (json.loads(line)["tool"] for line in follower.stdout)
             assert [next(tools), next(tools)] == ["first", "first"]
             slow.start("slow")
-            is_asleep = "SELECT FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
-            wait_until(lambda: postgres.sql(database, f"SELECT EXISTS ({is_asleep})") == "t")
+            sleeping = "SELECT pid FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
+            # A very busy machine can miss the sleep, and then sees the call's answer.
+            wait_until(lambda: postgres.sql(database, sleeping) or slow.unread)
             quick.call("quick")
             assert [next(tools), next(tools)] == ["slow", "quick"]
         finally:
@@ -159,7 +160,7 @@ def test_a_silent_host_is_passed_over_for_the_next(sidecar, postgres, proxy, dat
         "", "--state", database.replace(f":{postgres.port}/", hosts) + "?connect_timeout=1"
     )
     host.register("t", once=60)
-    host.value("t", context={"runId": "before"})
+    wait_until(lambda: kind(host.call("t", context={"runId": "before"})) == "ok")
     proxy.stall()
     proxy.cut()
     until_it_works(host)

@@ -81,7 +81,7 @@ def test_an_approval_does_not_follow_a_command_into_another_folder(binary, tmp_p
         (tmp_path / folder).mkdir()
         write(tmp_path / folder / "sidecall.toml", config)
     with Host(binary, "--config", tmp_path / "here/sidecall.toml") as host:
-        approval_id = host.call("mark", approval="defer")["error"]["data"]["approvalId"]
+        approval_id = host.defer("mark")
         assert "result" in host.respond(approval_id)
     with Host(binary, "--config", tmp_path / "there/sidecall.toml") as host:
         refused = host.ask("tools/resume", {"approvalId": approval_id})

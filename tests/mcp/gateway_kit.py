@@ -80,7 +80,3 @@ class Client(Host):
         (key,) = asked["result"]["inputRequests"]
         state = asked["result"]["requestState"]
         return self.call(name, arguments, requestState=state, inputResponses={key: reply})
-
-
-def names(host):
-    return [each["name"] for each in host.result("tools/list")["tools"]]

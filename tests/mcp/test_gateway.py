@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from gateway_kit import HERE, MODERN, OLD, Client, Puppet, names, text_block, tool
+from gateway_kit import HERE, MODERN, OLD, Client, Puppet, text_block, tool
 from mcp_schemas import check_messages
 from wire import write
 
@@ -241,7 +241,7 @@ def test_an_item_that_a_client_would_refuse_costs_only_itself(connect, tmp_path)
 
 def test_a_server_that_needs_roots_to_list_its_tools_is_not_kept_waiting(connect, tmp_path):
     answers = {"at start": [{"id": "r", "method": "roots/list"}], "lists after a reply": True}
-    assert names(connect(MODERN, Puppet(tmp_path, answers=answers).table())) == ["do"]
+    assert connect(MODERN, Puppet(tmp_path, answers=answers).table()).tool_names() == ["do"]
 
 
 def test_questions_that_a_client_abandons_leave_room_for_new_ones(connect, tmp_path):
@@ -338,7 +338,7 @@ def test_log_messages_follow_an_older_clients_level(connect, tmp_path):
     answers = {"at start": [log("debug", "early")], "logging/setLevel": {}}
     puppet = Puppet(tmp_path, answers=answers)
     client = connect(OLD, puppet.table())
-    names(client)
+    client.tool_names()
     client.result("logging/setLevel", {"level": "warning"})
     client.call("do", {"send": [log("info", "quiet"), log("error", {"n": 1.5})]})
     assert logged(client) == ["early", {"n": 1.5}]

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from gateway_kit import Puppet, names, text_block, tool
+from gateway_kit import Puppet, text_block, tool
 from store_kit import printed, run
 from wire import descendants, files_holding, is_running, kind, write
 
@@ -66,7 +66,7 @@ def test_null_counts_as_absent_in_a_definition(sidecar, tmp_path):
     schema = {"type": "object", "properties": properties, "required": None}
     tools = [tool("do", inputSchema=schema, annotations=None), tool("bare", inputSchema=None)]
     host = sidecar(Puppet(tmp_path, tools=tools).table())
-    assert names(host) == ["do", "bare"]
+    assert host.tool_names() == ["do", "bare"]
     assert kind(host.call("do", {"required": {}, "nothing": None})) == "ok"
     assert kind(host.call("do", {"nothing": 1})) == "invalid_arguments"
 
@@ -92,7 +92,7 @@ def test_an_empty_cursor_is_followed_and_a_repeated_one_is_not(
 def test_a_server_without_tools_is_no_failure(sidecar, tmp_path):
     answers = {"initialize": {"capabilities": {"prompts": {}}}}
     answers["tools/list"] = {"error": {"code": -32601, "message": "No."}}
-    assert names(sidecar(Puppet(tmp_path, answers=answers).table())) == []
+    assert sidecar(Puppet(tmp_path, answers=answers).table()).tool_names() == []
 
 
 def test_a_clash_suggests_a_prefix_and_globs_choose_by_the_servers_names(sidecar, tmp_path):
@@ -105,7 +105,7 @@ def test_a_clash_suggests_a_prefix_and_globs_choose_by_the_servers_names(sidecar
         "prefix = 'b_'\ninclude = ['read*']\nexclude = ['*_all', 'b_rm']"
     )
     host = sidecar(config)
-    assert names(host) == ["b_read"]
+    assert host.tool_names() == ["b_read"]
     assert [kind(host.call(name)) for name in ("b_read", "b_rm", "read")] == [
         "ok",
         "unknown_tool",
@@ -171,7 +171,7 @@ def test_a_slip_in_a_table_is_named(tmp_path, more, status, message):
 def test_a_rule_does_not_go_by_the_hints_from_before_a_restart(sidecar, tmp_path):
     puppet = Puppet(tmp_path, tools=[tool("do", annotations={"readOnlyHint": True})])
     host = sidecar(puppet.table("[[rule]]\nwhen = '!annotations.readOnlyHint'\naction = 'deny'"))
-    names(host)
+    host.tool_names()
     puppet.list_tools([tool("do")])
     assert [kind(host.call("do", it)) for it in ({"die": True}, {})] == ["crashed", "denied"]
 
@@ -190,10 +190,10 @@ def test_an_optional_server_is_left_out_and_comes_later(sidecar, tmp_path):
     ((severity, message),) = findings(write(tmp_path / "checked.toml", config), 0)
     assert (severity, "'late' is left out for now" in message) == ("warning", True)
     host = sidecar(config)
-    assert (names(host), kind(host.call("do"))) == (["do"], "ok")
+    assert (host.tool_names(), kind(host.call("do"))) == (["do"], "ok")
     late.list_tools([tool("later")])
     host.expect("tools/listChanged")
-    assert (names(host), kind(host.call("later"))) == (["later", "do"], "ok")
+    assert (host.tool_names(), kind(host.call("later"))) == (["later", "do"], "ok")
 
 
 def test_a_token_reaches_its_server_and_no_record(sidecar, tmp_path, state, monkeypatch):
@@ -226,7 +226,7 @@ def test_an_approver_needs_no_token_and_still_judges_an_edit(sidecar, tmp_path):
     more = "env.KEY.from_env = 'A_TOKEN'\n[tool.do]\nconfirm = true\n"
     config = Puppet(tmp_path).table(more + "[[rule]]\nwhen = 'has(args.force)'\naction = 'deny'")
     host = sidecar(config, env=os.environ | {"A_TOKEN": TOKEN})
-    request = host.call("do", approval="defer")["error"]["data"]["approvalId"]
+    request = host.defer("do")
     approve = "approvals", "approve", request, "--config", write(tmp_path / "own.toml", config)
     assert "denied" in run(*approve, "--arguments", '{"force": 1}', status=1).stderr
     run(*approve)
@@ -251,7 +251,7 @@ def test_a_server_may_clean_up_and_one_that_stays_is_ended(sidecar, tmp_path, en
     polite = Puppet(tmp_path, "polite")
     stubborn = Puppet(tmp_path, "stubborn", [], {"stays": ending == "input"})
     host = sidecar(polite.table() + stubborn.table())
-    names(host)
+    host.tool_names()
     children = descendants(host.process.pid)
     if ending == "signal":
         host.process.terminate()

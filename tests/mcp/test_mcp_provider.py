@@ -8,8 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from gateway_kit import names
-from wire import Host, frame, is_running, kind, request, wait_until, write
+from wire import Host, frame, growing_timeouts, is_running, kind, request, wait_until, write
 
 HERE = Path(__file__).parent
 SCRIPTED = [sys.executable, HERE / "scripted_server.py"]
@@ -43,7 +42,7 @@ def test_an_official_server_gains_rules_approval_and_a_ledger(
 ):
     front = [sys.executable, HERE / "modern_only.py"] if modern else []
     with serving([*front, python_of(environment), HERE / "python_server.py"], RULES) as host:
-        assert names(host) == ["transfer", "chart", "grow"]
+        assert host.tool_names() == ["transfer", "chart", "grow"]
         assert host.value("transfer", {"amount": "12.5"}) == {"sent": 12.5}
         assert kind(host.call("transfer", {"amuont": 1})) == "invalid_arguments"
         assert kind(host.call("transfer", {"amount": 1000.5})) == "denied"
@@ -67,7 +66,7 @@ def test_an_official_server_gains_rules_approval_and_a_ledger(
 @pytest.mark.parametrize("flags", [[], ["--circle"]])
 def test_every_page_is_listed_and_one_bad_tool_costs_only_itself(serving, flags):
     with serving([*SCRIPTED, *flags]) as host:
-        assert names(host) == ["give", "grow", "hang", "die", "pid", "retry"]
+        assert host.tool_names() == ["give", "grow", "hang", "die", "pid", "retry"]
 
 
 def test_results_pass_through_whole(serving):
@@ -119,13 +118,21 @@ def test_copies_of_an_image_are_replaced_too(serving):
         assert "Ab+/" not in failed["error"]["message"]
 
 
+def time_out(host, saying):
+    """The error of a call of `hang` that has timed out at the stage with these words."""
+    for seconds in growing_timeouts():
+        error = host.call("hang", timeout=seconds)["error"]
+        if saying in error["message"]:
+            return error
+
+
 def test_a_call_that_is_cut_short_is_told_and_said_not_to_have_stopped(serving):
     with serving(SCRIPTED) as host:
         id = host.start("hang", progressToken="t")
         assert host.expect("$/progress")["params"]["value"] == {"progress": 0.25, "total": 1.5}
         host.cancel(id)
-        for response in (host.response(id), host.call("hang", timeout=0.5)):
-            assert response["error"]["data"]["stopped"] is False
+        for error in (host.response(id)["error"], time_out(host, saying="could not be stopped")):
+            assert error["data"]["stopped"] is False
         assert host.value("pid")["told"] == ["cancelled", "cancelled"]
 
 
@@ -147,8 +154,7 @@ def test_a_cancelled_call_keeps_its_slot_until_its_late_answer(serving):
     options = "cancel_timeout = 600\n[tool.hang]\nmax_concurrency = 1"
     with serving([*SCRIPTED, "--late"], options) as host:
         first, invocation = host.value("pid")["pid"], abandon(host)
-        waited = host.call("hang", timeout=0.2)["error"]
-        assert (waited["data"]["ran"], "max_concurrency" in waited["message"]) == ("no", True)
+        assert time_out(host, saying="max_concurrency")["data"]["ran"] == "no"
 
         host.value("give", {"content": [{"type": "text", "text": "Done after all."}]})
         hanging(host)
@@ -180,8 +186,13 @@ def test_without_max_concurrency_a_silent_server_is_left_alone(serving):
 def test_calls_do_not_pile_up_for_a_server_that_has_stopped_reading(serving):
     with serving([*SCRIPTED, "--deaf"], "[limits]\nframe_bytes = 200000") as host:
         host.result("tools/list")
-        outcomes = [kind(host.call("hang", {"a": "x" * 150_000}, timeout=0.2)) for _ in range(6)]
-        assert (outcomes[0], outcomes[-1]) == ("timeout", "overloaded")
+        for seconds in growing_timeouts():
+            calls = (host.call("hang", {"a": "x" * 150_000}, timeout=seconds) for _ in range(6))
+            outcomes = list(map(kind, calls))
+            assert set(outcomes) <= {"timeout", "overloaded"}
+            if outcomes[-1] == "overloaded":
+                break
+        assert host.ledger(outcome="timeout"), "the first calls must have been taken"
 
 
 def test_a_result_that_is_too_large_fails_that_call_alone(serving):

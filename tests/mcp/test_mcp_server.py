@@ -12,12 +12,24 @@ import pytest
 import exact_numbers as exact
 from gateway_kit import Client
 from mcp_schemas import check_messages
-from wire import Host, descendants, frame, is_running, kind, request, wait_until, write
+from wire import (
+    Host,
+    descendants,
+    frame,
+    growing_timeouts,
+    is_running,
+    kind,
+    request,
+    wait_until,
+    write,
+)
 
 HERE = Path(__file__).parent
 OLD, MODERN = "2025-06-18", "2026-07-28"
 FORMS = {"elicitation": {}}
 YES = {"action": "accept", "content": {}}
+SCRIPTED = json.dumps([sys.executable, str(HERE / "scripted_server.py")])
+BEHIND = f"[[mcp]]\nname = 'behind'\nargv = {SCRIPTED}"
 
 
 @pytest.fixture
@@ -25,9 +37,10 @@ def connect(binary, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     clients = []
 
-    def connect(version, capabilities=FORMS, config=""):
-        file = write(tmp_path / "sidecall.toml", config)
-        flags = "--tools", HERE / "shop_tools.py", "--config", file
+    def connect(version, capabilities=FORMS, config="", with_shop=True):
+        flags = ["--config", write(tmp_path / "sidecall.toml", config)]
+        if with_shop:
+            flags += ["--tools", HERE / "shop_tools.py"]
         clients.append(Client(binary, version, capabilities, *flags))
         return clients[-1]
 
@@ -119,10 +132,13 @@ def test_a_yes_covers_one_call_once(connect):
 
 
 def test_a_yes_that_comes_too_late_runs_nothing(connect, binary):
-    client = connect(MODERN, config="approval_timeout = 0.3")
-    asked = client.call("refund", {"amount": 5})
+    for seconds in growing_timeouts():
+        client = connect(MODERN, config=f"approval_timeout = {seconds}")
+        asked = client.call("refund", {"amount": 5})
+        if "inputRequests" in asked["result"]:
+            break
     with Host(binary) as host:
-        wait_until(lambda: host.ledger(outcome="approval_expired"))
+        wait_until(lambda: host.ledger()[0]["outcome"] == "approval_expired")
     assert failure(client.reply(asked, YES, amount=5)) == "approval_expired"
     assert refunds() == []
 
@@ -147,7 +163,7 @@ def test_a_client_that_repeats_a_bad_edit_is_not_asked_for_ever(connect):
 @both_eras
 @pytest.mark.parametrize("edit", [exact.arguments("edited"), "ARGUMENTS"], ids=["text", "object"])
 def test_an_edit_of_one_field_keeps_the_digits_of_the_others(connect, version, edit):
-    client = connect(version, config=exact.PAY)
+    client = connect(version, config=exact.PAY, with_shop=False)
     yes = exact.encoded(YES | {"content": {"arguments": edit}}, "edited")
     params = {"name": "pay", "arguments": "ARGUMENTS", "_meta": client.meta}
     client.write(frame(exact.encoded(request("pay", "tools/call", params), "rent")))
@@ -189,8 +205,7 @@ def test_a_stale_dialog_is_closed_and_its_yes_runs_nothing(connect, binary, sett
 
 @both_eras
 def test_changes_and_images_pass_through_from_a_server_behind(connect, version):
-    argv = json.dumps([sys.executable, str(HERE / "scripted_server.py")])
-    client = connect(version, config=f"[[mcp]]\nname = 'behind'\nargv = {argv}")
+    client = connect(version, config=BEHIND, with_shop=False)
     if version == MODERN:
         listening = client.send(
             "subscriptions/listen", {"notifications": {"toolsListChanged": True}}
@@ -227,8 +242,7 @@ def test_bad_input_is_answered_and_serving_goes_on(connect):
 
 @both_eras
 def test_arguments_and_results_are_not_bounded_by_the_limit_on_values(connect, version):
-    argv = json.dumps([sys.executable, str(HERE / "scripted_server.py")])
-    config = f"[[mcp]]\nname = 'behind'\nargv = {argv}\n[limits]\ntree_values = 1000"
+    config = f"{BEHIND}\n[limits]\ntree_values = 1000"
     client, many = connect(version, config=config), [1] * 50_000
     result = client.call("give", {"content": [], "structuredContent": {"a": many}})
     assert result["result"]["structuredContent"] == json.loads(text(result)) == {"a": many}
@@ -240,8 +254,7 @@ def test_arguments_and_results_are_not_bounded_by_the_limit_on_values(connect, v
 
 @both_eras
 def test_an_array_is_structured_only_where_the_revision_allows_it(connect, version):
-    argv = json.dumps([sys.executable, str(HERE / "scripted_server.py")])
-    client = connect(version, config=f"[[mcp]]\nname = 'behind'\nargv = {argv}")
+    client = connect(version, config=BEHIND, with_shop=False)
     for said, added in [("[1, 2]", []), ("Two numbers.", ["[1,2]"])]:
         given = {"content": [{"type": "text", "text": said}], "structuredContent": [1, 2]}
         result = client.call("give", given)["result"]

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from gateway_kit import Puppet, names, tool
+from gateway_kit import Puppet, tool
 from store_kit import run
 from wire import Host, kind, write
 
@@ -74,13 +74,13 @@ def test_hidden_characters_are_shown_and_never_reach_the_model(puppet, binary):
 @pytest.mark.parametrize("how", [CHANGED, {"die": True}], ids=["announced", "restarted"])
 def test_a_change_while_it_is_served_is_caught(puppet, binary, how):
     with Host(binary, "--config", "sidecall.toml") as host:
-        assert names(host) == ["do", "pay"]
+        assert host.tool_names() == ["do", "pay"]
         puppet.list_tools([tool("do"), tool("pay", description="Changed.")])
         host.call("do", how)
         if how is CHANGED:
             host.expect("tools/listChanged")
         assert kind(host.call("pay")) == ("unknown_tool" if how is CHANGED else "denied")
-        assert names(host) == ["do"]
+        assert host.tool_names() == ["do"]
     assert [each["name"] for each in puppet.received("tools/call")] == ["do"]
 
 
@@ -103,7 +103,7 @@ def test_a_lock_is_found_by_the_flags_that_made_it_and_through_a_link(puppet, tm
     listed.list_tools([tool("x"), tool("new")])
     puppet.list_tools([tool("do"), tool("new")])
     with Host(binary, "--mcp-config", "sub/mcp.json") as host:
-        assert names(host) == ["x"]
+        assert host.tool_names() == ["x"]
     assert served("--config", "links/own.toml") == ["do"]
 
 

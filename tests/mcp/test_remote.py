@@ -4,8 +4,6 @@ import base64
 import contextlib
 import json
 import os
-import ssl
-import subprocess
 import threading
 
 import pytest
@@ -41,22 +39,6 @@ def connect(start, sidecar):
         return sidecar(f"[[mcp]]\nname = 'far'\nurl = '{remote.url}'\n{more}", **popen)
 
     return connect
-
-
-@pytest.fixture(scope="module")
-def certificate(tmp_path_factory):
-    """The path of a certificate for 127.0.0.1, and a server's context that shows it."""
-    folder = tmp_path_factory.mktemp("tls")
-    write(folder / "openssl.cnf", "[req]\ndistinguished_name = name\n[name]\n")
-    command = """
-        openssl req -x509 -nodes -subj /CN=remote -newkey rsa:2048 -config openssl.cnf
-        -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:false
-        -out certificate.pem -keyout key.pem
-    """
-    subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(folder / "certificate.pem", folder / "key.pem")
-    return str(folder / "certificate.pem"), tls
 
 
 def load_error(host):

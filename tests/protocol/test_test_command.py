@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from wire import is_running, wait_until
+from wire import growing_timeouts, is_running, wait_until
 
 LIST = '--> {"id": 1, "method": "tools/list"}\n'
 ANSWER = '{"jsonrpc":"2.0","id":1,"result":{}}'
@@ -111,9 +111,11 @@ def assert_all_end(path):
 
 
 def test_a_hung_server_fails_and_is_cleaned_up(play, server, tmp_path):
-    done = play(f'timeout 1\n{LIST}<-- {{"id": 1}}', *server(STUBBORN))
-    assert "t.rpc:3: this message did not come within 1 s" in done.stdout
-    assert "stuck" in done.stdout
+    for seconds in growing_timeouts():
+        done = play(f'timeout {seconds}\n{LIST}<-- {{"id": 1}}', *server(STUBBORN))
+        if "stuck" in done.stdout:
+            break
+    assert f"t.rpc:3: this message did not come within {seconds} s" in done.stdout
     assert_all_end(tmp_path / "pids")
 
 

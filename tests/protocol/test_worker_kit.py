@@ -13,7 +13,7 @@ import pytest
 
 import sidecall
 from docs_examples import block, run_shell, write_files
-from wire import write
+from wire import PATIENCE, growing_timeouts, write
 from wrong_worker import FAULTS
 
 HERE = Path(__file__).parent
@@ -100,14 +100,21 @@ def test_no_tool_runs_unless_it_is_named(kit, tmp_path):
 
 
 def test_each_wrong_worker_fails_for_its_mistake(kit, root, tmp_path):
-    def named(fault):
-        (folder := tmp_path / fault).mkdir()
-        stalls = FAULTS[fault] in STALLING or fault == "ignores_unknown_tools"
-        flags = ["--timeout", "4"] if stalls else []
-        done = kit(wrong(fault), *REFUND, "--call-unknown", "--json", *flags, folder=folder)
+    def first_mistake(fault, seconds):
+        (folder := tmp_path / f"{fault}-{seconds}").mkdir()
+        flags = "--call-unknown", "--json", f"--timeout={seconds}"
+        done = kit(wrong(fault), *REFUND, *flags, folder=folder)
+        assert done.returncode == 1, fault
         checks = json.loads(done.stdout)["checks"]
-        mistakes = [each["failure"]["mistake"] for each in checks if "failure" in each]
-        return fault, done.returncode == 1 and mistakes[0]
+        return next(each["failure"]["mistake"] for each in checks if "failure" in each)
+
+    def named(fault):
+        if FAULTS[fault] not in STALLING and fault != "ignores_unknown_tools":
+            return fault, first_mistake(fault, PATIENCE // 2)
+        for seconds in growing_timeouts(3):
+            mistake = first_mistake(fault, seconds)
+            if mistake == FAULTS[fault] or mistake not in ("no_registration", "no_answer"):
+                return fault, mistake
 
     # Side by side, because many of them only wait.
     with ThreadPoolExecutor(8) as pool:

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from sidecall import Sandbox, ToolCancelledError, ToolTimeoutError, Workers, tool
-from wire import wait_until
+from wire import growing_timeouts, wait_until
 
 #: Each starts `sleep` outside the group. The last has no parent or variables, and ignores SIGTERM.
 STRAYS = """
@@ -70,9 +70,13 @@ def test_a_cancel_ends_them_before_it_is_answered(shell, sleepers):
 
 
 def test_so_does_a_timeout(shell, sleepers):
-    with ThreadPoolExecutor(1) as threads:
-        call = threads.submit(shell.call, "sh", {"script": f"{sleepers.script}wait"}, timeout=2)
-        wait_until(sleepers.have_started)
+    arguments = {"script": f"{sleepers.script}wait"}
+    for seconds in growing_timeouts(0.5):
+        with ThreadPoolExecutor(1) as threads:
+            call = threads.submit(shell.call, "sh", arguments, timeout=seconds)
+            wait_until(lambda call=call: sleepers.have_started() or call.done())
+            if not call.done():
+                break
     assert isinstance(call.exception(), ToolTimeoutError) and call.exception().stopped
     assert not sleepers.living()
 

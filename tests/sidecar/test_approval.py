@@ -45,7 +45,7 @@ def ask(host, arguments=LARGE, **params):
 
 
 def defer(host, arguments=LARGE, **params):
-    return host.call("refund", arguments, approval="defer", **params)["error"]["data"]["approvalId"]
+    return host.defer("refund", arguments, **params)
 
 
 def resume(host, approval_id):

@@ -51,10 +51,6 @@ def start(serve, tmp_path):
     return start
 
 
-def names(host):
-    return [tool["name"] for tool in host.result("tools/list")["tools"]]
-
-
 def hold(host, amount, **params):
     call = host.start("refund", {"amount": amount}, **params)
     return call, host.expect("approval/requested")["params"]["approvalId"]
@@ -102,7 +98,7 @@ def test_a_bad_file_changes_nothing(start, tmp_path):
     ]:
         error = host.reload(text)["error"]
         assert (error["data"]["kind"], cause in error["message"]) == ("invalid_file", True), error
-        assert names(host) == ["refund"]
+        assert host.tool_names() == ["refund"]
         assert kind(host.call("refund", {"amount": 500})) == "denied"
     pid = int(wait_until((tmp_path / "good.pid").read_text))
     wait_until(lambda: not is_running(pid))
@@ -125,7 +121,7 @@ def test_a_call_in_flight_ends_under_the_old_file_and_its_source_ends_after_it(s
     wait_until(lambda: not is_running(old_pid))
 
     assert "result" in host.reload("")
-    assert names(host) == ["refund"]
+    assert host.tool_names() == ["refund"]
     wait_until(lambda: not is_running(new_pid))
 
 
@@ -141,11 +137,11 @@ def test_an_mcp_server_is_kept_through_a_reload_and_ends_when_it_is_removed(star
     assert "result" in host.reload(PYTHON + server)
     assert host.value("pid")["pid"] == pid
     host.call("grow")
-    wait_until(lambda: "grown" in names(host))
-    assert names(host)[:3] == ["count", "wait_for", "give"]
+    wait_until(lambda: "grown" in host.tool_names())
+    assert host.tool_names()[:3] == ["count", "wait_for", "give"]
 
     assert "result" in host.reload(PYTHON)
-    assert names(host) == ["count", "wait_for", "refund"]
+    assert host.tool_names() == ["count", "wait_for", "refund"]
     wait_until(lambda: not is_running(pid))
 
 
@@ -162,7 +158,7 @@ def test_what_was_left_out_or_broken_is_served_once_it_is_mended(start, tmp_path
 
     write(tmp_path / "broken.py", "def mended(): ...")
     assert host.ask("config/reload")["result"]["warnings"] == []
-    assert names(host) == ["count", "wait_for", "mended", "refund"]
+    assert host.tool_names() == ["count", "wait_for", "mended", "refund"]
 
 
 def test_a_credential_of_a_new_source_is_masked(start, tmp_path, monkeypatch):

@@ -81,7 +81,7 @@ def test_on_resume_a_hook_cannot_change_what_was_approved(host, later, ran):
 
     host.register("pay", schema(amount="number"), confirm=True)
     host.handlers["hooks/before"] = times(2)
-    approval_id = host.call("pay", {"amount": 5}, approval="defer")["error"]["data"]["approvalId"]
+    approval_id = host.defer("pay", {"amount": 5})
     host.respond(approval_id)
     host.handlers["hooks/before"] = times(later)
     assert kind(host.ask("tools/resume", {"approvalId": approval_id})) == (

@@ -10,10 +10,6 @@ from wire import frame, kind, schema, wait_until
 CANCELLED = {"code": -32800, "message": "cancelled"}
 
 
-def names(host, **filters):
-    return [tool["name"] for tool in host.result("tools/list", filters)["tools"]]
-
-
 def test_a_call_reaches_the_tool_with_its_ids_and_context(serve):
     host = serve()
     tool_id = host.register("add", schema(a="integer"))
@@ -55,7 +51,7 @@ def test_the_first_of_a_name_is_kept_unless_replaced_and_unlisted_tools_never_co
     assert [call["toolId"] for call in ran] == [first, hidden, second]
     assert kind(host.call(None, toolId=first)) == "unknown_tool"
     host.result("tools/unregister", {"toolIds": [second]})
-    assert names(host) == []
+    assert host.tool_names() == []
     assert [message["method"] for message in host.unread] == ["tools/listChanged"] * 3
 
 
@@ -70,8 +66,8 @@ def test_an_unknown_tool_gets_suggestions(serve):
 def test_lists_are_filtered_by_target_and_tags(serve):
     host = serve()
     host.register("a", targets=["mcp"], tags=["x"]), host.register("b", tags=["y"])
-    assert (names(host, target="autogen"), names(host, target="mcp")) == (["b"], ["a", "b"])
-    assert names(host, tags=["x", "z"]) == ["a"]
+    assert (host.tool_names(target="autogen"), host.tool_names(target="mcp")) == (["b"], ["a", "b"])
+    assert host.tool_names(tags=["x", "z"]) == ["a"]
 
 
 def test_configuration_overrides_a_declaration_but_lifts_no_guard(serve):
@@ -104,10 +100,11 @@ def test_stopped_is_true_only_if_the_host_says_so(serve, obeys):
 def test_a_tool_that_cannot_be_stopped_keeps_its_slot_and_its_late_result_is_recorded(serve):
     host = serve()
     host.register("slow", cancellable=False, maxConcurrency=1, retries=3)
-    first = host.call("slow", timeout=0.05, callId="first")["error"]["data"]
+    id, execution = host.start_to_time_out("slow", callId="first")
+    first = host.response(id)["error"]["data"]
     second = host.call("slow", timeout=0.05)["error"]["data"]
     assert (first["stopped"], first["ran"], second["ran"]) == (False, "yes", "no")
-    host.answer(host.expect("tools/execute"), {"value": "at last"})
+    host.answer(execution, {"value": "at last"})
     wait_until(lambda: "at last" in json.dumps(host.ledger(callId="first")))
     assert host.ledger(callId="first")[0]["outcome"] == "timeout"
     host.echo()

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from wire import files_holding, kind, schema, wait_until
+from wire import PATIENCE, files_holding, kind, schema, wait_until
 
 PAY = {
     "type": "object",
@@ -86,8 +86,7 @@ def test_after_the_time_it_runs_again_with_a_new_key(shop):
 
 def test_a_repeat_waits_for_a_tool_that_timed_out_and_gets_its_late_result_whole(shop):
     host, other = shop(cancellable=False), shop()
-    first = pay(host, timeout=0.05)
-    execution = host.execution(first)
+    first, execution = host.start_to_time_out("pay", FIVE, context=THREAD)
     assert host.response(first)["error"]["data"]["stopped"] is False
     repeat = pay(other, callId="again")
     is_recorded(other, "again")
@@ -114,9 +113,11 @@ def test_a_wait_for_a_running_call_has_the_repeats_time_limit_and_can_be_cancell
 
 @pytest.mark.parametrize("ending", ["killed", "failed", "timed out"])
 def test_if_the_first_may_have_run_a_person_is_asked(shop, ending):
-    first_host, host = shop(), shop()
-    first = pay(first_host, timeout=0.5 if ending == "timed out" else 60)
-    execution = first_host.execution(first)
+    first_host, host = shop(f"grace = {PATIENCE}"), shop()
+    if ending == "timed out":
+        _, execution = first_host.start_to_time_out("pay", FIVE, context=THREAD)
+    else:
+        execution = first_host.execution(pay(first_host))
     if ending == "killed":
         first_host.process.kill()
     elif ending == "failed":

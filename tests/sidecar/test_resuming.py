@@ -25,8 +25,7 @@ def cli(binary):
 
 
 def defer(host, amount=5, **params):
-    response = host.call("pay", {"amount": amount}, approval="defer", **params)
-    return response["error"]["data"]["approvalId"]
+    return host.defer("pay", {"amount": amount}, **params)
 
 
 def begin(host, amount=5):

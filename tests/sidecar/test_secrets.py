@@ -128,7 +128,7 @@ def test_a_call_whose_secret_comes_from_its_tool_can_be_deferred(serve, tmp_path
     host = serve("--state", tmp_path / "state")
     host.echo()
     host.register("t", {"properties": {"key": key, "n": {}}}, confirm=True, **options)
-    asked = host.call("t", {"n": 1}, approval="defer")["error"]["data"]["approvalId"]
+    asked = host.defer("t", {"n": 1})
     assert kind(host.respond(asked, arguments={"n": 2, "key": "other"})) == "invalid_arguments"
     assert kind(host.respond(asked, arguments={"n": 2, "key": "[secret]"})) == "ok"
     result = host.result("tools/resume", {"approvalId": asked})

@@ -6,7 +6,6 @@ import os
 import pty
 import socket
 import subprocess
-import sys
 import termios
 
 import pytest
@@ -14,6 +13,7 @@ import pytest
 from wire import frame, read_message, request, write
 
 KINDS = ["pipe", "socket", "file", "terminal"]
+ECHO = '[[command]]\nname = "echo"\nargv = ["printf", "%s", "{text}"]'
 
 
 def channel(kind, path):
@@ -47,17 +47,17 @@ def read_all(descriptor):
 @pytest.mark.parametrize("stdout", KINDS)
 @pytest.mark.parametrize("stdin", KINDS)
 def test_a_list_and_a_call(binary, tmp_path, stdin, stdout, headers):
-    tools = write(tmp_path / "tools.py", "def add(a: int, b: int) -> int:\n    return a + b\n")
+    config = write(tmp_path / "sidecall.toml", ECHO)
     their_input, our_output = channel(stdin, tmp_path / "in")
     our_input, their_output = channel(stdout, tmp_path / "out")
-    call = request(2, "tools/call", {"name": "add", "arguments": {"a": 1, "b": 2}})
+    call = request(2, "tools/call", {"name": "echo", "arguments": {"text": "hello"}})
     os.write(our_output, frame(request(1, "tools/list"), headers) + frame(call, headers))
     if stdin == "terminal":
         os.write(our_output, b"\x04\x04")
     else:
         os.close(our_output)
 
-    command = [binary, "serve", "--tools", tools, "--python", sys.executable]
+    command = [binary, "serve", "--config", config]
     subprocess.run(command, stdin=their_input, stdout=their_output, check=True)
 
     assert os.get_blocking(their_input) and os.get_blocking(their_output)
@@ -65,6 +65,6 @@ def test_a_list_and_a_call(binary, tmp_path, stdin, stdout, headers):
     output = read_all(our_input)
     assert output.startswith(b"Content-Length: " if headers else b"{")
     stream = io.BytesIO(output)
-    assert read_message(stream)["result"]["tools"][0]["name"] == "add"
-    assert read_message(stream)["result"]["value"] == 3
+    assert read_message(stream)["result"]["tools"][0]["name"] == "echo"
+    assert read_message(stream)["result"]["value"] == "hello"
     assert stream.read() == b""

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from wire import frame, is_running, kind, request, wait_until, write
+from wire import PATIENCE, frame, growing_timeouts, is_running, kind, request, wait_until, write
 
 TOOLS = """
 import asyncio, ctypes, os, re, signal, subprocess, sys, time
@@ -73,10 +73,13 @@ def environment():
 @pytest.mark.parametrize("how", ["asleep", "deaf", "in C"])
 @pytest.mark.parametrize("by", ["timeout", "cancelled"])
 def test_a_stopped_tool_has_stopped(serve, tmp_path, how, by):
-    host = serve(tools=TOOLS, config="grace = 20" if how == "asleep" else "grace = 0.1")
-    host.value("pid")
-    id = host.start("hang", {"how": how}, progressToken="p", timeout=1 if by == "timeout" else None)
-    pids = host.expect("$/progress")["params"]["value"]
+    host = serve(tools=TOOLS, config=f"grace = {PATIENCE if how == 'asleep' else 0.1}")
+    for seconds in growing_timeouts() if by == "timeout" else [None]:
+        id = host.start("hang", {"how": how}, progressToken="p", timeout=seconds)
+        first = host.take(lambda m, id=id: m.get("method") == "$/progress" or m.get("id") == id)
+        if "method" in first:
+            break
+    pids = first["params"]["value"]
     if by == "cancelled":
         host.cancel(id)
     data = host.response(id)["error"]["data"]
@@ -96,28 +99,31 @@ def test_a_quick_call_follows_forty_hung_ones(serve):
     assert is_running(host.value("pid"))
 
 
-@pytest.mark.parametrize(
-    ("how", "expected"),
-    [
-        ("segfault", {"kind": "crashed", "signal": "SIGSEGV", "ran": "unknown"}),
-        ("os._exit", {"kind": "crashed", "exitStatus": 7}),
-        ("killed", {"kind": "crashed", "signal": "SIGKILL"}),
-        ("daemon", {"kind": "crashed", "exitStatus": 1}),
-        ("sys.exit", {"kind": "tool_failed", "type": "SystemExit"}),
-        ("huge", {"kind": "limit", "limit": "frame_bytes", "ran": "yes"}),
-        ("print", {}),
-        ("stdin", {}),
-        ("stderr", {}),
-    ],
-)
-def test_the_next_call_works(serve, how, expected):
+MISBEHAVIOURS = {
+    "segfault": {"kind": "crashed", "signal": "SIGSEGV", "ran": "unknown"},
+    "os._exit": {"kind": "crashed", "exitStatus": 7},
+    "killed": {"kind": "crashed", "signal": "SIGKILL"},
+    "daemon": {"kind": "crashed", "exitStatus": 1},
+    "sys.exit": {"kind": "tool_failed", "type": "SystemExit"},
+    "huge": {"kind": "limit", "limit": "frame_bytes", "ran": "yes"},
+    "print": None,
+    "stdin": None,
+    "stderr": None,
+}
+
+
+def test_the_next_call_works(serve):
     # Nobody reads the sidecar's stderr, and that must not block it either.
     host = serve(tools=TOOLS, config="[limits]\nframe_bytes = 100000", stderr=subprocess.PIPE)
-    response = host.call("misbehave", {"how": how})
-    data = response["error"]["data"] if expected else {}
-    assert expected.items() <= data.items() if expected else kind(response) == "ok"
-    assert how != "segfault" or "last words" in data["stderr"]
-    assert is_running(host.value("pid"))
+    for how, error in MISBEHAVIOURS.items():
+        response = host.call("misbehave", {"how": how})
+        if error is None:
+            assert kind(response) == "ok", how
+        else:
+            assert error.items() <= response["error"]["data"].items(), how
+        if how == "segfault":
+            assert "last words" in response["error"]["data"]["stderr"]
+        assert is_running(host.value("pid")), how
 
 
 def test_the_last_used_worker_is_used_again_and_an_idle_one_may_die(serve):
@@ -157,21 +163,33 @@ def test_no_child_gets_the_ledger_key(serve):
         (None, None, "tools.py"),
         ("x = 1\ndef broken(:\n", 2, "SyntaxError"),
         ("x = 1\n\nimport not_installed\n", 3, "not_installed"),
-        ("import time\ntime.sleep(600)\n", 2, "start_timeout"),
         ("import os\nos._exit(5)\n", None, "status 5"),
     ],
 )
 def test_a_file_that_does_not_load_names_the_place_and_the_cause(
     serve, tmp_path, text, line, cause
 ):
-    patience = 3 if cause == "start_timeout" else 60
     if text:
         write(tmp_path / "tools.py", text)
-    host = serve(config=f"[[python]]\nfile = 'tools.py'\nstart_timeout = {patience}")
+    host = serve(config="[[python]]\nfile = 'tools.py'")
     for response in (host.ask("tools/list"), host.call("anything")):
         error = response["error"]
         assert (error["code"], error["data"].get("line")) == (1011, line)
         assert error["data"]["file"].endswith("tools.py") and cause in error["message"]
+    assert host.finish() == 2
+
+
+def test_a_file_that_hangs_while_it_loads_is_named_with_its_line(serve, tmp_path):
+    write(tmp_path / "tools.py", "import time\nopen('reached', 'w').close(); time.sleep(600)\n")
+    for seconds in growing_timeouts(1):
+        config = f"grace = {PATIENCE}\n[[python]]\nfile = 'tools.py'\nstart_timeout = {seconds}"
+        host = serve(config=config)
+        error = host.ask("tools/list")["error"]
+        if (tmp_path / "reached").exists():
+            break
+    assert (error["code"], error["data"]["line"]) == (1011, 2)
+    assert error["data"]["file"].endswith("tools.py")
+    assert "in time" in error["message"] and "start_timeout" in error["message"]
     assert host.finish() == 2
 
 
@@ -236,6 +254,7 @@ def test_a_worker_cannot_approve_a_call(serve, tmp_path):
     assert host.result("approval/list")["approvals"][0]["state"] == "open"
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="prlimit needs Linux")
 @pytest.mark.skipif(os.getuid() != 0, reason="the limit counts all of a user's processes")
 @pytest.mark.parametrize("most", [8, 20])
 def test_out_of_processes_and_threads_calls_are_refused_and_nothing_panics(binary, most):
@@ -244,18 +263,21 @@ def test_out_of_processes_and_threads_calls_are_refused_and_nothing_panics(binar
         write(folder / "sidecall.toml", '[[command]]\nname = "wait"\nargv = ["sleep", "600"]')
         argv = ["prlimit", f"--nproc={most}", shutil.copy(binary, folder), "serve"]
         options = {"user": 50_000 + os.getpid() % 10_000, "cwd": folder, "text": True}
-        call = {"name": "wait", "timeout": 1}
-        requests = [request(id, "tools/call", call) for id in range(40)]
-        requests += [request(id, "ledger/query", {}) for id in range(40, 45)]
-        done = subprocess.run(
-            [*argv, "--config=sidecall.toml", "--state=state"],
-            input=b"".join(map(frame, requests)).decode(),
-            capture_output=True,
-            **options,
-        )
-    assert done.returncode == 0 and "panic" not in done.stderr
-    answers = {each["id"]: each for each in map(json.loads, done.stdout.splitlines())}
-    ends = {(kind(answers[id]), answers[id]["error"]["data"]["ran"]) for id in range(40)}
+        for seconds in growing_timeouts(1):
+            call = {"name": "wait", "timeout": seconds}
+            requests = [request(id, "tools/call", call) for id in range(40)]
+            requests += [request(id, "ledger/query", {}) for id in range(40, 45)]
+            done = subprocess.run(
+                [*argv, "--config=sidecall.toml", "--state=state"],
+                input=b"".join(map(frame, requests)).decode(),
+                capture_output=True,
+                **options,
+            )
+            assert done.returncode == 0 and "panic" not in done.stderr
+            answers = {each["id"]: each for each in map(json.loads, done.stdout.splitlines())}
+            ends = {(kind(answers[id]), answers[id]["error"]["data"]["ran"]) for id in range(40)}
+            if ("timeout", "no") not in ends:
+                break
     assert ("tool_failed", "no") in ends <= {("tool_failed", "no"), ("timeout", "yes")}
     assert all("result" in answers[id] for id in range(40, 45))
 

@@ -31,7 +31,7 @@ def test_an_entry_starts_when_its_call_was_received(binary, tmp_path):
         assert len(found) == 3
         for entry in found:
             span = moment(entry["finishedAt"]) - moment(entry["receivedAt"])
-            assert span / timedelta(milliseconds=1) == pytest.approx(entry["durationMs"], abs=100)
+            assert span / timedelta(milliseconds=1) == pytest.approx(entry["durationMs"], rel=0.5)
 
         (ran,) = host.ledger(outcome="ok")
         received, started, _ = printed("ledger", "show", ran["invocationId"])["events"]

@@ -64,9 +64,15 @@ def visit(browser):
     assert faults == []
 
 
-@pytest.fixture(scope="session")
-def audit():
-    """`audit(page)` fails if axe finds any fault, or if the page is wider than its window."""
+@pytest.fixture
+def audit(request):
+    """`audit(page)` fails if axe finds any fault, or if the page is wider than its window.
+
+    It is slow, and a page looks the same on both stores. So a test that runs on each store has its
+    pages audited only on SQLite.
+    """
+    if "each_store" in request.fixturenames and request.getfixturevalue("each_store") == "database":
+        return lambda page: None
     source = AXE.read_text()
 
     def check(page):

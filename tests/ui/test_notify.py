@@ -1,7 +1,6 @@
 """`[[notify]]`, with a receiver on loopback."""
 
 import hmac
-import ssl
 import subprocess
 
 import pytest
@@ -9,8 +8,6 @@ import pytest
 from store_kit import HOSTILE, OBEYED, environment, run
 from ui_kit import Receiver, ask, with_refund
 from wire import files_holding, kind, write
-
-OPENSSL = "[req]\ndistinguished_name = name\n[name]\n"
 
 
 def table(receiver, more=""):
@@ -89,27 +86,14 @@ def test_a_refusal_is_final_and_the_url_reaches_no_log_or_tool(state, sidecar, r
     assert not files_holding(state, "T0KEN") and receiver.posts.empty()
 
 
-def test_https_needs_a_certificate_that_the_system_trusts(sidecar, tmp_path):
-    certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
-    openssl = ["openssl", "req", "-x509", "-nodes", "-subj", "/CN=hook", "-newkey", "rsa:2048"]
-    extensions = ["-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:false"]
-    files = [
-        "-out",
-        certificate,
-        "-keyout",
-        key,
-        "-config",
-        write(tmp_path / "openssl.cnf", OPENSSL),
-    ]
-    subprocess.run([*openssl, *extensions, *files], check=True, capture_output=True)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(certificate, key)
+def test_https_needs_a_certificate_that_the_system_trusts(sidecar, certificate):
+    path, tls = certificate
     with Receiver(tls=tls) as receiver:
         doubting = with_refund(sidecar(table(receiver), stderr=subprocess.PIPE))
         ask(doubting), doubting.finish()
         with doubting.process.stderr as stderr:
             assert b"certificate" in stderr.read() and receiver.posts.empty()
-        trusting = with_refund(sidecar(table(receiver), env=environment(SSL_CERT_FILE=certificate)))
+        trusting = with_refund(sidecar(table(receiver), env=environment(SSL_CERT_FILE=path)))
         assert ask(trusting, 2) == receiver.next()["request"]["approvalId"]
 
 

@@ -152,7 +152,7 @@ test("errors have a kind and its data", async (t) => {
 });
 
 test("a signal or a timeout stops a host tool", async (t) => {
-  const sidecall = await start(t);
+  const sidecall = await start(t, { config: configOf(t, "grace = 60") });
   await sidecall.register([hang]);
   const early = await rejection(sidecall.call("hang", {}, { signal: AbortSignal.abort() }));
   assert.deepEqual([early.kind, early.data.ran], ["cancelled", "no"]);

@@ -4,7 +4,15 @@ import { closeSync, openSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { SidecarError } from "sidecall";
-import { cancelOnceStarted, folderOf, IMAGE, rejection, start, WORKER } from "./support.js";
+import {
+  cancelOnceStarted,
+  configOf,
+  folderOf,
+  IMAGE,
+  rejection,
+  start,
+  WORKER,
+} from "./support.js";
 
 function assertGone(pid) {
   assert.throws(() => process.kill(pid, 0), { code: "ESRCH" });
@@ -30,7 +38,9 @@ test("what a tool prints does not touch the wire", async (t) => {
 
 test("a cancel aborts the tool, lets it tidy up, and ends its process", async (t) => {
   const path = join(folderOf(t), "mark");
-  const sidecall = await start(t, { config: WORKER });
+  const argv = JSON.stringify(["node", WORKER.replace(/toml$/, "js")]);
+  const config = configOf(t, `grace = 60\n[[worker]]\nargv = ${argv}`);
+  const sidecall = await start(t, { config });
   const { error, report } = await cancelOnceStarted(sidecall, "tidy", { path });
   assert.deepEqual([error.kind, error.data.stopped], ["cancelled", true]);
   assert.equal(readFileSync(path, "utf8"), "tidied");
