@@ -6,8 +6,8 @@ use std::sync::Arc;
 use reqwest::{Client, ClientBuilder};
 use rustls::{ClientConfig, RootCertStore};
 
-/// It trusts the system's certificates, or those of `SSL_CERT_FILE` and `SSL_CERT_DIR`, and follows
-/// the usual proxy variables.
+/// A client that trusts the system's certificates, or those of `SSL_CERT_FILE` and `SSL_CERT_DIR`,
+/// and follows the usual proxy variables.
 pub async fn client() -> ClientBuilder {
     let found = tokio::task::spawn_blocking(rustls_native_certs::load_native_certs).await;
     let mut roots = RootCertStore::empty();

@@ -23,25 +23,26 @@ use crate::config::Limits;
 const QUEUED_WRITES: usize = 1024;
 const FLUSH_WAIT: Duration = Duration::from_millis(250);
 
-static GUARDS: Mutex<Vec<WorkerGuard>> = Mutex::new(Vec::new());
+static WRITER_THREADS: Mutex<Vec<WorkerGuard>> = Mutex::new(Vec::new());
 
 fn in_background(writer: impl Write + Send + 'static) -> NonBlocking {
     let (queue, guard) =
         NonBlockingBuilder::default().buffered_lines_limit(QUEUED_WRITES).finish(writer);
-    GUARDS.lock().push(guard);
+    WRITER_THREADS.lock().push(guard);
     queue
 }
 
 /// Our stderr, for writers that must never wait.
 pub fn stderr() -> NonBlocking {
-    static STDERR: LazyLock<NonBlocking> = LazyLock::new(|| in_background(Unlocked));
+    static STDERR: LazyLock<NonBlocking> = LazyLock::new(|| in_background(UnlockedStderr));
     STDERR.clone()
 }
 
-/// Writes without the standard library's lock, which a write to a full pipe would hold for good.
-struct Unlocked;
+/// Writes to stderr without the standard library's lock, which a write to a full pipe would hold
+/// for good.
+struct UnlockedStderr;
 
-impl Write for Unlocked {
+impl Write for UnlockedStderr {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         Ok(rustix::io::write(rustix::stdio::stderr(), bytes)?)
     }
@@ -53,7 +54,8 @@ impl Write for Unlocked {
 
 /// Starts logging. `SIDECALL_LOG` sets the level of the files, which is `info` by default.
 pub fn start(state_folder: Option<&Path>, limits: Limits) {
-    // Only our own events: at their finer levels, libraries print whole requests, secrets and all.
+    // Only sidecall's own events are logged. At their finer levels, libraries print whole requests,
+    // with their secrets.
     let ours = |level| Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
     let level = std::env::var("SIDECALL_LOG").ok().and_then(|level| level.parse().ok());
     let to_files = state_folder.map(|folder| {
@@ -62,7 +64,8 @@ pub fn start(state_folder: Option<&Path>, limits: Limits) {
             .with_writer(in_background(files))
             .with_filter(ours(level.unwrap_or(LevelFilter::INFO)))
     });
-    let to_stderr = tracing_subscriber::fmt::layer().event_format(Plain).with_writer(stderr());
+    let to_stderr =
+        tracing_subscriber::fmt::layer().event_format(PlainFormat).with_writer(stderr());
     _ = tracing_subscriber::registry()
         .with(to_files)
         .with(to_stderr.with_filter(ours(LevelFilter::WARN)))
@@ -71,16 +74,18 @@ pub fn start(state_folder: Option<&Path>, limits: Limits) {
 
 /// Writes out what is queued. Call it last.
 pub fn finish() {
-    let guards = std::mem::take(&mut *GUARDS.lock());
-    if !guards.is_empty() {
-        // A guard waits for its writer, and that may never come back from a stderr that is full.
+    let threads = std::mem::take(&mut *WRITER_THREADS.lock());
+    if !threads.is_empty() {
+        // Dropping a `WorkerGuard` waits for its thread, which may be stuck for good on a full
+        // stderr. So another thread drops them, and this one waits only briefly.
         let (done, finished) = std::sync::mpsc::channel::<()>();
-        _ = std::thread::Builder::new().spawn(move || drop((guards, done)));
+        _ = std::thread::Builder::new().spawn(move || drop((threads, done)));
         _ = finished.recv_timeout(FLUSH_WAIT);
     }
 }
 
-/// Drops lines once the day's file, which every sidecar on this state shares, is full.
+/// The log files of a state folder. Lines are dropped once the day's file, which every sidecar on
+/// that state shares, is full.
 struct LogFiles {
     folder: PathBuf,
     limits: Limits,
@@ -91,7 +96,9 @@ struct LogFiles {
 impl LogFiles {
     fn open(&self) -> Option<RollingFileAppender> {
         // A state folder that was deleted is not made again for the sake of a log.
-        self.folder.parent().filter(|state| state.is_dir())?;
+        if !self.folder.parent()?.is_dir() {
+            return None;
+        }
         std::fs::create_dir_all(&self.folder).ok()?;
         RollingFileAppender::builder()
             .rotation(Rotation::DAILY)
@@ -121,9 +128,10 @@ impl Write for LogFiles {
     }
 }
 
-struct Plain;
+/// Writes an event as `sidecall: MESSAGE`, for a person who reads stderr.
+struct PlainFormat;
 
-impl<S, N> FormatEvent<S, N> for Plain
+impl<S, N> FormatEvent<S, N> for PlainFormat
 where
     S: Subscriber + for<'a> LookupSpan<'a>,
     N: for<'a> FormatFields<'a> + 'static,

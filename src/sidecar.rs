@@ -13,7 +13,7 @@ use crate::store::{Location, Store};
 use crate::tools::Registry;
 use crate::{logging, sys};
 
-/// Reads the configuration as it was read at the start. It blocks.
+/// Reads the configuration again, from the same files and flags as at the start. It blocks.
 pub type ConfigReader = Arc<dyn Fn() -> Result<Config, Error> + Send + Sync>;
 
 pub struct Settings {
@@ -35,7 +35,7 @@ pub struct Settings {
 pub enum Calls {
     Run,
     Replayed(Box<Recording>),
-    /// It is given none.
+    /// The sidecar is given no calls.
     NotMade,
 }
 
@@ -49,7 +49,8 @@ pub struct Sidecar {
 }
 
 impl Sidecar {
-    /// Resolves once the store is open. The sources load in the background, and the executor waits for them.
+    /// Resolves once the store is open. The sources load in the background, and the executor waits
+    /// for them.
     pub async fn start(settings: Settings) -> Result<Self, Error> {
         let config = Arc::new(settings.config);
         withhold_credentials_of(&config);
@@ -57,11 +58,7 @@ impl Sidecar {
             ErrorKind::Overloaded.error(format!("The sidecar cannot start its threads: {error}."))
         })?;
         let store = Store::open(&settings.state, &config).await?;
-        let log_folder = settings.state.folder_for_logs();
-        logging::start(log_folder.as_ref().ok().and_then(Option::as_deref), config.limits);
-        if let Err(error) = log_folder {
-            tracing::warn!("logs go only to stderr, because they have no folder: {error}");
-        }
+        start_logging(&settings.state, &config);
         if settings.long_lived {
             for report in config.all_warnings(None).iter().chain(&config.mcp_file_warnings) {
                 tracing::warn!("{}", anstream::adapter::strip_str(&report.render()));
@@ -104,8 +101,8 @@ impl Sidecar {
         self.executor.registry().config()
     }
 
-    /// Reads the configuration again, and puts it in force. With an error, or if this is dropped,
-    /// nothing has changed.
+    /// Reads the configuration again, and puts it in force. After an error, or if the future is
+    /// dropped, the old configuration stays in force.
     pub async fn reload(&self) -> Result<ReloadResult, Error> {
         let reader = self.read_config.lock().await;
         let Some(read) = reader.clone() else {
@@ -116,19 +113,21 @@ impl Sidecar {
         let reading = tokio::task::spawn_blocking(move || read()).await;
         let mut config =
             reading.map_err(|cause| ErrorKind::InternalError.error(cause.to_string()))??;
-        // New sources start before the rest is in force, and must not get or leak a credential.
-        withhold_credentials_of(&config);
-        self.supervisor.add_credentials_of(&config);
         let needs_restart = config.keep_fixed_settings_of(&self.config());
+        // New sources start before the configuration is in force, and must already neither inherit
+        // nor leak its credentials.
+        withhold_credentials_of(&config);
+        self.supervisor.mask_credentials_of(&config);
         self.sources.reconfigure(Arc::new(config)).await?;
         tracing::info!("the configuration was reloaded");
         let needs_restart = needs_restart.into_iter().map(str::to_owned).collect();
         Ok(ReloadResult { needs_restart, warnings: self.warnings() })
     }
 
-    /// What is doubtful in the configuration, and which tools are not served.
+    /// Warnings about the configuration, and about the tools that are not served.
     fn warnings(&self) -> Vec<String> {
-        let (config, registry) = (self.config(), self.executor.registry());
+        let config = self.config();
+        let registry = self.executor.registry();
         let reports = config.all_warnings(None).into_iter().chain(self.executor.unmatched_guards());
         let mut warnings: Vec<_> = reports.map(|report| report.to_error().message).collect();
         warnings.extend(config.mcp_file_warnings.iter().map(|report| report.to_error().message));
@@ -153,5 +152,15 @@ impl Sidecar {
         tokio::join!(self.supervisor.end(), self.executor.notifier().finish());
         self.executor.record_late_results().await;
         self.executor.store().close().await;
+    }
+}
+
+fn start_logging(state: &Location, config: &Config) {
+    match state.folder_for_logs() {
+        Ok(folder) => logging::start(folder.as_deref(), config.limits),
+        Err(error) => {
+            logging::start(None, config.limits);
+            tracing::warn!("logs go only to stderr, because they have no folder: {error}");
+        }
     }
 }

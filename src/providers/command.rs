@@ -4,32 +4,34 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
-use super::process::{Exit, Running, Supervisor};
+use super::process::{OneCallProcess, ProcessExit, Supervisor};
 use super::source::{Publisher, Source};
 use crate::config::{CommandSource, Launch};
 use crate::json::{self, Document};
 use crate::protocol::{Error, ErrorKind, Issue, Json, Output, Sandbox, ToolDeclaration};
-use crate::sandbox::{Confinement, Program};
+use crate::sandbox::{Confinement, ProgramKind};
 use crate::sys;
 use crate::tools::{Ending, Job, Offer, Runner, Task, invalid_arguments, tool_failed};
 
-/// Some `[[command]]` tables. If the sandbox of one cannot be had, none of them is served.
-pub struct Commands {
-    commands: Vec<Arc<Command>>,
+/// The `[[command]]` tables that share a sandbox. If that sandbox cannot be made, none of them is
+/// served.
+pub struct CommandTools {
+    commands: Vec<Arc<CommandTool>>,
     publisher: Publisher,
 }
 
-impl Commands {
+impl CommandTools {
     pub fn new(
         sources: &[CommandSource],
         supervisor: &Arc<Supervisor>,
         publisher: Publisher,
     ) -> Self {
         let command = |source: &CommandSource| {
-            let confine =
-                |sandbox| supervisor.sandboxes.confine(sandbox, &source.launch, Program::Other);
+            let confine = |sandbox| {
+                Confinement::new(&supervisor.sandboxes, sandbox, &source.launch, ProgramKind::Other)
+            };
             let confinement = source.sandbox.as_ref().map(confine);
-            Arc::new(Command {
+            Arc::new(CommandTool {
                 source: source.clone(),
                 supervisor: Arc::clone(supervisor),
                 confinement,
@@ -39,7 +41,7 @@ impl Commands {
     }
 }
 
-impl Source for Commands {
+impl Source for CommandTools {
     fn load(&self) -> BoxFuture<'_, Result<(), Error>> {
         Box::pin(async move {
             for command in &self.commands {
@@ -47,19 +49,19 @@ impl Source for Commands {
                     confinement.grants().await.map_err(|cause| command.not_served(&cause))?;
                 }
             }
-            self.publisher.publish(self.commands.iter().map(Command::offer).collect());
+            self.publisher.publish(self.commands.iter().map(CommandTool::offer).collect());
             Ok(())
         })
     }
 }
 
-struct Command {
+struct CommandTool {
     source: CommandSource,
     supervisor: Arc<Supervisor>,
     confinement: Option<Arc<Confinement>>,
 }
 
-impl Runner for Command {
+impl Runner for CommandTool {
     fn provider(&self) -> &'static str {
         "command"
     }
@@ -91,7 +93,7 @@ impl Runner for Command {
     }
 }
 
-impl Command {
+impl CommandTool {
     fn offer(self: &Arc<Self>) -> Offer {
         let source = &self.source;
         let declaration = ToolDeclaration {
@@ -113,13 +115,14 @@ impl Command {
     }
 
     async fn argv(&self, arguments: Json) -> Result<Vec<String>, Vec<Issue>> {
-        let (template, bytes) = (self.source.template.clone(), arguments.text().len());
+        let template = self.source.template.clone();
+        let bytes = arguments.text().len();
         sys::compute(bytes, move || template.fill(Document::parse(arguments.text()).root())).await
     }
 
     async fn execute(&self, launch: &Launch, job: Job<'_>) -> Ending {
         let spawn = self.supervisor.spawn(launch, self.confinement.as_deref());
-        let started = Running::start(&self.supervisor, job, &launch.argv[0], spawn);
+        let started = OneCallProcess::start(&self.supervisor, job, &launch.argv[0], spawn);
         let (running, stdin, stdout) = match started.await {
             Ok(started) => started,
             Err(ending) => return ending,
@@ -131,17 +134,17 @@ impl Command {
                 Err(ending) => ending,
             }
         };
-        running.process.attend(job, finished).await
+        running.process.watch_call(job, finished).await
     }
 }
 
-fn outcome(tool: &str, exit: &Exit, stdout: &str) -> Result<Output, Error> {
-    match exit.status.and_then(|status| status.code()).filter(|_| exit.exceeded.is_none()) {
+fn outcome(tool: &str, exit: &ProcessExit, stdout: &str) -> Result<Output, Error> {
+    match exit.status_within_bounds().and_then(|status| status.code()) {
         Some(0) => Ok(Output::of(Json::of(&stdout))),
         Some(_) => {
             // Test runners and linters say what is wrong on stdout.
-            let said = [exit.stderr.trim(), stdout.trim()].join("\n");
-            let message = format!("it {}.\n{}", exit.cause(), said.trim());
+            let printed = [exit.stderr.trim(), stdout.trim()].join("\n");
+            let message = format!("it {}.\n{}", exit.cause(), printed.trim());
             Err(tool_failed(tool, "ExitStatus", message.trim_end(), None))
         }
         None => Err(exit.crashed(tool)),

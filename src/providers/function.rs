@@ -41,10 +41,10 @@ impl Tool {
     {
         let function = Arc::new(function);
         let call = move |call: &Call| -> BoxFuture<'static, Result<Output, Error>> {
-            let (function, call) =
-                (Arc::clone(&function), (call.tool.clone(), call.arguments.clone()));
+            let function = Arc::clone(&function);
+            let tool = call.tool.clone();
+            let arguments = call.arguments.clone();
             Box::pin(async move {
-                let (tool, arguments) = call;
                 let arguments = serde_json::from_str(arguments.text()).map_err(|error| {
                     invalid_arguments(
                         &tool,
@@ -66,7 +66,7 @@ impl Tool {
             input_schema: schemars::schema_for!(A).to_value(),
             ..ToolDeclaration::default()
         };
-        Self { declaration, runner: Arc::new(Function(call)) }
+        Self { declaration, runner: Arc::new(FunctionRunner(call)) }
     }
 
     /// Asks for approval before every call.
@@ -76,7 +76,8 @@ impl Tool {
         self
     }
 
-    /// Stops a call after this long, instead of 300 seconds. `sidecall.toml` sets the other options.
+    /// Stops a call after this long, instead of 300 seconds. `sidecall.toml` sets the other
+    /// options.
     #[must_use]
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.declaration.options.timeout = Seconds::new(timeout.as_secs_f64());
@@ -94,9 +95,9 @@ impl fmt::Debug for Tool {
     }
 }
 
-struct Function<F>(F);
+struct FunctionRunner<F>(F);
 
-impl<F> Runner for Function<F>
+impl<F> Runner for FunctionRunner<F>
 where
     F: Fn(&Call) -> BoxFuture<'static, Result<Output, Error>> + Send + Sync,
 {
@@ -109,21 +110,25 @@ where
             let running = AssertUnwindSafe(self.0(job.call)).catch_unwind();
             match job.stop.run_until_cancelled(running).await {
                 Some(Ok(outcome)) => outcome.into(),
-                Some(Err(panic)) => {
-                    Ending::Failed(tool_failed(&job.call.tool, "Panic", said(&*panic), None))
-                }
+                Some(Err(panic)) => Ending::Failed(tool_failed(
+                    &job.call.tool,
+                    "Panic",
+                    panic_message(&*panic),
+                    None,
+                )),
                 None => Ending::Stopped,
             }
         })
     }
 }
 
-fn said(panic: &(dyn Any + Send)) -> &str {
+fn panic_message(panic: &(dyn Any + Send)) -> &str {
     let owned = panic.downcast_ref::<String>().map(String::as_str);
     owned.or_else(|| panic.downcast_ref::<&str>().copied()).unwrap_or_default()
 }
 
-/// A type's name without its path or parameters. Plain text makes no name for a failure.
+/// An error type's name without its path or parameters. A type that is only text or a box says
+/// nothing about the failure, so it is called "Error".
 fn short_name<T>() -> &'static str {
     match type_name::<T>().split('<').next().and_then(|path| path.rsplit("::").next()) {
         None | Some("String" | "&str" | "Box") => "Error",

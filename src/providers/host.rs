@@ -8,25 +8,26 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::code::CodeRunner;
-use super::remote::{Remote, Reply, Sent, cancelled_itself};
+use super::errors::cancelled_itself;
+use super::owner::{OwnerConnection, OwnerReply, SentJob};
 use super::workers::{Launcher, PickledTools};
 use crate::json;
 use crate::protocol::{Error, Progress, ToolDeclaration};
 use crate::rpc::Peer;
 use crate::tools::{Ending, Job, Offer, Runner};
 
-pub struct Host {
-    remote: Remote,
+pub struct HostTools {
+    owner: OwnerConnection,
     launcher: Arc<Launcher>,
     /// Cancelled when the host has said that it is done. Its tools are then stopped.
     leaving: CancellationToken,
     pickled: PickledTools,
 }
 
-impl Host {
+impl HostTools {
     pub fn new(peer: Arc<Peer>, leaving: CancellationToken, launcher: &Arc<Launcher>) -> Arc<Self> {
         Arc::new(Self {
-            remote: Remote::new(peer),
+            owner: OwnerConnection::new(peer),
             launcher: Arc::clone(launcher),
             leaving,
             pickled: PickledTools::new(launcher),
@@ -35,27 +36,36 @@ impl Host {
 
     /// The tools of one `tools/register`.
     pub fn offers(self: &Arc<Self>, mut tools: Vec<ToolDeclaration>) -> Result<Vec<Offer>, Error> {
-        let in_workers = self.pickled.runners(&mut tools)?;
-        let offer = |(mut tool, runner): (ToolDeclaration, Option<Arc<dyn Runner>>)| -> Offer {
-            if let Some(code) = tool.code.take() {
-                let runner = CodeRunner::new(&code, &mut tool.sandbox, &self.launcher);
-                tool.digest = Some(json::digest(&json!([tool.digest, code])));
-                return (tool, Arc::new(runner));
-            }
-            let cancellable = tool.cancellable != Some(false);
-            let in_host = || Arc::new(HostTool { host: Arc::clone(self), cancellable }) as _;
-            (tool, runner.unwrap_or_else(in_host))
-        };
-        Ok(tools.into_iter().zip(in_workers).map(offer).collect())
+        let pickled_runners = self.pickled.runners(&mut tools)?;
+        let tools = tools.into_iter().zip(pickled_runners);
+        Ok(tools.map(|(tool, pickled_runner)| self.offer(tool, pickled_runner)).collect())
+    }
+
+    fn offer(
+        self: &Arc<Self>,
+        mut tool: ToolDeclaration,
+        pickled_runner: Option<Arc<dyn Runner>>,
+    ) -> Offer {
+        if let Some(code) = tool.code.take() {
+            let runner = CodeRunner::new(&code, &mut tool.sandbox, &self.launcher);
+            tool.digest = Some(json::digest(&json!([tool.digest, code])));
+            return (tool, Arc::new(runner));
+        }
+        if let Some(runner) = pickled_runner {
+            return (tool, runner);
+        }
+        let cancellable = tool.cancellable != Some(false);
+        (tool, Arc::new(HostTool { host: Arc::clone(self), cancellable }))
     }
 
     pub fn progress(&self, report: Progress) {
-        self.remote.progress(report);
+        self.owner.progress(report);
     }
 }
 
+/// A callable that runs in the host's own process.
 struct HostTool {
-    host: Arc<Host>,
+    host: Arc<HostTools>,
     cancellable: bool,
 }
 
@@ -69,11 +79,11 @@ impl Runner for HostTool {
             if self.host.leaving.is_cancelled() {
                 return Ending::NeverStarted;
             }
-            let mut sent = self.host.remote.send(job, None);
+            let mut sent = self.host.owner.send(job, None);
             tokio::select! {
                 biased;
                 reply = sent.reply() => return match reply {
-                    Reply::Cancelled => Ending::Failed(cancelled_itself(&job.call.tool)),
+                    OwnerReply::Cancelled => Ending::Failed(cancelled_itself(&job.call.tool)),
                     reply => ending(reply),
                 },
                 () = job.stop.cancelled() => {}
@@ -92,19 +102,20 @@ impl Runner for HostTool {
     }
 }
 
-fn ending(reply: Reply) -> Ending {
+fn ending(reply: OwnerReply) -> Ending {
     match reply {
-        Reply::Outcome(outcome) => outcome.into(),
-        Reply::Cancelled => Ending::Stopped,
-        Reply::Closed => Ending::lost(),
+        OwnerReply::Outcome(outcome) => outcome.into(),
+        OwnerReply::Cancelled => Ending::Stopped,
+        OwnerReply::Closed => Ending::lost(),
     }
 }
 
-fn abandon(mut sent: Sent) -> Ending {
+/// The ending of a call that the host may still be running. A late outcome is recorded.
+fn abandon(mut sent: SentJob) -> Ending {
     Ending::Abandoned(Box::pin(async move {
         match sent.reply().await {
-            Reply::Outcome(outcome) => Some(outcome),
-            Reply::Cancelled | Reply::Closed => None,
+            OwnerReply::Outcome(outcome) => Some(outcome),
+            OwnerReply::Cancelled | OwnerReply::Closed => None,
         }
     }))
 }

@@ -2,20 +2,21 @@
 
 mod code;
 mod command;
+mod errors;
 mod function;
 mod host;
 mod mcp;
+mod owner;
 mod process;
-mod remote;
 mod source;
 mod sources;
 mod telemetry;
 mod workers;
 
 pub use function::Tool;
-pub use host::Host;
+pub use host::HostTools;
 pub use mcp::{
-    Client, Feature, Forwarded, LIST_ROOTS, List, McpClient, McpServer, is_of_one_connection, takes,
+    Client, Feature, ForwardedRequest, LIST_ROOTS, ListKind, McpClient, McpServer, can_answer,
 };
 pub use process::Supervisor;
 pub use sources::Sources;

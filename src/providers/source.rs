@@ -1,4 +1,4 @@
-//! What a source of tools is to the sidecar.
+//! The trait of a source of tools, and the publisher through which its tools reach the registry.
 
 use std::sync::{Arc, Weak};
 
@@ -9,59 +9,60 @@ use tokio_util::sync::CancellationToken;
 use crate::protocol::Error;
 use crate::tools::{Offer, Registry, Remarks, SourceTools};
 
-/// Something that has to start before its tools are known.
+/// A source of tools that has to start before its tools are known.
 pub trait Source: Send + Sync {
     /// Publishes the tools. Called again to reload them; a failure then keeps the old ones.
     fn load(&self) -> BoxFuture<'_, Result<(), Error>>;
 
-    /// Sentences for `sidecall check`, about what is no problem but worth knowing.
+    /// Sentences for `sidecall check`, about things that are worth knowing but are not problems.
     fn notes(&self) -> Vec<String> {
         Vec::new()
     }
 }
 
-/// A source's way into the registry.
+/// Passes one source's tools to the registry, or holds them until its configuration is in force.
 #[derive(Clone)]
 pub struct Publisher {
     /// Weak, because the registry's tools hold their source.
     registry: Weak<Registry>,
-    standing: Arc<Mutex<Standing>>,
+    stage: Arc<Mutex<SourceStage>>,
     /// Cancelled when the source is no longer staged.
     unstaged: CancellationToken,
 }
 
-enum Standing {
-    /// The source belongs to a configuration that is not yet in force. This is its latest word.
+enum SourceStage {
+    /// The source belongs to a configuration that is not yet in force. This holds what it has last
+    /// published.
     Staged(Option<SourceTools>),
-    /// The source has this place among the configured ones.
+    /// The source has this index among the configured ones.
     Listed(usize),
-    /// The source only finishes its calls.
+    /// The source is no longer configured, and only finishes its calls.
     Retired,
 }
 
 impl Publisher {
     pub fn staged(registry: &Arc<Registry>) -> Self {
-        let standing = Arc::new(Mutex::new(Standing::Staged(None)));
-        Self { registry: Arc::downgrade(registry), standing, unstaged: CancellationToken::new() }
+        let stage = Arc::new(Mutex::new(SourceStage::Staged(None)));
+        Self { registry: Arc::downgrade(registry), stage, unstaged: CancellationToken::new() }
     }
 
-    /// What the source brings to a reload.
+    /// The source's tools, for the registry that a reload is about to make.
     pub fn take_tools(&self) -> SourceTools {
         let none = || SourceTools::Loaded(Vec::new(), Remarks::default());
-        match &mut *self.standing.lock() {
-            Standing::Listed(place) => SourceTools::Kept(*place),
-            Standing::Staged(tools) => tools.take().unwrap_or_else(none),
-            Standing::Retired => none(),
+        match &mut *self.stage.lock() {
+            SourceStage::Listed(index) => SourceTools::Kept(*index),
+            SourceStage::Staged(tools) => tools.take().unwrap_or_else(none),
+            SourceStage::Retired => none(),
         }
     }
 
-    pub fn list_at(&self, place: usize) {
-        *self.standing.lock() = Standing::Listed(place);
+    pub fn list_at(&self, index: usize) {
+        *self.stage.lock() = SourceStage::Listed(index);
         self.unstaged.cancel();
     }
 
     pub fn retire(&self) {
-        *self.standing.lock() = Standing::Retired;
+        *self.stage.lock() = SourceStage::Retired;
         self.unstaged.cancel();
     }
 
@@ -84,18 +85,20 @@ impl Publisher {
     }
 
     pub fn publish_with(&self, offers: Vec<Offer>, remarks: Remarks) {
-        match (&mut *self.standing.lock(), self.registry.upgrade()) {
-            (Standing::Staged(tools), _) => *tools = Some(SourceTools::Loaded(offers, remarks)),
-            (Standing::Listed(place), Some(registry)) => registry.publish(*place, offers, remarks),
+        match (&mut *self.stage.lock(), self.registry.upgrade()) {
+            (SourceStage::Staged(tools), _) => *tools = Some(SourceTools::Loaded(offers, remarks)),
+            (SourceStage::Listed(index), Some(registry)) => {
+                registry.publish(*index, offers, remarks)
+            }
             _ => {}
         }
     }
 
     /// Says why the source did not load.
     pub fn fail(&self, error: &Error) {
-        match (&mut *self.standing.lock(), self.registry.upgrade()) {
-            (Standing::Staged(tools), _) => *tools = Some(SourceTools::Failed(error.clone())),
-            (Standing::Listed(place), Some(registry)) => registry.fail(*place, error.clone()),
+        match (&mut *self.stage.lock(), self.registry.upgrade()) {
+            (SourceStage::Staged(tools), _) => *tools = Some(SourceTools::Failed(error.clone())),
+            (SourceStage::Listed(index), Some(registry)) => registry.fail(*index, error.clone()),
             _ => {}
         }
     }

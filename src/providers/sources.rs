@@ -7,9 +7,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use futures_util::future::{join_all, try_join_all};
 use parking_lot::Mutex;
 
-use super::command::Commands;
+use super::command::CommandTools;
 use super::function::Tool;
-use super::mcp::{McpClient, McpServer};
+use super::mcp::{self, McpClient, McpServer};
 use super::process::Supervisor;
 use super::source::{Publisher, Source};
 use super::workers::{DeclaredTools, Launcher, file_of};
@@ -17,18 +17,18 @@ use crate::config::{CommandSource, Config, McpSource, Pins, PythonSource, Worker
 use crate::protocol::Error;
 use crate::tools::{Registry, Remarks, SourceTools};
 
-/// All that a source is made from. While this stays equal, a reload keeps the source running.
+/// Everything that a source is made from. A reload keeps a source running if this is unchanged.
 #[derive(PartialEq)]
-enum Settings {
+enum SourceSettings {
     Python(PythonSource),
     Worker(WorkerSource),
-    /// With its pins, if there is a lock file.
+    /// An MCP server, with its pins if there is a lock file.
     Mcp(Box<McpSource>, Option<Pins>),
     Commands(Vec<CommandSource>),
 }
 
-impl Settings {
-    /// In the order in which sources get the names of their tools.
+impl SourceSettings {
+    /// The sources of `config`, in the order in which they claim the names of their tools.
     fn all_in(config: &Config) -> Vec<Self> {
         let pins =
             |name| Some(config.lock.as_ref()?.servers.get(name).cloned().unwrap_or_default());
@@ -44,10 +44,11 @@ impl Settings {
     }
 }
 
-/// Once this is dropped, the source's processes end with their last call.
-struct Slot {
-    settings: Settings,
-    source: Box<dyn Source>,
+/// A source with its settings. Once this is dropped, the source's processes end with their last
+/// call.
+struct ConfiguredSource {
+    settings: SourceSettings,
+    tools: Box<dyn Source>,
     publisher: Publisher,
     supervisor: Arc<Supervisor>,
     file: Option<PathBuf>,
@@ -55,9 +56,9 @@ struct Slot {
     has_loaded: AtomicBool,
 }
 
-impl Slot {
+impl ConfiguredSource {
     async fn load(&self) -> Result<(), Error> {
-        if let Err(mut error) = self.source.load().await {
+        if let Err(mut error) = self.tools.load().await {
             self.supervisor.credentials().mask(&mut error.message);
             self.publisher.fail(&error);
             return Err(error);
@@ -71,14 +72,14 @@ impl Slot {
     }
 }
 
-impl Drop for Slot {
+impl Drop for ConfiguredSource {
     fn drop(&mut self) {
         self.publisher.retire();
     }
 }
 
 pub struct Sources {
-    slots: Mutex<Vec<Arc<Slot>>>,
+    configured: Mutex<Vec<Arc<ConfiguredSource>>>,
     launcher: Arc<Launcher>,
     registry: Arc<Registry>,
     mcp_client: McpClient,
@@ -94,118 +95,140 @@ impl Sources {
         mcp_client: &McpClient,
     ) -> Arc<Self> {
         let sources = Arc::new(Self {
-            slots: Mutex::default(),
+            configured: Mutex::default(),
             launcher: Arc::clone(launcher),
             registry: Arc::clone(registry),
             mcp_client: mcp_client.clone(),
         });
-        let slots: Vec<_> =
-            Settings::all_in(config).into_iter().map(|it| sources.slot(it)).collect();
-        sources.list(slots.clone());
+        let configured: Vec<_> =
+            SourceSettings::all_in(config).into_iter().map(|it| sources.make(it)).collect();
+        sources.list(configured.clone());
         let functions = functions.iter().map(Tool::offer).collect();
-        registry.publish(slots.len(), functions, Remarks::default());
+        registry.publish(configured.len(), functions, Remarks::default());
 
-        let (supervisor, gate) = (Arc::clone(&launcher.supervisor), registry.begin_loading());
+        let supervisor = Arc::clone(&launcher.supervisor);
+        let loading = registry.begin_loading();
         tokio::spawn(async move {
             // A source that our own ending cuts short has not failed.
             tokio::select! {
                 biased;
                 () = supervisor.ending() => {}
-                _ = join_all(slots.iter().map(|slot| slot.load())) => {}
+                _ = join_all(configured.iter().map(|source| source.load())) => {}
             }
-            drop(gate);
+            drop(loading);
         });
         sources
     }
 
-    fn slot(&self, settings: Settings) -> Arc<Slot> {
-        let (launcher, supervisor) = (&self.launcher, &self.launcher.supervisor);
+    fn make(&self, settings: SourceSettings) -> Arc<ConfiguredSource> {
+        let launcher = &self.launcher;
+        let supervisor = &self.launcher.supervisor;
         let publisher = Publisher::staged(&self.registry);
-        let (mut file, mut mcp_server) = (None, None);
-        let source: Box<dyn Source> = match &settings {
-            Settings::Python(source) => {
+        let mut file = None;
+        let mut mcp_server = None;
+        let tools: Box<dyn Source> = match &settings {
+            SourceSettings::Python(source) => {
                 file = file_of(&source.target);
                 Box::new(DeclaredTools::of_python(source, launcher, publisher.clone()))
             }
-            Settings::Worker(source) => {
+            SourceSettings::Worker(source) => {
                 Box::new(DeclaredTools::of_worker(source, launcher, publisher.clone()))
             }
-            Settings::Mcp(source, pins) => {
-                let (client, publisher) = (&self.mcp_client, publisher.clone());
-                let used =
-                    McpServer::new_in_use(source, pins.clone(), client, supervisor, publisher);
-                mcp_server = Some(used.server.clone());
-                Box::new(used)
+            SourceSettings::Mcp(source, pins) => {
+                let client = &self.mcp_client;
+                let publisher = publisher.clone();
+                let in_use = mcp::new_source(source, pins.clone(), client, supervisor, publisher);
+                mcp_server = Some(in_use.server.clone());
+                Box::new(in_use)
             }
-            Settings::Commands(sources) => {
-                Box::new(Commands::new(sources, supervisor, publisher.clone()))
+            SourceSettings::Commands(sources) => {
+                Box::new(CommandTools::new(sources, supervisor, publisher.clone()))
             }
         };
-        let (supervisor, has_loaded) = (Arc::clone(supervisor), AtomicBool::new(false));
-        Arc::new(Slot { settings, source, publisher, supervisor, file, mcp_server, has_loaded })
+        let supervisor = Arc::clone(supervisor);
+        let has_loaded = AtomicBool::new(false);
+        Arc::new(ConfiguredSource {
+            settings,
+            tools,
+            publisher,
+            supervisor,
+            file,
+            mcp_server,
+            has_loaded,
+        })
     }
 
     /// Makes these the configured sources.
-    fn list(&self, slots: Vec<Arc<Slot>>) {
-        for (place, slot) in slots.iter().enumerate() {
-            slot.publisher.list_at(place);
+    fn list(&self, configured: Vec<Arc<ConfiguredSource>>) {
+        for (index, source) in configured.iter().enumerate() {
+            source.publisher.list_at(index);
         }
-        let earlier = std::mem::replace(&mut *self.slots.lock(), slots.clone());
-        for slot in earlier.iter().filter(|old| !slots.iter().any(|new| Arc::ptr_eq(old, new))) {
-            slot.publisher.retire();
+        let earlier = std::mem::replace(&mut *self.configured.lock(), configured.clone());
+        for source in
+            earlier.iter().filter(|old| !configured.iter().any(|new| Arc::ptr_eq(old, new)))
+        {
+            source.publisher.retire();
         }
     }
 
-    /// Loads the sources of `config` that are new, and then puts it in force. With an error, or if
-    /// it is dropped, nothing has changed. Only one may be under way.
+    /// Loads the sources of `config` that are new, and then puts `config` in force. After an error,
+    /// or if the future is dropped, nothing has changed. Only one call may be under way.
     pub async fn reconfigure(&self, config: Arc<Config>) -> Result<(), Error> {
-        let mut unclaimed = self.slots.lock().clone();
-        let place_of_functions = unclaimed.len();
-        let (mut slots, mut required, mut retried) = (Vec::new(), Vec::new(), Vec::new());
-        for settings in Settings::all_in(&config) {
-            let same = unclaimed.iter().position(|slot| slot.settings == settings);
-            let slot = match same.map(|index| unclaimed.remove(index)) {
-                Some(running) if running.has_loaded() => running,
-                broken => {
-                    // A source that was broken before does not keep a new rule from holding.
-                    let loads = if broken.is_some() { &mut retried } else { &mut required };
-                    let slot = self.slot(settings);
-                    loads.push(Arc::clone(&slot));
-                    slot
-                }
-            };
-            slots.push(slot);
+        let mut unclaimed = self.configured.lock().clone();
+        let index_of_functions = unclaimed.len();
+        let mut configured = Vec::new();
+        let mut required = Vec::new();
+        let mut retried = Vec::new();
+        for settings in SourceSettings::all_in(&config) {
+            let same = unclaimed.iter().position(|source| source.settings == settings);
+            let earlier = same.map(|index| unclaimed.remove(index));
+            if let Some(running) = &earlier
+                && running.has_loaded()
+            {
+                configured.push(Arc::clone(running));
+                continue;
+            }
+            let source = self.make(settings);
+            // A source that was already broken may fail again without failing the reload, or it
+            // would keep a new rule from taking effect.
+            if earlier.is_some() {
+                retried.push(Arc::clone(&source));
+            } else {
+                required.push(Arc::clone(&source));
+            }
+            configured.push(source);
         }
-        let retries = async { Ok(join_all(retried.iter().map(|slot| slot.load())).await) };
-        tokio::try_join!(try_join_all(required.iter().map(|slot| slot.load())), retries)?;
+        let retries = async { Ok(join_all(retried.iter().map(|source| source.load())).await) };
+        tokio::try_join!(try_join_all(required.iter().map(|source| source.load())), retries)?;
 
-        let mut tools: Vec<_> = slots.iter().map(|slot| slot.publisher.take_tools()).collect();
-        tools.push(SourceTools::Kept(place_of_functions));
+        let mut tools: Vec<_> =
+            configured.iter().map(|source| source.publisher.take_tools()).collect();
+        tools.push(SourceTools::Kept(index_of_functions));
         self.registry.reconfigure(config, tools)?;
-        self.list(slots);
+        self.list(configured);
         Ok(())
     }
 
     pub fn mcp_servers(&self) -> Vec<McpServer> {
-        self.slots.lock().iter().filter_map(|slot| slot.mcp_server.clone()).collect()
+        self.configured.lock().iter().filter_map(|source| source.mcp_server.clone()).collect()
     }
 
     /// The files that were named as sources of tools.
     pub fn files(&self) -> impl Iterator<Item = PathBuf> + use<> {
-        let slots = self.slots.lock().clone();
-        slots.into_iter().filter_map(|slot| slot.file.clone())
+        let configured = self.configured.lock().clone();
+        configured.into_iter().filter_map(|source| source.file.clone())
     }
 
     /// What the sources have to say about how they were loaded.
     pub fn notes(&self) -> Vec<String> {
-        self.slots.lock().iter().flat_map(|slot| slot.source.notes()).collect()
+        self.configured.lock().iter().flat_map(|source| source.tools.notes()).collect()
     }
 
     /// Loads one of [`Self::files`] again. If that fails, its old tools stay.
     pub async fn reload(&self, file: &Path) -> Result<(), Error> {
-        let slots = self.slots.lock().clone();
-        for slot in slots.iter().filter(|slot| slot.file.as_deref() == Some(file)) {
-            slot.load().await?;
+        let configured = self.configured.lock().clone();
+        for source in configured.iter().filter(|source| source.file.as_deref() == Some(file)) {
+            source.load().await?;
         }
         Ok(())
     }

@@ -15,40 +15,45 @@ use crate::tools::Secrets;
 
 /// Records and spans are dropped, and counted, while the host has this much output to read.
 const MOST_BACKLOG: usize = 16 << 20;
+const DROPS_PER_WARNING: usize = 100_000;
+/// The numbers of two of Python's log levels.
 const INFO: u32 = 20;
 const WARNING: u32 = 30;
 
-pub struct Subscription {
+/// Which logs and spans the host has asked for.
+pub struct HostSubscription {
     host: Arc<Peer>,
     pub wanted: Subscribe,
 }
 
 #[derive(Default)]
 pub struct Telemetry {
-    subscription: watch::Sender<Option<Subscription>>,
+    subscription: watch::Sender<Option<HostSubscription>>,
     dropped: AtomicUsize,
 }
 
 impl Telemetry {
     pub fn subscribe(&self, host: &Arc<Peer>, wanted: Subscribe) {
-        self.subscription.send_replace(Some(Subscription { host: Arc::clone(host), wanted }));
+        self.subscription.send_replace(Some(HostSubscription { host: Arc::clone(host), wanted }));
     }
 
-    /// Follows the subscription. The present one counts as a change.
-    pub fn follow(&self) -> watch::Receiver<Option<Subscription>> {
+    /// Follows changes of the subscription. The receiver sees the present one as a change.
+    pub fn follow(&self) -> watch::Receiver<Option<HostSubscription>> {
         let mut receiver = self.subscription.subscribe();
         receiver.mark_changed();
         receiver
     }
 
-    /// With no host to take it, a warning or worse goes to stderr.
+    /// Passes a record to the host. If the host takes no logs, a warning or worse goes to stderr.
     pub fn log(&self, mut record: LogRecord, secrets: &Secrets) {
         for text in
             [&mut record.logger, &mut record.message].into_iter().chain(&mut record.traceback)
         {
             secrets.mask(text);
         }
-        record.fields.iter_mut().for_each(|fields| mask_fields(secrets, fields));
+        if let Some(fields) = &mut record.fields {
+            mask_fields(secrets, fields);
+        }
         match self.host_of_logs() {
             Some(host) => self.send(&host, &record),
             None if record.level >= WARNING && record.shown != Some(true) => {
@@ -64,7 +69,9 @@ impl Telemetry {
     pub fn span(&self, mut span: SpanRecord, secrets: &Secrets) {
         let Some(host) = self.host_if(|wanted| wanted.spans == Some(true)) else { return };
         secrets.mask(&mut span.name);
-        span.status_message.iter_mut().for_each(|text| _ = secrets.mask(text));
+        if let Some(text) = &mut span.status_message {
+            secrets.mask(text);
+        }
         mask_fields(secrets, &mut span.attributes);
         for event in &mut span.events {
             secrets.mask(&mut event.name);
@@ -76,7 +83,7 @@ impl Telemetry {
         self.send(&host, &span);
     }
 
-    /// Says something about the workers, in our log and in the host's.
+    /// Logs a message about the workers, in our own log and in the host's.
     pub fn inform(&self, message: &str) {
         tracing::info!("{message}");
         self.log(own_record(INFO, message), &Secrets::default());
@@ -107,7 +114,7 @@ impl Telemetry {
     fn send(&self, host: &Peer, message: &(impl Notification + Serialize)) {
         if host.backlog() < MOST_BACKLOG {
             host.notify(message);
-        } else if self.dropped.fetch_add(1, Ordering::Relaxed).is_multiple_of(100_000) {
+        } else if self.dropped.fetch_add(1, Ordering::Relaxed).is_multiple_of(DROPS_PER_WARNING) {
             tracing::warn!(
                 "log records and spans are being dropped, as the host does not read them"
             );
@@ -116,8 +123,12 @@ impl Telemetry {
 }
 
 fn own_record(level: u32, message: &str) -> LogRecord {
-    let (logger, message) = ("sidecall".to_owned(), message.to_owned());
-    LogRecord { logger, level, message, ..LogRecord::default() }
+    LogRecord {
+        logger: "sidecall".to_owned(),
+        level,
+        message: message.to_owned(),
+        ..LogRecord::default()
+    }
 }
 
 fn mask_fields(secrets: &Secrets, fields: &mut Map<String, Value>) {

@@ -33,10 +33,11 @@ impl Framing {
                 json.splice(..0, header.into_bytes());
             }
             Self::Lines => {
-                // Values pass through as their text. In JSON a raw line break can only be padding.
+                // Values pass through as their text, which may have line breaks. In JSON a raw line
+                // break can only be whitespace, so it may become a space.
                 if memchr::memchr2(b'\n', b'\r', &json).is_some() {
-                    for byte in &mut json {
-                        *byte = if matches!(byte, b'\n' | b'\r') { b' ' } else { *byte };
+                    for byte in json.iter_mut().filter(|byte| matches!(byte, b'\n' | b'\r')) {
+                        *byte = b' ';
                     }
                 }
                 json.push(b'\n');
@@ -49,7 +50,8 @@ impl Framing {
 #[derive(Debug, PartialEq, Eq)]
 pub enum Frame {
     Body(Bytes),
-    /// Past the limit, and skipped. This is as much of its start as had arrived.
+    /// A frame that is past the limit, and is skipped. This holds as much of its start as had
+    /// arrived.
     TooLarge(Bytes),
     /// Bytes that are no frame, and why.
     Malformed(&'static str),
@@ -61,22 +63,22 @@ pub struct Codec {
     framing: Option<Framing>,
     /// How much of the buffer is known to hold no end of a frame.
     scanned: usize,
-    /// A fault has been reported, and the bytes up to the next frame belong to it.
+    /// A bad frame has been reported, and the bytes up to the next frame are part of it.
     skipping: bool,
-    headers: Headers,
+    headers: HeaderState,
 }
 
 #[derive(Debug, Clone, Copy)]
-enum Headers {
+enum HeaderState {
     None,
-    /// Some have been read; this is the length, if it was among them.
+    /// Some headers have been read. This is the length, if it was among them.
     Begun(Option<usize>),
-    /// The body comes next.
+    /// The body comes next, and has this length.
     Ended(usize),
 }
 
 impl Frame {
-    /// The bytes that it holds.
+    /// How many bytes the frame holds.
     pub fn size(&self) -> usize {
         match self {
             Self::Body(bytes) | Self::TooLarge(bytes) => bytes.len(),
@@ -88,13 +90,14 @@ impl Frame {
 impl Codec {
     /// The stream's first bytes choose the framing.
     pub fn new(max_bytes: usize) -> Self {
-        Self { max_bytes, framing: None, scanned: 0, skipping: false, headers: Headers::None }
+        Self { max_bytes, framing: None, scanned: 0, skipping: false, headers: HeaderState::None }
     }
 
     pub fn framing(&self) -> Option<Framing> {
         self.framing
     }
 
+    /// The framing that the stream begins with. `None` until enough of it has arrived.
     fn detect(buffer: &mut BytesMut) -> Option<Framing> {
         const HEADER_START: &[u8] = b"content-";
         let mut rest = buffer.trim_ascii_start();
@@ -103,10 +106,11 @@ impl Codec {
         }
         buffer.advance(buffer.len() - rest.len());
         let known = buffer.len().min(HEADER_START.len());
-        match buffer[..known].eq_ignore_ascii_case(&HEADER_START[..known]) {
-            true => (known == HEADER_START.len()).then_some(Framing::Headers),
-            false => (!BYTE_ORDER_MARK.starts_with(buffer)).then_some(Framing::Lines),
+        if buffer[..known].eq_ignore_ascii_case(&HEADER_START[..known]) {
+            return (known == HEADER_START.len()).then_some(Framing::Headers);
         }
+        // The buffer may hold the first bytes of another byte-order mark.
+        (!BYTE_ORDER_MARK.starts_with(buffer)).then_some(Framing::Lines)
     }
 
     fn next_line_end(&mut self, buffer: &[u8]) -> Option<usize> {
@@ -119,7 +123,7 @@ impl Codec {
         self.scanned = 0;
         let taken = buffer.split_to(length).freeze();
         if length > LARGE_FRAME {
-            // With no room to spare, the reader would go on a few bytes at a time.
+            // The new buffer has spare capacity, or the reader would go on a few bytes at a time.
             let rest = std::mem::replace(buffer, BytesMut::with_capacity(READ_BYTES));
             buffer.extend_from_slice(&rest);
         }
@@ -146,35 +150,38 @@ impl Codec {
     fn decode_line(&mut self, buffer: &mut BytesMut) -> Option<Frame> {
         while let Some(end) = self.text_end(buffer) {
             let text = self.take(buffer, end + 1).slice(..end);
-            match std::mem::take(&mut self.skipping) {
-                true => {}
-                false if end > self.max_bytes => return Some(too_large(&text)),
-                false if text.trim_ascii().is_empty() => {}
-                false => return Some(Frame::Body(text)),
+            if self.skipping {
+                self.skipping = false;
+            } else if end > self.max_bytes {
+                return Some(too_large(&text));
+            } else if !text.trim_ascii().is_empty() {
+                return Some(Frame::Body(text));
             }
         }
         if without_line_end(buffer).len() <= self.max_bytes && !self.skipping {
             return None;
         }
-        let (refusal, stand_in) = ((!self.skipping).then(|| too_large(buffer)), stand_in(buffer));
+        let refusal = if self.skipping { None } else { Some(too_large(buffer)) };
+        let shortened = shortened(buffer);
         self.take(buffer, buffer.len());
         buffer.reserve(READ_BYTES);
-        buffer.extend_from_slice(stand_in);
+        buffer.extend_from_slice(shortened);
         self.skipping = true;
         refusal
     }
 
     fn decode_with_headers(&mut self, buffer: &mut BytesMut) -> Option<Frame> {
         loop {
-            let fault = match self.headers {
-                Headers::Ended(length) if length > self.max_bytes => {
+            let malformed = match self.headers {
+                HeaderState::Ended(length) if length > self.max_bytes => {
                     // The length may be false, so look for the next header rather than count.
-                    (self.headers, self.skipping) = (Headers::None, true);
+                    self.headers = HeaderState::None;
+                    self.skipping = true;
                     return Some(too_large(buffer));
                 }
-                Headers::Ended(length) if buffer.len() < length => return None,
-                Headers::Ended(length) => {
-                    self.headers = Headers::None;
+                HeaderState::Ended(length) if buffer.len() < length => return None,
+                HeaderState::Ended(length) => {
+                    self.headers = HeaderState::None;
                     return Some(Frame::Body(self.take(buffer, length)));
                 }
                 _ => match self.next_line_end(buffer) {
@@ -183,41 +190,49 @@ impl Codec {
                         self.read_header(line.trim_ascii())
                     }
                     None if buffer.len() > LONGEST_HEADER => {
-                        // Its end may be the start of a real header.
+                        // The end of the buffer is kept, because it may be the start of a real
+                        // header.
                         self.take(buffer, buffer.len() - LONGEST_HEADER / 2);
-                        self.fault(NOT_A_HEADER)
+                        self.malformed(NOT_A_HEADER)
                     }
                     None => return None,
                 },
             };
-            if fault.is_some() {
-                return fault;
+            if malformed.is_some() {
+                return malformed;
             }
         }
     }
 
+    /// Takes in one line of the headers. Gives a frame only if the line is malformed.
     fn read_header(&mut self, line: &[u8]) -> Option<Frame> {
         if let Some((before, length)) = trailing_length(line) {
-            // What stands before it is the rest of a body whose length was too short.
-            let fault = if before.is_empty() { None } else { self.fault(NOT_A_HEADER) };
-            (self.headers, self.skipping) = (Headers::Begun(Some(length)), false);
-            return fault;
+            // Any text before the header is the rest of a body whose length was too short.
+            let malformed = if before.is_empty() { None } else { self.malformed(NOT_A_HEADER) };
+            self.headers = HeaderState::Begun(Some(length));
+            self.skipping = false;
+            return malformed;
         }
         self.headers = match (line, self.headers) {
             _ if self.skipping => return None,
-            ([], Headers::Begun(Some(length))) => Headers::Ended(length),
-            ([], Headers::Begun(None)) => return self.fault(NO_LENGTH),
+            ([], HeaderState::Begun(Some(length))) => HeaderState::Ended(length),
+            ([], HeaderState::Begun(None)) => return self.malformed(NO_LENGTH),
             ([], headers) => headers,
-            _ if !is_header(line) => return self.fault(NOT_A_HEADER),
-            (_, Headers::None) => Headers::Begun(None),
+            _ if !is_header(line) => return self.malformed(NOT_A_HEADER),
+            (_, HeaderState::None) => HeaderState::Begun(None),
             (_, headers) => headers,
         };
         None
     }
 
-    fn fault(&mut self, why: &'static str) -> Option<Frame> {
-        self.headers = Headers::None;
-        (!std::mem::replace(&mut self.skipping, true)).then_some(Frame::Malformed(why))
+    /// Begins to skip to the next frame. Of several bad lines in a row, only the first is reported.
+    fn malformed(&mut self, why: &'static str) -> Option<Frame> {
+        self.headers = HeaderState::None;
+        if self.skipping {
+            return None;
+        }
+        self.skipping = true;
+        Some(Frame::Malformed(why))
     }
 }
 
@@ -234,8 +249,9 @@ fn without_line_end(text: &[u8]) -> &[u8] {
     text.strip_suffix(b"\n").unwrap_or(text)
 }
 
-/// A few bytes that end where the unfinished `text` would, so that the text itself can be dropped.
-fn stand_in(text: &[u8]) -> &'static [u8] {
+/// A few bytes that can take the place of an unfinished, oversized `text`: whatever input would end
+/// `text` ends them too. So the text itself need not be kept.
+fn shortened(text: &[u8]) -> &'static [u8] {
     match memchr::memrchr(b'\n', text).map(|at| text[at + 1..].trim_ascii_end()) {
         _ if !is_pretty(text) => b"x",
         _ if text.ends_with(b"\n") => b"{\n",
@@ -254,7 +270,8 @@ fn is_header(line: &[u8]) -> bool {
     name > 0 && line.get(name) == Some(&b':') && line.len() <= LONGEST_HEADER
 }
 
-/// Splits a line that ends in a length header. No line inside a JSON text can.
+/// Splits a line that ends in a length header into the text before the header, and the length. No
+/// line inside a JSON text can end so.
 fn trailing_length(line: &[u8]) -> Option<(&[u8], usize)> {
     let digits = line.iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
     let (rest, digits) = line.split_at(line.len() - digits);
@@ -282,10 +299,10 @@ impl Decoder for Codec {
             return Ok(Some(frame));
         }
         let rest = self.take(buffer, buffer.len());
-        let at_boundary = rest.trim_ascii().is_empty() && matches!(self.headers, Headers::None);
+        let at_boundary = rest.trim_ascii().is_empty() && matches!(self.headers, HeaderState::None);
         Ok(match self.framing {
             _ if at_boundary || self.skipping => None,
-            Some(Framing::Headers) => self.fault(CUT_SHORT),
+            Some(Framing::Headers) => self.malformed(CUT_SHORT),
             _ => Some(Frame::Body(rest.slice_ref(without_line_end(&rest)))),
         })
     }

@@ -1,4 +1,4 @@
-//! Telling what a frame holds: a request, a notification, a response, a batch or a fault.
+//! Telling what a frame holds: a request, a notification, a response, a batch or something invalid.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -15,7 +15,8 @@ use crate::config::Limits;
 use crate::json;
 use crate::protocol::{Error, ErrorKind, RequestId};
 
-/// An id or a method is copied and quoted freely, so a longer one counts as none.
+/// Ids and methods are copied and quoted in many places, so one that is longer than this is
+/// refused.
 const LONGEST_NAME: usize = 64 << 10;
 
 /// What the other side wants from us. Responses never get here: the peer hands them to their
@@ -26,7 +27,8 @@ pub enum Incoming {
     Batch(Vec<Message>),
 }
 
-/// Where there is an `id`, `None` is JSON's null. Absent params are an empty object.
+/// One message from the other side. An `id` of `None` is JSON's null, and absent params are an
+/// empty object.
 #[derive(Debug)]
 pub enum Message {
     Request {
@@ -38,7 +40,7 @@ pub enum Message {
         method: String,
         params: Payload,
     },
-    /// To be answered with this error.
+    /// A message that is to be answered with this error.
     Invalid {
         id: Option<RequestId>,
         error: Error,
@@ -46,7 +48,7 @@ pub enum Message {
 }
 
 impl Message {
-    /// The bytes of its params.
+    /// The size of the params, in bytes.
     pub fn size(&self) -> usize {
         match self {
             Self::Request { params, .. } | Self::Notification { params, .. } => params.size(),
@@ -60,9 +62,9 @@ impl Message {
 pub enum RequestError {
     /// The other side answered with an error.
     Remote(RemoteError),
-    /// Its answer is not JSON, is past a limit, or has the wrong shape.
+    /// The answer is not JSON, is past a limit, or has the wrong shape.
     Unreadable(Error),
-    /// It can no longer answer.
+    /// The other side can no longer answer.
     Closed,
 }
 
@@ -103,7 +105,7 @@ pub(super) fn parse(frame: &Frame, limits: &Limits) -> Parsed {
     if !text.starts_with('[') {
         return parse_one(body, text, limits);
     }
-    // Counted first, which takes no memory however many there are.
+    // The items are counted first, which takes no memory however many there are.
     match serde_json::from_str::<Vec<IgnoredAny>>(text).map(|items| items.len()) {
         Err(error) => invalid(None, not_json(&error)),
         Ok(0) => bad_request(None, "a batch must not be empty"),
@@ -133,7 +135,7 @@ fn parse_one(frame: &Bytes, text: &str, limits: &Limits) -> Parsed {
         return match serde_json::from_str::<IgnoredAny>(text) {
             Ok(_) if text.starts_with('{') => bad_request(id, &error.to_string()),
             Ok(_) => bad_request(None, "a message must be an object"),
-            // What was cut off may have been a notification, or have had another id.
+            // The part that was cut off may have made it a notification, or have held another id.
             Err(error) if error.is_eof() && !envelope.is_response => {
                 invalid(None, not_json(&error))
             }
@@ -146,14 +148,7 @@ fn parse_one(frame: &Bytes, text: &str, limits: &Limits) -> Parsed {
         return envelope.refuse(ErrorKind::limit("json_depth", max).error(message));
     }
     if envelope.is_response && envelope.method.is_none() {
-        let outcome = match envelope.error.filter(|error| *error != "null") {
-            None => {
-                Ok(envelope.result.map_or(Payload::of("null"), |text| Payload::within(frame, text)))
-            }
-            Some(error) => Err(parse_answer(&json::without_lone_surrogates(error), &[], limits)
-                .map_or_else(RequestError::Unreadable, RequestError::Remote)),
-        };
-        return Parsed::Response { id, outcome };
+        return Parsed::Response { id, outcome: envelope.outcome(frame, limits) };
     }
     if id.is_none() && envelope.id.is_some_and(|id| id != "null") {
         return bad_request(None, "'id' must be a number or a string, of at most 64 KiB");
@@ -177,8 +172,8 @@ fn parse_one(frame: &Bytes, text: &str, limits: &Limits) -> Parsed {
     })
 }
 
-/// A message's fields as text. A read that fails keeps those before the fault, so that the fault
-/// can be laid at the door of one request.
+/// A message's fields as text. A read that fails keeps the fields before the error, so that the
+/// error can be answered under the request's id.
 #[derive(Default)]
 struct Envelope<'a> {
     version: Option<&'a str>,
@@ -210,6 +205,19 @@ impl<'a> Envelope<'a> {
         }
     }
 
+    /// The result or the error of a response, which lies within `frame`.
+    fn outcome(&self, frame: &Bytes, limits: &Limits) -> Result<Payload, RequestError> {
+        let Some(error) = self.error.filter(|error| *error != "null") else {
+            return Ok(self
+                .result
+                .map_or(Payload::of("null"), |text| Payload::within(frame, text)));
+        };
+        match parse_answer(&json::without_lone_surrogates(error), &[], limits) {
+            Ok(error) => Err(RequestError::Remote(error)),
+            Err(error) => Err(RequestError::Unreadable(error)),
+        }
+    }
+
     fn refuse(&self, error: Error) -> Parsed {
         if self.is_response && self.method.is_none() {
             return Parsed::Response {
@@ -217,7 +225,8 @@ impl<'a> Envelope<'a> {
                 outcome: Err(RequestError::Unreadable(error)),
             };
         }
-        invalid(self.method.and_then(|_| self.id()), error)
+        let id = if self.method.is_some() { self.id() } else { None };
+        invalid(id, error)
     }
 }
 
@@ -230,9 +239,9 @@ impl<'a> Visitor<'a> for &mut Envelope<'a> {
 
     fn visit_map<A: MapAccess<'a>>(self, mut input: A) -> Result<(), A::Error> {
         #[derive(Deserialize)]
-        struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+        struct FieldName<'a>(#[serde(borrow)] Cow<'a, str>);
 
-        while let Some(Key(key)) = input.next_key()? {
+        while let Some(FieldName(key)) = input.next_key()? {
             self.is_response |= key == "result" || key == "error";
             let value = input.next_value::<&RawValue>()?.get();
             let field = match &*key {
@@ -269,7 +278,11 @@ fn invalid(id: Option<RequestId>, error: Error) -> Parsed {
 }
 
 fn bad_request(id: Option<RequestId>, why: &str) -> Parsed {
-    invalid(id, ErrorKind::InvalidRequest.error(format!("Invalid request: {why}.")))
+    invalid(id, invalid_request(why))
+}
+
+pub fn invalid_request(why: &str) -> Error {
+    ErrorKind::InvalidRequest.error(format!("Invalid request: {why}."))
 }
 
 fn not_json(error: &serde_json::Error) -> Error {

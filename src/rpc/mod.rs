@@ -10,7 +10,7 @@ mod reader;
 mod write;
 
 pub use codec::{Codec, Frame, Framing};
-pub use message::{Incoming, Message, RemoteError, RequestError, too_large};
+pub use message::{Incoming, Message, RemoteError, RequestError, invalid_request, too_large};
 pub use payload::{Payload, check_tree_size, parse_params};
 pub use peer::{Peer, Pending};
 pub use write::{error_response, response, size_for_compute, size_of_call};

@@ -15,22 +15,22 @@ const WRITE_BYTES: usize = 64 * 1024;
 
 #[derive(Default)]
 pub(super) struct Outbox {
-    queue: Mutex<Queue>,
+    queue: Mutex<OutboxQueue>,
     changed: Notify,
 }
 
 #[derive(Default)]
-struct Queue {
-    writes: VecDeque<Write>,
-    /// Includes the write that is under way.
+struct OutboxQueue {
+    writes: VecDeque<QueuedWrite>,
+    /// The size of the queued writes, and of the one that is under way.
     bytes: usize,
     closed: bool,
 }
 
-enum Write {
+enum QueuedWrite {
     Ready(Vec<u8>),
     /// A frame of about this size, which is made on another thread when its turn comes.
-    Unmade(usize, Box<dyn FnOnce() -> Vec<u8> + Send>),
+    Deferred(usize, Box<dyn FnOnce() -> Vec<u8> + Send>),
 }
 
 impl Outbox {
@@ -41,21 +41,21 @@ impl Outbox {
         }
         queue.bytes += frame.len();
         match queue.writes.back_mut() {
-            Some(Write::Ready(last)) if last.len() + frame.len() <= WRITE_BYTES => {
+            Some(QueuedWrite::Ready(last)) if last.len() + frame.len() <= WRITE_BYTES => {
                 last.extend(frame)
             }
-            _ => queue.writes.push_back(Write::Ready(frame)),
+            _ => queue.writes.push_back(QueuedWrite::Ready(frame)),
         }
         self.changed.notify_one();
     }
 
-    pub fn push_unmade(&self, size: usize, make: impl FnOnce() -> Vec<u8> + Send + 'static) {
+    pub fn push_deferred(&self, size: usize, make: impl FnOnce() -> Vec<u8> + Send + 'static) {
         let mut queue = self.queue.lock();
         if queue.closed {
             return;
         }
         queue.bytes += size;
-        queue.writes.push_back(Write::Unmade(size, Box::new(make)));
+        queue.writes.push_back(QueuedWrite::Deferred(size, Box::new(make)));
         self.changed.notify_one();
     }
 
@@ -76,19 +76,18 @@ impl Outbox {
                 let mut queue = self.queue.lock();
                 (queue.writes.pop_front(), queue.closed)
             };
-            match next {
-                Some(write) => {
-                    let (size, bytes) = match write {
-                        Write::Ready(bytes) => (bytes.len(), bytes),
-                        Write::Unmade(size, make) => (size, sys::compute(size, make).await),
-                    };
-                    output.write_all(&bytes).await?;
-                    output.flush().await?;
-                    self.queue.lock().bytes -= size;
-                }
+            let (size, bytes) = match next {
+                Some(QueuedWrite::Ready(bytes)) => (bytes.len(), bytes),
+                Some(QueuedWrite::Deferred(size, make)) => (size, sys::compute(size, make).await),
                 None if closed => return Ok(()),
-                None => self.changed.notified().await,
-            }
+                None => {
+                    self.changed.notified().await;
+                    continue;
+                }
+            };
+            output.write_all(&bytes).await?;
+            output.flush().await?;
+            self.queue.lock().bytes -= size;
         }
     }
 }

@@ -14,7 +14,7 @@ use crate::protocol::{
     Request, RespondParams, ResumeParams, ValidateParams,
 };
 
-/// serde quotes the value that it refuses, however long that is.
+/// The most bytes of a parse error. serde quotes the value that it refuses, however long that is.
 const LONGEST_CAUSE: usize = 2000;
 
 /// JSON text that shares the memory of its frame.
@@ -31,7 +31,7 @@ impl Payload {
         Self(Bytes::from_static(text.as_bytes()))
     }
 
-    /// It takes time in proportion to [`Self::size`].
+    /// Each call checks the UTF-8 again, so it takes time in proportion to [`Self::size`].
     pub fn text(&self) -> &str {
         str::from_utf8(&self.0).unwrap_or_default()
     }
@@ -71,7 +71,7 @@ pub fn parse_params<P: DeserializeOwned>(
     }
     check_tree_size(text, kept_as_text(method), limits)?;
     serde_json::from_str(text).map_err(|error| {
-        // Tracking the path costs, so only a failure pays for it.
+        // Tracking the path to the error is slow, so the text is parsed again only after a failure.
         let mut input = serde_json::Deserializer::from_str(text);
         let tracked = serde_path_to_error::deserialize::<_, P>(&mut input).err();
         refuse(tracked.map_or_else(|| cause(&error), |error| cause(&error)))
@@ -103,7 +103,7 @@ fn cause(error: &impl ToString) -> String {
 /// Refuses a text with too many values to take apart, not counting the members `kept_as_text`.
 pub fn check_tree_size(text: &str, kept_as_text: &[&str], limits: &Limits) -> Result<(), Error> {
     let max = limits.tree_values;
-    // A value takes at least a byte.
+    // A value takes at least a byte, so a short text needs no counting.
     if text.len() <= max {
         return Ok(());
     }

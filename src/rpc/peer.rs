@@ -16,9 +16,9 @@ use super::codec::Framing;
 use super::message::{Incoming, Message, Parsed, RequestError};
 use super::outbox::Outbox;
 use super::payload::{Payload, kept_as_text, parse_answer};
-use super::reader::Reader;
+use super::reader::MessageReader;
 use crate::config::Limits;
-use crate::protocol::{CancelRequest, ErrorKind, Notification, Request, RequestId};
+use crate::protocol::{CancelRequest, Error, ErrorKind, Notification, Request, RequestId};
 use crate::sys;
 
 /// Reads an answer into its type, and gives it to the [`Pending`] that waits for it.
@@ -26,27 +26,27 @@ type Deliver = Box<dyn FnOnce(Result<Payload, RequestError>, &Limits) + Send>;
 
 pub struct Peer {
     outbox: Outbox,
-    /// The one that the other side began with.
+    /// The framing that the other side began with, which is used for the output too.
     framing: OnceLock<Framing>,
-    requests: Mutex<Requests>,
+    requests: Mutex<SentRequests>,
     output_ended: CancellationToken,
 }
 
 #[derive(Default)]
-struct Requests {
+struct SentRequests {
     last_id: u64,
-    /// An entry lives as long as its [`Pending`].
+    /// By request id. An entry lives as long as its [`Pending`].
     waiting: HashMap<u64, Deliver>,
     closed: bool,
 }
 
-/// A request or a notification, all but its params.
-pub struct Head<'a> {
+/// A request or a notification without its params.
+pub struct MessageHead<'a> {
     id: Option<u64>,
     method: &'a str,
 }
 
-impl Head<'_> {
+impl MessageHead<'_> {
     /// The whole message, or `None` if the params cannot be written.
     pub fn with(self, params: &impl Serialize) -> Option<Vec<u8>> {
         #[derive(Serialize)]
@@ -58,8 +58,13 @@ impl Head<'_> {
             params: &'a P,
         }
         let Self { id, method } = self;
-        let written = serde_json::to_vec(&Outgoing { jsonrpc: "2.0", id, method, params });
-        written.inspect_err(|error| tracing::error!("{method} could not be written: {error}")).ok()
+        match serde_json::to_vec(&Outgoing { jsonrpc: "2.0", id, method, params }) {
+            Ok(json) => Some(json),
+            Err(error) => {
+                tracing::error!("{method} could not be written: {error}");
+                None
+            }
+        }
     }
 }
 
@@ -82,15 +87,15 @@ impl Peer {
         peer
     }
 
-    /// Reads to the end of the input, and gives `handle` the messages as [`Reader::run`] does.
-    /// Afterwards, our own requests fail as closed.
+    /// Reads to the end of the input, and gives `handle` the messages as [`MessageReader::run`]
+    /// does. Afterwards, our own requests fail as closed.
     pub async fn read<F: Future<Output = ()>>(
         &self,
         input: impl AsyncRead + Unpin,
         limits: Limits,
         handle: impl Fn(Incoming) -> F,
     ) {
-        let reader = Reader::new(input, &self.framing, limits);
+        let reader = MessageReader::new(input, &self.framing, limits);
         reader.run(|parsed| self.receive(parsed, &limits, &handle)).await;
         self.close_requests();
     }
@@ -104,20 +109,20 @@ impl Peer {
         if let Parsed::Batch(items) = parsed {
             let mut messages = Vec::new();
             for item in items {
-                messages.extend(self.unless_response(item, limits).await);
+                messages.extend(self.deliver_if_response(item, limits).await);
             }
             handle(Incoming::Batch(messages)).await;
-        } else if let Some(message) = self.unless_response(parsed, limits).await {
+        } else if let Some(message) = self.deliver_if_response(parsed, limits).await {
             handle(Incoming::One(message)).await;
         }
     }
 
     /// Hands a response to its request, and gives back anything else.
-    async fn unless_response(&self, parsed: Parsed, limits: &Limits) -> Option<Message> {
+    async fn deliver_if_response(&self, parsed: Parsed, limits: &Limits) -> Option<Message> {
         let (id, outcome) = match parsed {
             Parsed::Response { id: Some(id), outcome } => match id_as_sent(&id)? {
-                (id, None) => (id, outcome),
-                (id, Some(mistake)) => (id, Err(mistake)),
+                AnswerId::Exact(id) => (id, outcome),
+                AnswerId::Retyped(id, error) => (id, Err(RequestError::Unreadable(error))),
             },
             Parsed::Response { id: None, outcome: Ok(_) } => {
                 tracing::warn!("an answer without an id was dropped. Copy the request's id.");
@@ -127,7 +132,8 @@ impl Peer {
             _ => return None,
         };
         let deliver = self.requests.lock().waiting.remove(&id)?;
-        let (size, limits) = (outcome.as_ref().map_or(0, Payload::size), *limits);
+        let size = outcome.as_ref().map_or(0, Payload::size);
+        let limits = *limits;
         sys::compute(size, move || deliver(outcome, &limits)).await;
         None
     }
@@ -159,14 +165,14 @@ impl Peer {
         let framing = *self.framing.get().unwrap_or(&Framing::Lines);
         let frame = move || write().map(|json| framing.frame(json)).unwrap_or_default();
         if sys::is_large(size) {
-            self.outbox.push_unmade(size, frame)
+            self.outbox.push_deferred(size, frame)
         } else {
             self.outbox.push(frame())
         }
     }
 
     fn send_method(&self, id: Option<u64>, method: &str, params: &impl Serialize) {
-        if let Some(json) = (Head { id, method }).with(params) {
+        if let Some(json) = (MessageHead { id, method }).with(params) {
             self.send(json);
         }
     }
@@ -175,7 +181,7 @@ impl Peer {
         self.notify_method(N::METHOD, params);
     }
 
-    /// For the methods of other protocols.
+    /// Sends a notification of another protocol, such as LSP or MCP.
     pub fn notify_method(&self, method: &str, params: &impl Serialize) {
         self.send_method(None, method, params);
     }
@@ -188,7 +194,7 @@ impl Peer {
         self.request_method(R::METHOD, params)
     }
 
-    /// For the methods of other protocols.
+    /// Sends a request of another protocol, such as LSP.
     pub fn request_method<T: DeserializeOwned + Send + 'static>(
         self: &Arc<Self>,
         method: &str,
@@ -197,15 +203,15 @@ impl Peer {
         self.open_request(method, |id| self.send_method(Some(id), method, params))
     }
 
-    /// For a request that may be large. See [`Self::send_sized`].
+    /// Sends a request that may be large. See [`Self::send_sized`].
     pub fn request_sized<T: DeserializeOwned + Send + 'static>(
         self: &Arc<Self>,
         method: &'static str,
         size: usize,
-        write: impl FnOnce(Head) -> Option<Vec<u8>> + Send + 'static,
+        write: impl FnOnce(MessageHead) -> Option<Vec<u8>> + Send + 'static,
     ) -> Pending<T> {
         self.open_request(method, |id| {
-            self.send_sized(size, move || write(Head { id: Some(id), method }))
+            self.send_sized(size, move || write(MessageHead { id: Some(id), method }))
         })
     }
 
@@ -231,7 +237,7 @@ impl Peer {
         Pending { peer: Arc::clone(self), id, answer, cancelled: false }
     }
 
-    /// The bytes that the other side has yet to take.
+    /// How many bytes of output the other side has yet to read.
     pub fn backlog(&self) -> usize {
         self.outbox.backlog()
     }
@@ -247,12 +253,18 @@ impl Peer {
     }
 }
 
-/// The id of the request that an answer is meant for. One that comes back as `"7"` or `7.0` fails
-/// the request now, which would otherwise wait for its timeout.
-fn id_as_sent(id: &RequestId) -> Option<(u64, Option<RequestError>)> {
+/// The id of the request that an answer is meant for.
+enum AnswerId {
+    Exact(u64),
+    /// The id has come back as `"7"` or `7.0`. The request fails with this error at once, or it
+    /// would wait for its timeout.
+    Retyped(u64, Error),
+}
+
+fn id_as_sent(id: &RequestId) -> Option<AnswerId> {
     let (digits, written) = match id {
         RequestId::Number(number) => match number.as_u64() {
-            Some(id) => return Some((id, None)),
+            Some(id) => return Some(AnswerId::Exact(id)),
             None => (number.as_str().strip_suffix(".0")?, number.to_string()),
         },
         RequestId::String(text) => (text.as_str(), format!("\"{text}\"")),
@@ -262,7 +274,7 @@ fn id_as_sent(id: &RequestId) -> Option<(u64, Option<RequestError>)> {
         "The answer has the id {written}, but the request had {id}. Send an id back as it came, \
          with the same JSON type."
     ));
-    Some((id, Some(RequestError::Unreadable(mistake))))
+    Some(AnswerId::Retyped(id, mistake))
 }
 
 /// The answer to a request of ours. Dropping it before the answer has come cancels the request.
@@ -274,9 +286,10 @@ pub struct Pending<T> {
 }
 
 impl<T> Pending<T> {
-    /// Asks the other side to stop. It still answers.
+    /// Asks the other side to stop working on the request. An answer still comes.
     pub fn cancel(&mut self) {
-        if !std::mem::replace(&mut self.cancelled, true) {
+        if !self.cancelled {
+            self.cancelled = true;
             self.peer.notify(&CancelRequest { id: RequestId::Number(self.id.into()) });
         }
     }

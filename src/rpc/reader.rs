@@ -3,7 +3,7 @@
 //! A large frame is scanned and handled with the help of another thread. Meanwhile the reader reads
 //! on, and queues what it finds. A cancel acts at once, and again in its turn, so that it also
 //! reaches a request that was still queued. A response or a report of progress passes the queue,
-//! unless a notification is ahead of it: a tool's last words must come before its result.
+//! unless a notification is ahead of it: what a tool logs must come before its result.
 
 use std::collections::VecDeque;
 use std::sync::OnceLock;
@@ -26,31 +26,33 @@ use crate::sys;
 const BODY_WAIT: Duration = Duration::from_millis(250);
 /// With this many frames queued, reading pauses.
 const MOST_QUEUED: usize = 10_000;
-/// It also pauses at this multiple of the large frame's size, or at `limits.frame_bytes`. So a flood
-/// of frames that are each handled quickly holds up its sender, and does not pile up here.
+/// Reading also pauses when the queue holds this multiple of the large frame's size, or
+/// `limits.frame_bytes`. So a flood of frames that are each handled quickly holds up its sender,
+/// and does not pile up here.
 const MOST_QUEUED_PER_BYTE: usize = 8;
-const CANCELS: [&str; 3] =
+const CANCEL_METHODS: [&str; 3] =
     [CancelRequest::METHOD, "window/workDoneProgress/cancel", "notifications/cancelled"];
-const REPORTS: [&str; 2] = [Progress::METHOD, "notifications/progress"];
+const PROGRESS_METHODS: [&str; 2] = [Progress::METHOD, "notifications/progress"];
 
-pub(super) struct Reader<'a, I> {
+pub(super) struct MessageReader<'a, I> {
     frames: FramedRead<I, Codec>,
     /// Set to the framing of the first frame.
     framing: &'a OnceLock<Framing>,
     limits: Limits,
     has_ended: bool,
-    queue: VecDeque<Unhandled>,
+    queue: VecDeque<QueuedFrame>,
     queued_bytes: usize,
-    /// The frames, queued or being handled, that responses wait for.
+    /// How many frames that may be notifications are queued or being handled. Responses may not
+    /// pass those.
     notifications: usize,
 }
 
-struct Unhandled {
+struct QueuedFrame {
     frame: Frame,
     holds_up_responses: bool,
 }
 
-impl<'a, I: AsyncRead + Unpin> Reader<'a, I> {
+impl<'a, I: AsyncRead + Unpin> MessageReader<'a, I> {
     pub fn new(input: I, framing: &'a OnceLock<Framing>, limits: Limits) -> Self {
         Self {
             frames: FramedRead::with_capacity(input, Codec::new(limits.frame_bytes), READ_BYTES),
@@ -66,8 +68,9 @@ impl<'a, I: AsyncRead + Unpin> Reader<'a, I> {
     /// Hands over every message until the input ends. Nothing is read while `handle` has a small
     /// message, so it should wait only for work on a large one.
     pub async fn run<F: Future<Output = ()>>(mut self, handle: impl Fn(Parsed) -> F) {
-        while let Some(Unhandled { frame, holds_up_responses }) = self.next().await {
-            let (size, limits) = (frame.size(), self.limits);
+        while let Some(QueuedFrame { frame, holds_up_responses }) = self.next().await {
+            let size = frame.size();
+            let limits = self.limits;
             if sys::is_large(size) {
                 let handled = CancellationToken::new();
                 let work = async {
@@ -80,12 +83,12 @@ impl<'a, I: AsyncRead + Unpin> Reader<'a, I> {
                 handle(parse(&frame, &limits)).await;
             }
             self.notifications -= usize::from(holds_up_responses);
-            // Lets the work that a flood of frames has started get on.
+            // Yields now and then, so that the tasks which a flood of frames has started can run.
             tokio::task::coop::consume_budget().await;
         }
     }
 
-    async fn next(&mut self) -> Option<Unhandled> {
+    async fn next(&mut self) -> Option<QueuedFrame> {
         if let Some(queued) = self.queue.pop_front() {
             self.queued_bytes -= queued.frame.size();
             return Some(queued);
@@ -94,9 +97,11 @@ impl<'a, I: AsyncRead + Unpin> Reader<'a, I> {
         let frame = self.with_head(frame).await;
         let holds_up_responses = sys::is_large(frame.size()) && may_be_notification(&frame);
         self.notifications += usize::from(holds_up_responses);
-        Some(Unhandled { frame, holds_up_responses })
+        Some(QueuedFrame { frame, holds_up_responses })
     }
 
+    /// Reads on while a large frame is being handled, until `until` is cancelled or the queue is
+    /// full.
     async fn read_ahead<F: Future<Output = ()>>(
         &mut self,
         most_bytes: usize,
@@ -110,29 +115,29 @@ impl<'a, I: AsyncRead + Unpin> Reader<'a, I> {
             let frame = self.with_head(frame).await;
             let parsed = (!sys::is_large(frame.size())).then(|| parse(&frame, &self.limits));
             match parsed {
-                Some(cancel) if is_notification(&cancel, &CANCELS) => {
+                Some(cancel) if is_notification(&cancel, &CANCEL_METHODS) => {
                     handle(cancel).await;
-                    self.enqueue(Unhandled { frame, holds_up_responses: false });
+                    self.enqueue(QueuedFrame { frame, holds_up_responses: false });
                 }
-                Some(answer) if self.notifications == 0 && is_response_or_report(&answer) => {
+                Some(answer) if self.notifications == 0 && is_response_or_progress(&answer) => {
                     handle(answer).await;
                 }
                 _ => {
                     let holds_up_responses = may_be_notification(&frame);
-                    self.enqueue(Unhandled { frame, holds_up_responses });
+                    self.enqueue(QueuedFrame { frame, holds_up_responses });
                 }
             }
             tokio::task::coop::consume_budget().await;
         }
     }
 
-    fn enqueue(&mut self, unhandled: Unhandled) {
-        self.queued_bytes += unhandled.frame.size();
-        self.notifications += usize::from(unhandled.holds_up_responses);
-        self.queue.push_back(unhandled);
+    fn enqueue(&mut self, queued: QueuedFrame) {
+        self.queued_bytes += queued.frame.size();
+        self.notifications += usize::from(queued.holds_up_responses);
+        self.queue.push_back(queued);
     }
 
-    /// Safe to cancel and call again.
+    /// `None` at the end of the input. Safe to cancel and call again.
     async fn read_frame(&mut self) -> Option<Frame> {
         if self.has_ended {
             return None;
@@ -145,8 +150,8 @@ impl<'a, I: AsyncRead + Unpin> Reader<'a, I> {
         Some(frame)
     }
 
-    /// The body of an oversized frame may come in a write of its own, and its start tells whose it
-    /// is.
+    /// Waits briefly for the start of an oversized frame's body, which may come in a write of its
+    /// own. The start has the id under which to refuse the frame.
     async fn with_head(&mut self, frame: Frame) -> Frame {
         if !matches!(&frame, Frame::TooLarge(head) if head.is_empty()) {
             return frame;
@@ -163,8 +168,8 @@ fn is_notification(parsed: &Parsed, methods: &[&str]) -> bool {
     methods.contains(&method.as_str())
 }
 
-fn is_response_or_report(parsed: &Parsed) -> bool {
-    matches!(parsed, Parsed::Response { .. }) || is_notification(parsed, &REPORTS)
+fn is_response_or_progress(parsed: &Parsed) -> bool {
+    matches!(parsed, Parsed::Response { .. }) || is_notification(parsed, &PROGRESS_METHODS)
 }
 
 #[cfg(test)]
@@ -212,7 +217,7 @@ mod tests {
             }
             order.borrow_mut().push(name);
         };
-        Reader::new(input.as_bytes(), &OnceLock::new(), limits).run(note).await;
+        MessageReader::new(input.as_bytes(), &OnceLock::new(), limits).run(note).await;
         order.take()
     }
 

@@ -9,7 +9,7 @@ use crate::protocol::{Call, Error, Json, RequestId};
 use crate::sys;
 
 #[derive(Serialize)]
-struct Response<'a, R> {
+struct OutgoingResponse<'a, R> {
     jsonrpc: &'static str,
     id: Option<&'a RequestId>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -19,7 +19,8 @@ struct Response<'a, R> {
 }
 
 pub fn response<R: Serialize>(id: Option<&RequestId>, outcome: Result<&R, &Error>) -> Vec<u8> {
-    let response = Response { jsonrpc: "2.0", id, result: outcome.ok(), error: outcome.err() };
+    let response =
+        OutgoingResponse { jsonrpc: "2.0", id, result: outcome.ok(), error: outcome.err() };
     serde_json::to_vec(&response).unwrap_or_default()
 }
 
@@ -27,8 +28,8 @@ pub fn error_response(id: Option<&RequestId>, error: &Error) -> Vec<u8> {
     response::<()>(id, Err(error))
 }
 
-/// The size of a value as JSON, counted only until it is plain that writing it belongs on another
-/// thread.
+/// The size of a value as JSON, to give to [`sys::compute`]. Counting stops as soon as the size is
+/// known to be large.
 pub fn size_for_compute(value: &impl Serialize) -> usize {
     struct Counter(usize);
 

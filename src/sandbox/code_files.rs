@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, VecDeque};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-/// The search of one folder ends after this many names. It goes level by level, so what it misses
-/// lies deepest.
+/// The search of one folder ends after this many names. The search goes level by level, so the
+/// files that it misses are the deepest.
 const MOST_NAMES: usize = 50_000;
 
 /// A folder of which only the source files may be read.
@@ -24,11 +24,12 @@ pub enum Language {
 #[derive(Default)]
 pub struct CodeFiles {
     pub files: Vec<PathBuf>,
-    /// Each folder that leads to one of them. An interpreter lists these to find a module.
+    /// Each folder on the way to one of the files. An interpreter lists these to find a module.
     pub folders: BTreeSet<PathBuf>,
 }
 
-/// It blocks.
+/// Searches `roots` for source files, and leaves out the folders for which `is_skipped` holds. This
+/// blocks.
 pub fn find(roots: &[CodeFolder], is_skipped: impl Fn(&PathBuf) -> bool) -> CodeFiles {
     let mut found = CodeFiles::default();
     for root in roots {
@@ -42,9 +43,12 @@ pub fn find(roots: &[CodeFolder], is_skipped: impl Fn(&PathBuf) -> bool) -> Code
 }
 
 fn search(root: &CodeFolder, is_skipped: impl Fn(&PathBuf) -> bool) -> Vec<PathBuf> {
-    let (mut files, mut names_left) = (Vec::new(), MOST_NAMES);
+    let mut files = Vec::new();
+    let mut names_left = MOST_NAMES;
     let mut queue = VecDeque::from([root.path.clone()]);
-    while let Some(folder) = queue.pop_front().filter(|_| names_left > 0) {
+    while names_left > 0
+        && let Some(folder) = queue.pop_front()
+    {
         for entry in fs::read_dir(folder).into_iter().flatten().flatten().take(names_left) {
             names_left -= 1;
             let (Ok(kind), Ok(name)) = (entry.file_type(), entry.file_name().into_string()) else {
@@ -67,7 +71,8 @@ fn is_source(name: &str, language: Language) -> bool {
         Language::JavaScript => &[".js", ".mjs", ".cjs", ".ts", ".mts", ".cts", ".node", ".wasm"],
     };
     let is_manifest = language == Language::JavaScript && name == "package.json";
-    is_manifest || !name.starts_with('.') && endings.iter().any(|ending| name.ends_with(ending))
+    let is_hidden = name.starts_with('.');
+    is_manifest || (!is_hidden && endings.iter().any(|ending| name.ends_with(ending)))
 }
 
 fn may_hold_source(name: &str, language: Language) -> bool {

@@ -1,14 +1,18 @@
 //! Telling from a failure's text that the sandbox refused something, and which setting allows it.
 //!
-//! The kernel tells only the process of a refusal, and only by an error number. So this reads what
-//! runtimes write about those numbers, and is certain only where the grants bear it out.
+//! The kernel reports a refusal only to the sandboxed process, and only as an error number. So this
+//! module reads what runtimes print for those numbers, and speaks with certainty only where the
+//! grants confirm it.
 
 use std::path::Path;
 
 use bytesize::ByteSize;
 
-use super::grants::real_path;
-use super::{GrantedFiles, Grants, RefusedHost, variables};
+use super::environment;
+use super::granted_files::GrantedFiles;
+use super::grants::Grants;
+use super::paths::real_path;
+use super::proxy::RefusedHost;
 use crate::protocol::{ErrorKind, Network};
 use crate::sys::confine::Bound;
 
@@ -30,7 +34,8 @@ const NETWORK_REFUSED: [&str; 10] = [
     "connection refused",
 ];
 
-/// What to add to a failure. Relative paths in `text` start from `folder`.
+/// The explanation to add to a failure, if its text shows a refusal. Relative paths in `text` start
+/// from `folder`.
 pub fn explain(
     text: &str,
     refused: &[RefusedHost],
@@ -41,24 +46,28 @@ pub fn explain(
     let text = &text[text.ceil_char_boundary(text.len().saturating_sub(MOST_READ_BYTES))..];
     let lines = || text.lines().rev();
     let about_file = |line: &str| {
-        let at = position(line, &FILE_REFUSED)?;
+        let at = find_phrase(line, &FILE_REFUSED)?;
         about_files(&paths_in(&line[..at], &line[at..]), grants, granted, folder)
     };
     // The tool may have carried on after a host was refused, and failed on a file.
     if let Some(host) = refused.last() {
-        let both = [host.explanation()].into_iter().chain(lines().find_map(about_file));
-        return Some(both.collect::<Vec<_>>().join("\n"));
+        let about_host = host.explanation();
+        return Some(match lines().find_map(about_file) {
+            Some(about_file) => format!("{about_host}\n{about_file}"),
+            None => about_host,
+        });
     }
     let certain = lines().find_map(|line| about_file(line).or_else(|| other_cause(line, grants)));
     certain.or_else(|| lines().find_map(likely_cause).map(String::from))
 }
 
 fn other_cause(line: &str, grants: &Grants) -> Option<String> {
-    if position(line, &NETWORK_REFUSED).is_some() {
+    if find_phrase(line, &NETWORK_REFUSED).is_some() {
         about_network(&grants.settings.network).map(String::from)
-    } else if position(line, &["file too large", "file size limit", "efbig"]).is_some() {
-        grants.settings.file_size.map(|size| exceeded(Bound::FileSize(size.0)).1)
-    } else if position(line, &["keyerror", "variable", "not set", "missing", "required"]).is_some()
+    } else if find_phrase(line, &["file too large", "file size limit", "efbig"]).is_some() {
+        grants.settings.file_size.map(|size| explain_bound(Bound::FileSize(size.0)))
+    } else if find_phrase(line, &["keyerror", "variable", "not set", "missing", "required"])
+        .is_some()
     {
         about_variables(line, grants)
     } else {
@@ -67,11 +76,11 @@ fn other_cause(line: &str, grants: &Grants) -> Option<String> {
 }
 
 fn likely_cause(line: &str) -> Option<&'static str> {
-    if position(line, &FILE_REFUSED).or(position(line, &DATABASE_REFUSED)).is_some() {
+    if find_phrase(line, &FILE_REFUSED).or(find_phrase(line, &DATABASE_REFUSED)).is_some() {
         Some(
             "The sandbox may have refused it. To allow a file, add its folder to `read` or `write`.",
         )
-    } else if position(line, &["operation not permitted", "eperm"]).is_some() {
+    } else if find_phrase(line, &["operation not permitted", "eperm"]).is_some() {
         Some("The sandbox may have refused it. No setting allows acting on other processes.")
     } else {
         None
@@ -79,7 +88,7 @@ fn likely_cause(line: &str) -> Option<&'static str> {
 }
 
 /// Where one of the phrases, which are in lower case, stands in the line as whole words.
-fn position(line: &str, phrases: &[&str]) -> Option<usize> {
+fn find_phrase(line: &str, phrases: &[&str]) -> Option<usize> {
     let lower = line.to_ascii_lowercase();
     let is_whole = |(at, phrase): &(usize, &str)| {
         !lower[..*at].ends_with(char::is_alphanumeric)
@@ -88,15 +97,30 @@ fn position(line: &str, phrases: &[&str]) -> Option<usize> {
     phrases.iter().find_map(|phrase| Some(lower.match_indices(phrase).find(is_whole)?.0))
 }
 
-/// The kind of a call's error, and its explanation.
-pub fn exceeded(bound: Bound) -> (ErrorKind, String) {
-    let (setting, max, what) = match bound {
-        Bound::Memory(most) => ("memory", most, format!("more than {} of memory", ByteSize(most))),
-        Bound::Processes(most) => ("processes", most.into(), format!("more than {most} processes")),
-        Bound::FileSize(most) => ("file_size", most, format!("a file over {}", ByteSize(most))),
+/// The kind of error of a call that has exceeded a bound.
+pub fn kind_of_bound(bound: Bound) -> ErrorKind {
+    let max = match bound {
+        Bound::Memory(most) | Bound::FileSize(most) => most,
+        Bound::Processes(most) => most.into(),
     };
-    let kind = ErrorKind::Limit { limit: format!("sandbox.{setting}"), max };
-    (kind, format!("The sandbox refused {what}. To allow more, raise its `{setting}`."))
+    ErrorKind::Limit { limit: format!("sandbox.{}", setting_of(bound)), max }
+}
+
+pub fn explain_bound(bound: Bound) -> String {
+    let what = match bound {
+        Bound::Memory(most) => format!("more than {} of memory", ByteSize(most)),
+        Bound::Processes(most) => format!("more than {most} processes"),
+        Bound::FileSize(most) => format!("a file over {}", ByteSize(most)),
+    };
+    format!("The sandbox refused {what}. To allow more, raise its `{}`.", setting_of(bound))
+}
+
+fn setting_of(bound: Bound) -> &'static str {
+    match bound {
+        Bound::Memory(_) => "memory",
+        Bound::Processes(_) => "processes",
+        Bound::FileSize(_) => "file_size",
+    }
 }
 
 fn about_files(
@@ -106,7 +130,8 @@ fn about_files(
     folder: &Path,
 ) -> Option<String> {
     let mut paths: Vec<_> = paths.iter().map(|path| real_path(&folder.join(path))).collect();
-    // Such a path is none, or lay in the temporary folder of a process that has ended.
+    // Text whose folder does not exist is not a path, or lay in the temporary folder of a process
+    // that has ended.
     paths.retain(|path| path.parent().is_none_or(Path::exists));
     if let Some(old) = granted.replaced().find(|old| paths.iter().any(|it| it.starts_with(old))) {
         return Some(format!(
@@ -168,6 +193,7 @@ fn about_network(network: &Network) -> Option<&'static str> {
 
 fn about_variables(line: &str, grants: &Grants) -> Option<String> {
     let mut words = line.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
-    let name = words.find(|word| word.len() > 1 && variables::is_withheld(word, grants))?;
+    let name =
+        words.find(|word| word.len() > 1 && environment::is_withheld(word, &grants.settings))?;
     Some(format!("The sandbox does not pass on {name}. If the tool needs it, add it to `env`."))
 }

@@ -18,10 +18,10 @@ const IN_ETC: &str = "\
 /// Debian keeps parts of its interpreters in /etc, in folders whose names may end in a version.
 const INTERPRETERS_IN_ETC: [&str; 4] = ["java", "perl", "python", "R"];
 
-const OTHERS: [&str; 7] = [
+const OTHER_PATHS: [&str; 7] = [
     "/nix/store",
     "/var/cache/fontconfig",
-    // Landlock itself keeps what /proc tells of a process's memory, files and environment inside.
+    // Landlock itself hides the memory, files and environment of processes outside the sandbox.
     "/proc",
     "/sys/devices/system/cpu",
     "/sys/devices/system/node",
@@ -29,21 +29,21 @@ const OTHERS: [&str; 7] = [
     "/sys/kernel/mm/transparent_hugepage",
 ];
 
-/// Not all of them exist.
+/// The paths that every sandbox may read. Not all of them exist on a given system.
 pub fn paths() -> impl Iterator<Item = PathBuf> {
     let programs = PREFIXES.into_iter().flat_map(|prefix| under_prefix(Path::new(prefix)));
     let settings = IN_ETC.split_whitespace().map(|name| Path::new("/etc").join(name));
-    let is_interpreters = |name: &str| {
+    let belongs_to_interpreter = |name: &str| {
         INTERPRETERS_IN_ETC
             .contains(&name.split(|c: char| !c.is_alphabetic()).next().unwrap_or(name))
     };
     let in_etc = std::fs::read_dir("/etc").into_iter().flatten().flatten();
     let interpreters =
-        in_etc.filter(move |it| it.file_name().to_str().is_some_and(is_interpreters));
+        in_etc.filter(move |it| it.file_name().to_str().is_some_and(belongs_to_interpreter));
     programs
         .chain(settings)
         .chain(interpreters.map(|entry| entry.path()))
-        .chain(OTHERS.map(PathBuf::from))
+        .chain(OTHER_PATHS.map(PathBuf::from))
 }
 
 /// Where an installation keeps its programs, libraries and their data.

@@ -1,4 +1,5 @@
-//! What is done about a host that reads more slowly than it is written to. This bounds the output.
+//! The limits on output that a host has not read yet. They bound the memory that a slow host can
+//! cost.
 
 use std::sync::Arc;
 
@@ -9,7 +10,7 @@ use crate::rpc::Peer;
 const MOST_BYTES: usize = 64 << 20;
 /// With this much unread output, progress is dropped and diagnostics wait.
 const MOST_BYTES_FOR_REPORTS: usize = 1 << 20;
-/// A host that is refused this often, and still reads nothing, is taken to be gone.
+/// A host that is refused this many times in a row, and still reads nothing, is taken to be gone.
 pub const MOST_UNREAD_REFUSALS: usize = 100_000;
 
 pub fn is_full(host: &Peer) -> bool {
@@ -20,7 +21,7 @@ pub fn has_room_for_reports(host: &Peer) -> bool {
     host.backlog() < MOST_BYTES_FOR_REPORTS
 }
 
-/// Makes the calls that were received before the host fell behind wait for it.
+/// Keeps calls that were admitted earlier from starting while the host's backlog is full.
 pub fn hold_calls_while_full(host: &Arc<Peer>, supervisor: &Supervisor) {
     let host = Arc::clone(host);
     supervisor.hold_calls_while(move || is_full(&host));

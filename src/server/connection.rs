@@ -6,39 +6,40 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::lifecycle::Lifecycle;
-use super::requests::Requests;
+use super::requests::InFlightRequests;
 use crate::executor::Executor;
 use crate::protocol::ListChanged;
-use crate::providers::Host;
+use crate::providers::HostTools;
 use crate::rpc::Peer;
 use crate::sidecar::Sidecar;
 
-/// Whether the host can have the configuration reloaded. An editor's follows its file in any case.
+/// Whether the host may have the configuration reloaded. An editor's sidecar reloads a saved file
+/// in any case.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Reloading {
     Never,
     OnRequest,
 }
 
-pub struct Connection {
+pub struct HostConnection {
     pub reloading: Reloading,
     pub sidecar: Arc<Sidecar>,
     pub peer: Arc<Peer>,
-    pub requests: Requests,
+    pub requests: InFlightRequests,
     pub lifecycle: Mutex<Lifecycle>,
-    pub host_tools: Arc<Host>,
+    pub host_tools: Arc<HostTools>,
     /// Cancelled to stop everything.
     pub exit: CancellationToken,
 }
 
-impl Connection {
+impl HostConnection {
     pub fn new(sidecar: Arc<Sidecar>, peer: Arc<Peer>, reloading: Reloading) -> Arc<Self> {
         let listener = Arc::clone(&peer);
         sidecar.executor.registry().on_change(move || listener.notify(&ListChanged {}));
         let leaving = sidecar.executor.host_leaving().clone();
         Arc::new(Self {
-            host_tools: Host::new(Arc::clone(&peer), leaving, &sidecar.launcher),
-            requests: Requests::new(sidecar.config().limits.calls_in_flight),
+            host_tools: HostTools::new(Arc::clone(&peer), leaving, &sidecar.launcher),
+            requests: InFlightRequests::new(sidecar.config().limits.calls_in_flight),
             exit: CancellationToken::new(),
             lifecycle: Mutex::new(Lifecycle::Fresh),
             reloading,
@@ -51,6 +52,7 @@ impl Connection {
         &self.sidecar.executor
     }
 
+    /// False if the host has sent `exit` after `initialize`, with no `shutdown` between them.
     pub fn ended_in_order(&self) -> bool {
         !self.exit.is_cancelled() || *self.lifecycle.lock() != Lifecycle::Initialized
     }

@@ -9,9 +9,9 @@ use futures_util::future::{BoxFuture, join_all};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::backlog::{self, MOST_UNREAD_REFUSALS};
-use super::connection::Connection;
+use super::connection::HostConnection;
 use super::requests::{OpenRequest, RequestKind};
-use super::table::Table;
+use super::table::MethodTable;
 use crate::protocol::{
     CallParams, Error, ErrorKind, HoldParams, Ran, Request, RequestId, RespondParams, ResumeParams,
     Shutdown, WatchParams,
@@ -20,21 +20,21 @@ use crate::rpc::{Incoming, Message, Payload, error_response};
 use crate::sys;
 
 pub struct Dispatcher {
-    connection: Arc<Connection>,
-    table: Table,
+    connection: Arc<HostConnection>,
+    table: MethodTable,
     unread_refusals: AtomicUsize,
 }
 
-enum Response {
+enum PendingResponse {
     Now(Vec<u8>),
     Later(BoxFuture<'static, Vec<u8>>),
 }
 
-/// Tells when a request's task has read its params. Small ones are read as the task starts, and
-/// tasks start in order, so only large ones are waited for.
-struct Reading(Option<CancellationToken>);
+/// Tells when a request's task has parsed its params. Small params are parsed as the task starts,
+/// and tasks start in order, so only large ones need to be waited for.
+struct ParamsRead(Option<CancellationToken>);
 
-impl Reading {
+impl ParamsRead {
     fn of(message: &Message) -> Self {
         Self(sys::is_large(message.size()).then(CancellationToken::new))
     }
@@ -51,12 +51,12 @@ impl Reading {
 }
 
 impl Dispatcher {
-    pub fn new(connection: Arc<Connection>, table: Table) -> Self {
+    pub fn new(connection: Arc<HostConnection>, table: MethodTable) -> Self {
         Self { table, connection, unread_refusals: AtomicUsize::new(0) }
     }
 
-    /// A request is registered, and its params are read, before this resolves. So its cancel cannot
-    /// overtake it, and nor can the next request.
+    /// A request is registered, and its params are parsed, before this resolves. So neither its
+    /// cancel nor the next request can overtake it.
     pub async fn receive(&self, incoming: Incoming) {
         if self.connection.exit.is_cancelled() {
             return;
@@ -69,12 +69,12 @@ impl Dispatcher {
 
     async fn receive_one(&self, message: Message) {
         let peer = Arc::clone(&self.connection.peer);
-        let reading = Reading::of(&message);
-        match self.handle(message, &reading).await {
-            Some(Response::Now(response)) => peer.send(response),
-            Some(Response::Later(response)) => {
+        let params_read = ParamsRead::of(&message);
+        match self.handle(message, &params_read).await {
+            Some(PendingResponse::Now(response)) => peer.send(response),
+            Some(PendingResponse::Later(response)) => {
                 self.connection.requests.spawn(async move { peer.send(response.await) });
-                reading.finished().await;
+                params_read.finished().await;
             }
             None => {}
         }
@@ -83,13 +83,14 @@ impl Dispatcher {
     async fn receive_batch(&self, messages: Vec<Message>) {
         let mut tasks = Vec::new();
         for message in messages {
-            let reading = Reading::of(&message);
-            let Some(response) = self.handle(message, &reading).await else { continue };
-            let is_started = matches!(response, Response::Later(_));
-            // A task each keeps them in the order of the batch.
+            let params_read = ParamsRead::of(&message);
+            let Some(response) = self.handle(message, &params_read).await else { continue };
+            let is_started = matches!(response, PendingResponse::Later(_));
+            // Each request gets its own task, and tasks start in order, so the requests start in
+            // the order of the batch.
             tasks.push(tokio::spawn(response.into_text()));
             if is_started {
-                reading.finished().await;
+                params_read.finished().await;
             }
         }
         if tasks.is_empty() {
@@ -103,19 +104,22 @@ impl Dispatcher {
         });
     }
 
-    async fn handle(&self, message: Message, reading: &Reading) -> Option<Response> {
+    async fn handle(&self, message: Message, params_read: &ParamsRead) -> Option<PendingResponse> {
         let (id, started) = match message {
             Message::Notification { method, params } => {
                 self.table.notify(&method, params).await;
                 return None;
             }
             Message::Request { id, method, params } => {
-                let started = self.start(id.as_ref(), &method, params, reading);
+                let started = self.start(id.as_ref(), &method, params, params_read);
                 (id, started)
             }
             Message::Invalid { id, error } => (id, Err(error)),
         };
-        Some(started.map_or_else(|error| self.refuse(id.as_ref(), &error), Response::Later))
+        Some(match started {
+            Ok(response) => PendingResponse::Later(response),
+            Err(error) => self.refuse(id.as_ref(), &error),
+        })
     }
 
     fn start(
@@ -123,9 +127,9 @@ impl Dispatcher {
         id: Option<&RequestId>,
         method: &str,
         params: Payload,
-        reading: &Reading,
+        params_read: &ParamsRead,
     ) -> Result<BoxFuture<'static, Vec<u8>>, Error> {
-        if self.is_congested() && method != RespondParams::METHOD {
+        if self.is_backlog_full() && method != RespondParams::METHOD {
             return Err(ErrorKind::Overloaded
                 .error("Earlier answers have not been read. Read them, then try again."));
         }
@@ -144,9 +148,10 @@ impl Dispatcher {
             method,
             params,
             OpenRequest { id: id.cloned(), cancel: in_flight.cancel.clone() },
-            reading.guard(),
+            params_read.guard(),
         )?;
         Ok(Box::pin(AssertUnwindSafe(response).catch_unwind().map(move |response| {
+            // Moves the whole of `in_flight` in, so that the request counts until it is answered.
             let in_flight = in_flight;
             response.unwrap_or_else(|_| {
                 let error = ErrorKind::InternalError
@@ -156,22 +161,22 @@ impl Dispatcher {
         })))
     }
 
-    fn is_congested(&self) -> bool {
+    fn is_backlog_full(&self) -> bool {
         backlog::is_full(&self.connection.peer)
     }
 
-    fn refuse(&self, id: Option<&RequestId>, error: &Error) -> Response {
-        if !self.is_congested() {
+    fn refuse(&self, id: Option<&RequestId>, error: &Error) -> PendingResponse {
+        if !self.is_backlog_full() {
             self.unread_refusals.store(0, Ordering::Relaxed);
         } else if self.unread_refusals.fetch_add(1, Ordering::Relaxed) == MOST_UNREAD_REFUSALS {
             tracing::warn!("ending, because the host sends requests and reads no answers");
             self.connection.exit.cancel();
         }
-        Response::Now(error_response(id, error))
+        PendingResponse::Now(error_response(id, error))
     }
 }
 
-impl Response {
+impl PendingResponse {
     async fn into_text(self) -> Vec<u8> {
         match self {
             Self::Now(response) => response,

@@ -7,8 +7,9 @@ use tokio::time::timeout;
 use crate::rpc::Peer;
 use crate::sidecar::Sidecar;
 
-/// When everything is being stopped: how long calls get to end, and then their answers to go out.
+/// How long cancelled calls get to end.
 const STOP_WAIT: Duration = Duration::from_millis(1500);
+/// How long their answers then get to be written.
 const FLUSH_WAIT: Duration = Duration::from_millis(200);
 
 /// Ends a connection whose calls have been cancelled, in a bounded time.

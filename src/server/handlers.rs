@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::connection::Connection;
+use super::connection::HostConnection;
 use super::host;
 use super::requests::OpenRequest;
 use crate::protocol::*;
@@ -10,11 +10,11 @@ use crate::store::{Answer, Decided};
 use crate::visible::approval::{shown_approval, shown_list};
 use crate::{agents, sys};
 
-/// About the size of an approval request without its arguments.
+/// About the size of an approval request without its arguments, in bytes.
 const LEAST_REQUEST_BYTES: usize = 512;
 
 pub async fn shutdown(
-    connection: Arc<Connection>,
+    connection: Arc<HostConnection>,
     _: Shutdown,
     _: OpenRequest,
 ) -> Result<(), Error> {
@@ -23,7 +23,7 @@ pub async fn shutdown(
 }
 
 pub async fn list(
-    connection: Arc<Connection>,
+    connection: Arc<HostConnection>,
     params: ListParams,
     request: OpenRequest,
 ) -> Result<ListResult, Error> {
@@ -31,7 +31,7 @@ pub async fn list(
 }
 
 pub async fn call(
-    connection: Arc<Connection>,
+    connection: Arc<HostConnection>,
     mut params: CallParams,
     request: OpenRequest,
 ) -> Result<CallResult, Error> {
@@ -40,12 +40,13 @@ pub async fn call(
 }
 
 pub async fn resume(
-    connection: Arc<Connection>,
+    connection: Arc<HostConnection>,
     mut params: ResumeParams,
     request: OpenRequest,
 ) -> Result<CallResult, Error> {
     let origin = host::origin(&connection.peer, request, params.progress_token.take());
-    let (executor, approval_id) = (connection.executor(), params.approval_id.clone());
+    let executor = connection.executor();
+    let approval_id = params.approval_id.clone();
     let answer = executor.resume(params, origin).await;
     let store_works = !answer.as_ref().is_err_and(|error| *error.kind() == ErrorKind::StoreFailed);
     if store_works && let Err(error) = executor.store().mark_heard(&approval_id).await {
@@ -55,7 +56,7 @@ pub async fn resume(
 }
 
 pub async fn unregister(
-    connection: Arc<Connection>,
+    connection: Arc<HostConnection>,
     params: UnregisterParams,
     request: OpenRequest,
 ) -> Result<Empty, Error> {
@@ -66,7 +67,7 @@ pub async fn unregister(
 }
 
 pub async fn register_hooks(
-    connection: Arc<Connection>,
+    connection: Arc<HostConnection>,
     params: HooksRegisterParams,
     _: OpenRequest,
 ) -> Result<Empty, Error> {
@@ -77,7 +78,7 @@ pub async fn register_hooks(
 }
 
 pub async fn respond(
-    connection: Arc<Connection>,
+    connection: Arc<HostConnection>,
     params: RespondParams,
     request: OpenRequest,
 ) -> Result<Empty, Error> {
@@ -89,7 +90,7 @@ pub async fn respond(
 }
 
 pub async fn list_approvals(
-    connection: Arc<Connection>,
+    connection: Arc<HostConnection>,
     params: ApprovalListParams,
     _: OpenRequest,
 ) -> Result<ApprovalListResult<ShownApproval>, Error> {
@@ -102,7 +103,7 @@ pub async fn list_approvals(
 }
 
 pub async fn watch_approvals(
-    connection: Arc<Connection>,
+    connection: Arc<HostConnection>,
     params: WatchParams,
     request: OpenRequest,
 ) -> Result<WatchResult, Error> {
@@ -121,15 +122,15 @@ pub async fn watch_approvals(
 
 fn shown_decision(Decided { outcome, approval, .. }: Decided) -> DecidedApproval {
     let is_answer = matches!(outcome, ApprovalState::Approved | ApprovalState::Denied);
-    let Answer { by, reason, arguments } =
-        approval.answer.filter(|_| is_answer).unwrap_or_default();
+    let answer = if is_answer { approval.answer } else { None };
+    let Answer { by, reason, arguments } = answer.unwrap_or_default();
     let request =
         shown_approval(ListedApproval { request: approval.request, state: approval.state });
     DecidedApproval { request, outcome, by, reason, arguments }
 }
 
 pub async fn hold_conversation(
-    connection: Arc<Connection>,
+    connection: Arc<HostConnection>,
     params: HoldParams,
     request: OpenRequest,
 ) -> Result<HoldResult, Error> {
@@ -137,7 +138,7 @@ pub async fn hold_conversation(
 }
 
 pub async fn append_to_conversation(
-    connection: Arc<Connection>,
+    connection: Arc<HostConnection>,
     params: AppendParams,
     _: OpenRequest,
 ) -> Result<Empty, Error> {
@@ -145,7 +146,7 @@ pub async fn append_to_conversation(
 }
 
 pub async fn release_conversation(
-    connection: Arc<Connection>,
+    connection: Arc<HostConnection>,
     params: ReleaseParams,
     _: OpenRequest,
 ) -> Result<Empty, Error> {
@@ -153,7 +154,7 @@ pub async fn release_conversation(
 }
 
 pub async fn query_ledger(
-    connection: Arc<Connection>,
+    connection: Arc<HostConnection>,
     params: LedgerQueryParams,
     _: OpenRequest,
 ) -> Result<LedgerQueryResult, Error> {
@@ -161,7 +162,7 @@ pub async fn query_ledger(
 }
 
 pub async fn load_agents(
-    connection: Arc<Connection>,
+    connection: Arc<HostConnection>,
     params: LoadParams,
     request: OpenRequest,
 ) -> Result<Plan, Error> {

@@ -49,7 +49,8 @@ impl Hooks for Arc<Peer> {
         &self,
         params: &BeforeParams<'_>,
     ) -> BoxFuture<'static, Result<BeforeResult, HookFailure>> {
-        let (size, call) = (size_of_call(params.call, []), params.call.clone());
+        let size = size_of_call(params.call, []);
+        let call = params.call.clone();
         hook_answer(self.request_sized(BeforeParams::METHOD, size, move |head| {
             head.with(&BeforeParams { call: &call })
         }))
@@ -60,8 +61,9 @@ impl Hooks for Arc<Peer> {
         params: &AfterParams<'_>,
     ) -> BoxFuture<'static, Result<AfterResult, HookFailure>> {
         let size = size_of_call(params.call, [params.value]);
-        let (call, value, error) =
-            (params.call.clone(), params.value.cloned(), params.error.cloned());
+        let call = params.call.clone();
+        let value = params.value.cloned();
+        let error = params.error.cloned();
         hook_answer(self.request_sized(AfterParams::METHOD, size, move |head| {
             head.with(&AfterParams { call: &call, value: value.as_ref(), error: error.as_ref() })
         }))

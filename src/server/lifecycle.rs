@@ -1,6 +1,7 @@
 //! Which requests may come when, as in the Language Server Protocol.
 
-use crate::protocol::{Error, ErrorKind, InitializeParams, Request, Shutdown};
+use crate::protocol::{Error, InitializeParams, Request, Shutdown};
+use crate::rpc::invalid_request;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Lifecycle {
@@ -11,9 +12,9 @@ pub enum Lifecycle {
 }
 
 impl Lifecycle {
-    /// Refuses a request that may not come now.
+    /// Takes a request into account, or refuses it if it may not come now.
     pub fn advance(&mut self, method: &str) -> Result<(), Error> {
-        let refuse = |why| Err(ErrorKind::InvalidRequest.error(format!("Invalid request: {why}.")));
+        let refuse = |why| Err(invalid_request(why));
         *self = match (*self, method) {
             (Self::ShutDown, _) => return refuse("the sidecar is shutting down"),
             (Self::Initialized, InitializeParams::METHOD) => {

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use super::connection::Connection;
-use super::table::Table;
+use super::connection::HostConnection;
+use super::table::MethodTable;
 use super::{discover, editor, handlers, register, reload};
 use crate::protocol::{
     CancelRequest, Exit, Initialized, Notification, Progress, RegisterParams, Request, Subscribe,
 };
 
-pub fn table(connection: &Arc<Connection>) -> Table {
-    let mut table = Table::new(connection.sidecar.config().limits);
+pub fn table(connection: &Arc<HostConnection>) -> MethodTable {
+    let mut table = MethodTable::new(connection.sidecar.config().limits);
     editor::add_methods(&mut table, connection);
     table
         .with(connection)

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use tokio::signal::unix::Signal;
 
-use super::connection::{Connection, Reloading};
+use super::connection::{HostConnection, Reloading};
 use super::requests::OpenRequest;
 use crate::protocol::{Error, ErrorKind, ReloadParams, ReloadResult};
 use crate::sidecar::Sidecar;
 use crate::visible::visible;
 
 pub async fn on_request(
-    connection: Arc<Connection>,
+    connection: Arc<HostConnection>,
     _: ReloadParams,
     request: OpenRequest,
 ) -> Result<ReloadResult, Error> {
@@ -24,16 +24,16 @@ pub async fn on_request(
     request.unless_cancelled(connection.sidecar.reload()).await?
 }
 
-/// A signal has no answer, so the log tells what has come of it.
+/// Reloads at each SIGHUP. A signal cannot be answered, so the outcome is logged.
 pub async fn on_signals(sidecar: Arc<Sidecar>, mut hangups: Signal) {
     while hangups.recv().await.is_some() {
-        let said = match sidecar.reload().await {
+        let warnings = match sidecar.reload().await {
             Ok(reloaded) => {
                 restart_warning(&reloaded).into_iter().chain(reloaded.warnings).collect()
             }
             Err(error) => vec![refusal(&error)],
         };
-        for line in said.iter().flat_map(|text| text.lines()) {
+        for line in warnings.iter().flat_map(|text| text.lines()) {
             tracing::warn!("{}", visible(line));
         }
     }

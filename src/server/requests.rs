@@ -9,23 +9,24 @@ use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use crate::protocol::{Error, ErrorKind, RequestId};
+use crate::rpc::invalid_request;
 
 /// Other requests have room of their own, so that a flood of calls cannot keep out an approval.
 const MOST_OTHERS: usize = 10_000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum RequestKind {
-    /// It runs a tool or waits for another process, and may take any time.
+    /// The request runs a tool or waits for another process, and may take any time.
     Call,
     Other,
-    /// It waits for the others, so it is not counted among them.
+    /// A shutdown waits for the other requests, so it is not counted among them.
     Shutdown,
 }
 
-pub struct Requests {
+pub struct InFlightRequests {
     most_calls: usize,
     by_id: Arc<Mutex<HashMap<RequestId, CancellationToken>>>,
-    everything: CancellationToken,
+    cancel_all: CancellationToken,
     calls: TaskTracker,
     others: TaskTracker,
     /// The tasks that send answers.
@@ -48,7 +49,7 @@ pub struct OpenRequest {
 }
 
 impl OpenRequest {
-    /// For work that can be dropped halfway.
+    /// Awaits work that is safe to drop halfway, unless the request is cancelled first.
     pub async fn unless_cancelled<T>(&self, work: impl Future<Output = T>) -> Result<T, Error> {
         let done = self.cancel.run_until_cancelled(work).await;
         done.ok_or_else(|| {
@@ -57,9 +58,10 @@ impl OpenRequest {
     }
 }
 
-impl Requests {
+impl InFlightRequests {
     pub fn new(most_calls: usize) -> Self {
-        // A closed tracker still counts. It only lets waiting end when the count is zero.
+        // `wait` resolves only on a closed tracker, and a closed one still counts new tasks. So
+        // they are all closed from the start.
         let tracker = || {
             let tracker = TaskTracker::new();
             tracker.close();
@@ -68,7 +70,7 @@ impl Requests {
         Self {
             most_calls,
             by_id: Arc::default(),
-            everything: CancellationToken::new(),
+            cancel_all: CancellationToken::new(),
             calls: tracker(),
             others: tracker(),
             answering: tracker(),
@@ -87,12 +89,11 @@ impl Requests {
             return Err(ErrorKind::Overloaded
                 .error(format!("{max} requests are in flight{name}. Try again shortly.")));
         }
-        let cancel = self.everything.child_token();
+        let cancel = self.cancel_all.child_token();
         if let Some(id) = id {
             let mut by_id = self.by_id.lock();
             if by_id.contains_key(id) {
-                return Err(ErrorKind::InvalidRequest
-                    .error("Invalid request: one with this id is still in flight."));
+                return Err(invalid_request("one with this id is still in flight"));
             }
             by_id.insert(id.clone(), cancel.clone());
         }
@@ -111,7 +112,7 @@ impl Requests {
     }
 
     pub fn cancel_all(&self) {
-        self.everything.cancel();
+        self.cancel_all.cancel();
     }
 
     pub async fn others_done(&self) {

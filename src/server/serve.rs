@@ -5,29 +5,31 @@ use std::sync::Arc;
 
 use tokio_util::task::AbortOnDropHandle;
 
-use super::connection::{Connection, Reloading};
+use super::connection::{HostConnection, Reloading};
 use super::dispatch::Dispatcher;
 use super::{backlog, ending, methods, reload};
 use crate::rpc::Peer;
 use crate::sidecar::Sidecar;
-use crate::sys::{self, Stdio};
+use crate::sys::{self, ProtocolStdio};
 
-/// Serves until the host is done or gone. False if it broke the lifecycle, by `exit` with no
-/// `shutdown` after an `initialize`.
+/// Serves until the host is done or gone. Gives false if the host has broken the lifecycle, by
+/// sending `exit` after `initialize` with no `shutdown` between them.
 pub async fn serve(sidecar: Arc<Sidecar>, reloading: Reloading) -> io::Result<bool> {
-    let (stdio, input, output) = Stdio::take()?;
+    let (stdio, input, output) = ProtocolStdio::take()?;
     let terminated = sys::termination_without_hangup(stdio.is_terminal)?;
     let mut hangups = sys::hangups()?;
+    // Ends if SIGHUP has told the sidecar to end.
     let mut hung_up = AbortOnDropHandle::new(match reloading {
         Reloading::Never => tokio::spawn(async move { _ = hangups.recv().await }),
         Reloading::OnRequest => tokio::spawn(reload::on_signals(Arc::clone(&sidecar), hangups)),
     });
     let peer = Peer::new(output);
     backlog::hold_calls_while_full(&peer, &sidecar.supervisor);
-    let connection = Connection::new(Arc::clone(&sidecar), Arc::clone(&peer), reloading);
+    let connection = HostConnection::new(Arc::clone(&sidecar), Arc::clone(&peer), reloading);
     let dispatcher = Dispatcher::new(Arc::clone(&connection), methods::table(&connection));
     let reader = tokio::spawn({
-        let (peer, limits) = (Arc::clone(&peer), sidecar.config().limits);
+        let peer = Arc::clone(&peer);
+        let limits = sidecar.config().limits;
         async move { peer.read(input, limits, |incoming| dispatcher.receive(incoming)).await }
     });
     let reading = reader.abort_handle();

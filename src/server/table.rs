@@ -21,25 +21,27 @@ use crate::rpc::{self, Payload, parse_params};
 use crate::suggest::did_you_mean;
 use crate::sys;
 
-/// Reads a notification's params, perhaps on another thread, and gives what is left to do.
-type Listener = Arc<dyn Fn(&str) -> Result<Box<dyn FnOnce() + Send>, Error> + Send + Sync>;
+/// Parses a notification's params, perhaps on another thread, and gives what is left to do on the
+/// runtime's.
+type NotificationHandler =
+    Arc<dyn Fn(&str) -> Result<Box<dyn FnOnce() + Send>, Error> + Send + Sync>;
 
-pub struct Table {
+pub struct MethodTable {
     requests: RpcModule<()>,
     /// jsonrpsee has no notifications.
-    notifications: HashMap<&'static str, Listener>,
+    notifications: HashMap<&'static str, NotificationHandler>,
     limits: Limits,
 }
 
 /// Adds the methods whose handlers share one state.
 pub struct Methods<'a, S> {
-    table: &'a mut Table,
+    table: &'a mut MethodTable,
     state: &'a Arc<S>,
 }
 
-/// One request, among jsonrpsee's extensions. jsonrpsee would copy the params and write the
-/// response on the runtime's thread, so this carries what may be large around it.
-struct Exchange {
+/// One request, carried among jsonrpsee's extensions. jsonrpsee would copy the params and write the
+/// response on the runtime's thread, so those go through here instead when they may be large.
+struct RequestSlot {
     request: OpenRequest,
     params: Mutex<Option<(Payload, Option<DropGuard>)>>,
     /// A response that takes the place of jsonrpsee's.
@@ -55,7 +57,7 @@ impl<S: Send + Sync + 'static> Methods<'_, S> {
         self.request_named(P::METHOD, handler)
     }
 
-    /// For the methods of other protocols.
+    /// Adds a request of another protocol, such as LSP.
     pub fn request_named<P, R, F>(
         self,
         method: &'static str,
@@ -83,18 +85,18 @@ impl<S: Send + Sync + 'static> Methods<'_, S> {
         R: Serialize + Clone + Send + 'static,
         F: Future<Output = Result<R, Error>> + Send + 'static,
     {
-        let (state, limits) = (Arc::clone(self.state), Arc::new(self.table.limits));
+        let state = Arc::clone(self.state);
+        let limits = Arc::new(self.table.limits);
         let callback = move |_: Params<'static>, _, mut extensions: Extensions| {
-            let (state, limits) = (Arc::clone(&state), Arc::clone(&limits));
-            let exchange: Arc<Exchange> = extensions.remove().expect("`call` has put it there");
+            let state = Arc::clone(&state);
+            let limits = Arc::clone(&limits);
+            let slot: Arc<RequestSlot> = extensions.remove().expect("`call` has put it there");
             async move {
                 let shared = Arc::clone(&state);
                 let read = move |text: &str| prepare(&shared, parse_params(method, text, &limits)?);
-                match exchange.params(read).await {
-                    Ok(params) => {
-                        exchange.respond(handler(state, params, exchange.request.clone())).await
-                    }
-                    Err(error) => exchange.respond(std::future::ready(Err(error))).await,
+                match slot.params(read).await {
+                    Ok(params) => slot.respond(handler(state, params, slot.request.clone())).await,
+                    Err(error) => slot.respond(std::future::ready(Err(error))).await,
                 }
             }
         };
@@ -110,7 +112,7 @@ impl<S: Send + Sync + 'static> Methods<'_, S> {
         self.notification_named(P::METHOD, handler)
     }
 
-    /// For the methods of other protocols.
+    /// Adds a notification of another protocol, such as LSP.
     pub fn notification_named<P: DeserializeOwned + Send + 'static>(
         self,
         method: &'static str,
@@ -126,24 +128,26 @@ impl<S: Send + Sync + 'static> Methods<'_, S> {
         prepare: fn(&S, P) -> T,
         handler: fn(&Arc<S>, T),
     ) -> Self {
-        let (state, limits) = (Arc::clone(self.state), self.table.limits);
-        let listener: Listener = Arc::new(move |params| {
+        let state = Arc::clone(self.state);
+        let limits = self.table.limits;
+        let callback: NotificationHandler = Arc::new(move |params| {
             let prepared = prepare(&state, parse_params(method, params, &limits)?);
             let state = Arc::clone(&state);
             Ok(Box::new(move || handler(&state, prepared)))
         });
-        self.table.notifications.insert(method, listener);
+        self.table.notifications.insert(method, callback);
         self
     }
 }
 
-impl Exchange {
+impl RequestSlot {
     async fn params<P: Send + 'static>(&self, read: impl FnOnce(&str) -> P + Send + 'static) -> P {
         let (params, _until_read) = self.params.lock().take().expect("params are read once");
         sys::compute(params.size(), move || read(params.text())).await
     }
 
-    /// What jsonrpsee should write.
+    /// Awaits the handler, and gives what jsonrpsee should write. That is `None` if the response is
+    /// written here.
     async fn respond<R: Serialize + Send + 'static>(
         &self,
         handling: impl Future<Output = Result<R, Error>>,
@@ -153,24 +157,26 @@ impl Exchange {
             Some(outcome) => (outcome, false),
             None => (handling.await, true),
         };
-        let (id, size) = (&self.request.id, rpc::size_for_compute(&outcome));
-        let is_odd_id = matches!(id, Some(RequestId::Number(number)) if !number.is_u64());
-        if !is_odd_id && !sys::is_large(size) {
+        let id = &self.request.id;
+        let size = rpc::size_for_compute(&outcome);
+        let is_unsupported_id = matches!(id, Some(RequestId::Number(number)) if !number.is_u64());
+        if !is_unsupported_id && !sys::is_large(size) {
             return outcome
                 .map(Some)
                 .map_err(|error| ErrorObject::owned(error.code, error.message, Some(error.data)));
         }
         let id = id.clone();
         let write = move || rpc::response(id.as_ref(), outcome.as_ref());
-        // What was made without waiting must join the backlog before the next request is judged
-        // by it, or a flood of `tools/list` would take memory without bound.
+        // A response that was ready without waiting is written inline. It must join the backlog
+        // before the next request is admitted, or a flood of `tools/list` would take memory without
+        // bound.
         let response = if has_waited { sys::compute(size, write).await } else { write() };
         *self.response.lock() = Some(response);
         Ok(None)
     }
 }
 
-impl Table {
+impl MethodTable {
     pub fn new(limits: Limits) -> Self {
         Self { requests: RpcModule::new(()), notifications: HashMap::new(), limits }
     }
@@ -188,7 +194,8 @@ impl Table {
         self.notifications.keys().copied()
     }
 
-    /// The future of a request's whole response. It drops `until_read` as it starts the handler.
+    /// The future of a request's whole response. `until_read` is dropped once the params are
+    /// parsed.
     pub fn call(
         &self,
         method: &str,
@@ -197,9 +204,10 @@ impl Table {
         until_read: Option<DropGuard>,
     ) -> Result<BoxFuture<'static, Vec<u8>>, Error> {
         let Some(MethodCallback::Async(callback)) = self.requests.method(method) else {
-            let advice = match self.notifications.contains_key(method) {
-                true => " It is a notification: send it without an id.".to_owned(),
-                false => did_you_mean(method, self.request_names()),
+            let advice = if self.notifications.contains_key(method) {
+                " It is a notification: send it without an id.".to_owned()
+            } else {
+                did_you_mean(method, self.request_names())
             };
             return Err(
                 ErrorKind::MethodNotFound.error(format!("There is no method '{method}'.{advice}"))
@@ -208,30 +216,31 @@ impl Table {
         let id = match &request.id {
             None => Id::Null,
             Some(RequestId::String(id)) => Id::Str(id.clone().into()),
-            // jsonrpsee has no id for a negative or a fractional number, so it does not answer those.
+            // jsonrpsee has no id for a negative or a fractional number, so it does not answer
+            // those.
             Some(RequestId::Number(id)) => id.as_u64().map_or(Id::Null, Id::Number),
         };
         let params = Mutex::new(Some((params, until_read)));
-        let exchange = Arc::new(Exchange { request, params, response: Mutex::default() });
+        let slot = Arc::new(RequestSlot { request, params, response: Mutex::default() });
         let mut extensions = Extensions::new();
-        extensions.insert(Arc::clone(&exchange));
+        extensions.insert(Arc::clone(&slot));
         let response = callback(id, Params::new(None), ConnectionId(0), usize::MAX, extensions);
         Ok(Box::pin(response.map(move |response| {
-            let written = exchange.response.lock().take();
+            let written = slot.response.lock().take();
             written
                 .unwrap_or_else(|| Box::<str>::from(response.into_json()).into_boxed_bytes().into())
         })))
     }
 
-    /// A notification has no answer, so what is wrong with one can only be logged.
+    /// Handles a notification. It has no answer, so whatever is wrong with it can only be logged.
     pub async fn notify(&self, method: &str, params: Payload) {
-        let Some(listener) = self.notifications.get(method).cloned() else {
+        let Some(callback) = self.notifications.get(method).cloned() else {
             if self.requests.method(method).is_some() {
                 tracing::warn!("{method} was ignored: it is a request, and needs an id");
             }
             return;
         };
-        match sys::compute(params.size(), move || listener(params.text())).await {
+        match sys::compute(params.size(), move || callback(params.text())).await {
             Ok(handle) => handle(),
             Err(error) if matches!(error.kind(), ErrorKind::Limit { .. }) => {
                 tracing::warn!("{method} was ignored. {error}");

@@ -33,7 +33,8 @@ pub fn send_with_descriptors(
 
 /// Reads one byte, and the descriptor that came with it. `None` at the end of the input.
 pub fn receive_descriptor(socket: impl AsFd) -> io::Result<Option<(u8, Option<OwnedFd>)>> {
-    let (mut byte, mut space) = ([0], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))]);
+    let mut byte = [0];
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
     let mut buffers = [IoSliceMut::new(&mut byte)];
     if recvmsg(socket, &mut buffers, &mut control, RecvFlags::empty())?.bytes == 0 {

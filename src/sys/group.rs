@@ -1,18 +1,20 @@
 //! Process groups: making them, signalling them, and making sure that none outlives us.
 
 use std::io::{self, PipeWriter, Write};
-use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{ExitStatus, Stdio};
+use std::os::unix::process::CommandExt;
+use std::process::Stdio;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, getpid, kill_process_group, setsid, test_kill_process_group};
 use tokio::process::{Child, Command};
 
-use super::lineage::Lineage;
+use super::descendant_mark::DescendantMark;
+use super::signals::send_signal;
 
-/// Keeps the list of live groups, and kills them when its input ends, which happens however we die.
-/// `+` adds a group and `-` removes one. `!` goes back to the last `?`, after a failed start.
+/// A shell script that keeps the list of live groups, and kills them when its input ends, which
+/// happens however the sidecar dies. `+` adds a group and `-` removes one. `?` saves the list
+/// before a start, and `!` restores it if the start has failed.
 const REAPER_SCRIPT: &str = r#"
 trap '' HUP INT TERM
 groups=' '
@@ -30,16 +32,16 @@ for id in $groups; do kill -s KILL -- "-$id"; done
 /// Starts programs in groups of their own, which end even if this process gets SIGKILL.
 #[derive(Default)]
 pub struct Reaper {
-    /// The shell is started with the first group, so a sidecar without children has none.
-    shell: Mutex<Option<Shell>>,
+    /// Started with the first group, so that a sidecar without children runs no shell.
+    shell: Mutex<Option<ReaperShell>>,
 }
 
-struct Shell {
+struct ReaperShell {
     process: std::process::Child,
     input: Arc<PipeWriter>,
 }
 
-impl Shell {
+impl ReaperShell {
     fn start() -> io::Result<Self> {
         let (reader, writer) = io::pipe()?;
         let process = std::process::Command::new("/bin/sh")
@@ -60,35 +62,43 @@ impl Reaper {
     #[expect(unsafe_code)]
     pub fn spawn(&self, command: &mut Command) -> io::Result<(Child, Group)> {
         let to_shell = self.input()?;
-        let (input, lineage) = (Arc::clone(&to_shell), Lineage::random());
-        // The child enlists itself, so that there is no moment in which our death would miss it.
-        let enlist = move || {
+        let input = Arc::clone(&to_shell);
+        let mark = DescendantMark::random();
+        // The child adds itself to the list, so that the shell knows of it even if the sidecar dies
+        // right after the fork.
+        let register = move || {
             setsid()?;
-            lineage.mark(0);
+            mark.apply(0);
             let mut line = io::Cursor::new([0; 16]);
             writeln!(line, "+ {}", getpid().as_raw_nonzero())?;
             (&*input).write_all(&line.get_ref()[..line.position() as usize])
         };
         // SAFETY: the closure makes a few system calls, and neither allocates nor locks.
-        unsafe { command.pre_exec(enlist) };
+        unsafe { command.pre_exec(register) };
 
         (&*to_shell).write_all(b"?\n")?;
-        let child = command.spawn().inspect_err(|_| _ = (&*to_shell).write_all(b"!\n"))?;
+        let child = match command.spawn() {
+            Ok(child) => child,
+            Err(error) => {
+                _ = (&*to_shell).write_all(b"!\n");
+                return Err(error);
+            }
+        };
         let id = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
         let id = id.ok_or_else(|| io::Error::other("the child has no process id"))?;
-        Ok((child, Group { id, lineage }))
+        Ok((child, Group { id, mark }))
     }
 
-    /// Takes on a process that leads a session, and that another process has started. Until it
-    /// has been adopted, it must do nothing but wait for input that ends when we do.
+    /// Adds a session leader that another process has started. Until then, the leader must only
+    /// wait for input that ends when the sidecar does, because nothing else would end it.
     pub fn adopt(&self, leader: i32) -> io::Result<Group> {
         // Signalling the group 1 would reach every process.
         let id = Some(leader).filter(|id| *id > 1).and_then(Pid::from_raw);
         let id = id.ok_or_else(|| io::Error::other("the child has no process id"))?;
         (&*self.input()?).write_all(format!("+ {leader}\n").as_bytes())?;
-        let lineage = Lineage::random();
-        lineage.mark(leader);
-        Ok(Group { id, lineage })
+        let mark = DescendantMark::random();
+        mark.apply(leader);
+        Ok(Group { id, mark })
     }
 
     /// The input of the shell, which is started if need be.
@@ -97,12 +107,12 @@ impl Reaper {
         shell.take_if(|shell| !matches!(shell.process.try_wait(), Ok(None)));
         let shell = match &mut *shell {
             Some(shell) => shell,
-            none => none.insert(Shell::start()?),
+            none => none.insert(ReaperShell::start()?),
         };
         Ok(Arc::clone(&shell.input))
     }
 
-    /// Call once a group is gone: its id may then be given to a stranger.
+    /// Removes a group that has ended, because its id may now be given to an unrelated process.
     pub fn forget(&self, group: Group) {
         if let Some(shell) = &*self.shell.lock() {
             _ = (&*shell.input).write_all(format!("- {}\n", group.id.as_raw_nonzero()).as_bytes());
@@ -111,7 +121,7 @@ impl Reaper {
 
     /// Ends the shell, and with it any group that is left.
     pub fn finish(&self) {
-        if let Some(Shell { mut process, input }) = self.shell.lock().take() {
+        if let Some(ReaperShell { mut process, input }) = self.shell.lock().take() {
             drop(input);
             _ = process.wait();
         }
@@ -122,7 +132,7 @@ impl Reaper {
 #[derive(Debug, Clone, Copy)]
 pub struct Group {
     id: Pid,
-    lineage: Lineage,
+    mark: DescendantMark,
 }
 
 impl Group {
@@ -134,75 +144,42 @@ impl Group {
         _ = kill_process_group(self.id, Signal::KILL);
     }
 
-    /// Signals the descendants that have left the group, or with no signal only looks for them.
-    /// True if there are any. It finds none outside Linux.
-    pub fn signal_strays(self, signal: Option<Signal>) -> bool {
-        let mut strays = self.lineage.members();
-        strays.retain(|(_, group)| *group != self.id.as_raw_pid());
-        if let Some(signal) = signal {
-            for (id, _) in &strays {
-                send_signal(id.cast_unsigned(), signal);
-            }
+    /// Signals the descendants that have left the group. True if there are any. It finds none
+    /// outside Linux.
+    pub fn signal_escaped(self, signal: Signal) -> bool {
+        let escaped = self.escaped();
+        for id in &escaped {
+            send_signal(id.cast_unsigned(), signal);
         }
-        !strays.is_empty()
+        !escaped.is_empty()
     }
 
-    /// No member is left, not even a zombie.
+    /// Whether a descendant that has left the group is alive. Always false outside Linux.
+    pub fn has_escaped(self) -> bool {
+        !self.escaped().is_empty()
+    }
+
+    fn escaped(self) -> Vec<i32> {
+        let marked = self.mark.members().into_iter();
+        marked.filter(|(_, group)| *group != self.id.as_raw_pid()).map(|(id, _)| id).collect()
+    }
+
+    /// Whether the group has no member left, not even a zombie.
     pub fn is_empty(self) -> bool {
         test_kill_process_group(self.id) == Err(rustix::io::Errno::SRCH)
     }
 
-    /// No member can run. In a container whose first process reaps nobody, zombies stay for good.
+    /// Whether no member can run any more. Zombies do not count, because they stay for good in a
+    /// container whose first process reaps nobody.
     #[cfg(target_os = "linux")]
     pub fn is_dead(self) -> bool {
         let mut all = super::process_table::all().peekable();
         all.peek().is_some()
-            && !all.any(|entry| entry.group == self.id.as_raw_pid() && !entry.has_ended)
+            && !all.any(|process| process.group == self.id.as_raw_pid() && !process.has_ended)
     }
 
     #[cfg(not(target_os = "linux"))]
     pub fn is_dead(self) -> bool {
         self.is_empty()
-    }
-}
-
-/// The name of the signal that ended a process, if one did.
-pub fn signal_name(status: ExitStatus) -> Option<String> {
-    let name = match status.signal()? {
-        libc::SIGABRT => "SIGABRT",
-        libc::SIGALRM => "SIGALRM",
-        libc::SIGBUS => "SIGBUS",
-        libc::SIGFPE => "SIGFPE",
-        libc::SIGHUP => "SIGHUP",
-        libc::SIGILL => "SIGILL",
-        libc::SIGINT => "SIGINT",
-        libc::SIGKILL => "SIGKILL",
-        libc::SIGPIPE => "SIGPIPE",
-        libc::SIGQUIT => "SIGQUIT",
-        libc::SIGSEGV => "SIGSEGV",
-        libc::SIGTERM => "SIGTERM",
-        libc::SIGTRAP => "SIGTRAP",
-        libc::SIGXCPU => "SIGXCPU",
-        libc::SIGXFSZ => "SIGXFSZ",
-        other => return Some(format!("SIG{other}")),
-    };
-    Some(name.to_owned())
-}
-
-/// One of the signals by which a process is told to end.
-pub fn signal_named(name: &str) -> Option<Signal> {
-    match name {
-        "SIGHUP" => Some(Signal::HUP),
-        "SIGINT" => Some(Signal::INT),
-        "SIGKILL" => Some(Signal::KILL),
-        "SIGTERM" => Some(Signal::TERM),
-        _ => None,
-    }
-}
-
-/// Signals one child, and not its group.
-pub fn send_signal(child: u32, signal: Signal) {
-    if let Some(id) = child.try_into().ok().and_then(Pid::from_raw) {
-        _ = rustix::process::kill_process(id, signal);
     }
 }

@@ -1,23 +1,31 @@
 //! What is specific to the operating system. Linux and macOS are the platforms.
 
 pub mod confine;
+mod descendant_mark;
 mod descriptors;
 mod group;
-mod lineage;
 #[cfg(target_os = "linux")]
 mod process_table;
+mod signals;
 mod stdio;
 mod threads;
 
-pub use descriptors::{inherit, is_exhaustion, send_with_descriptors};
-pub use group::{Group, Reaper, send_signal, signal_name, signal_named};
+use std::io;
+use std::path::PathBuf;
+
 use rustix::fs::OFlags;
-pub use stdio::Stdio;
-pub use threads::{compute, is_large, reserve_threads, runtime};
-use tokio::signal::unix::{Signal, SignalKind, signal};
+
+pub use self::descriptors::{inherit, is_exhaustion, send_with_descriptors};
+pub use self::group::{Group, Reaper};
+pub use self::signals::{
+    hangups, send_signal, signal_name, signal_named, survive_file_size_limit, termination,
+    termination_without_hangup,
+};
+pub use self::stdio::ProtocolStdio;
+pub use self::threads::{compute, is_large, offload, reserve_threads, runtime};
 
 /// Whether a worker can tell that a fork is safe. On macOS, system libraries may forbid it.
-pub const CHECKS_FORKS: bool = cfg!(target_os = "linux");
+pub const CAN_CHECK_FORK_SAFETY: bool = cfg!(target_os = "linux");
 
 /// Opens a folder only to reach what is in it. On Linux, that needs no right to list it.
 #[cfg(target_os = "linux")]
@@ -25,41 +33,17 @@ pub const ENTER_FOLDER: OFlags = OFlags::DIRECTORY.union(OFlags::PATH);
 #[cfg(not(target_os = "linux"))]
 pub const ENTER_FOLDER: OFlags = OFlags::DIRECTORY;
 
-/// Resolves when the process is told to end: on SIGTERM or SIGHUP, and on Ctrl-C if that is ours
-/// to act on. From this call on, none of the three ends the process by itself.
-pub fn termination(on_interrupt: bool) -> std::io::Result<impl Future<Output = ()>> {
-    let (terminated, mut hangups) = (termination_without_hangup(on_interrupt)?, hangups()?);
-    Ok(async move {
-        tokio::select! {
-            () = terminated => {}
-            _ = hangups.recv() => {}
-        }
-    })
+/// The real path of the running binary. macOS reports the path by which it was started, and that
+/// may be a symbolic link in another folder, as `pipx` and `uv tool` install it.
+pub fn own_binary() -> io::Result<PathBuf> {
+    let reported = std::env::current_exe()?;
+    // An upgrade may have removed the file since.
+    Ok(reported.canonicalize().unwrap_or(reported))
 }
 
-pub fn hangups() -> std::io::Result<Signal> {
-    signal(SignalKind::hangup())
-}
-
-/// As [`termination`], for a process that decides for itself what SIGHUP means.
-pub fn termination_without_hangup(on_interrupt: bool) -> std::io::Result<impl Future<Output = ()>> {
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv(), if on_interrupt => {}
-        }
-    })
-}
-
-/// Makes a write past the limit on a file's size fail, instead of ending the process.
-pub fn survive_file_size_limit() -> std::io::Result<()> {
-    signal(SignalKind::from_raw(libc::SIGXFSZ)).map(drop)
-}
-
-/// Has large blocks go back to the system when they are freed. By default, glibc stops doing so
-/// after the first, and one big call would leave the sidecar big for good.
+/// Makes the allocator return large blocks to the system when they are freed. By default, glibc
+/// stops doing so after the first such block, and one large call would leave the sidecar large for
+/// good.
 #[cfg_attr(all(target_os = "linux", target_env = "gnu"), expect(unsafe_code))]
 pub fn return_freed_memory() {
     // SAFETY: mallopt takes no pointers, and may be called at any time.
@@ -67,7 +51,8 @@ pub fn return_freed_memory() {
     unsafe {
         libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20);
         libc::mallopt(libc::M_TRIM_THRESHOLD, 4 << 20);
-        // Without fast bins, the allocation of a call's future has none to consolidate first.
+        // Turns off fast bins, which glibc would otherwise consolidate each time that a call's
+        // future is allocated.
         libc::mallopt(libc::M_MXFAST, 0);
     }
 }

@@ -3,22 +3,23 @@
 use std::fs;
 
 #[derive(Debug, Clone, Copy)]
-pub struct Entry {
+pub struct ProcessInfo {
     pub id: i32,
     pub parent: i32,
     pub group: i32,
-    /// It is a zombie, and none of its threads runs on.
+    /// The process is a zombie, and none of its threads is still running.
     pub has_ended: bool,
 }
 
-/// Takes the id of a thread too.
-pub fn entry(id: i32) -> Option<Entry> {
+/// `id` may also be that of a thread. `None` if there is no such process.
+pub fn info(id: i32) -> Option<ProcessInfo> {
     let stat = fs::read(format!("/proc/{id}/stat")).ok()?;
     // The fields follow the name, which stands in brackets and may hold anything.
     let fields = str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
     let fields: Vec<_> = fields.split_whitespace().collect();
-    let (state, threads) = (*fields.first()?, *fields.get(17)?);
-    Some(Entry {
+    let state = *fields.first()?;
+    let threads = *fields.get(17)?;
+    Some(ProcessInfo {
         id,
         parent: fields.get(1)?.parse().ok()?,
         group: fields.get(2)?.parse().ok()?,
@@ -31,8 +32,8 @@ pub fn ids() -> impl Iterator<Item = i32> {
     names.filter_map(|name| name.file_name().to_str()?.parse().ok())
 }
 
-pub fn all() -> impl Iterator<Item = Entry> {
-    ids().filter_map(entry)
+pub fn all() -> impl Iterator<Item = ProcessInfo> {
+    ids().filter_map(info)
 }
 
 pub fn children(id: i32) -> Vec<i32> {

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::fs::FileTypeExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{OFlags, fcntl_getfl, fcntl_setfl};
@@ -13,22 +13,23 @@ use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
 use tokio_util::sync::CancellationToken;
 
-pub type Input = Box<dyn AsyncRead + Send + Unpin>;
-pub type Output = Box<dyn AsyncWrite + Send + Unpin>;
+pub type ProtocolInput = Box<dyn AsyncRead + Send + Unpin>;
+pub type ProtocolOutput = Box<dyn AsyncWrite + Send + Unpin>;
 
 /// The process's stdin and stdout, moved to private descriptors. Descriptor 1 then leads to stderr
 /// and 0 to the null device, so no print, library or child can touch the protocol.
-pub struct Stdio {
+pub struct ProtocolStdio {
     /// A person is typing the input, so Ctrl-C is meant for us.
     pub is_terminal: bool,
     /// Cancelled when nobody is left to read the output, or the parent process has ended.
     pub host_gone: CancellationToken,
-    /// Polling needs non-blocking mode, which a shell that shares the descriptors must not inherit.
+    /// Restored on drop. Polling needs non-blocking mode, and a shell that shares the descriptors
+    /// must not be left with that.
     original_flags: [(File, OFlags); 2],
 }
 
-impl Stdio {
-    pub fn take() -> io::Result<(Self, Input, Output)> {
+impl ProtocolStdio {
+    pub fn take() -> io::Result<(Self, ProtocolInput, ProtocolOutput)> {
         let input = File::from(io::stdin().as_fd().try_clone_to_owned()?);
         let output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
         rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
@@ -40,7 +41,9 @@ impl Stdio {
             host_gone: CancellationToken::new(),
             original_flags: [remember(&input)?, remember(&output)?],
         };
-        let (watched, parent, gone) = (output.try_clone()?, getppid(), stdio.host_gone.clone());
+        let watched = output.try_clone()?;
+        let parent = getppid();
+        let gone = stdio.host_gone.clone();
         std::thread::Builder::new().name("host-watch".into()).spawn(move || {
             wait_until_gone(&watched, parent);
             gone.cancel();
@@ -49,7 +52,7 @@ impl Stdio {
     }
 }
 
-impl Drop for Stdio {
+impl Drop for ProtocolStdio {
     fn drop(&mut self) {
         for (file, flags) in &self.original_flags {
             _ = fcntl_setfl(file, *flags);
@@ -57,16 +60,20 @@ impl Drop for Stdio {
     }
 }
 
-// Pipes and sockets are polled directly. Files and terminals cannot be, and hop through a thread.
-fn reader(file: File) -> io::Result<Input> {
-    Ok(match file.metadata()?.file_type() {
-        kind if kind.is_fifo() => Box::new(pipe::Receiver::from_file(file)?),
+/// Pipes and sockets are polled directly. Files and terminals cannot be, and are read on a thread.
+fn reader(file: File) -> io::Result<ProtocolInput> {
+    let metadata = file.metadata()?;
+    // macOS's kqueue does not report that the last writer of a named pipe has closed it. Only an
+    // unnamed pipe is on no device there.
+    let reports_its_end = cfg!(target_os = "linux") || metadata.dev() == 0;
+    Ok(match metadata.file_type() {
+        kind if kind.is_fifo() && reports_its_end => Box::new(pipe::Receiver::from_file(file)?),
         kind if kind.is_socket() => Box::new(socket(file)?),
         _ => Box::new(tokio::fs::File::from_std(file)),
     })
 }
 
-fn writer(file: File) -> io::Result<Output> {
+fn writer(file: File) -> io::Result<ProtocolOutput> {
     Ok(match file.metadata()?.file_type() {
         kind if kind.is_fifo() => Box::new(pipe::Sender::from_file(file)?),
         kind if kind.is_socket() => Box::new(socket(file)?),
@@ -80,31 +87,70 @@ fn socket(file: File) -> io::Result<UnixStream> {
     UnixStream::from_std(socket)
 }
 
+/// Blocks until nobody can read `output` any more, or the parent process has ended.
+///
+/// Linux wakes the wait for either. On macOS, a `poll` that asks for no events watches nothing and
+/// only sleeps, so both are checked after each pause.
 fn wait_until_gone(output: &File, parent: Option<Pid>) {
-    const PARENT_CHECK: Timespec = Timespec { tv_sec: 0, tv_nsec: 250_000_000 };
-    let parent_end = parent.and_then(end_of_process);
-    // With no events asked for, poll still reports errors and hang-ups.
+    const PAUSE: Timespec = Timespec { tv_sec: 0, tv_nsec: 250_000_000 };
+    let parent_exit = parent.and_then(exit_descriptor);
     let mut watched = vec![PollFd::new(output, PollFlags::empty())];
-    watched.extend(parent_end.as_ref().map(|end| PollFd::new(end, PollFlags::IN)));
-    while getppid() == parent {
-        _ = poll(&mut watched, parent_end.is_none().then_some(&PARENT_CHECK));
-        if watched[0].revents().contains(PollFlags::NVAL) {
-            // macOS cannot poll a device, so only the parent is left to watch.
-            std::thread::sleep(std::time::Duration::from_nanos(PARENT_CHECK.tv_nsec as u64));
-        } else if watched.iter().any(|fd| !fd.revents().is_empty()) {
+    let mut pause = Some(&PAUSE);
+    if let Some(parent_exit) = &parent_exit {
+        watched.push(PollFd::new(parent_exit, PollFlags::IN));
+        pause = None;
+    }
+    while getppid() == parent && !has_lost_its_reader(output) {
+        _ = poll(&mut watched, pause);
+        if watched.iter().any(|descriptor| !descriptor.revents().is_empty()) {
             return;
         }
     }
 }
 
+/// Does not wait. It asks for `OUT`, because macOS reports a hang-up only for a direction that is
+/// asked about. Asking for `HUP` would watch the reading direction there, which on a socket also
+/// ends when the host has merely finished sending.
+fn has_lost_its_reader(output: &File) -> bool {
+    let mut watched = [PollFd::new(output, PollFlags::OUT)];
+    _ = poll(&mut watched, Some(&Timespec::default()));
+    watched[0].revents().intersects(PollFlags::HUP | PollFlags::ERR)
+}
+
 /// A descriptor that turns readable when the process ends. Unlike the parent-death signal, it does
 /// not fire when only the thread that spawned us has ended.
 #[cfg(target_os = "linux")]
-fn end_of_process(pid: Pid) -> Option<OwnedFd> {
+fn exit_descriptor(pid: Pid) -> Option<OwnedFd> {
     rustix::process::pidfd_open(pid, rustix::process::PidfdFlags::empty()).ok()
 }
 
 #[cfg(not(target_os = "linux"))]
-fn end_of_process(_: Pid) -> Option<OwnedFd> {
+fn exit_descriptor(_: Pid) -> Option<OwnedFd> {
     None
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::Shutdown;
+    use std::os::unix::net::UnixStream;
+
+    use super::*;
+
+    #[test]
+    fn an_output_has_lost_its_reader_only_once_the_other_end_is_closed() {
+        let (reading, writing) = io::pipe().unwrap();
+        let (host, ours) = UnixStream::pair().unwrap();
+        host.shutdown(Shutdown::Write).unwrap();
+        let ends: [(OwnedFd, OwnedFd); 2] =
+            [(reading.into(), writing.into()), (host.into(), ours.into())];
+        for (other_end, output) in ends {
+            let output = File::from(output);
+            assert!(!has_lost_its_reader(&output));
+            drop(other_end);
+            // A child that another test is starting may hold the other end for a moment.
+            wait_until_gone(&output, getppid());
+            assert!(has_lost_its_reader(&output));
+        }
+        assert!(!has_lost_its_reader(&File::create("/dev/null").unwrap()));
+    }
 }

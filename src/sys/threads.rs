@@ -1,7 +1,7 @@
 //! The runtime and its threads.
 //!
-//! tokio and tracing-appender panic if the system refuses them a thread, and tools can use up
-//! every one. So the sidecar takes the threads that it needs before any tool runs.
+//! tokio and tracing-appender panic if the system refuses them a thread, and tools can use up all
+//! the threads that it allows. So the sidecar takes the threads that it needs before any tool runs.
 
 use std::io;
 use std::sync::Arc;
@@ -12,8 +12,9 @@ use parking_lot::RwLock;
 use tokio::runtime::Runtime;
 use tokio::task::JoinError;
 
-/// Two for blocking work, two for logs, the store's writer, and the one that watches the host.
-const NEEDED: usize = 6;
+/// How many threads the sidecar needs: two for blocking work, two for logs, one that writes to the
+/// store, and one that watches the host.
+const NEEDED_THREADS: usize = 6;
 /// The most threads for blocking work. They never end, and further work waits for one of them.
 const MOST_BLOCKING: usize = 32;
 /// Work on this much input takes a few milliseconds at most.
@@ -32,8 +33,8 @@ pub fn is_large(bytes: usize) -> bool {
     bytes > MOST_INLINE_BYTES
 }
 
-/// Does pure work on `bytes` of input: here if it is little, and else on another thread, so that
-/// no timeout or cancel waits for it.
+/// Does pure work on `bytes` of input. A small input is handled inline, and a large one on another
+/// thread, so that no timeout or cancel has to wait for it.
 pub async fn compute<T: Send + 'static>(
     bytes: usize,
     work: impl FnOnce() -> T + Send + 'static,
@@ -41,6 +42,11 @@ pub async fn compute<T: Send + 'static>(
     if !is_large(bytes) {
         return work();
     }
+    offload(work).await
+}
+
+/// Does work that may block, such as reading files, on another thread.
+pub async fn offload<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     match tokio::task::spawn_blocking(work).await.map_err(JoinError::try_into_panic) {
         Ok(done) => done,
         Err(Ok(panic)) => std::panic::resume_unwind(panic),
@@ -49,8 +55,8 @@ pub async fn compute<T: Send + 'static>(
     }
 }
 
-/// Fails if the sidecar's threads cannot be had. Otherwise it starts those for blocking work: two,
-/// because one may be reading a terminal for good.
+/// Fails if the system would refuse the sidecar its threads. Otherwise it starts two threads for
+/// blocking work, because one may be reading a terminal for good.
 pub fn reserve_threads() -> io::Result<()> {
     let gate = Arc::new(RwLock::new(()));
     let wait_at_gate = || {
@@ -59,7 +65,7 @@ pub fn reserve_threads() -> io::Result<()> {
     };
 
     let closed = gate.write();
-    let trial: Vec<_> = (0..NEEDED).map(|_| Builder::new().spawn(wait_at_gate())).collect();
+    let trial: Vec<_> = (0..NEEDED_THREADS).map(|_| Builder::new().spawn(wait_at_gate())).collect();
     drop(closed);
     for thread in trial {
         _ = thread?.join();

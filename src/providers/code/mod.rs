@@ -15,45 +15,49 @@ use sha2::{Digest, Sha256};
 use tokio::io::AsyncWriteExt;
 use tokio::process::ChildStdout;
 
-use self::saving::{plain_names, save};
+use self::saving::{plain_components, save};
 use self::shells::Shells;
-use super::process::{Running, Supervisor};
+use super::errors::spawn_failed;
+use super::process::{OneCallProcess, Supervisor};
 use super::workers::Launcher;
 use crate::config::Launch;
 use crate::protocol::{CodeOptions, Json, Output, Ran, Sandbox};
-use crate::sandbox::{Confinement, Program, real_path};
+use crate::sandbox::{Confinement, ProgramKind, real_path};
 use crate::tools::{Ending, Job, Runner, Task, invalid_argument, tool_failed};
 
 pub struct CodeRunner {
     supervisor: Arc<Supervisor>,
-    /// Starts Python in the folder, whose path had no link when the tool was registered.
+    /// The launch of Python in the working folder. That folder's path had no link in it when the
+    /// tool was registered.
     launch: Launch,
     confinement: Option<Arc<Confinement>>,
     shells: Shells,
 }
 
 #[derive(Deserialize)]
-struct Block {
+struct CodeBlock {
     language: String,
     code: String,
     filename: Option<String>,
 }
 
 impl CodeRunner {
-    /// The sandbox is widened to write to the folder.
+    /// Adds the working folder to the paths that `sandbox` may write to.
     pub fn new(options: &CodeOptions, sandbox: &mut Option<Sandbox>, launcher: &Launcher) -> Self {
         let launch = Launch {
             argv: vec![launcher.interpreter.to_string_lossy().into()],
             cwd: real_path(options.work_dir.as_ref()),
             ..Launch::default()
         };
-        let confinement = sandbox.as_mut().map(|sandbox| {
+        let mut confinement = None;
+        if let Some(sandbox) = sandbox {
             if !sandbox.write.contains(&options.work_dir) {
                 sandbox.write.insert(0, options.work_dir.clone());
             }
-            let program = Program::Python { import_path: Vec::new() };
-            launcher.supervisor.sandboxes.confine(sandbox, &launch, program)
-        });
+            let program = ProgramKind::Python { import_path: Vec::new() };
+            confinement =
+                Some(Confinement::new(&launcher.supervisor.sandboxes, sandbox, &launch, program));
+        }
         let shells = Shells::new(&launcher.supervisor, &launch, confinement.clone());
         Self { supervisor: Arc::clone(&launcher.supervisor), launch, confinement, shells }
     }
@@ -61,8 +65,9 @@ impl CodeRunner {
     async fn execute(&self, job: Job<'_>) -> Result<Ending, Ending> {
         let name = job.tool.name();
         let invalid = |argument, problem| Ending::Failed(invalid_argument(name, argument, problem));
-        let Block { language, code, filename } = serde_json::from_str(job.call.arguments.text())
-            .map_err(|_| invalid("code", "must be given as text, with 'language'"))?;
+        let CodeBlock { language, code, filename } =
+            serde_json::from_str(job.call.arguments.text())
+                .map_err(|_| invalid("code", "must be given as text, with 'language'"))?;
         let program = match language.as_str() {
             "python" => Some(self.launch.argv[0].clone()),
             "bash" => Some("bash".to_owned()),
@@ -74,7 +79,7 @@ impl CodeRunner {
         let filename = filename.unwrap_or_else(|| {
             format!("tmp_code_{}.{extension}", hex::encode(Sha256::digest(&code)))
         });
-        let names = plain_names(&filename)
+        let names = plain_components(&filename)
             .ok_or_else(|| invalid("filename", "must be a path inside the working folder"))?;
         if job.task == Task::Validate {
             return Ok(Ending::Returned(Output::default()));
@@ -86,17 +91,18 @@ impl CodeRunner {
             Ending::Failed(tool_failed(name, "SaveError", &message, None).ran(Ran::No))
         })?;
         let Some(program) = program else {
-            return Ok(result(0, format!("Code saved to {file}\n")));
+            return Ok(block_result(0, format!("Code saved to {file}\n")));
         };
-        let line = self.shell_line(vec![program.clone(), file]).await.map_err(|error| {
-            Ending::Failed(tool_failed(name, "SpawnError", &error.to_string(), None).ran(Ran::No))
-        })?;
+        let line = self
+            .shell_line(vec![program.clone(), file])
+            .await
+            .map_err(|error| Ending::Failed(spawn_failed(name, &error.to_string())))?;
         let (running, mut stdin, stdout) =
-            Running::start(&self.supervisor, job, &program, self.shells.take()).await?;
+            OneCallProcess::start(&self.supervisor, job, &program, self.shells.take()).await?;
         running.process.stderr.capture(self.supervisor.limits.output_bytes);
         // If the shell has ended, its exit tells why.
         _ = stdin.write_all(line.as_bytes()).await;
-        Ok(running.process.attend(job, finish(&running, stdout, job)).await)
+        Ok(running.process.watch_call(job, finish(&running, stdout, job)).await)
     }
 
     /// The line that turns a shell into `argv`, with no input.
@@ -109,8 +115,9 @@ impl CodeRunner {
     }
 }
 
-/// A block that fails still has a result, from which the model learns what to mend.
-async fn finish(running: &Running<'_>, stdout: ChildStdout, job: Job<'_>) -> Ending {
+/// Waits for a block's program. A block that fails still has a result, from which the model learns
+/// what to mend.
+async fn finish(running: &OneCallProcess<'_>, stdout: ChildStdout, job: Job<'_>) -> Ending {
     let (exit, stdout) = match running.output(stdout, job).await {
         Ok(ended) => ended,
         Err(ending) => return ending,
@@ -118,7 +125,7 @@ async fn finish(running: &Running<'_>, stdout: ChildStdout, job: Job<'_>) -> End
     let Some(stderr) = running.process.stderr.captured() else {
         return running.wrote_too_much(job);
     };
-    let Some(status) = exit.status.filter(|_| exit.exceeded.is_none()) else {
+    let Some(status) = exit.status_within_bounds() else {
         return Ending::Failed(exit.crashed(job.tool.name()));
     };
     let mut output = format!("{stderr}{stdout}");
@@ -127,10 +134,11 @@ async fn finish(running: &Running<'_>, stdout: ChildStdout, job: Job<'_>) -> End
     {
         output = format!("{}\n{explanation}\n", output.trim_end());
     }
-    result(status.code().or(status.signal().map(|signal| -signal)).unwrap_or(1), output)
+    let negated_signal = status.signal().map(|signal| -signal);
+    block_result(status.code().or(negated_signal).unwrap_or(1), output)
 }
 
-fn result(exit_code: i32, output: String) -> Ending {
+fn block_result(exit_code: i32, output: String) -> Ending {
     Ending::Returned(Output::of(Json::of(&json!({ "exitCode": exit_code, "output": output }))))
 }
 

@@ -8,8 +8,8 @@ use rustix::fs::{AtFlags, Mode, OFlags, mkdirat, open, openat, unlinkat};
 
 use crate::sys;
 
-/// The parts of a relative path that has no `..`.
-pub fn plain_names(path: &str) -> Option<Vec<&Path>> {
+/// The components of a relative path. `None` if the path is empty or absolute, or has a `..`.
+pub fn plain_components(path: &str) -> Option<Vec<&Path>> {
     let parts = Path::new(path).components().filter(|part| *part != Component::CurDir);
     let names = parts.map(|part| match part {
         Component::Normal(name) => Some(Path::new(name)),
@@ -18,13 +18,14 @@ pub fn plain_names(path: &str) -> Option<Vec<&Path>> {
     names.collect::<Option<Vec<_>>>().filter(|names| !names.is_empty())
 }
 
-/// Earlier code may have left links in the folder, or in its place, so none is followed, and no file is reused.
+/// Writes `code` to the path `names` inside `folder`. Earlier code may have left links in the
+/// folder or in its place, so no link is followed and no file is reused.
 pub fn save(folder: &Path, names: &[&Path], code: &str) -> io::Result<()> {
     let (name, subfolders) = names.split_last().ok_or(io::ErrorKind::InvalidFilename)?;
     let as_folder = sys::ENTER_FOLDER | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-    let way = folder.iter().skip(1).map(Path::new).chain(subfolders.iter().copied());
+    let components = folder.iter().skip(1).map(Path::new).chain(subfolders.iter().copied());
     let mut folder = open("/", as_folder, Mode::empty())?;
-    for subfolder in way {
+    for subfolder in components {
         _ = mkdirat(&folder, subfolder, Mode::from_raw_mode(0o777));
         folder = openat(&folder, subfolder, as_folder, Mode::empty())?;
     }

@@ -6,22 +6,23 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use serde_json::json;
 
-use super::answer::{self, refusal};
+use super::answer::{self, error_of_answer};
 use super::cancelled::CancelledCall;
-use super::connection::Connection;
-use super::exchange::{Exchange, Unanswered};
-use super::{McpServer, ServerInUse};
+use super::catalog::ServerToolInfo;
+use super::connection::ServerConnection;
+use super::exchange::{OutgoingRequest, RequestFailure};
+use super::server::{McpServer, ServerInUse};
 use crate::protocol::{Error, ErrorKind, Ran, Sandbox};
 use crate::rpc::mcp::typed_result;
 use crate::tools::{Ending, Job, Runner, tool_failed};
 
-pub struct ServerRunner {
-    pub in_use: ServerInUse,
-    /// The server's own name for the tool.
-    pub name: String,
-    /// Of the tool as it was listed when calls were checked against it.
-    pub digest: String,
-    pub has_header_arguments: bool,
+struct ServerRunner {
+    in_use: ServerInUse,
+    listed: ServerToolInfo,
+}
+
+pub fn runner(in_use: ServerInUse, listed: ServerToolInfo) -> Arc<dyn Runner> {
+    Arc::new(ServerRunner { in_use, listed })
 }
 
 impl Runner for ServerRunner {
@@ -30,7 +31,7 @@ impl Runner for ServerRunner {
     }
 
     fn sandbox(&self) -> Option<&Sandbox> {
-        self.server().0.source.options.sandbox.as_ref()
+        self.server().source.options.sandbox.as_ref()
     }
 
     fn run<'a>(&'a self, job: Job<'a>) -> BoxFuture<'a, Ending> {
@@ -44,12 +45,13 @@ impl ServerRunner {
     }
 
     async fn call(&self, job: Job<'_>) -> Ending {
-        let Some(_answering) = job.stop.run_until_cancelled(self.server().0.answering.read()).await
+        let Some(_answering) = job.stop.run_until_cancelled(self.server().answering.read()).await
         else {
             let advice = "It waited for its MCP server to be restarted (cancel_timeout).";
             return Ending::StillWaiting(advice.into());
         };
-        // A server that has forgotten the session refuses the call unread. Only then is it sent again.
+        // A server that has forgotten the session refuses the call without reading it. Only in that
+        // case is the call sent a second time.
         for _ in 0..2 {
             let connection = match self.connection(job).await {
                 Ok(connection) => connection,
@@ -60,19 +62,19 @@ impl ServerRunner {
                 process.stderr.mask(job.secrets);
                 let sent = self.send(&connection, job);
                 return process
-                    .attend(job, async { self.ending(&connection, job, sent.await).await })
+                    .watch_call(job, async { self.ending(&connection, job, sent.await).await })
                     .await;
             }
             match self.send(&connection, job).await {
-                Err(Unanswered::SessionGone) => {}
+                Err(RequestFailure::SessionGone) => {}
                 answer => return self.ending(&connection, job, answer).await,
             }
         }
-        Ending::Failed(self.lost(job, Unanswered::SessionGone.cause(), Ran::No))
+        Ending::Failed(self.unanswered_error(job, RequestFailure::SessionGone.cause(), Ran::No))
     }
 
     /// A connection on which the call may be sent, or how the call ends instead.
-    async fn connection(&self, job: Job<'_>) -> Result<Arc<Connection>, Ending> {
+    async fn connection(&self, job: Job<'_>) -> Result<Arc<ServerConnection>, Ending> {
         let tool = &job.call.tool;
         let connection = match job.stop.run_until_cancelled(self.server().connection()).await {
             Some(Ok(connection)) if !job.stop.is_cancelled() => connection,
@@ -91,9 +93,9 @@ impl ServerRunner {
             ))));
         }
         let must_be_the_same = job.relies_on_definition
-            || self.server().0.locked.is_some()
+            || self.server().locked.is_some()
             || job.tool.guard.rules.reads_traits();
-        if must_be_the_same && !self.server().lists(&self.name, &self.digest) {
+        if must_be_the_same && !self.server().lists(&self.listed.name, &self.listed.digest) {
             let reason = "its MCP server has changed the tool since this call was checked";
             let message = format!("Tool '{tool}' did not run: {reason}. List the tools again.");
             return Err(Ending::Failed(ErrorKind::Denied { reason: reason.into() }.error(message)));
@@ -101,58 +103,72 @@ impl ServerRunner {
         Ok(connection)
     }
 
-    async fn send(&self, connection: &Connection, job: Job<'_>) -> Result<String, Unanswered> {
-        let (mut params, arguments) = (json!({"name": self.name}), &job.call.arguments);
-        // rmcp takes the values of the headers from the params.
-        if self.has_header_arguments && self.server().is_remote() {
+    async fn send(
+        &self,
+        connection: &ServerConnection,
+        job: Job<'_>,
+    ) -> Result<String, RequestFailure> {
+        let mut params = json!({"name": self.listed.name});
+        let arguments = &job.call.arguments;
+        // rmcp copies some arguments into HTTP headers, and looks for them in the params.
+        if self.listed.has_header_arguments && self.server().is_remote() {
             params["arguments"] =
                 typed_result(arguments.text(), &connection.limits).unwrap_or_default();
         }
         let mut meta = job.mcp_meta.cloned().unwrap_or_default();
-        meta.extend(job.traceparent.map(|parent| ("traceparent".to_owned(), parent.into())));
-        let (arguments, progress, stop) = (Some(arguments), job.progress, job.stop);
-        connection
-            .exchange(&Exchange { method: "tools/call", params, arguments, meta, progress, stop })
-            .await
+        if let Some(parent) = job.traceparent {
+            meta.insert("traceparent".to_owned(), parent.into());
+        }
+        let request = OutgoingRequest {
+            method: "tools/call",
+            params,
+            arguments: Some(arguments),
+            meta,
+            progress: job.progress,
+            stop: job.stop,
+        };
+        connection.exchange(&request).await
     }
 
     async fn ending(
         &self,
-        connection: &Arc<Connection>,
+        connection: &Arc<ServerConnection>,
         job: Job<'_>,
-        answer: Result<String, Unanswered>,
+        answer: Result<String, RequestFailure>,
     ) -> Ending {
         let tool = &job.call.tool;
-        let unanswered = match answer {
+        let failure = match answer {
             Ok(result) => return answer::read(tool, result, connection.limits).await.into(),
-            Err(unanswered) => unanswered,
+            Err(failure) => failure,
         };
-        Ending::Failed(match unanswered {
-            Unanswered::Refused(error) => refusal(tool, &error),
-            Unanswered::NeedsInput(cause) => {
+        Ending::Failed(match failure {
+            RequestFailure::Refused(error) => error_of_answer(tool, &error),
+            RequestFailure::NeedsInput(cause) => {
                 let message = format!("its MCP server asks for input, and {cause}");
                 tool_failed(tool, "InputRequired", &message, None)
             }
-            Unanswered::Stopped(None) => return Ending::Stopped,
-            Unanswered::Stopped(Some(request)) => {
+            RequestFailure::Stopped(None) => return Ending::Stopped,
+            RequestFailure::Stopped(Some(request)) => {
                 return CancelledCall::abandon(self.server(), connection, *request, job).await;
             }
-            Unanswered::Http(failure) => self.lost(job, &failure.cause, failure.ran),
-            Unanswered::SessionGone | Unanswered::NotSent => match connection.ended().await {
+            RequestFailure::Http(http) => self.unanswered_error(job, &http.cause, http.ran),
+            RequestFailure::SessionGone | RequestFailure::NotSent => match connection.ended().await
+            {
                 Some(exit) => exit.crashed(tool).ran(Ran::No),
-                None => self.lost(job, unanswered.cause(), Ran::No),
+                None => self.unanswered_error(job, failure.cause(), Ran::No),
             },
-            Unanswered::Closed => match connection.ended().await {
+            RequestFailure::Closed => match connection.ended().await {
                 Some(exit) if job.stop.is_cancelled() => return exit.stopped(),
                 Some(exit) => exit.crashed(tool),
-                None => self.lost(job, unanswered.cause(), Ran::Unknown),
+                None => self.unanswered_error(job, failure.cause(), Ran::Unknown),
             },
         })
     }
 
     /// The error of a call that a remote server has not answered.
-    fn lost(&self, job: Job<'_>, cause: &str, ran: Ran) -> Error {
-        let (tool, server) = (&job.call.tool, self.server().name());
+    fn unanswered_error(&self, job: Job<'_>, cause: &str, ran: Ran) -> Error {
+        let tool = &job.call.tool;
+        let server = self.server().name();
         let message = match ran {
             Ran::No => format!("Tool '{tool}' did not run at the MCP server '{server}': {cause}."),
             _ => format!(

@@ -9,19 +9,20 @@ use rmcp::service::RequestHandle;
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 
-use super::McpServer;
-use super::answer::{self, refusal};
-use super::connection::Connection;
-use super::exchange::Unanswered;
+use super::answer::{self, error_of_answer};
+use super::connection::ServerConnection;
+use super::exchange::RequestFailure;
+use super::server::McpServer;
 use crate::protocol::{Error, Output};
 use crate::providers::process::Process;
 use crate::tools::{Ending, Job, Revision};
 
-const TELLING_WAIT: Duration = Duration::from_millis(200);
+/// How long the cancelled call's own answer waits for the notification to reach the server.
+const NOTIFICATION_WAIT: Duration = Duration::from_millis(200);
 
 pub struct CancelledCall {
     server: McpServer,
-    connection: Arc<Connection>,
+    connection: Arc<ServerConnection>,
     request: RequestHandle<RoleClient>,
     tool: String,
     /// The tool has `max_concurrency`, so other calls wait for this one to be over.
@@ -29,24 +30,26 @@ pub struct CancelledCall {
 }
 
 impl CancelledCall {
-    /// Tells the server, and gives the ending that follows the call until it is over.
+    /// Tells the server to cancel, and gives an ending that follows the call until it is over.
     pub async fn abandon(
         server: &McpServer,
-        connection: &Arc<Connection>,
+        connection: &Arc<ServerConnection>,
         request: RequestHandle<RoleClient>,
         job: Job<'_>,
     ) -> Ending {
-        // There, closing its stream is what cancels a call, so no answer can follow.
+        // With a remote server of 2026-07-28, a call is cancelled by closing its stream, so no
+        // answer can follow.
         if connection.process().is_none() && connection.revision() == Revision::Modern {
             _ = request.cancel(None).await;
             return Ending::lost();
         }
-        // Unlike rmcp's own `cancel`, this goes on listening for the answer. The call's own answer
-        // does not wait for a remote server to take it.
-        let (told, params) = (Arc::clone(connection), json!({"requestId": request.id}));
-        let telling =
-            tokio::spawn(async move { told.notify("notifications/cancelled", params).await });
-        _ = timeout(TELLING_WAIT, telling).await;
+        // The notification is sent by hand, because rmcp's `cancel` would stop listening for the
+        // answer.
+        let notified = Arc::clone(connection);
+        let params = json!({"requestId": request.id});
+        let notifying =
+            tokio::spawn(async move { notified.notify("notifications/cancelled", params).await });
+        _ = timeout(NOTIFICATION_WAIT, notifying).await;
         let call = Self {
             server: server.clone(),
             connection: Arc::clone(connection),
@@ -59,11 +62,13 @@ impl CancelledCall {
 
     async fn late_outcome(mut self) -> Option<Result<Output, Error>> {
         match self.late_answer().await {
-            Some(Ok(result)) if self.connection.asking(&result).is_some() => None,
+            Some(Ok(result)) if self.connection.input_request(&result).is_some() => None,
             Some(Ok(result)) => {
                 Some(answer::read(&self.tool, result, self.connection.limits).await)
             }
-            Some(Err(Unanswered::Refused(error))) => Some(Err(refusal(&self.tool, &error))),
+            Some(Err(RequestFailure::Refused(error))) => {
+                Some(Err(error_of_answer(&self.tool, &error)))
+            }
             // A remote server may just close the stream of a cancelled call.
             Some(Err(_)) if self.connection.process().is_none() => None,
             Some(Err(_)) => {
@@ -71,7 +76,7 @@ impl CancelledCall {
                 None
             }
             None => {
-                // This repeats the notice, but rmcp has no other way to forget a request.
+                // This repeats the notification, but rmcp has no other way to forget a request.
                 _ = self.request.cancel(None).await;
                 None
             }
@@ -79,11 +84,11 @@ impl CancelledCall {
     }
 
     /// `None` if the server stayed silent.
-    async fn late_answer(&mut self) -> Option<Result<String, Unanswered>> {
+    async fn late_answer(&mut self) -> Option<Result<String, RequestFailure>> {
         let Self { server, connection, request, tool, holds_slot } = self;
         let give_up = async {
-            sleep(server.0.source.options.cancel_timeout).await;
-            if let Some(process) = connection.process().filter(|_| *holds_slot) {
+            sleep(server.source.options.cancel_timeout).await;
+            if *holds_slot && let Some(process) = connection.process() {
                 end_when_unused(server, process, tool).await;
             }
         };
@@ -99,12 +104,12 @@ impl CancelledCall {
 /// server would never be unused. They are let through now and then, or one long call would block
 /// them all.
 async fn end_when_unused(server: &McpServer, process: &Process, tool: &str) {
-    let source = &server.0.source;
-    let mut patience = source.options.cancel_timeout;
+    let source = &server.source;
+    let mut wait = source.options.cancel_timeout;
     let _unused = loop {
-        match timeout(patience, server.0.answering.write()).await {
+        match timeout(wait, server.answering.write()).await {
             Ok(unused) => break unused,
-            Err(_) => patience = patience.saturating_mul(2),
+            Err(_) => wait = wait.saturating_mul(2),
         }
     };
     if !process.was_stopped() {

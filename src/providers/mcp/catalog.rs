@@ -5,30 +5,44 @@ use std::sync::Arc;
 use rmcp::model::Icon;
 use serde_json::{Map, Value, json};
 
-use super::ServerInUse;
-use super::call::ServerRunner;
 use super::listener::HEADER_KEYWORD;
-use super::pages::{ListEnd, Listed};
+use super::pages::{ListEnd, ListedItems};
 use crate::config::{LOCK_FILE, McpSource, Pin, Pins};
 use crate::diagnostic::{Diagnostic, Severity};
 use crate::protocol::{ServerTool, Skipped, ToolDeclaration, ToolOptions};
 use crate::rules::HINTS;
-use crate::tools::{Offer, Remarks, remove_null_keywords};
+use crate::tools::{Offer, Remarks, Runner, Secrets, remove_null_keywords};
 use crate::visible::visible;
 use crate::{json, suggest};
 
+/// What a runner needs to know of its tool.
+pub struct ServerToolInfo {
+    /// The server's own name for the tool.
+    pub name: String,
+    /// The digest of the tool as it was listed, which is what calls are checked against.
+    pub digest: String,
+    /// Some arguments must be repeated in HTTP headers.
+    pub has_header_arguments: bool,
+}
+
 #[derive(Default)]
-pub struct Catalog {
+pub struct ToolCatalog {
     pub offers: Vec<Offer>,
     pub remarks: Remarks,
-    /// Of the tools that are served, or would be if they were locked.
+    /// The pins of the tools that are served, or would be if the lock file had them.
     pub pins: Pins,
 }
 
-impl Catalog {
-    pub fn of(in_use: &ServerInUse, listed: &Listed) -> Self {
-        let server = &in_use.server;
-        let (source, mut catalog) = (&*server.0.source, Self::default());
+impl ToolCatalog {
+    /// `locked` has the server's pins, if there is a lock file.
+    pub fn of(
+        source: &McpSource,
+        listed: &ListedItems,
+        locked: Option<&Pins>,
+        credentials: &Secrets,
+        runner_of: impl Fn(ServerToolInfo) -> Arc<dyn Runner>,
+    ) -> Self {
+        let mut catalog = Self::default();
         let digest = json::digest(&source.endpoint.identity());
         for tool in &listed.items {
             let name = tool["name"].as_str().unwrap_or_default();
@@ -42,19 +56,26 @@ impl Catalog {
             }
             let tool = without_nulls(tool);
             let mut pin = Pin::of(&tool);
-            server.0.supervisor.credentials().mask_value(&mut pin.definition);
-            if catalog.is_pinned(source, name, &pin, server.0.locked.as_ref()) {
-                let runner = ServerRunner {
-                    in_use: in_use.clone(),
+            credentials.mask_value(&mut pin.definition);
+            if let Some(mismatch) = locked.and_then(|locked| LockMismatch::of(locked, name, &pin)) {
+                catalog.withhold(
+                    source,
+                    name,
+                    Severity::Error,
+                    &mismatch.reason,
+                    &mismatch.difference,
+                );
+            } else {
+                let runner = runner_of(ServerToolInfo {
                     name: name.to_owned(),
                     digest: pin.digest.clone(),
                     has_header_arguments: tool["inputSchema"].to_string().contains(HEADER_KEYWORD),
-                };
-                catalog.offers.push((declaration(source, tool, &digest), Arc::new(runner)));
+                });
+                catalog.offers.push((declaration(source, tool, &digest), runner));
             }
             catalog.pins.insert(name.to_owned(), pin);
         }
-        catalog.warn_of_idle_globs(source, &listed.items);
+        catalog.warn_of_unmatched_globs(source, &listed.items);
         if listed.end == ListEnd::RepeatedCursor {
             catalog.remarks.problems.push(Diagnostic::warning(format!(
                 "the MCP server '{}' repeats a cursor in its list of tools, so some may be missing",
@@ -62,26 +83,6 @@ impl Catalog {
             )));
         }
         catalog
-    }
-
-    fn is_pinned(
-        &mut self,
-        source: &McpSource,
-        name: &str,
-        pin: &Pin,
-        locked: Option<&Pins>,
-    ) -> bool {
-        let (what, before) = match locked.map(|locked| locked.get(name)) {
-            None => return true,
-            Some(Some(before)) if before.digest == pin.digest => return true,
-            Some(Some(before)) => ("has changed since it was locked", before),
-            Some(None) => ("is new", &Pin::of(&json!({}))),
-        };
-        let reason = format!(
-            "it {what} ({LOCK_FILE}). `sidecall check` shows the difference, and `sidecall lock` accepts it, given the same files"
-        );
-        self.withhold(source, name, Severity::Error, &reason, &before.difference(pin));
-        false
     }
 
     fn withhold(
@@ -92,7 +93,8 @@ impl Catalog {
         reason: &str,
         detail: &str,
     ) {
-        let (name, server) = (format!("{}{name}", source.options.prefix), &source.name);
+        let name = format!("{}{name}", source.options.prefix);
+        let server = &source.name;
         let headline =
             format!("the tool '{name}' of the MCP server '{server}' is left out: {reason}");
         let lines: Vec<_> =
@@ -101,8 +103,8 @@ impl Catalog {
         self.remarks.withheld.push(Skipped { name, reason: reason.to_owned() });
     }
 
-    /// A misspelt `exclude` would hide nothing.
-    fn warn_of_idle_globs(&mut self, source: &McpSource, tools: &[Value]) {
+    /// Warns of each glob that matches no tool, because a misspelt `exclude` would hide nothing.
+    fn warn_of_unmatched_globs(&mut self, source: &McpSource, tools: &[Value]) {
         let names = || tools.iter().filter_map(|tool| tool["name"].as_str());
         let options = &source.options;
         let included = options.include.iter().flatten().map(|glob| ("include", glob));
@@ -110,7 +112,8 @@ impl Catalog {
             if names().any(|name| glob.covers(name)) {
                 continue;
             }
-            let (text, server) = (glob.text(), &source.name);
+            let text = glob.text();
+            let server = &source.name;
             let advice = match suggest::best(text, names()) {
                 _ if !options.prefix.is_empty() && text.starts_with(&options.prefix) => {
                     ". Write it without the prefix".to_owned()
@@ -125,24 +128,49 @@ impl Catalog {
     }
 }
 
-/// A tool in which null counts as absent, as Go means it.
+/// Why the lock file keeps a tool from being served.
+struct LockMismatch {
+    reason: String,
+    difference: String,
+}
+
+impl LockMismatch {
+    fn of(locked: &Pins, name: &str, pin: &Pin) -> Option<Self> {
+        let (what, difference) = match locked.get(name) {
+            Some(before) if before.digest == pin.digest => return None,
+            Some(before) => ("has changed since it was locked", before.difference(pin)),
+            None => ("is new", Pin::of(&json!({})).difference(pin)),
+        };
+        let reason = format!(
+            "it {what} ({LOCK_FILE}). `sidecall check` shows the difference, and `sidecall lock` \
+             accepts it, given the same files"
+        );
+        Some(Self { reason, difference })
+    }
+}
+
+/// The tool without its null members. Servers in Go write null for what is absent.
 fn without_nulls(tool: &Value) -> Value {
     let mut members = tool.as_object().cloned().unwrap_or_default();
     members.retain(|_, value| !value.is_null());
     members.entry("inputSchema").or_insert_with(|| json!({"type": "object"}));
     for key in ["inputSchema", "outputSchema"] {
-        members.get_mut(key).map(remove_null_keywords);
+        if let Some(schema) = members.get_mut(key) {
+            remove_null_keywords(schema);
+        }
     }
     members.into()
 }
 
-/// A member of the wrong type is dropped, because for that a client would refuse the whole list,
+/// A member of the wrong type is dropped. A client would otherwise refuse the whole list for it,
 /// with every other server's tools.
 fn declaration(source: &McpSource, tool: Value, digest: &str) -> ToolDeclaration {
     let mut members: Map<_, _> =
         if let Value::Object(members) = tool { members } else { Map::new() };
     let mut text = |key| members.shift_remove(key).and_then(|it| Some(it.as_str()?.to_owned()));
-    let (name, title, description) = (text("name"), text("title"), text("description"));
+    let name = text("name");
+    let title = text("title");
+    let description = text("description");
     let annotations = members.shift_remove("annotations").and_then(|it| it.as_object().cloned());
     let annotations = annotations.map(|mut annotations| {
         annotations.retain(|key, value| match key.as_str() {

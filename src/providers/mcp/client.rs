@@ -1,4 +1,4 @@
-//! The MCP client of `sidecall mcp`, as the servers behind it meet it.
+//! The MCP client of `sidecall mcp`, as the servers behind it see it.
 
 use std::future::ready;
 use std::sync::Arc;
@@ -13,10 +13,10 @@ use crate::visible::visible;
 pub const LIST_ROOTS: &str = "roots/list";
 
 pub trait Client: Send + Sync {
-    /// Those of its capabilities that are passed on.
+    /// Those of the client's capabilities that are passed on to servers.
     fn capabilities(&self) -> Value;
 
-    /// Has it answer a server's request. Dropping the future withdraws the request.
+    /// Has the client answer a server's request. Dropping the future withdraws the request.
     fn ask<'a>(
         &'a self,
         server: &'a str,
@@ -26,44 +26,46 @@ pub trait Client: Send + Sync {
 
     fn notify(&self, server: &str, method: &str, params: Value);
 
-    /// False if it can be asked only in the result of a request of its own.
+    /// False if the client can be asked only in the result of one of its own requests.
     fn takes_requests(&self) -> bool {
         true
     }
 
-    /// The least level of the log messages that it wants, if it has said.
+    /// The lowest level of log messages that the client wants, if it has said.
     fn log_level(&self) -> Option<Value> {
         None
     }
 }
 
-/// A server is told at its start what the client can do, so it starts only once that is known.
+/// A client that may not have connected yet. A server is told at its start what the client can do,
+/// so it waits for this.
 #[derive(Clone)]
 pub struct McpClient(Arc<SetOnce<Arc<dyn Client>>>);
 
 impl McpClient {
-    /// For every front end but `sidecall mcp`.
+    /// No client at all, for every front end but `sidecall mcp`.
     pub fn absent() -> Self {
-        Self::nobody(json!({}))
+        Self::absent_with(json!({}))
     }
 
-    /// One that claims all that can be passed on, so that a server lists every tool that any
-    /// client could get.
+    /// No real client, but one that claims every capability that can be passed on. A server then
+    /// lists every tool that any client could get.
     pub fn imagined() -> Self {
-        Self::nobody(
+        Self::absent_with(
             json!({"roots": {"listChanged": true}, "elicitation": {"form": {}, "url": {}}}),
         )
     }
 
-    fn nobody(capabilities: Value) -> Self {
-        Self(Arc::new(SetOnce::new_with(Some(Arc::new(Nobody { capabilities })))))
+    fn absent_with(capabilities: Value) -> Self {
+        Self(Arc::new(SetOnce::new_with(Some(Arc::new(AbsentClient { capabilities })))))
     }
 
+    /// A client that is yet to [arrive](Self::arrive).
     pub fn awaited() -> Self {
         Self(Arc::default())
     }
 
-    /// Only the first one counts.
+    /// Supplies the client. Later calls are ignored.
     pub fn arrive(&self, client: Arc<dyn Client>) {
         _ = self.0.set(client);
     }
@@ -73,11 +75,11 @@ impl McpClient {
     }
 }
 
-struct Nobody {
+struct AbsentClient {
     capabilities: Value,
 }
 
-impl Client for Nobody {
+impl Client for AbsentClient {
     fn capabilities(&self) -> Value {
         self.capabilities.clone()
     }
@@ -98,21 +100,22 @@ impl Client for Nobody {
 
     fn notify(&self, server: &str, method: &str, params: Value) {
         if method == "notifications/message" {
-            let (level, data) = (params["level"].to_string(), params["data"].to_string());
+            let level = params["level"].to_string();
+            let data = params["data"].to_string();
             tracing::info!(server, level = visible(&level), "{}", visible(&data));
         }
     }
 }
 
-/// Whether a client with these capabilities takes this request of a server's.
-pub fn takes(capabilities: &Value, method: &str, params: &Value) -> bool {
+/// Whether a client with these capabilities can answer this request of a server's.
+pub fn can_answer(capabilities: &Value, method: &str, params: &Value) -> bool {
     let modes = &capabilities["elicitation"];
     match method {
         LIST_ROOTS => capabilities["roots"].is_object(),
         "elicitation/create" if params["mode"] == "url" => modes["url"].is_object(),
-        // Naming no mode means forms.
+        // A client that names no mode of elicitation takes forms.
         "elicitation/create" => {
-            modes["form"].is_object() || modes.is_object() && modes["url"].is_null()
+            modes["form"].is_object() || (modes.is_object() && modes["url"].is_null())
         }
         _ => false,
     }

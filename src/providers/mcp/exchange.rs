@@ -12,8 +12,9 @@ use rmcp::service::{PeerRequestOptions, RequestHandle, ServiceError};
 use serde_json::{Map, Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::connection::{Connection, http_error};
-use super::http::{Failure, HttpError};
+use super::connection::{ServerConnection, http_error};
+use super::feature::Feature;
+use super::http::{HttpError, HttpFailure};
 use super::listener::text_of;
 use crate::protocol::{Json, Ran};
 use crate::rpc::mcp::{RawArguments, typed_result};
@@ -23,10 +24,10 @@ use crate::tools::{ProgressSink, Revision};
 const MOST_ROUNDS: usize = 10;
 const INPUT_REQUIRED: &str = "input_required";
 
-pub struct Exchange<'a> {
+pub struct OutgoingRequest<'a> {
     pub method: &'a str,
     pub params: Value,
-    /// Of a `tools/call`. They join its params as they were written.
+    /// The arguments of a `tools/call`. They are added to the params as they were written.
     pub arguments: Option<&'a Json>,
     pub meta: Map<String, Value>,
     pub progress: Option<&'a ProgressSink>,
@@ -34,21 +35,21 @@ pub struct Exchange<'a> {
 }
 
 /// Why a request has no result.
-pub enum Unanswered {
+pub enum RequestFailure {
     Refused(ErrorData),
     /// The server asks for input that it cannot be given, with the reason.
     NeedsInput(String),
     /// The remote server has forgotten the session, and so has not read the request.
     SessionGone,
-    Http(Failure),
+    Http(HttpFailure),
     /// The connection had closed before the request was sent.
     NotSent,
     Closed,
-    /// It was stopped, with the request if the server has it.
+    /// The request was stopped. This holds its handle, if the server is still working on it.
     Stopped(Option<Box<RequestHandle<RoleClient>>>),
 }
 
-impl From<ServiceError> for Unanswered {
+impl From<ServiceError> for RequestFailure {
     fn from(error: ServiceError) -> Self {
         match error {
             ServiceError::McpError(error) => Self::Refused(error),
@@ -62,12 +63,13 @@ impl From<ServiceError> for Unanswered {
     }
 }
 
-impl Unanswered {
-    /// The server has begun its work by then, whatever it says of a later round.
+impl RequestFailure {
+    /// The failure, for a round after the first. The server has begun its work by then, so no
+    /// failure may claim that the request was not run.
     fn after_first_round(self) -> Self {
         match self {
             Self::SessionGone | Self::NotSent => Self::Closed,
-            Self::Http(failure) => Self::Http(Failure { ran: Ran::Unknown, ..failure }),
+            Self::Http(failure) => Self::Http(HttpFailure { ran: Ran::Unknown, ..failure }),
             other => other,
         }
     }
@@ -75,7 +77,7 @@ impl Unanswered {
     pub fn cause(&self) -> &str {
         match self {
             Self::Refused(error) => &error.message,
-            Self::NeedsInput(cause) | Self::Http(Failure { cause, .. }) => cause,
+            Self::NeedsInput(cause) | Self::Http(HttpFailure { cause, .. }) => cause,
             Self::SessionGone => "it has forgotten the session",
             Self::NotSent | Self::Closed => "the connection to it was lost",
             Self::Stopped(_) => "the request was cancelled",
@@ -83,52 +85,73 @@ impl Unanswered {
     }
 }
 
-impl Connection {
-    /// The text of the result.
-    pub async fn exchange(&self, exchange: &Exchange<'_>) -> Result<String, Unanswered> {
+impl ServerConnection {
+    /// Sends a request, through all of its rounds, and gives the text of its result.
+    pub async fn exchange(&self, exchange: &OutgoingRequest<'_>) -> Result<String, RequestFailure> {
         let mut params = exchange.params.clone();
         for round in 0..MOST_ROUNDS {
             let result = match self.round(exchange, params).await {
-                Err(unanswered) if round > 0 => return Err(unanswered.after_first_round()),
+                Err(failure) if round > 0 => return Err(failure.after_first_round()),
                 result => result?,
             };
-            let Some(asking) = self.asking(&result) else { return Ok(result) };
+            let Some(input_request) = self.input_request(&result) else { return Ok(result) };
             params = exchange.params.clone();
-            if let Some(state) = asking.get("requestState") {
+            if let Some(state) = input_request.get("requestState") {
                 params["requestState"] = state.clone();
             }
-            if let Some(requests) = asking["inputRequests"].as_object().filter(|it| !it.is_empty())
+            if let Some(requests) =
+                input_request["inputRequests"].as_object().filter(|it| !it.is_empty())
             {
                 let answers = exchange.stop.run_until_cancelled(self.answers_to(requests)).await;
-                params["inputResponses"] = answers.ok_or(Unanswered::Stopped(None))??;
+                params["inputResponses"] = answers.ok_or(RequestFailure::Stopped(None))??;
             }
             if params == exchange.params {
-                return Err(Unanswered::NeedsInput("it does not say for what".to_owned()));
+                return Err(RequestFailure::NeedsInput("it does not say for what".to_owned()));
             }
         }
-        Err(Unanswered::NeedsInput(format!("it has asked {MOST_ROUNDS} times")))
+        Err(RequestFailure::NeedsInput(format!("it has asked {MOST_ROUNDS} times")))
     }
 
-    /// For a request of our own, which nobody stops.
-    pub async fn request(&self, method: &str, params: Value) -> Result<String, Unanswered> {
-        let (meta, stop) = (Map::new(), &CancellationToken::new());
-        self.exchange(&Exchange { method, params, arguments: None, meta, progress: None, stop })
-            .await
+    /// As [`Self::exchange`], for a request of our own that cannot be stopped.
+    pub async fn request(&self, method: &str, params: Value) -> Result<String, RequestFailure> {
+        let meta = Map::new();
+        let stop = &CancellationToken::new();
+        self.exchange(&OutgoingRequest {
+            method,
+            params,
+            arguments: None,
+            meta,
+            progress: None,
+            stop,
+        })
+        .await
     }
 
     pub async fn notify(&self, method: &str, params: Value) {
-        let notice = CustomNotification::new(method, Some(params));
-        _ = self.service.send_notification(ClientNotification::CustomNotification(notice)).await;
+        let notification = CustomNotification::new(method, Some(params));
+        _ = self
+            .service
+            .send_notification(ClientNotification::CustomNotification(notification))
+            .await;
     }
 
-    /// The result, if it only asks for more.
-    pub fn asking(&self, result: &str) -> Option<Value> {
+    /// Tells an older server which log level the client wants, if the client has said.
+    pub async fn send_log_level(&self) {
+        if let Some(level) = self.listener.client.log_level()
+            && self.offers(Feature::Logging)
+        {
+            _ = self.request("logging/setLevel", json!({"level": level})).await;
+        }
+    }
+
+    /// The parsed result, if all that it does is to ask for input.
+    pub fn input_request(&self, result: &str) -> Option<Value> {
         memchr::memmem::find(result.as_bytes(), INPUT_REQUIRED.as_bytes())?;
         let result: Value = typed_result(result, &self.limits).ok()?;
         (result["resultType"] == INPUT_REQUIRED).then_some(result)
     }
 
-    async fn answers_to(&self, requests: &Map<String, Value>) -> Result<Value, Unanswered> {
+    async fn answers_to(&self, requests: &Map<String, Value>) -> Result<Value, RequestFailure> {
         let answers = requests.iter().map(|(key, request)| async move {
             let method = request["method"].as_str().unwrap_or_default();
             let params = request.get("params").cloned().unwrap_or_else(|| json!({}));
@@ -136,36 +159,41 @@ impl Connection {
         });
         match try_join_all(answers).await {
             Ok(answers) => Ok(answers.into_iter().collect()),
-            Err(error) => Err(Unanswered::NeedsInput(error.message.into_owned())),
+            Err(error) => Err(RequestFailure::NeedsInput(error.message.into_owned())),
         }
     }
 
-    async fn round(&self, exchange: &Exchange<'_>, params: Value) -> Result<String, Unanswered> {
-        let mut request = self.send(exchange, params).await.map_err(|_| Unanswered::NotSent)?;
-        let _listening = exchange.progress.map(|sink| Listening::new(self, &request, sink));
+    async fn round(
+        &self,
+        exchange: &OutgoingRequest<'_>,
+        params: Value,
+    ) -> Result<String, RequestFailure> {
+        let mut request = self.send(exchange, params).await.map_err(|_| RequestFailure::NotSent)?;
+        let _progress_route =
+            exchange.progress.map(|sink| ProgressRoute::new(self, &request, sink));
         let answer = tokio::select! {
             biased;
             answer = self.answer_to(&mut request) => Some(answer),
             () = exchange.stop.cancelled() => None,
         };
-        answer.unwrap_or_else(|| Err(Unanswered::Stopped(Some(Box::new(request)))))
+        answer.unwrap_or_else(|| Err(RequestFailure::Stopped(Some(Box::new(request)))))
     }
 
     pub async fn answer_to(
         &self,
         request: &mut RequestHandle<RoleClient>,
-    ) -> Result<String, Unanswered> {
+    ) -> Result<String, RequestFailure> {
         let answer: Result<ServerResult, ServiceError> = tokio::select! {
             biased;
-            answer = &mut request.rx => answer.map_err(|_| Unanswered::Closed)?,
-            () = self.outlived() => return Err(Unanswered::Closed),
+            answer = &mut request.rx => answer.map_err(|_| RequestFailure::Closed)?,
+            () = self.closed() => return Err(RequestFailure::Closed),
         };
         Ok(text_of(answer?))
     }
 
     async fn send(
         &self,
-        exchange: &Exchange<'_>,
+        exchange: &OutgoingRequest<'_>,
         params: Value,
     ) -> Result<RequestHandle<RoleClient>, ServiceError> {
         let mut request = CustomRequest::new(exchange.method, Some(params));
@@ -178,7 +206,8 @@ impl Connection {
             meta.insert(key.clone(), value.clone());
         }
         if self.revision() == Revision::Modern {
-            // An older server sends all of its log unless it is told otherwise.
+            // An older server sends its whole log unless it is told otherwise, so a newer one is
+            // asked for the same.
             let level = self.listener.client.log_level().unwrap_or_else(|| "debug".into());
             meta.insert("io.modelcontextprotocol/logLevel".to_owned(), level);
         }
@@ -186,15 +215,15 @@ impl Connection {
     }
 }
 
-/// While it lives, a request's progress goes to its sink.
-struct Listening<'a> {
-    connection: &'a Connection,
+/// Routes a request's progress to its sink, until it is dropped.
+struct ProgressRoute<'a> {
+    connection: &'a ServerConnection,
     token: rmcp::model::ProgressToken,
 }
 
-impl<'a> Listening<'a> {
+impl<'a> ProgressRoute<'a> {
     fn new(
-        connection: &'a Connection,
+        connection: &'a ServerConnection,
         request: &RequestHandle<RoleClient>,
         sink: &ProgressSink,
     ) -> Self {
@@ -204,7 +233,7 @@ impl<'a> Listening<'a> {
     }
 }
 
-impl Drop for Listening<'_> {
+impl Drop for ProgressRoute<'_> {
     fn drop(&mut self) {
         self.connection.listener.progress.lock().remove(&self.token);
     }

@@ -1,5 +1,6 @@
-//! The requests of rmcp's Streamable HTTP client. rmcp keeps the session and the streams. Its own
-//! requests would read answers into its types, so these give them to the [`Listener`] first.
+//! The HTTP requests of rmcp's Streamable HTTP client. rmcp keeps the session and the streams. Its
+//! own requests would parse answers into its types and lose fields, so these requests give answers
+//! to the [`ServerListener`] first.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -24,7 +25,7 @@ use serde_json::{Value, json};
 use sse_stream::{Sse, SseStream};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::listener::Listener;
+use super::listener::ServerListener;
 use crate::config::{Limits, Remote};
 use crate::protocol::Ran;
 use crate::rpc::{self, mcp};
@@ -34,7 +35,8 @@ use crate::{https, sys};
 const SESSION_HEADER: &str = "mcp-session-id";
 const MOST_REDIRECTS: usize = 10;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// Servers close an idle connection after as little as 5 s, and a call sent just then would be lost.
+/// Servers close an idle connection after as little as 5 s, and a call sent just then would be
+/// lost.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(2);
 /// A stream that breaks is resumed this often, with a pause that doubles.
 const MOST_RESUMPTIONS: usize = 5;
@@ -46,32 +48,32 @@ const CREDENTIALS_ADVICE: &str = "Give it a token that it takes: in its [[mcp]] 
 const REFUSED_ADVICE: &str = "It has refused what its `headers` say. Check that the token is current, \
     and that the value of Authorization, also one that from_env gives, begins with \"Bearer \"";
 
-type Headers = HashMap<HeaderName, HeaderValue>;
+type HeaderPairs = HashMap<HeaderName, HeaderValue>;
 type Events = BoxStream<'static, Result<Sse, SseError>>;
-pub type HttpError = StreamableHttpError<Failure>;
+pub type HttpError = StreamableHttpError<HttpFailure>;
 
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("{cause}")]
-pub struct Failure {
+pub struct HttpFailure {
     pub cause: String,
     /// Whether the server may have acted on the request.
     pub ran: Ran,
     pub status: Option<StatusCode>,
 }
 
-/// What is heard of a remote server's connection.
+/// The state of the connection to a remote server.
 #[derive(Clone, Default)]
-pub struct Signals {
-    /// It has failed, so new requests need another.
+pub struct HttpSignals {
+    /// Cancelled when the connection has failed, so that new requests need another.
     pub lost: CancellationToken,
-    /// rmcp is done with it, and has ended its session.
+    /// Cancelled when rmcp is done with the connection, and has ended its session.
     pub closed: CancellationToken,
 }
 
 #[derive(Clone)]
-pub struct Http {
+pub struct HttpClient {
     client: reqwest::Client,
-    listener: Arc<Listener>,
+    listener: Arc<ServerListener>,
     limits: Limits,
     has_headers: bool,
     lost: CancellationToken,
@@ -80,13 +82,13 @@ pub struct Http {
     _closed: Arc<DropGuard>,
 }
 
-/// The error is a cause.
+/// rmcp's transport for a remote server. The error is the cause, as text.
 pub async fn transport(
     remote: &Remote,
-    listener: &Arc<Listener>,
+    listener: &Arc<ServerListener>,
     limits: Limits,
-    signals: &Signals,
-) -> Result<StreamableHttpClientTransport<Http>, String> {
+    signals: &HttpSignals,
+) -> Result<StreamableHttpClientTransport<HttpClient>, String> {
     let client = https::client()
         .await
         .default_headers(remote.headers.clone())
@@ -94,7 +96,7 @@ pub async fn transport(
         .referer(false)
         .connect_timeout(CONNECT_TIMEOUT)
         .pool_idle_timeout(IDLE_TIMEOUT);
-    let http = Http {
+    let http = HttpClient {
         client: client.build().map_err(https::cause)?,
         listener: Arc::clone(listener),
         limits,
@@ -108,12 +110,14 @@ pub async fn transport(
         // A new session may have other tools, so it takes a new connection, which lists them.
         .reinit_on_expired_session(false);
     let mut pauses = ExponentialBackoff::default();
-    (pauses.max_times, pauses.base_duration) = (Some(MOST_RESUMPTIONS), FIRST_PAUSE);
+    pauses.max_times = Some(MOST_RESUMPTIONS);
+    pauses.base_duration = FIRST_PAUSE;
     config.retry_config = Arc::new(pauses);
     Ok(StreamableHttpClientTransport::with_client(http, config))
 }
 
-/// Headers and arguments go to no other origin. Only 307 and 308 keep a request's body.
+/// Follows a redirect only within one origin, so that headers and arguments go nowhere else, and
+/// only for 307 and 308, which keep a request's body.
 fn follow_within_origin(attempt: redirect::Attempt) -> redirect::Action {
     let keeps_body =
         matches!(attempt.status(), StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT);
@@ -125,24 +129,27 @@ fn follow_within_origin(attempt: redirect::Attempt) -> redirect::Action {
     }
 }
 
-impl Http {
-    fn broken(&self, error: reqwest::Error) -> HttpError {
+impl HttpClient {
+    fn connection_failure(&self, error: reqwest::Error) -> HttpError {
         self.lost.cancel();
-        let (ran, what) = match error.is_connect() {
-            true => (Ran::No, "it cannot be reached"),
-            false => (Ran::Unknown, "the connection to it was lost"),
+        let (ran, what) = if error.is_connect() {
+            (Ran::No, "it cannot be reached")
+        } else {
+            (Ran::Unknown, "the connection to it was lost")
         };
         let mut cause = format!("{what}: {}", https::cause(error));
         if cause.contains("UnknownIssuer") {
             cause += ". To trust another certificate authority, set SSL_CERT_FILE";
         }
-        HttpError::Client(Failure { cause, ran, status: None })
+        HttpError::Client(HttpFailure { cause, ran, status: None })
     }
 
-    /// `None` if it is past `limits.frame_bytes`.
+    /// A response's body, or `None` if that is larger than `limits.frame_bytes`.
     async fn body(&self, response: &mut Response) -> Result<Option<Bytes>, HttpError> {
         let mut body = BytesMut::new();
-        while let Some(chunk) = response.chunk().await.map_err(|error| self.broken(error))? {
+        while let Some(chunk) =
+            response.chunk().await.map_err(|error| self.connection_failure(error))?
+        {
             if body.len() + chunk.len() > self.limits.frame_bytes {
                 return Ok(None);
             }
@@ -152,7 +159,8 @@ impl Http {
     }
 
     async fn decode(&self, body: Bytes) -> Option<ServerJsonRpcMessage> {
-        let (listener, limits) = (Arc::clone(&self.listener), self.limits);
+        let listener = Arc::clone(&self.listener);
+        let limits = self.limits;
         sys::compute(body.len(), move || mcp::decode_body(body, &limits, &*listener)).await
     }
 
@@ -160,7 +168,7 @@ impl Http {
         JsonRpcMessage::error(mcp::unreadable(rpc::too_large(&self.limits)), Some(id))
     }
 
-    /// The same events, with their messages in the form in which rmcp is to have them.
+    /// The same events, with each message as the listener has decoded it for rmcp.
     fn decoded(&self, events: Events) -> Events {
         let http = self.clone();
         let decode = move |mut event: Sse| {
@@ -175,9 +183,12 @@ impl Http {
         events.and_then(decode).boxed()
     }
 
-    /// The events that answer a request. One that is too large ends them with an error.
+    /// The events that answer a request. An event that is too large ends the stream with an error
+    /// answer.
     fn answer_events(&self, response: Response, id: RequestId) -> Events {
-        let (unparsed, most) = (Arc::new(AtomicUsize::new(0)), self.limits.frame_bytes);
+        let most = self.limits.frame_bytes;
+        // The bytes that have arrived since the last whole event.
+        let unparsed = Arc::new(AtomicUsize::new(0));
         let counted = Arc::clone(&unparsed);
         let chunks = response.bytes_stream().take_while(move |chunk| {
             let bytes = chunk.as_ref().map_or(0, Bytes::len);
@@ -186,8 +197,8 @@ impl Http {
         let parsed = Arc::clone(&unparsed);
         let events = SseStream::from_bytes_stream(chunks)
             .inspect(move |_| parsed.store(0, Ordering::Relaxed));
-        let refusal = Sse::default().data(json!(self.too_large(id)).to_string());
-        let last = stream::iter([Ok(refusal)])
+        let too_large = Sse::default().data(json!(self.too_large(id)).to_string());
+        let last = stream::iter([Ok(too_large)])
             .filter(move |_| std::future::ready(unparsed.load(Ordering::Relaxed) > most));
         self.decoded(events.boxed()).chain(last).boxed()
     }
@@ -196,7 +207,7 @@ impl Http {
         &self,
         url: &str,
         session: Option<&str>,
-        headers: Headers,
+        headers: HeaderPairs,
         body: Vec<u8>,
     ) -> RequestBuilder {
         let request = (self.client.post(url).headers(headers.into_iter().collect()).body(body))
@@ -208,15 +219,15 @@ impl Http {
         }
     }
 
-    /// Whether a request with this status was refused unread, for its session. The specification
-    /// says 404 for that, and many servers say 400. A tool's own failure may have either status too,
-    /// so a ping has to be refused alike.
+    /// Whether this status means that the server has forgotten the session, and has not read the
+    /// request. The specification says 404 for that, and many servers say 400. A tool's own failure
+    /// may have either status too, so a ping must be refused in the same way.
     async fn is_session_gone(
         &self,
         status: StatusCode,
         url: &str,
         session: &str,
-        headers: Headers,
+        headers: HeaderPairs,
     ) -> bool {
         if status != StatusCode::NOT_FOUND && status != StatusCode::BAD_REQUEST {
             return false;
@@ -227,8 +238,8 @@ impl Http {
         ping.timeout(CONNECT_TIMEOUT).send().await.is_ok_and(|answer| answer.status() == status)
     }
 
-    /// What any other answer without a successful status means.
-    async fn refusal(
+    /// The JSON-RPC error or the failure that an unsuccessful status stands for.
+    async fn unsuccessful_answer(
         &self,
         mut response: Response,
         id: Option<RequestId>,
@@ -248,14 +259,16 @@ impl Http {
                  goes elsewhere. If you trust that address, make it the `url`",
                 to.as_deref().unwrap_or("nowhere")
             )
-        } else if let Some(error) = json_rpc_error(&text).filter(|_| id.is_some()) {
+        } else if id.is_some()
+            && let Some(error) = json_rpc_error(&text)
+        {
             return Ok(Posted::Json(JsonRpcMessage::error(error, id), None));
         } else {
             let first_line = text.lines().next().filter(|line| !line.starts_with('<'));
             first_line.map_or_else(String::new, |line| visible(&format!(": {line:.QUOTED_CHARS$}")))
         };
         let may_have_run = status.is_server_error() || status == StatusCode::SEE_OTHER;
-        Err(HttpError::Client(Failure {
+        Err(HttpError::Client(HttpFailure {
             cause: format!("it answered {status}{detail}"),
             ran: if may_have_run { Ran::Unknown } else { Ran::No },
             status: Some(status),
@@ -270,23 +283,18 @@ fn json_rpc_error(body: &str) -> Option<ErrorData> {
 }
 
 fn is_answer_to(id: &RequestId, message: &ServerJsonRpcMessage) -> bool {
-    let answered = match message {
-        JsonRpcMessage::Response(response) => Some(&response.id),
-        JsonRpcMessage::Error(error) => error.id.as_ref(),
-        _ => None,
-    };
     // Some servers give a number back as a string.
-    answered.is_some_and(|answered| answered.to_string() == id.to_string())
+    mcp::answered_id(message).is_some_and(|answered| answered.to_string() == id.to_string())
 }
 
 fn not_mcp(response: &Response) -> HttpError {
     let cause =
         "its answer is not the MCP message that was due. Check the path of its `url`".to_owned();
-    HttpError::Client(Failure { cause, ran: Ran::Unknown, status: Some(response.status()) })
+    HttpError::Client(HttpFailure { cause, ran: Ran::Unknown, status: Some(response.status()) })
 }
 
-impl StreamableHttpClient for Http {
-    type Error = Failure;
+impl StreamableHttpClient for HttpClient {
+    type Error = HttpFailure;
 
     async fn post_message(
         &self,
@@ -294,17 +302,17 @@ impl StreamableHttpClient for Http {
         message: ClientJsonRpcMessage,
         session: Option<Arc<str>>,
         _: Option<String>,
-        headers: Headers,
+        headers: HeaderPairs,
     ) -> Result<Posted, HttpError> {
         let id = match &message {
             JsonRpcMessage::Request(request) => Some(request.id.clone()),
             _ => None,
         };
         let members = mcp::raw_arguments::<RoleClient>(&message);
-        let size = members.values().map(|member| member.text().len()).sum();
-        let body = sys::compute(size, move || mcp::written(&message, members)).await?;
+        let size = mcp::size_of_members(&members);
+        let body = sys::compute(size, move || mcp::encode(&message, members)).await?;
         let request = self.post(&url, session.as_deref(), headers.clone(), body);
-        let mut response = request.send().await.map_err(|error| self.broken(error))?;
+        let mut response = request.send().await.map_err(|error| self.connection_failure(error))?;
         if let Some(session) = &session
             && self.is_session_gone(response.status(), &url, session, headers).await
         {
@@ -315,11 +323,12 @@ impl StreamableHttpClient for Http {
             self.lost.cancel();
         }
         if !response.status().is_success() {
-            return self.refusal(response, id).await;
+            return self.unsuccessful_answer(response, id).await;
         }
         let Some(id) = id else { return Ok(Posted::Accepted) };
         let header = |name| Some(response.headers().get(name)?.to_str().ok()?.to_owned());
-        let (session, kind) = (header(SESSION_HEADER), header(CONTENT_TYPE.as_str()));
+        let session = header(SESSION_HEADER);
+        let kind = header(CONTENT_TYPE.as_str());
         if kind.is_some_and(|kind| kind.to_ascii_lowercase().starts_with("text/event-stream")) {
             return Ok(Posted::Sse(self.answer_events(response, id), session));
         }
@@ -339,7 +348,7 @@ impl StreamableHttpClient for Http {
         session: Option<Arc<str>>,
         last_event: Option<String>,
         _: Option<String>,
-        headers: Headers,
+        headers: HeaderPairs,
     ) -> Result<Events, HttpError> {
         let most = self.limits.frame_bytes;
         let opening = (self.client)
@@ -362,7 +371,7 @@ impl StreamableHttpClient for Http {
         url: Arc<str>,
         session: Arc<str>,
         _: Option<String>,
-        headers: Headers,
+        headers: HeaderPairs,
     ) -> Result<(), HttpError> {
         let deleted = self.client.delete_session(url, session, None, headers).await;
         deleted.map_err(|_| HttpError::ServerDoesNotSupportDeleteSession)

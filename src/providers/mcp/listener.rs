@@ -1,8 +1,8 @@
-//! What a server sends of its own accord, and its answers on their way into rmcp.
+//! Handling a server's own requests and notifications, and decoding its answers for rmcp.
 //!
-//! All that is passed on goes around rmcp's types, or through them as one string of JSON. They would
-//! drop the fields that they do not know, lose a whole list to one odd tool, and make a tree of any
-//! size.
+//! Whatever is passed on goes around rmcp's types, or through them as one string of JSON. Those
+//! types would drop the fields that they do not know, refuse a whole list for one odd tool, and
+//! build a tree of any size.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -11,9 +11,9 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use rmcp::RoleClient;
 use rmcp::model::{
-    ClientResult, CustomRequest, CustomResult, ErrorData, Implementation, InitializeRequestParams,
-    ListToolsResult, MetaObject, ProgressToken, ProtocolVersion, ServerNotification, ServerRequest,
-    ServerResult, Tool,
+    ClientResult, CustomRequest, CustomResult, ErrorData, InitializeRequestParams, ListToolsResult,
+    MetaObject, ProgressToken, ProtocolVersion, ServerNotification, ServerRequest, ServerResult,
+    Tool,
 };
 use rmcp::service::{NotificationContext, RequestContext, Service};
 use serde_json::{Value, json};
@@ -21,38 +21,39 @@ use tokio::sync::{Notify, Semaphore, watch};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::client::{Client, LIST_ROOTS, cannot_answer, takes};
+use super::client::{Client, LIST_ROOTS, can_answer, cannot_answer};
 use crate::config::{Endpoint, Limits, McpSource};
 use crate::json::{Document, without_lone_surrogates};
 use crate::protocol::{Error, Json};
-use crate::rpc::mcp::{Decoder, invalid_result, typed, typed_result};
+use crate::rpc::mcp::{self, Decoder, invalid_result, typed, typed_result};
 use crate::tools::{ProgressSink, Secrets};
 
 /// The method under which a server's request passes through rmcp, and the key of a result's text.
 const CARRIED: &str = "sidecall/carried";
 /// How many of a server's requests may wait for the client at once.
-const MOST_ASKED: usize = 64;
-/// A server that holds back its tools this long is taken to wait for its roots.
+const MOST_OPEN_REQUESTS: usize = 64;
+/// A server that has not listed its tools after this long is assumed to be waiting for the client's
+/// roots.
 const ROOTS_BEFORE_TOOLS: Duration = Duration::from_secs(1);
 /// A schema with this keyword has arguments that are repeated in HTTP headers.
 pub const HEADER_KEYWORD: &str = "x-mcp-header";
 
-pub struct Listener {
-    source: Arc<McpSource>,
+pub struct ServerListener {
+    pub source: Arc<McpSource>,
     pub client: Arc<dyn Client>,
     pub tools_changed: Notify,
-    /// An entry lives as long as its request.
+    /// Where the progress of each request goes. An entry lives as long as its request.
     pub progress: Mutex<HashMap<ProgressToken, ProgressSink>>,
     /// What is masked in log messages.
     pub secrets: Mutex<Secrets>,
-    /// In 2026-07-28: the resources whose changes the server has last been asked to tell.
-    pub listened_for: watch::Sender<Option<BTreeSet<String>>>,
+    /// In 2026-07-28: the resources whose changes the server was last asked to announce.
+    pub listened_uris: watch::Sender<Option<BTreeSet<String>>>,
     /// Cancelled when the server has first listed its tools.
-    pub has_listed: CancellationToken,
-    asked: Semaphore,
+    pub tools_listed: CancellationToken,
+    open_requests: Semaphore,
 }
 
-impl Listener {
+impl ServerListener {
     pub fn new(source: &Arc<McpSource>, client: &Arc<dyn Client>, secrets: &Secrets) -> Arc<Self> {
         Arc::new(Self {
             source: Arc::clone(source),
@@ -60,38 +61,44 @@ impl Listener {
             tools_changed: Notify::new(),
             progress: Mutex::default(),
             secrets: Mutex::new(secrets.clone()),
-            listened_for: watch::Sender::default(),
-            has_listed: CancellationToken::new(),
-            asked: Semaphore::new(MOST_ASKED),
+            listened_uris: watch::Sender::default(),
+            tools_listed: CancellationToken::new(),
+            open_requests: Semaphore::new(MOST_OPEN_REQUESTS),
         })
     }
 
     /// Has the client answer one of the server's requests.
     pub async fn ask(&self, method: &str, params: Value) -> Result<Value, ErrorData> {
-        if !takes(&self.client.capabilities(), method, &params) {
+        if !can_answer(&self.client.capabilities(), method, &params) {
             return Err(cannot_answer(method));
         }
-        let Ok(_place) = self.asked.try_acquire() else {
-            let message = format!("{MOST_ASKED} requests wait for the client already");
+        let Ok(_permit) = self.open_requests.try_acquire() else {
+            let message = format!("{MOST_OPEN_REQUESTS} requests wait for the client already");
             return Err(ErrorData::internal_error(message, None));
         };
         let asking = self.client.ask(&self.source.name, method, params);
         if method != LIST_ROOTS || self.client.takes_requests() {
             return asking.await;
         }
-        // Such a client is asked only with a call, which cannot come while the tools are unknown.
+        // A client that takes no requests can be asked only during a call, and no call can come
+        // before the tools are listed. So a server that waits for roots before it lists them is
+        // given none.
         tokio::select! {
             answer = asking => answer,
-            Err(_) = timeout(ROOTS_BEFORE_TOOLS, self.has_listed.cancelled()) => Ok(json!({"roots": []})),
+            Err(_) = timeout(ROOTS_BEFORE_TOOLS, self.tools_listed.cancelled()) => {
+                Ok(json!({"roots": []}))
+            }
         }
     }
 
-    fn report_progress(&self, mut report: Value) -> Option<()> {
-        let token = report.as_object_mut()?.shift_remove("progressToken")?;
-        let token: ProgressToken = serde_json::from_str(&token.to_string()).ok()?;
-        let sink = self.progress.lock().get(&token).cloned()?;
-        sink(Json::of(&report));
-        Some(())
+    fn report_progress(&self, mut report: Value) {
+        let token = report.as_object_mut().and_then(|report| report.shift_remove("progressToken"));
+        let Some(token) = token else { return };
+        let Ok(token) = serde_json::from_str::<ProgressToken>(&token.to_string()) else { return };
+        let sink = self.progress.lock().get(&token).cloned();
+        if let Some(sink) = sink {
+            sink(Json::of(&report));
+        }
     }
 
     fn pass_on(&self, method: &str, mut params: Value) {
@@ -106,16 +113,18 @@ impl Listener {
             return;
         }
         for key in ["data", "logger"] {
-            params.get_mut(key).map(|text| self.secrets.lock().mask_value(text));
+            if let Some(value) = params.get_mut(key) {
+                self.secrets.lock().mask_value(value);
+            }
         }
         if let Some(Value::Object(meta)) = params.get_mut("_meta") {
-            meta.retain(|key, _| !super::is_of_one_connection(key));
+            meta.retain(|key, _| !mcp::is_connection_key(key));
         }
         self.client.notify(&self.source.name, method, params);
     }
 }
 
-impl Decoder<RoleClient> for Listener {
+impl Decoder<RoleClient> for ServerListener {
     fn request(&self, method: &str, params: &str, limits: &Limits) -> Result<ServerRequest, Error> {
         if method == "ping" {
             return typed(method, params, limits);
@@ -125,7 +134,8 @@ impl Decoder<RoleClient> for Listener {
         Ok(ServerRequest::CustomRequest(CustomRequest::new(CARRIED, Some(carried))))
     }
 
-    /// These are acted on here, so that none can be overtaken by the result that follows it.
+    /// Notifications are handled here and not by rmcp, so that none can be overtaken by the result
+    /// that follows it.
     fn notification(
         &self,
         method: &str,
@@ -138,9 +148,7 @@ impl Decoder<RoleClient> for Listener {
                 return typed(method, &params, limits).ok();
             }
             "notifications/tools/list_changed" => self.tools_changed.notify_one(),
-            "notifications/progress" => {
-                self.report_progress(typed_result(&params, limits).ok()?)?
-            }
+            "notifications/progress" => self.report_progress(typed_result(&params, limits).ok()?),
             _ => self.pass_on(method, typed_result(&params, limits).ok()?),
         }
         None
@@ -149,11 +157,13 @@ impl Decoder<RoleClient> for Listener {
     fn result(&self, text: &str, limits: &Limits) -> Result<ServerResult, Error> {
         let text = without_lone_surrogates(text);
         let document = Document::parse_strictly(&text).map_err(invalid_result)?;
-        let (result, is_remote) =
-            (document.root(), matches!(self.source.endpoint, Endpoint::Remote(_)));
+        let result = document.root();
+        let is_remote = matches!(self.source.endpoint, Endpoint::Remote(_));
         let has_version =
             result.get("protocolVersion").or(result.get("supportedVersions")).is_some();
-        if has_version && result.get("capabilities").is_some() {
+        // rmcp has to read the handshake's result itself.
+        let is_handshake = has_version && result.get("capabilities").is_some();
+        if is_handshake {
             typed_result(&text, limits)
         } else if is_remote && result.get("tools").is_some() && text.contains(HEADER_KEYWORD) {
             with_schemas_for_rmcp(&text, limits)
@@ -175,7 +185,7 @@ fn with_schemas_for_rmcp(text: &str, limits: &Limits) -> Result<ServerResult, Er
     Ok(ServerResult::ListToolsResult(list))
 }
 
-/// The JSON that [`Listener::result`] was given.
+/// The JSON that [`ServerListener::result`] was given.
 pub fn text_of(result: ServerResult) -> String {
     let carried = match result {
         ServerResult::CustomResult(CustomResult(text)) => Some(text),
@@ -189,9 +199,9 @@ pub fn text_of(result: ServerResult) -> String {
 }
 
 /// The listener, as rmcp calls it.
-pub struct Handler(pub Arc<Listener>);
+pub struct ListenerService(pub Arc<ServerListener>);
 
-impl Service<RoleClient> for Handler {
+impl Service<RoleClient> for ListenerService {
     async fn handle_request(
         &self,
         request: ServerRequest,
@@ -206,13 +216,12 @@ impl Service<RoleClient> for Handler {
         let params = serde_json::from_str(params).unwrap_or_default();
         // Some servers ask a client that has not offered roots, and give up at an error.
         let answer = if method == LIST_ROOTS
-            && !takes(&self.0.client.capabilities(), method, &params)
+            && !can_answer(&self.0.client.capabilities(), method, &params)
         {
             json!({"roots": []})
         } else {
             let answer = context.ct.run_until_cancelled(self.0.ask(method, params)).await;
-            answer
-                .ok_or_else(|| ErrorData::internal_error("The request was cancelled.", None))??
+            answer.ok_or_else(mcp::cancelled)??
         };
         Ok(ClientResult::CustomResult(CustomResult(answer)))
     }
@@ -226,9 +235,8 @@ impl Service<RoleClient> for Handler {
     }
 
     fn get_info(&self) -> InitializeRequestParams {
-        let us = Implementation::new("sidecall", env!("CARGO_PKG_VERSION"));
         let capabilities = serde_json::from_value(self.0.client.capabilities()).unwrap_or_default();
-        InitializeRequestParams::new(capabilities, us)
+        InitializeRequestParams::new(capabilities, mcp::implementation())
             .with_protocol_version(ProtocolVersion::V_2025_11_25)
     }
 }

@@ -5,11 +5,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::SetOnce;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::sandboxed::Sandboxed;
+use super::sandboxed::ProcessSandbox;
 use super::stderr::Stderr;
 use crate::protocol::{Error, ErrorKind, Ran};
 use crate::sandbox;
@@ -18,27 +19,38 @@ use crate::sys::signal_name;
 use crate::tools::{Ending, Job};
 
 /// How long a process may take to end by itself once its input is closed, as in MCP's own SDKs.
-const LEAVING_TIME: Duration = Duration::from_secs(2);
-/// The same when the sidecar must be gone within two seconds, of which the grace takes one.
-const HURRIED_LEAVING_TIME: Duration = Duration::from_millis(800);
+const EXIT_WAIT: Duration = Duration::from_secs(2);
+/// Takes the place of [`EXIT_WAIT`] when the sidecar must be gone within two seconds, of which the
+/// grace period takes one.
+const HURRIED_EXIT_WAIT: Duration = Duration::from_millis(800);
+
+/// How long to go on reading a pipe after its process has ended. A process that has left the group
+/// may hold the pipe open for ever.
+pub(super) const DRAIN_WAIT: Duration = Duration::from_millis(200);
+
+/// A child that has just started, with its stdin and stdout.
+pub type Spawned = (Process, ChildStdin, ChildStdout);
 
 /// A running child. Dropping it stops the child.
 pub struct Process {
-    pub(super) stop: Arc<Stop>,
-    pub(super) exit: Arc<SetOnce<Exit>>,
-    pub(super) sandboxed: Option<Sandboxed>,
+    pub(super) stop: Arc<StopRequest>,
+    pub(super) exit: Arc<SetOnce<ProcessExit>>,
+    pub(super) sandboxed: Option<ProcessSandbox>,
     pub stderr: Arc<Stderr>,
 }
 
-pub struct Stop {
+/// Whether and how a process is to be stopped. Its handle shares this with the task that supervises
+/// it.
+pub struct StopRequest {
     pub asked: CancellationToken,
-    /// It is stopped in the middle of a call.
+    /// The process is stopped in the middle of a call.
     is_interruption: AtomicBool,
+    /// Cancelled when the whole sidecar must end quickly.
     hurried: CancellationToken,
     close_input: OnceLock<Box<dyn Fn() + Send + Sync>>,
 }
 
-impl Stop {
+impl StopRequest {
     pub fn new(asked: CancellationToken, hurried: CancellationToken) -> Self {
         Self { asked, hurried, is_interruption: false.into(), close_input: OnceLock::new() }
     }
@@ -46,18 +58,20 @@ impl Stop {
     /// Resolves when the process is to be signalled.
     async fn signal_is_due(&self) {
         self.asked.cancelled().await;
-        if let Some(close_input) = self.close_input.get().filter(|_| !self.reaches_strays()) {
+        if !self.includes_escaped()
+            && let Some(close_input) = self.close_input.get()
+        {
             close_input();
             let cut_short = async {
                 self.hurried.cancelled().await;
-                sleep(HURRIED_LEAVING_TIME).await;
+                sleep(HURRIED_EXIT_WAIT).await;
             };
-            _ = timeout(LEAVING_TIME, cut_short).await;
+            _ = timeout(EXIT_WAIT, cut_short).await;
         }
     }
 
-    /// Whether the process has `ended` before it had to be signalled.
-    pub async fn is_spared(&self, ended: impl Future) -> bool {
+    /// Waits until the process has `ended`, which gives true, or until it is to be signalled.
+    pub async fn ends_unsignalled(&self, ended: impl Future) -> bool {
         tokio::select! {
             biased;
             () = self.signal_is_due() => false,
@@ -65,14 +79,16 @@ impl Stop {
         }
     }
 
-    /// A call that ends by itself may leave a server running on purpose. One that is cut short may not.
-    pub fn reaches_strays(&self) -> bool {
+    /// Whether the stop also ends the descendants that have left the group. A call that ends by
+    /// itself may leave a server running on purpose, but one that is cut short may not.
+    pub fn includes_escaped(&self) -> bool {
         self.is_interruption.load(Ordering::Relaxed)
     }
 }
 
 impl Process {
-    /// SIGTERM to the group, the grace period, then SIGKILL. See also [`Self::stop_by_closing`].
+    /// Sends SIGTERM to the group, and SIGKILL after the grace period, without waiting for either.
+    /// See also [`Self::stop_by_closing`].
     pub fn begin_stop(&self) {
         self.stop.asked.cancel();
     }
@@ -86,54 +102,69 @@ impl Process {
         self.stop.asked.is_cancelled()
     }
 
-    pub async fn stop(&self) -> &Exit {
+    pub async fn stop(&self) -> &ProcessExit {
         self.begin_stop();
         self.exited().await
     }
 
     /// As [`Self::stop`], and it also ends the descendants that have left the group.
-    pub async fn interrupt(&self) -> &Exit {
+    pub async fn interrupt(&self) -> &ProcessExit {
         self.stop.is_interruption.store(true, Ordering::Relaxed);
         self.stop().await
     }
 
-    /// Awaits a call that this process serves, and adds what its sandbox knows.
-    pub async fn attend(&self, job: Job<'_>, call: impl Future<Output = Ending>) -> Ending {
+    /// Awaits a call that this process serves, and adds to its ending what the sandbox has refused.
+    pub async fn watch_call(&self, job: Job<'_>, call: impl Future<Output = Ending>) -> Ending {
         match &self.sandboxed {
-            Some(sandboxed) => sandboxed.attend(job, call).await,
+            Some(sandboxed) => sandboxed.watch_call(job, call).await,
             None => call.await,
         }
     }
 
-    /// Whether it lives, in a sandbox that grants what a new one would.
+    /// Whether the process is alive, in a sandbox that grants what a new one would.
     pub fn has_current_grants(&self) -> bool {
-        let is_current = |sandboxed: &Sandboxed| sandboxed.granted.is_current();
+        let is_current = |sandboxed: &ProcessSandbox| sandboxed.granted.is_current();
         !self.exit.initialized() && self.sandboxed.as_ref().is_some_and(is_current)
     }
 
-    /// Whether it started before `moment`, and a file that its sandbox names has been replaced.
+    /// Whether the process started before `moment`, and a file that its sandbox names has been
+    /// replaced.
     pub fn has_lost_a_grant(&self, moment: Instant) -> bool {
         let granted = self.sandboxed.as_ref().map(|sandboxed| &sandboxed.granted);
-        granted.is_some_and(|it| it.noted_at < moment && it.replaced().next().is_some())
+        granted.is_some_and(|it| it.recorded_at < moment && it.replaced().next().is_some())
     }
 
-    /// A sentence about what its sandbox refused, if `failure` tells of that.
+    /// A sentence about what the sandbox refused, if the text of `failure` shows a refusal.
     pub fn explain(&self, failure: &str) -> Option<String> {
         self.sandboxed.as_ref()?.explain(failure)
     }
 
-    /// Why the process could not start, with a line about what its sandbox refused.
-    pub fn explained(&self, failure: String) -> String {
+    /// The text of a failure to start, followed by a line about what the sandbox refused, if it
+    /// refused anything.
+    pub fn with_explanation(&self, failure: String) -> String {
         let exceeded = self.exit.get().and_then(|exit| exit.exceeded);
-        match exceeded.map(|bound| sandbox::exceeded(bound).1).or_else(|| self.explain(&failure)) {
+        match exceeded.map(sandbox::explain_bound).or_else(|| self.explain(&failure)) {
             Some(explanation) => format!("{}\n{explanation}", failure.trim_end()),
             None => failure,
         }
     }
 
     /// Resolves when the child and its group have ended.
-    pub async fn exited(&self) -> &Exit {
+    pub async fn exited(&self) -> &ProcessExit {
         self.exit.wait().await
+    }
+
+    /// Resolves when the child has ended, and its last output has had time to be read.
+    pub async fn output_drained(&self) {
+        self.exited().await;
+        sleep(DRAIN_WAIT).await;
+    }
+
+    /// For a child that has closed its output: gives it a moment to exit by itself, and then stops
+    /// it, because it can no longer answer.
+    pub async fn stop_after_closed_output(&self) -> &ProcessExit {
+        _ = timeout(DRAIN_WAIT, self.exited()).await;
+        self.stop().await
     }
 }
 
@@ -144,23 +175,28 @@ impl Drop for Process {
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct Exit {
+pub struct ProcessExit {
     pub status: Option<ExitStatus>,
     /// False if a process of the group outlived SIGKILL.
     pub gone: bool,
-    /// The bound of its sandbox for which it was killed.
+    /// The bound of the sandbox for which the process was killed.
     pub exceeded: Option<Bound>,
-    /// The end of its stderr.
+    /// The end of the process's stderr.
     pub stderr: String,
 }
 
-impl Exit {
+impl ProcessExit {
+    /// The status, unless the process was killed for exceeding a bound of its sandbox.
+    pub fn status_within_bounds(&self) -> Option<ExitStatus> {
+        if self.exceeded.is_some() { None } else { self.status }
+    }
+
     /// How a call ends when its process was stopped.
     pub fn stopped(&self) -> Ending {
         if self.gone { Ending::Stopped } else { Ending::lost() }
     }
 
-    /// Such as "was killed by SIGSEGV".
+    /// How the process ended, such as "was killed by SIGSEGV".
     pub fn cause(&self) -> String {
         match (self.status.and_then(signal_name), self.status.and_then(|status| status.code())) {
             (Some(signal), _) => format!("was killed by {signal}"),
@@ -169,10 +205,11 @@ impl Exit {
         }
     }
 
-    /// The error of a call whose process ended under it.
+    /// The error of a call whose process ended while it ran.
     pub fn crashed(&self, tool: &str) -> Error {
-        if let Some((kind, explanation)) = self.exceeded.map(sandbox::exceeded) {
-            return kind
+        if let Some(bound) = self.exceeded {
+            let explanation = sandbox::explain_bound(bound);
+            return sandbox::kind_of_bound(bound)
                 .error(format!("Tool '{tool}' was stopped. {explanation}"))
                 .ran(Ran::Unknown);
         }

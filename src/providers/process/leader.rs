@@ -1,4 +1,4 @@
-//! Seeing a process to its end, and with it all that it has started.
+//! Waiting for a process to end or stopping it, together with all of its descendants.
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
@@ -8,7 +8,7 @@ use rustix::process::Signal;
 use tokio::process::Child;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::child::{Exit, Stop};
+use super::child::{ProcessExit, StopRequest};
 use super::forks::ExitReport;
 use crate::sys::Group;
 use crate::sys::confine::Warden;
@@ -21,20 +21,27 @@ pub const KILL_WAIT: Duration = Duration::from_secs(5);
 /// The first process of a group.
 pub enum Leader {
     Child(Child),
-    /// A template's child, whose end only the template hears of.
+    /// A template's child. Only the template can wait for it, and reports its end.
     Forked(ExitReport),
 }
 
 impl Leader {
-    /// However the leader ends, the rest of its group ends with it.
-    pub async fn supervise(mut self, group: Group, stop: &Stop, grace: impl Future) -> Exit {
-        if !stop.is_spared(self.ended()).await {
-            // The strays come first, while their parents are still there to lead to them.
-            let has_strays = stop.reaches_strays() && group.signal_strays(Some(Signal::TERM));
+    /// Resolves when the leader and its group have ended. However the leader ends, the rest of its
+    /// group is killed.
+    pub async fn supervise(
+        mut self,
+        group: Group,
+        stop: &StopRequest,
+        grace: impl Future,
+    ) -> ProcessExit {
+        if !stop.ends_unsignalled(self.wait_for_exit()).await {
+            // The descendants that have left the group are signalled first, while they can still be
+            // found through their parents.
+            let has_escaped = stop.includes_escaped() && group.signal_escaped(Signal::TERM);
             group.terminate();
             let gone = async {
                 self.until_gone(group).await;
-                poll_while(|| has_strays && group.signal_strays(None)).await;
+                poll_while(|| has_escaped && group.has_escaped()).await;
             };
             tokio::select! {
                 () = gone => {}
@@ -45,15 +52,18 @@ impl Leader {
             group.kill();
         }
         let gone = async {
-            poll_while(|| stop.reaches_strays() && group.signal_strays(Some(Signal::KILL))).await;
+            if stop.includes_escaped() {
+                // The escaped descendants are killed at each check, because they may fork.
+                poll_while(|| group.signal_escaped(Signal::KILL)).await;
+            }
             self.until_gone(group).await;
         };
         let gone = timeout(KILL_WAIT, gone).await.is_ok();
-        Exit { status: self.status(), gone, ..Exit::default() }
+        ProcessExit { status: self.status(), gone, ..ProcessExit::default() }
     }
 
     /// Never resolves for a forked process that has outlived its template.
-    async fn ended(&mut self) {
+    async fn wait_for_exit(&mut self) {
         match self {
             Self::Child(child) => _ = child.wait().await,
             Self::Forked(report) => report.received().await,
@@ -70,34 +80,40 @@ impl Leader {
     /// Only the leader can be waited for. The rest of its group has to be polled.
     async fn until_gone(&mut self, group: Group) {
         match self {
-            Self::Child(_) => self.ended().await,
-            // Its template may be busy, paused or dead.
-            Self::Forked(_) => _ = timeout(REAPING_TIME, self.ended()).await,
+            Self::Child(_) => self.wait_for_exit().await,
+            // The report may never come, because the template may be busy, paused or dead.
+            Self::Forked(_) => _ = timeout(REAPING_TIME, self.wait_for_exit()).await,
         }
         let since = Instant::now();
-        poll_while(|| !(group.is_empty() || since.elapsed() > REAPING_TIME && group.is_dead()))
-            .await;
+        // Zombies are given some time to be reaped before they count as gone.
+        let is_gone = || group.is_empty() || (since.elapsed() > REAPING_TIME && group.is_dead());
+        poll_while(|| !is_gone()).await;
     }
 }
 
 /// As [`Leader::supervise`], for a program in a sandbox. Its warden finds every process.
-pub async fn supervise_sandboxed(warden: &mut Warden, stop: &Stop, grace: impl Future) -> Exit {
-    if !stop.is_spared(warden.ended()).await {
+pub async fn supervise_sandboxed(
+    warden: &mut Warden,
+    stop: &StopRequest,
+    grace: impl Future,
+) -> ProcessExit {
+    if !stop.ends_unsignalled(warden.wait_for_exit()).await {
         warden.terminate().await;
         tokio::select! {
-            _ = warden.ended() => {}
+            _ = warden.wait_for_exit() => {}
             _ = grace => warden.kill().await,
         }
     }
-    match timeout(KILL_WAIT, warden.ended()).await {
-        Ok(Some(ended)) => {
-            let status = Some(ExitStatus::from_raw(ended.status));
-            Exit { status, gone: true, exceeded: ended.exceeded, ..Exit::default() }
+    match timeout(KILL_WAIT, warden.wait_for_exit()).await {
+        Ok(Some(exit)) => {
+            let status = Some(ExitStatus::from_raw(exit.status));
+            ProcessExit { status, gone: true, exceeded: exit.exceeded, ..ProcessExit::default() }
         }
-        Ok(None) | Err(_) => Exit::default(),
+        Ok(None) | Err(_) => ProcessExit::default(),
     }
 }
 
+/// Waits while `holds` is true, with pauses that grow.
 async fn poll_while(mut holds: impl FnMut() -> bool) {
     let since = Instant::now();
     while holds() {

@@ -8,7 +8,7 @@ mod sandboxed;
 mod stderr;
 mod supervisor;
 
-pub use child::{Exit, Process};
+pub use child::{Process, ProcessExit, Spawned};
 pub use forks::ForkChannel;
-pub use one_call::Running;
-pub use supervisor::{DRAIN_WAIT, Supervisor};
+pub use one_call::OneCallProcess;
+pub use supervisor::Supervisor;

@@ -5,41 +5,45 @@ use std::io;
 use tokio::io::AsyncReadExt;
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::SemaphorePermit;
-use tokio::time::sleep;
 
-use super::{DRAIN_WAIT, Exit, Process, Supervisor};
+use super::child::{Process, ProcessExit, Spawned};
+use super::supervisor::Supervisor;
 use crate::protocol::{ErrorKind, Ran};
-use crate::tools::{Ending, Job, tool_failed};
+use crate::providers::errors::spawn_failed;
+use crate::tools::{Ending, Job};
 
-/// A program that has started. It holds one of the places until it is dropped.
-pub struct Running<'a> {
+/// A program that serves one call. It counts towards the limit on such programs until it is
+/// dropped.
+pub struct OneCallProcess<'a> {
     pub process: Process,
     most_output: usize,
-    _place: SemaphorePermit<'a>,
+    _permit: SemaphorePermit<'a>,
 }
 
-impl<'a> Running<'a> {
-    /// Awaits `spawn` when it is the job's turn. Errors call it `program`.
+impl<'a> OneCallProcess<'a> {
+    /// Awaits `spawn` when it is the job's turn. `program` is the name that errors give.
     pub async fn start(
         supervisor: &'a Supervisor,
         job: Job<'_>,
         program: &str,
-        spawn: impl Future<Output = io::Result<(Process, ChildStdin, ChildStdout)>>,
+        spawn: impl Future<Output = io::Result<Spawned>>,
     ) -> Result<(Self, ChildStdin, ChildStdout), Ending> {
         let turn = async {
-            let place = supervisor.places.acquire().await.ok()?;
+            let permit = supervisor.one_call_permits.acquire().await.ok()?;
             supervisor.host_has_room().await;
-            Some(place)
+            Some(permit)
         };
-        let place = job.stop.run_until_cancelled(turn).await.flatten();
-        let place = place.filter(|_| !job.stop.is_cancelled()).ok_or(Ending::NeverStarted)?;
+        let permit = match job.stop.run_until_cancelled(turn).await.flatten() {
+            Some(permit) if !job.stop.is_cancelled() => permit,
+            _ => return Err(Ending::NeverStarted),
+        };
         let (process, stdin, stdout) = spawn.await.map_err(|error| {
             let message = format!("{program} could not be started: {error}");
-            Ending::Failed(tool_failed(job.tool.name(), "SpawnError", &message, None).ran(Ran::No))
+            Ending::Failed(spawn_failed(job.tool.name(), &message))
         })?;
         process.stderr.mask(job.secrets);
         let most_output = supervisor.limits.output_bytes;
-        Ok((Self { process, most_output, _place: place }, stdin, stdout))
+        Ok((Self { process, most_output, _permit: permit }, stdin, stdout))
     }
 
     /// How the program ended by itself and what it wrote to stdout, or else the job's ending.
@@ -47,19 +51,15 @@ impl<'a> Running<'a> {
         &self,
         stdout: ChildStdout,
         job: Job<'_>,
-    ) -> Result<(&Exit, String), Ending> {
+    ) -> Result<(&ProcessExit, String), Ending> {
         let process = &self.process;
         let mut output = Vec::new();
         let mut stdout = stdout.take((self.most_output as u64).saturating_add(1));
-        let outlived = async {
-            process.exited().await;
-            sleep(DRAIN_WAIT).await;
-        };
         tokio::select! {
             biased;
             () = job.stop.cancelled() => return Err(process.interrupt().await.stopped()),
             _ = stdout.read_to_end(&mut output) => {}
-            () = outlived => {}
+            () = process.output_drained() => {}
         }
         if output.len() > self.most_output {
             process.interrupt().await;
@@ -72,7 +72,8 @@ impl<'a> Running<'a> {
     }
 
     pub fn wrote_too_much(&self, job: Job<'_>) -> Ending {
-        let (name, max) = (job.tool.name(), self.most_output);
+        let name = job.tool.name();
+        let max = self.most_output;
         let message = format!(
             "Tool '{name}' was stopped: it wrote more than {max} bytes (limits.output_bytes). Ask for less."
         );

@@ -1,4 +1,4 @@
-//! What a call learns from the sandbox of its process.
+//! The sandbox of a running process, and what it adds to the errors of the process's calls.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use crate::protocol::{Error, ErrorKind};
 use crate::sandbox::{self, GrantedFiles, Grants, Proxy, RefusedHost};
 use crate::tools::{Ending, Job};
 
-pub struct Sandboxed {
+pub struct ProcessSandbox {
     pub grants: Arc<Grants>,
     pub granted: GrantedFiles,
     pub proxy: Arc<Proxy>,
@@ -15,8 +15,8 @@ pub struct Sandboxed {
     pub folder: PathBuf,
 }
 
-impl Sandboxed {
-    /// What the sandbox has to say about a failure of the process as a whole.
+impl ProcessSandbox {
+    /// What the sandbox refused, for a failure of the whole process and not of one call.
     pub fn explain(&self, failure: &str) -> Option<String> {
         self.explain_text(failure, &self.proxy.refused_since(0))
     }
@@ -26,7 +26,7 @@ impl Sandboxed {
     }
 
     /// Awaits a call. Notes the hosts that are refused meanwhile, and explains its error.
-    pub async fn attend(&self, job: Job<'_>, call: impl Future<Output = Ending>) -> Ending {
+    pub async fn watch_call(&self, job: Job<'_>, call: impl Future<Output = Ending>) -> Ending {
         let before = self.proxy.refusal_count();
         let mut ending = call.await;
         let refused = self.proxy.refused_since(before);

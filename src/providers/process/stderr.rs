@@ -13,13 +13,13 @@ const TAIL_BYTES: usize = 4 * 1024;
 const READ_BYTES: usize = 16 * 1024;
 
 #[derive(Default)]
-pub struct Stderr(Mutex<State>);
+pub struct Stderr(Mutex<StderrState>);
 
 #[derive(Default)]
-struct State {
+struct StderrState {
     secrets: Secrets,
-    /// Read, but held back because a secret may go on in the next read.
-    held: Vec<u8>,
+    /// Bytes that were read but not yet passed on, because a secret may continue in the next read.
+    unmasked: Vec<u8>,
     tail: Vec<u8>,
     capture: Option<Capture>,
 }
@@ -31,7 +31,7 @@ struct Capture {
 }
 
 impl Stderr {
-    /// Masks these from now on. A process can print a secret long after its call.
+    /// Masks these secrets from now on, because a process can print a secret long after its call.
     pub fn mask(&self, secrets: &Secrets) {
         if !secrets.is_empty() {
             self.0.lock().secrets.remember(secrets);
@@ -43,22 +43,22 @@ impl Stderr {
         self.0.lock().capture = Some(Capture { bytes: Vec::new(), most });
     }
 
-    /// `None` if it was too much. Call it when the process has ended.
+    /// The captured text, or `None` if there was too much. Call this when the process has ended.
     pub fn captured(&self) -> Option<String> {
         let Capture { bytes, most } = self.0.lock().capture.take()?;
         (bytes.len() <= most).then(|| String::from_utf8_lossy(&bytes).into_owned())
     }
 
-    /// Lends out the secrets that the process has been given.
-    pub fn with_secrets<T>(&self, read: impl FnOnce(&Secrets) -> T) -> T {
-        read(&self.0.lock().secrets)
+    /// A copy of the secrets that the process has been given.
+    pub fn secrets(&self) -> Secrets {
+        self.0.lock().secrets.clone()
     }
 
     pub(super) async fn drain(self: Arc<Self>, mut pipe: impl AsyncRead + Unpin) {
         let mut chunk = vec![0; READ_BYTES];
         while let Ok(read @ 1..) = pipe.read(&mut chunk).await {
             let mut state = self.0.lock();
-            state.held.extend_from_slice(&chunk[..read]);
+            state.unmasked.extend_from_slice(&chunk[..read]);
             let safe = state.safe_length();
             state.release(safe);
         }
@@ -67,26 +67,28 @@ impl Stderr {
     /// The last few kilobytes. Call it when the process has ended.
     pub(super) fn tail(&self) -> String {
         let mut state = self.0.lock();
-        let rest = state.held.len();
+        let rest = state.unmasked.len();
         state.release(rest);
         String::from_utf8_lossy(&state.tail).into_owned()
     }
 }
 
-impl State {
-    /// How much of what is held cannot be the start of a secret.
+impl StderrState {
+    /// How many of the unmasked bytes can be passed on without cutting a secret in two.
     fn safe_length(&self) -> usize {
-        let whole_lines = memchr::memrchr(b'\n', &self.held).map_or(0, |end| end + 1);
-        let cut = whole_lines.max(self.held.len().saturating_sub(self.secrets.longest()));
-        let across = self.secrets.find(&self.held).into_iter().find(|found| found.contains(&cut));
+        let whole_lines = memchr::memrchr(b'\n', &self.unmasked).map_or(0, |end| end + 1);
+        let cut = whole_lines.max(self.unmasked.len().saturating_sub(self.secrets.longest()));
+        let across =
+            self.secrets.find(&self.unmasked).into_iter().find(|found| found.contains(&cut));
         across.map_or(cut, |found| found.end)
     }
 
+    /// Masks the first `length` of the unmasked bytes, and passes them on.
     fn release(&mut self, length: usize) {
         if length == 0 {
             return;
         }
-        let masked = self.secrets.mask_bytes(&self.held[..length]);
+        let masked = self.secrets.mask_bytes(&self.unmasked[..length]);
         match &mut self.capture {
             Some(capture) if capture.bytes.len() > capture.most => {}
             Some(capture) => capture.bytes.extend_from_slice(&masked),
@@ -94,7 +96,7 @@ impl State {
         }
         self.tail.extend_from_slice(&masked);
         self.tail.drain(..self.tail.len().saturating_sub(TAIL_BYTES));
-        self.held.drain(..length);
+        self.unmasked.drain(..length);
     }
 }
 

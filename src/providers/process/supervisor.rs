@@ -1,4 +1,5 @@
-//! Supervising a child and its process group. Every provider's processes go through here.
+//! Starting children and supervising their process groups. Every provider's processes go through
+//! here.
 
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
@@ -15,10 +16,10 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
-use super::child::{Exit, Process, Stop};
+use super::child::{DRAIN_WAIT, Process, ProcessExit, Spawned, StopRequest};
 use super::forks::ForkChannel;
 use super::leader::{KILL_WAIT, Leader, supervise_sandboxed};
-use super::sandboxed::Sandboxed;
+use super::sandboxed::ProcessSandbox;
 use crate::config::{Config, Launch, Limits};
 use crate::sandbox::{Confinement, Proxy, Sandboxes, limit_inherited, withhold_our_variables};
 use crate::sys::confine::{Warden, warden_command};
@@ -31,18 +32,18 @@ const FORK_VARIABLE: &str = "SIDECALL_FORK_FD";
 const FINAL_GRACE: Duration = Duration::from_secs(1);
 /// How many programs run at once that each serve one call. Other calls wait, under their timeout.
 const MOST_FOR_ONE_CALL: usize = 64;
-/// How long to go on reading a pipe that a process outside the group still holds open.
-pub const DRAIN_WAIT: Duration = Duration::from_millis(200);
 
 pub struct Supervisor {
     pub limits: Limits,
     pub sandboxes: Arc<Sandboxes>,
+    /// [`Config::credentials`], in the form that masks text.
     credentials: Mutex<Arc<Secrets>>,
-    /// For the programs that each serve one call.
-    pub(super) places: Semaphore,
+    /// One permit for each running program that serves a single call.
+    pub(super) one_call_permits: Semaphore,
     grace: Duration,
     reaper: Reaper,
     ending: CancellationToken,
+    /// Cancelled, together with `ending`, when children must be gone within two seconds.
     hurried: CancellationToken,
     children: TaskTracker,
     host_is_behind: OnceLock<Box<dyn Fn() -> bool + Send + Sync>>,
@@ -54,7 +55,7 @@ impl Supervisor {
             credentials: Mutex::default(),
             limits: config.limits,
             sandboxes,
-            places: Semaphore::new(MOST_FOR_ONE_CALL),
+            one_call_permits: Semaphore::new(MOST_FOR_ONE_CALL),
             grace: config.grace,
             reaper: Reaper::default(),
             ending: CancellationToken::new(),
@@ -62,20 +63,23 @@ impl Supervisor {
             children: TaskTracker::new(),
             host_is_behind: OnceLock::new(),
         });
-        supervisor.add_credentials_of(config);
+        supervisor.mask_credentials_of(config);
         supervisor
     }
 
-    /// The values that any configuration has taken from the environment.
+    /// The values that the configuration has taken from the environment.
     pub fn credentials(&self) -> Arc<Secrets> {
         Arc::clone(&self.credentials.lock())
     }
 
-    pub fn add_credentials_of(&self, config: &Config) {
-        let mut credentials = self.credentials.lock();
+    /// Masks the credentials of `config` from now on. The configuration has the one list of them,
+    /// and carries it over from one reload to the next.
+    pub fn mask_credentials_of(&self, config: &Config) {
+        let mut secrets = Secrets::default();
         for credential in &config.credentials {
-            Arc::make_mut(&mut credentials).add(&credential.as_str().into());
+            secrets.add(&credential.as_str().into());
         }
+        *self.credentials.lock() = Arc::new(secrets);
     }
 
     /// While `is_behind` holds, no child is given a call, so that unread results cannot pile up.
@@ -83,14 +87,15 @@ impl Supervisor {
         _ = self.host_is_behind.set(Box::new(is_behind));
     }
 
-    /// Resolves when the host is not behind. It polls, so only calls that are next in line may ask.
+    /// Resolves when the host has read enough of its output. This polls, so only a call that is
+    /// next in line should wait here.
     pub async fn host_has_room(&self) {
         while self.host_is_behind.get().is_some_and(|is_behind| is_behind()) {
             sleep(Duration::from_millis(5)).await;
         }
     }
 
-    /// Resolves when a tool that was told to stop has had its time.
+    /// Resolves at the end of the grace period of a tool that was just told to stop.
     pub async fn grace(&self) {
         let cut_short = async {
             self.ending().await;
@@ -130,7 +135,7 @@ impl Supervisor {
         self: &Arc<Self>,
         launch: &Launch,
         confinement: Option<&Confinement>,
-    ) -> io::Result<(Process, ChildStdin, ChildStdout)> {
+    ) -> io::Result<Spawned> {
         match confinement {
             Some(confinement) => Box::pin(self.execute_sandboxed(launch, confinement)).await,
             None => self.execute(command(launch)?),
@@ -138,10 +143,7 @@ impl Supervisor {
     }
 
     /// As [`Self::spawn`], for a program that can be asked to fork.
-    pub fn spawn_template(
-        self: &Arc<Self>,
-        launch: &Launch,
-    ) -> io::Result<((Process, ChildStdin, ChildStdout), ForkChannel)> {
+    pub fn spawn_template(self: &Arc<Self>, launch: &Launch) -> io::Result<(Spawned, ForkChannel)> {
         let (channel, other_end) = ForkChannel::new()?;
         let mut command = command(launch)?;
         command.env(FORK_VARIABLE, other_end.as_raw_fd().to_string());
@@ -149,20 +151,22 @@ impl Supervisor {
         Ok((self.execute(command)?, channel))
     }
 
-    /// As [`Self::spawn`], for a copy of a template. The copy does not depend on the template.
+    /// As [`Self::spawn`], for a fork of a template. The fork can outlive the template.
     pub async fn fork(
         self: &Arc<Self>,
         template: &ForkChannel,
     ) -> io::Result<(Process, pipe::Sender, pipe::Receiver)> {
         self.refuse_if_ending()?;
-        let ((its_input, stdin), (stdout, its_output)) = (io::pipe()?, io::pipe()?);
-        let (stderr, its_errors) = io::pipe()?;
+        let (child_stdin, stdin) = io::pipe()?;
+        let (stdout, child_stdout) = io::pipe()?;
+        let (stderr, child_stderr) = io::pipe()?;
         let stdin = pipe::Sender::from_owned_fd(stdin.into())?;
         let stdout = pipe::Receiver::from_owned_fd(stdout.into())?;
         let stderr = pipe::Receiver::from_owned_fd(stderr.into())?;
-        let its_ends: [OwnedFd; 3] = [its_input.into(), its_output.into(), its_errors.into()];
+        let child_ends: [OwnedFd; 3] =
+            [child_stdin.into(), child_stdout.into(), child_stderr.into()];
 
-        let (pid, exit) = template.fork(its_ends).await?;
+        let (pid, exit) = template.fork(child_ends).await?;
         self.refuse_if_ending()?;
         let group = self.reaper.adopt(pid)?;
         tracing::debug!(pid, "forked a process");
@@ -173,10 +177,7 @@ impl Supervisor {
         if self.is_ending() { Err(io::Error::other("the sidecar is ending")) } else { Ok(()) }
     }
 
-    fn execute(
-        self: &Arc<Self>,
-        mut command: Command,
-    ) -> io::Result<(Process, ChildStdin, ChildStdout)> {
+    fn execute(self: &Arc<Self>, mut command: Command) -> io::Result<Spawned> {
         self.refuse_if_ending()?;
         let (mut child, group) = self.reaper.spawn(&mut command)?;
         let (stdin, stdout, stderr) = take_pipes(&mut child)?;
@@ -185,12 +186,13 @@ impl Supervisor {
         Ok((self.watch_group(Leader::Child(child), group, stderr), stdin, stdout))
     }
 
-    /// The reaper is not told of a warden, which sees our end itself and has more to clean up.
+    /// The reaper is not told of a warden. A warden notices the sidecar's end by itself, and has to
+    /// clean up after it.
     async fn execute_sandboxed(
         self: &Arc<Self>,
         launch: &Launch,
         confinement: &Confinement,
-    ) -> io::Result<(Process, ChildStdin, ChildStdout)> {
+    ) -> io::Result<Spawned> {
         let grants = Arc::clone(confinement.grants().await.map_err(io::Error::other)?);
         let (plan, granted) = grants.plan(launch).await?;
         self.refuse_if_ending()?;
@@ -203,8 +205,11 @@ impl Supervisor {
         );
 
         let proxy = Proxy::new(&grants);
-        let serve = |socket| AbortOnDropHandle::new(tokio::spawn(Arc::clone(&proxy).serve(socket)));
-        let (serving, supervisor) = (socket.map(serve), Arc::clone(self));
+        let mut serving = None;
+        if let Some(socket) = socket {
+            serving = Some(AbortOnDropHandle::new(tokio::spawn(Arc::clone(&proxy).serve(socket))));
+        }
+        let supervisor = Arc::clone(self);
         let mut process = self.watch(stderr, |stop| async move {
             let exit = supervise_sandboxed(&mut warden, &stop, supervisor.grace()).await;
             drop(serving);
@@ -214,7 +219,8 @@ impl Supervisor {
                 .spawn(async move { _ = timeout(KILL_WAIT, warden.child.wait()).await });
             exit
         });
-        process.sandboxed = Some(Sandboxed { grants, granted, proxy, folder: launch.cwd.clone() });
+        process.sandboxed =
+            Some(ProcessSandbox { grants, granted, proxy, folder: launch.cwd.clone() });
         Ok((process, stdin, stdout))
     }
 
@@ -234,22 +240,23 @@ impl Supervisor {
         })
     }
 
-    fn watch<F: Future<Output = Exit> + Send + 'static>(
+    fn watch<F: Future<Output = ProcessExit> + Send + 'static>(
         &self,
         stderr_pipe: impl AsyncRead + Send + Unpin + 'static,
-        supervise: impl FnOnce(Arc<Stop>) -> F,
+        supervise: impl FnOnce(Arc<StopRequest>) -> F,
     ) -> Process {
-        let stop = Arc::new(Stop::new(self.ending.child_token(), self.hurried.clone()));
+        let stop = Arc::new(StopRequest::new(self.ending.child_token(), self.hurried.clone()));
         let supervising = supervise(Arc::clone(&stop));
         let process =
             Process { stop, exit: Arc::default(), sandboxed: None, stderr: Arc::default() };
         process.stderr.mask(&self.credentials());
-        let (exit, stderr) = (Arc::clone(&process.exit), Arc::clone(&process.stderr));
+        let exit = Arc::clone(&process.exit);
+        let stderr = Arc::clone(&process.stderr);
         self.children.spawn(async move {
             let drain = tokio::spawn(Arc::clone(&stderr).drain(stderr_pipe));
             let ended = supervising.await;
             _ = timeout(DRAIN_WAIT, drain).await;
-            _ = exit.set(Exit { stderr: stderr.tail(), ..ended });
+            _ = exit.set(ProcessExit { stderr: stderr.tail(), ..ended });
         });
         process
     }
@@ -267,7 +274,8 @@ fn command(launch: &Launch) -> io::Result<Command> {
     Ok(piped(command))
 }
 
-/// With pipes for its standard streams, and without the variables that are meant for us alone.
+/// Gives a command pipes for its standard streams, and removes the variables that are meant for the
+/// sidecar alone.
 fn piped(mut command: Command) -> Command {
     withhold_our_variables(command.as_std_mut());
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());

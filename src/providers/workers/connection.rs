@@ -11,50 +11,48 @@ use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::sync::oneshot;
-use tokio::time::{sleep, timeout};
 
-use super::python::{Damaged, Hazard};
-use super::recipe::{Launcher, without_place};
+use super::launch::{Launcher, failure_without_position};
+use super::python::{Damaged, ForkHazard};
 use super::registration::OpenRegistration;
 use crate::config::Limits;
 use crate::protocol::{
     ErrorKind, LogRecord, Notification, Progress, RegisterParams, RegisterResult, Request,
     RequestId, SpanRecord, ToolDeclaration, WorkerFailed,
 };
-use crate::providers::process::{DRAIN_WAIT, Process};
-use crate::providers::remote::Remote;
+use crate::providers::owner::OwnerConnection;
+use crate::providers::process::Process;
 use crate::providers::telemetry::Telemetry;
 use crate::rpc::{Incoming, Message, Peer, error_response, parse_params};
 use crate::sys;
-use crate::tools::Secrets;
 
-/// A worker that asks for more than it reads is not answered.
+/// A worker that has this many bytes left to read gets no more answers to its requests.
 const MOST_BACKLOG: usize = 1 << 20;
 const REGISTERED_WITHOUT_ID: &str =
     r#"its tools/register has no id. It is a request, so give it one, such as "id": 0."#;
 
-/// Dropping it stops the process.
-pub struct Connection {
+/// The connection to one worker or template. Dropping it stops the process.
+pub struct WorkerConnection {
     pub process: Arc<Process>,
-    pub remote: Arc<Remote>,
-    pub reports: Arc<Mutex<Reports>>,
+    pub owner: Arc<OwnerConnection>,
+    pub reports: Arc<Mutex<SelfReports>>,
 }
 
 /// What a process has said about itself.
 #[derive(Default)]
-pub struct Reports {
-    /// Why it could not load.
+pub struct SelfReports {
+    /// Why the process could not load its tools.
     pub failure: Option<WorkerFailed>,
-    /// Why it is not safe to fork.
-    pub hazard: Option<String>,
-    /// Why it must not be given another call.
+    /// Why the process is not safe to fork.
+    pub fork_hazard: Option<String>,
+    /// Why the process must not be given another call.
     pub damage: Option<String>,
 }
 
-/// The tools that a process registers, and its request.
-pub type Greeting = (Vec<ToolDeclaration>, OpenRegistration);
+/// The tools that a process has registered, and its request, which is yet to be answered.
+pub type RegisteredTools = (Vec<ToolDeclaration>, OpenRegistration);
 
-impl Connection {
+impl WorkerConnection {
     pub fn open(
         (process, stdin, stdout): (
             Process,
@@ -62,43 +60,39 @@ impl Connection {
             impl AsyncRead + Send + Unpin + 'static,
         ),
         launcher: &Launcher,
-    ) -> (Self, oneshot::Receiver<Greeting>) {
-        let (process, remote) = (Arc::new(process), Arc::new(Remote::new(Peer::new(stdin))));
-        let ((greet, greeting), reports) = (oneshot::channel(), Arc::default());
+    ) -> (Self, oneshot::Receiver<RegisteredTools>) {
+        let process = Arc::new(process);
+        let owner = Arc::new(OwnerConnection::new(Peer::new(stdin)));
+        let (registered_sender, registered) = oneshot::channel();
+        let reports = Arc::default();
         let limits = launcher.supervisor.limits;
-        let inbox = Arc::new(Inbox {
+        let receiver = Arc::new(WorkerReceiver {
             process: Arc::clone(&process),
-            remote: Arc::clone(&remote),
+            owner: Arc::clone(&owner),
             reports: Arc::clone(&reports),
             telemetry: Arc::clone(&launcher.telemetry),
-            greet: Mutex::new(Some(greet)),
+            registered_sender: Mutex::new(Some(registered_sender)),
             limits,
         });
         tokio::spawn(async move {
-            let (peer, process) = (Arc::clone(&inbox.remote.peer), Arc::clone(&inbox.process));
-            // A process that has left the group may hold the pipe open for ever.
-            let outlived = async {
-                process.exited().await;
-                sleep(DRAIN_WAIT).await;
-            };
-            // The input is ended, and not the reading, as a large result may still be in the works.
-            let input = ReadUntil { input: stdout, end: Box::pin(outlived.fuse()) };
-            peer.read(input, limits, |incoming| inbox.receive(incoming)).await;
+            let peer = Arc::clone(&receiver.owner.peer);
+            let process = Arc::clone(&receiver.process);
+            // After the process's exit, it is the input that is ended and not the reader, which may
+            // still be parsing a large result.
+            let input = ReadUntil { input: stdout, end: Box::pin(process.output_drained().fuse()) };
+            peer.read(input, limits, |incoming| receiver.receive(incoming)).await;
             peer.close_output();
-            // A worker that has closed its pipe and lives on is of no use.
-            if timeout(DRAIN_WAIT, process.exited()).await.is_err() {
-                process.begin_stop();
-            }
+            process.stop_after_closed_output().await;
         });
-        (Self { process, remote, reports }, greeting)
+        (Self { process, owner, reports }, registered)
     }
 
     pub fn is_open(&self) -> bool {
-        !self.process.was_stopped() && self.remote.peer.is_open()
+        !self.process.was_stopped() && self.owner.peer.is_open()
     }
 }
 
-impl Drop for Connection {
+impl Drop for WorkerConnection {
     fn drop(&mut self) {
         self.process.begin_stop();
     }
@@ -123,53 +117,59 @@ impl<I: AsyncRead + Unpin, E: FusedFuture + Unpin> AsyncRead for ReadUntil<I, E>
     }
 }
 
-/// What a worker may send. It cannot reach the host's methods, so a tool cannot approve a call.
-struct Inbox {
+/// Handles a worker's messages. A worker cannot reach the host's methods, so a tool cannot approve
+/// a call.
+struct WorkerReceiver {
     process: Arc<Process>,
-    remote: Arc<Remote>,
-    reports: Arc<Mutex<Reports>>,
+    owner: Arc<OwnerConnection>,
+    reports: Arc<Mutex<SelfReports>>,
     telemetry: Arc<Telemetry>,
-    greet: Mutex<Option<oneshot::Sender<Greeting>>>,
+    registered_sender: Mutex<Option<oneshot::Sender<RegisteredTools>>>,
     limits: Limits,
 }
 
-impl Inbox {
+impl WorkerReceiver {
     async fn receive(self: &Arc<Self>, incoming: Incoming) {
         let messages = match incoming {
             Incoming::One(message) => vec![message],
             Incoming::Batch(messages) => messages,
         };
-        let (size, inbox) = (messages.iter().map(Message::size).sum(), Arc::clone(self));
-        sys::compute(size, move || messages.into_iter().for_each(|one| inbox.handle(one))).await;
+        let size = messages.iter().map(Message::size).sum();
+        let receiver = Arc::clone(self);
+        sys::compute(size, move || messages.into_iter().for_each(|one| receiver.handle(one))).await;
+    }
+
+    fn awaits_registration(&self) -> bool {
+        self.registered_sender.lock().is_some()
     }
 
     fn handle(&self, message: Message) {
         match message {
             Message::Request { id, method, params }
-                if method == RegisterParams::METHOD && self.greet.lock().is_some() =>
+                if method == RegisterParams::METHOD && self.awaits_registration() =>
             {
                 match parse_params::<RegisterParams>(&method, params.text(), &self.limits) {
                     Ok(RegisterParams { tools, .. }) => self.register(id, tools),
-                    Err(error) => self.fail(without_place(error.message)),
+                    Err(error) => self.fail(failure_without_position(error.message)),
                 }
             }
-            Message::Request { id, method, .. } if self.remote.peer.backlog() < MOST_BACKLOG => {
+            Message::Request { id, method, .. } if self.owner.peer.backlog() < MOST_BACKLOG => {
                 let message =
                     format!("A worker may send tools/register, once. It may not send {method}.");
                 let error = ErrorKind::MethodNotFound.error(message);
-                self.remote.peer.send(error_response(id.as_ref(), &error));
+                self.owner.peer.send(error_response(id.as_ref(), &error));
             }
             Message::Request { .. } => {}
             Message::Notification { method, .. }
-                if method == RegisterParams::METHOD && self.greet.lock().is_some() =>
+                if method == RegisterParams::METHOD && self.awaits_registration() =>
             {
-                self.fail(without_place(REGISTERED_WITHOUT_ID.to_owned()))
+                self.fail(failure_without_position(REGISTERED_WITHOUT_ID.to_owned()))
             }
             Message::Notification { method, params } => {
-                _ = self.notification(&method, params.text())
+                _ = self.handle_notification(&method, params.text())
             }
-            Message::Invalid { id: Some(_), error } if self.greet.lock().is_some() => {
-                self.fail(without_place(error.message))
+            Message::Invalid { id: Some(_), error } if self.awaits_registration() => {
+                self.fail(failure_without_position(error.message))
             }
             Message::Invalid { error, .. } => {
                 tracing::warn!("a worker wrote something to stdout that is no message. {error}");
@@ -177,19 +177,21 @@ impl Inbox {
         }
     }
 
-    fn notification(&self, method: &str, params: &str) -> Option<()> {
-        // A copy, so that masking a large record does not hold up the reading of stderr.
-        let secrets = || self.process.stderr.with_secrets(Secrets::clone);
+    /// `None` if the params are not valid.
+    fn handle_notification(&self, method: &str, params: &str) -> Option<()> {
+        // The secrets are copied, so that masking a large record does not hold up the reading of
+        // stderr.
+        let secrets = || self.process.stderr.secrets();
         match method {
-            Progress::METHOD => self.remote.progress(self.read(params)?),
+            Progress::METHOD => self.owner.progress(self.read(params)?),
             LogRecord::METHOD => self.telemetry.log(self.read(params)?, &secrets()),
             SpanRecord::METHOD => self.telemetry.span(self.read(params)?, &secrets()),
             WorkerFailed::METHOD => {
                 let failed = parse_params(method, params, &self.limits);
-                self.fail(failed.unwrap_or_else(|error| without_place(error.message)));
+                self.fail(failed.unwrap_or_else(|error| failure_without_position(error.message)));
             }
-            Hazard::METHOD => {
-                self.reports.lock().hazard = Some(self.read::<Hazard>(params)?.reason)
+            ForkHazard::METHOD => {
+                self.reports.lock().fork_hazard = Some(self.read::<ForkHazard>(params)?.reason)
             }
             Damaged::METHOD => {
                 self.reports.lock().damage = Some(self.read::<Damaged>(params)?.reason)
@@ -200,31 +202,35 @@ impl Inbox {
     }
 
     fn register(&self, id: Option<RequestId>, tools: Vec<ToolDeclaration>) {
-        let registration = OpenRegistration::new(&self.remote.peer, id);
+        let registration = OpenRegistration::new(&self.owner.peer, id);
         // A worker for pickled tools declares none, and has no source that would answer it.
         if tools.is_empty() {
             registration.answer(RegisterResult::default);
         }
-        if let Some(greet) = self.greet.lock().take() {
-            _ = greet.send((tools, registration));
+        if let Some(registered_sender) = self.registered_sender.lock().take() {
+            _ = registered_sender.send((tools, registration));
         }
     }
 
     fn fail(&self, failure: WorkerFailed) {
         self.reports.lock().failure.get_or_insert(failure);
-        *self.greet.lock() = None;
+        *self.registered_sender.lock() = None;
     }
 
-    /// The params of a notification. The log does not quote bad ones, as they may hold a secret.
+    /// Parses the params of a notification. The log does not quote bad ones, as they may hold a
+    /// secret.
     fn read<N: Notification + DeserializeOwned>(&self, params: &str) -> Option<N> {
         let parsed = parse_params(N::METHOD, params, &self.limits);
-        parsed
-            .inspect_err(|error| match error.kind() {
-                ErrorKind::Limit { .. } => {
-                    tracing::warn!("a worker's {} was dropped. {error}", N::METHOD)
-                }
-                _ => tracing::info!("a worker's {} had wrong params", N::METHOD),
-            })
-            .ok()
+        let error = match parsed {
+            Ok(params) => return Some(params),
+            Err(error) => error,
+        };
+        match error.kind() {
+            ErrorKind::Limit { .. } => {
+                tracing::warn!("a worker's {} was dropped. {error}", N::METHOD)
+            }
+            _ => tracing::info!("a worker's {} had wrong params", N::METHOD),
+        }
+        None
     }
 }

@@ -7,71 +7,73 @@ use tokio::time::Instant;
 
 use super::worker::Worker;
 
-pub struct Member {
+pub struct PoolMember {
     pub worker: Arc<Worker>,
-    /// The calls that it has now.
+    /// How many calls the worker is running now.
     pub calls: usize,
-    /// The calls that it has been given in its life.
+    /// How many calls the worker has been given in its life.
     pub served: usize,
-    /// It takes no more calls, and leaves when it has none.
+    /// The worker takes no more calls, and is stopped when it has none.
     pub is_retired: bool,
     idle_since: Instant,
 }
 
-impl Member {
+impl PoolMember {
     fn idle_since(&self, now: Instant) -> Instant {
         if self.calls == 0 { self.idle_since } else { now }
     }
 }
 
-/// The last was used last, and is used next: it is warm, and has the latest call's state.
+/// The member at the end was used last. It is also used next, because it is warm and has the latest
+/// call's state.
 #[derive(Default)]
-pub struct Members(Vec<Member>);
+pub struct PoolMembers(Vec<PoolMember>);
 
-impl Members {
+impl PoolMembers {
     pub fn len(&self) -> usize {
         self.0.len()
     }
 
-    pub fn active(&self) -> impl Iterator<Item = &Member> {
+    pub fn active(&self) -> impl Iterator<Item = &PoolMember> {
         self.0.iter().filter(|member| !member.is_retired)
     }
 
     pub fn add(&mut self, worker: Arc<Worker>) {
         let idle_since = Instant::now();
-        self.0.insert(0, Member { worker, calls: 0, served: 0, is_retired: false, idle_since });
+        self.0.insert(0, PoolMember { worker, calls: 0, served: 0, is_retired: false, idle_since });
     }
 
-    /// The next that has fewer than `most_calls` calls.
-    pub fn next_free(&mut self, most_calls: usize) -> Option<&mut Member> {
+    /// The most recently used member that has fewer than `most_calls` calls.
+    pub fn next_free(&mut self, most_calls: usize) -> Option<&mut PoolMember> {
         self.0.iter_mut().rfind(|member| !member.is_retired && member.calls < most_calls)
     }
 
-    pub fn find(&mut self, worker: &Arc<Worker>) -> Option<&mut Member> {
+    pub fn find(&mut self, worker: &Arc<Worker>) -> Option<&mut PoolMember> {
         self.0.iter_mut().rfind(|member| Arc::ptr_eq(&member.worker, worker))
     }
 
     /// Ends one of the worker's calls.
-    pub fn release(&mut self, worker: &Arc<Worker>) -> Option<&mut Member> {
+    pub fn release(&mut self, worker: &Arc<Worker>) -> Option<&mut PoolMember> {
         let at = self.0.iter().rposition(|member| Arc::ptr_eq(&member.worker, worker))?;
         self.0[at..].rotate_left(1);
         let member = self.0.last_mut()?;
-        (member.calls, member.idle_since) = (member.calls - 1, Instant::now());
+        member.calls -= 1;
+        member.idle_since = Instant::now();
         Some(member)
     }
 
-    pub fn retire_where(&mut self, should_retire: impl Fn(&Member) -> bool) {
+    pub fn retire_where(&mut self, should_retire: impl Fn(&PoolMember) -> bool) {
         for member in self.0.iter_mut().filter(|member| should_retire(member)) {
             member.is_retired = true;
         }
     }
 
-    /// Retires all that have been idle for `limit`, but one, which is the spare. Gives the time at
-    /// which another could be due, if any can be.
+    /// Retires the members that have been idle for `limit`, except for one, which stays as a spare.
+    /// Gives the time at which the next one could be due, if any can be.
     pub fn retire_idle(&mut self, limit: Duration) -> Option<Instant> {
         let now = Instant::now();
         let is_due =
-            |member: &&mut Member| !member.is_retired && member.idle_since(now) + limit <= now;
+            |member: &&mut PoolMember| !member.is_retired && member.idle_since(now) + limit <= now;
         for member in self.0.iter_mut().rev().filter(is_due).skip(1) {
             member.is_retired = true;
         }
@@ -80,8 +82,8 @@ impl Members {
         Some(*idle_since.get(1)? + limit)
     }
 
-    /// Takes out those that are retired and have no call.
-    pub fn take_retired(&mut self) -> Vec<Member> {
+    /// Removes the members that are retired and have no call.
+    pub fn take_retired(&mut self) -> Vec<PoolMember> {
         self.0.extract_if(.., |member| member.is_retired && member.calls == 0).collect()
     }
 }

@@ -5,17 +5,17 @@
 
 mod connection;
 mod declared;
+mod launch;
 mod members;
 mod pickled;
 mod policy;
 mod pool;
 mod python;
-mod recipe;
 mod registration;
 mod spawner;
 mod worker;
 
 pub use declared::DeclaredTools;
+pub use launch::Launcher;
 pub use pickled::PickledTools;
 pub use python::{bootstrap, file_of, interpreter};
-pub use recipe::Launcher;

@@ -7,28 +7,30 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::SetOnce;
 
-use super::policy::Policy;
-use super::pool::{Lease, Pool};
+use super::launch::{Launcher, StartFailure};
+use super::policy::PoolPolicy;
+use super::pool::{Pool, WorkerLease};
 use super::python::{self, Pickle};
-use super::recipe::{Launcher, StartFailure};
 use super::spawner::Spawner;
 use crate::protocol::{Error, ErrorKind, Sandbox, ToolDeclaration};
 use crate::tools::{Ending, Job, Runner};
 
-/// Each has processes of its own.
+/// The most pools and services, each of which has processes of its own.
 const MOST_POOLS: usize = 256;
 
 pub struct PickledTools {
     launcher: Arc<Launcher>,
-    /// The pool of tools without settings of their own. It stays warm between closures that come and go.
+    /// The pool of tools without settings of their own. It stays warm between closures that come
+    /// and go.
     default_pool: Arc<Pool>,
-    /// The others, each of which ends with its last tool.
+    /// The other pools, each of which ends with its last tool.
     pools: Mutex<Vec<Weak<Pool>>>,
 }
 
 impl PickledTools {
     pub fn new(launcher: &Arc<Launcher>) -> Self {
-        let policy = Policy { options: launcher.python_defaults.clone(), ..Policy::default() };
+        let policy =
+            PoolPolicy { options: launcher.python_defaults.clone(), ..PoolPolicy::default() };
         let default_pool = new_pool(policy, launcher);
         Self { launcher: Arc::clone(launcher), default_pool, pools: Mutex::default() }
     }
@@ -42,14 +44,14 @@ impl PickledTools {
         let mut runners = Vec::new();
         for tool in tools {
             let policy = self.policy_of(tool);
-            let shipment = match (tool.pickle.take(), &tool.pickled_with) {
+            let shared = match (tool.pickle.take(), &tool.pickled_with) {
                 (Some(text), _) => {
-                    let shipment = Shipment::new(text, self.pool_for(&policy)?);
-                    by_first_name.insert(tool.name.clone(), Arc::clone(&shipment));
-                    shipment
+                    let shared = SharedPickle::new(text, self.pool_for(&policy)?);
+                    by_first_name.insert(tool.name.clone(), Arc::clone(&shared));
+                    shared
                 }
                 (None, Some(first)) => match by_first_name.get(first) {
-                    Some(shipment) if shipment.pool.policy == policy => Arc::clone(shipment),
+                    Some(shared) if shared.pool.policy == policy => Arc::clone(shared),
                     _ => {
                         return Err(invalid(
                             tool,
@@ -66,13 +68,13 @@ impl PickledTools {
                 }
             };
             policy.add_to_digest(tool);
-            runners.push(Some(Arc::new(PickledTool(shipment)) as _));
+            runners.push(Some(Arc::new(PickledTool(shared)) as _));
         }
         Ok(runners)
     }
 
-    fn policy_of(&self, tool: &ToolDeclaration) -> Policy {
-        let mut policy = Policy::of(tool, &self.launcher.python_defaults);
+    fn policy_of(&self, tool: &ToolDeclaration) -> PoolPolicy {
+        let mut policy = PoolPolicy::of(tool, &self.launcher.python_defaults);
         policy.sandbox = policy.sandbox.or_else(|| self.launcher.default_sandbox.clone());
         if policy.sandbox.is_some() {
             policy.import_path = tool.import_path.clone().unwrap_or_default();
@@ -80,7 +82,7 @@ impl PickledTools {
         policy
     }
 
-    fn pool_for(&self, policy: &Policy) -> Result<Arc<Pool>, Error> {
+    fn pool_for(&self, policy: &PoolPolicy) -> Result<Arc<Pool>, Error> {
         if self.default_pool.policy == *policy {
             return Ok(Arc::clone(&self.default_pool));
         }
@@ -102,11 +104,11 @@ impl PickledTools {
     }
 }
 
-fn new_pool(policy: Policy, launcher: &Arc<Launcher>) -> Arc<Pool> {
-    let mut recipe = python::recipe(&launcher.interpreter, None).with(&policy.options);
-    recipe.import_path = policy.import_path.iter().map(Into::into).collect();
-    let recipe = recipe.in_sandbox(policy.sandbox.as_ref(), launcher);
-    Pool::new(policy, Spawner::new(recipe, launcher, Box::new(|_| {})))
+fn new_pool(policy: PoolPolicy, launcher: &Arc<Launcher>) -> Arc<Pool> {
+    let mut spec = python::launch_spec(&launcher.interpreter, None).with(&policy.options);
+    spec.import_path = policy.import_path.iter().map(Into::into).collect();
+    let spec = spec.in_sandbox(policy.sandbox.as_ref(), launcher);
+    Pool::new(policy, Spawner::new(spec, launcher, Box::new(|_| {})))
 }
 
 fn invalid(tool: &ToolDeclaration, why: &str) -> Error {
@@ -115,21 +117,22 @@ fn invalid(tool: &ToolDeclaration, why: &str) -> Error {
         .error(format!("Invalid params for tools/register: for '{name}', {why}."))
 }
 
-/// A pickle in its pool. Its tools share it, and the workers free it when the last is dropped.
-struct Shipment {
+/// A pickle, and the pool that runs its tools. The tools share this, and the workers free the
+/// pickle when the last tool is dropped.
+struct SharedPickle {
     pickle: Arc<Pickle>,
     pool: Arc<Pool>,
     start_adding: Once,
     added: SetOnce<Result<(), StartFailure>>,
 }
 
-impl Shipment {
+impl SharedPickle {
     fn new(text: String, pool: Arc<Pool>) -> Arc<Self> {
         let pickle = Arc::new(Pickle { id: uuid::Uuid::new_v4().to_string(), text });
         Arc::new(Self { pickle, pool, start_adding: Once::new(), added: SetOnce::new() })
     }
 
-    /// Adds it to the pool, once, in a task that outlives whoever gives up waiting.
+    /// Adds the pickle to the pool, once, in a task that outlives a caller who gives up waiting.
     async fn add(self: &Arc<Self>) -> Result<(), StartFailure> {
         self.start_adding.call_once(|| {
             let this = Arc::clone(self);
@@ -138,14 +141,22 @@ impl Shipment {
         self.added.wait().await.clone()
     }
 
-    /// Loads it in a worker that is older than it is. The worker stays leased until that is done.
-    async fn load_in(self: &Arc<Self>, lease: Lease) -> Option<Result<Lease, StartFailure>> {
+    /// Loads the pickle in a worker that started before it was added. The worker stays leased until
+    /// that is done, even if the caller gives up waiting.
+    async fn load_in(
+        self: &Arc<Self>,
+        lease: WorkerLease,
+    ) -> Option<Result<WorkerLease, StartFailure>> {
         let this = Arc::clone(self);
-        tokio::spawn(async move { lease.worker.load(&this.pickle).await.map(|_| lease) }).await.ok()
+        let loading = tokio::spawn(async move {
+            lease.worker.load(&this.pickle).await?;
+            Ok(lease)
+        });
+        loading.await.ok()
     }
 
     /// A worker that has the pickle, or the job's ending.
-    async fn lease(self: &Arc<Self>, job: Job<'_>) -> Result<Lease, Ending> {
+    async fn lease(self: &Arc<Self>, job: Job<'_>) -> Result<WorkerLease, Ending> {
         let failed = |failure: StartFailure| Ending::Failed(failure.for_call(job.tool.name()));
         if !matches!(self.added.get(), Some(Ok(()))) {
             let _loading = job.clock.pause();
@@ -157,26 +168,28 @@ impl Shipment {
             return Ok(lease);
         }
         let _loading = job.clock.pause();
-        let loaded = job.stop.run_until_cancelled(self.load_in(lease)).await.flatten();
-        loaded.filter(|_| !job.stop.is_cancelled()).ok_or(Ending::NeverStarted)?.map_err(failed)
+        match job.stop.run_until_cancelled(self.load_in(lease)).await.flatten() {
+            Some(loaded) if !job.stop.is_cancelled() => loaded.map_err(failed),
+            _ => Err(Ending::NeverStarted),
+        }
     }
 }
 
-impl Drop for Shipment {
+impl Drop for SharedPickle {
     fn drop(&mut self) {
         self.pool.spawner.remove(&self.pickle);
     }
 }
 
-struct PickledTool(Arc<Shipment>);
+struct PickledTool(Arc<SharedPickle>);
 
 impl Runner for PickledTool {
     fn provider(&self) -> &'static str {
-        self.0.pool.spawner.recipe.provider()
+        self.0.pool.spawner.spec.provider()
     }
 
     fn sandbox(&self) -> Option<&Sandbox> {
-        self.0.pool.spawner.recipe.sandbox()
+        self.0.pool.spawner.spec.sandbox()
     }
 
     fn load(&self) -> BoxFuture<'_, Result<(), String>> {

@@ -9,13 +9,14 @@ use crate::json;
 use crate::protocol::{Sandbox, ToolDeclaration, WorkerOptions};
 use crate::tools::source_digest;
 
+/// The default size of a pool whose workers are forked, and then of one whose workers are not.
 const FORKED_COUNT: usize = 64;
 const SPAWNED_COUNT: usize = 8;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Tools whose policies are equal share a pool.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Policy {
+pub struct PoolPolicy {
     pub options: WorkerOptions,
     pub service: Option<String>,
     pub sandbox: Option<Sandbox>,
@@ -23,17 +24,20 @@ pub struct Policy {
     pub import_path: Vec<String>,
 }
 
-impl Policy {
+impl PoolPolicy {
     /// A tool's own settings, over those of its source.
     pub fn of(tool: &ToolDeclaration, source: &WorkerOptions) -> Self {
         let mut inherited = source.clone();
         if tool.service.is_some() {
-            // These would split a service's state or lose it, so only the service may set them.
+            // These options could split a service's state or lose it, so a service does not inherit
+            // them.
             inherited.count = Some(NonZeroUsize::MIN);
-            (inherited.calls_per_worker, inherited.recycle_after) = (None, None);
+            inherited.calls_per_worker = None;
+            inherited.recycle_after = None;
         }
-        let options = overriding(tool.workers.clone().unwrap_or_default(), inherited);
-        let (service, sandbox) = (tool.service.clone(), tool.sandbox.clone());
+        let options = with_defaults(tool.workers.clone().unwrap_or_default(), inherited);
+        let service = tool.service.clone();
+        let sandbox = tool.sandbox.clone();
         Self { options, service, sandbox, import_path: Vec::new() }
     }
 
@@ -63,7 +67,8 @@ impl Policy {
         Some(limit).filter(|limit| !limit.is_zero())
     }
 
-    /// The same code with other variables, or in another folder, is another tool.
+    /// Adds the pool's variables and folder to a tool's digest, because the same code with other
+    /// variables, or in another folder, is another tool.
     pub fn add_to_digest(&self, tool: &mut ToolDeclaration) {
         let WorkerOptions { env, cwd, .. } = &self.options;
         if !env.is_empty() || cwd.is_some() {
@@ -74,7 +79,7 @@ impl Policy {
 }
 
 /// `own`, with what it leaves out taken from `inherited`.
-pub fn overriding(own: WorkerOptions, inherited: WorkerOptions) -> WorkerOptions {
+pub fn with_defaults(own: WorkerOptions, inherited: WorkerOptions) -> WorkerOptions {
     WorkerOptions {
         count: own.count.or(inherited.count),
         calls_per_worker: own.calls_per_worker.or(inherited.calls_per_worker),

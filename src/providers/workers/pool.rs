@@ -7,59 +7,59 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep_until};
 
-use super::members::Members;
-use super::policy::Policy;
-use super::python::{Loaded, Pickle};
-use super::recipe::{Cause, StartFailure};
+use super::launch::{FailureCause, StartFailure};
+use super::members::PoolMembers;
+use super::policy::PoolPolicy;
+use super::python::{Pickle, PickleLoad};
 use super::spawner::Spawner;
 use super::worker::Worker;
 use crate::protocol::ErrorKind;
 use crate::tools::{Clock, Ending, Job, STATE_LOST, Task};
 
-/// After the system has refused a process, a pool makes do with its workers for this long.
+/// After the system has refused it a process, a pool that has workers starts no more for this long.
 const EXHAUSTION_PAUSE: Duration = Duration::from_secs(1);
 const FORKED_SPARES: usize = 3;
 
 pub struct Pool {
-    pub policy: Policy,
+    pub policy: PoolPolicy,
     pub spawner: Arc<Spawner>,
     this: Weak<Self>,
-    /// Held by the call that is first in line. It is fair, so calls pass in the order they came.
+    /// Held by the call that is first in line. The lock is fair, so calls keep their order.
     line: tokio::sync::Mutex<()>,
-    state: Mutex<State>,
+    state: Mutex<PoolState>,
     /// Wakes the call that is first in line.
     changed: Notify,
-    /// Whether a worker is starting, or leaving to make room for one.
+    /// Whether a worker is starting, or is being stopped to make room for one.
     is_loading: watch::Sender<bool>,
 }
 
 #[derive(Default)]
-struct State {
-    members: Members,
+struct PoolState {
+    members: PoolMembers,
     starting: usize,
     /// Workers that were told to stop, and have not ended. They count towards `count`.
-    leaving: usize,
-    /// The calls in line.
+    stopping: usize,
+    /// How many calls are in line.
     waiting: usize,
-    /// Counts the calls that have joined the line.
+    /// The number of the last call that has joined the line.
     last_ticket: u64,
-    /// A worker with older code is of no use.
+    /// The oldest generation of code that a worker may have.
     generation: u64,
-    refusal: Option<Refusal>,
-    /// Why and when the last start failed, if it did. No spare is started then.
-    failed_start: Option<(Cause, Instant)>,
+    failure_to_report: Option<FailedStart>,
+    /// Why and when the last start failed, if it did. No spare is started while this is set.
+    last_failure: Option<(FailureCause, Instant)>,
     has_idle_timer: bool,
 }
 
 /// A failed start, which waiting calls are told of.
-struct Refusal {
+struct FailedStart {
     failure: StartFailure,
-    /// It holds for every call up to this ticket. With none, it holds for the first in line.
+    /// Every call up to this ticket fails. With `None`, only the first in line does.
     last_ticket: Option<u64>,
 }
 
 impl Pool {
-    pub fn new(policy: Policy, spawner: Arc<Spawner>) -> Arc<Self> {
+    pub fn new(policy: PoolPolicy, spawner: Arc<Spawner>) -> Arc<Self> {
         Arc::new_cyclic(|this| Self {
             policy,
             spawner,
@@ -71,9 +71,10 @@ impl Pool {
         })
     }
 
-    /// Resolves when the pool has a worker, so that what keeps one from starting shows now.
+    /// Resolves when the pool has a worker, so that a failure to start one shows now and not at the
+    /// first call.
     pub async fn warm(self: &Arc<Self>) -> Result<(), StartFailure> {
-        self.spawner.recipe.check_sandbox().await?;
+        self.spawner.spec.check_sandbox().await?;
         if self.spawner.launcher.long_lived && self.state.lock().members.len() == 0 {
             self.wait_in_line().await?;
         }
@@ -83,16 +84,18 @@ impl Pool {
     /// Loads a pickle in one process, which shows its errors, and adds it to those of new workers.
     pub async fn add(self: &Arc<Self>, pickle: &Arc<Pickle>) -> Result<(), StartFailure> {
         let has_workers = self.state.lock().members.len() > 0;
-        let loaded = if !(self.spawner.spawns() && has_workers) {
+        // A template must load the pickle in any case. Otherwise an idle worker saves a start.
+        let loaded = if !self.spawner.spawns() || !has_workers {
             self.spawner.load(pickle).await?
         } else if let Some(lease) = self.lease_idle() {
             lease.worker.load(pickle).await?
         } else {
-            Loaded::WithoutImports
+            PickleLoad::WithoutImports
         };
         self.spawner.add(pickle);
-        if loaded == Loaded::WithImports && self.policy.service.is_none() {
-            // A spare that lacks the tool is none. Other workers have state, and load it on demand.
+        if loaded == PickleLoad::WithImports && self.policy.service.is_none() {
+            // A spare that would first have to import the tool saves no time, so it is replaced.
+            // Workers that have served calls have state, and load the pickle on demand.
             let mut state = self.state.lock();
             state.members.retire_where(|member| member.served == 0 && !member.worker.has(pickle));
             self.adjust(&mut state);
@@ -111,8 +114,8 @@ impl Pool {
         self.adjust(&mut state);
     }
 
-    /// A worker for the job, or the job's ending. The job's clock stands still while one is loading.
-    pub async fn lease(self: &Arc<Self>, job: Job<'_>) -> Result<Lease, Ending> {
+    /// A worker for the job, or the job's ending. The job's clock stops while a worker loads.
+    pub async fn lease(self: &Arc<Self>, job: Job<'_>) -> Result<WorkerLease, Ending> {
         tokio::select! {
             biased;
             () = job.stop.cancelled() => Err(self.still_waiting()),
@@ -123,8 +126,9 @@ impl Pool {
         }
     }
 
-    async fn wait_in_line(self: &Arc<Self>) -> Result<Lease, StartFailure> {
-        let (place, arrival) = (PlaceInLine::take(self), Instant::now());
+    async fn wait_in_line(self: &Arc<Self>) -> Result<WorkerLease, StartFailure> {
+        let place = PlaceInLine::take(self);
+        let arrival = Instant::now();
         let _first = self.line.lock().await;
         self.spawner.launcher.supervisor.host_has_room().await;
         loop {
@@ -136,7 +140,7 @@ impl Pool {
                 {
                     return Ok(lease);
                 }
-                if let Some(failure) = state.refusal_for(place.ticket) {
+                if let Some(failure) = state.failure_for(place.ticket) {
                     return Err(failure);
                 }
                 self.adjust(&mut state);
@@ -145,25 +149,30 @@ impl Pool {
         }
     }
 
-    fn lease_idle(self: &Arc<Self>) -> Option<Lease> {
+    fn lease_idle(self: &Arc<Self>) -> Option<WorkerLease> {
         self.take_free(&mut self.state.lock(), 1, Instant::now())
     }
 
-    /// A worker that started after the call's `arrival` is never too old, so the search ends.
+    /// Leases a worker that has fewer than `most_calls` calls, and retires the unusable ones that
+    /// it comes across. A worker that started after the call's `arrival` never counts as outdated,
+    /// or the call could wait for ever.
     fn take_free(
         self: &Arc<Self>,
-        state: &mut State,
+        state: &mut PoolState,
         most_calls: usize,
         arrival: Instant,
-    ) -> Option<Lease> {
+    ) -> Option<WorkerLease> {
         let has_no_state = self.policy.service.is_none() && !self.policy.keeps_state();
         loop {
             let member = state.members.next_free(most_calls)?;
-            let is_too_old =
+            let is_outdated =
                 has_no_state && member.worker.process().has_lost_a_grant(arrival.into());
-            if member.worker.is_fit() && !is_too_old {
+            if member.worker.is_usable() && !is_outdated {
                 member.calls += 1;
-                return Some(Lease { pool: Arc::clone(self), worker: Arc::clone(&member.worker) });
+                return Some(WorkerLease {
+                    pool: Arc::clone(self),
+                    worker: Arc::clone(&member.worker),
+                });
             }
             member.is_retired = true;
             if member.calls == 0 {
@@ -181,12 +190,13 @@ impl Pool {
     }
 
     fn still_waiting(&self) -> Ending {
-        let (mut state, count) = (self.state.lock(), self.count());
+        let mut state = self.state.lock();
+        let count = self.count();
         if state.members.next_free(self.policy.calls_per_worker()).is_some() {
             return Ending::NeverStarted;
         }
-        Ending::StillWaiting(match state.failed_start {
-            Some((Cause::Exhausted, _)) => {
+        Ending::StillWaiting(match state.last_failure {
+            Some((FailureCause::Exhausted, _)) => {
                 "Every worker was busy, and the system had no room for another.".to_owned()
             }
             _ => format!(
@@ -200,12 +210,13 @@ impl Pool {
         self.policy.count(|| self.spawner.forks())
     }
 
-    /// Sends retired workers away, and starts those that are missing. Call it after every change.
-    fn adjust(&self, state: &mut State) {
+    /// Stops retired workers, and starts those that are missing. Call this after every change of
+    /// the state.
+    fn adjust(&self, state: &mut PoolState) {
         let Some(pool) = self.this.upgrade() else { return };
         for member in state.members.take_retired() {
-            state.leaving += 1;
-            tokio::spawn(Arc::clone(&pool).send_away(member.worker));
+            state.stopping += 1;
+            tokio::spawn(Arc::clone(&pool).stop_worker(member.worker));
         }
         while self.needs_a_worker(state) {
             state.starting += 1;
@@ -218,11 +229,11 @@ impl Pool {
             state.has_idle_timer = true;
             tokio::spawn(retire_idle(self.this.clone(), limit));
         }
-        let is_loading = state.starting + state.leaving > 0;
+        let is_loading = state.starting + state.stopping > 0;
         self.is_loading.send_if_modified(|was| std::mem::replace(was, is_loading) != is_loading);
     }
 
-    fn needs_a_worker(&self, state: &State) -> bool {
+    fn needs_a_worker(&self, state: &PoolState) -> bool {
         let launcher = &self.spawner.launcher;
         let active = state.members.active().count();
         let calls =
@@ -230,25 +241,26 @@ impl Pool {
         let needed = calls.div_ceil(self.policy.calls_per_worker());
         // The spare does not compete with a worker that a call is waiting for.
         let wants_spare = launcher.long_lived
-            && state.failed_start.is_none()
+            && state.last_failure.is_none()
             && (active > 0 || needed == 0)
             && !launcher.supervisor.is_ending();
         let spares = if wants_spare { self.spares(needed) } else { 0 };
         if active + state.starting >= needed + spares {
             return false;
         }
-        let must_make_do = active > 0
-            && state.failed_start.is_some_and(|(cause, at)| {
-                cause == Cause::Exhausted && at.elapsed() < EXHAUSTION_PAUSE
+        let is_exhausted = active > 0
+            && state.last_failure.is_some_and(|(cause, at)| {
+                cause == FailureCause::Exhausted && at.elapsed() < EXHAUSTION_PAUSE
             });
-        !must_make_do
-            && state.refusal.is_none()
-            && state.members.len() + state.starting + state.leaving < self.count()
-            && (state.starting == 0 || self.spawner.starts_side_by_side())
+        !is_exhausted
+            && state.failure_to_report.is_none()
+            && state.members.len() + state.starting + state.stopping < self.count()
+            && (state.starting == 0 || self.spawner.can_start_in_parallel())
     }
 
-    /// A template forks one worker at a time, which takes 10 ms with pandas loaded. So while it has
-    /// calls, a pool of forks keeps a few ahead. A service's object may be costly, so it keeps one.
+    /// How many spare workers to keep. A template forks one worker at a time, which takes 10 ms
+    /// with pandas loaded, so a busy pool of forks keeps a few ahead. A service's object may be
+    /// costly to build, so its pool keeps only one.
     fn spares(&self, needed: usize) -> usize {
         let is_cheap = self.policy.service.is_none() && self.spawner.forks();
         if needed > 0 && is_cheap { FORKED_SPARES } else { 1 }
@@ -258,9 +270,11 @@ impl Pool {
         let generation = self.state.lock().generation;
         let started = async {
             let worker = self.spawner.start(generation).await?;
-            let service =
-                self.policy.service.clone().filter(|_| self.spawner.launcher.builds_services);
-            worker.begin(&Policy { service, ..self.policy.clone() }).await?;
+            let mut policy = self.policy.clone();
+            if !self.spawner.launcher.builds_services {
+                policy.service = None;
+            }
+            worker.begin(&policy).await?;
             self.spawner.unload_removed(&worker);
             Ok(worker)
         };
@@ -273,7 +287,8 @@ impl Pool {
                 let generation = state.generation;
                 state.members.add(worker);
                 state.members.retire_where(|member| member.worker.code.generation < generation);
-                (state.failed_start, state.refusal) = (None, None);
+                state.last_failure = None;
+                state.failure_to_report = None;
             }
             Err(failure) => state.start_failed(failure),
         }
@@ -281,16 +296,18 @@ impl Pool {
         self.changed.notify_waiters();
     }
 
-    async fn send_away(self: Arc<Self>, worker: Arc<Worker>) {
+    async fn stop_worker(self: Arc<Self>, worker: Arc<Worker>) {
         worker.process().stop().await;
         let mut state = self.state.lock();
-        state.leaving -= 1;
+        state.stopping -= 1;
         self.adjust(&mut state);
     }
 
     fn warn_if_service(&self, why: &str) {
         let launcher = &self.spawner.launcher;
-        if let (Some(service), false) = (&self.policy.service, launcher.supervisor.is_ending()) {
+        if let Some(service) = &self.policy.service
+            && !launcher.supervisor.is_ending()
+        {
             let warning =
                 format!("The service {service} is built again, and its state was lost: {why}.");
             launcher.telemetry.warn(&warning);
@@ -298,7 +315,8 @@ impl Pool {
     }
 
     fn report_damage(&self, damage: &str) {
-        let (label, telemetry) = (&self.spawner.recipe.label, &self.spawner.launcher.telemetry);
+        let label = &self.spawner.spec.label;
+        let telemetry = &self.spawner.launcher.telemetry;
         if self.policy.service.is_some() {
             self.warn_if_service(damage);
         } else if self.policy.keeps_state() {
@@ -311,35 +329,39 @@ impl Pool {
     }
 }
 
-impl State {
+impl PoolState {
     fn start_failed(&mut self, failure: StartFailure) {
         tracing::info!("a worker did not start: {}", failure.error);
-        self.failed_start = Some((failure.cause, Instant::now()));
+        self.last_failure = Some((failure.cause, Instant::now()));
         let has_workers = self.members.active().count() > 0;
+        // Each waiting call may yet get one of the workers that are still starting.
+        if self.waiting <= self.starting {
+            return;
+        }
         let last_ticket = match failure.cause {
-            _ if self.waiting <= self.starting => return,
-            Cause::Exhausted if has_workers => return,
-            Cause::Broken if !has_workers => Some(self.last_ticket),
+            FailureCause::Exhausted if has_workers => return,
+            FailureCause::Broken if !has_workers => Some(self.last_ticket),
             _ => None,
         };
-        self.refusal = Some(Refusal { failure, last_ticket });
+        self.failure_to_report = Some(FailedStart { failure, last_ticket });
     }
 
     /// The failure that the call which is first in line must give up with, if there is one.
-    fn refusal_for(&mut self, ticket: u64) -> Option<StartFailure> {
-        let refusal = self.refusal.take()?;
-        let failure = refusal.failure.clone();
-        match refusal.last_ticket {
-            Some(last) if ticket > last => return None,
-            Some(_) => self.refusal = Some(refusal),
-            None => {}
+    fn failure_for(&mut self, ticket: u64) -> Option<StartFailure> {
+        let failed = self.failure_to_report.take()?;
+        let Some(last_ticket) = failed.last_ticket else { return Some(failed.failure) };
+        if ticket > last_ticket {
+            return None;
         }
+        let failure = failed.failure.clone();
+        // The calls behind this one fail too.
+        self.failure_to_report = Some(failed);
         Some(failure)
     }
 }
 
 async fn retire_idle(pool: Weak<Pool>, limit: Duration) {
-    let look = || {
+    let retire_due = || {
         let pool = pool.upgrade()?;
         let mut state = pool.state.lock();
         let next = state.members.retire_idle(limit);
@@ -347,12 +369,12 @@ async fn retire_idle(pool: Weak<Pool>, limit: Duration) {
         state.has_idle_timer = next.is_some();
         next
     };
-    while let Some(next) = look() {
+    while let Some(next) = retire_due() {
         sleep_until(next).await;
     }
 }
 
-/// Counts a call among those that wait, for as long as it lives.
+/// Counts a call among those that wait, until it is dropped.
 struct PlaceInLine<'a> {
     pool: &'a Pool,
     ticket: u64,
@@ -373,19 +395,19 @@ impl Drop for PlaceInLine<'_> {
         let mut state = self.pool.state.lock();
         state.waiting -= 1;
         if state.waiting == 0 {
-            state.refusal = None;
+            state.failure_to_report = None;
         }
         self.pool.adjust(&mut state);
     }
 }
 
 /// One call's share of a worker.
-pub struct Lease {
+pub struct WorkerLease {
     pool: Arc<Pool>,
     pub worker: Arc<Worker>,
 }
 
-impl Lease {
+impl WorkerLease {
     pub async fn run(&self, job: Job<'_>, pickle: Option<&Pickle>) -> Ending {
         let policy = &self.pool.policy;
         if job.task == Task::Execute
@@ -408,7 +430,8 @@ impl Lease {
         }
     }
 
-    /// A retry that succeeds hides the error which says that a service's state was lost.
+    /// Warns that a service's state was lost if the tool has retries, because a retry that succeeds
+    /// would hide the error that says so.
     fn warn_if_retried(&self, job: Job<'_>) {
         if job.tool.options().retries.is_some_and(|retries| retries > 0) {
             self.pool.warn_if_service(&format!("a call of '{}' ended it", job.tool.name()));
@@ -416,12 +439,12 @@ impl Lease {
     }
 }
 
-impl Drop for Lease {
+impl Drop for WorkerLease {
     fn drop(&mut self) {
         let mut state = self.pool.state.lock();
         if let Some(member) = state.members.release(&self.worker)
             && !member.is_retired
-            && !self.worker.is_fit()
+            && !self.worker.is_usable()
         {
             member.is_retired = true;
             if let Some(damage) = self.worker.damage() {

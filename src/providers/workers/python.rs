@@ -8,24 +8,24 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::recipe::{Program, Recipe};
+use super::launch::{LaunchSpec, WorkerKind};
 use crate::config::{Launch, PythonTarget};
 use crate::protocol::{WorkerFailed, method};
+use crate::sys;
 
-/// The one that was named, else the one beside the binary, else the active virtual environment's.
+/// The interpreter that was named, else the one beside the binary, else the active virtual
+/// environment's, else `python3` in PATH.
 pub fn interpreter(named: Option<PathBuf>) -> PathBuf {
-    let beside_binary = || Some(std::env::current_exe().ok()?.parent()?.join("python3"));
-    let active = || Some(PathBuf::from(std::env::var_os("VIRTUAL_ENV")?).join("bin/python"));
-    // Workers may have another working directory. A bare name is looked up in PATH.
-    let anchored = |path: PathBuf| match std::path::absolute(&path) {
-        Ok(absolute) if path.components().count() > 1 => absolute,
-        _ => path,
-    };
-    named
-        .map(anchored)
-        .or_else(|| beside_binary().filter(|path| path.is_file()))
-        .or_else(|| active().filter(|path| path.is_file()))
-        .unwrap_or_else(|| "python3".into())
+    if let Some(named) = named {
+        // Workers may have another working directory, so a path is made absolute. A bare name is
+        // left to be looked up in PATH.
+        let is_bare_name = named.components().count() <= 1;
+        return if is_bare_name { named } else { std::path::absolute(&named).unwrap_or(named) };
+    }
+    let beside_binary = sys::own_binary().ok().map(|binary| binary.with_file_name("python3"));
+    let active = std::env::var_os("VIRTUAL_ENV").map(|it| PathBuf::from(it).join("bin/python"));
+    let mut candidates = beside_binary.into_iter().chain(active);
+    candidates.find(|path| path.is_file()).unwrap_or_else(|| "python3".into())
 }
 
 /// A script for `python -c` that runs `main` of one of the client's modules. It takes the working
@@ -43,7 +43,7 @@ pub fn bootstrap(module: &str) -> String {
     )
 }
 
-/// A module's file is known only if it lies under the module's root.
+/// The file of a target. A module's file is known only if it lies under the module's root.
 pub fn file_of(target: &PythonTarget) -> Option<PathBuf> {
     match target {
         PythonTarget::File(file) => Some(file.clone()),
@@ -56,10 +56,10 @@ pub fn file_of(target: &PythonTarget) -> Option<PathBuf> {
     }
 }
 
-/// Without a target, the workers serve pickled tools.
-pub fn recipe(interpreter: &Path, target: Option<&PythonTarget>) -> Recipe {
+/// How to start a Python worker for `target`. Without a target, the worker serves pickled tools.
+pub fn launch_spec(interpreter: &Path, target: Option<&PythonTarget>) -> LaunchSpec {
     let version = env!("CARGO_PKG_VERSION");
-    let (label, spec) = match target {
+    let (label, settings) = match target {
         Some(PythonTarget::File(file)) => {
             let file = file.to_string_lossy();
             (file.to_string(), json!({ "version": version, "file": file }))
@@ -74,15 +74,16 @@ pub fn recipe(interpreter: &Path, target: Option<&PythonTarget>) -> Recipe {
         interpreter.to_string_lossy().into(),
         "-c".into(),
         bootstrap("_worker"),
-        spec.to_string(),
+        settings.to_string(),
     ];
     let launch = Launch { argv, ..Launch::default() };
-    let (file, import_path) =
-        (target.and_then(file_of), target.map(import_path).unwrap_or_default());
-    Recipe { file, import_path, ..Recipe::new(Program::Python, label, launch) }
+    let file = target.and_then(file_of);
+    let import_path = target.map(import_path).unwrap_or_default();
+    LaunchSpec { file, import_path, ..LaunchSpec::new(WorkerKind::Python, label, launch) }
 }
 
-/// The worker imports a file in a package under its full name, from the folder above the package.
+/// Where the worker imports the target from. A file in a package is imported under its full name,
+/// from the folder above the package.
 fn import_path(target: &PythonTarget) -> Vec<PathBuf> {
     match target {
         PythonTarget::Module { root, .. } => vec![root.clone()],
@@ -104,14 +105,14 @@ method!("python/load", Pickle => LoadResult);
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum LoadResult {
-    Loaded(Loaded),
+    Loaded(PickleLoad),
     Failed(WorkerFailed),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Loaded {
-    /// Modules were imported for it, so any other process may take long over it too.
+pub enum PickleLoad {
+    /// The pickle needed modules to be imported, so any other process may take long to load it too.
     WithImports,
     WithoutImports,
 }
@@ -134,16 +135,16 @@ method!("python/begin", Begin<'_> => Begun);
 
 #[derive(Deserialize)]
 pub struct Begun {
-    /// The ids of the pickles that it has, which a copy has from its template.
+    /// The ids of the pickles that the worker has. A fork has those of its template.
     pub pickles: Vec<String>,
 }
 
 /// A template has loaded something that is not safe to fork.
 #[derive(Deserialize)]
-pub struct Hazard {
+pub struct ForkHazard {
     pub reason: String,
 }
-method!("python/hazard", Hazard);
+method!("python/hazard", ForkHazard);
 
 /// A worker must not be given another call. It says so before it answers the last one.
 #[derive(Deserialize)]

@@ -18,7 +18,7 @@ impl OpenRegistration {
         Self(Mutex::new(Some((Arc::downgrade(peer), id))))
     }
 
-    /// Does nothing if it has been answered.
+    /// Sends the answer, unless the request has been answered already.
     pub fn answer(&self, result: impl FnOnce() -> RegisterResult) {
         let Some((peer, id)) = self.0.lock().take() else { return };
         if let Some(peer) = peer.upgrade() {
@@ -29,17 +29,18 @@ impl OpenRegistration {
 
 /// The name and the runner of each tool that a source has offered to the registry.
 #[derive(Default)]
-pub struct Offered(Vec<(String, Weak<dyn Runner>)>);
+pub struct OfferedTools(Vec<(String, Weak<dyn Runner>)>);
 
-impl Offered {
+impl OfferedTools {
     pub fn of(offers: &[Offer]) -> Self {
         let offered = |(tool, runner): &Offer| (tool.name.clone(), Arc::downgrade(runner));
         Self(offers.iter().map(offered).collect())
     }
 
-    /// What has become of each.
+    /// Which of the tools the registry has taken, and why it has skipped the others.
     pub fn outcome(&self, registry: &Registry) -> RegisterResult {
-        let (mut result, left_out) = (RegisterResult::default(), registry.skipped());
+        let mut result = RegisterResult::default();
+        let left_out = registry.skipped();
         for (name, runner) in &self.0 {
             let holder = registry.listed_as(name);
             let name = name.clone();

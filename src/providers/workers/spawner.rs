@@ -7,31 +7,32 @@ use std::time::SystemTime;
 use indexmap::IndexMap;
 use parking_lot::Mutex;
 
-use super::python::{Loaded, Pickle};
-use super::recipe::{Cause, Launcher, Program, Recipe, StartFailure};
-use super::worker::{Code, Role, Worker};
+use super::launch::{FailureCause, LaunchSpec, Launcher, StartFailure, WorkerKind};
+use super::python::{Pickle, PickleLoad};
+use super::worker::{LoadedCode, ProcessRole, Worker};
 use crate::protocol::Start;
 use crate::sys;
 
-/// A template may have been killed unnoticed, and then the next one may be.
+/// How often a fork is tried. The template may have been killed unnoticed, and so may the one that
+/// replaces it.
 const FORK_TRIES: usize = 3;
 
-/// Hears of the code that each executed process has found.
-pub type CodeListener = Box<dyn Fn(&Arc<Code>) + Send + Sync>;
+/// Called with the code that each executed process has loaded.
+pub type CodeListener = Box<dyn Fn(&Arc<LoadedCode>) + Send + Sync>;
 
 pub struct Spawner {
-    pub recipe: Arc<Recipe>,
+    pub spec: Arc<LaunchSpec>,
     pub launcher: Arc<Launcher>,
     on_code: CodeListener,
     /// The template, or a process that has loaded and will be the next worker. It is locked while
     /// that process loads, so that the tools load once.
     loaded: tokio::sync::Mutex<Option<Arc<Worker>>>,
-    state: Mutex<State>,
+    state: Mutex<SpawnerState>,
 }
 
-struct State {
-    method: Method,
-    /// Says why the tools are not safe to fork.
+struct SpawnerState {
+    method: StartMethod,
+    /// A sentence that says why the tools are not safe to fork.
     note: Option<String>,
     /// The size and time of the tools' file, when it was last read.
     file_stamp: Option<(u64, SystemTime)>,
@@ -42,24 +43,24 @@ struct State {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Method {
-    /// The first process that loads will tell.
+enum StartMethod {
+    /// The first process that loads the tools will show whether they are safe to fork.
     Undecided,
     Fork,
     Spawn,
 }
 
 impl Spawner {
-    pub fn new(recipe: Recipe, launcher: &Arc<Launcher>, on_code: CodeListener) -> Arc<Self> {
-        let state = State {
-            method: if may_fork(&recipe) { Method::Undecided } else { Method::Spawn },
+    pub fn new(spec: LaunchSpec, launcher: &Arc<Launcher>, on_code: CodeListener) -> Arc<Self> {
+        let state = SpawnerState {
+            method: if may_fork(&spec) { StartMethod::Undecided } else { StartMethod::Spawn },
             note: None,
             file_stamp: None,
             pickles: IndexMap::new(),
             processes: Vec::new(),
         };
         Arc::new(Self {
-            recipe: Arc::new(recipe),
+            spec: Arc::new(spec),
             launcher: Arc::clone(launcher),
             on_code,
             loaded: tokio::sync::Mutex::default(),
@@ -68,22 +69,23 @@ impl Spawner {
     }
 
     pub fn forks(&self) -> bool {
-        self.state.lock().method == Method::Fork
+        self.state.lock().method == StartMethod::Fork
     }
 
     pub fn spawns(&self) -> bool {
-        self.state.lock().method == Method::Spawn
+        self.state.lock().method == StartMethod::Spawn
     }
 
     pub fn note(&self) -> Option<String> {
         self.state.lock().note.clone()
     }
 
-    /// False while there is no template. Further starts would only wait for it, and if it fails,
-    /// each would load it again.
-    pub fn starts_side_by_side(&self) -> bool {
-        let has_template =
-            || self.loaded.try_lock().is_ok_and(|slot| slot.as_ref().is_some_and(|it| it.is_fit()));
+    /// Whether several workers may start at once. False while the template is missing: further
+    /// starts would only wait for it, and if it failed, each would load it again.
+    pub fn can_start_in_parallel(&self) -> bool {
+        let has_template = || {
+            self.loaded.try_lock().is_ok_and(|slot| slot.as_ref().is_some_and(|it| it.is_usable()))
+        };
         self.spawns() || has_template()
     }
 
@@ -94,12 +96,15 @@ impl Spawner {
             let mut slot = self.loaded.lock().await;
             if self.spawns() && slot.is_none() {
                 drop(slot);
-                return self.execute(Role::Worker).await.inspect(|it| (self.on_code)(&it.code));
+                let process = self.execute(ProcessRole::Worker).await?;
+                (self.on_code)(&process.code);
+                return Ok(process);
             }
             let process = self.keep_loaded(&mut slot, generation).await?;
             if self.spawns() {
                 *slot = None;
-                // Only the process that forked them can report how its copies end.
+                // A template that has forked cannot become a worker, because only it can report how
+                // its forks end.
                 if process.has_forked() {
                     continue;
                 }
@@ -108,35 +113,35 @@ impl Spawner {
             drop(slot);
             tries += 1;
             match process.fork(&self.launcher).await {
-                Ok(copy) => return Ok(self.track(copy)),
-                Err(failure) if failure.cause == Cause::Killed && tries < FORK_TRIES => {}
+                Ok(fork) => return Ok(self.track(fork)),
+                Err(failure) if failure.cause == FailureCause::Killed && tries < FORK_TRIES => {}
                 Err(failure) => return Err(failure),
             }
         }
     }
 
     /// Reads the tools from disk again. If that fails, the old template stays.
-    pub async fn reload(&self) -> Result<Arc<Code>, StartFailure> {
+    pub async fn reload(&self) -> Result<Arc<LoadedCode>, StartFailure> {
         let mut slot = self.loaded.lock().await;
-        let role = if may_fork(&self.recipe) { Role::Template } else { Role::Worker };
+        let role = if may_fork(&self.spec) { ProcessRole::Template } else { ProcessRole::Worker };
         let process = self.execute(role).await?;
-        self.decide(&process);
+        self.choose_method(&process);
         Ok(Arc::clone(&slot.insert(process).code))
     }
 
     /// Loads a pickle in the template, or in the process that will be the next worker.
-    pub async fn load(&self, pickle: &Pickle) -> Result<Loaded, StartFailure> {
+    pub async fn load(&self, pickle: &Pickle) -> Result<PickleLoad, StartFailure> {
         let mut slot = self.loaded.lock().await;
         let process = self.keep_loaded(&mut slot, 0).await?;
         let loaded = process.load(pickle).await;
         // Even a load that raised an error may have left a thread or a connection behind.
-        if process.is_fit() {
-            self.decide(&process);
+        if process.is_usable() {
+            self.choose_method(&process);
         }
         loaded
     }
 
-    /// From now on, every new process loads it.
+    /// From now on, every new process loads the pickle.
     pub fn add(&self, pickle: &Arc<Pickle>) {
         self.state.lock().pickles.insert(pickle.id.clone(), Arc::clone(pickle));
     }
@@ -149,32 +154,32 @@ impl Spawner {
         }
     }
 
-    /// Frees the pickles that were removed while `copy` was being forked.
-    pub fn unload_removed(&self, copy: &Worker) {
+    /// Frees the pickles that were removed while `process` was starting.
+    pub fn unload_removed(&self, process: &Worker) {
         let state = self.state.lock();
-        copy.unload(|id| !state.pickles.contains_key(id));
+        process.unload(|id| !state.pickles.contains_key(id));
     }
 
-    /// The process in `slot`, which is replaced first if it will not do.
+    /// The process in `slot`. It is replaced first if it is unusable, or its code is outdated.
     async fn keep_loaded(
         &self,
         slot: &mut Option<Arc<Worker>>,
         generation: u64,
     ) -> Result<Arc<Worker>, StartFailure> {
-        let is_usable = |process: &Arc<Worker>| {
+        let can_be_kept = |process: &Arc<Worker>| {
             let fits_its_role = process.can_fork() || self.spawns();
-            process.is_fit() && fits_its_role && process.code.generation >= generation
+            process.is_usable() && fits_its_role && process.code.generation >= generation
         };
-        *slot = slot.take().filter(is_usable);
+        *slot = slot.take().filter(can_be_kept);
         // A spawned worker would read a file that has been saved since, so a forked one does too.
         let is_current = self.state.lock().file_stamp == self.file_stamp();
-        if let (Some(process), true) = (&*slot, is_current) {
+        if is_current && let Some(process) = &*slot {
             return Ok(Arc::clone(process));
         }
-        let role = if self.spawns() { Role::Worker } else { Role::Template };
+        let role = if self.spawns() { ProcessRole::Worker } else { ProcessRole::Template };
         match (self.execute(role).await, &*slot) {
             (Ok(process), _) => {
-                self.decide(&process);
+                self.choose_method(&process);
                 (self.on_code)(&process.code);
                 Ok(Arc::clone(slot.insert(process)))
             }
@@ -186,14 +191,14 @@ impl Spawner {
         }
     }
 
-    async fn execute(&self, role: Role) -> Result<Arc<Worker>, StartFailure> {
+    async fn execute(&self, role: ProcessRole) -> Result<Arc<Worker>, StartFailure> {
         self.state.lock().file_stamp = self.file_stamp();
-        let process = self.track(Worker::spawn(&self.recipe, &self.launcher, role).await?);
+        let process = self.track(Worker::spawn(&self.spec, &self.launcher, role).await?);
         let pickles: Vec<_> = self.state.lock().pickles.values().cloned().collect();
         for pickle in pickles {
-            // A pickle that raises an error costs its own calls, which try again.
+            // A pickle that fails to load only fails its own calls, each of which tries again.
             if let Err(failure) = process.load(&pickle).await
-                && !process.is_fit()
+                && !process.is_usable()
             {
                 return Err(failure);
             }
@@ -203,12 +208,12 @@ impl Spawner {
     }
 
     /// Chooses between forking and spawning, by what `process` has loaded so far.
-    fn decide(&self, process: &Worker) {
-        let Recipe { label, start, .. } = &*self.recipe;
-        let hazard = process.hazard();
-        let is_allowed = hazard.is_none() || *start == Start::Fork;
+    fn choose_method(&self, process: &Worker) {
+        let LaunchSpec { label, start, .. } = &*self.spec;
+        let fork_hazard = process.fork_hazard();
+        let is_allowed = fork_hazard.is_none() || *start == Start::Fork;
         let forks = is_allowed && process.can_fork() && self.launcher.long_lived;
-        let note = hazard.map(|hazard| match start {
+        let note = fork_hazard.map(|hazard| match start {
             Start::Fork => {
                 format!("The workers of {label} are forked as asked, although {hazard}.")
             }
@@ -217,8 +222,10 @@ impl Spawner {
             ),
         });
         let mut state = self.state.lock();
-        state.method = if forks { Method::Fork } else { Method::Spawn };
-        if let Some(note) = note.as_ref().filter(|note| state.note.as_ref() != Some(note)) {
+        state.method = if forks { StartMethod::Fork } else { StartMethod::Spawn };
+        if note != state.note
+            && let Some(note) = &note
+        {
             self.launcher.telemetry.inform(note);
         }
         state.note = note;
@@ -233,17 +240,17 @@ impl Spawner {
     }
 
     fn file_stamp(&self) -> Option<(u64, SystemTime)> {
-        let file = self.recipe.file.as_ref()?.metadata().ok()?;
+        let file = self.spec.file.as_ref()?.metadata().ok()?;
         Some((file.len(), file.modified().ok()?))
     }
 }
 
-fn may_fork(recipe: &Recipe) -> bool {
-    match (recipe.program, recipe.start) {
-        // Copies would share one temporary folder and one set of bounds.
-        _ if recipe.confinement.is_some() => false,
-        (Program::Other, _) | (_, Start::Spawn) => false,
-        (_, Start::Auto) => sys::CHECKS_FORKS,
+fn may_fork(spec: &LaunchSpec) -> bool {
+    match (spec.kind, spec.start) {
+        // Forks would share one temporary folder and one set of bounds.
+        _ if spec.confinement.is_some() => false,
+        (WorkerKind::Other, _) | (_, Start::Spawn) => false,
+        (_, Start::Auto) => sys::CAN_CHECK_FORK_SAFETY,
         (_, Start::Fork) => true,
     }
 }

@@ -1,4 +1,4 @@
-//! From a message as our framing has read it to one of rmcp's.
+//! Converting incoming messages to rmcp's types.
 
 use bytes::Bytes;
 use rmcp::RoleServer;
@@ -12,31 +12,34 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use super::{RawArguments, UNREADABLE};
+use super::raw::RawArguments;
 use crate::config::Limits;
 use crate::protocol::{CallParams, Error, ErrorKind, Request, RequestId};
 use crate::rpc::codec::Frame;
-use crate::rpc::message::{self, Message, Parsed, RequestError};
+use crate::rpc::message::{self, Message, Parsed, RequestError, invalid_request};
 use crate::rpc::payload::check_tree_size;
 
-/// Makes rmcp's types of what one peer sends. It is called in the order of the messages, and may be
-/// called on another thread.
+/// The code of an error that stands for an answer which could not be read. No peer's error has it.
+pub const UNREADABLE: ErrorCode = ErrorCode(i32::MIN);
+
+/// Converts one peer's messages to rmcp's types. Its methods are called in the order of the
+/// messages, and may be called on another thread.
 pub trait Decoder<R: ServiceRole>: Send + Sync {
     fn request(&self, method: &str, params: &str, limits: &Limits) -> Result<R::PeerReq, Error>;
-    /// `None` if rmcp is not to have it.
+    /// `None` if the notification is not to be passed to rmcp.
     fn notification(&self, method: &str, params: &str, limits: &Limits) -> Option<R::PeerNot>;
     fn result(&self, text: &str, limits: &Limits) -> Result<R::PeerResp, Error>;
 }
 
-type Refusal = (Option<RequestId>, Error);
+/// The error to answer a message with, and the message's id if that is known.
+type RefusedMessage = (Option<RequestId>, Error);
 
 pub(super) fn decode<R: ServiceRole>(
     parsed: Parsed,
     limits: &Limits,
     decoder: &dyn Decoder<R>,
-) -> Result<Option<RxJsonRpcMessage<R>>, Refusal> {
-    let invalid =
-        |why: &str| (None, ErrorKind::InvalidRequest.error(format!("Invalid request: {why}.")));
+) -> Result<Option<RxJsonRpcMessage<R>>, RefusedMessage> {
+    let invalid = |why: &str| (None, invalid_request(why));
     Ok(match parsed {
         Parsed::Batch(_) => return Err(invalid("batches are not supported")),
         Parsed::Message(Message::Invalid { id, error }) => return Err((id, error)),
@@ -61,7 +64,7 @@ pub(super) fn decode<R: ServiceRole>(
     })
 }
 
-/// For a message that has come over HTTP. `None` if there is nothing in it for rmcp.
+/// Decodes a message that has come over HTTP. `None` if there is nothing in it for rmcp.
 pub fn decode_body<R: ServiceRole>(
     body: Bytes,
     limits: &Limits,
@@ -70,27 +73,30 @@ pub fn decode_body<R: ServiceRole>(
     decode(message::parse(&Frame::Body(body), limits), limits, decoder).ok()?
 }
 
+/// The decoder for an MCP client's messages.
 pub struct FromClient;
 
 impl Decoder<RoleServer> for FromClient {
     fn request(&self, method: &str, params: &str, limits: &Limits) -> Result<ClientRequest, Error> {
         #[derive(Deserialize)]
-        struct Call<'a> {
+        struct CallArguments<'a> {
             #[serde(borrow)]
             arguments: Option<&'a RawValue>,
         }
         if method != CallParams::METHOD {
             return typed(method, params, limits);
         }
-        let call: Call = serde_json::from_str(params).map_err(|_| invalid_params(method))?;
+        let call: CallArguments =
+            serde_json::from_str(params).map_err(|_| invalid_params(method))?;
         let Some(arguments) = call.arguments.filter(|arguments| arguments.get().starts_with('{'))
         else {
             return typed(method, params, limits);
         };
         let start = arguments.get().as_ptr().addr() - params.as_ptr().addr();
-        let (before, after) = (&params[..start], &params[start + arguments.get().len()..]);
+        let before = &params[..start];
+        let after = &params[start + arguments.get().len()..];
         let params = format!("{before}{{}}{after}");
-        // Naming the type spares the trial of each kind of request that comes before it.
+        // Parsing a call directly is quicker than letting rmcp try each kind of request in turn.
         let call = typed(method, &params, limits).map(ClientRequest::CallToolRequest);
         let mut request = call.or_else(|_| typed(method, &params, limits))?;
         request.extensions_mut().insert(RawArguments(arguments.into()));
@@ -112,7 +118,8 @@ impl Decoder<RoleServer> for FromClient {
     }
 }
 
-/// From text, because an integer of over 64 bits does not get from a `Value` into an untagged enum.
+/// Parses a request or a notification. It is parsed from text, because serde cannot take an integer
+/// of over 64 bits from a `Value` into an untagged enum.
 pub fn typed<T: DeserializeOwned>(method: &str, params: &str, limits: &Limits) -> Result<T, Error> {
     check_tree_size(params, &[], limits)?;
     let name = json!(method);
@@ -133,7 +140,7 @@ fn invalid_params(method: &str) -> Error {
     ErrorKind::InvalidParams.error(format!("Invalid params for {method}."))
 }
 
-/// What stands for an answer that could not be read.
+/// The error that takes the place of an answer that could not be read.
 pub fn unreadable(error: Error) -> ErrorData {
     ErrorData::new(UNREADABLE, error.message, Some(json!(error.data)))
 }

@@ -18,7 +18,8 @@ pub fn is_public(address: IpAddr) -> bool {
 fn is_public_v4(address: Ipv4Addr) -> bool {
     let is_reserved = matches!(
         address.octets(),
-        // "This network", carrier-grade NAT, protocol assignments, benchmarking, multicast and above.
+        // "This network", carrier-grade NAT, protocol assignments, benchmarking, multicast and
+        // above.
         [0, ..] | [100, 64..=127, ..] | [192, 0, 0, _] | [198, 18..=19, ..] | [224..=255, ..]
     );
     !(is_reserved || address.is_private() || address.is_loopback() || address.is_link_local())

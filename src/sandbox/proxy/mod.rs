@@ -18,25 +18,27 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use self::request::Request;
-use super::Grants;
+use self::request::ProxyRequest;
+use super::grants::Grants;
 use crate::config::Host;
 
-/// For each process. Further connections wait for one of these to end.
+/// How many connections one sandboxed process may have. Further ones wait until one has ended.
 const MOST_CONNECTIONS: usize = 128;
 /// How many of the latest refusals a process remembers, and so the most that one call records.
 const MOST_REFUSALS: usize = 16;
-/// For a request's head, and then again for finding and reaching its host.
-const PATIENCE: Duration = Duration::from_secs(30);
+/// How long a request's head may take to arrive, and then how long finding and reaching its host
+/// may take.
+const STEP_TIMEOUT: Duration = Duration::from_secs(30);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(50);
-/// A look-up takes one of the threads that the rest of the sidecar needs too.
+/// Limits the DNS look-ups under way, because each takes a thread that the rest of the sidecar
+/// needs too.
 static LOOKUPS: Semaphore = Semaphore::const_new(4);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct RefusedHost {
-    /// As `host:port`.
+    /// The host, as `host:port`.
     pub target: String,
-    /// Set if the host is listed, but has only addresses like this one.
+    /// One of the host's addresses, if the host is listed but all of its addresses are private.
     private: Option<SocketAddr>,
 }
 
@@ -53,6 +55,12 @@ impl RefusedHost {
     }
 }
 
+/// Why the proxy has no connection to a request's host.
+enum ConnectError {
+    Refused(RefusedHost),
+    Failed(io::Error),
+}
+
 /// The proxy of one sandboxed process.
 pub struct Proxy {
     grants: Arc<Grants>,
@@ -62,7 +70,7 @@ pub struct Proxy {
 #[derive(Default)]
 struct Refusals {
     count: u64,
-    /// Each with the count that it last raised.
+    /// The latest refused hosts, each with the value of `count` at its last refusal.
     latest: VecDeque<(u64, RefusedHost)>,
 }
 
@@ -82,11 +90,13 @@ impl Proxy {
         newer.map(|(_, host)| host.clone()).collect()
     }
 
-    /// Resolves only with an error. Dropping it closes every connection.
+    /// Serves the proxy on `socket`, and resolves only with an error. Dropping the future closes
+    /// every connection.
     pub async fn serve(self: Arc<Self>, socket: OwnedFd) -> io::Result<()> {
         let listener = std::net::TcpListener::from(socket);
         listener.set_nonblocking(true)?;
-        let (listener, mut connections) = (TcpListener::from_std(listener)?, JoinSet::new());
+        let listener = TcpListener::from_std(listener)?;
+        let mut connections = JoinSet::new();
         loop {
             tokio::select! {
                 Some(_) = connections.join_next() => {}
@@ -101,19 +111,20 @@ impl Proxy {
     }
 
     async fn relay(self: Arc<Self>, mut client: TcpStream) -> io::Result<()> {
-        let Some(request) = timeout(PATIENCE, Request::read(&mut client)).await?? else {
+        let Some(request) = timeout(STEP_TIMEOUT, ProxyRequest::read(&mut client)).await?? else {
             let text = "The sandbox's proxy takes CONNECT, and requests for http:// URLs.";
             return respond(client, "400 Bad Request", text).await;
         };
-        let reached = timeout(PATIENCE, self.connect(&request)).await;
-        let mut server = match reached.unwrap_or_else(|late| Err(late.into())) {
-            Ok(Ok(server)) => server,
-            Ok(Err(refused)) => {
+        let reached = timeout(STEP_TIMEOUT, self.connect(&request)).await;
+        let mut server = match reached.unwrap_or_else(|late| Err(ConnectError::Failed(late.into())))
+        {
+            Ok(server) => server,
+            Err(ConnectError::Refused(refused)) => {
                 let text = refused.explanation();
-                self.note(refused);
+                self.record_refusal(refused);
                 return respond(client, "403 Forbidden", &text).await;
             }
-            Err(error) => {
+            Err(ConnectError::Failed(error)) => {
                 let text = format!("{}:{} cannot be reached: {error}", request.host, request.port);
                 return respond(client, "502 Bad Gateway", &text).await;
             }
@@ -125,8 +136,8 @@ impl Proxy {
             client.write_all(b"HTTP/1.1 200 Connection established\r\n\r\n").await?;
             return copy_bidirectional(&mut client, &mut server).await.map(drop);
         }
-        let ((mut from_client, to_client), (from_server, mut to_server)) =
-            (client.split(), server.split());
+        let (mut from_client, to_client) = client.split();
+        let (from_server, mut to_server) = server.split();
         let upload = async {
             // A server may answer without reading all of a body.
             _ = tokio::io::copy(&mut from_client, &mut to_server).await;
@@ -137,27 +148,33 @@ impl Proxy {
     }
 
     /// A name that is not listed is not even looked up, as a look-up can carry data out.
-    async fn connect(&self, request: &Request) -> io::Result<Result<TcpStream, RefusedHost>> {
-        let (host, port) = (&request.host, request.port);
+    async fn connect(&self, request: &ProxyRequest) -> Result<TcpStream, ConnectError> {
+        let host = &request.host;
+        let port = request.port;
         let is_listed = |host: &Host| self.grants.hosts.iter().any(|it| it.matches(host, port));
-        let refused = |private| RefusedHost { target: format!("{host}:{port}"), private };
-        let found: Vec<_> = match host {
-            _ if !is_listed(host) => return Ok(Err(refused(None))),
-            Host::Address(address) => vec![SocketAddr::new(*address, port)],
-            Host::Name(name) => look_up(name.clone(), port).await?,
+        let refused = |private| {
+            ConnectError::Refused(RefusedHost { target: format!("{host}:{port}"), private })
         };
-        // These very addresses are used, so a second look-up cannot give another.
+        if !is_listed(host) {
+            return Err(refused(None));
+        }
+        let found = match host {
+            Host::Address(address) => vec![SocketAddr::new(*address, port)],
+            Host::Name(name) => look_up(name.clone(), port).await.map_err(ConnectError::Failed)?,
+        };
+        // The connection uses the addresses that are checked here, so a second look-up cannot give
+        // another.
         let (allowed, private): (Vec<_>, Vec<_>) = found.into_iter().partition(|found| {
             let address = found.ip().to_canonical();
             addresses::is_public(address) || is_listed(&Host::Address(address))
         });
         if allowed.is_empty() {
-            return Ok(Err(refused(private.first().copied())));
+            return Err(refused(private.first().copied()));
         }
-        TcpStream::connect(allowed.as_slice()).await.map(Ok)
+        TcpStream::connect(allowed.as_slice()).await.map_err(ConnectError::Failed)
     }
 
-    fn note(&self, refused: RefusedHost) {
+    fn record_refusal(&self, refused: RefusedHost) {
         let mut refusals = self.refusals.lock();
         refusals.count += 1;
         let number = refusals.count;
@@ -170,11 +187,11 @@ impl Proxy {
 }
 
 async fn look_up(name: String, port: u16) -> io::Result<Vec<SocketAddr>> {
-    let turn = LOOKUPS.acquire().await;
-    // A look-up cannot be cancelled, so it keeps its turn in a task that outlives a timeout.
+    let permit = LOOKUPS.acquire().await;
+    // A look-up cannot be cancelled, so it holds its permit in a task that outlives a timeout.
     let lookup = tokio::spawn(async move {
         let found = lookup_host((name, port)).await.map(Iterator::collect);
-        drop(turn);
+        drop(permit);
         found
     });
     lookup.await?
@@ -189,5 +206,5 @@ async fn respond(mut client: TcpStream, status: &str, text: &str) -> io::Result<
     client.write_all(response.as_bytes()).await?;
     client.shutdown().await?;
     // Closing with a body unread would reset the connection, and the answer would be lost.
-    timeout(PATIENCE, tokio::io::copy(&mut client, &mut tokio::io::sink())).await?.map(drop)
+    timeout(STEP_TIMEOUT, tokio::io::copy(&mut client, &mut tokio::io::sink())).await?.map(drop)
 }

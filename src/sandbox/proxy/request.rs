@@ -8,11 +8,11 @@ use crate::config::{Host, host_and_port};
 
 pub const LONGEST_HEAD: u64 = 64 << 10;
 pub const MOST_HEADERS: usize = 128;
-/// These concern the proxy, or are written anew.
+/// The headers that are not passed on, because they concern the proxy or are written anew.
 const DROPPED_HEADERS: [&str; 5] =
     ["host", "connection", "keep-alive", "proxy-connection", "proxy-authorization"];
 
-pub struct Request {
+pub struct ProxyRequest {
     pub host: Host,
     pub port: u16,
     /// True for CONNECT.
@@ -21,10 +21,11 @@ pub struct Request {
     pub for_server: Vec<u8>,
 }
 
-impl Request {
-    /// `None` if it is no request that a proxy takes.
+impl ProxyRequest {
+    /// `None` if the client sends anything but a request that a proxy takes.
     pub async fn read(client: impl AsyncRead + Unpin) -> io::Result<Option<Self>> {
-        let (mut client, mut received) = (client.take(LONGEST_HEAD), Vec::with_capacity(4096));
+        let mut client = client.take(LONGEST_HEAD);
+        let mut received = Vec::with_capacity(4096);
         while client.read_buf(&mut received).await? > 0 {
             let mut headers = [httparse::EMPTY_HEADER; MOST_HEADERS];
             let mut head = httparse::Request::new(&mut headers);
@@ -40,7 +41,9 @@ impl Request {
     }
 
     fn of(head: &httparse::Request, rest: &[u8]) -> Option<Self> {
-        let (method, target, version) = (head.method?, head.path?, head.version?);
+        let method = head.method?;
+        let target = head.path?;
+        let version = head.version?;
         if method == "CONNECT" {
             let (host, port) = host_and_port(target)?;
             return Some(Self { host, port: port?, is_tunnel: true, for_server: rest.to_vec() });
@@ -57,8 +60,8 @@ impl Request {
     }
 }
 
-/// Writes the rest of a head. A connection serves one request, or the client would use it for
-/// another host.
+/// Writes the headers, and the end of the head. `Connection: close` is added, because the client
+/// would otherwise reuse the connection for another host.
 pub fn write_headers(head: &mut Vec<u8>, headers: &[httparse::Header]) {
     for header in headers {
         if !DROPPED_HEADERS.iter().any(|name| header.name.eq_ignore_ascii_case(name)) {
@@ -75,7 +78,7 @@ mod tests {
     #[tokio::test]
     async fn a_request_goes_to_its_urls_host_whatever_its_header_says() {
         let sent = "POST http://A.test:81?q HTTP/1.1\r\nhost: b.test\r\nX: 1\r\n\r\nbody";
-        let request = Request::read(sent.as_bytes()).await.unwrap().unwrap();
+        let request = ProxyRequest::read(sent.as_bytes()).await.unwrap().unwrap();
         assert_eq!((request.host.to_string(), request.port), ("a.test".into(), 81));
         assert_eq!(
             String::from_utf8(request.for_server).unwrap(),
@@ -93,7 +96,7 @@ mod tests {
             "\u{5}\u{1}\0",
             &endless,
         ] {
-            assert!(Request::read(sent.as_bytes()).await.unwrap().is_none(), "{sent:.40}");
+            assert!(ProxyRequest::read(sent.as_bytes()).await.unwrap().is_none(), "{sent:.40}");
         }
     }
 }

@@ -6,8 +6,9 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use super::request::{LONGEST_HEAD, MOST_HEADERS, write_headers};
 
-/// Tells the client that the connection ends with the answer. Not every server says so, and the
-/// client would then send its next request into a connection that is closing.
+/// Copies the server's response, with a header that tells the client that the connection ends after
+/// it. Not every server says so, and the client would then send its next request into a connection
+/// that is closing.
 pub async fn pass_on(
     mut server: impl AsyncRead + Unpin,
     mut client: impl AsyncWrite + Unpin,
@@ -22,14 +23,14 @@ pub async fn pass_on(
                     break;
                 }
             }
-            // Such as "100 Continue", after which the real answer comes.
+            // An interim response, such as "100 Continue". The final one comes after it.
             (Ok(httparse::Status::Complete(end)), Some(..200)) => {
                 client.write_all(&received[..end]).await?;
                 received.drain(..end);
             }
             (Ok(httparse::Status::Complete(end)), Some(code)) => {
-                let (version, reason) =
-                    (head.version.unwrap_or(1), head.reason.unwrap_or_default());
+                let version = head.version.unwrap_or(1);
+                let reason = head.reason.unwrap_or_default();
                 let mut rewritten = format!("HTTP/1.{version} {code} {reason}\r\n").into_bytes();
                 write_headers(&mut rewritten, head.headers);
                 received.splice(..end, rewritten);

@@ -14,14 +14,14 @@ pub enum Route {
     SidecarToWorker,
 }
 
-pub struct Method {
+pub struct MethodSpec {
     pub name: &'static str,
     pub route: Route,
-    /// A reference into the definitions.
+    /// The schema of the params, as a reference into the definitions.
     pub params: Value,
     /// `None` for a notification.
     pub result: Option<Value>,
-    /// The kinds of error that it can give, beside [`COMMON_ERRORS`].
+    /// The kinds of error that the method can give, beside [`COMMON_ERRORS`].
     pub errors: &'static [&'static str],
 }
 
@@ -84,17 +84,18 @@ pub mod lsp {
         &["textDocument/publishDiagnostics", "window/showMessage", "approval/listChanged"];
 }
 
-pub struct Catalog {
-    pub methods: Vec<Method>,
+pub struct MethodCatalog {
+    pub methods: Vec<MethodSpec>,
     /// A reference to the error that the sidecar sends.
     pub error: Value,
-    /// A field may be optional to read and yet always be written, so each way has its generator.
+    /// A field may be optional when it is read and yet always be written, so each direction has its
+    /// own generator.
     pub(super) read: SchemaGenerator,
     pub(super) written: SchemaGenerator,
     route: Route,
 }
 
-impl Catalog {
+impl MethodCatalog {
     /// References point under `definitions_path`, a JSON pointer.
     pub fn new(definitions_path: &'static str) -> Self {
         let settings =
@@ -126,7 +127,7 @@ impl Catalog {
             .notification::<CancelRequest>()
             .request::<Shutdown>(&[])
             .notification::<Exit>()
-            .then(Route::SidecarToHost)
+            .on_route(Route::SidecarToHost)
             .request::<ExecuteParams>(&[])
             .request::<ValidateParams>(&[])
             .request::<BeforeParams>(&[])
@@ -138,18 +139,18 @@ impl Catalog {
             .notification::<SpanRecord>()
             .notification::<Progress>()
             .notification::<CancelRequest>()
-            .then(Route::WorkerToSidecar)
+            .on_route(Route::WorkerToSidecar)
             .request::<RegisterParams>(&[])
             .notification::<WorkerFailed>()
             .notification::<LogRecord>()
             .notification::<SpanRecord>()
             .notification::<Progress>()
-            .then(Route::SidecarToWorker)
+            .on_route(Route::SidecarToWorker)
             .request::<ExecuteParams>(&[])
             .request::<ValidateParams>(&[])
     }
 
-    pub fn on(&self, route: Route) -> impl Iterator<Item = &Method> {
+    pub fn on(&self, route: Route) -> impl Iterator<Item = &MethodSpec> {
         self.methods.iter().filter(move |method| method.route == route)
     }
 
@@ -161,7 +162,8 @@ impl Catalog {
         all
     }
 
-    fn then(self, route: Route) -> Self {
+    /// Sets the route of the methods that are added next.
+    fn on_route(self, route: Route) -> Self {
         Self { route, ..self }
     }
 
@@ -180,14 +182,20 @@ impl Catalog {
         let (params, result) = self.generators();
         let params = params.subschema_for::<P>().to_value();
         let result = Some(result.subschema_for::<P::Result>().to_value());
-        self.methods.push(Method { name: P::METHOD, route: self.route, params, result, errors });
+        self.methods.push(MethodSpec {
+            name: P::METHOD,
+            route: self.route,
+            params,
+            result,
+            errors,
+        });
         self
     }
 
     fn notification<P: Notification + JsonSchema>(mut self) -> Self {
         let params = self.generators().0.subschema_for::<P>().to_value();
         let route = self.route;
-        self.methods.push(Method { name: P::METHOD, route, params, result: None, errors: &[] });
+        self.methods.push(MethodSpec { name: P::METHOD, route, params, result: None, errors: &[] });
         self
     }
 }

@@ -6,7 +6,7 @@ mod published;
 
 use serde_json::{Map, Value, json};
 
-use self::catalog::{COMMON_ERRORS, Catalog, Method, Route, lsp, resolve};
+use self::catalog::{COMMON_ERRORS, MethodCatalog, MethodSpec, Route, lsp, resolve};
 use crate::protocol::{Discover, Error, PROTOCOL_VERSION};
 
 const DESCRIPTION: &str = "Runs an AI agent's tools. `methods` are what a host may send. The other \
@@ -20,7 +20,7 @@ pub async fn discover(_: Discover) -> Result<Map<String, Value>, Error> {
 }
 
 fn document() -> Value {
-    let catalog = Catalog::new("/components/schemas");
+    let catalog = MethodCatalog::new("/components/schemas");
     let schemas = catalog.definitions();
     let methods =
         |route| -> Vec<_> { catalog.on(route).map(|method| describe(method, &schemas)).collect() };
@@ -50,7 +50,7 @@ fn document() -> Value {
 }
 
 /// OpenRPC lists params one by one. `x-params` is the schema of them all together.
-fn describe(method: &Method, schemas: &Map<String, Value>) -> Value {
+fn describe(method: &MethodSpec, schemas: &Map<String, Value>) -> Value {
     let whole = resolve(schemas, &method.params);
     let is_required =
         |name: &str| whole["required"].as_array().is_some_and(|all| all.contains(&name.into()));
@@ -83,7 +83,7 @@ fn error_references(kinds: &[&str]) -> Value {
     kinds.iter().map(|kind| json!({ "$ref": format!("#/components/errors/{kind}") })).collect()
 }
 
-/// By kind. The doc comment of each `ErrorKind` is its code, a colon and its meaning.
+/// The errors by kind. The doc comment of each `ErrorKind` is its code, a colon and its meaning.
 fn errors(schemas: &Map<String, Value>) -> Map<String, Value> {
     let error = |variant: &Value| {
         let kind = variant["properties"]["kind"]["const"].as_str()?;

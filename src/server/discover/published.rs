@@ -7,12 +7,12 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
-use super::catalog::{Catalog, Method, Route, lsp, resolve};
+use super::catalog::{MethodCatalog, MethodSpec, Route, lsp, resolve};
 use super::{document, errors};
 use crate::agents::AgentsFile;
 use crate::config::{Config, ConfigFile};
 use crate::rpc::Peer;
-use crate::server::connection::{Connection, Reloading};
+use crate::server::connection::{HostConnection, Reloading};
 use crate::server::methods::table;
 use crate::sidecar::{Settings, Sidecar};
 use crate::store::Location;
@@ -35,21 +35,33 @@ fn envelope(members: Value, optional: &str) -> Value {
     })
 }
 
-fn asking(method: Value, params: &Value, is_request: bool, needs_params: bool) -> Value {
+/// The schema of a request or a notification. `optional` is as for [`envelope`].
+fn method_message(method: Value, params: &Value, kind: MessageKind, optional: &str) -> Value {
     let mut members = json!({ "method": method, "params": params });
-    if is_request {
+    if kind == MessageKind::Request {
         members["id"] = reference("Id");
     }
-    envelope(members, if needs_params { "" } else { "params" })
+    envelope(members, optional)
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum MessageKind {
+    Request,
+    Notification,
+}
+
+fn kind_of(method: &MethodSpec) -> MessageKind {
+    if method.result.is_some() { MessageKind::Request } else { MessageKind::Notification }
 }
 
 /// Whatever may travel on `route`: its own methods, and the answers to those that come `back`.
-fn messages_on(catalog: &Catalog, route: Route, back: Route) -> Value {
+fn messages_on(catalog: &MethodCatalog, route: Route, back: Route) -> Value {
     let definitions = catalog.definitions();
-    let own = |method: &Method| {
+    let own = |method: &MethodSpec| {
         let needs_params = resolve(&definitions, &method.params).get("required").is_some();
         let name = json!({ "const": method.name });
-        asking(name, &method.params, method.result.is_some(), needs_params)
+        let optional = if needs_params { "" } else { "params" };
+        method_message(name, &method.params, kind_of(method), optional)
     };
     let mut all: Vec<_> = catalog.on(route).map(own).collect();
     let mut results: Vec<_> = catalog.on(back).filter_map(|method| method.result.clone()).collect();
@@ -61,8 +73,13 @@ fn messages_on(catalog: &Catalog, route: Route, back: Route) -> Value {
     };
     if let Some((requests, notifications)) = of_lsp {
         let params = json!({ "type": "object" });
-        all.push(asking(json!({ "enum": requests }), &params, true, true));
-        all.push(asking(json!({ "enum": notifications }), &params, false, true));
+        all.push(method_message(json!({ "enum": requests }), &params, MessageKind::Request, ""));
+        all.push(method_message(
+            json!({ "enum": notifications }),
+            &params,
+            MessageKind::Notification,
+            "",
+        ));
         let description = "The result of a method of the Language Server Protocol.";
         let types = ["object", "array", "string", "null"];
         results.push(json!({ "description": description, "type": types }));
@@ -78,8 +95,9 @@ fn messages_on(catalog: &Catalog, route: Route, back: Route) -> Value {
 
 fn messages() -> Value {
     use Route::*;
-    let catalog = Catalog::new("/definitions");
-    let (mut frames, mut definitions) = (Vec::new(), Map::new());
+    let catalog = MethodCatalog::new("/definitions");
+    let mut frames = Vec::new();
+    let mut definitions = Map::new();
     for (name, route, back) in [
         ("HostToSidecar", HostToSidecar, SidecarToHost),
         ("SidecarToHost", SidecarToHost, HostToSidecar),
@@ -138,27 +156,30 @@ async fn the_document_lists_exactly_the_method_table() {
         calls: crate::sidecar::Calls::NotMade,
         mcp_client: crate::providers::McpClient::absent(),
     });
-    let table = table(&Connection::new(
+    let table = table(&HostConnection::new(
         Arc::new(sidecar.await.unwrap()),
         Peer::new(tokio::io::sink()),
         Reloading::Never,
     ));
-    let catalog = Catalog::new("/definitions");
-    let documented = |is_request: bool, of_lsp: &[&'static str]| -> BTreeSet<_> {
+    let catalog = MethodCatalog::new("/definitions");
+    let documented = |kind: MessageKind, of_lsp: &[&'static str]| -> BTreeSet<_> {
         let own = catalog.on(Route::HostToSidecar);
-        let own = own.filter(|method| method.result.is_some() == is_request);
+        let own = own.filter(|method| kind_of(method) == kind);
         own.map(|method| method.name).chain(of_lsp.iter().copied()).collect()
     };
-    assert_eq!(documented(true, lsp::REQUESTS), table.request_names().collect::<BTreeSet<_>>());
     assert_eq!(
-        documented(false, lsp::NOTIFICATIONS),
+        documented(MessageKind::Request, lsp::REQUESTS),
+        table.request_names().collect::<BTreeSet<_>>()
+    );
+    assert_eq!(
+        documented(MessageKind::Notification, lsp::NOTIFICATIONS),
         table.notification_names().collect::<BTreeSet<_>>()
     );
 }
 
 #[test]
 fn a_type_that_is_read_and_written_has_one_schema() {
-    let catalog = Catalog::new("/definitions");
+    let catalog = MethodCatalog::new("/definitions");
     for (name, read) in catalog.read.definitions() {
         assert_eq!(catalog.written.definitions().get(name).unwrap_or(read), read, "{name}");
     }
@@ -166,6 +187,6 @@ fn a_type_that_is_read_and_written_has_one_schema() {
 
 #[test]
 fn every_error_kind_states_its_code() {
-    let schemas = Catalog::new("/definitions").definitions();
+    let schemas = MethodCatalog::new("/definitions").definitions();
     assert_eq!(errors(&schemas).len(), schemas["ErrorData"]["oneOf"].as_array().unwrap().len());
 }

@@ -14,9 +14,10 @@ use crate::executor::Origin;
 use crate::protocol::{CallParams, CallResult, Error, Json};
 use crate::server::requests::OpenRequest;
 
-/// Reports beyond these are dropped until the editor has caught up.
+/// How many reports of progress may be queued. Further ones are dropped until the editor has caught
+/// up.
 const MOST_REPORTS: usize = 64;
-/// More characters than a message shows.
+/// A result is cut to this many characters, which is more than a message shows.
 const LONGEST_RESULT: usize = 1000;
 
 pub async fn call(
@@ -57,7 +58,7 @@ pub async fn call(
     // Editors show a command's error, but not its result.
     let result = result?;
     let text = result.text.as_deref().unwrap_or(result.value.text());
-    dialog::tell(
+    dialog::show_message(
         editor.peer(),
         lsp::MessageType::Info,
         &format!("{name}: {text:.LONGEST_RESULT$}"),

@@ -31,7 +31,7 @@ pub struct CommandParams {
     work_done_token: Option<lsp::ProgressToken>,
 }
 
-pub enum Command {
+pub enum EditorCommand {
     Call(Box<CallParams>, Option<lsp::ProgressToken>),
     Skeleton { tool: String },
     ApprovalArguments { approval_id: String },
@@ -48,23 +48,23 @@ pub enum CommandResult {
 
 /// An approval's id, the edited arguments, and who approves.
 #[derive(Deserialize)]
-struct Edit(String, String, #[serde(default)] Option<String>);
+struct ApproveArguments(String, String, #[serde(default)] Option<String>);
 
-pub fn prepare(editor: &Editor, params: CommandParams) -> Result<Command, Error> {
+pub fn prepare(editor: &Editor, params: CommandParams) -> Result<EditorCommand, Error> {
     match params.command.as_str() {
         CALL => {
             let call = params.call(&editor.connection.sidecar.config().limits)?;
-            Ok(Command::Call(Box::new(call), params.work_done_token))
+            Ok(EditorCommand::Call(Box::new(call), params.work_done_token))
         }
-        SKELETON => params.read("a tool's name").map(|(tool,)| Command::Skeleton { tool }),
+        SKELETON => params.read("a tool's name").map(|(tool,)| EditorCommand::Skeleton { tool }),
         APPROVAL_ARGUMENTS => {
             let (approval_id,) = params.read("a request's approvalId")?;
-            Ok(Command::ApprovalArguments { approval_id })
+            Ok(EditorCommand::ApprovalArguments { approval_id })
         }
         APPROVE => {
-            let Edit(approval_id, text, by) = params
+            let ApproveArguments(approval_id, text, by) = params
                 .read("a request's approvalId, and then its arguments as a string of JSON")?;
-            inbox::approval_with_edit(approval_id, &text, by).map(Command::Approve)
+            inbox::approval_with_edit(approval_id, &text, by).map(EditorCommand::Approve)
         }
         other => Err(ErrorKind::InvalidParams.error(format!(
             "There is no command '{other:.200}'. The commands are {}.",
@@ -75,21 +75,21 @@ pub fn prepare(editor: &Editor, params: CommandParams) -> Result<Command, Error>
 
 pub async fn execute(
     editor: Arc<Editor>,
-    command: Command,
+    command: EditorCommand,
     request: OpenRequest,
 ) -> Result<CommandResult, Error> {
     Ok(match command {
-        Command::Call(params, token) => {
+        EditorCommand::Call(params, token) => {
             CommandResult::Called(Box::new(call::call(editor, *params, token, request).await?))
         }
-        Command::Skeleton { tool } => {
+        EditorCommand::Skeleton { tool } => {
             request.unless_cancelled(editor.registry().loaded()).await?;
             CommandResult::Text(skeleton(&editor, &tool)?)
         }
-        Command::ApprovalArguments { approval_id } => {
+        EditorCommand::ApprovalArguments { approval_id } => {
             CommandResult::Text(inbox::arguments(&editor, approval_id).await?)
         }
-        Command::Approve(answer) => {
+        EditorCommand::Approve(answer) => {
             CommandResult::Done(inbox::approve(&editor, answer, request).await?)
         }
     })
@@ -118,7 +118,9 @@ impl CommandParams {
     fn call(&self, limits: &Limits) -> Result<CallParams, Error> {
         let given = Document::parse(self.arguments());
         let mut items = given.root().items();
-        let (first, second, third) = (items.next(), items.next(), items.next());
+        let first = items.next();
+        let second = items.next();
+        let third = items.next();
         let call = match (first.map(|first| (first.kind(), first.text())), second, third) {
             (Some((Kind::Object, call)), None, _) => call.to_owned(),
             (Some((Kind::String, name)), arguments, None) => {

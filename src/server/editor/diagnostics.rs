@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use gen_lsp_types as lsp;
 
-use super::document::{Document, Kind};
+use super::document::{DocumentKind, OpenDocument};
 use super::state::notify;
 use crate::agents;
 use crate::config::{Config, KnownTool, missing_paths};
@@ -12,18 +12,23 @@ use crate::diagnostic::{Diagnostic, Severity, SourceFile};
 use crate::rpc::Peer;
 
 /// The tools that documents are checked against.
-pub struct Tools {
-    /// Every name by which a role may ask for one.
+pub struct AvailableTools {
+    /// Every name by which a role may ask for a tool.
     pub names_for_roles: Vec<String>,
     pub known: Vec<KnownTool>,
 }
 
-/// Opens no other file and runs nothing, but may take long. `tools` is `None` if none are known.
-pub fn check(document: &Document, tools: Option<&Tools>, max_bytes: usize) -> Vec<Diagnostic> {
+/// The problems of a document. This opens no other file and runs nothing, but may take long.
+/// `tools` is `None` if none are known.
+pub fn check(
+    document: &OpenDocument,
+    tools: Option<&AvailableTools>,
+    max_bytes: usize,
+) -> Vec<Diagnostic> {
     let path = document.uri.to_file_path().unwrap_or_else(|()| document.uri.path().into());
     let source = SourceFile::new(path, document.text.as_str());
     let report = match document.kind {
-        Kind::Agents => {
+        DocumentKind::Agents => {
             let tools = tools.map(|tools| tools.names_for_roles.as_slice());
             let options = agents::Options {
                 topic: None,
@@ -34,19 +39,19 @@ pub fn check(document: &Document, tools: Option<&Tools>, max_bytes: usize) -> Ve
             };
             Some(agents::check(source, &options))
         }
-        Kind::Config => match Config::parse(source) {
+        DocumentKind::Config => match Config::parse(source) {
             Ok(config) => config.all_warnings(tools.map(|tools| tools.known.as_slice())),
             Err(mut report) => {
                 report.diagnostics.extend(missing_paths(&report.source));
                 Some(*report)
             }
         },
-        Kind::Tools => None,
+        DocumentKind::Tools => None,
     };
     report.map(|report| report.diagnostics).unwrap_or_default()
 }
 
-pub fn in_document(problem: &Diagnostic, document: &Document) -> lsp::Diagnostic {
+pub fn in_document(problem: &Diagnostic, document: &OpenDocument) -> lsp::Diagnostic {
     at_range(problem, problem.span.as_ref().map(|span| document.range(span)).unwrap_or_default())
 }
 
@@ -70,11 +75,12 @@ pub fn publish(peer: &Peer, uri: lsp::Uri, version: Option<i32>, found: Vec<lsp:
 
 /// A fix for each of `problems` that has one and touches `range`.
 pub fn fixes(
-    document: &Document,
+    document: &OpenDocument,
     range: lsp::Range,
     problems: &[Diagnostic],
 ) -> Vec<lsp::CodeAction> {
-    let (from, to) = (document.offset(range.start), document.offset(range.end));
+    let from = document.offset(range.start);
+    let to = document.offset(range.end);
     let fix = |problem: &Diagnostic| {
         let span = problem.span.as_ref().filter(|span| span.start <= to && from <= span.end)?;
         let new_text = problem.replacement.clone()?;

@@ -1,4 +1,5 @@
-//! Messages and questions for the person at the editor. What others wrote is shown as text.
+//! Messages and questions for the person at the editor. Text from tools and models is shown
+//! literally, with no links or hidden characters.
 
 use std::sync::Arc;
 
@@ -15,11 +16,12 @@ use crate::visible::{approval, visible};
 pub const APPROVER: &str = "editor";
 const APPROVE: &str = "Approve";
 const DENY: &str = "Deny";
-/// Nobody can approve what they cannot read, and editors cut long messages without a mark.
+/// The most characters in a question. Editors cut long messages without a mark, and nobody can
+/// approve what they cannot read.
 const LONGEST_QUESTION: usize = 4000;
 const LONGEST_MESSAGE: usize = 500;
 
-pub fn tell(peer: &Peer, kind: lsp::MessageType, text: &str) {
+pub fn show_message(peer: &Peer, kind: lsp::MessageType, text: &str) {
     let start = &text[..text.floor_char_boundary(LONGEST_MESSAGE)];
     let more = if start.len() < text.len() { "…" } else { "" };
     let message = without_links(&visible(start)) + more;
@@ -37,7 +39,7 @@ impl Approver for DialogApprover {
     }
 }
 
-/// Anything but a plain yes denies. `None` if the editor is gone.
+/// Shows the dialog. Anything but a click on "Approve" denies. `None` if the editor is gone.
 async fn ask(peer: &Arc<Peer>, request: &ApprovalRequest) -> Option<RespondParams> {
     let answer = |decision, reason: Option<&str>| RespondParams {
         approval_id: request.approval_id.clone(),
@@ -64,13 +66,14 @@ async fn ask(peer: &Arc<Peer>, request: &ApprovalRequest) -> Option<RespondParam
     }
 }
 
-/// `None` if it is too long.
+/// The text of the dialog, or `None` if it is too long.
 fn question(request: &ApprovalRequest) -> Option<String> {
     let question = without_links(&approval::text(request));
     (question.chars().count() <= LONGEST_QUESTION).then_some(question)
 }
 
-/// Some editors make `[text](target)` a link and hide its target. The escape is JSON's.
+/// Some editors show `[text](target)` as a link, and hide its target. So the parenthesis is written
+/// as a JSON escape.
 fn without_links(text: &str) -> String {
     text.replace("](", "]\\u0028")
 }

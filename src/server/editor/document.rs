@@ -7,20 +7,20 @@ use gen_lsp_types as lsp;
 
 use crate::agents;
 
-/// A larger file is not read for the place of a tool or an argument.
+/// The largest saved file that is read to find a tool or an argument in it.
 const LARGEST_SAVED: usize = 8 << 20;
 
 /// The files that the language server has something to say about.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum DocumentKind {
     Agents,
     Config,
     /// A file that defines tools. It is kept for its lenses, and is not checked.
     Tools,
 }
 
-impl Kind {
-    /// Editors often send every YAML or TOML file, most of which are none of our business.
+impl DocumentKind {
+    /// `None` for a file that is not sidecall's. Editors often send every YAML or TOML file.
     pub fn of(uri: &lsp::Uri, text: &str) -> Option<Self> {
         let name = uri.path().rsplit('/').next()?.to_lowercase();
         let has_agents = || {
@@ -36,20 +36,20 @@ impl Kind {
 }
 
 #[derive(Debug)]
-pub struct Document {
+pub struct OpenDocument {
     pub uri: lsp::Uri,
-    pub kind: Kind,
+    pub kind: DocumentKind,
     pub version: i32,
     pub text: String,
     line_starts: Vec<usize>,
-    /// The editor sent a byte-order mark, which `text` is without.
-    marked: bool,
+    /// The editor has sent a byte-order mark, which was removed from `text`.
+    has_byte_order_mark: bool,
 }
 
-impl Document {
-    pub fn new(uri: lsp::Uri, kind: Kind, version: i32, mut text: String) -> Self {
-        let marked = text.starts_with('\u{feff}');
-        if marked {
+impl OpenDocument {
+    pub fn new(uri: lsp::Uri, kind: DocumentKind, version: i32, mut text: String) -> Self {
+        let has_byte_order_mark = text.starts_with('\u{feff}');
+        if has_byte_order_mark {
             text.remove(0);
         }
         let bytes = text.as_bytes();
@@ -57,7 +57,7 @@ impl Document {
             .filter(|&at| !bytes[at..].starts_with(b"\r\n"))
             .map(|at| at + 1);
         let line_starts = std::iter::once(0).chain(breaks).collect();
-        Self { uri, kind, version, text, line_starts, marked }
+        Self { uri, kind, version, text, line_starts, has_byte_order_mark }
     }
 
     /// A position past the end of its line, or of the text, counts as that end.
@@ -66,11 +66,13 @@ impl Document {
             return self.text.len();
         };
         let mut units = self.hidden_units(position.line);
-        let end = self.text[start..].char_indices().find(|&(_, c)| {
-            units += c.len_utf16();
-            units > position.character as usize || c == '\n' || c == '\r'
-        });
-        end.map_or(self.text.len(), |(at, _)| start + at)
+        for (at, letter) in self.text[start..].char_indices() {
+            units += letter.len_utf16();
+            if units > position.character as usize || letter == '\n' || letter == '\r' {
+                return start + at;
+            }
+        }
+        self.text.len()
     }
 
     pub fn range(&self, span: &Range<usize>) -> lsp::Range {
@@ -88,7 +90,7 @@ impl Document {
 
     /// The editor still counts a byte-order mark that it sent.
     fn hidden_units(&self, line: u32) -> usize {
-        usize::from(self.marked && line == 0)
+        usize::from(self.has_byte_order_mark && line == 0)
     }
 }
 
@@ -107,7 +109,8 @@ mod tests {
     #[test]
     fn positions_count_utf16_units_after_any_line_ending() {
         let uri = "file:///agents.yaml".parse().unwrap();
-        let document = Document::new(uri, Kind::Agents, 1, "\u{feff}a🦀b\r\né\rc\nd".to_owned());
+        let document =
+            OpenDocument::new(uri, DocumentKind::Agents, 1, "\u{feff}a🦀b\r\né\rc\nd".to_owned());
         let at = |line, character| lsp::Position { line, character };
         for (letter, position) in
             [('a', at(0, 1)), ('b', at(0, 4)), ('é', at(1, 0)), ('c', at(2, 0)), ('d', at(3, 0))]

@@ -1,5 +1,5 @@
-//! Approval requests for an editor that shows them itself: news of them, and their arguments as
-//! text, in which no number is rounded.
+//! Approval requests for an editor that shows them itself: announcing their changes, and giving
+//! their arguments as text, in which no number is rounded.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -22,7 +22,7 @@ use crate::visible::visible_json;
 use crate::{json, sys};
 
 const LIST_CHANGED: &str = "approval/listChanged";
-/// Changes come in bursts, and a process that dies is heard of before it has let go of its requests.
+/// Changes come in bursts, and the death of a process is noticed before its requests are released.
 const PAUSE_AFTER_CHANGE: Duration = Duration::from_millis(50);
 /// A timer stands still while the machine sleeps, so none is trusted for longer than this.
 const LONGEST_TIMER: Duration = Duration::from_secs(60);
@@ -32,7 +32,7 @@ const EDIT_WAIT: Duration = Duration::from_secs(5);
 const MOST_INDENTED_BYTES: usize = 1 << 20;
 const MOST_INDENTED_DEPTH: usize = 16;
 
-/// Differs whenever the open requests do.
+/// A summary of the open requests, which changes whenever they do.
 #[derive(PartialEq, Eq)]
 struct OpenRequests {
     for_any_process: OpenCount,
@@ -47,14 +47,15 @@ impl OpenRequests {
     }
 }
 
-/// Resolves once no later change can go unannounced.
+/// Starts the task that announces changes. Once this has resolved, no change is missed.
 pub async fn announce_changes(editor: &Arc<Editor>) {
-    let (store, peer) = (editor.connection.executor().store().clone(), Arc::clone(editor.peer()));
+    let store = editor.connection.executor().store().clone();
+    let peer = Arc::clone(editor.peer());
     let mut changes = match store.approval_changes() {
         Ok(changes) => changes,
         Err(error) => {
             let message = format!("New approval requests will not be announced. {error}");
-            return dialog::tell(&peer, lsp::MessageType::Warning, &message);
+            return dialog::show_message(&peer, lsp::MessageType::Warning, &message);
         }
     };
     let mut known = OpenRequests::read(&store).await.ok();
@@ -76,9 +77,11 @@ pub async fn announce_changes(editor: &Arc<Editor>) {
     });
 }
 
-/// No process waits for a deferred request, so none says when it expires.
+/// How long until the next request expires. No process waits for a deferred request, so no process
+/// announces its expiry.
 async fn until_next_expiry(store: &Store) -> Option<Duration> {
-    let left = store.next_expiry().await.ok()??.0.duration_since(store.now());
+    let expiry = store.next_expiry().await.ok().flatten()?;
+    let left = expiry.0.duration_since(store.now());
     Some(Duration::try_from(left).unwrap_or_default().min(LONGEST_TIMER))
 }
 
@@ -97,12 +100,13 @@ pub async fn arguments(editor: &Editor, approval_id: String) -> Result<String, E
 
 /// JSON for a person to edit: nothing in it is hidden, and its numbers keep their digits.
 pub fn indented(text: &str) -> String {
-    let is_modest =
-        text.len() <= MOST_INDENTED_BYTES && !json::nests_deeper_than(MOST_INDENTED_DEPTH, text);
-    match is_modest.then(|| json::parse(text)) {
-        Some(Ok(tree)) => visible_json(&format!("{tree:#}\n")),
-        _ => visible_json(text),
+    if text.len() <= MOST_INDENTED_BYTES
+        && !json::nests_deeper_than(MOST_INDENTED_DEPTH, text)
+        && let Ok(tree) = json::parse(text)
+    {
+        return visible_json(&format!("{tree:#}\n"));
     }
+    visible_json(text)
 }
 
 /// The answer that approves a request with the arguments in `text`.
@@ -127,14 +131,15 @@ pub fn approval_with_edit(
     })
 }
 
-/// Answers as `approval/respond` does. The process that holds the call has the last word on an edit,
-/// so a refusal of its own is awaited too.
+/// Answers as `approval/respond` does. The process that holds the call may still refuse an edit, so
+/// this also waits briefly for that.
 pub async fn approve(
     editor: &Editor,
     answer: RespondParams,
     request: OpenRequest,
 ) -> Result<Empty, Error> {
-    let (store, id) = (editor.connection.executor().store(), answer.approval_id.clone());
+    let store = editor.connection.executor().store();
+    let id = answer.approval_id.clone();
     handlers::respond(Arc::clone(&editor.connection), answer, request).await?;
     match tokio::time::timeout(EDIT_WAIT, refusal_of_edit(store, &id)).await {
         Ok(Some(reason)) => {
@@ -145,6 +150,7 @@ pub async fn approve(
     }
 }
 
+/// Waits until an approved request is claimed. Gives the reason if it is opened again instead.
 async fn refusal_of_edit(store: &Store, id: &str) -> Option<String> {
     let mut changes = store.approval_changes().ok()?;
     loop {

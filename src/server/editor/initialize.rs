@@ -5,7 +5,7 @@ use std::sync::Arc;
 use gen_lsp_types as lsp;
 use serde_json::{Value, json};
 
-use super::state::{Editor, Options};
+use super::state::{Editor, EditorOptions};
 use super::{assist, command, inbox, lenses, reload};
 use crate::protocol::{Error, InitializeParams, InitializeResult, PROTOCOL_VERSION, ServerInfo};
 use crate::server::requests::OpenRequest;
@@ -17,7 +17,7 @@ pub async fn initialize(
 ) -> Result<InitializeResult, Error> {
     _ = editor.capabilities.set(params.0.remove("capabilities").unwrap_or_default());
     let asked = params.0.remove("initializationOptions").unwrap_or_default();
-    let options = Options { lenses: asked["lenses"] == true, inbox: asked["inbox"] == true };
+    let options = EditorOptions { lenses: asked["lenses"] == true, inbox: asked["inbox"] == true };
     _ = editor.options.set(options);
     if options.lenses && editor.client_can("/workspace/codeLens/refreshSupport") {
         lenses::refresh_with_tools(&editor);
@@ -26,7 +26,7 @@ pub async fn initialize(
         inbox::announce_changes(&editor).await;
     }
     let session_id = editor.connection.executor().store().session_id().to_owned();
-    // Only an editor's tools follow their files: an agent's must not change under it.
+    // Files are reloaded only for an editor. An agent's tools must not change while it runs.
     if editor.client_can("/textDocument") {
         tokio::spawn(async move { reload::follow(&editor).await });
     }
@@ -40,7 +40,7 @@ pub async fn initialize(
     })
 }
 
-fn capabilities(options: Options) -> Value {
+fn capabilities(options: EditorOptions) -> Value {
     let sync = lsp::TextDocumentSyncOptions {
         open_close: Some(true),
         change: Some(lsp::TextDocumentSyncKind::Full),

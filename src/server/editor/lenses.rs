@@ -1,12 +1,11 @@
 //! A "Run" lens above each tool, for an editor that has the command behind it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use gen_lsp_types::{self as lsp, Request};
 use similar::{Algorithm, DiffOp};
-use tokio::sync::Notify;
 
 use super::document::saved_text;
 use super::state::Editor;
@@ -15,9 +14,9 @@ use crate::server::requests::OpenRequest;
 use crate::sys;
 use crate::tools::Tool;
 
-/// The editor's own command.
+/// The command behind a lens, which the editor implements.
 const RUN: &str = "sidecall.run";
-/// After this long, the rest of an edit counts as one block.
+/// After comparing two texts for this long, the rest counts as one changed block.
 const LONGEST_COMPARING: Duration = Duration::from_millis(200);
 
 pub async fn list(
@@ -26,13 +25,11 @@ pub async fn list(
     request: OpenRequest,
 ) -> Result<Vec<lsp::CodeLens>, Error> {
     let uri = params.text_document.uri;
-    let Some(file) = uri.to_file_path().ok().filter(|_| editor.options().lenses) else {
-        return Ok(Vec::new());
-    };
+    let Some(file) = file_with_lenses(&editor, &uri) else { return Ok(Vec::new()) };
     request.unless_cancelled(editor.tools_loaded()).await?;
-    let (tools, document) = (editor.registry().listed(), editor.document(&uri));
-    // Always on another thread, because it reads files.
-    let lenses = sys::compute(usize::MAX, move || {
+    let tools = editor.registry().listed();
+    let document = editor.document(&uri);
+    let lenses = sys::offload(move || {
         let Ok(file) = file.canonicalize() else { return Vec::new() };
         let edits = document.and_then(|open| Some(edits(&saved_text(&file)?, &open.text)));
         let lens_of = |tool: &Arc<Tool>| {
@@ -45,17 +42,21 @@ pub async fn list(
     Ok(lenses.await)
 }
 
-/// Whether the text of this document is needed, to follow tools through edits that are not saved.
-pub fn may_stand_in(editor: &Editor, uri: &lsp::Uri) -> bool {
-    let Some(file) = uri.to_file_path().ok().filter(|_| editor.options().lenses) else {
-        return false;
-    };
+/// Whether a document may define tools. Its text is then kept, so that lenses can follow edits that
+/// are not saved.
+pub fn may_define_tools(editor: &Editor, uri: &lsp::Uri) -> bool {
+    let Some(file) = file_with_lenses(editor, uri) else { return false };
     let tools = editor.registry().listed();
     let mut locations = tools.iter().filter_map(|tool| tool.location.as_ref());
     locations.any(|location| Path::new(&location.file).file_name() == file.file_name())
 }
 
-/// Counted from 0.
+/// The document's path, if the editor has asked for lenses.
+fn file_with_lenses(editor: &Editor, uri: &lsp::Uri) -> Option<PathBuf> {
+    if editor.options().lenses { uri.to_file_path().ok() } else { None }
+}
+
+/// The line of a tool, counted from 0, if the tool is in `file`.
 fn line_in(tool: &Tool, file: &Path) -> Option<usize> {
     let location = tool.location.as_ref()?;
     let is_there = Path::new(&location.file).canonicalize().ok()? == file;
@@ -68,10 +69,11 @@ fn edits(saved: &str, open: &str) -> Vec<DiffOp> {
     similar::capture_diff_slices_deadline(Algorithm::Patience, &saved, &open, Some(deadline))
 }
 
-/// Where a saved line now stands, unless it is deleted.
+/// The line to which edits have moved a saved line. `None` if it was deleted.
 fn moved(line: usize, edits: &[DiffOp]) -> Option<usize> {
     let edit = edits.iter().find(|edit| edit.old_range().contains(&line))?;
-    let (old, new) = (edit.old_range(), edit.new_range());
+    let old = edit.old_range();
+    let new = edit.new_range();
     new.clone().nth(line - old.start).or(new.last())
 }
 
@@ -88,9 +90,8 @@ fn lens(tool: &Tool, line: u32) -> lsp::CodeLens {
 
 /// Has the editor ask for its lenses again whenever the tools change, or load late.
 pub fn refresh_with_tools(editor: &Arc<Editor>) {
-    let (changed, editor) = (Arc::new(Notify::new()), Arc::clone(editor));
-    let listener = Arc::clone(&changed);
-    editor.registry().on_change(move || listener.notify_one());
+    let changed = editor.tool_changes();
+    let editor = Arc::clone(editor);
     tokio::spawn(async move {
         if !editor.tools_loaded().await {
             changed.notify_one();

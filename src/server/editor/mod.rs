@@ -1,6 +1,6 @@
 //! The language server: LSP's methods, on the same connection as sidecall's own.
 //!
-//! Documents are only ever read. What is loaded, and so run, is up to the command line alone.
+//! Documents are only ever read. Only the command line decides which code is loaded and run.
 
 mod agents_file;
 mod assist;
@@ -14,11 +14,11 @@ mod document;
 mod inbox;
 mod initialize;
 mod lenses;
-mod place;
 mod progress;
 mod reload;
 mod state;
 mod symbols;
+mod target;
 mod tools;
 mod watch;
 mod workspace;
@@ -27,10 +27,10 @@ use std::sync::Arc;
 
 use self::assist::at_cursor;
 use self::state::Editor;
-use super::connection::Connection;
-use super::table::Table;
+use super::connection::HostConnection;
+use super::table::MethodTable;
 
-pub fn add_methods(table: &mut Table, connection: &Arc<Connection>) {
+pub fn add_methods(table: &mut MethodTable, connection: &Arc<HostConnection>) {
     table
         .with(&Editor::new(Arc::clone(connection)))
         .request(initialize::initialize)

@@ -13,7 +13,7 @@ use super::state::{Editor, notify};
 use crate::protocol::Json;
 use crate::rpc::Peer;
 use crate::server::backlog;
-use crate::server::report::Report;
+use crate::server::progress::ProgressReport;
 use crate::sys;
 use crate::visible::visible;
 
@@ -27,14 +27,15 @@ pub fn cancel(editor: &Arc<Editor>, params: lsp::WorkDoneProgressCancelParams) {
     }
 }
 
-/// One call's progress. Dropping it ends it.
+/// One call's progress in the editor. Dropping this ends it.
 pub struct ProgressBar<'a> {
     editor: &'a Editor,
     token: lsp::ProgressToken,
 }
 
 impl<'a> ProgressBar<'a> {
-    /// Uses the editor's token, or asks it to take a new one. `None` if it shows no progress.
+    /// Uses the `given` token, or asks the editor to accept a new one. `None` if the editor shows
+    /// no progress.
     pub async fn begin(
         editor: &'a Editor,
         given: Option<lsp::ProgressToken>,
@@ -76,7 +77,7 @@ impl Drop for ProgressBar<'_> {
 }
 
 fn as_lsp(value: &Json) -> lsp::WorkDoneProgressReport {
-    let report = Report::read(value);
+    let report = ProgressReport::read(value);
     let share = report.progress.zip(report.total.filter(|all| *all > 0.0));
     lsp::WorkDoneProgressReport {
         cancellable: None,
@@ -85,11 +86,11 @@ fn as_lsp(value: &Json) -> lsp::WorkDoneProgressReport {
     }
 }
 
-/// A token that the editor takes only after the call has ended is ended at once, because Helix shows
-/// a spinner from the moment that it has one.
+/// Asks the editor to accept a new token. If it does so only after the call has ended, the progress
+/// is ended at once, because Helix shows a spinner from the moment that it has a token.
 async fn create(editor: &Editor) -> Option<lsp::ProgressToken> {
-    let (peer, token) =
-        (Arc::clone(editor.peer()), lsp::ProgressToken::from(uuid::Uuid::new_v4().to_string()));
+    let peer = Arc::clone(editor.peer());
+    let token = lsp::ProgressToken::from(uuid::Uuid::new_v4().to_string());
     let params = lsp::WorkDoneProgressCreateParams { token: token.clone() };
     let asked =
         peer.request_method::<Value>(lsp::WorkDoneProgressCreateRequest::METHOD.as_str(), &params);

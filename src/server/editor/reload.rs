@@ -8,7 +8,7 @@ use indexmap::IndexSet;
 
 use super::document::file_uri;
 use super::state::Editor;
-use super::watch::Saves;
+use super::watch::SaveWatcher;
 use super::{diagnostics, dialog};
 use crate::config::unread_warning;
 use crate::diagnostic::Diagnostic;
@@ -16,55 +16,62 @@ use crate::protocol::{Error, ErrorKind};
 use crate::rpc::Peer;
 use crate::server::reload::{refusal, restart_warning};
 
-struct Follower<'a> {
+struct Reloader<'a> {
     editor: &'a Editor,
     config_file: Option<PathBuf>,
-    /// The file that kept the last saved configuration from loading. Mending it tries that again.
-    obstacle: Option<PathBuf>,
-    /// Why tools files no longer load. The registry knows only of those that never have.
+    /// The file that kept the last saved configuration from loading. When it is saved, the
+    /// configuration is tried again.
+    failing_file: Option<PathBuf>,
+    /// The errors of tools files that loaded once and no longer do. The registry knows only of
+    /// files that never loaded.
     broken: HashMap<PathBuf, Error>,
-    saves: Saves,
+    saves: SaveWatcher,
     watched: IndexSet<PathBuf>,
 }
 
-/// Runs for as long as the server does.
+/// Reloads files as they are saved, for as long as the server runs.
 pub async fn follow(editor: &Editor) {
-    let (peer, registry) = (editor.peer(), editor.registry());
+    let peer = editor.peer();
+    let registry = editor.registry();
     let config = registry.config();
-    let mut follower = Follower {
+    let mut reloader = Reloader {
         editor,
         config_file: config.source.as_ref().and_then(|it| std::path::absolute(&it.path).ok()),
-        obstacle: None,
+        failing_file: None,
         broken: HashMap::new(),
-        saves: Saves::default(),
+        saves: SaveWatcher::default(),
         watched: IndexSet::new(),
     };
-    let watching = follower.watch();
+    let watching = reloader.watch();
 
     registry.loaded().await;
     for file in config.unread_files() {
-        dialog::tell(peer, lsp::MessageType::Warning, &unread_warning(&file));
+        dialog::show_message(peer, lsp::MessageType::Warning, &unread_warning(&file));
     }
     for error in registry.failures() {
-        dialog::tell(peer, lsp::MessageType::Error, &error.message);
+        dialog::show_message(peer, lsp::MessageType::Error, &error.message);
     }
-    follower.report_watching(watching);
+    reloader.report_watching(watching);
     let mut marked = HashSet::new();
     loop {
-        marked = mark(peer, registry.failures().iter().chain(follower.broken.values()), marked);
-        let saved = follower.saves.next().await;
-        follower.reload(&saved).await;
-        let watching = follower.watch();
-        follower.report_watching(watching);
+        marked = publish_errors(
+            peer,
+            registry.failures().iter().chain(reloader.broken.values()),
+            marked,
+        );
+        let saved = reloader.saves.next().await;
+        reloader.reload(&saved).await;
+        let watching = reloader.watch();
+        reloader.report_watching(watching);
     }
 }
 
-impl Follower<'_> {
+impl Reloader<'_> {
     /// Watches the files that matter now.
     fn watch(&mut self) -> notify::Result<()> {
         let mut files: IndexSet<_> = self.editor.connection.sidecar.sources.files().collect();
         self.broken.retain(|file, _| files.contains(file));
-        files.extend(self.config_file.iter().chain(&self.obstacle).cloned());
+        files.extend(self.config_file.iter().chain(&self.failing_file).cloned());
         if files == self.watched {
             return Ok(());
         }
@@ -75,7 +82,7 @@ impl Follower<'_> {
     fn report_watching(&self, watching: notify::Result<()>) {
         if let Err(error) = watching {
             let message = format!("Files will not be reloaded when they are saved: {error}");
-            dialog::tell(self.editor.peer(), lsp::MessageType::Warning, &message);
+            dialog::show_message(self.editor.peer(), lsp::MessageType::Warning, &message);
         }
     }
 
@@ -84,11 +91,11 @@ impl Follower<'_> {
             self.broken.remove(file);
             if let Err(error) = self.editor.connection.sidecar.sources.reload(file).await {
                 let message = format!("The tools stay as they were. {}", error.message);
-                dialog::tell(self.editor.peer(), lsp::MessageType::Error, &message);
+                dialog::show_message(self.editor.peer(), lsp::MessageType::Error, &message);
                 self.broken.insert(file.clone(), error);
             }
         }
-        if self.config_file.iter().chain(&self.obstacle).any(|file| saved.contains(file)) {
+        if self.config_file.iter().chain(&self.failing_file).any(|file| saved.contains(file)) {
             self.reload_config().await;
         }
     }
@@ -96,18 +103,18 @@ impl Follower<'_> {
     /// The file's own warnings are not repeated here, because its diagnostics show them.
     async fn reload_config(&mut self) {
         let peer = self.editor.peer();
-        self.obstacle = None;
+        self.failing_file = None;
         match self.editor.connection.sidecar.reload().await {
             Ok(reloaded) => {
                 if let Some(warning) = restart_warning(&reloaded) {
-                    dialog::tell(peer, lsp::MessageType::Warning, &warning);
+                    dialog::show_message(peer, lsp::MessageType::Warning, &warning);
                 }
             }
             Err(error) => {
                 if let ErrorKind::InvalidFile { file: Some(file), .. } = error.kind() {
-                    self.obstacle = std::path::absolute(file).ok();
+                    self.failing_file = std::path::absolute(file).ok();
                 }
-                dialog::tell(peer, lsp::MessageType::Error, &refusal(&error));
+                dialog::show_message(peer, lsp::MessageType::Error, &refusal(&error));
             }
         }
     }
@@ -115,12 +122,12 @@ impl Follower<'_> {
 
 /// Marks the line of each error, which may be in a module that a tools file imports, and clears
 /// the `earlier` files that now have none. Gives the files that are marked.
-fn mark<'a>(
+fn publish_errors<'a>(
     peer: &Peer,
     errors: impl Iterator<Item = &'a Error>,
     earlier: HashSet<lsp::Uri>,
 ) -> HashSet<lsp::Uri> {
-    let found: HashMap<_, _> = errors.filter_map(place).collect();
+    let found: HashMap<_, _> = errors.filter_map(diagnostic_of).collect();
     for uri in earlier.into_iter().filter(|uri| !found.contains_key(uri)) {
         diagnostics::publish(peer, uri, None, Vec::new());
     }
@@ -130,11 +137,15 @@ fn mark<'a>(
     found.into_keys().collect()
 }
 
-fn place(error: &Error) -> Option<(lsp::Uri, lsp::Diagnostic)> {
+fn diagnostic_of(error: &Error) -> Option<(lsp::Uri, lsp::Diagnostic)> {
     let ErrorKind::InvalidFile { file: Some(file), line, .. } = error.kind() else { return None };
-    // A program that did not start is named here too, by its command line.
-    let uri = file_uri(file).filter(|_| Path::new(file).is_file())?;
-    let (line, at) = (line.unwrap_or(1), |line| lsp::Position { line, character: 0 });
+    // For a program that did not start, `file` is its command line.
+    if !Path::new(file).is_file() {
+        return None;
+    }
+    let uri = file_uri(file)?;
+    let line = line.unwrap_or(1);
+    let at = |line| lsp::Position { line, character: 0 };
     let range = lsp::Range { start: at(line.saturating_sub(1)), end: at(line) };
     Some((uri, diagnostics::at_range(&Diagnostic::of_load_failure(error), range)))
 }

@@ -11,10 +11,10 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::document::Document;
+use super::document::OpenDocument;
 use super::workspace::Workspace;
 use crate::rpc::Peer;
-use crate::server::connection::Connection;
+use crate::server::connection::HostConnection;
 use crate::tools::Registry;
 
 /// For how long after the start an editor's requests wait for tools that are still loading.
@@ -22,20 +22,21 @@ const LOADING_WAIT: Duration = Duration::from_secs(5);
 
 /// What a client asks for in `initializationOptions`.
 #[derive(Clone, Copy, Default)]
-pub struct Options {
+pub struct EditorOptions {
     pub lenses: bool,
     pub inbox: bool,
 }
 
 pub struct Editor {
-    pub connection: Arc<Connection>,
+    pub connection: Arc<HostConnection>,
     /// What the client said it can do.
     pub capabilities: OnceLock<Value>,
-    pub options: OnceLock<Options>,
+    pub options: OnceLock<EditorOptions>,
     pub workspace: Mutex<Workspace>,
     /// Held by the task that works through the unchecked documents.
     pub checking: tokio::sync::Mutex<()>,
-    /// Has the open documents checked again once no tools are loading. It is set with the first.
+    /// Notifying this has the open documents checked again, once no tools are loading. It is set
+    /// when the first document is opened.
     pub recheck: OnceLock<Arc<Notify>>,
     /// The calls whose progress is shown, and how to cancel each.
     pub shown_calls: Mutex<HashMap<lsp::ProgressToken, CancellationToken>>,
@@ -43,7 +44,7 @@ pub struct Editor {
 }
 
 impl Editor {
-    pub fn new(connection: Arc<Connection>) -> Arc<Self> {
+    pub fn new(connection: Arc<HostConnection>) -> Arc<Self> {
         Arc::new(Self {
             connection,
             capabilities: OnceLock::new(),
@@ -64,20 +65,29 @@ impl Editor {
         self.connection.executor().registry()
     }
 
+    /// Whether the client has declared the capability at this JSON pointer.
     pub fn client_can(&self, pointer: &str) -> bool {
         let found = self.capabilities.get().and_then(|all| all.pointer(pointer));
         found.is_some_and(|found| found.is_object() || found == true)
     }
 
-    pub fn options(&self) -> Options {
+    pub fn options(&self) -> EditorOptions {
         self.options.get().copied().unwrap_or_default()
     }
 
-    pub fn document(&self, uri: &lsp::Uri) -> Option<Arc<Document>> {
+    pub fn document(&self, uri: &lsp::Uri) -> Option<Arc<OpenDocument>> {
         self.workspace.lock().get(uri)
     }
 
-    /// False if the tools are still loading after [`LOADING_WAIT`].
+    /// Gives a `Notify` that is notified whenever the tools change.
+    pub fn tool_changes(&self) -> Arc<Notify> {
+        let changed = Arc::new(Notify::new());
+        let listener = Arc::clone(&changed);
+        self.registry().on_change(move || listener.notify_one());
+        changed
+    }
+
+    /// Waits for the tools. False if the tools are still loading after [`LOADING_WAIT`].
     pub async fn tools_loaded(&self) -> bool {
         tokio::time::timeout_at(self.started + LOADING_WAIT, self.registry().loaded()).await.is_ok()
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use gen_lsp_types::{self as lsp, SymbolKind};
 
-use super::document::{Document, Kind};
+use super::document::{DocumentKind, OpenDocument};
 use super::state::Editor;
 use crate::agents::{self, SymbolRole};
 use crate::config::outline::{KeyForm, Node, Outline};
@@ -13,7 +13,7 @@ use crate::protocol::Error;
 use crate::server::requests::OpenRequest;
 use crate::sys;
 
-/// The first of these that a `[[table]]` has tells it from the others.
+/// A `[[table]]` is named by the first of these keys that it has.
 const NAMING_KEYS: [&str; 5] = ["name", "tool", "file", "module", "path"];
 const LONGEST_NAME: usize = 80;
 
@@ -28,16 +28,16 @@ pub async fn list(
     let bytes = document.text.len();
     let list = move || {
         let tree = match document.kind {
-            Kind::Agents => of_agents(&document, agents::symbols(&document.text)),
-            Kind::Config => of_config(&document),
-            Kind::Tools => return None,
+            DocumentKind::Agents => of_agents(&document, agents::symbols(&document.text)),
+            DocumentKind::Config => of_config(&document),
+            DocumentKind::Tools => return None,
         };
         Some(if takes_tree { tree.into() } else { flattened(&document.uri, tree, None).into() })
     };
     Ok(sys::compute(bytes, list).await)
 }
 
-fn of_agents(document: &Document, symbols: Vec<agents::Symbol>) -> Vec<lsp::DocumentSymbol> {
+fn of_agents(document: &OpenDocument, symbols: Vec<agents::Symbol>) -> Vec<lsp::DocumentSymbol> {
     let convert = |agents::Symbol { role, name, span, children }| {
         let kind = match role {
             SymbolRole::Key => SymbolKind::Property,
@@ -54,15 +54,17 @@ fn of_agents(document: &Document, symbols: Vec<agents::Symbol>) -> Vec<lsp::Docu
     symbols.into_iter().map(convert).collect()
 }
 
-/// Each table with its keys, after the keys that stand before the first.
-fn of_config(document: &Document) -> Vec<lsp::DocumentSymbol> {
+/// The keys that come before the first table, and then each table with its keys.
+fn of_config(document: &OpenDocument) -> Vec<lsp::DocumentSymbol> {
     let mut symbols: Vec<lsp::DocumentSymbol> = Vec::new();
     for statement in Outline::read(&document.text, None).statements() {
         let key = document.text[statement.key.clone()].trim_start_matches(['[', ' ']);
         let own = |name: &str, kind| symbol(document, name, kind, &statement.key, &statement.span);
         if statement.form != KeyForm::Pair {
-            let name = name_of_item(statement.node).filter(|_| statement.form == KeyForm::ListItem);
-            let name = name.map_or(key.to_owned(), |name| format!("{key} {name}"));
+            let name = match name_of_item(statement.node) {
+                Some(name) if statement.form == KeyForm::ListItem => format!("{key} {name}"),
+                _ => key.to_owned(),
+            };
             symbols.push(lsp::DocumentSymbol {
                 children: Some(Vec::new()),
                 ..own(&name, SymbolKind::Object)
@@ -87,7 +89,7 @@ fn name_of_item(table: Node<'_>) -> Option<&str> {
 }
 
 fn symbol(
-    document: &Document,
+    document: &OpenDocument,
     name: &str,
     kind: SymbolKind,
     name_span: &Range<usize>,
@@ -95,7 +97,8 @@ fn symbol(
 ) -> lsp::DocumentSymbol {
     // VS Code refuses the whole outline for one empty name.
     let name = name.trim().lines().next().unwrap_or("\"\"");
-    let (range, selection) = (document.range(span), document.range(name_span));
+    let range = document.range(span);
+    let selection = document.range(name_span);
     let name = format!("{name:.LONGEST_NAME$}");
     lsp::DocumentSymbol::new(name, None, kind, None, None, range, selection, None)
 }

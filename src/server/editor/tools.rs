@@ -6,10 +6,10 @@ use std::sync::Arc;
 use gen_lsp_types::CompletionItemKind;
 use serde_json::Value;
 
-use super::place::{Choice, Definition, fenced};
+use super::target::{CursorChoice, Definition, fenced};
 use crate::tools::{self, Tool};
 
-/// The loaded tools, which are looked at only for a place that needs them.
+/// The loaded tools. They are summarized only if the cursor's target needs them.
 pub struct LoadedTools {
     listed: Vec<Arc<Tool>>,
     summaries: OnceCell<Vec<ToolSummary>>,
@@ -20,9 +20,9 @@ pub struct ToolSummary {
     pub name: String,
     pub class_name: Option<String>,
     pub description: String,
-    /// As a model is shown it.
+    /// The schema as a model sees it.
     pub shown_schema: Value,
-    /// With the `fixed` arguments, which rules see too, and with no default.
+    /// The schema with the `fixed` arguments, which rules see too, and without defaults.
     pub whole_schema: Value,
     pub tags: Vec<String>,
     pub server: Option<String>,
@@ -46,7 +46,8 @@ impl LoadedTools {
 
 impl ToolSummary {
     fn of(tool: &Tool) -> Self {
-        let (schema, options) = (&tool.guard.schema, tool.options());
+        let schema = &tool.guard.schema;
+        let options = tool.options();
         Self {
             name: tool.name().to_owned(),
             class_name: tool.class_name.clone(),
@@ -60,18 +61,18 @@ impl ToolSummary {
         }
     }
 
-    pub fn choice(&self) -> Choice {
+    pub fn choice(&self) -> CursorChoice {
         let signature = format!("{}({})", self.name, tools::signature(&self.shown_schema));
         let parameters = self.shown_schema["properties"].as_object().into_iter().flatten();
-        let explained = parameters
+        let parameter_docs = parameters
             .filter_map(|(name, it)| Some(format!("{name}: {}", it["description"].as_str()?)));
-        let explained = explained.collect::<Vec<_>>().join("\n");
+        let parameter_docs = parameter_docs.collect::<Vec<_>>().join("\n");
         let approval = if self.asks_for_approval { "\nAsks for approval." } else { "" };
-        Choice {
-            doc: Some(fenced(&[&signature, &self.description, &explained]) + approval),
+        CursorChoice {
+            doc: Some(fenced(&[&signature, &self.description, &parameter_docs]) + approval),
             detail: Some(signature),
             definition: self.definition.clone(),
-            ..Choice::new(&self.name, CompletionItemKind::Function)
+            ..CursorChoice::new(&self.name, CompletionItemKind::Function)
         }
     }
 }

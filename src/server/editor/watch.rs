@@ -9,32 +9,35 @@ use notify::{Event, RecommendedWatcher, RecursiveMode, Watcher};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-/// One save is several events, and between them the file may be empty or gone.
-const QUIET: Duration = Duration::from_millis(100);
+/// A save is over after this long without an event. One save is several events, and between them
+/// the file may be empty or gone.
+const QUIET_TIME: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
-pub struct Saves {
-    changes: Arc<Changes>,
+pub struct SaveWatcher {
+    changes: Arc<SavedFiles>,
     watcher: Option<RecommendedWatcher>,
 }
 
 #[derive(Default)]
-struct Changes {
+struct SavedFiles {
     files: Mutex<IndexSet<PathBuf>>,
     more: Notify,
 }
 
-impl Saves {
+impl SaveWatcher {
     /// Watches these files in place of the earlier ones. A save that has been noticed is not lost.
     pub fn watch(&mut self, files: &IndexSet<PathBuf>) -> notify::Result<()> {
-        // Events name real paths, so links are followed, where there is yet a file to follow to.
+        // Events name real paths, so links are resolved. For a file that does not exist yet, its
+        // folder's are.
         let real = |file: &Path| {
             let in_real_folder =
                 || Some(file.parent()?.canonicalize().ok()?.join(file.file_name()?));
             file.canonicalize().ok().or_else(in_real_folder).unwrap_or_else(|| file.to_owned())
         };
         let watched: Vec<_> = files.iter().map(|file| (real(file), file.to_owned())).collect();
-        // Folders, because an editor that saves by renaming leaves a watched file behind.
+        // Folders are watched and not files, because an editor that saves by renaming replaces the
+        // file.
         let folders: IndexSet<_> =
             watched.iter().filter_map(|(real, _)| real.parent().map(Path::to_owned)).collect();
 
@@ -59,7 +62,7 @@ impl Saves {
     /// The files that have been saved since the last call, once there are some.
     pub async fn next(&self) -> IndexSet<PathBuf> {
         self.changes.more.notified().await;
-        while tokio::time::timeout(QUIET, self.changes.more.notified()).await.is_ok() {}
+        while tokio::time::timeout(QUIET_TIME, self.changes.more.notified()).await.is_ok() {}
         std::mem::take(&mut self.changes.files.lock())
     }
 }

@@ -1,4 +1,4 @@
-//! Content blocks for a client. For one block that it cannot read, a client refuses the whole result.
+//! Content blocks for a client. A client refuses a whole result for one block that it cannot read.
 
 use rmcp::model::ProtocolVersion;
 use serde_json::{Value, json};
@@ -9,10 +9,13 @@ pub fn text(text: &str) -> Value {
     json!({"type": "text", "text": text})
 }
 
-/// The block itself if the client's revision has such a one, and else a note of it.
+/// The block itself if the client's revision can read it, and otherwise a text block that describes
+/// it.
 pub fn readable(mut block: Value, version: &ProtocolVersion) -> Value {
     remove_nulls(&mut block);
-    block.get_mut("resource").map(remove_nulls);
+    if let Some(resource) = block.get_mut("resource") {
+        remove_nulls(resource);
+    }
     let is_media = || block["mimeType"].is_string() && is_base64(&block["data"]);
     let resource = &block["resource"];
     let is_readable = match block["type"].as_str().unwrap_or_default() {
@@ -33,20 +36,23 @@ pub fn readable(mut block: Value, version: &ProtocolVersion) -> Value {
     if is_readable { block } else { text(&content::text_of(&block)) }
 }
 
-/// Go writes null for what is absent, and the TypeScript client takes none.
+/// Servers in Go write null for what is absent, and the TypeScript client refuses null.
 pub fn remove_nulls(object: &mut Value) {
     if let Value::Object(members) = object {
         members.retain(|_, value| !value.is_null());
     }
 }
 
-/// As leniently as a browser reads it, which is how the TypeScript client checks.
+/// Checks as leniently as a browser decodes, which is how the TypeScript client checks.
 fn is_base64(data: &Value) -> bool {
     let Some(data) = data.as_str() else { return false };
-    let digits = data.trim_ascii_end().trim_end_matches('=').bytes();
-    let mut digits = digits.filter(|byte| !byte.is_ascii_whitespace());
-    let is_digit = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'+' || byte == b'/';
-    digits
-        .try_fold(0, |count, byte| is_digit(byte).then_some(count + 1))
-        .is_some_and(|count: usize| count % 4 != 1)
+    let mut count = 0_usize;
+    for byte in data.trim_ascii_end().trim_end_matches('=').bytes() {
+        if byte.is_ascii_alphanumeric() || byte == b'+' || byte == b'/' {
+            count += 1;
+        } else if !byte.is_ascii_whitespace() {
+            return false;
+        }
+    }
+    count % 4 != 1
 }

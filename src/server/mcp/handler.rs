@@ -1,4 +1,4 @@
-//! MCP's methods, in both of its eras.
+//! MCP's methods, for the 2026-07-28 revision and for the older ones.
 #![expect(deprecated, reason = "older clients subscribe and set a log level by these methods")]
 
 use std::sync::Arc;
@@ -17,32 +17,32 @@ use rmcp::{RoleServer, ServerHandler};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use super::greeting;
-use super::request::{self, AskBy, Request, answer_with, unless_cancelled};
-use super::results::{self, Reader};
-use super::rounds::{Round, Rounds, Step};
-use super::routes::{Routes, unknown_resource};
-use super::running::{Outcome, Running};
-use super::session::Session;
+use super::request::{self, AskBy, McpRequest, answer_with, unless_cancelled};
+use super::results::{self, ClientProfile};
+use super::rounds::{Round, RoundResult, Rounds};
+use super::routes::{Routes, feature_of, unknown_resource};
+use super::server_info;
+use super::session::McpSession;
+use super::work::{RequestWork, WorkOutcome};
 use crate::protocol::{ApprovalMode, CallParams, Context, Json, ListParams};
-use crate::providers::{Feature, List, McpServer};
+use crate::providers::{Feature, ListKind, McpServer};
 use crate::tools::Tool;
 use crate::{rpc, sys};
 
 /// What a tool's `targets` call this front end.
 const TARGET: &str = "mcp";
 
-type Page = Option<PaginatedRequestParams>;
+type PageParams = Option<PaginatedRequestParams>;
 
-pub struct Handler {
-    session: Arc<Session>,
+pub struct McpHandler {
+    session: Arc<McpSession>,
     changes: watch::Receiver<()>,
     rounds: Rounds,
     routes: Routes,
 }
 
-impl Handler {
-    pub fn new(session: &Arc<Session>) -> Self {
+impl McpHandler {
+    pub fn new(session: &Arc<McpSession>) -> Self {
         let (changed, changes) = watch::channel(());
         session.sidecar.executor.registry().on_change(move || changed.send_replace(()));
         Self {
@@ -53,12 +53,9 @@ impl Handler {
         }
     }
 
-    async fn servers_greeted(&self) {
-        join_all(self.session.servers.iter().map(McpServer::first_greeting)).await;
-    }
-
-    /// `None` for a tool that is not there, which the executor reports and records.
-    async fn tool(&self, name: &str, request: &Request) -> Result<Option<Arc<Tool>>, ErrorData> {
+    /// The tool with this name, if MCP may call it. An unknown name gives `None`, so that the
+    /// executor reports and records the call.
+    async fn tool(&self, name: &str, request: &McpRequest) -> Result<Option<Arc<Tool>>, ErrorData> {
         let registry = self.session.sidecar.executor.registry();
         request::new_cancel_token(request).run_until_cancelled(registry.loaded()).await;
         let tool = registry.listed_as(name);
@@ -70,47 +67,50 @@ impl Handler {
         Ok(tool)
     }
 
-    fn start_call(&self, name: &str, request: &Request) -> Running {
+    fn start_call(&self, name: &str, request: &McpRequest) -> RequestWork {
         let context =
             request::client_name(request).map(|client| ("agent".to_owned(), json!(client)));
+        // Once the question has gone out in a result, no request waits for the call. So only the
+        // client's reply may start it, and no other process.
+        let approval = match request::how_to_ask(request) {
+            AskBy::Result => ApprovalMode::Wait,
+            AskBy::Request | AskBy::OtherProcess => ApprovalMode::External,
+        };
         let params = CallParams {
             name: Some(name.to_owned()),
             arguments: request::arguments(request),
-            // Once the question has gone out in a result, nobody waits for the call. So nobody
-            // but the client may set it off.
-            approval: Some(if request::how_to_ask(request) == AskBy::Result {
-                ApprovalMode::Wait
-            } else {
-                ApprovalMode::External
-            }),
+            approval: Some(approval),
             context: Some(Context(context.into_iter().collect())),
             traceparent: request.meta.get("traceparent").and_then(Value::as_str).map(String::from),
             ..CallParams::default()
         };
-        Running::call(&self.session, params, request)
+        RequestWork::call(&self.session, params, request)
     }
 
-    /// Gives the request its answer's members, or else the result that asks for input.
-    async fn play(
+    /// Runs one round of a request. If the work finishes, its result is attached to the request and
+    /// this gives `None`. Otherwise it gives the result that asks for input.
+    async fn run_round(
         &self,
         round: Round<'_>,
         tool: Option<Arc<Tool>>,
-        start: impl FnOnce() -> Running,
+        start: impl FnOnce() -> RequestWork,
     ) -> Result<Option<InputRequiredResult>, ErrorData> {
         let request = round.request;
         // A client that calls is ready for questions, even if it has not said so.
         self.note_initialized(&request.peer);
-        let members = match self.rounds.play(round, start).await? {
-            Step::InputRequired(asking) => return Ok(Some(asking)),
-            Step::Finished(Outcome::Call(outcome)) => {
-                let (version, revision) = (request::version(request), request::revision(request));
-                let reader =
-                    Reader { version, revision, limits: self.session.sidecar.config().limits };
+        let members = match self.rounds.run(round, start).await? {
+            RoundResult::InputRequired(input_required) => return Ok(Some(input_required)),
+            RoundResult::Finished(WorkOutcome::Call(outcome)) => {
+                let client = ClientProfile {
+                    version: request::version(request),
+                    revision: request::revision(request),
+                    limits: self.session.sidecar.config().limits,
+                };
                 let size = rpc::size_for_compute(&outcome);
-                sys::compute(size, move || results::of_call(*outcome, tool.as_deref(), &reader))
+                sys::compute(size, move || results::of_call(*outcome, tool.as_deref(), &client))
                     .await?
             }
-            Step::Finished(Outcome::Forwarded(result)) => {
+            RoundResult::Finished(WorkOutcome::Forwarded(result)) => {
                 let result = result?;
                 sys::compute(result.len(), move || results::of_forwarded(&result)).await?
             }
@@ -119,39 +119,42 @@ impl Handler {
         Ok(None)
     }
 
-    /// `sent` are the request's params, with any name as the server knows it.
+    /// As [`Self::run_round`], for a request that is passed to `servers`. `sent` has the request's
+    /// params, with names as the server knows them.
     async fn forward(
         &self,
         method: &'static str,
         mut sent: Value,
         servers: Vec<McpServer>,
-        request: &Request,
+        request: &McpRequest,
     ) -> Result<Option<InputRequiredResult>, ErrorData> {
         let mut take =
             |key| sent.as_object_mut().and_then(|it| it.shift_remove(key)).unwrap_or_default();
-        let (state, replies, _) = (take("requestState"), take("inputResponses"), take("_meta"));
+        let state = take("requestState");
+        let replies = take("inputResponses");
+        take("_meta");
         let first = servers.first().map_or("", McpServer::name);
-        let (subject, arguments) = (format!("{method} {first}"), Some(Json::of(&sent)));
+        let subject = format!("{method} {first}");
+        let arguments = Some(Json::of(&sent));
         // A completion has no result that asks for input.
-        let asking = if method == "completion/complete" { &[][..] } else { &servers };
+        let may_ask = if method == "completion/complete" { &[][..] } else { &servers };
         let round =
-            Round { request, subject, arguments, state: state.as_str(), replies, servers: asking };
-        let start = || Running::forwarding(&self.session, servers.clone(), (method, sent), request);
-        self.play(round, None, start).await
+            Round { request, subject, arguments, state: state.as_str(), replies, servers: may_ask };
+        let start =
+            || RequestWork::forwarding(&self.session, servers.clone(), method, sent, request);
+        self.run_round(round, None, start).await
     }
 
-    async fn list<T: Default>(&self, list: List, request: &Request) -> Result<T, ErrorData> {
-        let feature =
-            if list.method == List::PROMPTS.method { Feature::Prompts } else { Feature::Resources };
-        self.require(feature).await?;
+    async fn list<T: Default>(&self, list: ListKind, request: &McpRequest) -> Result<T, ErrorData> {
+        self.require(feature_of(list)).await?;
         let items = unless_cancelled(request, self.routes.list(list)).await??;
         answer_with(request, [(list.member.to_owned(), Json::of(&items))].into());
         Ok(T::default())
     }
 
     async fn require(&self, feature: Feature) -> Result<(), ErrorData> {
-        self.servers_greeted().await;
-        if greeting::has(&self.session.servers, feature) {
+        self.routes.servers_started().await;
+        if server_info::has(&self.session.servers, feature) {
             return Ok(());
         }
         Err(ErrorData::new(ErrorCode::METHOD_NOT_FOUND, "Method not found", None))
@@ -165,7 +168,8 @@ impl Handler {
     /// From now on, a client of an older revision is asked questions and told of changes.
     fn note_initialized(&self, client: &rmcp::Peer<RoleServer>) {
         if self.session.relay.note_initialized(client) {
-            let (mut changes, client) = (self.fresh_changes(), client.clone());
+            let mut changes = self.fresh_changes();
+            let client = client.clone();
             tokio::spawn(async move {
                 while changes.changed().await.is_ok()
                     && client.notify_tool_list_changed().await.is_ok()
@@ -181,22 +185,22 @@ impl Handler {
     }
 }
 
-impl ServerHandler for Handler {
+impl ServerHandler for McpHandler {
     fn get_info(&self) -> InitializeResult {
-        greeting::of(&self.session.servers)
+        server_info::of(&self.session.servers)
     }
 
     async fn initialize(
         &self,
-        hello: InitializeRequestParams,
-        _: Request,
+        params: InitializeRequestParams,
+        _: McpRequest,
     ) -> Result<InitializeResult, ErrorData> {
-        self.servers_greeted().await;
-        self.negotiate_initialize(&hello)
+        self.routes.servers_started().await;
+        self.negotiate_initialize(&params)
     }
 
-    async fn discover(&self, _: Request) -> Result<DiscoverResult, ErrorData> {
-        self.servers_greeted().await;
+    async fn discover(&self, _: McpRequest) -> Result<DiscoverResult, ErrorData> {
+        self.routes.servers_started().await;
         let versions = ServerHandler::supported_protocol_versions(self).into_owned();
         Ok(DiscoverResult::from_server_info(versions, self.get_info()))
     }
@@ -205,7 +209,11 @@ impl ServerHandler for Handler {
         self.note_initialized(&context.peer);
     }
 
-    async fn list_tools(&self, _: Page, request: Request) -> Result<ListToolsResult, ErrorData> {
+    async fn list_tools(
+        &self,
+        _: PageParams,
+        request: McpRequest,
+    ) -> Result<ListToolsResult, ErrorData> {
         let filter = ListParams { target: Some(TARGET.into()), ..ListParams::default() };
         let tools =
             unless_cancelled(&request, self.session.sidecar.executor.select(&filter)).await?;
@@ -220,7 +228,7 @@ impl ServerHandler for Handler {
     async fn call_tool(
         &self,
         call: CallToolRequestParams,
-        request: Request,
+        request: McpRequest,
     ) -> Result<CallToolResponse, ErrorData> {
         let tool = self.tool(&call.name, &request).await?;
         let name =
@@ -234,85 +242,87 @@ impl ServerHandler for Handler {
             replies: json!(call.input_responses),
             servers: server.map_or(&[], std::slice::from_ref),
         };
-        let asking = self.play(round, tool, || self.start_call(&call.name, &request)).await?;
+        let input_required =
+            self.run_round(round, tool, || self.start_call(&call.name, &request)).await?;
         let complete = || CallToolResponse::Complete(CallToolResult::success(Vec::new()));
-        Ok(asking.map_or_else(complete, CallToolResponse::InputRequired))
+        Ok(input_required.map_or_else(complete, CallToolResponse::InputRequired))
     }
 
     async fn list_resources(
         &self,
-        _: Page,
-        request: Request,
+        _: PageParams,
+        request: McpRequest,
     ) -> Result<ListResourcesResult, ErrorData> {
-        self.list(List::RESOURCES, &request).await
+        self.list(ListKind::RESOURCES, &request).await
     }
 
     async fn list_resource_templates(
         &self,
-        _: Page,
-        request: Request,
+        _: PageParams,
+        request: McpRequest,
     ) -> Result<ListResourceTemplatesResult, ErrorData> {
-        self.list(List::TEMPLATES, &request).await
+        self.list(ListKind::TEMPLATES, &request).await
     }
 
     async fn read_resource(
         &self,
         read: ReadResourceRequestParams,
-        request: Request,
+        request: McpRequest,
     ) -> Result<ReadResourceResponse, ErrorData> {
         self.require(Feature::Resources).await?;
         let servers = self.servers_of_resource(&read.uri).await?;
-        let asking = self.forward("resources/read", json!(read), servers, &request).await?;
+        let input_required = self.forward("resources/read", json!(read), servers, &request).await?;
         let complete = || ReadResourceResponse::Complete(ReadResourceResult::new(Vec::new()));
-        Ok(asking.map_or_else(complete, ReadResourceResponse::InputRequired))
+        Ok(input_required.map_or_else(complete, ReadResourceResponse::InputRequired))
     }
 
     async fn subscribe(
         &self,
-        wish: SubscribeRequestParams,
-        request: Request,
+        params: SubscribeRequestParams,
+        request: McpRequest,
     ) -> Result<(), ErrorData> {
         self.require(Feature::Resources).await?;
-        unless_cancelled(&request, self.routes.subscribe(&wish.uri)).await?
+        unless_cancelled(&request, self.routes.subscribe(&params.uri)).await?
     }
 
     async fn unsubscribe(
         &self,
-        wish: UnsubscribeRequestParams,
-        request: Request,
+        params: UnsubscribeRequestParams,
+        request: McpRequest,
     ) -> Result<(), ErrorData> {
         self.require(Feature::Resources).await?;
-        unless_cancelled(&request, self.routes.unsubscribe(&wish.uri)).await
+        unless_cancelled(&request, self.routes.unsubscribe(&params.uri)).await
     }
 
     async fn list_prompts(
         &self,
-        _: Page,
-        request: Request,
+        _: PageParams,
+        request: McpRequest,
     ) -> Result<ListPromptsResult, ErrorData> {
-        self.list(List::PROMPTS, &request).await
+        self.list(ListKind::PROMPTS, &request).await
     }
 
     async fn get_prompt(
         &self,
         mut get: GetPromptRequestParams,
-        request: Request,
+        request: McpRequest,
     ) -> Result<GetPromptResponse, ErrorData> {
         self.require(Feature::Prompts).await?;
         let (server, own_name) = self.routes.prompt(&get.name).await?;
         get.name = own_name;
-        let asking = self.forward("prompts/get", json!(get), vec![server], &request).await?;
+        let input_required =
+            self.forward("prompts/get", json!(get), vec![server], &request).await?;
         let complete = || GetPromptResponse::Complete(GetPromptResult::new(Vec::new()));
-        Ok(asking.map_or_else(complete, GetPromptResponse::InputRequired))
+        Ok(input_required.map_or_else(complete, GetPromptResponse::InputRequired))
     }
 
     async fn complete(
         &self,
-        wish: CompleteRequestParams,
-        request: Request,
+        params: CompleteRequestParams,
+        request: McpRequest,
     ) -> Result<CompleteResult, ErrorData> {
         self.require(Feature::Completions).await?;
-        let mut sent = json!(wish);
+        let mut sent = json!(params);
         let mut servers = match (sent["ref"]["name"].as_str(), sent["ref"]["uri"].as_str()) {
             (Some(name), _) => {
                 let (server, own_name) = self.routes.prompt(name).await?;
@@ -330,17 +340,17 @@ impl ServerHandler for Handler {
 
     async fn set_level(
         &self,
-        wish: SetLevelRequestParams,
-        request: Request,
+        params: SetLevelRequestParams,
+        request: McpRequest,
     ) -> Result<(), ErrorData> {
         self.require(Feature::Logging).await?;
-        self.session.relay.set_log_level(json!(wish.level));
+        self.session.relay.set_log_level(json!(params.level));
         let telling = join_all(self.session.servers.iter().map(McpServer::send_log_level));
         unless_cancelled(&request, telling).await.map(drop)
     }
 
     async fn on_roots_list_changed(&self, _: NotificationContext<RoleServer>) {
-        join_all(self.session.servers.iter().map(McpServer::tell_that_roots_changed)).await;
+        join_all(self.session.servers.iter().map(McpServer::notify_roots_changed)).await;
     }
 
     fn accepted_subscription_filter(
@@ -351,7 +361,8 @@ impl ServerHandler for Handler {
     }
 
     async fn listen(&self, subscription: SubscriptionContext) -> Result<(), ErrorData> {
-        let (id, filter) = (&subscription.request_context().id, subscription.accepted());
+        let id = &subscription.request_context().id;
+        let filter = subscription.accepted();
         let mut changes = self.fresh_changes();
         self.session.relay.add_listener(id.clone(), filter.clone());
         let listening = async {

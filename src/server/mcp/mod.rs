@@ -1,7 +1,6 @@
 //! `sidecall mcp`: the executor as an MCP server on stdin and stdout. It ends as `serve` does.
 
 mod blocks;
-mod greeting;
 mod handler;
 mod parked;
 mod question;
@@ -10,9 +9,10 @@ mod request;
 mod results;
 mod rounds;
 mod routes;
-mod running;
+mod server_info;
 mod session;
 mod transport;
+mod work;
 
 use std::io;
 use std::sync::Arc;
@@ -21,39 +21,40 @@ use rmcp::ServiceExt;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use self::handler::Handler;
+use self::handler::McpHandler;
 use self::relay::Relay;
-use self::session::Session;
+use self::session::McpSession;
 use self::transport::ClientTransport;
-use super::requests::Requests;
+use super::requests::InFlightRequests;
 use super::{backlog, ending};
 use crate::providers::McpClient;
 use crate::rpc::Peer;
 use crate::sidecar::Sidecar;
-use crate::sys::{self, Stdio};
+use crate::sys::{self, ProtocolStdio};
 
 /// Serves until the client is done or gone.
 pub async fn serve(sidecar: Arc<Sidecar>, client: McpClient) -> io::Result<()> {
-    let (stdio, input, output) = Stdio::take()?;
+    let (stdio, input, output) = ProtocolStdio::take()?;
     let terminated = sys::termination(stdio.is_terminal)?;
     let peer = Peer::new(output);
     let servers = sidecar.sources.mcp_servers();
-    let session = Arc::new(Session {
+    let session = Arc::new(McpSession {
         sidecar: Arc::clone(&sidecar),
         relay: Arc::new(Relay::new(&peer, servers.len())),
         servers,
         client,
         peer,
-        requests: Requests::new(sidecar.config().limits.calls_in_flight),
+        requests: InFlightRequests::new(sidecar.config().limits.calls_in_flight),
         input_ended: CancellationToken::new(),
     });
     backlog::hold_calls_while_full(&session.peer, &sidecar.supervisor);
-    let (handler, transport) = (Handler::new(&session), ClientTransport::new(input, &session));
+    let handler = McpHandler::new(&session);
+    let transport = ClientTransport::new(input, &session);
     let service = tokio::spawn({
         let session = Arc::clone(&session);
         async move {
             match handler.serve(transport).await {
-                Ok(running) => _ = running.waiting().await,
+                Ok(work) => _ = work.waiting().await,
                 Err(error) => tracing::warn!("The MCP client did not connect: {error}"),
             }
             session.peer.close_output();

@@ -1,8 +1,9 @@
-//! A client of 2026-07-28 takes no requests. So a server's request waits here, until one of the
-//! client's own to that server can carry it out in a result.
+//! The servers' requests to a client of 2026-07-28, which takes no requests. Each waits here until
+//! the client sends a request to that server, and then goes out in that request's result.
 //!
-//! Nor does that client say when its roots change. So it is asked for them before each request to an
-//! older server that keeps them, or a folder that the user has withdrawn would stay open.
+//! Such a client does not say when its roots change either. So it is asked for them before each
+//! request to an older server that keeps roots, or a folder that the user has withdrawn would stay
+//! open.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -17,7 +18,7 @@ use crate::providers::{LIST_ROOTS, McpServer};
 
 /// How long a server may take to ask for roots, once it is told that they have changed.
 const ASKING_TIME: Duration = Duration::from_millis(500);
-/// A server does not say when it has taken in its roots.
+/// How long a server is given to apply new roots, because it does not say when it has.
 const ROOTS_PAUSE: Duration = Duration::from_millis(100);
 
 pub struct ServerQuestion {
@@ -28,15 +29,16 @@ pub struct ServerQuestion {
 }
 
 #[derive(Default)]
-pub struct Parked {
-    /// Each connection bounds how many it has here.
+pub struct ParkedQuestions {
+    /// Each server's connection bounds how many questions it has here.
     questions: Mutex<Vec<ServerQuestion>>,
     added: Notify,
-    /// For each server that has asked for roots, those that it was last given, or null.
+    /// For each server that has asked for roots, the roots that it was last given, or null while it
+    /// waits for them.
     roots: Mutex<HashMap<String, Value>>,
 }
 
-impl Parked {
+impl ParkedQuestions {
     pub async fn ask(&self, server: &str, method: &str, params: Value) -> Result<Value, ErrorData> {
         let note_roots = |roots: &Value| {
             if method == LIST_ROOTS {
@@ -52,7 +54,9 @@ impl Parked {
             reply,
         });
         let unanswered = |_| ErrorData::internal_error("the client has not answered", None);
-        answer.await.inspect(note_roots).map_err(unanswered)
+        let answer = answer.await.map_err(unanswered)?;
+        note_roots(&answer);
+        Ok(answer)
     }
 
     fn add(&self, question: ServerQuestion) {
@@ -69,11 +73,12 @@ impl Parked {
 
     /// Whether the server has asked for roots, and will not do so for each request.
     pub fn keeps_roots(&self, server: &McpServer) -> bool {
-        let is_older = || server.greeting().is_some_and(|it| it.protocol_version.has_initialize());
+        let is_older =
+            || server.server_info().is_some_and(|it| it.protocol_version.has_initialize());
         self.roots.lock().contains_key(server.name()) && is_older()
     }
 
-    /// Resolves when a server that keeps roots has these.
+    /// Gives `roots` to a server that keeps roots, unless it has them already.
     pub async fn give_roots(&self, server: &McpServer, roots: &Value) {
         if !self.keeps_roots(server) || self.roots.lock().get(server.name()) == Some(roots) {
             return;
@@ -81,11 +86,13 @@ impl Parked {
         let is_wanted = |it: &ServerQuestion| it.server == server.name() && it.method == LIST_ROOTS;
         let mut question = self.take(is_wanted);
         if question.is_none() {
-            server.tell_that_roots_changed().await;
+            server.notify_roots_changed().await;
             question = timeout(ASKING_TIME, self.first(is_wanted)).await.ok();
         }
         self.roots.lock().insert(server.name().to_owned(), roots.clone());
-        if question.is_some_and(|question| question.reply.send(roots.clone()).is_ok()) {
+        if let Some(question) = question
+            && question.reply.send(roots.clone()).is_ok()
+        {
             sleep(ROOTS_PAUSE).await;
         }
     }

@@ -10,10 +10,11 @@ use crate::executor::{Question, Reply};
 use crate::protocol::{Decision, Json, RespondParams};
 use crate::visible::{approval, visible};
 
+/// The form's field for edited arguments.
 const EDIT: &str = "arguments";
 
-/// A question that the executor waits to have answered. If this is dropped, it goes on waiting for
-/// an answer from another process.
+/// A question that the executor waits to have answered. If this is dropped, the executor goes on
+/// waiting for an answer from another process.
 pub struct OpenQuestion {
     approval_id: String,
     message: String,
@@ -45,7 +46,8 @@ impl OpenQuestion {
                 "To run it differently, all of the arguments as JSON. Otherwise leave this empty.",
             )
         });
-        let (message, requested_schema) = (self.message.clone(), form.build_unchecked());
+        let message = self.message.clone();
+        let requested_schema = form.build_unchecked();
         ElicitRequest::new(ElicitRequestParams::FormElicitationParams {
             meta: None,
             message,

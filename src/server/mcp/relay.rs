@@ -13,7 +13,7 @@ use rmcp::service::{PeerRequestOptions, RequestHandle, ServiceError};
 use serde_json::{Value, json};
 use tokio::sync::SetOnce;
 
-use super::parked::Parked;
+use super::parked::ParkedQuestions;
 use crate::providers::Client;
 use crate::rpc::Peer;
 use crate::server::backlog;
@@ -28,19 +28,19 @@ const MOST_EARLY_LOGS: usize = 100;
 pub struct Relay {
     output: Arc<Peer>,
     server_count: usize,
-    /// As the client first declared them.
+    /// The capabilities that the client has first declared.
     capabilities: OnceLock<Value>,
     /// A client of an older revision, once its handshake is done.
     initialized: SetOnce<rmcp::Peer<RoleServer>>,
-    pub parked: Parked,
-    state: Mutex<State>,
+    pub parked: ParkedQuestions,
+    state: Mutex<RelayState>,
 }
 
 #[derive(Default)]
-struct State {
+struct RelayState {
     has_sent_initialize: bool,
     early_logs: Vec<Value>,
-    /// From `logging/setLevel`.
+    /// The level from `logging/setLevel`.
     log_level: Option<Value>,
     /// In 2026-07-28: for each level, how many open requests want the log from there up.
     log_interests: [usize; LEVELS.len()],
@@ -48,7 +48,7 @@ struct State {
     listeners: HashMap<RequestId, SubscriptionFilter>,
 }
 
-/// While it lives, log messages from one level up are passed on.
+/// Log messages from one level up are passed on until this is dropped.
 pub struct LogInterest(Arc<Relay>, usize);
 
 impl Drop for LogInterest {
@@ -68,17 +68,17 @@ impl Relay {
             server_count,
             capabilities: OnceLock::new(),
             initialized: SetOnce::new(),
-            parked: Parked::default(),
+            parked: ParkedQuestions::default(),
             state: Mutex::default(),
         }
     }
 
-    /// Whether this is the first request that says what the client can do.
-    pub fn meet(&self, request: &ClientRequest) -> bool {
+    /// Notes what the client can do. True if this is the first request that declares it.
+    pub fn note_capabilities(&self, request: &ClientRequest) -> bool {
         let declared = match request {
-            ClientRequest::InitializeRequest(hello) => {
+            ClientRequest::InitializeRequest(initialize) => {
                 self.state.lock().has_sent_initialize = true;
-                Some(hello.params.capabilities.clone())
+                Some(initialize.params.capabilities.clone())
             }
             _ if self.capabilities.get().is_some() => None,
             other => other.get_meta().client_capabilities(),
@@ -94,17 +94,19 @@ impl Relay {
         if self.state.lock().has_sent_initialize { Revision::Older } else { Revision::Modern }
     }
 
-    /// Whether the client is of an older revision, and this is the first time.
+    /// Notes that an older client's handshake is done. True the first time, and never for a client
+    /// of 2026-07-28.
     pub fn note_initialized(&self, client: &rmcp::Peer<RoleServer>) -> bool {
-        let is_first = !self.initialized.initialized()
-            && self.revision() == Revision::Older
-            && self.initialized.set(client.clone()).is_ok();
-        if is_first {
-            for message in std::mem::take(&mut self.state.lock().early_logs) {
-                self.output.notify_method(LOG, &message);
-            }
+        if self.initialized.initialized() || self.revision() != Revision::Older {
+            return false;
         }
-        is_first
+        if self.initialized.set(client.clone()).is_err() {
+            return false;
+        }
+        for message in std::mem::take(&mut self.state.lock().early_logs) {
+            self.output.notify_method(LOG, &message);
+        }
+        true
     }
 
     pub fn set_log_level(&self, level: Value) {
@@ -120,7 +122,7 @@ impl Relay {
         self.state.lock().listeners.insert(id, filter);
     }
 
-    /// Gives the resources that it followed, and that no other listener does.
+    /// Removes a listener, and gives the resources that only it has followed.
     pub fn remove_listener(&self, id: &RequestId) -> Vec<String> {
         let listeners = &mut self.state.lock().listeners;
         let mut uris =
@@ -129,7 +131,8 @@ impl Relay {
         uris
     }
 
-    /// For a client of an older revision. Dropping the future withdraws the request, for this reason.
+    /// Sends a request to a client of an older revision. Dropping the future withdraws the request,
+    /// with `reason`.
     pub async fn request(
         &self,
         method: &str,
@@ -143,10 +146,11 @@ impl Relay {
             other => ErrorData::internal_error(other.to_string(), None),
         };
         let sent = client.send_request_with_option(request, PeerRequestOptions::default()).await;
-        let mut open = OpenRequest { handle: None, reason };
-        let answer = (&mut open.handle.insert(sent.map_err(failed)?).rx).await;
+        let mut open = CancelOnDrop { handle: None, reason };
+        let handle = open.handle.insert(sent.map_err(failed)?);
+        let answer = (&mut handle.rx).await.unwrap_or(Err(ServiceError::TransportClosed));
         open.handle = None;
-        Ok(json!(answer.unwrap_or(Err(ServiceError::TransportClosed)).map_err(failed)?))
+        Ok(json!(answer.map_err(failed)?))
     }
 
     fn log(&self, server: &str, mut message: Value) {
@@ -154,9 +158,10 @@ impl Relay {
             message["logger"] = server.into();
         }
         let mut state = self.state.lock();
-        let least = match state.has_sent_initialize {
-            true => Some(state.log_level.as_ref().map_or(0, rank)),
-            false => state.log_interests.iter().position(|count| *count > 0),
+        let least = if state.has_sent_initialize {
+            Some(state.log_level.as_ref().map_or(0, rank))
+        } else {
+            state.log_interests.iter().position(|count| *count > 0)
         };
         if least.is_none_or(|least| rank(&message["level"]) < least) {
             return;
@@ -170,7 +175,7 @@ impl Relay {
         }
     }
 
-    fn tell_listeners(&self, method: &str, mut params: Value) {
+    fn notify_listeners(&self, method: &str, mut params: Value) {
         let uri = params["uri"].as_str().unwrap_or_default().to_owned();
         for (id, filter) in &self.state.lock().listeners {
             let is_wanted = match method.trim_start_matches("notifications/") {
@@ -208,7 +213,8 @@ impl Client for Relay {
         if self.revision() == Revision::Modern {
             return Box::pin(self.parked.ask(server, method, params));
         }
-        // 2026-07-28 has no such id, and the revision before it needs one.
+        // A server of 2026-07-28 gives no `elicitationId`, and a client of the revision before
+        // needs one.
         if params["mode"] == "url" && params["elicitationId"].is_null() {
             params["elicitationId"] = uuid::Uuid::new_v4().to_string().into();
         }
@@ -219,7 +225,7 @@ impl Client for Relay {
         match self.revision() {
             _ if method == LOG => self.log(server, params),
             _ if backlog::is_full(&self.output) => {}
-            Revision::Modern => self.tell_listeners(method, params),
+            Revision::Modern => self.notify_listeners(method, params),
             Revision::Older if self.initialized.initialized() => {
                 self.output.notify_method(method, &params)
             }
@@ -240,13 +246,13 @@ impl Client for Relay {
     }
 }
 
-/// Dropping it with its handle cancels the request.
-struct OpenRequest<'a> {
+/// Cancels a request when it is dropped, unless the handle has been taken out.
+struct CancelOnDrop<'a> {
     handle: Option<RequestHandle<RoleServer>>,
     reason: &'a str,
 }
 
-impl Drop for OpenRequest<'_> {
+impl Drop for CancelOnDrop<'_> {
     fn drop(&mut self) {
         if let Some(handle) = self.handle.take() {
             tokio::spawn(handle.cancel(Some(self.reason.to_owned())));

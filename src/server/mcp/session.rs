@@ -7,22 +7,22 @@ use tokio_util::sync::CancellationToken;
 use super::relay::Relay;
 use crate::providers::{McpClient, McpServer};
 use crate::rpc::Peer;
-use crate::server::requests::Requests;
+use crate::server::requests::InFlightRequests;
 use crate::sidecar::Sidecar;
 
-pub struct Session {
+pub struct McpSession {
     pub sidecar: Arc<Sidecar>,
     pub peer: Arc<Peer>,
-    /// The servers behind.
+    /// The MCP servers that sidecall stands in front of.
     pub servers: Vec<McpServer>,
     pub relay: Arc<Relay>,
-    /// Where the servers behind wait for the relay, until the client has said what it can do.
+    /// The servers wait on this for the relay, until the client has said what it can do.
     pub client: McpClient,
-    pub requests: Requests,
+    pub requests: InFlightRequests,
     pub input_ended: CancellationToken,
 }
 
-impl Session {
+impl McpSession {
     /// After the end of input, lets calls run to their end and cancels those that wait for
     /// approval. An answer that the client has already sent still counts.
     pub async fn drain(&self) {

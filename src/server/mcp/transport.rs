@@ -15,21 +15,22 @@ use tokio::io::AsyncRead;
 use tokio_util::sync::CancellationToken;
 
 use super::relay::LogInterest;
-use super::session::Session;
+use super::session::McpSession;
 use crate::protocol::{self, Error, ErrorKind};
 use crate::rpc::mcp::{self, FromClient, McpTransport, RawMembers};
 use crate::server::backlog::{self, MOST_UNREAD_REFUSALS};
 use crate::server::requests::{InFlight, RequestKind};
 
-/// Among a request's extensions. It is cancelled when the whole sidecar stops.
+/// A token among a request's extensions, which is cancelled when the whole sidecar stops.
 #[derive(Clone)]
 pub struct StopToken(pub CancellationToken);
 
-/// Among a request's extensions: where its handler puts the members that go around rmcp.
+/// The place among a request's extensions where its handler puts the members of the result that go
+/// around rmcp.
 #[derive(Clone, Default)]
 pub struct RawResult(pub Arc<Mutex<RawMembers>>);
 
-struct Unanswered {
+struct UnansweredRequest {
     result: RawResult,
     _in_flight: InFlight,
     _logs: Option<LogInterest>,
@@ -37,14 +38,15 @@ struct Unanswered {
 
 pub struct ClientTransport {
     transport: McpTransport<RoleServer>,
-    session: Arc<Session>,
-    unanswered: HashMap<RequestId, Unanswered>,
+    session: Arc<McpSession>,
+    unanswered: HashMap<RequestId, UnansweredRequest>,
     unread_refusals: usize,
 }
 
 impl ClientTransport {
-    pub fn new(input: impl AsyncRead + Send + Unpin + 'static, session: &Arc<Session>) -> Self {
-        let (peer, limits) = (Arc::clone(&session.peer), session.sidecar.config().limits);
+    pub fn new(input: impl AsyncRead + Send + Unpin + 'static, session: &Arc<McpSession>) -> Self {
+        let peer = Arc::clone(&session.peer);
+        let limits = session.sidecar.config().limits;
         let transport = McpTransport::new(input, peer, limits, Arc::new(FromClient));
         Self {
             transport,
@@ -66,13 +68,14 @@ impl ClientTransport {
         request.extensions_mut().insert(StopToken(in_flight.cancel.clone()));
         let result = RawResult::default();
         request.extensions_mut().insert(result.clone());
-        let Session { relay, client, .. } = &*self.session;
-        if relay.meet(request) {
+        let McpSession { relay, client, .. } = &*self.session;
+        if relay.note_capabilities(request) {
             client.arrive(relay.clone());
         }
         let level = request.get_meta().get("io.modelcontextprotocol/logLevel");
         let _logs = level.map(|level| relay.pass_logs_from(level));
-        self.unanswered.insert(id.clone(), Unanswered { result, _in_flight: in_flight, _logs });
+        self.unanswered
+            .insert(id.clone(), UnansweredRequest { result, _in_flight: in_flight, _logs });
         Ok(())
     }
 }
@@ -95,18 +98,13 @@ impl Transport<RoleServer> for ClientTransport {
         if let JsonRpcMessage::Request(sent) = &mut message {
             sent.request.extensions_mut().remove::<RequestMetaObject>();
         }
-        let answered = match &message {
-            JsonRpcMessage::Response(response) => Some(&response.id),
-            JsonRpcMessage::Error(error) => error.id.as_ref(),
-            _ => None,
-        };
-        let answered = answered.and_then(|id| self.unanswered.remove(id));
+        let answered = mcp::answered_id(&message).and_then(|id| self.unanswered.remove(id));
         let members = answered.map(|request| std::mem::take(&mut *request.result.0.lock()));
         mcp::send(&self.session.peer, message, members.unwrap_or_default());
         std::future::ready(Ok(()))
     }
 
-    /// Never ends, because rmcp would then give the calls in flight only five more seconds.
+    /// Never gives `None`, because rmcp would then give the calls in flight only five more seconds.
     async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
         while !self.session.input_ended.is_cancelled()
             && self.unread_refusals < MOST_UNREAD_REFUSALS
@@ -121,8 +119,10 @@ impl Transport<RoleServer> for ClientTransport {
                 }
                 // In MCP, a cancelled request gets no answer.
                 JsonRpcMessage::Notification(sent) => {
-                    if let ClientNotification::CancelledNotification(cancel) = &sent.notification {
-                        cancel.params.request_id.as_ref().and_then(|id| self.unanswered.remove(id));
+                    if let ClientNotification::CancelledNotification(cancel) = &sent.notification
+                        && let Some(id) = &cancel.params.request_id
+                    {
+                        self.unanswered.remove(id);
                     }
                 }
                 _ => {}

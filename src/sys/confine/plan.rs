@@ -1,7 +1,7 @@
 //! What the sidecar and a warden say to each other.
 //!
-//! The sidecar sends a [`Plan`] as one line of JSON. The warden answers with [`STARTED`], and later
-//! an [`Ended`], or with [`FAILED`] and a [`Failure`].
+//! The sidecar sends a [`SandboxPlan`] as one line of JSON. The warden answers with [`STARTED`],
+//! and later a [`SandboxExit`], or with [`FAILED`] and a [`WardenFailure`].
 
 use std::ffi::OsString;
 use std::io;
@@ -9,17 +9,19 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-/// From the warden. With [`Reach::Proxy`], the socket on which to serve the proxy comes with it.
+/// From the warden: the program runs. With [`NetworkAccess::Proxy`], the socket on which to serve
+/// the proxy is attached.
 pub const STARTED: u8 = b'+';
+/// From the warden: the program did not start, and a [`WardenFailure`] follows.
 pub const FAILED: u8 = b'-';
-/// From the sidecar: send SIGTERM to every process. The end of its input means SIGKILL.
+/// From the sidecar: send SIGTERM to every process. Closing the socket asks for SIGKILL.
 pub const TERMINATE: u8 = b'T';
 
-/// The paths that it grants are absolute, and lead through no link.
+/// What to run, and with which rights. The granted paths are absolute, and lead through no link.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Plan {
+pub struct SandboxPlan {
     pub argv: Vec<String>,
-    /// Empty for the sidecar's own.
+    /// Empty for the sidecar's own working directory.
     pub cwd: PathBuf,
     pub env: Vec<(OsString, OsString)>,
     /// The version of Landlock to use. The warden makes up for what that version lacks.
@@ -28,7 +30,7 @@ pub struct Plan {
     pub write: Vec<PathBuf>,
     /// Folders whose names may be listed. Nothing under them is granted by that.
     pub list: Vec<PathBuf>,
-    pub network: Reach,
+    pub network: NetworkAccess,
     pub memory: Option<u64>,
     pub processes: Option<u32>,
     pub file_size: Option<u64>,
@@ -36,7 +38,7 @@ pub struct Plan {
 
 /// How much of the network a program reaches.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Reach {
+pub enum NetworkAccess {
     #[default]
     Nothing,
     /// A network of its own, in which only the sidecar's proxy listens.
@@ -46,30 +48,31 @@ pub enum Reach {
 
 /// Why a program did not start.
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Failure {
+pub enum WardenFailure {
     /// The `errno` of the fork or the exec.
     Program(i32),
     Confinement(String),
 }
 
-impl From<Failure> for io::Error {
-    fn from(failure: Failure) -> Self {
+impl From<WardenFailure> for io::Error {
+    fn from(failure: WardenFailure) -> Self {
         match failure {
-            Failure::Program(errno) => Self::from_raw_os_error(errno),
-            Failure::Confinement(cause) => Self::other(cause),
+            WardenFailure::Program(errno) => Self::from_raw_os_error(errno),
+            WardenFailure::Confinement(cause) => Self::other(cause),
         }
     }
 }
 
 /// The program has ended, and so has all that it started.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub struct Ended {
-    /// As `wait` gives it.
+pub struct SandboxExit {
+    /// The status as `wait` gives it.
     pub status: i32,
-    /// The bound for which it was killed.
+    /// The bound for which the program was killed.
     pub exceeded: Option<Bound>,
 }
 
+/// One of a sandbox's limits on resources, with its value.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Bound {
     Memory(u64),

@@ -1,65 +1,75 @@
-//! The inside of a rule's or a budget's expression.
+//! What can be written at the cursor inside a rule's or a budget's expression.
 
 use gen_lsp_types::CompletionItemKind as Kind;
 
 use super::keys::{described, key};
-use super::names::{self, Names};
+use super::names::{self, KnownNames};
 use crate::config::outline::{ITEM, Node, Word};
 use crate::rules::VARIABLES;
 use crate::rules::cursor::{self, Link, Subject};
-use crate::server::editor::place::{Choice, Place};
+use crate::server::editor::target::{CursorChoice, CursorTarget};
 
-pub fn place(text: &str, node: Node, word: &Word, offset: usize, names: &Names) -> Option<Place> {
+pub fn target(
+    text: &str,
+    node: Node,
+    word: &Word,
+    offset: usize,
+    names: &KnownNames,
+) -> Option<CursorTarget> {
     if word.quote.is_empty() {
         return None;
     }
-    let Source { expression, offsets } = Source::read(text, word);
+    let UnescapedExpression { expression, offsets } = UnescapedExpression::read(text, word);
     let (subject, span) =
         cursor::subject_at(&expression, offsets.partition_point(|&at| at < offset))?;
     let is_in_string = matches!(subject, Subject::QuotedField(_) | Subject::Value(_));
     let choices = match subject {
         Subject::Name { loop_variables } => {
             let variables =
-                VARIABLES.map(|(name, doc)| Choice::new(name, Kind::Variable).explained(doc));
-            let own = loop_variables.iter().map(|name| Choice::new(name, Kind::Variable));
-            let functions = cursor::free_functions().map(|name| Choice::new(name, Kind::Function));
+                VARIABLES.map(|(name, doc)| CursorChoice::new(name, Kind::Variable).with_doc(doc));
+            let own = loop_variables.iter().map(|name| CursorChoice::new(name, Kind::Variable));
+            let functions =
+                cursor::free_functions().map(|name| CursorChoice::new(name, Kind::Function));
             own.chain(variables).chain(functions).collect()
         }
         Subject::Member(chain) => {
             let fields = fields(node, &chain, names);
-            let is_map = !fields.is_empty() || matches!(split(&chain), Some(("args", [])));
+            let is_map =
+                !fields.is_empty() || matches!(variable_and_path(&chain), Some(("args", [])));
             if is_map {
                 fields
             } else {
-                cursor::methods().map(|it| Choice::new(it, Kind::Method)).collect()
+                cursor::methods().map(|it| CursorChoice::new(it, Kind::Method)).collect()
             }
         }
         Subject::QuotedField(chain) => fields(node, &chain, names),
         Subject::Value(chain) => values(node, &chain, names),
     };
-    let place = Place::new(offsets[span.start]..offsets[span.end], &expression[span], choices);
-    Some(place.spelt(|Choice { name, .. }| {
+    let target =
+        CursorTarget::new(offsets[span.start]..offsets[span.end], &expression[span], choices);
+    Some(target.with_spelling(|CursorChoice { name, .. }| {
         let is_plain = !name.contains(|c: char| "'\"\\".contains(c) || c.is_control());
-        (if is_in_string { is_plain } else { is_identifier(name) }).then(|| name.clone())
+        let can_be_written = if is_in_string { is_plain } else { is_identifier(name) };
+        can_be_written.then(|| name.clone())
     }))
 }
 
-/// Another name must be written as `args['dry-run']`.
+/// Whether a name may follow a dot. Any other must be written as `args['dry-run']`.
 fn is_identifier(name: &str) -> bool {
     !name.starts_with(|c: char| c.is_ascii_digit())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
-/// A chain's variable, and the way from it.
-fn split(chain: &[Link]) -> Option<(&str, &[Link])> {
+/// The variable that a chain begins with, and the path from there.
+fn variable_and_path(chain: &[Link]) -> Option<(&str, &[Link])> {
     match chain {
         [Link::Name(variable), links @ ..] => Some((variable, links)),
         _ => None,
     }
 }
 
-fn fields(node: Node, chain: &[Link], names: &Names) -> Vec<Choice> {
-    match split(chain) {
+fn fields(node: Node, chain: &[Link], names: &KnownNames) -> Vec<CursorChoice> {
+    match variable_and_path(chain) {
         Some(("args", links)) => names.arguments(node, links),
         Some(("context", [])) => names::context_keys(),
         Some(("annotations", [])) => names::hints(),
@@ -71,8 +81,8 @@ fn fields(node: Node, chain: &[Link], names: &Names) -> Vec<Choice> {
     }
 }
 
-fn values(node: Node, chain: &[Link], names: &Names) -> Vec<Choice> {
-    match split(chain) {
+fn values(node: Node, chain: &[Link], names: &KnownNames) -> Vec<CursorChoice> {
+    match variable_and_path(chain) {
         Some(("tool", [])) => names.tools(),
         Some(("server", [])) => names.servers(),
         Some(("run", [Link::Name(list), Link::Item])) if list == "tools" => names.tools(),
@@ -84,24 +94,24 @@ fn values(node: Node, chain: &[Link], names: &Names) -> Vec<Choice> {
 }
 
 /// An expression without TOML's escapes.
-struct Source {
+struct UnescapedExpression {
     expression: String,
-    /// Where each of its bytes, and its end, stands in the file.
+    /// The offset in the file of each of the expression's bytes, and of its end.
     offsets: Vec<usize>,
 }
 
-impl Source {
+impl UnescapedExpression {
     fn read(text: &str, word: &Word) -> Self {
-        let (mut expression, mut offsets) = (String::new(), Vec::new());
+        let mut expression = String::new();
+        let mut offsets = Vec::new();
         let mut written = text[word.span.clone()].char_indices();
         while let Some((at, mut letter)) = written.next() {
             if letter == '\\' && word.quote.starts_with('"') {
                 // Only quotes and backslashes matter to the expression's shape.
-                letter = written
-                    .next()
-                    .map(|(_, it)| it)
-                    .filter(|it| "\"\\".contains(*it))
-                    .unwrap_or(' ');
+                letter = match written.next() {
+                    Some((_, escaped @ ('"' | '\\'))) => escaped,
+                    _ => ' ',
+                };
             }
             expression.push(letter);
             offsets.resize(expression.len(), word.span.start + at);

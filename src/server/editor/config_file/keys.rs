@@ -5,10 +5,10 @@ use std::sync::LazyLock;
 use gen_lsp_types::CompletionItemKind as Kind;
 use serde_json::Value;
 
-use super::names::{self, Names, links, part_at};
+use super::names::{self, KnownNames, links, part_at};
 use crate::config::ConfigFile;
 use crate::config::outline::{ITEM, KeyForm, Node, Word};
-use crate::server::editor::place::{Choice, Place};
+use crate::server::editor::target::{CursorChoice, CursorTarget};
 use crate::tools::Described;
 
 /// What the schema says of the value at `path`.
@@ -18,24 +18,30 @@ pub fn described(path: &[&str]) -> Described<'static> {
 }
 
 /// The key `name` of `table`, with its meaning.
-pub fn key(table: &Described, name: &str) -> Choice {
+pub fn key(table: &Described, name: &str) -> CursorChoice {
     let value = table.member(name);
     let mut paragraphs: Vec<_> = value.descriptions().map(str::to_owned).collect();
     let choices = Vec::from_iter(value.choices());
     if !choices.is_empty() {
         paragraphs.push(format!("One of `\"{}\"`.", choices.join("\"`, `\"")));
     }
-    let is_telling = |it: &&Value| it.is_number() || it.is_boolean() || it.as_str() > Some("");
-    paragraphs
-        .extend(value.default().filter(is_telling).map(|it| format!("The default is `{it}`.")));
+    let is_worth_showing = |it: &&Value| {
+        it.is_number() || it.is_boolean() || it.as_str().is_some_and(|text| !text.is_empty())
+    };
+    if let Some(default) = value.default().filter(is_worth_showing) {
+        paragraphs.push(format!("The default is `{default}`."));
+    }
     let types = value.types().into_iter().map(|it| if it == "object" { "table" } else { it });
     let detail = Some(types.collect::<Vec<_>>().join(" | "));
-    Choice { detail, ..Choice::new(name, Kind::Property).explained(paragraphs.join("\n\n")) }
+    CursorChoice {
+        detail,
+        ..CursorChoice::new(name, Kind::Property).with_doc(paragraphs.join("\n\n"))
+    }
 }
 
 /// How a key's value is written.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Shape {
+enum ValueShape {
     Plain,
     Table,
     /// Tables under names that the user chooses, as in `[tool.NAME]`.
@@ -43,7 +49,7 @@ enum Shape {
     ListOfTables,
 }
 
-impl Shape {
+impl ValueShape {
     fn of(value: &Described) -> Self {
         let is_table = |it: &Described| it.is_only("object");
         if value.is_only("array") && is_table(&value.item()) {
@@ -58,7 +64,13 @@ impl Shape {
     }
 }
 
-pub fn place(text: &str, table: Node, word: &Word, form: KeyForm, names: &Names) -> Place {
+pub fn target(
+    text: &str,
+    table: Node,
+    word: &Word,
+    form: KeyForm,
+    names: &KnownNames,
+) -> CursorTarget {
     let path = table.path();
     let schema = described(&path);
     let choices = match path.as_slice() {
@@ -77,10 +89,10 @@ pub fn place(text: &str, table: Node, word: &Word, form: KeyForm, names: &Names)
     let is_written_elsewhere = |name: &str| {
         table.get(name).and_then(Node::key).is_some_and(|first| first.span != word.span)
     };
-    Place::new(word.span.clone(), &word.text, choices).spelt(|choice| {
-        let shape = Shape::of(&schema.member(&choice.name));
-        let may_repeat = matches!(shape, Shape::NamedTables | Shape::ListOfTables)
-            || form != KeyForm::Pair && !path.is_empty();
+    CursorTarget::new(word.span.clone(), &word.text, choices).with_spelling(|choice| {
+        let shape = ValueShape::of(&schema.member(&choice.name));
+        let may_repeat = matches!(shape, ValueShape::NamedTables | ValueShape::ListOfTables)
+            || (form != KeyForm::Pair && !path.is_empty());
         if is_written_elsewhere(&choice.name) && !may_repeat && !after.starts_with('.') {
             return None;
         }
@@ -89,7 +101,7 @@ pub fn place(text: &str, table: Node, word: &Word, form: KeyForm, names: &Names)
             KeyForm::Pair if !word.quote.is_empty() || after.starts_with(['=', '.']) => Some(name),
             KeyForm::Pair if path.is_empty() => Some(new_statement(&name, shape)),
             KeyForm::Pair => Some(name + " = "),
-            _ if shape == Shape::Plain => None,
+            _ if shape == ValueShape::Plain => None,
             _ if !word.quote.is_empty() || after.starts_with('.') => Some(name),
             _ => in_header(&name, shape, form, &path, after),
         }
@@ -114,19 +126,19 @@ pub fn string(text: &str, word: &Word) -> Option<String> {
     }
 }
 
-fn new_statement(name: &str, shape: Shape) -> String {
+fn new_statement(name: &str, shape: ValueShape) -> String {
     match shape {
-        Shape::Plain => format!("{name} = "),
-        Shape::Table => format!("[{name}]"),
-        Shape::NamedTables => format!("[{name}."),
-        Shape::ListOfTables => format!("[[{name}]]"),
+        ValueShape::Plain => format!("{name} = "),
+        ValueShape::Table => format!("[{name}]"),
+        ValueShape::NamedTables => format!("[{name}."),
+        ValueShape::ListOfTables => format!("[[{name}]]"),
     }
 }
 
 /// The last name of a header, with the brackets that are missing. `after` is the rest of its line.
 fn in_header(
     name: &str,
-    shape: Shape,
+    shape: ValueShape,
     form: KeyForm,
     path: &[&str],
     after: &str,
@@ -136,12 +148,12 @@ fn in_header(
         &brackets[written.min(brackets.len())..]
     };
     match (form, shape) {
-        (KeyForm::ListItem, Shape::ListOfTables) => Some(format!("{name}{}", closing("]]"))),
-        (KeyForm::Table, Shape::ListOfTables) if path.is_empty() => {
+        (KeyForm::ListItem, ValueShape::ListOfTables) => Some(format!("{name}{}", closing("]]"))),
+        (KeyForm::Table, ValueShape::ListOfTables) if path.is_empty() => {
             Some(format!("[{name}{}", if after.starts_with(']') { "]" } else { "]]" }))
         }
-        (KeyForm::Table, Shape::NamedTables) => Some(format!("{name}.")),
-        (KeyForm::Table, Shape::Table) => Some(format!("{name}{}", closing("]"))),
+        (KeyForm::Table, ValueShape::NamedTables) => Some(format!("{name}.")),
+        (KeyForm::Table, ValueShape::Table) => Some(format!("{name}{}", closing("]"))),
         _ => None,
     }
 }

@@ -1,22 +1,26 @@
-//! What can stand at a place in a sidecall.toml.
+//! What can be written at the cursor in a sidecall.toml.
 
 mod expression;
 mod keys;
 mod names;
 mod values;
 
-use self::names::Names;
-use super::document::Document;
-use super::place::Place;
+use self::names::KnownNames;
+use super::document::OpenDocument;
+use super::target::CursorTarget;
 use super::tools::LoadedTools;
 use crate::config::outline::{Outline, Position};
 
-pub fn place_at(document: &Document, offset: usize, tools: &LoadedTools) -> Option<Place> {
+pub fn target_at(
+    document: &OpenDocument,
+    offset: usize,
+    tools: &LoadedTools,
+) -> Option<CursorTarget> {
     let outline = Outline::read(&document.text, Some(offset));
     let (node, position) = outline.cursor()?;
-    let names = Names::new(outline.root(), tools);
+    let names = KnownNames::new(outline.root(), tools);
     match position {
-        Position::Key(word, form) => Some(keys::place(&document.text, node, word, *form, &names)),
-        Position::Value(word) => values::place(document, node, word, offset, &names),
+        Position::Key(word, form) => Some(keys::target(&document.text, node, word, *form, &names)),
+        Position::Value(word) => values::target(document, node, word, offset, &names),
     }
 }

@@ -9,7 +9,7 @@ use crate::config::outline::{ITEM, Node};
 use crate::config::placeholders;
 use crate::rules::cursor::Link;
 use crate::rules::{HINTS, ToolGlob};
-use crate::server::editor::place::{Choice, Definition, fenced};
+use crate::server::editor::target::{CursorChoice, Definition, fenced};
 use crate::server::editor::tools::{LoadedTools, ToolSummary};
 use crate::tools::Described;
 
@@ -20,13 +20,13 @@ const CONTEXT_KEYS: [(&str, &str); 4] = [
     ("agent", "The agent that makes the call."),
 ];
 
-pub struct Names<'a> {
+pub struct KnownNames<'a> {
     root: Node<'a>,
     loaded: &'a LoadedTools,
     commands: OnceCell<Vec<ToolSummary>>,
 }
 
-impl<'a> Names<'a> {
+impl<'a> KnownNames<'a> {
     pub fn new(root: Node<'a>, loaded: &'a LoadedTools) -> Self {
         Self { root, loaded, commands: OnceCell::new() }
     }
@@ -61,12 +61,12 @@ impl<'a> Names<'a> {
         })
     }
 
-    pub fn tools(&self) -> Vec<Choice> {
+    pub fn tools(&self) -> Vec<CursorChoice> {
         self.summaries().map(ToolSummary::choice).collect()
     }
 
-    /// The tools that `node` is about: that of its `[tool.NAME]` or its example, or else those of
-    /// its table's glob.
+    /// The tools that `node` is about: the tool of its `[tool.NAME]` or of its example, or else
+    /// those that match its table's glob.
     fn tools_around(&self, node: Node) -> impl Iterator<Item = &ToolSummary> {
         let glob = match node.path().as_slice() {
             ["tool", name, ..] => Some(ToolGlob::of_name(name)),
@@ -80,8 +80,8 @@ impl<'a> Names<'a> {
         self.summaries().filter(move |tool| glob.as_ref().is_some_and(|it| it.covers(&tool.name)))
     }
 
-    /// The fields of the argument at `links`, or with none, the arguments themselves.
-    pub fn arguments(&self, node: Node, links: &[Link]) -> Vec<Choice> {
+    /// The fields of the argument at `links`, or the arguments themselves if `links` is empty.
+    pub fn arguments(&self, node: Node, links: &[Link]) -> Vec<CursorChoice> {
         let of_tool = |tool: &ToolSummary| {
             let holder = part_at(&tool.whole_schema, links);
             let names = holder.member_names().into_iter();
@@ -91,57 +91,59 @@ impl<'a> Names<'a> {
     }
 
     /// The strings that the argument at `links` is limited to.
-    pub fn argument_values(&self, node: Node, links: &[Link]) -> Vec<Choice> {
+    pub fn argument_values(&self, node: Node, links: &[Link]) -> Vec<CursorChoice> {
         let values =
             self.tools_around(node).flat_map(|it| part_at(&it.whole_schema, links).choices());
-        values.map(|value| Choice::new(value, Kind::EnumMember)).collect()
+        values.map(|value| CursorChoice::new(value, Kind::EnumMember)).collect()
     }
 
-    pub fn tags(&self) -> Vec<Choice> {
+    pub fn tags(&self) -> Vec<CursorChoice> {
         let tables = self.root.get("tool").into_iter().flat_map(Node::members);
         let written = tables.flat_map(|table| table.items_of("tags")).filter_map(Node::scalar);
-        let tag = |name: &str| Choice::new(name, Kind::Constant);
+        let tag = |name: &str| CursorChoice::new(name, Kind::Constant);
         let mut tags: Vec<_> =
             written.map(|word| tag(&word.text).defined_here(word.span.clone())).collect();
-        let written = tags.len();
+        let written_count = tags.len();
         for tool in self.summaries() {
             for name in &tool.tags {
-                if !tags[..written].iter().any(|it| it.name == *name) {
-                    tags.push(Choice { definition: tool.definition.clone(), ..tag(name) });
+                if !tags[..written_count].iter().any(|it| it.name == *name) {
+                    tags.push(CursorChoice { definition: tool.definition.clone(), ..tag(name) });
                 }
             }
         }
         tags
     }
 
-    pub fn servers(&self) -> Vec<Choice> {
+    pub fn servers(&self) -> Vec<CursorChoice> {
         let written = self.root.items_of("mcp").filter_map(|table| table.get("name")?.scalar());
-        let written =
-            written.map(|it| Choice::new(&it.text, Kind::Module).defined_here(it.span.clone()));
+        let written = written
+            .map(|it| CursorChoice::new(&it.text, Kind::Module).defined_here(it.span.clone()));
         let loaded = self.loaded.all().iter().filter_map(|tool| tool.server.as_deref());
-        written.chain(loaded.map(|name| Choice::new(name, Kind::Module))).collect()
+        written.chain(loaded.map(|name| CursorChoice::new(name, Kind::Module))).collect()
     }
 
-    pub fn sandboxes(&self) -> Vec<Choice> {
+    pub fn sandboxes(&self) -> Vec<CursorChoice> {
         let names =
             self.root.get("sandbox").into_iter().flat_map(Node::members).filter_map(Node::key);
         names
-            .map(|it| Choice::new(&it.text, Kind::Reference).defined_here(it.span.clone()))
+            .map(|it| CursorChoice::new(&it.text, Kind::Reference).defined_here(it.span.clone()))
             .collect()
     }
 }
 
-pub fn hints() -> Vec<Choice> {
-    let hint =
-        |name| Choice { detail: Some("boolean".to_owned()), ..Choice::new(name, Kind::Field) };
+pub fn hints() -> Vec<CursorChoice> {
+    let hint = |name| CursorChoice {
+        detail: Some("boolean".to_owned()),
+        ..CursorChoice::new(name, Kind::Field)
+    };
     HINTS.map(hint).into()
 }
 
-pub fn context_keys() -> Vec<Choice> {
-    CONTEXT_KEYS.map(|(name, doc)| Choice::new(name, Kind::Field).explained(doc)).into()
+pub fn context_keys() -> Vec<CursorChoice> {
+    CONTEXT_KEYS.map(|(name, doc)| CursorChoice::new(name, Kind::Field).with_doc(doc)).into()
 }
 
-/// A path of an outline's keys, as a way into a call's arguments.
+/// A path of an outline's keys, as a path into a call's arguments.
 pub fn links(path: &[&str]) -> Vec<Link> {
     path.iter()
         .map(|&key| if key == ITEM { Link::Item } else { Link::Name(key.to_owned()) })
@@ -155,7 +157,7 @@ pub fn part_at<'a>(schema: &'a Value, links: &[Link]) -> Described<'a> {
     })
 }
 
-fn argument(tool: &ToolSummary, name: &str, described: &Described) -> Choice {
+fn argument(tool: &ToolSummary, name: &str, described: &Described) -> CursorChoice {
     let choices = described.choices().into_iter().map(|choice| json!(choice).to_string());
     let types = choices.reduce(|all, one| format!("{all} | {one}")).unwrap_or_else(|| {
         let types = Vec::from_iter(described.types());
@@ -167,5 +169,10 @@ fn argument(tool: &ToolSummary, name: &str, described: &Described) -> Choice {
         other => other,
     };
     let doc = fenced(&[&heading, described.descriptions().next().unwrap_or_default()]);
-    Choice { detail: Some(types), doc: Some(doc), definition, ..Choice::new(name, Kind::Field) }
+    CursorChoice {
+        detail: Some(types),
+        doc: Some(doc),
+        definition,
+        ..CursorChoice::new(name, Kind::Field)
+    }
 }

@@ -12,23 +12,24 @@ pub fn open_without_links(path: &Path) -> Result<OwnedFd> {
     openat2(CWD, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::NO_SYMLINKS)
 }
 
-/// Its device and inode.
+/// The device and inode of a file.
 pub fn identity(path: &Path) -> Option<(u64, u64)> {
-    let facts = fstat(open_without_links(path).ok()?).ok()?;
-    Some((facts.st_dev, facts.st_ino))
+    let stat = fstat(open_without_links(path).ok()?).ok()?;
+    Some((stat.st_dev, stat.st_ino))
 }
 
 /// A path that leads to this very file, whatever is renamed meanwhile.
-pub fn name_of(file: &OwnedFd) -> String {
+pub fn proc_path(file: &OwnedFd) -> String {
     format!("/proc/self/fd/{}", file.as_raw_fd())
 }
 
 /// Where the file is now.
-pub fn place_of(file: &OwnedFd) -> Result<PathBuf> {
-    fs::read_link(name_of(file)).map_err(|_| Errno::ACCESS)
+pub fn current_path(file: &OwnedFd) -> Result<PathBuf> {
+    fs::read_link(proc_path(file)).map_err(|_| Errno::ACCESS)
 }
 
-/// Also where the program has taken away our right to enter a folder.
+/// Removes a folder with its contents, even where the program has taken away our right to enter a
+/// subfolder.
 pub fn remove_tree(root: &Path) {
     if fs::remove_dir_all(root).is_ok() {
         return;
@@ -36,7 +37,7 @@ pub fn remove_tree(root: &Path) {
     let mut waiting = vec![root.to_owned()];
     while let Some(path) = waiting.pop() {
         let Ok(folder) = open_without_links(&path) else { continue };
-        _ = chmod(name_of(&folder), Mode::RWXU);
+        _ = chmod(proc_path(&folder), Mode::RWXU);
         let entries = fs::read_dir(path).into_iter().flatten().flatten();
         let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
         waiting.extend(folders.map(|entry| entry.path()));

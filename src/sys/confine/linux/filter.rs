@@ -12,13 +12,14 @@ use seccompiler::{
     SeccompFilter, SeccompRule, sock_filter,
 };
 
-use super::{GUARDS_SIGNALS, GUARDS_TRUNCATION, GUARDS_UNIX_SOCKETS};
-use crate::sys::confine::plan::{Plan, Reach};
+use super::landlock_version::{COVERS_SIGNALS, COVERS_TRUNCATION, COVERS_UNIX_SOCKETS};
+use crate::sys::confine::plan::{NetworkAccess, SandboxPlan};
 
 /// This call and all later ones are unknown to the filter, so the program is told that they do not
 /// exist. The numbers of the x32 calling convention lie above it too.
 const FIRST_UNKNOWN_CALL: u32 = 452;
-/// seccompiler cannot ask a listener, so this action stands in for that until the filter is compiled.
+/// seccompiler cannot ask a listener, so this action stands in for that until the filter is
+/// compiled.
 const ASK_WARDEN: SeccompAction = SeccompAction::Trace(0);
 const SOCKET_TYPE_BITS: c_int = 0xf;
 const IOPRIO_WHO_PROCESS: c_int = 1;
@@ -27,17 +28,18 @@ const FIOSETOWN: c_int = 0x8901;
 const SIOCSPGRP: c_int = 0x8902;
 const FS_IOC_FSSETXATTR: c_int = 0x401c_5820;
 
-/// The calls that open a file, each with the place of its flags. The mode comes next.
+/// The calls that open a file, each with the index of its flags argument. The mode is the next
+/// argument.
 const OPENING: &[(c_long, u8)] = &[
     (SYS_openat, 2),
     #[cfg(target_arch = "x86_64")]
     (SYS_open, 1),
 ];
 
-pub fn compile(plan: &Plan) -> Result<BpfProgram, BackendError> {
+pub fn compile(plan: &SandboxPlan) -> Result<BpfProgram, BackendError> {
     let refuse = |errno: c_int| SeccompAction::Errno(errno as u32);
     let mut program = refusal_of_unknown_calls();
-    // The first part that matches decides.
+    // The filter is a series of parts, and the first part that matches a call decides.
     for (calls, action) in [
         (absent(plan), refuse(ENOSYS)),
         (forbidden(plan), refuse(EPERM)),
@@ -67,31 +69,32 @@ pub fn install(program: &BpfProgram) -> io::Result<OwnedFd> {
     }
 }
 
-/// Calls whose arguments a filter cannot see. Libraries fall back on older ones.
-fn absent(plan: &Plan) -> Calls {
-    let mut calls = Calls::default();
+/// The calls that fail as if the kernel lacked them, mostly because a filter cannot see their
+/// arguments. Libraries then fall back on older calls.
+fn absent(plan: &SandboxPlan) -> SyscallSet {
+    let mut calls = SyscallSet::default();
     calls.always(&[SYS_clone3, SYS_openat2, SYS_io_uring_setup]);
-    if plan.landlock < GUARDS_SIGNALS {
+    if plan.landlock < COVERS_SIGNALS {
         calls.always(&[SYS_pidfd_send_signal]);
     }
-    // Such a file holds memory that no process is charged for.
+    // A memory file holds memory that no process is charged for.
     if plan.memory.is_some() {
         calls.always(&[SYS_memfd_create, SYS_memfd_secret]);
     }
     calls
 }
 
-fn forbidden(plan: &Plan) -> Calls {
-    let mut calls = Calls::default();
-    // What a user's processes share apart from files.
+fn forbidden(plan: &SandboxPlan) -> SyscallSet {
+    let mut calls = SyscallSet::default();
+    // Keyrings, message queues and System V IPC, which a user's processes share apart from files.
     calls.always(&[SYS_add_key, SYS_request_key, SYS_keyctl, SYS_mq_open, SYS_mq_unlink]);
     calls.always(&[SYS_shmget, SYS_shmat, SYS_shmctl, SYS_semget, SYS_semop, SYS_semtimedop]);
     calls.always(&[SYS_semctl, SYS_msgget, SYS_msgsnd, SYS_msgrcv, SYS_msgctl]);
-    // Ways deep into the kernel, which no tool needs.
+    // Calls that reach deep into the kernel, and that no tool needs.
     calls.always(&[SYS_bpf, SYS_perf_event_open, SYS_userfaultfd, SYS_syslog, SYS_setns]);
     calls.when(SYS_clone, &[has(0, CLONE_NEWUSER)]);
     calls.when(SYS_unshare, &[has(0, CLONE_NEWUSER)]);
-    // A listener of its own could answer in the warden's place.
+    // With a seccomp listener of its own, the program could answer in the warden's place.
     calls.when(SYS_seccomp, &[has(1, SECCOMP_FILTER_FLAG_NEW_LISTENER as c_int)]);
     calls.when(SYS_ioctl, &[is(1, FS_IOC_SETFLAGS as c_int)]);
     calls.when(SYS_ioctl, &[is(1, FS_IOC_FSSETXATTR)]);
@@ -112,7 +115,7 @@ fn forbidden(plan: &Plan) -> Calls {
             calls.when(call, &[has(1, bit)]);
         }
     }
-    if plan.landlock < GUARDS_TRUNCATION {
+    if plan.landlock < COVERS_TRUNCATION {
         calls.always(&[SYS_truncate]);
         for &(call, flags) in OPENING {
             // Neither of these modes needs the right to write.
@@ -122,7 +125,7 @@ fn forbidden(plan: &Plan) -> Calls {
         }
     }
     // The owner of a descriptor is sent SIGIO.
-    if plan.landlock < GUARDS_SIGNALS {
+    if plan.landlock < COVERS_SIGNALS {
         calls.when(SYS_fcntl, &[is(1, F_SETOWN_EX)]);
         calls.when(SYS_ioctl, &[is(1, FIOSETOWN)]);
         calls.when(SYS_ioctl, &[is(1, SIOCSPGRP)]);
@@ -130,17 +133,18 @@ fn forbidden(plan: &Plan) -> Calls {
     calls
 }
 
-/// They hold a file's access list. Whatever copies files carries on if there are none.
-fn extended_attributes() -> Calls {
-    let mut calls = Calls::default();
+/// Extended attributes hold a file's access list, so they may not be changed. Programs that copy
+/// files carry on when told that the attributes are not supported.
+fn extended_attributes() -> SyscallSet {
+    let mut calls = SyscallSet::default();
     calls.always(&[SYS_setxattr, SYS_lsetxattr, SYS_fsetxattr]);
     calls.always(&[SYS_removexattr, SYS_lremovexattr, SYS_fremovexattr]);
     calls
 }
 
-fn internet_sockets(plan: &Plan) -> Calls {
-    let mut calls = Calls::default();
-    if plan.network == Reach::Nothing {
+fn internet_sockets(plan: &SandboxPlan) -> SyscallSet {
+    let mut calls = SyscallSet::default();
+    if plan.network == NetworkAccess::Nothing {
         for family in [AF_INET, AF_INET6, AF_NETLINK] {
             calls.when(SYS_socket, &[is(0, family)]);
         }
@@ -148,27 +152,29 @@ fn internet_sockets(plan: &Plan) -> Calls {
     calls
 }
 
-fn other_sockets(plan: &Plan) -> Calls {
-    let mut calls = Calls::default();
+fn other_sockets(plan: &SandboxPlan) -> SyscallSet {
+    let mut calls = SyscallSet::default();
     calls.when(SYS_socket, &[AF_UNIX, AF_INET, AF_INET6, AF_NETLINK].map(|it| is_not(0, it)));
     calls.when(SYS_socket, &[is(0, AF_NETLINK), is_not(2, NETLINK_ROUTE)]);
     calls.when(SYS_socketpair, &[is_not(0, AF_UNIX)]);
-    if plan.landlock < GUARDS_UNIX_SOCKETS {
+    if plan.landlock < COVERS_UNIX_SOCKETS {
         // A datagram can be sent to any address, without `connect`.
         for kind in [SOCK_DGRAM, SOCK_RAW] {
             calls.when(SYS_socketpair, &[masked(1, SOCKET_TYPE_BITS, kind)]);
             calls.when(SYS_socket, &[is(0, AF_UNIX), masked(1, SOCKET_TYPE_BITS, kind)]);
         }
-        // The warden can only guard `connect` if it need never let the kernel go on with one.
-        if plan.network != Reach::Nothing {
+        // The warden can only check `connect` if it need never let the kernel go on with one.
+        if plan.network != NetworkAccess::Nothing {
             calls.when(SYS_socket, &[is(0, AF_UNIX)]);
         }
     }
     calls
 }
 
-fn mediated(plan: &Plan) -> Calls {
-    let mut calls = Calls::default();
+/// The calls that are passed to the warden, because the decision depends on a path or a process
+/// id.
+fn mediated(plan: &SandboxPlan) -> SyscallSet {
+    let mut calls = SyscallSet::default();
     calls.always(&[SYS_fchmod, SYS_fchmodat, SYS_fchown, SYS_fchownat, SYS_utimensat]);
     #[cfg(target_arch = "x86_64")]
     calls.always(&[SYS_chmod, SYS_chown, SYS_lchown]);
@@ -186,7 +192,7 @@ fn mediated(plan: &Plan) -> Calls {
     #[cfg(target_arch = "aarch64")]
     calls.always(&[SYS_linkat, SYS_unlinkat]);
 
-    // With an id of 0, these act on the caller.
+    // With a process id of 0, these calls act on the caller, which needs no check.
     for call in [SYS_sched_setaffinity, SYS_sched_setscheduler, SYS_sched_setparam] {
         calls.when(call, &[is_not(0, 0)]);
     }
@@ -195,60 +201,62 @@ fn mediated(plan: &Plan) -> Calls {
     calls.when(SYS_setpriority, &[is_not(1, 0)]);
     calls.when(SYS_ioprio_set, &[is_not(1, 0)]);
 
-    if plan.landlock < GUARDS_SIGNALS {
+    if plan.landlock < COVERS_SIGNALS {
         calls.always(&[SYS_kill, SYS_tkill, SYS_tgkill]);
         calls.always(&[SYS_rt_sigqueueinfo, SYS_rt_tgsigqueueinfo]);
         calls.when(SYS_fcntl, &[is(1, F_SETOWN)]);
     }
-    if plan.landlock < GUARDS_UNIX_SOCKETS && plan.network == Reach::Nothing {
+    if plan.landlock < COVERS_UNIX_SOCKETS && plan.network == NetworkAccess::Nothing {
         calls.always(&[SYS_connect]);
     }
     calls
 }
 
-/// A test of the low 32 bits of one argument, which are all that the kernel reads of these.
+/// A test of the low 32 bits of one argument. The kernel reads no more of the arguments that are
+/// tested.
 #[derive(Clone)]
-struct Test {
+struct ArgumentTest {
     argument: u8,
     comparison: SeccompCmpOp,
     value: c_int,
 }
 
-fn is(argument: u8, value: c_int) -> Test {
-    Test { argument, comparison: Eq, value }
+fn is(argument: u8, value: c_int) -> ArgumentTest {
+    ArgumentTest { argument, comparison: Eq, value }
 }
 
-fn is_not(argument: u8, value: c_int) -> Test {
-    Test { argument, comparison: Ne, value }
+fn is_not(argument: u8, value: c_int) -> ArgumentTest {
+    ArgumentTest { argument, comparison: Ne, value }
 }
 
-fn masked(argument: u8, mask: c_int, value: c_int) -> Test {
-    Test { argument, comparison: MaskedEq((mask as u32).into()), value }
+fn masked(argument: u8, mask: c_int, value: c_int) -> ArgumentTest {
+    ArgumentTest { argument, comparison: MaskedEq((mask as u32).into()), value }
 }
 
-fn has(argument: u8, bits: c_int) -> Test {
+fn has(argument: u8, bits: c_int) -> ArgumentTest {
     masked(argument, bits, bits)
 }
 
-/// System calls by number. One matches if all the tests of any of its lists hold, or it has no list.
+/// System calls by number. A call matches if it has no list of tests, or if all the tests of one of
+/// its lists hold.
 #[derive(Default)]
-struct Calls(BTreeMap<c_long, Vec<Vec<Test>>>);
+struct SyscallSet(BTreeMap<c_long, Vec<Vec<ArgumentTest>>>);
 
-impl Calls {
+impl SyscallSet {
     fn always(&mut self, calls: &[c_long]) {
         self.0.extend(calls.iter().map(|call| (*call, Vec::new())));
     }
 
-    fn when(&mut self, call: c_long, tests: &[Test]) {
+    fn when(&mut self, call: c_long, tests: &[ArgumentTest]) {
         self.0.entry(call).or_default().push(tests.to_vec());
     }
 
     fn compile(self, action: SeccompAction) -> Result<BpfProgram, BackendError> {
-        let condition = |Test { argument, comparison, value }| {
+        let condition = |ArgumentTest { argument, comparison, value }| {
             let value = (value as u32).into();
             SeccompCondition::new(argument, SeccompCmpArgLen::Dword, comparison, value)
         };
-        let rule = |tests: Vec<Test>| {
+        let rule = |tests: Vec<ArgumentTest>| {
             SeccompRule::new(tests.into_iter().map(condition).collect::<Result<_, _>>()?)
         };
         let mut rules = BTreeMap::new();
@@ -260,7 +268,8 @@ impl Calls {
     }
 }
 
-/// Makes a filter go on to the next where it would allow, so that the kernel compiles only one.
+/// Makes one part of the filter jump to the next part where it would allow a call, so that the
+/// kernel has only one filter to compile.
 fn falling_through(mut part: BpfProgram) -> BpfProgram {
     for (instructions_after, step) in part.iter_mut().rev().enumerate() {
         if *step == instruction(BPF_RET, SECCOMP_RET_ALLOW) {

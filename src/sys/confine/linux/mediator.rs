@@ -1,7 +1,7 @@
 //! Answering the system calls that neither Landlock nor a filter can judge.
 //!
-//! A program can change a path after we have read it. So we act on our own copy, or else let the
-//! call proceed only where Landlock still judges it.
+//! A program can change a path after the warden has read it. So the warden carries out the call
+//! itself, on its own copy of the path, or lets it proceed only where Landlock still checks it.
 
 use std::collections::HashSet;
 use std::ffi::{OsStr, c_int};
@@ -14,8 +14,8 @@ use rustix::fs::{self, AtFlags, Gid, Mode, OFlags, Timespec, Timestamps, Uid};
 use rustix::io::{Errno, Result};
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 
-use super::caller::{Answer, Caller};
-use super::files::{name_of, place_of};
+use super::caller::{CallingThread, SyscallReply};
+use super::files::{current_path, proc_path};
 use super::tree;
 
 pub struct Mediator {
@@ -25,26 +25,31 @@ pub struct Mediator {
     pub temporary: PathBuf,
     /// Stands in for /dev/shm, which holds the memory of other programs.
     pub shared_memory: OwnedFd,
-    /// Folders by device and inode. Landlock could only let all that is under them be listed too.
+    /// The folders that may be listed, by device and inode. Landlock cannot grant that without also
+    /// granting it for every subfolder.
     pub listable: HashSet<(u64, u64)>,
 }
 
 /// A file as a system call names it. A `path` of 0 means the descriptor itself.
-struct Named {
+struct NamedFile {
     descriptor: c_int,
     path: u64,
     flags: c_int,
 }
 
 impl Mediator {
-    pub fn judge(&self, caller: &Caller) -> Result<Answer> {
+    pub fn decide(&self, caller: &CallingThread) -> Result<SyscallReply> {
+        // The arguments by position. Each call's manual page gives their meanings.
         let [a, b, c, d, e, _] = caller.arguments();
         let at = |descriptor: u64, path, flags: u64| {
-            self.changeable(caller, Named { descriptor: descriptor as _, path, flags: flags as _ })
+            self.open_if_writable(
+                caller,
+                NamedFile { descriptor: descriptor as _, path, flags: flags as _ },
+            )
         };
         #[cfg(target_arch = "x86_64")]
         const HERE: u64 = AT_FDCWD as u64;
-        match caller.call() {
+        match caller.syscall_number() {
             libc::SYS_fchmod => change_mode(&at(a, 0, 0)?, b),
             libc::SYS_fchmodat => change_mode(&at(a, b, 0)?, c),
             libc::SYS_fchown => change_owner(&at(a, 0, 0)?, b, c),
@@ -66,14 +71,14 @@ impl Mediator {
             libc::SYS_linkat => self.link(caller, b, d),
             libc::SYS_unlinkat => self.unlink(caller, b),
             libc::SYS_connect => self.connect(caller, a as c_int, b, c),
-            libc::SYS_setpriority | libc::SYS_ioprio_set => aim_at(b),
-            libc::SYS_fcntl => aim_at(c),
-            // The rest are aimed at the process or thread that their first argument names.
-            _ => aim_at(a),
+            libc::SYS_setpriority | libc::SYS_ioprio_set => allow_if_inside(b),
+            libc::SYS_fcntl => allow_if_inside(c),
+            // The remaining calls act on the process or thread that their first argument names.
+            _ => allow_if_inside(a),
         }
     }
 
-    fn changeable(&self, caller: &Caller, file: Named) -> Result<OwnedFd> {
+    fn open_if_writable(&self, caller: &CallingThread, file: NamedFile) -> Result<OwnedFd> {
         let path = if file.path == 0 { PathBuf::new() } else { caller.path(file.path)? };
         if file.path != 0 && path.as_os_str().is_empty() && file.flags & libc::AT_EMPTY_PATH == 0 {
             return Err(Errno::NOENT);
@@ -81,106 +86,125 @@ impl Mediator {
         let mut flags = OFlags::PATH;
         flags.set(OFlags::NOFOLLOW, file.flags & AT_SYMLINK_NOFOLLOW != 0);
         let file = caller.open(file.descriptor, &path, flags)?;
-        let place = place_of(&file)?;
-        if self.writable.iter().any(|root| place.starts_with(root)) {
+        let real_path = current_path(&file)?;
+        if self.writable.iter().any(|root| real_path.starts_with(root)) {
             Ok(file)
         } else {
             Err(Errno::ACCESS)
         }
     }
 
-    fn open(&self, caller: &Caller, folder: c_int, path: u64, flags: u64) -> Result<Answer> {
+    fn open(
+        &self,
+        caller: &CallingThread,
+        folder: c_int,
+        path: u64,
+        flags: u64,
+    ) -> Result<SyscallReply> {
         let flags = OFlags::from_bits_retain(flags as u32);
-        let Ok(path) = caller.path(path) else { return Ok(Answer::Proceed) };
+        let Ok(path) = caller.path(path) else { return Ok(SyscallReply::Proceed) };
         if let Some(name) = name_in_shared_memory(&path) {
             let kept = OFlags::ACCMODE | OFlags::CREATE | OFlags::EXCL | OFlags::TRUNC;
             // A grant of all /tmp would let the program put a link or a pipe there.
-            let ours = flags & kept | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+            let ours = (flags & kept) | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
             let file = fs::openat(&self.shared_memory, name, ours, Mode::RUSR | Mode::WUSR)?;
-            return Ok(Answer::Opened(file, flags));
+            return Ok(SyscallReply::Opened(file, flags));
         }
-        let is_listing = flags & (OFlags::DIRECTORY | OFlags::PATH | OFlags::ACCMODE);
-        if is_listing == OFlags::DIRECTORY
+        let purpose = flags & (OFlags::DIRECTORY | OFlags::PATH | OFlags::ACCMODE);
+        let is_listing = purpose == OFlags::DIRECTORY;
+        if is_listing
             && !path.as_os_str().is_empty()
-            && let Ok(opened) = caller.open(folder, &path, is_listing | flags & OFlags::NOFOLLOW)
-            && let Ok(facts) = fs::fstat(&opened)
-            && self.listable.contains(&(facts.st_dev, facts.st_ino))
+            && let Ok(opened) = caller.open(folder, &path, purpose | (flags & OFlags::NOFOLLOW))
+            && let Ok(stat) = fs::fstat(&opened)
+            && self.listable.contains(&(stat.st_dev, stat.st_ino))
         {
-            return Ok(Answer::Opened(opened, flags));
+            return Ok(SyscallReply::Opened(opened, flags));
         }
-        Ok(Answer::Proceed)
+        Ok(SyscallReply::Proceed)
     }
 
-    fn link(&self, caller: &Caller, old: u64, new: u64) -> Result<Answer> {
+    fn link(&self, caller: &CallingThread, old: u64, new: u64) -> Result<SyscallReply> {
         let folder = &self.shared_memory;
         match [old, new].map(|path| name_in_shared_memory(&caller.path(path).ok()?)) {
             [Some(old), Some(new)] => fs::linkat(folder, old, folder, new, AtFlags::empty())?,
-            _ => return Ok(Answer::Proceed),
+            _ => return Ok(SyscallReply::Proceed),
         }
-        Ok(Answer::Done)
+        Ok(SyscallReply::Done)
     }
 
-    fn unlink(&self, caller: &Caller, path: u64) -> Result<Answer> {
+    fn unlink(&self, caller: &CallingThread, path: u64) -> Result<SyscallReply> {
         match caller.path(path).ok().and_then(|path| name_in_shared_memory(&path)) {
             Some(name) => fs::unlinkat(&self.shared_memory, name, AtFlags::empty())?,
-            None => return Ok(Answer::Proceed),
+            None => return Ok(SyscallReply::Proceed),
         }
-        Ok(Answer::Done)
+        Ok(SyscallReply::Done)
     }
 
     /// Connects a socket of our own, and puts it in the place of the caller's.
-    fn connect(&self, caller: &Caller, socket: c_int, address: u64, size: u64) -> Result<Answer> {
+    fn connect(
+        &self,
+        caller: &CallingThread,
+        socket: c_int,
+        address: u64,
+        size: u64,
+    ) -> Result<SyscallReply> {
         let address = caller.read(address, (size as usize).min(size_of::<libc::sockaddr_un>()))?;
         let path = address.get(size_of::<libc::sa_family_t>()..).unwrap_or_default();
         let path = path.split(|byte| *byte == 0).next().filter(|path| !path.is_empty());
         let path = Path::new(OsStr::from_bytes(path.ok_or(Errno::PERM)?));
         let target = caller.open(AT_FDCWD, path, OFlags::PATH)?;
-        if !place_of(&target)?.starts_with(&self.temporary) {
+        if !current_path(&target)?.starts_with(&self.temporary) {
             return Err(Errno::ACCESS);
         }
-        // It must not block, or a program that never accepts could hold up the warden.
+        // The socket must not block, or a program that never accepts could hold up the warden.
         let ours = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
         let connected = net::socket_with(AddressFamily::UNIX, SocketType::STREAM, ours, None)?;
-        net::connect(&connected, &SocketAddrUnix::new(name_of(&target))?)?;
-        // The program can move another's socket there, out of a folder that it may change.
-        if tree::contains(net::sockopt::socket_peercred(&connected)?.pid.as_raw_pid()) != Some(true)
-        {
+        net::connect(&connected, &SocketAddrUnix::new(proc_path(&target))?)?;
+        // The program could move another process's socket into its temporary folder, from a folder
+        // that it may write to.
+        let listening_process = net::sockopt::socket_peercred(&connected)?.pid.as_raw_pid();
+        if tree::contains(listening_process) != Some(true) {
             return Err(Errno::ACCESS);
         }
         let theirs = caller.flags_of(socket)?;
         fs::fcntl_setfl(&connected, theirs & OFlags::NONBLOCK)?;
         caller.replace(socket, &connected, theirs)?;
-        Ok(Answer::Done)
+        Ok(SyscallReply::Done)
     }
 }
 
 fn name_in_shared_memory(path: &Path) -> Option<PathBuf> {
-    path.file_name().filter(|_| path.parent() == Some(Path::new("/dev/shm"))).map(PathBuf::from)
+    if path.parent() != Some(Path::new("/dev/shm")) {
+        return None;
+    }
+    path.file_name().map(PathBuf::from)
 }
 
-/// Lets a call proceed if its target is inside. As for `kill`, a negative id names a group.
-fn aim_at(id: u64) -> Result<Answer> {
+/// Lets a call proceed if its target process is inside the sandbox. As for `kill`, a negative id
+/// names a group.
+fn allow_if_inside(id: u64) -> Result<SyscallReply> {
     let is_inside = match id as i32 {
         0 => true,
         -1 => false,
         group @ ..0 => tree::has_group(group.wrapping_neg()).ok_or(Errno::SRCH)?,
         id => tree::contains(id).ok_or(Errno::SRCH)?,
     };
-    if is_inside { Ok(Answer::Proceed) } else { Err(Errno::PERM) }
+    if is_inside { Ok(SyscallReply::Proceed) } else { Err(Errno::PERM) }
 }
 
-fn change_mode(file: &OwnedFd, mode: u64) -> Result<Answer> {
+fn change_mode(file: &OwnedFd, mode: u64) -> Result<SyscallReply> {
     let mode = Mode::from_bits_truncate(mode as u32) - (Mode::SUID | Mode::SGID);
-    fs::chmod(name_of(file), mode).map(|()| Answer::Done)
+    fs::chmod(proc_path(file), mode).map(|()| SyscallReply::Done)
 }
 
-fn change_owner(file: &OwnedFd, user: u64, group: u64) -> Result<Answer> {
+fn change_owner(file: &OwnedFd, user: u64, group: u64) -> Result<SyscallReply> {
     let given = |id: u64| Some(id as u32).filter(|id| *id != u32::MAX);
-    let (user, group) = (given(user).map(Uid::from_raw), given(group).map(Gid::from_raw));
-    fs::chownat(file, "", user, group, AtFlags::EMPTY_PATH).map(|()| Answer::Done)
+    let user = given(user).map(Uid::from_raw);
+    let group = given(group).map(Gid::from_raw);
+    fs::chownat(file, "", user, group, AtFlags::EMPTY_PATH).map(|()| SyscallReply::Done)
 }
 
-fn change_times(file: &OwnedFd, caller: &Caller, address: u64) -> Result<Answer> {
+fn change_times(file: &OwnedFd, caller: &CallingThread, address: u64) -> Result<SyscallReply> {
     let mut numbers = [0, fs::UTIME_NOW, 0, fs::UTIME_NOW];
     if address != 0 {
         let bytes = caller.read(address, size_of_val(&numbers))?;
@@ -189,5 +213,5 @@ fn change_times(file: &OwnedFd, caller: &Caller, address: u64) -> Result<Answer>
     }
     let time = |at: usize| Timespec { tv_sec: numbers[at], tv_nsec: numbers[at + 1] };
     let times = Timestamps { last_access: time(0), last_modification: time(2) };
-    fs::utimensat(file, "", &times, AtFlags::EMPTY_PATH).map(|()| Answer::Done)
+    fs::utimensat(file, "", &times, AtFlags::EMPTY_PATH).map(|()| SyscallReply::Done)
 }

@@ -7,21 +7,26 @@ use std::{fs, io};
 use rustix::net::{AddressFamily, SocketType, socket};
 use rustix::process::{getegid, geteuid};
 
-use crate::sys::confine::plan::Failure;
+use crate::sys::confine::plan::WardenFailure;
 
-/// Moves the warden there, and gives the socket on which the sidecar is to serve the proxy.
-pub fn enter() -> Result<TcpListener, Failure> {
-    let entered = unshare(libc::CLONE_NEWNET).or_else(|_| enter_as_ordinary_user());
-    let listener = entered
-        .and_then(|()| raise_loopback())
-        .and_then(|()| TcpListener::bind((Ipv4Addr::LOCALHOST, 0)));
-    listener.map_err(|error| {
-        Failure::Confinement(format!(
+/// Moves the warden into a new network namespace, and gives the socket on which the sidecar is to
+/// serve the proxy.
+pub fn enter() -> Result<TcpListener, WardenFailure> {
+    listen_in_new_namespace().map_err(|error| {
+        WardenFailure::Confinement(format!(
             "a list of hosts needs a network namespace, and this system gives none ({error}). \
              Docker and Ubuntu 24.04 forbid user namespaces by default; network = false and \
              network = true need none"
         ))
     })
+}
+
+fn listen_in_new_namespace() -> io::Result<TcpListener> {
+    if unshare(libc::CLONE_NEWNET).is_err() {
+        enter_as_ordinary_user()?;
+    }
+    raise_loopback()?;
+    TcpListener::bind((Ipv4Addr::LOCALHOST, 0))
 }
 
 /// The variables by which programs find a proxy.
@@ -38,7 +43,8 @@ pub fn proxy_variables(listener: &TcpListener) -> io::Result<Vec<(&'static str, 
 }
 
 fn enter_as_ordinary_user() -> io::Result<()> {
-    let (user, group) = (geteuid().as_raw(), getegid().as_raw());
+    let user = geteuid().as_raw();
+    let group = getegid().as_raw();
     unshare(libc::CLONE_NEWUSER | libc::CLONE_NEWNET)?;
     fs::write("/proc/self/setgroups", "deny")?;
     fs::write("/proc/self/uid_map", format!("{user} {user} 1"))?;

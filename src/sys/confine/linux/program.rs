@@ -1,4 +1,5 @@
-//! Starting the program. It is confined between the fork and the exec, so none of its code runs free.
+//! Starting the program. It is confined between the fork and the exec, so none of its code runs
+//! unconfined.
 
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
@@ -11,8 +12,9 @@ use rustix::process::{self, Pid, Resource, Rlimit, Signal};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 use seccompiler::BpfProgram;
 
-use super::{cannot, filter};
-use crate::sys::confine::plan::{FAILED, Failure, STARTED};
+use super::failure::cannot;
+use super::filter;
+use crate::sys::confine::plan::{FAILED, STARTED, WardenFailure};
 use crate::sys::descriptors::{receive_descriptor, send_with_descriptors};
 
 pub struct Restrictions {
@@ -23,10 +25,14 @@ pub struct Restrictions {
 
 /// Gives the program's id, and the descriptor on which its mediated calls arrive.
 #[expect(unsafe_code)]
-pub fn start(mut command: Command, restrictions: Restrictions) -> Result<(Pid, OwnedFd), Failure> {
+pub fn start(
+    mut command: Command,
+    restrictions: Restrictions,
+) -> Result<(Pid, OwnedFd), WardenFailure> {
     let (mut ours, mut theirs) = UnixStream::pair().map_err(cannot("make a socket"))?;
     let mut restrictions = Some(restrictions);
-    // An error from here reaches the warden only as a number, so its text goes by the socket.
+    // An error from `pre_exec` reaches the warden only as a number, so its text is sent over the
+    // socket.
     let before_exec = move || match restrictions.take().map(restrict) {
         Some(Ok(listener)) => send_with_descriptors(&theirs, &[STARTED], &[listener.as_fd()]),
         Some(Err(failure)) => {
@@ -36,7 +42,7 @@ pub fn start(mut command: Command, restrictions: Restrictions) -> Result<(Pid, O
         }
         None => Err(io::ErrorKind::Other.into()),
     };
-    // SAFETY: the warden has one thread, so its copy can allocate and lock.
+    // SAFETY: the warden has one thread, so its fork can allocate and lock.
     let child = unsafe { command.pre_exec(before_exec) }.spawn();
     drop(command);
 
@@ -47,16 +53,18 @@ pub fn start(mut command: Command, restrictions: Restrictions) -> Result<(Pid, O
             ours.read_to_end(&mut report).map_err(cannot("hear from its process"))?;
             Err(serde_json::from_slice(&report).map_err(cannot("hear from its process"))?)
         }
-        (Err(error), _) => Err(Failure::Program(error.raw_os_error().unwrap_or(libc::EINVAL))),
+        (Err(error), _) => {
+            Err(WardenFailure::Program(error.raw_os_error().unwrap_or(libc::EINVAL)))
+        }
         (Ok(_), _) => Err(cannot("hear from its process")("it ended as it started")),
     }
 }
 
-fn restrict(restrictions: Restrictions) -> Result<OwnedFd, Failure> {
-    separate().map_err(cannot("make a session"))?;
-    limit(Resource::Core, 0)?;
+fn restrict(restrictions: Restrictions) -> Result<OwnedFd, WardenFailure> {
+    start_session().map_err(cannot("make a session"))?;
+    set_limit(Resource::Core, 0)?;
     if let Some(bytes) = restrictions.file_size {
-        limit(Resource::Fsize, bytes)?;
+        set_limit(Resource::Fsize, bytes)?;
     }
     drop_capabilities().map_err(cannot("drop its capabilities"))?;
     let status = restrictions.ruleset.restrict_self().map_err(cannot("use Landlock"))?;
@@ -67,7 +75,7 @@ fn restrict(restrictions: Restrictions) -> Result<OwnedFd, Failure> {
 }
 
 #[expect(unsafe_code)]
-fn separate() -> io::Result<()> {
+fn start_session() -> io::Result<()> {
     process::setsid()?;
     process::set_parent_process_death_signal(Some(Signal::KILL))?;
     // SAFETY: all zeros is the empty set of signals, and the call only reads it.
@@ -75,13 +83,14 @@ fn separate() -> io::Result<()> {
     Ok(())
 }
 
-fn limit(resource: Resource, most: u64) -> Result<(), Failure> {
+fn set_limit(resource: Resource, most: u64) -> Result<(), WardenFailure> {
     let most = Some(process::getrlimit(resource).maximum.map_or(most, |hard| hard.min(most)));
     process::setrlimit(resource, Rlimit { current: most, maximum: most })
         .map_err(cannot("set a limit"))
 }
 
-/// Root keeps only its way past the owners of files, so that a grant means the same to it.
+/// Root keeps only the capability to ignore file permissions, so that it can still use every path
+/// that is granted.
 fn drop_capabilities() -> rustix::io::Result<()> {
     let mut kept = CapabilitySet::empty();
     if process::geteuid().is_root() {

@@ -1,4 +1,5 @@
-//! The warden's life: it starts the program, watches it, ends all that is left, and cleans up.
+//! The warden's main loop: it starts the program, watches it, kills whatever is left, and cleans
+//! up.
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -14,11 +15,14 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::process::{self, Pid, WaitOptions};
 
-use super::caller::Caller;
+use super::caller::CallingThread;
+use super::failure::cannot;
 use super::mediator::Mediator;
 use super::program::{self, Restrictions};
-use super::{cannot, files, filter, network, ruleset, tree};
-use crate::sys::confine::plan::{Bound, Ended, FAILED, Failure, Plan, Reach, STARTED, TERMINATE};
+use super::{files, filter, network, ruleset, tree};
+use crate::sys::confine::plan::{
+    Bound, FAILED, NetworkAccess, STARTED, SandboxExit, SandboxPlan, TERMINATE, WardenFailure,
+};
 use crate::sys::descriptors::send_with_descriptors;
 
 /// How often `memory` and `processes` are measured.
@@ -28,22 +32,31 @@ const KILLING_PAUSE: Duration = Duration::from_millis(1);
 /// The `main` of a process that was started with `WARDEN_COMMAND`.
 pub fn run_warden() -> ExitCode {
     let Some(control) = control_socket() else { return ExitCode::FAILURE };
-    let mut private = None;
-    let outcome = read_plan(&control).and_then(|plan| {
-        let folder = private.insert(private_folder().map_err(cannot("make a temporary folder"))?);
-        Ok(ConfinedProgram::start(plan, folder, &control)?.watch(&control))
+    let prepared = read_plan(&control).and_then(|plan| {
+        let folder = private_folder().map_err(cannot("make a temporary folder"))?;
+        Ok((plan, folder))
     });
-    _ = match &outcome {
-        Ok(ended) => report(&control, &[], ended),
-        Err(failure) => report(&control, &[FAILED], failure),
+    let (plan, folder) = match prepared {
+        Ok(prepared) => prepared,
+        Err(failure) => return report_failure(&control, &failure),
     };
-    if let Some(folder) = private {
-        files::remove_tree(&folder);
-    }
-    ExitCode::from(u8::from(outcome.is_err()))
+    let code = match ConfinedProgram::start(plan, &folder, &control) {
+        Ok(program) => {
+            _ = report(&control, &[], &program.watch(&control));
+            ExitCode::SUCCESS
+        }
+        Err(failure) => report_failure(&control, &failure),
+    };
+    files::remove_tree(&folder);
+    code
 }
 
-/// Also keeps every descriptor that we have inherited from reaching the program.
+fn report_failure(control: &UnixStream, failure: &WardenFailure) -> ExitCode {
+    _ = report(control, &[FAILED], failure);
+    ExitCode::FAILURE
+}
+
+/// Takes the socket to the sidecar, and keeps every inherited descriptor from reaching the program.
 #[expect(unsafe_code)]
 fn control_socket() -> Option<UnixStream> {
     let number: RawFd = std::env::args().nth(2)?.parse().ok()?;
@@ -57,7 +70,7 @@ fn control_socket() -> Option<UnixStream> {
     (number > 2 && open.contains(&number)).then(|| unsafe { UnixStream::from_raw_fd(number) })
 }
 
-fn read_plan(control: &UnixStream) -> Result<Plan, Failure> {
+fn read_plan(control: &UnixStream) -> Result<SandboxPlan, WardenFailure> {
     let mut line = Vec::new();
     BufReader::new(control).read_until(b'\n', &mut line).map_err(cannot("read its plan"))?;
     serde_json::from_slice(&line).map_err(cannot("read its plan"))
@@ -75,9 +88,9 @@ fn private_folder() -> io::Result<PathBuf> {
 }
 
 struct ConfinedProgram {
-    plan: Plan,
+    plan: SandboxPlan,
     program: Pid,
-    /// The program's, once it has ended.
+    /// The program's wait status, once it has ended.
     status: Option<i32>,
     listener: OwnedFd,
     mediator: Mediator,
@@ -85,17 +98,23 @@ struct ConfinedProgram {
 }
 
 impl ConfinedProgram {
-    fn start(plan: Plan, private: &Path, control: &UnixStream) -> Result<Self, Failure> {
+    fn start(
+        plan: SandboxPlan,
+        private: &Path,
+        control: &UnixStream,
+    ) -> Result<Self, WardenFailure> {
         let signals = catch_signals().map_err(cannot("catch signals"))?;
         process::set_child_subreaper(Some(process::getpid())).map_err(cannot("adopt orphans"))?;
         fs::metadata(tree::OWN_CHILDREN).map_err(cannot("list children (CONFIG_PROC_CHILDREN)"))?;
-        let (temporary, shared_memory) = (private.join("tmp"), private.join("shm"));
+        let temporary = private.join("tmp");
+        let shared_memory = private.join("shm");
         for folder in [&temporary, &shared_memory] {
             fs::create_dir(folder).map_err(cannot("make a temporary folder"))?;
         }
         let shared_memory = files::open_without_links(&shared_memory)
             .map_err(cannot("open its temporary folder"))?;
-        let proxy = if plan.network == Reach::Proxy { Some(network::enter()?) } else { None };
+        let proxy =
+            if plan.network == NetworkAccess::Proxy { Some(network::enter()?) } else { None };
 
         let listable = plan.list.iter().filter_map(|folder| files::identity(folder)).collect();
         let writable = [&plan.write[..], std::slice::from_ref(&temporary)].concat();
@@ -107,7 +126,7 @@ impl ConfinedProgram {
         let command = command(&plan, &temporary, proxy.as_ref()).map_err(cannot("start"))?;
         let (program, listener) = program::start(command, restrictions)?;
 
-        // If either fails, the sidecar has gone or will give up, and `watch` sees that.
+        // If either step fails, the sidecar has gone or will give up, and `watch` notices that.
         _ = release_standard_streams();
         let descriptors = Vec::from_iter(proxy.as_ref().map(AsFd::as_fd));
         _ = send_with_descriptors(control, &[STARTED], &descriptors);
@@ -115,8 +134,8 @@ impl ConfinedProgram {
         Ok(Self { plan, program, status: None, listener, mediator, signals })
     }
 
-    fn watch(mut self, control: &UnixStream) -> Ended {
-        let mut exceeded = self.until_over(control);
+    fn watch(mut self, control: &UnixStream) -> SandboxExit {
+        let mut exceeded = self.wait_for_end(control);
         while self.reap() {
             tree::kill();
             std::thread::sleep(KILLING_PAUSE);
@@ -125,16 +144,18 @@ impl ConfinedProgram {
         if libc::WIFSIGNALED(status) && libc::WTERMSIG(status) == libc::SIGXFSZ {
             exceeded = exceeded.or(self.plan.file_size.map(Bound::FileSize));
         }
-        Ended { status, exceeded }
+        SandboxExit { status, exceeded }
     }
 
-    /// Returns when all that is left is to be killed, with the bound that is the reason.
-    fn until_over(&mut self, mut control: &UnixStream) -> Option<Bound> {
+    /// Serves the program until its processes are to be killed. Gives the bound that they have
+    /// exceeded, if that is the reason.
+    fn wait_for_end(&mut self, mut control: &UnixStream) -> Option<Bound> {
         let is_bounded = self.plan.memory.is_some() || self.plan.processes.is_some();
-        let (mut measured_at, mut is_terminating) = (Instant::now(), false);
+        let mut measured_at = Instant::now();
+        let mut is_terminating = false;
         loop {
             let pause = MEASURING_PAUSE.saturating_sub(measured_at.elapsed());
-            let pause = Timespec::try_from(pause).ok().filter(|_| is_bounded);
+            let pause = if is_bounded { Timespec::try_from(pause).ok() } else { None };
             let mut sources = [control.as_fd(), self.signals.as_fd(), self.listener.as_fd()]
                 .map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN));
             if poll(&mut sources, pause.as_ref()).is_err_and(|error| error != Errno::INTR) {
@@ -143,10 +164,10 @@ impl ConfinedProgram {
             let [order, signal, call] = sources.map(|source| source.revents());
 
             if call.contains(PollFlags::IN)
-                && let Ok(caller) = Caller::receive(self.listener.as_fd())
+                && let Ok(caller) = CallingThread::receive(self.listener.as_fd())
             {
-                let answer = self.mediator.judge(&caller);
-                caller.answer(answer);
+                let reply = self.mediator.decide(&caller);
+                caller.reply(reply);
             }
             if !order.is_empty() {
                 let mut byte = [0];
@@ -157,7 +178,11 @@ impl ConfinedProgram {
                 is_terminating = true;
             }
             if !signal.is_empty() {
-                if self.next_signal() != Some(libc::SIGCHLD) || !self.reap() {
+                if self.next_signal() != Some(libc::SIGCHLD) {
+                    return None;
+                }
+                let has_children = self.reap();
+                if !has_children {
                     return None;
                 }
                 // After SIGTERM, the program's children have the same time to end as it has.
@@ -175,9 +200,9 @@ impl ConfinedProgram {
     }
 
     fn next_signal(&mut self) -> Option<i32> {
-        let mut facts = [0; size_of::<libc::signalfd_siginfo>()];
-        self.signals.read_exact(&mut facts).ok()?;
-        Some(i32::from_ne_bytes(*facts.first_chunk()?))
+        let mut siginfo = [0; size_of::<libc::signalfd_siginfo>()];
+        self.signals.read_exact(&mut siginfo).ok()?;
+        Some(i32::from_ne_bytes(*siginfo.first_chunk()?))
     }
 
     /// Collects the children that have ended. True if any is left.
@@ -195,7 +220,11 @@ impl ConfinedProgram {
     }
 }
 
-fn command(plan: &Plan, temporary: &Path, proxy: Option<&TcpListener>) -> io::Result<Command> {
+fn command(
+    plan: &SandboxPlan,
+    temporary: &Path,
+    proxy: Option<&TcpListener>,
+) -> io::Result<Command> {
     let (program, arguments) =
         plan.argv.split_first().ok_or_else(|| io::Error::other("no program is named"))?;
     let mut command = Command::new(program);
@@ -210,7 +239,8 @@ fn command(plan: &Plan, temporary: &Path, proxy: Option<&TcpListener>) -> io::Re
     Ok(command)
 }
 
-/// The sidecar must see the end of a pipe when the program closes it.
+/// Closes the warden's copies of the program's pipes, so that the sidecar sees their end when the
+/// program closes them.
 fn release_standard_streams() -> io::Result<()> {
     let null = File::options().read(true).write(true).open("/dev/null")?;
     rustix::stdio::dup2_stdin(&null)?;

@@ -1,13 +1,18 @@
-//! What `sidecall mcp` says of itself: all that the servers behind it can do, and their instructions.
+//! What `sidecall mcp` says of itself: all that the servers behind it can do, and their
+//! instructions.
 
-use rmcp::model::{Implementation, InitializeResult};
+use rmcp::model::InitializeResult;
 use serde_json::json;
 
 use crate::providers::{Feature, McpServer};
+use crate::rpc::mcp;
 
-/// Capabilities are said once, so a server that may yet start counts as having them all.
+/// Whether to declare a feature. Capabilities are declared only once, so a server that may yet
+/// start counts as having every feature that it is allowed.
 pub fn has(servers: &[McpServer], feature: Feature) -> bool {
-    servers.iter().any(|it| it.offers(feature) || it.may_yet_start() && it.allows(feature))
+    servers
+        .iter()
+        .any(|it| it.offers(feature) || (it.may_yet_start() && feature.is_allowed(it.options())))
 }
 
 pub fn of(servers: &[McpServer]) -> InitializeResult {
@@ -26,18 +31,18 @@ pub fn of(servers: &[McpServer]) -> InitializeResult {
     if has(Feature::Logging) {
         capabilities["logging"] = json!({});
     }
-    let mut greeting =
-        InitializeResult::new(serde_json::from_value(capabilities).unwrap_or_default())
-            .with_server_info(Implementation::new("sidecall", env!("CARGO_PKG_VERSION")));
-    greeting.instructions = instructions(servers);
-    greeting
+    let mut info = InitializeResult::new(serde_json::from_value(capabilities).unwrap_or_default())
+        .with_server_info(mcp::implementation());
+    info.instructions = instructions(servers);
+    info
 }
 
-/// One server's stand as they are. Those of several each get a heading.
+/// A single server's instructions are passed on unchanged. With several servers, each gets a
+/// heading.
 fn instructions(servers: &[McpServer]) -> Option<String> {
     let of_one = |server: &McpServer| {
         let mut text =
-            server.greeting()?.instructions.clone().filter(|it| !it.trim().is_empty())?;
+            server.server_info()?.instructions.clone().filter(|it| !it.trim().is_empty())?;
         let prefix = &server.options().prefix;
         if !prefix.is_empty() {
             text = format!("The names of these tools begin with '{prefix}' here.\n\n{text}");

@@ -14,47 +14,51 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::question::OpenQuestion;
-use super::request::{self, Request};
-use super::session::Session;
+use super::request::{self, McpRequest};
+use super::session::McpSession;
 use super::transport::wire_id;
 use crate::executor::{Approver, Origin, Question, Reply};
 use crate::protocol::{ApprovalResolved, CallParams, CallResult, Error, ErrorKind, Json};
-use crate::providers::{Forwarded, McpServer};
-use crate::rpc::Peer;
+use crate::providers::{ForwardedRequest, McpServer};
+use crate::rpc::{Peer, mcp};
 use crate::server::backlog;
-use crate::server::report::Report;
+use crate::server::progress::ProgressReport;
 use crate::tools::ProgressSink;
 
-/// A client that answers by itself must not be asked for ever.
+/// How often an edit may be refused. A client that answers automatically must not be asked for
+/// ever.
 const MOST_REFUSALS: u32 = 3;
 
-/// Clients give up on a silent call, many after a minute.
+/// How often a call that waits for approval reports progress. Clients give up on a silent call,
+/// many after a minute.
 const REMINDER_PAUSE: Duration = Duration::from_secs(15);
-/// Progress must grow, and a reminder must leave room for all that the tool will report.
+/// How much each reminder adds to the progress. MCP wants progress to grow, and the tool's own
+/// reports must still be larger.
 const REMINDER_STEP: f64 = 1e-9;
 
-pub enum Event {
+pub enum WorkEvent {
     Asked(OpenQuestion),
-    Finished(Outcome),
+    Finished(WorkOutcome),
 }
 
-pub enum Outcome {
+pub enum WorkOutcome {
     Call(Box<Result<CallResult, Error>>),
     /// The text of a server's result.
     Forwarded(Result<String, ErrorData>),
 }
 
-/// Dropping it cancels the work.
-pub struct Running {
-    events: mpsc::UnboundedReceiver<Event>,
+/// The running work of a request. Dropping this cancels the work.
+pub struct RequestWork {
+    events: mpsc::UnboundedReceiver<WorkEvent>,
     reporter: Arc<Reporter>,
     _cancel: DropGuard,
 }
 
+/// Passes the work's progress to the client, and its questions to the request that waits for it.
 struct Reporter {
     peer: Arc<Peer>,
-    /// It carries at most [`MOST_REFUSALS`] questions and an outcome.
-    events: mpsc::UnboundedSender<Event>,
+    /// This channel carries at most [`MOST_REFUSALS`] questions and an outcome.
+    events: mpsc::UnboundedSender<WorkEvent>,
     /// The token of the request that waits for the work now, and the last progress sent under it.
     progress: Mutex<Option<(ProgressToken, f64)>>,
     /// The command that approves the call, while it waits for that.
@@ -62,46 +66,48 @@ struct Reporter {
     reminders: Mutex<Option<AbortOnDropHandle<()>>>,
 }
 
-impl Running {
-    pub fn call(session: &Arc<Session>, params: CallParams, request: &Request) -> Self {
-        let (running, cancel) = Self::new(session, request);
+impl RequestWork {
+    pub fn call(session: &Arc<McpSession>, params: CallParams, request: &McpRequest) -> Self {
+        let (work, cancel) = Self::new(session, request);
         let meta = request::passed_meta(request);
         let origin = Origin {
             request_id: Some(wire_id(&request.id)),
             cancel,
-            approver: running.reporter.clone(),
-            progress: running.progress_sink(request),
+            approver: work.reporter.clone(),
+            progress: work.progress_sink(request),
             mcp_meta: (!meta.is_empty()).then(|| Arc::new(meta)),
         };
         let executor = Arc::clone(&session.sidecar.executor);
-        running.spawn(session, async move {
-            Outcome::Call(Box::new(executor.call(params, origin).await))
+        work.spawn(session, async move {
+            WorkOutcome::Call(Box::new(executor.call(params, origin).await))
         })
     }
 
     /// Sends the request to each of the servers in turn, until one has a result.
     pub fn forwarding(
-        session: &Arc<Session>,
+        session: &Arc<McpSession>,
         servers: Vec<McpServer>,
-        (method, params): (&'static str, Value),
-        request: &Request,
+        method: &'static str,
+        params: Value,
+        request: &McpRequest,
     ) -> Self {
-        let (running, cancel) = Self::new(session, request);
-        let (meta, progress) = (request::passed_meta(request), running.progress_sink(request));
-        let forwarded = Forwarded { method, params, meta, progress, cancel };
-        running.spawn(session, async move {
+        let (work, cancel) = Self::new(session, request);
+        let meta = request::passed_meta(request);
+        let progress = work.progress_sink(request);
+        let forwarded = ForwardedRequest { method, params, meta, progress, cancel };
+        work.spawn(session, async move {
             let mut refusal = None;
             for server in servers.iter().take_while(|_| !forwarded.cancel.is_cancelled()) {
                 match server.forward(&forwarded).await {
-                    Ok(result) => return Outcome::Forwarded(Ok(result)),
+                    Ok(result) => return WorkOutcome::Forwarded(Ok(result)),
                     Err(error) => refusal = refusal.or(Some(error)),
                 }
             }
-            Outcome::Forwarded(Err(refusal.unwrap_or_else(request::cancelled)))
+            WorkOutcome::Forwarded(Err(refusal.unwrap_or_else(mcp::cancelled)))
         })
     }
 
-    fn new(session: &Arc<Session>, request: &Request) -> (Self, CancellationToken) {
+    fn new(session: &Arc<McpSession>, request: &McpRequest) -> (Self, CancellationToken) {
         let cancel = request::new_cancel_token(request);
         if request.ct.is_cancelled() {
             cancel.cancel();
@@ -119,25 +125,27 @@ impl Running {
 
     fn spawn(
         self,
-        session: &Session,
-        work: impl Future<Output = Outcome> + Send + 'static,
+        session: &McpSession,
+        work: impl Future<Output = WorkOutcome> + Send + 'static,
     ) -> Self {
         let events = self.reporter.events.clone();
-        session.requests.spawn(async move { _ = events.send(Event::Finished(work.await)) });
+        session.requests.spawn(async move { _ = events.send(WorkEvent::Finished(work.await)) });
         self
     }
 
-    fn progress_sink(&self, request: &Request) -> Option<ProgressSink> {
+    fn progress_sink(&self, request: &McpRequest) -> Option<ProgressSink> {
         request.meta.get_progress_token()?;
         let reporter = Arc::clone(&self.reporter);
         Some(Arc::new(move |value| reporter.report(&value)))
     }
 
+    /// Sends later progress under this token, or nowhere.
     pub fn report_under(&self, token: Option<ProgressToken>) {
         *self.reporter.progress.lock() = token.map(|token| (token, f64::MIN));
     }
 
-    /// For a client that cannot be asked: says through progress, now and then, what the call waits for.
+    /// For a client that cannot be asked: says through progress, now and then, what the call waits
+    /// for.
     pub fn say_where_to_answer(&self) {
         let reporter = Arc::clone(&self.reporter);
         let Some(command) = reporter.approving_command.lock().clone() else { return };
@@ -153,13 +161,16 @@ impl Running {
         *self.reporter.reminders.lock() = Some(AbortOnDropHandle::new(tokio::spawn(remind)));
     }
 
-    pub async fn next(&mut self) -> Event {
+    pub async fn next(&mut self) -> WorkEvent {
         let lost = || Err(ErrorKind::InternalError.error("The call was lost."));
-        self.events.recv().await.unwrap_or_else(|| Event::Finished(Outcome::Call(Box::new(lost()))))
+        self.events
+            .recv()
+            .await
+            .unwrap_or_else(|| WorkEvent::Finished(WorkOutcome::Call(Box::new(lost()))))
     }
 }
 
-impl Drop for Running {
+impl Drop for RequestWork {
     fn drop(&mut self) {
         self.report_under(None);
         self.reporter.reminders.lock().take();
@@ -167,12 +178,13 @@ impl Drop for Running {
 }
 
 impl Reporter {
-    /// A tool reports any JSON, and MCP wants a number that grows. What has none is counted.
+    /// Sends a tool's report as progress. A tool reports any JSON, and MCP wants a number that
+    /// grows, so reports without a number are counted.
     fn report(&self, value: &Json) {
         if !backlog::has_room_for_reports(&self.peer) {
             return;
         }
-        let report = Report::read(value);
+        let report = ProgressReport::read(value);
         let mut listening = self.progress.lock();
         let Some((token, last)) = listening.as_mut() else { return };
         let (progress, message) = match report.progress {
@@ -209,7 +221,7 @@ impl Approver for Reporter {
                 return Reply::Dismissed;
             }
             let (sender, reply) = oneshot::channel();
-            _ = self.events.send(Event::Asked(OpenQuestion::new(&question, sender)));
+            _ = self.events.send(WorkEvent::Asked(OpenQuestion::new(&question, sender)));
             match reply.await {
                 Ok(reply) => reply,
                 Err(_) => std::future::pending().await,

@@ -1,5 +1,5 @@
-//! What could be written at a cursor, and what is. Completion, hover and go to definition are three
-//! views of that.
+//! What is at a cursor, and what could be written there. Completion, hover and go to definition are
+//! three views of that.
 
 use std::ops::Range;
 use std::path::PathBuf;
@@ -8,23 +8,24 @@ use gen_lsp_types::CompletionItemKind;
 
 use crate::protocol::Location;
 
-pub struct Place {
+pub struct CursorTarget {
     /// What a completion replaces.
     pub span: Range<usize>,
-    pub offered: Vec<Choice>,
-    /// What the written word stands for. A glob may stand for many.
-    pub meant: Vec<Choice>,
+    /// The completions.
+    pub offered: Vec<CursorChoice>,
+    /// What the written word refers to. A glob may refer to many tools.
+    pub referents: Vec<CursorChoice>,
 }
 
 /// A key, a value or a name.
 #[derive(Clone)]
-pub struct Choice {
+pub struct CursorChoice {
     pub name: String,
     pub kind: CompletionItemKind,
     /// What completion writes.
     pub new_text: String,
     pub detail: Option<String>,
-    /// In Markdown.
+    /// The documentation, in Markdown.
     pub doc: Option<String>,
     pub definition: Option<Definition>,
 }
@@ -39,29 +40,37 @@ pub enum Definition {
     Argument(Location, String),
 }
 
-impl Place {
-    /// Offers all `choices`, of which `written` means those that have it as their name.
-    pub fn new(span: Range<usize>, written: &str, choices: Vec<Choice>) -> Self {
-        let meant = choices.iter().filter(|choice| choice.name == written).cloned().collect();
-        Self { span, offered: choices, meant }
+impl CursorTarget {
+    /// Offers all `choices`. The word `written` refers to those that have it as their name.
+    pub fn new(span: Range<usize>, written: &str, choices: Vec<CursorChoice>) -> Self {
+        let referents = choices.iter().filter(|choice| choice.name == written).cloned().collect();
+        Self { span, offered: choices, referents }
     }
 
-    /// Has each completion write what `spell` gives for it, and leaves out those with nothing.
+    /// Has each completion write the text that `spell` gives for it, and drops those for which it
+    /// gives `None`.
     #[must_use]
-    pub fn spelt(self, spell: impl Fn(&Choice) -> Option<String>) -> Self {
-        let respell = |choice: Choice| Some(Choice { new_text: spell(&choice)?, ..choice });
+    pub fn with_spelling(self, spell: impl Fn(&CursorChoice) -> Option<String>) -> Self {
+        let respell =
+            |choice: CursorChoice| Some(CursorChoice { new_text: spell(&choice)?, ..choice });
         Self { offered: self.offered.into_iter().filter_map(respell).collect(), ..self }
     }
 }
 
-impl Choice {
+impl CursorChoice {
     pub fn new(name: &str, kind: CompletionItemKind) -> Self {
-        let (name, new_text) = (name.to_owned(), name.to_owned());
-        Self { name, kind, new_text, detail: None, doc: None, definition: None }
+        Self {
+            name: name.to_owned(),
+            kind,
+            new_text: name.to_owned(),
+            detail: None,
+            doc: None,
+            definition: None,
+        }
     }
 
     #[must_use]
-    pub fn explained(self, doc: impl Into<String>) -> Self {
+    pub fn with_doc(self, doc: impl Into<String>) -> Self {
         Self { doc: Some(doc.into()), ..self }
     }
 
@@ -71,7 +80,7 @@ impl Choice {
     }
 }
 
-/// Words that may come from anywhere stand in a code block, where a link or an image is only text.
+/// Puts untrusted text in a code block, where a link or an image is only text.
 pub fn fenced(paragraphs: &[&str]) -> String {
     let paragraphs: Vec<_> = paragraphs.iter().copied().filter(|it| !it.is_empty()).collect();
     let text = paragraphs.join("\n\n");

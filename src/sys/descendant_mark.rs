@@ -1,12 +1,12 @@
-//! Finding all that a child has started, also what has left its group and lost its parent.
+//! Finding every descendant of a child, even one that has left its group and lost its parent.
 //!
 //! A child is marked with a random number in its soft `RLIMIT_LOCKS`. Linux has ignored that limit
 //! since 2.4, but every descendant inherits it, whatever becomes of its environment or its session.
 
 #[cfg(target_os = "linux")]
-pub use linux::Lineage;
+pub use linux::DescendantMark;
 #[cfg(not(target_os = "linux"))]
-pub use other::Lineage;
+pub use other::DescendantMark;
 
 #[cfg(target_os = "linux")]
 mod linux {
@@ -15,16 +15,17 @@ mod linux {
     use crate::sys::process_table;
 
     #[derive(Debug, Clone, Copy)]
-    pub struct Lineage(libc::rlim64_t);
+    pub struct DescendantMark(libc::rlim64_t);
 
-    impl Lineage {
+    impl DescendantMark {
         pub fn random() -> Self {
             Self(uuid::Uuid::new_v4().as_u64_pair().1 >> 2)
         }
 
-        /// An `id` of 0 is the caller. It neither allocates nor locks.
+        /// Marks a process, which is the caller if `id` is 0. This neither allocates nor locks, so
+        /// it is safe between a fork and an exec.
         #[expect(unsafe_code)]
-        pub fn mark(self, id: i32) {
+        pub fn apply(self, id: i32) {
             if let Some(limit) = locks_limit(id) {
                 let marked = libc::rlimit64 { rlim_cur: self.0, ..limit };
                 // SAFETY: the call reads the one limit that it is given.
@@ -32,23 +33,28 @@ mod linux {
             }
         }
 
-        /// The id and the group of each living member.
+        /// The id and the group of each living process that has the mark, or descends from one that
+        /// has.
         pub fn members(self) -> Vec<(i32, i32)> {
             let is_marked = |id: &i32| locks_limit(*id).is_some_and(|it| it.rlim_cur == self.0);
             let mut members: Vec<_> = process_table::ids().filter(is_marked).collect();
-            // A sidecar that a tool has started gives its own children other marks.
+            // A sidecar that a tool has started gives its own children other marks, so children are
+            // followed too.
             let mut next = 0;
             while let Some(&parent) = members.get(next) {
                 for child in process_table::children(parent) {
                     if !members.contains(&child) {
-                        self.mark(child);
+                        self.apply(child);
                         members.push(child);
                     }
                 }
                 next += 1;
             }
-            let entries = members.into_iter().filter_map(process_table::entry);
-            entries.filter(|entry| !entry.has_ended).map(|entry| (entry.id, entry.group)).collect()
+            let processes = members.into_iter().filter_map(process_table::info);
+            processes
+                .filter(|process| !process.has_ended)
+                .map(|process| (process.id, process.group))
+                .collect()
         }
     }
 
@@ -65,14 +71,14 @@ mod linux {
 #[cfg(not(target_os = "linux"))]
 mod other {
     #[derive(Debug, Clone, Copy)]
-    pub struct Lineage;
+    pub struct DescendantMark;
 
-    impl Lineage {
+    impl DescendantMark {
         pub fn random() -> Self {
             Self
         }
 
-        pub fn mark(self, _id: i32) {}
+        pub fn apply(self, _id: i32) {}
 
         pub fn members(self) -> Vec<(i32, i32)> {
             Vec::new()

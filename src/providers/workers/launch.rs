@@ -6,12 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::config::{Launch, START_TIMEOUT};
-use crate::protocol::{Error, ErrorKind, Ran, Sandbox, Start, WorkerFailed, WorkerOptions};
+use crate::protocol::{Error, ErrorKind, Sandbox, Start, WorkerFailed, WorkerOptions};
+use crate::providers::errors::spawn_failed;
 use crate::providers::process::Supervisor;
 use crate::providers::telemetry::Telemetry;
 use crate::sandbox::{self, Confinement};
 use crate::sys;
-use crate::tools::tool_failed;
 
 /// What all the workers of a sidecar are started with.
 pub struct Launcher {
@@ -19,7 +19,7 @@ pub struct Launcher {
     pub telemetry: Arc<Telemetry>,
     pub interpreter: PathBuf,
     pub python_defaults: WorkerOptions,
-    /// For the pickled tools that have none of their own.
+    /// The sandbox of the pickled tools that have none of their own.
     pub default_sandbox: Option<Sandbox>,
     /// False for a sidecar that makes one call or none, and so has no use for spares or templates.
     pub long_lived: bool,
@@ -28,7 +28,7 @@ pub struct Launcher {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Program {
+pub enum WorkerKind {
     /// The Python client's worker, which knows the messages in `python.rs` too.
     Python,
     Other,
@@ -36,9 +36,9 @@ pub enum Program {
 
 /// How to start one kind of worker.
 #[derive(Clone, PartialEq)]
-pub struct Recipe {
-    pub program: Program,
-    /// What messages call the source of the tools.
+pub struct LaunchSpec {
+    pub kind: WorkerKind,
+    /// The name that messages give the source of the tools.
     pub label: String,
     /// The file of the tools, if that is known.
     pub file: Option<PathBuf>,
@@ -50,35 +50,43 @@ pub struct Recipe {
     pub start_timeout: Duration,
 }
 
-impl Recipe {
-    pub fn new(program: Program, label: String, launch: Launch) -> Self {
-        let (start, start_timeout) = (Start::Auto, START_TIMEOUT);
-        let (file, import_path, confinement) = (None, Vec::new(), None);
-        Self { program, label, file, launch, import_path, confinement, start, start_timeout }
-    }
-
-    pub fn with(&self, options: &WorkerOptions) -> Self {
-        let mut recipe = self.clone();
-        recipe.launch.env.extend(options.env.clone());
-        if let Some(cwd) = &options.cwd {
-            recipe.launch.cwd.push(cwd);
+impl LaunchSpec {
+    pub fn new(kind: WorkerKind, label: String, launch: Launch) -> Self {
+        Self {
+            kind,
+            label,
+            file: None,
+            launch,
+            import_path: Vec::new(),
+            confinement: None,
+            start: Start::Auto,
+            start_timeout: START_TIMEOUT,
         }
-        recipe.start = options.start.unwrap_or(self.start);
-        recipe.start_timeout = options.start_timeout.map_or(self.start_timeout, |limit| limit.0);
-        recipe
     }
 
-    /// The recipe in a sandbox, whose grants no later [`Self::with`] changes.
+    /// A copy with a pool's options applied.
+    pub fn with(&self, options: &WorkerOptions) -> Self {
+        let mut spec = self.clone();
+        spec.launch.env.extend(options.env.clone());
+        if let Some(cwd) = &options.cwd {
+            spec.launch.cwd.push(cwd);
+        }
+        spec.start = options.start.unwrap_or(self.start);
+        spec.start_timeout = options.start_timeout.map_or(self.start_timeout, |limit| limit.0);
+        spec
+    }
+
+    /// Adds a sandbox. No later [`Self::with`] changes its grants.
     pub fn in_sandbox(mut self, sandbox: Option<&Sandbox>, launcher: &Launcher) -> Self {
         if let Some(sandbox) = sandbox {
-            let program = match self.program {
-                Program::Python => {
-                    sandbox::Program::Python { import_path: self.import_path.clone() }
+            let program = match self.kind {
+                WorkerKind::Python => {
+                    sandbox::ProgramKind::Python { import_path: self.import_path.clone() }
                 }
-                Program::Other => sandbox::Program::Other,
+                WorkerKind::Other => sandbox::ProgramKind::Other,
             };
             let sandboxes = &launcher.supervisor.sandboxes;
-            self.confinement = Some(sandboxes.confine(sandbox, &self.launch, program));
+            self.confinement = Some(Confinement::new(sandboxes, sandbox, &self.launch, program));
         }
         self
     }
@@ -87,21 +95,23 @@ impl Recipe {
         self.confinement.as_ref().map(|confinement| &confinement.settings)
     }
 
-    /// Fails if it has a sandbox that cannot be had.
+    /// Fails if there is a sandbox that cannot be made.
     pub async fn check_sandbox(&self) -> Result<(), StartFailure> {
         let Some(confinement) = &self.confinement else { return Ok(()) };
-        let refused = |cause| self.failure(Cause::Broken, without_place(format!("{cause}.")));
+        let refused = |cause| {
+            self.failure(FailureCause::Broken, failure_without_position(format!("{cause}.")))
+        };
         confinement.grants().await.map(drop).map_err(refused)
     }
 
     pub fn provider(&self) -> &'static str {
-        match self.program {
-            Program::Python => "python",
-            Program::Other => "worker",
+        match self.kind {
+            WorkerKind::Python => "python",
+            WorkerKind::Other => "worker",
         }
     }
 
-    pub fn failure(&self, cause: Cause, failed: WorkerFailed) -> StartFailure {
+    pub fn failure(&self, cause: FailureCause, failed: WorkerFailed) -> StartFailure {
         let WorkerFailed { message, file, line, column } = failed;
         let file = file.unwrap_or_else(|| self.label.clone());
         let place = line.map_or_else(|| file.clone(), |line| format!("{file}:{line}"));
@@ -117,31 +127,31 @@ impl Recipe {
         let Launch { argv, cwd, .. } = &self.launch;
         let program = argv.first().map_or("", String::as_str);
         let cause = match error.kind() {
-            _ if sys::is_exhaustion(error) => Cause::Exhausted,
-            io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset => Cause::Killed,
-            _ => Cause::Broken,
+            _ if sys::is_exhaustion(error) => FailureCause::Exhausted,
+            io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset => FailureCause::Killed,
+            _ => FailureCause::Broken,
         };
         let message = if cwd.as_os_str().is_empty() || cwd.is_dir() {
             format!("{program} could not be started: {error}")
         } else {
             format!("its working directory {} is not a folder (cwd)", cwd.display())
         };
-        self.failure(cause, without_place(message))
+        self.failure(cause, failure_without_position(message))
     }
 }
 
-pub fn without_place(message: String) -> WorkerFailed {
+pub fn failure_without_position(message: String) -> WorkerFailed {
     WorkerFailed { message, file: None, line: None, column: None }
 }
 
 #[derive(Debug, Clone)]
 pub struct StartFailure {
-    pub cause: Cause,
+    pub cause: FailureCause,
     pub error: Error,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Cause {
+pub enum FailureCause {
     /// The tools do not load, and another try would fail too.
     Broken,
     /// A signal ended the process.
@@ -154,10 +164,8 @@ impl StartFailure {
     /// The error of a call that needed the worker.
     pub fn for_call(self, tool: &str) -> Error {
         match self.cause {
-            Cause::Exhausted => {
-                tool_failed(tool, "SpawnError", &self.error.message, None).ran(Ran::No)
-            }
-            Cause::Broken | Cause::Killed => self.error,
+            FailureCause::Exhausted => spawn_failed(tool, &self.error.message),
+            FailureCause::Broken | FailureCause::Killed => self.error,
         }
     }
 }

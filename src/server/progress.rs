@@ -3,14 +3,15 @@
 use crate::json::{Document, Kind, Node};
 use crate::protocol::Json;
 
-/// A tool may report any JSON. A number, a text and MCP's `{progress, total, message}` are understood.
-pub struct Report {
+/// A tool may report any JSON. A number, a text and MCP's `{progress, total, message}` are
+/// understood.
+pub struct ProgressReport {
     pub progress: Option<f64>,
     pub total: Option<f64>,
     pub message: Option<String>,
 }
 
-impl Report {
+impl ProgressReport {
     pub fn read(value: &Json) -> Self {
         let document = Document::parse(value.text());
         let root = document.root();
