@@ -6,6 +6,7 @@ A framework takes seconds to import, and OpenAI's client does more importing at 
 import asyncio
 import gc
 import importlib
+import inspect
 import sys
 
 import openai
@@ -35,6 +36,8 @@ for module in ("pytest", "pausing.legs", "autogen_ext.models.openai" if HAS_07 e
 # On macOS, a process that has used the system's network libraries is not safe to fork.
 if sys.platform == "linux":
     make_first_requests()
+# Before `inspect` finds the source of a first tool, it resolves the path of every loaded module.
+inspect.getmodule(make_first_requests.__code__)
 # A collection in a leg would otherwise visit, and so copy, every page of the fork server.
 gc.freeze()
 gc.enable()
