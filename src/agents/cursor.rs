@@ -3,12 +3,12 @@
 use std::ops::Range;
 
 use super::format::Section;
-use super::outline::{ITEM, Outline, Position, unquoted};
+use super::outline::{ITEM, OutlineCursor, YamlOutline, YamlPosition, unquoted};
 use super::placeholders::BUILT_IN;
 
 /// What the word at the cursor is, or would be.
 #[derive(Debug, PartialEq)]
-pub enum Subject<'a> {
+pub enum YamlSubject<'a> {
     /// A key of `section`, whose map has the keys `present` on other lines.
     Key {
         section: Section,
@@ -21,78 +21,79 @@ pub enum Subject<'a> {
     Framework,
     /// A name in braces.
     Placeholder {
-        known: Vec<Placeholder<'a>>,
+        known: Vec<KnownPlaceholder<'a>>,
         missing_braces: &'static str,
     },
 }
 
-/// A variable, or a name that has a meaning of its own.
+/// A name that may stand in braces: one of the file's variables, or a built-in such as `topic`.
 #[derive(Debug, PartialEq)]
-pub struct Placeholder<'a> {
+pub struct KnownPlaceholder<'a> {
     pub name: &'a str,
     pub doc: Option<&'static str>,
-    /// Where the file sets it.
+    /// The spans of the key and the value with which the file sets the name, if it does.
     pub key: Option<Range<usize>>,
     pub value: Option<Range<usize>>,
 }
 
 /// The subject at byte `offset`, and the span of the word there, which may be empty.
-pub fn subject_at(text: &str, offset: usize) -> Option<(Subject<'_>, Range<usize>)> {
-    let outline = Outline::read(text, offset);
-    let (parent, position) = outline.cursor?;
+pub fn subject_at(text: &str, offset: usize) -> Option<(YamlSubject<'_>, Range<usize>)> {
+    let outline = YamlOutline::read(text, Some(offset));
+    let OutlineCursor { parent, position } = outline.cursor?;
     let mut path = outline.path(parent);
     let word = word_at(text, offset);
     if let Some(placeholder) = placeholder_at(&outline, &path, position, &word) {
         return Some((placeholder, word));
     }
     let at_key = match position {
-        Position::Key => true,
-        Position::Value { start } => follow_brackets(&text[start..offset], &mut path),
-    };
-    let key = |section| {
-        let siblings = outline.children(parent).filter_map(|(_, entry)| entry.key.clone());
-        let present = siblings.filter(|key| *key != word).map(|key| &text[key]).collect();
-        let has_colon = text[word.end..].trim_start_matches([' ', '"', '\'']).starts_with(':');
-        at_key.then_some(Subject::Key { section, present, has_colon })
+        YamlPosition::Key => true,
+        YamlPosition::Value { start } => follow_brackets(&text[start..offset], &mut path),
     };
     let mut section = Section::File;
     let mut rest = path.as_slice();
-    let subject = loop {
-        let Some((name, below)) = rest.split_first() else { break key(section)? };
+    while let Some((name, below)) = rest.split_first() {
         (section, rest) = match (section.key(name)?.name.as_str(), below) {
             ("roles" | "agents", [_, below @ ..]) => (Section::Agent, below),
             ("tasks", [_, below @ ..]) => (Section::Task, below),
             ("steps", [_, below @ ..]) => (Section::Step, below),
             ("llm", below) => (Section::Llm, below),
-            ("tools", [] | [ITEM]) => break Subject::Tool,
-            ("agent", []) => break Subject::Agent(outline.agents()),
-            ("framework", []) => break Subject::Framework,
+            ("tools", [] | [ITEM]) => return Some((YamlSubject::Tool, word)),
+            ("agent", []) => return Some((YamlSubject::Agent(outline.agents()), word)),
+            ("framework", []) => return Some((YamlSubject::Framework, word)),
             _ => return None,
         };
-    };
-    Some((subject, word))
+    }
+    if !at_key {
+        return None;
+    }
+    let siblings = outline.children(parent).filter_map(|(_, node)| node.key.clone());
+    let present = siblings.filter(|key| *key != word).map(|key| &text[key]).collect();
+    let has_colon = text[word.end..].trim_start_matches([' ', '"', '\'']).starts_with(':');
+    Some((YamlSubject::Key { section, present, has_colon }, word))
 }
 
 /// The placeholder that `word` is the name of, if it follows braces in a text that is filled.
 fn placeholder_at<'a>(
-    outline: &Outline<'a>,
+    outline: &YamlOutline<'a>,
     path: &[&str],
-    position: Position,
+    position: YamlPosition,
     word: &Range<usize>,
-) -> Option<Subject<'a>> {
+) -> Option<YamlSubject<'a>> {
     let (before, after) = (&outline.text[..word.start], &outline.text[word.end..]);
     let is_double = before.trim_end_matches(' ').ends_with("{{");
     // Outside a text, a single brace opens a map.
-    let is_in_text = matches!(position, Position::Value { start } if !outline.text[start..].starts_with(['{', '[']));
-    let section = Section::File.key(path.first()?)?.name.as_str();
-    if !(is_double || is_in_text && before.ends_with('{'))
-        || !matches!(section, "roles" | "agents" | "tasks" | "steps")
-    {
+    let is_in_text = match position {
+        YamlPosition::Value { start } => !outline.text[start..].starts_with(['{', '[']),
+        YamlPosition::Key => false,
+    };
+    let follows_brace = is_double || (is_in_text && before.ends_with('{'));
+    let top_key = Section::File.key(path.first()?)?.name.as_str();
+    if !follows_brace || !matches!(top_key, "roles" | "agents" | "tasks" | "steps") {
         return None;
     }
     let is_in_task =
         path.iter().any(|key| ["tasks", "steps"].iter().any(|it| key.eq_ignore_ascii_case(it)));
-    let mut known = placeholders(outline);
+    let mut known = known_placeholders(outline);
     known.retain(|it| match it.name {
         "topic" => true,
         "previous_output" => is_double && is_in_task,
@@ -101,27 +102,43 @@ fn placeholder_at<'a>(
     let braces = if is_double { "}}" } else { "}" };
     let written =
         after.trim_start_matches(' ').bytes().take(braces.len()).take_while(|&it| it == b'}');
-    Some(Subject::Placeholder { known, missing_braces: &braces[written.count()..] })
+    Some(YamlSubject::Placeholder { known, missing_braces: &braces[written.count()..] })
 }
 
-fn placeholders<'a>(outline: &Outline<'a>) -> Vec<Placeholder<'a>> {
-    let set_by = |index: Option<usize>, name, doc| {
-        let entry = index.map(|index| &outline.entries[index]);
-        let (key, value) = entry.map(|it| (it.key.clone(), it.value.clone())).unwrap_or_default();
-        Placeholder { name, doc, key, value }
-    };
+/// The file's variables, and then the built-in names.
+fn known_placeholders<'a>(outline: &YamlOutline<'a>) -> Vec<KnownPlaceholder<'a>> {
+    let mut known = Vec::new();
     let variables = outline.child(None, "variables");
-    let own = variables.into_iter().flat_map(|it| outline.children(Some(it)));
-    let own = own
-        .filter(|(_, it)| it.key.is_some())
-        .map(|(at, it)| set_by(Some(at), outline.name(it), None));
-    let mut known: Vec<_> = own.filter(|it| !BUILT_IN.contains(&it.name)).collect();
+    for (_, node) in variables.into_iter().flat_map(|index| outline.children(Some(index))) {
+        let name = outline.name(node);
+        if node.key.is_some() && !BUILT_IN.contains(&name) {
+            let (key, value) = (node.key.clone(), node.value.clone());
+            known.push(KnownPlaceholder { name, doc: None, key, value });
+        }
+    }
     let topic = outline.child(None, "input").or_else(|| outline.child(None, "topic"));
-    known.extend(BUILT_IN.map(|name| match name {
-        "previous_output" => set_by(None, name, Some("The result of the task before this one.")),
-        _ => set_by(topic, name, Some("The topic: the caller's, or else the file's.")),
-    }));
+    let topic = topic.map(|index| &outline.nodes[index]);
+    for name in BUILT_IN {
+        let (doc, node) = match name {
+            "previous_output" => ("The result of the task before this one.", None),
+            _ => ("The topic: the caller's, or else the file's.", topic),
+        };
+        known.push(KnownPlaceholder {
+            name,
+            doc: Some(doc),
+            key: node.and_then(|node| node.key.clone()),
+            value: node.and_then(|node| node.value.clone()),
+        });
+    }
     known
+}
+
+/// A bracket that is still open at the cursor, and how far its contents have come.
+#[derive(PartialEq)]
+enum OpenBracket<'a> {
+    List,
+    MapBeforeKey,
+    MapAfterKey(&'a str),
 }
 
 /// Extends `path` into the brackets that `value` leaves open. True if a key comes next.
@@ -129,22 +146,29 @@ fn follow_brackets<'a>(value: &'a str, path: &mut Vec<&'a str>) -> bool {
     if !value.starts_with(['{', '[']) {
         return false;
     }
-    // For each open bracket: whether it is a map's, and the key or item that it has reached.
-    let mut open: Vec<(bool, Option<&str>)> = Vec::new();
+    let mut open = Vec::new();
     let mut start = 0;
     for (at, mark) in value.match_indices(['{', '[', ']', '}', ',', ':']) {
         match (mark, open.last_mut()) {
-            ("{", _) => open.push((true, None)),
-            ("[", _) => open.push((false, Some(ITEM))),
-            ("]" | "}", _) => drop(open.pop()),
-            (",", Some((true, key))) => *key = None,
-            (":", Some((true, key @ None))) => *key = Some(&value[unquoted(value, start..at)]),
+            ("{", _) => open.push(OpenBracket::MapBeforeKey),
+            ("[", _) => open.push(OpenBracket::List),
+            ("]" | "}", _) => _ = open.pop(),
+            (",", Some(map @ OpenBracket::MapAfterKey(_))) => *map = OpenBracket::MapBeforeKey,
+            (":", Some(map @ OpenBracket::MapBeforeKey)) => {
+                *map = OpenBracket::MapAfterKey(&value[unquoted(value, start..at)]);
+            }
             _ => {}
         }
         start = at + 1;
     }
-    path.extend(open.iter().filter_map(|(_, key)| *key));
-    open.last() == Some(&(true, None))
+    for bracket in &open {
+        match bracket {
+            OpenBracket::List => path.push(ITEM),
+            OpenBracket::MapAfterKey(key) => path.push(key),
+            OpenBracket::MapBeforeKey => {}
+        }
+    }
+    open.last() == Some(&OpenBracket::MapBeforeKey)
 }
 
 fn word_at(text: &str, offset: usize) -> Range<usize> {
@@ -167,13 +191,15 @@ mod tests {
             return "nothing".to_owned();
         };
         let subject = match subject {
-            Subject::Key { section, present, .. } => format!("{section:?} key beside {present:?}"),
-            Subject::Tool => "tool".to_owned(),
-            Subject::Framework => "framework".to_owned(),
-            Subject::Placeholder { known, missing_braces } => {
+            YamlSubject::Key { section, present, .. } => {
+                format!("{section:?} key beside {present:?}")
+            }
+            YamlSubject::Tool => "tool".to_owned(),
+            YamlSubject::Framework => "framework".to_owned(),
+            YamlSubject::Placeholder { known, missing_braces } => {
                 format!("{:?}{missing_braces}", known.iter().map(|it| it.name).collect::<Vec<_>>())
             }
-            Subject::Agent(keys) => {
+            YamlSubject::Agent(keys) => {
                 format!("one of {:?}", keys.into_iter().map(|key| &text[key]).collect::<Vec<_>>())
             }
         };

@@ -8,25 +8,26 @@ use indexmap::map::Entry;
 use super::format::Section;
 use super::problems::{Problems, quoted};
 use super::syntax::QUOTE_IT;
-use super::yaml::{Node, Value};
+use super::yaml::{YamlNode, YamlValue};
 use crate::diagnostic::Diagnostic;
 
 /// Text from the file, trimmed and never empty.
 #[derive(Debug, Clone)]
-pub struct Text<'a> {
+pub struct SpannedText<'a> {
     pub value: &'a str,
     pub span: Range<usize>,
 }
 
-impl<'a> Text<'a> {
-    /// `None` if it is blank, or is not text.
-    pub fn of(node: &'a Node) -> Option<Self> {
-        let Value::Text(text) = &node.value else { return None };
-        Some(Self { value: text.trim(), span: node.span.clone() }).filter(|t| !t.value.is_empty())
+impl<'a> SpannedText<'a> {
+    /// `None` if the node is blank, or is not text.
+    pub fn of(node: &'a YamlNode) -> Option<Self> {
+        let YamlValue::Text(text) = &node.value else { return None };
+        let value = text.trim();
+        (!value.is_empty()).then(|| Self { value, span: node.span.clone() })
     }
 
-    /// As `of`, but a list or a map is an error. `what` names the value in it.
-    pub fn expect(node: &'a Node, what: &str, problems: &mut Problems) -> Option<Self> {
+    /// As [`Self::of`], but a list or a map is an error, whose message calls the value `what`.
+    pub fn expect(node: &'a YamlNode, what: &str, problems: &mut Problems) -> Option<Self> {
         if !node.is_scalar() {
             problems.add(wrong_kind(node, what, "text").help(QUOTE_IT));
         }
@@ -37,7 +38,8 @@ impl<'a> Text<'a> {
         quoted(self.value)
     }
 
-    /// Places `problem` at what `find` gave. Without that, at the whole text, and with no fix.
+    /// Places `problem` at the span that [`Self::find`] gave. If it gave none, the problem covers
+    /// the whole text and loses its fix, which would replace all of that.
     pub fn place(&self, problem: Diagnostic, found: Option<Range<usize>>) -> Diagnostic {
         match found {
             Some(span) => problem.at(span),
@@ -57,16 +59,16 @@ impl<'a> Text<'a> {
 }
 
 /// A member of a map, or of a list, which has no key.
-pub struct Member<'a> {
-    pub key: Option<Text<'a>>,
-    pub node: &'a Node,
+pub struct YamlMember<'a> {
+    pub key: Option<SpannedText<'a>>,
+    pub node: &'a YamlNode,
 }
 
-impl Member<'_> {
+impl YamlMember<'_> {
     /// Where to point for a problem with the member as a whole.
     pub fn span(&self) -> Range<usize> {
         let first_key = match &self.node.value {
-            Value::Map(entries) => entries.first().map(|(key, _)| &key.span),
+            YamlValue::Map(entries) => entries.first().map(|(key, _)| &key.span),
             _ => None,
         };
         self.key.as_ref().map(|key| &key.span).or(first_key).unwrap_or(&self.node.span).clone()
@@ -74,14 +76,15 @@ impl Member<'_> {
 }
 
 /// One map's values, under the keys that its section acts on.
-pub struct Fields<'a> {
+pub struct SectionFields<'a> {
     section: Section,
-    known: IndexMap<&'static str, (Text<'a>, &'a Node)>,
+    /// By the key's proper spelling: the key as it is written, and its value.
+    known: IndexMap<&'static str, (SpannedText<'a>, &'a YamlNode)>,
 }
 
-impl<'a> Fields<'a> {
-    pub fn read(node: &'a Node, section: Section, problems: &mut Problems) -> Option<Self> {
-        if !matches!(node.value, Value::Map(_) | Value::Null) {
+impl<'a> SectionFields<'a> {
+    pub fn read(node: &'a YamlNode, section: Section, problems: &mut Problems) -> Option<Self> {
+        if !matches!(node.value, YamlValue::Map(_) | YamlValue::Null) {
             let example = &section.keys()[0].name;
             let problem = wrong_kind(node, section.noun(), "a map");
             problems.add(problem.help(format!("write keys and values, as in '{example}: ...'")));
@@ -110,48 +113,55 @@ impl<'a> Fields<'a> {
     }
 
     /// The value under `name`, where null counts as absent.
-    pub fn get(&self, name: &str) -> Option<&'a Node> {
+    pub fn get(&self, name: &str) -> Option<&'a YamlNode> {
         debug_assert!(self.section.key(name).is_some(), "format.rs lacks '{name}'");
         let (_, node) = self.known.get(name)?;
-        Some(*node).filter(|node| !matches!(node.value, Value::Null))
+        Some(*node).filter(|node| !matches!(node.value, YamlValue::Null))
     }
 
     pub fn key_span(&self, name: &str) -> Option<Range<usize>> {
         self.known.get(name).map(|(key, _)| key.span.clone())
     }
 
-    pub fn text(&self, name: &str, problems: &mut Problems) -> Option<Text<'a>> {
-        Text::expect(self.get(name)?, &format!("'{name}'"), problems)
+    pub fn text(&self, name: &str, problems: &mut Problems) -> Option<SpannedText<'a>> {
+        SpannedText::expect(self.get(name)?, &format!("'{name}'"), problems)
     }
 
-    /// The text under `name`, else that under `stand_in`.
-    pub fn text_or(&self, name: &str, stand_in: &str, problems: &mut Problems) -> Option<Text<'a>> {
-        let Some(text) = self.text(name, problems) else { return self.text(stand_in, problems) };
-        self.overrule(stand_in, name, problems);
+    /// The text under `name`, else that under `fallback`.
+    pub fn text_or(
+        &self,
+        name: &str,
+        fallback: &str,
+        problems: &mut Problems,
+    ) -> Option<SpannedText<'a>> {
+        let Some(text) = self.text(name, problems) else { return self.text(fallback, problems) };
+        self.warn_if_unused(fallback, name, problems);
         Some(text)
     }
 
-    /// Warns, if `loser` has a value, that `winner` is used in its place.
-    pub fn overrule(&self, loser: &str, winner: &str, problems: &mut Problems) {
-        if let Some(span) = self.get(loser).and(self.key_span(loser)) {
-            let message = format!("'{loser}' is not used, because there is also '{winner}'");
+    /// Warns, if the key `unused` has a value, that the key `used` takes its place.
+    pub fn warn_if_unused(&self, unused: &str, used: &str, problems: &mut Problems) {
+        if self.get(unused).is_some()
+            && let Some(span) = self.key_span(unused)
+        {
+            let message = format!("'{unused}' is not used, because there is also '{used}'");
             problems.add(Diagnostic::warning(message).at(span));
         }
     }
 
     /// What is under `name`, which may be a map or a list.
-    pub fn members(&self, name: &str, problems: &mut Problems) -> Vec<Member<'a>> {
+    pub fn members(&self, name: &str, problems: &mut Problems) -> Vec<YamlMember<'a>> {
         let Some(node) = self.get(name) else { return Vec::new() };
         match &node.value {
-            Value::List(items) => {
-                let filled = items.iter().filter(|item| !matches!(item.value, Value::Null));
-                filled.map(|item| Member { key: None, node: item }).collect()
+            YamlValue::List(items) => {
+                let filled = items.iter().filter(|item| !matches!(item.value, YamlValue::Null));
+                filled.map(|item| YamlMember { key: None, node: item }).collect()
             }
-            Value::Map(_) => {
+            YamlValue::Map(_) => {
                 let entries = entries(node, &|key| key, problems).into_values();
-                entries.map(|(key, node)| Member { key: Some(key), node }).collect()
+                entries.map(|(key, node)| YamlMember { key: Some(key), node }).collect()
             }
-            Value::Text(_) | Value::Null => {
+            YamlValue::Text(_) | YamlValue::Null => {
                 problems.add(wrong_kind(node, &format!("'{name}'"), "a map or a list"));
                 Vec::new()
             }
@@ -159,26 +169,26 @@ impl<'a> Fields<'a> {
     }
 }
 
-/// A map's entries by the `spelling` of their keys, with merge keys (`<<`) resolved.
+/// A map's keys and values, by the `spelling` of each key, with merge keys (`<<`) resolved.
 pub fn entries<'a>(
-    node: &'a Node,
+    node: &'a YamlNode,
     spelling: &dyn Fn(&'a str) -> &'a str,
     problems: &mut Problems,
-) -> IndexMap<&'a str, (Text<'a>, &'a Node)> {
-    let Value::Map(written) = &node.value else { return IndexMap::new() };
+) -> IndexMap<&'a str, (SpannedText<'a>, &'a YamlNode)> {
+    let YamlValue::Map(written) = &node.value else { return IndexMap::new() };
     let (mut merged, mut own) = (IndexMap::new(), IndexMap::new());
     for (key, value) in written {
-        let Some(key) = Text::of(key) else {
+        let Some(key) = SpannedText::of(key) else {
             problems.add(wrong_kind(key, "a key", "text"));
             continue;
         };
         if key.value == "<<" {
             let sources = match &value.value {
-                Value::List(items) => items.as_slice(),
+                YamlValue::List(items) => items.as_slice(),
                 _ => std::slice::from_ref(value),
             };
             for source in sources {
-                if !matches!(source.value, Value::Map(_)) {
+                if !matches!(source.value, YamlValue::Map(_)) {
                     problems.add(wrong_kind(source, "what '<<' merges", "a map"));
                 }
                 for (name, entry) in entries(source, spelling, problems) {
@@ -196,18 +206,18 @@ pub fn entries<'a>(
     merged
 }
 
-pub fn wrong_kind(node: &Node, what: &str, expected: &str) -> Diagnostic {
+pub fn wrong_kind(node: &YamlNode, what: &str, expected: &str) -> Diagnostic {
     let found = match &node.value {
-        Value::Null => "nothing".to_owned(),
-        Value::Text(text) => quoted(text),
-        Value::List(_) => "a list".to_owned(),
-        Value::Map(_) => "a map".to_owned(),
+        YamlValue::Null => "nothing".to_owned(),
+        YamlValue::Text(text) => quoted(text),
+        YamlValue::List(_) => "a list".to_owned(),
+        YamlValue::Map(_) => "a map".to_owned(),
     };
     Diagnostic::error(format!("{what} must be {expected}, not {found}")).at(node.span.clone())
 }
 
 fn not_acted_on<'k>(
-    key: &Text,
+    key: &SpannedText,
     section: Section,
     unused: impl Iterator<Item = &'k str>,
 ) -> Diagnostic {
@@ -221,7 +231,7 @@ fn not_acted_on<'k>(
     } else if key.value == "expected_output" {
         problem.help("it is read under a task")
     } else {
-        // `toolsets` holds `tools`, but is another framework's key and no slip.
+        // `toolsets` holds `tools`, but is another framework's key and no misspelling.
         let similar = unused.filter(|name| name.len().abs_diff(key.value.len()) <= 2);
         problem.suggest(crate::suggest::best(key.value, similar))
     }

@@ -16,95 +16,99 @@ use crate::protocol::{Json, Seconds};
 #[schemars(title = "agents.yaml")]
 pub struct AgentsFile {
     /// `autogen`. A file that names another framework runs on AutoGen too, with a warning.
-    framework: Option<Text>,
+    framework: Option<Scalar>,
     /// What `{topic}`, `{{topic}}` and `{{input}}` become, unless the caller gives a topic.
-    topic: Option<Text>,
+    topic: Option<Scalar>,
     /// The same as `topic`, and used in its place if the file has both.
-    input: Option<Text>,
+    input: Option<Scalar>,
     /// Values for placeholders: `{{name}}` becomes the entry `name`.
     variables: Option<BTreeMap<String, Json>>,
     /// The agents, as a map from each one's key, or as a list.
-    roles: Option<Several<Option<Agent>>>,
+    roles: Option<MapOrList<Option<AgentSchema>>>,
     /// The same as `roles`, and read only if the file has no `roles`.
-    agents: Option<Several<Option<Agent>>>,
+    agents: Option<MapOrList<Option<AgentSchema>>>,
     /// Tasks that name their `agent`. They run in order, after the agents' own.
-    tasks: Option<Several<TextOr<Task>>>,
+    tasks: Option<MapOrList<TextOr<TaskSchema>>>,
     /// Steps, each an `action` for an `agent`. They run in order, after all tasks.
-    steps: Option<Several<Step>>,
+    steps: Option<MapOrList<StepSchema>>,
 }
 
 /// One assistant.
 #[derive(JsonSchema)]
-struct Agent {
+#[schemars(rename = "Agent")]
+struct AgentSchema {
     /// What the agent is, such as `Weather Forecaster`.
-    role: Option<Text>,
+    role: Option<Scalar>,
     /// What the agent tries to achieve.
-    goal: Option<Text>,
+    goal: Option<Scalar>,
     /// How the agent should behave.
-    backstory: Option<Text>,
+    backstory: Option<Scalar>,
     /// Stands in for a missing `backstory`.
-    instructions: Option<Text>,
+    instructions: Option<Scalar>,
     /// The agent's name. In a list of agents, it is also the key that tasks refer to.
-    name: Option<Text>,
+    name: Option<Scalar>,
     /// The model: its name, or a map with `model`. A leading `openai/` is dropped.
-    llm: Option<TextOr<Llm>>,
+    llm: Option<TextOr<LlmSchema>>,
     /// The names of the tools that this agent may call.
-    tools: Option<TextOr<Vec<Option<Text>>>>,
+    tools: Option<TextOr<Vec<Option<Scalar>>>>,
     /// The seconds that each of this agent's tool calls may take, unless the caller sets them.
     tool_timeout: Option<Seconds>,
     /// Lets it run the code that it writes, in a sandbox, if the caller allows that too.
     allow_code_execution: Option<bool>,
     /// This agent's tasks. They run in order, each with the earlier results.
-    tasks: Option<Several<TextOr<Task>>>,
+    tasks: Option<MapOrList<TextOr<TaskSchema>>>,
 }
 
 /// A language model.
 #[derive(JsonSchema)]
-struct Llm {
+#[schemars(rename = "Llm")]
+struct LlmSchema {
     /// The model's name. A leading `openai/` is dropped.
-    model: Option<Text>,
+    model: Option<Scalar>,
 }
 
 /// One piece of work.
 #[derive(JsonSchema)]
-struct Task {
+#[schemars(rename = "Task")]
+struct TaskSchema {
     /// What to do. `{{previous_output}}` becomes the result of the task before.
-    description: Text,
+    description: Scalar,
     /// What the result should look like.
-    expected_output: Option<Text>,
+    expected_output: Option<Scalar>,
     /// The key of the agent that does it. Not needed under an agent, or with only one agent.
-    agent: Option<Text>,
+    agent: Option<Scalar>,
     /// What the task is called in the run's progress and result.
-    name: Option<Text>,
+    name: Option<Scalar>,
 }
 
 /// One step of a workflow. Without an `action` it is skipped, with a warning.
 #[derive(JsonSchema)]
-struct Step {
+#[schemars(rename = "Step")]
+struct StepSchema {
     /// The key of the agent that does it. Not needed with only one agent.
-    agent: Option<Text>,
+    agent: Option<Scalar>,
     /// What to do. `{{previous_output}}` becomes the result of the step before.
-    action: Option<Text>,
+    action: Option<Scalar>,
     /// What the result should look like.
-    expected_output: Option<Text>,
+    expected_output: Option<Scalar>,
     /// What the step is called in the run's progress and result.
-    name: Option<Text>,
+    name: Option<Scalar>,
 }
 
 #[derive(JsonSchema)]
 #[schemars(inline, extend("type" = ["string", "number", "boolean"]))]
-struct Text(String);
+struct Scalar(String);
 
 #[derive(JsonSchema)]
 #[schemars(inline, untagged)]
 enum TextOr<T> {
-    Text(Text),
+    Text(Scalar),
     Other(T),
 }
 
 #[derive(JsonSchema)]
 #[schemars(inline, untagged)]
-enum Several<T> {
+enum MapOrList<T> {
     Map(BTreeMap<String, T>),
     List(Vec<T>),
 }
@@ -119,31 +123,38 @@ pub enum Section {
     Step,
 }
 
+/// A key that sidecall acts on.
 #[derive(Debug, PartialEq)]
-pub struct Key {
+pub struct SectionKey {
     pub name: String,
-    /// In Markdown.
+    /// What the key means, in Markdown.
     pub doc: String,
 }
 
 impl Section {
     /// The keys that sidecall acts on here.
-    pub fn keys(self) -> &'static [Key] {
-        static KEYS: LazyLock<[Vec<Key>; 5]> = LazyLock::new(|| {
-            [keys::<AgentsFile>(), keys::<Agent>(), keys::<Llm>(), keys::<Task>(), keys::<Step>()]
+    pub fn keys(self) -> &'static [SectionKey] {
+        static KEYS: LazyLock<[Vec<SectionKey>; 5]> = LazyLock::new(|| {
+            [
+                keys::<AgentsFile>(),
+                keys::<AgentSchema>(),
+                keys::<LlmSchema>(),
+                keys::<TaskSchema>(),
+                keys::<StepSchema>(),
+            ]
         });
         &KEYS[self as usize]
     }
 
     /// The key that `written` spells, in any case and with any separators.
-    pub fn key(self, written: &str) -> Option<&'static Key> {
+    pub fn key(self, written: &str) -> Option<&'static SectionKey> {
         fn letters(name: &str) -> impl Iterator<Item = u8> {
             name.bytes().filter(|c| !b"_- ".contains(c)).map(|c| c.to_ascii_lowercase())
         }
         self.keys().iter().find(|key| letters(&key.name).eq(letters(written)))
     }
 
-    /// For messages.
+    /// What a message calls such a map.
     pub fn noun(self) -> &'static str {
         match self {
             Self::File => "the file",
@@ -155,11 +166,14 @@ impl Section {
     }
 }
 
-fn keys<T: JsonSchema>() -> Vec<Key> {
+fn keys<T: JsonSchema>() -> Vec<SectionKey> {
     let schema = schema_for!(T).to_value();
     let properties = schema["properties"].as_object().into_iter().flatten();
     let doc = |property: &serde_json::Value| property["description"].as_str().map(str::to_owned);
     properties
-        .map(|(name, property)| Key { name: name.clone(), doc: doc(property).unwrap_or_default() })
+        .map(|(name, property)| SectionKey {
+            name: name.clone(),
+            doc: doc(property).unwrap_or_default(),
+        })
         .collect()
 }

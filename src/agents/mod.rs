@@ -4,6 +4,7 @@ mod cursor;
 mod fields;
 mod format;
 mod names;
+mod options;
 mod outline;
 mod placeholders;
 mod problems;
@@ -17,48 +18,45 @@ mod yaml;
 
 use std::path::Path;
 
-pub use cursor::{Placeholder, Subject, subject_at};
-use fields::Fields;
+pub use cursor::{KnownPlaceholder, YamlSubject, subject_at};
+use fields::SectionFields;
 #[cfg(test)]
 pub use format::AgentsFile;
-pub use format::Key;
 use format::Section;
+pub use format::SectionKey;
+pub use options::PlanOptions;
 use placeholders::Placeholders;
-use problems::Problems;
+use problems::{Problems, SIZE_LIMIT};
 pub use symbols::{Symbol, SymbolRole, symbols};
 
+// Old names, until their users have moved.
+pub use self::{
+    KnownPlaceholder as Placeholder, PlanOptions as Options, SectionKey as Key,
+    YamlSubject as Subject,
+};
+// End of old names.
 use crate::diagnostic::{Diagnostic, Report, SourceFile};
-use crate::protocol::{Error, ErrorKind, LoadParams, Plan, PlanWarning, Seconds};
+use crate::protocol::{Error, ErrorKind, LoadParams, Plan, PlanWarning};
 
-/// The key under `[limits]` that bounds a file, its aliases and its placeholders.
-const SIZE_LIMIT: &str = "agents_file_bytes";
+/// The values of `framework` that mean AutoGen, and so draw no warning.
 pub const OWN_FRAMEWORKS: [&str; 5] = ["autogen", "autogen_v2", "autogen_v4", "ag2", "pyautogen"];
 
-/// What the caller adds to the file.
-#[derive(Debug, Clone, Copy)]
-pub struct Options<'a> {
-    pub topic: Option<&'a str>,
-    pub tool_timeout: Option<Seconds>,
-    /// The tools that exist. With `None` they are not known, and any name passes.
-    pub tools: Option<&'a [String]>,
-    /// A file may come from anyone, so it cannot turn on the running of code by itself.
-    pub allow_code: bool,
-    pub max_bytes: usize,
-}
-
-/// Answers `agents/load`. `listed` are the tools to assume if `params` names none. It blocks.
+/// Answers `agents/load`. `listed` are the tools to assume if `params` names none. This blocks, so
+/// async code calls it through [`in_turn`].
 pub fn load(params: LoadParams, listed: &[String], max_bytes: usize) -> Result<Plan, Error> {
     let past_limit = |error: Error| ErrorKind::limit(SIZE_LIMIT, max_bytes).error(error.message);
     let source = match (params.path, params.text) {
         (None, Some(text)) => SourceFile::new("agents.yaml", text.trim_start_matches('\u{feff}')),
-        (Some(path), None) => read(&path, max_bytes).map_err(|report| {
-            let size = path.metadata().ok().filter(|file| file.is_file()).map(|file| file.len());
-            let error = report.to_error();
-            if size > Some(max_bytes as u64) { past_limit(error) } else { error }
-        })?,
+        (Some(path), None) => match read(&path, max_bytes) {
+            Ok(source) => source,
+            Err(report) if is_larger(&path, max_bytes) => {
+                return Err(past_limit(report.to_error()));
+            }
+            Err(report) => return Err(report.to_error()),
+        },
         _ => return Err(ErrorKind::InvalidParams.error("Give one of 'path' and 'text'.")),
     };
-    let options = Options {
+    let options = PlanOptions {
         topic: params.topic.as_deref(),
         tool_timeout: params.tool_timeout,
         tools: Some(params.tools.as_deref().unwrap_or(listed)),
@@ -69,8 +67,10 @@ pub fn load(params: LoadParams, listed: &[String], max_bytes: usize) -> Result<P
     let plan = plan(&options, &mut problems);
     let too_large = problems.is_too_large();
     let report = Report { diagnostics: problems.into_sorted(), source };
+    if too_large {
+        return Err(past_limit(report.to_error()));
+    }
     match plan {
-        _ if too_large => Err(past_limit(report.to_error())),
         Some(plan) if report.errors().next().is_none() => {
             Ok(Plan { warnings: warnings(&report), ..plan })
         }
@@ -78,20 +78,28 @@ pub fn load(params: LoadParams, listed: &[String], max_bytes: usize) -> Result<P
     }
 }
 
+fn is_larger(path: &Path, max_bytes: usize) -> bool {
+    path.metadata().is_ok_and(|file| file.is_file() && file.len() > max_bytes as u64)
+}
+
 /// Everything that is wrong with `source`, in the order of its lines.
-pub fn check(source: SourceFile, options: &Options) -> Report {
+pub fn check(source: SourceFile, options: &PlanOptions) -> Report {
     let mut problems = Problems::new(&source.text, options.max_bytes);
     plan(options, &mut problems);
     Report { diagnostics: problems.into_sorted(), source }
 }
 
-/// Runs a load or a check off the runtime's thread. One at a time, as a large file takes much
-/// memory.
+/// Runs a load or a check on a blocking thread. Only one runs at a time, because a large file takes
+/// much memory.
 pub async fn in_turn<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
     let turn = TURN.lock().await;
-    let done = tokio::task::spawn_blocking(move || (work(), drop(turn)).0).await;
-    done.unwrap_or_else(|failed| std::panic::resume_unwind(Box::new(failed.to_string())))
+    let task = tokio::task::spawn_blocking(move || {
+        // The thread holds the lock, because it goes on even if the caller is cancelled.
+        let _turn = turn;
+        work()
+    });
+    task.await.unwrap_or_else(|failed| std::panic::resume_unwind(Box::new(failed.to_string())))
 }
 
 /// Reads a file, but no pipe or device, which could keep the reader waiting for ever.
@@ -103,9 +111,9 @@ pub fn read(path: &Path, max_bytes: usize) -> Result<SourceFile, Box<Report>> {
     SourceFile::read(path, max_bytes)
 }
 
-fn plan(options: &Options, problems: &mut Problems) -> Option<Plan> {
+fn plan(options: &PlanOptions, problems: &mut Problems) -> Option<Plan> {
     let root = yaml::parse(problems)?;
-    let file = Fields::read(&root, Section::File, problems)?;
+    let file = SectionFields::read(&root, Section::File, problems)?;
     let framework = framework(&file, problems);
     let placeholders = Placeholders::read(&file, options, problems);
     let roles = roles::read(&file, options, &placeholders, problems)?;
@@ -119,7 +127,7 @@ fn plan(options: &Options, problems: &mut Problems) -> Option<Plan> {
     })
 }
 
-fn framework(file: &Fields, problems: &mut Problems) -> String {
+fn framework(file: &SectionFields, problems: &mut Problems) -> String {
     let Some(given) = file.text("framework", problems) else { return "autogen".to_owned() };
     let name = given.value.to_lowercase();
     if !OWN_FRAMEWORKS.contains(&name.as_str()) {

@@ -10,12 +10,13 @@ const RESERVED: &str = "user user_proxy False None True and as assert async awai
     not or pass raise return try while with yield";
 
 #[derive(Default)]
-pub struct Names {
+pub struct UniqueNames {
     taken: HashSet<String>,
+    /// By stem, the last number that was appended, so that many equal names cost linear time.
     last_number: HashMap<String, usize>,
 }
 
-impl Names {
+impl UniqueNames {
     /// An ASCII identifier that looks like `wanted`, and has not been given out before.
     pub fn unique(&mut self, wanted: &str) -> String {
         let stem = identifier(wanted);

@@ -4,13 +4,14 @@ use std::ops::Range;
 
 use indexmap::IndexSet;
 
-use super::SIZE_LIMIT;
 use crate::diagnostic::{Diagnostic, Severity};
 use crate::suggest;
 
-/// Of each severity, so that a flood of warnings hides no error.
+/// The key under `[limits]` that bounds a file, its aliases and its placeholders.
+pub const SIZE_LIMIT: &str = "agents_file_bytes";
+/// Errors and warnings each have this limit, so that a flood of warnings hides no error.
 const MOST_PROBLEMS: usize = 1000;
-/// A suggestion costs a comparison with every known name.
+/// Only this many "did you mean" are looked for, because each compares with every known name.
 const MOST_SUGGESTIONS: usize = 100;
 const LONGEST_QUOTE: usize = 80;
 
@@ -21,14 +22,20 @@ pub struct Problems<'a> {
     /// A set, because what is under an anchor is read again for each alias.
     errors: IndexSet<Diagnostic>,
     warnings: IndexSet<Diagnostic>,
-    suggestions: usize,
+    suggestions_sought: usize,
     too_large: bool,
 }
 
 impl<'a> Problems<'a> {
     pub fn new(source: &'a str, max_bytes: usize) -> Self {
-        let (errors, warnings) = Default::default();
-        Self { source, max_bytes, errors, warnings, suggestions: 0, too_large: false }
+        Self {
+            source,
+            max_bytes,
+            errors: IndexSet::new(),
+            warnings: IndexSet::new(),
+            suggestions_sought: 0,
+            too_large: false,
+        }
     }
 
     pub fn add(&mut self, problem: Diagnostic) {
@@ -44,28 +51,33 @@ impl<'a> Problems<'a> {
         }
     }
 
-    /// False once further warnings would be dropped, so that a flood of them need not be worded.
+    /// False once further warnings would be dropped, so that callers can skip building their text.
     pub fn takes_warnings(&self) -> bool {
         self.warnings.len() <= MOST_PROBLEMS
     }
 
-    /// The name that `wrong` is likely a slip for.
+    /// The known name that `wrong` most likely misspells.
     pub fn closest<'k>(
         &mut self,
         wrong: &str,
         known: impl IntoIterator<Item = &'k str>,
     ) -> Option<&'k str> {
-        self.suggestions += 1;
-        (self.suggestions <= MOST_SUGGESTIONS).then(|| suggest::best(wrong, known)).flatten()
+        if self.suggestions_sought == MOST_SUGGESTIONS {
+            return None;
+        }
+        self.suggestions_sought += 1;
+        suggest::best(wrong, known)
     }
 
-    /// Reports that `what` is past the size limit, if nothing else has been.
-    pub fn too_large(&mut self, what: &str, span: Range<usize>) {
-        if !std::mem::replace(&mut self.too_large, true) {
-            let message = format!("{what} is larger than the limit of {} bytes", self.max_bytes);
-            let help = format!("the limit is '{SIZE_LIMIT}', under [limits] in sidecall.toml");
-            self.add(Diagnostic::error(message).at(span).help(help));
+    /// Reports that `what` is past the size limit. Only the first such report is kept.
+    pub fn add_too_large(&mut self, what: &str, span: Range<usize>) {
+        if self.too_large {
+            return;
         }
+        self.too_large = true;
+        let message = format!("{what} is larger than the limit of {} bytes", self.max_bytes);
+        let help = format!("the limit is '{SIZE_LIMIT}', under [limits] in sidecall.toml");
+        self.add(Diagnostic::error(message).at(span).help(help));
     }
 
     pub fn is_too_large(&self) -> bool {

@@ -1,39 +1,42 @@
 //! Reads the agents: who each one is, and which model and tools it gets.
 
 use std::collections::HashSet;
+use std::ops::Range;
 
 use indexmap::IndexSet;
 
-use super::Options;
-use super::fields::{Fields, Member, Text, wrong_kind};
+use super::fields::{SectionFields, SpannedText, YamlMember, wrong_kind};
 use super::format::Section;
-use super::names::Names;
+use super::names::UniqueNames;
+use super::options::PlanOptions;
 use super::placeholders::Placeholders;
 use super::problems::{Problems, quoted};
-use super::yaml::Value;
+use super::yaml::YamlValue;
 use crate::diagnostic::Diagnostic;
 use crate::protocol::{PlannedAgent, Seconds};
 
-pub struct Role<'a> {
+pub struct ParsedRole<'a> {
     pub agent: PlannedAgent,
     /// The agent's `name` as written, by which a task may refer to it.
     pub given_name: Option<&'a str>,
     /// The tasks under the agent, not yet read.
-    pub tasks: Vec<Member<'a>>,
+    pub tasks: Vec<YamlMember<'a>>,
 }
 
-/// `None` if the file has no agents.
+/// The file's agents, in order. `None` if it has none.
 pub fn read<'a>(
-    file: &Fields<'a>,
-    options: &Options,
+    file: &SectionFields<'a>,
+    options: &PlanOptions,
     placeholders: &Placeholders,
     problems: &mut Problems,
-) -> Option<Vec<Role<'a>>> {
+) -> Option<Vec<ParsedRole<'a>>> {
     let (members, prefix) = members(file, problems)?;
     let existing = options.tools.map(|tools| tools.iter().map(String::as_str).collect());
-    let (mut roles, mut keys, mut names) = (Vec::new(), HashSet::new(), Names::default());
+    let (mut roles, mut keys, mut names) = (Vec::new(), HashSet::new(), UniqueNames::default());
     for (index, member) in members.iter().enumerate() {
-        let Some(fields) = Fields::read(member.node, Section::Agent, problems) else { continue };
+        let Some(fields) = SectionFields::read(member.node, Section::Agent, problems) else {
+            continue;
+        };
         let name = fields.text("name", problems);
         let key = member.key.as_ref().or(name.as_ref());
         let key_span = key.map_or_else(|| member.span(), |key| key.span.clone());
@@ -43,17 +46,17 @@ pub fn read<'a>(
             problems.add(problem.at(key_span).help("give each a name of its own"));
         }
         let given_name = name.map(|name| name.value);
-        let called = given_name.unwrap_or(&key);
-        let fill = |text: Option<Text>, problems: &mut Problems| {
+        let display_name = given_name.unwrap_or(&key);
+        let fill = |text: Option<SpannedText>, problems: &mut Problems| {
             text.map(|text| placeholders.fill(&text, problems))
         };
-        let role = fill(fields.text("role", problems), problems).unwrap_or(called.to_owned());
+        let role = fill(fields.text("role", problems), problems).unwrap_or(display_name.to_owned());
         let goal = fill(fields.text("goal", problems), problems);
         let backstory = fill(fields.text_or("backstory", "instructions", problems), problems);
         let (declared_tools, tools) = tools(&fields, existing.as_ref(), problems);
         let tool_timeout = options.tool_timeout.or(tool_timeout(&fields, problems));
         let agent = PlannedAgent {
-            name: names.unique(called),
+            name: names.unique(display_name),
             system_message: system_message(&role, goal, backstory),
             model: model(&fields, problems),
             tool_timeout: tool_timeout.filter(|seconds| !seconds.0.is_zero()),
@@ -63,50 +66,58 @@ pub fn read<'a>(
             tools,
             declared_tools,
         };
-        roles.push(Role { agent, given_name, tasks: fields.members("tasks", problems) });
+        roles.push(ParsedRole { agent, given_name, tasks: fields.members("tasks", problems) });
     }
     Some(roles)
 }
 
-/// The agents as written, and what the key of one without a name starts with.
+/// The agents as they are written, and the prefix of the key that an agent without a name is given.
 fn members<'a>(
-    file: &Fields<'a>,
+    file: &SectionFields<'a>,
     problems: &mut Problems,
-) -> Option<(Vec<Member<'a>>, &'static str)> {
+) -> Option<(Vec<YamlMember<'a>>, &'static str)> {
     let roles = file.members("roles", problems);
     if !roles.is_empty() {
-        file.overrule("agents", "roles", problems);
+        file.warn_if_unused("agents", "roles", problems);
         return Some((roles, "role"));
     }
     let agents = file.members("agents", problems);
     if agents.is_empty() {
-        let span = file.key_span("roles").or(file.key_span("agents")).unwrap_or(0..0);
-        let problem = Diagnostic::error("the file has no agents").at(span);
+        let problem = Diagnostic::error("the file has no agents").at(agents_key_span(file));
         problems.add(problem.help("put them, indented, under 'roles' or 'agents'"));
         return None;
     }
     Some((agents, "agent"))
 }
 
-fn system_message(role: &str, goal: Option<String>, backstory: Option<String>) -> String {
-    let role = Some(format!("Your role: {role}"));
-    let goal = goal.map(|goal| format!("Your goal: {goal}"));
-    [role, goal, backstory].into_iter().flatten().collect::<Vec<_>>().join("\n\n")
+/// Where to point for a problem with the agents as a whole.
+pub fn agents_key_span(file: &SectionFields) -> Range<usize> {
+    file.key_span("roles").or(file.key_span("agents")).unwrap_or(0..0)
 }
 
-fn model(agent: &Fields, problems: &mut Problems) -> Option<String> {
+fn system_message(role: &str, goal: Option<String>, backstory: Option<String>) -> String {
+    let mut paragraphs = vec![format!("Your role: {role}")];
+    paragraphs.extend(goal.map(|goal| format!("Your goal: {goal}")));
+    paragraphs.extend(backstory);
+    paragraphs.join("\n\n")
+}
+
+fn model(agent: &SectionFields, problems: &mut Problems) -> Option<String> {
     let llm = agent.get("llm")?;
     let name = match llm.value {
-        Value::Map(_) => Fields::read(llm, Section::Llm, problems)?.text("model", problems),
+        YamlValue::Map(_) => {
+            SectionFields::read(llm, Section::Llm, problems)?.text("model", problems)
+        }
         _ => agent.text("llm", problems),
     };
     let name = name?.value;
-    Some(name.strip_prefix("openai/").unwrap_or(name).to_owned()).filter(|name| !name.is_empty())
+    let name = name.strip_prefix("openai/").unwrap_or(name);
+    (!name.is_empty()).then(|| name.to_owned())
 }
 
-fn tool_timeout(agent: &Fields, problems: &mut Problems) -> Option<Seconds> {
+fn tool_timeout(agent: &SectionFields, problems: &mut Problems) -> Option<Seconds> {
     let node = agent.get("tool_timeout")?;
-    let number = Text::of(node).and_then(|text| text.value.parse::<f64>().ok());
+    let number = SpannedText::of(node).and_then(|text| text.value.parse::<f64>().ok());
     let seconds = number.filter(|number| number.is_finite()).and_then(Seconds::new);
     if seconds.is_none() {
         problems.add(wrong_kind(node, "'tool_timeout'", "a number of seconds, such as 30 or 0.5"));
@@ -114,10 +125,10 @@ fn tool_timeout(agent: &Fields, problems: &mut Problems) -> Option<Seconds> {
     seconds
 }
 
-fn runs_code(agent: &Fields, options: &Options, problems: &mut Problems) -> bool {
+fn runs_code(agent: &SectionFields, options: &PlanOptions, problems: &mut Problems) -> bool {
     let Some(node) = agent.get("allow_code_execution") else { return false };
     // These are the spellings that PyYAML, and so PraisonAI, reads as true and false.
-    let problem = match Text::of(node).map(|text| text.value.to_lowercase()).as_deref() {
+    let problem = match SpannedText::of(node).map(|text| text.value.to_lowercase()).as_deref() {
         Some("true" | "yes" | "on") if options.allow_code => return true,
         Some("false" | "no" | "off") => return false,
         Some("true" | "yes" | "on") => {
@@ -132,13 +143,13 @@ fn runs_code(agent: &Fields, options: &Options, problems: &mut Problems) -> bool
 
 /// The tools that the agent names, and those of them that exist.
 fn tools(
-    agent: &Fields,
+    agent: &SectionFields,
     existing: Option<&IndexSet<&str>>,
     problems: &mut Problems,
 ) -> (Vec<String>, Vec<String>) {
     let nodes = match agent.get("tools").map(|node| (node, &node.value)) {
-        Some((_, Value::List(items))) => items.iter().map(|item| &**item).collect(),
-        Some((node, Value::Map(_))) => {
+        Some((_, YamlValue::List(items))) => items.iter().map(|item| &**item).collect(),
+        Some((node, YamlValue::Map(_))) => {
             problems.add(wrong_kind(node, "'tools'", "a list of names"));
             Vec::new()
         }
@@ -148,7 +159,7 @@ fn tools(
     let exists = |name: &str| existing.is_none_or(|existing| existing.contains(name));
     let mut declared = IndexSet::new();
     for node in nodes {
-        let Some(text) = Text::expect(node, "a tool's name", problems) else { continue };
+        let Some(text) = SpannedText::expect(node, "a tool's name", problems) else { continue };
         let mut searched_to = 0;
         for name in text.value.split([',', ';', '\n']).map(str::trim).filter(|n| !n.is_empty()) {
             let span = text.find(name, searched_to, problems.source);

@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use super::format::Section;
-use super::outline::Outline;
+use super::outline::YamlOutline;
 
-/// The first of these that a list's item has names it.
+/// A list's item has no key, so it is named by the first of these keys that it has.
 const NAMING_KEYS: [&str; 4] = ["name", "role", "description", "action"];
 
 pub struct Symbol {
@@ -26,40 +26,49 @@ pub enum SymbolRole {
 }
 
 pub fn symbols(text: &str) -> Vec<Symbol> {
-    below(&Outline::read(text, usize::MAX), None, SymbolRole::Key)
+    symbols_below(&YamlOutline::read(text, None), None, SymbolRole::Key)
 }
 
-fn below(outline: &Outline, parent: Option<usize>, role: SymbolRole) -> Vec<Symbol> {
-    let symbol = |(index, _)| {
-        let entry = &outline.entries[index];
-        let children =
-            match (role, Section::File.key(outline.name(entry)).map(|it| it.name.as_str())) {
-                (SymbolRole::Key, Some("roles" | "agents")) => {
-                    below(outline, Some(index), SymbolRole::Agent)
-                }
-                (SymbolRole::Key, Some("tasks" | "steps")) => {
-                    below(outline, Some(index), SymbolRole::Task)
-                }
-                (SymbolRole::Key, Some("variables")) => {
-                    below(outline, Some(index), SymbolRole::Variable)
-                }
-                (SymbolRole::Agent, _) => {
-                    let tasks = outline.child(Some(index), "tasks");
-                    tasks.map_or_else(Vec::new, |tasks| {
-                        below(outline, Some(tasks), SymbolRole::Task)
-                    })
-                }
-                _ => Vec::new(),
-            };
-        let is_one_line =
-            |value: &Range<usize>| !outline.text[value.clone()].starts_with(['|', '>']);
-        let named = || {
-            NAMING_KEYS
-                .iter()
-                .find_map(|key| outline.value_of(Some(index), key).filter(is_one_line))
-        };
-        let name = entry.key.clone().or_else(named).unwrap_or_else(|| entry.first_line.clone());
-        Symbol { role, name, span: entry.first_line.start..outline.end_of(index), children }
-    };
-    outline.children(parent).map(symbol).collect()
+/// A symbol of this `role` for each child of `parent`.
+fn symbols_below(outline: &YamlOutline, parent: Option<usize>, role: SymbolRole) -> Vec<Symbol> {
+    let mut symbols = Vec::new();
+    for (index, node) in outline.children(parent) {
+        symbols.push(Symbol {
+            role,
+            name: name_span(outline, index),
+            span: node.first_line.start..outline.end_of(index),
+            children: children(outline, index, role),
+        });
+    }
+    symbols
+}
+
+fn children(outline: &YamlOutline, index: usize, role: SymbolRole) -> Vec<Symbol> {
+    let key = Section::File.key(outline.name(&outline.nodes[index]));
+    match (role, key.map(|key| key.name.as_str())) {
+        (SymbolRole::Key, Some("roles" | "agents")) => {
+            symbols_below(outline, Some(index), SymbolRole::Agent)
+        }
+        (SymbolRole::Key, Some("tasks" | "steps")) => {
+            symbols_below(outline, Some(index), SymbolRole::Task)
+        }
+        (SymbolRole::Key, Some("variables")) => {
+            symbols_below(outline, Some(index), SymbolRole::Variable)
+        }
+        (SymbolRole::Agent, _) => match outline.child(Some(index), "tasks") {
+            Some(tasks) => symbols_below(outline, Some(tasks), SymbolRole::Task),
+            None => Vec::new(),
+        },
+        _ => Vec::new(),
+    }
+}
+
+fn name_span(outline: &YamlOutline, index: usize) -> Range<usize> {
+    let node = &outline.nodes[index];
+    if let Some(key) = &node.key {
+        return key.clone();
+    }
+    let is_one_line = |value: &Range<usize>| !outline.text[value.clone()].starts_with(['|', '>']);
+    let mut values = NAMING_KEYS.iter().filter_map(|key| outline.value_of(Some(index), key));
+    values.find(is_one_line).unwrap_or_else(|| node.first_line.clone())
 }

@@ -1,6 +1,7 @@
-//! Explains a YAML syntax error by the slip that is behind it, and says how to mend the line.
+//! Explains a YAML syntax error by the typing mistake that causes it, and says how to mend the
+//! line.
 //!
-//! PyYAML, which PraisonAI uses, lets several of these slips pass, so working files have them.
+//! PyYAML, which PraisonAI uses, lets several of these mistakes pass, so working files have them.
 
 use std::ops::Range;
 
@@ -8,12 +9,12 @@ use crate::diagnostic::Diagnostic;
 
 pub const QUOTE_IT: &str = "if this is text, put it in quotes";
 
-/// The parser's complaint, and how far it had come.
+/// The parser's error message, and how far the parser had come.
 pub struct SyntaxError<'a> {
     pub source: &'a str,
-    pub complaint: &'a str,
+    pub parser_message: &'a str,
     pub offset: usize,
-    /// Where the last thing that was understood ends.
+    /// Where the parser's last event ends.
     pub parsed_up_to: usize,
     /// Where the innermost list or map without brackets starts.
     pub block_start: usize,
@@ -21,7 +22,7 @@ pub struct SyntaxError<'a> {
 
 impl SyntaxError<'_> {
     pub fn explain(&self) -> Diagnostic {
-        let slips = [
+        let known_causes = [
             Self::tab,
             Self::code_fence,
             Self::invisible_character,
@@ -31,20 +32,21 @@ impl SyntaxError<'_> {
             Self::alias_before_colon,
             Self::surrogate_pair,
         ];
-        slips.iter().find_map(|slip| slip(self)).unwrap_or_else(|| self.complaint_with_a_guess())
+        known_causes.iter().find_map(|cause| cause(self)).unwrap_or_else(|| self.unknown_cause())
     }
 
     fn tab(&self) -> Option<Diagnostic> {
-        // Of a tab that continues a value, the parser gives the place where that value starts.
-        let searched = if self.complaint.contains("tab") { usize::MAX } else { 1 };
+        // If a line that continues a value has the tab, the parser points at the value's start.
+        let lines_to_search = if self.parser_message.contains("tab") { usize::MAX } else { 1 };
         let mut start = self.line_start(self.offset);
-        for line in self.source[start..].split_inclusive('\n').take(searched) {
+        for line in self.source[start..].split_inclusive('\n').take(lines_to_search) {
             let indent = &line[..line.len() - line.trim_start_matches([' ', '\t']).len()];
             let span = start..start + indent.len();
-            // Only inside quotes does the parser mind a tab on a blank line, and it points there.
-            let is_minded = !line.trim().is_empty()
-                || (self.complaint.contains("tab") && span.contains(&self.offset));
-            if indent.contains('\t') && is_minded {
+            // A tab on a blank line is an error only inside quotes, and the parser then points at
+            // it.
+            let is_refused = !line.trim().is_empty()
+                || (self.parser_message.contains("tab") && span.contains(&self.offset));
+            if indent.contains('\t') && is_refused {
                 let problem = Diagnostic::error("YAML does not allow tabs in indentation");
                 return Some(problem.at(span).help("indent with spaces"));
             }
@@ -67,7 +69,7 @@ impl SyntaxError<'_> {
         if let Some(colon) = self.source[above..self.offset].find(":\u{a0}") {
             return Some(false_space('\u{a0}', above + colon + 1));
         }
-        if self.complaint.contains("byte order mark") {
+        if self.parser_message.contains("byte order mark") {
             let problem = Diagnostic::error("an invisible byte-order mark, U+FEFF, stands here");
             return Some(problem.at(self.span()).help("delete this character"));
         }
@@ -78,9 +80,10 @@ impl SyntaxError<'_> {
         Some(problem.at(span).help("replace this character with a line break"))
     }
 
-    /// A quote or a bracket that is never closed draws the same complaint.
+    /// A value that goes on in a line that is indented too little. A quote or a bracket that is
+    /// never closed gives the same error, so the help names both.
     fn shallow_continuation(&self) -> Option<Diagnostic> {
-        let (message, lines, closer) = match self.complaint {
+        let (message, lines, closer) = match self.parser_message {
             "invalid indentation in quoted scalar" => (
                 "this quoted text goes on in a line that is not indented deeper than its key",
                 "its further lines",
@@ -101,7 +104,7 @@ impl SyntaxError<'_> {
     }
 
     fn comment_without_space(&self) -> Option<Diagnostic> {
-        self.complaint.starts_with("comments must be separated").then(|| {
+        self.parser_message.starts_with("comments must be separated").then(|| {
             let problem = Diagnostic::error("a comment must stand apart from what is before it");
             problem.at(self.span()).help("put a space before the '#'")
         })
@@ -111,18 +114,18 @@ impl SyntaxError<'_> {
         let rest = self.source[self.parsed_up_to..].strip_prefix(':')?.trim_start();
         let at = self.source.len() - rest.len();
         let mark = rest.chars().next().filter(|mark| matches!(mark, '|' | '>'))?;
-        (self.complaint.contains("simple key") && self.line_start(at) > self.parsed_up_to).then(
-            || {
-                let problem =
-                    Diagnostic::error(format!("this '{mark}' is not indented deeper than its key"));
-                problem.at(at..at + 1).help("move it up to the key's line, after ': '")
-            },
-        )
+        let is_on_later_line = self.line_start(at) > self.parsed_up_to;
+        if !self.parser_message.contains("simple key") || !is_on_later_line {
+            return None;
+        }
+        let problem =
+            Diagnostic::error(format!("this '{mark}' is not indented deeper than its key"));
+        Some(problem.at(at..at + 1).help("move it up to the key's line, after ': '"))
     }
 
     fn alias_before_colon(&self) -> Option<Diagnostic> {
         let alias = self.source[self.offset..].split_whitespace().next()?;
-        (self.complaint.contains("unknown anchor") && alias.ends_with(':')).then(|| {
+        (self.parser_message.contains("unknown anchor") && alias.ends_with(':')).then(|| {
             let colon = self.offset + alias.len() - 1;
             let problem = Diagnostic::error("this ':' is read as a part of the alias's name");
             problem.at(colon..colon + 1).help("put a space before the ':'")
@@ -132,7 +135,7 @@ impl SyntaxError<'_> {
     /// JSON writers spell an emoji as two escapes, of which neither is a character.
     fn surrogate_pair(&self) -> Option<Diagnostic> {
         const LENGTH: usize = r"\ud83d\ude00".len();
-        if !self.complaint.contains("invalid Unicode character escape") {
+        if !self.parser_message.contains("invalid Unicode character escape") {
             return None;
         }
         self.source[self.offset..].match_indices(r"\u").find_map(|(at, _)| {
@@ -144,17 +147,18 @@ impl SyntaxError<'_> {
         })
     }
 
-    fn complaint_with_a_guess(&self) -> Diagnostic {
+    /// The parser's own message, with a guess at the fix.
+    fn unknown_cause(&self) -> Diagnostic {
         let problem =
-            Diagnostic::error(format!("invalid YAML: {}", self.complaint)).at(self.span());
+            Diagnostic::error(format!("invalid YAML: {}", self.parser_message)).at(self.span());
         let value = self.line().split_once(": ").map_or("", |(_, value)| value.trim());
         if value.contains(": ")
             || value.ends_with(':')
             || value.starts_with(['{', '*', '@', '`', '%'])
-            || self.complaint.starts_with("plain scalar cannot start")
+            || self.parser_message.starts_with("plain scalar cannot start")
         {
             problem.help(QUOTE_IT)
-        } else if self.complaint.contains("not allowed in this context") {
+        } else if self.parser_message.contains("not allowed in this context") {
             problem.help("check the indentation, and that the key above has its ': '")
         } else {
             problem
@@ -175,6 +179,7 @@ impl SyntaxError<'_> {
     }
 }
 
+/// The error for a character, such as a no-break space, that only looks like a space.
 pub fn false_space(space: char, offset: usize) -> Diagnostic {
     let message = format!("U+{:04X} looks like a space, but not to YAML", u32::from(space));
     Diagnostic::error(message).at(offset..offset + space.len_utf8()).help("type ordinary spaces")

@@ -2,73 +2,79 @@
 
 use std::collections::HashMap;
 
-use super::fields::{Fields, Member, Text};
+use super::fields::{SectionFields, SpannedText, YamlMember};
 use super::format::Section;
 use super::placeholders::{PREVIOUS_OUTPUT, Placeholders};
 use super::problems::Problems;
-use super::roles::Role;
+use super::roles::{ParsedRole, agents_key_span};
 use crate::diagnostic::Diagnostic;
 use crate::protocol::PlannedTask;
 
 /// The agents' own tasks, then the file's `tasks`, then its `steps`.
 pub fn read(
-    file: &Fields,
-    roles: &[Role],
+    file: &SectionFields,
+    roles: &[ParsedRole],
     placeholders: &Placeholders,
     problems: &mut Problems,
 ) -> Vec<PlannedTask> {
-    let (shared, steps) = (file.members("tasks", problems), file.members("steps", problems));
-    let only = match roles {
+    let shared_tasks = file.members("tasks", problems);
+    let steps = file.members("steps", problems);
+    let only_role = match roles {
         [only] => Some(only),
         _ => None,
     };
-    let own = roles.iter().flat_map(|role| role.tasks.iter().map(move |task| (task, Some(role))));
-    let tasks = own.chain(shared.iter().map(|task| (task, only)));
-    let written = tasks
-        .map(|(task, owner)| (task, Section::Task, owner))
-        .chain(steps.iter().map(|step| (step, Section::Step, only)));
+    // Each task or step, with the agent that does it unless it names another.
+    let mut written = Vec::new();
+    for role in roles {
+        written.extend(role.tasks.iter().map(|task| (task, Section::Task, Some(role))));
+    }
+    written.extend(shared_tasks.iter().map(|task| (task, Section::Task, only_role)));
+    written.extend(steps.iter().map(|step| (step, Section::Step, only_role)));
+    if written.is_empty() {
+        let problem = Diagnostic::warning("the file has no tasks, so there is nothing to run");
+        problems.add(problem.at(agents_key_span(file)).help("add 'tasks' to an agent"));
+    }
 
-    let team = Team::new(roles);
-    let (mut planned, mut any) = (Vec::new(), false);
-    for (member, section, owner) in written {
-        any = true;
-        let Some(task) = Task::read(member, section, problems) else { continue };
-        let Some(role) = team.assignee(&task, member, owner, problems) else { continue };
+    let index = RoleIndex::new(roles);
+    let mut planned = Vec::new();
+    for (member, section, default_role) in written {
+        let Some(task) = WrittenTask::read(member, section, problems) else { continue };
+        let Some(role) = index.assignee(&task, member, default_role, problems) else { continue };
         let prefix = if section == Section::Step { "step" } else { "task" };
-        let name = task.name.as_ref().or(member.key.as_ref()).map(|name| name.value.to_owned());
-        let name = name.unwrap_or_else(|| format!("{prefix}_{}", planned.len()));
+        let name = match task.name.as_ref().or(member.key.as_ref()) {
+            Some(name) => name.value.to_owned(),
+            None => format!("{prefix}_{}", planned.len()),
+        };
         // The key is copied into each task, so it counts towards the plan's size.
         if placeholders.spend(role.agent.key.len(), &member.span(), problems) {
             planned.push(task.plan(name, role, placeholders, problems));
         }
     }
-    if !any {
-        let span = file.key_span("roles").or(file.key_span("agents")).unwrap_or(0..0);
-        let problem = Diagnostic::warning("the file has no tasks, so there is nothing to run");
-        problems.add(problem.at(span).help("add 'tasks' to an agent"));
-    }
     planned
 }
 
 /// A task or a step, as written.
-struct Task<'a> {
-    text: Text<'a>,
-    expected_output: Option<Text<'a>>,
-    agent: Option<Text<'a>>,
-    name: Option<Text<'a>>,
+struct WrittenTask<'a> {
+    text: SpannedText<'a>,
+    expected_output: Option<SpannedText<'a>>,
+    agent: Option<SpannedText<'a>>,
+    name: Option<SpannedText<'a>>,
 }
 
-impl<'a> Task<'a> {
-    fn read(member: &Member<'a>, section: Section, problems: &mut Problems) -> Option<Self> {
-        if let Some(text) = Text::of(member.node).filter(|_| section == Section::Task) {
+impl<'a> WrittenTask<'a> {
+    fn read(member: &YamlMember<'a>, section: Section, problems: &mut Problems) -> Option<Self> {
+        if section == Section::Task
+            && let Some(text) = SpannedText::of(member.node)
+        {
             return Some(Self { text, expected_output: None, agent: None, name: None });
         }
-        let fields = Fields::read(member.node, section, problems)?;
+        let fields = SectionFields::read(member.node, section, problems)?;
         let (key, missing) = match section {
             Section::Step => ("action", Diagnostic::warning("a step with no 'action' is skipped")),
             _ => ("description", Diagnostic::error("the task has no 'description'")),
         };
         let Some(text) = fields.text(key, problems) else {
+            // A list or a map under the key has been reported already.
             if fields.get(key).is_none_or(|node| node.is_scalar()) {
                 problems.add(missing.at(member.span()));
             }
@@ -85,7 +91,7 @@ impl<'a> Task<'a> {
     fn plan(
         self,
         name: String,
-        role: &Role,
+        role: &ParsedRole,
         placeholders: &Placeholders,
         problems: &mut Problems,
     ) -> PlannedTask {
@@ -103,22 +109,24 @@ impl<'a> Task<'a> {
     }
 }
 
-/// The agents, by all that a task may call them.
-struct Team<'r, 'a> {
-    roles: &'r [Role<'a>],
-    by_key: HashMap<&'r str, &'r Role<'a>>,
+/// Finds an agent by any word that a task's `agent` may call it.
+struct RoleIndex<'r, 'a> {
+    roles: &'r [ParsedRole<'a>],
+    by_key: HashMap<&'r str, &'r ParsedRole<'a>>,
     /// By key, name and role, in lower case. `None` where two agents share the word.
-    by_other_word: HashMap<String, Option<&'r Role<'a>>>,
+    by_other_word: HashMap<String, Option<&'r ParsedRole<'a>>>,
 }
 
-impl<'r, 'a> Team<'r, 'a> {
-    fn new(roles: &'r [Role<'a>]) -> Self {
+impl<'r, 'a> RoleIndex<'r, 'a> {
+    fn new(roles: &'r [ParsedRole<'a>]) -> Self {
         let mut by_other_word = HashMap::new();
         for role in roles {
             let words = [role.agent.key.as_str(), &role.agent.role].into_iter();
             for word in words.chain(role.given_name) {
                 let found = by_other_word.entry(word.to_lowercase()).or_insert(Some(role));
-                *found = found.filter(|other| std::ptr::eq(*other, role));
+                if found.is_some_and(|other| !std::ptr::eq(other, role)) {
+                    *found = None;
+                }
             }
         }
         let by_key = roles.iter().map(|role| (role.agent.key.as_str(), role)).collect();
@@ -127,17 +135,17 @@ impl<'r, 'a> Team<'r, 'a> {
 
     fn assignee(
         &self,
-        task: &Task,
-        member: &Member,
-        owner: Option<&'r Role<'a>>,
+        task: &WrittenTask,
+        member: &YamlMember,
+        default_role: Option<&'r ParsedRole<'a>>,
         problems: &mut Problems,
-    ) -> Option<&'r Role<'a>> {
+    ) -> Option<&'r ParsedRole<'a>> {
         let Some(wanted) = &task.agent else {
-            if owner.is_none() {
+            if default_role.is_none() {
                 let problem = Diagnostic::error("no 'agent' says who does this").at(member.span());
                 problems.add(problem.help("add 'agent', with the key of one of the agents"));
             }
-            return owner;
+            return default_role;
         };
         let by_other_word = || *self.by_other_word.get(&wanted.value.to_lowercase())?;
         let found = self.by_key.get(wanted.value).copied().or_else(by_other_word);

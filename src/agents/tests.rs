@@ -2,6 +2,7 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::protocol::Seconds;
 use crate::testing::{corpus, seeded};
 
 const MAX_BYTES: usize = 64 * 1024;
@@ -33,7 +34,7 @@ fn plan_of(text: &str) -> Plan {
 
 fn report(text: &str) -> Report {
     let tools = tools();
-    let options = Options {
+    let options = PlanOptions {
         topic: None,
         tool_timeout: None,
         tools: Some(&tools),
@@ -295,13 +296,13 @@ fn the_manual_has_every_key() {
 
 #[test]
 fn real_files_load_and_fit_the_published_schema() {
-    fn as_json(node: &yaml::Node) -> Value {
+    fn as_json(node: &yaml::YamlNode) -> Value {
         match &node.value {
-            yaml::Value::Null => Value::Null,
-            yaml::Value::Text(text) => text.parse().unwrap_or_else(|_| json!(text)),
-            yaml::Value::List(items) => items.iter().map(|item| as_json(item)).collect(),
-            yaml::Value::Map(entries) => {
-                let key = |key| fields::Text::of(key).unwrap().value;
+            yaml::YamlValue::Null => Value::Null,
+            yaml::YamlValue::Text(text) => text.parse().unwrap_or_else(|_| json!(text)),
+            yaml::YamlValue::List(items) => items.iter().map(|item| as_json(item)).collect(),
+            yaml::YamlValue::Map(entries) => {
+                let key = |key| fields::SpannedText::of(key).unwrap().value;
                 entries.iter().map(|(name, value)| (key(name), as_json(value))).collect()
             }
         }

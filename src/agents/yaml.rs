@@ -13,60 +13,65 @@ use super::problems::{Problems, quoted};
 use super::syntax::{SyntaxError, false_space};
 use crate::diagnostic::Diagnostic;
 
+/// The parser numbers anchors from 1.
+const NO_ANCHOR: usize = 0;
 const DEEPEST: usize = 64;
 /// A value costs far more memory than the two bytes that can spell it.
 const MOST_VALUES: usize = 500_000;
-/// Inside brackets the parser keeps every token up to the closing one, before it gives an event.
+/// The most punctuation marks between two events. Inside brackets, the parser keeps every token in
+/// memory until the closing bracket, and only then gives an event.
 const MOST_MARKS: usize = 1_000_000;
 
 #[derive(Debug)]
-pub struct Node {
-    pub value: Value,
+pub struct YamlNode {
+    pub value: YamlValue,
     pub span: Range<usize>,
-    size: Size,
+    size: ExpandedSize,
 }
 
-impl Node {
+impl YamlNode {
     pub fn is_scalar(&self) -> bool {
-        matches!(self.value, Value::Null | Value::Text(_))
+        matches!(self.value, YamlValue::Null | YamlValue::Text(_))
     }
 }
 
 /// An alias shares the node of its anchor.
 #[derive(Debug)]
-pub enum Value {
+pub enum YamlValue {
     Null,
     Text(String),
-    List(Vec<Rc<Node>>),
-    /// As written: repeated keys and merge keys are the reader's to judge.
-    Map(Vec<(Rc<Node>, Rc<Node>)>),
+    List(Vec<Rc<YamlNode>>),
+    /// The pairs as they are written. Repeated keys and merge keys are left to the caller.
+    Map(Vec<(Rc<YamlNode>, Rc<YamlNode>)>),
 }
 
 /// What a node would take with its aliases expanded.
 #[derive(Debug, Clone, Copy, Default)]
-struct Size {
+struct ExpandedSize {
     bytes: usize,
     values: usize,
     depth: usize,
 }
 
-/// The file's one document. `None` if there is none to be had, and `problems` says why.
-pub fn parse(problems: &mut Problems) -> Option<Rc<Node>> {
+/// The file's one document. `None` if it cannot be parsed, and `problems` then says why.
+pub fn parse(problems: &mut Problems) -> Option<Rc<YamlNode>> {
     let source = problems.source;
     if source.len() > problems.max_bytes {
-        problems.too_large("the file", 0..0);
+        problems.add_too_large("the file", 0..0);
         return None;
     }
     let marks_ahead = Cell::new(0);
-    let input = source.chars().take_while(|&c| {
-        marks_ahead.set(
-            marks_ahead.get()
-                + usize::from(matches!(c, ',' | ':' | '?' | '&' | '!' | '*' | '[' | '{')),
-        );
-        marks_ahead.get() <= MOST_MARKS
+    // The parser's input, which ends early once the parser has read too far without an event.
+    let mut chars = source.chars();
+    let input = std::iter::from_fn(|| {
+        let next = chars.next()?;
+        if matches!(next, ',' | ':' | '?' | '&' | '!' | '*' | '[' | '{') {
+            marks_ahead.set(marks_ahead.get() + 1);
+        }
+        (marks_ahead.get() <= MOST_MARKS).then_some(next)
     });
-    let mut offsets = Offsets { source, chars: 0, bytes: 0 };
-    let mut tree = Tree::default();
+    let mut offsets = ByteOffsets { source, chars: 0, bytes: 0 };
+    let mut tree = TreeBuilder::default();
     for event in Parser::new_from_iter(input) {
         if marks_ahead.replace(0) > MOST_MARKS {
             let message =
@@ -79,16 +84,16 @@ pub fn parse(problems: &mut Problems) -> Option<Rc<Node>> {
             Err(error) => {
                 let error = SyntaxError {
                     source,
-                    complaint: error.info(),
+                    parser_message: error.info(),
                     parsed_up_to: offsets.bytes,
                     offset: offsets.of(error.marker().index()),
                     block_start: tree.block_start(source),
                 };
-                problems.add(if error.complaint.contains("recursion limit") {
-                    too_deep(error.span())
+                if error.parser_message.contains("recursion limit") {
+                    problems.add(too_deep(error.span()));
                 } else {
-                    error.explain()
-                });
+                    problems.add(error.explain());
+                }
                 return None;
             }
         };
@@ -98,30 +103,32 @@ pub fn parse(problems: &mut Problems) -> Option<Rc<Node>> {
             return None;
         }
         if tree.total.bytes > problems.max_bytes {
-            problems.too_large("with its aliases expanded, the file", span);
+            problems.add_too_large("with its aliases expanded, the file", span);
             return None;
         }
     }
-    let empty = || Rc::new(Node { value: Value::Null, span: 0..0, size: Size::default() });
+    let empty =
+        || Rc::new(YamlNode { value: YamlValue::Null, span: 0..0, size: ExpandedSize::default() });
     Some(tree.root.unwrap_or_else(empty))
 }
 
 #[derive(Default)]
-struct Tree {
-    root: Option<Rc<Node>>,
-    open: Vec<Collection>,
-    anchors: HashMap<usize, Rc<Node>>,
-    total: Size,
+struct TreeBuilder {
+    root: Option<Rc<YamlNode>>,
+    open: Vec<OpenCollection>,
+    anchors: HashMap<usize, Rc<YamlNode>>,
+    total: ExpandedSize,
 }
 
 /// A list or a map whose end has not been reached.
-struct Collection {
+struct OpenCollection {
+    /// The parser's number for its anchor, or [`NO_ANCHOR`].
     anchor: usize,
     start: usize,
-    children: Vec<Rc<Node>>,
+    children: Vec<Rc<YamlNode>>,
 }
 
-impl Tree {
+impl TreeBuilder {
     fn add(
         &mut self,
         event: Event,
@@ -131,13 +138,13 @@ impl Tree {
         let (node, anchor) = match event {
             Event::SequenceStart(anchor, tag) | Event::MappingStart(anchor, tag) => {
                 warn_of_tag(tag.as_deref(), &span, problems);
-                self.open.push(Collection { anchor, start: span.start, children: Vec::new() });
-                return self.count(Size { values: 1, ..Size::default() }, &span);
+                self.open.push(OpenCollection { anchor, start: span.start, children: Vec::new() });
+                return self.count(ExpandedSize { values: 1, ..ExpandedSize::default() }, &span);
             }
             Event::SequenceEnd | Event::MappingEnd => {
                 let Some(collection) = self.open.pop() else { return Ok(()) };
                 let anchor = collection.anchor;
-                (collection.close(event == Event::MappingEnd, span), anchor)
+                (collection.close(&event, span), anchor)
             }
             Event::Scalar(text, style, anchor, tag) => {
                 warn_of_tag(tag.as_deref(), &span, problems);
@@ -145,27 +152,29 @@ impl Tree {
                 if plain {
                     check_plain_text(&text, &span, problems)?;
                 }
-                let size = Size { bytes: text.len(), values: 1, depth: 0 };
+                let size = ExpandedSize { bytes: text.len(), values: 1, depth: 0 };
                 self.count(size, &span)?;
                 let null = plain && matches!(&*text, "" | "~" | "null" | "Null" | "NULL");
-                let value = if null { Value::Null } else { Value::Text(text.into_owned()) };
-                (Rc::new(Node { value, span, size }), anchor)
+                let value = if null { YamlValue::Null } else { YamlValue::Text(text.into_owned()) };
+                (Rc::new(YamlNode { value, span, size }), anchor)
             }
             Event::Alias(anchor) => {
-                let cycle = || Diagnostic::error("an alias cannot stand inside its own anchor");
-                let node = self.anchors.get(&anchor).cloned();
-                let node = node.ok_or_else(|| cycle().at(span.clone()))?;
+                // The parser refuses an unknown anchor, so a missing one has not been closed yet.
+                let Some(node) = self.anchors.get(&anchor).cloned() else {
+                    let problem = Diagnostic::error("an alias cannot stand inside its own anchor");
+                    return Err(problem.at(span));
+                };
                 self.count(node.size, &span)?;
-                (node, 0)
+                (node, NO_ANCHOR)
             }
             _ => return Ok(()),
         };
-        if anchor != 0 {
+        if anchor != NO_ANCHOR {
             self.anchors.insert(anchor, node.clone());
         }
         match (self.open.last_mut(), &node.value) {
             (Some(parent), _) => parent.children.push(node),
-            (None, Value::Null) => {}
+            (None, YamlValue::Null) => {}
             (None, _) if self.root.is_none() => self.root = Some(node),
             (None, _) => {
                 let problem = Diagnostic::error("a second YAML document starts here");
@@ -182,7 +191,7 @@ impl Tree {
         starts.take_while(|&start| !source[start..].starts_with(['[', '{'])).last().unwrap_or(0)
     }
 
-    fn count(&mut self, size: Size, span: &Range<usize>) -> Result<(), Diagnostic> {
+    fn count(&mut self, size: ExpandedSize, span: &Range<usize>) -> Result<(), Diagnostic> {
         self.total.bytes += size.bytes;
         self.total.values += size.values;
         if self.open.len() + size.depth > DEEPEST {
@@ -197,24 +206,27 @@ impl Tree {
     }
 }
 
-impl Collection {
-    fn close(self, is_map: bool, end: Range<usize>) -> Rc<Node> {
+impl OpenCollection {
+    fn close(self, end_event: &Event, end: Range<usize>) -> Rc<YamlNode> {
         let sizes = || self.children.iter().map(|child| child.size);
-        let size = Size {
+        let size = ExpandedSize {
             bytes: sizes().map(|size| size.bytes).sum(),
             values: 1 + sizes().map(|size| size.values).sum::<usize>(),
             depth: 1 + sizes().map(|size| size.depth).max().unwrap_or(0),
         };
         // Without a closing bracket, the end event lies at whatever comes next.
-        let last_child = self.children.last().filter(|_| end.is_empty());
-        let end = last_child.map_or(end.end, |child| child.span.end).max(self.start);
-        let value = if is_map {
-            let (pairs, _) = self.children.as_chunks();
-            Value::Map(pairs.iter().map(|[key, value]| (key.clone(), value.clone())).collect())
-        } else {
-            Value::List(self.children)
+        let end = match self.children.last() {
+            Some(last_child) if end.is_empty() => last_child.span.end,
+            _ => end.end,
         };
-        Rc::new(Node { value, span: self.start..end, size })
+        let end = end.max(self.start);
+        let value = if *end_event == Event::MappingEnd {
+            let (pairs, _) = self.children.as_chunks();
+            YamlValue::Map(pairs.iter().map(|[key, value]| (key.clone(), value.clone())).collect())
+        } else {
+            YamlValue::List(self.children)
+        };
+        Rc::new(YamlNode { value, span: self.start..end, size })
     }
 }
 
@@ -246,21 +258,24 @@ fn too_deep(span: Range<usize>) -> Diagnostic {
     Diagnostic::error(format!("the nesting is deeper than the limit of {DEEPEST} levels")).at(span)
 }
 
-/// Turns the parser's counts of characters into byte offsets. Each is near the one before.
-struct Offsets<'a> {
+/// Turns the parser's counts of characters into byte offsets. It walks from the last offset that it
+/// gave, which is near, so that a file costs linear time.
+struct ByteOffsets<'a> {
     source: &'a str,
     chars: usize,
     bytes: usize,
 }
 
-impl Offsets<'_> {
+impl ByteOffsets<'_> {
     fn of(&mut self, chars: usize) -> usize {
         let (before, after) = self.source.split_at(self.bytes);
         for c in after.chars().take(chars.saturating_sub(self.chars)) {
-            (self.chars, self.bytes) = (self.chars + 1, self.bytes + c.len_utf8());
+            self.chars += 1;
+            self.bytes += c.len_utf8();
         }
         for c in before.chars().rev().take(self.chars.saturating_sub(chars)) {
-            (self.chars, self.bytes) = (self.chars - 1, self.bytes - c.len_utf8());
+            self.chars -= 1;
+            self.bytes -= c.len_utf8();
         }
         self.bytes
     }
