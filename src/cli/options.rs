@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 
 use super::outcome::Failure;
 use crate::config::{
-    Config, LOCK_FILE, Lock, PythonSource, PythonTarget, SANDBOX_VARIABLE, USUAL_FILE,
+    Config, LOCK_FILE, Lock, PythonSource, PythonTarget, SANDBOX_VARIABLE, CONFIG_FILE,
     WORKERS_VARIABLE,
 };
 use crate::diagnostic::Report;
@@ -73,7 +73,7 @@ impl ToolFlags {
     #[must_use]
     pub fn or_default_config(mut self) -> Self {
         self.config =
-            self.config.or_else(|| Path::new(USUAL_FILE).exists().then(|| USUAL_FILE.into()));
+            self.config.or_else(|| Path::new(CONFIG_FILE).exists().then(|| CONFIG_FILE.into()));
         self
     }
 

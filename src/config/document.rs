@@ -9,29 +9,34 @@ use serde_json::{Number, Value};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+use super::diagnostics::{error_at, start_of};
 use crate::diagnostic::Diagnostic;
 
-pub struct Document {
+/// The limit on the size of sidecall.toml, and of each file that it names.
+pub const LARGEST_FILE: usize = 8 << 20;
+
+#[derive(Default)]
+pub struct SpannedDocument {
     pub value: Value,
-    /// By JSON pointer.
+    /// The span of each value, by its JSON pointer.
     values: HashMap<String, Range<usize>>,
+    /// The span of each key, by the JSON pointer of its value.
     keys: HashMap<String, Range<usize>>,
 }
 
-impl Document {
-    pub fn parse(text: &str) -> Result<Self, Vec<Diagnostic>> {
+impl SpannedDocument {
+    pub fn parse_toml(text: &str) -> Result<Self, Vec<Diagnostic>> {
         let (table, errors) = DeTable::parse_recoverable(text);
-        let mut problems: Vec<_> = errors.iter().map(|error| syntax(text, error)).collect();
-        // One slip makes the parser stumble over the rest of its line.
-        problems.sort_by_key(start);
-        problems
-            .dedup_by_key(|problem| text.get(..start(problem)).and_then(|text| text.rfind('\n')));
-        let mut document =
-            Self { value: Value::Null, values: HashMap::new(), keys: HashMap::new() };
-        if problems.is_empty() {
-            let root = Spanned::new(0..0, DeValue::Table(table.into_inner()));
-            document.value = document.convert(&root, String::new(), &mut problems);
+        let mut problems: Vec<_> = errors.iter().map(|error| syntax_error(text, error)).collect();
+        if !problems.is_empty() {
+            // One mistake gives more errors in the rest of its line, so each line keeps its first.
+            problems.sort_by_key(start_of);
+            problems.dedup_by_key(|problem| line_start(text, start_of(problem)));
+            return Err(problems);
         }
+        let mut document = Self::default();
+        let root = Spanned::new(0..0, DeValue::Table(table.into_inner()));
+        document.value = document.convert_toml(&root, String::new(), &mut problems);
         if problems.is_empty() { Ok(document) } else { Err(problems) }
     }
 
@@ -45,10 +50,9 @@ impl Document {
         let parsed = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &options);
         let parsed = parsed.map_err(|error| {
             let span = error.range().start..error.range().end;
-            super::error(format!("not valid JSON: {}", error.kind()), span)
+            error_at(format!("not valid JSON: {}", error.kind()), span)
         })?;
-        let mut document =
-            Self { value: Value::Null, values: HashMap::new(), keys: HashMap::new() };
+        let mut document = Self::default();
         if let Some(root) = &parsed.value {
             document.value = document.convert_json(root, String::new())?;
         }
@@ -64,10 +68,11 @@ impl Document {
                 number.value.parse().map_or_else(|_| number.value.into(), Value::Number)
             }
             ast::Value::Array(list) => {
-                let items = list.elements.iter().enumerate();
-                let items =
-                    items.map(|(index, item)| self.convert_json(item, format!("{at}/{index}")));
-                items.collect::<Result<_, _>>()?
+                let mut items = Vec::new();
+                for (index, item) in list.elements.iter().enumerate() {
+                    items.push(self.convert_json(item, format!("{at}/{index}"))?);
+                }
+                Value::Array(items)
             }
             ast::Value::Object(object) => {
                 let mut members = serde_json::Map::new();
@@ -75,7 +80,7 @@ impl Document {
                     let (key, span) = (name.as_str(), name.start()..name.end());
                     let at = child(&at, key);
                     if self.keys.insert(at.clone(), span.clone()).is_some() {
-                        return Err(super::error(format!("'{key}' is given twice"), span));
+                        return Err(error_at(format!("'{key}' is given twice"), span));
                     }
                     members.insert(key.to_owned(), self.convert_json(value, at)?);
                 }
@@ -86,7 +91,7 @@ impl Document {
         Ok(value)
     }
 
-    /// The place of the value at `pointer`, or else of the nearest thing that holds it.
+    /// The place of the value at `pointer`, or else of the nearest table or list above it.
     pub fn span(&self, pointer: &str) -> Range<usize> {
         match (self.values.get(pointer), pointer.rsplit_once('/')) {
             (Some(span), _) => span.clone(),
@@ -99,7 +104,7 @@ impl Document {
         self.keys.get(pointer).cloned().unwrap_or_else(|| self.span(pointer))
     }
 
-    fn convert(
+    fn convert_toml(
         &mut self,
         node: &Spanned<DeValue>,
         at: String,
@@ -109,7 +114,7 @@ impl Document {
             let number =
                 digits.and_then(|digits| digits.trim_start_matches('+').parse::<Number>().ok());
             if number.is_none() {
-                problems.push(super::error("this is not a finite number", node.span()));
+                problems.push(error_at("this is not a finite number", node.span()));
             }
             number.map_or(Value::Null, Value::Number)
         };
@@ -123,18 +128,21 @@ impl Document {
                 u128::from_str_radix(whole.as_str(), whole.radix()).ok().map(|n| n.to_string()),
             ),
             DeValue::Array(items) => {
-                let items = items.iter().enumerate();
-                items
-                    .map(|(index, item)| self.convert(item, format!("{at}/{index}"), problems))
-                    .collect()
+                let mut converted = Vec::new();
+                for (index, item) in items.iter().enumerate() {
+                    converted.push(self.convert_toml(item, format!("{at}/{index}"), problems));
+                }
+                Value::Array(converted)
             }
             DeValue::Table(table) => {
-                let entries = table.iter().map(|(key, value)| {
+                let mut members = serde_json::Map::new();
+                for (key, value) in table {
                     let at = child(&at, key.get_ref());
                     self.keys.insert(at.clone(), key.span());
-                    (key.get_ref().to_string(), self.convert(value, at, problems))
-                });
-                Value::Object(entries.collect())
+                    members
+                        .insert(key.get_ref().to_string(), self.convert_toml(value, at, problems));
+                }
+                Value::Object(members)
             }
         };
         self.values.insert(at, node.span());
@@ -147,34 +155,28 @@ pub fn child(parent: &str, key: &str) -> String {
     format!("{parent}/{}", crate::json::pointer_step(key))
 }
 
-pub fn start(problem: &Diagnostic) -> usize {
-    problem.span.as_ref().map_or(0, |span| span.start)
+fn line_start(text: &str, offset: usize) -> usize {
+    text.get(..offset).and_then(|before| before.rfind('\n')).map_or(0, |newline| newline + 1)
 }
 
-fn syntax(text: &str, error: &toml::de::Error) -> Diagnostic {
-    let span = error.span().unwrap_or(0..0);
-    let found = text.get(span.clone()).unwrap_or_default();
-    let line_start =
-        text.get(..span.start).and_then(|text| text.rfind('\n')).map_or(0, |at| at + 1);
-    let line = text[line_start..].lines().next().unwrap_or_default();
-    let (message, help) = if error.message() == "duplicate key" {
-        (format!("'{found}' is given twice"), Some("keep one, or merge the two"))
-    } else if line.starts_with("```") {
-        (error.message().to_owned(), Some("remove the Markdown fence"))
+fn syntax_error(text: &str, error: &toml::de::Error) -> Diagnostic {
+    let (span, cause) = (error.span().unwrap_or(0..0), error.message());
+    if cause == "duplicate key" {
+        let key = text.get(span.clone()).unwrap_or_default();
+        let problem = error_at(format!("not valid TOML: '{key}' is given twice"), span);
+        return problem.help("keep one, or merge the two");
+    }
+    let line = text[line_start(text, span.start)..].lines().next().unwrap_or_default();
+    let problem = error_at(format!("not valid TOML: {cause}"), span);
+    if line.starts_with("```") {
+        problem.help("remove the Markdown fence")
     } else if line.contains(['“', '”', '‘', '’']) {
-        (error.message().to_owned(), Some("use straight quotes (\"), not curly ones"))
+        problem.help("use straight quotes (\"), not curly ones")
     } else if line.contains(['\u{a0}', '\u{200b}', '\u{feff}', '\u{3000}']) {
-        (
-            error.message().to_owned(),
-            Some("this line holds an invisible character, such as a no-break space"),
-        )
-    } else if error.message().contains("escape") || error.message().contains("unicode") {
-        (error.message().to_owned(), Some("between single quotes, a backslash is just a backslash"))
+        problem.help("this line holds an invisible character, such as a no-break space")
+    } else if cause.contains("escape") || cause.contains("unicode") {
+        problem.help("between single quotes, a backslash is just a backslash")
     } else {
-        (error.message().to_owned(), None)
-    };
-    Diagnostic {
-        help: help.map(String::from),
-        ..super::error(format!("not valid TOML: {message}"), span)
+        problem
     }
 }

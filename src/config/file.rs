@@ -87,7 +87,7 @@ pub struct PythonTable {
     pub start_timeout: Option<Seconds>,
     /// Variables that are added to the environment.
     #[serde(default)]
-    pub env: IndexMap<String, Credential>,
+    pub env: IndexMap<String, CredentialSource>,
     /// The working directory: the sidecar's by default.
     pub cwd: Option<String>,
     /// The name of the `[sandbox.NAME]` that it runs in. By default it runs in none.
@@ -117,7 +117,7 @@ pub struct CommandTable {
     pub cwd: Option<String>,
     /// Variables that are added to the environment.
     #[serde(default)]
-    pub env: IndexMap<String, Credential>,
+    pub env: IndexMap<String, CredentialSource>,
     /// The name of the `[sandbox.NAME]` that it runs in. By default it runs in none.
     pub sandbox: Option<String>,
 }
@@ -134,14 +134,14 @@ pub struct McpTable {
     pub cwd: Option<String>,
     /// Variables that are added to the environment.
     #[serde(default)]
-    pub env: IndexMap<String, Credential>,
+    pub env: IndexMap<String, CredentialSource>,
     /// Which of the sidecar's variables the program is given: all by default.
     pub inherit_env: Option<InheritEnv>,
     /// The address of a server that speaks Streamable HTTP.
-    pub url: Option<Credential>,
+    pub url: Option<CredentialSource>,
     /// The headers of each request to `url`.
     #[serde(default)]
-    pub headers: IndexMap<String, Credential>,
+    pub headers: IndexMap<String, CredentialSource>,
     /// Put before the name of each of its tools and prompts.
     #[serde(default)]
     pub prefix: String,
@@ -194,7 +194,7 @@ pub struct WorkerTable {
     pub cwd: Option<String>,
     /// Variables that are added to the environment.
     #[serde(default)]
-    pub env: IndexMap<String, Credential>,
+    pub env: IndexMap<String, CredentialSource>,
     /// The most workers at once: 8 by default.
     pub count: Option<NonZeroUsize>,
     /// Another name for `count`.
@@ -319,9 +319,9 @@ pub enum BudgetAction {
 #[serde(deny_unknown_fields)]
 pub struct NotifyTable {
     /// Where to post.
-    pub url: Credential,
+    pub url: CredentialSource,
     /// The key that each message is signed with. By default none is signed.
-    pub secret: Option<Credential>,
+    pub secret: Option<CredentialSource>,
     /// A glob of tool names: every tool by default.
     pub tool: Option<String>,
     /// Whether the message holds the arguments, and the reason for asking.
@@ -331,8 +331,8 @@ pub struct NotifyTable {
 
 /// A string, or `{ from_env = "NAME" }` for the value of that variable.
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
-#[serde(untagged, deny_unknown_fields)]
-pub enum Credential {
+#[serde(rename = "Credential", untagged, deny_unknown_fields)]
+pub enum CredentialSource {
     Literal(String),
     Variable {
         /// The name of the variable.
@@ -419,6 +419,7 @@ impl<'de> Deserialize<'de> for ToolTable {
         let renamed = written.iter().map(|(key, value)| (camel_case(key), value.clone())).collect();
         let options =
             ToolOptions::deserialize(&Value::Object(renamed)).map_err(de::Error::custom)?;
+        // The wire ignores keys that it does not know, so those do not come back when it writes.
         let understood = serde_json::json!(options);
         let is_known =
             |key| understood.get(camel_case(key)).is_some() && snake_case(&camel_case(key)) == key;
@@ -448,17 +449,23 @@ impl JsonSchema for ToolTable {
 fn camel_case(key: &str) -> String {
     let mut words = key.split('_');
     let mut camel = words.next().unwrap_or_default().to_owned();
-    for mut letters in words.map(str::chars) {
-        camel.extend(
-            letters.next().map(|first| first.to_ascii_uppercase()).into_iter().chain(letters),
-        );
+    for word in words {
+        let mut letters = word.chars();
+        if let Some(first) = letters.next() {
+            camel.push(first.to_ascii_uppercase());
+            camel.push_str(letters.as_str());
+        }
     }
     camel
 }
 
 fn snake_case(key: &str) -> String {
-    let letters = key
-        .chars()
-        .flat_map(|c| [c.is_ascii_uppercase().then_some('_'), Some(c.to_ascii_lowercase())]);
-    letters.flatten().collect()
+    let mut snake = String::new();
+    for letter in key.chars() {
+        if letter.is_ascii_uppercase() {
+            snake.push('_');
+        }
+        snake.push(letter.to_ascii_lowercase());
+    }
+    snake
 }

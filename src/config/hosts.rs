@@ -1,17 +1,18 @@
-//! The entries of a sandbox's list of hosts.
+//! Hosts on the network: the patterns in a sandbox's `network`, and the URLs of servers.
 
 use std::fmt;
 use std::net::IpAddr;
+use std::num::NonZeroU16;
 use std::str::FromStr;
 
 /// A host in one spelling: a name is in lower case and ASCII, without a final dot.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Host {
+pub enum NetworkHost {
     Name(String),
     Address(IpAddr),
 }
 
-impl FromStr for Host {
+impl FromStr for NetworkHost {
     type Err = ();
 
     fn from_str(text: &str) -> Result<Self, ()> {
@@ -27,7 +28,7 @@ impl FromStr for Host {
     }
 }
 
-impl fmt::Display for Host {
+impl fmt::Display for NetworkHost {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Name(name) => out.write_str(name),
@@ -38,20 +39,22 @@ impl fmt::Display for Host {
 }
 
 /// Reads `host` or `host:port`.
-pub fn host_and_port(text: &str) -> Option<(Host, Option<u16>)> {
-    match text.rsplit_once(':').filter(|_| !text.ends_with(']')) {
-        Some((host, port)) => {
-            Some((host.parse().ok()?, Some(port.parse().ok().filter(|port| *port > 0)?)))
+pub fn host_and_port(text: &str) -> Option<(NetworkHost, Option<u16>)> {
+    match text.rsplit_once(':') {
+        // The colons of `[::1]` are part of the address.
+        Some((host, port)) if !text.ends_with(']') => {
+            let port: NonZeroU16 = port.parse().ok()?;
+            Some((host.parse().ok()?, Some(port.get())))
         }
-        None => Some((text.parse().ok()?, None)),
+        _ => Some((text.parse().ok()?, None)),
     }
 }
 
 /// `example.com`, `*.example.com` or `10.0.0.7`, each with a port, or without one for any.
 #[derive(Debug, Clone)]
 pub struct HostPattern {
-    host: Host,
-    /// It matches the names that end in this one, and not this one itself.
+    host: NetworkHost,
+    /// `*.example.com` matches the names below example.com, and not example.com itself.
     is_wildcard: bool,
     port: Option<u16>,
 }
@@ -62,7 +65,7 @@ impl FromStr for HostPattern {
     fn from_str(text: &str) -> Result<Self, String> {
         let (is_wildcard, rest) = text.strip_prefix("*.").map_or((false, text), |it| (true, it));
         let advice = match host_and_port(rest) {
-            Some((Host::Address(_), _)) if is_wildcard => "an address takes no '*.'",
+            Some((NetworkHost::Address(_), _)) if is_wildcard => "an address takes no '*.'",
             Some((host, port)) => return Ok(Self { host, is_wildcard, port }),
             None if text == "*" => "for every host, set network to true",
             None if text.contains('/') => "leave out any scheme, path or range",
@@ -73,9 +76,9 @@ impl FromStr for HostPattern {
 }
 
 impl HostPattern {
-    pub fn matches(&self, host: &Host, port: u16) -> bool {
+    pub fn matches(&self, host: &NetworkHost, port: u16) -> bool {
         let host_fits = match (&self.host, host) {
-            (Host::Name(ending), Host::Name(name)) if self.is_wildcard => {
+            (NetworkHost::Name(ending), NetworkHost::Name(name)) if self.is_wildcard => {
                 name.strip_suffix(ending).is_some_and(|start| start.ends_with('.'))
             }
             (listed, host) => listed == host,
@@ -84,7 +87,7 @@ impl HostPattern {
     }
 }
 
-/// The error does not repeat the URL, which may be a credential.
+/// Reads an http or https URL. The error does not repeat it, because it may be a credential.
 pub fn web_address(text: &str) -> Result<url::Url, String> {
     let url = url::Url::parse(text.trim()).ok();
     url.filter(|url| matches!(url.scheme(), "http" | "https"))

@@ -29,7 +29,7 @@ pub struct Lock {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Pin {
-    /// This alone decides whether a tool is served.
+    /// The digest of the definition, which alone decides whether a tool is served.
     pub digest: String,
     /// For people to review, and to show what has changed. Credentials are masked in it.
     pub definition: Value,
@@ -42,7 +42,7 @@ impl Pin {
         Self { digest: json::digest(&definition), definition }
     }
 
-    /// Lines with `-` and `+`, from this definition to the other.
+    /// A unified diff from this definition to the other.
     pub fn difference(&self, other: &Self) -> String {
         let [old, new] = [self, other].map(|pin| {
             let mut definition = pin.definition.clone();
@@ -61,7 +61,8 @@ impl Lock {
         Self { version: VERSION, servers }
     }
 
-    /// `None` if there is no such file. One that cannot be read is an error, or it would pin nothing.
+    /// `None` if there is no such file. A file that cannot be read is an error, because to go on
+    /// without it would serve every tool.
     pub fn read(path: &Path) -> Result<Option<Self>, Box<Report>> {
         if path.symlink_metadata().is_err_and(|error| error.kind() == io::ErrorKind::NotFound) {
             return Ok(None);
@@ -78,8 +79,9 @@ impl Lock {
     /// Replaces the file in one step, so that no sidecar reads half of it.
     pub fn write(&self, path: &Path) -> io::Result<()> {
         let folder = path.parent().unwrap_or(path);
-        let usual = PermissionsExt::from_mode(0o666);
-        let mut file = tempfile::Builder::new().permissions(usual).tempfile_in(folder)?;
+        // As for any new file, the umask narrows these. A temporary file's default is 0o600.
+        let permissions = PermissionsExt::from_mode(0o666);
+        let mut file = tempfile::Builder::new().permissions(permissions).tempfile_in(folder)?;
         writeln!(file, "{}", serde_json::to_string_pretty(self)?)?;
         file.persist(path)?;
         Ok(())

@@ -1,18 +1,15 @@
-//! Resolving `[[notify]]`.
+//! An address that is told when a request for approval opens.
 
 use url::Url;
 
-use super::credentials::is_variable_name;
-use super::file::{Credential, NotifyTable};
+use super::file::CredentialSource;
 use super::hosts::web_address;
-use super::resolve::Resolver;
-use super::warnings::GuardKind;
-use crate::rules::{Flaw, ToolGlob};
+use crate::rules::ToolGlob;
 
 #[derive(Clone, PartialEq)]
 pub struct NotifyTarget {
-    pub url: Credential,
-    pub secret: Option<Credential>,
+    pub url: CredentialSource,
+    pub secret: Option<CredentialSource>,
     pub glob: ToolGlob,
     pub shows_arguments: bool,
 }
@@ -22,30 +19,11 @@ impl NotifyTarget {
         web_address(&self.url.read()?)
     }
 
+    /// The names of the variables from which the URL and the secret are read.
     pub fn variables(&self) -> impl Iterator<Item = &str> {
         [&self.url].into_iter().chain(&self.secret).filter_map(|credential| match credential {
-            Credential::Variable { from_env } => Some(from_env.as_str()),
-            Credential::Literal(_) => None,
+            CredentialSource::Variable { from_env } => Some(from_env.as_str()),
+            CredentialSource::Literal(_) => None,
         })
-    }
-}
-
-impl Resolver<'_> {
-    pub fn notify(&mut self, at: &str, table: NotifyTable) -> Option<NotifyTarget> {
-        let NotifyTable { url, secret, tool, arguments } = table;
-        let glob = ToolGlob::new(&self.glob(at, tool, GuardKind::Notify));
-        let glob = glob.map_err(|cause| self.report(at, Flaw::Glob(cause))).ok()?;
-        let target = NotifyTarget { url, secret, glob, shows_arguments: arguments };
-        if let (Credential::Literal(_), Err(problem)) = (&target.url, target.read_url()) {
-            self.problem(&format!("{at}/url"), problem).help =
-                Some("to take it from a variable, write { from_env = \"NAME\" }".to_owned());
-        }
-        if matches!(&target.secret, Some(Credential::Literal(secret)) if secret.is_empty()) {
-            self.problem(&format!("{at}/secret"), "'secret' is empty");
-        }
-        for name in target.variables().filter(|name| !is_variable_name(name)) {
-            self.problem(at, format!("{name:?} cannot name a variable"));
-        }
-        Some(target)
     }
 }

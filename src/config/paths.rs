@@ -2,14 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use super::in_home_or;
-use super::outline::{ITEM, Node, Outline, Word};
+use super::outline::{ITEM, TomlNode, TomlOutline, Word};
 use crate::diagnostic::{Diagnostic, SourceFile};
 use crate::suggest;
 
 /// The rest of a larger folder is neither offered nor searched for a likely name.
 const MOST_ENTRIES: usize = 5000;
-/// Each costs a search of its folder.
+/// Only this many missing paths are reported, because each costs a search of its folder.
 const MOST_MISSING: usize = 100;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -22,7 +21,7 @@ enum PathKind {
     /// A later word of `argv`, which need not be a path.
     ProgramArgument,
     Readable,
-    /// It is made if it is missing.
+    /// A sandbox's `write`, which is made if it is missing.
     Writable,
 }
 
@@ -39,8 +38,8 @@ pub struct FolderEntry {
 }
 
 impl PathValue {
-    /// `file` is the configuration's own path.
-    pub fn of(node: Node, file: &Path) -> Option<Self> {
+    /// `None` unless the node's key takes a path. `file` is the configuration's own path.
+    pub fn of(node: TomlNode, file: &Path) -> Option<Self> {
         let kind = match node.path().as_slice() {
             ["python", ITEM, "file"] => PathKind::PythonFile,
             ["mcp_file", ITEM, "path"] => PathKind::McpFile,
@@ -69,12 +68,13 @@ impl PathValue {
         }
     }
 
-    /// What a name in the folder that is `written` must follow, so as not to be looked up in PATH.
+    /// What a completion must put before a file's name, given the folder that is `written` so far.
+    /// A program without a slash would be looked up in PATH.
     pub fn needed_prefix(&self, written: &str) -> &'static str {
         if self.kind == PathKind::Program && written.is_empty() { "./" } else { "" }
     }
 
-    /// What the folder that is `written` holds for this value, in the order of the names.
+    /// The entries of the folder `written` that this value could name, sorted by name.
     pub fn entries(&self, written: &str) -> Vec<FolderEntry> {
         let entries = self.resolve(written).read_dir().into_iter().flatten().take(MOST_ENTRIES);
         let entries = entries.flatten().filter_map(|entry| {
@@ -108,7 +108,7 @@ impl PathValue {
             PathKind::Program | PathKind::ProgramArgument | PathKind::Writable => return None,
         };
         let path = self.resolve(written);
-        // A folder that may not be read can hold the file all the same.
+        // A path that we may not look at can exist all the same.
         let is_missing =
             |error: &std::io::Error| error.kind() != std::io::ErrorKind::PermissionDenied;
         let warning = |message| Diagnostic::warning(message).at(word.span.clone());
@@ -134,14 +134,24 @@ impl PathValue {
         let entries = self.entries(folder);
         let fitting = entries.iter().filter(|entry| !(wants_file && entry.is_folder));
         let best = suggest::best(name, fitting.map(|entry| entry.name.as_str()))?;
-        // The fix goes between the quotes as it is.
-        Some(format!("{folder}{best}")).filter(|path| !path.contains(['"', '\'', '\\', '\n']))
+        let path = format!("{folder}{best}");
+        // The fix is put between the value's quotes as it is, so it must need no escape.
+        (!path.contains(['"', '\'', '\\', '\n'])).then_some(path)
     }
 }
 
-/// Warnings, because a file may be made before it is needed. The text need not be valid.
+/// Resolves a path from the home folder if it begins with `~`, and else from `folder`.
+pub fn in_home_or(folder: &Path, written: &str) -> PathBuf {
+    match (Path::new(written).strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => folder.join(written).components().collect(),
+    }
+}
+
+/// A warning for each path that does not exist. They are not errors, because a file may be made
+/// before it is needed. The text need not be valid TOML.
 pub fn missing_paths(source: &SourceFile) -> Vec<Diagnostic> {
-    let outline = Outline::read(&source.text, None);
+    let outline = TomlOutline::read(&source.text, None);
     let problems = outline.nodes().filter_map(|node| {
         let word =
             node.scalar().filter(|word| !word.quote.is_empty() && !word.lacks_closing_quote)?;

@@ -1,6 +1,6 @@
 //! What is wrong with a sandbox's settings, wherever they were written.
 
-use super::HostPattern;
+use super::hosts::HostPattern;
 use crate::protocol::{Network, Sandbox};
 
 /// Each problem, with a JSON pointer to its place in the settings.

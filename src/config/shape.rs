@@ -1,39 +1,42 @@
 //! Explaining why a document does not have the shape of sidecall.toml: every unknown key, missing
-//! key and wrong type at once. The published schema is the judge, so the two always agree.
+//! key and wrong type at once. The published schema finds them, so it and the loader agree.
 
 use jsonschema::ValidationError;
 use jsonschema::error::ValidationErrorKind as Kind;
 use schemars::generate::SchemaSettings;
 use serde_json::Value;
 
-use super::document::{Document, child};
-use super::{ConfigFile, error, suggest_quoted};
+use super::diagnostics::{error_at, suggest_quoted};
+use super::document::{SpannedDocument, child};
+use super::file::ConfigFile;
 use crate::diagnostic::Diagnostic;
 use crate::suggest;
 
-pub fn problems(document: &Document) -> Vec<Diagnostic> {
+pub fn problems(document: &SpannedDocument) -> Vec<Diagnostic> {
     let settings =
         SchemaSettings::draft2020_12().with(|settings| settings.inline_subschemas = true);
     let schema = settings.into_generator().into_root_schema_for::<ConfigFile>().to_value();
     let Ok(validator) = jsonschema::validator_for(&schema) else { return Vec::new() };
-    let shape = Shape { document, schema: &schema };
+    let explainer = ShapeExplainer { document, schema: &schema };
     let mut problems: Vec<_> =
-        validator.iter_errors(&document.value).flat_map(|e| shape.explain(&e)).collect();
+        validator.iter_errors(&document.value).flat_map(|e| explainer.explain(&e)).collect();
     problems.dedup_by(|a, b| a.span == b.span && a.message == b.message);
     problems
 }
 
-struct Shape<'a> {
-    document: &'a Document,
+/// Puts the schema's errors in the words of someone who writes TOML.
+struct ShapeExplainer<'a> {
+    document: &'a SpannedDocument,
     schema: &'a Value,
 }
 
-impl Shape<'_> {
+impl ShapeExplainer<'_> {
     fn explain(&self, failure: &ValidationError) -> Vec<Diagnostic> {
         let at = failure.instance_path().as_str();
         let keyword = failure.schema_path().as_str();
-        let holder = keyword.rsplit_once('/').and_then(|(parent, _)| self.schema.pointer(parent));
-        let (schema, found) = (holder.unwrap_or(&Value::Null), failure.instance().as_ref());
+        let enclosing =
+            keyword.rsplit_once('/').and_then(|(parent, _)| self.schema.pointer(parent));
+        let (schema, found) = (enclosing.unwrap_or(&Value::Null), failure.instance().as_ref());
         match failure.kind() {
             Kind::AdditionalProperties { unexpected } => {
                 unexpected.iter().map(|key| self.unknown_key(at, key, schema, found)).collect()
@@ -41,15 +44,16 @@ impl Shape<'_> {
             Kind::Required { property } => {
                 let missing = property.as_str().unwrap_or_default();
                 let mut written = found.as_object().into_iter().flat_map(|table| table.keys());
-                let is_slip = |key: &String| {
+                let is_misspelling = |key: &String| {
                     !keys(schema).contains(&key.as_str())
                         && suggest::best(key, keys(schema)) == Some(missing)
                 };
+                // The error for the unknown key already suggests the missing one.
+                if written.any(is_misspelling) {
+                    return Vec::new();
+                }
                 let message = format!("{} needs '{missing}'", table_name(at));
-                (!written.any(is_slip))
-                    .then(|| error(message, self.document.span(at)))
-                    .into_iter()
-                    .collect()
+                vec![error_at(message, self.document.span(at))]
             }
             _ => vec![self.wrong_value(at, schema, found)],
         }
@@ -57,11 +61,11 @@ impl Shape<'_> {
 
     fn unknown_key(&self, at: &str, key: &str, schema: &Value, table: &Value) -> Diagnostic {
         let message = format!("unknown key '{key}' in {}", table_name(at));
-        let problem = error(message, self.document.key_span(&child(at, key)));
+        let problem = error_at(message, self.document.key_span(&child(at, key)));
         let options = &self.schema["properties"]["tool"]["additionalProperties"];
         let is_source =
-            ["/python/", "/command/", "/mcp/", "/worker/"].iter().any(|kind| at.starts_with(kind));
-        let is_setting = matches!(kind(&self.schema["properties"][key]), "string" | "number");
+            ["/python/", "/command/", "/mcp/", "/worker/"].iter().any(|list| at.starts_with(list));
+        let is_setting = matches!(json_type(&self.schema["properties"][key]), "string" | "number");
         let help = if is_source && keys(options).contains(&key) {
             let name = table["name"].as_str().filter(|_| at.starts_with("/command/"));
             format!("it is an option of a tool: put it under [tool.{}]", name.unwrap_or("NAME"))
@@ -85,8 +89,8 @@ impl Shape<'_> {
             _ => format!("'{last}'"),
         };
         let problem =
-            error(format!("{subject} must be {}", wanted(schema)), self.document.span(at));
-        let help = match (found, kind(schema)) {
+            error_at(format!("{subject} must be {}", expected(schema)), self.document.span(at));
+        let help = match (found, json_type(schema)) {
             (Value::String(text), _) if !choices(schema).is_empty() => {
                 return suggest_quoted(problem, suggest::best(text, choices(schema)));
             }
@@ -96,13 +100,10 @@ impl Shape<'_> {
             (Value::Array(_), "object") if at == "/limits" => {
                 "write [limits], with single brackets".into()
             }
-            (_, _) if at == "/tool" || at.starts_with("/tool/") && at.matches('/').count() == 2 => {
+            _ if is_named_table(at, "/tool") => {
                 "options go under the tool's name, as in [tool.refund]".into()
             }
-            (_, _)
-                if at == "/sandbox"
-                    || at.starts_with("/sandbox/") && at.matches('/').count() == 2 =>
-            {
+            _ if is_named_table(at, "/sandbox") => {
                 "settings go under the sandbox's name, as in [sandbox.reports]".into()
             }
             (Value::Bool(_) | Value::Object(_), "string") if last == "sandbox" => {
@@ -128,6 +129,11 @@ impl Shape<'_> {
     }
 }
 
+/// Whether `at` is `parent`, or directly below it, where a table such as `[tool.NAME]` must stand.
+fn is_named_table(at: &str, parent: &str) -> bool {
+    at == parent || at.rsplit_once('/').is_some_and(|(above, _)| above == parent)
+}
+
 fn keys(schema: &Value) -> Vec<&str> {
     schema["properties"].as_object().into_iter().flatten().map(|(key, _)| key.as_str()).collect()
 }
@@ -137,17 +143,18 @@ fn choices(schema: &Value) -> Vec<&str> {
 }
 
 /// The JSON type. An optional key also allows null, which comes second and which TOML lacks.
-fn kind(schema: &Value) -> &str {
+fn json_type(schema: &Value) -> &str {
     schema["type"].as_str().or(schema["type"][0].as_str()).unwrap_or_default()
 }
 
-fn wanted(schema: &Value) -> String {
+/// What a schema takes, in words that follow "must be".
+fn expected(schema: &Value) -> String {
     let range = match (schema.get("minimum"), schema.get("maximum")) {
         (Some(least), Some(most)) => format!(" from {least} to {most}"),
         (Some(least), None) => format!(", {least} or more"),
         _ => String::new(),
     };
-    match kind(schema) {
+    match json_type(schema) {
         _ if !choices(schema).is_empty() => {
             format!("one of \"{}\"", choices(schema).join("\", \""))
         }
@@ -158,7 +165,7 @@ fn wanted(schema: &Value) -> String {
         "integer" => format!("a whole number{range}"),
         "number" => format!("a number{range}"),
         "boolean" => "true or false".into(),
-        "array" if kind(&schema["items"]) == "object" => "a list of tables".into(),
+        "array" if json_type(&schema["items"]) == "object" => "a list of tables".into(),
         "array" => "a list of strings".into(),
         "object" => "a table".into(),
         _ => "a string".into(),

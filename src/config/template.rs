@@ -17,34 +17,37 @@ const WORD_OVERHEAD: usize = 9;
 /// An argv in which `{name}` stands for an argument, and `{{name}}` for the text `{name}`.
 #[derive(Debug, Clone, PartialEq)]
 pub struct ArgvTemplate {
-    words: Vec<Vec<Part>>,
+    words: Vec<Vec<WordPart>>,
+    /// The placeholders whose value may start a word with `-`.
     allow_dash: Vec<String>,
+    /// The options that take no value.
     flags: Vec<String>,
 }
 
 /// A word that may be the value of the literal option before it, and has words after it. If it
 /// were left out, the option would take one of those.
 pub struct OptionSlot<'a> {
-    /// Its place in the argv.
+    /// The word's place in the argv.
     pub index: usize,
     pub option: &'a str,
+    /// The placeholders in the word.
     pub names: Vec<&'a str>,
-    /// It is nothing but a placeholder, so an empty list leaves it out too.
+    /// The word is nothing but a placeholder, so an empty list leaves it out too.
     pub takes_list: bool,
 }
 
 /// An argv as far as it is filled.
-struct Filling<'a> {
+struct PartialArgv<'a> {
     arguments: HashMap<&'a str, Node<'a>>,
     argv: Vec<String>,
     bytes: usize,
     issues: Vec<Issue>,
-    /// No `--` has surely ended the options.
+    /// True until a `--` that the program is sure to read as the end of its options.
     in_options: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
-enum Part {
+enum WordPart {
     Text(String),
     Placeholder(String),
 }
@@ -52,7 +55,7 @@ enum Part {
 impl ArgvTemplate {
     /// The program, `argv[0]`, is taken as it is.
     pub fn new(argv: &[String], allow_dash: Vec<String>, flags: Vec<String>) -> Self {
-        let program = argv.first().map(|program| vec![Part::Text(program.clone())]);
+        let program = argv.first().map(|program| vec![WordPart::Text(program.clone())]);
         let words = program.into_iter().chain(argv.iter().skip(1).map(|word| parts(word)));
         Self { words: words.collect(), allow_dash, flags }
     }
@@ -61,7 +64,7 @@ impl ArgvTemplate {
     /// a word that is nothing but a placeholder is repeated for each item of a list.
     pub fn fill(&self, arguments: Node) -> Result<Vec<String>, Vec<Issue>> {
         let names = self.words.iter().flat_map(|word| names_in(word));
-        let mut filling = Filling {
+        let mut partial = PartialArgv {
             arguments: names.filter_map(|name| Some((name, arguments.get(name)?))).collect(),
             argv: Vec::new(),
             bytes: 0,
@@ -69,15 +72,15 @@ impl ArgvTemplate {
             in_options: true,
         };
         let slots: Vec<_> = self.option_slots().collect();
-        // The issue of a word that was left out behind an option, until another word follows.
+        // The issue for an option's value that was left out. It counts only if another word
+        // follows.
         let mut gap = None;
-        // An option may lack a value, and so take a `--` for it.
+        // Whether an option may have lost its value, and so would take the next `--` as one.
         let mut lacks_value = false;
         for (index, word) in self.words.iter().enumerate() {
-            if let Some(name) = filling.missing_in(word) {
-                if let Some(OptionSlot { option, .. }) =
-                    slots.iter().find(|slot| slot.index == index)
-                {
+            if let Some(name) = partial.missing_in(word) {
+                let slot = slots.iter().find(|slot| slot.index == index);
+                if let Some(OptionSlot { option, .. }) = slot {
                     let problem = format!(
                         "needs a value: without one, '{option}' could take the next word in its place"
                     );
@@ -86,20 +89,22 @@ impl ArgvTemplate {
                 lacks_value |= self.may_be_options_value(index);
                 continue;
             }
-            filling.issues.extend(gap.take());
-            self.add(word, &mut filling);
+            partial.issues.extend(gap.take());
+            self.add(word, &mut partial);
             if literal(word) == Some("--") {
-                filling.in_options = std::mem::take(&mut lacks_value);
+                partial.in_options = lacks_value;
+                lacks_value = false;
             }
         }
-        if filling.issues.is_empty() { Ok(filling.argv) } else { Err(filling.issues) }
+        if partial.issues.is_empty() { Ok(partial.argv) } else { Err(partial.issues) }
     }
 
     pub fn option_slots(&self) -> impl Iterator<Item = OptionSlot<'_>> {
         self.words.windows(3).enumerate().filter_map(|(before, words)| {
             let [option, word, next] = words else { return None };
             let option = self.option_that_may_take_value(option)?;
-            // As in `git log --oneline {rev} -- {path}`. The `--` is then not trusted instead.
+            // In `git log --oneline {rev} -- {path}`, the option is most likely a flag. So `{rev}`
+            // may be left out, and `fill` then does not trust the `--` to end the options.
             let is_usual_flag = option.starts_with("--") && literal(next) == Some("--");
             let names: Vec<_> = names_in(word).collect();
             (!names.is_empty() && !is_option(word) && !is_usual_flag).then_some(OptionSlot {
@@ -118,8 +123,9 @@ impl ArgvTemplate {
         nearest_option.is_some_and(|word| self.option_that_may_take_value(word).is_some())
     }
 
-    /// `--depth=2` and `-n5` have their values.
-    fn option_that_may_take_value<'w>(&self, word: &'w [Part]) -> Option<&'w str> {
+    /// The word, if it is a literal option that may take the next word as its value. `--depth=2`
+    /// and `-n5` already have theirs.
+    fn option_that_may_take_value<'w>(&self, word: &'w [WordPart]) -> Option<&'w str> {
         let option = literal(word).filter(|text| text.starts_with('-'))?;
         let is_complete = matches!(option, "-" | "--")
             || option.contains('=')
@@ -128,81 +134,81 @@ impl ArgvTemplate {
         (!is_complete).then_some(option)
     }
 
-    fn add(&self, word: &[Part], filling: &mut Filling) {
-        let Some(list) = filling.list_for(word) else {
-            let filled = self.word(word, |name| filling.arguments.get(name).copied(), filling);
-            return filling.push(filled);
+    fn add(&self, word: &[WordPart], partial: &mut PartialArgv) {
+        let Some(list) = partial.list_for(word) else {
+            let filled = self.fill_word(word, |name| partial.arguments.get(name).copied(), partial);
+            partial.push(filled);
+            return;
         };
         for item in list.items().filter(|item| item.kind() != Kind::Null) {
-            let filled = self.word(word, |_| Some(item), filling);
+            let filled = self.fill_word(word, |_| Some(item), partial);
             let is_refused = filled.is_err();
-            filling.push(filled);
+            partial.push(filled);
             if is_refused {
                 return;
             }
         }
     }
 
-    fn word<'a>(
+    fn fill_word<'a>(
         &self,
-        parts: &[Part],
+        parts: &[WordPart],
         value_of: impl Fn(&str) -> Option<Node<'a>>,
-        filling: &Filling,
+        partial: &PartialArgv,
     ) -> Result<String, Issue> {
         let mut word = String::new();
         // The placeholder that decides how the word starts, by its own text or by being empty.
         let mut leader = None;
         for part in parts {
             match part {
-                Part::Text(text) => word.push_str(text),
-                Part::Placeholder(name) => {
+                WordPart::Text(text) => word.push_str(text),
+                WordPart::Placeholder(name) => {
                     let text = value_of(name).and_then(text_of);
                     let Some(text) = text.filter(|text| word.len() + text.len() <= WORD_BYTES)
                     else {
                         return Err(too_long(name, "one argument", WORD_BYTES));
                     };
-                    if filling.bytes + word.len() + text.len() > ARGV_BYTES {
+                    if partial.bytes + word.len() + text.len() > ARGV_BYTES {
                         return Err(too_long(name, "all the arguments", ARGV_BYTES));
                     }
                     if text.contains('\0') {
                         return Err(issue(name, "must not hold a NUL character"));
                     }
-                    leader = if word.is_empty() { Some(name) } else { leader };
+                    if word.is_empty() {
+                        leader = Some(name);
+                    }
                     word.push_str(&text);
                 }
             }
         }
-        match leader {
-            Some(name)
-                if filling.in_options
-                    && word.starts_with('-')
-                    && !self.allow_dash.contains(name) =>
-            {
-                Err(issue(
-                    name,
-                    "must not start with '-', which the command would take for an option",
-                ))
-            }
-            _ => Ok(word),
+        if let Some(name) = leader
+            && partial.in_options
+            && word.starts_with('-')
+            && !self.allow_dash.contains(name)
+        {
+            let problem = "must not start with '-', which the command would take for an option";
+            return Err(issue(name, problem));
         }
+        Ok(word)
     }
 }
 
-impl<'a> Filling<'a> {
-    /// The placeholder for want of which a word is left out.
-    fn missing_in<'w>(&self, word: &'w [Part]) -> Option<&'w str> {
+impl<'a> PartialArgv<'a> {
+    /// The first placeholder of the word that has no value. Such a word is left out.
+    fn missing_in<'w>(&self, word: &'w [WordPart]) -> Option<&'w str> {
         let is_null = |node: Node| node.kind() == Kind::Null;
         match self.list_for(word) {
-            Some(list) => names_in(word).find(|_| list.items().all(is_null)),
+            Some(list) if list.items().all(is_null) => names_in(word).next(),
+            Some(_) => None,
             None => {
                 names_in(word).find(|name| self.arguments.get(name).copied().is_none_or(is_null))
             }
         }
     }
 
-    /// The list for each item of which a word is repeated.
-    fn list_for(&self, word: &[Part]) -> Option<Node<'a>> {
-        let [Part::Placeholder(name)] = word else { return None };
+    /// The list that is the word's value, if the word is nothing but a placeholder.
+    fn list_for(&self, word: &[WordPart]) -> Option<Node<'a>> {
+        let [WordPart::Placeholder(name)] = word else { return None };
         self.arguments.get(name.as_str()).copied().filter(|value| value.kind() == Kind::Array)
     }
 
@@ -220,22 +226,24 @@ impl<'a> Filling<'a> {
 
 /// A string as it is, and anything else as compact JSON. `None` if that is too long to parse.
 fn text_of(value: Node<'_>) -> Option<Cow<'_, str>> {
-    let is_short = value.text().len() <= WORD_BYTES;
-    value.as_str().or_else(|| is_short.then(|| value.to_value().to_string().into()))
+    if let Some(text) = value.as_str() {
+        return Some(text);
+    }
+    (value.text().len() <= WORD_BYTES).then(|| value.to_value().to_string().into())
 }
 
-fn literal(word: &[Part]) -> Option<&str> {
-    if let [Part::Text(text)] = word { Some(text) } else { None }
+fn literal(word: &[WordPart]) -> Option<&str> {
+    if let [WordPart::Text(text)] = word { Some(text) } else { None }
 }
 
-fn is_option(word: &[Part]) -> bool {
-    matches!(word, [Part::Text(text), ..] if text.starts_with('-'))
+fn is_option(word: &[WordPart]) -> bool {
+    matches!(word, [WordPart::Text(text), ..] if text.starts_with('-'))
 }
 
-fn names_in(word: &[Part]) -> impl Iterator<Item = &str> {
+fn names_in(word: &[WordPart]) -> impl Iterator<Item = &str> {
     word.iter().filter_map(|part| match part {
-        Part::Placeholder(name) => Some(name.as_str()),
-        Part::Text(_) => None,
+        WordPart::Placeholder(name) => Some(name.as_str()),
+        WordPart::Text(_) => None,
     })
 }
 
@@ -246,8 +254,8 @@ fn too_long(name: &str, what: &str, most: usize) -> Issue {
 /// The names of the placeholders in one word of an argv.
 pub fn placeholders(word: &str) -> impl Iterator<Item = String> {
     parts(word).into_iter().filter_map(|part| match part {
-        Part::Placeholder(name) => Some(name),
-        Part::Text(_) => None,
+        WordPart::Placeholder(name) => Some(name),
+        WordPart::Text(_) => None,
     })
 }
 
@@ -256,7 +264,7 @@ fn issue(name: &str, problem: &str) -> Issue {
 }
 
 /// Braces around anything but a name are text, so `{}` and `{print $1}` need no escaping.
-fn parts(word: &str) -> Vec<Part> {
+fn parts(word: &str) -> Vec<WordPart> {
     let (mut parts, mut text, mut rest) = (Vec::new(), String::new(), word);
     while let Some((before, inside)) = rest.split_once('{') {
         text.push_str(before);
@@ -265,15 +273,18 @@ fn parts(word: &str) -> Vec<Part> {
             text.extend(["{", name, "}"]);
             after
         } else if let Some((name, after)) = name_until(inside, "}") {
-            parts.extend([Part::Text(std::mem::take(&mut text)), Part::Placeholder(name.into())]);
+            parts.extend([
+                WordPart::Text(std::mem::take(&mut text)),
+                WordPart::Placeholder(name.into()),
+            ]);
             after
         } else {
             text.push('{');
             inside
         };
     }
-    parts.push(Part::Text(text + rest));
-    parts.retain(|part| *part != Part::Text(String::new()));
+    parts.push(WordPart::Text(text + rest));
+    parts.retain(|part| *part != WordPart::Text(String::new()));
     parts
 }
 
@@ -281,5 +292,8 @@ fn name_until<'a>(text: &'a str, closing: &str) -> Option<(&'a str, &'a str)> {
     let end = text.find(|c: char| !(c.is_alphanumeric() || c == '_' || c == '-'))?;
     let (name, after) = text.split_at(end);
     let is_name = name.starts_with(|c: char| c.is_alphabetic() || c == '_');
-    after.strip_prefix(closing).filter(|_| is_name).map(|after| (name, after))
+    if !is_name {
+        return None;
+    }
+    Some((name, after.strip_prefix(closing)?))
 }

@@ -1,9 +1,12 @@
 //! sidecall.toml, from its text to a configuration or a report.
 
+use std::time::Duration;
+
 use proptest::prelude::*;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::*;
+use crate::diagnostic::{Diagnostic, Report, SourceFile};
 
 fn parse(text: &str) -> Result<Config, Box<Report>> {
     Config::parse(SourceFile::new("/shop/sidecall.toml", text))

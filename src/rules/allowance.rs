@@ -2,33 +2,33 @@
 
 use std::cell::Cell;
 
-use super::number::Number;
+use super::number::ExactNumber;
 
 const MOST_STEPS: usize = 5_000_000;
 /// Reading this many bytes of text counts as one step.
 const BYTES_PER_STEP: usize = 64;
-/// The lists and strings that rules have made may take this much at once, and [`ROOM_PER_BYTE`]
-/// more for each byte of the call.
-const LEAST_ROOM: usize = 16 << 20;
-const ROOM_PER_BYTE: usize = 3;
+/// The lists and strings that expressions compute may take this much memory at once, and
+/// [`MEMORY_PER_CALL_BYTE`] more for each byte of the call.
+const BASE_MEMORY: usize = 16 << 20;
+const MEMORY_PER_CALL_BYTE: usize = 3;
 
 /// A result, or the cause of a failure. A cause never quotes an argument's value.
-pub type Outcome<T> = Result<T, String>;
+pub type EvalResult<T> = Result<T, String>;
 
-/// The steps and the bytes that are left.
+/// The steps of work and the bytes of memory that one call's evaluation has left.
 #[derive(Debug)]
 pub struct Allowance {
     steps: Cell<usize>,
-    room: Cell<usize>,
+    memory: Cell<usize>,
 }
 
 impl Allowance {
     pub fn for_call(bytes: usize) -> Self {
-        let room = bytes.saturating_mul(ROOM_PER_BYTE).saturating_add(LEAST_ROOM);
-        Self { steps: Cell::new(MOST_STEPS), room: Cell::new(room) }
+        let memory = bytes.saturating_mul(MEMORY_PER_CALL_BYTE).saturating_add(BASE_MEMORY);
+        Self { steps: Cell::new(MOST_STEPS), memory: Cell::new(memory) }
     }
 
-    pub fn spend(&self, steps: usize) -> Outcome<()> {
+    pub fn spend(&self, steps: usize) -> EvalResult<()> {
         self.steps.set(self.steps.get().saturating_sub(steps));
         if self.is_spent() {
             return Err(format!("it takes over {MOST_STEPS} steps, so send smaller arguments"));
@@ -36,46 +36,52 @@ impl Allowance {
         Ok(())
     }
 
-    pub fn read(&self, text: &str) -> Outcome<()> {
-        self.read_bytes(text.len())
+    pub fn spend_on_text(&self, text: &str) -> EvalResult<()> {
+        self.spend_on_bytes(text.len())
     }
 
-    pub fn read_bytes(&self, bytes: usize) -> Outcome<()> {
+    pub fn spend_on_bytes(&self, bytes: usize) -> EvalResult<()> {
         self.spend(bytes / BYTES_PER_STEP)
     }
 
-    pub fn compute(&self, number: &Number) -> Outcome<()> {
-        self.spend(if let Number::Small(..) = number { 0 } else { 16 * number.words().pow(2) })
+    /// Arithmetic on a big number takes time in proportion to the square of its size.
+    pub fn spend_on_number(&self, number: &ExactNumber) -> EvalResult<()> {
+        let steps = match number {
+            ExactNumber::Small(..) => 0,
+            ExactNumber::Big(_) => 16 * number.words().pow(2),
+        };
+        self.spend(steps)
     }
 
     pub fn is_spent(&self) -> bool {
         self.steps.get() == 0
     }
 
-    pub fn reserve(&self, bytes: usize) -> Outcome<Reservation<'_>> {
-        let mut reservation = Reservation { room: &self.room, bytes: 0 };
-        reservation.grow(bytes).map(|()| reservation)
+    pub fn reserve(&self, bytes: usize) -> EvalResult<ReservedMemory<'_>> {
+        let mut reservation = ReservedMemory { memory: &self.memory, bytes: 0 };
+        reservation.grow(bytes)?;
+        Ok(reservation)
     }
 }
 
-/// The memory of one list or string. Dropping it gives the room back.
+/// The memory of one list or string. Dropping it gives the memory back to the allowance.
 #[derive(Debug)]
-pub struct Reservation<'a> {
-    room: &'a Cell<usize>,
+pub struct ReservedMemory<'a> {
+    memory: &'a Cell<usize>,
     bytes: usize,
 }
 
-impl Reservation<'_> {
-    pub fn grow(&mut self, bytes: usize) -> Outcome<()> {
-        let left = self.room.get().checked_sub(bytes);
-        self.room.set(left.ok_or("its results take too much memory, so send smaller arguments")?);
+impl ReservedMemory<'_> {
+    pub fn grow(&mut self, bytes: usize) -> EvalResult<()> {
+        let left = self.memory.get().checked_sub(bytes);
+        self.memory.set(left.ok_or("its results take too much memory, so send smaller arguments")?);
         self.bytes += bytes;
         Ok(())
     }
 }
 
-impl Drop for Reservation<'_> {
+impl Drop for ReservedMemory<'_> {
     fn drop(&mut self) {
-        self.room.set(self.room.get() + self.bytes);
+        self.memory.set(self.memory.get() + self.bytes);
     }
 }

@@ -8,9 +8,9 @@ use num_bigint::BigInt;
 use num_rational::BigRational;
 use serde::{Serialize, Serializer};
 
-use super::number::Number;
+use super::number::ExactNumber;
 
-/// Twice what the finest currency has.
+/// The decimal places of an amount: twice the 18 of the most finely divided currency.
 const DECIMALS: u32 = 36;
 
 /// A whole number of units of 10 to the power of minus [`DECIMALS`].
@@ -22,18 +22,19 @@ impl Amount {
         Self(units_in_one())
     }
 
-    /// `None` unless it is a decimal that is not negative.
+    /// `None` unless the text is a decimal that is not negative.
     pub fn parse(text: &str) -> Option<Self> {
-        Self::of(&Number::parse(text)?)
+        Self::of(&ExactNumber::parse(text)?)
     }
 
-    /// `None` if it is negative. One with more decimals, such as a third, is rounded up.
-    pub(super) fn of(number: &Number) -> Option<Self> {
+    /// `None` if the number is negative. A number with more decimal places, such as a third, is
+    /// rounded up.
+    pub(super) fn of(number: &ExactNumber) -> Option<Self> {
         let units = number.exact() * BigRational::from_integer(units_in_one());
         (*units.numer() >= BigInt::ZERO).then(|| Self(units.ceil().to_integer()))
     }
 
-    /// Sums of larger ones could have more digits than can be read back.
+    /// Whether sums of such amounts could have more digits than [`Self::parse`] reads back.
     pub fn is_too_large(&self) -> bool {
         self.0.bits() > 1024
     }
@@ -58,7 +59,7 @@ impl fmt::Display for Amount {
     }
 }
 
-/// As a string, which no reader rounds.
+/// An amount is written as a string, so that no JSON parser rounds it.
 impl Serialize for Amount {
     fn serialize<S: Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
         output.collect_str(self)
@@ -73,7 +74,7 @@ impl Add for &Amount {
     }
 }
 
-/// It stops at zero.
+/// The difference stops at zero, because an amount is never negative.
 impl Sub for &Amount {
     type Output = Amount;
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// By default, anybody may.
+/// The names of the people who may answer. With `None`, the default, anybody may.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Approvers(pub Option<Vec<String>>);
@@ -20,7 +20,7 @@ impl Approvers {
         self.0.as_ref().is_none_or(|names| names.iter().any(|it| Some(it.as_str()) == name))
     }
 
-    /// Keeps those whom `other` includes too.
+    /// Keeps the people whom `other` includes too.
     pub fn narrow(&mut self, other: &Self) {
         match &mut self.0 {
             Some(names) => names.retain(|name| other.include(Some(name))),

@@ -1,18 +1,19 @@
-//! Budgets: what a call would cost each. Whether it has that much left, only the store knows.
+//! What a call would cost a budget. Only the store knows whether the budget has that much left.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::json;
 
-use super::allowance::Outcome;
+use super::action::Action;
+use super::allowance::EvalResult;
 use super::amount::Amount;
-use super::expression::{Call, Expression};
+use super::compile::{self, CompileError};
+use super::expression::{CallScope, Expression};
 use super::glob::ToolGlob;
-use super::number::Number;
+use super::number::ExactNumber;
 use super::pattern::Syntax;
-use super::value::Value;
-use super::{Action, Flaw, compile};
+use super::value::CelValue;
 use crate::json;
 
 /// A budget as it was written.
@@ -59,7 +60,7 @@ impl PartialEq for Cost {
 }
 
 impl Budget {
-    pub fn compile(text: BudgetText) -> Result<Self, Flaw> {
+    pub fn compile(text: BudgetText) -> Result<Self, CompileError> {
         let BudgetText { name, tool, when, amount, per, window, action, .. } = &text;
         // `max` is left out, so that changing it does not forget what has been used.
         let window = window.map(|window| window.as_micros().to_string());
@@ -69,12 +70,16 @@ impl Budget {
         };
         let when = when.as_deref().map(|when| compile::condition(when, Syntax::Re2));
         let value_of = |key, source: &Option<String>| {
-            source.as_deref().map(compile::expression).transpose().map_err(Flaw::in_key(key))
+            source
+                .as_deref()
+                .map(compile::expression)
+                .transpose()
+                .map_err(CompileError::in_key(key))
         };
         Ok(Self {
             identity: json::digest(&identity),
-            glob: ToolGlob::new(tool).map_err(Flaw::Glob)?,
-            when: when.transpose().map_err(Flaw::in_key("when"))?,
+            glob: ToolGlob::new(tool).map_err(CompileError::Glob)?,
+            when: when.transpose().map_err(CompileError::in_key("when"))?,
             amount: value_of("amount", amount)?,
             per: value_of("per", per)?,
             text,
@@ -86,33 +91,38 @@ impl Budget {
         self.text.name.as_ref().unwrap_or(&self.text.tool)
     }
 
-    /// Each with its key.
+    /// The budget's expressions, each with its key in the `[[budget]]` table.
     pub fn expressions(&self) -> impl Iterator<Item = (&'static str, &Expression)> {
         let all = [("when", &self.when), ("amount", &self.amount), ("per", &self.per)];
         all.into_iter().filter_map(|(key, expression)| Some((key, expression.as_ref()?)))
     }
 
     /// `None` for a call that costs nothing.
-    pub(super) fn cost<'a>(self: &'a Arc<Self>, call: &Call<'a>) -> Outcome<Option<Cost>> {
-        if !self.when.as_ref().map_or(Ok(true), |when| when.holds(call))? {
+    pub(super) fn cost<'a>(self: &'a Arc<Self>, scope: &CallScope<'a>) -> EvalResult<Option<Cost>> {
+        if let Some(when) = &self.when
+            && !when.holds(scope)?
+        {
             return Ok(None);
         }
         let amount = match &self.amount {
-            Some(amount) => amount_of(&amount.value(call)?)?,
+            Some(amount) => amount_of(&amount.value(scope)?)?,
             None => Amount::one(),
         };
-        let per = self.per.as_ref().map(|per| per.json(call)).transpose()?;
+        let per = self.per.as_ref().map(|per| per.json(scope)).transpose()?;
+        if amount.is_zero() {
+            return Ok(None);
+        }
         let meaning = per.as_deref().map(json::digest_of_meaning);
         let account = json::digest(&json!([self.identity, meaning]));
-        Ok((!amount.is_zero()).then(|| Cost { budget: Arc::clone(self), per, account, amount }))
+        Ok(Some(Cost { budget: Arc::clone(self), per, account, amount }))
     }
 }
 
 /// A `Decimal` reaches the rules as a string, so a string of digits counts too.
-fn amount_of(value: &Value) -> Outcome<Amount> {
+fn amount_of(value: &CelValue) -> EvalResult<Amount> {
     let number = match value {
-        Value::Number(number) => Some(number.clone()),
-        Value::Text(text) => Number::parse(text),
+        CelValue::Number(number) => Some(number.clone()),
+        CelValue::Text(text) => ExactNumber::parse(text),
         _ => None,
     };
     let number = number.ok_or_else(|| format!("the amount is {}, not a number", value.kind()))?;

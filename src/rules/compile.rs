@@ -5,19 +5,20 @@ use std::ops::Range;
 use cel::common::ast::{CallExpr, EntryExpr, Expr, IdedExpr, LiteralValue, SelectExpr, operators};
 use cel::parser::{ParseError, Parser};
 
-use super::expression::{Expression, LoopKind, Node};
-use super::functions::{FUNCTIONS, Function, TYPES};
-use super::lint::{Mentions, Positions};
-use super::number::Number;
-use super::pattern::{Flaw, Pattern, Syntax};
+use super::expression::Expression;
+use super::functions::{CelFunction, FUNCTIONS, TYPES, function_names};
+use super::mentions::{Mentions, Positions};
+use super::number::ExactNumber;
+use super::pattern::{PatternError, Re2Pattern, Syntax};
 use super::traits::HINTS;
+use super::tree::{CelNode, Connective, LoopKind};
 use crate::suggest;
 
 pub const LONGEST_EXPRESSION: usize = 16 << 10;
 const DEEPEST_EXPRESSION: usize = 64;
 /// The parser recurses once for each operator of a chain, with large frames.
 const PARSER_STACK: usize = 256 << 20;
-/// Each with its meaning, in Markdown.
+/// The variables of expressions, each with its meaning in Markdown.
 pub const VARIABLES: [(&str, &str); 6] = [
     ("tool", "The tool's name."),
     ("args", "The validated arguments, with the schema's defaults and `fixed` filled in."),
@@ -29,15 +30,31 @@ pub const VARIABLES: [(&str, &str); 6] = [
 const RUN_FIELDS: [&str; 2] = ["tools", "tags"];
 pub const MACROS: [&str; 6] = ["has", "all", "exists", "exists_one", "map", "filter"];
 
+/// Why a rule or a budget cannot be compiled.
+#[derive(Debug, thiserror::Error)]
+pub enum CompileError {
+    #[error("{0}")]
+    Glob(String),
+    /// `key` is where the expression stands in its table, such as `when`.
+    #[error("{}", error.message)]
+    Expression { key: &'static str, error: ExpressionError },
+}
+
+impl CompileError {
+    pub(super) fn in_key(key: &'static str) -> impl FnOnce(ExpressionError) -> Self {
+        move |error| Self::Expression { key, error }
+    }
+}
+
 /// What is wrong with an expression, and where in its text.
 #[derive(Debug)]
-pub struct Mistake {
+pub struct ExpressionError {
     pub message: String,
     pub help: Option<String>,
     pub span: Option<Range<usize>>,
 }
 
-impl Mistake {
+impl ExpressionError {
     fn new(message: impl Into<String>) -> Self {
         Self { message: message.into(), help: None, span: None }
     }
@@ -47,48 +64,51 @@ impl Mistake {
     }
 }
 
-pub fn condition(source: &str, patterns: Syntax) -> Result<Expression, Mistake> {
+/// Compiles an expression that must give true or false.
+pub fn condition(source: &str, patterns: Syntax) -> Result<Expression, ExpressionError> {
     if source.trim().is_empty() {
-        return Err(
-            Mistake::new("the condition is empty").help("leave out 'when' to match every call")
-        );
+        return Err(ExpressionError::new("the condition is empty")
+            .help("leave out 'when' to match every call"));
     }
     let condition = compile(source, "the condition", patterns)?;
     if !may_be_boolean(&condition.root) {
-        return Err(Mistake::new("the condition does not give true or false")
+        return Err(ExpressionError::new("the condition does not give true or false")
             .help("compare it with something, as in: args.amount > 100"));
     }
     Ok(condition)
 }
 
-/// An expression that may give any value.
-pub fn expression(source: &str) -> Result<Expression, Mistake> {
+/// Compiles an expression that may give any value.
+pub fn expression(source: &str) -> Result<Expression, ExpressionError> {
     if source.trim().is_empty() {
-        return Err(Mistake::new("the expression is empty"));
+        return Err(ExpressionError::new("the expression is empty"));
     }
     compile(source, "the expression", Syntax::Re2)
 }
 
 /// `subject` is what messages call the source.
-fn compile(source: &str, subject: &str, patterns: Syntax) -> Result<Expression, Mistake> {
+fn compile(source: &str, subject: &str, patterns: Syntax) -> Result<Expression, ExpressionError> {
     if source.len() > LONGEST_EXPRESSION {
-        return Err(Mistake::new(format!("{subject} is over {LONGEST_EXPRESSION} bytes long")));
+        return Err(ExpressionError::new(format!(
+            "{subject} is over {LONGEST_EXPRESSION} bytes long"
+        )));
     }
-    // A thread of its own also contains the parser's panics.
+    // The parser gets a thread of its own for the large stack, which also contains its panics.
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().stack_size(PARSER_STACK);
         let thread = thread.spawn_scoped(scope, || parse(source, subject, patterns));
-        let thread =
-            thread.map_err(|error| Mistake::new(format!("cannot start the parser: {error}")))?;
+        let thread = thread
+            .map_err(|error| ExpressionError::new(format!("cannot start the parser: {error}")))?;
         thread.join().unwrap_or_else(|_| Err(not_cel(subject)))
     })
 }
 
-fn parse(source: &str, subject: &str, patterns: Syntax) -> Result<Expression, Mistake> {
-    // Without macros, `all` and its kin stay calls, which are simpler to evaluate than folds.
+fn parse(source: &str, subject: &str, patterns: Syntax) -> Result<Expression, ExpressionError> {
+    // Without macros, `all`, `map` and the other loops stay calls, which are simpler to evaluate
+    // than folds.
     let (parsed, positions) = parser().parse_with_source_info(source).map_err(|failure| {
         let first = failure.errors.first();
-        first.map_or_else(|| not_cel(subject), |error| syntax(source, subject, error))
+        first.map_or_else(|| not_cel(subject), |error| syntax_error(source, subject, error))
     })?;
     let mut lowering = Lowering {
         source,
@@ -108,15 +128,15 @@ fn parse(source: &str, subject: &str, patterns: Syntax) -> Result<Expression, Mi
     Ok(Expression { root, loops, reads_context, reads_run, reads_traits, mentions })
 }
 
-fn not_cel(subject: &str) -> Mistake {
-    Mistake::new(format!("{subject} is not valid CEL"))
+fn not_cel(subject: &str) -> ExpressionError {
+    ExpressionError::new(format!("{subject} is not valid CEL"))
 }
 
 fn parser() -> Parser {
     cel::Env::default().parser().enable_optional_syntax(false)
 }
 
-fn syntax(source: &str, subject: &str, error: &ParseError) -> Mistake {
+fn syntax_error(source: &str, subject: &str, error: &ParseError) -> ExpressionError {
     let (line, column) = (error.pos.0.max(1) as usize - 1, error.pos.1.max(1) as usize - 1);
     let before: usize = source.split_inclusive('\n').take(line).map(str::len).sum();
     let at = source[before..].char_indices().nth(column).map(|(at, c)| (before + at, c.len_utf8()));
@@ -127,31 +147,34 @@ fn syntax(source: &str, subject: &str, error: &ParseError) -> Mistake {
         Some("write a very large whole number with '.0' at its end")
     } else if words.iter().any(|word| ["and", "or", "not"].contains(&&*word.to_lowercase())) {
         Some("CEL writes 'and' as &&, 'or' as || and 'not' as !")
+    } else if words.contains(&"=") {
+        Some("compare with ==")
     } else {
-        words.contains(&"=").then_some("compare with ==")
+        None
     };
-    Mistake {
+    ExpressionError {
         message: format!("{subject} is not valid CEL: {cause}"),
         help: help.map(String::from),
         span: at.map(|(at, length)| at..at + length),
     }
 }
 
-fn may_be_boolean(node: &Node) -> bool {
-    use Function::*;
+fn may_be_boolean(node: &CelNode) -> bool {
+    use CelFunction::*;
     match node {
-        Node::Apply(Add | Subtract | Multiply | Divide | Remainder | Negate, _) => false,
-        Node::Apply(Size | LowerAscii | UpperAscii | Trim | Split, _) => false,
-        Node::Apply(function, _) => !matches!(function, Int | Double | String | Type),
-        Node::Loop { kind, .. } => !matches!(kind, LoopKind::Collect),
-        Node::Null | Node::Number(_) | Node::Text(_) | Node::Type(_) => false,
-        Node::Tool | Node::Args | Node::Context | Node::Run => false,
-        Node::Server | Node::Annotations => false,
-        Node::List(_) | Node::Map(_) => false,
+        CelNode::Apply(Add | Subtract | Multiply | Divide | Remainder | Negate, _) => false,
+        CelNode::Apply(Size | LowerAscii | UpperAscii | Trim | Split, _) => false,
+        CelNode::Apply(function, _) => !matches!(function, Int | Double | String | Type),
+        CelNode::Loop { kind, .. } => !matches!(kind, LoopKind::Collect),
+        CelNode::Null | CelNode::Number(_) | CelNode::Text(_) | CelNode::Type(_) => false,
+        CelNode::Tool | CelNode::Args | CelNode::Context | CelNode::Run => false,
+        CelNode::Server | CelNode::Annotations => false,
+        CelNode::List(_) | CelNode::Map(_) => false,
         _ => true,
     }
 }
 
+/// Turns the parser's tree into ours, and notes on the way what the expression reads.
 struct Lowering<'a> {
     source: &'a str,
     subject: &'a str,
@@ -167,21 +190,23 @@ struct Lowering<'a> {
 }
 
 impl<'a> Lowering<'a> {
-    fn node(&mut self, expression: &'a IdedExpr) -> Result<Node, Mistake> {
+    fn node(&mut self, expression: &'a IdedExpr) -> Result<CelNode, ExpressionError> {
         if self.depth == DEEPEST_EXPRESSION {
             let subject = self.subject;
-            return Err(Mistake::new(format!("{subject} nests over {DEEPEST_EXPRESSION} deep")));
+            return Err(ExpressionError::new(format!(
+                "{subject} nests over {DEEPEST_EXPRESSION} deep"
+            )));
         }
         self.depth += 1;
         let node = match &expression.expr {
             Expr::Literal(literal) => self.literal(literal, expression.id)?,
             Expr::Ident(name) => self.variable(name)?,
-            Expr::Select(select) => Node::Field {
-                of: self.holder(select)?,
+            Expr::Select(select) => CelNode::Field {
+                of: self.field_owner(select)?,
                 name: select.field.clone(),
                 path: path(expression).unwrap_or_else(|| format!("the field '{}'", select.field)),
             },
-            Expr::List(list) => Node::List(self.nodes(&list.elements)?),
+            Expr::List(list) => CelNode::List(self.nodes(&list.elements)?),
             Expr::Map(map) => {
                 let entries = map.entries.iter().map(|entry| match &entry.expr {
                     EntryExpr::MapEntry(entry) => {
@@ -189,7 +214,7 @@ impl<'a> Lowering<'a> {
                     }
                     EntryExpr::StructField(_) => Err(unsupported("messages")),
                 });
-                Node::Map(entries.collect::<Result<_, _>>()?)
+                CelNode::Map(entries.collect::<Result<_, _>>()?)
             }
             Expr::Call(call) => self.call(call)?,
             Expr::Struct(_) | Expr::Comprehension(_) | Expr::Unspecified => {
@@ -200,44 +225,49 @@ impl<'a> Lowering<'a> {
         Ok(node)
     }
 
-    fn boxed(&mut self, expression: &'a IdedExpr) -> Result<Box<Node>, Mistake> {
+    fn boxed(&mut self, expression: &'a IdedExpr) -> Result<Box<CelNode>, ExpressionError> {
         self.node(expression).map(Box::new)
     }
 
-    /// What a field is read from.
-    fn holder(&mut self, select: &'a SelectExpr) -> Result<Box<Node>, Mistake> {
+    /// The node before the dot of a field. The fields of `run` and `annotations` are checked.
+    fn field_owner(&mut self, select: &'a SelectExpr) -> Result<Box<CelNode>, ExpressionError> {
         let of = self.boxed(&select.operand)?;
-        if matches!(*of, Node::Run) && !RUN_FIELDS.contains(&&*select.field) {
-            let otherwise = "there are run.tools and run.tags".to_owned();
-            return Err(self.unknown("field", &select.field, RUN_FIELDS, otherwise));
+        if matches!(*of, CelNode::Run) && !RUN_FIELDS.contains(&&*select.field) {
+            let fallback_help = "there are run.tools and run.tags".to_owned();
+            return Err(self.unknown("field", &select.field, RUN_FIELDS, fallback_help));
         }
-        if matches!(*of, Node::Annotations)
+        if matches!(*of, CelNode::Annotations)
             && select.field != "title"
             && !HINTS.contains(&&*select.field)
         {
-            let otherwise =
+            let fallback_help =
                 format!("there are {}; write annotations['NAME'] for another", HINTS.join(", "));
-            return Err(self.unknown("hint", &select.field, HINTS, otherwise));
+            return Err(self.unknown("hint", &select.field, HINTS, fallback_help));
         }
         self.mentions.note_field(&of, &select.operand, &select.field, self.positions);
         Ok(of)
     }
 
-    fn nodes(&mut self, all: impl IntoIterator<Item = &'a IdedExpr>) -> Result<Vec<Node>, Mistake> {
+    fn nodes(
+        &mut self,
+        all: impl IntoIterator<Item = &'a IdedExpr>,
+    ) -> Result<Vec<CelNode>, ExpressionError> {
         all.into_iter().map(|expression| self.node(expression)).collect()
     }
 
-    fn literal(&self, literal: &LiteralValue, id: u64) -> Result<Node, Mistake> {
+    fn literal(&self, literal: &LiteralValue, id: u64) -> Result<CelNode, ExpressionError> {
         Ok(match literal {
-            LiteralValue::Null => Node::Null,
-            LiteralValue::Boolean(value) => Node::Bool(*value.inner()),
-            LiteralValue::String(text) => Node::Text(text.inner().to_owned()),
-            LiteralValue::Int(value) => Node::Number(Number::whole(*value.inner())),
-            LiteralValue::UInt(value) => Node::Number(Number::whole(*value.inner())),
+            LiteralValue::Null => CelNode::Null,
+            LiteralValue::Boolean(value) => CelNode::Bool(*value.inner()),
+            LiteralValue::String(text) => CelNode::Text(text.inner().to_owned()),
+            LiteralValue::Int(value) => CelNode::Number(ExactNumber::whole(*value.inner())),
+            LiteralValue::UInt(value) => CelNode::Number(ExactNumber::whole(*value.inner())),
             LiteralValue::Double(rounded) => {
                 let digits =
-                    self.digits(id, *rounded.inner()).and_then(|text| Number::parse(&text));
-                Node::Number(digits.ok_or_else(|| Mistake::new("a number has too many digits"))?)
+                    self.digits(id, *rounded.inner()).and_then(|text| ExactNumber::parse(&text));
+                CelNode::Number(
+                    digits.ok_or_else(|| ExpressionError::new("a number has too many digits"))?,
+                )
             }
             LiteralValue::Bytes(_) => return Err(unsupported("bytes")),
         })
@@ -251,56 +281,60 @@ impl<'a> Lowering<'a> {
         (digits.parse() == Ok(rounded.abs())).then(|| format!("{sign}{digits}"))
     }
 
-    fn variable(&mut self, name: &str) -> Result<Node, Mistake> {
+    fn variable(&mut self, name: &str) -> Result<CelNode, ExpressionError> {
         if let Some(place) = self.locals.iter().rposition(|local| *local == name) {
-            return Ok(Node::Local(place));
+            return Ok(CelNode::Local(place));
         }
         match (name, TYPES.into_iter().find(|known| *known == name)) {
-            ("tool", _) => Ok(Node::Tool),
-            ("args", _) => Ok(Node::Args),
+            ("tool", _) => Ok(CelNode::Tool),
+            ("args", _) => Ok(CelNode::Args),
             ("context", _) => {
                 self.reads_context = true;
-                Ok(Node::Context)
+                Ok(CelNode::Context)
             }
             ("run", _) => {
                 self.reads_run = true;
-                Ok(Node::Run)
+                Ok(CelNode::Run)
             }
             ("server" | "annotations", _) => {
                 self.reads_traits = true;
-                Ok(if name == "server" { Node::Server } else { Node::Annotations })
+                Ok(if name == "server" { CelNode::Server } else { CelNode::Annotations })
             }
-            ("uint", _) => Err(Mistake {
+            ("uint", _) => Err(ExpressionError {
                 help: Some("numbers are of one kind: write x % 1 == 0 && x >= 0".into()),
                 ..self.unknown("type", name, [], String::new())
             }),
-            (_, Some(known)) => Ok(Node::Type(known)),
+            (_, Some(known)) => Ok(CelNode::Type(known)),
             _ => {
                 let known =
                     VARIABLES.into_iter().map(|(name, _)| name).chain(["true", "false", "null"]);
-                let otherwise = format!(
+                let fallback_help = format!(
                     "a rule sees tool, args, context, run, server and annotations: try args.{name} or context.{name}"
                 );
-                Err(self.unknown("variable", name, known.chain(self.locals.clone()), otherwise))
+                Err(self.unknown("variable", name, known.chain(self.locals.clone()), fallback_help))
             }
         }
     }
 
-    fn call(&mut self, call: &'a CallExpr) -> Result<Node, Mistake> {
+    fn call(&mut self, call: &'a CallExpr) -> Result<CelNode, ExpressionError> {
         let name = call.func_name.as_str();
         let operands: Vec<_> = call.target.as_deref().into_iter().chain(&call.args).collect();
         Ok(match (name, operands.as_slice()) {
-            (operators::LOGICAL_AND | operators::LOGICAL_OR, [left, right]) => Node::Logic {
-                decisive: name == operators::LOGICAL_OR,
-                sides: Box::new([self.node(left)?, self.node(right)?]),
-            },
+            (operators::LOGICAL_AND, [left, right]) => {
+                CelNode::Logic(Connective::And, Box::new([self.node(left)?, self.node(right)?]))
+            }
+            (operators::LOGICAL_OR, [left, right]) => {
+                CelNode::Logic(Connective::Or, Box::new([self.node(left)?, self.node(right)?]))
+            }
             (operators::CONDITIONAL, [test, yes, no]) => {
-                Node::Choice(Box::new([self.node(test)?, self.node(yes)?, self.node(no)?]))
+                CelNode::Conditional(Box::new([self.node(test)?, self.node(yes)?, self.node(no)?]))
             }
             ("has", [IdedExpr { expr: Expr::Select(select), .. }]) => {
-                Node::Has { of: self.holder(select)?, name: select.field.clone() }
+                CelNode::Has { of: self.field_owner(select)?, name: select.field.clone() }
             }
-            ("has", _) => return Err(Mistake::new("'has' takes one field, as in has(args.note)")),
+            ("has", _) => {
+                return Err(ExpressionError::new("'has' takes one field, as in has(args.note)"));
+            }
             (
                 "matches",
                 [
@@ -309,35 +343,43 @@ impl<'a> Lowering<'a> {
                 ],
             ) => {
                 self.loops = true;
-                let pattern = Pattern::written(source.inner(), self.patterns).map_err(
-                    |Flaw { cause, fix }| {
-                        let mistake = Mistake::new(format!("the pattern is not valid: {cause}"));
-                        Mistake { span: self.positions.of(written), ..mistake.help(fix) }
-                    },
-                )?;
-                Node::Matches(self.boxed(text)?, pattern)
+                let pattern = self.pattern(source.inner(), written)?;
+                CelNode::Matches(self.boxed(text)?, pattern)
             }
-            _ if MACROS.contains(&name) => self.looping(name, &operands)?,
+            _ if MACROS.contains(&name) => self.loop_call(name, &operands)?,
             _ => {
                 let function = self.function(name, operands.len())?;
-                self.loops |= function == Function::Matches;
+                self.loops |= function == CelFunction::Matches;
                 let nodes = self.nodes(operands.iter().copied())?;
                 self.mentions.note_call(function, &nodes, &operands, self.positions);
-                Node::Apply(function, nodes)
+                CelNode::Apply(function, nodes)
             }
         })
     }
 
-    fn looping(&mut self, name: &str, operands: &[&'a IdedExpr]) -> Result<Node, Mistake> {
-        let usage =
-            || Mistake::new(format!("'{name}' is written as list.{name}(item, expression)"));
+    /// Compiles the pattern `source`, which is the value of the string literal `written`.
+    fn pattern(&self, source: &str, written: &IdedExpr) -> Result<Re2Pattern, ExpressionError> {
+        Re2Pattern::written(source, self.patterns).map_err(|PatternError { cause, fix }| {
+            let error = ExpressionError::new(format!("the pattern is not valid: {cause}"));
+            ExpressionError { span: self.positions.of(written), ..error.help(fix) }
+        })
+    }
+
+    fn loop_call(
+        &mut self,
+        name: &str,
+        operands: &[&'a IdedExpr],
+    ) -> Result<CelNode, ExpressionError> {
+        let usage = || {
+            ExpressionError::new(format!("'{name}' is written as list.{name}(item, expression)"))
+        };
         let [over, item @ IdedExpr { expr: Expr::Ident(variable), .. }, rest @ ..] = operands
         else {
             return Err(usage());
         };
         let (kind, only_if, body) = match (name, rest) {
-            ("all", [body]) => (LoopKind::Quantifier { decisive: false }, None, body),
-            ("exists", [body]) => (LoopKind::Quantifier { decisive: true }, None, body),
+            ("all", [body]) => (LoopKind::Quantifier(Connective::And), None, body),
+            ("exists", [body]) => (LoopKind::Quantifier(Connective::Or), None, body),
             ("exists_one", [body]) => (LoopKind::ExistsOne, None, body),
             ("map", [body]) => (LoopKind::Collect, None, body),
             ("map", [test, body]) => (LoopKind::Collect, Some(test), body),
@@ -350,40 +392,42 @@ impl<'a> Lowering<'a> {
         let only_if = only_if.map(|test| self.boxed(test)).transpose()?;
         let body = self.boxed(body)?;
         self.locals.pop();
-        Ok(Node::Loop { kind, over, only_if, body })
+        Ok(CelNode::Loop { kind, over, only_if, body })
     }
 
-    fn function(&self, name: &str, operands: usize) -> Result<Function, Mistake> {
-        match FUNCTIONS.iter().find(|entry| entry.0 == name) {
+    fn function(&self, name: &str, operands: usize) -> Result<CelFunction, ExpressionError> {
+        match FUNCTIONS.iter().find(|(known, ..)| *known == name) {
             Some(&(_, wanted, function)) if wanted == operands => Ok(function),
-            Some(&(_, 1, _)) => Err(Mistake::new(format!("'{name}' works on one value"))),
-            Some(_) => Err(Mistake::new(format!("'{name}' is written as text.{name}(other)"))),
+            Some(&(_, 1, _)) => Err(ExpressionError::new(format!("'{name}' works on one value"))),
+            Some(_) => {
+                Err(ExpressionError::new(format!("'{name}' is written as text.{name}(other)")))
+            }
             None => {
-                let names = FUNCTIONS.iter().map(|entry| entry.0).chain(MACROS);
-                let names: Vec<_> =
-                    names.filter(|name| name.starts_with(char::is_alphabetic)).collect();
-                let otherwise = format!("the functions are {}", names.join(", "));
-                Err(self.unknown("function", name, names, otherwise))
+                let names: Vec<_> = function_names().chain(MACROS).collect();
+                let fallback_help = format!("the functions are {}", names.join(", "));
+                Err(self.unknown("function", name, names, fallback_help))
             }
         }
     }
 
+    /// The error for an unknown `name`. Its help is the closest of `known`, or else
+    /// `fallback_help`.
     fn unknown<'k>(
         &self,
         what: &str,
         name: &str,
         known: impl IntoIterator<Item = &'k str>,
-        otherwise: String,
-    ) -> Mistake {
+        fallback_help: String,
+    ) -> ExpressionError {
         let is_word = |c: char| c.is_alphanumeric() || c == '_';
         let span =
             self.source.match_indices(name).map(|(at, _)| at..at + name.len()).find(|span| {
                 !self.source[..span.start].ends_with(is_word)
                     && !self.source[span.end..].starts_with(is_word)
             });
-        let help =
-            suggest::best(name, known).map_or(otherwise, |best| format!("did you mean '{best}'?"));
-        Mistake { message: format!("unknown {what} '{name}'"), help: Some(help), span }
+        let help = suggest::best(name, known)
+            .map_or(fallback_help, |best| format!("did you mean '{best}'?"));
+        ExpressionError { message: format!("unknown {what} '{name}'"), help: Some(help), span }
     }
 }
 
@@ -396,6 +440,6 @@ fn path(expression: &IdedExpr) -> Option<String> {
     }
 }
 
-fn unsupported(what: &str) -> Mistake {
-    Mistake::new(format!("a rule cannot use {what}, as it only sees JSON"))
+fn unsupported(what: &str) -> ExpressionError {
+    ExpressionError::new(format!("a rule cannot use {what}, as it only sees JSON"))
 }

@@ -3,25 +3,26 @@
 use std::ops::Range;
 
 use super::compile::{LONGEST_EXPRESSION, MACROS};
-use super::functions::FUNCTIONS;
+use super::functions::function_names;
 
 /// The functions that are called by their name alone. The others follow a value and a dot.
 const FREE_FUNCTIONS: [&str; 7] = ["has", "size", "int", "double", "string", "type", "dyn"];
 
-/// A way from a variable to a part of it, such as `args`, `lines`, any item, `price`.
-pub type Chain = Vec<Link>;
+/// The path from a variable to a part of it, such as `args`, `lines`, any item, `price`.
+pub type Chain = Vec<ChainSegment>;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Link {
+pub enum ChainSegment {
     Name(String),
     Item,
 }
 
+/// What the word at the cursor is, or would be.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Subject {
+pub enum CelSubject {
     /// A variable or a function. The loops around it add these variables.
     Name { loop_variables: Vec<String> },
-    /// The word after a dot. The chain is empty if what stands before is none.
+    /// The word after a dot. The chain is empty if the text before the dot is not a chain.
     Member(Chain),
     /// The string in `chain['…']`.
     QuotedField(Chain),
@@ -34,21 +35,20 @@ pub fn free_functions() -> impl Iterator<Item = &'static str> {
 }
 
 pub fn methods() -> impl Iterator<Item = &'static str> {
-    let names = FUNCTIONS.iter().map(|entry| entry.0).chain(MACROS);
-    let names = names.filter(|name| name.starts_with(char::is_alphabetic));
+    let names = function_names().chain(MACROS);
     names.filter(|name| *name == "size" || !FREE_FUNCTIONS.contains(name))
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Token<'a> {
+enum CelToken<'a> {
     Word(&'a str),
     Text(&'a str),
     Mark(char),
 }
 
 /// The subject at byte `offset`, and the span of the word there, which may be empty.
-pub fn subject_at(source: &str, offset: usize) -> Option<(Subject, Range<usize>)> {
-    use Token::{Mark, Text, Word};
+pub fn subject_at(source: &str, offset: usize) -> Option<(CelSubject, Range<usize>)> {
+    use CelToken::{Mark, Text, Word};
     if source.len() > LONGEST_EXPRESSION {
         return None;
     }
@@ -64,69 +64,82 @@ pub fn subject_at(source: &str, offset: usize) -> Option<(Subject, Range<usize>)
         (_, [.., Word(word), Mark('.')]) if word.starts_with(|c: char| c.is_ascii_digit()) => {
             return None;
         }
-        (_, [holder @ .., Mark('.')]) => Subject::Member(chain(holder).unwrap_or_default()),
+        (_, [owner @ .., Mark('.')]) => CelSubject::Member(chain(owner).unwrap_or_default()),
         (_, [.., Text(_) | Mark(')' | ']')]) => return None,
         (_, [.., Word(word)]) if *word != "in" => return None,
         _ => {
-            let loop_variables = open_loops(before).map(|(name, _)| name.to_owned()).collect();
-            Subject::Name { loop_variables }
+            let loop_variables =
+                open_loops(before).into_iter().map(|(name, _)| name.to_owned()).collect();
+            CelSubject::Name { loop_variables }
         }
     };
     Some((subject, span))
 }
 
-fn string_subject(before: &[Token], after: &[Token]) -> Option<Subject> {
-    use Token::{Mark, Text, Word};
-    // The chain that starts `after` at `start`.
+/// The subject of a string, from the tokens on both sides of it.
+fn string_subject(before: &[CelToken], after: &[CelToken]) -> Option<CelSubject> {
+    use CelToken::{Mark, Text, Word};
+    // The chain of dotted words that begins at `after[start]`.
     let following = |start: usize| {
         let is_part = |at: &usize| match after[*at] {
             Word(_) => (at - start).is_multiple_of(2),
             token => token == Mark('.'),
         };
         let length = (start..after.len()).take_while(is_part).count();
-        chain(&[before, &[Text("")], &after[..start + length]].concat()).filter(|_| length > 0)
+        if length == 0 {
+            return None;
+        }
+        // The tokens before it are kept, because they may open the loop that names its variable.
+        chain(&[before, &[Text("")], &after[..start + length]].concat())
     };
     let earlier_items = before.iter().rev().take_while(|it| matches!(it, Text(_) | Mark(',')));
-    match (&before[..before.len() - earlier_items.count()], before, after) {
-        ([left @ .., Word("in"), Mark('[')], ..) => chain(left).map(Subject::Value),
-        (_, [left @ .., Mark('=' | '!'), Mark('=')], _) => chain(left).map(Subject::Value),
-        (_, [holder @ .., Mark('[')], _) => chain(holder).map(Subject::QuotedField),
-        (.., [Mark('=' | '!'), Mark('='), ..]) => following(2).map(Subject::Value),
-        (.., [Word("in"), ..]) => Some(Subject::Value([following(1)?, vec![Link::Item]].concat())),
+    let before_items = &before[..before.len() - earlier_items.count()];
+    match (before_items, before, after) {
+        ([left @ .., Word("in"), Mark('[')], ..) => chain(left).map(CelSubject::Value),
+        (_, [left @ .., Mark('=' | '!'), Mark('=')], _) => chain(left).map(CelSubject::Value),
+        (_, [owner @ .., Mark('[')], _) => chain(owner).map(CelSubject::QuotedField),
+        (.., [Mark('=' | '!'), Mark('='), ..]) => following(2).map(CelSubject::Value),
+        (.., [Word("in"), ..]) => {
+            Some(CelSubject::Value([following(1)?, vec![ChainSegment::Item]].concat()))
+        }
         _ => None,
     }
 }
 
 /// The chain that `tokens` end with. A loop's variable stands for an item of the loop's list.
-fn chain(mut tokens: &[Token]) -> Option<Chain> {
-    use Token::{Mark, Text, Word};
-    let mut links = Vec::new();
+fn chain(mut tokens: &[CelToken]) -> Option<Chain> {
+    use CelToken::{Mark, Text, Word};
+    let mut segments = Vec::new();
     loop {
-        let (rest, link) = match tokens {
+        let (rest, segment) = match tokens {
             [rest @ .., Mark('.'), Word(name)] | [rest @ .., Mark('['), Text(name), Mark(']')] => {
-                (rest, Link::Name((*name).to_owned()))
+                (rest, ChainSegment::Name((*name).to_owned()))
             }
-            [rest @ .., Mark('['), Word(_), Mark(']')] => (rest, Link::Item),
-            [rest @ .., Word(name)] => match open_loops(rest).find(|(own, _)| own == name) {
-                Some((_, list)) => (list, Link::Item),
-                None => {
-                    links.push(Link::Name((*name).to_owned()));
-                    links.reverse();
-                    return Some(links);
+            [rest @ .., Mark('['), Word(_), Mark(']')] => (rest, ChainSegment::Item),
+            [rest @ .., Word(name)] => {
+                match open_loops(rest).into_iter().find(|(own, _)| own == name) {
+                    Some((_, list)) => (list, ChainSegment::Item),
+                    None => {
+                        segments.push(ChainSegment::Name((*name).to_owned()));
+                        segments.reverse();
+                        return Some(segments);
+                    }
                 }
-            },
+            }
             _ => return None,
         };
-        links.push(link);
+        segments.push(segment);
         tokens = rest;
     }
 }
 
-/// The loops that `tokens` leave open, innermost first: each one's variable, and all before its dot.
-fn open_loops<'t, 'a>(tokens: &'t [Token<'a>]) -> impl Iterator<Item = (&'a str, &'t [Token<'a>])> {
-    use Token::{Mark, Word};
+/// The loops that `tokens` leave open, innermost first: the name of each one's variable, and the
+/// tokens before its dot, which end with the list.
+fn open_loops<'t, 'a>(tokens: &'t [CelToken<'a>]) -> Vec<(&'a str, &'t [CelToken<'a>])> {
+    use CelToken::{Mark, Word};
+    let mut loops = Vec::new();
     let mut closed = 0_usize;
-    (0..tokens.len()).rev().filter_map(move |at| {
+    for at in (0..tokens.len()).rev() {
         match tokens[at] {
             Mark(')') => closed += 1,
             Mark('(') if closed > 0 => closed -= 1,
@@ -135,42 +148,56 @@ fn open_loops<'t, 'a>(tokens: &'t [Token<'a>]) -> impl Iterator<Item = (&'a str,
                     tokens.split_at(at)
                     && MACROS.contains(name)
                 {
-                    return Some((*variable, list));
+                    loops.push((*variable, list));
                 }
             }
             _ => {}
         }
-        None
-    })
+    }
+    loops
 }
 
-/// A string's span is that of its inside.
-fn tokens(source: &str) -> Vec<(Token<'_>, Range<usize>)> {
+/// Each token with its span. A string's span leaves out its quotes.
+fn tokens(source: &str) -> Vec<(CelToken<'_>, Range<usize>)> {
     let is_in_word = |c: char| c.is_alphanumeric() || c == '_';
     let (mut found, mut at) = (Vec::new(), 0);
     while let Some(first) = source[at..].chars().next() {
         let next = at + first.len_utf8();
-        at = if first == '\'' || first == '"' {
-            let mut is_escaped = false;
-            let end = source[next..].find(|c| {
-                let is_end = c == first && !is_escaped;
-                is_escaped = c == '\\' && !is_escaped;
-                is_end
-            });
-            let end = end.map_or(source.len(), |length| next + length);
-            found.push((Token::Text(&source[next..end]), next..end));
-            source.len().min(end + 1)
+        if first == '\'' || first == '"' {
+            let end = next + string_length(&source[next..], first);
+            found.push((CelToken::Text(&source[next..end]), next..end));
+            at = source.len().min(end + 1);
         } else if is_in_word(first) {
             let end = source.len() - source[at..].trim_start_matches(is_in_word).len();
-            found.push((Token::Word(&source[at..end]), at..end));
-            end
+            found.push((CelToken::Word(&source[at..end]), at..end));
+            at = end;
         } else {
-            found.extend((!first.is_whitespace()).then_some((Token::Mark(first), at..next)));
-            next
-        };
+            if !first.is_whitespace() {
+                found.push((CelToken::Mark(first), at..next));
+            }
+            at = next;
+        }
     }
     found
 }
+
+/// The bytes of `text` before the closing `quote`, or all of them if the string is left open.
+fn string_length(text: &str, quote: char) -> usize {
+    let mut chars = text.char_indices();
+    while let Some((at, c)) = chars.next() {
+        if c == quote {
+            return at;
+        }
+        if c == '\\' {
+            chars.next();
+        }
+    }
+    text.len()
+}
+
+// Old names, until their users have moved.
+pub use self::{CelSubject as Subject, ChainSegment as Link};
+// End of old names.
 
 #[cfg(test)]
 mod tests {
@@ -186,17 +213,17 @@ mod tests {
             return "nothing".to_owned();
         };
         let spelt = |chain: Chain| {
-            let links = chain.into_iter().map(|link| match link {
-                Link::Name(name) => name,
-                Link::Item => "*".to_owned(),
+            let segments = chain.into_iter().map(|segment| match segment {
+                ChainSegment::Name(name) => name,
+                ChainSegment::Item => "*".to_owned(),
             });
-            links.collect::<Vec<_>>().join(".")
+            segments.collect::<Vec<_>>().join(".")
         };
         let subject = match subject {
-            Subject::Name { loop_variables } => format!("name beside {loop_variables:?}"),
-            Subject::Member(chain) => format!("member of {}", spelt(chain)),
-            Subject::QuotedField(chain) => format!("field of {}", spelt(chain)),
-            Subject::Value(chain) => format!("value of {}", spelt(chain)),
+            CelSubject::Name { loop_variables } => format!("name beside {loop_variables:?}"),
+            CelSubject::Member(chain) => format!("member of {}", spelt(chain)),
+            CelSubject::QuotedField(chain) => format!("field of {}", spelt(chain)),
+            CelSubject::Value(chain) => format!("value of {}", spelt(chain)),
         };
         format!("<{}> {subject}", &source[word])
     }

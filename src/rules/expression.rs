@@ -3,53 +3,53 @@
 //! The `cel` crate parses expressions, but its interpreter is not used: it rounds numbers to
 //! doubles, and nothing bounds its work. A guard can afford neither.
 
-use super::allowance::{Allowance, Outcome};
-use super::functions::{Function, search};
-use super::lint::Mentions;
-use super::number::Number;
-use super::pattern::Pattern;
-use super::reader::{Given, Numbers, Reader, Unreadable};
-use super::value::{Text, Value};
+use super::allowance::{Allowance, EvalResult};
+use super::functions::search;
+use super::input::{InputNode, InputReader, Unreadable};
+use super::mentions::Mentions;
+use super::text::CelText;
+use super::tree::{CelNode, Connective, LoopKind};
+use super::value::CelValue;
 use crate::json;
 
-/// What expressions can see, and the reader whose allowance they share.
-pub struct Call<'a> {
-    tool: CalledTool<'a>,
-    args: Given<'a>,
-    context: Given<'a>,
-    run: Given<'a>,
-    reader: Reader<'a>,
-}
-
-pub struct CalledTool<'a> {
-    pub name: &'a str,
+/// The values of the variables that expressions can name.
+pub struct Variables<'a> {
+    pub tool: &'a str,
     pub server: &'a str,
+    pub args: InputNode<'a>,
+    pub context: json::Node<'a>,
+    pub run: json::Node<'a>,
     pub annotations: json::Node<'a>,
 }
 
-impl<'a> Call<'a> {
-    pub fn new(
-        tool: CalledTool<'a>,
-        args: Given<'a>,
-        context: json::Node<'a>,
-        run: json::Node<'a>,
-        allowance: &'a Allowance,
-    ) -> Self {
-        let reader = Reader::new(allowance, args.node.text().len() + context.text().len());
-        let [context, run] = [context, run].map(|node| Given { node, numbers: Numbers::AsWritten });
-        Self { tool, args, context, run, reader }
+impl Variables<'_> {
+    /// The size of what the caller has sent, by which the limits on memory grow.
+    pub fn call_bytes(&self) -> usize {
+        self.args.node.text().len() + self.context.text().len()
     }
+}
 
-    pub fn with_unreadable(mut self, unreadable: Option<Unreadable>) -> Self {
-        self.reader.unreadable = unreadable;
-        self
+/// What all the expressions for one call share: its variables, and one reader with one allowance.
+pub struct CallScope<'a> {
+    variables: Variables<'a>,
+    reader: InputReader<'a>,
+}
+
+impl<'a> CallScope<'a> {
+    pub fn new(
+        variables: Variables<'a>,
+        allowance: &'a Allowance,
+        unreadable: Option<Unreadable>,
+    ) -> Self {
+        let reader = InputReader::new(allowance, variables.call_bytes(), unreadable);
+        Self { variables, reader }
     }
 }
 
 #[derive(Debug)]
 pub struct Expression {
-    pub root: Node,
-    /// Its cost can grow faster than the arguments do.
+    pub root: CelNode,
+    /// Whether it has a loop or a pattern, so that its cost can grow faster than the arguments.
     pub loops: bool,
     pub reads_context: bool,
     pub reads_run: bool,
@@ -58,143 +58,94 @@ pub struct Expression {
 }
 
 impl Expression {
-    pub fn value<'a>(&'a self, call: &Call<'a>) -> Outcome<Value<'a>> {
-        Evaluation { call, locals: Vec::new() }.value(&self.root)
+    pub fn value<'a>(&'a self, scope: &CallScope<'a>) -> EvalResult<CelValue<'a>> {
+        Evaluation { scope, locals: Vec::new() }.value(&self.root)
     }
 
-    pub fn holds<'a>(&'a self, call: &Call<'a>) -> Outcome<bool> {
-        self.value(call)?.truth()
+    pub fn holds<'a>(&'a self, scope: &CallScope<'a>) -> EvalResult<bool> {
+        self.value(scope)?.truth()
     }
 
-    pub fn json<'a>(&'a self, call: &Call<'a>) -> Outcome<String> {
+    pub fn json<'a>(&'a self, scope: &CallScope<'a>) -> EvalResult<String> {
         let mut text = String::new();
-        self.value(call)?.write_json(&mut text, &call.reader).map(|()| text)
+        self.value(scope)?.write_json(&mut text, &scope.reader)?;
+        Ok(text)
     }
-}
-
-/// An expression whose names are resolved, and whose numbers and patterns are parsed.
-#[derive(Debug)]
-pub enum Node {
-    Null,
-    Bool(bool),
-    Number(Number),
-    Text(String),
-    Type(&'static str),
-    Tool,
-    Server,
-    Annotations,
-    Args,
-    Context,
-    Run,
-    /// A loop's variable, by its place on the stack.
-    Local(usize),
-    List(Vec<Node>),
-    Map(Vec<[Node; 2]>),
-    /// `path` is how a message names the field.
-    Field {
-        of: Box<Node>,
-        name: String,
-        path: String,
-    },
-    Has {
-        of: Box<Node>,
-        name: String,
-    },
-    /// `||` if `decisive` is true, `&&` if it is false.
-    Logic {
-        decisive: bool,
-        sides: Box<[Node; 2]>,
-    },
-    Choice(Box<[Node; 3]>),
-    Matches(Box<Node>, Pattern),
-    Apply(Function, Vec<Node>),
-    Loop {
-        kind: LoopKind,
-        over: Box<Node>,
-        only_if: Option<Box<Node>>,
-        body: Box<Node>,
-    },
-}
-
-#[derive(Debug, Clone, Copy)]
-pub enum LoopKind {
-    /// `exists` if `decisive` is true, `all` if it is false.
-    Quantifier {
-        decisive: bool,
-    },
-    ExistsOne,
-    /// `map` and `filter`.
-    Collect,
 }
 
 struct Evaluation<'c, 'a> {
-    call: &'c Call<'a>,
-    locals: Vec<Value<'a>>,
+    scope: &'c CallScope<'a>,
+    /// The variables of the loops that are running, the outermost first.
+    locals: Vec<CelValue<'a>>,
 }
 
 impl<'a> Evaluation<'_, 'a> {
-    fn truth(&mut self, node: &'a Node) -> Outcome<bool> {
+    fn truth(&mut self, node: &'a CelNode) -> EvalResult<bool> {
         self.value(node)?.truth()
     }
 
-    fn value(&mut self, node: &'a Node) -> Outcome<Value<'a>> {
-        let Call { tool, args, context, run, reader } = self.call;
+    fn value(&mut self, node: &'a CelNode) -> EvalResult<CelValue<'a>> {
+        let CallScope { variables, reader } = self.scope;
         let allowance = reader.allowance;
         allowance.spend(1)?;
         Ok(match node {
-            Node::Null => Value::Null,
-            Node::Bool(value) => Value::Bool(*value),
-            Node::Number(number) => Value::Number(number.clone()),
-            Node::Text(text) => Value::Text(Text::Borrowed(text)),
-            Node::Type(name) => Value::Type(name),
-            Node::Tool => Value::Text(Text::Borrowed(tool.name)),
-            Node::Server => Value::Text(Text::Borrowed(tool.server)),
-            Node::Annotations => {
-                reader.value(Given { node: tool.annotations, numbers: Numbers::AsWritten })?
+            CelNode::Null => CelValue::Null,
+            CelNode::Bool(value) => CelValue::Bool(*value),
+            CelNode::Number(number) => CelValue::Number(number.clone()),
+            CelNode::Text(text) => CelValue::Text(CelText::Borrowed(text)),
+            CelNode::Type(name) => CelValue::Type(name),
+            CelNode::Tool => CelValue::Text(CelText::Borrowed(variables.tool)),
+            CelNode::Server => CelValue::Text(CelText::Borrowed(variables.server)),
+            CelNode::Annotations => {
+                CelValue::read(InputNode::as_written(variables.annotations), reader)?
             }
-            Node::Args => reader.value(*args)?,
-            Node::Context => reader.value(*context)?,
-            Node::Run => reader.value(*run)?,
-            Node::Local(place) => self.locals[*place].clone(),
-            Node::List(items) => Value::list(items.iter().map(|item| self.value(item)), allowance)?,
-            Node::Map(entries) => {
+            CelNode::Args => CelValue::read(variables.args, reader)?,
+            CelNode::Context => CelValue::read(InputNode::as_written(variables.context), reader)?,
+            CelNode::Run => CelValue::read(InputNode::as_written(variables.run), reader)?,
+            CelNode::Local(place) => self.locals[*place].clone(),
+            CelNode::List(items) => {
+                CelValue::list(items.iter().map(|item| self.value(item)), allowance)?
+            }
+            CelNode::Map(entries) => {
                 let entries = entries.iter().map(|[k, v]| Ok([self.value(k)?, self.value(v)?]));
-                Value::map(entries, allowance)?
+                CelValue::map(entries, allowance)?
             }
-            Node::Field { of, name, path } => {
+            CelNode::Field { of, name, path } => {
                 self.field(of, name)?.ok_or_else(|| format!("{path} is missing"))?
             }
-            Node::Has { of, name } => Value::Bool(self.field(of, name)?.is_some()),
-            Node::Logic { decisive, sides } => Value::Bool(decide(
-                *decisive,
-                allowance,
-                sides.iter().map(|side| self.truth(side)),
-            )?),
-            Node::Choice(parts) => {
+            CelNode::Has { of, name } => CelValue::Bool(self.field(of, name)?.is_some()),
+            CelNode::Logic(connective, sides) => {
+                let operands = sides.iter().map(|side| self.truth(side));
+                CelValue::Bool(combine(*connective, operands, allowance)?)
+            }
+            CelNode::Conditional(parts) => {
                 let [test, then, otherwise] = &**parts;
                 let chosen = if self.truth(test)? { then } else { otherwise };
                 self.value(chosen)?
             }
-            Node::Matches(text, pattern) => search(&self.value(text)?, pattern, allowance)?,
-            Node::Apply(function, operands) => match operands.as_slice() {
+            CelNode::Matches(text, pattern) => search(&self.value(text)?, pattern, allowance)?,
+            CelNode::Apply(function, operands) => match operands.as_slice() {
+                // Most functions have two operands, and these need no vector.
                 [left, right] => {
                     function.apply(&[self.value(left)?, self.value(right)?], reader)?
                 }
                 _ => function.apply(&self.values(operands)?, reader)?,
             },
-            Node::Loop { kind, over, only_if, body } => {
+            CelNode::Loop { kind, over, only_if, body } => {
                 self.run_loop(*kind, over, only_if.as_deref(), body)?
             }
         })
     }
 
-    fn values(&mut self, nodes: &'a [Node]) -> Outcome<Vec<Value<'a>>> {
+    fn values(&mut self, nodes: &'a [CelNode]) -> EvalResult<Vec<CelValue<'a>>> {
         nodes.iter().map(|node| self.value(node)).collect()
     }
 
-    fn field(&mut self, of: &'a Node, name: &'a str) -> Outcome<Option<Value<'a>>> {
+    fn field(&mut self, of: &'a CelNode, name: &'a str) -> EvalResult<Option<CelValue<'a>>> {
         match self.value(of)? {
-            Value::Map(fields) => fields.get(&Value::Text(Text::Borrowed(name)), &self.call.reader),
+            CelValue::Map(fields) => {
+                fields.get(&CelValue::Text(CelText::Borrowed(name)), &self.scope.reader)
+            }
             other => Err(format!("{} has no field '{name}'", other.kind())),
         }
     }
@@ -202,51 +153,64 @@ impl<'a> Evaluation<'_, 'a> {
     fn run_loop(
         &mut self,
         kind: LoopKind,
-        over: &'a Node,
-        only_if: Option<&'a Node>,
-        body: &'a Node,
-    ) -> Outcome<Value<'a>> {
-        let reader = &self.call.reader;
+        over: &'a CelNode,
+        only_if: Option<&'a CelNode>,
+        body: &'a CelNode,
+    ) -> EvalResult<CelValue<'a>> {
+        let reader = &self.scope.reader;
         let (allowance, over) = (reader.allowance, self.value(over)?);
         let items = match &over {
-            Value::List(list) => list.items(reader),
-            Value::Map(fields) => fields.keys(reader),
+            CelValue::List(list) => list.items(reader),
+            CelValue::Map(fields) => fields.keys(reader),
             other => return Err(format!("it loops over {}, not a list or a map", other.kind())),
         };
-        let turns = items.map(|item| self.turn(item?, only_if, body));
-        let mut results = turns.filter_map(Result::transpose);
+        // The body is evaluated as the results are asked for, so a quantifier can stop early.
+        let iterations = items.map(|item| self.iteration(item?, only_if, body));
+        let results = iterations.filter_map(Result::transpose);
         Ok(match kind {
-            LoopKind::Quantifier { decisive } => {
-                Value::Bool(decide(decisive, allowance, results.map(|result| result?.truth()))?)
-            }
+            LoopKind::Quantifier(connective) => CelValue::Bool(combine(
+                connective,
+                results.map(|result| result?.truth()),
+                allowance,
+            )?),
             LoopKind::ExistsOne => {
-                let add = |count, result: Outcome<Value>| Ok(count + usize::from(result?.truth()?));
-                Value::Bool(results.try_fold::<_, _, Outcome<_>>(0, add)? == 1)
+                let mut count = 0;
+                for result in results {
+                    count += usize::from(result?.truth()?);
+                }
+                CelValue::Bool(count == 1)
             }
-            LoopKind::Collect => Value::list(results, allowance)?,
+            LoopKind::Collect => CelValue::list(results, allowance)?,
         })
     }
 
-    fn turn(
+    /// The value of a loop's body for one item. `None` if `only_if` leaves the item out.
+    fn iteration(
         &mut self,
-        item: Value<'a>,
-        only_if: Option<&'a Node>,
-        body: &'a Node,
-    ) -> Outcome<Option<Value<'a>>> {
+        item: CelValue<'a>,
+        only_if: Option<&'a CelNode>,
+        body: &'a CelNode,
+    ) -> EvalResult<Option<CelValue<'a>>> {
         self.locals.push(item);
         let wanted = only_if.map_or(Ok(true), |test| self.truth(test));
-        let result = wanted.and_then(|wanted| wanted.then(|| self.value(body)).transpose());
+        let result = match wanted {
+            Ok(true) => self.value(body).map(Some),
+            Ok(false) => Ok(None),
+            Err(cause) => Err(cause),
+        };
         self.locals.pop();
         result
     }
 }
 
-/// CEL's logic: one decisive operand settles the result, even if another one fails.
-fn decide(
-    decisive: bool,
+/// Joins truth values as CEL does: one true operand makes an "or" true, and one false operand makes
+/// an "and" false, even if another operand fails. Only a spent allowance fails at once.
+fn combine(
+    connective: Connective,
+    operands: impl Iterator<Item = EvalResult<bool>>,
     allowance: &Allowance,
-    operands: impl Iterator<Item = Outcome<bool>>,
-) -> Outcome<bool> {
+) -> EvalResult<bool> {
+    let decisive = connective == Connective::Or;
     let mut result = Ok(!decisive);
     for operand in operands {
         match operand {

@@ -5,16 +5,18 @@ use globset::{Glob, GlobMatcher};
 #[derive(Debug, Clone)]
 pub struct ToolGlob {
     text: String,
-    /// `None` if it is a plain name.
+    /// `None` if the text is a plain name.
     matcher: Option<GlobMatcher>,
 }
 
 impl ToolGlob {
-    /// The error says why it is no glob.
+    /// The error says why the text is not a valid glob.
     pub fn new(text: &str) -> Result<Self, String> {
-        let glob = text.contains(['*', '?', '[', '{', '\\']).then(|| Glob::new(text));
-        let glob = glob.transpose().map_err(|error| error.kind().to_string())?;
-        Ok(Self { text: text.to_owned(), matcher: glob.map(|glob| glob.compile_matcher()) })
+        if !text.contains(['*', '?', '[', '{', '\\']) {
+            return Ok(Self::of_name(text));
+        }
+        let glob = Glob::new(text).map_err(|error| error.kind().to_string())?;
+        Ok(Self { text: text.to_owned(), matcher: Some(glob.compile_matcher()) })
     }
 
     /// Covers one tool, whatever characters its name has.
@@ -27,7 +29,10 @@ impl ToolGlob {
     }
 
     pub fn covers(&self, tool: &str) -> bool {
-        self.matcher.as_ref().map_or(self.text == tool, |matcher| matcher.is_match(tool))
+        match &self.matcher {
+            Some(matcher) => matcher.is_match(tool),
+            None => self.text == tool,
+        }
     }
 }
 

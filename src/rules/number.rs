@@ -8,23 +8,24 @@ use num_rational::BigRational;
 
 /// The most digits, and the largest exponent, that a number may be written with.
 pub const MOST_DIGITS: usize = 1000;
-/// Every number that can be written fits, and so does the product of two.
+/// The size of the largest result of arithmetic. Every number that can be written fits, and so
+/// does the product of two.
 const MOST_BITS: u64 = 16 * MOST_DIGITS as u64;
 
 /// A fraction. Whole numbers and decimals are one kind, as they are in JSON.
 #[derive(Debug, Clone)]
-pub enum Number {
-    /// The denominator is positive. Everyday numbers compare without allocating.
+pub enum ExactNumber {
+    /// A numerator and a positive denominator, so that everyday numbers compare without allocating.
     Small(i64, i64),
     Big(Arc<BigRational>),
 }
 
-impl Number {
+impl ExactNumber {
     pub fn whole(value: impl Into<BigInt>) -> Self {
         Self::from(BigRational::from_integer(value.into()))
     }
 
-    /// Reads a decimal such as `-1.5e3`. `None` if it is none, or has too many digits.
+    /// Reads a decimal such as `-1.5e3`. `None` for any other text, and for too many digits.
     pub fn parse(text: &str) -> Option<Self> {
         if text.len() > MOST_DIGITS {
             return None;
@@ -54,18 +55,23 @@ impl Number {
     }
 
     /// As [`Self::parse`], but a decimal with a fraction or an exponent is first rounded to a
-    /// double. One that is too large for any double stays as it is.
+    /// double. A decimal that is too large for any double stays as it is.
     pub fn parse_as_double(text: &str) -> Option<Self> {
         let is_rounded = text.len() <= MOST_DIGITS && text.contains(['.', 'e', 'E']);
-        match is_rounded.then(|| text.parse::<f64>()) {
-            Some(Ok(double)) if double.is_finite() => Self::parse(&format!("{double:e}")),
-            _ => Self::parse(text),
+        if is_rounded
+            && let Ok(double) = text.parse::<f64>()
+            && double.is_finite()
+        {
+            return Self::parse(&format!("{double:e}"));
         }
+        Self::parse(text)
     }
 
     pub fn exact(&self) -> BigRational {
         match self {
-            Self::Small(above, below) => BigRational::new((*above).into(), (*below).into()),
+            Self::Small(numerator, denominator) => {
+                BigRational::new((*numerator).into(), (*denominator).into())
+            }
             Self::Big(big) => (**big).clone(),
         }
     }
@@ -93,12 +99,16 @@ impl Number {
 
     pub fn as_index(&self) -> Option<usize> {
         let exact = self.exact();
-        exact.is_integer().then(|| usize::try_from(exact.numer()).ok()).flatten()
+        if !exact.is_integer() {
+            return None;
+        }
+        usize::try_from(exact.numer()).ok()
     }
 
     /// The decimal digits, unless they never end.
     pub fn to_decimal(&self) -> Option<String> {
         let exact = self.exact();
+        // A decimal that ends has fewer places than its denominator has bits.
         let places = exact.denom().bits() as usize - 1;
         let scaled = exact.numer() * BigInt::from(10).pow(places as u32);
         if &scaled % exact.denom() != BigInt::ZERO {
@@ -115,16 +125,16 @@ impl Number {
     }
 }
 
-impl From<BigRational> for Number {
+impl From<BigRational> for ExactNumber {
     fn from(big: BigRational) -> Self {
         match (i64::try_from(big.numer()), i64::try_from(big.denom())) {
-            (Ok(above), Ok(below)) => Self::Small(above, below),
+            (Ok(numerator), Ok(denominator)) => Self::Small(numerator, denominator),
             _ => Self::Big(Arc::new(big)),
         }
     }
 }
 
-impl Ord for Number {
+impl Ord for ExactNumber {
     fn cmp(&self, other: &Self) -> Ordering {
         if let (&Self::Small(a, b), &Self::Small(c, d)) = (self, other) {
             return (i128::from(a) * i128::from(d)).cmp(&(i128::from(c) * i128::from(b)));
@@ -135,16 +145,16 @@ impl Ord for Number {
     }
 }
 
-impl PartialOrd for Number {
+impl PartialOrd for ExactNumber {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }
 }
 
-impl PartialEq for Number {
+impl PartialEq for ExactNumber {
     fn eq(&self, other: &Self) -> bool {
         self.cmp(other).is_eq()
     }
 }
 
-impl Eq for Number {}
+impl Eq for ExactNumber {}

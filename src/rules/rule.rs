@@ -1,15 +1,15 @@
-//! One rule.
+//! One rule, as it is written and as it is compiled.
 
 use serde::{Deserialize, Serialize};
 
-use super::allowance::{Allowance, Outcome};
-use super::expression::{Call, CalledTool, Expression};
+use super::action::Action;
+use super::allowance::EvalResult;
+use super::approvers::Approvers;
+use super::compile::{self, CompileError};
+use super::expression::{CallScope, Expression};
 use super::glob::ToolGlob;
 use super::pattern::Syntax;
-use super::reader::{Given, Numbers};
-use super::{Action, Approvers, Facts, Flaw, Ruling, Traits, compile};
-use crate::json::Document;
-use crate::protocol::Json;
+use super::ruling::Ruling;
 
 /// A rule as it was written. It is stored with approvals, so its format must stay readable.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -32,34 +32,23 @@ pub struct Rule {
 }
 
 impl Rule {
-    pub fn compile(text: RuleText) -> Result<Self, Flaw> {
+    pub fn compile(text: RuleText) -> Result<Self, CompileError> {
         Self::compile_with(text, Syntax::Re2)
     }
 
-    pub(super) fn compile_with(text: RuleText, patterns: Syntax) -> Result<Self, Flaw> {
-        let glob = ToolGlob::new(&text.tool).map_err(Flaw::Glob)?;
+    pub(super) fn compile_with(text: RuleText, patterns: Syntax) -> Result<Self, CompileError> {
+        let glob = ToolGlob::new(&text.tool).map_err(CompileError::Glob)?;
         let condition = text.when.as_deref().map(|when| compile::condition(when, patterns));
-        Ok(Self { glob, condition: condition.transpose().map_err(Flaw::in_key("when"))?, text })
+        Ok(Self {
+            glob,
+            condition: condition.transpose().map_err(CompileError::in_key("when"))?,
+            text,
+        })
     }
 
     /// Whether the condition holds, or why it cannot be evaluated.
-    pub fn holds(&self, facts: Facts, traits: &Traits) -> Outcome<bool> {
-        let (context, run) = (Json::of(facts.context), Json::of(facts.run));
-        let (context, run) = (Document::parse(context.text()), Document::parse(run.text()));
-        let args = Given { node: facts.args, numbers: Numbers::AsWritten };
-        let allowance = Allowance::for_call(args.node.text().len());
-        let annotations = Json::of(&traits.annotations);
-        let annotations = Document::parse(annotations.text());
-        let tool = CalledTool {
-            name: facts.tool,
-            server: &traits.server,
-            annotations: annotations.root(),
-        };
-        self.holds_for(&Call::new(tool, args, context.root(), run.root(), &allowance))
-    }
-
-    pub(super) fn holds_for<'a>(&'a self, call: &Call<'a>) -> Outcome<bool> {
-        self.condition.as_ref().map_or(Ok(true), |condition| condition.holds(call))
+    pub(super) fn holds<'a>(&'a self, scope: &CallScope<'a>) -> EvalResult<bool> {
+        self.condition.as_ref().map_or(Ok(true), |condition| condition.holds(scope))
     }
 
     pub(super) fn ruling(&self) -> Ruling {

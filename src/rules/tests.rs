@@ -1,12 +1,17 @@
 //! Rules, from their text to their verdicts.
 
+use std::sync::Arc;
+
 use proptest::prelude::*;
 use serde_json::json;
 
+use super::input::NumberMode;
+use super::pattern::Syntax;
 use super::*;
+use crate::json::Document;
 use crate::protocol::Arguments;
 
-fn rule(tool: &str, when: Option<&str>, action: Action) -> Result<Arc<Rule>, Flaw> {
+fn rule(tool: &str, when: Option<&str>, action: Action) -> Result<Arc<Rule>, CompileError> {
     let (label, when) = (format!("{tool} {action:?}"), when.map(String::from));
     Rule::compile(RuleText {
         label,
@@ -22,7 +27,7 @@ fn rule(tool: &str, when: Option<&str>, action: Action) -> Result<Arc<Rule>, Fla
 fn holds(when: &str, args: &str) -> Result<bool, String> {
     let rule = rule("*", Some(when), Action::Ask).unwrap_or_else(|error| panic!("{when}: {error}"));
     with_facts("refund", args, r#"{"userId": "ann"}"#, |facts| {
-        rule.holds(facts, &Traits::default())
+        Rules::try_condition(&rule, facts, ToolTraits::default())
     })
 }
 
@@ -156,7 +161,7 @@ fn arguments_can_be_judged_as_doubles() {
         let context = r#"{"n": 99.99999999999999999999}"#;
         let (exact, rounded) =
             with_facts("pay", &format!(r#"{{"n": [{amount}]}}"#), context, |facts| {
-                (rules.judge(facts), rules.judge_with(facts, Numbers::AsDoubles))
+                (rules.judge(facts), rules.judge_with(facts, NumberMode::AsDoubles))
             });
         assert_eq!(exact.action, as_written, "{when}");
         assert_eq!((rounded.action, rounded.reason), (Action::Deny, None), "{when}");
@@ -272,13 +277,13 @@ proptest! {
 
     #[test]
     fn no_text_makes_a_pattern_panic(source in r"[\\pxQE0é\[\]{}()?:^<>,*-]{0,10}") {
-        _ = pattern::Pattern::written(&source, Syntax::Re2);
+        _ = pattern::Re2Pattern::written(&source, Syntax::Re2);
     }
 
     #[test]
     fn no_text_makes_compiling_panic(when in r#"[a-c0-9 .()\[\]{}'"\\!&|<=?:,é\n-]{0,12}"#) {
-        if let Err(Flaw::Expression { mistake, .. }) = rule("*", Some(&when), Action::Ask) {
-            prop_assert!(mistake.span.is_none_or(|span| when.get(span).is_some()));
+        if let Err(CompileError::Expression { error, .. }) = rule("*", Some(&when), Action::Ask) {
+            prop_assert!(error.span.is_none_or(|span| when.get(span).is_some()));
         }
     }
 }

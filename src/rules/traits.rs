@@ -5,20 +5,25 @@ use serde_json::{Map, Value};
 
 pub const HINTS: [&str; 4] = ["readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint"];
 
-/// It is stored with approvals, so its format must stay readable.
+/// A tool's traits are stored with requests for approval, so their format must stay readable.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Traits {
+pub struct ToolTraits {
     /// Empty for a tool of no MCP server.
     pub(super) server: String,
     pub(super) annotations: Value,
 }
 
-impl Traits {
+impl ToolTraits {
     /// A hint that is not given has MCP's default, which assumes the worst.
     pub fn new(server: &str, given: Option<&Map<String, Value>>) -> Self {
         let mut annotations = given.cloned().unwrap_or_default();
         let is_read_only = annotations.get("readOnlyHint") == Some(&Value::Bool(true));
-        for (hint, default) in HINTS.into_iter().zip([false, !is_read_only, false, true]) {
+        for hint in HINTS {
+            let default = match hint {
+                "destructiveHint" => !is_read_only,
+                "openWorldHint" => true,
+                _ => false,
+            };
             let value = annotations.get(hint).and_then(Value::as_bool).unwrap_or(default);
             annotations.insert(hint.to_owned(), value.into());
         }
@@ -26,7 +31,7 @@ impl Traits {
     }
 }
 
-impl Default for Traits {
+impl Default for ToolTraits {
     fn default() -> Self {
         Self::new("", None)
     }

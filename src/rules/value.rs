@@ -1,85 +1,65 @@
 //! The values that conditions compute with. A call's arguments are borrowed, never converted, and
-//! whatever a condition makes holds its memory in the allowance.
+//! whatever a condition computes holds its memory in the allowance.
 
-use std::borrow::Cow;
-use std::ops::Deref;
 use std::rc::Rc;
 
-use super::allowance::{Allowance, Outcome, Reservation};
-use super::number::Number;
-use super::reader::{Cursor, Given, Reader};
-use crate::json::{Members, Parts};
+use super::allowance::{Allowance, EvalResult};
+use super::computed::Computed;
+use super::input::{InputNode, InputReader, ScanPosition};
+use super::number::ExactNumber;
+use super::text::CelText;
+use crate::json::{Kind, Members, Parts};
 use crate::protocol::Json;
 
-/// What a made value takes besides its contents: its header, and the allocator's share.
-const OVERHEAD: usize = 80;
-
 #[derive(Debug, Clone)]
-pub enum Value<'a> {
+pub enum CelValue<'a> {
     Null,
     Bool(bool),
-    Number(Number),
-    Text(Text<'a>),
+    Number(ExactNumber),
+    Text(CelText<'a>),
     Type(&'static str),
-    List(List<'a>),
-    Map(Fields<'a>),
+    List(CelList<'a>),
+    Map(CelMap<'a>),
 }
 
 #[derive(Debug, Clone)]
-pub enum Text<'a> {
-    Borrowed(&'a str),
-    Made(Rc<Made<'a, String>>),
+pub enum CelList<'a> {
+    Input(InputNode<'a>),
+    Computed(Rc<Computed<'a, Vec<CelValue<'a>>>>),
 }
 
 #[derive(Debug, Clone)]
-pub enum List<'a> {
-    Given(Given<'a>),
-    Made(Rc<Made<'a, Vec<Value<'a>>>>),
+pub enum CelMap<'a> {
+    Input(InputNode<'a>),
+    Computed(Rc<Computed<'a, Vec<[CelValue<'a>; 2]>>>),
 }
 
-#[derive(Debug, Clone)]
-pub enum Fields<'a> {
-    Given(Given<'a>),
-    Made(Rc<Made<'a, Vec<[Value<'a>; 2]>>>),
-}
-
-#[derive(Debug)]
-pub struct Made<'a, T> {
-    contents: T,
-    _memory: Reservation<'a>,
-}
-
-impl<'a, T> Made<'a, Vec<T>> {
-    fn collect(
-        parts: impl Iterator<Item = Outcome<T>>,
-        allowance: &'a Allowance,
-    ) -> Outcome<Rc<Self>> {
-        let (mut contents, mut memory) = (Vec::new(), allowance.reserve(OVERHEAD)?);
-        for part in parts {
-            if contents.len() == contents.capacity() {
-                let more = 2 + contents.len() / 2;
-                memory.grow(more * size_of::<T>())?;
-                contents.reserve_exact(more);
-            }
-            contents.push(part?);
-        }
-        Ok(Rc::new(Self { contents, _memory: memory }))
+impl<'a> CelValue<'a> {
+    /// A value of the call's JSON. A list or a map stays in the text, and is read when it is used.
+    pub fn read(given: InputNode<'a>, reader: &InputReader<'a>) -> EvalResult<Self> {
+        reader.check_readable(given.node)?;
+        Ok(match given.node.kind() {
+            Kind::Null => Self::Null,
+            Kind::Bool => Self::Bool(given.node.as_bool() == Some(true)),
+            Kind::Number => Self::Number(reader.number(given)?),
+            Kind::String => Self::Text(reader.string(given.node)?),
+            Kind::Array => Self::List(CelList::Input(given)),
+            Kind::Object => Self::Map(CelMap::Input(given)),
+        })
     }
-}
 
-impl<'a> Value<'a> {
     pub fn list(
-        items: impl Iterator<Item = Outcome<Self>>,
+        items: impl Iterator<Item = EvalResult<Self>>,
         allowance: &'a Allowance,
-    ) -> Outcome<Self> {
-        Ok(Self::List(List::Made(Made::collect(items, allowance)?)))
+    ) -> EvalResult<Self> {
+        Ok(Self::List(CelList::Computed(Computed::collect(items, allowance)?)))
     }
 
     pub fn map(
-        entries: impl Iterator<Item = Outcome<[Self; 2]>>,
+        entries: impl Iterator<Item = EvalResult<[Self; 2]>>,
         allowance: &'a Allowance,
-    ) -> Outcome<Self> {
-        Ok(Self::Map(Fields::Made(Made::collect(entries, allowance)?)))
+    ) -> EvalResult<Self> {
+        Ok(Self::Map(CelMap::Computed(Computed::collect(entries, allowance)?)))
     }
 
     /// The kind of value, as a message names it.
@@ -95,44 +75,47 @@ impl<'a> Value<'a> {
         }
     }
 
-    pub fn truth(&self) -> Outcome<bool> {
+    pub fn truth(&self) -> EvalResult<bool> {
         match self {
             Self::Bool(value) => Ok(*value),
             other => Err(format!("it gives {} where true or false is needed", other.kind())),
         }
     }
 
-    pub fn write_json(&self, out: &mut String, reader: &Reader<'a>) -> Outcome<()> {
+    pub fn write_json(&self, out: &mut String, reader: &InputReader<'a>) -> EvalResult<()> {
         let before = out.len();
         match self {
             Self::Null => out.push_str("null"),
             Self::Bool(value) => out.push_str(&value.to_string()),
             Self::Number(number) => {
-                reader.allowance.compute(number)?;
+                reader.allowance.spend_on_number(number)?;
                 out.push_str(&number.to_decimal().ok_or("it gives a fraction that never ends")?);
             }
             Self::Text(text) => out.push_str(Json::of(&&**text).text()),
             Self::Type(name) => out.push_str(Json::of(name).text()),
-            Self::List(List::Given(given)) | Self::Map(Fields::Given(given)) => {
+            Self::List(CelList::Input(given)) | Self::Map(CelMap::Input(given)) => {
                 out.push_str(given.node.text());
             }
-            Self::List(List::Made(list)) => {
+            Self::List(CelList::Computed(list)) => {
                 out.push('[');
                 for (index, item) in list.contents.iter().enumerate() {
-                    out.extend((index > 0).then_some(','));
+                    if index > 0 {
+                        out.push(',');
+                    }
                     item.write_json(out, reader)?;
                 }
                 out.push(']');
             }
-            Self::Map(Fields::Made(_)) => {
+            Self::Map(CelMap::Computed(_)) => {
                 return Err("it makes a map, where a list would do".into());
             }
         }
+        // The reservation is dropped at once: it only tests that the text so far would fit.
         reader.allowance.reserve(out.len())?;
-        reader.allowance.read_bytes(out.len() - before)
+        reader.allowance.spend_on_bytes(out.len() - before)
     }
 
-    pub fn equals(&self, other: &Self, reader: &Reader<'a>) -> Outcome<bool> {
+    pub fn equals(&self, other: &Self, reader: &InputReader<'a>) -> EvalResult<bool> {
         let allowance = reader.allowance;
         allowance.spend(1)?;
         Ok(match (self, other) {
@@ -140,11 +123,12 @@ impl<'a> Value<'a> {
             (Self::Bool(a), Self::Bool(b)) => a == b,
             (Self::Type(a), Self::Type(b)) => a == b,
             (Self::Number(a), Self::Number(b)) => {
-                allowance.compute(a).and(allowance.compute(b))?;
+                allowance.spend_on_number(a)?;
+                allowance.spend_on_number(b)?;
                 a == b
             }
             (Self::Text(a), Self::Text(b)) if a.len() == b.len() => {
-                allowance.read(a)?;
+                allowance.spend_on_text(a)?;
                 **a == **b
             }
             (Self::List(a), Self::List(b)) if a.len() == b.len() => {
@@ -170,100 +154,73 @@ impl<'a> Value<'a> {
     }
 }
 
-impl<'a> Text<'a> {
-    /// Makes a text of `bytes`, if there is room for it.
-    pub fn made(
-        bytes: usize,
-        allowance: &'a Allowance,
-        make: impl FnOnce() -> String,
-    ) -> Outcome<Self> {
-        let memory = allowance.reserve(OVERHEAD + bytes)?;
-        Ok(Self::Made(Rc::new(Made { contents: make(), _memory: memory })))
-    }
-
-    pub fn of(text: Cow<'a, str>, allowance: &'a Allowance) -> Outcome<Self> {
-        match text {
-            Cow::Borrowed(text) => Ok(Self::Borrowed(text)),
-            Cow::Owned(text) => Self::made(text.len(), allowance, || text),
-        }
-    }
-
-    /// `part`, which is a slice of this text, as a text of its own.
-    pub fn part(&self, part: &str, allowance: &'a Allowance) -> Outcome<Self> {
-        let start = part.as_ptr().addr().wrapping_sub(self.as_ptr().addr());
-        if let Self::Borrowed(whole) = self
-            && let Some(part) = whole.get(start..).and_then(|rest| rest.get(..part.len()))
-        {
-            return Ok(Self::Borrowed(part));
-        }
-        Self::made(part.len(), allowance, || part.to_owned())
-    }
-}
-
-impl Deref for Text<'_> {
-    type Target = str;
-
-    fn deref(&self) -> &str {
-        match self {
-            Self::Borrowed(text) => text,
-            Self::Made(text) => &text.contents,
-        }
-    }
-}
-
-impl<'a> List<'a> {
+impl<'a> CelList<'a> {
     pub fn len(&self) -> usize {
         match self {
-            Self::Given(list) => list.node.len(),
-            Self::Made(list) => list.contents.len(),
+            Self::Input(list) => list.node.len(),
+            Self::Computed(list) => list.contents.len(),
         }
     }
 
-    pub fn at(&self, index: usize, reader: &Reader<'a>) -> Outcome<Value<'a>> {
+    pub fn at(&self, index: usize, reader: &InputReader<'a>) -> EvalResult<CelValue<'a>> {
         reader.allowance.spend(1)?;
-        let item = match self {
-            Self::Given(list) => {
-                reader.item(list.node, index)?.map(|node| reader.value(Given { node, ..*list }))
-            }
-            Self::Made(list) => list.contents.get(index).cloned().map(Ok),
-        };
-        item.unwrap_or_else(|| Err("an index is past the end of its list".into()))
-    }
-
-    pub fn items<'r>(&'r self, reader: &'r Reader<'a>) -> Walk<'r, 'a> {
-        let rest = match self {
-            Self::Given(list) => Rest::GivenItems(*list, Cursor::items(list.node)),
-            Self::Made(list) => Rest::MadeItems(list.contents.iter()),
-        };
-        Walk { rest, reader }
-    }
-}
-
-impl<'a> Fields<'a> {
-    pub fn len(&self) -> usize {
+        let past_end = "an index is past the end of its list";
         match self {
-            Self::Given(object) => object.node.len(),
-            Self::Made(map) => map.contents.len(),
+            Self::Input(list) => {
+                let node = reader.item(list.node, index)?.ok_or(past_end)?;
+                CelValue::read(InputNode { node, ..*list }, reader)
+            }
+            Self::Computed(list) => Ok(list.contents.get(index).ok_or(past_end)?.clone()),
         }
     }
 
-    pub fn keys<'r>(&'r self, reader: &'r Reader<'a>) -> Walk<'r, 'a> {
-        let rest = match self {
-            Self::Given(object) => Rest::GivenKeys(Cursor::members(object.node)),
-            Self::Made(map) => Rest::MadeKeys(map.contents.iter()),
-        };
-        Walk { rest, reader }
+    pub fn contains(&self, wanted: &CelValue<'a>, reader: &InputReader<'a>) -> EvalResult<bool> {
+        for item in self.items(reader) {
+            if item?.equals(wanted, reader)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
-    pub fn get(&self, key: &Value<'a>, reader: &Reader<'a>) -> Outcome<Option<Value<'a>>> {
+    pub fn items<'r>(&'r self, reader: &'r InputReader<'a>) -> Elements<'r, 'a> {
+        let source = match self {
+            Self::Input(list) => ElementSource::GivenItems(*list, ScanPosition::items(list.node)),
+            Self::Computed(list) => ElementSource::MadeItems(list.contents.iter()),
+        };
+        Elements { source, reader }
+    }
+}
+
+impl<'a> CelMap<'a> {
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Input(object) => object.node.len(),
+            Self::Computed(map) => map.contents.len(),
+        }
+    }
+
+    pub fn keys<'r>(&'r self, reader: &'r InputReader<'a>) -> Elements<'r, 'a> {
+        let source = match self {
+            Self::Input(object) => ElementSource::GivenKeys(ScanPosition::members(object.node)),
+            Self::Computed(map) => ElementSource::MadeKeys(map.contents.iter()),
+        };
+        Elements { source, reader }
+    }
+
+    pub fn get(
+        &self,
+        key: &CelValue<'a>,
+        reader: &InputReader<'a>,
+    ) -> EvalResult<Option<CelValue<'a>>> {
         match (self, key) {
-            (Self::Given(object), Value::Text(key)) => {
-                reader.allowance.read(key)?;
-                let member = reader.member(object.node, key)?;
-                member.map(|node| reader.value(Given { node, ..*object })).transpose()
+            (Self::Input(object), CelValue::Text(key)) => {
+                reader.allowance.spend_on_text(key)?;
+                let Some(node) = reader.member(object.node, key)? else { return Ok(None) };
+                CelValue::read(InputNode { node, ..*object }, reader).map(Some)
             }
-            (Self::Given(_), _) => Ok(None),
-            (Self::Made(map), _) => {
+            (Self::Input(_), _) => Ok(None),
+            (Self::Computed(map), _) => {
                 for [name, value] in &map.contents {
                     if name.equals(key, reader)? {
                         return Ok(Some(value.clone()));
@@ -275,32 +232,34 @@ impl<'a> Fields<'a> {
     }
 }
 
-/// The items of a list or the keys of a map, at a step each.
-pub struct Walk<'r, 'a> {
-    rest: Rest<'r, 'a>,
-    reader: &'r Reader<'a>,
+/// An iterator over the items of a list or the keys of a map. Each one costs a step.
+pub struct Elements<'r, 'a> {
+    source: ElementSource<'r, 'a>,
+    reader: &'r InputReader<'a>,
 }
 
-enum Rest<'r, 'a> {
-    GivenItems(Given<'a>, Cursor<Parts<'a>>),
-    GivenKeys(Cursor<Members<'a>>),
-    MadeItems(std::slice::Iter<'r, Value<'a>>),
-    MadeKeys(std::slice::Iter<'r, [Value<'a>; 2]>),
+enum ElementSource<'r, 'a> {
+    GivenItems(InputNode<'a>, ScanPosition<Parts<'a>>),
+    GivenKeys(ScanPosition<Members<'a>>),
+    MadeItems(std::slice::Iter<'r, CelValue<'a>>),
+    MadeKeys(std::slice::Iter<'r, [CelValue<'a>; 2]>),
 }
 
-impl<'a> Iterator for Walk<'_, 'a> {
-    type Item = Outcome<Value<'a>>;
+impl<'a> Iterator for Elements<'_, 'a> {
+    type Item = EvalResult<CelValue<'a>>;
 
     fn next(&mut self) -> Option<Self::Item> {
         let reader = self.reader;
-        let next = match &mut self.rest {
-            Rest::GivenItems(list, items) => {
+        let next = match &mut self.source {
+            ElementSource::GivenItems(list, items) => {
                 let node = reader.next_item(items).transpose()?;
-                node.and_then(|node| reader.value(Given { node, ..*list }))
+                node.and_then(|node| CelValue::read(InputNode { node, ..*list }, reader))
             }
-            Rest::GivenKeys(members) => reader.next_key(members).transpose()?.map(Value::Text),
-            Rest::MadeItems(items) => Ok(items.next()?.clone()),
-            Rest::MadeKeys(entries) => Ok(entries.next()?[0].clone()),
+            ElementSource::GivenKeys(members) => {
+                reader.next_key(members).transpose()?.map(CelValue::Text)
+            }
+            ElementSource::MadeItems(items) => Ok(items.next()?.clone()),
+            ElementSource::MadeKeys(entries) => Ok(entries.next()?[0].clone()),
         };
         Some(reader.allowance.spend(1).and(next))
     }

@@ -1,6 +1,8 @@
 //! RE2's classes of characters, each written again as a class of the `regex` crate.
 
-use super::{Flaw, Rest, escape, flaw};
+use super::error::{PatternError, invalid};
+use super::escape;
+use super::scanner::Scanner;
 
 /// Matches no character.
 const NOTHING: &str = "[a&&b]";
@@ -31,18 +33,18 @@ const SCRIPTS: &str = "\
     Tangsa Tangut Telugu Thaana Thai Tibetan Tifinagh Tirhuta Toto Ugaritic Vai Vithkuqi Wancho \
     Warang_Citi Yezidi Yi Zanabazar_Square";
 
-/// Reads `\d`, `\p{Greek}` or one of their kin, if that comes next.
-pub fn named(rest: &mut Rest) -> Result<Option<String>, Flaw> {
-    let [b'\\', letter, ..] = *rest.0.as_bytes() else { return Ok(None) };
+/// Reads a named class, such as `\d` or `\p{Greek}`, if one comes next.
+pub fn named(scanner: &mut Scanner) -> Result<Option<String>, PatternError> {
+    let [b'\\', letter, ..] = *scanner.rest.as_bytes() else { return Ok(None) };
     if !b"dswp".contains(&letter.to_ascii_lowercase()) {
         return Ok(None);
     }
-    rest.0 = &rest.0[2..];
+    scanner.rest = &scanner.rest[2..];
     let members = match letter.to_ascii_lowercase() {
         b'd' => "0-9".to_owned(),
         b's' => r"\t\n\f\r\x20".to_owned(),
         b'w' => "0-9A-Za-z_".to_owned(),
-        _ => unicode(rest).ok_or(Flaw {
+        _ => unicode(scanner).ok_or(PatternError {
             cause: "RE2 has no such Unicode class",
             fix: r"name a category or a script in its exact spelling, as in \pL, \p{Lu} or \p{Greek}",
         })?,
@@ -51,10 +53,13 @@ pub fn named(rest: &mut Rest) -> Result<Option<String>, Flaw> {
     Ok(Some(format!("[{negation}{members}]")))
 }
 
-fn unicode(rest: &mut Rest) -> Option<String> {
-    let (name, after) =
-        if rest.take("{") { rest.0.split_once('}')? } else { rest.0.split_at_checked(1)? };
-    rest.0 = after;
+fn unicode(scanner: &mut Scanner) -> Option<String> {
+    let (name, after) = if scanner.take("{") {
+        scanner.rest.split_once('}')?
+    } else {
+        scanner.rest.split_at_checked(1)?
+    };
+    scanner.rest = after;
     let (negation, name) = name.strip_prefix('^').map_or(("", name), |name| ("^", name));
     let members = match name {
         "Any" => r"\x00-\x{10FFFF}".to_owned(),
@@ -68,23 +73,23 @@ fn unicode(rest: &mut Rest) -> Option<String> {
     Some(format!("[{negation}{members}]"))
 }
 
-/// Reads what follows a `[`, up to its `]`. Gives the class, and how many named ones are in it.
-pub fn bracketed(rest: &mut Rest) -> Result<(String, usize), Flaw> {
-    let negation = if rest.take("^") { "^" } else { "" };
+/// Reads what follows a `[`, up to its `]`. Gives the class, and how many named classes are in it.
+pub fn bracketed(scanner: &mut Scanner) -> Result<(String, usize), PatternError> {
+    let negation = if scanner.take("^") { "^" } else { "" };
     let (mut members, mut named_classes) = (String::new(), 0);
     // A `]` that comes first is a member.
-    while members.is_empty() || !rest.take("]") {
-        if let Some(class) = posix(rest)? {
+    while members.is_empty() || !scanner.take("]") {
+        if let Some(class) = posix(scanner)? {
             members += &class;
-        } else if let Some(class) = named(rest)? {
+        } else if let Some(class) = named(scanner)? {
             members += &class;
             named_classes += 1;
         } else {
-            let low = member(rest)?;
-            let is_range = !rest.0.starts_with("-]") && rest.take("-");
-            let high = if is_range { member(rest)? } else { low };
+            let low = member(scanner)?;
+            let is_range = !scanner.rest.starts_with("-]") && scanner.take("-");
+            let high = if is_range { member(scanner)? } else { low };
             if high < low {
-                return flaw(
+                return invalid(
                     "a range in a class runs backwards",
                     r"swap its ends, or write \- for a hyphen",
                 );
@@ -95,26 +100,27 @@ pub fn bracketed(rest: &mut Rest) -> Result<(String, usize), Flaw> {
     Ok((format!("[{negation}{members}]"), named_classes))
 }
 
-fn member(rest: &mut Rest) -> Result<u32, Flaw> {
-    match rest.take_char() {
-        Some('\\') => escape::code(rest),
+fn member(scanner: &mut Scanner) -> Result<u32, PatternError> {
+    match scanner.take_char() {
+        Some('\\') => escape::code(scanner),
         Some(character) => Ok(character.into()),
-        None => flaw("unclosed class", r"add a ], or write \[ for a bracket"),
+        None => invalid("unclosed class", r"add a ], or write \[ for a bracket"),
     }
 }
 
-fn posix(rest: &mut Rest) -> Result<Option<String>, Flaw> {
-    let Some((name, after)) = rest.0.strip_prefix("[:").and_then(|text| text.split_once(":]"))
+fn posix(scanner: &mut Scanner) -> Result<Option<String>, PatternError> {
+    let Some((name, after)) =
+        scanner.rest.strip_prefix("[:").and_then(|text| text.split_once(":]"))
     else {
         return Ok(None);
     };
     if !is_among(name.strip_prefix('^').unwrap_or(name), POSIX_NAMES) {
-        return flaw(
+        return invalid(
             "RE2 has no such [:class:]",
             r"name one such as [:alpha:], or write \[ for a bracket",
         );
     }
-    rest.0 = after;
+    scanner.rest = after;
     Ok(Some(format!("[:{name}:]")))
 }
 

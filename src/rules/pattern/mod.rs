@@ -5,19 +5,22 @@
 //! RE2 reads it, and written again in terms that have one meaning.
 
 mod class;
+mod error;
 mod escape;
+mod scanner;
 mod translate;
 
 use regex::bytes::{Regex, RegexBuilder};
 
-use super::allowance::{Allowance, Outcome};
+pub use self::error::PatternError;
+use super::allowance::{Allowance, EvalResult};
 
 /// The most memory that a compiled pattern takes. `\pL` needs some 50 KB each time it is repeated.
 const WRITTEN_BYTES: usize = 32 << 20;
-/// The same for a pattern that is only known during the call, and the most text that it may have.
+/// The most memory, and the most text, of a pattern that is only known during the call.
 const COMPUTED_BYTES: usize = 1 << 20;
 const COMPUTED_TEXT_BYTES: usize = 64 << 10;
-/// What it costs to compile such a pattern, and each class in it.
+/// The steps that compiling a pattern during the call costs, and each costly class in it.
 const COMPUTED_STEPS: usize = 50_000;
 const CLASS_STEPS: usize = 5_000;
 
@@ -29,19 +32,12 @@ pub enum Syntax {
     Re2OrRelease1,
 }
 
-/// Why a text is no pattern. It quotes nothing, as the text may be a call's argument.
-#[derive(Debug, Clone, Copy)]
-pub struct Flaw {
-    pub cause: &'static str,
-    pub fix: &'static str,
-}
-
 #[derive(Debug)]
-pub struct Pattern(Regex);
+pub struct Re2Pattern(Regex);
 
-impl Pattern {
+impl Re2Pattern {
     /// A pattern that is written in a rule.
-    pub fn written(source: &str, syntax: Syntax) -> Result<Self, Flaw> {
+    pub fn written(source: &str, syntax: Syntax) -> Result<Self, PatternError> {
         let pattern =
             translate::from_re2(source).and_then(|it| Self::build(&it.text, WRITTEN_BYTES));
         match syntax {
@@ -51,19 +47,20 @@ impl Pattern {
     }
 
     /// A pattern that a call has supplied, or that a rule has put together.
-    pub fn computed(source: &str, allowance: &Allowance) -> Outcome<Self> {
+    pub fn computed(source: &str, allowance: &Allowance) -> EvalResult<Self> {
         if source.len() > COMPUTED_TEXT_BYTES {
             return Err(format!("a pattern is over {COMPUTED_TEXT_BYTES} bytes long"));
         }
-        let explain = |Flaw { cause, fix }| format!("a pattern is not valid: {cause} ({fix})");
+        let explain =
+            |PatternError { cause, fix }| format!("a pattern is not valid: {cause} ({fix})");
         allowance.spend(COMPUTED_STEPS + source.len())?;
         let translation = translate::from_re2(source).map_err(explain)?;
         allowance.spend(translation.classes * CLASS_STEPS)?;
         Self::build(&translation.text, COMPUTED_BYTES).map_err(explain)
     }
 
-    fn build(text: &str, most_bytes: usize) -> Result<Self, Flaw> {
-        RegexBuilder::new(text).size_limit(most_bytes).build().map(Self).map_err(|_| Flaw {
+    fn build(text: &str, most_bytes: usize) -> Result<Self, PatternError> {
+        RegexBuilder::new(text).size_limit(most_bytes).build().map(Self).map_err(|_| PatternError {
             cause: "it is too large, or nests too deep",
             fix: "use + or * in place of a large count, and test the length with size()",
         })
@@ -72,24 +69,5 @@ impl Pattern {
     /// Bytes are searched, as in RE2, where `\C` and `\B` can match inside a character.
     pub fn is_found_in(&self, text: &str) -> bool {
         self.0.is_match(text.as_bytes())
-    }
-}
-
-fn flaw<T>(cause: &'static str, fix: &'static str) -> Result<T, Flaw> {
-    Err(Flaw { cause, fix })
-}
-
-/// The part of a pattern that is yet to be read.
-struct Rest<'a>(&'a str);
-
-impl Rest<'_> {
-    fn take_char(&mut self) -> Option<char> {
-        let mut chars = self.0.chars();
-        chars.next().inspect(|_| self.0 = chars.as_str())
-    }
-
-    /// Reads `prefix`, if that comes next.
-    fn take(&mut self, prefix: &str) -> bool {
-        self.0.strip_prefix(prefix).inspect(|rest| self.0 = rest).is_some()
     }
 }

@@ -3,7 +3,9 @@
 //! Only whether a text matches is ever asked. So groups capture nothing and every repeat is
 //! greedy, and each piece is written with the flags that hold for it.
 
-use super::{Flaw, Rest, class, escape, flaw};
+use super::error::{PatternError, invalid};
+use super::scanner::Scanner;
+use super::{class, escape};
 
 /// RE2's bound on a count, and on the product of counts that nest.
 const MOST_REPEATS: u32 = 1000;
@@ -14,19 +16,19 @@ pub struct Translation {
     pub classes: usize,
 }
 
-pub fn from_re2(source: &str) -> Result<Translation, Flaw> {
+pub fn from_re2(source: &str) -> Result<Translation, PatternError> {
     let mut translator = Translator {
-        rest: Rest(source),
+        scanner: Scanner { rest: source },
         written: Translation { text: String::new(), classes: 0 },
-        group: Group::default(),
+        group: OpenGroup::default(),
         outer_groups: Vec::new(),
         last: None,
     };
-    while !translator.rest.0.is_empty() {
+    while !translator.scanner.rest.is_empty() {
         translator.piece()?;
     }
     if !translator.outer_groups.is_empty() {
-        return flaw("unclosed group", r"add a ), or write \( for a parenthesis");
+        return invalid("unclosed group", r"add a ), or write \( for a parenthesis");
     }
     Ok(translator.written)
 }
@@ -40,8 +42,8 @@ struct Flags {
 
 /// The group that is being read, or the whole pattern.
 #[derive(Clone, Copy, Default)]
-struct Group {
-    /// Where it begins in what is written.
+struct OpenGroup {
+    /// Where the group begins in the translation.
     start: usize,
     flags: Flags,
     /// The greatest product of nested counts in it so far.
@@ -56,26 +58,26 @@ struct Operand {
 }
 
 struct Translator<'a> {
-    rest: Rest<'a>,
+    scanner: Scanner<'a>,
     written: Translation,
-    group: Group,
-    outer_groups: Vec<Group>,
+    group: OpenGroup,
+    outer_groups: Vec<OpenGroup>,
     last: Option<Operand>,
 }
 
 impl Translator<'_> {
-    fn piece(&mut self) -> Result<(), Flaw> {
-        if let Some(repeat) = Repeat::read(&mut self.rest) {
+    fn piece(&mut self) -> Result<(), PatternError> {
+        if let Some(repeat) = Repeat::read(&mut self.scanner) {
             return self.repeat(repeat);
         }
-        let is_unicode = matches!(self.rest.0.as_bytes(), [b'\\', b'p' | b'P', ..]);
-        if let Some(class) = class::named(&mut self.rest)? {
+        let is_unicode = matches!(self.scanner.rest.as_bytes(), [b'\\', b'p' | b'P', ..]);
+        if let Some(class) = class::named(&mut self.scanner)? {
             self.written.classes += usize::from(is_unicode);
             self.class(&class);
             return Ok(());
         }
         let flags = self.group.flags;
-        match self.rest.take_char() {
+        match self.scanner.take_char() {
             Some('(') => self.open()?,
             Some(')') => self.close()?,
             Some('\\') => self.escape()?,
@@ -84,7 +86,7 @@ impl Translator<'_> {
                 self.last = None;
             }
             Some('[') => {
-                let (class, named_classes) = class::bracketed(&mut self.rest)?;
+                let (class, named_classes) = class::bracketed(&mut self.scanner)?;
                 self.written.classes += named_classes;
                 self.class(&class);
             }
@@ -97,17 +99,24 @@ impl Translator<'_> {
         Ok(())
     }
 
-    fn escape(&mut self) -> Result<(), Flaw> {
+    fn escape(&mut self) -> Result<(), PatternError> {
         let fixed =
             [("A", r"\A"), ("z", r"\z"), ("b", r"(?-u:\b)"), ("B", r"(?-u:\B)"), ("C", "(?s-u:.)")];
-        if let Some((_, text)) = fixed.iter().find(|(letter, _)| self.rest.take(letter)) {
-            self.operand(text);
-        } else if self.rest.take("Q") {
-            let (quoted, after) = self.rest.0.split_once(r"\E").unwrap_or((self.rest.0, ""));
-            self.rest.0 = after;
-            quoted.chars().for_each(|character| self.literal(character.into()));
+        for (letter, text) in fixed {
+            if self.scanner.take(letter) {
+                self.operand(text);
+                return Ok(());
+            }
+        }
+        if self.scanner.take("Q") {
+            let (quoted, after) =
+                self.scanner.rest.split_once(r"\E").unwrap_or((self.scanner.rest, ""));
+            self.scanner.rest = after;
+            for character in quoted.chars() {
+                self.literal(character.into());
+            }
         } else {
-            let code = escape::code(&mut self.rest)?;
+            let code = escape::code(&mut self.scanner)?;
             self.literal(code);
         }
         Ok(())
@@ -135,22 +144,22 @@ impl Translator<'_> {
         self.written.text.push_str(text);
     }
 
-    fn repeat(&mut self, Repeat { least, most }: Repeat) -> Result<(), Flaw> {
+    fn repeat(&mut self, Repeat { least, most }: Repeat) -> Result<(), PatternError> {
         let Some(Operand { start, copies }) = self.last else {
-            return flaw(
+            return invalid(
                 "a repeat has nothing before it",
                 r"write .* for any text, or \* for a star",
             );
         };
-        if Repeat::read(&mut self.rest).is_some() {
-            return flaw("a repeat follows a repeat", "put the first in a group, as in (a{2})+");
+        if Repeat::read(&mut self.scanner).is_some() {
+            return invalid("a repeat follows a repeat", "put the first in a group, as in (a{2})+");
         }
         if most.is_some_and(|most| most < least) {
-            return flaw("a count runs backwards", "write the smaller number first");
+            return invalid("a count runs backwards", "write the smaller number first");
         }
         let copies = copies.saturating_mul(most.unwrap_or(least).max(1));
         if copies > MOST_REPEATS {
-            return flaw(
+            return invalid(
                 "a count, or the product of nested counts, is over 1000",
                 "use + or *, and test the length with size()",
             );
@@ -168,45 +177,48 @@ impl Translator<'_> {
         Ok(())
     }
 
-    fn open(&mut self) -> Result<(), Flaw> {
+    fn open(&mut self) -> Result<(), PatternError> {
         let mut flags = self.group.flags;
-        if ["?=", "?!", "?<=", "?<!"].iter().any(|start| self.rest.0.starts_with(start)) {
-            return flaw("RE2 has no look-around", "join several calls of matches() with && and !");
+        if ["?=", "?!", "?<=", "?<!"].iter().any(|start| self.scanner.rest.starts_with(start)) {
+            return invalid(
+                "RE2 has no look-around",
+                "join several calls of matches() with && and !",
+            );
         }
-        if self.rest.take("?P<") || self.rest.take("?<") {
+        if self.scanner.take("?P<") || self.scanner.take("?<") {
             self.skip_name()?;
-        } else if self.rest.take("?") {
+        } else if self.scanner.take("?") {
             flags = self.flags()?;
-            if self.rest.take_char() == Some(')') {
+            if self.scanner.take_char() == Some(')') {
                 self.group.flags = flags;
                 return Ok(());
             }
         }
-        let inner = Group { start: self.written.text.len(), flags, copies: 1 };
+        let inner = OpenGroup { start: self.written.text.len(), flags, copies: 1 };
         self.outer_groups.push(std::mem::replace(&mut self.group, inner));
         self.written.text.push_str("(?:");
         self.last = None;
         Ok(())
     }
 
-    fn close(&mut self) -> Result<(), Flaw> {
+    fn close(&mut self) -> Result<(), PatternError> {
         let Some(outer) = self.outer_groups.pop() else {
-            return flaw("unopened group", r"add a (, or write \) for a parenthesis");
+            return invalid("unopened group", r"add a (, or write \) for a parenthesis");
         };
-        let Group { start, copies, .. } = std::mem::replace(&mut self.group, outer);
+        let OpenGroup { start, copies, .. } = std::mem::replace(&mut self.group, outer);
         self.group.copies = self.group.copies.max(copies);
         self.written.text.push(')');
         self.last = Some(Operand { start, copies });
         Ok(())
     }
 
-    fn skip_name(&mut self) -> Result<(), Flaw> {
+    fn skip_name(&mut self) -> Result<(), PatternError> {
         let is_name =
             |name: &str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || c == '_');
-        match self.rest.0.split_once('>') {
-            Some((name, after)) if is_name(name) => self.rest.0 = after,
+        match self.scanner.rest.split_once('>') {
+            Some((name, after)) if is_name(name) => self.scanner.rest = after,
             _ => {
-                return flaw(
+                return invalid(
                     "a group's name is not valid",
                     "use letters, digits and _, or no name",
                 );
@@ -216,17 +228,19 @@ impl Translator<'_> {
     }
 
     /// Reads flags such as `i-s`, and leaves the `:` or `)` that follows them.
-    fn flags(&mut self) -> Result<Flags, Flaw> {
-        let (mut flags, mut sets) = (self.group.flags, true);
-        while !self.rest.0.starts_with([':', ')']) {
-            match self.rest.take_char() {
-                Some('i') => flags.ignores_case = sets,
-                Some('m') => flags.multi_line = sets,
-                Some('s') => flags.dot_takes_newline = sets,
+    fn flags(&mut self) -> Result<Flags, PatternError> {
+        let (mut flags, mut turns_on) = (self.group.flags, true);
+        while !self.scanner.rest.starts_with([':', ')']) {
+            match self.scanner.take_char() {
+                Some('i') => flags.ignores_case = turns_on,
+                Some('m') => flags.multi_line = turns_on,
+                Some('s') => flags.dot_takes_newline = turns_on,
                 Some('U') => {}
-                Some('-') if sets && !self.rest.0.starts_with([':', ')']) => sets = false,
+                Some('-') if turns_on && !self.scanner.rest.starts_with([':', ')']) => {
+                    turns_on = false
+                }
                 _ => {
-                    return flaw(
+                    return invalid(
                         "RE2 has no such flag or kind of group",
                         "its flags are i, m, s and U, as in (?i)text or (?i-s:text)",
                     );
@@ -244,8 +258,8 @@ struct Repeat {
 
 impl Repeat {
     /// Reads a repeat, if one comes next. Braces around anything but counts are text.
-    fn read(rest: &mut Rest) -> Option<Self> {
-        let mut ahead = Rest(rest.0);
+    fn read(scanner: &mut Scanner) -> Option<Self> {
+        let mut ahead = *scanner;
         let (least, most) = match ahead.take_char()? {
             '*' => (0, None),
             '+' => (1, None),
@@ -254,24 +268,25 @@ impl Repeat {
             _ => return None,
         };
         ahead.take("?");
-        *rest = ahead;
+        *scanner = ahead;
         Some(Self { least, most })
     }
 }
 
-fn counts(rest: &mut Rest) -> Option<(u32, Option<u32>)> {
-    let least = count(rest)?;
-    if rest.take(",}") {
+fn counts(scanner: &mut Scanner) -> Option<(u32, Option<u32>)> {
+    let least = count(scanner)?;
+    if scanner.take(",}") {
         return Some((least, None));
     }
-    let most = if rest.take(",") { count(rest)? } else { least };
-    rest.take("}").then_some((least, Some(most)))
+    let most = if scanner.take(",") { count(scanner)? } else { least };
+    scanner.take("}").then_some((least, Some(most)))
 }
 
 /// To RE2, a number with a leading zero or ten digits is no count.
-fn count(rest: &mut Rest) -> Option<u32> {
-    let (digits, after) = rest.0.split_at(rest.0.bytes().take_while(u8::is_ascii_digit).count());
-    rest.0 = after;
+fn count(scanner: &mut Scanner) -> Option<u32> {
+    let (digits, after) =
+        scanner.rest.split_at(scanner.rest.bytes().take_while(u8::is_ascii_digit).count());
+    scanner.rest = after;
     let is_count = digits.len() < 10 && (digits == "0" || !digits.starts_with('0'));
     digits.parse().ok().filter(|_| is_count)
 }

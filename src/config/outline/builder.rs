@@ -1,72 +1,77 @@
 //! From the text of a TOML file to its outline.
 //!
 //! A parser skips what it cannot read, which is just what is being typed. So this reads the
-//! lexer's tokens itself, and judges nothing.
+//! lexer's tokens itself, and reports no errors.
 
 use std::ops::Range;
 
 use toml_parser::Source;
 use toml_parser::lexer::{Token, TokenKind};
 
-use super::{KeyForm, NodeData, Outline, Position, StatementData, Word};
+use super::tree::{KeyForm, NodeData, ROOT, StatementData, TomlOutline, TomlPosition, Word};
 
 /// The rest of a line that nests deeper is skipped.
 pub const DEEPEST: usize = 32;
-/// So is the rest of a longer file.
+/// The rest of a longer file is skipped.
 const MOST_BYTES: usize = 1 << 20;
 
-pub fn read(text: &str, cursor: Option<usize>) -> Outline {
-    let source = Source::new(&text[..text.floor_char_boundary(MOST_BYTES)]);
-    let mut tokens: Vec<_> =
-        source.lex().filter(|token| token.kind() != TokenKind::Whitespace).collect();
-    let comments = tokens.iter().filter(|token| token.kind() == TokenKind::Comment);
-    let mut comments = comments.map(|token| span_of(*token));
-    let cursor = cursor.filter(|&at| !comments.any(|it| it.start < at && at <= it.end));
-    tokens.retain(|token| token.kind() != TokenKind::Comment);
-    let outline =
-        Outline { nodes: vec![NodeData::default()], statements: Vec::new(), cursor: None };
-    let mut reader = Reader { source, tokens: &tokens, read_to: 0, cursor, outline };
-    reader.file();
-    reader.outline
+impl TomlOutline {
+    pub fn read(text: &str, cursor: Option<usize>) -> Self {
+        let source = Source::new(&text[..text.floor_char_boundary(MOST_BYTES)]);
+        let mut tokens: Vec<_> =
+            source.lex().filter(|token| token.kind() != TokenKind::Whitespace).collect();
+        let is_in_comment = |at: usize| {
+            let comments = tokens.iter().filter(|token| token.kind() == TokenKind::Comment);
+            comments.map(|token| span_of(*token)).any(|span| span.start < at && at <= span.end)
+        };
+        let cursor = cursor.filter(|&at| !is_in_comment(at));
+        tokens.retain(|token| token.kind() != TokenKind::Comment);
+        let outline =
+            Self { nodes: vec![NodeData::default()], statements: Vec::new(), cursor: None };
+        let mut builder = OutlineBuilder { source, tokens: &tokens, read_to: 0, cursor, outline };
+        builder.file();
+        builder.outline
+    }
 }
 
-struct Reader<'a> {
+struct OutlineBuilder<'a> {
     source: Source<'a>,
-    /// Those that are yet to be read, down to the one for the end of the file.
+    /// The tokens that are yet to be read. The last, for the end of the file, always stays.
     tokens: &'a [Token],
     /// Where the last token that was read ends.
     read_to: usize,
     cursor: Option<usize>,
-    outline: Outline,
+    outline: TomlOutline,
 }
 
-impl Reader<'_> {
+impl OutlineBuilder<'_> {
     fn file(&mut self) {
-        let mut table = 0;
+        // The table of the last header, to which a pair belongs.
+        let mut table = ROOT;
         loop {
             let start = self.next_start();
             let form = self.opening_brackets();
-            let node = self.dotted_key(if form == KeyForm::Pair { table } else { 0 }, form);
+            let parent = if form == KeyForm::Pair { table } else { ROOT };
+            let mut node = self.dotted_key(parent, form);
             let key = start..self.read_to;
-            let node = match form {
-                KeyForm::Pair => node.inspect(|&node| self.assigned_value(node)),
-                KeyForm::Table => node,
-                KeyForm::ListItem => node.map(|list| self.add_item(list)),
-            };
-            if form != KeyForm::Pair {
-                // The keys under a header without a name belong to no table.
-                table = node.unwrap_or_else(|| self.add_item(0));
+            match (form, node) {
+                (KeyForm::Pair, Some(node)) => self.assigned_value(node),
+                (KeyForm::Pair, None) => {}
+                (KeyForm::Table, Some(named)) => table = named,
+                (KeyForm::ListItem, Some(list)) => {
+                    table = self.add_item(list);
+                    node = Some(table);
+                }
+                // The keys under a header without a name go into a table that has no key.
+                (KeyForm::Table | KeyForm::ListItem, None) => table = self.add_item(ROOT),
             }
             while !matches!(self.kind(), TokenKind::Newline | TokenKind::Eof) {
                 self.advance();
             }
-            let span = start..self.read_to;
-            self.outline.statements.extend(node.map(|node| StatementData {
-                node,
-                form,
-                key,
-                span,
-            }));
+            if let Some(node) = node {
+                let span = start..self.read_to;
+                self.outline.statements.push(StatementData { node, form, key, span });
+            }
             if !self.eat(TokenKind::Newline) {
                 return;
             }
@@ -83,17 +88,19 @@ impl Reader<'_> {
         }
     }
 
+    /// Reads `a.b.c` below `table`, and gives the node of its last part.
     fn dotted_key(&mut self, mut table: usize, form: KeyForm) -> Option<usize> {
         loop {
             let Some(key) = self.word() else {
-                self.note_gap(table, |word| Position::Key(word, form));
+                self.place_cursor_in_gap(table, |word| TomlPosition::Key(word, form));
                 return None;
             };
-            self.note(table, &key, |word| Position::Key(word, form));
+            self.place_cursor_at(table, &key, |word| TomlPosition::Key(word, form));
             let node = self.member(table, key);
             if self.is_deepest(node) || !self.eat(TokenKind::Dot) {
                 return Some(node);
             }
+            // A key that follows a list of tables belongs to the last of them.
             table = self.outline.nodes[node].items.last().copied().unwrap_or(node);
         }
     }
@@ -113,10 +120,10 @@ impl Reader<'_> {
         } else if self.eat(TokenKind::LeftCurlyBracket) {
             self.inline_table(node);
         } else if let Some(scalar) = self.scalar() {
-            self.note(node, &scalar, Position::Value);
+            self.place_cursor_at(node, &scalar, TomlPosition::Value);
             self.outline.nodes[node].scalar = Some(scalar);
         } else {
-            self.note_gap(node, Position::Value);
+            self.place_cursor_in_gap(node, TomlPosition::Value);
         }
     }
 
@@ -187,9 +194,9 @@ impl Reader<'_> {
             || newline.span().end() < next.span().start()
     }
 
-    /// A bare value may hold dots, as `1.5` does.
+    /// Reads a string or a bare value. The lexer cuts a bare value at its dots, as in `1.5`.
     fn scalar(&mut self) -> Option<Word> {
-        let is_bare = |reader: &Self| matches!(reader.kind(), TokenKind::Atom | TokenKind::Dot);
+        let is_bare = |builder: &Self| matches!(builder.kind(), TokenKind::Atom | TokenKind::Dot);
         if !is_bare(self) {
             return self.word();
         }
@@ -223,9 +230,9 @@ impl Reader<'_> {
         let closed = rest.strip_suffix(quote).filter(|inside| !ends_in_escape(inside));
         let inside = closed.unwrap_or(rest.trim_end_matches('\r'));
         let mut text = String::new();
-        match self.source.get(token).filter(|_| closed.is_some()) {
-            Some(raw) => _ = raw.decode_scalar(&mut text, &mut ()),
-            None => text.push_str(inside),
+        match self.source.get(token) {
+            Some(raw) if closed.is_some() => _ = raw.decode_scalar(&mut text, &mut ()),
+            _ => text.push_str(inside),
         }
         Some(Word {
             text,
@@ -261,13 +268,20 @@ impl Reader<'_> {
         self.outline.nodes[node].depth >= DEEPEST
     }
 
-    fn note(&mut self, node: usize, word: &Word, position: impl FnOnce(Word) -> Position) {
+    /// Sets the outline's cursor, if the cursor is at `word`.
+    fn place_cursor_at(
+        &mut self,
+        node: usize,
+        word: &Word,
+        position: impl FnOnce(Word) -> TomlPosition,
+    ) {
         if self.cursor.is_some_and(|cursor| word.is_at(cursor)) {
             self.outline.cursor = Some((node, position(word.clone())));
         }
     }
 
-    fn note_gap(&mut self, node: usize, position: impl FnOnce(Word) -> Position) {
+    /// Sets the outline's cursor, if the cursor is where a word has yet to be typed.
+    fn place_cursor_in_gap(&mut self, node: usize, position: impl FnOnce(Word) -> TomlPosition) {
         if let Some(at) = self.gap_at_cursor() {
             self.outline.cursor = Some((node, position(Word::bare("", at..at))));
         }
