@@ -1,4 +1,4 @@
-//! `sidecall init`.
+//! `sidecall init`: writing the three files of a first project.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -7,9 +7,9 @@ use std::process::ExitCode;
 
 use serde_json::json;
 
+use super::error::{CommandError, CommandResult};
 use super::options::JsonFlag;
-use super::outcome::{Failure, Outcome};
-use super::output::{self, BOLD, GREEN};
+use super::output::{self, BOLD, GREEN, OutputFormat};
 use super::terminal::visible;
 
 const FILES: [(&str, &str); 3] = [
@@ -27,7 +27,7 @@ pub struct Args {
     output: JsonFlag,
 }
 
-pub async fn run(args: Args) -> Outcome {
+pub async fn run(args: Args) -> CommandResult {
     let folder = args.folder.clone().unwrap_or_default();
     let paths = FILES.map(|(name, _)| folder.join(name));
     let names = paths.each_ref().map(|path| path.display().to_string());
@@ -36,18 +36,18 @@ pub async fn run(args: Args) -> Outcome {
     let existing = paths.iter().zip(&names).filter(|(path, _)| path.symlink_metadata().is_ok());
     let existing: Vec<_> = existing.map(|(_, name)| name.as_str()).collect();
     if !existing.is_empty() {
-        return Err(Failure::usage(format!(
+        return Err(CommandError::usage(format!(
             "Nothing was written, so as not to overwrite {}. Name a new folder: sidecall init FOLDER",
             existing.join(", ")
         )));
     }
     for (path, (_, text)) in paths.iter().zip(FILES) {
         create(path, text).map_err(|error| {
-            Failure::usage(format!("{} cannot be written: {error}", path.display()))
+            CommandError::usage(format!("{} cannot be written: {error}", path.display()))
         })?;
     }
 
-    if args.output.json {
+    if args.output.format() == OutputFormat::Json {
         output::json(&json!({ "created": names }));
         return Ok(ExitCode::SUCCESS);
     }
@@ -64,6 +64,8 @@ pub async fn run(args: Args) -> Outcome {
 }
 
 fn create(path: &Path, text: &str) -> io::Result<()> {
-    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    if let Some(folder) = path.parent() {
+        fs::create_dir_all(folder)?;
+    }
     File::create_new(path)?.write_all(text.as_bytes())
 }

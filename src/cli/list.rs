@@ -1,12 +1,12 @@
-//! `sidecall list`.
+//! `sidecall list`: the tools that the flags and the configuration give.
 
 use std::process::ExitCode;
 
 use serde_json::Value;
 
+use super::error::{CommandError, CommandResult};
 use super::options::{JsonFlag, StateFlag, ToolFlags};
-use super::outcome::{Failure, Outcome};
-use super::output::{self, BOLD, DIM, YELLOW};
+use super::output::{self, BOLD, DIM, OutputFormat, YELLOW};
 use super::terminal::visible;
 use crate::protocol::{Format, ListParams, ListedTool, ToolInfo};
 use crate::providers::McpClient;
@@ -37,9 +37,9 @@ pub struct Args {
     output: JsonFlag,
 }
 
-pub async fn run(args: Args) -> Outcome {
+pub async fn run(args: Args) -> CommandResult {
     let format: Option<Format> = serde_json::from_value(args.format.into())
-        .map_err(|error| Failure::usage(error.to_string()))?;
+        .map_err(|error| CommandError::usage(error.to_string()))?;
     let params = ListParams { target: args.target, tags: Some(args.tags), tool_ids: None, format };
     let flags = args.tools.or_default_config();
     let sidecar =
@@ -51,7 +51,7 @@ pub async fn run(args: Args) -> Outcome {
     sidecar.stop().await;
     let listed = listed?;
 
-    if args.output.json || format.is_some() {
+    if args.output.format() == OutputFormat::Json || format.is_some() {
         output::json(&listed);
     } else if listed.tools.is_empty() {
         output::note("No tools. Name a Python file with --tools, or run `sidecall init`.");

@@ -1,12 +1,12 @@
-//! `sidecall lock`.
+//! `sidecall lock`: pinning the tools of the MCP servers, and showing how they have changed.
 
 use std::collections::BTreeMap;
 use std::process::ExitCode;
 
-use super::check::{counted, unless_interrupted};
+use super::error::{CommandError, CommandResult};
+use super::interrupt::unless_interrupted;
 use super::options::{StateFlag, ToolFlags};
-use super::outcome::{Failure, Outcome};
-use super::output::{self, visible_lines};
+use super::output::{self, counted, visible_lines};
 use crate::config::{Lock, Pins};
 use crate::providers::McpClient;
 
@@ -27,16 +27,20 @@ pub struct Args {
     state: StateFlag,
 }
 
-pub async fn run(args: Args) -> Outcome {
+pub async fn run(args: Args) -> CommandResult {
     let flags = args.tools.clone().or_default_config();
-    let mut config = flags.add_to(flags.read()?.complete(&flags.mcp_config)?)?;
-    let Some(path) = flags.lock_paths().into_iter().next().filter(|_| !config.mcp.is_empty())
-    else {
-        return Err(Failure::usage(
-            "There is no MCP server to lock: see --config and --mcp-config.",
-        ));
+    let mut config = flags.add_to(flags.read_config()?.complete(&flags.mcp_config)?)?;
+    let path = match flags.lock_paths().into_iter().next() {
+        Some(path) if !config.mcp.is_empty() => path,
+        _ => {
+            let message = "There is no MCP server to lock: see --config and --mcp-config.";
+            return Err(CommandError::usage(message));
+        }
     };
-    (config.python, config.workers, config.commands) = Default::default();
+    // Only the MCP servers are started.
+    config.python.clear();
+    config.workers.clear();
+    config.commands.clear();
     let sidecar = flags.start_without_state(config, &args.state, McpClient::imagined()).await?;
     let registry = sidecar.executor.registry();
     let loaded = unless_interrupted(registry.loaded()).await;
@@ -46,17 +50,21 @@ pub async fn run(args: Args) -> Outcome {
         return Err(failure.into());
     }
 
+    // A damaged lock is replaced like a missing one.
     let earlier = Lock::read(&path).ok().flatten().map(|lock| lock.servers);
     let mut servers = BTreeMap::new();
     for server in sidecar.sources.mcp_servers() {
         let name = server.name();
         let old = earlier.as_ref().map(|all| all.get(name).cloned().unwrap_or_default());
-        let pins = server.pins().unwrap_or_else(|| {
-            let note =
-                format!("The MCP server '{name}' did not start, so its pins stay as they are.");
-            output::note(visible_lines(&note));
-            old.clone().unwrap_or_default()
-        });
+        let pins = match server.pins() {
+            Some(pins) => pins,
+            None => {
+                let note =
+                    format!("The MCP server '{name}' did not start, so its pins stay as they are.");
+                output::note(visible_lines(&note));
+                old.clone().unwrap_or_default()
+            }
+        };
         for change in old.iter().flat_map(|old| changes(name, old, &pins)) {
             output::line(visible_lines(&change));
         }
@@ -66,19 +74,23 @@ pub async fn run(args: Args) -> Outcome {
     {
         output::line(visible_lines(&format!("{name}: this server is gone, and so are its pins.")));
     }
-    let tools = counted(servers.values().map(Pins::len).sum(), "tool");
-    let (locked, lock) = (counted(servers.len(), "server"), Lock::new(servers));
-    // `sidecall mcp` does not fall back on ./sidecall.toml, and must find a lock by these flags too.
+    let tools = counted(servers.values().map(|pins| pins.len() as u64).sum(), "tool");
+    let locked = counted(servers.len() as u64, "server");
+    let lock = Lock::new(servers);
+    // `sidecall mcp` does not fall back on ./sidecall.toml, and must find a lock by these flags
+    // too.
     let by_flags = args.tools.lock_paths().into_iter().next().filter(|other| *other != path);
     for path in std::iter::once(path).chain(by_flags) {
         let place = path.display();
-        lock.write(&path)
-            .map_err(|error| Failure::usage(format!("{place} could not be written: {error}.")))?;
+        lock.write(&path).map_err(|error| {
+            CommandError::usage(format!("{place} could not be written: {error}."))
+        })?;
         output::line(visible_lines(&format!("Locked {tools} of {locked} in {place}.")));
     }
     Ok(ExitCode::SUCCESS)
 }
 
+/// A sentence for each of a server's tools that is new, changed or gone.
 fn changes(server: &str, old: &Pins, new: &Pins) -> Vec<String> {
     let mut changes = Vec::new();
     for (tool, pin) in new {

@@ -1,9 +1,10 @@
-//! `sidecall mcp`.
+//! `sidecall mcp`: serving the tools to an MCP host.
 
+use std::process::ExitCode;
 use std::sync::Arc;
 
+use super::error::CommandResult;
 use super::options::{ReplayFlag, StateFlag, ToolFlags};
-use super::outcome::Outcome;
 use super::serve::exit_status;
 use crate::config::unread_warning;
 use crate::providers::McpClient;
@@ -23,17 +24,18 @@ pub struct Args {
     replay: ReplayFlag,
 }
 
-pub async fn run(args: Args) -> Outcome {
+pub async fn run(args: Args) -> CommandResult {
     let client = McpClient::awaited();
     let sidecar = args.tools.start_long_lived(&args.state, &args.replay, client.clone()).await?;
     let sidecar = Arc::new(sidecar);
-    if let (None, Some(unread)) =
-        (&args.tools.config, args.tools.clone().or_default_config().config)
+    // A ./sidecall.toml is not read unless it is named, which may come as a surprise.
+    if args.tools.config.is_none()
+        && let Some(unread) = args.tools.clone().or_default_config().config
         // The sidecar has warned of one that lies beside its tools.
         && !sidecar.config().unread_files().contains(&std::path::absolute(&unread)?)
     {
         tracing::warn!("{}", unread_warning(&unread));
     }
     server::mcp::serve(Arc::clone(&sidecar), client).await?;
-    Ok(exit_status(&sidecar, true))
+    Ok(exit_status(&sidecar, ExitCode::SUCCESS))
 }

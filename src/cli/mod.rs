@@ -3,13 +3,14 @@
 mod approvals;
 mod call;
 mod check;
+mod error;
 mod init;
+mod interrupt;
 mod ledger;
 mod list;
 mod lock;
 mod mcp;
 mod options;
-mod outcome;
 mod output;
 mod prompt;
 mod run;
@@ -25,9 +26,10 @@ mod ui;
 use std::process::ExitCode;
 
 use clap::builder::styling::{AnsiColor, Styles};
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{ArgMatches, CommandFactory, Parser, Subcommand};
 
-use self::outcome::Outcome;
+use self::error::CommandResult;
+use self::output::OutputFormat;
 use crate::providers::Tool;
 use crate::{logging, sys};
 
@@ -51,11 +53,11 @@ Exit status: 0 fine, 1 the call or check failed, 2 wrong usage or configuration.
 #[command(name = "sidecall", version, styles = STYLES, after_help = EXAMPLES, max_term_width = 100)]
 struct Cli {
     #[command(subcommand)]
-    command: Command,
+    command: CliCommand,
 }
 
 #[derive(Subcommand)]
-enum Command {
+enum CliCommand {
     /// Serve tools by JSON-RPC on stdin and stdout
     Serve(serve::Args),
     /// List the tools
@@ -87,8 +89,8 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
-impl Command {
-    async fn run(self) -> Outcome {
+impl CliCommand {
+    async fn run(self) -> CommandResult {
         match self {
             Self::Serve(args) => serve::run(args).await,
             Self::List(args) => list::run(args).await,
@@ -120,8 +122,7 @@ pub fn main(functions: Vec<Tool>) -> ExitCode {
     sys::return_freed_memory();
     _ = options::FUNCTIONS.set(functions);
     let matches = Cli::command().get_matches();
-    let wants_json = std::iter::successors(Some(&matches), |outer| Some(outer.subcommand()?.1))
-        .any(|flags| matches!(flags.try_get_one("json"), Ok(Some(true))));
+
     let cli = <Cli as clap::FromArgMatches>::from_arg_matches(&matches)
         .unwrap_or_else(|error| error.exit());
 
@@ -131,12 +132,21 @@ pub fn main(functions: Vec<Tool>) -> ExitCode {
                 sys::survive_file_size_limit()?;
                 cli.command.run().await
             });
-            // A thread may be in the middle of reading a terminal. It is never joined.
+            // A blocking thread may still be reading a terminal, so the runtime must not wait for
+            // it.
             runtime.shutdown_background();
             outcome
         }
         Err(error) => Err(error.into()),
     };
     logging::finish();
-    outcome.unwrap_or_else(|failure| failure.print(wants_json))
+    outcome.unwrap_or_else(|failure| failure.print(format_of_errors(&matches)))
+}
+
+/// An error is printed as JSON if the command, or any of its subcommands, was given `--json`.
+fn format_of_errors(matches: &ArgMatches) -> OutputFormat {
+    if matches!(matches.try_get_one("json"), Ok(Some(true))) {
+        return OutputFormat::Json;
+    }
+    matches.subcommand().map_or(OutputFormat::Text, |(_, inner)| format_of_errors(inner))
 }

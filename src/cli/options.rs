@@ -5,18 +5,27 @@ use std::sync::{Arc, OnceLock};
 
 use serde::de::DeserializeOwned;
 
-use super::outcome::Failure;
+use super::error::CommandError;
+use super::output::OutputFormat;
 use crate::config::{
-    Config, LOCK_FILE, Lock, PythonSource, PythonTarget, SANDBOX_VARIABLE, CONFIG_FILE,
+    CONFIG_FILE, Config, LOCK_FILE, Lock, PythonSource, PythonTarget, SANDBOX_VARIABLE,
     WORKERS_VARIABLE,
 };
 use crate::diagnostic::Report;
 use crate::executor::Recording;
-use crate::protocol::WorkerOptions;
+use crate::protocol::{Seconds, WorkerOptions};
 use crate::providers::{McpClient, Tool};
 use crate::sandbox::withhold_password_of;
 use crate::sidecar::{Calls, Settings, Sidecar};
 use crate::store::Location;
+
+/// The values of `--approval`.
+pub const APPROVAL_MODES: [&str; 4] = ["wait", "external", "defer", "deny"];
+/// The error for `--approval external` or `defer` with a state that no other process can see.
+pub const NOBODY_CAN_ANSWER: &str =
+    "No other process can answer a request that is kept in :memory:. Name a folder.";
+/// The files that `run` and `check` fall back on.
+const AGENTS_FILES: [&str; 2] = ["agents.yaml", "agents.yml"];
 
 /// The Rust functions that this program was built with.
 pub static FUNCTIONS: OnceLock<Vec<Tool>> = OnceLock::new();
@@ -47,8 +56,8 @@ pub struct StateFlag {
 
 #[derive(clap::Args, Clone, Default)]
 pub struct ReplayFlag {
-    /// Answer each call from this ledger export. No tool runs, nobody is asked, and the state is not
-    /// opened
+    /// Answer each call from this ledger export. No tool runs, nobody is asked, and the state is
+    /// not opened
     #[arg(long, value_name = "FILE")]
     pub replay: Option<PathBuf>,
 }
@@ -57,14 +66,26 @@ pub struct ReplayFlag {
 pub struct JsonFlag {
     /// Print the result, or {"error": ...}, as JSON
     #[arg(long)]
-    pub json: bool,
+    json: bool,
+}
+
+impl JsonFlag {
+    pub fn format(self) -> OutputFormat {
+        if self.json { OutputFormat::Json } else { OutputFormat::Text }
+    }
+}
+
+/// Parses the value of a flag that takes seconds.
+pub fn seconds(text: &str) -> Result<Seconds, &'static str> {
+    text.parse().ok().and_then(Seconds::new).ok_or("expected a number of seconds, such as 2.5")
 }
 
 impl StateFlag {
-    pub fn resolve(&self) -> Result<Location, Failure> {
+    /// Where the state is. This also keeps a database's password from every child.
+    pub fn resolve(&self) -> Result<Location, CommandError> {
         let state = Location::resolve(self.state.as_deref());
         withhold_password_of(state.as_ref().unwrap_or(&Location::Memory));
-        state.map_err(Failure::setup)
+        state.map_err(CommandError::setup)
     }
 }
 
@@ -72,8 +93,9 @@ impl ToolFlags {
     /// The same flags, with ./sidecall.toml if it is there and no other file is named.
     #[must_use]
     pub fn or_default_config(mut self) -> Self {
-        self.config =
-            self.config.or_else(|| Path::new(CONFIG_FILE).exists().then(|| CONFIG_FILE.into()));
+        if self.config.is_none() && Path::new(CONFIG_FILE).exists() {
+            self.config = Some(CONFIG_FILE.into());
+        }
         self
     }
 
@@ -82,15 +104,21 @@ impl ToolFlags {
     }
 
     /// The configuration file alone, for a command that runs no tool.
-    pub fn read(&self) -> Result<Config, Box<Report>> {
-        Ok(self.config.as_deref().map(Config::load).transpose()?.unwrap_or_default())
+    pub fn read_config(&self) -> Result<Config, Box<Report>> {
+        match &self.config {
+            Some(path) => Config::load(path),
+            None => Ok(Config::default()),
+        }
     }
 
     /// The configuration file, with its variables, the lists of MCP servers and their lock.
     pub fn read_all(&self) -> Result<Config, Box<Report>> {
-        let mut config = self.read()?.complete(&self.mcp_config)?;
-        for path in self.lock_paths().iter().filter(|_| !config.mcp.is_empty()) {
-            if let Some(lock) = Lock::read(path)? {
+        let mut config = self.read_config()?.complete(&self.mcp_config)?;
+        if config.mcp.is_empty() {
+            return Ok(config);
+        }
+        for path in self.lock_paths() {
+            if let Some(lock) = Lock::read(&path)? {
                 config.lock = Some(Arc::new(lock));
                 break;
             }
@@ -107,12 +135,12 @@ impl ToolFlags {
     }
 
     /// The configuration, with `--tools` among its sources.
-    pub fn load(&self) -> Result<Config, Failure> {
+    pub fn load(&self) -> Result<Config, CommandError> {
         self.add_to(self.read_all()?)
     }
 
     /// Adds `--tools`, and the settings that a client gives in the environment.
-    pub fn add_to(&self, mut config: Config) -> Result<Config, Failure> {
+    pub fn add_to(&self, mut config: Config) -> Result<Config, CommandError> {
         config.python_defaults = json_in_variable(WORKERS_VARIABLE)?.unwrap_or_default();
         for tools in &self.tools {
             let target = if tools.ends_with(".py") || tools.contains('/') {
@@ -120,7 +148,7 @@ impl ToolFlags {
             } else {
                 PythonTarget::Module { name: tools.clone(), root: std::env::current_dir()? }
             };
-            if !config.python.iter().any(|source| is_same(&source.target, &target)) {
+            if !config.python.iter().any(|source| is_same_target(&source.target, &target)) {
                 config.python.push(PythonSource {
                     target,
                     sandbox: None,
@@ -140,45 +168,47 @@ impl ToolFlags {
         config: Config,
         state: &StateFlag,
         mcp_client: McpClient,
-    ) -> Result<Sidecar, Failure> {
+    ) -> Result<Sidecar, CommandError> {
         let settings = self.settings_in_memory(config, state, Calls::NotMade);
-        Sidecar::start(Settings { mcp_client, ..settings }).await.map_err(Failure::setup)
+        Sidecar::start(Settings { mcp_client, ..settings }).await.map_err(CommandError::setup)
     }
 
-    /// A sidecar for a server.
+    /// A sidecar for `serve` or `mcp`, which can read its configuration again.
     pub async fn start_long_lived(
         &self,
         state: &StateFlag,
         replay: &ReplayFlag,
         mcp_client: McpClient,
-    ) -> Result<Sidecar, Failure> {
+    ) -> Result<Sidecar, CommandError> {
         let flags = self.clone();
-        let read_config = Some(Arc::new(move || flags.load().map_err(Failure::into_error)) as _);
+        let read_config =
+            Some(Arc::new(move || flags.load().map_err(CommandError::into_error)) as _);
         let settings = Settings {
             long_lived: true,
             mcp_client,
             read_config,
             ..self.settings_for_calls(state, replay)?
         };
-        Sidecar::start(settings).await.map_err(Failure::setup)
+        Sidecar::start(settings).await.map_err(CommandError::setup)
     }
 
-    pub fn settings(&self, state: Location) -> Result<Settings, Failure> {
+    pub fn settings(&self, state: Location) -> Result<Settings, CommandError> {
         Ok(self.settings_with(self.load()?, state))
     }
 
-    /// For a command whose calls are run, or else replayed.
+    /// The settings for a command whose calls are run, or with `--replay` are replayed.
     pub fn settings_for_calls(
         &self,
         state: &StateFlag,
         replay: &ReplayFlag,
-    ) -> Result<Settings, Failure> {
+    ) -> Result<Settings, CommandError> {
         let Some(file) = &replay.replay else { return self.settings(state.resolve()?) };
         let calls = Calls::Replayed(Box::new(Recording::read(file)?));
         Ok(self.settings_in_memory(self.load()?, state, calls))
     }
 
-    /// The state that is named stays closed, and out of every sandbox's reach.
+    /// Settings with a state in memory. The state that `--state` names is not opened, but is still
+    /// kept out of every sandbox's reach.
     fn settings_in_memory(&self, config: Config, state: &StateFlag, calls: Calls) -> Settings {
         let mut settings = Settings { calls, ..self.settings_with(config, Location::Memory) };
         if let Ok(Location::Folder(folder)) = state.resolve() {
@@ -187,9 +217,10 @@ impl ToolFlags {
         settings
     }
 
-    /// For an approver, who runs none of the project's code, and need not have its credentials.
-    pub fn settings_without_tools(&self, state: Location) -> Result<Settings, Failure> {
-        let config = self.read()?.without_tools();
+    /// The settings for an approver, who runs none of the project's code, and need not have its
+    /// credentials.
+    pub fn settings_without_tools(&self, state: Location) -> Result<Settings, CommandError> {
+        let config = self.read_config()?.without_tools();
         Ok(Settings { functions: Vec::new(), ..self.settings_with(config, state) })
     }
 
@@ -208,14 +239,19 @@ impl ToolFlags {
     }
 }
 
-fn json_in_variable<T: DeserializeOwned>(name: &str) -> Result<Option<T>, Failure> {
+/// The agents.yaml in the working directory, if there is one.
+pub fn default_agents_file() -> Option<PathBuf> {
+    AGENTS_FILES.into_iter().map(PathBuf::from).find(|path| path.exists())
+}
+
+fn json_in_variable<T: DeserializeOwned>(name: &str) -> Result<Option<T>, CommandError> {
     let Some(json) = std::env::var_os(name) else { return Ok(None) };
     serde_json::from_slice(json.as_encoded_bytes())
         .map(Some)
-        .map_err(|error| Failure::usage(format!("{name} is not valid: {error}.")))
+        .map_err(|error| CommandError::usage(format!("{name} is not valid: {error}.")))
 }
 
-fn is_same(a: &PythonTarget, b: &PythonTarget) -> bool {
+fn is_same_target(a: &PythonTarget, b: &PythonTarget) -> bool {
     match (a, b) {
         (PythonTarget::File(a), PythonTarget::File(b)) => {
             a == b || a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b))

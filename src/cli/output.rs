@@ -14,6 +14,13 @@ pub const RED: Style = AnsiColor::Red.on_default().bold();
 pub const GREEN: Style = AnsiColor::Green.on_default();
 pub const YELLOW: Style = AnsiColor::Yellow.on_default();
 
+/// Whether a command prints for people or, with `--json`, for programs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum OutputFormat {
+    Text,
+    Json,
+}
+
 /// Prints to stdout. False if nobody reads it any more.
 pub fn line(text: impl Display) -> bool {
     writeln!(anstream::stdout(), "{text}").is_ok()
@@ -28,6 +35,11 @@ pub fn note(text: impl Display) {
 pub fn json(value: &impl Serialize) -> bool {
     let text = serde_json::to_string(value).unwrap_or_default().replace(['\n', '\r'], "");
     writeln!(io::stdout(), "{text}").is_ok()
+}
+
+/// A number and its noun, such as "1 call" or "2 calls".
+pub fn counted(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 /// Somebody else's text of several lines, made safe for a terminal.

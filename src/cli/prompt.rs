@@ -41,8 +41,8 @@ impl Approver for TerminalApprover {
                 terminal.say(&format!("{RED}error:{RED:#} {}\n", visible_lines(&refusal.message)));
             }
             match terminal.ask(question.request, None).await {
-                Choice::Answer(answer) => Reply::Answered(answer),
-                Choice::Skip | Choice::Quit => Reply::Dismissed,
+                PromptChoice::Answer(answer) => Reply::Answered(answer),
+                PromptChoice::Skip | PromptChoice::Quit => Reply::Dismissed,
             }
         })
     }
@@ -58,15 +58,15 @@ fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.trim().is_empty())
 }
 
-pub enum Choice {
+pub enum PromptChoice {
     Answer(RespondParams),
     Skip,
-    /// Also the end of input.
+    /// The person has quit, or the input has ended.
     Quit,
 }
 
 pub struct Terminal {
-    /// Does not block, so that a question can be withdrawn.
+    /// Opened without blocking, so that a question can be withdrawn.
     input: File,
     output: File,
 }
@@ -84,8 +84,9 @@ impl Terminal {
         }
     }
 
-    /// The editor starts from `refused_edit`, if there is one.
-    pub async fn ask(&self, request: &ApprovalRequest, refused_edit: Option<Json>) -> Choice {
+    /// Shows a request, and reads the person's choice. If they edit the arguments, the editor
+    /// starts from `refused_edit`, if there is one.
+    pub async fn ask(&self, request: &ApprovalRequest, refused_edit: Option<Json>) -> PromptChoice {
         // What was typed before this request appeared was not meant for it.
         let _ = tcflush(&self.input, QueueSelector::IFlush);
         let mut edit: Option<Json> = None;
@@ -94,7 +95,7 @@ impl Terminal {
         let mut shortened = self.show(request, None, LINES_PER_VALUE);
         let answer = |decision, arguments, reason| {
             let approval_id = request.approval_id.clone();
-            Choice::Answer(RespondParams {
+            PromptChoice::Answer(RespondParams {
                 approval_id,
                 decision,
                 arguments,
@@ -108,7 +109,7 @@ impl Terminal {
             self.say(&format!(
                 "{BOLD}Approve {call}?{BOLD:#} [y]es, [n]o, [e]dit{view}, [s]kip, [q]uit: "
             ));
-            let Some(line) = self.read_line().await else { return Choice::Quit };
+            let Some(line) = self.read_line().await else { return PromptChoice::Quit };
             match line.to_lowercase().as_str() {
                 "y" | "yes" | "a" | "approve" => return answer(Decision::Approve, edit, None),
                 "n" | "no" | "d" | "deny" => {
@@ -124,14 +125,14 @@ impl Terminal {
                     Err(problem) => self.say(&format!("{RED}{}{RED:#}\n", visible(&problem))),
                 },
                 "v" | "view" => shortened = self.show(request, edit.as_ref(), usize::MAX),
-                "s" | "skip" => return Choice::Skip,
-                "q" | "quit" => return Choice::Quit,
+                "s" | "skip" => return PromptChoice::Skip,
+                "q" | "quit" => return PromptChoice::Quit,
                 _ => {}
             }
         }
     }
 
-    /// Whether some of it was left out.
+    /// Shows a request with at most `max_lines` of each value. True if some lines were left out.
     fn show(&self, request: &ApprovalRequest, edit: Option<&Json>, max_lines: usize) -> bool {
         let columns = terminal::columns(&self.output).unwrap_or(80);
         let look =
@@ -143,7 +144,7 @@ impl Terminal {
         rendering.is_shortened
     }
 
-    /// `None` at the end of input.
+    /// The next line, trimmed. `None` at the end of input.
     pub async fn read_line(&self) -> Option<String> {
         let (mut line, mut byte) = (Vec::new(), [0]);
         loop {
@@ -152,7 +153,7 @@ impl Terminal {
                     return Some(String::from_utf8_lossy(&line).trim().to_owned());
                 }
                 Ok(1) => line.push(byte[0]),
-                // Neither kqueue nor poll takes a terminal on macOS.
+                // The terminal is polled on a timer, because macOS's kqueue and poll refuse one.
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
                     tokio::time::sleep(Duration::from_millis(25)).await;
                 }
@@ -165,7 +166,7 @@ impl Terminal {
     }
 
     /// The arguments as the editor left them; `None` if they are as they were. `draft` keeps the
-    /// text for the next try, so that a slip does not cost the whole edit.
+    /// text for the next try, so that a typing mistake does not cost the whole edit.
     async fn edit(&self, asked: &Json, draft: &mut Option<String>) -> Result<Option<Json>, String> {
         let asked = crate::json::parse(asked.text()).map_err(|error| error.to_string())?;
         let text = draft.get_or_insert_with(|| editable(&asked));

@@ -1,19 +1,26 @@
 //! `sidecall run`. The team runs in Python, so this process becomes the interpreter.
+//!
+//! Python then starts a sidecar, which reads the files. They are first read here too, only to check
+//! them: an error here has its place in the file, and one from Python says that the sidecar failed.
 
+use std::os::unix::fs::FileTypeExt;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::json;
 
-use super::call::{NOBODY_CAN_ANSWER, seconds};
-use super::options::{JsonFlag, ReplayFlag, StateFlag, ToolFlags};
-use super::outcome::{Failure, Outcome};
+use super::error::{CommandError, CommandResult};
+use super::options::{
+    APPROVAL_MODES, JsonFlag, NOBODY_CAN_ANSWER, ReplayFlag, StateFlag, ToolFlags,
+    default_agents_file, seconds,
+};
+use super::output::OutputFormat;
 use crate::executor::Recording;
 use crate::protocol::Seconds;
 use crate::{agents, providers};
 
-/// Takes a database's URL to the runner, because anybody can read a command line.
+/// The variable in which the runner gets a database's URL, because anybody can read a command line.
 const URL_VARIABLE: &str = "SIDECALL_RUN_STATE";
 
 const EXAMPLES: &str = "\
@@ -39,7 +46,7 @@ pub struct Args {
     tool_timeout: Option<Seconds>,
     /// How to ask if a call needs approval. With wait, it is asked on the terminal, and denied
     /// without one. With defer, the run is stored and exits with status 3
-    #[arg(long, value_name = "MODE", default_value = "wait", value_parser = ["wait", "external", "defer", "deny"])]
+    #[arg(long, value_name = "MODE", default_value = "wait", value_parser = APPROVAL_MODES)]
     approval: String,
     /// Let a role with allow_code_execution run the code that it writes, in a sandbox
     #[arg(long)]
@@ -60,7 +67,10 @@ pub struct Args {
     output: JsonFlag,
 }
 
-pub async fn run(args: Args) -> Outcome {
+pub async fn run(args: Args) -> CommandResult {
+    for path in args.tools.config.iter().chain(&args.tools.mcp_config).chain(&args.replay.replay) {
+        refuse_pipe(path)?;
+    }
     let names_files = args.file.is_some() || args.tools.names_a_source();
     let (file, flags) = if args.resume.is_some() && !names_files {
         (None, args.tools)
@@ -79,12 +89,12 @@ pub async fn run(args: Args) -> Outcome {
     };
     let state = args.state.resolve()?;
     if !state.is_shared() && matches!(approval, "external" | "defer") {
-        return Err(Failure::usage(NOBODY_CAN_ANSWER));
+        return Err(CommandError::usage(NOBODY_CAN_ANSWER));
     }
 
     let text = |path: PathBuf| {
         path.into_os_string().into_string().map_err(|path| {
-            Failure::usage(format!("The path {} is not UTF-8. Rename it.", path.display()))
+            CommandError::usage(format!("The path {} is not UTF-8. Rename it.", path.display()))
         })
     };
     let options = json!({
@@ -103,14 +113,14 @@ pub async fn run(args: Args) -> Outcome {
         "config": flags.config.map(text).transpose()?,
         "mcpConfig": flags.mcp_config.into_iter().map(text).collect::<Result<Vec<_>, _>>()?,
         "state": text(state.folder().map_or_else(|| state.to_string().into(), PathBuf::from))?,
-        "json": args.output.json,
+        "json": args.output.format() == OutputFormat::Json,
     });
     let python = providers::interpreter(flags.python);
     let script = providers::bootstrap("_runner.command");
     let mut command = Command::new(&python);
     command.args(["-c", &script, &options.to_string()]).env_remove(URL_VARIABLE);
     let error = command.envs(state.url_with_password().map(|url| (URL_VARIABLE, url))).exec();
-    Err(Failure::usage(format!(
+    Err(CommandError::usage(format!(
         "{} could not be started: {error}. Name a Python interpreter with --python.",
         python.display()
     )))
@@ -121,15 +131,15 @@ fn checked_file(
     file: Option<PathBuf>,
     flags: &ToolFlags,
     topic: Option<&str>,
-) -> Result<PathBuf, Failure> {
-    let Some(file) = file.or_else(default_file) else {
-        return Err(Failure::usage(
+) -> Result<PathBuf, CommandError> {
+    let Some(file) = file.or_else(default_agents_file) else {
+        return Err(CommandError::usage(
             "There is no agents.yaml here. Name one, or run `sidecall init`.",
         ));
     };
     let max_bytes = flags.load()?.limits.agents_file_bytes;
     let options =
-        agents::Options { topic, tool_timeout: None, tools: None, allow_code: true, max_bytes };
+        agents::PlanOptions { topic, tool_timeout: None, tools: None, allow_code: true, max_bytes };
     let report = agents::check(agents::read(&file, max_bytes)?, &options);
     if report.errors().next().is_some() {
         return Err(Box::new(report).into());
@@ -137,6 +147,39 @@ fn checked_file(
     Ok(file)
 }
 
-pub fn default_file() -> Option<PathBuf> {
-    ["agents.yaml", "agents.yml"].map(PathBuf::from).into_iter().find(|path| path.exists())
+/// Reading a pipe here would leave nothing in it for the sidecar.
+fn refuse_pipe(path: &Path) -> Result<(), CommandError> {
+    if path.metadata().is_ok_and(|file| file.file_type().is_fifo()) {
+        return Err(CommandError::usage(format!(
+            "{} is a pipe, which can be read only once. `sidecall run` needs a file.",
+            path.display()
+        )));
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::fd::AsRawFd;
+
+    use clap::Parser;
+
+    use super::*;
+
+    #[derive(Parser)]
+    struct RunCommandLine {
+        #[command(flatten)]
+        args: Args,
+    }
+
+    #[tokio::test]
+    async fn a_pipe_is_refused_before_it_is_read() {
+        let (reader, _) = std::io::pipe().unwrap();
+        let pipe = format!("/dev/fd/{}", reader.as_raw_fd());
+        for flag in ["--replay", "--config", "--mcp-config"] {
+            let args = RunCommandLine::parse_from(["run", "missing.yaml", flag, &pipe]).args;
+            let error = run(args).await.unwrap_err().into_error();
+            assert!(error.message.contains("is a pipe"), "{flag}: {}", error.message);
+        }
+    }
 }

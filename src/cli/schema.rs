@@ -1,8 +1,8 @@
-//! `sidecall schema`.
+//! `sidecall schema`: printing the published schemas, which are built into the program.
 
 use std::process::ExitCode;
 
-use super::outcome::Outcome;
+use super::error::CommandResult;
 use super::output;
 
 const EXAMPLES: &str = "\
@@ -14,11 +14,11 @@ Examples:
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Which one to print
-    name: Name,
+    name: SchemaName,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Name {
+enum SchemaName {
     /// The JSON Schema of sidecall.toml
     #[value(aliases = ["sidecall.toml", "sidecall-toml.json"])]
     SidecallToml,
@@ -33,12 +33,12 @@ enum Name {
     Openrpc,
 }
 
-pub fn run(args: &Args) -> Outcome {
+pub fn run(args: &Args) -> CommandResult {
     let text = match args.name {
-        Name::SidecallToml => include_str!("../../protocol/schemas/sidecall-toml.json"),
-        Name::AgentsYaml => include_str!("../../protocol/schemas/agents-yaml.json"),
-        Name::Messages => include_str!("../../protocol/schemas/messages.json"),
-        Name::Openrpc => include_str!("../../protocol/openrpc.json"),
+        SchemaName::SidecallToml => include_str!("../../protocol/schemas/sidecall-toml.json"),
+        SchemaName::AgentsYaml => include_str!("../../protocol/schemas/agents-yaml.json"),
+        SchemaName::Messages => include_str!("../../protocol/schemas/messages.json"),
+        SchemaName::Openrpc => include_str!("../../protocol/openrpc.json"),
     };
     output::line(text.trim_end());
     Ok(ExitCode::SUCCESS)

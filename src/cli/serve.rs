@@ -1,11 +1,11 @@
-//! `sidecall serve`.
+//! `sidecall serve`: the sidecar, speaking JSON-RPC on stdin and stdout.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use super::error::{CommandError, CommandResult, WRONG_SETUP};
 use super::options::{ReplayFlag, StateFlag, ToolFlags};
-use super::outcome::{Failure, Outcome};
 use super::output::visible_lines;
 use crate::executor::Recording;
 use crate::protocol::Json;
@@ -39,7 +39,7 @@ pub struct Args {
     stdio: bool,
 }
 
-pub async fn run(args: Args) -> Outcome {
+pub async fn run(args: Args) -> CommandResult {
     let sidecar = Arc::new(
         args.tools.start_long_lived(&args.state, &args.replay, McpClient::absent()).await?,
     );
@@ -47,28 +47,38 @@ pub async fn run(args: Args) -> Outcome {
     let in_order = server::serve(Arc::clone(&sidecar), reloading).await?;
     if let (Some(file), Some(recording)) = (&args.replay_report, sidecar.executor.recording()) {
         std::fs::write(file, Json::of(&recording.report()).text()).map_err(|error| {
-            Failure::usage(format!("{} cannot be written: {error}.", file.display()))
+            CommandError::usage(format!("{} cannot be written: {error}.", file.display()))
         })?;
     }
-    Ok(exit_status(&sidecar, in_order))
+    Ok(exit_status(&sidecar, if in_order { ExitCode::SUCCESS } else { ExitCode::FAILURE }))
 }
 
-/// Of a server that has ended. A source of tools that did not load counts first, and is logged.
-pub fn exit_status(sidecar: &Sidecar, ended_in_order: bool) -> ExitCode {
+/// The exit status of a server that has ended. It logs each source of tools that did not load and
+/// each mismatch of a replay, and is `otherwise` if there are none.
+pub fn exit_status(sidecar: &Sidecar, otherwise: ExitCode) -> ExitCode {
     let failures = sidecar.executor.registry().failures();
-    failures.iter().for_each(|failure| tracing::error!("{failure}"));
-    let mismatches = sidecar.executor.recording().map_or(0, log_report);
-    ExitCode::from(if failures.is_empty() {
-        u8::from(!ended_in_order || mismatches > 0)
+    for failure in &failures {
+        tracing::error!("{failure}");
+    }
+    let mismatches = match sidecar.executor.recording() {
+        Some(recording) => log_report(recording),
+        None => 0,
+    };
+    if !failures.is_empty() {
+        ExitCode::from(WRONG_SETUP)
+    } else if mismatches > 0 {
+        ExitCode::FAILURE
     } else {
-        2
-    })
+        otherwise
+    }
 }
 
-/// Gives the number of mismatches.
+/// Logs a replay's mismatches and unused records, and gives the number of mismatches.
 fn log_report(recording: &Recording) -> usize {
     let report = recording.report();
-    report.mismatches.first.iter().for_each(|text| tracing::error!("{}", visible_lines(text)));
+    for text in &report.mismatches.first {
+        tracing::error!("{}", visible_lines(text));
+    }
     if let Some(first) = report.unused.first.first() {
         tracing::warn!(
             "records that no call has used: {}, the first on {first}",

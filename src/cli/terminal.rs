@@ -1,5 +1,5 @@
-//! Text for a terminal. What a model or a tool wrote is shown, never obeyed, and never cut
-//! without a mark.
+//! Text for a terminal: its width, times, and the helpers that make a model's or a tool's words
+//! safe to show. Those spell out control characters, and mark each place where they cut.
 
 use crate::protocol::Time;
 pub use crate::report::{one_line, pairs, short_id, span, spelling};

@@ -9,28 +9,30 @@ use super::pattern::Captures;
 use super::requests::{APPROVAL_REQUESTED, APPROVAL_RESOLVED, answer_id, request_id};
 use crate::json::pointer_step;
 
+/// Recorded JSON is broken into lines to stay below this width.
 const WIDTH: usize = 100;
 const ORDERED: &str = "<--";
 const UNORDERED: &str = "<~~";
 
 #[derive(Default)]
 pub struct Edits {
-    added: Vec<Added>,
+    added: Vec<AddedExpectation>,
     /// The span of an expectation, and its new pattern.
     corrected: Vec<(Range<usize>, Value)>,
     /// Where the expectations start that become `<~~`.
     unordered: Vec<usize>,
 }
 
-struct Added {
-    /// The end of the step that it follows.
+/// A new expectation, for a message that came.
+struct AddedExpectation {
+    /// The offset at which it is inserted: the end of the step that it follows.
     after: usize,
     message: Value,
     pattern: Value,
 }
 
 /// Where a message that is sent uses a name that no step has captured.
-pub enum Use<'a> {
+pub enum NameUse<'a> {
     /// As the id of an answer.
     AnswerId,
     /// As the value of this key.
@@ -39,7 +41,7 @@ pub enum Use<'a> {
 
 impl Edits {
     pub fn add(&mut self, after: usize, message: Value, pattern: Value) {
-        self.added.push(Added { after, message, pattern });
+        self.added.push(AddedExpectation { after, message, pattern });
     }
 
     pub fn added_count(&self) -> usize {
@@ -50,51 +52,66 @@ impl Edits {
         self.corrected.push((span, pattern));
     }
 
-    pub fn free_order(&mut self, span: &Range<usize>) {
+    pub fn make_unordered(&mut self, span: &Range<usize>) {
         self.unordered.push(span.start);
     }
 
-    /// Has one of the added expectations capture `name`, and gives the value. Questions and
-    /// approvals are answered in the order in which they came. Anything else is the newest value
-    /// under a key that is spelt as the one in `used`, or as the name.
-    pub fn capture(&mut self, name: &str, used: &Use, captures: &Captures) -> Option<Value> {
-        let (index, pointer) = match used {
-            Use::AnswerId => {
-                let is_open =
-                    |it: &Added| request_id(&it.message).is_some() && it.pattern["id"] == "$any";
-                (self.added.iter().position(is_open)?, "/id".to_owned())
+    /// Makes one of the added expectations capture `name`, and gives the captured value. The
+    /// server's requests and approvals are answered in the order in which they came. Any other name
+    /// takes the newest value under the key that it is used at, or else under a key like itself.
+    pub fn capture(&mut self, name: &str, used: &NameUse, captures: &Captures) -> Option<Value> {
+        let (index, pointer) = match *used {
+            NameUse::AnswerId => self.open_request()?,
+            NameUse::Member(key) => {
+                let approval =
+                    if key == "approvalId" { self.open_approval(captures) } else { None };
+                approval.or_else(|| self.newest(key)).or_else(|| self.newest(name))?
             }
-            Use::Member(key) => (self.open_approval(captures).filter(|_| *key == "approvalId"))
-                .or_else(|| self.newest(key))
-                .or_else(|| self.newest(name))?,
         };
-        let Added { message, pattern, .. } = &mut self.added[index];
+        let AddedExpectation { message, pattern, .. } = &mut self.added[index];
         let value = message.pointer(&pointer)?.clone();
         *pattern.pointer_mut(&pointer)? = format!("${name}").into();
         Some(value)
     }
 
+    /// The first request of the server whose id is not captured yet, and the pointer to that id.
+    fn open_request(&self) -> Option<(usize, String)> {
+        let is_open =
+            |it: &AddedExpectation| request_id(&it.message).is_some() && it.pattern["id"] == "$any";
+        Some((self.added.iter().position(is_open)?, "/id".to_owned()))
+    }
+
+    /// The first approval that is neither captured nor resolved, and the pointer to its id.
     fn open_approval(&self, captures: &Captures) -> Option<(usize, String)> {
         const ID: &str = "/params/approvalId";
-        let id_in = |added: &'_ Added, method: &str| {
-            added.message.pointer(ID).filter(|_| added.message["method"] == method).cloned()
+        let id_in = |added: &'_ AddedExpectation, method: &str| {
+            if added.message["method"] == method {
+                added.message.pointer(ID).cloned()
+            } else {
+                None
+            }
         };
         let mut closed: Vec<_> = captures.values().cloned().collect();
         closed.extend(self.added.iter().filter_map(|added| id_in(added, APPROVAL_RESOLVED)));
-        let is_open =
-            |it: &Added| id_in(it, APPROVAL_REQUESTED).is_some_and(|id| !closed.contains(&id));
+        let is_open = |it: &AddedExpectation| {
+            id_in(it, APPROVAL_REQUESTED).is_some_and(|id| !closed.contains(&id))
+        };
         Some((self.added.iter().position(is_open)?, ID.to_owned()))
     }
 
+    /// The last added expectation that has a member named `key`, and the pointer to that member.
     fn newest(&self, key: &str) -> Option<(usize, String)> {
-        self.added.iter().enumerate().rev().find_map(|(index, added)| {
-            let inside =
-                |part| Some(format!("/{part}{}", pointer_to(key, added.pattern.get(part)?)?));
-            Some((index, ["result", "params", "error"].into_iter().find_map(inside)?))
-        })
+        for (index, added) in self.added.iter().enumerate().rev() {
+            for part in ["result", "params", "error"] {
+                if let Some(pointer) = pointer_to(key, &added.pattern[part]) {
+                    return Some((index, format!("/{part}{pointer}")));
+                }
+            }
+        }
+        None
     }
 
-    /// `None` if there is nothing to change.
+    /// The transcript's `text` with the edits made. `None` if there are none.
     pub fn apply(self, text: &str, folder: &Folder) -> Option<String> {
         let written = |pattern| layout(&folder.contract(pattern), 0, ORDERED.len() + 1);
         let mut changes = Vec::new();
@@ -104,11 +121,14 @@ impl Edits {
         for (span, pattern) in &self.corrected {
             changes.push((span.start + ORDERED.len()..span.end, format!(" {}", written(pattern))));
         }
-        for run in self.added.chunk_by(|a, b| a.after == b.after) {
-            let arrow = if may_change_order(run) { UNORDERED } else { ORDERED };
-            for Added { after, pattern, .. } in run {
+        for group in self.added.chunk_by(|a, b| a.after == b.after) {
+            let arrow = if may_change_order(group) { UNORDERED } else { ORDERED };
+            for AddedExpectation { after, pattern, .. } in group {
                 changes.push((*after..*after, format!("\n{arrow} {}", written(pattern))));
             }
+        }
+        if changes.is_empty() {
+            return None;
         }
         changes.sort_by_key(|(span, _)| (span.start, span.end));
 
@@ -119,18 +139,20 @@ impl Edits {
             edited += &replacement.replace('\n', line_break);
             done = span.end;
         }
-        (!changes.is_empty()).then(|| edited + &text[done..])
+        Some(edited + &text[done..])
     }
 }
 
-/// The protocol orders neither the answers to two requests, nor those that a decision sets off.
-fn may_change_order(run: &[Added]) -> bool {
-    let answers = run.iter().filter(|added| answer_id(&added.message).is_some()).count();
-    let is_decision = |added: &Added| added.message["method"] == APPROVAL_RESOLVED;
-    answers > 1 || run.len() > 1 && run.iter().any(is_decision)
+/// Whether messages that came one after another may come in another order next time. The protocol
+/// orders neither the answers to two requests, nor the messages that follow from a decision.
+fn may_change_order(group: &[AddedExpectation]) -> bool {
+    let answers = group.iter().filter(|added| answer_id(&added.message).is_some()).count();
+    let is_decision = |added: &AddedExpectation| added.message["method"] == APPROVAL_RESOLVED;
+    answers > 1 || (group.len() > 1 && group.iter().any(is_decision))
 }
 
-/// The first member named `key`, with an object's own members before those further down.
+/// The pointer to the first member named `key`, with an object's own members before those further
+/// down.
 fn pointer_to(key: &str, value: &Value) -> Option<String> {
     let below =
         |step: &str, inner| Some(format!("/{}{}", pointer_step(step), pointer_to(key, inner)?));
@@ -159,7 +181,8 @@ fn layout(value: &Value, indent: usize, column: usize) -> String {
         .map(|(label, member)| format!("{label}{}", layout(member, inner, inner + label.len())))
         .collect();
     let line = format!("{open}{}{close}", parts.join(", "));
-    if parts.is_empty() || column + line.chars().count() < WIDTH && !line.contains('\n') {
+    let fits = column + line.chars().count() < WIDTH && !line.contains('\n');
+    if parts.is_empty() || fits {
         return line;
     }
     let margin = format!("\n{:inner$}", "");

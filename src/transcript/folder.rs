@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::pattern::{Pattern, escape_regex};
+use super::pattern::{JsonPattern, escape_regex};
 
 /// No capture can have this form, so it takes no name from a transcript.
 const VARIABLE: &str = "${transcriptFolder}";
@@ -14,7 +14,7 @@ const URI_START: &str = "file://";
 #[derive(Debug, Clone, Default)]
 pub struct Folder {
     path: String,
-    /// The same, percent-encoded.
+    /// The path as it is written in a `file://` URI.
     in_uri: String,
 }
 
@@ -28,6 +28,7 @@ impl Folder {
         self.path.len() > 1 && Path::new(path).starts_with(&self.path)
     }
 
+    /// Puts the path in the place of the variable. With one more `$`, the variable stays text.
     pub(super) fn expand_text(&self, text: &str) -> String {
         let (mut expanded, mut rest) = (String::new(), text);
         while let Some((before, after)) = rest.split_once(VARIABLE) {
@@ -52,7 +53,7 @@ impl Folder {
 
     fn contract_text(&self, text: &str) -> String {
         let text = text.replace(VARIABLE, &format!("${VARIABLE}"));
-        // The root is the start of every path.
+        // The root folder is never contracted, because every path starts with it.
         if self.path.len() <= 1 {
             return text;
         }
@@ -63,8 +64,8 @@ impl Folder {
     }
 
     fn rewrite(&self, value: &Value, change: fn(&Self, &str) -> String) -> Value {
-        match (Pattern::of(value), value) {
-            (Pattern::Regex(regex), _) => {
+        match (JsonPattern::of(value), value) {
+            (JsonPattern::Regex(regex), _) => {
                 let escaped =
                     Self { path: escape_regex(&self.path), in_uri: escape_regex(&self.in_uri) };
                 serde_json::json!({ "$regex": change(&escaped, regex) })
@@ -83,7 +84,8 @@ fn is_in_name(c: char) -> bool {
     c.is_alphanumeric() || matches!(c, '_' | '-')
 }
 
-/// `text`, with the variable wherever `path` is a whole path or the start of one.
+/// `text`, with the variable wherever `path` is a whole path or the start of one. `may_follow` is
+/// asked about the text before each place.
 fn with_variable(text: &str, path: &str, may_follow: impl Fn(&str) -> bool) -> String {
     let (mut contracted, mut done) = (String::new(), 0);
     for (start, _) in text.match_indices(path) {

@@ -1,9 +1,12 @@
-//! Transcripts: conversations with a JSON-RPC server, written down so that they can be played.
+//! Transcripts: exchanges with a JSON-RPC server, written down so that they can be played.
 //!
-//! This is a client. Of the sidecar it shares only the framing, so it can test any implementation.
+//! This is a client. It uses none of the sidecar's types of messages, so it can test any
+//! implementation.
 
+mod connection;
 mod edits;
 mod folder;
+mod pairing;
 mod parse;
 mod pattern;
 mod play;
@@ -11,37 +14,9 @@ mod record;
 mod requests;
 mod server;
 mod varying;
-mod wire;
 
+pub use connection::{TraceEvent, framing_name, quote};
 pub use folder::Folder;
 pub use parse::{Stage, Transcript, parse};
-pub use play::{Mismatch, Mode, Pass, Played, play};
-pub use server::{Launch, Received, Server};
-pub use wire::{Event, quote};
-
-use crate::rpc::Framing;
-
-/// The extension by which transcripts are found in a folder.
-pub const EXTENSION: &str = "rpc";
-
-/// One transcript, played in one framing.
-#[derive(serde::Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Case {
-    pub file: String,
-    pub framing: &'static str,
-    pub duration_ms: u64,
-    /// The file was rewritten.
-    pub updated: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub failure: Option<Mismatch>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub events: Option<Vec<Event>>,
-}
-
-pub fn framing_name(framing: Framing) -> &'static str {
-    match framing {
-        Framing::Lines => "lines",
-        Framing::Headers => "headers",
-    }
-}
+pub use play::{Mismatch, Pass, PlayOptions, PlayOutcome, play};
+pub use server::{ReceivedFrame, TestCommand, TestedProcess};

@@ -1,5 +1,6 @@
 //! From a transcript's text to its steps. Nothing here touches a file or a process.
 
+use std::collections::HashSet;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -14,6 +15,7 @@ use crate::protocol::Seconds;
 use crate::rpc::Framing;
 use crate::{json, suggest, sys};
 
+/// The words that a statement can start with.
 const WORDS: [&str; 15] = [
     "-->", "<--", "<~~", "serve", "env", "framing", "timeout", "ignore", "frame", "raw", "close",
     "signal", "exit", "stderr", "restart",
@@ -26,32 +28,32 @@ pub struct Transcript {
     pub env: Vec<(String, String)>,
     /// The only framing in which the file makes sense.
     pub framing: Option<Framing>,
-    pub(super) steps: Vec<Step>,
+    pub(super) steps: Vec<TranscriptStep>,
     pub(super) folder: Folder,
 }
 
-/// Whether the expectations are all there.
+/// Whether a transcript already has all its expectations.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stage {
     Complete,
-    /// It may send a name that only the recording will capture.
+    /// The transcript may send a name that only the recording will capture.
     ToBeRecorded,
 }
 
 #[derive(Debug)]
-pub(super) struct Step {
-    pub action: Action,
-    /// Its bytes in the text, without the last line break.
+pub(super) struct TranscriptStep {
+    pub directive: Directive,
+    /// The step's bytes in the text, without the last line break.
     pub span: Range<usize>,
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Action {
+pub(super) enum Directive {
     Send(Value),
     Expect(Value),
     /// Neighbours of this kind may come in any order.
     ExpectUnordered(Value),
-    /// Framed, and otherwise sent as it is.
+    /// A text that is put in a frame, and otherwise sent as it is.
     Frame(String),
     Raw(Vec<u8>),
     Ignore(Vec<Glob>),
@@ -65,7 +67,7 @@ pub(super) enum Action {
     Restart,
 }
 
-impl Action {
+impl Directive {
     pub fn expected(&self) -> Option<&Value> {
         match self {
             Self::Expect(pattern) | Self::ExpectUnordered(pattern) => Some(pattern),
@@ -96,7 +98,10 @@ pub fn parse(text: &str, folder: &Folder, stage: Stage) -> Result<Transcript, Ve
 
 /// A statement goes on over the lines that are indented or start with a closing bracket.
 fn statements(text: &str) -> Vec<Range<usize>> {
-    let (mut spans, mut start, mut is_open) = (Vec::<Range<usize>>::new(), 0, false);
+    let mut spans: Vec<Range<usize>> = Vec::new();
+    let mut start = 0;
+    // Whether the last statement can go on, which it cannot after a blank line or a comment.
+    let mut is_open = false;
     for line in text.split_inclusive('\n') {
         let (content, end) = (line.trim(), start + line.trim_end().len());
         let is_blank = content.is_empty() || content.starts_with('#');
@@ -105,7 +110,8 @@ fn statements(text: &str) -> Vec<Range<usize>> {
             Some(span) if is_open && line.starts_with([' ', '\t', '}', ']']) => span.end = end,
             _ => spans.push(end - content.len()..end),
         }
-        (start, is_open) = (start + line.len(), !is_blank);
+        start += line.len();
+        is_open = !is_blank;
     }
     spans
 }
@@ -119,37 +125,41 @@ impl Transcript {
         // A statement of several lines means the same in a file with Windows line ends.
         let rest = &*rest.replace("\r\n", "\n");
         let takes = |what: &str| Diagnostic::error(format!("'{word}' takes {what}"));
-        let action = match (word, rest) {
+        let directive = match (word, rest) {
             ("serve" | "env" | "framing", _) => return self.set(word, rest, takes),
-            ("-->", _) => Action::Send(message(json()?)?),
-            ("<--", _) => Action::Expect(message(json()?)?),
-            ("<~~", _) => Action::ExpectUnordered(message(json()?)?),
-            ("frame", _) => Action::Frame(rest.to_owned()),
-            ("raw", _) => Action::Raw(
+            ("-->", _) => Directive::Send(message(json()?)?),
+            ("<--", _) => Directive::Expect(message(json()?)?),
+            ("<~~", _) => Directive::ExpectUnordered(message(json()?)?),
+            ("frame", _) => Directive::Frame(rest.to_owned()),
+            ("raw", _) => Directive::Raw(
                 raw_bytes(rest).ok_or_else(|| takes("a JSON string, or bytes in hex: ff fe"))?,
             ),
             ("ignore", "") => return Err(takes("the methods of notifications")),
             ("ignore", _) => {
                 let globs: Result<_, _> = rest.split_whitespace().map(Glob::new).collect();
-                Action::Ignore(globs.map_err(|error| Diagnostic::error(error.to_string()))?)
+                Directive::Ignore(globs.map_err(|error| Diagnostic::error(error.to_string()))?)
             }
             ("timeout", _) => {
                 let seconds = rest.parse::<f64>().ok().filter(|seconds| *seconds > 0.0);
-                Action::Timeout(seconds.and_then(Seconds::new).ok_or_else(|| takes("seconds"))?.0)
+                Directive::Timeout(
+                    seconds.and_then(Seconds::new).ok_or_else(|| takes("seconds"))?.0,
+                )
             }
-            ("close", "input") => Action::CloseInput,
-            ("close", "output") => Action::CloseOutput,
+            ("close", "input") => Directive::CloseInput,
+            ("close", "output") => Directive::CloseOutput,
             ("close", _) => return Err(takes("'input' or 'output'")),
-            ("signal", _) if sys::signal_named(rest).is_some() => Action::Signal(rest.to_owned()),
+            ("signal", _) if sys::signal_named(rest).is_some() => {
+                Directive::Signal(rest.to_owned())
+            }
             ("signal", _) => return Err(takes("SIGTERM, SIGINT, SIGHUP or SIGKILL")),
-            ("exit", _) if rest.starts_with("SIG") => Action::Exit(rest.to_owned()),
+            ("exit", _) if rest.starts_with("SIG") => Directive::Exit(rest.to_owned()),
             ("exit", _) => {
                 let status: u8 = rest.parse().map_err(|_| takes("a status or a signal's name"))?;
-                Action::Exit(status.to_string())
+                Directive::Exit(status.to_string())
             }
             ("stderr", "") => return Err(takes("the text to look for")),
-            ("stderr", _) => Action::Stderr(self.folder.expand_text(rest)),
-            ("restart", "") => Action::Restart,
+            ("stderr", _) => Directive::Stderr(self.folder.expand_text(rest)),
+            ("restart", "") => Directive::Restart,
             ("restart", _) => return Err(takes("nothing")),
             _ => {
                 return Err(Diagnostic::error(format!("unknown step '{word}'"))
@@ -158,17 +168,20 @@ impl Transcript {
                     .suggest(suggest::best(word, WORDS)));
             }
         };
-        self.steps.push(Step { action, span });
+        self.steps.push(TranscriptStep { directive, span });
         Ok(())
     }
 
+    /// Reads `serve`, `env` or `framing`. `takes` makes the error for a wrong `rest`.
     fn set(
         &mut self,
         word: &str,
         rest: &str,
         takes: impl Fn(&str) -> Diagnostic,
     ) -> Result<(), Diagnostic> {
-        let sets_up = |step: &Step| matches!(step.action, Action::Ignore(_) | Action::Timeout(_));
+        let sets_up = |step: &TranscriptStep| {
+            matches!(step.directive, Directive::Ignore(_) | Directive::Timeout(_))
+        };
         if !self.steps.iter().all(sets_up) {
             return Err(Diagnostic::error(format!("'{word}' must come before the first step")));
         }
@@ -215,72 +228,98 @@ fn message(value: Value) -> Result<Value, Diagnostic> {
 }
 
 fn raw_bytes(text: &str) -> Option<Vec<u8>> {
-    match text.starts_with('"') {
-        true => serde_json::from_str(text).ok().map(String::into_bytes),
-        false => hex::decode(text.split_whitespace().collect::<String>()).ok(),
+    let bytes = if text.starts_with('"') {
+        serde_json::from_str::<String>(text).ok()?.into_bytes()
+    } else {
+        hex::decode(text.split_whitespace().collect::<String>()).ok()?
+    };
+    (!bytes.is_empty()).then_some(bytes)
+}
+
+/// What the steps so far have done to the server.
+#[derive(Default)]
+struct ServerState {
+    is_input_closed: bool,
+    is_output_closed: bool,
+    has_exited: bool,
+}
+
+impl ServerState {
+    /// Why a step could never succeed now, if so.
+    fn objection_to(&self, directive: &Directive) -> Option<&'static str> {
+        match directive {
+            Directive::Timeout(_) | Directive::Ignore(_) => None,
+            Directive::Restart | Directive::Stderr(_) if self.has_exited => None,
+            Directive::Restart | Directive::Stderr(_) => Some("this must follow an 'exit'"),
+            _ if self.has_exited => Some("the server has exited by now; 'restart' starts it again"),
+            Directive::Send(_) | Directive::Frame(_) | Directive::Raw(_)
+                if self.is_input_closed =>
+            {
+                Some("the input is closed by now")
+            }
+            Directive::Expect(_) | Directive::ExpectUnordered(_) if self.is_output_closed => {
+                Some("the output is closed by now")
+            }
+            _ => None,
+        }
     }
-    .filter(|bytes| !bytes.is_empty())
 }
 
 /// Finds the first step that could never succeed where it stands.
-fn check_order(steps: &[Step]) -> Option<Diagnostic> {
-    let (mut can_send, mut can_read, mut runs) = (true, true, true);
-    for Step { action, span } in steps {
-        let problem = match action {
-            Action::Timeout(_) | Action::Ignore(_) => None,
-            Action::Restart | Action::Stderr(_) => runs.then_some("this must follow an 'exit'"),
-            _ if !runs => Some("the server has exited by now; 'restart' starts it again"),
-            Action::Send(_) | Action::Frame(_) | Action::Raw(_) if !can_send => {
-                Some("the input is closed by now")
-            }
-            _ if action.expected().is_some() && !can_read => Some("the output is closed by now"),
-            _ => None,
-        };
-        if let Some(problem) = problem {
+fn check_order(steps: &[TranscriptStep]) -> Option<Diagnostic> {
+    let mut server = ServerState::default();
+    for TranscriptStep { directive, span } in steps {
+        if let Some(problem) = server.objection_to(directive) {
             return Some(Diagnostic::error(problem).at(span.clone()));
         }
-        match action {
-            Action::CloseInput => can_send = false,
-            Action::CloseOutput => can_read = false,
-            Action::Exit(_) => runs = false,
-            Action::Restart => (can_send, can_read, runs) = (true, true, true),
+        match directive {
+            Directive::CloseInput => server.is_input_closed = true,
+            Directive::CloseOutput => server.is_output_closed = true,
+            Directive::Exit(_) => server.has_exited = true,
+            Directive::Restart => server = ServerState::default(),
             _ => {}
         }
     }
     None
 }
 
-/// A misspelt name would capture anything and check nothing, so a name must be used again.
-fn check_captures(steps: &[Step], stage: Stage) -> Vec<Diagnostic> {
-    let (mut captured, mut problems) = (IndexMap::<&str, Option<&Step>>::new(), Vec::new());
+/// Finds the names that are sent before anything captures them, and those that are captured and
+/// never used again. A misspelt wildcard is of the second kind, and would check nothing.
+fn check_captures(steps: &[TranscriptStep], stage: Stage) -> Vec<Diagnostic> {
+    let mut problems = Vec::new();
+    let mut captured = HashSet::new();
+    let mut unused = IndexMap::new();
     for step in steps {
-        let (Action::Send(message) | Action::Expect(message) | Action::ExpectUnordered(message)) =
-            &step.action
+        let (Directive::Send(message)
+        | Directive::Expect(message)
+        | Directive::ExpectUnordered(message)) = &step.directive
         else {
             continue;
         };
         for (name, _) in pattern::names("", message) {
-            if let Some(unused) = captured.get_mut(name) {
-                *unused = None;
-            } else if step.action.expected().is_none() {
-                if stage == Stage::ToBeRecorded && !pattern::is_wildcard(name) {
-                    captured.insert(name, None);
-                    continue;
+            if captured.contains(name) {
+                unused.swap_remove(name);
+            } else if step.directive.expected().is_some() {
+                if !pattern::is_wildcard(name) {
+                    captured.insert(name);
+                    unused.insert(name, step.span.clone());
                 }
+            } else if stage == Stage::ToBeRecorded && !pattern::is_wildcard(name) {
+                captured.insert(name);
+            } else {
                 let problem = Diagnostic::error(format!("nothing has captured ${name}"));
                 let help = format!(
                     "--update records the message that has it; write \"$${name}\" for the text itself"
                 );
                 problems.push(problem.at(step.span.clone()).help(help));
-            } else if !pattern::is_wildcard(name) {
-                captured.insert(name, Some(step));
             }
         }
     }
-    problems.extend(captured.into_iter().filter_map(|(name, unused)| {
+    unused.sort_by_cached_key(|_, span| span.start);
+    for (name, span) in unused {
         let problem = Diagnostic::error(format!("${name} is captured and never used"));
-        Some(problem.at(unused?.span.clone()).help("\"$any\" matches any value"))
-    }));
+        problems.push(problem.at(span).help("\"$any\" matches any value"));
+    }
     problems
 }
 
@@ -303,13 +342,13 @@ mod tests {
         assert_eq!(transcript.flags.unwrap(), ["--tools", "a b.py"]);
         assert_eq!(transcript.env, [("A".to_owned(), "b=c".to_owned())]);
         assert_eq!(
-            transcript.steps.into_iter().map(|step| step.action).collect::<Vec<_>>(),
+            transcript.steps.into_iter().map(|step| step.directive).collect::<Vec<_>>(),
             [
-                Action::Send(json!({ "id": 1 })),
-                Action::Raw(vec![0xff, b'\n']),
-                Action::Raw(vec![b'\n']),
-                Action::CloseInput,
-                Action::Exit("2".to_owned()),
+                Directive::Send(json!({ "id": 1 })),
+                Directive::Raw(vec![0xff, b'\n']),
+                Directive::Raw(vec![b'\n']),
+                Directive::CloseInput,
+                Directive::Exit("2".to_owned()),
             ]
         );
     }
@@ -318,7 +357,7 @@ mod tests {
     fn a_continued_statement_keeps_no_carriage_return() {
         let transcript = parse("serve -a\r\n  -b\r\nframe x\r\n y").unwrap();
         assert_eq!(transcript.flags.unwrap(), ["-a", "-b"]);
-        assert_eq!(transcript.steps[0].action, Action::Frame("x\n y".to_owned()));
+        assert_eq!(transcript.steps[0].directive, Directive::Frame("x\n y".to_owned()));
     }
 
     #[test]

@@ -4,17 +4,20 @@ use std::collections::BTreeMap;
 
 use parking_lot::Mutex;
 use regex::Regex;
-use serde_json::{Map, Number, Value};
+use serde_json::{Map, Value};
 
-use crate::json;
+use super::pairing::Pairing;
+use crate::json::{self, Digits};
 
 /// The characters that mean something in a regular expression.
 pub const REGEX_SYNTAX: [char; 14] =
     ['\\', '.', '+', '*', '?', '(', ')', '|', '[', ']', '{', '}', '^', '$'];
 
+/// The value that each `$name` has captured.
 pub type Captures = BTreeMap<String, Value>;
 
-pub enum Pattern<'a> {
+/// What one JSON value of a transcript asks of the value that it is matched with.
+pub enum JsonPattern<'a> {
     /// `"$name"`: a wildcard or a capture.
     Name(&'a str),
     Text(&'a str),
@@ -29,26 +32,32 @@ pub enum Pattern<'a> {
     Scalar(&'a Value),
 }
 
-impl<'a> Pattern<'a> {
+impl<'a> JsonPattern<'a> {
     pub fn of(value: &'a Value) -> Self {
         match value {
             Value::String(text) => match text.strip_prefix('$') {
                 Some(name) if is_name(name) => Self::Name(name),
                 _ => Self::Text(unescape(text)),
             },
-            Value::Object(members) => {
-                let only = members.iter().next().filter(|_| members.len() == 1);
-                match only.map(|(key, operand)| (key.as_str(), operand)) {
-                    Some(("$contains", part)) => Self::Contains(part),
-                    Some(("$exact", whole)) => Self::Exact(whole),
-                    Some(("$unordered", Value::Array(items))) => Self::Unordered(items),
-                    Some(("$regex", Value::String(regex))) => Self::Regex(regex),
-                    Some(("$json", inner)) => Self::Json(inner),
-                    _ => Self::Object(members),
+            Value::Object(members) => match members.iter().next() {
+                Some((key, operand)) if members.len() == 1 => {
+                    Self::operator(key, operand).unwrap_or(Self::Object(members))
                 }
-            }
+                _ => Self::Object(members),
+            },
             Value::Array(items) => Self::Array(items),
             _ => Self::Scalar(value),
+        }
+    }
+
+    fn operator(key: &str, operand: &'a Value) -> Option<Self> {
+        match (key, operand) {
+            ("$contains", part) => Some(Self::Contains(part)),
+            ("$exact", whole) => Some(Self::Exact(whole)),
+            ("$unordered", Value::Array(items)) => Some(Self::Unordered(items)),
+            ("$regex", Value::String(regex)) => Some(Self::Regex(regex)),
+            ("$json", inner) => Some(Self::Json(inner)),
+            _ => None,
         }
     }
 }
@@ -69,23 +78,28 @@ pub fn unescape(text: &str) -> &str {
 
 /// Unlike `regex::escape`, it leaves `-`, `#` and `&` readable.
 pub fn escape_regex(text: &str) -> String {
-    text.chars()
-        .flat_map(|c| REGEX_SYNTAX.contains(&c).then_some('\\').into_iter().chain([c]))
-        .collect()
+    let mut escaped = String::new();
+    for c in text.chars() {
+        if REGEX_SYNTAX.contains(&c) {
+            escaped.push('\\');
+        }
+        escaped.push(c);
+    }
+    escaped
 }
 
-/// Why a `$regex` in the pattern is none. That is no error of the file, because such an object may
-/// stand for itself.
+/// The error of the first `$regex` in the pattern that does not compile. It only explains a
+/// mismatch, and does not make the file invalid, because such an object may stand for itself.
 pub fn bad_regex(pattern: &Value) -> Option<regex::Error> {
-    match (Pattern::of(pattern), pattern) {
-        (Pattern::Regex(regex), _) => Regex::new(regex).err(),
+    match (JsonPattern::of(pattern), pattern) {
+        (JsonPattern::Regex(regex), _) => Regex::new(regex).err(),
         (_, Value::Object(members)) => members.values().find_map(bad_regex),
         (_, Value::Array(items)) => items.iter().find_map(bad_regex),
         _ => None,
     }
 }
 
-/// Whether a value fits the wildcard `name`. `None` if that is no wildcard.
+/// Whether a value fits the wildcard `name`. `None` if there is no such wildcard.
 fn wildcard(name: &str, actual: &Value) -> Option<bool> {
     Some(match name {
         "any" => true,
@@ -102,8 +116,8 @@ pub fn is_wildcard(name: &str) -> bool {
 
 /// Every `$name` in a message, in order, and the key that it stands under.
 pub fn names<'a>(key: &'a str, value: &'a Value) -> Vec<(&'a str, &'a str)> {
-    match (Pattern::of(value), value) {
-        (Pattern::Name(name), _) => vec![(name, key)],
+    match (JsonPattern::of(value), value) {
+        (JsonPattern::Name(name), _) => vec![(name, key)],
         (_, Value::Object(members)) => {
             members.iter().flat_map(|(key, it)| names(key, it)).collect()
         }
@@ -114,9 +128,9 @@ pub fn names<'a>(key: &'a str, value: &'a Value) -> Vec<(&'a str, &'a str)> {
 
 /// `value` with what was captured in the place of each name.
 pub fn fill(value: &Value, captures: &Captures) -> Value {
-    match (Pattern::of(value), value) {
-        (Pattern::Name(name), _) => captures.get(name).unwrap_or(value).clone(),
-        (Pattern::Text(text), _) => text.into(),
+    match (JsonPattern::of(value), value) {
+        (JsonPattern::Name(name), _) => captures.get(name).unwrap_or(value).clone(),
+        (JsonPattern::Text(text), _) => text.into(),
         (_, Value::Array(items)) => items.iter().map(|item| fill(item, captures)).collect(),
         (_, Value::Object(members)) => {
             members.iter().map(|(key, member)| (unescape(key), fill(member, captures))).collect()
@@ -125,7 +139,7 @@ pub fn fill(value: &Value, captures: &Captures) -> Value {
     }
 }
 
-/// Captures only if the whole pattern matches.
+/// Whether `actual` matches. `captures` is added to only if the whole pattern does.
 pub fn matches(pattern: &Value, actual: &Value, captures: &mut Captures) -> bool {
     let mut trial = captures.clone();
     let is_match = fits(pattern, actual, &mut trial);
@@ -135,7 +149,7 @@ pub fn matches(pattern: &Value, actual: &Value, captures: &mut Captures) -> bool
     is_match
 }
 
-/// The same for a whole frame. The answers in a batch may come in any order.
+/// As [`matches`], for a whole frame. The answers in a batch may come in any order.
 pub fn matches_message(pattern: &Value, actual: &Value, captures: &mut Captures) -> bool {
     match pattern {
         Value::Array(_) => matches(&serde_json::json!({ "$unordered": pattern }), actual, captures),
@@ -143,36 +157,46 @@ pub fn matches_message(pattern: &Value, actual: &Value, captures: &mut Captures)
     }
 }
 
+/// As [`matches`], but a failed match may leave some of its captures behind.
 fn fits(pattern: &Value, actual: &Value, captures: &mut Captures) -> bool {
-    match (Pattern::of(pattern), actual) {
-        (Pattern::Name(name), _) => wildcard(name, actual).unwrap_or_else(|| {
-            equal(captures.entry(name.to_owned()).or_insert_with(|| actual.clone()), actual)
-        }),
-        (Pattern::Text(text), _) => actual == text,
-        (Pattern::Scalar(scalar), _) => equal(scalar, actual),
-        (Pattern::Exact(whole), _) => equal(&fill(whole, captures), actual),
-        (Pattern::Contains(part), Value::String(text)) => {
+    match (JsonPattern::of(pattern), actual) {
+        (JsonPattern::Name(name), _) => match wildcard(name, actual) {
+            Some(fits) => fits,
+            None => {
+                let captured = captures.entry(name.to_owned()).or_insert_with(|| actual.clone());
+                equal(captured, actual)
+            }
+        },
+        (JsonPattern::Text(text), _) => actual == text,
+        (JsonPattern::Scalar(scalar), _) => equal(scalar, actual),
+        (JsonPattern::Exact(whole), _) => equal(&fill(whole, captures), actual),
+        (JsonPattern::Contains(part), Value::String(text)) => {
             fill(part, captures).as_str().is_some_and(|part| text.contains(part))
         }
-        (Pattern::Contains(part), Value::Array(items)) => {
+        (JsonPattern::Contains(part), Value::Array(items)) => {
             items.iter().any(|item| matches(part, item, captures))
         }
-        (Pattern::Regex(regex), Value::String(text)) => is_found(regex, text),
-        (Pattern::Json(wanted), Value::String(text)) => {
+        (JsonPattern::Regex(regex), Value::String(text)) => is_found(regex, text),
+        (JsonPattern::Json(wanted), Value::String(text)) => {
             json::parse(text).is_ok_and(|inner| fits(wanted, &inner, captures))
         }
-        // Release 1 had neither operator, and a query for MongoDB has a real `$regex`.
-        (Pattern::Object(_) | Pattern::Regex(_) | Pattern::Json(_), Value::Object(members)) => {
+        // Against an object, `$regex` and `$json` are ordinary keys: release 1 had neither
+        // operator, and a query for MongoDB has a real `$regex`.
+        (
+            JsonPattern::Object(_) | JsonPattern::Regex(_) | JsonPattern::Json(_),
+            Value::Object(members),
+        ) => {
             let mut wanted = pattern.as_object().into_iter().flatten();
             wanted.all(|(key, pattern)| match members.get(unescape(key)) {
                 Some(member) => fits(pattern, member, captures),
                 None => pattern == "$absent",
             })
         }
-        (Pattern::Array(wanted), Value::Array(items)) if wanted.len() == items.len() => {
+        (JsonPattern::Array(wanted), Value::Array(items)) if wanted.len() == items.len() => {
             wanted.iter().zip(items).all(|(pattern, item)| fits(pattern, item, captures))
         }
-        (Pattern::Unordered(wanted), Value::Array(items)) if wanted.len() == items.len() => {
+        (JsonPattern::Unordered(wanted), Value::Array(items)) if wanted.len() == items.len() => {
+            // The pairs are found on copies of the captures, and then matched again to capture.
             let mut pairing = Pairing::new(wanted.len());
             let fit = |p: usize, i: usize| fits(&wanted[p], &items[i], &mut captures.clone());
             (0..items.len()).all(|item| pairing.place(item, &fit))
@@ -182,7 +206,8 @@ fn fits(pattern: &Value, actual: &Value, captures: &mut Captures) -> bool {
     }
 }
 
-/// Pairing tries each pattern on many messages, so what has been compiled is kept.
+/// Whether `regex` matches in `text`. Pairing tries each pattern on many messages, so compiled
+/// expressions are cached.
 fn is_found(regex: &str, text: &str) -> bool {
     const MOST_KEPT: usize = 256;
     static COMPILED: Mutex<BTreeMap<String, Option<Regex>>> = Mutex::new(BTreeMap::new());
@@ -194,57 +219,10 @@ fn is_found(regex: &str, text: &str) -> bool {
     compiled.as_ref().is_some_and(|regex| regex.is_match(text))
 }
 
-/// Gives each item a pattern of its own. A loose pattern gives up its item when a later one fits
-/// nothing else, so the order in which they come never matters.
-pub struct Pairing(Vec<Option<usize>>);
-
-impl Pairing {
-    pub fn new(patterns: usize) -> Self {
-        Self(vec![None; patterns])
-    }
-
-    /// `fit` takes the index of a pattern and that of an item.
-    pub fn place(&mut self, item: usize, fit: &impl Fn(usize, usize) -> bool) -> bool {
-        self.augment(item, fit, &mut vec![false; self.0.len()])
-    }
-
-    fn augment(
-        &mut self,
-        item: usize,
-        fit: &impl Fn(usize, usize) -> bool,
-        tried: &mut [bool],
-    ) -> bool {
-        let free = self.free().find(|&pattern| fit(pattern, item));
-        let found = free.or_else(|| {
-            (0..self.0.len()).find(|&pattern| {
-                let Some(holder) = self.0[pattern].filter(|_| !tried[pattern]) else {
-                    return false;
-                };
-                fit(pattern, item) && {
-                    tried[pattern] = true;
-                    self.augment(holder, fit, tried)
-                }
-            })
-        });
-        found.map(|pattern| self.0[pattern] = Some(item)).is_some()
-    }
-
-    /// The patterns that have no item yet.
-    pub fn free(&self) -> impl Iterator<Item = usize> {
-        (0..self.0.len()).filter(|&pattern| self.0[pattern].is_none())
-    }
-
-    pub fn pairs(&self) -> impl Iterator<Item = (usize, usize)> {
-        self.0.iter().enumerate().filter_map(|(pattern, item)| Some((pattern, (*item)?)))
-    }
-}
-
 /// Numbers are compared by value, with every digit: 1.0 is 1.
 fn equal(a: &Value, b: &Value) -> bool {
     match (a, b) {
-        (Value::Number(a), Value::Number(b)) => {
-            a == b || decimal(a).is_some_and(|a| Some(a) == decimal(b))
-        }
+        (Value::Number(a), Value::Number(b)) => Digits::of(a.as_str()) == Digits::of(b.as_str()),
         (Value::Array(a), Value::Array(b)) => {
             a.len() == b.len() && a.iter().zip(b).all(|(a, b)| equal(a, b))
         }
@@ -255,28 +233,12 @@ fn equal(a: &Value, b: &Value) -> bool {
     }
 }
 
-/// Whether it is negative, its significant digits, and the power of ten of the last one.
-fn decimal(number: &Number) -> Option<(bool, String, i128)> {
-    let text = number.as_str();
-    let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
-    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-    let digits = [whole, fraction].concat();
-    let digits = digits.trim_start_matches(['-', '0']);
-    let significant = digits.trim_end_matches('0');
-    if significant.is_empty() {
-        return Some((false, String::new(), 0));
-    }
-    let shift = (digits.len() - significant.len()) as i128 - fraction.len() as i128;
-    let exponent = i128::from(exponent.parse::<i64>().ok()?) + shift;
-    Some((text.starts_with('-'), significant.to_owned(), exponent))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn verdicts() {
+    fn each_kind_of_pattern_matches_what_it_should() {
         for (pattern, actual, expected) in [
             (r#"{"a": 1}"#, r#"{"a": 1.0, "b": 2}"#, true),
             (r#"{"a": null}"#, "{}", false),

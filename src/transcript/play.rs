@@ -10,23 +10,25 @@ use serde_json::Value;
 use similar::TextDiff;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::edits::{Edits, Use};
+use super::connection::{ServerConnection, TraceEvent, quote};
+use super::edits::{Edits, NameUse};
 use super::folder::Folder;
-use super::parse::{Action, Step, Transcript};
-use super::pattern::{Captures, Pairing, bad_regex, fill, matches_message, names};
-use super::record::{Replacement, Writer, is_about};
+use super::pairing::Pairing;
+use super::parse::{Directive, Transcript, TranscriptStep};
+use super::pattern::{Captures, bad_regex, fill, matches_message, names};
+use super::record::{Correction, PatternWriter, is_about};
 use super::requests::{answer_id, is_cancel, parts, request_id};
-use super::server::{Launch, Server};
-use super::wire::{Event, Wire, quote};
+use super::server::{TestCommand, TestedProcess};
 use crate::rpc::Framing;
 
-/// A server that never stops talking must not fill the disk.
+/// The most messages that one update adds, so that a server which never stops cannot fill the disk.
 const MOST_RECORDED: usize = 10_000;
+const DID_NOT_EXIT: &str = "the server did not exit";
 
 #[derive(Clone, Copy)]
-pub struct Mode {
+pub struct PlayOptions {
     pub framing: Framing,
-    /// For each step.
+    /// How long each step may take.
     pub timeout: Duration,
     pub pass: Pass,
 }
@@ -34,18 +36,17 @@ pub struct Mode {
 /// What is done about a message that the transcript does not expect.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Pass {
-    /// It fails the transcript.
+    /// The message fails the transcript.
     Check,
-    /// It is written down, as the first run of an update does.
+    /// The message is written down. The first run of an update does this.
     Record,
-    /// Its expectation is widened to take it too, as the later runs of an update do.
+    /// Its expectation is widened to match it too. The later runs of an update do this.
     Widen,
 }
 
-#[derive(Default)]
-pub struct Played {
+pub struct PlayOutcome {
     pub failure: Option<Mismatch>,
-    pub events: Vec<Event>,
+    pub events: Vec<TraceEvent>,
     /// The corrected text, if an update changed anything.
     pub updated: Option<String>,
 }
@@ -60,13 +61,13 @@ pub struct Mismatch {
     pub message: String,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub diff: String,
-    /// The end of what the server wrote there.
+    /// The end of the server's stderr.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub stderr: String,
 }
 
 impl Mismatch {
-    /// The same, on the line of `text` in which a step starts at `offset`.
+    /// Places the mismatch at the step that starts at the byte `offset` of `text`.
     pub fn at(self, text: &str, offset: usize) -> Self {
         let (before, after) = text.split_at(offset);
         let step = quote(after.lines().next().unwrap_or_default());
@@ -80,185 +81,224 @@ impl From<String> for Mismatch {
     }
 }
 
-type Verdict<T = ()> = Result<T, Mismatch>;
+type StepResult<T = ()> = Result<T, Mismatch>;
 
 /// `transcript` is the parsed `text`. `state` is the server's state folder.
 pub async fn play(
     text: &str,
     transcript: &Transcript,
-    launch: &Launch,
+    command: &TestCommand,
     state: &Path,
-    mode: Mode,
-) -> std::io::Result<Played> {
-    let wire = Wire::new(Server::start(launch, state)?, mode.framing);
-    let (captures, edits, unscripted, at) = Default::default();
+    options: PlayOptions,
+) -> std::io::Result<PlayOutcome> {
+    let connection = ServerConnection::new(TestedProcess::start(command, state)?, options.framing);
     let Transcript { steps, folder, .. } = transcript;
     let mut player = Player {
         text,
         steps,
         folder,
-        launch,
+        command,
         state,
-        mode,
-        wire,
-        captures,
-        edits,
-        unscripted,
+        options,
+        connection,
+        captures: Captures::new(),
+        edits: Edits::default(),
+        unscripted: HashSet::new(),
         recording_since: Instant::now(),
-        at,
+        blamed: 0,
     };
-    let failure = player.run().await.err();
-    let mut failure = failure.map(|failure| failure.at(text, steps[player.at].span.start));
-    player.wire.server.stop().await;
-    if let Some(failure) = &mut failure {
-        failure.stderr = player.wire.server.stderr().await;
-    }
-    let updated = player.edits.apply(text, folder).filter(|_| failure.is_none());
-    Ok(Played { failure, events: player.wire.events, updated })
+    let result = player.run().await;
+    player.connection.server.stop().await;
+    let events = player.connection.events;
+    Ok(match result {
+        Ok(()) => PlayOutcome { failure: None, events, updated: player.edits.apply(text, folder) },
+        Err(failure) => {
+            let failure = failure.at(text, steps[player.blamed].span.start);
+            let stderr = player.connection.server.stderr().await;
+            PlayOutcome { failure: Some(Mismatch { stderr, ..failure }), events, updated: None }
+        }
+    })
 }
 
 struct Player<'a> {
     text: &'a str,
-    steps: &'a [Step],
+    steps: &'a [TranscriptStep],
     folder: &'a Folder,
-    launch: &'a Launch,
+    command: &'a TestCommand,
     state: &'a Path,
-    mode: Mode,
-    wire: Wire,
+    options: PlayOptions,
+    connection: ServerConnection,
     captures: Captures,
     edits: Edits,
     /// In an update: the ids of the requests whose answers the transcript does not mention.
     unscripted: HashSet<String>,
-    /// When the wait for the next message to record began. An ignored one does not prolong it.
+    /// When the wait for the next message to record began. An ignored message does not prolong it.
     recording_since: Instant,
-    /// The step that is blamed for a failure.
-    at: usize,
+    /// The index of the step at which a failure would be reported.
+    blamed: usize,
 }
 
 impl Player<'_> {
-    async fn run(&mut self) -> Verdict {
-        let (steps, mut next, mut has_exited) = (self.steps, 0, false);
+    async fn run(&mut self) -> StepResult {
+        let steps = self.steps;
+        let mut next = 0;
+        let mut has_exited = false;
         while let Some(step) = steps.get(next) {
+            // Neighbouring expectations whose order is free are performed together.
             let count = steps[next..].iter().take_while(|it| self.is_unordered(it)).count().max(1);
-            let to_record = match &step.action {
-                Action::Send(sent) if self.mode.pass == Pass::Record => Some(sent),
+            let to_record = match &step.directive {
+                Directive::Send(sent) if self.options.pass == Pass::Record => Some(sent),
                 _ => None,
             };
-            (self.at, self.recording_since) = (next, Instant::now());
+            self.blamed = next;
+            self.recording_since = Instant::now();
             if let Some(sent) = to_record {
                 self.record_captures(sent, next).await?;
             }
-            let patience = self.mode.timeout;
-            // Steps that are read as one run only for an update keep the time of each.
-            let shares = if matches!(self.mode.pass, Pass::Widen) { count } else { 1 };
-            let limit = patience.saturating_mul(shares.try_into().unwrap_or(u32::MAX));
-            let done = timeout(limit, self.perform(next, count)).await;
-            done.unwrap_or_else(|_| Err(late(Some(&step.action), patience)))?;
+            match timeout(self.time_limit(count), self.perform(next, count)).await {
+                Ok(result) => result?,
+                Err(_) => return Err(self.timed_out(what_is_late(&step.directive))),
+            }
             if let Some(sent) = to_record {
                 self.record_answers(sent, next).await?;
             }
-            match step.action {
-                Action::Exit(_) => has_exited = true,
-                Action::Restart => has_exited = false,
+            match step.directive {
+                Directive::Exit(_) => has_exited = true,
+                Directive::Restart => has_exited = false,
                 _ => {}
             }
             next += count;
         }
-        self.at = steps.len() - 1;
-        if has_exited { Ok(()) } else { self.finish().await }
+        self.blamed = steps.len() - 1;
+        if has_exited {
+            return Ok(());
+        }
+        self.finish().await.map_err(|failure| Mismatch {
+            message: format!("after the last step, {}", failure.message),
+            ..failure
+        })
     }
 
-    fn is_unordered(&self, step: &Step) -> bool {
-        match step.action {
-            Action::ExpectUnordered(_) => true,
-            // The order may be among what varies.
-            Action::Expect(_) => self.mode.pass == Pass::Widen,
+    /// How long `count` steps may take that are performed together.
+    fn time_limit(&self, count: usize) -> Duration {
+        match self.options.pass {
+            // Widening also groups ordered steps, each of which has its own time in other passes.
+            Pass::Widen => {
+                self.options.timeout.saturating_mul(count.try_into().unwrap_or(u32::MAX))
+            }
+            Pass::Check | Pass::Record => self.options.timeout,
+        }
+    }
+
+    fn timed_out(&self, what: &str) -> Mismatch {
+        format!("{what} within {} s", self.options.timeout.as_secs_f64()).into()
+    }
+
+    fn is_unordered(&self, step: &TranscriptStep) -> bool {
+        match step.directive {
+            Directive::ExpectUnordered(_) => true,
+            // A recording's order may turn out to vary, so widening leaves it free.
+            Directive::Expect(_) => self.options.pass == Pass::Widen,
             _ => false,
         }
     }
 
-    /// How a transcript ends unless it says otherwise.
-    async fn finish(&mut self) -> Verdict {
-        let after = |failure: Mismatch| Mismatch {
-            message: format!("after the last step, {}", failure.message),
-            ..failure
+    /// The ending of a transcript without an `exit`: once its input is closed, the server must
+    /// answer every request and exit with 0.
+    async fn finish(&mut self) -> StepResult {
+        self.connection.server.close_input();
+        let status = match timeout(self.options.timeout, self.exit_status(self.steps.len())).await {
+            Ok(status) => status?,
+            Err(_) => return Err(self.timed_out(DID_NOT_EXIT)),
         };
-        self.wire.server.close_input();
-        let patience = self.mode.timeout;
-        let status = timeout(patience, self.exit_status(self.steps.len())).await;
-        let status = status.unwrap_or_else(|_| Err(late(None, patience))).map_err(after)?;
-        let unanswered = self.wire.requests.unanswered().join(", ");
-        let fault = match status.as_str() {
-            "0" if unanswered.is_empty() => return Ok(()),
-            "0" => format!("the server exited with requests unanswered: id {unanswered}"),
-            _ => format!("the server exited with {status}, not 0"),
-        };
-        Err(after(fault.into()))
+        if status != "0" {
+            return Err(format!("the server exited with {status}, not 0").into());
+        }
+        let unanswered = self.connection.requests.unanswered().join(", ");
+        if !unanswered.is_empty() {
+            let message = format!("the server exited with requests unanswered: id {unanswered}");
+            return Err(message.into());
+        }
+        Ok(())
     }
 
     /// Performs the step at `index`, or the `count` expectations that start there.
-    async fn perform(&mut self, index: usize, count: usize) -> Verdict {
-        let Step { action, span } = &self.steps[index];
-        if action.expected().is_none() && !matches!(action, Action::Send(_)) {
-            self.wire.log(span.len(), || Event::Step(self.text[span.clone()].to_owned()));
+    async fn perform(&mut self, index: usize, count: usize) -> StepResult {
+        let TranscriptStep { directive, span } = &self.steps[index];
+        if directive.expected().is_none() && !matches!(directive, Directive::Send(_)) {
+            self.connection
+                .log(span.len(), || TraceEvent::Step(self.text[span.clone()].to_owned()));
         }
-        match action {
-            Action::Send(message) => self.wire.send(fill(message, &self.captures)).await?,
-            Action::Expect(_) | Action::ExpectUnordered(_) => self.expect(index, count).await?,
-            Action::Frame(text) => {
-                self.wire.send_bytes(&self.mode.framing.frame(text.clone().into_bytes())).await?;
+        match directive {
+            Directive::Send(message) => self.connection.send(fill(message, &self.captures)).await?,
+            Directive::Expect(_) | Directive::ExpectUnordered(_) => {
+                self.expect(index, count).await?
             }
-            Action::Raw(bytes) => self.wire.send_bytes(bytes).await?,
-            Action::Ignore(globs) => {
-                self.wire.ignored.extend(globs.iter().map(Glob::compile_matcher))
+            Directive::Frame(text) => {
+                self.connection
+                    .send_bytes(&self.options.framing.frame(text.clone().into_bytes()))
+                    .await?;
             }
-            Action::Timeout(patience) => self.mode.timeout = *patience,
-            Action::CloseInput => self.wire.server.close_input(),
-            Action::CloseOutput => self.wire.server.close_output().await,
-            Action::Signal(name) => self.wire.server.signal(name),
-            Action::Exit(wanted) => {
+            Directive::Raw(bytes) => self.connection.send_bytes(bytes).await?,
+            Directive::Ignore(globs) => {
+                self.connection.ignored.extend(globs.iter().map(Glob::compile_matcher))
+            }
+            Directive::Timeout(limit) => self.options.timeout = *limit,
+            Directive::CloseInput => self.connection.server.close_input(),
+            Directive::CloseOutput => self.connection.server.close_output().await,
+            Directive::Signal(name) => self.connection.server.signal(name),
+            Directive::Exit(wanted) => {
                 let status = self.exit_status(index).await?;
                 if status != *wanted {
                     return Err(format!("the server exited with {status}, not {wanted}").into());
                 }
             }
-            Action::Stderr(wanted) => {
-                if !self.wire.server.stderr().await.contains(wanted) {
+            Directive::Stderr(wanted) => {
+                if !self.connection.server.stderr().await.contains(wanted) {
                     return Err("the server's stderr does not hold this text".to_owned().into());
                 }
             }
-            Action::Restart => {
-                let server = Server::start(self.launch, self.state);
-                self.wire.restart(server.map_err(|error| format!("it did not start: {error}"))?);
+            Directive::Restart => {
+                let server = TestedProcess::start(self.command, self.state);
+                self.connection
+                    .restart(server.map_err(|error| format!("it did not start: {error}"))?);
             }
         }
         Ok(())
     }
 
-    /// Waits for the server to exit, with nothing more to say. `index` is the step that waits.
-    async fn exit_status(&mut self, index: usize) -> Verdict<String> {
-        while let Some(message) = self.wire.receive().await? {
+    /// Waits for the server to exit. A message meanwhile is unexpected at the step `index`.
+    async fn exit_status(&mut self, index: usize) -> StepResult<String> {
+        while let Some(message) = self.connection.receive().await? {
             self.unexpected(&message, index)?;
         }
-        Ok(self.wire.server.exited().await.map_err(|error| error.to_string())?)
+        Ok(self.connection.server.exited().await.map_err(|error| error.to_string())?)
     }
 
-    async fn expect(&mut self, first: usize, count: usize) -> Verdict {
+    /// Reads messages until each of the `count` expectations from `first` on has one.
+    async fn expect(&mut self, first: usize, count: usize) -> StepResult {
         let steps = &self.steps[first..first + count];
         let mut patterns: Vec<_> =
-            steps.iter().filter_map(|step| step.action.expected().cloned()).collect();
+            steps.iter().filter_map(|step| step.directive.expected().cloned()).collect();
         let (mut pairing, mut messages) = (Pairing::new(count), Vec::new());
         while messages.len() < count {
-            self.at = first + pairing.free().next().unwrap_or_default();
-            let Some(message) = self.wire.receive().await? else {
-                let status = self.wire.server.exited().await.map_err(|error| error.to_string())?;
+            self.blamed = first + pairing.free().next().unwrap_or_default();
+            let Some(message) = self.connection.receive().await? else {
+                let status =
+                    self.connection.server.exited().await.map_err(|error| error.to_string())?;
                 return Err(format!("the server exited with {status} before it sent this").into());
             };
             messages.push(message);
             let newest = messages.len() - 1;
-            while !pairing.place(newest, &|pattern, message| {
-                matches_message(&patterns[pattern], &messages[message], &mut self.captures.clone())
-            }) {
+            loop {
+                let fits = |pattern: usize, message: usize| {
+                    let mut captures = self.captures.clone();
+                    matches_message(&patterns[pattern], &messages[message], &mut captures)
+                };
+                if pairing.place(newest, &fits) {
+                    break;
+                }
+                // The message fits no expectation. One may be meant for it, and be wrong.
                 let message = &messages[newest];
                 let meant =
                     pairing.free().find(|&p| is_about(&patterns[p], message, &self.captures));
@@ -267,53 +307,55 @@ impl Player<'_> {
                     messages.pop();
                     break;
                 };
-                self.at = first + meant;
+                self.blamed = first + meant;
                 patterns[meant] = self.correct(&patterns[meant], message)?;
             }
         }
+        // So far each pair has matched on its own. Now they capture, and must agree on each name.
         for (pattern, message) in pairing.pairs() {
-            self.at = first + pattern;
+            self.blamed = first + pattern;
             if !matches_message(&patterns[pattern], &messages[message], &mut self.captures) {
                 return Err(self.difference(&patterns[pattern], &messages[message]));
             }
         }
-        self.free_order(steps, &pairing);
+        self.make_unordered(steps, &pairing);
         Ok(())
     }
 
     /// Turns `<--` into `<~~` from the first step whose message came out of turn to the last.
-    fn free_order(&mut self, steps: &[Step], pairing: &Pairing) {
+    fn make_unordered(&mut self, steps: &[TranscriptStep], pairing: &Pairing) {
         let moved: Vec<_> = pairing.pairs().filter(|(step, message)| step != message).collect();
         let (Some((first, _)), Some((last, _))) = (moved.first(), moved.last()) else { return };
         for step in &steps[*first..=*last] {
-            if matches!(step.action, Action::Expect(_)) {
-                self.edits.free_order(&step.span);
+            if matches!(step.directive, Directive::Expect(_)) {
+                self.edits.make_unordered(&step.span);
             }
         }
     }
 
-    fn writer(&self, replacement: Replacement) -> Writer<'_> {
-        Writer { replacement, folder: self.folder, captures: self.captures.clone() }
+    fn writer(&self, correction: Correction) -> PatternWriter<'_> {
+        PatternWriter { correction, folder: self.folder, captures: self.captures.clone() }
     }
 
-    /// Deals with a message that differs from the current step. In an update, gives its new pattern.
-    fn correct(&mut self, pattern: &Value, message: &Value) -> Verdict<Value> {
-        let replacement = match self.mode.pass {
+    /// Deals with a message that differs from the current step. In an update, gives its new
+    /// pattern.
+    fn correct(&mut self, pattern: &Value, message: &Value) -> StepResult<Value> {
+        let correction = match self.options.pass {
             Pass::Check => return Err(self.difference(pattern, message)),
-            Pass::Record => Replacement::Recorded,
-            Pass::Widen => Replacement::Widened,
+            Pass::Record => Correction::Recorded,
+            Pass::Widen => Correction::Widened,
         };
-        let better = self.writer(replacement).corrected(pattern, message);
-        if !matches_message(&better, message, &mut self.captures.clone()) {
+        let corrected = self.writer(correction).corrected(pattern, message);
+        if !matches_message(&corrected, message, &mut self.captures.clone()) {
             return Err(self.difference(pattern, message));
         }
-        self.edits.correct(self.steps[self.at].span.clone(), better.clone());
-        Ok(better)
+        self.edits.correct(self.steps[self.blamed].span.clone(), corrected.clone());
+        Ok(corrected)
     }
 
-    /// Only what the pattern speaks of is compared, so the diff holds nothing but the cause.
+    /// The mismatch, with a diff. Members that the pattern leaves out are left out of the diff too.
     fn difference(&self, pattern: &Value, message: &Value) -> Mismatch {
-        let received = self.writer(Replacement::Verbatim).corrected(pattern, message);
+        let received = self.writer(Correction::Verbatim).corrected(pattern, message);
         let [expected, received] =
             [pattern, &received].map(|side| format!("{:#}\n", fill(side, &self.captures)));
         let diff = TextDiff::from_lines(expected.as_str(), received.as_str());
@@ -330,30 +372,30 @@ impl Player<'_> {
     }
 
     /// Deals with a message that no step is about. A recording puts it before the step `index`.
-    fn unexpected(&mut self, message: &Value, index: usize) -> Verdict {
-        let records = self.mode.pass == Pass::Record && self.edits.added_count() < MOST_RECORDED;
-        let Some(before) = index.checked_sub(1).filter(|_| records) else {
-            return Err(
-                format!("an unexpected message came: {}", quote(&message.to_string())).into()
-            );
-        };
-        let pattern = self.writer(Replacement::Recorded).expectation(message);
-        self.edits.add(self.steps[before].span.end, message.clone(), pattern);
+    fn unexpected(&mut self, message: &Value, index: usize) -> StepResult {
+        let records = self.options.pass == Pass::Record && self.edits.added_count() < MOST_RECORDED;
+        if !records || index == 0 {
+            let message = quote(&message.to_string());
+            return Err(format!("an unexpected message came: {message}").into());
+        }
+        let pattern = self.writer(Correction::Recorded).expectation(message);
+        self.edits.add(self.steps[index - 1].span.end, message.clone(), pattern);
         Ok(())
     }
 
-    /// Before the send at `index`, has recorded messages capture the names that it lacks.
-    async fn record_captures(&mut self, sent: &Value, index: usize) -> Verdict {
+    /// Before the send at `index`: records messages until each name that it uses is captured.
+    async fn record_captures(&mut self, sent: &Value, index: usize) -> StepResult {
         for (name, key) in names("", sent) {
             let is_answer_id =
                 key == "id" && answer_id(sent).is_some() && sent["id"] == format!("${name}");
-            let used = if is_answer_id { Use::AnswerId } else { Use::Member(key) };
+            let used = if is_answer_id { NameUse::AnswerId } else { NameUse::Member(key) };
             while !self.captures.contains_key(name) {
                 if let Some(value) = self.edits.capture(name, &used, &self.captures) {
                     self.captures.insert(name.to_owned(), value);
-                } else if !self.wire.requests.awaits_server(|_| true)
-                    || !self.record_next(index).await?
-                {
+                    continue;
+                }
+                let may_come = self.connection.requests.awaits_server(|_| true);
+                if !may_come || !self.record_next(index).await? {
                     let help = "name it after the key that has its value, as in $invocationId";
                     return Err(format!("nothing has captured ${name}: {help}").into());
                 }
@@ -364,36 +406,35 @@ impl Player<'_> {
 
     /// After the send at `index`, waits for the answers that the transcript does not mention, or
     /// until the server needs the host.
-    async fn record_answers(&mut self, sent: &Value, index: usize) -> Verdict {
+    async fn record_answers(&mut self, sent: &Value, index: usize) -> StepResult {
         let later = &self.steps[index + 1..];
-        let is_scripted = |id: &String| {
-            let is_reused = |step: &Step| matches!(&step.action, Action::Send(sent) if request_id(sent).as_ref() == Some(id));
-            let until_reused = later.iter().take_while(|step| !is_reused(step));
-            let mut expected =
-                until_reused.filter_map(|step| step.action.expected()).flat_map(parts);
-            expected.any(|one| answer_id(one).as_ref() == Some(id))
-        };
-        let ids = parts(sent).iter().filter_map(request_id);
-        self.unscripted.extend(ids.filter(|id| !is_scripted(id)));
 
-        // Any other step either reads what comes, or is meant to happen while the call runs.
-        let goes_on = |step: &Step| matches!(&step.action, Action::Send(next) if !is_cancel(next));
-        while later.first().is_none_or(goes_on)
-            && self.wire.requests.awaits_server(|id| self.unscripted.contains(id))
-            && self.record_next(index + 1).await?
-        {}
+        let ids = parts(sent).iter().filter_map(request_id);
+        self.unscripted.extend(ids.filter(|id| !expects_answer(later, id)));
+
+        // Answers are awaited only before another send, or at the end. Any other step either reads
+        // what comes, or is meant to happen while the call runs.
+        match later.first().map(|step| &step.directive) {
+            None => {}
+            Some(Directive::Send(next)) if !is_cancel(next) => {}
+            Some(_) => return Ok(()),
+        }
+        while self.connection.requests.awaits_server(|id| self.unscripted.contains(id)) {
+            if !self.record_next(index + 1).await? {
+                break;
+            }
+        }
         Ok(())
     }
 
     /// Puts the next message before the step `index`. False at the end of the output.
-    async fn record_next(&mut self, index: usize) -> Verdict<bool> {
-        let deadline = self.recording_since + self.mode.timeout;
-        let Ok(received) = timeout_at(deadline, self.wire.receive_any()).await else {
-            let seconds = self.mode.timeout.as_secs_f64();
-            return Err(format!("no answer came within {seconds} s").into());
+    async fn record_next(&mut self, index: usize) -> StepResult<bool> {
+        let deadline = self.recording_since + self.options.timeout;
+        let Ok(received) = timeout_at(deadline, self.connection.receive_any()).await else {
+            return Err(self.timed_out("no answer came"));
         };
         let Some(message) = received? else { return Ok(false) };
-        if !self.wire.is_ignored(&message) {
+        if !self.connection.is_ignored(&message) {
             self.unexpected(&message, index)?;
             self.recording_since = Instant::now();
         }
@@ -401,12 +442,26 @@ impl Player<'_> {
     }
 }
 
-/// `None` is the wait at the end.
-fn late(action: Option<&Action>, patience: Duration) -> Mismatch {
-    let what = match action {
-        Some(Action::Expect(_) | Action::ExpectUnordered(_)) => "this message did not come",
-        Some(Action::Exit(_)) | None => "the server did not exit",
-        Some(_) => "the server did not read its input",
-    };
-    format!("{what} within {} s", patience.as_secs_f64()).into()
+/// Whether one of `steps` expects the answer to the request `id`, before that id is used again.
+fn expects_answer(steps: &[TranscriptStep], id: &str) -> bool {
+    for step in steps {
+        if let Directive::Send(sent) = &step.directive
+            && request_id(sent).as_deref() == Some(id)
+        {
+            return false;
+        }
+        let mut expected = step.directive.expected().into_iter().flat_map(parts);
+        if expected.any(|message| answer_id(message).as_deref() == Some(id)) {
+            return true;
+        }
+    }
+    false
+}
+
+fn what_is_late(directive: &Directive) -> &'static str {
+    match directive {
+        Directive::Expect(_) | Directive::ExpectUnordered(_) => "this message did not come",
+        Directive::Exit(_) => DID_NOT_EXIT,
+        _ => "the server did not read its input",
+    }
 }

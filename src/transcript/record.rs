@@ -3,49 +3,50 @@
 use serde_json::{Map, Value, json};
 
 use super::folder::Folder;
-use super::pattern::{Captures, Pattern, is_wildcard, matches, needs_escape, unescape};
+use super::pattern::{Captures, JsonPattern, is_wildcard, matches, needs_escape, unescape};
 use super::varying::{covering_regex, covering_texts, without_volatile_parts};
 use crate::json;
 
 /// What takes the place of a part of a pattern that does not match.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Replacement {
-    /// What came, for a diff.
+pub enum Correction {
+    /// The value that came, as it is. This is for a diff.
     Verbatim,
-    /// What came, with wildcards for what is known to vary.
+    /// The value that came, with wildcards for what is known to vary.
     Recorded,
-    /// A pattern for both the old part and what came.
+    /// A pattern that matches both what the old part did and the value that came.
     Widened,
 }
 
-pub struct Writer<'a> {
-    pub replacement: Replacement,
+pub struct PatternWriter<'a> {
+    pub correction: Correction,
     pub folder: &'a Folder,
-    /// A copy, to which the pattern's own captures are added on the way.
+    /// A copy of the player's captures, to which the pattern's own are added on the way.
     pub captures: Captures,
 }
 
 /// Where a value stands in a message.
 #[derive(Clone, Copy, Default)]
-struct Place<'a> {
+struct MessagePlace<'a> {
     key: &'a str,
     parent_key: &'a str,
+    /// Whether its object also has a `file`, as a place in source code does.
     is_beside_file: bool,
 }
 
-impl<'a> Place<'a> {
+impl<'a> MessagePlace<'a> {
     fn member(self, key: &'a str, object: &Map<String, Value>) -> Self {
         Self { key, parent_key: self.key, is_beside_file: object.contains_key("file") }
     }
 }
 
-impl Writer<'_> {
-    /// A new expectation.
+impl PatternWriter<'_> {
+    /// The expectation to write down for a message that no step was about.
     pub fn expectation(&self, message: &Value) -> Value {
         if let Value::Array(batch) = message {
             return batch.iter().map(|one| self.expectation(one)).collect();
         }
-        let mut pattern = self.general(Place::default(), message);
+        let mut pattern = self.pattern_for(MessagePlace::default(), message);
         if let Value::Object(members) = &mut pattern {
             members.shift_remove("jsonrpc");
             if members.contains_key("method")
@@ -57,20 +58,22 @@ impl Writer<'_> {
         pattern
     }
 
-    fn general(&self, place: Place, value: &Value) -> Value {
+    /// A pattern for `value`, with wildcards and captured names for the parts that vary.
+    fn pattern_for(&self, place: MessagePlace, value: &Value) -> Value {
         let escape =
             |text: &str| if needs_escape(text) { format!("${text}") } else { text.to_owned() };
         if let Some(wildcard) = self.wildcard(place, value) {
+            // Equal numbers are too common to be taken for the same thing.
             let captured = self.captures.iter().find(|(_, it)| value.is_string() && *it == value);
             return captured.map_or(wildcard, |(name, _)| format!("${name}").into());
         }
         match value {
             Value::String(text) => escape(text).into(),
-            Value::Array(items) => items.iter().map(|item| self.general(place, item)).collect(),
+            Value::Array(items) => items.iter().map(|item| self.pattern_for(place, item)).collect(),
             Value::Object(members) => {
                 let member = |(key, member): (&String, &Value)| {
                     let name = if key.starts_with("$$") { escape(key) } else { key.clone() };
-                    (name, self.general(place.member(key, members), member))
+                    (name, self.pattern_for(place.member(key, members), member))
                 };
                 plain_object(members.iter().map(member).collect())
             }
@@ -78,9 +81,10 @@ impl Writer<'_> {
         }
     }
 
-    /// For ids, times, the server's version, source lines and paths of this machine.
-    fn wildcard(&self, place: Place, value: &Value) -> Option<Value> {
-        if self.replacement == Replacement::Verbatim {
+    /// The pattern for a value that varies between runs or machines: ids, times, the server's
+    /// version, source lines and absolute paths. `None` for any other value.
+    fn wildcard(&self, place: MessagePlace, value: &Value) -> Option<Value> {
+        if self.correction == Correction::Verbatim {
             return None;
         }
         let varies = match (place.key, value) {
@@ -92,11 +96,11 @@ impl Writer<'_> {
             _ => false,
         };
         if varies {
-            return Some(of_its_type(value));
+            return Some(wildcard_of_type(value));
         }
         let text = value.as_str()?;
         let Some(inner) = json_inside(text) else { return without_volatile_parts(text) };
-        let pattern = self.general(Place::default(), &inner);
+        let pattern = self.pattern_for(MessagePlace::default(), &inner);
         (pattern != inner).then(|| json!({ "$json": pattern }))
     }
 
@@ -104,64 +108,62 @@ impl Writer<'_> {
     /// change would hide a fault, none is made, and the result does not match.
     pub fn corrected(&mut self, pattern: &Value, message: &Value) -> Value {
         if let (Value::Array(wanted), Value::Array(batch)) = (pattern, message) {
-            let one = |one| match wanted.iter().find(|it| is_about(it, one, &self.captures)) {
-                Some(pattern) => self.corrected(pattern, one),
-                None => self.expectation(one),
-            };
-            return batch.iter().map(one).collect();
+            let mut corrected = Vec::new();
+            for one in batch {
+                corrected.push(match wanted.iter().find(|it| is_about(it, one, &self.captures)) {
+                    Some(pattern) => self.corrected(pattern, one),
+                    None => self.expectation(one),
+                });
+            }
+            return corrected.into();
         }
-        if self.replacement == Replacement::Widened {
+        if self.correction == Correction::Widened {
             if has_other_outcome(pattern, message) {
                 return pattern.clone();
             }
-            return self.correct(Place::default(), pattern, message);
+            return self.correct(MessagePlace::default(), pattern, message);
         }
-        let mut pattern = self.correct(Place::default(), pattern, message);
-        // An error in place of a result, or the reverse, is the very thing to show.
+        let mut pattern = self.correct(MessagePlace::default(), pattern, message);
+        // These members are added even if the pattern left them out, because an error in place of a
+        // result, or the reverse, is the very thing to show. The id of the server's request varies.
         for key in ["id", "method", "result", "error"] {
-            let is_news = key != "id" || message.get("method").is_none();
+            let is_stable = key != "id" || message.get("method").is_none();
             if let (Value::Object(members), Some(member)) = (&mut pattern, message.get(key))
-                && is_news
+                && is_stable
                 && !members.contains_key(key)
             {
-                members.insert(key.to_owned(), self.general(Place::default(), member));
+                members.insert(key.to_owned(), self.pattern_for(MessagePlace::default(), member));
             }
         }
         pattern
     }
 
-    fn correct(&mut self, place: Place, pattern: &Value, actual: &Value) -> Value {
+    fn correct(&mut self, place: MessagePlace, pattern: &Value, actual: &Value) -> Value {
         if matches(pattern, actual, &mut self.captures) {
             return pattern.clone();
         }
-        let widens = self.replacement == Replacement::Widened;
-        match (Pattern::of(pattern), actual) {
-            (Pattern::Object(wanted), Value::Object(members)) => {
-                let member = |(key, pattern): (&String, &Value)| match members.get(unescape(key)) {
-                    Some(_) if widens && pattern == "$absent" => None,
-                    Some(member) => Some((
-                        key.clone(),
-                        self.correct(place.member(key, members), pattern, member),
-                    )),
-                    None => (pattern == "$absent").then(|| (key.clone(), pattern.clone())),
-                };
-                let kept: Map<_, _> = wanted.iter().filter_map(member).collect();
-                // With nothing left, it would match any object.
+        let widens = self.correction == Correction::Widened;
+        match (JsonPattern::of(pattern), actual) {
+            (JsonPattern::Object(wanted), Value::Object(members)) => {
+                let kept = self.correct_members(place, wanted, members);
+                // An empty pattern would match any object.
                 if kept.is_empty() && !widens {
-                    self.general(place, actual)
+                    self.pattern_for(place, actual)
                 } else {
                     plain_object(kept)
                 }
             }
-            (Pattern::Array(wanted), Value::Array(items)) => {
+            (JsonPattern::Array(wanted), Value::Array(items)) => {
                 self.correct_array(place, wanted, items)
             }
-            (Pattern::Json(wanted), Value::String(text)) => match json::parse(text) {
-                Ok(inner) => json!({ "$json": self.correct(Place::default(), wanted, &inner) }),
+            (JsonPattern::Json(wanted), Value::String(text)) => match json::parse(text) {
+                Ok(inner) => {
+                    json!({ "$json": self.correct(MessagePlace::default(), wanted, &inner) })
+                }
                 Err(_) => self.replace(place, pattern, actual),
             },
             // A wildcard here would hide that the captured value is not the one that came.
-            (Pattern::Name(name), _)
+            (JsonPattern::Name(name), _)
                 if !is_wildcard(name) && (widens || self.wildcard(place, actual).is_some()) =>
             {
                 pattern.clone()
@@ -170,8 +172,30 @@ impl Writer<'_> {
         }
     }
 
-    fn correct_array(&mut self, place: Place, wanted: &[Value], items: &[Value]) -> Value {
-        if self.replacement == Replacement::Widened {
+    /// Corrects the members that a pattern names, and drops those that no longer apply.
+    fn correct_members(
+        &mut self,
+        place: MessagePlace,
+        wanted: &Map<String, Value>,
+        members: &Map<String, Value>,
+    ) -> Map<String, Value> {
+        let mut kept = Map::new();
+        for (key, pattern) in wanted {
+            let corrected = match members.get(unescape(key)) {
+                Some(_) if pattern == "$absent" && self.correction == Correction::Widened => {
+                    continue;
+                }
+                Some(member) => self.correct(place.member(key, members), pattern, member),
+                None if pattern == "$absent" => pattern.clone(),
+                None => continue,
+            };
+            kept.insert(key.clone(), corrected);
+        }
+        kept
+    }
+
+    fn correct_array(&mut self, place: MessagePlace, wanted: &[Value], items: &[Value]) -> Value {
+        if self.correction == Correction::Widened {
             let unordered = json!({ "$unordered": wanted });
             if matches(&unordered, &items.into(), &mut self.captures) {
                 return unordered;
@@ -180,61 +204,72 @@ impl Writer<'_> {
                 return "$any".into();
             }
         }
-        let item = |(index, item): (usize, &Value)| match wanted.get(index) {
-            Some(pattern) => self.correct(place, pattern, item),
-            None => self.general(place, item),
-        };
-        items.iter().enumerate().map(item).collect()
+        let mut corrected = Vec::new();
+        for (index, item) in items.iter().enumerate() {
+            corrected.push(match wanted.get(index) {
+                Some(pattern) => self.correct(place, pattern, item),
+                None => self.pattern_for(place, item),
+            });
+        }
+        corrected.into()
     }
 
-    fn replace(&mut self, place: Place, pattern: &Value, actual: &Value) -> Value {
-        if self.replacement != Replacement::Widened {
-            return self.general(place, actual);
+    /// What takes the place of a pattern that cannot be corrected part by part.
+    fn replace(&mut self, place: MessagePlace, pattern: &Value, actual: &Value) -> Value {
+        if self.correction != Correction::Widened {
+            return self.pattern_for(place, actual);
         }
-        match (Pattern::of(pattern), actual) {
-            (Pattern::Scalar(Value::Number(_)), Value::Number(_)) => of_its_type(actual),
-            (Pattern::Text(earlier), Value::String(later)) => match json_inside(earlier) {
+        match (JsonPattern::of(pattern), actual) {
+            (JsonPattern::Scalar(Value::Number(_)), Value::Number(_)) => wildcard_of_type(actual),
+            (JsonPattern::Text(earlier), Value::String(later)) => match json_inside(earlier) {
                 Some(inner) if json_inside(later).is_some() => {
-                    let as_json = json!({ "$json": self.general(Place::default(), &inner) });
+                    let as_json =
+                        json!({ "$json": self.pattern_for(MessagePlace::default(), &inner) });
                     self.correct(place, &as_json, actual)
                 }
                 _ => covering_texts(earlier, later),
             },
-            (Pattern::Regex(regex), Value::String(text)) => covering_regex(regex, text),
-            (Pattern::Json(_) | Pattern::Contains(_), Value::String(_)) => of_its_type(actual),
-            (Pattern::Exact(whole), _) => self.correct(place, whole, actual),
+            (JsonPattern::Regex(regex), Value::String(text)) => covering_regex(regex, text),
+            (JsonPattern::Json(_) | JsonPattern::Contains(_), Value::String(_)) => {
+                wildcard_of_type(actual)
+            }
+            (JsonPattern::Exact(whole), _) => self.correct(place, whole, actual),
             _ => "$any".into(),
         }
     }
 }
 
-/// An object whose only key is spelt as an operator needs that key escaped.
+/// The pattern for an object with these members. If its only key is spelt as an operator, that
+/// key is escaped.
 fn plain_object(members: Map<String, Value>) -> Value {
     let object = Value::from(members);
-    if matches!(Pattern::of(&object), Pattern::Object(_)) {
+    if matches!(JsonPattern::of(&object), JsonPattern::Object(_)) {
         return object;
     }
     let members = object.as_object().into_iter().flatten();
     members.map(|(key, member)| (format!("${key}"), member.clone())).collect()
 }
 
-fn of_its_type(value: &Value) -> Value {
+fn wildcard_of_type(value: &Value) -> Value {
     if value.is_number() { "$number" } else { "$string" }.into()
 }
 
 /// The object or array that a text spells.
 fn json_inside(text: &str) -> Option<Value> {
-    text.trim_start().starts_with(['{', '[']).then(|| json::parse(text).ok())?
+    if !text.trim_start().starts_with(['{', '[']) {
+        return None;
+    }
+    json::parse(text).ok()
 }
 
-/// A request that succeeds in one run and fails in the next, or fails in another way, has no
-/// value that varies.
+/// Whether a request has succeeded in one run and failed in the next, or failed with another code.
+/// That is a fault to report, and not a value that varies.
 fn has_other_outcome(pattern: &Value, message: &Value) -> bool {
     let is_missing = |key| pattern.get(key).is_some() && message.get(key).is_none();
     let code = &pattern["error"]["code"];
     is_missing("result")
         || is_missing("error")
-        || code.is_number() && *code != message["error"]["code"]
+        || (code.is_number() && *code != message["error"]["code"])
 }
 
 /// Whether `pattern` is meant for `message`, though it may be wrong about the content.
@@ -242,11 +277,12 @@ pub fn is_about(pattern: &Value, message: &Value, captures: &Captures) -> bool {
     if pattern.is_array() || message.is_array() {
         return pattern.is_array() && message.is_array();
     }
-    let key = if message.get("method").is_some() { "method" } else { "id" };
-    pattern.get("method").is_some() == (key == "method")
-        && pattern
-            .get(key)
-            .is_none_or(|wanted| matches(wanted, &message[key], &mut captures.clone()))
+    let has_method = message.get("method").is_some();
+    if pattern.get("method").is_some() != has_method {
+        return false;
+    }
+    let key = if has_method { "method" } else { "id" };
+    pattern.get(key).is_none_or(|wanted| matches(wanted, &message[key], &mut captures.clone()))
 }
 
 #[cfg(test)]
@@ -278,10 +314,12 @@ mod tests {
         #[test]
         fn what_is_recorded_matches_every_run(runs in prop::collection::vec(values(), 1..4)) {
             let folder = &Folder::default();
-            let writer = |replacement| Writer { replacement, folder, captures: Captures::new() };
-            let mut pattern = writer(Replacement::Recorded).general(Place::default(), &runs[0]);
+            let writer =
+                |correction| PatternWriter { correction, folder, captures: Captures::new() };
+            let top = MessagePlace::default();
+            let mut pattern = writer(Correction::Recorded).pattern_for(top, &runs[0]);
             for later in &runs[1..] {
-                pattern = writer(Replacement::Widened).correct(Place::default(), &pattern, later);
+                pattern = writer(Correction::Widened).correct(top, &pattern, later);
             }
             for value in &runs {
                 prop_assert!(matches(&pattern, value, &mut Captures::new()), "{pattern} {value}");

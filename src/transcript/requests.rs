@@ -8,21 +8,26 @@ pub const APPROVAL_REQUESTED: &str = "approval/requested";
 pub const APPROVAL_RESOLVED: &str = "approval/resolved";
 const MCP_CANCEL: &str = "notifications/cancelled";
 const CANCEL: &str = "$/cancelRequest";
-const MOST_HOLDS: usize = 10_000;
+/// Past this many, further approvals and requests of the server are not tracked.
+const MOST_BLOCKERS: usize = 10_000;
 
-/// The messages of a frame: those of a batch, or the one.
+/// The messages in a frame: all those of a batch, or else the frame itself.
 pub fn parts(frame: &Value) -> &[Value] {
     frame.as_array().map_or(std::slice::from_ref(frame), Vec::as_slice)
 }
 
 /// The id of a request, as text.
 pub fn request_id(message: &Value) -> Option<String> {
-    message.get("method").and(message.get("id")).filter(|id| !id.is_null()).map(Value::to_string)
+    let id = &message["id"];
+    (message.get("method").is_some() && !id.is_null()).then(|| id.to_string())
 }
 
 /// The id of an answer, as text.
 pub fn answer_id(message: &Value) -> Option<String> {
-    message.get("id").filter(|_| message.get("method").is_none()).map(Value::to_string)
+    if message.get("method").is_some() {
+        return None;
+    }
+    message.get("id").map(Value::to_string)
 }
 
 pub fn is_cancel(message: &Value) -> bool {
@@ -30,37 +35,38 @@ pub fn is_cancel(message: &Value) -> bool {
 }
 
 #[derive(Default)]
-pub struct Requests {
+pub struct SentRequests {
     /// How many answers each id that was sent is still owed.
     owed: HashMap<String, usize>,
-    /// MCP lets a server answer a cancelled request or not.
+    /// The requests that were cancelled by MCP's notification, which a server may answer or not.
     cancelled: HashSet<String>,
-    /// Bytes were sent whose ids are not known.
-    pub sent_blind: bool,
-    /// The requests that cannot end until the host has done something.
-    holds: HashMap<Hold, Vec<String>>,
+    /// Whether bytes were sent that may have held requests, so that any id may be answered.
+    pub has_sent_raw_bytes: bool,
+    /// For each thing that the host has yet to answer, the ids of the requests that wait for it.
+    blockers: HashMap<Blocker, Vec<String>>,
     /// The approval that each open `approval/respond` is about, by the request's id.
-    responses: HashMap<String, Hold>,
+    responses: HashMap<String, Blocker>,
     /// The approvals that have been decided, and whose `approval/resolved` is yet to come.
-    decided: HashSet<Hold>,
+    decided: HashSet<Blocker>,
 }
 
+/// Something that the host must answer before the server can go on.
 #[derive(Clone, PartialEq, Eq, Hash)]
-enum Hold {
+enum Blocker {
     Approval(String),
     /// A request of the server, by its id.
     Question(String),
 }
 
-fn approval_in(message: &Value) -> Hold {
-    Hold::Approval(message["params"]["approvalId"].to_string())
+fn approval_in(message: &Value) -> Blocker {
+    Blocker::Approval(message["params"]["approvalId"].to_string())
 }
 
-impl Requests {
+impl SentRequests {
     pub fn note_sent(&mut self, message: &Value) {
         let params = &message["params"];
         if let Some(id) = answer_id(message) {
-            self.holds.remove(&Hold::Question(id));
+            self.blockers.remove(&Blocker::Question(id));
         } else if let Some(id) = request_id(message) {
             if message["method"] == "approval/respond" {
                 self.responses.insert(id.clone(), approval_in(message));
@@ -73,9 +79,13 @@ impl Requests {
                 self.cancelled.insert(id);
             }
         } else if message["method"] == CANCEL {
-            let approvals = self.holds.iter_mut().filter(|it| matches!(it.0, Hold::Approval(_)));
+            // A cancelled call no longer waits for its approval.
             let id = params["id"].to_string();
-            approvals.for_each(|(_, held)| held.retain(|other| *other != id));
+            for (blocker, blocked) in &mut self.blockers {
+                if matches!(blocker, Blocker::Approval(_)) {
+                    blocked.retain(|other| *other != id);
+                }
+            }
         }
     }
 
@@ -86,16 +96,17 @@ impl Requests {
             return self.note_answer(message);
         }
         if message["method"] == APPROVAL_RESOLVED {
-            self.holds.remove(&approval_in(message));
+            self.blockers.remove(&approval_in(message));
             self.decided.remove(&approval_in(message));
-        } else if self.holds.len() >= MOST_HOLDS {
+        } else if self.blockers.len() >= MOST_BLOCKERS {
             return Ok(());
         } else if let Some(id) = request_id(message) {
-            let held = self.unanswered().into_iter().map(String::from).collect();
-            self.holds.insert(Hold::Question(id), held);
+            // The request does not say which call it is for, so all are taken to wait.
+            let blocked = self.unanswered().into_iter().map(String::from).collect();
+            self.blockers.insert(Blocker::Question(id), blocked);
         } else if message["method"] == APPROVAL_REQUESTED {
-            let held = (params["mode"] != "defer").then(|| params["requestId"].to_string());
-            self.holds.insert(approval_in(message), Vec::from_iter(held));
+            let blocked = (params["mode"] != "defer").then(|| params["requestId"].to_string());
+            self.blockers.insert(approval_in(message), Vec::from_iter(blocked));
         }
         Ok(())
     }
@@ -104,13 +115,14 @@ impl Requests {
         let id = answer_id(answer).ok_or("an answer has no id")?;
         if let Some(approval) = self.responses.remove(&id)
             && answer.get("result").is_some()
-            && self.holds.contains_key(&approval)
+            && self.blockers.contains_key(&approval)
         {
             self.decided.insert(approval);
         }
         match self.owed.get_mut(&id) {
             Some(count @ 1..) => *count -= 1,
-            _ if self.cancelled.remove(&id) || answer["id"].is_null() || self.sent_blind => {}
+            _ if self.cancelled.contains(&id) => _ = self.cancelled.remove(&id),
+            _ if answer["id"].is_null() || self.has_sent_raw_bytes => {}
             Some(_) => return Err("a request was answered a second time"),
             None => return Err("an answer has an id that no request had"),
         }
@@ -125,10 +137,11 @@ impl Requests {
         ids
     }
 
-    /// Whether the server has more to say about a request that `counts`, with no help from the host.
+    /// Whether the server will send more without the host's help, about a request whose id
+    /// `counts`.
     pub fn awaits_server(&self, counts: impl Fn(&str) -> bool) -> bool {
-        let is_held = |id: &str| self.holds.values().flatten().any(|held| held == id);
+        let is_blocked = |id: &str| self.blockers.values().flatten().any(|blocked| blocked == id);
         !self.decided.is_empty()
-            || self.unanswered().into_iter().any(|id| counts(id) && !is_held(id))
+            || self.unanswered().into_iter().any(|id| counts(id) && !is_blocked(id))
     }
 }

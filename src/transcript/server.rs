@@ -23,46 +23,48 @@ pub const MOST_FRAME_BYTES: usize = 128 << 20;
 /// Reading goes on while the transcript writes, up to this many frames.
 const MOST_UNREAD: usize = 1024;
 const READ_BYTES: usize = 8 << 10;
+/// How many bytes are kept from the end of stderr.
 const STDERR_TAIL: usize = 16 << 10;
-/// Between SIGTERM and SIGKILL. The protocol gives a server this long to end.
+/// The time between SIGTERM and SIGKILL. The protocol gives a server this long to end.
 const GRACE: Duration = Duration::from_secs(2);
-/// A child of the server may hold its stderr open for ever.
+/// How long the end of stderr is awaited, since a child of the server may hold it open for ever.
 const STDERR_WAIT: Duration = Duration::from_millis(200);
 
-pub struct Launch {
+/// How to start the process under test.
+pub struct TestCommand {
     pub program: OsString,
     pub arguments: Vec<OsString>,
     pub folder: PathBuf,
     pub env: Vec<(String, String)>,
 }
 
-pub struct Received {
+pub struct ReceivedFrame {
     pub frame: Frame,
     pub framing: Option<Framing>,
-    /// Only the end of the output has ended it.
+    /// Whether the output ended in the middle of the frame, as it does without a last line break.
     pub is_unfinished: bool,
 }
 
-pub struct Server {
+pub struct TestedProcess {
     child: Child,
     group: Group,
     reaper: Reaper,
     input: Option<ChildStdin>,
-    frames: mpsc::Receiver<Received>,
+    frames: mpsc::Receiver<ReceivedFrame>,
     reader: Option<AbortOnDropHandle<()>>,
     stderr: Arc<Mutex<Vec<u8>>>,
     stderr_reader: Option<AbortOnDropHandle<()>>,
 }
 
-impl Server {
-    pub fn start(launch: &Launch, state: &Path) -> io::Result<Self> {
-        let mut command = Command::new(&launch.program);
-        command.args(&launch.arguments).current_dir(&launch.folder);
-        command.env("SIDECALL_STATE", state).envs(launch.env.iter().cloned());
+impl TestedProcess {
+    pub fn start(server: &TestCommand, state: &Path) -> io::Result<Self> {
+        let mut command = Command::new(&server.program);
+        command.args(&server.arguments).current_dir(&server.folder);
+        command.env("SIDECALL_STATE", state).envs(server.env.iter().cloned());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let reaper = Reaper::default();
         let spawned = reaper.spawn(&mut command);
-        // It holds the reaper's input open.
+        // The command holds the reaper's input open, which would keep the reaper from finishing.
         drop(command);
         let (mut child, group) = spawned.inspect_err(|_| reaper.finish())?;
 
@@ -88,7 +90,7 @@ impl Server {
     }
 
     /// `None` at the end of the output.
-    pub async fn read(&mut self) -> Option<Received> {
+    pub async fn read(&mut self) -> Option<ReceivedFrame> {
         self.frames.recv().await
     }
 
@@ -121,7 +123,7 @@ impl Server {
         Ok(code.or_else(|| sys::signal_name(status)).unwrap_or_default())
     }
 
-    /// The end of what it wrote there. Call once it has exited.
+    /// The end of its stderr. Call this once it has exited.
     pub async fn stderr(&mut self) -> String {
         if let Some(reader) = self.stderr_reader.take() {
             _ = timeout(STDERR_WAIT, reader).await;
@@ -141,7 +143,7 @@ impl Server {
     }
 }
 
-impl Drop for Server {
+impl Drop for TestedProcess {
     fn drop(&mut self) {
         if self.group.is_empty() {
             self.reaper.forget(self.group);
@@ -150,14 +152,15 @@ impl Drop for Server {
     }
 }
 
-async fn read_frames(mut pipe: ChildStdout, sender: mpsc::Sender<Received>) {
+async fn read_frames(mut pipe: ChildStdout, sender: mpsc::Sender<ReceivedFrame>) {
     let (mut codec, mut buffer) = (Codec::new(MOST_FRAME_BYTES), BytesMut::new());
     let mut has_ended = false;
     loop {
         let frame =
             if has_ended { codec.decode_eof(&mut buffer) } else { codec.decode(&mut buffer) };
         if let Ok(Some(frame)) = frame {
-            let received = Received { frame, framing: codec.framing(), is_unfinished: has_ended };
+            let received =
+                ReceivedFrame { frame, framing: codec.framing(), is_unfinished: has_ended };
             if sender.send(received).await.is_err() {
                 break;
             }

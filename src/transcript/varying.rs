@@ -11,19 +11,27 @@ use super::pattern::{REGEX_SYNTAX, escape_regex};
 /// A longer text that varies becomes `$string`.
 const LONGEST_BYTES: usize = 4096;
 
-/// What a part that varies is written as, and a text that no narrower class takes.
-type Class = (&'static str, &'static str);
+/// A kind of part that varies.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct TextClass {
+    regex: &'static str,
+    /// A text that this class matches, and no narrower one does. It stands in for the class when a
+    /// pattern is widened again.
+    sample: &'static str,
+}
 
-const TIME: Class = (r"\d{4}-\d\d-\d\d[T ][\d:.,+Z-]+", "2000-01-01 00:00");
-const UUID: Class = (r"[\da-fA-F-]{36}", "aaaaaaaa-aaaa-aaaa-aaaa-aaaaaaaaaaaa");
-const ANY_TEXT: Class = (r"[\s\S]*", " ");
-/// From the narrowest on.
-const GROWING: [Class; 6] = [
-    (r"\d+", "0"),
-    (r"[\d.]+", "0.0"),
-    (r"[\d.:/-]+", "0:0"),
-    (r"[\w-]+", "a"),
-    (r"\S+", "a!"),
+const TIME: TextClass =
+    TextClass { regex: r"\d{4}-\d\d-\d\d[T ][\d:.,+Z-]+", sample: "2000-01-01 00:00" };
+const UUID: TextClass =
+    TextClass { regex: r"[\da-fA-F-]{36}", sample: "aaaaaaaa-aaaa-aaaa-aaaa-aaaaaaaaaaaa" };
+const ANY_TEXT: TextClass = TextClass { regex: r"[\s\S]*", sample: " " };
+/// The classes for a part in which two texts differ, the narrowest first.
+const CLASSES: [TextClass; 6] = [
+    TextClass { regex: r"\d+", sample: "0" },
+    TextClass { regex: r"[\d.]+", sample: "0.0" },
+    TextClass { regex: r"[\d.:/-]+", sample: "0:0" },
+    TextClass { regex: r"[\w-]+", sample: "a" },
+    TextClass { regex: r"\S+", sample: "a!" },
     ANY_TEXT,
 ];
 
@@ -38,25 +46,27 @@ static VOLATILE: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
-/// Digits stay together across `.:/-`, because a clock's minutes vary although two runs share them.
-/// The prefix of an id such as `ord_8f3a` is a word of its own.
+/// The units in which texts are compared. Digits stay together across `.:/-`, because a clock's
+/// minutes vary although two runs share them. The prefix of an id such as `ord_8f3a` is a word of
+/// its own.
 static WORD: LazyLock<Regex> =
     LazyLock::new(|| compiled(r"(?s)[0-9]+([.:/-][0-9]+)+|[a-z]{2,}_|\w+|."));
 
+/// For each of [`CLASSES`], an expression that tests a whole text.
 static WHOLE_CLASSES: LazyLock<[Regex; 6]> =
-    LazyLock::new(|| GROWING.map(|(regex, _)| compiled(&format!("^{regex}$"))));
+    LazyLock::new(|| CLASSES.map(|class| compiled(&format!("^{}$", class.regex))));
 
 fn compiled(regex: &str) -> Regex {
     Regex::new(regex).expect("this file's own expressions are valid")
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-enum Part<'a> {
+enum TextPart<'a> {
     Literal(&'a str),
-    Varying(Class),
+    Varying(TextClass),
 }
 
-impl Part<'_> {
+impl TextPart<'_> {
     fn is_word(&self) -> bool {
         matches!(self, Self::Literal(text) if text.starts_with(char::is_alphanumeric))
     }
@@ -81,13 +91,16 @@ pub fn covering_texts(earlier: &str, later: &str) -> Value {
 /// A pattern for `text` and for what `regex` matches. Only an expression that was written here
 /// can be widened, so any other gives `$string`.
 pub fn covering_regex(regex: &str, text: &str) -> Value {
-    match read_regex(regex).filter(|_| regex.len().max(text.len()) <= LONGEST_BYTES) {
+    if regex.len().max(text.len()) > LONGEST_BYTES {
+        return "$string".into();
+    }
+    match read_regex(regex) {
         Some(earlier) => covering(&earlier, &parts(text)),
         None => "$string".into(),
     }
 }
 
-fn covering(earlier: &[Part], later: &[Part]) -> Value {
+fn covering(earlier: &[TextPart], later: &[TextPart]) -> Value {
     let mut common = Vec::new();
     for change in capture_diff_slices(Algorithm::Myers, earlier, later) {
         match change.as_tag_tuple() {
@@ -95,26 +108,30 @@ fn covering(earlier: &[Part], later: &[Part]) -> Value {
             (_, old, new) => common.push(narrowest(&[sample(&earlier[old]), sample(&later[new])])),
         }
     }
-    // Texts that have little in common share a few words by chance.
-    let words = |parts: &[Part]| parts.iter().filter(|part| part.is_word()).count();
+    // Unrelated texts share a few words by chance, and a pattern of those would fail next time.
+    let words = |parts: &[TextPart]| parts.iter().filter(|part| part.is_word()).count();
     if words(&common) * 3 < words(later) { "$string".into() } else { pattern(&common) }
 }
 
-fn sample(parts: &[Part]) -> String {
-    parts.iter().map(|(Part::Literal(text) | Part::Varying((_, text)))| *text).collect()
+fn sample(parts: &[TextPart]) -> String {
+    let texts = parts.iter().map(|part| match part {
+        TextPart::Literal(text) => *text,
+        TextPart::Varying(class) => class.sample,
+    });
+    texts.collect()
 }
 
-fn narrowest(texts: &[impl AsRef<str>]) -> Part<'static> {
+fn narrowest(texts: &[impl AsRef<str>]) -> TextPart<'static> {
     let takes_all = |class: &Regex| texts.iter().all(|text| class.is_match(text.as_ref()));
-    Part::Varying(WHOLE_CLASSES.iter().position(takes_all).map_or(ANY_TEXT, |at| GROWING[at]))
+    TextPart::Varying(WHOLE_CLASSES.iter().position(takes_all).map_or(ANY_TEXT, |at| CLASSES[at]))
 }
 
-fn parts(text: &str) -> Vec<Part<'_>> {
+fn parts(text: &str) -> Vec<TextPart<'_>> {
     let (mut parts, mut done) = (Vec::new(), 0);
     for found in VOLATILE.captures_iter(text) {
         let (place, part) = match (found.name("time"), found.name("uuid"), found.name("line")) {
-            (Some(time), ..) => (time, Part::Varying(TIME)),
-            (_, Some(uuid), _) => (uuid, Part::Varying(UUID)),
+            (Some(time), ..) => (time, TextPart::Varying(TIME)),
+            (_, Some(uuid), _) => (uuid, TextPart::Varying(UUID)),
             (.., Some(line)) => (line, narrowest(&[line.as_str()])),
             _ => continue,
         };
@@ -125,34 +142,34 @@ fn parts(text: &str) -> Vec<Part<'_>> {
     parts
 }
 
-fn words(text: &str) -> impl Iterator<Item = Part<'_>> {
-    WORD.find_iter(text).map(|word| Part::Literal(word.as_str()))
+fn words(text: &str) -> impl Iterator<Item = TextPart<'_>> {
+    WORD.find_iter(text).map(|word| TextPart::Literal(word.as_str()))
 }
 
-fn pattern(parts: &[Part]) -> Value {
-    if !parts.iter().any(Part::is_word) {
+fn pattern(parts: &[TextPart]) -> Value {
+    if !parts.iter().any(TextPart::is_word) {
         return "$string".into();
     }
     let written = parts.iter().map(|part| match part {
-        Part::Literal(text) => escape_regex(text),
-        Part::Varying((regex, _)) => (*regex).to_owned(),
+        TextPart::Literal(text) => escape_regex(text),
+        TextPart::Varying(class) => class.regex.to_owned(),
     });
     json!({ "$regex": format!("^{}$", written.collect::<String>()) })
 }
 
 /// The reverse of [`pattern`].
-fn read_regex(regex: &str) -> Option<Vec<Part<'_>>> {
+fn read_regex(regex: &str) -> Option<Vec<TextPart<'_>>> {
     let (mut rest, mut parts) = (regex.strip_prefix('^')?.strip_suffix('$')?, Vec::new());
     while let Some(at) = rest.find(REGEX_SYNTAX) {
         parts.extend(words(&rest[..at]));
         rest = &rest[at..];
-        let mut classes = [TIME, UUID].into_iter().chain(GROWING);
-        if let Some(class) = classes.find(|(regex, _)| rest.starts_with(regex)) {
-            parts.push(Part::Varying(class));
-            rest = &rest[class.0.len()..];
+        let mut classes = [TIME, UUID].into_iter().chain(CLASSES);
+        if let Some(class) = classes.find(|class| rest.starts_with(class.regex)) {
+            parts.push(TextPart::Varying(class));
+            rest = &rest[class.regex.len()..];
         } else {
             let escaped = rest.strip_prefix('\\').filter(|it| it.starts_with(REGEX_SYNTAX))?;
-            parts.push(Part::Literal(&escaped[..1]));
+            parts.push(TextPart::Literal(&escaped[..1]));
             rest = &escaped[1..];
         }
     }

@@ -8,9 +8,9 @@ use std::process::ExitCode;
 use serde_json::value::RawValue;
 
 use self::respond::respond;
+use super::error::{CommandError, CommandResult};
 use super::options::{JsonFlag, StateFlag, ToolFlags};
-use super::outcome::{Failure, Outcome};
-use super::output::{DIM, GREEN, YELLOW};
+use super::output::{DIM, GREEN, OutputFormat, YELLOW};
 use super::state::{nothing_recorded, warn_if_key_is_missing};
 use super::terminal::{self, clipped, padded, short_id, spelling, visible};
 use super::{call, output, prompt};
@@ -30,14 +30,14 @@ const EXAMPLES: &str = r#"Examples:
 
 An ID is a request's whole id, or at least 4 characters of its start or end."#;
 
-/// Fewer would let a slip of the finger approve something.
+/// The fewest characters that may stand for an id, so that a typing mistake approves nothing.
 const SHORTEST_ID: usize = 4;
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, mut_args = |flag| flag.global(true))]
 pub struct Args {
     #[command(subcommand)]
-    command: Option<Command>,
+    command: Option<ApprovalsCommand>,
     #[command(flatten)]
     tools: ToolFlags,
     #[command(flatten)]
@@ -47,7 +47,7 @@ pub struct Args {
 }
 
 #[derive(clap::Subcommand)]
-enum Command {
+enum ApprovalsCommand {
     /// List the requests that wait for an answer (the default)
     List {
         /// With --json, also list deferred calls that are approved and not yet resumed
@@ -59,7 +59,7 @@ enum Command {
         #[command(flatten)]
         answer: AnswerFlags,
         /// The arguments to run with instead: all of them, as a JSON object
-        #[arg(long, value_name = "JSON", value_parser = json)]
+        #[arg(long, value_name = "JSON", value_parser = parse_json)]
         arguments: Option<Json>,
     },
     /// Refuse a call
@@ -88,36 +88,36 @@ struct AnswerFlags {
     by: Option<String>,
 }
 
-fn json(text: &str) -> serde_json::Result<Json> {
+fn parse_json(text: &str) -> serde_json::Result<Json> {
     serde_json::from_str::<Box<RawValue>>(text).map(Json::from)
 }
 
-pub async fn run(args: Args) -> Outcome {
-    let command = args.command.unwrap_or(Command::List { include_approved: false });
-    let (mut state, json) = (args.state.resolve()?, args.output.json);
-    if !matches!(command, Command::Watch) && !state.has_store().await? {
+pub async fn run(args: Args) -> CommandResult {
+    let command = args.command.unwrap_or(ApprovalsCommand::List { include_approved: false });
+    let mut state = args.state.resolve()?;
+    if !matches!(command, ApprovalsCommand::Watch) && !state.has_store().await? {
         output::note(nothing_recorded(&state));
         state = Location::Memory;
     }
     let flags = args.tools.or_default_config();
     let settings = match command {
-        Command::Resume { .. } => flags.settings(state)?,
+        ApprovalsCommand::Resume { .. } => flags.settings(state)?,
         _ => flags.settings_without_tools(state)?,
     };
-    let sidecar = Sidecar::start(settings).await.map_err(Failure::setup)?;
-    let done = command.run(&sidecar.executor, json).await;
+    let sidecar = Sidecar::start(settings).await.map_err(CommandError::setup)?;
+    let done = command.run(&sidecar.executor, args.output.format()).await;
     sidecar.stop().await;
     done.map(|()| ExitCode::SUCCESS)
 }
 
-impl Command {
-    async fn run(self, executor: &Executor, json: bool) -> Result<(), Failure> {
+impl ApprovalsCommand {
+    async fn run(self, executor: &Executor, format: OutputFormat) -> Result<(), CommandError> {
         let store = executor.store();
         if !matches!(self, Self::List { .. }) {
             warn_if_key_is_missing(store).await?;
         }
         match self {
-            Self::List { include_approved } if json => {
+            Self::List { include_approved } if format == OutputFormat::Json => {
                 let params = ApprovalListParams {
                     include_approved: Some(include_approved),
                     ..Default::default()
@@ -130,18 +130,20 @@ impl Command {
                 print_list(&executor.approvals(&params).await?.approvals);
             }
             Self::Approve { answer, arguments } => {
-                answer.give(executor, Decision::Approve, arguments, json).await?;
+                answer.give(executor, Decision::Approve, arguments, format).await?;
             }
-            Self::Deny(answer) => answer.give(executor, Decision::Deny, None, json).await?,
+            Self::Deny(answer) => answer.give(executor, Decision::Deny, None, format).await?,
             Self::Resume { id, collect } => {
                 let approval_id = whole_id(store, &id).await?;
                 let params =
                     ResumeParams { approval_id, collect: Some(collect), ..Default::default() };
-                let result = call::attended(|origin| executor.resume(params, origin)).await;
-                call::print_result(&result?, json);
+                let result = call::run_at_terminal(|origin| executor.resume(params, origin)).await;
+                call::print_result(&result?, format);
             }
-            Self::Watch if json => watch::stream(executor).await?,
-            Self::Watch => watch::attend(executor).await?,
+            Self::Watch => match format {
+                OutputFormat::Json => watch::print_as_json(executor).await?,
+                OutputFormat::Text => watch::ask_on_terminal(executor).await?,
+            },
         }
         Ok(())
     }
@@ -153,29 +155,33 @@ impl AnswerFlags {
         executor: &Executor,
         decision: Decision,
         arguments: Option<Json>,
-        json: bool,
-    ) -> Result<(), Failure> {
+        format: OutputFormat,
+    ) -> Result<(), CommandError> {
         let approval_id = whole_id(executor.store(), &self.id).await?;
         let (reason, by) = (self.reason, Some(self.by.unwrap_or_else(prompt::user_name)));
         let params = RespondParams { approval_id, decision, arguments, reason, by };
         let receipt = respond(executor, params).await?;
-        _ = if json { output::json(&Empty {}) } else { output::line(receipt) };
+        match format {
+            OutputFormat::Json => output::json(&Empty {}),
+            OutputFormat::Text => output::line(receipt),
+        };
         Ok(())
     }
 }
 
-/// What fits no request is passed on, for the executor to refuse in its own words.
-async fn whole_id(store: &Store, part: &str) -> Result<String, Failure> {
+/// The id that begins or ends with `part`. A part that fits no request is given back as it is, so
+/// that the executor refuses it with its usual error.
+async fn whole_id(store: &Store, part: &str) -> Result<String, CommandError> {
     let shown = visible(part);
     if part.len() < SHORTEST_ID {
         let message =
             format!("'{shown}' is too short for an id: give {SHORTEST_ID} characters or more.");
-        return Err(Failure::usage(message));
+        return Err(CommandError::usage(message));
     }
     match &store.approval_ids(part, 5).await?[..] {
         [] => Ok(part.to_owned()),
         [id] => Ok(id.clone()),
-        ids => Err(Failure::usage(format!(
+        ids => Err(CommandError::usage(format!(
             "'{shown}' fits several requests, such as {}. Give more of it.",
             ids.join(", ")
         ))),
@@ -184,10 +190,12 @@ async fn whole_id(store: &Store, part: &str) -> Result<String, Failure> {
 
 fn print_list(approvals: &[ListedApproval]) {
     if approvals.is_empty() {
-        return output::note("No request waits for an answer.");
+        output::note("No request waits for an answer.");
+        return;
     }
     let tools = approvals.iter().map(|listed| listed.request.call.tool.len());
     let tool = tools.max().unwrap_or(0).clamp(4, 32);
+    // The columns before the arguments, and two spaces after each.
     let used = 8 + tool + 8 + 11 + 4 * 2;
     let room = terminal::columns(std::io::stdout()).map_or(200, |all| all.saturating_sub(used));
     output::line(format!(

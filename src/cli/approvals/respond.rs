@@ -14,14 +14,14 @@ use crate::store::{Approval, Store};
 const EDIT_WAIT: Duration = Duration::from_secs(5);
 const EDIT_POLL: Duration = Duration::from_millis(50);
 
-/// Gives an answer, and says what came of it.
+/// Gives an answer. The result is a sentence for the person, about what came of it.
 pub async fn respond(executor: &Executor, params: RespondParams) -> Result<String, Error> {
     let (id, decision) = (params.approval_id.clone(), params.decision);
     let edited = params.arguments.is_some();
     executor.respond(params, Origin::of_outside_answer()).await?;
 
     if edited {
-        edit_judged(executor.store(), &id).await?;
+        wait_for_edit_check(executor.store(), &id).await?;
     }
     let Some(approval) = executor.store().approval(&id).await? else {
         return Ok("Answered.".to_owned());
@@ -43,9 +43,9 @@ pub async fn respond(executor: &Executor, params: RespondParams) -> Result<Strin
     }
 }
 
-/// Waits for the sidecar that holds the call. It has the hooks and the tool, and so the last word
-/// on an edit.
-async fn edit_judged(store: &Store, id: &str) -> Result<(), Error> {
+/// Waits until the sidecar that holds the call has taken or refused an edit. Only that sidecar has
+/// the hooks and the tool, which must accept the edited arguments too.
+async fn wait_for_edit_check(store: &Store, id: &str) -> Result<(), Error> {
     let is_undecided = |approval: Approval| {
         approval.state == ApprovalState::Approved && approval.request.mode != ApprovalMode::Defer
     };

@@ -4,22 +4,23 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use super::respond::respond;
-use crate::cli::outcome::Failure;
+use crate::cli::error::CommandError;
 use crate::cli::output;
 use crate::cli::output::{DIM, RED, visible_lines};
-use crate::cli::prompt::{Choice, Terminal};
+use crate::cli::prompt::{PromptChoice, Terminal};
 use crate::cli::terminal::{spelling, visible};
 use crate::executor::Executor;
 use crate::protocol::{ApprovalListParams, ApprovalRequest, ApprovalState, Error, ListedApproval};
 use crate::store::Store;
 use crate::visible::approval::shown_approval;
 
-/// Other processes make the requests, and those of release 1 tell nobody.
+/// The store is polled, because a sidecar of release 1 announces no request.
 const POLL: Duration = Duration::from_millis(250);
 
-pub async fn attend(executor: &Executor) -> Result<(), Failure> {
+/// Asks the person at the terminal about each open request, until they quit.
+pub async fn ask_on_terminal(executor: &Executor) -> Result<(), CommandError> {
     let terminal = Terminal::open().map_err(|_| {
-        Failure::usage(
+        CommandError::usage(
             "`sidecall approvals watch` needs a terminal. In a script, use `list`, `approve` and \
              `deny`, or `watch --json`.",
         )
@@ -38,13 +39,14 @@ pub async fn attend(executor: &Executor) -> Result<(), Failure> {
                 terminal.say(&format!("\n{DIM}{more} more after this one{DIM:#}"));
             }
             match ask_about(executor, &terminal, &listed.request).await? {
-                Handled::Closed => {}
-                Handled::Skipped => _ = skipped.insert(listed.request.approval_id.clone()),
-                Handled::Quit => return Ok(()),
+                PromptEnd::Closed => {}
+                PromptEnd::Skipped => _ = skipped.insert(listed.request.approval_id.clone()),
+                PromptEnd::Quit => return Ok(()),
             }
             continue;
         }
-        if !std::mem::replace(&mut said_idle, true) {
+        if !said_idle {
+            said_idle = true;
             let again = match skipped.len() {
                 0 => String::new(),
                 count => format!("Enter brings back the {count} skipped; "),
@@ -59,7 +61,7 @@ pub async fn attend(executor: &Executor) -> Result<(), Failure> {
     }
 }
 
-/// It waits for a database that is away.
+/// The open requests. If the database cannot be reached, this waits until it can.
 async fn open_requests(executor: &Executor) -> Result<Vec<ListedApproval>, Error> {
     loop {
         match executor.approvals(&ApprovalListParams::default()).await {
@@ -70,7 +72,7 @@ async fn open_requests(executor: &Executor) -> Result<Vec<ListedApproval>, Error
 }
 
 /// What became of the request that the person was shown.
-enum Handled {
+enum PromptEnd {
     Closed,
     Skipped,
     Quit,
@@ -80,7 +82,7 @@ async fn ask_about(
     executor: &Executor,
     terminal: &Terminal,
     request: &ApprovalRequest,
-) -> Result<Handled, Error> {
+) -> Result<PromptEnd, Error> {
     let mut refused_edit = None;
     loop {
         let choice = tokio::select! {
@@ -92,27 +94,28 @@ async fn ask_about(
                     state => state.map_or("gone".into(), |state| spelling(&state)),
                 };
                 terminal.say(&format!("\nThis request is {what}. Press Enter to go on. "));
-                // An answer that was on its way must not fall to the next request.
-                return Ok(terminal.read_line().await.map_or(Handled::Quit, |_| Handled::Closed));
+                // An answer that the person was typing must not be taken for the next request.
+                let line = terminal.read_line().await;
+                return Ok(if line.is_some() { PromptEnd::Closed } else { PromptEnd::Quit });
             }
         };
         let answer = match choice {
-            Choice::Answer(answer) => answer,
-            Choice::Skip => return Ok(Handled::Skipped),
-            Choice::Quit => return Ok(Handled::Quit),
+            PromptChoice::Answer(answer) => answer,
+            PromptChoice::Skip => return Ok(PromptEnd::Skipped),
+            PromptChoice::Quit => return Ok(PromptEnd::Quit),
         };
         refused_edit.clone_from(&answer.arguments);
         match respond(executor, answer).await {
             Ok(receipt) => {
                 terminal.say(&format!("{receipt}\n"));
-                return Ok(Handled::Closed);
+                return Ok(PromptEnd::Closed);
             }
             Err(error) => {
                 terminal.say(&format!("{RED}error:{RED:#} {}\n", visible_lines(&error.message)));
             }
         }
         if state_of(executor.store(), &request.approval_id).await? != Some(ApprovalState::Open) {
-            return Ok(Handled::Closed);
+            return Ok(PromptEnd::Closed);
         }
     }
 }
@@ -134,7 +137,7 @@ async fn closed(store: &Store, id: &str) -> Result<Option<ApprovalState>, Error>
 }
 
 /// Prints each open request once, as a line of JSON.
-pub async fn stream(executor: &Executor) -> Result<(), Failure> {
+pub async fn print_as_json(executor: &Executor) -> Result<(), CommandError> {
     let mut printed = HashSet::new();
     loop {
         let open = open_requests(executor).await?;

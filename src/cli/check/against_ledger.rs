@@ -5,10 +5,9 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
+use crate::cli::error::CommandError;
 use crate::cli::ledger::filter;
-use crate::cli::ledger::wording::count;
-use crate::cli::outcome::Failure;
-use crate::cli::output::{self, BOLD, DIM};
+use crate::cli::output::{self, BOLD, DIM, OutputFormat, counted};
 use crate::cli::terminal::{self, clipped, visible};
 use crate::executor::{Obstacle, Retrial, Verdicts};
 use crate::protocol::{Json, LedgerEntry, LedgerRuling, Time};
@@ -18,12 +17,8 @@ use crate::store::{Filter, Store};
 
 const MOST_UNLOADED_NAMES: usize = 20;
 const ARGUMENT_COLUMNS: usize = 160;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Format {
-    Text,
-    Json,
-}
+/// The JSON is written in pieces, as the changes are found.
+const START_OF_JSON: &str = r#"{"changes":["#;
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -35,9 +30,10 @@ pub struct Totals {
     tools_not_loaded: BTreeSet<String>,
 }
 
+/// A recorded call on which today's rules give another action.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Change<'a> {
+struct ChangedRuling<'a> {
     invocation_id: &'a str,
     call_id: &'a str,
     received_at: Time,
@@ -52,14 +48,15 @@ pub async fn run(
     sidecar: &Sidecar,
     store: &Store,
     filter: filter::Args,
-    format: Format,
-) -> Result<Totals, Failure> {
+    format: OutputFormat,
+) -> Result<Totals, CommandError> {
     let registry = sidecar.executor.registry();
     registry.loaded().await;
     if let Some(failure) = registry.failures().into_iter().next() {
-        return Err(Failure::setup(failure));
+        return Err(CommandError::setup(failure));
     }
     let (mut retrial, filter) = (Retrial::new(registry.clone()), filter.in_store(store));
+    // A rule that reads `run` needs every earlier call, also those that the filter leaves out.
     let read = if retrial.reads_runs() { Filter::default() } else { filter.clone() };
     let (mut pages, mut totals) = (Pages::of(store, read).await?, Totals::default());
     while let Some(stories) = pages.next().await? {
@@ -95,10 +92,18 @@ impl Totals {
         }
     }
 
-    fn add(&mut self, entry: &LedgerEntry, verdicts: Result<Verdicts, Obstacle>, format: Format) {
+    fn add(
+        &mut self,
+        entry: &LedgerEntry,
+        verdicts: Result<Verdicts, Obstacle>,
+        format: OutputFormat,
+    ) {
         let Verdicts { then, today } = match verdicts {
             Ok(verdicts) => verdicts,
-            Err(obstacle) => return *self.not_judged.entry(obstacle).or_default() += 1,
+            Err(obstacle) => {
+                *self.not_judged.entry(obstacle).or_default() += 1;
+                return;
+            }
         };
         self.judged += 1;
         if then.action == today.action {
@@ -106,7 +111,7 @@ impl Totals {
         }
         let LedgerEntry { invocation_id, call_id, tool, arguments, .. } = entry;
         let received_at = entry.received_at;
-        let change = Change {
+        let change = ChangedRuling {
             invocation_id,
             call_id,
             received_at,
@@ -116,8 +121,8 @@ impl Totals {
             today: &today,
         };
         match format {
-            Format::Text => change.print(),
-            Format::Json => {
+            OutputFormat::Text => change.print(),
+            OutputFormat::Json => {
                 let lead = if self.has_changes() { "," } else { START_OF_JSON };
                 _ = write!(io::stdout(), "{lead}{}", json_line(&Json::of(&change)));
             }
@@ -125,8 +130,8 @@ impl Totals {
         self.would_change += 1;
     }
 
-    fn print(&self, format: Format) {
-        if format == Format::Json {
+    fn print(&self, format: OutputFormat) {
+        if format == OutputFormat::Json {
             let lead = if self.has_changes() { "" } else { START_OF_JSON };
             _ = writeln!(io::stdout(), r#"{lead}],"totals":{}}}"#, Json::of(self).text());
             return;
@@ -142,7 +147,7 @@ impl Totals {
         let not_judged: u64 = self.not_judged.values().sum();
         output::line(format_args!(
             "Tried the rules on {}: {} would change, and {not_judged} could not be judged.",
-            count(self.judged + not_judged, "recorded call"),
+            counted(self.judged + not_judged, "recorded call"),
             self.would_change
         ));
         for (obstacle, calls) in &self.not_judged {
@@ -151,9 +156,7 @@ impl Totals {
     }
 }
 
-const START_OF_JSON: &str = r#"{"changes":["#;
-
-impl Change<'_> {
+impl ChangedRuling<'_> {
     fn print(&self) {
         output::line(format_args!(
             "{DIM}{}{DIM:#}  {}  {BOLD}{}{BOLD:#}  {}\n  was {}\n  now {}\n",

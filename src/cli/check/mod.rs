@@ -1,27 +1,24 @@
-//! `sidecall check`.
+//! `sidecall check`: finding the mistakes in a project's files, without calling a tool or a model.
 
 mod against_ledger;
+mod summary;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use serde::Serialize;
-use serde_json::json;
-
-use self::against_ledger::Format;
+use self::summary::{CheckSummary, listed};
+use super::error::{CommandError, CommandResult};
+use super::interrupt::unless_interrupted;
 use super::ledger::filter;
-use super::options::{JsonFlag, StateFlag, ToolFlags};
-use super::outcome::{Failure, Outcome};
-use super::output;
+use super::options::{JsonFlag, StateFlag, ToolFlags, default_agents_file};
+use super::output::counted;
 use super::state::existing;
-use super::terminal::visible;
 use crate::agents;
 use crate::config::{Config, Limits};
 use crate::diagnostic::{Diagnostic, Report, Severity, SourceFile};
 use crate::protocol::{Error, ErrorKind};
 use crate::providers::McpClient;
 use crate::sidecar::Sidecar;
-use crate::sys;
 use crate::visible::describe_sandbox;
 
 /// A larger file of tools has its error shown without its lines.
@@ -38,7 +35,8 @@ Tools are imported, which runs their files, but none is called.";
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, mut_group("filters", |group| group.requires("against_ledger")))]
 pub struct Args {
-    /// Teams (.yaml), configuration (.toml), lists of MCP servers (.json) and tools (.py) [default: agents.yaml]
+    /// Teams (.yaml), configuration (.toml), lists of MCP servers (.json) and tools (.py) [default:
+    /// agents.yaml]
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Fail on warnings too, or on recorded calls that cannot be judged
@@ -57,80 +55,84 @@ pub struct Args {
     filter: filter::Args,
 }
 
+/// What teams are checked against.
 #[derive(Default)]
-struct Findings {
-    /// What was looked at, for the last line.
-    checked: Vec<String>,
-    reports: Vec<Report>,
-    /// What is no problem, but worth knowing.
-    notes: Vec<String>,
+struct LoadedSetup {
+    /// The names that a role may give a tool. `None` unless all the tools are known.
+    tool_names: Option<Vec<String>>,
+    limits: Limits,
 }
 
-pub async fn run(args: Args) -> Outcome {
+pub async fn run(args: Args) -> CommandResult {
     if args.against_ledger { check_against_ledger(args).await } else { check_files(args).await }
 }
 
-async fn check_against_ledger(args: Args) -> Outcome {
+async fn check_against_ledger(args: Args) -> CommandResult {
     let names_files = !args.files.is_empty();
     let (teams, setups) = sort_files(args.files, args.tools)?;
-    let ([flags], false) = (setups.as_slice(), names_files && !teams.is_empty()) else {
-        return Err(Failure::usage("--against-ledger takes one configuration, and no team."));
-    };
+    if setups.len() > 1 || (names_files && !teams.is_empty()) {
+        return Err(CommandError::usage("--against-ledger takes one configuration, and no team."));
+    }
+    let flags = &setups[0];
     if flags.config.is_none() {
-        return Err(Failure::usage("There are no rules to try. Name a sidecall.toml."));
+        return Err(CommandError::usage("There are no rules to try. Name a sidecall.toml."));
     }
     let (config, store) = (flags.load()?, existing(&args.state.resolve()?).await?);
     let sidecar = flags.start_without_state(config, &args.state, McpClient::absent()).await?;
-    let format = if args.output.json { Format::Json } else { Format::Text };
-    let totals =
-        unless_interrupted(against_ledger::run(&sidecar, &store, args.filter, format)).await;
+    let retrial = against_ledger::run(&sidecar, &store, args.filter, args.output.format());
+    let totals = unless_interrupted(retrial).await.flatten();
     sidecar.stop().await;
-    let totals = totals??;
-    Ok(ExitCode::from(u8::from(totals.has_changes() || (args.strict && totals.has_gaps()))))
+    let totals = totals?;
+    let has_failed = totals.has_changes() || (args.strict && totals.has_gaps());
+    Ok(if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
-async fn check_files(args: Args) -> Outcome {
+async fn check_files(args: Args) -> CommandResult {
     let (teams, setups) = sort_files(args.files, args.tools)?;
-    let mut findings = Findings::default();
-    findings.checked.extend(teams.iter().map(|team| team.display().to_string()));
+    let mut summary = CheckSummary::default();
+    summary.checked.extend(teams.iter().map(|team| team.display().to_string()));
 
     // With several configurations, teams are checked against the first.
     let mut first = None;
     for flags in setups {
-        let found = check_setup(flags, &args.state, &mut findings).await?;
+        let found = check_setup(flags, &args.state, &mut summary).await?;
         first.get_or_insert(found);
     }
-    let (tools, limits) = first.unwrap_or_default();
-    let max_bytes = limits.agents_file_bytes;
-    let checked = agents::in_turn(move || {
-        let tools = tools.as_deref();
-        let options =
-            agents::Options { topic: None, tool_timeout: None, tools, allow_code: true, max_bytes };
-        let read = teams.iter().map(|team| agents::read(team, max_bytes));
-        let check = |source| agents::check(source, &options);
-        read.map(|source| source.map_or_else(|unread| *unread, check)).collect::<Vec<_>>()
-    });
-    findings.reports.extend(unless_interrupted(checked).await?);
+    let setup = first.unwrap_or_default();
+    let reports = agents::in_turn(move || check_teams(&teams, &setup));
+    summary.reports.extend(unless_interrupted(reports).await?);
 
-    if args.output.json {
-        let mut found = json!({ "diagnostics": findings.rows().collect::<Vec<_>>() });
-        if !findings.notes.is_empty() {
-            found["notes"] = json!(findings.notes);
-        }
-        output::json(&found);
-    } else {
-        findings.print();
-    }
-    let warned = args.strict && findings.count(Severity::Warning) > 0;
-    Ok(ExitCode::from(u8::from(warned || findings.count(Severity::Error) > 0)))
+    summary.print(args.output.format());
+    let has_failed =
+        summary.count(Severity::Error) > 0 || (args.strict && summary.count(Severity::Warning) > 0);
+    Ok(if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
-/// The teams, and the flags for each configuration to load, of which there is at least one.
+fn check_teams(teams: &[PathBuf], setup: &LoadedSetup) -> Vec<Report> {
+    let options = agents::PlanOptions {
+        topic: None,
+        tool_timeout: None,
+        tools: setup.tool_names.as_deref(),
+        allow_code: true,
+        max_bytes: setup.limits.agents_file_bytes,
+    };
+    let check = |team: &PathBuf| match agents::read(team, options.max_bytes) {
+        Ok(source) => agents::check(source, &options),
+        Err(report) => *report,
+    };
+    teams.iter().map(check).collect()
+}
+
+/// Sorts the named files by their extension. Gives the teams, and the flags for each configuration
+/// to load, of which there is at least one.
 fn sort_files(
     files: Vec<PathBuf>,
     mut flags: ToolFlags,
-) -> Result<(Vec<PathBuf>, Vec<ToolFlags>), Failure> {
-    let mut teams = Vec::from_iter(files.is_empty().then(super::run::default_file).flatten());
+) -> Result<(Vec<PathBuf>, Vec<ToolFlags>), CommandError> {
+    let mut teams = Vec::new();
+    if files.is_empty() {
+        teams.extend(default_agents_file());
+    }
     let mut configs = Vec::from_iter(flags.config.take());
     for file in files {
         let extension = file.extension().unwrap_or_default().to_ascii_lowercase();
@@ -142,7 +144,7 @@ fn sort_files(
             Some("py") => flags.tools.push(file.to_string_lossy().into_owned()),
             _ => {
                 let file = file.display();
-                return Err(Failure::usage(format!(
+                return Err(CommandError::usage(format!(
                     "{file} is not a .yaml, .toml, .json or .py file."
                 )));
             }
@@ -154,28 +156,31 @@ fn sort_files(
         let flags = flags.or_default_config();
         if teams.is_empty() && !flags.names_a_source() {
             let message = "There is nothing to check here. Name a file, or run `sidecall init`.";
-            return Err(Failure::usage(message));
+            return Err(CommandError::usage(message));
         }
         setups.push(flags);
     }
     Ok((teams, setups))
 }
 
-/// Checks a configuration and its tools. Gives their names, if all of them are known.
+/// Loads a configuration and its tools, and adds what is wrong with them to `summary`.
 async fn check_setup(
     flags: ToolFlags,
     state: &StateFlag,
-    findings: &mut Findings,
-) -> Result<(Option<Vec<String>>, Limits), Failure> {
-    let mut complete = true;
+    summary: &mut CheckSummary,
+) -> Result<LoadedSetup, CommandError> {
     let files = flags.config.iter().chain(&flags.mcp_config);
-    findings.checked.extend(files.map(|path| path.display().to_string()));
-    let config = flags.read_all().unwrap_or_else(|report| {
-        findings.reports.push(*report);
-        complete = false;
-        Config::default()
-    });
-    findings.reports.extend(config.mcp_file_warnings.iter().cloned());
+    summary.checked.extend(files.map(|path| path.display().to_string()));
+    let config = flags.read_all();
+    let is_config_valid = config.is_ok();
+    let config = match config {
+        Ok(config) => config,
+        Err(report) => {
+            summary.reports.push(*report);
+            Config::default()
+        }
+    };
+    summary.reports.extend(config.mcp_file_warnings.iter().cloned());
     // A lock is checked against the tools that `sidecall lock` sees.
     let client = if config.lock.is_some() { McpClient::imagined() } else { McpClient::absent() };
     let sidecar = flags.start_without_state(flags.add_to(config)?, state, client).await?;
@@ -184,25 +189,28 @@ async fn check_setup(
     sidecar.stop().await;
     loaded?;
 
-    findings.notes.extend(sidecar.sources.notes());
-    findings.notes.extend(sandbox_notes(&sidecar).await);
+    summary.notes.extend(sidecar.sources.notes());
+    summary.notes.extend(sandbox_notes(&sidecar).await);
     let failures = registry.failures();
-    complete &= failures.is_empty();
-    findings.reports.extend(failures.iter().map(failure_report));
-    complete &= sidecar.sources.mcp_servers().iter().all(|server| server.has_listed_tools());
+    summary.reports.extend(failures.iter().map(failure_report));
     let problems = registry.problems().into_iter();
-    findings.reports.extend(problems.map(|found| *Report::single(SourceFile::new("", ""), found)));
+    summary.reports.extend(problems.map(|found| *Report::single(SourceFile::new("", ""), found)));
     let tools = registry.listed();
-    let names: Vec<_> = tools.iter().map(|tool| tool.name()).collect();
-    if !names.is_empty() {
-        findings.checked.push(counted(names.len(), "tool"));
+    if !tools.is_empty() {
+        summary.checked.push(counted(tools.len() as u64, "tool"));
     }
+
     // With no source named, the tools are a host's, which registers them as it runs.
-    complete &= !names.is_empty() || sidecar.sources.files().next().is_some();
-    let known = complete.then(|| sidecar.known_tools());
-    findings.reports.extend(sidecar.config().all_warnings(known.as_deref()));
-    let names = complete.then(|| tools.iter().flat_map(|tool| tool.names_for_roles()).collect());
-    Ok((names, sidecar.config().limits))
+    let has_source = !tools.is_empty() || sidecar.sources.files().next().is_some();
+    let knows_all_tools = is_config_valid
+        && has_source
+        && failures.is_empty()
+        && sidecar.sources.mcp_servers().iter().all(|server| server.has_listed_tools());
+    let known = knows_all_tools.then(|| sidecar.known_tools());
+    summary.reports.extend(sidecar.config().all_warnings(known.as_deref()));
+    let tool_names =
+        knows_all_tools.then(|| tools.iter().flat_map(|tool| tool.names_for_roles()).collect());
+    Ok(LoadedSetup { tool_names, limits: sidecar.config().limits })
 }
 
 /// What each sandbox grants to which tools, and what this system can enforce.
@@ -230,16 +238,7 @@ async fn sandbox_notes(sidecar: &Sidecar) -> Vec<String> {
     notes
 }
 
-/// Once signals are caught, so that workers can be stopped, all long work has to heed them.
-pub async fn unless_interrupted<T>(work: impl Future<Output = T>) -> Result<T, Failure> {
-    let interrupted = sys::termination(true)?;
-    tokio::select! {
-        done = work => Ok(done),
-        () = interrupted => Err(ErrorKind::Cancelled { stopped: true }.error("Interrupted.").into()),
-    }
-}
-
-/// Why a source did not load, under its line if it has one.
+/// Why a source of tools did not load, with the line of its file if the error names one.
 fn failure_report(error: &Error) -> Report {
     let mut problem = Diagnostic::of_load_failure(error);
     let ErrorKind::InvalidFile { file: Some(file), line, column } = error.kind() else {
@@ -250,80 +249,4 @@ fn failure_report(error: &Error) -> Report {
     let source = SourceFile::read(path, LARGEST_QUOTED).unwrap_or_else(|unread| unread.source);
     problem.span = line.and_then(|line| source.rest_of_line(line, *column));
     *Report::single(source, problem)
-}
-
-#[derive(Serialize)]
-struct Row<'a> {
-    severity: &'static str,
-    message: &'a str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    help: Option<&'a str>,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    file: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    line: Option<u32>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    column: Option<u32>,
-}
-
-impl Findings {
-    fn all(&self) -> impl Iterator<Item = (&Report, &Diagnostic)> {
-        let reports = self.reports.iter();
-        reports.flat_map(|report| report.diagnostics.iter().map(move |found| (report, found)))
-    }
-
-    fn count(&self, severity: Severity) -> usize {
-        self.all().filter(|(_, found)| found.severity == severity).count()
-    }
-
-    fn rows(&self) -> impl Iterator<Item = Row<'_>> {
-        self.all().map(|(report, found)| {
-            let (line, column) = report.position(found).unzip();
-            let (severity, file) = (noun(found.severity), report.source.path.display().to_string());
-            Row {
-                severity,
-                message: &found.message,
-                help: found.help.as_deref(),
-                file,
-                line,
-                column,
-            }
-        })
-    }
-
-    fn print(&self) {
-        for report in self.reports.iter().filter(|report| !report.diagnostics.is_empty()) {
-            output::line(format_args!("{}\n", report.render()));
-        }
-        for note in &self.notes {
-            output::line(format_args!("note: {}\n", visible(note)));
-        }
-        let totals = [Severity::Error, Severity::Warning].into_iter().filter_map(|severity| {
-            Some(counted(Some(self.count(severity)).filter(|&n| n > 0)?, noun(severity)))
-        });
-        let totals = listed(&totals.collect::<Vec<_>>(), "no problems");
-        output::line(visible(&format!(
-            "Checked {}: {totals}.",
-            listed(&self.checked, "the tools")
-        )));
-    }
-}
-
-fn noun(severity: Severity) -> &'static str {
-    match severity {
-        Severity::Error => "error",
-        Severity::Warning => "warning",
-    }
-}
-
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
-fn listed(items: &[String], if_none: &str) -> String {
-    match items {
-        [] => if_none.to_owned(),
-        [only] => only.clone(),
-        [rest @ .., last] => format!("{} and {last}", rest.join(", ")),
-    }
 }

@@ -6,8 +6,8 @@ use serde::Serialize;
 use serde_json::json;
 use unicode_width::UnicodeWidthStr;
 
-use crate::cli::outcome::{Failure, Outcome};
-use crate::cli::output::{self, DIM};
+use crate::cli::error::{CommandError, CommandResult};
+use crate::cli::output::{self, DIM, OutputFormat};
 use crate::cli::terminal::{self, clipped, padded};
 use crate::protocol::{Json, Time};
 use crate::rules::Amount;
@@ -16,13 +16,14 @@ use crate::store::{Account, Store, clock};
 const HEADINGS: [&str; 7] = ["BUDGET", "PER", "USED", "MAX", "LEFT", "WINDOW", "MORE IN"];
 const WIDEST_CELL: usize = 48;
 
-/// One value of a budget's `per`. Its `max` is the one that it was last charged under.
+/// What one account of a budget has used and has left.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Use {
+struct AccountBalance {
     budget: String,
     per: Option<Json>,
     used: Json,
+    /// The budget's `max` when the account was last charged.
     max: Json,
     left: Json,
     /// In seconds.
@@ -31,31 +32,32 @@ struct Use {
     frees_at: Option<Time>,
 }
 
-pub async fn run(store: &Store, json: bool) -> Outcome {
-    let uses = all_uses(store).await?;
-    if json {
-        output::json(&json!({ "budgets": uses }));
-    } else if uses.is_empty() {
+pub async fn run(store: &Store, format: OutputFormat) -> CommandResult {
+    let balances = all_balances(store).await?;
+    if format == OutputFormat::Json {
+        output::json(&json!({ "budgets": balances }));
+    } else if balances.is_empty() {
         output::note("No budget has a charge that still counts.");
     } else {
-        print(uses.iter().map(|it| it.cells(store)).collect());
+        print(balances.iter().map(|it| it.cells(store)).collect());
     }
     Ok(ExitCode::SUCCESS)
 }
 
-async fn all_uses(store: &Store) -> Result<Vec<Use>, Failure> {
-    let (mut uses, mut after) = (Vec::new(), String::new());
+async fn all_balances(store: &Store) -> Result<Vec<AccountBalance>, CommandError> {
+    let (mut balances, mut after) = (Vec::new(), String::new());
     loop {
         let accounts = store.accounts_after(&after).await?;
         let Some(last) = accounts.last() else { break };
         after.clone_from(&last.terms.account);
-        uses.extend(accounts.into_iter().filter(|it| !it.used().is_zero()).map(Use::of));
+        balances
+            .extend(accounts.into_iter().filter(|it| !it.used().is_zero()).map(AccountBalance::of));
     }
-    uses.sort_by_cached_key(|it| (it.budget.clone(), it.per.as_ref().map(terminal::one_line)));
-    Ok(uses)
+    balances.sort_by_cached_key(|it| (it.budget.clone(), it.per.as_ref().map(terminal::one_line)));
+    Ok(balances)
 }
 
-impl Use {
+impl AccountBalance {
     fn of(account: Account) -> Self {
         let number = |amount: &Amount| Json::from_text(amount.to_string());
         let (used, frees_at) = (account.used(), account.next_frees_at());

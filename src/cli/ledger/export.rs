@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use super::filter;
-use crate::cli::outcome::{Failure, Outcome};
+use crate::cli::error::{CommandError, CommandResult};
 use crate::report::{ExportFormat, Pages};
 use crate::store::Store;
 
@@ -16,7 +16,7 @@ pub struct Args {
     filter: filter::Args,
 }
 
-pub async fn run(args: Args, store: &Store) -> Outcome {
+pub async fn run(args: Args, store: &Store) -> CommandResult {
     write(&args.format.header())?;
     let mut pages = Pages::of(store, args.filter.in_store(store)).await?;
     while let Some(stories) = pages.next().await? {
@@ -25,8 +25,9 @@ pub async fn run(args: Args, store: &Store) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
-/// An export that is cut short by a full disk must not pass for a whole one.
-fn write(bytes: &[u8]) -> Result<(), Failure> {
+/// Unlike other output, a failed write is an error, so that an export that a full disk has cut
+/// short does not pass for a whole one. A reader that has left, as `head` does, is no error.
+fn write(bytes: &[u8]) -> Result<(), CommandError> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => std::process::exit(0),

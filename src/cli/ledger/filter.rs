@@ -38,7 +38,7 @@ pub struct Args {
 }
 
 impl Args {
-    /// Ages go by the store's clock.
+    /// The filter, with ages such as `2h` counted back from the store's clock.
     pub fn in_store(self, store: &Store) -> Filter {
         let Self { tool, outcome, run_id, thread_id, user_id, agent, call_id, since, before } =
             self;

@@ -6,15 +6,18 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use super::filter;
-use super::table::Table;
-use crate::cli::outcome::{Failure, Outcome};
-use crate::cli::output;
+use super::table::LedgerTable;
+use crate::cli::error::{CommandError, CommandResult};
+use crate::cli::output::{self, OutputFormat};
 use crate::cli::state::{existing, existing_or_empty};
 use crate::protocol::{Json, LedgerQueryResult};
 use crate::report::json_line;
 use crate::store::{Filter, Location, Order, Store, StoreError, Story};
 
 const POLL: Duration = Duration::from_millis(200);
+/// Of the calls from before `--follow` began, this many running and this many pending ones are
+/// watched for their outcome.
+const MOST_EARLIER_CALLS: usize = 10_000;
 
 #[derive(Default, PartialEq, clap::Args)]
 #[group(id = "listing")]
@@ -32,20 +35,20 @@ pub struct Args {
     filter: filter::Args,
 }
 
-pub async fn run(args: Args, state: &Location, json: bool) -> Outcome {
-    let usual = if json && !args.follow { 100 } else { 20 };
-    let limit = args.limit.map_or(usual, NonZeroUsize::get);
+pub async fn run(args: Args, state: &Location, format: OutputFormat) -> CommandResult {
+    let default_limit = if format == OutputFormat::Json && !args.follow { 100 } else { 20 };
+    let limit = args.limit.map_or(default_limit, NonZeroUsize::get);
     if args.follow {
-        return follow(state, args.filter, limit, json).await;
+        return follow(state, args.filter, limit, format).await;
     }
     let store = existing_or_empty(state).await?;
     let filter = args.filter.in_store(&store);
     let (stories, next) = latest(&store, &filter, args.cursor, limit).await?;
-    if json {
+    if format == OutputFormat::Json {
         let entries = stories.into_iter().map(|story| story.entry).collect();
         output::json(&LedgerQueryResult { entries, next_cursor: next.map(|n| n.to_string()) });
     } else if !stories.is_empty() {
-        let table = Table::fitting(&stories);
+        let table = LedgerTable::fitting(&stories);
         table.header();
         for story in stories.iter().rev() {
             table.row(&story.entry);
@@ -59,13 +62,13 @@ pub async fn run(args: Args, state: &Location, json: bool) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Newest first, and where older ones go on.
+/// Up to `limit` entries, newest first, and the cursor from which older ones go on.
 async fn latest(
     store: &Store,
     filter: &Filter,
     mut next: Option<i64>,
     limit: usize,
-) -> Result<(Vec<Story>, Option<i64>), Failure> {
+) -> Result<(Vec<Story>, Option<i64>), CommandError> {
     let mut stories = Vec::new();
     loop {
         let left = limit - stories.len();
@@ -78,7 +81,12 @@ async fn latest(
     }
 }
 
-async fn follow(state: &Location, filter: filter::Args, limit: usize, json: bool) -> Outcome {
+async fn follow(
+    state: &Location,
+    filter: filter::Args,
+    limit: usize,
+    format: OutputFormat,
+) -> CommandResult {
     let waited = !state.has_store().await?;
     if waited && state.is_shared() {
         output::note(format!("Waiting for the first call in {state}."));
@@ -90,27 +98,32 @@ async fn follow(state: &Location, filter: filter::Args, limit: usize, json: bool
     let filter = &filter.in_store(&store);
     let last = if waited { 0 } else { store.last_entry().await? };
     let (shown, _) = latest(&store, filter, Some(last), limit).await?;
-    let mut follower = Follower {
-        table: (!json).then(|| Table::for_following(&shown)),
+    let mut follower = LedgerFollower {
+        table: (format == OutputFormat::Text).then(|| LedgerTable::for_following(&shown)),
         filter,
         under_way: BTreeMap::new(),
         last,
-        is_read: true,
+        is_stdout_open: true,
     };
-    follower.table.iter().for_each(Table::header);
+    if let Some(table) = &follower.table {
+        table.header();
+    }
     // Calls too old to be shown, or with another outcome so far, may still change.
     let mut earlier = Vec::new();
     for outcome in ["running", "approval_pending"] {
         let filter = Filter { outcome: Some(outcome.to_owned()), ..filter.clone() };
-        earlier.extend(latest(&store, &filter, Some(last), 10_000).await?.0);
+        let (stories, _) = latest(&store, &filter, Some(last), MOST_EARLIER_CALLS).await?;
+        earlier.extend(stories);
     }
-    shown.iter().rev().for_each(|story| follower.see(story));
-    for story in earlier.into_iter().filter(Story::is_under_way) {
+    for story in shown.iter().rev() {
+        follower.track_and_print(story);
+    }
+    for story in &earlier {
         if !shown.iter().any(|seen| seen.number == story.number) {
-            follower.under_way.insert(story.number, story.entry.outcome);
+            follower.track(story);
         }
     }
-    while follower.is_read {
+    while follower.is_stdout_open {
         match follower.catch_up(&store).await {
             Ok(Backlog::More) => {}
             Err(error) if !error.is_outage() => return Err(error.into()),
@@ -120,24 +133,25 @@ async fn follow(state: &Location, filter: filter::Args, limit: usize, json: bool
     Ok(ExitCode::SUCCESS)
 }
 
+/// Whether more entries are already waiting to be read.
 enum Backlog {
     More,
     None,
 }
 
-struct Follower<'a> {
-    /// Without one, it prints JSON Lines.
-    table: Option<Table>,
+/// Prints each new call, and each call again when its outcome changes.
+struct LedgerFollower<'a> {
+    /// With `None`, entries are printed as JSON Lines.
+    table: Option<LedgerTable>,
     filter: &'a Filter,
     /// The last outcome of each entry that can still change.
     under_way: BTreeMap<i64, String>,
-    /// The number up to which it has seen every entry.
+    /// The number up to which every entry has been seen.
     last: i64,
-    /// False once stdout is closed.
-    is_read: bool,
+    is_stdout_open: bool,
 }
 
-impl Follower<'_> {
+impl LedgerFollower<'_> {
     async fn catch_up(&mut self, store: &Store) -> Result<Backlog, StoreError> {
         let changed = store.stories(self.under_way.keys().copied().collect()).await?;
         // Past this number, an entry may still commit behind one that can be read already.
@@ -152,17 +166,21 @@ impl Follower<'_> {
             if before.get(&story.number) == Some(&story.entry.outcome) {
                 self.track(story);
             } else {
-                self.see(story);
+                self.track_and_print(story);
             }
         }
-        page.stories.iter().filter(|story| story.number <= end).for_each(|story| self.see(story));
+        for story in page.stories.iter().filter(|story| story.number <= end) {
+            self.track_and_print(story);
+        }
         Ok(if next.is_some() { Backlog::More } else { Backlog::None })
     }
 
-    fn see(&mut self, story: &Story) {
+    fn track_and_print(&mut self, story: &Story) {
         self.track(story);
-        self.is_read &= match &self.table {
-            _ if !self.filter.matches(&story.entry) => true,
+        if !self.filter.matches(&story.entry) {
+            return;
+        }
+        self.is_stdout_open &= match &self.table {
             Some(table) => table.row(&story.entry),
             None => output::line(json_line(&Json::of(&story.entry))),
         };

@@ -5,11 +5,9 @@ use std::process::ExitCode;
 
 use serde_json::json;
 
-use super::wording::count;
+use crate::cli::error::{CommandError, CommandResult};
 use crate::cli::options::ToolFlags;
-use crate::cli::outcome::{Failure, Outcome};
-use crate::cli::output;
-use crate::cli::output::{GREEN, RED};
+use crate::cli::output::{self, GREEN, OutputFormat, RED, counted};
 use crate::cli::state::nothing_recorded;
 use crate::cli::terminal::visible;
 use crate::protocol::Moment;
@@ -22,38 +20,38 @@ pub struct VerifyArgs {
     allow_unsigned: bool,
 }
 
-pub async fn verify(args: VerifyArgs, store: &Store, json: bool) -> Outcome {
+pub async fn verify(args: VerifyArgs, store: &Store, format: OutputFormat) -> CommandResult {
     let verdict = store.verify(args.allow_unsigned).await?;
-    match (json, verdict.ok) {
-        (true, _) => _ = output::json(&verdict),
-        (false, true) => passed(&verdict),
-        (false, false) => failed(&verdict),
+    match format {
+        OutputFormat::Json => _ = output::json(&verdict),
+        OutputFormat::Text if verdict.ok => print_passed(&verdict),
+        OutputFormat::Text => print_failed(&verdict),
     }
     Ok(if verdict.ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn passed(verdict: &Verdict) {
+fn print_passed(verdict: &Verdict) {
     output::line(format!(
         "{GREEN}ok{GREEN:#}: {} in {}, and {}.",
-        count(verdict.records, "record"),
-        count(verdict.sessions, "session"),
-        count(verdict.checkpoints, "checkpoint"),
+        counted(verdict.records, "record"),
+        counted(verdict.sessions, "session"),
+        counted(verdict.checkpoints, "checkpoint"),
     ));
     if !verdict.keyed {
         output::line(format!(
             "Without {KEY_VARIABLE}, whoever can write the store could have rehashed it."
         ));
     } else if verdict.unsigned_sessions > 0 {
-        let sessions = count(verdict.unsigned_sessions, "session");
+        let sessions = counted(verdict.unsigned_sessions, "session");
         output::line(format!("Unsigned, so that anybody could have written it: {sessions}."));
     }
     if verdict.open_sessions > 0 {
-        let sessions = count(verdict.open_sessions, "session");
+        let sessions = counted(verdict.open_sessions, "session");
         output::line(format!("Running or killed, so that its end is not sealed: {sessions}."));
     }
 }
 
-fn failed(verdict: &Verdict) {
+fn print_failed(verdict: &Verdict) {
     for problem in &verdict.problems {
         let call = problem.invocation_id.as_ref().map(|id| format!(" (call {})", visible(id)));
         output::line(format!("{}{}", problem.message, call.unwrap_or_default()));
@@ -62,8 +60,8 @@ fn failed(verdict: &Verdict) {
     let rest = (verdict.problem_count > listed).then(|| format!("; the first {listed} are listed"));
     output::line(format!(
         "{RED}failed{RED:#}: {} in {}{}.",
-        count(verdict.problem_count, "problem"),
-        count(verdict.records, "record"),
+        counted(verdict.problem_count, "problem"),
+        counted(verdict.records, "record"),
         rest.unwrap_or_default(),
     ));
 }
@@ -85,43 +83,50 @@ pub async fn prune(
     args: PruneArgs,
     config: Option<PathBuf>,
     state: &Location,
-    json: bool,
-) -> Outcome {
-    let config = ToolFlags { config, ..ToolFlags::default() }.or_default_config().read()?;
+    format: OutputFormat,
+) -> CommandResult {
+    let config = ToolFlags { config, ..ToolFlags::default() }.or_default_config().read_config()?;
     let before = args.before.or(config.retention.map(Moment::Ago)).ok_or_else(|| {
-        Failure::usage(
+        CommandError::usage(
             "Say what to remove, as in --before 90d, or set `retention` in sidecall.toml.",
         )
     })?;
     let mut pruned = Pruned::default();
     if state.has_store().await? {
         let store = Store::open(state, &config).await?;
-        let before = before.as_of(store.now());
-        let done = async {
-            pruned = if args.dry_run {
-                store.count_prunable(before).await?
-            } else {
-                store.prune(before).await?
-            };
-            if args.compact { store.compact().await } else { Ok(()) }
-        };
-        let done = done.await;
+        let result = prune_store(&store, before, &args).await;
         store.close().await;
-        done?;
+        pruned = result?;
     } else {
         output::note(nothing_recorded(state));
     }
-    if json {
+    if format == OutputFormat::Json {
         output::json(&pruned);
         return Ok(ExitCode::SUCCESS);
     }
     let verb = if args.dry_run { "Would remove" } else { "Removed" };
-    output::line(format!("{verb} {}.", count(pruned.removed, "call")));
+    output::line(format!("{verb} {}.", counted(pruned.removed, "call")));
     if pruned.kept > 0 {
-        let kept = count(pruned.kept, "older call");
+        let kept = counted(pruned.kept, "older call");
         output::line(format!("Kept {kept}: under way, or ended since then."));
     }
     Ok(ExitCode::SUCCESS)
+}
+
+async fn prune_store(
+    store: &Store,
+    before: Moment,
+    args: &PruneArgs,
+) -> Result<Pruned, CommandError> {
+    let before = before.as_of(store.now());
+    if args.dry_run {
+        return Ok(store.count_prunable(before).await?);
+    }
+    let pruned = store.prune(before).await?;
+    if args.compact {
+        store.compact().await?;
+    }
+    Ok(pruned)
 }
 
 #[derive(clap::Args)]
@@ -131,23 +136,23 @@ pub struct CopyArgs {
     to: String,
 }
 
-pub async fn copy(args: CopyArgs, state: &Location, json: bool) -> Outcome {
-    let to = Location::resolve(Some(&args.to)).map_err(Failure::setup)?;
+pub async fn copy(args: CopyArgs, state: &Location, format: OutputFormat) -> CommandResult {
+    let to = Location::resolve(Some(&args.to)).map_err(CommandError::setup)?;
     let (Location::Folder(folder), Location::Postgres(address)) = (state, &to) else {
-        return Err(Failure::usage(
+        return Err(CommandError::usage(
             "A state is copied from a folder (--state) to a postgresql:// URL (--to).",
         ));
     };
     if !state.has_store().await? {
-        return Err(Failure::usage(nothing_recorded(state)));
+        return Err(CommandError::usage(nothing_recorded(state)));
     }
     let records = store::copy(folder, address).await?;
-    if json {
+    if format == OutputFormat::Json {
         output::json(&json!({ "records": records.unwrap_or(0), "to": to.to_string() }));
         return Ok(ExitCode::SUCCESS);
     }
     output::line(match records {
-        Some(records) => format!("Copied {} to {to}.", count(records, "record")),
+        Some(records) => format!("Copied {} to {to}.", counted(records, "record")),
         None => format!("The state has been copied to {to} already."),
     });
     output::line(format!("{state} can still be read, but no sidecar will use it again."));

@@ -7,17 +7,17 @@ mod list;
 mod maintain;
 mod show;
 mod stats;
+mod style;
 mod table;
-pub mod wording;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use serde_json::json;
 
+use super::error::{CommandError, CommandResult};
 use super::options::{JsonFlag, StateFlag};
-use super::outcome::{Failure, Outcome};
-use super::output;
+use super::output::{self, OutputFormat};
 use super::state::{existing, existing_or_empty};
 
 const EXAMPLES: &str = "\
@@ -33,7 +33,7 @@ Examples:
 #[command(mut_arg("state", |flag| flag.global(true)), mut_arg("json", |flag| flag.global(true)))]
 pub struct Args {
     #[command(subcommand)]
-    command: Option<Command>,
+    command: Option<LedgerCommand>,
     #[command(flatten)]
     state: StateFlag,
     #[command(flatten)]
@@ -46,7 +46,7 @@ pub struct Args {
 }
 
 #[derive(clap::Subcommand)]
-enum Command {
+enum LedgerCommand {
     /// List the latest calls (the default)
     List(list::Args),
     /// Tell one call's story
@@ -70,29 +70,32 @@ enum Command {
     Path,
 }
 
-pub async fn run(args: Args) -> Outcome {
-    let (state, json) = (args.state.resolve()?, args.output.json);
+pub async fn run(args: Args) -> CommandResult {
+    let (state, format) = (args.state.resolve()?, args.output.format());
     if args.command.is_some() && args.list != list::Args::default() {
-        return Err(Failure::usage(
+        return Err(CommandError::usage(
             "Filters go after the subcommand: sidecall ledger list --tool X",
         ));
     }
     let config = args.config;
-    match args.command.unwrap_or(Command::List(args.list)) {
-        Command::List(args) => list::run(args, &state, json).await,
-        Command::Show { id } => show::run(&id, &existing(&state).await?, json).await,
-        Command::Stats(filter) => stats::run(filter, &existing_or_empty(&state).await?, json).await,
-        Command::Export(args) => export::run(args, &existing_or_empty(&state).await?).await,
-        Command::Verify(args) => maintain::verify(args, &existing(&state).await?, json).await,
-        Command::Prune(args) => maintain::prune(args, config, &state, json).await,
-        Command::Budgets => budgets::run(&existing_or_empty(&state).await?, json).await,
-        Command::Copy(args) => maintain::copy(args, &state, json).await,
-        Command::Path => {
-            if json {
-                output::json(&json!({ "path": state.to_string() }));
-            } else {
-                output::line(&state);
-            }
+    match args.command.unwrap_or(LedgerCommand::List(args.list)) {
+        LedgerCommand::List(args) => list::run(args, &state, format).await,
+        LedgerCommand::Show { id } => show::run(&id, &existing(&state).await?, format).await,
+        LedgerCommand::Stats(filter) => {
+            stats::run(filter, &existing_or_empty(&state).await?, format).await
+        }
+        LedgerCommand::Export(args) => export::run(args, &existing_or_empty(&state).await?).await,
+        LedgerCommand::Verify(args) => {
+            maintain::verify(args, &existing(&state).await?, format).await
+        }
+        LedgerCommand::Prune(args) => maintain::prune(args, config, &state, format).await,
+        LedgerCommand::Budgets => budgets::run(&existing_or_empty(&state).await?, format).await,
+        LedgerCommand::Copy(args) => maintain::copy(args, &state, format).await,
+        LedgerCommand::Path => {
+            match format {
+                OutputFormat::Json => output::json(&json!({ "path": state.to_string() })),
+                OutputFormat::Text => output::line(&state),
+            };
             Ok(ExitCode::SUCCESS)
         }
     }

@@ -4,60 +4,61 @@ use std::process::ExitCode;
 
 use serde::Serialize;
 
-use super::wording::style_of;
-use crate::cli::outcome::{Failure, Outcome};
-use crate::cli::output;
-use crate::cli::output::{BOLD, DIM};
+use super::style::style_of;
+use crate::cli::error::{CommandError, CommandResult};
+use crate::cli::output::{self, BOLD, DIM, OutputFormat};
 use crate::cli::terminal::{self, short_id, visible};
 use crate::protocol::{Json, LedgerEntry, Time};
 use crate::report::{describe, epilogue, error_details};
 use crate::store::{Event, Step, Store, Story};
 
-pub async fn run(id: &str, store: &Store, json: bool) -> Outcome {
-    let story = one_of(id, store.find_by_id(id, None).await?)?;
-    if json {
-        let events = story.steps.iter().map(Told::from).collect();
-        output::json(&Shown { entry: &story.entry, events });
+pub async fn run(id: &str, store: &Store, format: OutputFormat) -> CommandResult {
+    let story = only_match(id, store.find_by_id(id, None).await?)?;
+    if format == OutputFormat::Json {
+        let events = story.steps.iter().map(EventJson::from).collect();
+        output::json(&EntryJson { entry: &story.entry, events });
     } else {
-        tell(&story);
+        print_entry(&story);
     }
     Ok(ExitCode::SUCCESS)
 }
 
 #[derive(Serialize)]
-struct Shown<'a> {
+struct EntryJson<'a> {
     #[serde(flatten)]
     entry: &'a LedgerEntry,
-    events: Vec<Told<'a>>,
+    events: Vec<EventJson<'a>>,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Told<'a> {
+struct EventJson<'a> {
     at: Time,
     session_id: &'a str,
     #[serde(flatten)]
     event: &'a Event,
 }
 
-impl<'a> From<&'a Step> for Told<'a> {
+impl<'a> From<&'a Step> for EventJson<'a> {
     fn from(step: &'a Step) -> Self {
         Self { at: step.at, session_id: &step.session_id, event: &step.event }
     }
 }
 
-fn one_of(id: &str, mut found: Vec<Story>) -> Result<Story, Failure> {
+fn only_match(id: &str, mut found: Vec<Story>) -> Result<Story, CommandError> {
     let id = visible(id);
     if found.len() > 1 {
         let ids: Vec<_> = found.iter().map(|story| short_id(&story.entry.invocation_id)).collect();
         let ids = ids.join(", ");
-        return Err(Failure::usage(format!("'{id}' fits several calls, such as {ids}. Name one.")));
+        return Err(CommandError::usage(format!(
+            "'{id}' fits several calls, such as {ids}. Name one."
+        )));
     }
     let missing = format!("No call in the ledger has the id '{id}'. See `sidecall ledger list`.");
-    found.pop().ok_or_else(|| Failure::usage(missing))
+    found.pop().ok_or_else(|| CommandError::usage(missing))
 }
 
-fn tell(Story { entry, steps, .. }: &Story) {
+fn print_entry(Story { entry, steps, .. }: &Story) {
     let style = style_of(&entry.outcome);
     let took = entry.duration_ms.map(|ms| format!(" in {}", terminal::span(ms / 1000.0)));
     output::line(format!(
@@ -81,9 +82,10 @@ fn tell(Story { entry, steps, .. }: &Story) {
     output::line("");
     for step in steps {
         let (verb, detail) = describe(&step.event, terminal::local_time);
-        let elsewhere = match *step.session_id == entry.session_id {
-            true => String::new(),
-            false => format!("  {DIM}(process {}){DIM:#}", short_id(&step.session_id)),
+        let elsewhere = if *step.session_id == entry.session_id {
+            String::new()
+        } else {
+            format!("  {DIM}(process {}){DIM:#}", short_id(&step.session_id))
         };
         let (at, detail) = (terminal::local_time(step.at), visible(&detail));
         let line = format!("{DIM}{at}{DIM:#}  {BOLD}{verb:9}{BOLD:#}  {detail}{elsewhere}");

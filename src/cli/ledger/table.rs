@@ -2,7 +2,7 @@
 
 use unicode_width::UnicodeWidthStr;
 
-use super::wording::style_of;
+use super::style::style_of;
 use crate::cli::output::{self, DIM};
 use crate::cli::terminal::{self, clipped, padded};
 use crate::protocol::LedgerEntry;
@@ -15,24 +15,25 @@ const LABELS: [(Label, &str); 3] =
     [(Label::Thread, "THREAD"), (Label::User, "USER"), (Label::Agent, "AGENT")];
 
 /// The widths of the columns that vary.
-pub struct Table {
+pub struct LedgerTable {
     tool: usize,
     outcome: usize,
-    /// Only those that some call has.
+    /// The label, heading and width of each column for a label that some call has.
     labels: Vec<(Label, &'static str, usize)>,
     arguments: usize,
 }
 
-impl Table {
+impl LedgerTable {
     pub fn fitting(stories: &[Story]) -> Self {
         Self::with_room(stories, 0, 0)
     }
 
-    /// With room for calls that have yet to arrive.
+    /// A table with room for calls that have yet to arrive.
     pub fn for_following(stories: &[Story]) -> Self {
         Self::with_room(stories, 16, WIDEST_OUTCOME)
     }
 
+    /// `tool` and `outcome` are the least widths of those columns.
     fn with_room(stories: &[Story], tool: usize, outcome: usize) -> Self {
         let entries = || stories.iter().map(|story| &story.entry);
         let tool = entries().map(|entry| entry.tool.len()).fold(tool, usize::max).clamp(4, 32);
@@ -45,6 +46,7 @@ impl Table {
         };
         let labels: Vec<_> = LABELS.into_iter().filter_map(column).collect();
         let of_labels: usize = labels.iter().map(|(.., width)| width + 2).sum();
+        // The time, id, tool, outcome and duration, and two spaces after each.
         let used = 19 + 8 + tool + outcome + 8 + 5 * 2 + of_labels;
         let columns = terminal::columns(std::io::stdout()).unwrap_or(used + 120);
         Self { tool, outcome, labels, arguments: columns.saturating_sub(used).max(9) }
@@ -64,6 +66,7 @@ impl Table {
         ));
     }
 
+    /// Prints an entry. False if nobody reads stdout any more.
     pub fn row(&self, entry: &LedgerEntry) -> bool {
         let style = style_of(&entry.outcome);
         let took = match entry.duration_ms {

@@ -5,46 +5,51 @@ use std::path::{Path, PathBuf};
 
 use indexmap::IndexSet;
 
-use crate::cli::outcome::Failure;
+use crate::cli::error::CommandError;
 use crate::diagnostic::{Report, SourceFile};
-use crate::transcript::{self, EXTENSION, Folder, Stage, Transcript};
+use crate::transcript::{self, Folder, Stage, Transcript};
 
+/// The extension by which transcripts are found in a folder.
+const EXTENSION: &str = "rpc";
 const MOST_BYTES: usize = 64 << 20;
 
-pub struct File {
+pub struct TranscriptFile {
     pub source: SourceFile,
     pub folder: Folder,
     pub transcript: Transcript,
 }
 
-/// Reads every file before any is played, so that a slip in the last one costs no time.
-pub fn load(paths: &[PathBuf], stage: Stage) -> Result<Vec<File>, Failure> {
+/// Reads every file before any is played, so that a mistake in the last one costs no time.
+pub fn load(paths: &[PathBuf], stage: Stage) -> Result<Vec<TranscriptFile>, CommandError> {
     let mut all = IndexSet::new();
     for path in paths {
         let found = if path.is_dir() { search(path)? } else { vec![path.clone()] };
         if found.is_empty() {
             let folder = path.display();
-            return Err(Failure::usage(format!("{folder} holds no transcript (*.{EXTENSION}).")));
+            return Err(CommandError::usage(format!(
+                "{folder} holds no transcript (*.{EXTENSION})."
+            )));
         }
         all.extend(found);
     }
-    let read = |path: &PathBuf| -> Result<File, Failure> {
+    let read = |path: &PathBuf| -> Result<TranscriptFile, CommandError> {
         let source = SourceFile::read(path, MOST_BYTES)?;
-        // Without links, as a server that runs there sees it.
+        // Links are resolved, because a server that runs in the folder reports its real path.
         let whole = std::path::absolute(path)?;
         let folder = Folder::new(&whole.parent().unwrap_or(&whole).canonicalize()?);
         match transcript::parse(&source.text, &folder, stage) {
-            Ok(transcript) => Ok(File { source, folder, transcript }),
+            Ok(transcript) => Ok(TranscriptFile { source, folder, transcript }),
             Err(diagnostics) => Err(Box::new(Report { source, diagnostics }).into()),
         }
     };
     all.iter().map(read).collect()
 }
 
-/// In the order of their names. Hidden entries and links to folders are passed over.
-fn search(folder: &Path) -> Result<Vec<PathBuf>, Failure> {
+/// The transcripts in and below a folder, by name. Hidden entries and links to folders are passed
+/// over.
+fn search(folder: &Path) -> Result<Vec<PathBuf>, CommandError> {
     let entries = folder.read_dir().and_then(Iterator::collect::<io::Result<Vec<_>>>);
-    let mut entries = entries.map_err(|error| cannot("read", folder, &error))?;
+    let mut entries = entries.map_err(|error| CommandError::cannot("read", folder, &error))?;
     entries.retain(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
     entries.sort_by_key(std::fs::DirEntry::file_name);
     let mut found = Vec::new();
@@ -59,9 +64,9 @@ fn search(folder: &Path) -> Result<Vec<PathBuf>, Failure> {
     Ok(found)
 }
 
-impl File {
+impl TranscriptFile {
     /// The file is replaced in one step, so a full disk cannot leave half of it.
-    pub fn rewrite(&mut self, text: String, transcript: Transcript) -> Result<(), Failure> {
+    pub fn rewrite(&mut self, text: String, transcript: Transcript) -> Result<(), CommandError> {
         let replace = || -> io::Result<()> {
             let path = self.source.path.canonicalize()?;
             let mut new = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
@@ -72,14 +77,11 @@ impl File {
         };
         if SourceFile::read(&self.source.path, MOST_BYTES)?.text != self.source.text {
             let error = io::Error::other("it was edited while it was played");
-            return Err(cannot("update", &self.source.path, &error));
+            return Err(CommandError::cannot("update", &self.source.path, &error));
         }
-        replace().map_err(|error| cannot("update", &self.source.path, &error))?;
-        (self.source.text, self.transcript) = (text, transcript);
+        replace().map_err(|error| CommandError::cannot("update", &self.source.path, &error))?;
+        self.source.text = text;
+        self.transcript = transcript;
         Ok(())
     }
-}
-
-pub fn cannot(verb: &str, path: &Path, error: &io::Error) -> Failure {
-    Failure::usage(format!("Could not {verb} {}: {error}.", path.display()))
 }

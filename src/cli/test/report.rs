@@ -3,12 +3,13 @@
 use anstyle::{AnsiColor, Style};
 use serde_json::json;
 
-use super::worker::{Check, Finding, Verdict};
-use crate::cli::options::JsonFlag;
-use crate::cli::output::{self, BOLD, DIM, GREEN, RED, YELLOW};
-use crate::transcript::{Case, Event, Mismatch};
+use super::transcripts::Case;
+use super::worker::{Check, CheckResult, Finding};
+use crate::cli::output::{self, BOLD, DIM, GREEN, OutputFormat, RED, YELLOW};
+use crate::transcript::{Mismatch, TraceEvent};
 use crate::visible::visible;
 
+/// How many lines are shown from the end of a process's stderr.
 const STDERR_LINES: usize = 20;
 
 pub fn case(case: &Case) {
@@ -29,9 +30,9 @@ pub fn case(case: &Case) {
 
 pub fn check(check: &Check) {
     let (style, verdict, note) = match &check.verdict {
-        Verdict::Passed(seen) => (GREEN, "ok", seen.as_str()),
-        Verdict::Failure(finding) => (RED, "FAILED", finding.mistake),
-        Verdict::Skipped(reason) => (YELLOW, "skipped", *reason),
+        CheckResult::Passed(seen) => (GREEN, "ok", seen.as_str()),
+        CheckResult::Failure(finding) => (RED, "FAILED", finding.mistake),
+        CheckResult::Skipped(reason) => (YELLOW, "skipped", *reason),
     };
     let note = if note.is_empty() { String::new() } else { format!(": {}", visible(note)) };
     output::line(format_args!(
@@ -39,7 +40,7 @@ pub fn check(check: &Check) {
         visible(&check.name)
     ));
     events(check.events.as_deref());
-    if let Verdict::Failure(Finding { message, fix, stderr, .. }) = &check.verdict {
+    if let CheckResult::Failure(Finding { message, fix, stderr, .. }) = &check.verdict {
         output::line("");
         for line in message.lines() {
             output::line(format_args!("  {BOLD}{}{BOLD:#}", visible(line)));
@@ -49,12 +50,12 @@ pub fn check(check: &Check) {
     }
 }
 
-fn events(events: Option<&[Event]>) {
+fn events(events: Option<&[TraceEvent]>) {
     for event in events.unwrap_or_default() {
         let text = match event {
-            Event::Sent(message) => format!("--> {message}"),
-            Event::Received(message) => format!("<-- {message}"),
-            Event::Step(step) => step.clone(),
+            TraceEvent::Sent(message) => format!("--> {message}"),
+            TraceEvent::Received(message) => format!("<-- {message}"),
+            TraceEvent::Step(step) => step.clone(),
         };
         indented(DIM, &text);
     }
@@ -92,22 +93,22 @@ fn indented(style: Style, text: &str) {
     output::line(format_args!("    {style}{}{style:#}", visible(text)));
 }
 
-pub fn summary_of_cases(cases: &[Case], flag: JsonFlag) {
+pub fn summary_of_cases(cases: &[Case], format: OutputFormat) {
     let failed = cases.iter().filter(|case| case.failure.is_some()).count();
     let passed = cases.len() - failed;
-    if flag.json {
+    if format == OutputFormat::Json {
         output::json(&json!({ "passed": passed, "failed": failed, "cases": cases }));
     } else {
         totals(passed, failed, "");
     }
 }
 
-pub fn summary_of_checks(checks: &[Check], flag: JsonFlag) {
-    let count = |is: fn(&Verdict) -> bool| checks.iter().filter(|it| is(&it.verdict)).count();
-    let passed = count(|verdict| matches!(verdict, Verdict::Passed(_)));
-    let failed = count(|verdict| matches!(verdict, Verdict::Failure(_)));
+pub fn summary_of_checks(checks: &[Check], format: OutputFormat) {
+    let count = |is: fn(&CheckResult) -> bool| checks.iter().filter(|it| is(&it.verdict)).count();
+    let passed = count(|verdict| matches!(verdict, CheckResult::Passed(_)));
+    let failed = count(|verdict| matches!(verdict, CheckResult::Failure(_)));
     let skipped = checks.len() - passed - failed;
-    if flag.json {
+    if format == OutputFormat::Json {
         output::json(
             &json!({ "passed": passed, "failed": failed, "skipped": skipped, "checks": checks }),
         );

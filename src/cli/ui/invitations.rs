@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use serde_json::json;
 
+use crate::cli::error::{CommandError, CommandResult};
 use crate::cli::options::JsonFlag;
-use crate::cli::outcome::{Failure, Outcome};
-use crate::cli::output::{self, DIM};
+use crate::cli::output::{self, DIM, OutputFormat};
 use crate::cli::state::nothing_recorded;
 use crate::cli::terminal::{local_time, padded, visible};
 use crate::config::Config;
@@ -16,7 +16,7 @@ use crate::store::{Credential, Credentials, Location, Store, clock};
 use crate::ui::{self, PublicUrl};
 
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub enum InvitationCommand {
     /// Print a personal sign-in link. It takes the place of that name's earlier one
     Invite {
         /// What the ledger and a rule's `approvers` call this person
@@ -41,11 +41,11 @@ fn age(text: &str) -> Result<Duration, &'static str> {
     }
 }
 
-impl Command {
-    pub async fn run(self, state: &Location, url: Option<PublicUrl>) -> Outcome {
+impl InvitationCommand {
+    pub async fn run(self, state: &Location, url: Option<PublicUrl>) -> CommandResult {
         if !state.has_store().await? {
             if !matches!(self, Self::Invite { .. }) {
-                return Err(Failure::usage(nothing_recorded(state)));
+                return Err(CommandError::usage(nothing_recorded(state)));
             }
             output::note(nothing_recorded(state));
         }
@@ -55,7 +55,7 @@ impl Command {
         done.map(|()| ExitCode::SUCCESS)
     }
 
-    async fn run_on(self, store: &Store, url: Option<PublicUrl>) -> Result<(), Failure> {
+    async fn run_on(self, store: &Store, url: Option<PublicUrl>) -> Result<(), CommandError> {
         match self {
             Self::Invite { name, ledger, expires } => {
                 let (token, expires_at) = ui::invite(store, name.clone(), ledger, expires).await?;
@@ -80,11 +80,13 @@ impl Command {
                     let name = visible(&name);
                     let message =
                         format!("'{name}' is not invited. See `sidecall ui invitations`.");
-                    return Err(Failure::usage(message));
+                    return Err(CommandError::usage(message));
                 }
                 output::line(format!("Revoked {}.", visible(&name)));
             }
-            Self::Invitations(flag) => list(&store.credentials(Credentials::Links).await?, flag),
+            Self::Invitations(flag) => {
+                list(&store.credentials(Credentials::Links).await?, flag.format())
+            }
         }
         Ok(())
     }
@@ -98,9 +100,12 @@ fn scope(sees_ledger: bool) -> &'static str {
     if sees_ledger { "the inbox and the ledger" } else { "the inbox" }
 }
 
-fn list(links: &[Credential], JsonFlag { json }: JsonFlag) {
-    if json {
-        let as_json = |link: &Credential| json!({"name": link.name, "ledger": link.sees_ledger, "expiresAt": clock::time(link.expires_at)});
+fn list(links: &[Credential], format: OutputFormat) {
+    if format == OutputFormat::Json {
+        let as_json = |link: &Credential| {
+            let expires_at = clock::time(link.expires_at);
+            json!({"name": link.name, "ledger": link.sees_ledger, "expiresAt": expires_at})
+        };
         output::json(&json!({"invitations": links.iter().map(as_json).collect::<Vec<_>>()}));
     } else if links.is_empty() {
         output::note("Nobody is invited.");

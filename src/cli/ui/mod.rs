@@ -12,8 +12,8 @@ use ipnet::IpNet;
 use tokio::net::TcpListener;
 
 use self::invitations::is_local;
+use super::error::{CommandError, CommandResult};
 use super::options::{StateFlag, ToolFlags};
-use super::outcome::{Failure, Outcome};
 use super::output::{self, DIM, YELLOW};
 use super::prompt::user_name;
 use super::state::{nothing_recorded, warn_if_key_is_missing};
@@ -32,7 +32,7 @@ Examples:
 #[command(after_help = EXAMPLES, mut_arg("state", |flag| flag.global(true)))]
 pub struct Args {
     #[command(subcommand)]
-    command: Option<invitations::Command>,
+    command: Option<invitations::InvitationCommand>,
     /// The address and port to listen on. The port 0 takes a free one
     #[arg(long, value_name = "ADDRESS", default_value = USUAL_UI_ADDRESS, value_parser = address)]
     listen: SocketAddr,
@@ -65,21 +65,22 @@ fn network(text: &str) -> Result<IpNet, &'static str> {
     one.or_else(|_| text.parse()).map_err(|_| "expected an address such as 10.0.0.5 or 10.0.0.0/24")
 }
 
-pub async fn run(mut args: Args) -> Outcome {
+pub async fn run(mut args: Args) -> CommandResult {
     let state = args.state.resolve()?;
     if !state.is_shared() {
-        return Err(Failure::usage(
+        return Err(CommandError::usage(
             "No other process can see :memory:. Name a folder or a database.",
         ));
     }
     if let Some(command) = args.command.take() {
         return command.run(&state, args.url).await;
     }
-    let (listener, stopped) = (args.listen().await?, sys::termination(true)?);
+    let listener = args.listen().await?;
+    let stopped = sys::termination(true)?;
     let is_new = !state.has_store().await?;
     let flags = ToolFlags { config: args.config.take(), ..ToolFlags::default() };
     let settings = flags.or_default_config().settings_without_tools(state.clone())?;
-    let sidecar = Sidecar::start(settings).await.map_err(Failure::setup)?;
+    let sidecar = Sidecar::start(settings).await.map_err(CommandError::setup)?;
     if is_new {
         output::note(nothing_recorded(&state));
     }
@@ -89,10 +90,10 @@ pub async fn run(mut args: Args) -> Outcome {
 }
 
 impl Args {
-    async fn listen(&self) -> Result<TcpListener, Failure> {
+    async fn listen(&self) -> Result<TcpListener, CommandError> {
         let address = self.listen;
         if !address.ip().is_loopback() && !self.allow_remote {
-            return Err(Failure::usage(format!(
+            return Err(CommandError::usage(format!(
                 "Other machines can reach {address}, and sidecall ui has no TLS of its own. If a proxy \
                  or a private network protects it, add --allow-remote."
             )));
@@ -101,10 +102,10 @@ impl Args {
             let message = format!(
                 "{address} has no name of its own. Add --url with the address that people open."
             );
-            return Err(Failure::usage(message));
+            return Err(CommandError::usage(message));
         }
         TcpListener::bind(address).await.map_err(|error| {
-            Failure::usage(format!(
+            CommandError::usage(format!(
                 "Cannot listen on {address}: {error}. Name another with --listen."
             ))
         })
@@ -115,7 +116,7 @@ impl Args {
         listener: TcpListener,
         sidecar: &Sidecar,
         stopped: impl Future<Output = ()>,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), CommandError> {
         let (store, address) = (sidecar.executor.store(), listener.local_addr()?);
         let site = Site::new(address, self.url);
         store.set_ui_url(site.url(), site.is_public()).await?;

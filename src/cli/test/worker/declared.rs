@@ -1,4 +1,5 @@
-//! What a sidecar makes of a worker's declarations. Its own registry says, so the two cannot differ.
+//! What a sidecar would make of a worker's declarations. They are registered in the sidecar's own
+//! registry, so the kit and a sidecar cannot differ.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,7 +13,7 @@ use crate::protocol::{RegisterParams, RegisterResult, Request, ToolDeclaration};
 use crate::rpc::parse_params;
 use crate::tools::{Ending, Job, Naming, Offer, Registry, Runner, source_digest};
 
-pub struct Declared {
+pub struct DeclaredTools {
     pub registry: Registry,
     pub result: RegisterResult,
     /// By the tool's name, the digest by which a sidecar tells that its code has changed.
@@ -32,7 +33,7 @@ impl Runner for NeverRuns {
     }
 }
 
-impl Declared {
+impl DeclaredTools {
     pub fn read(params: &Value) -> Result<Self, Mistake> {
         let RegisterParams { tools, .. } =
             parse_params(RegisterParams::METHOD, &params.to_string(), &Limits::default())
@@ -60,7 +61,8 @@ impl Declared {
         Ok(registered.iter().map(|tool| tool.name.as_str()).collect())
     }
 
-    pub fn is_same_as(&self, other: &Self) -> Result<(), Mistake> {
+    /// A second process of a worker must declare the same tools as the first.
+    pub fn check_same_as(&self, other: &Self) -> Result<(), Mistake> {
         let added = other.sources.keys().filter(|name| !self.sources.contains_key(*name));
         let differs = |name: &&String| self.sources.get(*name) != other.sources.get(*name);
         let names: Vec<_> = self.sources.keys().filter(differs).chain(added).cloned().collect();

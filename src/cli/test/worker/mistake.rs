@@ -23,7 +23,7 @@ pub enum Mistake {
     },
     DidNotLoad(WorkerFailed),
     Silent(Awaited),
-    /// It came `delay` after the input was closed.
+    /// The message came only `delay` after the input was closed.
     Unflushed {
         awaited: Awaited,
         delay: Duration,
@@ -69,7 +69,7 @@ pub struct Finding {
     pub mistake: &'static str,
     pub message: String,
     pub fix: &'static str,
-    /// The end of what the worker wrote there.
+    /// The end of the worker's stderr.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub stderr: String,
 }
@@ -93,6 +93,7 @@ impl Mistake {
         Finding { mistake, message, fix, stderr }
     }
 
+    /// The mistake's name, its message and its fix.
     fn words(&self) -> (&'static str, String, &'static str) {
         match self {
             Self::Exited { status, awaited } => (

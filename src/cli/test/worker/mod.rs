@@ -2,39 +2,33 @@
 //!
 //! No tool is called unless its author has named the call, and then it is called once.
 
+mod connection;
 mod declared;
-mod link;
 mod mistake;
+mod process;
 mod requests;
 
-use std::path::Path;
+use std::cell::{OnceCell, RefCell};
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
-use self::declared::Declared;
-use self::link::{Link, Setup};
+use self::connection::KitSetup;
+use self::declared::DeclaredTools;
 pub use self::mistake::Finding;
-use self::mistake::{Awaited, Mistake};
+use self::mistake::Mistake;
+use self::process::{CheckError, WorkerUnderTest, with_growing_waits};
 pub use self::requests::NamedCall;
 use self::requests::{Probe, call_unknown_tool};
-use super::files::cannot;
-use crate::cli::outcome::Failure;
-use crate::json;
-use crate::protocol::{RegisterParams, Request};
-use crate::transcript::{Event, Launch, quote};
-
-/// How long the first try waits for a message that takes no work.
-const FIRST_PATIENCE: Duration = Duration::from_secs(1);
-/// A message that comes this soon after the end of the input was set free by it.
-const PROMPT: Duration = Duration::from_millis(500);
+use crate::cli::error::CommandError;
+use crate::transcript::{TestCommand, TraceEvent, quote};
 
 const CALL_CHECK: &str = "answers a call";
 const UNKNOWN_TOOL_CHECK: &str = "refuses an unknown tool";
 const AFTER_A_FAILURE: &str = "an earlier check has failed";
 
-pub struct Plan<'a> {
-    pub launch: Launch,
+pub struct KitOptions<'a> {
+    pub command: TestCommand,
     pub timeout: Duration,
     pub calls: &'a [NamedCall],
     pub calls_unknown_tool: bool,
@@ -47,37 +41,37 @@ pub struct Check {
     pub name: String,
     pub duration_ms: u64,
     #[serde(flatten)]
-    pub verdict: Verdict,
+    pub verdict: CheckResult,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub events: Option<Vec<Event>>,
+    pub events: Option<Vec<TraceEvent>>,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Verdict {
-    /// With what was seen, which may be nothing.
+pub enum CheckResult {
+    /// Holds what the check has seen, such as a tool's result. That may be empty.
     Passed(String),
     Failure(Finding),
-    /// With the reason.
+    /// Holds the reason.
     Skipped(&'static str),
 }
 
-/// Why a check did not pass.
-enum Fault {
-    /// With the end of the worker's stderr.
-    Worker(Mistake, String),
-    /// The kit cannot go on.
-    Usage(Failure),
-}
-
-/// `on_check` hears of each check as it ends.
-pub async fn check(plan: Plan<'_>, on_check: impl Fn(&Check)) -> Result<Vec<Check>, Failure> {
+/// `on_check` is called with each check as it ends.
+pub async fn check(
+    options: KitOptions<'_>,
+    on_check: impl Fn(&Check),
+) -> Result<Vec<Check>, CommandError> {
     let state = tempfile::Builder::new().prefix("sidecall-test-").tempdir()?;
-    let Plan { launch, timeout, calls, calls_unknown_tool, keeps_events } = plan;
-    let (registered, events) = Default::default();
-    let setup = Setup { launch, state: state.path(), timeout, registered, events };
+    let KitOptions { command, timeout, calls, calls_unknown_tool, keeps_events } = options;
+    let setup = KitSetup {
+        command,
+        state: state.path(),
+        timeout,
+        registered: OnceCell::new(),
+        events: RefCell::default(),
+    };
     let mut kit = Kit {
-        worker: Worker { setup: &setup, running: None },
+        worker: WorkerUnderTest::new(&setup),
         checks: Vec::new(),
         since: Instant::now(),
         keeps_events,
@@ -105,7 +99,7 @@ pub async fn check(plan: Plan<'_>, on_check: impl Fn(&Check)) -> Result<Vec<Chec
 }
 
 struct Kit<'a> {
-    worker: Worker<'a>,
+    worker: WorkerUnderTest<'a>,
     checks: Vec<Check>,
     /// When the current check began.
     since: Instant,
@@ -114,174 +108,121 @@ struct Kit<'a> {
 }
 
 impl Kit<'_> {
-    async fn registration(&mut self) -> Result<Option<Declared>, Failure> {
+    async fn registration(&mut self) -> Result<Option<DeclaredTools>, CommandError> {
         let timeout = self.worker.setup.timeout;
-        let started = patiently(timeout, async |patience| self.worker.start(patience).await).await;
+        let started = with_growing_waits(timeout, async |wait| self.worker.start(wait).await).await;
         match started {
-            Ok(declared) => self.note("registers", Ok(String::new())).map(|_| Some(declared)),
-            Err(fault) => self.note("registers", Err(fault)).map(|_| None),
+            Ok(declared) => {
+                self.add("registers", CheckResult::Passed(String::new()));
+                Ok(Some(declared))
+            }
+            Err(fault) => {
+                self.note("registers", Err(fault))?;
+                Ok(None)
+            }
         }
     }
 
-    fn declarations(&mut self, declared: &Declared) -> Result<bool, Failure> {
+    fn declarations(&mut self, declared: &DeclaredTools) -> Result<bool, CommandError> {
         let names = declared.served().map(|names| quote(&names.join(", ")));
-        self.note("declares its tools", names.map_err(|it| Fault::Worker(it, String::new())))
+        self.note("declares its tools", names.map_err(CheckError::from))
     }
 
-    /// One mistake in reading or answering would fail them all, so the first that fails is the last.
-    /// False if a call would fail for the same mistake.
-    async fn probes(&mut self) -> Result<bool, Failure> {
-        let (timeout, mut has_failed, mut can_call) = (self.worker.setup.timeout, false, true);
+    /// Sends the probes, and stops at the first that fails, because one mistake in reading or
+    /// answering would fail them all. False if a call would fail for the same mistake.
+    async fn probes(&mut self) -> Result<bool, CommandError> {
+        let timeout = self.worker.setup.timeout;
+        let mut has_failed = false;
+        let mut can_call = true;
         for probe in Probe::ALL {
             let (name, _) = probe.words();
             if has_failed {
                 self.skip(name, AFTER_A_FAILURE);
                 continue;
             }
-            let attempt = async |patience| {
-                self.worker.with(async |link| probe.send(link, patience).await).await
+            let attempt = async |wait| {
+                self.worker.with(async |connection| probe.send(connection, wait).await).await
             };
-            let outcome = patiently(timeout, attempt).await;
-            // One that only passes over unknown methods may well answer calls.
-            can_call = matches!(outcome, Ok(()) | Err(Fault::Worker(Mistake::Silent(_), _)));
+            let outcome = with_growing_waits(timeout, attempt).await;
+            // A worker that only ignores unknown methods may well answer calls.
+            can_call = matches!(outcome, Ok(()) | Err(CheckError::Worker(Mistake::Silent(_), _)));
             has_failed = !self.note(name, outcome.map(|()| String::new()))?;
         }
         Ok(can_call)
     }
 
-    async fn calls(&mut self, calls: &[NamedCall], declared: &Declared) -> Result<(), Failure> {
+    async fn calls(
+        &mut self,
+        calls: &[NamedCall],
+        declared: &DeclaredTools,
+    ) -> Result<(), CommandError> {
         let checked: Result<Vec<_>, _> = calls.iter().map(|call| call.check(declared)).collect();
-        let checked = checked.map_err(|error| Failure::usage(format!("--call: {error}")))?;
+        let checked = checked.map_err(|error| CommandError::usage(format!("--call: {error}")))?;
         let timeout = self.worker.setup.timeout;
         for (named, call) in calls.iter().zip(checked) {
-            let outcome = self.worker.with(async |link| call.send(link, timeout).await).await;
+            let outcome =
+                self.worker.with(async |connection| call.send(connection, timeout).await).await;
             self.note(&format!("{CALL_CHECK} of {}", named.tool), outcome)?;
         }
         Ok(())
     }
 
-    /// It is not tried twice, because a worker that fails it may have run a tool.
-    async fn unknown_tool(&mut self) -> Result<(), Failure> {
+    /// This check is not tried twice, because a worker that fails it may have run a tool.
+    async fn unknown_tool(&mut self) -> Result<(), CommandError> {
         let timeout = self.worker.setup.timeout;
-        let outcome = self.worker.with(async |link| call_unknown_tool(link, timeout).await).await;
-        self.note(UNKNOWN_TOOL_CHECK, outcome.map(|()| String::new())).map(drop)
+        let outcome =
+            self.worker.with(async |connection| call_unknown_tool(connection, timeout).await).await;
+        self.note(UNKNOWN_TOOL_CHECK, outcome.map(|()| String::new()))?;
+        Ok(())
     }
 
-    async fn endings(&mut self, declared: &Declared) -> Result<(), Failure> {
-        let outcome = self.worker.with(async |link| link.end_by_closing().await).await;
+    async fn endings(&mut self, declared: &DeclaredTools) -> Result<(), CommandError> {
+        let outcome = self.worker.with(async |connection| connection.end_by_closing().await).await;
         self.note("exits at the end of its input", outcome.map(|()| String::new()))?;
 
         let second = self.worker.start(self.worker.setup.timeout).await;
-        let outcome = second.and_then(|second| {
-            declared.is_same_as(&second).map_err(|it| Fault::Worker(it, String::new()))
-        });
+        let outcome =
+            second.and_then(|second| declared.check_same_as(&second).map_err(CheckError::from));
         self.note("declares the same in a second process", outcome.map(|()| String::new()))?;
 
-        let outcome = self.worker.with(async |link| link.end_by_signal().await).await;
-        self.note("exits on SIGTERM", outcome.map(|()| String::new())).map(drop)
+        let outcome = self.worker.with(async |connection| connection.end_by_signal().await).await;
+        self.note("exits on SIGTERM", outcome.map(|()| String::new()))?;
+        Ok(())
     }
 
-    /// True if the check has passed.
-    fn note(&mut self, name: &str, outcome: Result<String, Fault>) -> Result<bool, Failure> {
+    /// Adds a check with its outcome, and gives whether it has passed.
+    fn note(
+        &mut self,
+        name: &str,
+        outcome: Result<String, CheckError>,
+    ) -> Result<bool, CommandError> {
         let has_passed = outcome.is_ok();
         let verdict = match outcome {
-            Ok(seen) => Verdict::Passed(seen),
-            Err(Fault::Worker(mistake, stderr)) => Verdict::Failure(mistake.finding(stderr)),
-            Err(Fault::Usage(failure)) => return Err(failure),
+            Ok(seen) => CheckResult::Passed(seen),
+            Err(CheckError::Worker(mistake, stderr)) => {
+                CheckResult::Failure(mistake.finding(stderr))
+            }
+            Err(CheckError::Usage(failure)) => return Err(failure),
         };
         self.add(name, verdict);
         Ok(has_passed)
     }
 
     fn skip(&mut self, name: &str, reason: &'static str) {
-        self.add(name, Verdict::Skipped(reason));
+        self.add(name, CheckResult::Skipped(reason));
     }
 
-    fn add(&mut self, name: &str, verdict: Verdict) {
-        let took = std::mem::replace(&mut self.since, Instant::now()).elapsed();
+    fn add(&mut self, name: &str, verdict: CheckResult) {
+        let took = self.since.elapsed();
+        self.since = Instant::now();
+        let events = self.worker.setup.events.take();
         let check = Check {
             name: name.to_owned(),
             duration_ms: took.as_millis().try_into().unwrap_or(u64::MAX),
             verdict,
-            events: Some(self.worker.setup.events.take()).filter(|_| self.keeps_events),
+            events: self.keeps_events.then_some(events),
         };
         (self.on_check)(&check);
         self.checks.push(check);
-    }
-}
-
-/// One process at a time. After a mistake, the next check gets a new one.
-struct Worker<'a> {
-    setup: &'a Setup<'a>,
-    running: Option<Link<'a>>,
-}
-
-impl<'a> Worker<'a> {
-    async fn start(&mut self, patience: Duration) -> Result<Declared, Fault> {
-        let (link, declared) = self.registered(patience).await?;
-        self.running = Some(link);
-        Ok(declared)
-    }
-
-    async fn registered(&self, patience: Duration) -> Result<(Link<'a>, Declared), Fault> {
-        let program = Path::new(&self.setup.launch.program);
-        let mut link = Link::start(self.setup)
-            .map_err(|error| Fault::Usage(cannot("start", program, &error)))?;
-        let mistake = match link.registration(patience).await {
-            Ok(declared) => return Ok((link, declared)),
-            Err(mistake) => mistake,
-        };
-        let stderr = link.stop().await;
-        let is_registration =
-            |line| json::parse(line).is_ok_and(|it| it["method"] == RegisterParams::METHOD);
-        let mistake = match mistake {
-            Mistake::Silent(_) if stderr.lines().any(is_registration) => Mistake::WrongStream,
-            other => other,
-        };
-        Err(Fault::Worker(mistake, stderr))
-    }
-
-    async fn with<T>(
-        &mut self,
-        step: impl AsyncFnOnce(&mut Link<'a>) -> Result<T, Mistake>,
-    ) -> Result<T, Fault> {
-        let mut link = match self.running.take() {
-            Some(link) => link,
-            None => self.registered(self.setup.timeout).await?.0,
-        };
-        match step(&mut link).await {
-            Ok(done) => {
-                self.running = Some(link);
-                Ok(done)
-            }
-            Err(mistake) => Err(Fault::Worker(mistake, link.stop().await)),
-        }
-    }
-}
-
-/// A worker that is only slow looks at first like one that holds its output back. So that is not
-/// said until it has happened again, with several times as long to wait as the first try took.
-async fn patiently<T>(
-    timeout: Duration,
-    mut attempt: impl AsyncFnMut(Duration) -> Result<T, Fault>,
-) -> Result<T, Fault> {
-    let (mut patience, mut is_first) = (FIRST_PATIENCE.min(timeout), true);
-    loop {
-        let started = Instant::now();
-        let outcome = attempt(patience).await;
-        let longer = started.elapsed() * 3 + FIRST_PATIENCE;
-        let next = match &outcome {
-            _ if patience == timeout || started.elapsed() >= timeout => return outcome,
-            // It may have left in the middle of loading, because its input had ended.
-            Err(Fault::Worker(Mistake::Silent(Awaited::Registration), _)) => timeout,
-            Err(Fault::Worker(Mistake::Silent(_), _)) if is_first => longer,
-            Err(Fault::Worker(Mistake::Unflushed { delay, .. }, _))
-                if is_first || *delay > PROMPT =>
-            {
-                longer
-            }
-            _ => return outcome,
-        };
-        (patience, is_first) = (next.min(timeout), false);
     }
 }

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::declared::Declared;
-use super::link::{Answer, Link};
+use super::connection::{WorkerAnswer, WorkerConnection};
+use super::declared::DeclaredTools;
 use super::mistake::{Awaited, Mistake};
 use crate::json;
 use crate::protocol::{Call, Error, ExecuteParams, Json, Request, ValidateParams, ValidateResult};
@@ -17,7 +17,8 @@ use crate::transcript::quote;
 const UNKNOWN_METHOD: &str = "sidecall/noSuchMethod";
 const UNKNOWN_TOOL: &str = "sidecall_no_such_tool";
 const METHOD_NOT_FOUND: i64 = -32601;
-/// Past a pipe's buffer, and past the longest line that Go's scanner takes by default.
+/// A large request is longer than a pipe's buffer, and than the longest line that Go's scanner
+/// takes by default.
 const LARGE_BYTES: usize = 256 << 10;
 
 /// A request for a method that does not exist. It names no tool and has no arguments, so it shows
@@ -48,22 +49,26 @@ impl Probe {
         }
     }
 
-    pub async fn send(self, link: &mut Link<'_>, patience: Duration) -> Result<(), Mistake> {
+    pub async fn send(
+        self,
+        connection: &mut WorkerConnection<'_>,
+        wait: Duration,
+    ) -> Result<(), Mistake> {
         let (mut method, mut params, mut count) = (UNKNOWN_METHOD.to_owned(), json!({}), 1);
         match self {
             Self::Plain => {}
-            Self::AfterNotification => link.queue_notification("sidecall/noSuchNotification"),
+            Self::AfterNotification => connection.queue_notification("sidecall/noSuchNotification"),
             Self::TwoAtOnce => count = 2,
             Self::Large => params = json!({ "padding": "x".repeat(LARGE_BYTES) }),
             // In the method, because most workers quote that in their error.
             Self::BeyondAscii => method += "-é\u{2028}✓😀",
         }
         for _ in 0..count {
-            link.queue_request(&method, params.clone());
+            connection.queue_request(&method, params.clone());
         }
         let awaited = Awaited::AnswerTo(self.words().1);
         for _ in 0..count {
-            match link.answer(awaited, patience).await? {
+            match connection.answer(awaited, wait).await? {
                 Ok(_) => return Err(Mistake::NoError(awaited)),
                 Err(error) if error.message.contains("Ã©") => {
                     return Err(Mistake::Garbled(error.message));
@@ -103,19 +108,23 @@ pub struct CheckedCall {
 }
 
 impl NamedCall {
-    pub fn check(&self, declared: &Declared) -> Result<CheckedCall, Error> {
+    pub fn check(&self, declared: &DeclaredTools) -> Result<CheckedCall, Error> {
         let tool = declared.registry.named(&self.tool)?;
         Ok(CheckedCall { arguments: tool.guard.check(&self.arguments)?, tool })
     }
 }
 
 impl CheckedCall {
-    /// Gives the outcome in words. An error of the tool's is no mistake of the worker's.
-    pub async fn send(&self, link: &mut Link<'_>, patience: Duration) -> Result<String, Mistake> {
+    /// Makes the call, and describes its outcome. A tool's error is not a mistake of the worker.
+    pub async fn send(
+        &self,
+        connection: &mut WorkerConnection<'_>,
+        wait: Duration,
+    ) -> Result<String, Mistake> {
         let call = call_of(self.tool.name(), &self.tool.id, self.arguments.clone());
         if self.tool.validates {
             let params = ValidateParams { call: &call, convert: self.tool.converts, pickle: None };
-            let result = match ask(link, ValidateParams::METHOD, json!(params), patience).await? {
+            let result = match ask(connection, ValidateParams::METHOD, json!(params), wait).await? {
                 Ok(result) => result,
                 Err(error) => return Ok(format!("refused: {}", quote(&error.message))),
             };
@@ -129,9 +138,9 @@ impl CheckedCall {
                 return Ok(format!("refused: {}", quote(&issue.message)));
             }
         }
-        link.progress_token = Some(call.invocation_id.clone());
-        let answer = ask(link, ExecuteParams::METHOD, execute_params(&call), patience).await?;
-        link.progress_token = None;
+        connection.progress_token = Some(call.invocation_id.clone());
+        let answer = ask(connection, ExecuteParams::METHOD, execute_params(&call), wait).await?;
+        connection.progress_token = None;
         match answer {
             Ok(result) => Ok(format!("returned {}", quote(&value_of(&result)?.to_string()))),
             Err(error) => Ok(format!("failed with {}: {}", error.code, quote(&error.message))),
@@ -139,25 +148,29 @@ impl CheckedCall {
     }
 }
 
-pub async fn call_unknown_tool(link: &mut Link<'_>, patience: Duration) -> Result<(), Mistake> {
+pub async fn call_unknown_tool(
+    connection: &mut WorkerConnection<'_>,
+    wait: Duration,
+) -> Result<(), Mistake> {
     let call = call_of(UNKNOWN_TOOL, UNKNOWN_TOOL, Json::of(&json!({})));
-    link.progress_token = Some(call.invocation_id.clone());
-    link.queue_request(ExecuteParams::METHOD, execute_params(&call));
+    connection.progress_token = Some(call.invocation_id.clone());
+    connection.queue_request(ExecuteParams::METHOD, execute_params(&call));
     let awaited = Awaited::AnswerTo("a call of an unknown tool");
-    match link.answer(awaited, patience).await? {
+    match connection.answer(awaited, wait).await? {
         Ok(_) => Err(Mistake::NoError(awaited)),
         Err(_) => Ok(()),
     }
 }
 
+/// Sends one request for a method that every worker must know, and waits for its answer.
 async fn ask(
-    link: &mut Link<'_>,
+    connection: &mut WorkerConnection<'_>,
     method: &'static str,
     params: Value,
-    patience: Duration,
-) -> Result<Answer, Mistake> {
-    link.queue_request(method, params);
-    match link.answer(Awaited::AnswerTo(method), patience).await? {
+    wait: Duration,
+) -> Result<WorkerAnswer, Mistake> {
+    connection.queue_request(method, params);
+    match connection.answer(Awaited::AnswerTo(method), wait).await? {
         Err(error) if error.code == METHOD_NOT_FOUND => Err(Mistake::NotImplemented(method)),
         answer => Ok(answer),
     }
@@ -177,15 +190,14 @@ fn call_of(tool: &str, tool_id: &str, arguments: Json) -> Call {
 }
 
 fn execute_params(call: &Call) -> Value {
-    let (settled, idempotency_key, traceparent, pickle, attachment) = Default::default();
     json!(ExecuteParams {
         call,
         progress: true,
-        settled,
-        idempotency_key,
-        traceparent,
-        pickle,
-        attachment
+        settled: Default::default(),
+        idempotency_key: None,
+        traceparent: None,
+        pickle: None,
+        attachment: None,
     })
 }
 

@@ -1,4 +1,4 @@
-//! Talking to one process of the worker, and holding all that it says to the protocol.
+//! Talking to one process of the worker, and checking all that it sends against the protocol.
 
 use std::cell::{OnceCell, RefCell};
 use std::io;
@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout};
 
-use super::declared::Declared;
+use super::declared::DeclaredTools;
 use super::mistake::{Awaited, Mistake};
 use crate::config::Limits;
 use crate::json;
@@ -18,48 +18,50 @@ use crate::protocol::{
     WorkerFailed,
 };
 use crate::rpc::{Frame, Framing, RemoteError, parse_params};
-use crate::transcript::{Event, Launch, Received, Server, quote};
+use crate::transcript::{ReceivedFrame, TestCommand, TestedProcess, TraceEvent, quote};
 
-/// Far from the id of any `tools/register`, and from what a counter of the worker's own would give.
+/// The id of the kit's first request. A worker that answers with an id of its own, or with that of
+/// its `tools/register`, is unlikely to hit this one by chance.
 const FIRST_ID: u64 = 7001;
-/// How long a process may take to end, or to say the rest once it has been told to.
-const ENDING_TIME: Duration = Duration::from_secs(5);
-/// A child of the worker may hold its stdout open for ever.
-const LAST_WORDS_WAIT: Duration = Duration::from_millis(200);
+/// How long a process may take to end, or to flush its output once its input is closed.
+const EXIT_WAIT: Duration = Duration::from_secs(5);
+/// How long output is awaited after the process has ended. A child of the worker may hold its
+/// stdout open for ever.
+const LAST_OUTPUT_WAIT: Duration = Duration::from_millis(200);
 const MOST_EVENTS: usize = 1000;
 const LONGEST_EVENT: usize = 16 << 10;
 
 /// What every process of one run of the kit shares.
-pub struct Setup<'a> {
-    pub launch: Launch,
+pub struct KitSetup<'a> {
+    pub command: TestCommand,
     pub state: &'a Path,
     /// The longest wait for one message.
     pub timeout: Duration,
     /// The answer to the first `tools/register`. Later processes are given the same ids.
     pub registered: OnceCell<RegisterResult>,
     /// The first messages of the current check.
-    pub events: RefCell<Vec<Event>>,
+    pub events: RefCell<Vec<TraceEvent>>,
 }
 
-pub type Answer = Result<Value, RemoteError>;
+pub type WorkerAnswer = Result<Value, RemoteError>;
 
-pub struct Link<'a> {
-    setup: &'a Setup<'a>,
-    server: Server,
+pub struct WorkerConnection<'a> {
+    setup: &'a KitSetup<'a>,
+    server: TestedProcess,
     framing: Framing,
     next_id: u64,
     unanswered: Vec<u64>,
     /// What `$/progress` must name while a call runs.
     pub progress_token: Option<String>,
-    /// Sent in one write with the next request, as a busy sidecar would.
+    /// The queued messages. They are sent in one write, as a busy sidecar would send them.
     unsent: Vec<u8>,
 }
 
-impl<'a> Link<'a> {
-    pub fn start(setup: &'a Setup<'a>) -> io::Result<Self> {
+impl<'a> WorkerConnection<'a> {
+    pub fn start(setup: &'a KitSetup<'a>) -> io::Result<Self> {
         Ok(Self {
             setup,
-            server: Server::start(&setup.launch, setup.state)?,
+            server: TestedProcess::start(&setup.command, setup.state)?,
             framing: Framing::Lines,
             next_id: FIRST_ID,
             unanswered: Vec::new(),
@@ -69,16 +71,16 @@ impl<'a> Link<'a> {
     }
 
     /// Waits for `tools/register`, and answers it.
-    pub async fn registration(&mut self, patience: Duration) -> Result<Declared, Mistake> {
-        let request = self.expect(Awaited::Registration, patience).await?;
+    pub async fn registration(&mut self, wait: Duration) -> Result<DeclaredTools, Mistake> {
+        let request = self.expect(Awaited::Registration, wait).await?;
         match request["method"].as_str() {
             Some(RegisterParams::METHOD) if request["id"].is_null() => {
                 return Err(Mistake::RegistrationWithoutId);
             }
             Some(RegisterParams::METHOD) => {}
-            _ => return Err(self.out_of_place(request)),
+            _ => return Err(self.unexpected(request)),
         }
-        let declared = Declared::read(request.get("params").unwrap_or(&json!({})))?;
+        let declared = DeclaredTools::read(request.get("params").unwrap_or(&json!({})))?;
         let result = self.setup.registered.get_or_init(|| declared.result.clone());
         self.queue(json!({ "jsonrpc": "2.0", "id": request["id"], "result": result }));
         self.flush().await;
@@ -98,11 +100,11 @@ impl<'a> Link<'a> {
 
     fn queue(&mut self, message: Value) {
         let text = message.to_string();
-        self.log(&text, "-->", || Event::Sent(message));
+        self.log(&text, "-->", || TraceEvent::Sent(message));
         self.unsent.extend(self.framing.frame(text.into_bytes()));
     }
 
-    /// A worker that does not take the bytes shows that by the answer that it then lacks.
+    /// Writes what is queued. A failed write is not reported, because the missing answer will be.
     async fn flush(&mut self) {
         let bytes = std::mem::take(&mut self.unsent);
         _ = timeout(self.setup.timeout, self.server.write(&bytes)).await;
@@ -112,14 +114,14 @@ impl<'a> Link<'a> {
     pub async fn answer(
         &mut self,
         awaited: Awaited,
-        patience: Duration,
-    ) -> Result<Answer, Mistake> {
+        wait: Duration,
+    ) -> Result<WorkerAnswer, Mistake> {
         self.flush().await;
-        let mut answer = self.expect(awaited, patience).await?;
+        let mut answer = self.expect(awaited, wait).await?;
         let is_answer_to =
             |id: &u64| answer.get("method").is_none() && answer["id"].as_u64() == Some(*id);
         let Some(at) = self.unanswered.iter().position(is_answer_to) else {
-            return Err(self.explain_other(answer, awaited).await);
+            return Err(self.explain_unexpected(answer, awaited).await);
         };
         self.unanswered.remove(at);
         // Like the sidecar, this takes a null error for none, as some libraries write both members.
@@ -129,21 +131,23 @@ impl<'a> Link<'a> {
         }
     }
 
-    /// An answer under an unknown id is either meant for the request, or comes on top of its own.
-    async fn explain_other(&mut self, message: Value, awaited: Awaited) -> Mistake {
+    /// Names the mistake behind a message that answers no open request. An answer with an unknown
+    /// id is either the request's answer with a wrong id, or an extra one. Whether the right answer
+    /// still follows tells which.
+    async fn explain_unexpected(&mut self, message: Value, awaited: Awaited) -> Mistake {
         let answered = message.get("id").cloned();
         let as_number = |id: &Value| id.as_f64().or_else(|| id.as_str()?.parse().ok());
         let number = answered.as_ref().and_then(as_number);
         let sent = self.unanswered.first().copied().unwrap_or_default();
         if message.get("method").is_some() || self.was_answered(&message) {
-            return self.out_of_place(message);
+            return self.unexpected(message);
         }
         if number == Some(sent as f64) {
             return Mistake::IdOfOtherType { sent, answered: message["id"].clone() };
         }
         self.server.close_input();
-        match timeout(self.ending_time(), self.receive(awaited)).await {
-            Ok(Ok(_)) => self.out_of_place(message),
+        match timeout(self.exit_wait(), self.receive(awaited)).await {
+            Ok(Ok(_)) => self.unexpected(message),
             _ => Mistake::OtherId { sent, answered },
         }
     }
@@ -152,7 +156,7 @@ impl<'a> Link<'a> {
         answer["id"].as_u64().is_some_and(|id| (FIRST_ID..self.next_id).contains(&id))
     }
 
-    fn out_of_place(&self, message: Value) -> Mistake {
+    fn unexpected(&self, message: Value) -> Mistake {
         match message["method"].as_str() {
             Some(method) => Mistake::OtherRequest(method.to_owned()),
             None if self.was_answered(&message) => Mistake::AnsweredTwice(message),
@@ -160,19 +164,20 @@ impl<'a> Link<'a> {
         }
     }
 
-    /// The next request or answer. If none comes within `patience`, the input is closed: most
-    /// programs then exit, and what they had held back shows why it did not come.
-    async fn expect(&mut self, awaited: Awaited, patience: Duration) -> Result<Value, Mistake> {
-        if let Ok(received) = timeout(patience, self.receive(awaited)).await {
+    /// The next request or answer. If none comes within `wait`, the input is closed: most
+    /// programs then exit and flush, which tells a buffered message from one that was never
+    /// written.
+    async fn expect(&mut self, awaited: Awaited, wait: Duration) -> Result<Value, Mistake> {
+        if let Ok(received) = timeout(wait, self.receive(awaited)).await {
             return received;
         }
         self.server.close_input();
-        let (closed, rest) = (Instant::now(), self.setup.timeout.saturating_sub(patience));
-        let late = match timeout(rest.max(self.ending_time()), self.receive(awaited)).await {
+        let (closed, rest) = (Instant::now(), self.setup.timeout.saturating_sub(wait));
+        let late = match timeout(rest.max(self.exit_wait()), self.receive(awaited)).await {
             Ok(late) => late,
             Err(_) => {
                 self.server.stop().await;
-                let last = timeout(LAST_WORDS_WAIT, self.receive(awaited)).await;
+                let last = timeout(LAST_OUTPUT_WAIT, self.receive(awaited)).await;
                 last.unwrap_or(Err(Mistake::Silent(awaited)))
             }
         };
@@ -188,12 +193,15 @@ impl<'a> Link<'a> {
         while let Some(received) = self.server.read().await {
             self.framing = received.framing.unwrap_or(self.framing);
             let message = self.read_message(received)?;
-            match message["method"].as_str().filter(|_| message.get("id").is_none()) {
-                Some(RegisterParams::METHOD) | None => return Ok(message),
-                Some(method) => self.check_notification(method, &message["params"])?,
+            let is_notification = message.get("id").is_none();
+            match message["method"].as_str() {
+                Some(method) if is_notification && method != RegisterParams::METHOD => {
+                    self.check_notification(method, &message["params"])?;
+                }
+                _ => return Ok(message),
             }
         }
-        let status = match timeout(self.ending_time(), self.server.exited()).await {
+        let status = match timeout(self.exit_wait(), self.server.exited()).await {
             Ok(Ok(status)) if status.starts_with("SIG") => status,
             Ok(Ok(status)) => format!("status {status}"),
             _ => "it closed its stdout".to_owned(),
@@ -203,7 +211,7 @@ impl<'a> Link<'a> {
 
     fn read_message(
         &self,
-        Received { frame, is_unfinished, .. }: Received,
+        ReceivedFrame { frame, is_unfinished, .. }: ReceivedFrame,
     ) -> Result<Value, Mistake> {
         let body = match frame {
             Frame::Body(body) => body,
@@ -231,7 +239,7 @@ impl<'a> Link<'a> {
             Err(_) if has_headers => return Err(Mistake::WrongLength),
             _ => return Err(Mistake::StrayOutput(text.to_owned())),
         };
-        self.log(text, "<--", || Event::Received(message.clone()));
+        self.log(text, "<--", || TraceEvent::Received(message.clone()));
         if message["jsonrpc"] == "2.0" { Ok(message) } else { Err(Mistake::NoVersion(message)) }
     }
 
@@ -247,7 +255,7 @@ impl<'a> Link<'a> {
                     _ => Err(Mistake::WrongToken(params["token"].clone())),
                 }
             }
-            // The Python client's worker has some of its own.
+            // The Python client's worker has notifications of its own.
             _ if method.starts_with("python/") => Ok(()),
             _ => Err(Mistake::UnknownNotification(method.to_owned())),
         }
@@ -263,15 +271,16 @@ impl<'a> Link<'a> {
         self.ended(Mistake::OutlivesSigterm).await
     }
 
-    /// Waits for the process to end, with nothing more to say than notifications.
+    /// Waits for the process to end, and fails with `otherwise` if it does not. Until then it may
+    /// send only notifications.
     async fn ended(&mut self, otherwise: Mistake) -> Result<(), Mistake> {
-        if timeout(self.ending_time(), self.server.exited()).await.is_err() {
+        if timeout(self.exit_wait(), self.server.exited()).await.is_err() {
             return Err(otherwise);
         }
-        match timeout(LAST_WORDS_WAIT, self.receive(Awaited::Registration)).await {
+        match timeout(LAST_OUTPUT_WAIT, self.receive(Awaited::Registration)).await {
             Err(_) | Ok(Err(Mistake::Exited { .. })) => Ok(()),
             Ok(Err(mistake)) => Err(mistake),
-            Ok(Ok(message)) => Err(self.out_of_place(message)),
+            Ok(Ok(message)) => Err(self.unexpected(message)),
         }
     }
 
@@ -281,19 +290,19 @@ impl<'a> Link<'a> {
         self.server.stderr().await
     }
 
-    fn ending_time(&self) -> Duration {
-        ENDING_TIME.min(self.setup.timeout)
+    fn exit_wait(&self) -> Duration {
+        EXIT_WAIT.min(self.setup.timeout)
     }
 
-    fn log(&self, text: &str, arrow: &str, event: impl FnOnce() -> Event) {
+    fn log(&self, text: &str, arrow: &str, event: impl FnOnce() -> TraceEvent) {
         let mut events = self.setup.events.borrow_mut();
-        if events.len() < MOST_EVENTS {
-            let is_long = text.len() > LONGEST_EVENT;
-            events.push(if is_long {
-                Event::Step(format!("{arrow} {}", quote(text)))
-            } else {
-                event()
-            });
+        if events.len() >= MOST_EVENTS {
+            return;
+        }
+        if text.len() > LONGEST_EVENT {
+            events.push(TraceEvent::Step(format!("{arrow} {}", quote(text))));
+        } else {
+            events.push(event());
         }
     }
 }

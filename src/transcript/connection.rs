@@ -1,39 +1,47 @@
-//! Messages to and from the server, held to the rules that no transcript has to spell out.
+//! Messages to and from the server. Each is checked against JSON-RPC's own rules, so that no
+//! transcript has to spell those out.
 
 use globset::GlobMatcher;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::framing_name;
-use super::requests::{Requests, parts};
-use super::server::{MOST_FRAME_BYTES, Received, Server};
+use super::requests::{SentRequests, parts};
+use super::server::{MOST_FRAME_BYTES, ReceivedFrame, TestedProcess};
 use crate::json;
 use crate::rpc::{Frame, Framing};
 
 const MOST_LOGGED_BYTES: usize = 16 << 20;
 const QUOTED_CHARS: usize = 400;
 
-/// Something that happened in a play.
+/// A line of what `sidecall test --verbose` shows.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Event {
+pub enum TraceEvent {
     Sent(Value),
     Received(Value),
     /// Any other step, as the transcript spells it.
     Step(String),
 }
 
-pub struct Wire {
-    pub server: Server,
-    pub framing: Framing,
+pub struct ServerConnection {
+    pub server: TestedProcess,
+    framing: Framing,
     /// The notifications that are passed over.
     pub ignored: Vec<GlobMatcher>,
     /// The first events, up to [`MOST_LOGGED_BYTES`].
-    pub events: Vec<Event>,
+    pub events: Vec<TraceEvent>,
     logged_bytes: usize,
-    pub requests: Requests,
+    pub requests: SentRequests,
 }
 
+pub fn framing_name(framing: Framing) -> &'static str {
+    match framing {
+        Framing::Lines => "lines",
+        Framing::Headers => "headers",
+    }
+}
+
+/// The start of a text, short enough to stand in a message.
 pub fn quote(text: &str) -> String {
     match text.char_indices().nth(QUOTED_CHARS) {
         Some((end, _)) => format!("{}...", &text[..end]),
@@ -41,17 +49,24 @@ pub fn quote(text: &str) -> String {
     }
 }
 
-impl Wire {
-    pub fn new(server: Server, framing: Framing) -> Self {
-        let (ignored, events, logged_bytes, requests) = Default::default();
-        Self { server, framing, ignored, events, logged_bytes, requests }
+impl ServerConnection {
+    pub fn new(server: TestedProcess, framing: Framing) -> Self {
+        Self {
+            server,
+            framing,
+            ignored: Vec::new(),
+            events: Vec::new(),
+            logged_bytes: 0,
+            requests: SentRequests::default(),
+        }
     }
 
-    pub fn restart(&mut self, server: Server) {
-        (self.server, self.requests) = (server, Requests::default());
+    pub fn restart(&mut self, server: TestedProcess) {
+        self.server = server;
+        self.requests = SentRequests::default();
     }
 
-    pub fn log(&mut self, bytes: usize, event: impl FnOnce() -> Event) {
+    pub fn log(&mut self, bytes: usize, event: impl FnOnce() -> TraceEvent) {
         self.logged_bytes = self.logged_bytes.saturating_add(bytes);
         if self.logged_bytes <= MOST_LOGGED_BYTES {
             self.events.push(event());
@@ -60,14 +75,16 @@ impl Wire {
 
     pub async fn send(&mut self, frame: Value) -> Result<(), String> {
         let frame = with_version(frame);
-        parts(&frame).iter().for_each(|message| self.requests.note_sent(message));
+        for message in parts(&frame) {
+            self.requests.note_sent(message);
+        }
         let text = frame.to_string();
-        self.log(text.len(), || Event::Sent(frame));
+        self.log(text.len(), || TraceEvent::Sent(frame));
         self.write(&self.framing.frame(text.into_bytes())).await
     }
 
     pub async fn send_bytes(&mut self, bytes: &[u8]) -> Result<(), String> {
-        self.requests.sent_blind = true;
+        self.requests.has_sent_raw_bytes = true;
         self.write(bytes).await
     }
 
@@ -87,13 +104,13 @@ impl Wire {
     }
 
     pub fn is_ignored(&self, frame: &Value) -> bool {
-        let method = frame["method"].as_str().filter(|_| frame.get("id").is_none());
-        method.is_some_and(|method| self.ignored.iter().any(|glob| glob.is_match(method)))
+        let Some(method) = frame["method"].as_str() else { return false };
+        frame.get("id").is_none() && self.ignored.iter().any(|glob| glob.is_match(method))
     }
 
     /// The next message, or `None` at the end of the output.
     pub async fn receive_any(&mut self) -> Result<Option<Value>, String> {
-        let Some(Received { frame, framing, .. }) = self.server.read().await else {
+        let Some(ReceivedFrame { frame, framing, .. }) = self.server.read().await else {
             return Ok(None);
         };
         let body = match frame {
@@ -107,7 +124,7 @@ impl Wire {
         let frame = json::parse(text).map_err(|error| {
             format!("the server's output is not JSON ({error}): {}", quote(text))
         })?;
-        self.log(text.len(), || Event::Received(frame.clone()));
+        self.log(text.len(), || TraceEvent::Received(frame.clone()));
         if framing != Some(self.framing) {
             let name = framing_name(self.framing);
             return Err(format!("the server did not answer in the framing '{name}'"));
@@ -130,6 +147,7 @@ impl Wire {
     }
 }
 
+/// Adds `"jsonrpc": "2.0"` to each message that has no version of its own.
 fn with_version(frame: Value) -> Value {
     match frame {
         Value::Array(batch) => batch.into_iter().map(with_version).collect(),

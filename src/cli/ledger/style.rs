@@ -1,4 +1,4 @@
-//! How the ledger's commands show outcomes and counts.
+//! The colours of outcomes, in the ledger's commands.
 
 use anstyle::Style;
 
@@ -11,8 +11,4 @@ pub fn style_of(outcome: &str) -> Style {
         _ if is_error(outcome) => RED,
         _ => YELLOW,
     }
-}
-
-pub fn count(number: u64, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

@@ -1,27 +1,31 @@
 //! How a command ends: with an exit status, or with a failure to print.
 
 use std::io;
+use std::path::Path;
 use std::process::ExitCode;
 
 use serde::Serialize;
 
-use super::output::{DIM, RED, json, note, visible_lines};
+use super::output::{DIM, OutputFormat, RED, json, note, visible_lines};
 use crate::diagnostic::Report;
 use crate::protocol::{Error, ErrorKind};
 use crate::store::StoreError;
 
-pub type Outcome = Result<ExitCode, Failure>;
+/// The exit status for wrong usage or configuration. A call or a check that fails has 1.
+pub const WRONG_SETUP: u8 = 2;
+
+pub type CommandResult = Result<ExitCode, CommandError>;
 
 /// Why a command did not do its work. With `--json` it is printed as `{error}`.
 #[derive(Debug)]
-pub struct Failure {
+pub struct CommandError {
     error: Error,
     /// What to show people instead of the error's message.
     rendered: Option<String>,
     status: u8,
 }
 
-impl Failure {
+impl CommandError {
     /// Wrong usage or configuration: exit status 2.
     pub fn usage(message: impl Into<String>) -> Self {
         Self::setup(ErrorKind::InvalidParams.error(message))
@@ -29,22 +33,28 @@ impl Failure {
 
     /// An error that kept the sidecar from starting: exit status 2.
     pub fn setup(error: impl Into<Error>) -> Self {
-        Self { error: error.into(), rendered: None, status: 2 }
+        Self { error: error.into(), rendered: None, status: WRONG_SETUP }
+    }
+
+    /// A file or a program that could not be used, as in "Could not write report.xml": exit status
+    /// 2.
+    pub fn cannot(verb: &str, path: &Path, error: &io::Error) -> Self {
+        Self::usage(format!("Could not {verb} {}: {error}.", path.display()))
     }
 
     pub fn into_error(self) -> Error {
         self.error
     }
 
-    pub fn print(self, as_json: bool) -> ExitCode {
+    pub fn print(self, format: OutputFormat) -> ExitCode {
         #[derive(Serialize)]
-        struct Printed<'a> {
+        struct ErrorJson<'a> {
             error: &'a Error,
         }
-        match &self.rendered {
-            _ if as_json => _ = json(&Printed { error: &self.error }),
-            Some(rendered) => note(rendered.trim_end()),
-            None => {
+        match (format, &self.rendered) {
+            (OutputFormat::Json, _) => _ = json(&ErrorJson { error: &self.error }),
+            (OutputFormat::Text, Some(rendered)) => note(rendered.trim_end()),
+            (OutputFormat::Text, None) => {
                 if let ErrorKind::ToolFailed { traceback: Some(traceback), .. } = self.error.kind()
                 {
                     note(format_args!("{DIM}{}{DIM:#}", visible_lines(traceback)));
@@ -56,27 +66,27 @@ impl Failure {
     }
 }
 
-impl From<Error> for Failure {
+impl From<Error> for CommandError {
     fn from(error: Error) -> Self {
         let is_setup =
             matches!(error.kind(), ErrorKind::InvalidFile { .. } | ErrorKind::InvalidParams);
-        Self { error, rendered: None, status: if is_setup { 2 } else { 1 } }
+        Self { error, rendered: None, status: if is_setup { WRONG_SETUP } else { 1 } }
     }
 }
 
-impl From<Box<Report>> for Failure {
+impl From<Box<Report>> for CommandError {
     fn from(report: Box<Report>) -> Self {
-        Self { error: report.to_error(), rendered: Some(report.render()), status: 2 }
+        Self { error: report.to_error(), rendered: Some(report.render()), status: WRONG_SETUP }
     }
 }
 
-impl From<StoreError> for Failure {
+impl From<StoreError> for CommandError {
     fn from(error: StoreError) -> Self {
         Error::from(error).into()
     }
 }
 
-impl From<io::Error> for Failure {
+impl From<io::Error> for CommandError {
     fn from(error: io::Error) -> Self {
         ErrorKind::InternalError.error(error.to_string()).into()
     }
