@@ -9,9 +9,11 @@ use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet}
 
 use crate::protocol::{Error, ErrorKind};
 
-/// Nobody reads past this many, and each one costs a pass over the file.
+/// The most problems that a report shows. Each costs a pass over the file, to find its line.
 const MOST_SHOWN: usize = 200;
+/// The most problems in the message of an `invalid_file` error.
 const MOST_IN_AN_ERROR: usize = 10;
+/// An excerpt of more bytes than this is left out, and only the position is shown.
 const LONGEST_EXCERPT: usize = 4096;
 
 /// A text file, decoded, without its byte-order mark.
@@ -27,7 +29,8 @@ impl SourceFile {
         Self { path: path.into(), text: text.into(), is_private: false }
     }
 
-    /// For a file in which people keep tokens: a report gives places in it, and shows no line.
+    /// Marks a file in which people keep tokens. A report on it gives positions, and quotes no
+    /// line.
     #[must_use]
     pub fn private(self) -> Self {
         Self { is_private: true, ..self }
@@ -36,26 +39,23 @@ impl SourceFile {
     /// Reads UTF-8 or UTF-16, with or without a byte-order mark.
     pub fn read(path: &Path, max_bytes: usize) -> Result<Self, Box<Report>> {
         let refuse = |problem| Report::single(Self::new(path, ""), problem);
-        let mut bytes = Vec::new();
-        let most = (max_bytes as u64).saturating_add(1);
-        if let Err(error) = File::open(path).and_then(|f| f.take(most).read_to_end(&mut bytes)) {
-            return Err(refuse(Diagnostic::error(match error.kind() {
-                io::ErrorKind::NotFound => "there is no such file".to_owned(),
-                io::ErrorKind::IsADirectory => "this is a folder, not a file".to_owned(),
-                _ => format!("the file cannot be read: {error}"),
-            })));
-        }
+        let bytes = read_at_most(path, (max_bytes as u64).saturating_add(1))
+            .map_err(|error| refuse(Diagnostic::error(describe_read_error(&error))))?;
         if bytes.len() > max_bytes {
             let message = format!("the file is larger than the limit of {max_bytes} bytes");
             return Err(refuse(Diagnostic::error(message)));
         }
-        decode(&bytes).map(|text| Self::new(path, text)).map_err(|readable| {
-            let end = readable.len();
-            let problem = Diagnostic::error("the file is not UTF-8 or UTF-16 text from here on")
-                .at(end..end)
-                .help("save it as UTF-8");
-            Report::single(Self::new(path, readable), problem)
-        })
+        match decode(&bytes) {
+            Ok(text) => Ok(Self::new(path, text)),
+            Err(readable) => {
+                let end = readable.len();
+                let problem =
+                    Diagnostic::error("the file is not UTF-8 or UTF-16 text from here on")
+                        .at(end..end)
+                        .help("save it as UTF-8");
+                Err(Report::single(Self::new(path, readable), problem))
+            }
+        }
     }
 
     /// The line and the column, in characters, of a byte offset. Both count from 1.
@@ -79,9 +79,23 @@ impl SourceFile {
     }
 }
 
-/// The text, or as much of it as comes before the first fault.
+fn read_at_most(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(limit).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+fn describe_read_error(error: &io::Error) -> String {
+    match error.kind() {
+        io::ErrorKind::NotFound => "there is no such file".to_owned(),
+        io::ErrorKind::IsADirectory => "this is a folder, not a file".to_owned(),
+        _ => format!("the file cannot be read: {error}"),
+    }
+}
+
+/// Decodes a file. The error holds the text before the first byte that cannot be decoded or is NUL.
 fn decode(bytes: &[u8]) -> Result<String, String> {
-    let (mut text, whole) = match bytes {
+    let (mut text, is_whole) = match bytes {
         [0xFF, 0xFE, rest @ ..] => decode_utf16(rest, u16::from_le_bytes),
         [0xFE, 0xFF, rest @ ..] => decode_utf16(rest, u16::from_be_bytes),
         // Without a mark, UTF-16 shows in the zero half of a first character that is ASCII.
@@ -97,15 +111,16 @@ fn decode(bytes: &[u8]) -> Result<String, String> {
         text.truncate(zero);
         return Err(text);
     }
-    if whole { Ok(text) } else { Err(text) }
+    if is_whole { Ok(text) } else { Err(text) }
 }
 
+/// The text up to the first invalid code unit, and whether that is all of `bytes`.
 fn decode_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> (String, bool) {
     let (pairs, _) = bytes.as_chunks();
     let units = pairs.iter().copied().map(unit);
     let text: String = char::decode_utf16(units).map_while(Result::ok).collect();
-    let whole = text.encode_utf16().count() * 2 == bytes.len();
-    (text, whole)
+    let is_whole = text.encode_utf16().count() * 2 == bytes.len();
+    (text, is_whole)
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -122,7 +137,7 @@ pub struct Diagnostic {
     /// Bytes of the file's text; `None` for the file as a whole.
     pub span: Option<Range<usize>>,
     pub help: Option<String>,
-    /// Text that mends the problem when it takes the place of the span.
+    /// The quick fix: text that solves the problem when it replaces the span.
     pub replacement: Option<String>,
 }
 
@@ -136,7 +151,7 @@ impl Diagnostic {
         Self { severity: Severity::Warning, ..Self::error(message) }
     }
 
-    /// The cause in an `invalid_file` error, without the place that its message leads with.
+    /// Turns an `invalid_file` error into a diagnostic, without the `file:line:` of its message.
     pub fn of_load_failure(error: &Error) -> Self {
         let cause = match error.kind() {
             ErrorKind::InvalidFile { file: Some(file), line: Some(line), .. } => {
@@ -191,7 +206,8 @@ impl Report {
         diagnostic.span.as_ref().map(|span| self.source.line_column(span.start))
     }
 
-    /// Each problem under its lines of the file. Styled with ANSI codes: print it with anstream.
+    /// Shows each problem with its lines of the file. The text has ANSI styles, so print it with
+    /// anstream.
     pub fn render(&self) -> String {
         let mut shown: Vec<_> = self.diagnostics.iter().collect();
         if shown.len() > MOST_SHOWN {
@@ -238,7 +254,8 @@ impl Report {
         Renderer::styled().render(&[group.elements(help.map(|help| Level::HELP.message(help)))])
     }
 
-    /// `invalid_file`, placed at the first error. The message has one line for each error.
+    /// The report as an `invalid_file` error, at the position of its first error. The message has
+    /// one line for each error.
     pub fn to_error(&self) -> Error {
         let mut errors: Vec<_> = self.errors().collect();
         if errors.is_empty() {

@@ -1,10 +1,10 @@
 //! "Did you mean": the known names that are closest to a misspelt one.
 
 const MOST_SUGGESTIONS: usize = 3;
-/// Comparing is quadratic, and nothing this long is a slip of the pen.
+/// Longer names are not compared: the edit distance is quadratic, and they are no typing mistakes.
 const LONGEST_NAME: usize = 128;
 
-/// Up to three of `known` that `wrong` could be a slip for, best first.
+/// Up to three of the `known` names that `wrong` could be a misspelling of, best first.
 pub fn closest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
     if wrong.len() > LONGEST_NAME {
         return Vec::new();
@@ -19,7 +19,7 @@ pub fn closest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Vec
     scored.into_iter().take(MOST_SUGGESTIONS).map(|(_, name)| name).collect()
 }
 
-/// The one of `known` that `wrong` is most likely a slip for.
+/// The `known` name that `wrong` is most likely a misspelling of.
 pub fn best<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     closest(wrong, known).into_iter().next()
 }
@@ -29,16 +29,18 @@ pub fn did_you_mean<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -
     best(wrong, known).map(|name| format!(" Did you mean '{name}'?")).unwrap_or_default()
 }
 
-/// Case and separators are the commonest slips, so they cost nothing.
+/// The name in lower case and without separators, because those are the commonest mistakes.
 fn folded(name: &str) -> String {
     name.chars().filter(|c| !"_-. ".contains(*c)).flat_map(char::to_lowercase).collect()
 }
 
+/// The edit distance, if the names are close enough for one to be suggested for the other.
 fn distance(a: &str, b: &str) -> Option<usize> {
     let (short, long) = if a.len() <= b.len() { (a, b) } else { (b, a) };
     let edits = strsim::osa_distance(a, b);
-    let near = edits <= long.chars().count().div_ceil(3) && edits < short.chars().count();
-    (near || (short.len() >= 3 && long.contains(short))).then_some(edits)
+    let is_near = edits <= long.chars().count().div_ceil(3) && edits < short.chars().count();
+    let is_part = short.len() >= 3 && long.contains(short);
+    (is_near || is_part).then_some(edits)
 }
 
 #[cfg(test)]
@@ -46,7 +48,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn suggests_slips_and_nothing_else() {
+    fn suggests_close_names_and_nothing_else() {
         let known = ["amount", "order_id", "get_weather", "x"];
         for (wrong, expected) in [
             ("ammount", Some("amount")),

@@ -1,26 +1,31 @@
 //! What the unit tests share.
 
+use std::io::Write;
 use std::path::PathBuf;
 
 use proptest::test_runner::{Config, RngSeed};
 
-/// Property tests try the same cases on every run.
+/// A proptest configuration that tries the same cases on every run.
 pub fn seeded() -> Config {
     Config { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
 }
 
-#[expect(clippy::print_stderr)]
+/// Says that the current test is skipped. This writes to stderr directly, because the test harness
+/// hides what a passing test prints with `eprintln!`.
 pub fn skip(why: &str) {
-    eprintln!("skipped: {why}");
+    let thread = std::thread::current();
+    let line = format!("skipped {}: {why}\n", thread.name().unwrap_or("a test"));
+    std::io::stderr().write_all(line.as_bytes()).unwrap();
 }
 
 /// A path under `SIDECALL_CORPUS`. Without that folder, says that the test is skipped.
 pub fn corpus(path: &str) -> Option<PathBuf> {
-    let folder = std::env::var_os("SIDECALL_CORPUS").filter(|folder| !folder.is_empty());
-    if folder.is_none() {
+    let Some(folder) = std::env::var_os("SIDECALL_CORPUS").filter(|folder| !folder.is_empty())
+    else {
         skip("SIDECALL_CORPUS is not set");
-    }
-    folder.map(|folder| PathBuf::from(folder).join(path))
+        return None;
+    };
+    Some(PathBuf::from(folder).join(path))
 }
 
 /// Fails if the file at `path`, from the checkout's root, is not `text`. With `SIDECALL_GENERATE`

@@ -1,5 +1,5 @@
-//! Reading a JSON text in place. A tree of `[1,1,…]` takes fifty times the memory of its text,
-//! and this index at most six times.
+//! Reading a JSON text in place, through an index. A `serde_json::Value` of `[1,1,…]` takes fifty
+//! times the memory of its text, and the index at most six times.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -7,23 +7,26 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::scan::{end_of_scalar, end_of_string, nests_deeper_than};
+use super::tree;
 
-/// serde_json's own bound, which also bounds every recursion over a [`Node`].
+/// The deepest nesting that is read. It is serde_json's own bound, and bounds every recursion over
+/// a [`Node`].
 pub const DEEPEST: usize = 127;
 
 /// A JSON text, and where each of its strings, arrays and objects ends.
 pub struct Document<'a> {
     text: &'a str,
-    /// In the order in which they begin.
-    spans: Vec<Span>,
+    /// One for each string, array and object, in the order in which they begin.
+    spans: Vec<NodeSpan>,
 }
 
+/// The size of one string, array or object.
 #[derive(Debug, Clone, Copy, Default)]
-struct Span {
+struct NodeSpan {
     bytes: u32,
     /// How many of the spans that follow lie inside this one.
     inner_spans: u32,
-    /// The items of an array, or the members of an object.
+    /// The number of an array's items, or of an object's members.
     parts: u32,
 }
 
@@ -31,8 +34,8 @@ struct Span {
 #[derive(Debug, Clone, Copy)]
 pub struct Node<'a> {
     text: &'a str,
-    /// Its own span and those inside it. A number or a literal has none.
-    spans: &'a [Span],
+    /// The value's own span, followed by those inside it. A number or a literal has none.
+    spans: &'a [NodeSpan],
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -50,20 +53,20 @@ impl<'a> Document<'a> {
     pub fn parse(text: &'a str) -> Self {
         let text = text.trim_ascii();
         let (bytes, mut at) = (text.as_bytes(), 0);
-        let mut spans: Vec<Span> = Vec::new();
-        // The arrays and objects that have begun: their spans, and their first bytes.
+        let mut spans: Vec<NodeSpan> = Vec::new();
+        // For each array or object that has not ended yet: the index of its span, and its offset.
         let mut open: Vec<(usize, usize)> = Vec::new();
         while let Some(&byte) = bytes.get(at) {
             let mut next = at + 1;
             match byte {
                 b'"' => {
                     next = end_of_string(bytes, next);
-                    spans.push(Span { bytes: (next - at) as u32, ..Span::default() });
+                    spans.push(NodeSpan { bytes: (next - at) as u32, ..NodeSpan::default() });
                 }
                 b'[' | b'{' => {
                     open.push((spans.len(), at));
                     let is_empty = matches!(bytes[next..].trim_ascii_start(), [b']' | b'}', ..]);
-                    spans.push(Span { parts: u32::from(!is_empty), ..Span::default() });
+                    spans.push(NodeSpan { parts: u32::from(!is_empty), ..NodeSpan::default() });
                 }
                 b',' => {
                     if let Some(&(span, _)) = open.last() {
@@ -83,7 +86,7 @@ impl<'a> Document<'a> {
         Self { text, spans }
     }
 
-    /// Like [`Self::parse`], but it refuses what [`super::parse`] would, such as a repeated key.
+    /// Like [`Self::parse`], but refuses what [`tree::parse`] would, such as a repeated key.
     pub fn parse_strictly(text: &'a str) -> Result<Self, String> {
         if u32::try_from(text.len()).is_err() {
             return Err("they are larger than 4 GiB".to_owned());
@@ -92,7 +95,8 @@ impl<'a> Document<'a> {
             return Err(format!("they nest more than {DEEPEST} levels deep"));
         }
         let document = Self::parse(text);
-        document.root().check().map(|()| document)
+        document.root().check_unambiguous()?;
+        Ok(document)
     }
 
     pub fn root(&self) -> Node<'_> {
@@ -135,17 +139,17 @@ impl<'a> Node<'a> {
         serde_json::from_str(self.text).ok().map(Cow::Owned)
     }
 
-    /// How many items or members it has.
+    /// The number of an array's items or an object's members; 0 for any other value.
     pub fn len(self) -> usize {
         self.spans.first().map_or(0, |span| span.parts as usize)
     }
 
-    /// Whether it is an array or an object.
+    /// Whether the value is an array or an object.
     pub fn has_parts(self) -> bool {
         matches!(self.kind(), Kind::Array | Kind::Object)
     }
 
-    /// Whether `test` holds for it, or for a value in it at any depth.
+    /// Whether `test` holds for the value, or for one inside it at any depth.
     pub fn any(self, test: &mut impl FnMut(Self) -> bool) -> bool {
         test(self)
             || (self.has_parts()
@@ -169,17 +173,17 @@ impl<'a> Node<'a> {
         std::iter::from_fn(move || Some((parts.next()?, parts.next()?)))
     }
 
-    /// The member under `key`, found in time proportional to their number.
+    /// The member under `key`. This is a linear search: for many keys, use [`Self::lookup`].
     pub fn get(self, key: &str) -> Option<Self> {
         self.members().find(|(name, _)| name == key).map(|(_, value)| value)
     }
 
-    /// A tree of it. Only for values that are known to be small.
+    /// The value as a tree. Use this only for values that are known to be small.
     pub fn to_value(self) -> Value {
-        super::parse(self.text).unwrap_or_default()
+        tree::parse(self.text).unwrap_or_default()
     }
 
-    /// Whether both differ at most in spacing, escapes and the order of keys.
+    /// Whether the two values differ at most in spacing, escapes and the order of keys.
     pub fn is_same_as(self, other: Node) -> bool {
         if self.text == other.text {
             return true;
@@ -198,7 +202,7 @@ impl<'a> Node<'a> {
         }
     }
 
-    /// For looking up one member after another.
+    /// Prepares an object for looking up many of its members.
     pub fn lookup(self) -> Lookup<'a> {
         Lookup { object: self, ahead: self.members(), sorted: None }
     }
@@ -210,20 +214,21 @@ impl<'a> Node<'a> {
         Parts { rest: &self.text[1..], spans: self.spans.get(1..).unwrap_or_default() }
     }
 
-    fn check(self) -> Result<(), String> {
+    /// Refuses what JSON parsers read in different ways: lone surrogates and repeated keys.
+    fn check_unambiguous(self) -> Result<(), String> {
         match self.kind() {
             Kind::String if self.as_str().is_none() => {
                 Err("a string holds half of a surrogate pair".to_owned())
             }
-            Kind::Array => self.items().try_for_each(Self::check),
+            Kind::Array => self.items().try_for_each(Self::check_unambiguous),
             Kind::Object => {
                 let mut names = HashSet::new();
                 for (key, value) in self.pairs() {
-                    key.check()?;
+                    key.check_unambiguous()?;
                     if let Some(name) = names.replace(key.as_str().unwrap_or_default()) {
                         return Err(format!("the key '{name}' is given twice"));
                     }
-                    value.check()?;
+                    value.check_unambiguous()?;
                 }
                 Ok(())
             }
@@ -236,7 +241,7 @@ impl<'a> Node<'a> {
 #[derive(Clone)]
 pub struct Parts<'a> {
     rest: &'a str,
-    spans: &'a [Span],
+    spans: &'a [NodeSpan],
 }
 
 impl<'a> Iterator for Parts<'a> {
@@ -258,11 +263,13 @@ impl<'a> Iterator for Parts<'a> {
         };
         let (spans, later_spans) = self.spans.split_at_checked(span_count)?;
         let node = Node { text: self.rest.get(start..end)?, spans };
-        (self.rest, self.spans) = (&self.rest[end..], later_spans);
+        self.rest = &self.rest[end..];
+        self.spans = later_spans;
         Some(node)
     }
 }
 
+/// The names and values of an object's members.
 #[derive(Clone)]
 pub struct Members<'a>(Parts<'a>);
 
@@ -274,7 +281,8 @@ impl<'a> Iterator for Members<'a> {
     }
 }
 
-/// Finds an object's members. It takes no memory while they are asked for in their own order.
+/// Finds an object's members by name. It allocates nothing while they are asked for in the order of
+/// the text, and sorts them at the first one that is not.
 pub struct Lookup<'a> {
     object: Node<'a>,
     ahead: Members<'a>,

@@ -1,30 +1,33 @@
-//! Carrying the difference between two values over to two other forms of them.
+//! A three-way merge: applying the difference between two JSON values to other forms of them. An
+//! approver edits arguments as they were shown, and the edit must reach the arguments as they were
+//! sent.
 
 use super::document::{Document, Kind, Node};
 use super::pairing::{keeps_order, origins};
 use super::rewrite::{push_key, push_separator};
 use crate::protocol::Json;
 
-/// A longer list changes as a whole, because following its items takes memory for each.
+/// A longer list is replaced as a whole, because pairing its items takes memory for each.
 const LONGEST_LIST_BYTES: usize = 1 << 20;
 
-/// Whether `where_same` has the places of `old`, and `where_changed` those of `new`.
+/// Whether `where_same` has the same keys and indexes as `old`, and `where_changed` as `new`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Shapes {
     Match,
-    /// Lists may have been reordered, and keys renamed. Where that cannot be ruled out, the list or
-    /// the object is not taken apart.
+    /// Lists may have been reordered, and keys renamed. A list or an object for which that cannot
+    /// be ruled out is replaced as a whole.
     MayDiffer,
 }
 
-/// Four forms of one value. Objects are matched by key, and the items of lists by what they hold.
+/// The four inputs of a merge. Objects are matched by key, and the items of lists by their
+/// contents.
 #[derive(Clone, Copy)]
 pub struct Merge<T> {
     pub old: T,
     pub new: T,
-    /// Gives the parts in which `old` and `new` are the same.
+    /// Supplies the result's parts in which `old` and `new` are the same.
     pub where_same: T,
-    /// Gives the other parts.
+    /// Supplies the result's parts in which `old` and `new` differ.
     pub where_changed: T,
 }
 
@@ -35,21 +38,30 @@ impl Merge<&Json> {
         if old.root().is_same_as(new.root()) {
             return self.where_same.clone();
         }
-        // One value often stands in two places, and its index can be several times its size.
-        let unless_known =
-            |json: &Json| json.text() != self.old.text() && json.text() != self.new.text();
-        let parse = |json| unless_known(json).then(|| Document::parse(Json::text(json)));
-        let (same, changed) = (parse(self.where_same), parse(self.where_changed));
-        let known = |json: &Json| if json.text() == self.old.text() { &old } else { &new };
+        // Callers often pass one value twice, and its index can be several times its size.
+        let (mut same, mut changed) = (None, None);
         let nodes = Merge {
             old: old.root(),
             new: new.root(),
-            where_same: same.as_ref().unwrap_or_else(|| known(self.where_same)).root(),
-            where_changed: changed.as_ref().unwrap_or_else(|| known(self.where_changed)).root(),
+            where_same: root_of(self.where_same, [&old, &new], &mut same),
+            where_changed: root_of(self.where_changed, [&old, &new], &mut changed),
         };
         let mut text = String::new();
         nodes.write(shapes, &mut text);
         Json::from_text(text)
+    }
+}
+
+/// The root of `json`, from one of the `indexed` documents if that has the same text. Otherwise
+/// `json` is indexed into `storage`.
+fn root_of<'a, 'text>(
+    json: &'text Json,
+    indexed: [&'a Document<'text>; 2],
+    storage: &'a mut Option<Document<'text>>,
+) -> Node<'a> {
+    match indexed.into_iter().find(|document| document.root().text() == json.text()) {
+        Some(document) => document.root(),
+        None => storage.insert(Document::parse(json.text())).root(),
     }
 }
 

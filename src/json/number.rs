@@ -2,10 +2,11 @@
 
 use super::scan::numbers;
 
-/// From here on, a double no longer holds every whole number.
+/// From this number on, a double cannot hold every integer.
 const FIRST_INEXACT_INTEGER: f64 = (1u64 << 53) as f64;
 
-/// A number without what says nothing, so that `1.50` and `15e-1` are equal.
+/// A number in normal form, without leading or trailing zeros, so that `1.50` and `15e-1` are
+/// equal.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Digits {
     is_negative: bool,
@@ -36,7 +37,7 @@ impl std::fmt::Display for Digits {
     }
 }
 
-/// Whether a program that reads the numbers in this text as doubles may take one for another.
+/// Whether the text has a number that would change if a program read it as a double.
 pub fn holds_number_that_may_be_rounded(text: &str) -> bool {
     numbers(text).any(may_be_rounded)
 }

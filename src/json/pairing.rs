@@ -1,4 +1,5 @@
-//! Telling which item of one list is which of another, by what they hold and not by their places.
+//! Pairing the items of two lists by their contents, so that an item is recognized after it has
+//! been moved or edited.
 
 use std::collections::{BTreeMap, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -6,25 +7,28 @@ use std::iter::repeat;
 
 use super::document::{Kind, Node};
 
-/// For each item of `new`, the index of the item of `old` that it is, or was edited from.
+/// For each item of `new`, the index of the item of `old` that it equals, or was edited from.
 pub fn origins(old: &[Node], new: &[Node]) -> Vec<Option<usize>> {
-    let has_one_length = old.len() == new.len();
-    let by_value = Holders::of(old.iter().map(|item| fingerprint(*item)).zip(0..));
+    let is_same_length = old.len() == new.len();
+
+    // First the items that were not edited: those in their old place, and those that have moved.
+    let by_value = FingerprintIndex::of(old.iter().map(|item| fingerprint(*item)).zip(0..));
     let unedited = |(index, item): (usize, &Node)| {
-        if has_one_length && old[index].is_same_as(*item) {
+        if is_same_length && old[index].is_same_as(*item) {
             return Some(index);
         }
         by_value.only(fingerprint(*item)).filter(|&origin| old[origin].is_same_as(*item))
     };
     let mut origins: Vec<_> = new.iter().enumerate().map(unedited).collect();
 
-    let mut is_free = vec![true; old.len()];
+    // Each edited item is then paired with the unpaired old item that is most like it.
+    let mut is_unpaired = vec![true; old.len()];
     for &origin in origins.iter().flatten() {
-        is_free[origin] = false;
+        is_unpaired[origin] = false;
     }
-    let by_member = Holders::of_members(old, |index| is_free[index]);
+    let by_member = FingerprintIndex::of_members(old, |index| is_unpaired[index]);
     for (index, origin) in origins.iter_mut().enumerate().filter(|(_, origin)| origin.is_none()) {
-        let in_place = (has_one_length && is_free[index]).then_some(index);
+        let in_place = (is_same_length && is_unpaired[index]).then_some(index);
         *origin = match by_member.most_alike(new[index]).as_slice() {
             [] => in_place,
             [only] => Some(*only),
@@ -40,7 +44,7 @@ pub fn keeps_order(before: &[Node], after: &[Node]) -> bool {
     if before.len() != after.len() {
         return false;
     }
-    let by_member = Holders::of_members(after, |_| true);
+    let by_member = FingerprintIndex::of_members(after, |_| true);
     let is_in_place = |index: usize| {
         is_part_of(before[index], after[index]) || by_member.most_alike(before[index]) == [index]
     };
@@ -55,7 +59,7 @@ fn is_part_of(part: Node, whole: Node) -> bool {
     part.members().all(|(name, value)| whole.get(&name).is_some_and(|all| is_part_of(value, all)))
 }
 
-/// Whether they have the same keys and lengths at every depth, in any order.
+/// Whether two values have the same keys and list lengths at every depth, in any order.
 pub fn has_same_structure(a: Node, b: Node) -> bool {
     structure(a) == structure(b)
 }
@@ -65,10 +69,10 @@ fn structure(node: Node) -> u64 {
     members.chain(node.items().map(|item| hash(structure(item)))).fold(0, u64::wrapping_add)
 }
 
-/// By fingerprint, the index of the one item that has it. `None` if several do.
-struct Holders(HashMap<u64, Option<usize>>);
+/// Maps a fingerprint to the index of the one item that has it, or to `None` if several do.
+struct FingerprintIndex(HashMap<u64, Option<usize>>);
 
-impl Holders {
+impl FingerprintIndex {
     fn of(fingerprints: impl Iterator<Item = (u64, usize)>) -> Self {
         let mut holders = HashMap::new();
         for (fingerprint, index) in fingerprints {
@@ -86,7 +90,8 @@ impl Holders {
         *self.0.get(&fingerprint)?
     }
 
-    /// The items that share the most members with `item` which no other item has.
+    /// The indexed items that share the most members with `item`. Only members that are unique to
+    /// one indexed item count.
     fn most_alike(&self, item: Node) -> Vec<usize> {
         let mut shared = BTreeMap::<usize, usize>::new();
         for holder in fingerprints_of_members(item).filter_map(|member| self.only(member)) {
@@ -97,7 +102,7 @@ impl Holders {
     }
 }
 
-/// Equal for nodes that are the same.
+/// A hash that is equal for nodes that are the same by [`Node::is_same_as`].
 fn fingerprint(node: Node) -> u64 {
     match node.kind() {
         Kind::Object => fingerprints_of_members(node).fold(0, u64::wrapping_add),

@@ -3,13 +3,14 @@
 use super::document::{Kind, Node};
 use crate::protocol::Json;
 
-/// Changes must be made in the order of the text. Nothing is copied before the first.
+/// A copy of a JSON text with some values replaced. Changes must be made in the order of the text,
+/// and nothing is copied before the first.
 pub struct Rewrite<'a> {
     source: &'a str,
     /// How much of the source has been copied or replaced.
     done: usize,
     output: String,
-    /// Where the object ends that was last given a member.
+    /// The end of the object that [`Self::extend`] last added to, which is then no longer empty.
     last_extended: Option<usize>,
 }
 
@@ -29,7 +30,9 @@ impl<'a> Rewrite<'a> {
     pub fn extend(&mut self, object: Node<'a>, name: &str, text: &str) {
         let end = self.start_of(object) + object.text().len() - 1;
         self.copy_up_to(end);
-        if self.last_extended.replace(end) == Some(end) || object.len() > 0 {
+        let was_extended = self.last_extended == Some(end);
+        self.last_extended = Some(end);
+        if was_extended || object.len() > 0 {
             self.output.push(',');
         }
         push_key(&mut self.output, name);
@@ -41,7 +44,7 @@ impl<'a> Rewrite<'a> {
         self.output.len()
     }
 
-    /// `None` if nothing was changed.
+    /// The changed text, or `None` if nothing was changed.
     pub fn finish(mut self) -> Option<Json> {
         if self.output.is_empty() {
             return None;
@@ -60,7 +63,7 @@ impl<'a> Rewrite<'a> {
     }
 }
 
-/// The object with only the members whose names `is_kept`. `None` if that is all of them.
+/// The object with only the members whose names pass `is_kept`, or `None` if all of them do.
 pub fn retain(object: Node, mut is_kept: impl FnMut(&str) -> bool) -> Option<Json> {
     if object.kind() != Kind::Object || object.members().all(|(name, _)| is_kept(&name)) {
         return None;

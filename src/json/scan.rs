@@ -1,6 +1,6 @@
 //! Measuring a JSON text without building anything from it.
 
-/// How many values a valid text has at every depth, itself among them.
+/// The number of values in a valid text, at every depth and counting the outermost.
 pub fn count_values(text: &str) -> usize {
     let (mut count, mut last) = (1, 0);
     for byte in outside_strings(text.as_bytes()).filter(|byte| !byte.is_ascii_whitespace()) {
@@ -57,7 +57,7 @@ fn outside_strings(bytes: &[u8]) -> impl Iterator<Item = u8> {
     })
 }
 
-/// Just past the closing quote of the string whose contents begin at `at`.
+/// The offset just past the closing quote of the string whose contents begin at `at`.
 pub(super) fn end_of_string(bytes: &[u8], mut at: usize) -> usize {
     while let Some(found) = bytes.get(at..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest)) {
         at += found + 1;
@@ -69,7 +69,7 @@ pub(super) fn end_of_string(bytes: &[u8], mut at: usize) -> usize {
     bytes.len()
 }
 
-/// Just past the number or the literal that begins at `at`.
+/// The offset just past the number or the literal that begins at `at`.
 pub(super) fn end_of_scalar(bytes: &[u8], mut at: usize) -> usize {
     at += 1;
     while at < bytes.len()
@@ -78,4 +78,15 @@ pub(super) fn end_of_scalar(bytes: &[u8], mut at: usize) -> usize {
         at += 1;
     }
     at
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn brackets_in_strings_do_not_nest() {
+        assert!(!nests_deeper_than(2, r#"[["[[[\"[[", "\\"], []]"#));
+        assert!(nests_deeper_than(2, r#"[["\\", []]]"#));
+    }
 }

@@ -1,4 +1,5 @@
-//! JavaScript cuts strings in the middle of an emoji, and writes the half that is left as an escape.
+//! Replacing lone surrogates. JavaScript may cut a string in the middle of an emoji, and writes the
+//! remaining half as an escape that serde_json refuses.
 
 use std::borrow::Cow;
 
@@ -6,21 +7,24 @@ const ESCAPE_BYTES: usize = 6;
 
 /// JSON text in which U+FFFD stands for each half of a surrogate pair that lacks the other.
 pub fn without_lone_surrogates(text: &str) -> Cow<'_, str> {
-    let (mut mended, mut at) = (Cow::Borrowed(text), 0);
-    while let Some(skipped) = text.as_bytes().get(at..).and_then(|it| memchr::memchr(b'\\', it)) {
+    let mut replaced = Cow::Borrowed(text);
+    let mut at = 0;
+    while let Some(skipped) = text.as_bytes().get(at..).and_then(|rest| memchr::memchr(b'\\', rest))
+    {
         at += skipped;
-        at += match (code_unit(text, at), code_unit(text, at + ESCAPE_BYTES)) {
-            (Some(0xD800..=0xDBFF), Some(0xDC00..=0xDFFF)) => 2 * ESCAPE_BYTES,
+        match (code_unit(text, at), code_unit(text, at + ESCAPE_BYTES)) {
+            (Some(0xD800..=0xDBFF), Some(0xDC00..=0xDFFF)) => at += 2 * ESCAPE_BYTES,
             (Some(0xD800..=0xDFFF), _) => {
-                mended.to_mut().replace_range(at..at + ESCAPE_BYTES, r"\ufffd");
-                ESCAPE_BYTES
+                replaced.to_mut().replace_range(at..at + ESCAPE_BYTES, r"\ufffd");
+                at += ESCAPE_BYTES;
             }
-            _ => 2,
-        };
+            _ => at += 2,
+        }
     }
-    mended
+    replaced
 }
 
+/// The UTF-16 code unit of the `\uXXXX` escape at `at`, if there is one.
 fn code_unit(text: &str, at: usize) -> Option<u16> {
     u16::from_str_radix(text.get(at..at + ESCAPE_BYTES)?.strip_prefix(r"\u")?, 16).ok()
 }
@@ -36,8 +40,8 @@ mod tests {
             (r#""\uDE00\uD83D\ud83d\ude00é\n""#, "\u{fffd}\u{fffd}😀é\n"),
             (r#""\\ud83d\\\ud83d\u0041""#, "\\ud83d\\\u{fffd}A"),
         ] {
-            let mended = without_lone_surrogates(written);
-            assert_eq!(serde_json::from_str::<String>(&mended).unwrap(), read);
+            let replaced = without_lone_surrogates(written);
+            assert_eq!(serde_json::from_str::<String>(&replaced).unwrap(), read);
         }
     }
 }

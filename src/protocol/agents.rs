@@ -1,56 +1,57 @@
-//! `agents/load`: an agents.yaml file, and the plan that comes of it.
+//! The `agents/load` method, which reads an agents.yaml file into a plan.
 
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Seconds, method};
+use super::common::Seconds;
+use super::methods::method;
 
 method!("agents/load", LoadParams => Plan);
 
-/// Reads an agents.yaml file into a plan. Give `path` or `text`. A file with errors gives
-/// `invalid_file`.
+/// Reads an agents.yaml file into a plan. Give either `path` or `text`. If the file has errors, the
+/// answer is the error `invalid_file`.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct LoadParams {
-    /// The file, relative to the sidecar's working directory.
+    /// The path of the file, relative to the sidecar's working directory.
     pub path: Option<PathBuf>,
     /// The file's text.
     pub text: Option<String>,
-    /// Takes the place of the file's `input` and `topic`.
+    /// Overrides the file's `input` and `topic`.
     pub topic: Option<String>,
-    /// Takes the place of every agent's `tool_timeout`.
+    /// Overrides the `tool_timeout` of every agent.
     pub tool_timeout: Option<Seconds>,
     /// The names of the tools that agents may use. By default, the sidecar's listed tools.
     pub tools: Option<Vec<String>>,
-    /// Lets `allow_code_execution` take effect. Without this it draws a warning.
+    /// Whether the file's `allow_code_execution` takes effect. If not, that key gives a warning.
     pub allow_code: Option<bool>,
 }
 
-/// A team and its work, with everything decided that the file can decide.
+/// The agents and tasks of an agents.yaml file, with defaults and placeholders filled in.
 #[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Plan {
-    /// What the file names, in lower case; `autogen` if it names nothing.
+    /// The framework that the file names, in lower case. It is `autogen` if the file names none.
     pub framework: String,
     /// The caller's topic, else the file's `input`, else its `topic`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub topic: Option<String>,
     pub agents: Vec<PlannedAgent>,
-    /// In the order in which they run.
+    /// The tasks, in the order in which they run.
     pub tasks: Vec<PlannedTask>,
-    /// Whatever in the file is not acted on, in the order of its lines.
+    /// Warnings about the parts of the file that are ignored, in the order of their lines.
     pub warnings: Vec<PlanWarning>,
 }
 
-/// One assistant.
+/// One agent of a plan.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PlannedAgent {
     /// The agent's key in the file. Tasks refer to it.
     pub key: String,
-    /// Unique in the plan, an ASCII identifier, and at most 64 characters long.
+    /// An ASCII identifier of at most 64 characters, which is unique in the plan.
     pub name: String,
     pub role: String,
     /// The role, the goal and the backstory, as one text for the model.
@@ -70,29 +71,31 @@ pub struct PlannedAgent {
     pub runs_code: Option<bool>,
 }
 
-/// One piece of work for one agent.
+/// One task of a plan, which one agent does.
 #[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PlannedTask {
     /// The task's key or `name` in the file, else `task_<i>` or `step_<i>`.
     pub name: String,
-    /// The `key` of the agent that does it.
+    /// The `key` of the agent that does the task.
     pub agent: String,
-    /// For people to read. Placeholders are filled, except `{{previous_output}}`.
+    /// The task's description, for people to read. Every placeholder except `{{previous_output}}`
+    /// is filled in.
     pub description: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expected_output: Option<String>,
-    /// The message for the agent, cut at each `{{previous_output}}`. Join the parts with the
-    /// result of the task before (with nothing, for the first task), and replace nothing else.
+    /// The message for the agent, split at each `{{previous_output}}`. To get the message, join the
+    /// parts with the result of the previous task, or with the empty string for the first task.
+    /// Replace nothing else.
     pub prompt_parts: Vec<String>,
 }
 
-/// Something in the file that is not acted on, or that may be a slip.
+/// A part of the file that is ignored, or that may be a mistake.
 #[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 pub struct PlanWarning {
     pub message: String,
-    /// Counts from 1.
+    /// The line in the file, counted from 1.
     pub line: u32,
-    /// In characters; counts from 1.
+    /// The column in characters, counted from 1.
     pub column: u32,
 }

@@ -1,24 +1,12 @@
-//! Asking for approval, and answering.
+//! Approval requests, and the methods that list and answer them.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Call, Empty, Json, Sandbox, Time, method};
-
-/// How to ask, if a call needs approval.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum ApprovalMode {
-    /// Hold the call until the host answers.
-    #[default]
-    Wait,
-    /// Hold the call until the host or another process answers.
-    External,
-    /// Store the request, and answer `approval_pending`.
-    Defer,
-    /// Refuse the call.
-    Deny,
-}
+use super::call::{ApprovalMode, Call};
+use super::common::{Empty, Json, Time};
+use super::methods::method;
+use super::sandbox::Sandbox;
 
 /// A request for approval, as it is stored.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
@@ -27,6 +15,7 @@ pub struct ApprovalRequest {
     #[serde(flatten)]
     pub call: Call,
     pub approval_id: String,
+    /// Why approval is needed, if a rule or a budget says.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     pub mode: ApprovalMode,
@@ -34,36 +23,39 @@ pub struct ApprovalRequest {
     pub expires_at: Time,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub earlier: Option<EarlierCall>,
-    /// What the tool will be confined to.
+    /// The sandbox that the tool will run in.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sandbox: Option<Sandbox>,
-    /// If it is present, an answer's `by` must be one of these.
+    /// The people who may answer. If this is present, an answer's `by` must be one of them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approvers: Option<Vec<String>>,
 }
 
-/// The newest equal call, of the same user and thread or run, that has run or may have.
+/// The most recent equal call that has run, or may have run, for the same user in the same thread
+/// or run.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct EarlierCall {
     pub invocation_id: String,
     pub received_at: Time,
-    /// As in the ledger.
+    /// The `outcome` of that call's entry in the ledger.
     pub outcome: String,
 }
 
-/// A call needs approval. Its arguments have defaults and `fixed` filled in, and secrets masked.
+/// Says that a call needs approval. The `arguments` have their defaults and `fixed` values filled
+/// in, and their secrets masked.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 #[schemars(rename = "ApprovalRequest")]
 pub struct ShownRequest {
     #[serde(flatten)]
     pub request: ApprovalRequest,
-    /// The request for a person to read: several lines, with exact digits, and safe for a terminal.
+    /// The request as text for a person to read. It has several lines, keeps every digit of a
+    /// number, and is safe to print in a terminal.
     pub text: String,
 }
 method!("approval/requested", ShownRequest);
 
-/// A request is no longer open, so its dialog can be closed.
+/// Says that a request is no longer open, so that the host can close its dialog.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ApprovalResolved {
@@ -72,6 +64,7 @@ pub struct ApprovalResolved {
 }
 method!("approval/resolved", ApprovalResolved);
 
+/// How a request was resolved.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ApprovalOutcome {
@@ -81,16 +74,19 @@ pub enum ApprovalOutcome {
     Cancelled,
 }
 
-/// Answers a request. The first answer wins; a bad edit is refused, and leaves the request open.
+/// Answers an approval request. The first answer wins. If edited `arguments` are refused, the
+/// request stays open.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct RespondParams {
     pub approval_id: String,
     pub decision: Decision,
-    /// The arguments to run with instead: all of them, not only those that changed.
+    /// Edited arguments to run the call with. Give all of them, not only those that changed.
     pub arguments: Option<Json>,
+    /// The reason for the decision. The model is told the reason for a denial.
     pub reason: Option<String>,
-    /// Who decided, for the ledger and for a rule's `approvers`.
+    /// The name of the person who decided. The ledger records it, and a rule's `approvers` are
+    /// checked against it.
     pub by: Option<String>,
 }
 method!("approval/respond", RespondParams => Empty);
@@ -108,11 +104,11 @@ pub enum Decision {
 pub struct ApprovalListParams {
     /// Also list deferred calls that are approved and not yet resumed.
     pub include_approved: Option<bool>,
-    /// Give only this request, in whatever state it is.
+    /// List only the request with this id, whatever its state.
     pub approval_id: Option<String>,
     /// The most requests on one page. Without it, all are listed.
     pub limit: Option<std::num::NonZeroU32>,
-    /// The `nextCursor` of the page before.
+    /// The `nextCursor` of the previous page.
     pub cursor: Option<String>,
 }
 method!("approval/list", ApprovalListParams => ApprovalListResult<ShownApproval>);
@@ -122,11 +118,12 @@ method!("approval/list", ApprovalListParams => ApprovalListResult<ShownApproval>
 #[schemars(rename = "ApprovalListResult")]
 pub struct ApprovalListResult<T = ListedApproval> {
     pub approvals: Vec<T>,
-    /// Present if there may be more.
+    /// The `cursor` for the next page. It is present if there may be more requests.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_cursor: Option<String>,
 }
 
+/// A request with its state. It is sent as a [`ShownApproval`], which adds the text for people.
 #[derive(Debug, Clone)]
 pub struct ListedApproval {
     pub request: ApprovalRequest,
@@ -141,22 +138,24 @@ pub struct ShownApproval {
     pub state: ApprovalState,
 }
 
-/// Waits for decisions on deferred requests, from any process. Without a cursor, it begins with those
-/// that no host has heard, and with every request that is approved and not yet resumed.
+/// Waits until deferred requests are decided, by any process. Without a `cursor`, the answer begins
+/// with the decisions that no host has acknowledged, and with every request that is approved but
+/// not yet resumed.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct WatchParams {
-    /// That of the last answer. Sending it says that those decisions have been heard.
+    /// The `cursor` of the previous answer. Sending it acknowledges the decisions in that answer.
     pub cursor: Option<String>,
-    /// The most decisions in the answer: 100 by default, and at most.
+    /// The most decisions in the answer. The default and the maximum are both 100.
     pub limit: Option<std::num::NonZeroU32>,
 }
 method!("approval/watch", WatchParams => WatchResult);
 
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct WatchResult {
-    /// At least one, oldest first.
+    /// The decisions, oldest first. There is at least one.
     pub decisions: Vec<DecidedApproval>,
+    /// The `cursor` for the next `approval/watch`.
     pub cursor: String,
 }
 
@@ -172,22 +171,22 @@ pub struct DecidedApproval {
     /// The reason that came with the answer.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
-    /// The approver's edit.
+    /// The arguments as the approver edited them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub arguments: Option<Json>,
 }
 
-/// Where a request stands. Only `open` and `approved` can change.
+/// The state of an approval request. Only `open` and `approved` can still change.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ApprovalState {
     Open,
-    /// Approved, and not yet run.
+    /// The request is approved, and its call has not run yet.
     Approved,
     Used,
     Denied,
     Expired,
     Cancelled,
-    /// The tool's definition has changed.
+    /// The request no longer holds, because its tool has changed or a budget has run out.
     Void,
 }

@@ -1,11 +1,28 @@
-//! Calling a tool, and running one for the sidecar.
+//! Calling a tool, and the requests with which the sidecar has a tool's owner run it.
 
 use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{ApprovalMode, Context, Issue, Json, RequestId, Seconds, method};
+use super::common::{Context, Json, RequestId, Seconds};
+use super::error::Issue;
+use super::methods::method;
+
+/// What happens to a call that needs approval.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ApprovalMode {
+    /// Hold the call until the host answers.
+    #[default]
+    Wait,
+    /// Hold the call until the host or another process answers.
+    External,
+    /// Store the request, and answer the call with the error `approval_pending`.
+    Defer,
+    /// Refuse the call.
+    Deny,
+}
 
 /// Calls a tool, named by `name` or by `toolId`.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -14,41 +31,46 @@ pub struct CallParams {
     /// The tool's name or its alias.
     pub name: Option<String>,
     pub tool_id: Option<String>,
-    /// An object, or a string that holds one. A name that the tool's schema does not have is
-    /// refused, unless the schema takes further names or the tool has `repair: false`.
+    /// The arguments: an object, or a string that holds one as JSON. An argument that the tool's
+    /// schema does not name is refused, unless the schema allows further properties or the tool has
+    /// `repair: false`.
     pub arguments: Option<Json>,
     /// The model's id for this call. It need not be unique.
     pub call_id: Option<String>,
-    /// The caller's own name for this very call. Sent again with the same tool, arguments and user,
-    /// it gives the first one's outcome, or resumes it if that was deferred.
+    /// A key that makes it safe to send this call again. A second call with the same key, tool,
+    /// arguments and user gets the outcome of the first, or resumes the first if that was deferred.
     pub call_key: Option<String>,
-    /// Seconds. It can only shorten the tool's own timeout.
+    /// A timeout in seconds. It applies only if it is shorter than the tool's own.
     pub timeout: Option<Seconds>,
-    /// How to ask, if the call needs approval.
+    /// What happens if the call needs approval. The default is `wait`.
     pub approval: Option<ApprovalMode>,
     /// The token under which `$/progress` is sent for this call.
     pub progress_token: Option<RequestId>,
     pub context: Option<Context>,
-    /// The `invocationId` of the call from whose tool, hook or approver this one is made.
+    /// For a call that a tool, a hook or an approver makes: the `invocationId` of the call that it
+    /// is working on.
     pub parent: Option<String>,
-    /// The W3C trace context of the caller's span. The tool's owner gets it.
+    /// The W3C trace context of the caller's span. It is passed on to the tool's owner.
     pub traceparent: Option<String>,
-    /// For the tool's owner alone. It is never read, stored or shown, and the call is not cached.
+    /// Any JSON for the tool's owner. The sidecar never reads, stores or shows it, and does not
+    /// cache a call that has one.
     pub attachment: Option<Json>,
 }
 method!("tools/call", CallParams => CallResult);
 
-/// Runs a deferred call, once, if it has been approved.
+/// Runs a deferred call that has been approved. One approval runs the call once.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct ResumeParams {
     pub approval_id: String,
-    /// If it has been resumed before, wait for that run and give its outcome, in place of a refusal.
+    /// If the call has been resumed before, wait for it and return its outcome. Without this, a
+    /// second resume is refused.
     pub collect: Option<bool>,
     pub progress_token: Option<RequestId>,
-    /// The W3C trace context of the caller's span. The tool's owner gets it.
+    /// The W3C trace context of the caller's span. It is passed on to the tool's owner.
     pub traceparent: Option<String>,
-    /// As in `tools/call`, whose attachment was not stored.
+    /// Any JSON for the tool's owner, as in `tools/call`. The attachment of the deferred call was
+    /// not stored, so send it again here.
     pub attachment: Option<Json>,
 }
 method!("tools/resume", ResumeParams => CallResult);
@@ -57,32 +79,35 @@ method!("tools/resume", ResumeParams => CallResult);
 #[serde(rename_all = "camelCase")]
 pub struct CallResult {
     pub value: Json,
-    /// Unique, and the call's key in the ledger.
+    /// The call's unique id, under which the ledger has it.
     pub invocation_id: String,
-    /// The one that was sent, else the `invocationId`.
+    /// The `callId` that was sent, or else the `invocationId`.
     pub call_id: String,
+    /// Whether the result came from the cache.
     pub cached: bool,
-    /// The tool did not run, and this is the result of the equal call with this `invocationId`.
+    /// Present if `once` kept the tool from running: the `invocationId` of the equal call whose
+    /// result this is.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub repeats: Option<String>,
     pub duration_ms: f64,
-    /// What the model should read, where that is not `value`: the result is cut to `maxResultChars`,
-    /// it `repeats` another, or an MCP server's blocks say more. The sidecar writes it, never a tool.
+    /// The text to give the model in place of `value`. It is present if the result was cut to
+    /// `maxResultChars`, if the call `repeats` another, or if an MCP server's content blocks say
+    /// more than `value`. The sidecar writes it, never a tool.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub text: Option<String>,
     /// MCP's content blocks, such as images.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub content: Option<Json>,
-    /// What the tool's owner has attached to its answer.
+    /// The `attachment` that the tool's owner returned.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attachment: Option<Json>,
-    /// For a call with a secret: what a log may hold of it.
+    /// Present for a call with a secret: the arguments and the value in a form that is safe to log.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub masked: Option<Masked>,
-    // `text` is cut to `max_result_chars`.
+    // Whether `text` was cut to `max_result_chars`.
     #[serde(skip)]
     pub is_cut: bool,
-    // As in `Output`.
+    // See `Output::mcp_members`.
     #[serde(skip)]
     pub mcp_members: Option<Json>,
 }
@@ -98,40 +123,43 @@ pub struct Masked {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Call {
-    /// The tool's real name.
+    /// The tool's name, never its alias.
     pub tool: String,
-    /// As in `tools/list`, and in the answer to `tools/register`.
+    /// The tool's id, as `tools/list` and `tools/register` give it.
     pub tool_id: String,
-    /// An object that fits the tool's schema, with its `fixed` arguments. The schema's defaults are
-    /// filled in only for some calls, so the owner applies its own to what is absent.
+    /// An object that fits the tool's schema, including its `fixed` arguments. The sidecar fills in
+    /// the schema's defaults only for some calls, so the tool's owner must still apply its own
+    /// defaults.
     pub arguments: Json,
-    /// Unique, and the call's key in the ledger.
+    /// The call's unique id, under which the ledger has it.
     pub invocation_id: String,
     /// The model's id for the call, else the `invocationId`.
     pub call_id: String,
-    /// The id of the host's own request, if it has one.
+    /// The JSON-RPC id of the host's request for this call, if there is one.
     pub request_id: Option<RequestId>,
     pub context: Arc<Context>,
 }
 
-/// Asks a tool's owner to run it. The error 1002, with `data.issues`, refuses the arguments. Any
-/// other becomes `tool_failed`, with its `message`, `data.type` and `data.traceback`. A host is
-/// stopped by `$/cancelRequest`, and still answers, with -32800 if the tool has ended for it. A
-/// worker is stopped by SIGTERM, and need not answer.
+/// Asks a tool's owner to run the tool. To refuse the arguments, answer with the error 1002 and
+/// `data.issues`. Any other error becomes `tool_failed`, and keeps its `message`, `data.type` and
+/// `data.traceback`. To stop the call, the sidecar sends a host `$/cancelRequest`. The host must
+/// still answer, with the error -32800 if it stopped the tool. A worker gets SIGTERM instead, and
+/// need not answer.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ExecuteParams<'a> {
     #[serde(flatten)]
     pub call: &'a Call,
-    /// What the guards saw, if the owner has converted the call. The owner converts `arguments` as
-    /// usual, and gives the tool exactly these values or refuses the call.
+    /// Present if the owner has converted this call in `tools/validate`: the values that rules,
+    /// hooks and the approver saw. The owner converts `arguments` as usual, and must give the tool
+    /// exactly these values or refuse the call.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub settled: Option<&'a Json>,
-    /// For a tool with `once`: the same for a call, its retries and its repeats. For any other tool,
-    /// the `invocationId` serves.
+    /// Present for a tool with `once`: a key that is the same for a call, its retries and its
+    /// repeats. For any other tool, use the `invocationId`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub idempotency_key: Option<&'a str>,
-    /// Somebody listens to `$/progress`, sent with the `invocationId` as its token.
+    /// Whether the caller wants `$/progress`. Send it with the `invocationId` as its token.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub progress: bool,
     /// The W3C trace context under which the tool's spans belong.
@@ -140,7 +168,7 @@ pub struct ExecuteParams<'a> {
     /// For a Python worker: the id of the pickle that holds the tool.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pickle: Option<&'a str>,
-    /// What the caller has attached to `tools/call`.
+    /// The `attachment` that the caller sent with the call.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attachment: Option<&'a Json>,
 }
@@ -149,12 +177,13 @@ method!("tools/execute", ExecuteParams<'_> => Output);
 /// What a tool returned.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Output {
-    /// Any JSON. A tool that returns nothing gives null.
+    /// The result, which may be any JSON. It is null if the tool returns nothing.
     pub value: Json,
     /// MCP's content blocks, such as images.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub content: Option<Json>,
-    /// For the caller alone. It is never read, stored or shown, and the result is not cached.
+    /// Any JSON for the caller. The sidecar never reads, stores or shows it, and does not cache a
+    /// result that has one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attachment: Option<Json>,
     // For `sidecall mcp`: the members of a server's result that `value` and `content` do not hold.
@@ -168,12 +197,13 @@ impl Output {
     }
 }
 
-/// Asks the owner of a tool that `validates` whether it would take these arguments.
+/// Asks a tool's owner whether the tool would accept these arguments, without running it. It is
+/// sent only for a tool that declares `validates` or `converts`.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct ValidateParams<'a> {
     #[serde(flatten)]
     pub call: &'a Call,
-    /// Answer with the `arguments` that the tool would get.
+    /// Whether the answer should have the converted `arguments` that the tool would get.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub convert: bool,
     /// For a Python worker: the id of the pickle that holds the tool.
@@ -184,26 +214,29 @@ method!("tools/validate", ValidateParams<'_> => ValidateResult);
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct ValidateResult {
-    /// Empty if the tool would take the arguments.
+    /// The problems with the arguments. The list is empty if the tool would accept them.
     pub issues: Vec<Issue>,
-    /// With `convert`: all that the tool would get, defaults too. Absent if nothing changes.
+    /// If `convert` was set: all the arguments as the tool would get them, including defaults.
+    /// Leave it out if converting changes nothing.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub arguments: Option<Json>,
 }
 
-/// Reports progress. Reports are dropped while the host is behind with its reading.
+/// Reports the progress of a call. The sidecar drops reports while the host is slow to read its
+/// messages.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Progress {
-    /// From a tool's owner, the call's `invocationId`. To the caller, its `progressToken`.
+    /// A tool's owner sends the call's `invocationId` here. The caller receives its own
+    /// `progressToken`.
     pub token: RequestId,
-    /// Any JSON, which the caller gets as it is. Editors and MCP clients are shown a text, a
-    /// number, or `{progress, total, message}`, each of whose members is optional.
+    /// Any JSON, which the caller receives unchanged. Editors and MCP clients can show a string, a
+    /// number, or an object with any of `progress`, `total` and `message`.
     pub value: Json,
 }
 method!("$/progress", Progress);
 
-/// Cancels a request that the sender made. That request is still answered. A worker never gets
-/// this: it is stopped by SIGTERM.
+/// Cancels a request that the sender made. The cancelled request is still answered. The sidecar
+/// never sends this to a worker, which it stops with SIGTERM.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct CancelRequest {
     pub id: RequestId,

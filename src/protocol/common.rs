@@ -24,8 +24,8 @@ pub enum RequestId {
     String(String),
 }
 
-/// Who is calling, and in which run. `runId`, `threadId`, `userId` and `agent` have a meaning;
-/// every key reaches rules, hooks, the approver, the tool and the ledger.
+/// Who is calling, and in which run. The sidecar itself uses `runId`, `threadId`, `userId` and
+/// `agent`. All keys are passed on to rules, hooks, the approver, the tool and the ledger.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
 pub struct Context(pub Map<String, Value>);
@@ -37,7 +37,7 @@ impl Context {
     }
 }
 
-/// A moment, written as RFC 3339.
+/// A point in time, in the format of RFC 3339.
 #[derive(
     Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
@@ -55,7 +55,7 @@ impl Json {
         serde_json::value::to_raw_value(value).map_or_else(|_| Self::null(), Self::from)
     }
 
-    /// A text that is known to be JSON.
+    /// Wraps a text that is known to be JSON. Any other text becomes null.
     pub fn from_text(text: String) -> Self {
         RawValue::from_string(text).map_or_else(|_| Self::null(), Self::from)
     }
@@ -68,12 +68,12 @@ impl Json {
         self.0.get()
     }
 
-    /// Whether one is a clone of the other, which is known without reading them.
+    /// Whether one is a clone of the other. This compares pointers, and reads neither text.
     pub fn is_shared_with(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
-    /// For an optional field in which `null` is a value, not an absence.
+    /// For `deserialize_with` on an optional field in which `null` is a value, and not an absence.
     pub fn present<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Self>, D::Error> {
         Self::deserialize(input).map(Some)
     }
@@ -116,7 +116,8 @@ impl JsonSchema for Json {
 pub struct Seconds(pub Duration);
 
 impl Seconds {
-    /// A century. Longer durations are cut to it, so that adding one to a clock cannot overflow.
+    /// A century, in seconds. Longer durations are cut to it, so that adding one to a clock cannot
+    /// overflow.
     const LONGEST: f64 = 100.0 * 365.0 * 86_400.0;
 
     pub const fn whole(seconds: u64) -> Self {

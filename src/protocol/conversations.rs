@@ -1,27 +1,31 @@
-//! What a host needs in order to resume a paused conversation once, whatever crashes.
+//! The methods with which a host stores a paused conversation, and resumes it once even across
+//! crashes.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Empty, method};
+use super::common::Empty;
+use super::methods::method;
 
-/// Takes a conversation, and gives its steps. While another holds it, this waits until that one
-/// releases it or its sidecar ends.
+/// Takes exclusive hold of a conversation, and returns its stored steps. If another holder has the
+/// conversation, this waits until that holder releases it or its sidecar ends.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct HoldParams {
-    /// A random text that the host makes up. The steps are encrypted with it, and it is not stored.
+    /// A random string that the host generates. It is the key with which the steps are encrypted,
+    /// and is not stored.
     pub conversation_id: String,
-    /// Names this attempt to go on.
+    /// An id that the host chooses for this attempt to run the conversation.
     pub holder: String,
-    /// Add the conversation if it is not known. Otherwise that is `unknown_conversation`.
+    /// Whether to create the conversation if it does not exist. Without this, an unknown id gives
+    /// the error `unknown_conversation`.
     pub create: Option<bool>,
 }
 method!("conversation/hold", HoldParams => HoldResult);
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct HoldResult {
-    /// Oldest first.
+    /// The stored steps, oldest first.
     pub steps: Vec<String>,
 }
 
@@ -31,19 +35,20 @@ pub struct HoldResult {
 pub struct AppendParams {
     pub conversation_id: String,
     pub holder: String,
-    /// Any text. The sidecar does not read it.
+    /// The step, which may be any string. The sidecar does not read it.
     pub step: String,
 }
 method!("conversation/append", AppendParams => Empty);
 
-/// Lets the next holder have a conversation. It does nothing unless `holder` holds it.
+/// Releases a conversation, so that the next holder can take it. This does nothing unless `holder`
+/// holds it.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct ReleaseParams {
     pub conversation_id: String,
     pub holder: String,
-    /// The approval ids that it waits for from now on. Until they expire, neither it nor their
-    /// calls are pruned. If this is left out, they stay as they are.
+    /// The ids of the approval requests that the conversation now waits for. Until they expire, the
+    /// conversation and their calls are not pruned. If this is left out, the previous list is kept.
     pub waits_for: Option<Vec<String>>,
 }
 method!("conversation/release", ReleaseParams => Empty);

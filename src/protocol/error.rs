@@ -1,22 +1,23 @@
-//! The error table.
+//! The errors of the protocol, with their codes.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Json;
+use super::common::Json;
 
 /// A JSON-RPC error. Every error that the sidecar sends has this shape.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
-    /// One code for each `data.kind`.
+    /// The error's code. Each `data.kind` has its own.
     pub code: i32,
-    /// Written for the model: the tool, the cause and the fix, and no traceback.
+    /// A message for the model to read. It names the tool, the cause and the fix, and has no
+    /// traceback.
     pub message: String,
     pub data: Box<ErrorData>,
 }
 
-/// What a program needs to know about an error.
+/// The details of an error, for programs.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ErrorData {
@@ -27,16 +28,16 @@ pub struct ErrorData {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub call_id: Option<String>,
     pub ran: Ran,
-    /// The content blocks of an MCP tool that has failed. `message` has their text.
+    /// The content blocks of an MCP tool that failed. Their text is also in `message`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub content: Option<Json>,
-    /// The JSON-RPC error with which an MCP server has answered the call.
+    /// The JSON-RPC error with which an MCP server answered the call.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub server_error: Option<Json>,
-    // For `sidecall mcp`: the other members of that tool's result.
+    // For `sidecall mcp`: the members of the failed tool's result other than `content`.
     #[serde(skip)]
     pub mcp_members: Option<Json>,
-    // Whether the store's database is away, and may come back.
+    // Whether the store's database cannot be reached, which may be temporary.
     #[serde(skip)]
     pub is_outage: bool,
 }
@@ -66,8 +67,8 @@ pub enum UnknownApprovalCause {
     Answered,
     Cancelled,
     Used,
-    /// The tool's definition has changed since the request was made, or a budget that asks has
-    /// run out since.
+    /// Since the request was made, its tool has changed, or a budget with `action = "ask"` has run
+    /// out.
     Void,
 }
 
@@ -75,7 +76,7 @@ pub enum UnknownApprovalCause {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "snake_case", rename_all_fields = "camelCase")]
 pub enum ErrorKind {
-    /// 1001: no tool has that name or id.
+    /// 1001: no tool has that name or id. `suggestions` lists similar names.
     UnknownTool { suggestions: Vec<String> },
     /// 1002: the arguments do not fit the tool. `issues` holds every problem.
     InvalidArguments { issues: Vec<Issue> },
@@ -84,7 +85,7 @@ pub enum ErrorKind {
     /// 1004: the call is stored, and `tools/resume` runs it once it is approved.
     ApprovalPending {
         approval_id: String,
-        /// An equal call has been approved already, and only waits to be resumed.
+        /// Whether an equal call has already been approved, and only needs to be resumed.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         approved: bool,
     },
@@ -106,9 +107,9 @@ pub enum ErrorKind {
         /// The end of what the process wrote to stderr.
         stderr: String,
     },
-    /// 1008: too much is in flight. The request may be sent again later.
+    /// 1008: the sidecar has too much work in flight. The request may be sent again later.
     Overloaded,
-    /// 1009: the request is past the limit that `limit` names.
+    /// 1009: the request exceeds a limit. `limit` is its name, and `max` its value.
     Limit { limit: String, max: u64 },
     /// 1010: the approval id cannot be answered or resumed.
     UnknownApproval { why: UnknownApprovalCause },
@@ -125,11 +126,11 @@ pub enum ErrorKind {
     StoreFailed,
     /// 1013: nobody answered the approval request in time.
     ApprovalExpired,
-    /// 1014: the call was started before, and there is no outcome to give. It is not run again.
+    /// 1014: the call was started before, but its outcome is not known. It is not run again.
     OutcomeUnknown,
-    /// 1015: this state has no such conversation.
+    /// 1015: the store has no conversation with that id.
     UnknownConversation,
-    /// 1016: in a replay, the call has no record that can answer it.
+    /// 1016: during a replay, no recorded call matches this one.
     ReplayMismatch,
     /// -32800: the call was cancelled. `stopped` is false if the tool may still be running.
     Cancelled { stopped: bool },
@@ -141,7 +142,7 @@ pub enum ErrorKind {
     MethodNotFound,
     /// -32602: the params do not fit the method.
     InvalidParams,
-    /// -32603: a fault in the sidecar.
+    /// -32603: the sidecar has a bug.
     InternalError,
 }
 
@@ -202,16 +203,39 @@ impl Error {
         &self.data.kind
     }
 
-    /// The error with one more sentence in its message.
+    /// The error's `kind`, as the wire and the ledger spell it.
+    pub fn kind_name(&self) -> &'static str {
+        self.kind().code_and_name().1
+    }
+
+    pub fn is_cancel(&self) -> bool {
+        matches!(self.kind(), ErrorKind::Cancelled { .. })
+    }
+
+    /// Whether it is certain that the tool was not started.
+    pub fn did_not_run(&self) -> bool {
+        self.data.ran == Ran::No
+    }
+
+    /// Says which call the error belongs to.
+    pub fn for_call(mut self, invocation_id: String, call_id: String) -> Self {
+        self.data.invocation_id = Some(invocation_id);
+        self.data.call_id = Some(call_id);
+        self
+    }
+
+    /// Appends a sentence to the message.
     pub fn adding(mut self, sentence: &str) -> Self {
         self.message = format!("{} {sentence}", self.message);
         self
     }
 
-    /// As the ledger has it. What a server sends may take megabytes, and the message has its text.
+    /// The error as the ledger stores it. An MCP server's content and error are left out, because
+    /// they may take megabytes and the message has their text.
     pub fn without_content(&self) -> Json {
         let mut error = self.clone();
-        (error.data.content, error.data.server_error) = (None, None);
+        error.data.content = None;
+        error.data.server_error = None;
         Json::of(&error)
     }
 

@@ -3,9 +3,12 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Call, Empty, Error, Json, method};
+use super::call::Call;
+use super::common::{Empty, Json};
+use super::error::Error;
+use super::methods::method;
 
-/// Names the tools whose calls the host wants to see. It replaces the earlier registration.
+/// Says for which tools the host has hooks. It replaces any earlier registration.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct HooksRegisterParams {
@@ -16,7 +19,8 @@ pub struct HooksRegisterParams {
 }
 method!("hooks/register", HooksRegisterParams => Empty);
 
-/// Lets the host rewrite, answer or refuse a call. An error or no answer in time denies it.
+/// Lets the host rewrite, answer or deny a call before it runs. If the host answers with an error,
+/// or not within `hook_timeout`, the call is denied.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct BeforeParams<'a> {
     #[serde(flatten)]
@@ -24,22 +28,24 @@ pub struct BeforeParams<'a> {
 }
 method!("hooks/before", BeforeParams<'_> => Option<BeforeResult>);
 
-/// At most one of the three. With none, the call goes on.
+/// What a hook decides. Give at most one member. With none, the call goes on unchanged.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct BeforeResult {
-    /// Go on with these arguments, which are validated and ruled on again.
+    /// Go on with these arguments. They are validated again, and the rules are applied to them
+    /// again.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub arguments: Option<Json>,
-    /// Answer with this value. The tool does not run.
+    /// Answer the call with this value. The tool does not run.
     #[serde(default, deserialize_with = "Json::present", skip_serializing_if = "Option::is_none")]
     pub value: Option<Json>,
-    /// Refuse the call, for this reason.
+    /// Deny the call, for this reason.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deny: Option<String>,
 }
 
-/// Shows the host how a run ended. An error or no answer in time withholds the result.
+/// Shows the host a call's result or error, and lets it replace that. If the host answers with an
+/// error, or not within `hook_timeout`, the result is withheld from the caller.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct AfterParams<'a> {
     #[serde(flatten)]
@@ -54,7 +60,7 @@ method!("hooks/after", AfterParams<'_> => Option<AfterResult>);
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AfterResult {
-    /// Answer with this value instead.
+    /// Answer the call with this value, in place of the tool's result or error.
     #[serde(default, deserialize_with = "Json::present", skip_serializing_if = "Option::is_none")]
     pub value: Option<Json>,
 }

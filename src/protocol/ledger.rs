@@ -5,13 +5,17 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{ApprovalMode, ApprovalState, Context, Json, Moment, Time, method};
+use super::approval::ApprovalState;
+use super::call::ApprovalMode;
+use super::common::{Context, Json, Time};
+use super::methods::method;
+use super::moment::Moment;
 
 /// Lists recorded calls, newest first. An entry must match every filter that is given.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct LedgerQueryParams {
-    /// The tool's real name.
+    /// The tool's name, not its alias.
     pub tool: Option<String>,
     /// `ok`, an error's kind, `running` or `unknown`.
     pub outcome: Option<String>,
@@ -25,11 +29,13 @@ pub struct LedgerQueryParams {
     pub agent: Option<String>,
     pub call_id: Option<String>,
     pub invocation_id: Option<String>,
-    /// Only calls received since an age (`90s`, `15m`, `2h`, `7d`, `4w`), a date or a time.
+    /// Only calls received since this moment: an age (`90s`, `15m`, `2h`, `7d`, `4w`), a date or a
+    /// time.
     pub since: Option<Moment>,
-    /// 100 by default. A page ends early at 1,000 entries or 16 MiB.
+    /// The most entries on one page, 100 by default. A page never has more than 1,000 entries or 16
+    /// MiB.
     pub limit: Option<u32>,
-    /// The `nextCursor` of the page before.
+    /// The `nextCursor` of the previous page.
     pub cursor: Option<String>,
 }
 method!("ledger/query", LedgerQueryParams => LedgerQueryResult);
@@ -38,7 +44,7 @@ method!("ledger/query", LedgerQueryParams => LedgerQueryResult);
 #[serde(rename_all = "camelCase")]
 pub struct LedgerQueryResult {
     pub entries: Vec<LedgerEntry>,
-    /// Present if older entries match too.
+    /// The `cursor` for the next page. It is present if older entries match too.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_cursor: Option<String>,
 }
@@ -51,43 +57,47 @@ pub struct LedgerEntry {
     pub invocation_id: String,
     pub call_id: String,
     pub tool: String,
-    /// As they were received, or as guards saw them. See also `rewrittenArguments` and
-    /// `approval.arguments`.
+    /// The arguments as they were received, or as guards saw them if the call had any. See also
+    /// `rewrittenArguments` and `approval.arguments`.
     pub arguments: Json,
-    /// As they were sent, if the tool's own types converted them into `arguments` for a guard.
+    /// The arguments as they were sent. It is present if the tool's own types converted them into
+    /// `arguments` for a guard.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sent_arguments: Option<Json>,
     pub context: Arc<Context>,
-    /// The `invocationId` of the call from whose tool, hook or approver this one was made.
+    /// For a call that a tool, a hook or an approver made: the `invocationId` of the call that it
+    /// was working on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parent: Option<String>,
-    /// `ok`, an error's kind, `running`, or `unknown` once its sidecar has died. A call that
-    /// waits for an answer or to be resumed is `approval_pending`.
+    /// `ok`, an error's kind, `running`, or `unknown` if the call's sidecar died first. A call that
+    /// waits for approval, or to be resumed, has `approval_pending`.
     pub outcome: String,
-    /// The sidecar process that received the call.
+    /// The `sessionId` of the sidecar that received the call.
     pub session_id: String,
     pub received_at: Time,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub finished_at: Option<Time>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub duration_ms: Option<f64>,
-    /// How often the tool was started.
+    /// How many times the tool was started.
     pub attempts: u32,
     pub cached: bool,
-    /// The `invocationId` of the equal call whose result this one was given, because of `once`.
+    /// Present if `once` kept the tool from running: the `invocationId` of the equal call whose
+    /// result this call got.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub repeats: Option<String>,
-    /// The last ruling on the call.
+    /// What the rules or a budget last decided about the call.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ruling: Option<LedgerRuling>,
-    /// What a hook made of the arguments.
+    /// The arguments as a hook rewrote them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rewritten_arguments: Option<Json>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval: Option<LedgerApproval>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub value: Option<Json>,
-    /// What a model read of an MCP server's result, where its blocks said more than `value`.
+    /// The text that the model read of an MCP server's result, if its content blocks said more than
+    /// `value`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub text: Option<Json>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -95,17 +105,17 @@ pub struct LedgerEntry {
     /// The hosts that the tool's sandbox refused while it ran, as `host:port`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub refused_hosts: Option<Vec<String>>,
-    /// Present if the value is a hook's, and not the tool's.
+    /// Present if `value` came from a hook, and not from the tool.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replaced: Option<Replacement>,
-    /// What a tool that could not be stopped gave, after the call had been answered.
+    /// The outcome of a tool that could not be stopped, and ended after its call had been answered.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub late: Option<LateResult>,
 }
 
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Replacement {
-    /// The error that the value took the place of.
+    /// The tool's error, if the hook's value replaced one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Json>,
 }
@@ -114,7 +124,7 @@ pub struct Replacement {
 pub struct LedgerRuling {
     /// `allow`, `ask` or `deny`.
     pub action: String,
-    /// The rule that matched; absent if `default_action` held.
+    /// The rule or budget that decided. It is absent if `default_action` applied.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rule: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -126,7 +136,7 @@ pub struct LedgerRuling {
 pub struct LedgerApproval {
     pub approval_id: String,
     pub mode: ApprovalMode,
-    /// Absent if the call `repeats` another, whose entry has the answer.
+    /// The request's state. It is absent if the call `repeats` another, whose entry has the state.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub state: Option<ApprovalState>,
     /// The `invocationId` of the equal deferred call that had already made this request.
@@ -141,7 +151,7 @@ pub struct LedgerApproval {
     /// The reason that came with the answer.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
-    /// The approver's edit.
+    /// The arguments as the approver edited them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub arguments: Option<Json>,
 }

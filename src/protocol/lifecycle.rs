@@ -1,12 +1,13 @@
-//! Starting and ending, as in the Language Server Protocol.
+//! The lifecycle of a sidecar, which follows the Language Server Protocol.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::method;
+use super::methods::method;
 
-/// Optional, and needs no params. It takes any of the Language Server Protocol's.
+/// Begins a session, and returns the sidecar's version. Sending it is optional, and so are its
+/// params, which are those of the Language Server Protocol.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
 pub struct InitializeParams(pub Map<String, Value>);
@@ -19,7 +20,7 @@ pub struct InitializeResult {
     /// The Language Server Protocol's server capabilities.
     pub capabilities: Value,
     pub protocol_version: u32,
-    /// Names this sidecar's life. A call without a `runId` is in the run of this id.
+    /// The id of this sidecar process. It is also the run of every call that has no `runId`.
     pub session_id: String,
 }
 
@@ -29,13 +30,13 @@ pub struct ServerInfo {
     pub version: String,
 }
 
-/// The host has read the answer to `initialize`.
+/// Says that the host has read the answer to `initialize`.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Initialized {}
 method!("initialized", Initialized);
 
-/// Reads the configuration again, and is answered once that is in force. With an error, nothing has
-/// changed. The sidecar must have been started with `--reload`.
+/// Reads the configuration again, and is answered once the new one is in force. If the answer is an
+/// error, nothing has changed. The sidecar must have been started with `--reload`.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ReloadParams {}
@@ -44,13 +45,15 @@ method!("config/reload", ReloadParams => ReloadResult);
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ReloadResult {
-    /// The top-level keys that have changed, and keep their old values until a restart.
+    /// The top-level keys that have changed, but keep their old values until the sidecar is
+    /// restarted.
     pub needs_restart: Vec<String>,
-    /// What is doubtful in the file, and which tools are not served.
+    /// Warnings about the file, and about the tools that are not served.
     pub warnings: Vec<String>,
 }
 
-/// Refuses new requests, and is answered once those in flight have been.
+/// Makes the sidecar refuse new requests. It is answered once the requests in flight have been
+/// answered.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Shutdown {}
 method!("shutdown", Shutdown => ());
@@ -60,7 +63,7 @@ method!("shutdown", Shutdown => ());
 pub struct Exit {}
 method!("exit", Exit);
 
-/// Gives the OpenRPC document that describes the protocol.
+/// Returns the OpenRPC document that describes the protocol.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Discover {}
 method!("rpc.discover", Discover => Map<String, Value>);

@@ -8,9 +8,10 @@ use jiff::tz::TimeZone;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Seconds, Time};
+use super::common::{Seconds, Time};
 
-/// An age such as `1d`, a date, or a time, which is local unless it has an offset.
+/// An age such as `1d`, a date, or a time. A date or a time without an offset is in the local time
+/// zone.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 #[schemars(with = "String", inline)]
@@ -32,12 +33,14 @@ impl FromStr for Moment {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let local = || TimeZone::system().to_timestamp(text.parse().ok()?).ok();
-        let time = || text.parse().ok().or_else(local).map(|time| Self::At(Time(time)));
-        age(text).map(Self::Ago).or_else(time).ok_or(
-            "expected an age (90s, 15m, 2h, 7d, 4w), a date (2026-01-31) or a time \
-             (2026-01-31T09:00:00Z)",
-        )
+        if let Some(age) = parse_age(text) {
+            return Ok(Self::Ago(age));
+        }
+        match text.parse().ok().or_else(|| parse_local_time(text)) {
+            Some(time) => Ok(Self::At(Time(time))),
+            None => Err("expected an age (90s, 15m, 2h, 7d, 4w), a date (2026-01-31) or a time \
+                         (2026-01-31T09:00:00Z)"),
+        }
     }
 }
 
@@ -58,7 +61,11 @@ impl From<Moment> for String {
     }
 }
 
-fn age(text: &str) -> Option<Duration> {
+fn parse_local_time(text: &str) -> Option<Timestamp> {
+    TimeZone::system().to_timestamp(text.parse().ok()?).ok()
+}
+
+fn parse_age(text: &str) -> Option<Duration> {
     let units = [("s", 1.0), ("m", 60.0), ("h", 3600.0), ("d", 86_400.0), ("w", 604_800.0)];
     let (number, unit) =
         units.iter().find_map(|(name, unit)| Some((text.strip_suffix(name)?, unit)))?;

@@ -7,35 +7,35 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::Value;
 
-/// What a sandboxed process may do, beyond reading the system's files, its interpreter's and its
-/// own code, and writing to a temporary folder of its own.
+/// What a sandboxed process may do. It may always read the system's files, its interpreter's files
+/// and its own code, and write to a temporary folder of its own.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct Sandbox {
-    /// Files and folders that it may read.
+    /// The files and folders that the process may read.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub read: Vec<String>,
-    /// Files and folders that it may read and change.
+    /// The files and folders that the process may read and change.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub write: Vec<String>,
     #[serde(skip_serializing_if = "Network::is_off")]
     pub network: Network,
-    /// The names of the variables that it is given.
+    /// The names of the environment variables that the process is given.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub env: Vec<String>,
-    /// The memory of all its processes together.
+    /// The most memory that all processes in the sandbox may use together.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub memory: Option<Size>,
-    /// How many processes it may have at once, the first included. Threads do not count.
+    /// The most processes in the sandbox at once, counting the first. Threads do not count.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub processes: Option<NonZeroU32>,
-    /// How large a file that it writes may become.
+    /// The largest size of a file that the process writes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub file_size: Option<Size>,
 }
 
-/// False for no network, true for all of it, or hosts such as `api.example.com:443` and
-/// `*.example.com`, which are reached through a proxy.
+/// The network access of a sandbox: `false` for none, `true` for all, or a list of hosts such as
+/// `api.example.com:443` and `*.example.com`. Listed hosts are reached through a proxy.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "true, false or a list of hosts")]
 pub enum Network {

@@ -5,26 +5,27 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{RequestId, method};
+use super::common::RequestId;
+use super::methods::method;
 
 /// Asks for the workers' log records and spans. It replaces an earlier subscription.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Subscribe {
-    /// The lowest level that is wanted, by the logger's name, where `""` is the root. Without
-    /// this, no record is sent.
+    /// The lowest level to send, for each logger's name. The name `""` stands for the root logger.
+    /// If this is left out, no log record is sent.
     pub log_levels: Option<IndexMap<String, u32>>,
-    /// Whether spans are wanted.
+    /// Whether to send spans.
     pub spans: Option<bool>,
 }
 method!("telemetry/subscribe", Subscribe);
 
-/// What a tool has logged. The sidecar masks secrets in it.
+/// A record that a tool has logged in a worker. The sidecar masks secrets in it.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct LogRecord {
     pub logger: String,
-    /// As in Python: 10 is debug, 20 info, 30 warning, 40 error and 50 critical.
+    /// The level, as in Python: 10 is debug, 20 info, 30 warning, 40 error and 50 critical.
     pub level: u32,
     pub message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -32,10 +33,12 @@ pub struct LogRecord {
     /// Further fields, by the names that Python's `LogRecord` has for them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fields: Option<Map<String, Value>>,
-    /// The worker has shown it too, so a host that has no handler for it need not.
+    /// Whether the worker has already printed the record. If so, a host without a handler for it
+    /// need not print it again.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shown: Option<bool>,
-    /// This and the next three are those of the call in which it was logged.
+    /// The tool that logged the record. This, `callId`, `invocationId` and `requestId` identify its
+    /// call.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tool: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -52,13 +55,13 @@ method!("telemetry/log", LogRecord);
 #[serde(rename_all = "camelCase")]
 pub struct SpanRecord {
     pub name: String,
-    /// The name of the library that made it.
+    /// The name of the library that made the span.
     pub scope: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scope_version: Option<String>,
     /// The span's own ids, as a W3C `traceparent`.
     pub traceparent: String,
-    /// Its parent's, in the same form.
+    /// The ids of the span's parent, as a W3C `traceparent`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parent: Option<String>,
     pub kind: SpanKind,
@@ -70,7 +73,7 @@ pub struct SpanRecord {
     pub status: SpanStatus,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub status_message: Option<String>,
-    /// That of the call in which it ended.
+    /// The `requestId` of the call during which the span ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub request_id: Option<RequestId>,
 }

@@ -4,9 +4,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Arguments, Empty, Json, Sandbox, Seconds, WorkerOptions, method};
+use super::common::{Arguments, Empty, Json, Seconds};
+use super::methods::method;
+use super::sandbox::Sandbox;
+use super::workers::WorkerOptions;
 
-/// How a tool is governed. What is left out takes its default.
+/// The options of a tool. An option that is left out takes its default.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ToolOptions {
@@ -16,13 +19,14 @@ pub struct ToolOptions {
     /// Seconds after which a call is stopped: 300 by default, 0 for never.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Seconds>,
-    /// How often a failed attempt is tried again.
+    /// How many times a failed attempt is tried again.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retries: Option<u32>,
-    /// Running twice does no harm, so an approved call may be retried too.
+    /// Whether running the tool twice does no harm. Only then is an approved call retried.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub idempotent: Option<bool>,
-    /// Seconds within which an equal call does not run again, and gets the first one's result.
+    /// For this many seconds after a call, an equal call does not run, and gets the first call's
+    /// result.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub once: Option<Seconds>,
     /// Seconds for which a result is reused. Off by default.
@@ -31,40 +35,41 @@ pub struct ToolOptions {
     /// Which calls share cached results.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cache_scope: Option<CacheScope>,
-    /// The integrations that are offered this tool: all, by default.
+    /// The integrations that get this tool. By default, all do.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub targets: Option<Vec<String>>,
-    /// Labels by which lists are filtered.
+    /// Labels by which `tools/list` can filter, and which rules can read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tags: Option<Vec<String>>,
-    /// How many calls run at once. The others wait.
+    /// The most calls of this tool that run at once. Further calls wait.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_concurrency: Option<std::num::NonZeroU32>,
-    /// How many calls one run may make.
+    /// The most calls of this tool in one run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_calls: Option<u32>,
-    /// How many calls one sidecar starts in any sixty seconds.
+    /// The most calls of this tool that one sidecar starts in any sixty seconds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_calls_per_minute: Option<u32>,
-    /// A longer result comes with a `text` that is cut to this many characters.
+    /// The most characters of a result that the model reads. A longer result comes with a `text`
+    /// that is cut to this length.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_result_chars: Option<usize>,
     /// The arguments whose values are masked wherever they would be shown or stored.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub secret: Option<Vec<String>>,
-    /// Arguments that the model neither sees nor sets.
+    /// Arguments with fixed values, which the model neither sees nor sets.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fixed: Option<Arguments>,
-    /// Mend slips that lose nothing, such as `"3"` for 3, and refuse arguments that the schema does
-    /// not name. On by default.
+    /// Repair arguments where that loses nothing, such as `"3"` for 3, and refuse arguments that
+    /// the schema does not name. On by default.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub repair: Option<bool>,
-    /// Show the schema in the form that OpenAI's strict mode takes. Off by default. A listing says
-    /// false for a schema that has no such form.
+    /// List the schema in the form that OpenAI's strict mode takes. Off by default. If the schema
+    /// has no such form, `tools/list` gives `false` here.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub strict: Option<bool>,
-    /// Names the object that the tool acts on, such as an account. An approval holds only for an
-    /// equal one, and instances with an equal one share cached results.
+    /// Names the object that the tool acts on, such as an account. An approval holds only for a
+    /// tool with the same identity, and instances with the same identity share cached results.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub identity: Option<String>,
     /// A name for people to read.
@@ -76,7 +81,7 @@ pub struct ToolOptions {
     pub annotations: Option<Map<String, Value>>,
 }
 
-/// Which calls share cached results. They never cross a `userId`.
+/// Which calls share cached results. Calls with different `userId`s never do.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum CacheScope {
@@ -90,7 +95,7 @@ pub enum CacheScope {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Location {
     pub file: String,
-    /// Counted from 1.
+    /// The line in the file, counted from 1.
     pub line: u32,
 }
 
@@ -98,45 +103,52 @@ pub struct Location {
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct ToolDeclaration {
-    /// 1 to 256 bytes, with no control characters.
+    /// The tool's name: 1 to 256 bytes, with no control characters.
     pub name: String,
     /// What the model is told about the tool.
     pub description: Option<String>,
     /// The JSON Schema of the arguments.
     pub input_schema: Value,
-    /// The JSON Schema of a call's `value`, of any type. `sidecall mcp` holds the tool to it.
+    /// The JSON Schema of a call's `value`, which may be of any type. `sidecall mcp` checks results
+    /// against it.
     pub output_schema: Option<Value>,
-    /// The owner answers `tools/validate`. It is asked before anybody is asked to approve, and
-    /// before a guard sees a number that a double would round.
+    /// Whether the tool's owner answers `tools/validate`. The sidecar sends that before it asks for
+    /// approval, and before a guard sees a number that a double would round.
     pub validates: Option<bool>,
-    /// The tool's types can change a value, so its owner is asked to convert the arguments before
-    /// any guard sees them. It implies `validates`.
+    /// Whether the tool's types can change a value. If so, its owner is asked to convert the
+    /// arguments before any guard sees them. This implies `validates`.
     pub converts: Option<bool>,
-    /// False if the host cannot stop a call: a timeout or a cancel is then answered at once.
+    /// Whether the host can stop a call. If it is false, a call that times out or is cancelled is
+    /// answered at once.
     pub cancellable: Option<bool>,
-    /// Changes whenever the tool's code does, which voids its approvals and cached results.
+    /// A digest of the tool's code. When it changes, the tool's approvals and cached results become
+    /// void.
     pub digest: Option<String>,
-    /// What earlier releases of the owner sent as `digest`, so that the requests they stored resume.
+    /// The `digest` as earlier releases of the owner computed it, so that requests which they
+    /// stored can still be resumed.
     pub former_digest: Option<String>,
-    /// Tells apart the objects whose state a tool depends on. Without an `identity`, each has
-    /// cached results of its own.
+    /// An id of the object whose state the tool depends on. Unless the tool has an `identity`, each
+    /// instance has its own cached results.
     pub instance: Option<String>,
-    /// Secrets that the tool has by itself, such as defaults. They are masked for every call.
+    /// Secrets that no call sends, such as defaults. They are masked in every call of the tool.
     pub secret_values: Option<Vec<Value>>,
     pub location: Option<Location>,
     /// Python callables, as the Python client pickles them. The tool then runs in a Python worker.
     pub pickle: Option<String>,
     /// In place of `pickle`: the name of an earlier tool in this request, whose pickle holds both.
     pub pickled_with: Option<String>,
-    /// For a tool that runs in a worker. Tools with equal settings and the same `service` share a pool.
+    /// The settings of the pool, for a tool that runs in a worker. Tools with equal settings and
+    /// the same `service` share a pool.
     pub workers: Option<WorkerOptions>,
-    /// Confines the processes of a tool that has a `pickle` or `code`, or that a worker declares.
+    /// The sandbox to run the tool in. It applies to a tool that has a `pickle` or `code`, or that
+    /// a worker declares.
     pub sandbox: Option<Sandbox>,
-    /// With `pickle`: the folders that it imports from. A sandbox may read their Python files.
+    /// The folders that the `pickle` imports from. A sandbox may read the Python files in them.
     pub import_path: Option<Vec<String>>,
-    /// Makes it a tool that the sidecar runs itself, for the code that a model writes.
+    /// Makes this a tool that runs the code that a model writes. The sidecar runs it itself.
     pub code: Option<CodeOptions>,
-    /// Names the object whose method this is. Each Python worker of its pool builds one.
+    /// Names the object that this tool is a method of. Each Python worker of the pool builds one
+    /// such object.
     pub service: Option<String>,
     /// Tells callers which members of a call's `attachment` the tool uses.
     pub attachments: Option<Vec<String>>,
@@ -148,7 +160,7 @@ pub struct ToolDeclaration {
     pub from_server: Option<ServerTool>,
 }
 
-/// What is known only of an MCP server's tool.
+/// The facts that only a tool of an MCP server has.
 #[derive(Debug, Clone)]
 pub struct ServerTool {
     pub server: String,
@@ -156,28 +168,32 @@ pub struct ServerTool {
     pub other_members: Map<String, Value>,
 }
 
-/// A tool that saves its argument `code` in a folder, as `filename` if that is given, and runs it
-/// there in `language`: `python`, `bash` or `sh`. `javascript`, `html` and `css` are only saved.
-/// It returns `exitCode`, and stderr and stdout as `output`.
+/// The settings of a tool that runs a model's code. The tool saves its argument `code` in
+/// `workDir`, under `filename` if that is given. It runs the file there if `language` is `python`,
+/// `bash` or `sh`, and only saves it for `javascript`, `html` and `css`. It returns the `exitCode`,
+/// and stderr and stdout together as `output`.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct CodeOptions {
-    /// An absolute path. The tool's sandbox may write there.
+    /// The absolute path of the folder in which code is saved and run. The tool's sandbox may write
+    /// there.
     pub work_dir: String,
 }
 
-/// Adds tools that the sender runs: it answers `tools/execute` for them. A worker sends it once, as
-/// its first request, and only its `tools` count. It is answered when every source of tools has
-/// loaded, and before the worker gets a request.
+/// Registers tools that the sender runs, by answering `tools/execute`. A worker sends this once, as
+/// its first request, and every member but `tools` is then ignored. The answer comes when every
+/// source of tools has loaded, and before the worker gets any request.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct RegisterParams {
     pub tools: Vec<ToolDeclaration>,
-    /// Take the place of a listed tool of the same name. Otherwise the first is kept.
+    /// Whether a tool replaces a listed tool of the same name. By default the first tool is kept,
+    /// and the new one is skipped.
     pub replace: Option<bool>,
-    /// False makes tools that are reached by their `toolId` alone.
+    /// Whether the tools are listed, which is the default. An unlisted tool is reached only by its
+    /// `toolId`.
     pub listed: Option<bool>,
-    /// A tool whose name is taken is added unlisted, and not skipped.
+    /// Whether a tool whose name is taken is added as unlisted, instead of being skipped.
     pub unlisted_if_taken: Option<bool>,
 }
 method!("tools/register", RegisterParams => RegisterResult);
@@ -193,9 +209,9 @@ pub struct RegisterResult {
 #[serde(rename_all = "camelCase")]
 pub struct Registered {
     pub name: String,
-    /// The sidecar's id for it, as in `tools/list` and `tools/execute`.
+    /// The sidecar's id for the tool, as in `tools/list` and `tools/execute`.
     pub tool_id: String,
-    /// Present, and true, if its name was taken and `unlistedIfTaken` was set.
+    /// Present, and true, if the tool was added as unlisted because of `unlistedIfTaken`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name_taken: Option<bool>,
 }
@@ -206,7 +222,7 @@ pub struct Skipped {
     pub reason: String,
 }
 
-/// Removes tools. Calls in flight run to their end, and an unknown id is no error.
+/// Removes tools. Their calls in flight still run to their end. An unknown id is ignored.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct UnregisterParams {
@@ -228,7 +244,7 @@ pub struct ListParams {
 }
 method!("tools/list", ListParams => ListResult);
 
-/// The shape of a listed tool.
+/// The format in which tools are listed: sidecall's own, or that of a model provider or of MCP.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Format {
@@ -244,7 +260,8 @@ pub struct ListResult {
     pub tools: Vec<ListedTool>,
 }
 
-/// A tool in the format that was asked for. All but the plain one use the alias as the name.
+/// A tool in the format that was asked for. Every format but `plain` gives the tool's alias as its
+/// name.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 #[serde(untagged)]
 pub enum ListedTool {
@@ -262,12 +279,13 @@ pub struct McpTool {
     pub title: Option<String>,
     pub description: String,
     pub input_schema: Json,
-    /// Of a result's `structuredContent` under `sidecall mcp`.
+    /// The schema of a result's `structuredContent` under `sidecall mcp`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub output_schema: Option<Json>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub annotations: Option<Map<String, Value>>,
-    /// What else its server has said of it, such as `icons` and `_meta`.
+    /// The other members of the definition that the tool's MCP server gave, such as `icons` and
+    /// `_meta`.
     #[serde(flatten)]
     pub other_members: Map<String, Value>,
 }
@@ -287,20 +305,23 @@ pub struct OpenaiFunction {
 #[serde(rename_all = "camelCase")]
 pub struct ToolInfo {
     pub name: String,
-    /// A name that model providers accept, and `tools/call` too. Mostly it equals `name`.
+    /// A name that model providers accept. It equals `name` if they accept that. `tools/call` takes
+    /// either.
     pub alias: String,
     pub tool_id: String,
-    /// Never blank. It ends with the conditions among the arguments that `inputSchema` cannot hold.
+    /// The description for a model, which is never blank. Conditions between arguments that
+    /// `inputSchema` cannot express are added at its end.
     pub description: String,
-    /// In a form that model providers accept, and without the `fixed` arguments.
+    /// The schema of the arguments, in a form that model providers accept, and without the `fixed`
+    /// arguments.
     pub input_schema: Json,
     /// The JSON Schema of a call's `value`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub output_schema: Option<Json>,
-    /// The name of the MCP server that has it.
+    /// The name of the MCP server that has the tool.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub server: Option<String>,
-    /// The kind of provider that runs it, such as `python`, `host` or `command`.
+    /// The kind of provider that runs the tool, such as `python`, `host` or `command`.
     pub provider: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub location: Option<Location>,
@@ -312,17 +333,18 @@ pub struct ToolInfo {
     pub class_name: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sandbox: Option<Sandbox>,
-    /// `confirm`, `timeout` and `tags` are always there; `fixed` and `identity` never are.
+    /// The tool's options. `confirm`, `timeout` and `tags` are always present, and `fixed` and
+    /// `identity` never are.
     #[serde(flatten)]
     pub options: ToolOptions,
 }
 
-/// The list of tools has changed.
+/// Says that the list of tools has changed.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct ListChanged {}
 method!("tools/listChanged", ListChanged);
 
-/// A worker could not load its tools. It exits after sending this.
+/// Says that a worker could not load its tools. The worker exits after sending this.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct WorkerFailed {
     pub message: String,

@@ -1,5 +1,5 @@
-//! The one rendering of an approval request for people. Every line of the model's text stands
-//! behind a bar, so that none can pass for a line of the rendering itself.
+//! An approval request as text for people, the same in every front end. Each line of the model's
+//! text begins with a bar, so that the model cannot forge a line of the request itself.
 
 use std::fmt::Write;
 
@@ -7,6 +7,7 @@ use anstyle::Style;
 use unicode_width::UnicodeWidthStr;
 
 use super::escape::{visible, visible_json};
+use super::sandbox::describe_sandbox;
 use super::width::{padded, wrapped};
 use crate::json::{self, Document, Kind, Node};
 use crate::protocol::{
@@ -19,7 +20,7 @@ const MOST_LAID_OUT_BYTES: usize = 64 << 10;
 const MOST_LAID_OUT_DEPTH: usize = 16;
 /// The width that values are laid out for, where the screen is not known.
 const USUAL_COLUMNS: usize = 80;
-/// The bar, and the spaces on both sides of a name.
+/// The columns that a line takes beside its name and value: the bar and the spaces.
 const MARGIN: usize = 4;
 
 /// The whole request in plain text, with no line wrapped.
@@ -45,12 +46,12 @@ pub fn shown_list(list: ApprovalListResult) -> ApprovalListResult<ShownApproval>
     ApprovalListResult { approvals, next_cursor: list.next_cursor }
 }
 
-/// What differs between the places where a request is shown.
+/// The width and the styles, which differ between the places where a request is shown.
 #[derive(Clone, Copy)]
 pub struct Look {
-    /// Longer lines are wrapped.
+    /// The width past which lines are wrapped.
     pub columns: Option<usize>,
-    /// The lines of one value past these are counted, and not shown.
+    /// The most lines that are shown of one value. The rest are only counted.
     pub max_lines: usize,
     pub quiet: Style,
     pub strong: Style,
@@ -58,8 +59,9 @@ pub struct Look {
 }
 
 pub struct Rendering {
-    /// Whole lines.
+    /// Complete lines, each with its line break.
     pub text: String,
+    /// Whether some value has more lines than `max_lines`.
     pub is_shortened: bool,
     look: Look,
 }
@@ -87,8 +89,7 @@ impl Rendering {
             rendering.line(look.warning, &format!("Only {names} may answer."));
         }
         if let Some(sandbox) = &request.sandbox {
-            rendering
-                .line(look.quiet, &format!("In a sandbox: {}", super::describe_sandbox(sandbox)));
+            rendering.line(look.quiet, &format!("In a sandbox: {}", describe_sandbox(sandbox)));
         }
         if !call.context.0.is_empty() {
             rendering.section("Context", &Json::of(&call.context));
@@ -138,7 +139,8 @@ impl Rendering {
         }
     }
 
-    /// Writes the visible lines of a value, the first beside a name that takes `width` columns.
+    /// Writes a value's `lines`, which are escaped already. The first stands beside `name`, which
+    /// is padded to `width`.
     fn value(&mut self, name: &str, width: usize, lines: &str) {
         let Look { columns, max_lines, quiet, strong, warning } = self.look;
         let mut rows = lines.split('\n').flat_map(|line| match columns {
@@ -158,12 +160,13 @@ impl Rendering {
     }
 }
 
-/// The value as it was written, made visible.
+/// The value as it was written, on one line and with hidden characters escaped.
 fn one_line(value: Node) -> String {
     visible_json(value.text()).replace('\n', " ")
 }
 
-/// A small value made visible, on several lines if it has them or needs more than `columns`.
+/// A small value with hidden characters escaped. It takes several lines if it is a string with line
+/// breaks, or is wider than `columns`.
 fn laid_out(value: Node, columns: usize) -> String {
     let Ok(tree) = json::parse(value.text()) else { return one_line(value) };
     let line = tree.to_string();

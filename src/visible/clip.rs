@@ -1,13 +1,14 @@
-//! Shortening text, always with a mark.
+//! Shortening text to a width, with an ellipsis where something is left out.
 
 use unicode_width::UnicodeWidthStr;
 
 use super::escape::visible;
 use super::width::wrapped;
 
-/// Visible text in at most `columns`, ending in `…` if some is left out.
+/// The text with hidden characters escaped, in at most `columns`. It ends in `…` if it was cut.
 pub fn clipped(text: &str, columns: usize) -> String {
-    // Far more than can fit, unless it has no width; either way the mark follows.
+    // Only the start of a long text is escaped. Sixteen bytes a column are more than can fit, and
+    // if the characters have no width, the ellipsis still shows the cut.
     let head = &text[..text.floor_char_boundary(columns.saturating_mul(16))];
     let shown = visible(head);
     if head.len() == text.len() && shown.width() <= columns {

@@ -16,7 +16,7 @@ pub fn visible(text: &str) -> String {
     shown
 }
 
-/// JSON text with the same meaning, in which nothing is obeyed or hidden. Its layout stays.
+/// Escapes the hidden characters in a JSON text. Its meaning and its line breaks stay the same.
 pub fn visible_json(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in text.chars() {
@@ -41,7 +41,7 @@ fn push_visible(shown: &mut String, c: char) {
     }
 }
 
-/// Controls, direction overrides, and characters that show as nothing.
+/// Whether `c` is a control character, overrides the text's direction, or shows as nothing.
 pub fn is_hidden(c: char) -> bool {
     c.is_control()
         || matches!(c,

@@ -1,4 +1,4 @@
-//! Other people's text, for a person to read: whatever a screen would obey or hide is spelt out.
+//! Showing untrusted text to a person. Characters that a terminal would obey or hide are escaped.
 
 pub mod approval;
 mod clip;

@@ -2,10 +2,11 @@
 
 use bytesize::ByteSize;
 
-use super::visible;
+use super::escape::visible;
 use crate::protocol::{Network, Sandbox, Size};
 
-/// Such as "reads /data; writes /out; no network". It is safe for a terminal.
+/// Describes a sandbox as in "reads /data; writes /out; no network". The text is safe for a
+/// terminal.
 pub fn describe_sandbox(sandbox: &Sandbox) -> String {
     let mut parts = Vec::new();
     for (verb, paths) in [("reads", &sandbox.read), ("writes", &sandbox.write)] {
