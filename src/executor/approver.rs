@@ -1,15 +1,16 @@
 //! How the executor asks for approval. The host, the terminal, the editor and MCP each implement
-//! [`Approver`], and none of them decides whether an answer stands or must be asked for again.
+//! [`Approver`]. They only pass questions and answers on, and the executor decides whether an
+//! answer stands.
 
 use futures_util::future::BoxFuture;
 
 use crate::protocol::{ApprovalRequest, ApprovalResolved, Error, RespondParams};
 
 pub trait Approver: Send + Sync {
-    /// A request has been opened.
+    /// Is told that a request has been opened.
     fn requested(&self, _request: &ApprovalRequest) {}
 
-    /// The request can be answered from another process, by this command.
+    /// Is told the command with which another process can answer the request.
     fn answerable_by(&self, _command: &str) {}
 
     /// Asks about a held call. Dropping the future withdraws the question. By default it never
@@ -18,10 +19,11 @@ pub trait Approver: Send + Sync {
         Box::pin(std::future::pending())
     }
 
+    /// Is told that a request is no longer open.
     fn resolved(&self, _resolved: &ApprovalResolved) {}
 }
 
-/// For a process that only answers: it opens no request, so there is nobody to ask or to tell.
+/// The approver of a process that only answers the requests of others, and opens none itself.
 pub struct NoApprover;
 
 impl Approver for NoApprover {}
@@ -30,12 +32,12 @@ pub struct Question<'a> {
     pub request: &'a ApprovalRequest,
     /// Why the last answer was refused.
     pub refusal: Option<&'a Error>,
-    /// How many answers were refused.
+    /// How many answers have been refused so far.
     pub refusals: u32,
 }
 
 pub enum Reply {
     Answered(RespondParams),
-    /// Nobody will answer, which cancels the call and is no denial.
+    /// Nobody will answer. This cancels the call, and does not count as a denial.
     Dismissed,
 }

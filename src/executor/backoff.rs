@@ -1,5 +1,5 @@
-//! Pausing between looks at something that another process holds. That process may die, which no
-//! write announces, so these waits poll.
+//! Pausing between polls of something that another process holds. These waits must poll, because
+//! that process may die, and no write announces that.
 
 use std::time::Duration;
 
@@ -10,36 +10,37 @@ use crate::protocol::{Error, ErrorKind};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
 const USUAL_PAUSE: Duration = Duration::from_millis(100);
-/// A pause is this many times as long as the look before it, so that a crowd of waiters thins out.
-const PAUSE_PER_LOOK: u32 = 10;
+/// A pause is at least this many times as long as the poll before it took, so that many waiters do
+/// not overload the store.
+const PAUSE_PER_POLL: u32 = 10;
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
 pub struct Backoff<'a> {
     cancel: &'a CancellationToken,
     host_leaving: &'a CancellationToken,
     pause: Duration,
-    look_began: Instant,
+    poll_began: Instant,
 }
 
 impl<'a> Backoff<'a> {
     pub fn new(cancel: &'a CancellationToken, host_leaving: &'a CancellationToken) -> Self {
-        Self { cancel, host_leaving, pause: FIRST_PAUSE, look_began: Instant::now() }
+        Self { cancel, host_leaving, pause: FIRST_PAUSE, poll_began: Instant::now() }
     }
 
-    /// For a wait that a host's leaving ends.
+    /// Pauses until the next poll. Fails if the request is cancelled, or the host leaves.
     pub async fn pause(&mut self) -> Result<(), Error> {
         let host_leaving = self.host_leaving;
-        host_leaving
-            .run_until_cancelled(self.pause_for_running_call())
-            .await
-            .ok_or_else(cancelled)?
+        let paused = host_leaving.run_until_cancelled(self.pause_for_running_call()).await;
+        paused.unwrap_or_else(|| Err(cancelled()))
     }
 
-    /// A call that runs is let run to its end when the host leaves, and so is one that waits for it.
+    /// Like [`Self::pause`], but it goes on when the host leaves. A running call may finish then,
+    /// and so may one that waits for it.
     pub async fn pause_for_running_call(&mut self) -> Result<(), Error> {
-        let pause = (self.look_began.elapsed() * PAUSE_PER_LOOK).clamp(self.pause, LONGEST_PAUSE);
+        let pause = (self.poll_began.elapsed() * PAUSE_PER_POLL).clamp(self.pause, LONGEST_PAUSE);
         self.cancel.run_until_cancelled(sleep(pause)).await.ok_or_else(cancelled)?;
-        (self.pause, self.look_began) = (USUAL_PAUSE.min(self.pause * 2), Instant::now());
+        self.pause = USUAL_PAUSE.min(self.pause * 2);
+        self.poll_began = Instant::now();
         Ok(())
     }
 }

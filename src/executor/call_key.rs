@@ -1,4 +1,5 @@
-//! `callKey`: a caller's own name for a call, under which sending it again makes no second call.
+//! A call's `callKey`, which makes it safe to send the call again: the second time gives the
+//! outcome of the first.
 
 use serde_json::json;
 use sha2::{Digest, Sha256};
@@ -10,9 +11,10 @@ use crate::store::{KeyClaim, KeyHolder, Store};
 use crate::{json, sys};
 
 pub struct CallKey {
-    /// Of the key and of the call, so that a key that is used again cannot fetch another's result.
+    /// A digest of the key and of the call, so that reusing a key cannot fetch the result of a
+    /// different call.
     pub digest: String,
-    /// The call that was sent under it before.
+    /// The call that was sent with the same digest before.
     pub holder: Option<KeyHolder>,
 }
 
@@ -31,26 +33,28 @@ impl CallKey {
         let holder = store.key_holders(std::slice::from_ref(&digest), "").await?.into_iter().next();
         Ok(Some(Self { digest, holder }))
     }
+}
 
-    /// Takes the place of the earlier call, which did not run.
-    pub async fn take(
-        &self,
-        store: &Store,
-        invocation: &Invocation,
-        entry: &mut Entry,
-    ) -> Result<(), Error> {
-        entry.commit().await?;
-        let claim = KeyClaim {
-            keys: vec![self.digest.clone()],
-            invocation_id: invocation.id.clone(),
-            known: Some(Vec::from_iter(self.holder.clone())),
-            obsolete: self.holder.iter().map(|holder| holder.invocation_id.clone()).collect(),
-            ..KeyClaim::default()
-        };
-        if store.take_keys(claim).await? {
-            return Ok(());
-        }
-        Err(ErrorKind::Overloaded
-            .error("Another call with this callKey has just begun. Send it again for its outcome."))
+/// Makes the call the holder of its `callKey`, if it has one. Any earlier holder did not run, and
+/// is replaced.
+pub async fn take(
+    key: Option<CallKey>,
+    store: &Store,
+    invocation: &Invocation,
+    entry: &mut Entry,
+) -> Result<(), Error> {
+    let Some(CallKey { digest, holder }) = key else { return Ok(()) };
+    entry.commit().await?;
+    let claim = KeyClaim {
+        keys: vec![digest],
+        invocation_id: invocation.id.clone(),
+        obsolete: holder.iter().map(|holder| holder.invocation_id.clone()).collect(),
+        known: Some(Vec::from_iter(holder)),
+        ..KeyClaim::default()
+    };
+    if store.take_keys(claim).await? {
+        return Ok(());
     }
+    Err(ErrorKind::Overloaded
+        .error("Another call with this callKey has just begun. Send it again for its outcome."))
 }

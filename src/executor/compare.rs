@@ -1,11 +1,14 @@
-//! Comparing and combining the forms of a call's arguments, for an edit of them.
+//! Comparing and combining the forms of a call's arguments when they are edited. The forms are what
+//! was *sent*, what guards have *seen*, what the editor has *written*, and that *converted* by the
+//! tool's owner.
 
 use crate::json::{self, Document, Kind, Merge, Node, Rewrite, Shapes};
 use crate::protocol::Json;
 use crate::sys;
 use crate::tools::MASK;
 
-/// An argument that holds a mask which stands for nothing, because it was edited.
+/// The name of an argument that was edited but still holds a mask, so that the mask stands for no
+/// known secret.
 pub fn argument_with_new_mask(changed: &Json, sent: &Json) -> Option<String> {
     let (changed, sent) = (Document::parse(changed.text()), Document::parse(sent.text()));
     let mut sent = sent.root().lookup();
@@ -15,6 +18,7 @@ pub fn argument_with_new_mask(changed: &Json, sent: &Json) -> Option<String> {
     found.map(|(name, _)| name.into_owned())
 }
 
+/// [`Merge::apply`], on another thread if the values are large.
 pub async fn merge(merge: Merge<&Json>, shapes: Shapes) -> Json {
     let values = [merge.old, merge.new, merge.where_same, merge.where_changed].map(Json::clone);
     let bytes = values.iter().map(|json| json.text().len()).max().unwrap_or(0);
@@ -25,6 +29,7 @@ pub async fn merge(merge: Merge<&Json>, shapes: Shapes) -> Json {
     .await
 }
 
+/// [`Node::is_same_as`], on another thread if the values are large.
 pub async fn is_same(a: &Json, b: &Json) -> bool {
     let (a, b) = (a.clone(), b.clone());
     sys::compute(a.text().len().max(b.text().len()), move || {
@@ -33,8 +38,8 @@ pub async fn is_same(a: &Json, b: &Json) -> bool {
     .await
 }
 
-/// `written`, without the defaults that stand beside a key which the owner has renamed. That key
-/// may be another name for one of them, which the default would then undo.
+/// Returns `written` without the defaults that stand beside a key which the owner has renamed. That
+/// key may be an alias for one of those properties, and the default would then override it.
 pub fn without_defaults_beside_aliases(written: &Json, sent: &Json, seen: &Json) -> Json {
     let documents = [written, sent, seen].map(|json| Document::parse(json.text()));
     let nodes = documents.each_ref().map(Document::root);
@@ -62,8 +67,8 @@ fn drop_defaults<'a>([written, sent, seen]: [Node<'a>; 3], rewrite: &mut Rewrite
     }
 }
 
-/// `converted`, but as `written` wherever a text became a list or an object. Such a value does not
-/// fit the schema, so it cannot be converted again.
+/// Returns `converted`, but as it was `written` wherever converting turned a string into a list or
+/// an object. Such a value no longer fits the schema, so it could not be converted a second time.
 pub fn with_parsed_texts_as_written(written: &Json, converted: &Json) -> Json {
     let documents = [written, converted].map(|json| Document::parse(json.text()));
     let [written, root] = documents.each_ref().map(Document::root);
@@ -84,9 +89,10 @@ fn restore_texts<'a>(written: Node, converted: Node<'a>, rewrite: &mut Rewrite<'
     }
 }
 
-/// An edit as it was `written`, converted `once`, and converted `twice`. This gives the second, but
-/// as written wherever converting does not come to rest: a value in cents must not be taken for
-/// euros. The error names an argument in which the two cannot be told apart.
+/// Takes an edit as it was `written`, converted `once`, and converted `twice`. Returns `once`, but
+/// as it was written wherever the second conversion changed a value again. The editor was shown
+/// converted values, so an amount in cents must not be multiplied by 100 again. The error names an
+/// argument whose written form cannot stand in for the converted one.
 pub fn as_written_where_unstable(
     written: &Json,
     once: &Json,
@@ -112,7 +118,7 @@ fn restore_members<'a>(
         let is_restored = match (in_written.get(&name), in_twice.get(&name)) {
             (_, Some(twice)) if twice.is_same_as(once) => true,
             (Some(written), Some(twice)) => restore(written, once, twice, rewrite),
-            // Nobody wrote a default, so it has been converted as it always is.
+            // A default was not written by anybody, so its usual conversion is right.
             (None, Some(_)) => !has_renamed_key,
             (_, None) => false,
         };
@@ -123,7 +129,8 @@ fn restore_members<'a>(
     Ok(())
 }
 
-/// False if what was written has another shape than the tool's types give it.
+/// Puts `written` in the place of `once`. False if it has another shape than the tool's types give
+/// it.
 fn restore<'a>(written: Node, once: Node<'a>, twice: Node, rewrite: &mut Rewrite<'a>) -> bool {
     if written.kind() != once.kind() {
         return false;
@@ -131,7 +138,7 @@ fn restore<'a>(written: Node, once: Node<'a>, twice: Node, rewrite: &mut Rewrite
     if once.kind() == Kind::Object {
         return restore_members(written, once, twice, rewrite).is_ok();
     }
-    // A list is taken whole, as its items may have been reordered.
+    // A list is replaced as a whole, because its items may have been reordered.
     rewrite.replace(once, written.text());
     json::has_same_structure(written, once)
 }

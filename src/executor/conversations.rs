@@ -1,4 +1,4 @@
-//! Keeping the steps of paused conversations for their hosts, and letting one host at a time go on.
+//! Storing the steps of paused conversations, and letting one host at a time continue each.
 //!
 //! A step holds a model's text, in which no secret is masked. So it is encrypted with the
 //! conversation's id, which only the host has.
@@ -37,16 +37,17 @@ impl Conversations {
             self.store.add_conversation(&hold.name).await?.map_err(|why| self.refusal(why))?;
         }
         let mut backoff = Backoff::new(cancel, &self.host_leaving);
-        let sealed = loop {
+        let encrypted = loop {
             match self.store.hold_conversation(&hold).await? {
                 Err(Refusal::Conflict) => backoff.pause().await?,
                 held => break held.map_err(|why| self.refusal(why))?,
             }
         };
         let cipher = cipher_of(&params.conversation_id);
-        let bytes = sealed.iter().map(Vec::len).sum();
-        let unseal = move || sealed.iter().map(|step| unseal(&cipher, step)).collect::<Option<_>>();
-        let steps = sys::compute(bytes, unseal).await.ok_or_else(|| {
+        let bytes = encrypted.iter().map(Vec::len).sum();
+        let decrypt_all =
+            move || encrypted.iter().map(|step| decrypt(&cipher, step)).collect::<Option<_>>();
+        let steps = sys::compute(bytes, decrypt_all).await.ok_or_else(|| {
             ErrorKind::StoreFailed.error("A stored step of this conversation is damaged.")
         })?;
         Ok(HoldResult { steps })
@@ -54,10 +55,12 @@ impl Conversations {
 
     pub async fn append(&self, params: AppendParams) -> Result<(), Error> {
         let AppendParams { conversation_id, holder, step } = params;
-        let (hold, cipher) = (hold_of(&conversation_id, holder)?, cipher_of(&conversation_id));
-        let sealed = sys::compute(step.len(), move || seal(&cipher, &step)).await;
-        let sealed = sealed.ok_or_else(|| self.refusal(Refusal::Full))?;
-        self.store.add_step(&hold, sealed).await?.map_err(|why| self.refusal(why))
+        let hold = hold_of(&conversation_id, holder)?;
+        let cipher = cipher_of(&conversation_id);
+        let encrypted = sys::compute(step.len(), move || encrypt(&cipher, &step)).await;
+        // Encrypting fails only for a text that is too long.
+        let encrypted = encrypted.ok_or_else(|| self.refusal(Refusal::Full))?;
+        self.store.add_step(&hold, encrypted).await?.map_err(|why| self.refusal(why))
     }
 
     pub async fn release(&self, params: ReleaseParams) -> Result<(), Error> {
@@ -99,19 +102,19 @@ fn cipher_of(conversation_id: &str) -> ChaCha20Poly1305 {
     ChaCha20Poly1305::new(&derived("key", conversation_id).into())
 }
 
-/// Part of the store's format.
+/// Derives a conversation's stored name or its key from its id. This is part of the store's format.
 fn derived(purpose: &str, conversation_id: &str) -> [u8; 32] {
     Sha256::digest(format!("sidecall conversation {purpose}\n{conversation_id}")).into()
 }
 
-fn seal(cipher: &ChaCha20Poly1305, step: &str) -> Option<Vec<u8>> {
+fn encrypt(cipher: &ChaCha20Poly1305, step: &str) -> Option<Vec<u8>> {
     let random = uuid::Uuid::new_v4().into_bytes();
     let nonce = &random[..NONCE_BYTES];
     let encrypted = cipher.encrypt(&Nonce::try_from(nonce).ok()?, step.as_bytes()).ok()?;
     Some([nonce, &encrypted].concat())
 }
 
-fn unseal(cipher: &ChaCha20Poly1305, sealed: &[u8]) -> Option<String> {
-    let (nonce, encrypted) = sealed.split_at_checked(NONCE_BYTES)?;
+fn decrypt(cipher: &ChaCha20Poly1305, stored: &[u8]) -> Option<String> {
+    let (nonce, encrypted) = stored.split_at_checked(NONCE_BYTES)?;
     String::from_utf8(cipher.decrypt(&Nonce::try_from(nonce).ok()?, encrypted).ok()?).ok()
 }

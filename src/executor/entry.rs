@@ -1,11 +1,11 @@
-//! One call's entry in the ledger. It is there before the tool starts, and has its outcome before
-//! the call is answered.
+//! One call's entry in the ledger. The entry is committed before the tool starts, and its outcome
+//! before the call is answered.
 
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::answer;
 use super::invocation::{Invocation, mask_value};
+use super::result_text;
 use crate::protocol::{Call, CallParams, CallResult, Context, Error, Json, Masked, Output, Ran};
 use crate::store::{Event, Store, ToolUse, outcome};
 use crate::sys;
@@ -20,23 +20,27 @@ pub struct Entry {
     arguments: Json,
     /// The events that are not yet committed.
     events: Vec<Event>,
-    /// Whether the call's outcome belongs in the ledger. Not so for a resume that claims nothing.
+    /// Whether the call's outcome is to be recorded. It is not for a resume that has claimed no
+    /// approval.
     is_open: bool,
     is_cache_hit: bool,
-    /// The equal call whose result it is given.
+    /// The invocation id of the equal call whose result this one gets.
     repeats: Option<String>,
-    /// In a replay: what a model read of the result, which cannot be worked out from its blocks.
+    /// In a replay: the text that the model read of the result, which cannot be worked out from its
+    /// blocks.
     recorded_text: Option<String>,
-    /// What its run is to remember, from the next commit on.
+    /// The use of the tool that the next commit adds to the call's run, for rules that read `run`.
     used: Option<ToolUse>,
-    /// The store's, as of when others could first rely on the call being under way.
+    /// The store's lease term at the time when other sidecars could first rely on this call being
+    /// under way. The tool does not start if the lease has been lost since.
     lease_term: u64,
 }
 
 impl Entry {
     pub fn new(store: &Store, params: &CallParams) -> Self {
         let id = uuid::Uuid::now_v7().to_string();
-        let entry = Self::with_ids(store, params.call_id.as_ref().unwrap_or(&id).clone(), id);
+        let call_id = params.call_id.clone().unwrap_or_else(|| id.clone());
+        let entry = Self::with_ids(store, call_id, id);
         Self { parent: params.parent.clone(), ..entry }
     }
 
@@ -79,23 +83,24 @@ impl Entry {
             context: Arc::clone(context),
             parent: self.parent.clone(),
         });
-        (self.arguments, self.is_open) = (masked_arguments, true);
+        self.arguments = masked_arguments;
+        self.is_open = true;
     }
 
-    /// For an entry that has just begun with arguments that were converted from these.
+    /// Adds the arguments as they were sent, to an entry that has just begun with converted ones.
     pub fn note_sent(&mut self, masked_arguments: Json) {
         if let Some(Event::Received { sent, .. }) = self.events.first_mut() {
             *sent = Some(masked_arguments);
         }
     }
 
-    /// Masked, as they stand in the ledger.
+    /// The call's arguments as the ledger has them, with secrets masked.
     pub fn arguments(&self) -> &Json {
         &self.arguments
     }
 
-    pub fn note_recorded_text(&mut self, text: Option<String>) {
-        self.recorded_text = text;
+    pub fn note_recorded_text(&mut self, text: String) {
+        self.recorded_text = Some(text);
     }
 
     /// A deferred call has claimed its approval, so its entry goes on.
@@ -107,7 +112,7 @@ impl Entry {
         &mut self.events
     }
 
-    /// Resolves when the tool may start.
+    /// Commits the start of an attempt. The tool may start once this resolves.
     pub async fn commit_start(
         &mut self,
         invocation: &Invocation,
@@ -119,7 +124,8 @@ impl Entry {
         Ok(self.store.ensure_lease(self.lease_term)?)
     }
 
-    /// For a call whose standing among the others is about to be checked again.
+    /// Lets the call start although the lease was lost until now. This is only for a call whose
+    /// claims are about to be checked again.
     pub fn forget_lost_leases(&mut self) {
         self.lease_term = self.store.lease_term();
     }
@@ -140,7 +146,7 @@ impl Entry {
         self.repeats = Some(invocation_id.to_owned());
     }
 
-    /// Whether the tool ran for a call that has a result.
+    /// For a call that has a result: whether its tool ran to get it.
     pub fn ran_for_result(&self) -> Ran {
         if self.is_cache_hit || self.repeats.is_some() { Ran::No } else { Ran::Yes }
     }
@@ -152,7 +158,9 @@ impl Entry {
         let age = self.received.elapsed();
         let recorded = self.store.record_aged(&self.invocation_id, age, events, used).await;
         // An outcome cannot be added to an entry that the ledger never got.
-        self.is_open &= recorded.is_ok() || !was_received;
+        if was_received && recorded.is_err() {
+            self.is_open = false;
+        }
         Ok(recorded?)
     }
 
@@ -170,9 +178,9 @@ impl Entry {
         let has_secrets = !secrets.is_empty();
         let masked_value =
             mask_value(Arc::clone(&secrets), &value).await.unwrap_or_else(|| value.clone());
-        let joined = match self.recorded_text.take().filter(|_| content.is_some()) {
-            Some(text) => Some(text),
-            None => answer::joined_text(&value, content.as_ref(), Some(&invocation.tool)).await,
+        let joined = match self.recorded_text.take() {
+            Some(text) if content.is_some() => Some(text),
+            _ => result_text::joined_text(&value, content.as_ref(), Some(&invocation.tool)).await,
         };
         let masked_text = match joined.clone() {
             Some(text) => Some(mask_text(Arc::clone(&secrets), text).await),
@@ -183,8 +191,15 @@ impl Entry {
             let kept = Output { content, mcp_members, ..Output::of(masked_value.clone()) };
             Box::pin(keep_result(&self.store, &self.invocation_id, kept, secrets)).await;
         }
-        let duration_ms =
-            self.add_outcome(outcome::OK, Some(masked_value.clone()), masked_text, None);
+        let duration_ms = self.duration_ms();
+        self.events.push(Event::Finished {
+            outcome: outcome::OK.to_owned(),
+            value: Some(masked_value.clone()),
+            text: masked_text,
+            error: None,
+            cached: self.is_cache_hit,
+            duration_ms,
+        });
         if let Err(failure) = self.commit().await {
             let ran = self.ran_for_result();
             return Err(self.identify(unrecorded(failure, ran, "The tool ran to its end.")));
@@ -204,18 +219,20 @@ impl Entry {
             masked: has_secrets
                 .then_some(Masked { arguments: self.arguments, value: masked_value }),
         };
-        Ok(answer::with_joined_text(result, joined, Some(&invocation.tool)).await)
+        Ok(result_text::with_joined_text(result, joined, Some(&invocation.tool)).await)
     }
 
-    /// Records an error in which secrets are masked already, and makes the answer.
+    /// Records an error whose secrets are masked already, and returns it with the call's ids.
     pub async fn fail(mut self, error: Error) -> Error {
         if self.is_open {
-            self.add_outcome(
-                error.kind().code_and_name().1,
-                None,
-                None,
-                Some(error.without_content()),
-            );
+            self.events.push(Event::Finished {
+                outcome: error.kind_name().to_owned(),
+                value: None,
+                text: None,
+                error: Some(error.without_content()),
+                cached: self.is_cache_hit,
+                duration_ms: self.duration_ms(),
+            });
             if let Err(failure) = self.commit().await {
                 return self.identify(unrecorded(failure, error.data.ran, &error.message));
             }
@@ -223,26 +240,14 @@ impl Entry {
         self.identify(error)
     }
 
-    /// Gives the call's duration in milliseconds.
-    fn add_outcome(
-        &mut self,
-        outcome: &str,
-        value: Option<Json>,
-        text: Option<Json>,
-        error: Option<Json>,
-    ) -> f64 {
-        let duration_ms = self.received.elapsed().as_micros() as f64 / 1000.0;
-        let (outcome, cached) = (outcome.to_owned(), self.is_cache_hit);
-        self.events.push(Event::Finished { outcome, value, text, error, cached, duration_ms });
-        duration_ms
+    fn duration_ms(&self) -> f64 {
+        self.received.elapsed().as_micros() as f64 / 1000.0
     }
 
-    fn identify(self, mut error: Error) -> Error {
-        let kind = error.kind().code_and_name().1;
-        tracing::info!(invocation = self.invocation_id, kind, "a call failed");
-        (error.data.invocation_id, error.data.call_id) =
-            (Some(self.invocation_id), Some(self.call_id));
-        error
+    /// Logs the call's failure, and adds its ids to the error.
+    fn identify(self, error: Error) -> Error {
+        tracing::info!(invocation = self.invocation_id, kind = error.kind_name(), "a call failed");
+        error.for_call(self.invocation_id, self.call_id)
     }
 }
 
@@ -254,7 +259,8 @@ async fn mask_text(secrets: Arc<Secrets>, mut text: String) -> Json {
     .await
 }
 
-/// The store's `failure`, for a call that came to this `ending`.
+/// The error of a call whose outcome could not be committed. `ending` is a sentence about that
+/// outcome.
 fn unrecorded(mut failure: Error, ran: Ran, ending: &str) -> Error {
     if ran != Ran::No {
         failure.message =
@@ -263,8 +269,9 @@ fn unrecorded(mut failure: Error, ran: Ran, ending: &str) -> Error {
     failure.ran(ran)
 }
 
-/// Keeps what the ledger will not hold of a result. If that fails, the call still has its answer.
-/// Only the output's value is masked already.
+/// Stores the parts of a result that the ledger does not hold, for a call that may be asked for
+/// again. The caller has masked the output's `value`, and this masks the rest. A failure is only
+/// logged, so the call still gets its answer.
 pub async fn keep_result(
     store: &Store,
     invocation_id: &str,

@@ -1,9 +1,10 @@
-//! Errors that several stages give, and making any error fit to be shown and stored.
+//! The errors that several stages give, and masking and shortening an error before it is shown or
+//! stored.
 
 use crate::protocol::{Error, ErrorKind};
 use crate::tools::Secrets;
 
-/// A model reads the message, and pays for every character.
+/// The longest message. A model reads it, and every character costs tokens.
 const MESSAGE_CHARS: usize = 4_000;
 const TRACEBACK_CHARS: usize = 16_000;
 
@@ -23,7 +24,7 @@ pub fn denied_with_advice(tool: &str, reason: &str, advice: &str) -> Error {
     ))
 }
 
-/// One after the other, with a full stop between two where that is missing.
+/// Joins sentences, and adds a full stop between two where that is missing.
 pub fn sentences(parts: impl IntoIterator<Item = String>) -> String {
     let join = |text: String, next| {
         let stop = if text.trim_end().ends_with(['.', '!', '?']) { "" } else { "." };
@@ -32,7 +33,8 @@ pub fn sentences(parts: impl IntoIterator<Item = String>) -> String {
     parts.into_iter().reduce(join).unwrap_or_default()
 }
 
-/// Masking comes first, so that no cut splits a secret.
+/// Masks an error's secrets, and then shortens it. In the other order, a cut could split a secret
+/// and leave part of it unmasked.
 pub fn mask_and_truncate(secrets: &Secrets, mut error: Error) -> Error {
     secrets.mask_error(&mut error);
     cut_middle(&mut error.message, MESSAGE_CHARS);
@@ -42,7 +44,7 @@ pub fn mask_and_truncate(secrets: &Secrets, mut error: Error) -> Error {
     error
 }
 
-/// Leaves at most `max` characters, a mark among them.
+/// Shortens `text` to at most `max` characters, including a note in the place of its middle.
 fn cut_middle(text: &mut String, max: usize) {
     const MARK_ROOM: usize = 50;
     let length = text.chars().count();

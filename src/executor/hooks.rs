@@ -1,4 +1,4 @@
-//! The host's hooks, before a call and after it. A hook that fails or hangs denies.
+//! The host's hooks, before a call and after it. A hook that fails or hangs denies the call.
 
 use std::sync::Arc;
 
@@ -18,7 +18,7 @@ use crate::protocol::{
 use crate::store::Event;
 use crate::tools::Registry;
 
-/// Dropping one of these futures tells the hook to stop.
+/// The host's hooks. Dropping one of the returned futures tells the hook to stop.
 pub trait Hooks: Send + Sync {
     fn before(
         &self,
@@ -37,12 +37,12 @@ pub enum HookFailure {
 }
 
 pub struct RegisteredHooks {
-    registration: RwLock<Option<Arc<Registration>>>,
-    /// It has the configuration, with `hook_timeout`.
+    registration: RwLock<Option<Arc<HookRegistration>>>,
+    /// The registry has the configuration in force, and so `hook_timeout`.
     registry: Arc<Registry>,
 }
 
-struct Registration {
+struct HookRegistration {
     before: GlobSet,
     after: GlobSet,
     hooks: Box<dyn Hooks>,
@@ -59,7 +59,7 @@ impl RegisteredHooks {
         hooks: Box<dyn Hooks>,
     ) -> Result<(), Error> {
         let registration =
-            Registration { before: globs(params.before)?, after: globs(params.after)?, hooks };
+            HookRegistration { before: globs(params.before)?, after: globs(params.after)?, hooks };
         *self.registration.write() = Some(Arc::new(registration));
         Ok(())
     }
@@ -69,7 +69,7 @@ impl RegisteredHooks {
         self.find(|hooks| hooks.before.is_match(tool) || hooks.after.is_match(tool)).is_some()
     }
 
-    fn find(&self, is_wanted: impl Fn(&Registration) -> bool) -> Option<Arc<Registration>> {
+    fn find(&self, is_wanted: impl Fn(&HookRegistration) -> bool) -> Option<Arc<HookRegistration>> {
         self.registration.read().as_ref().filter(|registration| is_wanted(registration)).cloned()
     }
 
@@ -90,7 +90,8 @@ impl RegisteredHooks {
         })
     }
 
-    /// A hook may be there to redact, so a result that it has not passed is withheld.
+    /// Shows the outcome to the hook, which may replace it. If the hook fails, a result is
+    /// withheld, because the hook may be there to redact it.
     pub async fn after(
         &self,
         invocation: &Invocation,
@@ -98,8 +99,7 @@ impl RegisteredHooks {
         outcome: Result<Output, Error>,
         entry: &mut Entry,
     ) -> Result<Output, Error> {
-        let was_cancelled =
-            matches!(&outcome, Err(error) if matches!(error.kind(), ErrorKind::Cancelled { .. }));
+        let was_cancelled = outcome.as_ref().is_err_and(Error::is_cancel);
         if was_cancelled || !self.cover(invocation.name()) {
             return outcome;
         }
@@ -109,7 +109,8 @@ impl RegisteredHooks {
                 entry.events().push(Event::Replaced {
                     error: outcome.as_ref().err().map(Error::without_content),
                 });
-                // The tool has had its effect, of which the attachment tells the caller.
+                // The attachment is kept, because it tells the caller of effects that the tool has
+                // had.
                 let attachment = outcome.ok().and_then(|output| output.attachment);
                 Ok(Output { attachment, ..Output::of(value) })
             }
@@ -120,7 +121,7 @@ impl RegisteredHooks {
         }
     }
 
-    /// As [`Self::after`], for what a tool has returned after its call was answered.
+    /// Like [`Self::after`], for an outcome that came after its call had been answered.
     pub async fn after_late(
         &self,
         call: &Call,
@@ -142,8 +143,10 @@ impl RegisteredHooks {
         let Some(registration) = self.find(|hooks| hooks.after.is_match(&call.tool)) else {
             return Ok(None);
         };
-        let (value, error) =
-            (outcome.as_ref().ok().map(|output| &output.value), outcome.as_ref().err());
+        let (value, error) = match outcome {
+            Ok(output) => (Some(&output.value), None),
+            Err(error) => (None, Some(error)),
+        };
         let asked = registration.hooks.after(&AfterParams { call, value, error });
         Ok(self.answer_to(asked, cancel).await?.value)
     }
@@ -153,12 +156,12 @@ impl RegisteredHooks {
         asked: BoxFuture<'static, Result<T, HookFailure>>,
         cancel: &CancellationToken,
     ) -> Result<T, HookFailure> {
-        let patience = self.registry.config().hook_timeout;
-        match cancel.run_until_cancelled(timeout(patience, asked)).await {
+        let limit = self.registry.config().hook_timeout;
+        match cancel.run_until_cancelled(timeout(limit, asked)).await {
             Some(Ok(answer)) => answer,
             Some(Err(_)) => Err(HookFailure::Failed(format!(
                 "no answer within {} s (hook_timeout)",
-                patience.as_secs_f64()
+                limit.as_secs_f64()
             ))),
             None => Err(HookFailure::Cancelled),
         }

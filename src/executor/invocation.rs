@@ -1,4 +1,5 @@
-//! The facts of one call, which no stage changes, and the few that its stages find out.
+//! One call on its way through the pipeline: what it was made with, and the little that its stages
+//! add.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,22 +12,23 @@ use super::approver::{Approver, NoApprover};
 use super::errors::{cancelled_unstarted, mask_and_truncate};
 use crate::protocol::{ApprovalMode, Call, CallParams, Context, Error, Json, RequestId};
 use crate::sys;
-use crate::tools::{Guard, ProgressSink, Secrets, Tool};
+use crate::tools::{ProgressSink, Secrets, Tool, ToolSpec};
 
 /// Where a call comes from.
 #[derive(Clone)]
 pub struct Origin {
     pub request_id: Option<RequestId>,
-    /// Cancel this and await the call. Dropping the call would leave it without a recorded outcome.
+    /// To stop the call, cancel this token and await the call. Dropping its future would leave it
+    /// without a recorded outcome.
     pub cancel: CancellationToken,
     pub approver: Arc<dyn Approver>,
     pub progress: Option<ProgressSink>,
-    /// The `_meta` of an MCP client's request, for an MCP server alone.
+    /// The `_meta` of an MCP client's request, which is passed on only to an MCP server.
     pub mcp_meta: Option<Arc<Map<String, Value>>>,
 }
 
 impl Origin {
-    /// For an answer to a request that another process made.
+    /// An origin without a caller to ask or to tell, as for an answer to another process's request.
     pub fn of_outside_answer() -> Self {
         let (cancel, approver) = (CancellationToken::new(), Arc::new(NoApprover));
         Self { request_id: None, cancel, approver, progress: None, mcp_meta: None }
@@ -45,15 +47,15 @@ pub struct Invocation {
     pub traceparent: Option<String>,
     pub attachment: Option<Json>,
     pub call_key: Option<String>,
-    /// For a resumed call: the sidecar that it was made in.
+    /// For a resumed call: the session id of the sidecar that deferred it.
     pub deferred_by: Option<String>,
     /// The hosts that the tool's sandbox has refused, and that are not yet in the ledger.
     pub refused_hosts: Mutex<Vec<String>>,
     idempotency_key: Mutex<Option<String>>,
     secrets: Mutex<Arc<Secrets>>,
     settling_time: Mutex<Duration>,
-    /// Set if the configuration was reloaded while the call waited for approval.
-    reloaded_guard: Mutex<Option<Arc<Guard>>>,
+    /// The tool's new rules, if the configuration was reloaded while the call waited for approval.
+    reloaded_spec: Mutex<Option<Arc<ToolSpec>>>,
 }
 
 impl Invocation {
@@ -63,7 +65,7 @@ impl Invocation {
             call_id: params.call_id.unwrap_or_else(|| id.to_owned()),
             secrets: Mutex::new(Arc::clone(tool.guard.own_secrets())),
             settling_time: Mutex::default(),
-            reloaded_guard: Mutex::default(),
+            reloaded_spec: Mutex::default(),
             tool,
             context: Arc::new(params.context.unwrap_or_default()),
             origin,
@@ -95,13 +97,14 @@ impl Invocation {
         }
     }
 
-    /// The guard whose rules judge the call, and an edit of it.
-    pub fn ruling_guard(&self) -> Arc<Guard> {
-        Arc::clone(self.reloaded_guard.lock().as_ref().unwrap_or(&self.tool.guard))
+    /// The spec whose rules apply to the call and to an edit of it. After a reload, that is the new
+    /// tool's.
+    pub fn ruling_spec(&self) -> Arc<ToolSpec> {
+        Arc::clone(self.reloaded_spec.lock().as_ref().unwrap_or(&self.tool.guard))
     }
 
     pub fn take_rules_of(&self, reloaded: &Tool) {
-        *self.reloaded_guard.lock() = Some(Arc::clone(&reloaded.guard));
+        *self.reloaded_spec.lock() = Some(Arc::clone(&reloaded.guard));
     }
 
     /// The shorter of the tool's timeout and the call's own.
@@ -109,7 +112,7 @@ impl Invocation {
         self.tool.timeout().into_iter().chain(self.timeout).min()
     }
 
-    /// Whether its result may be asked for again.
+    /// Whether the whole result must be stored, because the call may be asked for again.
     pub fn keeps_result(&self) -> bool {
         self.tool.once().is_some() || self.call_key.is_some() || self.deferred_by.is_some()
     }
@@ -122,22 +125,21 @@ impl Invocation {
         *self.idempotency_key.lock() = Some(key);
     }
 
-    pub fn unless_cancelled(&self) -> Result<(), Error> {
+    pub fn check_not_cancelled(&self) -> Result<(), Error> {
         if self.origin.cancel.is_cancelled() {
-            Err(cancelled_unstarted(self.name()))
-        } else {
-            Ok(())
+            return Err(cancelled_unstarted(self.name()));
         }
+        Ok(())
     }
 
-    /// Has the tool's guard work on `arguments`, on another thread if they are large.
-    pub async fn with_guard<T: Send + 'static>(
+    /// Does `work` with the tool's spec and `arguments`, on another thread if they are large.
+    pub async fn with_spec<T: Send + 'static>(
         &self,
         arguments: &Json,
-        work: impl FnOnce(&Guard, &Json) -> T + Send + 'static,
+        work: impl FnOnce(&ToolSpec, &Json) -> T + Send + 'static,
     ) -> T {
-        let (guard, arguments) = (Arc::clone(&self.tool.guard), arguments.clone());
-        sys::compute(arguments.text().len(), move || work(&guard, &arguments)).await
+        let (spec, arguments) = (Arc::clone(&self.tool.guard), arguments.clone());
+        sys::compute(arguments.text().len(), move || work(&spec, &arguments)).await
     }
 
     /// How long the call has waited for its owner to convert or validate it.
@@ -153,17 +155,17 @@ impl Invocation {
         Arc::clone(&self.secrets.lock())
     }
 
-    /// From now on, these are masked too.
+    /// Has the `found` secrets masked from now on.
     pub fn add_secrets(&self, found: &Secrets) {
         if !found.is_empty() {
             Arc::make_mut(&mut self.secrets.lock()).extend(found);
         }
     }
 
-    /// From now on, the secrets in these arguments are masked too.
+    /// Has the secrets in these arguments masked from now on.
     pub async fn add_secrets_in(&self, arguments: &Json) -> Result<(), Error> {
         if self.tool.guard.takes_secrets() {
-            self.add_secrets(&self.with_guard(arguments, Guard::secrets_in).await?);
+            self.add_secrets(&self.with_spec(arguments, ToolSpec::secrets_in).await?);
         }
         Ok(())
     }
@@ -174,7 +176,14 @@ impl Invocation {
         if secrets.is_empty() && !self.tool.guard.takes_secrets() {
             return arguments.clone();
         }
-        self.with_guard(arguments, move |guard, arguments| guard.mask(arguments, &secrets)).await
+        self.with_spec(arguments, move |spec, arguments| spec.mask(arguments, &secrets)).await
+    }
+
+    /// Refuses arguments that would be masked in part although they are not secret, and so hidden
+    /// from an approver.
+    pub async fn refuse_hidden_arguments(&self, seen: &Json) -> Result<(), Error> {
+        let secrets = self.secrets();
+        self.with_spec(seen, move |spec, seen| spec.refuse_hidden(seen, &secrets)).await
     }
 
     pub fn mask_text(&self, mut text: String) -> String {

@@ -1,11 +1,10 @@
 //! The pipeline that every call goes through, one file a stage. It knows no JSON-RPC and no
 //! provider.
 //!
-//! A call's arguments change type as they go: [`validate::Checked`], [`settle::Settled`],
-//! [`screen::Screened`], then [`approval::Cleared`]. Only the last can be run, and only the approval
-//! stage makes one.
+//! A call changes type from stage to stage: [`validate::Checked`], [`settle::Settled`],
+//! [`judge::Passed`], and then [`approval::Cleared`]. Only the last can be run, and only the
+//! approval stage makes one. A stage that ends the call returns an [`EarlyEnd`].
 
-mod answer;
 mod approval;
 mod approver;
 mod backoff;
@@ -14,26 +13,29 @@ mod call_key;
 mod compare;
 mod completion;
 mod conversations;
-mod earlier;
+mod early_end;
 mod entry;
 mod errors;
 mod hooks;
+mod interruption;
 mod invocation;
 mod job;
+mod judge;
 mod once;
+mod past_call;
 mod quotas;
+mod reevaluation;
 mod replay;
+mod result_text;
 mod resume;
-mod retrial;
+mod ruling;
 mod run;
-mod screen;
 mod settle;
 mod shortfall;
 mod spending;
 #[cfg(test)]
 mod tests;
 mod validate;
-mod watch;
 
 use std::sync::{self, Arc};
 
@@ -46,21 +48,20 @@ use self::cache::Cache;
 use self::call_key::CallKey;
 use self::completion::Completion;
 use self::conversations::Conversations;
+use self::early_end::EarlyEnd;
 use self::entry::Entry;
 use self::errors::{cancelled_unstarted, mask_and_truncate};
 use self::hooks::RegisteredHooks;
 pub use self::hooks::{HookFailure, Hooks};
 use self::invocation::Invocation;
 pub use self::invocation::Origin;
-use self::once::{Admission, Once};
+use self::once::Once;
 use self::quotas::Quotas;
+pub use self::reevaluation::{Obstacle, Retrial, Verdicts};
 pub use self::replay::Recording;
 use self::replay::Replay;
 use self::resume::Resume;
-pub use self::retrial::{Obstacle, Retrial, Verdicts};
-use self::run::Runs;
-use self::screen::Screened;
-use self::settle::Audience;
+use self::run::RunStage;
 use crate::diagnostic::Report;
 use crate::notifications::Notifier;
 use crate::protocol::{
@@ -81,7 +82,7 @@ pub struct Executor {
     approvals: Approvals,
     completion: Completion,
     conversations: Conversations,
-    /// With it, calls are replayed, and none comes to `completion`.
+    /// If there is a recording, calls are answered from it, and no tool runs.
     recording: Option<Recording>,
     first_use: sync::Once,
 }
@@ -94,13 +95,13 @@ impl Executor {
         let hooks = Arc::new(RegisteredHooks::new(Arc::clone(&registry)));
         let quotas = Arc::new(Quotas::new(store.clone(), config.limits.call_depth));
         let most_abandoned = config.limits.calls_in_flight;
-        let runs =
-            Runs::new(store.clone(), Arc::clone(&quotas), Arc::clone(&hooks), most_abandoned);
-        let (once, cache) =
-            (Once::new(store.clone(), host_leaving.clone()), Cache::new(store.clone()));
+        let run_stage =
+            RunStage::new(store.clone(), Arc::clone(&quotas), Arc::clone(&hooks), most_abandoned);
+        let once = Once::new(store.clone(), host_leaving.clone());
+        let cache = Cache::new(store.clone());
         Self {
             approvals: Approvals::new(&registry, &store, &hooks, &quotas, &host_leaving),
-            completion: Completion::new(once.clone(), cache, runs, Arc::clone(&hooks)),
+            completion: Completion::new(once.clone(), cache, run_stage, Arc::clone(&hooks)),
             once,
             conversations: Conversations::new(
                 store.clone(),
@@ -138,28 +139,23 @@ impl Executor {
         &self.conversations
     }
 
-    /// Cancel it when the host is done: whatever waits for the host is then cancelled.
+    /// The token to cancel when the host is done. Whatever waits for the host is then cancelled.
     pub fn host_leaving(&self) -> &CancellationToken {
         &self.host_leaving
     }
 
+    /// Makes a call, and records its outcome.
     pub async fn call(&self, mut params: CallParams, origin: Origin) -> Result<CallResult, Error> {
         let mut entry = Entry::new(&self.store, &params);
-        let tool = match self.find(&params, &origin, &mut entry).await {
+        let tool = match self.find_tool(&params, &origin, &mut entry).await {
             Ok(tool) => tool,
-            Err(error) => {
-                let error = mask_and_truncate(&Secrets::default(), error);
-                if let (Some(recording), Some(name)) = (&self.recording, &params.name) {
-                    recording.note_missing_tool(name, &error);
-                }
-                return Err(entry.fail(error).await);
-            }
+            Err(error) => return Err(entry.fail(error).await),
         };
         let key = CallKey::find(&self.store, tool.name(), &params).await?;
-        if let Some(first) = key.as_ref().and_then(|key| key.holder.as_ref()) {
+        if let Some(CallKey { holder: Some(first), .. }) = &key {
             let resume = self.resumption(&origin, Some(&tool));
-            if let Some(answer) = Box::pin(resume.by_key(&first.invocation_id, &params)).await? {
-                return Ok(answer);
+            if let Some(result) = Box::pin(resume.by_key(&first.invocation_id, &params)).await? {
+                return Ok(result);
             }
         }
         let arguments = params.arguments.take().unwrap_or_default();
@@ -171,7 +167,7 @@ impl Executor {
             }
         };
         self.store.apply_retention_if_due();
-        entry.finish(&invocation, outcome).await
+        entry.finish(&invocation, outcome.or_else(EarlyEnd::into_outcome)).await
     }
 
     async fn pipeline(
@@ -180,29 +176,16 @@ impl Executor {
         arguments: Json,
         key: Option<CallKey>,
         entry: &mut Entry,
-    ) -> Result<Output, Error> {
-        let audience = Audience::of(&invocation.tool, || self.hooks.cover(invocation.name()));
+    ) -> Result<Output, EarlyEnd> {
+        let Self { store, hooks, quotas, once, approvals, completion, .. } = self;
         let checked = validate::receive(invocation, arguments, entry).await?;
-        let _nested = self.quotas.slots.nest(invocation)?;
-        let settled = settle::settle_new(invocation, checked, audience, entry).await?;
-        let passed =
-            match screen::screen(invocation, &self.hooks, &self.store, settled, entry.events())
-                .await?
-            {
-                Screened::Passed(passed) => passed,
-                Screened::Answered(output) => return Ok(output),
-            };
-        if let Some(key) = key {
-            key.take(&self.store, invocation, entry).await?;
-        }
-        let clearance = match self.once.admit(invocation, &passed.settled, entry).await? {
-            Admission::First => self.approvals.clear(invocation, passed, entry).await?,
-            Admission::InDoubt(_) => {
-                self.approvals.clear_in_doubt(invocation, passed, entry).await?
-            }
-            Admission::Repeat(output) => return Ok(output),
-        };
-        self.completion.carry_out(invocation, clearance, entry).await
+        let _nested = quotas.slots.nest(invocation)?;
+        let settled = settle::settle_new(invocation, checked, hooks, entry).await?;
+        let passed = judge::judge(invocation, hooks, store, settled, entry.events()).await?;
+        call_key::take(key, store, invocation, entry).await?;
+        let admission = once.admit(invocation, &passed.settled, entry).await?;
+        let cleared = approvals.clear(invocation, passed, admission, entry).await?;
+        completion.complete(invocation, cleared, entry).await
     }
 
     /// Runs a deferred call, once, if it has been approved.
@@ -241,7 +224,7 @@ impl Executor {
         self.hooks.register(params, hooks)
     }
 
-    /// The requests that can be answered from here, oldest first.
+    /// The requests that this process can answer, oldest first.
     pub async fn approvals(
         &self,
         params: &ApprovalListParams,
@@ -249,7 +232,8 @@ impl Executor {
         self.approvals.list(params).await
     }
 
-    /// Resolves once there are decisions, with the cursor that follows them. It may be dropped.
+    /// Resolves once there are decisions, with the cursor that follows them. The future is safe to
+    /// drop.
     pub async fn decisions(&self, params: &WatchParams) -> Result<(Vec<Decided>, String), Error> {
         self.approvals.decisions(params).await
     }
@@ -258,7 +242,7 @@ impl Executor {
         self.approvals.respond(params, origin).await
     }
 
-    /// For another process's request: the values that this answer would let run.
+    /// The values that a call would run with after this answer, which is checked but not stored.
     pub async fn preview(&self, params: &RespondParams) -> Result<Json, Error> {
         self.approvals.preview(params).await
     }
@@ -276,34 +260,43 @@ impl Executor {
         self.completion.record_late_results().await;
     }
 
-    /// The call's tool. If there is none, the entry is begun here.
-    async fn find(
+    /// Finds the call's tool. The error is ready to be recorded, in the entry that this has then
+    /// begun.
+    async fn find_tool(
         &self,
         params: &CallParams,
         origin: &Origin,
         entry: &mut Entry,
     ) -> Result<Arc<Tool>, Error> {
-        let loaded = origin.cancel.run_until_cancelled(self.ready()).await;
+        let is_loaded = origin.cancel.run_until_cancelled(self.ready()).await.is_some();
         let Some(name) = params.name.as_ref().or(params.tool_id.as_ref()) else {
             let message = "Invalid params for tools/call: give 'name' or 'toolId'.";
             return Err(ErrorKind::InvalidParams.error(message));
         };
-        let found = match (loaded, &params.tool_id) {
-            (None, _) => Err(cancelled_unstarted(name)),
-            (Some(()), Some(id)) => self.registry.with_id(id),
-            (Some(()), None) => self.registry.named(name),
+        let found = match &params.tool_id {
+            _ if !is_loaded => Err(cancelled_unstarted(name)),
+            Some(id) => self.registry.with_id(id),
+            None => self.registry.named(name),
         };
-        found.inspect_err(|_| {
-            // It may be meant for a tool with a secret, and nothing tells which value that is.
-            let may_hold_secret = loaded.is_none() || self.registry.may_take_secrets();
-            let arguments = params.arguments.clone().filter(|_| !may_hold_secret);
-            let context = Arc::new(params.context.clone().unwrap_or_default());
-            entry.begin(name, arguments.unwrap_or_default(), &context);
-        })
+        let error = match found {
+            Ok(tool) => return Ok(tool),
+            Err(error) => mask_and_truncate(&Secrets::default(), error),
+        };
+
+        // If the call may be meant for a tool with a secret, its arguments are not recorded,
+        // because nothing tells which of them is the secret.
+        let may_hold_secret = !is_loaded || self.registry.may_take_secrets();
+        let arguments = if may_hold_secret { None } else { params.arguments.clone() };
+        let context = Arc::new(params.context.clone().unwrap_or_default());
+        entry.begin(name, arguments.unwrap_or_default(), &context);
+        if let (Some(recording), Some(name)) = (&self.recording, &params.name) {
+            recording.note_missing_tool(name, &error);
+        }
+        Err(error)
     }
 
-    /// Waits for the sources. By the first use, a host has registered its own tools too, so that is
-    /// when a guard that matches nothing is worth a warning.
+    /// Waits for the sources to load. The first time, it also warns of rules and options that match
+    /// no tool, because by then the host has registered its own tools too.
     async fn ready(&self) {
         self.registry.loaded().await;
         self.first_use.call_once(|| {
@@ -314,7 +307,8 @@ impl Executor {
         });
     }
 
-    /// The rules and options that name no tool. Nothing is said while a source has failed to load.
+    /// A report on the rules and options that match no tool. There is none while a source has
+    /// failed to load, since that may have the tools.
     pub fn unmatched_guards(&self) -> Option<Report> {
         if !self.registry.failures().is_empty() {
             return None;

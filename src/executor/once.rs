@@ -1,8 +1,9 @@
-//! `once`: an equal call does not run again. Also finds the equal call that an approver is told of.
+//! Stage 4: the option `once`, under which an equal call does not run again. This also finds the
+//! equal call that an approval request mentions.
 //!
-//! A call takes its keys before anybody is asked about it, so that its equals wait and nobody is
-//! asked twice. It takes them again once it is approved, because it may have been edited, and a
-//! deferred call holds up no other meanwhile.
+//! A call takes its keys before approval is asked for, so that equal calls wait for it and nobody
+//! is asked twice. It takes them again once it is approved, because it may have been edited, and
+//! because a deferred call does not make others wait.
 
 use std::time::Duration;
 
@@ -12,16 +13,18 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::backoff::Backoff;
-use super::earlier::{Earlier, Fate};
+use super::early_end::EarlyEnd;
 use super::entry::Entry;
 use super::errors::denied;
+use super::interruption::Interruption;
 use super::invocation::Invocation;
+use super::past_call::{CallStatus, PastCall};
 use super::settle::Settled;
-use super::watch::Interruption;
 use crate::json;
-use crate::protocol::{EarlierCall, Error, ErrorKind, Json, Output};
+use crate::protocol::{EarlierCall, Error, ErrorKind, Json};
+use crate::store::outcome;
 use crate::store::{KeyClaim, KeyHolder, Store, clock};
-use crate::tools::Guard;
+use crate::tools::ToolSpec;
 
 pub const IN_DOUBT: &str = "An equal call may have run already, and has no result.";
 
@@ -31,20 +34,20 @@ pub struct Once {
     host_leaving: CancellationToken,
 }
 
+/// Why a call may go on. If an equal call has a result, it ends early with that instead.
 pub enum Admission {
-    /// No equal call has run within the time.
+    /// No equal call has run within the `once` window.
     First,
-    /// The call with this id may have, so the new call runs only if a person who knows of it agrees.
+    /// The equal call with this invocation id may have run. The new call runs only if a person who
+    /// is told so approves it.
     InDoubt(String),
-    /// An equal call has given this result.
-    Repeat(Output),
 }
 
-/// What the person who approved a call was asked.
-pub struct Asked {
+/// What the person who approved a call was asked about.
+pub struct AskedAbout {
     pub settled: Settled,
     pub at: Timestamp,
-    /// The equal call that the request told of.
+    /// The invocation id of the equal call that the request mentioned.
     pub earlier_id: Option<String>,
 }
 
@@ -53,40 +56,41 @@ impl Once {
         Self { store, host_leaving }
     }
 
-    /// Waits for the equal calls that are under way.
+    /// Waits for the equal calls that are under way, and then takes the call's keys.
     pub async fn admit(
         &self,
         invocation: &Invocation,
         settled: &Settled,
         entry: &mut Entry,
-    ) -> Result<Admission, Error> {
+    ) -> Result<Admission, EarlyEnd> {
         let Some(window) = invocation.tool.once() else { return Ok(Admission::First) };
         let keys = self.keys(invocation, &[settled]).await;
         entry.commit().await?;
         Box::pin(self.take(invocation, keys, window, self.store.now(), entry)).await
     }
 
-    /// For a call that has claimed its approval. Gives the result of an equal call, if there is one.
+    /// Like [`Self::admit`], for a call that has claimed its approval.
     pub async fn admit_approved(
         &self,
         invocation: &Invocation,
-        asked: &Asked,
+        asked: &AskedAbout,
         settled: &Settled,
         entry: &mut Entry,
-    ) -> Result<Option<Output>, Error> {
+    ) -> Result<(), EarlyEnd> {
         let keys = self.keys(invocation, &[&asked.settled, settled]).await;
         let Some(window) = invocation.tool.once() else {
+            // Without `once`, the keys only let a later request mention this call.
             let equals = self.equals(invocation, &keys).await?;
             let claim = KeyClaim { known: None, ..claim_of(invocation, keys, &equals) };
-            return self.store.take_keys(claim).await.map(|_| None).map_err(Error::from);
+            self.store.take_keys(claim).await?;
+            return Ok(());
         };
         match self.take(invocation, keys, window, asked.at, entry).await? {
-            Admission::Repeat(output) => Ok(Some(output)),
             Admission::InDoubt(id) if asked.earlier_id.as_ref() != Some(&id) => {
                 let reason = "an equal call may have run already, and the approver was not told";
-                Err(denied(invocation.name(), reason))
+                Err(denied(invocation.name(), reason).into())
             }
-            Admission::First | Admission::InDoubt(_) => Ok(None),
+            Admission::First | Admission::InDoubt(_) => Ok(()),
         }
     }
 
@@ -97,14 +101,22 @@ impl Once {
         settled: &Settled,
     ) -> Result<Option<EarlierCall>, Error> {
         let equals = self.equals(invocation, &self.keys(invocation, &[settled]).await).await?;
-        let latest = equals.into_iter().map(|equal| equal.call).find(Earlier::may_have_run);
-        Ok(latest.map(|Earlier { entry, fate, .. }| EarlierCall {
+        let latest = equals.into_iter().map(|equal| equal.call).find(PastCall::may_have_run);
+        let Some(PastCall { entry, status, .. }) = latest else { return Ok(None) };
+        // A late result counts, although the entry's outcome is the error that the call was
+        // answered with.
+        let outcome = match status {
+            CallStatus::Returned(_) => outcome::OK.to_owned(),
+            _ => entry.outcome,
+        };
+        Ok(Some(EarlierCall {
             invocation_id: entry.invocation_id,
             received_at: entry.received_at,
-            outcome: if let Fate::Returned(_) = fate { "ok".to_owned() } else { entry.outcome },
+            outcome,
         }))
     }
 
+    /// Takes the keys by compare-and-set, and starts over if their holders have changed meanwhile.
     async fn take(
         &self,
         invocation: &Invocation,
@@ -112,24 +124,28 @@ impl Once {
         window: Duration,
         made_at: Timestamp,
         entry: &mut Entry,
-    ) -> Result<Admission, Error> {
+    ) -> Result<Admission, EarlyEnd> {
         loop {
             let equals = self.equals_at_rest(invocation, &keys).await?;
             let now = self.store.now();
             let recent = || equals.iter().filter(|equal| equal.is_recent(window, made_at, now));
-            for Equal { holder, call } in recent() {
-                // Another definition may be another account's tool, whose result is not this one's.
-                if matches!(call.fate, Fate::Returned(_))
+            for EqualCall { holder, call } in recent() {
+                // A tool with another definition may act on another account, so its result is not
+                // reused.
+                if matches!(call.status, CallStatus::Returned(_))
                     && holder.definition == invocation.tool.definition()
                     && let Ok(output) = call.outcome(&self.store).await
                 {
                     self.store.release_keys(&keys, &invocation.id).await?;
                     entry.note_repeat_of(invocation, &holder.invocation_id);
-                    return Ok(Admission::Repeat(output));
+                    return Err(EarlyEnd::Answered(output));
                 }
             }
             let in_doubt = recent().next().map(|equal| &equal.holder);
-            let idempotency_key = in_doubt.map_or(&invocation.id, |it| &it.idempotency_key).clone();
+            let idempotency_key = match in_doubt {
+                Some(holder) => holder.idempotency_key.clone(),
+                None => invocation.id.clone(),
+            };
             invocation.set_idempotency_key(idempotency_key.clone());
             let needed_for = window.saturating_add(invocation.time_limit().unwrap_or_default());
             let claim = KeyClaim {
@@ -138,42 +154,53 @@ impl Once {
                 ..claim_of(invocation, keys.clone(), &equals)
             };
             if self.store.take_keys(claim).await? {
-                return Ok(in_doubt.map_or(Admission::First, |holder| {
-                    Admission::InDoubt(holder.invocation_id.clone())
-                }));
+                return Ok(match in_doubt {
+                    Some(holder) => Admission::InDoubt(holder.invocation_id.clone()),
+                    None => Admission::First,
+                });
             }
         }
     }
 
-    /// The equal calls, once none is under way. The wait for one that runs has this call's time limit.
+    /// The equal calls, once none of them is under way. The wait for one that runs is bounded by
+    /// this call's time limit.
     async fn equals_at_rest(
         &self,
         invocation: &Invocation,
         keys: &[String],
-    ) -> Result<Vec<Equal>, Error> {
+    ) -> Result<Vec<EqualCall>, Error> {
         let mut backoff = Backoff::new(&invocation.origin.cancel, &self.host_leaving);
-        let (mut since, mut has_released) = (Instant::now(), false);
+        let mut waiting_since = Instant::now();
+        let mut has_released = false;
         loop {
             let equals = self.equals(invocation, keys).await?;
-            let any = |is: fn(&Fate) -> bool| equals.iter().any(|equal| is(&equal.call.fate));
-            let overdue = invocation.time_limit().filter(|limit| since.elapsed() >= *limit);
-            if any(|fate| matches!(fate, Fate::Held)) {
-                since = Instant::now();
-            } else if any(|fate| matches!(fate, Fate::Running)) {
-                if let Some(limit) = overdue {
+            let statuses = || equals.iter().map(|equal| &equal.call.status);
+            let one_is_held = statuses().any(|status| matches!(status, CallStatus::Held));
+            let one_is_running = statuses().any(|status| matches!(status, CallStatus::Running));
+            let one_is_abandoned =
+                statuses().any(|status| matches!(status, CallStatus::Abandoned(_)));
+            let exceeded_limit =
+                invocation.time_limit().filter(|limit| waiting_since.elapsed() >= *limit);
+            if one_is_held {
+                // Waiting for an approver does not count towards the time limit.
+                waiting_since = Instant::now();
+            } else if one_is_running {
+                if let Some(limit) = exceeded_limit {
                     let advice = "An equal call is still running. Ask again later for its result.";
                     return Err(
                         Interruption::Timeout(limit).error_while_waiting(invocation.name(), advice)
                     );
                 }
-            } else if overdue.is_some() || !any(|fate| matches!(fate, Fate::Abandoned(_))) {
+            } else if !one_is_abandoned || exceeded_limit.is_some() {
                 return Ok(equals);
             }
-            // Two calls that were edited into each other would otherwise wait for each other.
-            if !std::mem::replace(&mut has_released, true) {
+            // A waiting call holds no keys. Otherwise two calls that were each edited into the
+            // other would wait for each other.
+            if !has_released {
+                has_released = true;
                 self.store.release_keys(keys, &invocation.id).await?;
             }
-            if any(|fate| matches!(fate, Fate::Running)) {
+            if one_is_running {
                 backoff.pause_for_running_call().await?;
             } else {
                 backoff.pause().await?;
@@ -181,23 +208,28 @@ impl Once {
         }
     }
 
-    async fn equals(&self, invocation: &Invocation, keys: &[String]) -> Result<Vec<Equal>, Error> {
+    async fn equals(
+        &self,
+        invocation: &Invocation,
+        keys: &[String],
+    ) -> Result<Vec<EqualCall>, Error> {
         let mut equals = Vec::new();
         for holder in self.store.key_holders(keys, &invocation.id).await? {
-            let Some(call) = Earlier::find(&self.store, &holder.invocation_id).await? else {
-                // Its entry goes only together with its keys, so it has been pruned just now.
-                if self.holds_still(invocation, keys, &holder).await? {
+            let Some(call) = PastCall::find(&self.store, &holder.invocation_id).await? else {
+                // An entry is pruned together with its keys. So if the keys are gone too, that has
+                // just happened.
+                if self.still_holds(invocation, keys, &holder).await? {
                     let message = "The ledger has lost the entry of an equal call.";
                     return Err(ErrorKind::StoreFailed.error(message));
                 }
                 continue;
             };
-            equals.push(Equal { holder, call });
+            equals.push(EqualCall { holder, call });
         }
         Ok(equals)
     }
 
-    async fn holds_still(
+    async fn still_holds(
         &self,
         invocation: &Invocation,
         keys: &[String],
@@ -207,21 +239,23 @@ impl Once {
         Ok(holders.iter().any(|each| each.invocation_id == holder.invocation_id))
     }
 
-    /// Calls are equal if their settled values are, and also if they were sent alike, since a
-    /// default may be new each time. The keys' ingredients are part of the store's format.
+    /// The keys under which equal calls find each other. Calls are equal if their settled values
+    /// are, and also if they were sent alike, since a default may be new each time. The keys'
+    /// ingredients are part of the store's format.
     async fn keys(&self, invocation: &Invocation, forms: &[&Settled]) -> Vec<String> {
-        let (tool, mut keys) = (&invocation.tool, Vec::new());
+        let tool = &invocation.tool;
+        let mut keys = Vec::new();
         let sidecar = invocation.deferred_by.as_deref().unwrap_or(self.store.session_id());
-        let scope = conversation_of(invocation).unwrap_or_else(|| json!({ "runId": sidecar }));
+        let scope = thread_or_run(invocation).unwrap_or_else(|| json!({ "runId": sidecar }));
         let common =
             json!([tool.name(), tool.options().identity, invocation.context.get("userId"), scope]);
         for settled in forms {
             for (form, arguments) in [("seen", settled.seen()), ("sent", settled.sent())] {
                 let common = common.clone();
-                let digest = move |_: &Guard, arguments: &Json| {
+                let digest = move |_: &ToolSpec, arguments: &Json| {
                     json::digest(&json!([common, form, json::digest_of_meaning(arguments.text())]))
                 };
-                keys.push(invocation.with_guard(arguments, digest).await);
+                keys.push(invocation.with_spec(arguments, digest).await);
             }
         }
         keys.sort();
@@ -230,31 +264,33 @@ impl Once {
     }
 }
 
-/// The thread, or else the run, within which calls can be equal.
-pub fn conversation_of(invocation: &Invocation) -> Option<Value> {
+/// The scope within which calls can be equal: their thread, or else their run.
+pub fn thread_or_run(invocation: &Invocation) -> Option<Value> {
     let named = |key| invocation.context.get(key).map(|id| json!({ key: id }));
     named("threadId").or_else(|| named("runId"))
 }
 
-struct Equal {
+struct EqualCall {
     holder: KeyHolder,
-    call: Earlier,
+    call: PastCall,
 }
 
-impl Equal {
-    /// Whether it may have run within `window` of now, or of when the new call was made.
+impl EqualCall {
+    /// Whether the call may have run within `window` of now, or of `made_at`, when the new call was
+    /// made. An abandoned call may still be running, so it always counts.
     fn is_recent(&self, window: Duration, made_at: Timestamp, now: Timestamp) -> bool {
-        let apart = |time: Timestamp| time.duration_since(self.call.last_event_at);
-        let now = apart(now);
-        let is_near = now.is_negative()
-            || now.unsigned_abs() < window
-            || apart(made_at).unsigned_abs() < window;
-        matches!(self.call.fate, Fate::Abandoned(_)) || (is_near && self.call.may_have_run())
+        if let CallStatus::Abandoned(_) = self.call.status {
+            return true;
+        }
+        let last = self.call.last_event_at;
+        let is_near = |time: Timestamp| time.duration_since(last).unsigned_abs() < window;
+        // The last event is in the future if the clock has been set back.
+        self.call.may_have_run() && (now < last || is_near(now) || is_near(made_at))
     }
 }
 
-/// Of the equal calls, only the newest that may have run is worth finding again.
-fn claim_of(invocation: &Invocation, keys: Vec<String>, equals: &[Equal]) -> KeyClaim {
+/// The claim on `keys`. It makes the equal calls obsolete, except the newest that may have run.
+fn claim_of(invocation: &Invocation, keys: Vec<String>, equals: &[EqualCall]) -> KeyClaim {
     let latest_run = equals.iter().find(|equal| equal.call.may_have_run());
     let ids = equals.iter().map(|equal| equal.holder.invocation_id.clone());
     KeyClaim {
@@ -265,7 +301,7 @@ fn claim_of(invocation: &Invocation, keys: Vec<String>, equals: &[Equal]) -> Key
         needed_for: 0,
         known: Some(equals.iter().map(|equal| equal.holder.clone()).collect()),
         obsolete: ids
-            .filter(|id| latest_run.is_none_or(|it| it.holder.invocation_id != *id))
+            .filter(|id| latest_run.is_none_or(|latest| latest.holder.invocation_id != *id))
             .collect(),
     }
 }

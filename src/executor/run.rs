@@ -1,5 +1,5 @@
-//! Stage 6: running the tool within its quotas, trying again, and hearing from one that was given
-//! up on.
+//! Stage 7: running the tool within its quotas and budgets, retrying it, and recording the late
+//! outcome of a tool that could not be stopped.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,27 +11,28 @@ use super::approval::Cleared;
 use super::entry::{Entry, keep_result};
 use super::errors::mask_and_truncate;
 use super::hooks::RegisteredHooks;
+use super::interruption::{Interrupter, Interruption};
 use super::invocation::{Invocation, mask_value};
-use super::job::{self, JobFailure, LateOutcome, Request};
-use super::quotas::{Quotas, RatePermit, Slot};
+use super::job::{self, JobFailure, OwnerRequest};
+use super::quotas::{ConcurrencySlot, Quotas, RatePermit};
 use super::settle::Settled;
-use super::watch::{Interruption, Watch};
 use crate::protocol::{Error, ErrorKind, Output, Ran};
 use crate::store::{Event, Store};
+use crate::tools::LateOutcome;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
 
-pub struct Runs {
+pub struct RunStage {
     store: Store,
     quotas: Arc<Quotas>,
     hooks: Arc<RegisteredHooks>,
-    /// One task for each tool that was given up on and may still run.
+    /// One task for each tool that could not be stopped and may still be running.
     abandoned: TaskTracker,
     most_abandoned: usize,
 }
 
-impl Runs {
+impl RunStage {
     pub fn new(
         store: Store,
         quotas: Arc<Quotas>,
@@ -58,7 +59,7 @@ impl Runs {
         };
         self.quotas.count_call(invocation).await?;
         let outcome = self.attempts(invocation, &cleared, permit, entry).await;
-        if outcome.as_ref().is_err_and(|error| error.data.ran == Ran::No) {
+        if outcome.as_ref().is_err_and(Error::did_not_run) {
             self.quotas.uncount_call(invocation);
             cleared.spending().give_back();
         }
@@ -73,24 +74,27 @@ impl Runs {
         entry: &mut Entry,
     ) -> Result<Output, Error> {
         let options = invocation.tool.options();
-        // An approval covers one run.
+        // An approval covers one run, unless a second does no harm.
         let may_repeat = !cleared.was_approved() || options.idempotent == Some(true);
-        let retries = options.retries.filter(|_| may_repeat).unwrap_or(0);
-        let (mut attempt, mut backoff, mut ran) = (1, FIRST_BACKOFF, Ran::No);
+        let retries = if may_repeat { options.retries.unwrap_or(0) } else { 0 };
+        let mut attempt = 1;
+        let mut backoff = FIRST_BACKOFF;
+        let mut ran = Ran::No;
         loop {
             let outcome = self.attempt(invocation, cleared, attempt, &mut permit, entry).await;
-            if !outcome.as_ref().is_err_and(|error| error.data.ran == Ran::No) {
+            if !outcome.as_ref().is_err_and(Error::did_not_run) {
                 permit.spend();
             }
             let mut error = match outcome {
                 Ok(output) => return Ok(output),
                 Err(error) => invocation.mask_error(error),
             };
-            if error.data.ran == Ran::No {
+            // If this attempt did not start the tool, an earlier one may have.
+            if error.did_not_run() {
                 error.data.ran = ran;
             }
             ran = error.data.ran;
-            if attempt > retries || !may_pass(&error) {
+            if attempt > retries || !is_retryable(&error) {
                 return Err(error);
             }
             permit.release();
@@ -102,9 +106,10 @@ impl Runs {
             };
             entry.events().push(Event::AttemptFailed { attempt, error: error.without_content() });
             if invocation.origin.cancel.run_until_cancelled(sleep(backoff)).await.is_none() {
-                return Err(Interruption::Cancel.error(invocation.name(), ran, true));
+                return Err(Interruption::Cancel.error(invocation.name(), ran));
             }
-            (attempt, backoff) = (attempt.saturating_add(1), (backoff * 2).min(LONGEST_BACKOFF));
+            attempt = attempt.saturating_add(1);
+            backoff = LONGEST_BACKOFF.min(backoff * 2);
         }
     }
 
@@ -116,17 +121,18 @@ impl Runs {
         permit: &mut RatePermit,
         entry: &mut Entry,
     ) -> Result<Output, Error> {
-        // An approval must not be used up on a call that has no time left.
+        // Settling counts towards the timeout, but not for an approved call, which could otherwise
+        // use up its approval with no time left to run.
         let follows_settling = attempt == 1 && !cleared.was_approved();
         let used = if follows_settling { invocation.settling_time() } else { Duration::ZERO };
-        let watch = Watch::start_at(invocation, used);
-        watch.check(invocation.name())?;
+        let interrupter = Interrupter::start_at(invocation, used);
+        interrupter.check(invocation.name())?;
         let turn = async {
             let slot = self.quotas.slots.acquire(invocation).await?;
-            permit.start(watch.clock()).await;
+            permit.start(interrupter.clock()).await;
             Ok(slot)
         };
-        let slot = watch.unless_interrupted(turn).await.unwrap_or_else(|interruption| {
+        let slot = interrupter.unless_interrupted(turn).await.unwrap_or_else(|interruption| {
             let advice = "It waited for other calls of this tool: raise max_concurrency.";
             Err(interruption.error_while_waiting(invocation.name(), advice))
         })?;
@@ -140,8 +146,8 @@ impl Runs {
         cleared.spending().spend();
         let (arguments, settled) = cleared.settled().for_owner();
         let relies_on_definition = cleared.was_approved() || invocation.tool.cache_ttl().is_some();
-        let request = Request::Execute { arguments, settled, relies_on_definition };
-        let outcome = job::perform(invocation, request, &watch).await;
+        let request = OwnerRequest::Execute { arguments, settled, relies_on_definition };
+        let outcome = job::perform(invocation, request, &interrupter).await;
         let refused = std::mem::take(&mut *invocation.refused_hosts.lock());
         if !refused.is_empty() {
             let hosts = refused.into_iter().map(|host| invocation.mask_text(host)).collect();
@@ -156,14 +162,14 @@ impl Runs {
         })
     }
 
-    /// A tool that could not be stopped keeps its slot. What it returns passes the hook, and goes
-    /// to the ledger.
+    /// Waits in the background for a tool that could not be stopped, which keeps its slot
+    /// meanwhile. Its outcome goes through the hook, and into the ledger.
     fn await_late_outcome(
         &self,
         invocation: &Invocation,
         settled: &Settled,
         late: LateOutcome,
-        slot: Option<Slot>,
+        slot: Option<ConcurrencySlot>,
     ) {
         let (store, hooks) = (self.store.clone(), Arc::clone(&self.hooks));
         let (call, secrets) = (invocation.call(settled.seen().clone()), invocation.secrets());
@@ -201,8 +207,8 @@ impl Runs {
     }
 }
 
-/// Whether another attempt could end otherwise.
-fn may_pass(error: &Error) -> bool {
+/// Whether another attempt could succeed.
+fn is_retryable(error: &Error) -> bool {
     matches!(
         error.kind(),
         ErrorKind::ToolFailed { .. }

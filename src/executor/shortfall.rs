@@ -11,14 +11,15 @@ use crate::store::{Account, Event};
 pub struct Shortfall {
     budget: Arc<Budget>,
     pub account: String,
-    /// What is left, and when more frees up.
+    /// Sentences that say what is left, and when more frees up.
     pub reason: String,
     /// Whether the same call will fit later.
     will_fit: bool,
 }
 
 impl Shortfall {
-    /// `None` if the cost fits. An account that has been charged nothing may be absent.
+    /// The shortfall of a cost, or `None` if it fits. `account` may be `None` if nothing has been
+    /// charged to it.
     pub fn find(cost: &Cost, account: Option<&Account>, now: Micros) -> Option<Self> {
         let Cost { budget, amount, .. } = cost;
         let max = &budget.text.max;
@@ -26,8 +27,10 @@ impl Shortfall {
         if *amount <= left {
             return None;
         }
-        let enough_at =
-            account.filter(|_| amount <= max).and_then(|it| it.falls_to(&(max - amount)));
+        let enough_at = match account {
+            Some(account) if amount <= max => account.falls_to(&(max - amount)),
+            _ => None,
+        };
         let more_at = account.and_then(Account::next_frees_at);
         let outlook = match (enough_at, more_at) {
             (Some(at), _) => format!("Enough frees up in {}.", rounded_up(at - now)),
@@ -58,7 +61,7 @@ impl Shortfall {
         self.budget.text.action
     }
 
-    /// For the ledger.
+    /// The ledger's event for what the budget did about the call.
     pub fn event(&self, action: Action) -> Event {
         let (rule, reason) = (self.budget.label().to_owned(), self.reason.clone());
         Event::Ruled { action, rule: Some(rule), reason: Some(reason) }
@@ -72,14 +75,14 @@ impl Shortfall {
         }
     }
 
-    /// As [`Self::error`], and notes it among a call's `events`.
+    /// Like [`Self::error`], and adds the denial to the call's `events`.
     pub fn deny(self, tool: &str, events: &mut Vec<Event>) -> Error {
         events.push(self.event(Action::Deny));
         self.error(tool)
     }
 }
 
-/// Rounded up, so that a call which is made after so long fits.
+/// A wait in words. It is rounded up, so that a call which is made after that long fits.
 fn rounded_up(wait: Micros) -> String {
     let seconds = wait.max(1).unsigned_abs().div_ceil(1_000_000);
     let (minutes, hours) = (seconds.div_ceil(60), seconds.div_ceil(3600));

@@ -1,5 +1,5 @@
-//! What one call takes from its budgets. It is reserved before the tool starts, and given back only
-//! if the tool did not run.
+//! What one call takes from its budgets. Its costs are reserved before the tool starts, and given
+//! back only if the tool did not run.
 
 use std::time::{Duration, Instant};
 
@@ -11,11 +11,13 @@ use crate::protocol::{Error, ErrorKind, Json};
 use crate::rules::{Action, Cost};
 use crate::store::{Charge, Event, Reservation, Store, Terms, clock};
 
-/// A window runs from the tool's start, so a reservation that is older by then is made anew.
+/// A budget's window runs from the tool's start, so a reservation that is older than this by then
+/// is made again.
 const FRESH: Duration = Duration::from_millis(100);
-/// How often a charge is tried that is refused, and yet seems to fit a moment later.
+/// How often a reservation is tried if the store refuses it, and yet it seems to fit a moment
+/// later.
 const MOST_TRIES: usize = 8;
-/// So much of the value of `per` is kept for `sidecall ledger budgets`.
+/// How many characters of the value of `per` are stored, for `sidecall ledger budgets`.
 const PER_CHARS: usize = 200;
 
 pub struct Spending {
@@ -32,10 +34,12 @@ struct Reserved {
     at: Instant,
 }
 
+/// What a reservation is made for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
     Running,
-    /// Up to so long for approval, so that nobody is asked about more than there is.
+    /// Waiting up to this long for approval, so that nobody is asked about more calls than the
+    /// budget has room for.
     Waiting(Duration),
 }
 
@@ -48,9 +52,9 @@ impl Spending {
         &self.waived
     }
 
-    /// For a call that somebody is about to be asked about. It is refused if a budget would deny it.
-    /// Those that ask and have no room are waived, and their reasons given. With `wait`, room is
-    /// kept for so long.
+    /// Checks the budgets before approval is asked for. A budget without room that denies refuses
+    /// the call. One that asks is waived, and its reason is returned for the approver to read. With
+    /// `wait`, the call's room is reserved for that long.
     pub async fn prepare_to_ask(
         &mut self,
         invocation: &Invocation,
@@ -74,7 +78,8 @@ impl Spending {
         }
     }
 
-    /// Takes the place of what was reserved before. With a shortfall, nothing is reserved.
+    /// Reserves `costs`, in place of any earlier reservation. If this returns a shortfall, nothing
+    /// is reserved.
     pub async fn reserve(
         &self,
         invocation: &Invocation,
@@ -109,7 +114,8 @@ impl Spending {
         Err(ErrorKind::Overloaded.error("Too many calls compete for a budget. Try again shortly."))
     }
 
-    /// The strictest budget that has no room, if what this call has reserved is given back first.
+    /// The strictest budget that has no room for `costs`. What this call has reserved already does
+    /// not count against it.
     pub async fn shortfall(&self, costs: &[Cost]) -> Result<Option<Shortfall>, Error> {
         let capped: Vec<_> = costs.iter().filter(|cost| self.is_capped(cost)).collect();
         if capped.is_empty() {
@@ -117,8 +123,10 @@ impl Spending {
         }
         let digests = capped.iter().map(|cost| cost.account.clone()).collect();
         let mut accounts = self.store.accounts(digests).await?;
-        for charge in self.reserved.lock().iter().flat_map(|it| it.reservation.charges()) {
-            accounts.iter_mut().for_each(|account| account.take_out(charge));
+        if let Some(reserved) = &*self.reserved.lock() {
+            for account in &mut accounts {
+                reserved.reservation.charges().iter().for_each(|charge| account.take_out(charge));
+            }
         }
         let now = self.store.now().as_microsecond();
         let shortfalls = capped.into_iter().filter_map(|cost| {
@@ -128,21 +136,28 @@ impl Spending {
         Ok(shortfalls.min_by_key(|shortfall| shortfall.action() != Action::Deny))
     }
 
-    /// A call keeps the room that it has in a budget that asks, though an approved one has gone past it.
+    /// Whether a cost must fit under its budget's `max`. In a budget that asks, it need not if that
+    /// is waived, or if the call has room reserved: another call that was approved past the `max`
+    /// does not take that away.
     fn is_capped(&self, cost: &Cost) -> bool {
-        let has_room = || self.reserved.lock().as_ref().is_some_and(|it| it.still_holds(cost));
-        cost.budget.text.action == Action::Deny
-            || !(self.waived.contains(&cost.account) || has_room())
+        if cost.budget.text.action == Action::Deny {
+            return true;
+        }
+        let has_room =
+            self.reserved.lock().as_ref().is_some_and(|reserved| reserved.still_holds(cost));
+        !has_room && !self.waived.contains(&cost.account)
     }
 
-    /// Sees to it that `costs` are reserved as of now.
+    /// Makes sure that `costs` are reserved as of now, when the tool is about to start.
     pub async fn reserve_for_start(
         &self,
         invocation: &Invocation,
         costs: &[Cost],
     ) -> Result<Option<Shortfall>, Error> {
-        let is_fresh = |it: &Reserved| {
-            it.purpose == Purpose::Running && it.at.elapsed() < FRESH && it.costs == costs
+        let is_fresh = |reserved: &Reserved| {
+            reserved.purpose == Purpose::Running
+                && reserved.at.elapsed() < FRESH
+                && reserved.costs == costs
         };
         if self.reserved.lock().as_ref().is_some_and(is_fresh) {
             return Ok(None);
@@ -150,14 +165,15 @@ impl Spending {
         self.reserve(invocation, costs, Purpose::Running).await
     }
 
-    /// What is spent stays charged, even if this process ends while the tool runs.
+    /// Marks the reservation as spent. It then stays charged, even if this process ends while the
+    /// tool runs.
     pub fn spend(&self) {
         if let Some(reserved) = &mut *self.reserved.lock() {
             reserved.reservation.is_spent = true;
         }
     }
 
-    /// For a tool that did not run after all.
+    /// Gives the reservation back, because the tool did not run after all.
     pub fn give_back(&self) {
         if let Some(mut reserved) = self.reserved.lock().take() {
             reserved.reservation.is_spent = false;

@@ -1,4 +1,4 @@
-//! Approval's state machine and the rate, on paused time.
+//! Tests of approval's state machine, of the rate and of timeouts, on paused time.
 
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
@@ -21,10 +21,10 @@ const MINUTE: Duration = Duration::from_secs(60);
 const DENY_LARGE: &str = "[[rule]]\nwhen = 'args.n > 100'\naction = 'deny'";
 
 /// An executor with the tool `pay`, which returns its arguments, or fails if `n` is negative.
-struct Shop {
+struct Fixture {
     executor: Arc<Executor>,
     runs: Arc<AtomicU32>,
-    person: Arc<Person>,
+    approver: Arc<ScriptedApprover>,
     requests: mpsc::UnboundedReceiver<ApprovalRequest>,
 }
 
@@ -45,15 +45,15 @@ impl Runner for Pay {
     }
 }
 
-/// Gives the answers of a script, and then none.
-struct Person {
+/// An approver that gives the answers of a script, and then never answers.
+struct ScriptedApprover {
     requests: mpsc::UnboundedSender<ApprovalRequest>,
-    /// The last comes first. `None` dismisses the question.
+    /// The edits to approve with, taken from the end. `None` dismisses the question.
     script: Mutex<Vec<Option<Value>>>,
     refusals_seen: Mutex<Vec<u32>>,
 }
 
-impl Approver for Person {
+impl Approver for ScriptedApprover {
     fn requested(&self, request: &ApprovalRequest) {
         self.requests.send(request.clone()).unwrap();
     }
@@ -80,23 +80,27 @@ fn yes(id: &str, edit: Value) -> RespondParams {
 fn outcome(result: Result<CallResult, Error>) -> String {
     match result {
         Ok(result) => result.value.text().to_owned(),
-        Err(error) => error.kind().code_and_name().1.to_owned(),
+        Err(error) => error.kind_name().to_owned(),
     }
 }
 
-impl Shop {
+impl Fixture {
     async fn new(options: Value) -> Self {
         let config =
             Arc::new(Config::parse(SourceFile::new("/sidecall.toml", DENY_LARGE)).ok().unwrap());
         let store = Store::open(&Location::Memory, &config).await.unwrap();
         let registry = Arc::new(Registry::new(Arc::clone(&config)));
         let (sender, requests) = mpsc::unbounded_channel();
-        let person =
-            Person { requests: sender, script: Mutex::default(), refusals_seen: Mutex::default() };
+        let approver = ScriptedApprover {
+            requests: sender,
+            script: Mutex::default(),
+            refusals_seen: Mutex::default(),
+        };
         let executor = Arc::new(Executor::new(registry, store));
-        let shop = Self { executor, runs: Arc::default(), person: Arc::new(person), requests };
-        shop.declare(options);
-        shop
+        let fixture =
+            Self { executor, runs: Arc::default(), approver: Arc::new(approver), requests };
+        fixture.declare(options);
+        fixture
     }
 
     fn declare(&self, mut declaration: Value) {
@@ -108,7 +112,7 @@ impl Shop {
     }
 
     fn origin(&self) -> Origin {
-        let (cancel, approver) = (CancellationToken::new(), self.person.clone());
+        let (cancel, approver) = (CancellationToken::new(), self.approver.clone());
         Origin { request_id: None, cancel, approver, progress: None, mcp_meta: None }
     }
 
@@ -129,7 +133,7 @@ impl Shop {
         (call, self.requests.recv().await.unwrap().approval_id)
     }
 
-    /// How a request that is approved by now ends, in either mode.
+    /// The outcome of a call whose request has been approved, whether it is held or deferred.
     async fn end(&self, mode: &str, call: JoinHandle<String>, id: &str) -> String {
         if mode == "defer" { self.resume(id).await } else { call.await.unwrap() }
     }
@@ -143,7 +147,7 @@ impl Shop {
         self.executor.respond(yes(id, Value::Null), self.origin()).await
     }
 
-    /// As a process does that checks nothing.
+    /// Approves a request directly in the store, as a process would that checks nothing.
     async fn approve_in_store(&self, id: &str, edit: Value) {
         let answer = Answer { arguments: Some(Json::of(&edit)), ..Answer::default() };
         let (from, to) = (ApprovalState::Open, ApprovalState::Approved);
@@ -162,127 +166,127 @@ impl Shop {
 #[tokio::test(start_paused = true)]
 async fn a_yes_is_used_once_in_every_mode() {
     for mode in ["wait", "external", "defer"] {
-        let mut shop = Shop::new(json!({"confirm": true})).await;
-        let (call, id) = shop.ask(mode).await;
-        let (first, second) = join(shop.approve(&id), shop.approve(&id)).await;
+        let mut fixture = Fixture::new(json!({"confirm": true})).await;
+        let (call, id) = fixture.ask(mode).await;
+        let (first, second) = join(fixture.approve(&id), fixture.approve(&id)).await;
         assert!(first.is_ok() && second.is_err(), "{mode}");
-        assert_eq!(shop.end(mode, call, &id).await, r#"{"n":1}"#);
-        assert_ne!(shop.resume(&id).await, r#"{"n":1}"#);
-        assert_eq!((shop.state(&id).await, shop.runs()), (ApprovalState::Used, 1));
+        assert_eq!(fixture.end(mode, call, &id).await, r#"{"n":1}"#);
+        assert_ne!(fixture.resume(&id).await, r#"{"n":1}"#);
+        assert_eq!((fixture.state(&id).await, fixture.runs()), (ApprovalState::Used, 1));
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_bad_stored_edit_reopens_the_request_in_either_mode() {
     for mode in ["external", "defer"] {
-        let mut shop = Shop::new(json!({"confirm": true})).await;
-        let (call, id) = shop.ask(mode).await;
-        shop.approve_in_store(&id, json!({"n": 500})).await;
+        let mut fixture = Fixture::new(json!({"confirm": true})).await;
+        let (call, id) = fixture.ask(mode).await;
+        fixture.approve_in_store(&id, json!({"n": 500})).await;
         match mode {
-            "defer" => assert_eq!(shop.resume(&id).await, "denied"),
+            "defer" => assert_eq!(fixture.resume(&id).await, "denied"),
             _ => sleep(MINUTE).await,
         }
-        assert_eq!((shop.state(&id).await, shop.runs()), (ApprovalState::Open, 0));
-        shop.approve_in_store(&id, json!({"n": "7"})).await;
-        assert_eq!(shop.end(mode, call, &id).await, r#"{"n":7}"#);
+        assert_eq!((fixture.state(&id).await, fixture.runs()), (ApprovalState::Open, 0));
+        fixture.approve_in_store(&id, json!({"n": "7"})).await;
+        assert_eq!(fixture.end(mode, call, &id).await, r#"{"n":7}"#);
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_changed_tool_voids_the_request_in_either_mode() {
     for mode in ["external", "defer"] {
-        let mut shop = Shop::new(json!({"confirm": true, "identity": "test"})).await;
-        let (call, id) = shop.ask(mode).await;
-        shop.declare(json!({"confirm": true, "identity": "prod"}));
-        shop.approve_in_store(&id, json!({"n": 1})).await;
-        assert_eq!(shop.end(mode, call, &id).await, "unknown_approval");
-        assert_eq!((shop.state(&id).await, shop.runs()), (ApprovalState::Void, 0));
+        let mut fixture = Fixture::new(json!({"confirm": true, "identity": "test"})).await;
+        let (call, id) = fixture.ask(mode).await;
+        fixture.declare(json!({"confirm": true, "identity": "prod"}));
+        fixture.approve_in_store(&id, json!({"n": 1})).await;
+        assert_eq!(fixture.end(mode, call, &id).await, "unknown_approval");
+        assert_eq!((fixture.state(&id).await, fixture.runs()), (ApprovalState::Void, 0));
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn of_two_resumes_at_once_one_runs() {
-    let mut shop = Shop::new(json!({"confirm": true})).await;
-    let (_, id) = shop.ask("defer").await;
-    assert_eq!(shop.resume(&id).await, "approval_pending");
-    shop.approve(&id).await.unwrap();
-    let ended = join(shop.resume(&id), shop.resume(&id)).await;
+    let mut fixture = Fixture::new(json!({"confirm": true})).await;
+    let (_, id) = fixture.ask("defer").await;
+    assert_eq!(fixture.resume(&id).await, "approval_pending");
+    fixture.approve(&id).await.unwrap();
+    let ended = join(fixture.resume(&id), fixture.resume(&id)).await;
     assert_eq!(ended, (r#"{"n":1}"#.to_owned(), "unknown_approval".to_owned()));
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_held_request_expires_after_ten_minutes() {
-    let (mut shop, start) = (Shop::new(json!({"confirm": true})).await, Instant::now());
-    let (call, id) = shop.ask("wait").await;
+    let (mut fixture, start) = (Fixture::new(json!({"confirm": true})).await, Instant::now());
+    let (call, id) = fixture.ask("wait").await;
     assert_eq!(call.await.unwrap(), "approval_expired");
     assert_eq!(start.elapsed(), 10 * MINUTE);
-    assert_eq!(shop.state(&id).await, ApprovalState::Expired);
-    assert!(shop.approve(&id).await.is_err());
+    assert_eq!(fixture.state(&id).await, ApprovalState::Expired);
+    assert!(fixture.approve(&id).await.is_err());
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_cancel_withdraws_the_request_even_after_a_yes_that_is_not_claimed() {
-    let mut shop = Shop::new(json!({"confirm": true})).await;
-    let origin = shop.origin();
-    let call = shop.start_from(origin.clone(), "external", 1);
-    let id = shop.requests.recv().await.unwrap().approval_id;
-    shop.approve_in_store(&id, json!({"n": 1})).await;
+    let mut fixture = Fixture::new(json!({"confirm": true})).await;
+    let origin = fixture.origin();
+    let call = fixture.start_from(origin.clone(), "external", 1);
+    let id = fixture.requests.recv().await.unwrap().approval_id;
+    fixture.approve_in_store(&id, json!({"n": 1})).await;
     origin.cancel.cancel();
     assert_eq!(call.await.unwrap(), "cancelled");
-    assert_eq!((shop.state(&id).await, shop.runs()), (ApprovalState::Cancelled, 0));
+    assert_eq!((fixture.state(&id).await, fixture.runs()), (ApprovalState::Cancelled, 0));
 }
 
 #[tokio::test(start_paused = true)]
 async fn an_approver_is_asked_again_after_a_bad_edit_until_it_gives_up() {
-    let shop = Shop::new(json!({"confirm": true})).await;
-    *shop.person.script.lock() =
+    let fixture = Fixture::new(json!({"confirm": true})).await;
+    *fixture.approver.script.lock() =
         vec![Some(json!({"n": 2})), Some(json!({"m": 1})), Some(json!({"n": 500}))];
-    assert_eq!(shop.call(1).await, r#"{"n":2}"#);
-    assert_eq!(*shop.person.refusals_seen.lock(), [0, 1, 2]);
-    *shop.person.script.lock() = vec![None, Some(json!({"n": 500}))];
-    assert_eq!((shop.call(1).await.as_str(), shop.runs()), ("cancelled", 1));
+    assert_eq!(fixture.call(1).await, r#"{"n":2}"#);
+    assert_eq!(*fixture.approver.refusals_seen.lock(), [0, 1, 2]);
+    *fixture.approver.script.lock() = vec![None, Some(json!({"n": 500}))];
+    assert_eq!((fixture.call(1).await.as_str(), fixture.runs()), ("cancelled", 1));
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_rate_counts_retries_and_no_call_that_was_refused() {
-    let shop = Shop::new(json!({"maxCallsPerMinute": 3, "retries": 9})).await;
-    assert_eq!((shop.call(-1).await.as_str(), shop.runs()), ("tool_failed", 3));
-    assert_eq!(shop.call(1).await, "limit");
+    let fixture = Fixture::new(json!({"maxCallsPerMinute": 3, "retries": 9})).await;
+    assert_eq!((fixture.call(-1).await.as_str(), fixture.runs()), ("tool_failed", 3));
+    assert_eq!(fixture.call(1).await, "limit");
     sleep(MINUTE).await;
 
-    shop.declare(json!({"maxCallsPerMinute": 3, "maxCalls": 0}));
+    fixture.declare(json!({"maxCallsPerMinute": 3, "maxCalls": 0}));
     for _ in 0..5 {
-        assert_eq!(shop.call(1).await, "limit");
+        assert_eq!(fixture.call(1).await, "limit");
     }
-    shop.declare(json!({"maxCallsPerMinute": 3}));
+    fixture.declare(json!({"maxCallsPerMinute": 3}));
     for expected in [r#"{"n":1}"#, r#"{"n":1}"#, r#"{"n":1}"#, "limit"] {
-        assert_eq!(shop.call(1).await, expected);
+        assert_eq!(fixture.call(1).await, expected);
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn nobody_is_asked_about_a_call_that_the_rate_would_refuse() {
-    let mut shop = Shop::new(json!({"confirm": true, "maxCallsPerMinute": 1})).await;
-    let origin = shop.origin();
-    let withdrawn = shop.start_from(origin.clone(), "wait", 1);
-    shop.requests.recv().await.unwrap();
-    assert_eq!(shop.call(2).await, "limit");
-    assert!(shop.requests.is_empty());
+    let mut fixture = Fixture::new(json!({"confirm": true, "maxCallsPerMinute": 1})).await;
+    let origin = fixture.origin();
+    let withdrawn = fixture.start_from(origin.clone(), "wait", 1);
+    fixture.requests.recv().await.unwrap();
+    assert_eq!(fixture.call(2).await, "limit");
+    assert!(fixture.requests.is_empty());
     origin.cancel.cancel();
     withdrawn.await.unwrap();
 
-    // The first reservation lapses while its approver thinks, and the second call takes its place.
-    let (slow, slow_id) = shop.ask("wait").await;
+    // The first reservation lapses during its approval, and the second call takes its place.
+    let (slow, slow_id) = fixture.ask("wait").await;
     sleep(2 * MINUTE).await;
-    let (quick, quick_id) = shop.ask("wait").await;
+    let (quick, quick_id) = fixture.ask("wait").await;
     let start = Instant::now();
-    shop.approve(&quick_id).await.unwrap();
-    shop.approve(&slow_id).await.unwrap();
+    fixture.approve(&quick_id).await.unwrap();
+    fixture.approve(&slow_id).await.unwrap();
     assert_eq!((quick.await.unwrap(), start.elapsed()), (r#"{"n":1}"#.to_owned(), Duration::ZERO));
     assert_eq!((slow.await.unwrap(), start.elapsed()), (r#"{"n":1}"#.to_owned(), MINUTE));
 }
 
-/// Takes 40 seconds over any job, and converts nothing.
+/// A runner that takes 40 seconds over any job, and converts nothing.
 struct Slow;
 
 impl Runner for Slow {
@@ -303,12 +307,12 @@ impl Runner for Slow {
 #[tokio::test(start_paused = true)]
 async fn settling_counts_towards_the_timeout_unless_the_call_was_approved() {
     for (confirm, ending, seconds) in [(false, "timeout", 60), (true, r#"{"n":1}"#, 80)] {
-        let (shop, start) = (Shop::new(json!({})).await, Instant::now());
+        let (fixture, start) = (Fixture::new(json!({})).await, Instant::now());
         let slow = json!({"name": "pay", "inputSchema": {}, "converts": true, "timeout": 60, "confirm": confirm});
         let offer = (serde_json::from_str(&slow.to_string()).unwrap(), Arc::new(Slow) as _);
-        shop.executor.registry().register(vec![offer], Naming::Replace).unwrap();
-        shop.person.script.lock().push(Some(Value::Null));
-        assert_eq!(shop.call(1).await, ending);
+        fixture.executor.registry().register(vec![offer], Naming::Replace).unwrap();
+        fixture.approver.script.lock().push(Some(Value::Null));
+        assert_eq!(fixture.call(1).await, ending);
         assert_eq!(start.elapsed().as_secs(), seconds);
     }
 }

@@ -3,9 +3,10 @@
 use super::entry::Entry;
 use super::invocation::Invocation;
 use crate::protocol::{Error, Json};
-use crate::tools::{Guard, Secrets};
+use crate::tools::{Secrets, ToolSpec};
 
-/// Arguments that fit the schema, with `fixed` filled in. The invocation knows their secrets.
+/// Arguments that fit the schema, with `fixed` filled in. Their secrets have been added to the
+/// invocation.
 pub struct Checked(Json);
 
 impl Checked {
@@ -30,17 +31,17 @@ pub async fn receive(
 }
 
 pub async fn check(invocation: &Invocation, arguments: &Json) -> Result<Checked, Error> {
-    let checked = invocation.with_guard(arguments, Guard::check).await?;
+    let checked = invocation.with_spec(arguments, ToolSpec::check).await?;
     invocation.add_secrets_in(&checked).await?;
     Ok(Checked(checked))
 }
 
 async fn mask_refused(invocation: &Invocation, arguments: &Json) -> Json {
     let mut secrets = Secrets::clone(&invocation.secrets());
-    let mask = move |guard: &Guard, arguments: &Json| {
-        (guard.mask_refused(arguments, &mut secrets), secrets)
+    let mask = move |spec: &ToolSpec, arguments: &Json| {
+        (spec.mask_refused(arguments, &mut secrets), secrets)
     };
-    let (masked, secrets) = invocation.with_guard(arguments, mask).await;
+    let (masked, secrets) = invocation.with_spec(arguments, mask).await;
     invocation.add_secrets(&secrets);
     masked
 }

@@ -1,21 +1,24 @@
-//! Names that every model provider accepts.
+//! Aliases: tool names in the form that every model provider accepts.
 
 use sha2::{Digest, Sha256};
 
 const LONGEST_NAME: usize = 64;
 const HASH_DIGITS: usize = 8;
 
-/// The name itself if providers accept it. Otherwise a readable form with a short hash, which
-/// depends on the name alone: it stays the same whatever other tools come and go.
+/// The name itself if providers accept it, and otherwise a readable form with a short hash. An
+/// alias depends on the name alone, so it stays the same when other tools come and go.
 pub fn alias(name: &str) -> String {
     let is_safe = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
     let starts_well = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
     if starts_well && name.len() <= LONGEST_NAME && name.chars().all(is_safe) {
         return name.to_owned();
     }
-    let letters = name.chars().map(|c| if is_safe(c) { c } else { '_' });
-    let letters = (!starts_well).then_some('_').into_iter().chain(letters);
-    let readable: String = letters.take(LONGEST_NAME - HASH_DIGITS - 1).collect();
+    let mut readable = String::new();
+    if !starts_well {
+        readable.push('_');
+    }
+    readable.extend(name.chars().map(|c| if is_safe(c) { c } else { '_' }));
+    readable.truncate(LONGEST_NAME - HASH_DIGITS - 1);
     format!("{readable}_{}", hex::encode(&Sha256::digest(name)[..HASH_DIGITS / 2]))
 }
 

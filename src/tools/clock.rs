@@ -6,13 +6,13 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
-/// A stopwatch, which runs from when it is made.
+/// A stopwatch that can be paused.
 pub struct Clock {
-    state: Mutex<State>,
+    state: Mutex<ClockState>,
     resumed: Notify,
 }
 
-struct State {
+struct ClockState {
     /// The time that was counted before the last pause.
     counted: Duration,
     /// `None` during a pause.
@@ -20,8 +20,9 @@ struct State {
 }
 
 impl Clock {
+    /// Starts a clock on which `counted` has already passed.
     pub fn start_at(counted: Duration) -> Self {
-        let state = State { counted, running_since: Some(Instant::now()) };
+        let state = ClockState { counted, running_since: Some(Instant::now()) };
         Self { state: Mutex::new(state), resumed: Notify::new() }
     }
 
@@ -30,9 +31,13 @@ impl Clock {
         state.counted + state.running_since.map_or(Duration::ZERO, |since| since.elapsed())
     }
 
-    /// Resolves when `limit` has been counted.
+    /// Resolves when the clock has counted `limit`.
     pub async fn reaches(&self, limit: Duration) {
-        while let Some(left) = limit.checked_sub(self.elapsed()).filter(|left| !left.is_zero()) {
+        loop {
+            let left = limit.saturating_sub(self.elapsed());
+            if left.is_zero() {
+                return;
+            }
             let resumed = self.resumed.notified();
             if self.state.lock().running_since.is_some() {
                 sleep(left).await;
@@ -42,10 +47,10 @@ impl Clock {
         }
     }
 
-    /// The clock stands still until the pause is dropped. Pauses do not nest.
+    /// Stops the clock until the returned value is dropped. Pauses do not nest.
     pub fn pause(&self) -> Pause<'_> {
         let counted = self.elapsed();
-        *self.state.lock() = State { counted, running_since: None };
+        *self.state.lock() = ClockState { counted, running_since: None };
         Pause(self)
     }
 }
@@ -65,8 +70,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_pause_is_not_counted() {
-        let (clock, began, second) =
-            (Clock::start_at(Duration::ZERO), Instant::now(), Duration::from_secs(1));
+        let clock = Clock::start_at(Duration::ZERO);
+        let (began, second) = (Instant::now(), Duration::from_secs(1));
         let load = async {
             sleep(second).await;
             let _pause = clock.pause();

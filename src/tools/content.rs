@@ -6,7 +6,7 @@ use super::media::{self, Media};
 use crate::json::{Document, Kind, Node};
 use crate::protocol::Json;
 
-/// Every block's text, with a note for each that has none.
+/// The text of all blocks. A block without text, such as an image, gets a short note.
 pub fn text(blocks: &[Value]) -> String {
     let texts: Vec<_> = blocks.iter().map(text_of).collect();
     Media::among(blocks).replaced(texts.join("\n"))
@@ -25,7 +25,8 @@ pub fn text_of(block: &Value) -> String {
         },
         (Some("resource_link"), ..) => {
             let facts = ["name", "mimeType", "description"].map(|key| block[key].as_str());
-            let facts: String = facts.into_iter().flatten().map(|it| format!(", {it}")).collect();
+            let facts: String =
+                facts.into_iter().flatten().map(|fact| format!(", {fact}")).collect();
             format!("[link {}{facts}]", block["uri"].as_str().unwrap_or_default())
         }
         (kind, ..) => {
@@ -34,13 +35,14 @@ pub fn text_of(block: &Value) -> String {
     }
 }
 
-/// A string as it is, and any other value as JSON.
+/// The contents of a string, or the JSON text of any other value.
 pub fn text_of_value(value: &Json) -> String {
     serde_json::from_str(value.text()).unwrap_or_else(|_| value.text().to_owned())
 }
 
-/// What a model reads of a structured result and the blocks beside it. Servers mostly say the same
-/// in both, and that is read once. `None` if the value says it all.
+/// The text that a model reads of a structured result and its content blocks. Servers mostly put
+/// the same data in both, and it is then given only once. `None` if the blocks add nothing to the
+/// value.
 pub fn text_beside(value: &Json, content: &Json) -> Option<String> {
     let blocks: Vec<Value> = serde_json::from_str(content.text()).ok()?;
     let (text, document) = (text(&blocks), Document::parse(value.text()));
@@ -48,15 +50,20 @@ pub fn text_beside(value: &Json, content: &Json) -> Option<String> {
     if text.is_empty() || says(&text, value) {
         return None;
     }
-    // SDKs wrap what is no object in one, as in `{"result": 5}`.
-    let wrapped =
-        value.members().next().filter(|_| value.kind() == Kind::Object && value.len() == 1);
-    let is_repeated =
-        wrapped.is_some_and(|(_, inner)| says(&text, inner) || is_one_block_each(inner, &blocks));
+    let is_repeated = only_member(value)
+        .is_some_and(|inner| says(&text, inner) || is_one_block_each(inner, &blocks));
     Some(if is_repeated { text } else { format!("{text}\n{}", value.text()) })
 }
 
-/// Whether the text is this string, or the JSON of this value.
+/// MCP's SDKs wrap a result that is not an object in one, as in `{"result": 5}`.
+fn only_member(value: Node) -> Option<Node> {
+    if value.len() != 1 {
+        return None;
+    }
+    value.members().next().map(|(_, inner)| inner)
+}
+
+/// Whether `text` is the string `value`, or is `value` written as JSON.
 pub fn says(text: &str, value: Node) -> bool {
     if value.kind() == Kind::String {
         return value.as_str().is_some_and(|string| string == text);
@@ -66,6 +73,7 @@ pub fn says(text: &str, value: Node) -> bool {
     })
 }
 
+/// Whether each item of `list` repeats the block at the same index.
 fn is_one_block_each(list: Node, blocks: &[Value]) -> bool {
     // The item may be a copy of the block, in which a placeholder stands for the base64.
     let is_copy = |item: Node, block: &Value| {
@@ -73,9 +81,9 @@ fn is_one_block_each(list: Node, blocks: &[Value]) -> bool {
         Media::among(std::slice::from_ref(block)).replace_in(&mut copy);
         item.is_same_as(Document::parse(Json::of(&copy).text()).root())
     };
-    let is_said =
+    let is_repeat =
         |(item, block): (Node, &Value)| says(&text_of(block), item) || is_copy(item, block);
     list.kind() == Kind::Array
         && list.len() == blocks.len()
-        && list.items().zip(blocks).all(is_said)
+        && list.items().zip(blocks).all(is_repeat)
 }

@@ -1,5 +1,6 @@
-//! Images, audio and blobs among MCP's content blocks. Their base64 is of no use to a model as text,
-//! and can fill its context, so everywhere but in the block a short placeholder stands for it.
+//! Images, audio and blobs among MCP's content blocks. Their base64 is of no use to a model as
+//! text, and can fill its context, so everywhere but in the block a short placeholder stands for
+//! it.
 
 use std::collections::HashMap;
 
@@ -7,7 +8,7 @@ use serde_json::Value;
 
 /// Shorter base64 could also be an ordinary word, and costs nothing to leave.
 const SHORTEST_REPLACED: usize = 32;
-/// The server chooses the media type, so a placeholder holds only this much of it.
+/// An MCP server chooses the media type, so a placeholder holds only this many characters of it.
 const MOST_TYPE_CHARS: usize = 100;
 
 /// The placeholders for the media in one result, by their base64.
@@ -19,8 +20,8 @@ impl<'a> Media<'a> {
         Self(found.filter(|(base64, _)| base64.len() >= SHORTEST_REPLACED).collect())
     }
 
-    /// Replaces the copies that servers put in a structured result, also within a longer text such
-    /// as a `data:` URL.
+    /// Replaces the copies of the media's base64 in a structured result, including those within a
+    /// longer text such as a `data:` URL.
     pub fn replace_in(&self, value: &mut Value) {
         match value {
             _ if self.0.is_empty() => {}
@@ -31,6 +32,7 @@ impl<'a> Media<'a> {
         }
     }
 
+    /// The text, with a placeholder for each copy of the media's base64.
     pub fn replaced(&self, text: String) -> String {
         if self.0.is_empty() {
             return text;
@@ -50,7 +52,7 @@ impl<'a> Media<'a> {
     }
 }
 
-/// Such as `[image/png, 2048 bytes]`. `None` for a block without base64.
+/// The text that stands for a block with base64, such as `[image/png, 2048 bytes]`.
 pub fn placeholder(block: &Value) -> Option<String> {
     let digits = base64(block)?.bytes().filter(|byte| *byte != b'=' && !byte.is_ascii_whitespace());
     let bytes = digits.count() * 3 / 4;

@@ -3,25 +3,26 @@
 mod alias;
 mod clock;
 pub mod content;
-mod guard;
+mod errors;
+mod listing;
 pub mod media;
+mod options;
 mod registry;
 mod runner;
 mod schema;
 mod secrets;
 mod signature;
+mod spec;
 mod spellings;
 mod tool;
 
-pub use alias::alias;
 pub use clock::Clock;
-pub use guard::Guard;
+pub use errors::{invalid_argument, invalid_arguments, tool_failed};
+pub use listing::{Revision, placeholder_description};
 pub use registry::{Naming, Offer, Registry, Remarks, SourceTools};
-pub use runner::{
-    Ending, Job, ProgressSink, Runner, STATE_LOST, Task, invalid_argument, invalid_arguments,
-    tool_failed,
-};
-pub use schema::{Described, Filled, OutputSchema, Structure, remove_null_keywords};
+pub use runner::{Ending, Job, LateOutcome, ProgressSink, Runner, STATE_LOST, Task};
+pub use schema::{Described, OutputSchema, Structure, WithDefaults, remove_null_keywords};
 pub use secrets::{MASK, Secrets};
 pub use signature::signature;
-pub use tool::{Revision, Tool, placeholder_description, source_digest};
+pub use spec::ToolSpec;
+pub use tool::{Tool, source_digest};

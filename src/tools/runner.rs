@@ -7,8 +7,10 @@ use parking_lot::Mutex;
 use serde_json::{Map, Value};
 use tokio_util::sync::CancellationToken;
 
-use super::{Clock, Secrets, Tool};
-use crate::protocol::{Call, Error, ErrorKind, Issue, Json, Output, Ran, Sandbox};
+use super::clock::Clock;
+use super::secrets::Secrets;
+use super::tool::Tool;
+use crate::protocol::{Call, Error, Json, Output, Sandbox};
 use crate::sys;
 
 /// Runs the calls of one tool.
@@ -16,12 +18,13 @@ pub trait Runner: Send + Sync {
     /// The kind of provider, for listings.
     fn provider(&self) -> &'static str;
 
-    /// The sandbox that it runs the tool in.
+    /// The sandbox that the tool runs in.
     fn sandbox(&self) -> Option<&Sandbox> {
         None
     }
 
-    /// Whether it fills in the schema's defaults itself, even one that the schema would refuse.
+    /// Whether the runner fills in the schema's defaults itself, even a default that the schema
+    /// would refuse.
     fn takes_every_default(&self) -> bool {
         false
     }
@@ -31,24 +34,28 @@ pub trait Runner: Send + Sync {
         Box::pin(std::future::ready(Ok(())))
     }
 
-    /// Once `job.stop` is cancelled, this ends the tool and resolves within a bounded time.
+    /// Does one job. Once `job.stop` is cancelled, this ends the tool and resolves within a bounded
+    /// time.
     fn run<'a>(&'a self, job: Job<'a>) -> BoxFuture<'a, Ending>;
 }
 
+/// One request to a runner: to run a call, or to validate it.
 #[derive(Clone, Copy)]
 pub struct Job<'a> {
     pub task: Task,
-    /// With [`Task::Validate`]: return the arguments that the tool would get, or null for these.
+    /// With [`Task::Validate`]: return the arguments that the tool would get, or null if they are
+    /// unchanged.
     pub convert: bool,
     pub tool: &'a Tool,
     pub call: &'a Call,
-    /// What the guards saw of a call that its owner has converted.
+    /// The values that the guards saw, if the owner has converted the call.
     pub settled: Option<&'a Json>,
-    /// The call was approved, or its result will be cached, for the tool's definition as it is.
+    /// Whether the call must run on the code of the tool's current definition, because it was
+    /// approved for that or its result will be cached under it.
     pub relies_on_definition: bool,
     /// Set for a tool with `once`. For any other, the call's invocation id serves.
     pub idempotency_key: Option<&'a str>,
-    /// To be kept out of whatever the provider passes on by itself, such as stderr.
+    /// The secrets to mask in whatever the provider passes on by itself, such as stderr.
     pub secrets: &'a Secrets,
     pub progress: Option<&'a ProgressSink>,
     pub traceparent: Option<&'a str>,
@@ -57,49 +64,53 @@ pub struct Job<'a> {
     /// A provider adds the hosts that the tool's sandbox refuses.
     pub refused_hosts: &'a Mutex<Vec<String>>,
     pub stop: &'a CancellationToken,
-    /// What the timeout is measured by. A provider pauses it while it loads the tool.
+    /// The clock of the call's timeout. A provider pauses it while it loads the tool.
     pub clock: &'a Clock,
 }
 
 impl Job<'_> {
     /// The call's arguments, with the schema's defaults filled in.
     pub async fn with_defaults(&self) -> Result<Json, Error> {
-        let (guard, arguments) = (Arc::clone(&self.tool.guard), self.call.arguments.clone());
+        let (spec, arguments) = (Arc::clone(&self.tool.guard), self.call.arguments.clone());
         let bytes = arguments.text().len();
-        sys::compute(bytes, move || guard.with_defaults(&arguments)).await
+        sys::compute(bytes, move || spec.with_defaults(&arguments)).await
     }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Task {
     Execute,
-    /// Only check the arguments. Asked of a tool that `validates`.
+    /// Only check the arguments. This is asked only of a tool that `validates`.
     Validate,
 }
 
 pub type ProgressSink = Arc<dyn Fn(Json) + Send + Sync>;
 
+/// Resolves when a tool that could not be stopped has ended, with its outcome if it has one.
+pub type LateOutcome = BoxFuture<'static, Option<Result<Output, Error>>>;
+
+/// How a job ended.
 pub enum Ending {
     Returned(Output),
     Failed(Error),
-    /// It was stopped before the tool had the call.
+    /// The job was stopped before the tool got the call.
     NeverStarted,
-    /// It was stopped while it waited for its turn. The text says for what, and what to raise.
+    /// The job was stopped while it waited for its turn. The text says what it waited for, and
+    /// which limit to raise.
     StillWaiting(String),
-    /// It was stopped, and the tool has ended.
+    /// The job was stopped, and the tool has ended.
     Stopped,
-    /// As `Stopped`, and the service whose method it is has lost its state.
+    /// Like `Stopped`, and the service that the tool is a method of has lost its state.
     StoppedWithService,
-    /// It was told to stop, but may still run. The future resolves when it has ended, with its
-    /// late outcome if there is one.
-    Abandoned(BoxFuture<'static, Option<Result<Output, Error>>>),
+    /// The tool was told to stop, but may still be running.
+    Abandoned(LateOutcome),
 }
 
 /// What the error of a call says when its service has ended with it.
 pub const STATE_LOST: &str = "Its service is built again, and its state was lost.";
 
 impl Ending {
-    /// The tool may still run, and nothing more will be heard of it.
+    /// The ending of a tool that may still be running, and whose outcome will never be known.
     pub fn lost() -> Self {
         Self::Abandoned(Box::pin(std::future::ready(None)))
     }
@@ -109,38 +120,4 @@ impl From<Result<Output, Error>> for Ending {
     fn from(outcome: Result<Output, Error>) -> Self {
         outcome.map_or_else(Self::Failed, Self::Returned)
     }
-}
-
-/// The error of a tool that ran and failed. `kind` names the failure, as an exception's class does.
-pub fn tool_failed(tool: &str, kind: &str, message: &str, traceback: Option<String>) -> Error {
-    let cause = if message.is_empty() { kind.to_owned() } else { format!("{kind}: {message}") };
-    ErrorKind::ToolFailed { r#type: kind.to_owned(), traceback }
-        .error(format!("Tool '{tool}' failed: {cause}"))
-        .ran(Ran::Yes)
-}
-
-/// The error of one top-level argument. `problem` ends a sentence that begins with its name.
-pub fn invalid_argument(tool: &str, name: &str, problem: &str) -> Error {
-    let path = format!("/{}", crate::json::pointer_step(name));
-    invalid_arguments(tool, vec![Issue { path, message: format!("'{name}' {problem}.") }])
-}
-
-/// The error of arguments that a tool cannot take.
-pub fn invalid_arguments(tool: &str, issues: Vec<Issue>) -> Error {
-    let lines: String = issues
-        .iter()
-        .map(|issue| match issue.path.strip_prefix('/') {
-            // Most messages name their argument themselves.
-            Some(path)
-                if !issue
-                    .message
-                    .contains(&format!("'{}", path.split('/').next().unwrap_or(path))) =>
-            {
-                format!("\n- {path}: {}", issue.message)
-            }
-            _ => format!("\n- {}", issue.message),
-        })
-        .collect();
-    ErrorKind::InvalidArguments { issues }
-        .error(format!("Tool '{tool}' did not run. Fix its arguments and call it again:{lines}"))
 }

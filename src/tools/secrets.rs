@@ -22,15 +22,17 @@ const MOST_REMEMBERED: usize = 1024;
 const ELLIPSIS: &str = "...";
 /// The lengths of a secret's start or end that are masked beside an ellipsis.
 const END_BYTES: RangeInclusive<usize> = 6..=25;
-/// For how many spellings, the latest, that is done.
+/// Only this many spellings, the latest, are also looked for in their shortened forms.
 const MOST_SHORTENED: usize = 64;
 
 /// Secret values, each in the spellings that messages tend to use.
 #[derive(Debug, Clone, Default)]
 pub struct Secrets {
     spellings: IndexSet<String>,
-    /// Built at the first search. `None` if it cannot be, and then everything is masked.
+    /// Finds the spellings. It is built at the first search. If that fails it is `None`, and
+    /// everything is masked.
     finder: OnceLock<Option<AhoCorasick>>,
+    /// Like `finder`, for the texts of [`Self::ends`].
     finder_of_ends: OnceLock<Option<AhoCorasick>>,
 }
 
@@ -42,15 +44,16 @@ impl Secrets {
         self.spellings.is_empty()
     }
 
-    /// Adds every string and number in `value`. False, with nothing added, if it is too large.
+    /// Adds every string and number in `value`. If it is too large, this adds nothing and returns
+    /// false.
     pub fn add(&mut self, value: &Value) -> bool {
-        let fits = Json::of(value).text().len() <= Self::LARGEST;
-        if fits {
-            self.add_parts(value);
-            self.spellings.retain(|text| !text.trim().is_empty() && text != MASK);
-            self.forget_finders();
+        if Json::of(value).text().len() > Self::LARGEST {
+            return false;
         }
-        fits
+        self.add_parts(value);
+        self.spellings.retain(|text| !text.trim().is_empty() && text != MASK);
+        self.forget_finders();
+        true
     }
 
     fn add_parts(&mut self, value: &Value) {
@@ -70,7 +73,7 @@ impl Secrets {
         }
     }
 
-    /// Adds the secrets of a later call, and forgets the oldest.
+    /// Adds the secrets of a later call, and forgets the oldest spellings past [`MOST_REMEMBERED`].
     pub fn remember(&mut self, later: &Self) {
         if !later.spellings.is_subset(&self.spellings) {
             self.spellings.retain(|spelling| !later.spellings.contains(spelling));
@@ -85,12 +88,12 @@ impl Secrets {
         self.finder_of_ends.take();
     }
 
-    /// The length in bytes of the longest spelling.
+    /// An upper bound on the length in bytes of any text that is searched for.
     pub fn longest(&self) -> usize {
         self.spellings.iter().map(|text| text.len() + ELLIPSIS.len()).max().unwrap_or(0)
     }
 
-    /// Where secrets stand in `text`, in order. Those that overlap are joined.
+    /// The ranges of `text` that hold secrets, in order. Ranges that overlap are joined.
     pub fn find(&self, text: &[u8]) -> Vec<Range<usize>> {
         if self.is_empty() {
             return Vec::new();
@@ -106,7 +109,8 @@ impl Secrets {
         found
     }
 
-    /// What is left of the latest secrets where a message cuts out the middle, as pydantic's do.
+    /// The starts and ends of the latest secrets, beside an ellipsis. They are what remains when a
+    /// message cuts out a value's middle, as pydantic's do.
     fn ends(&self) -> impl Iterator<Item = String> {
         self.spellings.iter().rev().take(MOST_SHORTENED).flat_map(|text| {
             let lengths = END_BYTES.filter(|length| *length < text.len());
@@ -128,14 +132,14 @@ impl Secrets {
         if copied == 0 { text.into() } else { [&masked, &text[copied..]].concat().into() }
     }
 
-    /// Whether anything was masked.
+    /// Masks the secrets in `text`. Returns whether there were any.
     pub fn mask(&self, text: &mut String) -> bool {
         let Cow::Owned(masked) = self.mask_bytes(text.as_bytes()) else { return false };
         *text = String::from_utf8_lossy(&masked).into_owned();
         true
     }
 
-    /// Whether anything was masked.
+    /// Masks the secrets in `value`, including in its keys. Returns whether there were any.
     pub fn mask_value(&self, value: &mut Value) -> bool {
         match value {
             Value::String(text) => self.mask(text),
@@ -144,23 +148,27 @@ impl Secrets {
                 true
             }
             Value::Array(items) => {
-                items.iter_mut().fold(false, |any, item| any | self.mask_value(item))
+                let mut any = false;
+                for item in items {
+                    any |= self.mask_value(item);
+                }
+                any
             }
             Value::Object(fields) => {
                 let mut any = false;
-                *fields = (std::mem::take(fields).into_iter())
-                    .map(|(mut key, mut field)| {
-                        any |= self.mask(&mut key) | self.mask_value(&mut field);
-                        (key, field)
-                    })
-                    .collect();
+                for (mut key, mut field) in std::mem::take(fields) {
+                    any |= self.mask(&mut key);
+                    any |= self.mask_value(&mut field);
+                    fields.insert(key, field);
+                }
                 any
             }
             _ => false,
         }
     }
 
-    /// Masks the strings and numbers in `node`, and its keys other than those that are public.
+    /// Masks the secrets in the strings and numbers of `node`, and in its keys unless they are
+    /// public.
     pub fn mask_node<'a>(
         &self,
         node: Node<'a>,
@@ -240,7 +248,7 @@ fn finder(texts: impl IntoIterator<Item: AsRef<[u8]>>) -> Option<AhoCorasick> {
     AhoCorasick::builder().kind(Some(AhoCorasickKind::NoncontiguousNFA)).build(texts).ok()
 }
 
-/// Without a finder, everything is a secret.
+/// The ranges that `finder` finds. If it could not be built, the whole text counts as a secret.
 fn places(finder: Option<&AhoCorasick>, text: &[u8]) -> Vec<Range<usize>> {
     match finder {
         Some(finder) => joined(finder.find_overlapping_iter(text).map(|found| found.range())),

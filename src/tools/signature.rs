@@ -5,7 +5,7 @@ use serde_json::Value;
 /// Deeper types are shown as `any`.
 const DEEPEST: usize = 4;
 
-/// `schema` is one that has been rendered plain.
+/// The signature of a tool, from the schema that a model is shown.
 pub fn signature(schema: &Value) -> String {
     let is_required = |name: &str| {
         schema["required"].as_array().is_some_and(|all| all.iter().any(|one| one == name))
@@ -18,16 +18,14 @@ pub fn signature(schema: &Value) -> String {
             None => format!("{name}?: {kind}"),
         }
     };
-    schema["properties"]
-        .as_object()
-        .into_iter()
-        .flatten()
-        .map(parameter)
-        .collect::<Vec<_>>()
-        .join(", ")
+    let properties = schema["properties"].as_object().into_iter().flatten();
+    properties.map(parameter).collect::<Vec<_>>().join(", ")
 }
 
 fn type_of(schema: &Value, depth: usize) -> String {
+    if depth == 0 {
+        return "any".to_owned();
+    }
     let one_of = |options: &[Value], show: &dyn Fn(&Value) -> String| {
         options.iter().map(show).collect::<Vec<_>>().join(" | ")
     };
@@ -37,13 +35,14 @@ fn type_of(schema: &Value, depth: usize) -> String {
         }
         kind => kind.unwrap_or("any").to_owned(),
     };
-    match (&schema["enum"], schema.get("anyOf").or_else(|| schema.get("oneOf")), &schema["type"]) {
-        _ if depth == 0 => "any".to_owned(),
-        (Value::Array(values), ..) => one_of(values, &Value::to_string),
-        (_, Some(Value::Array(branches)), _) => {
-            one_of(branches, &|branch| type_of(branch, depth - 1))
-        }
-        (.., Value::Array(kinds)) => one_of(kinds, &named),
-        (.., kind) => named(kind),
+    if let Value::Array(values) = &schema["enum"] {
+        return one_of(values, &Value::to_string);
+    }
+    if let Some(Value::Array(branches)) = schema.get("anyOf").or(schema.get("oneOf")) {
+        return one_of(branches, &|branch| type_of(branch, depth - 1));
+    }
+    match &schema["type"] {
+        Value::Array(kinds) => one_of(kinds, &named),
+        kind => named(kind),
     }
 }

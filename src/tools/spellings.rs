@@ -1,11 +1,12 @@
-//! The ways in which messages spell a text that they quote.
+//! The ways in which a message may spell a secret that it quotes: escaped, encoded, or line by
+//! line.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
 const UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
-/// What each encoder of URLs escapes.
+/// The characters that each common URL encoder escapes.
 const URL_ENCODERS: [&AsciiSet; 4] = [
     // Python's `urlencode` and `quote`.
     &UNRESERVED.remove(b'~'),
@@ -15,7 +16,7 @@ const URL_ENCODERS: [&AsciiSet; 4] = [
     &UNRESERVED.remove(b'~').remove(b'*').remove(b'!').remove(b'\'').remove(b'(').remove(b')'),
 ];
 
-/// A shorter line of a secret would mask too much else.
+/// A shorter line of a secret is not masked by itself, because it would match too much other text.
 const SHORTEST_LINE: usize = 8;
 
 /// The text itself, each of its lines, and its escapes in JSON, in Python and in a URL.
@@ -37,7 +38,7 @@ pub fn spellings(text: &str) -> Vec<String> {
     all
 }
 
-/// As it is, and in ASCII.
+/// The text's JSON escapes: with its non-ASCII characters as they are, and as `\uXXXX`.
 fn in_json(text: &str) -> [String; 2] {
     let quoted = Value::from(text).to_string();
     let json = &quoted[1..quoted.len() - 1];
@@ -48,7 +49,7 @@ fn in_json(text: &str) -> [String; 2] {
     [json.to_owned(), ascii.collect()]
 }
 
-/// By `repr`, by `ascii`, and by the `repr` of its bytes.
+/// The text as Python writes it with `repr`, with `ascii`, and with the `repr` of its bytes.
 fn in_python(text: &str) -> [String; 3] {
     let in_ascii = |character: char| match u32::from(character) {
         _ if matches!(character, '\\' | '\t' | '\n' | '\r') => {

@@ -1,4 +1,5 @@
-//! `approval/watch`: waiting for decisions on deferred requests, whichever process makes them.
+//! The method `approval/watch`, which waits for decisions on deferred requests, whichever process
+//! makes them.
 
 use std::time::Duration;
 
@@ -9,16 +10,18 @@ use crate::protocol::{Error, ErrorKind, WatchParams};
 use crate::store::{Decided, Store};
 
 const MOST_DECISIONS: u32 = 100;
-/// A timer stands still while the machine sleeps, so none is trusted for longer than this.
+/// A timer stands still while the machine sleeps, so the next expiry is looked up again at least
+/// this often.
 const LONGEST_TIMER: Duration = Duration::from_secs(60 * 60);
 
-/// Resolves once there are decisions, with the cursor that follows them. It may be dropped.
+/// Resolves once there are decisions, with the cursor that follows them. The future is safe to
+/// drop.
 pub async fn next(store: &Store, params: &WatchParams) -> Result<(Vec<Decided>, String), Error> {
     let mut changes = store.approval_changes()?;
     let (after, began_at) = match &params.cursor {
         None => (0, store.last_decision().await?),
         Some(cursor) => {
-            let (after, began_at) = parse(cursor).ok_or_else(|| {
+            let (after, began_at) = parse_cursor(cursor).ok_or_else(|| {
                 let message =
                     "Invalid params for approval/watch: 'cursor' is not one that it gave.";
                 ErrorKind::InvalidParams.error(message)
@@ -48,7 +51,9 @@ pub async fn next(store: &Store, params: &WatchParams) -> Result<(Vec<Decided>, 
     }
 }
 
-fn parse(cursor: &str) -> Option<(i64, i64)> {
+/// A cursor holds the numbers of two decisions: the last one that was given, and the last one at
+/// the time when the watch began.
+fn parse_cursor(cursor: &str) -> Option<(i64, i64)> {
     let (after, began_at) = cursor.split_once('.')?;
     after.parse().ok().zip(began_at.parse().ok())
 }

@@ -2,37 +2,40 @@
 
 use std::sync::Arc;
 
-use super::machine::Machine;
-use super::snapshot::Snapshot;
+use super::machine::StateMachine;
+use super::refusals::voided;
+use super::snapshot::CallSnapshot;
 use crate::executor::compare::is_same;
+use crate::executor::early_end::EarlyEnd;
 use crate::executor::errors::denied;
 use crate::executor::hooks::RegisteredHooks;
 use crate::executor::invocation::{Invocation, Origin};
-use crate::executor::screen::{self, Passed, Screened};
-use crate::executor::settle::{self, Audience, Settled};
+use crate::executor::judge::{self, Passed};
+use crate::executor::ruling;
+use crate::executor::settle::{self, Settled};
 use crate::executor::spending::Spending;
-use crate::executor::validate;
 use crate::protocol::{ApprovalMode, CallParams, Context, Error, ErrorKind, Json, ResumeParams};
 use crate::store::{Approval, Event, Store};
-use crate::tools::{Guard, Tool};
+use crate::tools::Tool;
 
 /// A deferred request, and the tool that it was made for.
 pub struct Deferred {
     approval: Approval,
     tool: Arc<Tool>,
-    snapshot: Snapshot,
+    snapshot: CallSnapshot,
 }
 
 impl Deferred {
     pub fn new(approval: Approval, tool: Arc<Tool>) -> Result<Self, Error> {
-        Ok(Self { snapshot: Snapshot::read(&approval)?, approval, tool })
+        Ok(Self { snapshot: CallSnapshot::read(&approval)?, approval, tool })
     }
 
     pub fn approval(&self) -> &Approval {
         &self.approval
     }
 
-    /// Refuses a sidecar that was started without the budgets, which would let the call past them.
+    /// The call's spending. This fails in a sidecar that has no budgets for the tool although the
+    /// call had some, because resuming it there would bypass them.
     pub fn spending(&self, store: &Store) -> Result<Spending, Error> {
         if let Some(budget) = self.snapshot.budgets.first()
             && !self.tool.guard.rules.has_budgets()
@@ -70,66 +73,68 @@ impl Deferred {
     pub async fn asked(
         &self,
         invocation: &Invocation,
-        machine: &Machine,
+        machine: &StateMachine,
     ) -> Result<Settled, Error> {
-        let shown =
-            Some(&self.approval.request.call.arguments).filter(|_| self.snapshot.is_settled);
+        let request = &self.approval.request;
+        let shown = if self.snapshot.is_settled { Some(&request.call.arguments) } else { None };
         self.restore(invocation, machine, &self.snapshot.arguments, shown).await
     }
 
-    /// The call as a hook was given it, if that rewrote it.
+    /// The call as a hook was given it, if the hook rewrote it.
     pub async fn before_hook(
         &self,
         invocation: &Invocation,
-        machine: &Machine,
+        machine: &StateMachine,
     ) -> Result<Option<Settled>, Error> {
         let Some(sent) = &self.snapshot.before_hook else { return Ok(None) };
         self.restore(invocation, machine, sent, self.snapshot.seen_by_hook.as_ref()).await.map(Some)
     }
 
+    /// Settles what was `sent` again. The request becomes void if the tool can no longer be given
+    /// the values that were `shown`.
     async fn restore(
         &self,
         invocation: &Invocation,
-        machine: &Machine,
+        machine: &StateMachine,
         sent: &Json,
         shown: Option<&Json>,
     ) -> Result<Settled, Error> {
-        let sent = invocation.with_guard(sent, Guard::without_fixed).await;
-        let checked = validate::check(invocation, &sent).await?;
-        let settled = settle::settle(invocation, checked, Audience::RuleOrApprover).await?;
+        let settled = settle::settle_stored(invocation, sent).await?;
         let Some(shown) = shown else { return Ok(settled) };
-        match settled.with_values_shown(invocation, shown).await {
-            Some(settled) => Ok(settled),
-            None => Err(machine.void(&self.approval).await?),
+        if let Some(settled) = settled.with_values_shown(invocation, shown).await {
+            return Ok(settled);
         }
+        machine.void(&self.approval).await?;
+        Err(voided(&self.approval))
     }
 }
 
-/// Today's rules and hooks have their say, but cannot change what was approved. A hook is given
-/// what it was given the first time, so one that rewrites arrives at the same arguments.
-pub async fn screen_again(
+/// Applies today's rules and hooks to an approved call. They may stop it, but cannot change what
+/// was approved. A hook is given the same arguments as the first time, so that one which rewrites
+/// them comes to the same result.
+pub async fn judge_again(
     invocation: &Invocation,
     hooks: &RegisteredHooks,
     store: &Store,
     approved: Settled,
     before_hook: Option<Settled>,
     events: &mut Vec<Event>,
-) -> Result<Screened, Error> {
+) -> Result<Box<Passed>, EarlyEnd> {
     let given = before_hook.unwrap_or_else(|| approved.clone());
-    let screened = screen::screen(invocation, hooks, store, given, events).await?;
-    let Screened::Passed(passed) = &screened else { return Ok(screened) };
+    let passed = judge::judge(invocation, hooks, store, given, events).await?;
     if is_same(passed.settled.seen(), approved.seen()).await {
-        return Ok(screened);
+        return Ok(passed);
     }
     if passed.before_hook.is_some() {
         if !is_same(passed.settled.sent(), approved.sent()).await {
             let reason = "a hook now rewrites it to arguments that were not approved";
-            return Err(denied(invocation.name(), reason));
+            return Err(denied(invocation.name(), reason).into());
         }
-        // Only a default that the hook leaves out was made anew, and the approved one runs.
+        // The two differ only in a default that is new each time. The call runs with the approved
+        // one.
         let arguments = invocation.mask_arguments(approved.seen()).await;
         events.push(Event::Rewritten { arguments });
     }
-    let ruling = screen::rule(invocation, store, &approved, events).await?;
-    Ok(Screened::Passed(Box::new(Passed { settled: approved, ruling, before_hook: None })))
+    let ruling = ruling::enforce(invocation, store, &approved, events).await?;
+    Ok(Box::new(Passed { settled: approved, ruling, before_hook: None }))
 }

@@ -10,11 +10,11 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use super::feed::{Feed, Subscription};
-use super::machine::{Claim, Machine};
-use super::refusals::{check_may_answer, too_late};
+use super::feed::{Feed, FeedSubscription};
+use super::machine::{Claim, StateMachine, Transition};
+use super::refusals::{check_may_answer, not_open};
 use super::reloaded::Reloads;
-use super::review::{Edit, Review};
+use super::review::{Review, ReviewedEdit};
 use crate::executor::approver::{Approver, Question, Reply};
 use crate::executor::errors::cancelled_unstarted;
 use crate::protocol::{
@@ -23,23 +23,27 @@ use crate::protocol::{
 };
 use crate::store::{Answer, Approval, NewApproval, Store};
 
-/// An answer, and where to say whether it was taken.
-type Response = (RespondParams, oneshot::Sender<Result<(), Error>>);
+/// An answer from `approval/respond`, and the channel on which its sender learns whether it was
+/// accepted.
+type DeliveredAnswer = (RespondParams, oneshot::Sender<Result<(), Error>>);
 
 pub struct HeldCalls {
-    machine: Machine,
+    machine: StateMachine,
     feed: Arc<Feed>,
     host_leaving: CancellationToken,
-    /// By approval id. Each call judges its own answers, one at a time.
-    inboxes: Mutex<HashMap<String, mpsc::Sender<Response>>>,
+    /// Where each held call gets its answers, by approval id. A call checks its own answers, one at
+    /// a time.
+    inboxes: Mutex<HashMap<String, mpsc::Sender<DeliveredAnswer>>>,
 }
 
 impl HeldCalls {
-    pub fn new(machine: Machine, store: Store, host_leaving: CancellationToken) -> Self {
+    pub fn new(machine: StateMachine, store: Store, host_leaving: CancellationToken) -> Self {
         Self { machine, feed: Feed::new(store), host_leaving, inboxes: Mutex::default() }
     }
 
-    /// `None` if no call here waits for this answer, or it has stopped waiting meanwhile.
+    /// Gives an answer to the call that is held for it, and returns whether that accepted it.
+    /// `None` if no call in this process waits for the answer, or the call has stopped waiting
+    /// meanwhile.
     pub async fn deliver(&self, params: &RespondParams) -> Option<Result<(), Error>> {
         let inbox = self.inboxes.lock().get(&params.approval_id).cloned()?;
         let (reply, replied) = oneshot::channel();
@@ -47,28 +51,32 @@ impl HeldCalls {
         replied.await.ok()
     }
 
-    /// Opens the request, and resolves once a yes has been claimed, with its edit if it has one.
+    /// Opens the request, and resolves once its approval has been claimed. Returns the approver's
+    /// edit, if there is one.
     pub async fn hold(
         &self,
         review: &Review<'_>,
         new: NewApproval,
         reloads: Reloads<'_>,
         announce: impl FnOnce(&ApprovalRequest),
-    ) -> Result<Option<Edit>, Error> {
+    ) -> Result<Option<ReviewedEdit>, Error> {
         let approval_id = new.request.approval_id.clone();
-        let changes =
-            (new.request.mode == ApprovalMode::External).then(|| self.feed.subscribe(&approval_id));
+        // Only in this mode can another process answer.
+        let mut changes = None;
+        if new.request.mode == ApprovalMode::External {
+            changes = Some(self.feed.subscribe(&approval_id));
+        }
         let request = self.machine.open(new).await?.request;
         let (inbox, responses) = mpsc::channel(1);
         self.inboxes.lock().insert(approval_id.clone(), inbox);
         announce(&request);
 
-        let held = Held { machine: &self.machine, feed: &self.feed, review, request: &request };
+        let held = HeldCall { machine: &self.machine, feed: &self.feed, review, request: &request };
         let ended = held.wait(responses, changes, reloads, &self.host_leaving).await;
         self.inboxes.lock().remove(&approval_id);
         let claimed = match ended {
-            Ok(Ending::Run(edit)) => Ok(edit),
-            Ok(Ending::Closed(error)) => Err(error),
+            Ok(WaitEnd::Run(edit)) => Ok(edit),
+            Ok(WaitEnd::Closed(error)) => Err(error),
             Err(error) => {
                 self.machine.withdraw(&approval_id, request.expires_at).await;
                 Err(error)
@@ -85,58 +93,64 @@ impl HeldCalls {
     }
 }
 
-struct Held<'a> {
-    machine: &'a Machine,
+struct HeldCall<'a> {
+    machine: &'a StateMachine,
     feed: &'a Arc<Feed>,
     review: &'a Review<'a>,
     request: &'a ApprovalRequest,
 }
 
-/// The request has reached a final state.
-enum Ending {
-    Run(Option<Edit>),
+/// How a wait ends when its request has reached a final state.
+enum WaitEnd {
+    Run(Option<ReviewedEdit>),
     Closed(Error),
 }
 
-/// What has come of an answer.
-enum Taken {
-    /// It is the answer. Its edit has been reviewed.
-    Accepted(Approval, Option<Edit>),
-    /// The request is still open.
+/// What became of an answer.
+enum AnswerOutcome {
+    /// The answer was stored, and its edit has passed review.
+    Accepted(Approval, Option<ReviewedEdit>),
+    /// The answer was refused, and the request is still open.
     Refused(Error),
-    /// The request was not open.
+    /// The request was no longer open.
     TooLate(Approval),
 }
 
-impl Held<'_> {
-    /// With an error, the request may still be live.
+impl HeldCall<'_> {
+    /// Waits until the request reaches a final state. After an error it may still be open or
+    /// approved, and the caller must withdraw it.
     async fn wait(
         &self,
-        mut responses: mpsc::Receiver<Response>,
-        mut changes: Option<Subscription>,
+        mut responses: mpsc::Receiver<DeliveredAnswer>,
+        mut changes: Option<FeedSubscription>,
         mut reloads: Reloads<'_>,
         host_leaving: &CancellationToken,
-    ) -> Result<Ending, Error> {
+    ) -> Result<WaitEnd, Error> {
         let (request, origin) = (self.request, &self.review.invocation.origin);
-        let (id, cancelled) = (&request.approval_id, || cancelled_unstarted(&request.call.tool));
-        let life = request.expires_at.0.duration_since(request.requested_at.0).unsigned_abs();
-        let expiry = Instant::now() + life;
+        let id = &request.approval_id;
+        let cancelled = || cancelled_unstarted(&request.call.tool);
+        let lifetime = request.expires_at.0.duration_since(request.requested_at.0).unsigned_abs();
+        let expiry = Instant::now() + lifetime;
         let mut question = pin!(OptionFuture::from(Some(ask(&*origin.approver, request, None, 0))));
         let mut refusals = 0;
         loop {
-            let changed = OptionFuture::from(changes.as_ref().map(Subscription::changed));
+            let changed = OptionFuture::from(changes.as_ref().map(FeedSubscription::changed));
             let change = tokio::select! {
                 biased;
                 () = origin.cancel.cancelled() => return Err(cancelled()),
-                // Before any answer, so that none that follows a reload is judged by the old rules.
+                // A reload goes before any answer, so that no later answer is judged by the old
+                // rules.
                 () = reloads.next() => {
                     Box::pin(reloads.rule_again(self.review, id)).await?;
                     continue;
                 }
                 Some((params, reply)) = responses.recv() => {
-                    let taken = self.take(params, &mut changes).await;
-                    _ = reply.send(taken.as_ref().map_err(Error::clone).and_then(Taken::verdict));
-                    taken?.into_change()
+                    let outcome = self.take_answer(params, &mut changes).await;
+                    _ = reply.send(match &outcome {
+                        Ok(outcome) => outcome.for_approver(),
+                        Err(error) => Err(error.clone()),
+                    });
+                    outcome?.into_change()
                 }
                 Some(reply) = &mut question => {
                     let Reply::Answered(params) = reply else { return Err(cancelled()) };
@@ -144,17 +158,19 @@ impl Held<'_> {
                         if request.mode == ApprovalMode::Wait {
                             return Err(refusal);
                         }
-                        // The same person would answer again, so it is left to the others.
+                        // Asking again would reach the same person, so the request is left to
+                        // others.
                         tracing::warn!("request {id} is still open. {refusal}");
                         question.set(OptionFuture::from(None));
                         continue;
                     }
-                    let taken = self.take(params, &mut changes).await?;
-                    // The question is put again only if the request turns out to be still open.
+                    let outcome = self.take_answer(params, &mut changes).await?;
+                    // The new question is only polled, and so asked, if the request is still open.
                     refusals += 1;
-                    let again = ask(&*origin.approver, request, taken.verdict().err(), refusals);
+                    let refusal = outcome.for_approver().err();
+                    let again = ask(&*origin.approver, request, refusal, refusals);
                     question.set(OptionFuture::from(Some(again)));
-                    taken.into_change()
+                    outcome.into_change()
                 }
                 () = host_leaving.cancelled() => return Err(cancelled()),
                 () = sleep_until(expiry) => Some((self.machine.expire(id).await?, None)),
@@ -163,29 +179,33 @@ impl Held<'_> {
             let Some((approval, reviewed)) = change else { continue };
             match approval.state {
                 ApprovalState::Open => continue,
-                ApprovalState::Cancelled => return Ok(Ending::Closed(cancelled())),
+                ApprovalState::Cancelled => return Ok(WaitEnd::Closed(cancelled())),
                 _ => {}
             }
             match self.machine.claim(approval, self.review, reviewed).await? {
-                Claim::Run(edit) => return Ok(Ending::Run(edit)),
-                Claim::Closed(error) => return Ok(Ending::Closed(error)),
+                Claim::Run(edit) => return Ok(WaitEnd::Run(edit)),
+                Claim::Closed(error) => return Ok(WaitEnd::Closed(error)),
                 Claim::Reopened(_) => {}
             }
         }
     }
 
-    async fn take(
+    /// Checks an answer, and stores it if it passes.
+    async fn take_answer(
         &self,
         params: RespondParams,
-        changes: &mut Option<Subscription>,
-    ) -> Result<Taken, Error> {
+        changes: &mut Option<FeedSubscription>,
+    ) -> Result<AnswerOutcome, Error> {
         if let Err(refusal) = check_may_answer(self.request, params.by.as_deref()) {
-            return Ok(Taken::Refused(refusal));
+            return Ok(AnswerOutcome::Refused(refusal));
         }
-        let edit = params.arguments.filter(|_| params.decision == Decision::Approve);
+        let edit = match params.decision {
+            Decision::Approve => params.arguments,
+            Decision::Deny => None,
+        };
         let edit = match self.review.check(edit.as_ref(), params.by.as_deref()).await {
             Ok(edit) => edit,
-            Err(refusal) => return Ok(Taken::Refused(refusal)),
+            Err(refusal) => return Ok(AnswerOutcome::Refused(refusal)),
         };
         let answer = Answer {
             by: params.by,
@@ -193,31 +213,34 @@ impl Held<'_> {
             arguments: edit.as_ref().and_then(|edit| edit.shown.clone()),
         };
         match self.machine.answer(&self.request.approval_id, params.decision, answer).await {
-            Ok(Ok(approval)) => Ok(Taken::Accepted(approval, edit)),
-            Ok(Err(approval)) => Ok(Taken::TooLate(approval)),
+            Ok(Transition::Made(approval)) => Ok(AnswerOutcome::Accepted(approval, edit)),
+            Ok(Transition::Lost(approval)) => Ok(AnswerOutcome::TooLate(approval)),
             Err(error) if error.data.is_outage => {
-                changes.get_or_insert_with(|| self.feed.subscribe(&self.request.approval_id));
+                // The feed will tell if the answer was stored after all.
+                if changes.is_none() {
+                    *changes = Some(self.feed.subscribe(&self.request.approval_id));
+                }
                 let doubt =
                     "The answer may have been stored, and then holds. If not, give it again.";
-                Ok(Taken::Refused(error.adding(doubt)))
+                Ok(AnswerOutcome::Refused(error.adding(doubt)))
             }
             Err(error) => Err(error),
         }
     }
 }
 
-impl Taken {
-    /// What the one who answered is told.
-    fn verdict(&self) -> Result<(), Error> {
+impl AnswerOutcome {
+    /// What the person who answered is told.
+    fn for_approver(&self) -> Result<(), Error> {
         match self {
             Self::Accepted(..) => Ok(()),
             Self::Refused(refusal) => Err(refusal.clone()),
-            Self::TooLate(approval) => Err(too_late(&approval.request.approval_id, Some(approval))),
+            Self::TooLate(approval) => Err(not_open(&approval.request.approval_id, Some(approval))),
         }
     }
 
-    /// The request as it stands and its reviewed edit, unless nothing has changed.
-    fn into_change(self) -> Option<(Approval, Option<Edit>)> {
+    /// The request as it now stands, with its reviewed edit. `None` if it has not changed.
+    fn into_change(self) -> Option<(Approval, Option<ReviewedEdit>)> {
         match self {
             Self::Accepted(approval, edit) => Some((approval, edit)),
             Self::TooLate(approval) => Some((approval, None)),

@@ -1,4 +1,4 @@
-//! Listing the requests that can be answered from here.
+//! Listing the requests that this process can answer.
 
 use super::snapshot;
 use crate::protocol::{
@@ -18,7 +18,7 @@ pub async fn list(
 ) -> Result<ApprovalListResult, Error> {
     if let Some(id) = &params.approval_id {
         let found = store.approval(id).await?.into_iter();
-        let approvals = found.map(|it| ListedApproval { request: it.request, state: it.state });
+        let approvals = found.map(listed);
         return Ok(ApprovalListResult { approvals: approvals.collect(), next_cursor: None });
     }
     let mut after = params.cursor.as_deref().map_or(Ok(0), str::parse).map_err(|_| {
@@ -36,7 +36,7 @@ pub async fn list(
         let (live, last) = store.live_approvals(after, room.min(BATCH)).await?;
         for approval in live {
             if is_wanted(&approval, params) && is_answerable(&approval, store, registry).await {
-                approvals.push(ListedApproval { request: approval.request, state: approval.state });
+                approvals.push(listed(approval));
             }
         }
         let Some(last) = last else {
@@ -46,13 +46,17 @@ pub async fn list(
     }
 }
 
+fn listed(Approval { request, state, .. }: Approval) -> ListedApproval {
+    ListedApproval { request, state }
+}
+
 fn is_wanted(approval: &Approval, params: &ApprovalListParams) -> bool {
     let is_deferred = approval.request.mode == ApprovalMode::Defer;
     approval.state == ApprovalState::Open || (is_deferred && params.include_approved == Some(true))
 }
 
-/// A request that is void here is left out, and left as it is: it may be for another sidecar's
-/// tool of the same name.
+/// A deferred request whose tool has another definition here is not answerable. It is not made void
+/// either, because it may be for another sidecar's tool of the same name.
 async fn is_answerable(approval: &Approval, store: &Store, registry: &Registry) -> bool {
     match approval.request.mode {
         ApprovalMode::Wait => approval.session_id == store.session_id(),

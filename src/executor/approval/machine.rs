@@ -6,8 +6,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::refusals::{refusal, too_late, unknown_approval};
-use super::review::{Edit, Review};
+use super::refusals::{not_open, refusal, voided};
+use super::review::{Review, ReviewedEdit};
 use super::snapshot;
 use crate::executor::shortfall::Shortfall;
 use crate::protocol::ApprovalState::{
@@ -26,31 +26,49 @@ const FIRST_PAUSE: Duration = Duration::from_millis(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
-pub struct Machine {
+pub struct StateMachine {
     store: Store,
     registry: Arc<Registry>,
 }
 
-/// What has come of trying to use an approval.
+/// The result of trying to use an approval.
 pub enum Claim {
-    /// It is used up, and the call runs, with this edit if there is one.
-    Run(Option<Edit>),
-    /// Its edit was refused for this reason, and the request is open again.
+    /// The approval is used up, and the call runs, with this edit if there is one.
+    Run(Option<ReviewedEdit>),
+    /// The edit was refused for this reason, and the request is open again.
     Reopened(Error),
-    /// It is not approved, or no longer.
+    /// The request is not approved, or no longer is.
     Closed(Error),
 }
 
-impl Machine {
+/// The result of a compare-and-set on a request's state. Both cases hold the request as it now
+/// stands.
+pub enum Transition {
+    Made(Approval),
+    /// The request was no longer in the expected state.
+    Lost(Approval),
+}
+
+impl Transition {
+    fn into_approval(self) -> Approval {
+        match self {
+            Self::Made(approval) | Self::Lost(approval) => approval,
+        }
+    }
+}
+
+impl StateMachine {
     pub fn new(store: Store, registry: Arc<Registry>) -> Self {
         Self { store, registry }
     }
 
-    /// Stores a request, or gives the live one with the same fingerprint.
+    /// Stores a request. If an open or approved one has the same fingerprint, this returns that
+    /// instead.
     pub async fn open(&self, new: NewApproval) -> Result<ListedApproval, Error> {
         let (id, expires) = (new.request.approval_id.clone(), new.request.expires_at);
         let opened = self.store.open_approval(new).await;
-        // The request may have been stored though the answer was lost, and its call ends here.
+        // The commit may have succeeded although its answer was lost. The call ends here, so no
+        // request may stay open for it.
         if opened.as_ref().is_err_and(StoreError::is_outage) {
             self.withdraw(&id, expires).await;
         }
@@ -58,16 +76,16 @@ impl Machine {
     }
 
     pub async fn find(&self, id: &str) -> Result<Approval, Error> {
-        self.store.approval(id).await?.ok_or_else(|| too_late(id, None))
+        self.store.approval(id).await?.ok_or_else(|| not_open(id, None))
     }
 
-    /// The inner error is the request as it stands, if it was not open.
+    /// Stores an answer, unless the request is no longer open.
     pub async fn answer(
         &self,
         id: &str,
         decision: Decision,
         answer: Answer,
-    ) -> Result<Result<Approval, Approval>, Error> {
+    ) -> Result<Transition, Error> {
         let to = match decision {
             Decision::Approve => Approved,
             Decision::Deny => Denied,
@@ -75,18 +93,20 @@ impl Machine {
         self.change(id, Open, to, Some(answer)).await
     }
 
-    /// The request as it then stands: an answer may have come first.
+    /// Expires an open request, and returns it as it then stands, since an answer may have come
+    /// first.
     pub async fn expire(&self, id: &str) -> Result<Approval, Error> {
-        Ok(self.change(id, Open, Expired, None).await?.unwrap_or_else(|current| current))
+        Ok(self.change(id, Open, Expired, None).await?.into_approval())
     }
 
-    /// Uses the approval up, if its tool is unchanged, its edit passes and its budgets have room.
-    /// `reviewed` is that edit, if it has passed already. With an error, the request is as it was.
+    /// Uses up the approval, if its tool is unchanged, its edit passes review and its budgets have
+    /// room. `reviewed` is the edit if that has passed already. After an error, the request is
+    /// unchanged.
     pub async fn claim(
         &self,
         mut approval: Approval,
         review: &Review<'_>,
-        mut reviewed: Option<Edit>,
+        mut reviewed: Option<ReviewedEdit>,
     ) -> Result<Claim, Error> {
         let (id, invocation) = (approval.request.approval_id.clone(), review.invocation);
         while approval.state == Approved {
@@ -94,7 +114,8 @@ impl Machine {
                 && let Some(current) = self.registry.listed_as(invocation.name())
                 && !snapshot::is_for(&approval, &current)
             {
-                return Ok(Claim::Closed(self.void(&approval).await?));
+                self.void(&approval).await?;
+                return Ok(Claim::Closed(voided(&approval)));
             }
             let Answer { by, arguments: stored_edit, .. } = approval.answer.unwrap_or_default();
             let edit = match reviewed.take() {
@@ -108,25 +129,27 @@ impl Machine {
                 },
             };
             if let Some(shortfall) = review.reserve(edit.as_ref()).await? {
-                return self.refuse(&approval.request, shortfall).await;
+                return self.refuse_over_budget(&approval.request, shortfall).await;
             }
-            invocation.unless_cancelled()?;
+            invocation.check_not_cancelled()?;
             let settled_edit = match &edit {
                 Some(edit) => edit.shown.clone(),
                 None => stored_edit.as_ref().map(|_| review.shown.clone()),
             };
-            // Another sidecar may have opened the request again, and it may have another edit by now.
+            // This fails if the edit has changed: another sidecar may have reopened the request,
+            // and somebody may have approved it anew.
             approval = match self.store.use_approval(&id, stored_edit, settled_edit).await? {
                 Ok(()) => return Ok(Claim::Run(edit)),
-                Err(current) => current.ok_or_else(|| too_late(&id, None))?,
+                Err(current) => current.ok_or_else(|| not_open(&id, None))?,
             };
         }
         Ok(Claim::Closed(refusal(&approval)))
     }
 
-    /// A budget that asks is not passed on a yes that knew nothing of it. So a deferred call must be
-    /// made anew, and its request then tells of the budget.
-    async fn refuse(
+    /// Refuses an approved call for which a budget has no room. An approval given without knowing
+    /// of that does not let a call exceed a budget that asks. So a deferred request becomes void,
+    /// and the request of a new call will mention the budget.
+    async fn refuse_over_budget(
         &self,
         request: &ApprovalRequest,
         shortfall: Shortfall,
@@ -135,7 +158,7 @@ impl Machine {
             return Err(shortfall.error(&request.call.tool));
         }
         let id = &request.approval_id;
-        if let Err(current) = self.change(id, Approved, Void, None).await? {
+        if let Transition::Lost(current) = self.change(id, Approved, Void, None).await? {
             return Ok(Claim::Closed(refusal(&current)));
         }
         let kind = ErrorKind::UnknownApproval { why: UnknownApprovalCause::Void };
@@ -146,30 +169,33 @@ impl Machine {
         ))))
     }
 
-    /// Takes back a yes whose call has been refused for good.
+    /// Turns an approval into a denial, because its call has been refused for good.
     pub async fn overrule(&self, id: &str, reason: String) -> Result<Approval, Error> {
         let answer = Answer { reason: Some(reason), ..Answer::default() };
-        Ok(self.change(id, Approved, Denied, Some(answer)).await?.unwrap_or_else(|current| current))
+        Ok(self.change(id, Approved, Denied, Some(answer)).await?.into_approval())
     }
 
-    /// Takes back a yes whose edit has failed a check that only the tool's own sidecar can make.
+    /// Opens an approved request again, because its edit has failed a check that only the tool's
+    /// own sidecar can make.
     async fn reopen(&self, id: &str, refusal: Error) -> Result<Claim, Error> {
         tracing::warn!("the edit of request {id} was refused, and it is open again. {refusal}");
         let answer = Answer { reason: Some(refusal.message.clone()), ..Answer::default() };
-        _ = self.change(id, Approved, Open, Some(answer)).await?;
+        self.change(id, Approved, Open, Some(answer)).await?;
         Ok(Claim::Reopened(refusal))
     }
 
-    /// Voids the request, unless `tool` is the one that it was made for.
+    /// Makes the request void and fails, unless `tool` is the one that it was made for.
     pub async fn ensure_unchanged(&self, approval: &Approval, tool: &Tool) -> Result<(), Error> {
-        if snapshot::is_for(approval, tool) { Ok(()) } else { Err(self.void(approval).await?) }
+        if snapshot::is_for(approval, tool) {
+            return Ok(());
+        }
+        self.void(approval).await?;
+        Err(voided(approval))
     }
 
-    /// Gives the error that says so.
-    pub async fn void(&self, approval: &Approval) -> Result<Error, Error> {
-        let id = &approval.request.approval_id;
-        _ = self.change(id, approval.state, Void, None).await?;
-        Ok(unknown_approval(id, UnknownApprovalCause::Void))
+    pub async fn void(&self, approval: &Approval) -> Result<(), Error> {
+        self.change(&approval.request.approval_id, approval.state, Void, None).await?;
+        Ok(())
     }
 
     /// Closes the request of a call that has ended. If the store fails, this is tried again
@@ -204,16 +230,17 @@ impl Machine {
         from: ApprovalState,
         to: ApprovalState,
         answer: Option<Answer>,
-    ) -> Result<Result<Approval, Approval>, Error> {
+    ) -> Result<Transition, Error> {
         debug_assert_ne!(to, Used, "only a claim uses an approval");
         match self.store.transition(id, from, to, answer).await? {
-            Ok(changed) => Ok(Ok(changed)),
-            Err(current) => current.map(Err).ok_or_else(|| too_late(id, None)),
+            Ok(changed) => Ok(Transition::Made(changed)),
+            Err(Some(current)) => Ok(Transition::Lost(current)),
+            Err(None) => Err(not_open(id, None)),
         }
     }
 }
 
-/// Whether other arguments could have passed. Other errors say nothing against an edit.
+/// Whether the error is the fault of an edit, so that other arguments could have passed.
 fn is_about_arguments(error: &Error) -> bool {
     matches!(
         error.kind(),

@@ -1,9 +1,11 @@
-//! Stage 4: approval. Held and deferred calls go through one [`machine`].
+//! Stage 5: approval. This file decides whether to ask, and asks. [`answering`] takes answers, and
+//! [`resuming`] clears deferred calls. All go through the one state machine in [`machine`].
 
-mod briefing;
-mod clearance;
+mod answering;
+mod cleared;
 mod decisions;
 mod deferred;
+mod details;
 mod feed;
 mod held;
 mod listing;
@@ -12,6 +14,7 @@ mod preview;
 mod refusals;
 mod reloaded;
 mod request;
+mod resuming;
 mod review;
 mod snapshot;
 
@@ -19,38 +22,36 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-pub use self::briefing::Briefing;
-use self::clearance::Basis;
-pub use self::clearance::{Clearance, Cleared};
-use self::deferred::Deferred;
+use self::cleared::Basis;
+pub use self::cleared::Cleared;
+pub use self::details::Briefing;
 use self::held::HeldCalls;
-use self::machine::{Claim, Machine};
-use self::refusals::{check_approver, check_may_answer, check_size, pending, too_late};
+use self::machine::StateMachine;
+use self::refusals::pending;
 pub use self::refusals::{refusal, refusal_in};
 use self::reloaded::Reloads;
 pub use self::request::NEEDS_APPROVAL;
 use self::review::Review;
-use self::snapshot::Snapshot;
 use super::cache::Cache;
+use super::early_end::EarlyEnd;
 use super::entry::Entry;
 use super::errors::sentences;
 use super::hooks::RegisteredHooks;
-use super::invocation::{Invocation, Origin};
-use super::once::{IN_DOUBT, Once};
+use super::invocation::Invocation;
+use super::judge::Passed;
+use super::once::{Admission, IN_DOUBT, Once};
 use super::quotas::Quotas;
-use super::screen::{self, Passed, Screened};
 use super::settle::Settled;
 use super::spending::{Purpose, Spending};
 use crate::config::Limits;
 use crate::notifications::Notifier;
 use crate::protocol::{
-    ApprovalListParams, ApprovalListResult, ApprovalMode, ApprovalOutcome, ApprovalRequest,
-    ApprovalResolved, ApprovalState, Decision, Error, ErrorKind, Json, ListedApproval,
-    RespondParams, ResumeParams, UnknownApprovalCause, WatchParams,
+    ApprovalListParams, ApprovalListResult, ApprovalMode, ApprovalRequest, Error, ErrorKind, Json,
+    ListedApproval, WatchParams,
 };
 use crate::rules::{Action, Cost};
-use crate::store::{Answer, Approval, Decided, NewApproval, Store};
-use crate::tools::{Registry, Tool};
+use crate::store::{Approval, Decided, NewApproval, Store};
+use crate::tools::Registry;
 
 pub struct Approvals {
     limits: Limits,
@@ -59,7 +60,7 @@ pub struct Approvals {
     hooks: Arc<RegisteredHooks>,
     quotas: Arc<Quotas>,
     once: Once,
-    machine: Machine,
+    machine: StateMachine,
     held: HeldCalls,
     pub notifier: Notifier,
 }
@@ -72,7 +73,7 @@ impl Approvals {
         quotas: &Arc<Quotas>,
         host_leaving: &CancellationToken,
     ) -> Self {
-        let machine = Machine::new(store.clone(), Arc::clone(registry));
+        let machine = StateMachine::new(store.clone(), Arc::clone(registry));
         let config = registry.config();
         Self {
             limits: config.limits,
@@ -87,26 +88,33 @@ impl Approvals {
         }
     }
 
-    /// Asks for approval if the call needs it.
+    /// Asks for approval if the tool, a rule, a budget or `once` wants that.
     pub async fn clear(
         &self,
         invocation: &Invocation,
         passed: Box<Passed>,
+        admission: Admission,
         entry: &mut Entry,
-    ) -> Result<Clearance, Error> {
+    ) -> Result<Cleared, EarlyEnd> {
+        // The rare steps are boxed, so that the many calls that ask nobody do not carry their
+        // state.
+        if let Admission::InDoubt(_) = admission {
+            return Box::pin(self.ask_in_doubt(invocation, passed, entry)).await;
+        }
         let spending = Spending::new(&self.store, Vec::new());
-        let must_ask = passed.asks(&invocation.tool)
-            || (passed.ruling.costs.iter().any(|cost| cost.budget.text.action == Action::Ask)
-                && Box::pin(self.budget_asks(invocation, &passed, &spending, entry)).await?);
+        let mut must_ask = passed.asks(&invocation.tool);
+        if !must_ask && passed.has_budget_that_asks() {
+            must_ask = Box::pin(self.budget_asks(invocation, &passed, &spending, entry)).await?;
+        }
         if !must_ask {
-            return Ok(Clearance::of(Screened::Passed(passed), Basis::NobodyAsked, spending));
+            return Ok(Cleared::new(passed, Basis::NobodyAsked, spending));
         }
         let reason = reason_to_ask(&passed);
-        // Boxed, so that the many calls that ask nobody do not carry its state.
         Box::pin(self.ask(invocation, passed, reason, entry)).await
     }
 
-    /// Reserves what the call costs, unless a budget has no room.
+    /// Whether a budget has no room for the call and asks about it. If all have room, this reserves
+    /// the call's costs.
     async fn budget_asks(
         &self,
         invocation: &Invocation,
@@ -125,71 +133,82 @@ impl Approvals {
     }
 
     /// Asks about a call that may have run already, whether or not it needs approval otherwise.
-    pub async fn clear_in_doubt(
+    async fn ask_in_doubt(
         &self,
         invocation: &Invocation,
         passed: Box<Passed>,
         entry: &mut Entry,
-    ) -> Result<Clearance, Error> {
+    ) -> Result<Cleared, EarlyEnd> {
         let reason = match reason_to_ask(&passed) {
             Some(reason) => format!("{IN_DOUBT} {reason}"),
             None => IN_DOUBT.to_owned(),
         };
-        let asked = Box::pin(self.ask(invocation, passed, Some(reason), entry)).await;
-        asked.map_err(|error| match (error.kind(), invocation.mode) {
-            // Where somebody was asked, the refusal of the request says this.
-            (ErrorKind::Denied { .. }, ApprovalMode::Deny) => error.adding(IN_DOUBT),
-            _ => error,
-        })
+        match self.ask(invocation, passed, Some(reason), entry).await {
+            // In the other modes somebody was asked, and a denial of the request has this sentence.
+            Err(EarlyEnd::Failed(error))
+                if invocation.mode == ApprovalMode::Deny
+                    && matches!(error.kind(), ErrorKind::Denied { .. }) =>
+            {
+                Err(error.adding(IN_DOUBT).into())
+            }
+            asked => asked,
+        }
     }
 
+    /// Opens a request. A deferred call ends here, and any other is held until its request is
+    /// answered.
     async fn ask(
         &self,
         invocation: &Invocation,
         passed: Box<Passed>,
         reason: Option<String>,
         entry: &mut Entry,
-    ) -> Result<Clearance, Error> {
+    ) -> Result<Cleared, EarlyEnd> {
         let mut costs = passed.ruling.costs.clone();
         if !costs.is_empty() && self.is_cached(invocation, &passed.settled).await {
             costs.clear();
         }
         let (mut new, spending) =
             self.prepare_request(invocation, &passed, reason, &costs, entry).await?;
-        // Only now, so that arguments which are too large for an approver are not digested first.
+        // This comes after the request's size is checked, so that arguments which are too large are
+        // not digested in vain.
         new.request.earlier = self.once.latest_run(invocation, &passed.settled).await?;
         let is_deferred = invocation.mode == ApprovalMode::Defer;
-        // A deferred call reserves its start when it is resumed.
         let will_run = self.check_will_run(invocation, &passed.settled).await?;
-        let permit = (will_run && !is_deferred)
-            .then(|| self.quotas.rates.reserve(&invocation.tool))
-            .transpose()?;
+        // A deferred call reserves its start only when it is resumed.
+        let mut permit = None;
+        if will_run && !is_deferred {
+            permit = Some(self.quotas.rates.reserve(&invocation.tool)?);
+        }
         passed.settled.validate_with_owner(invocation).await?;
-        invocation.unless_cancelled()?;
+        invocation.check_not_cancelled()?;
         entry.commit().await?;
 
         if is_deferred {
             let id = new.request.approval_id.clone();
             let ListedApproval { request: open, state } = self.machine.open(new).await?;
+            // An equal call may have opened the request already, and has then announced it.
             if open.approval_id == id {
                 self.announce(invocation, &open);
             }
-            return Err(pending(&open, state));
+            return Err(pending(&open, state).into());
         }
         let shown = new.request.call.arguments.clone();
         let basis = Basis::approved(&new.request, &passed.settled, permit);
         let review = self.review(invocation, &spending, &passed.settled, &costs, &shown);
         let announce = |open: &_| self.announce(invocation, open);
         let reloads = Reloads::new(&self.registry, &passed.ruling, entry.events());
-        let screened = match self.held.hold(&review, new, reloads, announce).await? {
-            Some(edit) => edit.record_in(entry),
-            None => Screened::Passed(passed),
-        };
-        // Its request was live to the end, and `once` looks again. Only a `callKey` is taken once.
+        let edit = self.held.hold(&review, new, reloads, announce).await?;
+        // A lease that was lost during the wait does no harm: the request stayed live, and `once`
+        // takes its keys again. A `callKey` is not taken again, so there the loss still counts.
         if invocation.call_key.is_none() {
             entry.forget_lost_leases();
         }
-        Ok(Clearance::of(screened, basis, spending))
+        let passed = match edit {
+            Some(edit) => edit.record_in(entry)?,
+            None => passed,
+        };
+        Ok(Cleared::new(passed, basis, spending))
     }
 
     /// Tells the caller's approver, the log and `[[notify]]` that a request is open.
@@ -205,7 +224,8 @@ impl Approvals {
         }
     }
 
-    /// A held call keeps its room in the budgets from here on.
+    /// Makes the request, with what the budgets have to say in its reason. A held call keeps its
+    /// room in the budgets from here on.
     async fn prepare_request(
         &self,
         invocation: &Invocation,
@@ -214,22 +234,30 @@ impl Approvals {
         costs: &[Cost],
         entry: &mut Entry,
     ) -> Result<(NewApproval, Spending), Error> {
-        let (config, mut spending) =
-            (&self.registry.config(), Spending::new(&self.store, Vec::new()));
-        let is_held = matches!(invocation.mode, ApprovalMode::Wait | ApprovalMode::External);
-        let wait = is_held.then(|| request::life(invocation.mode, config));
-        let of_budgets = spending.prepare_to_ask(invocation, costs, wait, entry.events()).await?;
-        let reason = Some(sentences(reason.into_iter().chain(of_budgets.clone())));
-        let (reason, waived) = (reason.filter(|reason| !reason.is_empty()), spending.waived());
+        let config = &self.registry.config();
+        let mut spending = Spending::new(&self.store, Vec::new());
+        let wait = match invocation.mode {
+            ApprovalMode::Wait | ApprovalMode::External => {
+                Some(request::lifetime(invocation.mode, config))
+            }
+            ApprovalMode::Defer | ApprovalMode::Deny => None,
+        };
+        let budget_reasons =
+            spending.prepare_to_ask(invocation, costs, wait, entry.events()).await?;
+        let reason = sentences(reason.into_iter().chain(budget_reasons.clone()));
+        let reason = if reason.is_empty() { None } else { Some(reason) };
+        let waived = spending.waived();
         match request::prepare(invocation, passed, reason, costs, waived, config, &self.store).await
         {
             Ok(new) => Ok((new, spending)),
-            Err(error) => Err(of_budgets.iter().fold(error, |error, reason| error.adding(reason))),
+            Err(error) => {
+                Err(budget_reasons.iter().fold(error, |error, reason| error.adding(reason)))
+            }
         }
     }
 
-    /// False if the cache will answer the call, which no quota refuses. Otherwise this refuses a
-    /// call that has used up `max_calls`.
+    /// Whether the tool will run, and not the cache answer. If it will, this fails for a call that
+    /// has used up `max_calls`.
     async fn check_will_run(
         &self,
         invocation: &Invocation,
@@ -238,7 +266,8 @@ impl Approvals {
         if self.is_cached(invocation, settled).await {
             return Ok(false);
         }
-        self.quotas.check_calls_left(invocation).await.map(|()| true)
+        self.quotas.check_calls_left(invocation).await?;
+        Ok(true)
     }
 
     async fn is_cached(&self, invocation: &Invocation, settled: &Settled) -> bool {
@@ -254,7 +283,8 @@ impl Approvals {
         costs: &'a [Cost],
         shown: &'a Json,
     ) -> Review<'a> {
-        let (Self { hooks, store, .. }, most_bytes) = (self, self.limits.approval_bytes);
+        let Self { hooks, store, .. } = self;
+        let most_bytes = self.limits.approval_bytes;
         Review { invocation, hooks, store, spending, asked, costs, shown, most_bytes }
     }
 
@@ -266,170 +296,24 @@ impl Approvals {
         self.machine.overrule(approval_id, reason).await
     }
 
-    /// Refuses a request that is not deferred, approved, and for a tool that is here unchanged. That
-    /// is the `given` one, or else the one that is listed under its name.
-    pub async fn resumable(
-        &self,
-        approval: Approval,
-        given: Option<Arc<Tool>>,
-    ) -> Result<Deferred, Error> {
-        let request = &approval.request;
-        if request.mode != ApprovalMode::Defer {
-            return Err(ErrorKind::InvalidParams.error(format!(
-                "The approval request {} was not deferred, so there is nothing to resume.",
-                request.approval_id
-            )));
-        }
-        let tool = given.map_or_else(|| self.registry.named(&request.call.tool), Ok);
-        if let (Ok(tool), ApprovalState::Open | ApprovalState::Approved) = (&tool, approval.state) {
-            self.machine.ensure_unchanged(&approval, tool).await?;
-        }
-        if approval.state != ApprovalState::Approved {
-            return Err(refusal(&approval));
-        }
-        Deferred::new(approval, tool?)
-    }
-
-    /// Whatever refuses the call before the claim leaves its approval to be used later.
-    pub async fn resume(
-        &self,
-        invocation: &Invocation,
-        deferred: Deferred,
-        entry: &mut Entry,
-    ) -> Result<Clearance, Error> {
-        let asked = deferred.asked(invocation, &self.machine).await?;
-        let before_hook = deferred.before_hook(invocation, &self.machine).await?;
-        let will_run = self.check_will_run(invocation, &asked).await?;
-        let permit = will_run.then(|| self.quotas.rates.reserve(&invocation.tool)).transpose()?;
-        let (approval, spending) = (deferred.approval(), deferred.spending(&self.store)?);
-        let mut costs = Vec::new();
-        if will_run && invocation.tool.guard.rules.has_budgets() {
-            costs = screen::ruling_on(invocation, &self.store, &asked).await?.costs;
-        }
-        let shown = &approval.request.call.arguments;
-        let review = self.review(invocation, &spending, &asked, &costs, shown);
-        let edit = match self.machine.claim(approval.clone(), &review, None).await? {
-            Claim::Run(edit) => edit,
-            Claim::Reopened(error) | Claim::Closed(error) => return Err(error),
-        };
-        entry.reopen();
-        let basis = Basis::approved(&approval.request, &asked, permit);
-        let screened = match edit {
-            Some(edit) => edit.record_in(entry),
-            None => {
-                deferred::screen_again(
-                    invocation,
-                    &self.hooks,
-                    &self.store,
-                    asked,
-                    before_hook,
-                    entry.events(),
-                )
-                .await?
-            }
-        };
-        if let Screened::Passed(passed) = &screened {
-            let by = approval.answer.as_ref().and_then(|answer| answer.by.as_deref());
-            check_approver(&passed.ruling.approvers, by, "approve it under today's rules")?;
-        }
-        Ok(Clearance::of(screened, basis, spending))
-    }
-
     pub async fn brief(&self, approval: &Approval) -> Result<Briefing, Error> {
-        briefing::brief(approval, &self.store, &self.limits).await
-    }
-
-    /// Fails as [`Self::respond`] would, and stores no answer. Gives the values that would run.
-    pub async fn preview(&self, params: &RespondParams) -> Result<Json, Error> {
-        let approval = self.machine.find(&params.approval_id).await?;
-        self.check_answer(approval.clone(), params, &Origin::of_outside_answer()).await?;
-        let Some(edit) = &params.arguments else { return Ok(approval.request.call.arguments) };
-        preview::values_of_edit(&approval, edit, &self.limits)
+        details::read(approval, &self.store, &self.limits).await
     }
 
     pub async fn list(&self, params: &ApprovalListParams) -> Result<ApprovalListResult, Error> {
         listing::list(&self.store, &self.registry, params).await
     }
 
-    /// Resolves once there are decisions, with the cursor that follows them. It may be dropped.
+    /// Resolves once there are decisions, with the cursor that follows them. The future is safe to
+    /// drop.
     pub async fn decisions(&self, params: &WatchParams) -> Result<(Vec<Decided>, String), Error> {
         decisions::next(&self.store, params).await
-    }
-
-    pub async fn respond(&self, params: RespondParams, origin: Origin) -> Result<(), Error> {
-        if let Some(answered) = self.held.deliver(&params).await {
-            return answered;
-        }
-        let approval = self.machine.find(&params.approval_id).await?;
-        self.check_answer(approval, &params, &origin).await?;
-        let RespondParams { approval_id, decision, arguments, reason, by } = params;
-        let (outcome, arguments) = match decision {
-            Decision::Deny => (ApprovalOutcome::Denied, None),
-            Decision::Approve => (ApprovalOutcome::Approved, arguments),
-        };
-        let answered =
-            self.machine.answer(&approval_id, decision, Answer { by, reason, arguments }).await?;
-        answered.map_err(|current| too_late(&approval_id, Some(&current)))?;
-        origin.approver.resolved(&ApprovalResolved { approval_id, outcome });
-        Ok(())
-    }
-
-    /// Makes every check of an answer that can be made here, and does not give it. Whoever runs the
-    /// call makes them again.
-    async fn check_answer(
-        &self,
-        approval: Approval,
-        params: &RespondParams,
-        origin: &Origin,
-    ) -> Result<(), Error> {
-        let RespondParams { approval_id, decision, arguments, by, .. } = params;
-        if approval.state != ApprovalState::Open {
-            return Err(too_late(approval_id, Some(&approval)));
-        }
-        if approval.request.mode == ApprovalMode::Wait {
-            return Err(ErrorKind::UnknownApproval { why: UnknownApprovalCause::NeverIssued }.error(format!(
-                "The approval request {approval_id} can be answered only by the host that made the call."
-            )));
-        }
-        check_may_answer(&approval.request, by.as_deref())?;
-        match decision {
-            Decision::Deny => Ok(()),
-            Decision::Approve => {
-                self.check_yes(approval, arguments.as_ref(), by.as_deref(), origin).await
-            }
-        }
-    }
-
-    async fn check_yes(
-        &self,
-        approval: Approval,
-        edit: Option<&Json>,
-        by: Option<&str>,
-        origin: &Origin,
-    ) -> Result<(), Error> {
-        self.registry.loaded().await;
-        let (name, limits) = (&approval.request.call.tool, &self.limits);
-        let is_deferred = approval.request.mode == ApprovalMode::Defer;
-        let tool = self.registry.listed_as(name).filter(|_| is_deferred);
-        if let Some(tool) = &tool {
-            self.machine.ensure_unchanged(&approval, tool).await?;
-        }
-        let Some(edit) = edit else { return Ok(()) };
-        check_size(name, edit.text().len(), limits.approval_bytes)?;
-        Snapshot::read(&approval)?.check_edit(&approval, edit, by, &self.store, limits).await?;
-        let Some(tool) = tool else { return Ok(()) };
-        let deferred = Deferred::new(approval, tool)?;
-        let trial = deferred.invocation(ResumeParams::default(), origin.clone());
-        let asked =
-            deferred.asked(&trial, &self.machine).await.map_err(|error| trial.mask_error(error))?;
-        let (spending, shown) = (
-            Spending::new(&self.store, deferred.waived()),
-            &deferred.approval().request.call.arguments,
-        );
-        self.review(&trial, &spending, &asked, &[], shown).check(Some(edit), by).await.map(drop)
     }
 }
 
 fn reason_to_ask(passed: &Passed) -> Option<String> {
-    passed.ruling.reason.clone().filter(|_| passed.ruling.action == Action::Ask)
+    match passed.ruling.action {
+        Action::Ask => passed.ruling.reason.clone(),
+        Action::Allow | Action::Deny => None,
+    }
 }

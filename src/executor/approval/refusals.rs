@@ -1,4 +1,5 @@
-//! The errors that a request's state stands for.
+//! The errors with which a call or an answer is refused, because of its request's state, its size
+//! or its approver.
 
 use crate::executor::errors::denied;
 use crate::executor::once::IN_DOUBT;
@@ -26,7 +27,7 @@ fn pending_under(tool: &str, approval_id: String, state: ApprovalState) -> Error
     ErrorKind::ApprovalPending { approval_id, approved }.error(message)
 }
 
-pub fn unknown_approval(id: &str, why: UnknownApprovalCause) -> Error {
+fn unknown_approval(id: &str, why: UnknownApprovalCause) -> Error {
     let cause = match why {
         UnknownApprovalCause::NeverIssued => "is not known here. Check the id and the state folder",
         UnknownApprovalCause::Answered => "has been answered already",
@@ -39,7 +40,12 @@ pub fn unknown_approval(id: &str, why: UnknownApprovalCause) -> Error {
     ErrorKind::UnknownApproval { why }.error(format!("The approval request {id} {cause}."))
 }
 
-/// Why a request in this state lets its call run no further.
+/// The error of a request that has just been made void.
+pub fn voided(approval: &Approval) -> Error {
+    unknown_approval(&approval.request.approval_id, UnknownApprovalCause::Void)
+}
+
+/// The error of a call that its request, in its present state, does not let run.
 pub fn refusal(approval: &Approval) -> Error {
     let Approval { request, state, answer, .. } = approval;
     let reason = answer.as_ref().and_then(|answer| answer.reason.as_deref());
@@ -52,7 +58,7 @@ pub fn refusal(approval: &Approval) -> Error {
     }
 }
 
-/// As [`refusal`], from the request's state and the `reason` of its answer.
+/// Like [`refusal`], from only the request's state and the `reason` of its answer.
 pub fn refusal_in(state: ApprovalState, tool: &str, id: &str, reason: Option<&str>) -> Error {
     match state {
         ApprovalState::Open => pending_under(tool, id.to_owned(), state),
@@ -61,7 +67,8 @@ pub fn refusal_in(state: ApprovalState, tool: &str, id: &str, reason: Option<&st
             denied(tool, reason.unwrap_or("the approver said no"))
         }
         ApprovalState::Expired => ErrorKind::ApprovalExpired.error(format!(
-            "The call to '{tool}' did not run: its approval request has expired. Ask the user before you try again."
+            "The call to '{tool}' did not run: its approval request has expired. Ask the user \
+             before you try again."
         )),
         ApprovalState::Approved => unknown_approval(id, UnknownApprovalCause::Answered),
         ApprovalState::Used => unknown_approval(id, UnknownApprovalCause::Used),
@@ -70,8 +77,8 @@ pub fn refusal_in(state: ApprovalState, tool: &str, id: &str, reason: Option<&st
     }
 }
 
-/// Why a request in this state takes no answer.
-pub fn too_late(id: &str, approval: Option<&Approval>) -> Error {
+/// The error of an answer to a request that is not open, or does not exist.
+pub fn not_open(id: &str, approval: Option<&Approval>) -> Error {
     match approval {
         None => unknown_approval(id, UnknownApprovalCause::NeverIssued),
         Some(approval) if matches!(approval.state, ApprovalState::Denied | ApprovalState::Used) => {
@@ -81,7 +88,7 @@ pub fn too_late(id: &str, approval: Option<&Approval>) -> Error {
     }
 }
 
-/// Refuses arguments, or an edit, that an approver could not be asked to read.
+/// Refuses arguments or an edit that are too large for an approver to read.
 pub fn check_size(tool: &str, bytes: usize, max: usize) -> Result<(), Error> {
     if bytes <= max {
         return Ok(());
@@ -92,7 +99,7 @@ pub fn check_size(tool: &str, bytes: usize, max: usize) -> Result<(), Error> {
     )))
 }
 
-/// Refuses an answer from somebody whom the rules do not name. `act` is what they tried.
+/// Refuses an answer from somebody whom the rules do not name. `act` says what they tried to do.
 pub fn check_approver(approvers: &Approvers, by: Option<&str>, act: &str) -> Result<(), Error> {
     if approvers.include(by) {
         return Ok(());
@@ -107,7 +114,8 @@ pub fn check_may_answer(request: &ApprovalRequest, by: Option<&str>) -> Result<(
     check_approver(&Approvers(request.approvers.clone()), by, "answer this request")
 }
 
-/// An edit may bring a call under a rule that names other people.
+/// Checks the approver against the ruling on an edit, which may bring the call under a rule that
+/// names other people.
 pub fn check_may_edit(approvers: &Approvers, by: Option<&str>) -> Result<(), Error> {
     check_approver(approvers, by, "approve it with these arguments")
 }

@@ -1,7 +1,7 @@
 //! Ruling again on a held call when the configuration is reloaded.
 //!
-//! New rules can end the wait with a refusal, but never with a yes: an editor may save a file in
-//! which a rule is only half written.
+//! New rules can end the wait with a refusal, but never approve the call, because an editor may
+//! save a file in which a rule is only half written.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use tokio::sync::watch;
 
 use super::review::Review;
 use crate::config::Config;
-use crate::executor::screen;
+use crate::executor::ruling;
 use crate::protocol::{Error, ErrorKind, UnknownApprovalCause};
 use crate::rules::{Cost, Ruling};
 use crate::store::Event;
@@ -18,9 +18,9 @@ use crate::tools::Registry;
 pub struct Reloads<'a> {
     registry: &'a Registry,
     configs: watch::Receiver<Arc<Config>>,
-    /// The ruling that the request was made by.
+    /// The ruling under which the request was made.
     asked_under: &'a Ruling,
-    /// The call's, for a rule that denies it.
+    /// The call's events, to which a ruling that denies it is added.
     events: &'a mut Vec<Event>,
 }
 
@@ -33,13 +33,14 @@ impl<'a> Reloads<'a> {
         Self { registry, configs: registry.reloads(), asked_under, events }
     }
 
-    /// Resolves at each reload, and once for those before the wait, which the call may have missed.
+    /// Resolves at each reload. If there were reloads before the wait began, it also resolves once
+    /// for those, since the call may have missed them.
     pub async fn next(&mut self) {
         // The registry has the sender, so this cannot fail.
         _ = self.configs.changed().await;
     }
 
-    /// With an error, the call may wait no longer.
+    /// Applies the new configuration. An error ends the call's wait.
     pub async fn rule_again(
         &mut self,
         review: &Review<'_>,
@@ -65,8 +66,14 @@ impl<'a> Reloads<'a> {
         }
         invocation.take_rules_of(&tool);
         let mut events = Vec::new();
-        let ruled = screen::rule(invocation, review.store, review.asked, &mut events).await;
-        let ruling = ruled.inspect_err(|_| self.events.append(&mut events))?;
+        let ruling =
+            match ruling::enforce(invocation, review.store, review.asked, &mut events).await {
+                Ok(ruling) => ruling,
+                Err(error) => {
+                    self.events.append(&mut events);
+                    return Err(error);
+                }
+            };
         if !ruling.approvers.is_anybody() && ruling.approvers != self.asked_under.approvers {
             return ask_anew("other people must answer it");
         }
@@ -77,7 +84,7 @@ impl<'a> Reloads<'a> {
     }
 }
 
-/// Whether the call has already been held to this cost, by a budget that was at least as strict.
+/// Whether this cost was already checked against a budget that was at least as strict.
 fn is_covered(cost: &Cost, earlier: &[Cost]) -> bool {
     let Some(before) = earlier.iter().find(|before| *before == cost) else { return false };
     let (before, now) = (&before.budget.text, &cost.budget.text);

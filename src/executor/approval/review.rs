@@ -1,85 +1,106 @@
-//! Taking an approver's edit through the stages that the call itself has passed.
+//! Reviewing an approver's edit, by taking it through the stages that the call itself has passed.
 
 use super::refusals::{check_may_edit, check_size};
 use crate::executor::compare::is_same;
+use crate::executor::early_end::EarlyEnd;
 use crate::executor::entry::Entry;
 use crate::executor::hooks::RegisteredHooks;
 use crate::executor::invocation::Invocation;
-use crate::executor::screen::{self, Screened};
+use crate::executor::judge::{self, Passed};
 use crate::executor::settle::Settled;
 use crate::executor::shortfall::Shortfall;
 use crate::executor::spending::{Purpose, Spending};
 use crate::json::{Document, Node};
-use crate::protocol::{Error, Json};
+use crate::protocol::{Error, Json, Output};
 use crate::rules::Cost;
 use crate::store::{Event, Store};
-use crate::tools::{Guard, invalid_argument};
+use crate::tools::{ToolSpec, invalid_argument};
 
-/// A call that somebody is asked about.
+/// A call that waits for approval, with all that is needed to review an edit of it.
 pub struct Review<'a> {
     pub invocation: &'a Invocation,
     pub hooks: &'a RegisteredHooks,
     pub store: &'a Store,
     pub spending: &'a Spending,
     pub asked: &'a Settled,
-    /// What it costs unedited.
+    /// What the call costs without an edit.
     pub costs: &'a [Cost],
-    /// Its values as the approver was shown them.
+    /// The call's values as the approver was shown them.
     pub shown: &'a Json,
+    /// The setting `limits.approval_bytes`.
     pub most_bytes: usize,
 }
 
-/// An edit that has passed.
-pub struct Edit {
-    screened: Screened,
-    /// What the tool would get, masked. `None` if a hook has answered in its place.
+/// An edit that has passed review.
+pub struct ReviewedEdit {
+    call: EditedCall,
+    /// The values that the tool would get, masked. `None` if a hook has answered the call.
     pub shown: Option<Json>,
-    /// They belong in the ledger only if this edit is the one that runs.
+    /// The events of the review. They go into the ledger only if this is the edit that runs.
     events: Vec<Event>,
 }
 
-impl Edit {
-    /// This is the edit that runs.
-    pub fn record_in(mut self, entry: &mut Entry) -> Screened {
+enum EditedCall {
+    Passed(Box<Passed>),
+    AnsweredByHook(Output),
+}
+
+impl ReviewedEdit {
+    /// Makes this the edit that runs.
+    pub fn record_in(mut self, entry: &mut Entry) -> Result<Box<Passed>, EarlyEnd> {
         entry.events().append(&mut self.events);
-        self.screened
+        match self.call {
+            EditedCall::Passed(passed) => Ok(passed),
+            EditedCall::AnsweredByHook(output) => Err(EarlyEnd::Answered(output)),
+        }
     }
 }
 
 impl Review<'_> {
-    /// `None` if there is no edit, or it changes nothing.
+    /// Reviews an edit by the approver `by`. `None` if there is no edit, or it changes nothing.
     pub async fn check(
         &self,
         edit: Option<&Json>,
         by: Option<&str>,
-    ) -> Result<Option<Edit>, Error> {
+    ) -> Result<Option<ReviewedEdit>, Error> {
         let Some(edit) = edit else { return Ok(None) };
-        Box::pin(self.screen(edit, by)).await.map_err(|error| self.invocation.mask_error(error))
+        Box::pin(self.check_edit(edit, by)).await.map_err(|error| self.invocation.mask_error(error))
     }
 
     /// Reserves what the call costs with this edit, unless a budget has no room.
-    pub async fn reserve(&self, edit: Option<&Edit>) -> Result<Option<Shortfall>, Error> {
-        let costs = match edit.map(|edit| &edit.screened) {
+    pub async fn reserve(&self, edit: Option<&ReviewedEdit>) -> Result<Option<Shortfall>, Error> {
+        let costs = match edit.map(|edit| &edit.call) {
             None => self.costs,
-            Some(Screened::Passed(passed)) => &passed.ruling.costs,
-            Some(Screened::Answered(_)) => &[],
+            Some(EditedCall::Passed(passed)) => &passed.ruling.costs,
+            Some(EditedCall::AnsweredByHook(_)) => &[],
         };
         self.spending.reserve(self.invocation, costs, Purpose::Running).await
     }
 
-    async fn screen(&self, edit: &Json, by: Option<&str>) -> Result<Option<Edit>, Error> {
+    async fn check_edit(
+        &self,
+        edit: &Json,
+        by: Option<&str>,
+    ) -> Result<Option<ReviewedEdit>, Error> {
         let invocation = self.invocation;
         check_size(invocation.name(), edit.text().len(), self.most_bytes)?;
-        let edit = invocation.with_guard(edit, Guard::read_edit).await?;
+        let edit = invocation.with_spec(edit, ToolSpec::read_edit).await?;
         let edited = self.asked.edit(invocation, self.shown, &edit).await?;
         if is_same(edited.seen(), self.asked.seen()).await {
             return Ok(None);
         }
         let mut events = Vec::new();
-        let screened =
-            screen::screen(invocation, self.hooks, self.store, edited, &mut events).await?;
-        let Screened::Passed(passed) = &screened else {
-            return Ok(Some(Edit { screened, shown: None, events }));
+        let judged = judge::judge(invocation, self.hooks, self.store, edited, &mut events).await;
+        let passed = match judged {
+            Ok(passed) => passed,
+            Err(EarlyEnd::Answered(output)) => {
+                return Ok(Some(ReviewedEdit {
+                    call: EditedCall::AnsweredByHook(output),
+                    shown: None,
+                    events,
+                }));
+            }
+            Err(EarlyEnd::Failed(error)) => return Err(error),
         };
         check_may_edit(&passed.ruling.approvers, by)?;
         if let Some(edited) = &passed.before_hook {
@@ -90,11 +111,11 @@ impl Review<'_> {
         }
         passed.settled.validate_with_owner(invocation).await?;
         let shown = Some(invocation.mask_arguments(passed.settled.seen()).await);
-        Ok(Some(Edit { screened, shown, events }))
+        Ok(Some(ReviewedEdit { call: EditedCall::Passed(passed), shown, events }))
     }
 
-    /// What runs must be what the approver saw or wrote. So a hook may put back what an edit left
-    /// out, and change nothing else.
+    /// Refuses a hook's rewrite of an edit, because what runs must be what the approver saw or
+    /// wrote. The hook may only put back an argument that the edit left out.
     async fn refuse_unseen_rewrite(
         &self,
         written: Json,
@@ -102,12 +123,12 @@ impl Review<'_> {
         rewritten: &Settled,
     ) -> Result<(), Error> {
         let (asked, edited) = (self.asked.seen().clone(), edited.seen().clone());
-        let find = move |_: &Guard, rewritten: &Json| {
+        let find = move |_: &ToolSpec, rewritten: &Json| {
             let documents =
                 [&written, &asked, &edited, rewritten].map(|json| Document::parse(json.text()));
             first_unseen_change(documents.each_ref().map(Document::root))
         };
-        match self.invocation.with_guard(rewritten.seen(), find).await {
+        match self.invocation.with_spec(rewritten.seen(), find).await {
             None => Ok(()),
             Some(name) => {
                 let problem =
@@ -118,6 +139,8 @@ impl Review<'_> {
     }
 }
 
+/// The name of the first argument that the hook has removed, or given a value that the approver
+/// never saw.
 fn first_unseen_change([written, asked, edited, rewritten]: [Node; 4]) -> Option<String> {
     let names = edited.members().chain(rewritten.members()).map(|(name, _)| name);
     let [mut written, mut asked, mut edited, mut rewritten] =

@@ -9,24 +9,26 @@ use serde_json::{Value, json};
 use super::refusals::check_may_edit;
 use crate::config::Limits;
 use crate::executor::invocation::Invocation;
-use crate::executor::screen::{self, Numbers, Passed};
+use crate::executor::judge::Passed;
+use crate::executor::ruling::{self, NumberReading};
 use crate::executor::settle::Settled;
 use crate::json::{Document, Merge, Shapes};
 use crate::protocol::{Arguments, Error, ErrorKind, Json, Seconds, ToolOptions};
 use crate::rules::{Cost, Rules};
 use crate::store::{Approval, Store, key_of_run};
 use crate::sys;
-use crate::tools::{Guard, Tool, invalid_argument};
+use crate::tools::{Tool, ToolSpec, invalid_argument};
 
-/// Secrets are masked in all of it, which is why a call that carries one cannot be deferred.
+/// Secrets are masked throughout, which is why a call that carries one cannot be deferred.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Snapshot {
-    /// What was sent, after any hook's rewrite. The request itself has the values that were seen.
+pub struct CallSnapshot {
+    /// The arguments as they were sent, after any hook's rewrite. The request itself has the values
+    /// that were seen.
     pub arguments: Json,
-    /// What was sent, if a hook rewrote it.
+    /// The arguments as they were sent at first, if a hook rewrote them.
     pub before_hook: Option<Json>,
-    /// The values that this hook saw.
+    /// The values that the hook saw, if it rewrote them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub seen_by_hook: Option<Json>,
     /// False for a request of release 1, whose approver saw the values as they were sent.
@@ -34,30 +36,34 @@ pub struct Snapshot {
     pub is_settled: bool,
     /// The call's own timeout.
     pub timeout: Option<Seconds>,
-    /// The labels of the budgets that it costs something.
+    /// The labels of the budgets that the call draws on.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub budgets: Vec<String>,
-    /// The accounts that its approver is told it takes past their `max`.
+    /// The accounts that the call may take past their `max`, because its approver is told so.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub waived: Vec<String>,
-    /// What it costs those, for the approver to read.
+    /// What the call costs each budget, for the approver to read.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub costs: Vec<StoredCost>,
-    /// The tool's.
+    /// The tool's description.
     #[serde(default)]
     pub description: String,
     /// The names of the tool's `fixed` arguments.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub fixed: Vec<String>,
+    /// The tool's option `secret`.
     secret: Vec<String>,
-    /// Absent for a call with a secret: a mask cannot be judged, so only its own sidecar can.
-    guard: Option<StoredGuard>,
-    /// In its place, the schema without its defaults, which says where secrets stand.
+    /// Absent for a call with a secret. Rules cannot be applied to a mask, so only the call's own
+    /// sidecar can judge an edit.
+    #[serde(rename = "guard")]
+    spec: Option<StoredSpec>,
+    /// Present if `spec` is absent: the schema without its defaults, which says where secrets
+    /// stand.
     #[serde(skip_serializing_if = "Option::is_none")]
     secret_places: Option<Value>,
 }
 
-/// Amounts are decimal text.
+/// What a call costs one budget. The amounts are decimal text.
 #[derive(Serialize, Deserialize)]
 pub struct StoredCost {
     pub account: String,
@@ -66,8 +72,9 @@ pub struct StoredCost {
     pub max: String,
 }
 
+/// The parts of a [`ToolSpec`] that are needed to make it again.
 #[derive(Serialize, Deserialize)]
-struct StoredGuard {
+struct StoredSpec {
     schema: Value,
     fixed: Option<Arguments>,
     repair: Option<bool>,
@@ -76,7 +83,7 @@ struct StoredGuard {
     rules: Value,
 }
 
-impl Snapshot {
+impl CallSnapshot {
     pub async fn of(
         invocation: &Invocation,
         passed: &Passed,
@@ -85,14 +92,14 @@ impl Snapshot {
     ) -> Self {
         let (tool, options) = (&invocation.tool, invocation.tool.options());
         let has_no_masks = tool.is_free_of_secrets || invocation.secrets().is_empty();
-        let guard = has_no_masks.then(|| StoredGuard {
+        let spec = has_no_masks.then(|| StoredSpec {
             schema: tool.input_schema().clone(),
             fixed: options.fixed.clone(),
             repair: options.repair,
             strict: options.strict,
             rules: tool.guard.rules.snapshot(),
         });
-        let secret_places = guard.is_none().then(|| tool.guard.schema.without_defaults());
+        let secret_places = spec.is_none().then(|| tool.guard.schema.without_defaults());
         let stored_cost = |cost: &Cost| StoredCost {
             account: cost.account.clone(),
             budget: cost.budget.label().to_owned(),
@@ -105,16 +112,22 @@ impl Snapshot {
             seen_by_hook: None,
             is_settled: true,
             timeout: invocation.timeout.map(Seconds),
-            budgets: passed.ruling.costs.iter().map(|it| it.budget.label().to_owned()).collect(),
+            budgets: passed
+                .ruling
+                .costs
+                .iter()
+                .map(|cost| cost.budget.label().to_owned())
+                .collect(),
             waived: waived.to_vec(),
             costs: costs.iter().map(stored_cost).collect(),
             description: invocation.mask_text(tool.description.clone()),
             fixed: options.fixed.iter().flat_map(|fixed| fixed.keys().cloned()).collect(),
             secret: options.secret.clone().unwrap_or_default(),
-            guard,
+            spec,
             secret_places,
         };
-        // A hook may have taken a secret out.
+        // The arguments before the hook are not stored if they hold a secret, which the hook has
+        // taken out.
         if let Some(given) = &passed.before_hook
             && !carries_secret(invocation, given).await
         {
@@ -139,67 +152,72 @@ impl Snapshot {
     ) -> Result<(), Error> {
         let call = &approval.request.call;
         let (can_judge, sent) = (self.can_judge(), self.arguments.clone());
-        let guard = Arc::new(self.into_guard(&call.tool, limits)?);
-        let (checker, shown, edit) = (Arc::clone(&guard), call.arguments.clone(), edit.clone());
+        let spec = Arc::new(self.into_spec(&call.tool, limits)?);
+        let (checker, shown, edit) = (Arc::clone(&spec), call.arguments.clone(), edit.clone());
         let checked = sys::compute(shown.text().len().max(edit.text().len()), move || {
             let edit = checker.read_edit(&edit)?;
             if let Some(name) = checker.argument_with_secret(&edit) {
                 let problem = "is a secret, and an edit that is stored cannot set it";
-                return Err(invalid_argument(&checker.name, &name, problem));
+                return Err(invalid_argument(checker.name(), &name, problem));
             }
-            can_judge.then(|| values_after_edit(&checker, &sent, &shown, &edit)).transpose()
+            if !can_judge {
+                return Ok(None);
+            }
+            values_after_edit(&checker, &sent, &shown, &edit).map(Some)
         });
         let Some(values) = checked.await? else { return Ok(()) };
-        // Only the sidecar that runs the call knows a run that has no id.
-        if guard.rules.reads_run() && key_of_run(&call.context).is_none() {
+        // A run without an id is the life of the sidecar that runs the call, so only that can apply
+        // rules about it.
+        if spec.rules.reads_run() && key_of_run(&call.context).is_none() {
             return Ok(());
         }
-        let ruling = screen::judge(&guard, store, &values, Numbers::Exact, &call.context).await?;
-        check_may_edit(&screen::unless_denied(&call.tool, ruling)?.approvers, by)
+        let ruling =
+            ruling::evaluate(&spec, store, &values, NumberReading::Exact, &call.context).await?;
+        check_may_edit(&ruling::unless_denied(&call.tool, ruling)?.approvers, by)
     }
 
-    /// False for a call with a secret.
+    /// Whether the rules were stored, which they are not for a call with a secret.
     pub fn can_judge(&self) -> bool {
-        self.guard.is_some()
+        self.spec.is_some()
     }
 
-    pub fn into_guard(self, tool: &str, limits: &Limits) -> Result<Guard, Error> {
+    pub fn into_spec(self, tool: &str, limits: &Limits) -> Result<ToolSpec, Error> {
         let mut options = ToolOptions { secret: Some(self.secret), ..ToolOptions::default() };
-        let (schema, rules) = match self.guard {
-            Some(StoredGuard { schema, fixed, repair, strict, rules }) => {
+        let (schema, rules) = match self.spec {
+            Some(StoredSpec { schema, fixed, repair, strict, rules }) => {
                 options = ToolOptions { fixed, repair, strict, ..options };
                 (schema, Rules::restore(&rules).map_err(damaged)?)
             }
             None => (self.secret_places.unwrap_or_else(|| json!({})), Rules::default()),
         };
-        Guard::new(tool.to_owned(), &schema, options, rules, limits).map_err(damaged)
+        ToolSpec::new(tool.to_owned(), &schema, options, rules, limits).map_err(damaged)
     }
 }
 
 /// The values that rules would see, if the tool's owner converts nothing that was edited.
 pub fn values_after_edit(
-    guard: &Guard,
+    spec: &ToolSpec,
     sent: &Json,
     shown: &Json,
     edit: &Json,
 ) -> Result<Json, Error> {
-    let sent = guard.without_fixed(sent);
+    let sent = spec.without_fixed(sent);
     let changed = Merge { old: shown, new: edit, where_same: &sent, where_changed: edit }
         .apply(Shapes::Match);
-    let filled = guard.with_defaults(&guard.check(&changed)?)?;
+    let filled = spec.with_defaults(&spec.check(&changed)?)?;
     Ok(Merge { old: shown, new: edit, where_same: shown, where_changed: &filled }
         .apply(Shapes::Match))
 }
 
-/// Whether what was sent holds a secret's value. Defaults and `fixed` come from the tool, which
-/// has them again when the call is resumed.
+/// Whether the arguments that were sent hold a secret's value. Defaults and `fixed` values do not
+/// count, because the tool supplies them again when the call is resumed.
 pub async fn carries_secret(invocation: &Invocation, settled: &Settled) -> bool {
     let secrets = invocation.secrets();
-    let is_masked = move |guard: &Guard, sent: &Json| {
-        let sent = guard.without_fixed(sent);
-        guard.mask(&sent, &secrets).text() != sent.text()
+    let is_masked = move |spec: &ToolSpec, sent: &Json| {
+        let sent = spec.without_fixed(sent);
+        spec.mask(&sent, &secrets).text() != sent.text()
     };
-    invocation.with_guard(settled.sent(), is_masked).await
+    invocation.with_spec(settled.sent(), is_masked).await
 }
 
 /// Whether `tool` is the one that the request was made for.
@@ -208,12 +226,12 @@ pub fn is_for(approval: &Approval, tool: &Tool) -> bool {
 }
 
 fn was_stored_by_release_1_for(approval: &Approval, tool: &Tool) -> bool {
-    let Ok(Snapshot { is_settled: false, guard: Some(stored), arguments, .. }) =
-        Snapshot::read(approval)
+    let Ok(CallSnapshot { is_settled: false, spec: Some(stored), arguments, .. }) =
+        CallSnapshot::read(approval)
     else {
         return false;
     };
-    // Today's schema may be written in another way, but must have the defaults that were approved.
+    // Today's schema may be written differently, but it must give the defaults that were approved.
     let has_the_defaults_shown = |filled: Json| {
         let shown = Document::parse(approval.request.call.arguments.text());
         Document::parse(filled.text()).root().is_same_as(shown.root())

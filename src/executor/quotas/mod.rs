@@ -1,5 +1,5 @@
-//! `max_calls`, `max_calls_per_minute`, `max_concurrency` and the depth of nested calls. They go by
-//! a tool's name, so registering a tool again does not reset them.
+//! The quotas `max_calls`, `max_calls_per_minute` and `max_concurrency`, and the depth of nested
+//! calls. Quotas are kept by a tool's name, so registering the tool again does not reset them.
 
 mod rates;
 mod slots;
@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 pub use self::rates::RatePermit;
 use self::rates::Rates;
-pub use self::slots::Slot;
+pub use self::slots::ConcurrencySlot;
 use self::slots::Slots;
 use super::invocation::Invocation;
 use crate::json;
@@ -18,7 +18,7 @@ use crate::store::Store;
 pub struct Quotas {
     pub rates: Rates,
     pub slots: Slots,
-    /// It holds the counts of `max_calls`, which sidecars share.
+    /// The counts of `max_calls` are in the store, so that sidecars share them.
     store: Store,
 }
 
@@ -29,38 +29,39 @@ impl Quotas {
 
     /// Refuses a call that `max_calls` is sure to refuse later, without counting it.
     pub async fn check_calls_left(&self, invocation: &Invocation) -> Result<(), Error> {
-        match self.counter(invocation) {
-            Some((key, max)) if self.store.calls_made(&key).await? >= max => {
-                Err(used_up(invocation, max))
-            }
-            _ => Ok(()),
+        let Some((key, max)) = self.counter(invocation) else { return Ok(()) };
+        if self.store.calls_made(&key).await? >= max {
+            return Err(used_up(invocation, max));
         }
+        Ok(())
     }
 
+    /// Counts a call towards `max_calls`, or refuses it.
     pub async fn count_call(&self, invocation: &Invocation) -> Result<(), Error> {
-        match self.counter(invocation) {
-            Some((key, max)) if !self.store.count_call(&key, max).await? => {
-                Err(used_up(invocation, max))
-            }
-            _ => Ok(()),
+        let Some((key, max)) = self.counter(invocation) else { return Ok(()) };
+        if !self.store.count_call(&key, max).await? {
+            return Err(used_up(invocation, max));
         }
+        Ok(())
     }
 
-    /// A call that never ran uses up nothing, so the model can correct it.
+    /// Takes back the count of a call that never ran, so that the model can correct the call and
+    /// make it again.
     pub fn uncount_call(&self, invocation: &Invocation) {
         if let Some((key, _)) = self.counter(invocation) {
             self.store.uncount_call(key);
         }
     }
 
+    /// The store's key for the call's count, and the tool's `max_calls`, if it has that.
     fn counter(&self, invocation: &Invocation) -> Option<(String, u32)> {
         let max = invocation.tool.options().max_calls?;
-        Some((json::digest(&json!([invocation.name(), run_of(invocation, &self.store)])), max))
+        Some((json::digest(&json!([invocation.name(), run_scope(invocation, &self.store)])), max))
     }
 }
 
-/// Without a `runId`, the sidecar's life is the run.
-pub fn run_of(invocation: &Invocation, store: &Store) -> Value {
+/// The call's run, as an ingredient of a key. Without a `runId`, the run is the sidecar's life.
+pub fn run_scope(invocation: &Invocation, store: &Store) -> Value {
     match invocation.context.get("runId") {
         Some(run) => json!({ "run": run }),
         None => json!({ "run": store.session_id() }),

@@ -1,5 +1,5 @@
-//! `max_calls_per_minute`. A call reserves its start before anybody is asked about it, and gives
-//! that back if it does not run.
+//! The quota `max_calls_per_minute`. A call reserves its start before approval is asked for, and
+//! gives it back if it does not run.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
@@ -13,7 +13,8 @@ use crate::tools::{Clock, Tool};
 
 const MINUTE: Duration = Duration::from_secs(60);
 
-/// By the tool's name. A window is dropped once it is empty and no permit holds it.
+/// The window of each tool, by its name. A window is dropped once it is empty and no permit holds
+/// it.
 #[derive(Default)]
 pub struct Rates(Mutex<HashMap<String, Arc<Mutex<Window>>>>);
 
@@ -21,13 +22,13 @@ pub struct Rates(Mutex<HashMap<String, Arc<Mutex<Window>>>>);
 #[derive(Default)]
 struct Window(VecDeque<Instant>);
 
-/// The right to start a tool once. Dropping it unspent gives that back.
-pub struct RatePermit(Option<Reservation>);
+/// The right to start a tool once. Dropping a permit that is not spent gives the start back.
+pub struct RatePermit(Option<ReservedStart>);
 
-struct Reservation {
+struct ReservedStart {
     window: Arc<Mutex<Window>>,
     max: usize,
-    /// `None` while it waits for room.
+    /// When the start was reserved. `None` while the call waits for room.
     since: Option<Instant>,
 }
 
@@ -43,7 +44,7 @@ impl Rates {
                 wait.as_secs_f64().ceil()
             ))
         })?;
-        Ok(RatePermit(Some(Reservation { window, max, since: Some(since) })))
+        Ok(RatePermit(Some(ReservedStart { window, max, since: Some(since) })))
     }
 
     fn window_of(&self, tool: &str) -> Arc<Mutex<Window>> {
@@ -62,12 +63,11 @@ impl Window {
         self.0.len()
     }
 
-    /// The error is how long it is until there is room.
+    /// Adds a start now. If the window is full, the error is the time until there is room.
     fn add(&mut self, max: usize) -> Result<Instant, Duration> {
         if self.count() >= max {
-            return Err(
-                MINUTE.saturating_sub(self.0.front().map(Instant::elapsed).unwrap_or_default())
-            );
+            let oldest_age = self.0.front().map(Instant::elapsed).unwrap_or_default();
+            return Err(MINUTE.saturating_sub(oldest_age));
         }
         let now = Instant::now();
         self.0.push_back(now);
@@ -82,8 +82,9 @@ impl Window {
 }
 
 impl RatePermit {
-    /// Moves the reservation to now. One that is over a minute old has lapsed, and then the call
-    /// waits for room, outside its timeout: somebody may have approved it meanwhile.
+    /// Moves the reservation to now. A reservation over a minute old has lapsed, and the call then
+    /// waits for room. That wait does not count towards its timeout, so that an approval is not
+    /// wasted.
     pub async fn start(&mut self, clock: &Clock) {
         let Some(reservation) = &mut self.0 else { return };
         while let Err(wait) = reservation.renew() {
@@ -92,13 +93,13 @@ impl RatePermit {
         }
     }
 
-    /// The tool has started, so this counts for a minute.
+    /// Keeps the start in the window for a minute, because the tool has started.
     pub fn spend(&mut self) {
         self.0 = None;
     }
 
     pub fn release(&mut self) {
-        if let Some(Reservation { window, since: Some(since), .. }) = self.0.take() {
+        if let Some(ReservedStart { window, since: Some(since), .. }) = self.0.take() {
             window.lock().remove(since);
         }
     }
@@ -110,7 +111,7 @@ impl Drop for RatePermit {
     }
 }
 
-impl Reservation {
+impl ReservedStart {
     fn renew(&mut self) -> Result<(), Duration> {
         let mut window = self.window.lock();
         if let Some(since) = self.since.take() {

@@ -1,4 +1,4 @@
-//! `max_concurrency`, and which calls are made from within which.
+//! The quota `max_concurrency`, and tracking which calls are made from within which.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
@@ -9,43 +9,44 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use crate::executor::invocation::Invocation;
 use crate::protocol::{Error, ErrorKind};
 
-/// By invocation id. An entry lives as long as the value that it was made for.
-type Table = Arc<Mutex<HashMap<String, String>>>;
+/// A string for each call, by invocation id. Dropping its [`TrackedCall`] removes a call.
+type ByInvocation = Arc<Mutex<HashMap<String, String>>>;
 
 pub struct Slots {
-    /// By name and size. A semaphore lives while a call holds it or waits for it.
+    /// The semaphores by tool name and size. Each lives while a call holds it or waits for it.
     semaphores: Mutex<HashMap<(String, u32), Weak<Semaphore>>>,
     /// The parent of each nested call in flight.
-    parents: Table,
+    parents: ByInvocation,
     /// The tool of each call that holds a slot.
-    holders: Table,
+    holders: ByInvocation,
     deepest: usize,
 }
 
 /// Removes a call from a table when it is dropped.
-pub struct Listed {
-    table: Table,
+pub struct TrackedCall {
+    table: ByInvocation,
     invocation_id: String,
 }
 
 /// One of a tool's `max_concurrency` slots. Dropping it frees the slot.
-pub struct Slot {
+pub struct ConcurrencySlot {
     _permit: Option<OwnedSemaphorePermit>,
-    _holder: Listed,
+    _holder: TrackedCall,
 }
 
 impl Slots {
     pub fn new(deepest: usize) -> Self {
         Self {
             semaphores: Mutex::default(),
-            parents: Table::default(),
-            holders: Table::default(),
+            parents: ByInvocation::default(),
+            holders: ByInvocation::default(),
             deepest,
         }
     }
 
-    /// Notes a nested call for as long as the result is kept, or refuses one that is too deep.
-    pub fn nest(&self, invocation: &Invocation) -> Result<Option<Listed>, Error> {
+    /// Notes a nested call's parent until the returned value is dropped, or refuses a call that is
+    /// nested too deep.
+    pub fn nest(&self, invocation: &Invocation) -> Result<Option<TrackedCall>, Error> {
         let Some(parent) = &invocation.parent else { return Ok(None) };
         let max = self.deepest;
         if self.ancestors(invocation).len() > max {
@@ -55,11 +56,11 @@ impl Slots {
                 invocation.name()
             )));
         }
-        Ok(Some(Listed::new(&self.parents, invocation, parent)))
+        Ok(Some(TrackedCall::new(&self.parents, invocation, parent)))
     }
 
     /// Waits for a slot, if the tool has a limit.
-    pub async fn acquire(&self, invocation: &Invocation) -> Result<Option<Slot>, Error> {
+    pub async fn acquire(&self, invocation: &Invocation) -> Result<Option<ConcurrencySlot>, Error> {
         let Some(max) = invocation.tool.options().max_concurrency.map(u32::from) else {
             return Ok(None);
         };
@@ -71,10 +72,14 @@ impl Slots {
             )));
         }
         let permit = self.semaphore(tool, max).acquire_owned().await.ok();
-        Ok(Some(Slot { _permit: permit, _holder: Listed::new(&self.holders, invocation, tool) }))
+        Ok(Some(ConcurrencySlot {
+            _permit: permit,
+            _holder: TrackedCall::new(&self.holders, invocation, tool),
+        }))
     }
 
-    /// The call's parent, that one's parent, and so on, up to one more than may be.
+    /// The ids of the call's parent, its grandparent, and so on, up to one more than the limit
+    /// allows.
     fn ancestors(&self, invocation: &Invocation) -> Vec<String> {
         let parents = self.parents.lock();
         let line = std::iter::successors(invocation.parent.as_ref(), |id| parents.get(*id));
@@ -84,31 +89,32 @@ impl Slots {
     fn held_by_ancestors(&self, invocation: &Invocation) -> usize {
         let ancestors = self.ancestors(invocation);
         let holders = self.holders.lock();
-        ancestors
-            .iter()
-            .filter(|id| holders.get(*id).is_some_and(|tool| tool == invocation.name()))
-            .count()
+        let holds_slot =
+            |id: &&String| holders.get(*id).is_some_and(|tool| tool == invocation.name());
+        ancestors.iter().filter(holds_slot).count()
     }
 
     fn semaphore(&self, tool: &str, max: u32) -> Arc<Semaphore> {
-        let (mut semaphores, key) = (self.semaphores.lock(), (tool.to_owned(), max));
-        semaphores.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
-            semaphores.retain(|_, semaphore| semaphore.strong_count() > 0);
-            let semaphore = Arc::new(Semaphore::new(max as usize));
-            semaphores.insert(key, Arc::downgrade(&semaphore));
-            semaphore
-        })
+        let key = (tool.to_owned(), max);
+        let mut semaphores = self.semaphores.lock();
+        if let Some(semaphore) = semaphores.get(&key).and_then(Weak::upgrade) {
+            return semaphore;
+        }
+        semaphores.retain(|_, semaphore| semaphore.strong_count() > 0);
+        let semaphore = Arc::new(Semaphore::new(max as usize));
+        semaphores.insert(key, Arc::downgrade(&semaphore));
+        semaphore
     }
 }
 
-impl Listed {
-    fn new(table: &Table, invocation: &Invocation, value: &str) -> Self {
+impl TrackedCall {
+    fn new(table: &ByInvocation, invocation: &Invocation, value: &str) -> Self {
         table.lock().insert(invocation.id.clone(), value.to_owned());
         Self { table: Arc::clone(table), invocation_id: invocation.id.clone() }
     }
 }
 
-impl Drop for Listed {
+impl Drop for TrackedCall {
     fn drop(&mut self) {
         self.table.lock().remove(&self.invocation_id);
     }

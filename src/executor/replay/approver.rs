@@ -1,30 +1,30 @@
-//! The approver of a replay, who gives the answer that was recorded.
+//! The approver of a replay, which gives the answer that was recorded.
 
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 
-use super::record::Record;
+use super::record::RecordedCall;
 use crate::executor::approver::{Approver, Question, Reply};
 use crate::protocol::ApprovalState;
 
-/// It takes the place of the caller's approver, so that one hears of no request.
+/// Replaces the caller's approver, which therefore hears of no request during a replay.
 pub struct RecordedApprover {
-    record: Arc<Record>,
+    record: Arc<RecordedCall>,
     dismissal: Mutex<Option<Dismissal>>,
 }
 
-/// Why it has given no yes that stands.
+/// Why the recorded approver has not approved the call.
 pub enum Dismissal {
     /// The recorded request did not let its call run either.
     AsRecorded,
-    /// What is different today, as the end of a sentence.
+    /// What is different today, as the end of a sentence about the call.
     Mismatch(String),
 }
 
 impl RecordedApprover {
-    pub fn new(record: &Arc<Record>) -> Arc<Self> {
+    pub fn new(record: &Arc<RecordedCall>) -> Arc<Self> {
         Arc::new(Self { record: Arc::clone(record), dismissal: Mutex::default() })
     }
 
@@ -33,22 +33,28 @@ impl RecordedApprover {
     }
 
     fn reply(&self, Question { request, refusal, .. }: Question) -> Reply {
-        let answer = self.record.answer(&request.approval_id);
-        let (dismissal, answer) = match (&self.record.approval, refusal) {
-            (None, _) => {
-                let reason = request.reason.as_ref().map(|it| format!(" The reason: {it}"));
-                let change = "it needs approval today, and nobody was asked then.";
-                (Some(Dismissal::Mismatch(change.to_owned() + &reason.unwrap_or_default())), None)
+        let Some(approval) = &self.record.approval else {
+            let mut change = "it needs approval today, and nobody was asked then.".to_owned();
+            if let Some(reason) = &request.reason {
+                change += &format!(" The reason: {reason}");
             }
-            (_, Some(refusal)) => (Some(Dismissal::Mismatch(refused_answer(refusal))), None),
-            (Some(approval), None) => match approval.state {
-                Some(ApprovalState::Used) => (None, answer),
-                Some(ApprovalState::Denied) => (Some(Dismissal::AsRecorded), answer),
-                _ => (Some(Dismissal::AsRecorded), None),
-            },
+            return self.dismiss(Dismissal::Mismatch(change));
+        };
+        if let Some(refusal) = refusal {
+            return self.dismiss(Dismissal::Mismatch(refused_answer(refusal)));
+        }
+        let dismissal = match approval.state {
+            Some(ApprovalState::Used) => None,
+            Some(ApprovalState::Denied) => Some(Dismissal::AsRecorded),
+            _ => return self.dismiss(Dismissal::AsRecorded),
         };
         *self.dismissal.lock() = dismissal;
-        answer.map_or(Reply::Dismissed, Reply::Answered)
+        self.record.answer(&request.approval_id).map_or(Reply::Dismissed, Reply::Answered)
+    }
+
+    fn dismiss(&self, dismissal: Dismissal) -> Reply {
+        *self.dismissal.lock() = Some(dismissal);
+        Reply::Dismissed
     }
 }
 
@@ -57,7 +63,8 @@ pub fn refused_answer(refusal: &impl std::fmt::Display) -> String {
 }
 
 impl Approver for RecordedApprover {
-    /// The question is put again before it is known to be needed, so the reply waits to be polled.
+    /// The reply is made only when the future is polled, because a held call creates its next
+    /// question before it knows that it needs one.
     fn ask<'a>(&'a self, question: Question<'a>) -> BoxFuture<'a, Reply> {
         Box::pin(async move { self.reply(question) })
     }

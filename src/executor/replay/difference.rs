@@ -1,4 +1,4 @@
-//! Where a call's arguments differ from a record's. A mask in the record stands for anything.
+//! Finding where a call's arguments differ from a record's. A mask in the record matches anything.
 
 use std::fmt::Write;
 
@@ -8,35 +8,35 @@ use crate::store::cut;
 use crate::tools::{MASK, Secrets};
 use crate::visible::clipped;
 
-/// No more differences than this are looked for.
+/// The most differences that are looked for.
 pub const MOST_FOUND: usize = 1000;
 const MOST_LISTED: usize = 8;
 const VALUE_COLUMNS: usize = 100;
-/// So much of two long values is shown before the place where they part.
+/// How much of two long values is shown before their first difference.
 const LEAD_BYTES: usize = 30;
 
 pub struct Difference<'a> {
-    /// As a rule would write it, such as `args.items[0].price`.
+    /// The place, as a rule would write it, such as `args.items[0].price`.
     pub path: String,
     pub recorded: Option<Node<'a>>,
     pub called: Option<Node<'a>>,
 }
 
-/// The first `most` differences. Spacing, escapes, the order of keys and the spelling of numbers
-/// make none.
+/// The first `most` differences. Spacing, escapes, the order of keys and the spelling of numbers do
+/// not count.
 pub fn between<'a>(recorded: Node<'a>, called: Node<'a>, most: usize) -> Vec<Difference<'a>> {
-    let mut search = Search { path: "args".to_owned(), found: Vec::new(), most };
+    let mut search = DifferenceFinder { path: "args".to_owned(), found: Vec::new(), most };
     search.compare(Some(recorded), Some(called));
     search.found
 }
 
-struct Search<'a> {
+struct DifferenceFinder<'a> {
     path: String,
     found: Vec<Difference<'a>>,
     most: usize,
 }
 
-impl<'a> Search<'a> {
+impl<'a> DifferenceFinder<'a> {
     fn compare(&mut self, recorded: Option<Node<'a>>, called: Option<Node<'a>>) {
         if let (Some(recorded), Some(called)) = (recorded, called)
             && !cut::is_mark(recorded)
@@ -92,12 +92,15 @@ impl<'a> Search<'a> {
 }
 
 fn is_same_scalar(recorded: Node, called: Node) -> bool {
-    if recorded.text() == called.text() || recorded.as_str().is_some_and(|it| it == MASK) {
+    if recorded.text() == called.text() || recorded.as_str().is_some_and(|text| text == MASK) {
         return true;
     }
     match (recorded.kind(), called.kind()) {
         (Kind::Number, Kind::Number) => Digits::of(recorded.text()) == Digits::of(called.text()),
-        _ => recorded.as_str().zip(called.as_str()).is_some_and(|(masked, it)| fits(&masked, &it)),
+        _ => recorded
+            .as_str()
+            .zip(called.as_str())
+            .is_some_and(|(masked, text)| fits(&masked, &text)),
     }
 }
 
@@ -110,13 +113,12 @@ fn fits(masked: &str, text: &str) -> bool {
     between.split(MASK).try_fold(rest, |rest, part| Some(rest.split_once(part)?.1)).is_some()
 }
 
-/// A line for each of the first few, with the call's `secrets` masked.
+/// A line for each of the first few differences, with the call's `secrets` masked.
 pub fn listed(differences: &[Difference], secrets: &Secrets) -> String {
-    let mut lines: String = differences
-        .iter()
-        .take(MOST_LISTED)
-        .map(|it| format!("\n- {}", it.line(secrets)))
-        .collect();
+    let mut lines = String::new();
+    for difference in differences.iter().take(MOST_LISTED) {
+        _ = write!(lines, "\n- {}", difference.line(secrets));
+    }
     if differences.len() > MOST_LISTED {
         lines.push_str("\n- and more");
     }
@@ -134,16 +136,16 @@ impl Difference<'_> {
                  limits.stored_value_bytes, and record again"
             );
         }
-        // Masking comes first, so that no clip splits a secret.
+        // Values are masked before they are clipped, so that no cut splits a secret.
         let masked = |node: Node| secrets.mask_json(&Json::from_text(node.text().to_owned()));
         let [recorded, called] = [self.recorded, self.called].map(|node| node.map(masked));
         let [recorded, called] =
-            [&recorded, &called].map(|it| it.as_ref().map_or("absent", Json::text));
-        let [recorded, called] = from_where_they_part(recorded, called);
+            [&recorded, &called].map(|json| json.as_ref().map_or("absent", Json::text));
+        let [recorded, called] = clipped_at_difference(recorded, called);
         format!("{path} is {called}, and was {recorded}")
     }
 
-    /// From 0 for values that are spelt almost alike, to 100.
+    /// How different the two values are, from 0 for almost the same spelling to 100.
     pub fn unlikeness(&self) -> usize {
         let [recorded, called] = [self.recorded, self.called].map(|node| {
             let text = node.map_or("", Node::text);
@@ -153,7 +155,8 @@ impl Difference<'_> {
     }
 }
 
-fn from_where_they_part(a: &str, b: &str) -> [String; 2] {
+/// Clips two values. Long ones are shown from shortly before their first difference.
+fn clipped_at_difference(a: &str, b: &str) -> [String; 2] {
     let shared = a.bytes().zip(b.bytes()).take_while(|(a, b)| a == b).count();
     let is_long = a.len().max(b.len()) > VALUE_COLUMNS && shared > LEAD_BYTES;
     [a, b].map(|text| {

@@ -1,20 +1,20 @@
-//! Reading a ledger export.
+//! Reading the records of a ledger export.
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
-use super::record::{Record, within_depth};
+use super::record::{RecordedCall, within_depth};
 use crate::diagnostic::{Diagnostic, Report, SourceFile};
 use crate::json::{self, Document, Kind, Node, Rewrite};
 use crate::protocol::Json;
 
 const LARGEST_FILE: usize = 256 << 20;
-/// Calls nest less deeply than this, unless a file's parents make a circle.
+/// A bound on following a record's parents, which may form a circle in a file that was edited.
 const MOST_ANCESTORS: usize = 1000;
 const HOW_TO_EXPORT: &str = "make the file with `sidecall ledger export > run.jsonl`";
 
-/// The records, in the file's order. One may take several lines, as after `jq .`.
-pub fn read(path: &Path) -> Result<Vec<Record>, Box<Report>> {
+/// The records, in the file's order. A record may take several lines, as it does after `jq .`.
+pub fn read(path: &Path) -> Result<Vec<RecordedCall>, Box<Report>> {
     let source = SourceFile::read(path, LARGEST_FILE)?;
     match parse(&source.text) {
         Ok(records) => Ok(records),
@@ -22,32 +22,36 @@ pub fn read(path: &Path) -> Result<Vec<Record>, Box<Report>> {
     }
 }
 
-fn parse(text: &str) -> Result<Vec<Record>, Diagnostic> {
+fn parse(text: &str) -> Result<Vec<RecordedCall>, Diagnostic> {
     if let Some(form) = other_form(text.trim_start()) {
         let message = format!("a replay needs one entry a line, and this is {form}");
         return Err(Diagnostic::error(message).help(HOW_TO_EXPORT));
     }
-    let (mut records, mut rest) = (Vec::new(), text);
-    let (mut line, mut counted_to) = (1, 0);
+    let mut records = Vec::new();
+    let mut rest = text;
+    let mut line = 1;
+    let mut counted_to = 0;
     loop {
         // Files that were joined may each have a byte-order mark.
         rest = rest.trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
         let start = text.len() - rest.len();
-        let mut entries = serde_json::Deserializer::from_str(rest).into_iter::<Record>();
+        let mut entries = serde_json::Deserializer::from_str(rest).into_iter::<RecordedCall>();
         let Some(entry) = entries.next() else { break };
         line += memchr::memchr_iter(b'\n', &text.as_bytes()[counted_to..start]).count();
-        let record = entry.map_err(|error| cause_of(&error)).and_then(usable).map_err(|cause| {
+        let record = entry.map_err(|error| cause_of(&error)).and_then(normalized);
+        let record = record.map_err(|cause| {
             Diagnostic::error(cause).at(start..text.ceil_char_boundary(start + 1))
         })?;
-        records.push(Record { line, ..record });
-        (rest, counted_to) = (&rest[entries.byte_offset()..], start);
+        records.push(RecordedCall { line, ..record });
+        rest = &rest[entries.byte_offset()..];
+        counted_to = start;
     }
     link_nested(&mut records);
     note_failures(&mut records);
     Ok(records)
 }
 
-/// What the file is, if it is another of the forms in which people have a ledger.
+/// Names the file's form, if it is one of the other forms in which a ledger can be saved.
 fn other_form(text: &str) -> Option<&'static str> {
     let starts_with = |name: &str| {
         text.trim_start_matches(|c: char| c.is_whitespace() || c == '{' || c == '"')
@@ -68,13 +72,14 @@ fn cause_of(error: &serde_json::Error) -> String {
     if error.is_eof() {
         return "the file ends in the middle of this entry".to_owned();
     }
-    // Its place counts from the start of the entry.
+    // serde_json's position counts from the start of the entry, and would mislead.
     let cause = error.to_string();
     let cause = json::without_position(&cause);
     format!("this is not an entry of the ledger: {cause}")
 }
 
-fn usable(mut record: Record) -> Result<Record, String> {
+/// Checks that a record has an outcome, and makes its values safe to compare and to return.
+fn normalized(mut record: RecordedCall) -> Result<RecordedCall, String> {
     if record.value.is_none() && record.error.is_none() && record.outcome.is_none() {
         return Err("this entry has no `value`, `error` or `outcome`".to_owned());
     }
@@ -87,7 +92,8 @@ fn usable(mut record: Record) -> Result<Record, String> {
     Ok(record)
 }
 
-/// An export spells hidden characters out, and a model may be given a value's JSON as it is written.
+/// Undoes the escapes that an export adds for hidden characters, because a model may be given a
+/// value's JSON as it is written. `None` if nothing changes.
 fn without_added_escapes(value: &Json) -> Option<Json> {
     if !value.text().contains("\\u") || json::nests_deeper_than(json::DEEPEST, value.text()) {
         return None;
@@ -108,7 +114,8 @@ fn respell<'a>(node: Node<'a>, rewrite: &mut Rewrite<'a>) {
     parts.for_each(|part| respell(part, rewrite));
 }
 
-fn note_failures(records: &mut [Record]) {
+/// Sets each record's `follows_failure`.
+fn note_failures(records: &mut [RecordedCall]) {
     let mut failed = HashSet::new();
     for record in records {
         record.follows_failure = failed.contains(&record.tool);
@@ -118,11 +125,12 @@ fn note_failures(records: &mut [Record]) {
     }
 }
 
-fn link_nested(records: &mut [Record]) {
+/// Sets each record's `is_nested` and `nested_tools`.
+fn link_nested(records: &mut [RecordedCall]) {
     let ids = records.iter().enumerate();
     let by_id: HashMap<_, _> =
         ids.filter_map(|(index, record)| Some((record.invocation_id.as_ref()?, index))).collect();
-    let parent_of = |record: &Record| by_id.get(record.parent.as_ref()?).copied();
+    let parent_of = |record: &RecordedCall| by_id.get(record.parent.as_ref()?).copied();
     let parents: Vec<_> = records.iter().map(parent_of).collect();
     for (index, &parent) in parents.iter().enumerate().filter(|(_, parent)| parent.is_some()) {
         records[index].is_nested = true;

@@ -7,8 +7,8 @@ use serde::de::IgnoredAny;
 use crate::executor::approval::{NEEDS_APPROVAL, refusal_in};
 use crate::json;
 use crate::protocol::{
-    ApprovalMode, ApprovalState, Decision, Error, ErrorKind, Json, LedgerRuling, Ran,
-    RespondParams, Time,
+    ApprovalMode, ApprovalState, Decision, Error, ErrorKind, Json, LedgerRuling, RespondParams,
+    Time,
 };
 use crate::store::{cut, outcome};
 use crate::tools::MASK;
@@ -19,7 +19,7 @@ const WAS_CUT: &str = "the ledger has cut it. Raise limits.stored_value_bytes, a
 /// hand.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "an entry of the ledger")]
-pub struct Record {
+pub struct RecordedCall {
     #[serde(skip)]
     pub line: usize,
     pub tool: String,
@@ -44,13 +44,13 @@ pub struct Record {
     pub text: Option<Json>,
     pub error: Option<Json>,
     pub replaced: Option<IgnoredAny>,
-    /// The call that made it is in the file too.
+    /// Whether it was made from within another call that is in the file too.
     #[serde(skip)]
     pub is_nested: bool,
-    /// An earlier call of its tool started and has no result, which makes `once` ask.
+    /// Whether an earlier call of its tool started and has no result, which makes `once` ask.
     #[serde(skip)]
     pub follows_failure: bool,
-    /// The tools that were used from within it, at any depth.
+    /// The tools that were used from within this call, at any depth.
     #[serde(skip)]
     pub nested_tools: IndexSet<String>,
 }
@@ -76,7 +76,8 @@ fn one() -> u32 {
     1
 }
 
-/// Arguments that nest too deeply were refused, and nothing may recurse into them.
+/// Replaces arguments that nest too deep by a mask. Their call was refused, and nothing may recurse
+/// into them.
 pub fn within_depth(arguments: Json) -> Json {
     if json::nests_deeper_than(json::DEEPEST, arguments.text()) {
         Json::of(&MASK)
@@ -85,7 +86,7 @@ pub fn within_depth(arguments: Json) -> Json {
     }
 }
 
-impl Record {
+impl RecordedCall {
     /// The arguments before the tool's owner converted them.
     pub fn sent(&self) -> &Json {
         self.sent_arguments.as_ref().unwrap_or(&self.arguments)
@@ -103,7 +104,7 @@ impl Record {
     pub fn outcome(&self) -> &str {
         match (&self.outcome, self.parsed_error()) {
             (Some(outcome), _) => outcome,
-            (None, Some(error)) => error.kind().code_and_name().1,
+            (None, Some(error)) => error.kind_name(),
             (None, None) => outcome::OK,
         }
     }
@@ -112,51 +113,52 @@ impl Record {
         serde_json::from_str(self.error.as_ref()?.text()).ok()
     }
 
-    /// Whether its run counts the tool as used.
+    /// Whether the call counts as a use of its tool, for rules that read `run`.
     pub fn used_its_tool(&self) -> bool {
         self.attempts > 0 || self.cached || self.repeats.is_some()
     }
 
-    /// Whether it counted towards `max_calls` and budgets.
+    /// Whether the call counted towards `max_calls` and budgets.
     pub fn was_charged(&self) -> bool {
-        self.attempts > 0 && self.parsed_error().is_none_or(|error| error.data.ran != Ran::No)
+        self.attempts > 0 && self.parsed_error().is_none_or(|error| !error.did_not_run())
     }
 
     pub fn was_answered_by_hook(&self) -> bool {
         self.replaced.is_some() && !self.used_its_tool()
     }
 
-    /// Whether the result is an after hook's work, which must not be done twice.
+    /// Whether the outcome has already been through the hook after the call, which must not see it
+    /// twice.
     pub fn has_passed_after_hook(&self) -> bool {
         self.replaced.is_some() || self.repeats.is_some() || self.outcome() == "denied"
     }
 
-    /// Whether the tool's own validators may have refused it as it started.
+    /// Whether the tool's own validators may have refused the call as it started.
     pub fn may_have_failed_validation(&self) -> bool {
         self.attempts > 0 && (self.replaced.is_some() || self.outcome() == "invalid_arguments")
     }
 
-    /// Also true if nobody could be asked.
+    /// Whether the call needed approval, including if it was denied because nobody could be asked.
     pub fn needed_approval(&self) -> bool {
-        let is_obstacle = |error: Error| match error.data.kind {
+        let found_nobody = |error: Error| match error.data.kind {
             ErrorKind::Denied { reason } => reason.starts_with(NEEDS_APPROVAL),
             _ => false,
         };
-        self.approval.is_some() || self.parsed_error().is_some_and(is_obstacle)
+        self.approval.is_some() || self.parsed_error().is_some_and(found_nobody)
     }
 
     pub fn was_deferred(&self) -> bool {
         self.approval.as_ref().is_some_and(|approval| approval.mode == ApprovalMode::Defer)
     }
 
-    /// Whether a budget had no room for it.
-    pub fn ran_short(&self) -> bool {
+    /// Whether a budget had no room for the call.
+    pub fn exceeded_budget(&self) -> bool {
         self.ruling.as_ref().is_some_and(LedgerRuling::is_shortfall)
     }
 
-    /// How validation, a rule or a hook ended it, before anybody was asked.
+    /// Says how validation, a rule or a hook ended the call before approval, if one did.
     pub fn stopped_by_guard(&self) -> Option<&'static str> {
-        if self.used_its_tool() || self.needed_approval() || self.ran_short() {
+        if self.used_its_tool() || self.needed_approval() || self.exceeded_budget() {
             return None;
         }
         match (self.outcome(), self.ruling.as_ref().map(|ruling| ruling.action.as_str())) {
@@ -168,7 +170,7 @@ impl Record {
         }
     }
 
-    /// What its approver said, as an answer to today's request.
+    /// What the recorded approver said, as an answer to today's request.
     pub fn answer(&self, approval_id: &str) -> Option<RespondParams> {
         let RecordedApproval { state, by, reason, arguments, .. } = self.approval.as_ref()?;
         let decision = match state.as_ref()? {
@@ -180,7 +182,8 @@ impl Record {
         Some(RespondParams { approval_id: approval_id.to_owned(), decision, arguments, reason, by })
     }
 
-    /// What the call was answered. The outer error says why the record cannot tell.
+    /// The value or the error that the call was answered with. The outer error says why the record
+    /// cannot tell.
     pub fn result(&self) -> Result<Result<Json, Error>, &'static str> {
         let parts = [&self.value, &self.text, &self.error];
         if parts.into_iter().flatten().chain(self.edit()).any(cut::was_cut) {
@@ -189,12 +192,14 @@ impl Record {
         match (&self.value, &self.error, &self.approval) {
             (Some(value), ..) => Ok(Ok(value.clone())),
             (_, Some(_), _) => self.parsed_error().map(Err).ok_or("its error cannot be read"),
-            // No answer is stored for a request that was closed while nobody waited for it.
+            // The ledger has no error for a request that was closed while no call waited for it.
             (.., Some(approval)) if approval.state != Some(ApprovalState::Used) => {
-                // One that is approved and was never resumed is still pending.
-                let closed = approval.state.filter(|state| *state != ApprovalState::Approved);
-                let (state, reason) =
-                    (closed.unwrap_or(ApprovalState::Open), approval.reason.as_deref());
+                let state = match approval.state {
+                    // A request that was approved and never resumed is still pending.
+                    None | Some(ApprovalState::Approved) => ApprovalState::Open,
+                    Some(state) => state,
+                };
+                let reason = approval.reason.as_deref();
                 Ok(Err(refusal_in(state, &self.tool, &approval.approval_id, reason)))
             }
             _ => Err("it has no result, because the call had not ended or its sidecar had died"),

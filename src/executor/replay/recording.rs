@@ -1,4 +1,4 @@
-//! The records of one export, and how a replay has strayed from them.
+//! The records of one export, and the mismatches that a replay has found with them.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -9,10 +9,9 @@ use parking_lot::Mutex;
 use serde::Serialize;
 
 use super::file;
-use super::matching::{Records, Sought, Taken, describe};
-use super::record::Record;
+use super::matching::{MatchedRecord, RecordIndex, ReplayedCall, describe};
+use super::record::RecordedCall;
 use crate::diagnostic::Report;
-use crate::executor::earlier::is_cancel;
 use crate::executor::invocation::Invocation;
 use crate::protocol::{Error, ErrorKind, Json};
 use crate::sys;
@@ -21,34 +20,35 @@ use crate::visible::visible;
 const MOST_TEXTS: usize = 100;
 
 pub struct Recording {
-    /// The file, for messages.
+    /// The file's name, for messages.
     name: String,
-    records: Arc<Records>,
-    /// From the first record's start to the last one's end.
+    records: Arc<RecordIndex>,
+    /// The time from the first record's start to the last one's end.
     pub(super) length: Duration,
-    mismatches: Mutex<Findings>,
+    mismatches: Mutex<ReplayFindings>,
     /// The records of the calls that were deferred, by their new invocation ids.
-    pub(super) deferred: Mutex<HashMap<String, Taken>>,
+    deferred: Mutex<HashMap<String, MatchedRecord>>,
 }
 
-/// A call's record, or the text that tells of the nearest.
-pub type Found = Result<Taken, String>;
+/// A call's record, or the message that it has none, which describes the nearest.
+pub type RecordLookup = Result<MatchedRecord, String>;
 
-/// An agent may read a call's error and go on, so a test needs this beside the calls' answers.
+/// What a replay found. An agent may read a call's error and go on, so a test cannot rely on the
+/// calls' answers alone.
 #[derive(Serialize)]
 pub struct ReplayReport {
-    pub mismatches: Findings,
-    pub unused: Findings,
+    pub mismatches: ReplayFindings,
+    pub unused: ReplayFindings,
 }
 
 #[derive(Clone, Default, Serialize)]
-pub struct Findings {
+pub struct ReplayFindings {
     pub count: usize,
-    /// The texts of the first hundred.
+    /// The messages of the first hundred findings.
     pub first: Vec<String>,
 }
 
-impl Findings {
+impl ReplayFindings {
     fn add(&mut self, text: impl FnOnce() -> String) {
         self.count += 1;
         if self.first.len() < MOST_TEXTS {
@@ -60,30 +60,36 @@ impl Findings {
 impl Recording {
     pub fn read(path: &Path) -> Result<Self, Box<Report>> {
         let records = file::read(path)?;
-        let times = || records.iter().flat_map(|it| [it.received_at, it.finished_at]).flatten();
+        let times =
+            || records.iter().flat_map(|record| [record.received_at, record.finished_at]).flatten();
         let ends = times().min().zip(times().max());
         let length = ends.map(|(first, last)| last.0.duration_since(first.0).unsigned_abs());
         Ok(Self {
             name: visible(&path.to_string_lossy()),
             length: length.unwrap_or_default(),
-            records: Arc::new(Records::new(records)),
+            records: Arc::new(RecordIndex::new(records)),
             mismatches: Mutex::default(),
             deferred: Mutex::default(),
         })
     }
 
     pub fn report(&self) -> ReplayReport {
-        let mut unused = Findings::default();
+        let mut unused = ReplayFindings::default();
         for record in self.records.unused() {
-            unused
-                .add(|| format!("line {}: {}", record.line, describe(&record.tool, record.sent())));
+            let line = record.line;
+            unused.add(|| format!("line {line}: {}", describe(&record.tool, record.sent())));
         }
         ReplayReport { mismatches: self.mismatches.lock().clone(), unused }
     }
 
-    pub(super) async fn take(&self, invocation: &Invocation, sent: &Json, seen: &Json) -> Found {
-        let sought = Sought {
-            guard: Arc::clone(&invocation.tool.guard),
+    pub(super) async fn take(
+        &self,
+        invocation: &Invocation,
+        sent: &Json,
+        seen: &Json,
+    ) -> RecordLookup {
+        let call = ReplayedCall {
+            spec: Arc::clone(&invocation.tool.guard),
             secrets: invocation.secrets(),
             sent: sent.clone(),
             seen: seen.clone(),
@@ -91,18 +97,27 @@ impl Recording {
         };
         let records = Arc::clone(&self.records);
         let bytes = records.argument_bytes(invocation.name()) + seen.text().len();
-        let nearest = match sys::compute(bytes, move || records.take(&sought)).await {
-            Ok(taken) => return Ok(taken),
+        let nearest = match sys::compute(bytes, move || records.take(&call)).await {
+            Ok(matched) => return Ok(matched),
             Err(nearest) => nearest,
         };
         let call = describe(invocation.name(), &invocation.mask_arguments(sent).await);
         Err(format!("The call {call} has no record in {}. {nearest}", self.name))
     }
 
-    /// For a call that has found no tool. Its arguments do not count, since the ledger may lack them.
+    pub(super) fn note_deferred(&self, invocation_id: &str, matched: &MatchedRecord) {
+        self.deferred.lock().insert(invocation_id.to_owned(), matched.clone());
+    }
+
+    pub(super) fn deferred_record(&self, invocation_id: &str) -> Option<MatchedRecord> {
+        self.deferred.lock().get(invocation_id).cloned()
+    }
+
+    /// Matches a call that has found no tool with a record that ended alike. The arguments are not
+    /// compared, because the ledger may lack them.
     pub fn note_missing_tool(&self, name: &str, error: &Error) {
-        let is_alike = |record: &Record| record.outcome() == error.kind().code_and_name().1;
-        if self.records.take_first(name, is_alike).is_none() && !is_cancel(error) {
+        let is_alike = |record: &RecordedCall| record.outcome() == error.kind_name();
+        if self.records.take_first(name, is_alike).is_none() && !error.is_cancel() {
             self.mismatch(format!(
                 "A call has found no tool, and {} has no record of that. {error}",
                 self.name
@@ -110,14 +125,15 @@ impl Recording {
         }
     }
 
-    /// Notes a mismatch, and gives its error. The text must have its secrets masked.
+    /// Notes a mismatch, and returns its error. The text must have its secrets masked.
     pub(super) fn mismatch(&self, text: String) -> Error {
         self.mismatches.lock().add(|| text.clone());
         ErrorKind::ReplayMismatch.error(text)
     }
 
-    /// The same for a call that has its record. `change` ends a sentence.
-    pub(super) fn changed(&self, record: &Record, change: &str) -> Error {
+    /// Like [`Self::mismatch`], for a call that has a record. `change` is the end of a sentence
+    /// about the call.
+    pub(super) fn changed(&self, record: &RecordedCall, change: &str) -> Error {
         let (call, name, line) = (describe(&record.tool, record.sent()), &self.name, record.line);
         self.mismatch(format!("The call {call} does not replay from {name}:{line}: {change}"))
     }

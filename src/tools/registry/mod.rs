@@ -1,5 +1,6 @@
 //! The tools that are served, by id and by name, and the configuration that they were made with.
 
+mod offers;
 mod reconfigure;
 mod table;
 
@@ -12,10 +13,11 @@ use futures_util::future::join_all;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::{OwnedMutexGuard, watch};
 
-pub use self::reconfigure::SourceTools;
-use self::table::{Candidate, Entry, LeftOut, Owner, Table};
-pub use self::table::{Naming, Remarks};
-use super::{Runner, Tool};
+use self::offers::{Candidate, LeftOut};
+pub use self::offers::{Offer, Remarks, SourceTools};
+pub use self::table::Naming;
+use self::table::{Provenance, ServedTool, ServedTools};
+use super::tool::Tool;
 use crate::config::Config;
 use crate::diagnostic::Diagnostic;
 use crate::protocol::{
@@ -24,25 +26,26 @@ use crate::protocol::{
 use crate::suggest;
 use crate::visible::visible;
 
-/// A tool on its way into the registry.
-pub type Offer = (ToolDeclaration, Arc<dyn Runner>);
-
 pub struct Registry {
     config: watch::Sender<Arc<Config>>,
-    /// It is never read, so each copy of it hears of the reloads so far too.
+    /// A receiver that is never read, so that each clone of it also reports the reloads before the
+    /// cloning.
     first_config: watch::Receiver<Arc<Config>>,
-    /// Held while tools are made, which may be on another thread. No reload may come in between.
+    /// Held while tools are compiled, which may be on another thread, so that no reload comes in
+    /// between.
     making_tools: Mutex<()>,
-    /// Keeps an id from an earlier sidecar from naming another tool in this one.
+    /// Random, so that a tool id from an earlier sidecar cannot name another tool in this one.
     id_prefix: String,
     last_number: AtomicU64,
-    /// Some tool has been declared with a `secret`, whether or not it is served.
+    /// Whether any tool has ever been declared with a secret, even one that is not served.
     has_met_secret: AtomicBool,
-    table: RwLock<Table>,
-    /// Held while the sources first load. It is fair, so requests pass in the order they came.
-    gate: Arc<tokio::sync::Mutex<()>>,
+    table: RwLock<ServedTools>,
+    /// Held while the sources load for the first time. The lock is fair, so waiting requests go on
+    /// in the order in which they came.
+    first_load: Arc<tokio::sync::Mutex<()>>,
     listeners: Mutex<Vec<Box<dyn Fn() + Send>>>,
-    /// The present problems, all of which the log has. `None` until they are first logged.
+    /// The current problems, which have all been logged. `None` until [`Self::log_new_problems`] is
+    /// first called.
     logged: Mutex<Option<HashSet<String>>>,
 }
 
@@ -58,7 +61,7 @@ impl Registry {
             id_prefix: format!("{:08x}", uuid::Uuid::new_v4().as_fields().0),
             last_number: AtomicU64::new(0),
             table: RwLock::default(),
-            gate: Arc::default(),
+            first_load: Arc::default(),
             listeners: Mutex::default(),
             logged: Mutex::default(),
         }
@@ -69,22 +72,24 @@ impl Registry {
         Arc::clone(&self.config.borrow())
     }
 
-    /// Tells of each reload. If there has been one, it begins as changed.
+    /// A receiver that reports each reload. It begins as changed if there has been one already.
     pub fn reloads(&self) -> watch::Receiver<Arc<Config>> {
         self.first_config.clone()
     }
 
-    /// Keeps [`Self::loaded`] waiting until the guard is dropped. `None` if that is so already.
+    /// Keeps [`Self::loaded`] waiting until the returned lock is dropped. `None` if loading has
+    /// begun already.
     pub fn begin_loading(&self) -> Option<OwnedMutexGuard<()>> {
-        Arc::clone(&self.gate).try_lock_owned().ok()
+        Arc::clone(&self.first_load).try_lock_owned().ok()
     }
 
     /// Resolves once every source has loaded or failed.
     pub async fn loaded(&self) {
-        drop(self.gate.lock().await);
+        drop(self.first_load.lock().await);
     }
 
-    /// Whether [`Self::loaded`] would wait. A task that has used up its turn still gets the truth.
+    /// Whether [`Self::loaded`] would wait. The poll is unconstrained, because tokio would
+    /// otherwise report a free lock as pending to a task that has used up its budget.
     pub fn is_loading(&self) -> bool {
         tokio::task::unconstrained(self.loaded()).now_or_never().is_none()
     }
@@ -94,14 +99,14 @@ impl Registry {
         self.listeners.lock().push(Box::new(listener));
     }
 
-    fn announce(&self) {
+    fn notify_listeners(&self) {
         self.listeners.lock().iter().for_each(|listener| listener());
     }
 
     fn candidate(&self, (declared, runner): Offer) -> Candidate {
         self.has_met_secret.fetch_or(declared.options.secret.is_some(), Ordering::Relaxed);
         let number = self.last_number.fetch_add(1, Ordering::Relaxed) + 1;
-        // The runner has the pickle, which may be large.
+        // The pickle may be large, and the runner already has it.
         let declared = Arc::new(ToolDeclaration { pickle: None, ..declared });
         Candidate { declared, runner, number }
     }
@@ -110,36 +115,42 @@ impl Registry {
         format!("{}-{}", self.id_prefix, candidate.number)
     }
 
-    /// The error is the reason why the candidate cannot be a tool.
-    fn entry(
+    /// Makes the tool of a candidate. The error is the reason why it cannot be one.
+    fn compile(
         &self,
         candidate: &Candidate,
-        owner: Owner,
+        provenance: Provenance,
         naming: Naming,
         config: &Config,
-    ) -> Result<Entry, String> {
+    ) -> Result<ServedTool, String> {
         let Candidate { declared, runner, number } = candidate.clone();
-        let listed = naming != Naming::Unlisted;
-        let tool = Tool::new(self.id_of(candidate), declared, runner, listed, config)?;
+        let mut tool = Tool::new(self.id_of(candidate), declared, runner, config)?;
+        tool.listed = naming != Naming::Unlisted;
         self.has_met_secret.fetch_or(tool.guard.takes_secrets(), Ordering::Relaxed);
-        Ok(Entry { tool: Arc::new(tool), owner, number })
+        Ok(ServedTool { tool: Arc::new(tool), provenance, number })
     }
 
-    fn add(&self, candidate: &Candidate, owner: Owner, naming: Naming) -> Result<(), String> {
+    fn add(
+        &self,
+        candidate: &Candidate,
+        provenance: Provenance,
+        naming: Naming,
+    ) -> Result<(), String> {
         let _making = self.making_tools.lock();
         let config = self.config();
-        let entry = self.entry(candidate, owner, naming, &config)?;
-        self.table.write().insert(entry, naming, config.limits.tools)
+        let served = self.compile(candidate, provenance, naming, &config)?;
+        self.table.write().insert(served, naming, config.limits.tools)
     }
 
     fn add_for_host(&self, offers: Vec<Offer>, naming: Naming) -> RegisterResult {
         let mut result = RegisterResult::default();
-        for candidate in offers.into_iter().map(|offer| self.candidate(offer)) {
+        for offer in offers {
+            let candidate = self.candidate(offer);
             let name = candidate.declared.name.clone();
             let is_displaced =
                 naming == Naming::UnlistedIfTaken && self.table.read().is_taken(&name);
             let naming = if is_displaced { Naming::Unlisted } else { naming };
-            match self.add(&candidate, Owner::Host, naming) {
+            match self.add(&candidate, Provenance::Host, naming) {
                 Ok(()) => result.registered.push(Registered {
                     name,
                     tool_id: self.id_of(&candidate),
@@ -166,7 +177,7 @@ impl Registry {
         let result = self.add_for_host(offers, naming);
         let got_its_name = |tool: &Registered| tool.name_taken.is_none();
         if naming != Naming::Unlisted && result.registered.iter().any(got_its_name) {
-            self.announce();
+            self.notify_listeners();
         }
         Ok(result)
     }
@@ -193,36 +204,40 @@ impl Registry {
     }
 
     pub fn unregister(&self, ids: &[String]) {
-        let removed: Vec<_> = ids.iter().filter_map(|id| self.table.write().remove(id)).collect();
-        if removed.iter().any(|entry| entry.tool.listed) {
-            self.announce();
+        let mut removed = Vec::new();
+        for id in ids {
+            removed.extend(self.table.write().remove(id));
+        }
+        if removed.iter().any(|served| served.tool.listed) {
+            self.notify_listeners();
         }
     }
 
     /// Makes `offers` the tools of a configured source, in place of those that it had.
     pub fn publish(&self, source: usize, offers: Vec<Offer>, remarks: Remarks) {
-        let owner = Owner::Source(source);
+        let provenance = Provenance::Source(source);
         let mut table = self.table.write();
-        table.by_id.retain(|_, entry| entry.owner != owner);
-        table.by_name.retain(|_, entry| entry.owner != owner);
+        table.by_id.retain(|_, served| served.provenance != provenance);
+        table.by_name.retain(|_, served| served.provenance != provenance);
         table.remarks.insert(source, remarks);
         drop(table);
         let mut left_out = Vec::new();
-        for candidate in offers.into_iter().map(|offer| self.candidate(offer)) {
-            if let Err(reason) = self.add(&candidate, owner, Naming::SkipIfTaken) {
+        for offer in offers {
+            let candidate = self.candidate(offer);
+            if let Err(reason) = self.add(&candidate, provenance, Naming::SkipIfTaken) {
                 left_out.push(LeftOut { candidate, reason });
             }
         }
         let earlier = self.table.write().sources.insert(source, Ok(left_out));
         if earlier.is_some() {
-            self.announce();
+            self.notify_listeners();
         }
         if self.logged.lock().is_some() {
             self.log_new_problems();
         }
     }
 
-    /// Notes why a source did not load. One that has loaded before keeps its tools.
+    /// Notes why a source did not load. A source that has loaded before keeps its tools.
     pub fn fail(&self, source: usize, error: Error) {
         let mut table = self.table.write();
         if !matches!(table.sources.get(&source), Some(Ok(_))) {
@@ -230,14 +245,9 @@ impl Registry {
         }
     }
 
-    /// Why sources have no tools.
+    /// The errors of the sources that failed to load.
     pub fn failures(&self) -> Vec<Error> {
-        self.table
-            .read()
-            .sources
-            .values()
-            .filter_map(|source| source.as_ref().err().cloned())
-            .collect()
+        self.table.read().failures().cloned().collect()
     }
 
     /// Whether a call that finds no tool could have been meant for one with a secret.
@@ -245,7 +255,7 @@ impl Registry {
         self.has_met_secret.load(Ordering::Relaxed) || self.table.read().failure().is_some()
     }
 
-    /// The tools that sources have and that are not served.
+    /// The tools of sources that are not served, each with the reason.
     pub fn skipped(&self) -> Vec<Skipped> {
         let table = self.table.read();
         let withheld = table.remarks.values().flat_map(|remarks| &remarks.withheld);
@@ -258,10 +268,13 @@ impl Registry {
         let left_out = table.left_out().map(LeftOut::skipped).map(|tool| {
             Diagnostic::error(format!("the tool '{}' is left out: {}", tool.name, tool.reason))
         });
-        left_out.chain(table.remarks.values().flat_map(|it| it.problems.clone())).collect()
+        left_out
+            .chain(table.remarks.values().flat_map(|remarks| remarks.problems.clone()))
+            .collect()
     }
 
-    /// From now on, each problem is logged as it arises.
+    /// Logs the problems that have not been logged yet. After the first call, each new problem is
+    /// logged as it arises.
     pub fn log_new_problems(&self) {
         let problems = self.problems();
         let first_lines = problems.iter().filter_map(|problem| problem.message.lines().next());
@@ -273,16 +286,16 @@ impl Registry {
         }
     }
 
-    /// Like [`Self::named`], where no error is needed.
+    /// The listed tool with this name or alias, if there is one.
     pub fn listed_as(&self, name: &str) -> Option<Arc<Tool>> {
-        self.table.read().by_name.get(name).map(|entry| Arc::clone(&entry.tool))
+        self.table.read().by_name.get(name).map(|served| Arc::clone(&served.tool))
     }
 
-    /// The listed tool with this name or alias.
+    /// Like [`Self::listed_as`], with an error that tells the model what to call instead.
     pub fn named(&self, name: &str) -> Result<Arc<Tool>, Error> {
         let table = self.table.read();
-        if let Some(entry) = table.by_name.get(name) {
-            return Ok(Arc::clone(&entry.tool));
+        if let Some(served) = table.by_name.get(name) {
+            return Ok(Arc::clone(&served.tool));
         }
         if let Some(failure) = table.failure() {
             return Err(failure);
@@ -302,14 +315,18 @@ impl Registry {
             .error(format!("There is no tool '{name}'. {advice}")))
     }
 
-    /// What has taken the place of a tool that a call began with, if anything has.
+    /// The tool that is served in the place of `tool` now, which may be `tool` itself. `None` if it
+    /// has been removed.
     pub fn successor_of(&self, tool: &Tool) -> Option<Arc<Tool>> {
-        let by_name = || self.listed_as(tool.name()).filter(|_| tool.listed);
-        self.with_id(&tool.id).ok().or_else(by_name)
+        match self.with_id(&tool.id) {
+            Ok(successor) => Some(successor),
+            Err(_) if tool.listed => self.listed_as(tool.name()),
+            Err(_) => None,
+        }
     }
 
     pub fn with_id(&self, id: &str) -> Result<Arc<Tool>, Error> {
-        self.table.read().by_id.get(id).map(|entry| Arc::clone(&entry.tool)).ok_or_else(|| {
+        self.table.read().by_id.get(id).map(|served| Arc::clone(&served.tool)).ok_or_else(|| {
             ErrorKind::UnknownTool { suggestions: Vec::new() }.error(format!(
                 "There is no tool with the id '{id}'. It may have been replaced or removed."
             ))
@@ -318,19 +335,22 @@ impl Registry {
 
     /// Every tool, listed or not, in the order of their sources and then of their declaration.
     pub fn all(&self) -> Vec<Arc<Tool>> {
-        self.table.read().in_order().into_iter().map(|entry| entry.tool).collect()
+        self.table.read().in_order().into_iter().map(|served| served.tool).collect()
     }
 
     pub fn listed(&self) -> Vec<Arc<Tool>> {
         self.all().into_iter().filter(|tool| tool.listed).collect()
     }
 
-    /// The tools that a listing asks for. A list with a source missing would mislead, so that fails.
+    /// The tools that a listing asks for. This fails if a source has failed to load, because an
+    /// incomplete list would mislead.
     pub fn select(&self, filter: &ListParams) -> Result<Vec<Arc<Tool>>, Error> {
         let mut tools = match &filter.tool_ids {
             Some(ids) => ids.iter().map(|id| self.with_id(id)).collect::<Result<_, _>>()?,
             None => {
-                self.table.read().failure().map_or(Ok(()), Err)?;
+                if let Some(failure) = self.table.read().failure() {
+                    return Err(failure);
+                }
                 self.listed()
             }
         };

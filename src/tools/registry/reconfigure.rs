@@ -1,23 +1,18 @@
-//! Making every tool again under another configuration, and serving all of them at once or none.
+//! Reloading: every tool is made again under the new configuration, and all are swapped in at once
+//! or none is.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use super::table::{Candidate, LeftOut, Naming, Owner, Remarks, Table};
-use super::{Offer, Registry, names_a_secret};
+use super::offers::{Candidate, LeftOut, SourceTools};
+use super::table::{Naming, Provenance, ServedTools};
+use super::{Registry, names_a_secret};
 use crate::config::Config;
 use crate::protocol::{Error, ErrorKind};
 
-/// The tools of one source of the new configuration.
-pub enum SourceTools {
-    /// It is the source that has had this place. Its tools keep their ids.
-    Kept(usize),
-    Loaded(Vec<Offer>, Remarks),
-    Failed(Error),
-}
-
 impl Registry {
-    /// With an error, nothing has changed. Calls keep the tools that they have begun with.
+    /// Puts `config` in force. If this fails, nothing has changed. Calls in flight keep the tools
+    /// that they began with.
     pub fn reconfigure(&self, config: Arc<Config>, sources: Vec<SourceTools>) -> Result<(), Error> {
         let making = self.making_tools.lock();
         let new = self.table_for(&config, sources, &self.table.read())?;
@@ -25,7 +20,7 @@ impl Registry {
         let old = std::mem::replace(&mut *self.table.write(), new);
         self.config.send_replace(config);
         drop((old, making));
-        self.announce();
+        self.notify_listeners();
         Ok(())
     }
 
@@ -33,15 +28,16 @@ impl Registry {
         &self,
         config: &Config,
         sources: Vec<SourceTools>,
-        old: &Table,
-    ) -> Result<Table, Error> {
-        let mut table = Table::default();
-        // The host's tools go first, because it has been told that they have their names.
-        for entry in old.in_order().iter().filter(|entry| entry.owner == Owner::Host) {
-            let naming = if entry.tool.listed { Naming::SkipIfTaken } else { Naming::Unlisted };
-            self.entry(&entry.candidate(), Owner::Host, naming, config)
-                .and_then(|entry| table.insert(entry, naming, config.limits.tools))
-                .map_err(|reason| would_lose(entry.tool.name(), &reason, config))?;
+        old: &ServedTools,
+    ) -> Result<ServedTools, Error> {
+        let mut table = ServedTools::default();
+        // The host's tools go first, because the host has already been told that they got their
+        // names.
+        for served in old.in_order().iter().filter(|served| served.provenance == Provenance::Host) {
+            let naming = if served.tool.listed { Naming::SkipIfTaken } else { Naming::Unlisted };
+            self.compile(&served.candidate(), Provenance::Host, naming, config)
+                .and_then(|served| table.insert(served, naming, config.limits.tools))
+                .map_err(|reason| would_lose(served.tool.name(), &reason, config))?;
         }
         for (place, source) in sources.into_iter().enumerate() {
             let (candidates, remarks) = match source {
@@ -65,19 +61,21 @@ impl Registry {
 
     fn add_to(
         &self,
-        table: &mut Table,
+        table: &mut ServedTools,
         place: usize,
         candidates: Vec<Candidate>,
         config: &Config,
-        old: &Table,
+        old: &ServedTools,
     ) -> Result<Vec<LeftOut>, Error> {
-        let (naming, mut left_out) = (Naming::SkipIfTaken, Vec::new());
+        let naming = Naming::SkipIfTaken;
+        let mut left_out = Vec::new();
         for candidate in candidates {
-            let added = match self.entry(&candidate, Owner::Source(place), naming, config) {
+            let added = match self.compile(&candidate, Provenance::Source(place), naming, config) {
+                Ok(served) => table.insert(served, naming, config.limits.tools),
                 Err(reason) if was_served(&candidate, old) => {
                     return Err(would_lose(&candidate.declared.name, &reason, config));
                 }
-                made => made.and_then(|entry| table.insert(entry, naming, config.limits.tools)),
+                Err(reason) => Err(reason),
             };
             if let Err(reason) = added {
                 left_out.push(LeftOut { candidate, reason });
@@ -87,12 +85,12 @@ impl Registry {
     }
 }
 
-fn was_served(candidate: &Candidate, old: &Table) -> bool {
+fn was_served(candidate: &Candidate, old: &ServedTools) -> bool {
     old.by_name.contains_key(&candidate.declared.name)
         && !old.left_out().any(|tool| tool.candidate.number == candidate.number)
 }
 
-/// A file whose options do not fit a tool that is served counts as a bad file.
+/// The error of a configuration whose options do not fit a tool that is being served.
 fn would_lose(tool: &str, reason: &str, config: &Config) -> Error {
     let file = config.source.as_ref().map(|source| source.path.display().to_string());
     let place = file.as_ref().map(|file| format!("{file}: ")).unwrap_or_default();

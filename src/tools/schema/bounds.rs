@@ -1,26 +1,29 @@
-//! Keeping a schema from taking for ever: references that loop or multiply are refused at
-//! registration, and a search for every problem is only started if it will end soon.
+//! Bounding the work that a schema can cause. References that loop or multiply are refused at
+//! registration, and the search for all problems of a call is only started if it will end soon.
 
 use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
-use super::outline::{IN_PLACE, NESTED, Outline, Step, address, entries, part, subschemas};
+use super::graph::{IN_PLACE, NESTED, PathStep, SchemaGraph, address, entries, part, subschemas};
 use crate::json;
 
-/// How deep subschemas nest, through references too. Compiling recurses as deep.
+/// How deep subschemas may nest, counting through references. Compiling a schema recurses this
+/// deep.
 const DEEPEST_SCHEMA: usize = 200;
-/// How deep they nest without moving on to a part of the value.
+/// How deep subschemas may nest while they all apply to the same value.
 const DEEPEST_IN_PLACE: usize = 32;
-/// How many subschemas may speak of one value.
+/// How many subschemas may apply to one value.
 const MOST_IN_PLACE: usize = 10_000;
-/// References that `Outline` cannot follow are bounded by their number.
+/// The most references in a schema that has some which [`SchemaGraph`] cannot follow, and so cannot
+/// check.
 const MOST_OPAQUE_REFERENCES: usize = 32;
-/// How many pairs of a subschema and a value are looked at to explain a refusal.
+/// How many pairs of a subschema and a value may be visited to explain a refusal.
 const MOST_VISITS: usize = 200_000;
 
-pub fn check_references(outline: Outline) -> Result<(), String> {
-    let schemas = outline.everything();
+/// Refuses a schema whose references loop, nest too deep or multiply.
+pub fn check_references(graph: SchemaGraph) -> Result<(), String> {
+    let schemas = graph.all_subschemas();
     let is_reference = |schema: &Value| {
         ["$ref", "$dynamicRef", "$recursiveRef"].iter().any(|key| schema.get(key).is_some())
     };
@@ -28,22 +31,25 @@ pub fn check_references(outline: Outline) -> Result<(), String> {
     if references == 0 {
         return Ok(());
     }
-    if !outline.has_plain_references() {
-        return if references <= MOST_OPAQUE_REFERENCES {
-            Ok(())
-        } else {
-            Err(format!(
-                "it has over {MOST_OPAQUE_REFERENCES} references, and not all are pointers into the schema itself, such as '#/$defs/Name'"
-            ))
-        };
+    if !graph.has_plain_references() {
+        if references > MOST_OPAQUE_REFERENCES {
+            return Err(format!(
+                "it has over {MOST_OPAQUE_REFERENCES} references, and not all are pointers into the \
+                 schema itself, such as '#/$defs/Name'"
+            ));
+        }
+        return Ok(());
     }
-    check_depth(outline, outline.root, 0, &mut HashSet::new())?;
+    check_depth(graph, graph.root, 0, &mut HashSet::new())?;
     let mut known = HashMap::new();
-    schemas.into_iter().try_for_each(|schema| spread(outline, schema, 0, &mut known).map(drop))
+    for schema in schemas {
+        expansion(graph, schema, 0, &mut known)?;
+    }
+    Ok(())
 }
 
 fn check_depth(
-    outline: Outline,
+    graph: SchemaGraph,
     schema: &Value,
     depth: usize,
     seen: &mut HashSet<usize>,
@@ -54,37 +60,47 @@ fn check_depth(
     if !seen.insert(address(schema)) {
         return Ok(());
     }
-    let next = outline.next(schema, IN_PLACE).into_iter().chain(subschemas(schema, NESTED));
-    next.into_iter().try_for_each(|next| check_depth(outline, next, depth + 1, seen))
+    let next = graph.next(schema, IN_PLACE).into_iter().chain(subschemas(schema, NESTED));
+    next.into_iter().try_for_each(|next| check_depth(graph, next, depth + 1, seen))
 }
 
-/// How many subschemas speak of the same value as `schema`, and how deep they nest.
-fn spread(
-    outline: Outline,
+/// The subschemas that apply to the same value as one schema, which is among them.
+#[derive(Clone, Copy)]
+struct Expansion {
+    count: usize,
+    /// How deep they nest.
+    height: usize,
+}
+
+/// Measures `schema`, which is nested `depth` deep. `known` has the earlier results, by address.
+fn expansion(
+    graph: SchemaGraph,
     schema: &Value,
     depth: usize,
-    known: &mut HashMap<usize, (usize, usize)>,
-) -> Result<(usize, usize), String> {
-    let (mut count, mut height) = known.get(&address(schema)).copied().unwrap_or((0, 0));
-    if depth + height > DEEPEST_IN_PLACE {
+    known: &mut HashMap<usize, Expansion>,
+) -> Result<Expansion, String> {
+    let earlier = known.get(&address(schema)).copied();
+    if depth + earlier.map_or(0, |earlier| earlier.height) > DEEPEST_IN_PLACE {
         return Err(format!(
             "its references loop, or lead through over {DEEPEST_IN_PLACE} schemas for one value"
         ));
     }
-    if count == 0 {
-        count = 1;
-        for next in outline.next(schema, IN_PLACE) {
-            let (more, below) = spread(outline, next, depth + 1, known)?;
-            (count, height) = (count + more, height.max(below + 1));
-        }
-        known.insert(address(schema), (count, height));
+    if let Some(earlier) = earlier {
+        return Ok(earlier);
     }
-    if count > MOST_IN_PLACE {
+    let mut total = Expansion { count: 1, height: 0 };
+    for next in graph.next(schema, IN_PLACE) {
+        let below = expansion(graph, next, depth + 1, known)?;
+        total.count += below.count;
+        total.height = total.height.max(below.height + 1);
+    }
+    if total.count > MOST_IN_PLACE {
         return Err(format!(
             "its references multiply to over {MOST_IN_PLACE} schemas for one value"
         ));
     }
-    Ok((count, height))
+    known.insert(address(schema), total);
+    Ok(total)
 }
 
 /// How much of a refusal can be explained quickly.
@@ -95,29 +111,32 @@ pub enum Explainable {
     Nothing,
 }
 
-/// The validator gathers every problem of every branch of a union before it reports one.
-pub fn explainable(outline: Outline, arguments: &Value) -> Explainable {
-    let fits = |count_all| {
-        Visits { outline, left: MOST_VISITS }.visit(outline.root, arguments, count_all, 0).is_some()
+/// Estimates the work of explaining why `arguments` are refused. Even for the first problem alone,
+/// the validator gathers every problem of every branch of a union.
+pub fn explainable(graph: SchemaGraph, arguments: &Value) -> Explainable {
+    let fits = |counting| {
+        Visits { graph, left: MOST_VISITS }.visit(graph.root, arguments, counting, 0).is_some()
     };
-    if !outline.has_plain_references() && !is_small(arguments) {
+    if !graph.has_plain_references() && !is_small(arguments) {
         Explainable::Nothing
-    } else if fits(true) {
+    } else if fits(Counting::All) {
         Explainable::Everything
-    } else if fits(false) {
+    } else if fits(Counting::OnlyInBranches) {
         Explainable::FirstProblem
     } else {
         Explainable::Nothing
     }
 }
 
-/// Small enough to be explained whatever the references that `Outline` cannot follow lead to.
+/// Whether the arguments are so small that explaining them is quick, even under references that
+/// [`SchemaGraph`] cannot follow.
 fn is_small(arguments: &Value) -> bool {
     let text = arguments.to_string();
     text.len() <= 16 << 10 && !json::nests_deeper_than(5, &text)
 }
 
-/// What one visit can cost: a problem holds a copy of what the schema wanted.
+/// The cost of one visit. It grows with the schema, because each problem holds a copy of what the
+/// schema wanted.
 fn weight(schema: &Value, value: &Value) -> usize {
     let listed = |keyword| schema[keyword].as_array().map_or(0, Vec::len);
     let properties = schema["properties"].as_object().map_or(0, |properties| properties.len());
@@ -125,41 +144,55 @@ fn weight(schema: &Value, value: &Value) -> usize {
     1 + listed("enum") / 2 + schema["pattern"].as_str().map_or(0, str::len) / 64 + for_objects
 }
 
+/// Which visits use up the allowance.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Counting {
+    All,
+    /// Only the visits below a place where several subschemas apply.
+    OnlyInBranches,
+}
+
 struct Visits<'a> {
-    outline: Outline<'a>,
+    graph: SchemaGraph<'a>,
     left: usize,
 }
 
 impl Visits<'_> {
-    /// `None` once there are too many. Visits below a fork always count.
+    /// Returns `None` once the allowance is used up. `in_place` is how many subschemas above this
+    /// one apply to the same value.
     fn visit(
         &mut self,
         schema: &Value,
         value: &Value,
-        counts: bool,
+        mut counting: Counting,
         in_place: usize,
     ) -> Option<()> {
-        self.left = self.left.checked_sub(if counts { weight(schema, value) } else { 0 })?;
+        if counting == Counting::All {
+            self.left = self.left.checked_sub(weight(schema, value))?;
+        }
         if in_place > DEEPEST_IN_PLACE {
             return None;
         }
-        let next = self.outline.next(schema, IN_PLACE);
-        let counts = counts || next.len() > 1;
-        next.into_iter().try_for_each(|next| self.visit(next, value, counts, in_place + 1))?;
-        let items = value
-            .as_array()
-            .into_iter()
-            .flatten()
-            .enumerate()
-            .map(|(at, item)| (Step::Index(at), item));
-        let fields = entries(value).map(|(key, field)| (Step::Key(key), field));
+        let branches = self.graph.next(schema, IN_PLACE);
+        if branches.len() > 1 {
+            counting = Counting::All;
+        }
+        for branch in branches {
+            self.visit(branch, value, counting, in_place + 1)?;
+        }
         let others = subschemas(
             schema,
             &["patternProperties", "unevaluatedProperties", "unevaluatedItems", "propertyNames"],
         );
+        if !others.is_empty() {
+            counting = Counting::All;
+        }
+        let items = value.as_array().into_iter().flatten().enumerate();
+        let items = items.map(|(at, item)| (PathStep::Index(at), item));
+        let fields = entries(value).map(|(key, field)| (PathStep::Key(key), field));
         for (step, inner) in items.chain(fields) {
             for next in part(schema, step).into_iter().chain(others.iter().copied()) {
-                self.visit(next, inner, counts || !others.is_empty(), 0)?;
+                self.visit(next, inner, counting, 0)?;
             }
         }
         Some(())

@@ -1,34 +1,34 @@
-//! What a JSON Schema says of one part of its value, for an editor to offer and explain.
+//! Looking up what a JSON Schema says about one part of its value, for an editor's completions and
+//! hovers.
 
 use indexmap::IndexSet;
 use serde_json::Value;
 
-use super::outline::{self, Outline, Step, entries, parts};
-use super::render;
+use super::graph::{self, PathStep, SchemaGraph, entries, parts};
 
 /// The subschemas that may describe one value.
 #[derive(Clone)]
 pub struct Described<'a> {
-    outline: Outline<'a>,
+    graph: SchemaGraph<'a>,
     schemas: Vec<&'a Value>,
 }
 
 impl<'a> Described<'a> {
     pub fn root(schema: &'a Value) -> Self {
-        let outline = render::outline(schema);
-        Self { outline, schemas: outline.possible(vec![schema]) }
+        let graph = SchemaGraph::in_latest_draft(schema);
+        Self { graph, schemas: graph.possible(vec![schema]) }
     }
 
     pub fn member(&self, name: &str) -> Self {
-        self.part(Step::Key(name))
+        self.part(PathStep::Key(name))
     }
 
     pub fn item(&self) -> Self {
-        self.part(Step::Index(0))
+        self.part(PathStep::Index(0))
     }
 
-    fn part(&self, step: Step) -> Self {
-        Self { schemas: self.outline.possible(parts(&self.schemas, step)), ..*self }
+    fn part(&self, step: PathStep) -> Self {
+        Self { schemas: self.graph.possible(parts(&self.schemas, step)), ..*self }
     }
 
     pub fn member_names(&self) -> IndexSet<&'a str> {
@@ -36,14 +36,15 @@ impl<'a> Described<'a> {
         members.map(|(name, _)| name).collect()
     }
 
-    /// That of the value itself first, and then that of its type.
+    /// The descriptions: first that of the value itself, and then that of the type that it refers
+    /// to.
     pub fn descriptions(&self) -> impl Iterator<Item = &'a str> {
         self.schemas.iter().filter_map(|schema| schema["description"].as_str())
     }
 
-    /// The JSON types that are named, but for null.
+    /// The JSON types that the schemas name, except null.
     pub fn types(&self) -> IndexSet<&'a str> {
-        let types = self.schemas.iter().flat_map(|schema| outline::types(schema));
+        let types = self.schemas.iter().flat_map(|schema| graph::types(schema));
         types.filter(|name| *name != "null").collect()
     }
 
@@ -53,8 +54,9 @@ impl<'a> Described<'a> {
 
     /// The strings of `enum` and `const`.
     pub fn choices(&self) -> IndexSet<&'a str> {
-        let of = |it: &&'a Value| outline::strings(&it["enum"]).chain(it["const"].as_str());
-        self.schemas.iter().flat_map(of).collect()
+        let choices_in =
+            |schema: &&'a Value| graph::strings(&schema["enum"]).chain(schema["const"].as_str());
+        self.schemas.iter().flat_map(choices_in).collect()
     }
 
     pub fn default(&self) -> Option<&'a Value> {

@@ -2,14 +2,15 @@
 
 use serde_json::Value;
 
-use super::ToolSchema;
-use super::outline::{
-    ItemSchemas, Outline, Step, allows_type, entries, parts, strings, subschemas,
+use super::graph::{
+    ItemSchemas, PathStep, SchemaGraph, allows_type, entries, parts, strings, subschemas,
 };
+use super::input::ToolSchema;
 use crate::json::{Document, Kind, Node, Rewrite};
 use crate::protocol::Json;
 
-/// Defaults can make `[{},{},…]` any number of times as long.
+/// The most that defaults may add. Without a bound, they could make `[{},{},…]` any number of times
+/// as long.
 pub const MOST_DEFAULT_BYTES: usize = 16 << 20;
 
 /// The defaults would add over [`MOST_DEFAULT_BYTES`].
@@ -17,10 +18,10 @@ pub const MOST_DEFAULT_BYTES: usize = 16 << 20;
 pub struct TooManyDefaults;
 
 /// Checked arguments with their defaults, at every depth.
-pub struct Filled {
-    /// For the tool. A default that its own schema would refuse here is left out.
+pub struct WithDefaults {
+    /// What the tool gets. A default that would make the arguments invalid is left out.
     pub valid: Json,
-    /// For the guards: the same, and null where that is the default of what is left out.
+    /// What the guards see: `valid`, and also the null defaults that were left out of it.
     pub shown: Json,
 }
 
@@ -30,29 +31,30 @@ impl ToolSchema {
         Ok(self.filled(arguments, &|_| true)?.unwrap_or_else(|| arguments.clone()))
     }
 
-    pub fn with_valid_defaults(&self, arguments: &Json) -> Result<Filled, TooManyDefaults> {
-        let is_valid = |json: &Json| self.is_valid(Document::parse(json.text()).root());
+    pub fn with_valid_defaults(&self, arguments: &Json) -> Result<WithDefaults, TooManyDefaults> {
         let Some(all) = self.filled(arguments, &|_| true)? else {
-            return Ok(Filled { valid: arguments.clone(), shown: arguments.clone() });
+            return Ok(WithDefaults { valid: arguments.clone(), shown: arguments.clone() });
         };
-        if is_valid(&all) {
-            return Ok(Filled { valid: all.clone(), shown: all });
+        if self.is_valid_text(&all) {
+            return Ok(WithDefaults { valid: all.clone(), shown: all });
         }
         // Many schemas give null as the default of a value that cannot be null.
-        let mut valid = arguments.clone();
-        if let Some(not_null) = self.filled(arguments, &|default| !default.is_null())? {
-            valid = if is_valid(&not_null) { not_null } else { self.one_by_one(valid)? };
-        }
+        let valid = match self.filled(arguments, &|default| !default.is_null())? {
+            None => arguments.clone(),
+            Some(not_null) if self.is_valid_text(&not_null) => not_null,
+            Some(_) => self.one_by_one(arguments.clone())?,
+        };
         let shown = self.filled(&valid, &Value::is_null)?.unwrap_or_else(|| valid.clone());
-        Ok(Filled { valid, shown })
+        Ok(WithDefaults { valid, shown })
     }
 
     /// Adds each of the schema's defaults that leaves the arguments valid.
     fn one_by_one(&self, mut arguments: Json) -> Result<Json, TooManyDefaults> {
-        for default in self.outline().everything().iter().filter_map(|schema| schema.get("default"))
+        for default in
+            self.graph().all_subschemas().iter().filter_map(|schema| schema.get("default"))
         {
             if let Some(more) = self.filled(&arguments, &|other| std::ptr::eq(other, default))?
-                && self.is_valid(Document::parse(more.text()).root())
+                && self.is_valid_text(&more)
             {
                 arguments = more;
             }
@@ -60,45 +62,44 @@ impl ToolSchema {
         Ok(arguments)
     }
 
-    /// `None` if there is nothing to add.
+    /// The arguments with the defaults that pass `is_wanted`, or `None` if there is none to add.
     fn filled(
         &self,
         arguments: &Json,
         is_wanted: &dyn Fn(&Value) -> bool,
     ) -> Result<Option<Json>, TooManyDefaults> {
-        let outline = self.outline();
-        let any = || outline.everything().iter().any(|schema| schema.get("default").is_some());
-        if !*self.has_defaults.get_or_init(any) {
+        let graph = self.graph();
+        if !self.has_defaults() {
             return Ok(None);
         }
         let document = Document::parse(arguments.text());
         let most_bytes = arguments.text().len() + MOST_DEFAULT_BYTES;
-        let mut filling =
-            Filling { outline, is_wanted, most_bytes, text: Rewrite::of(document.root()) };
-        filling.value(vec![&self.source], document.root())?;
-        Ok(filling.text.finish())
+        let mut filler =
+            DefaultFiller { graph, is_wanted, most_bytes, text: Rewrite::of(document.root()) };
+        filler.fill(vec![graph.root], document.root())?;
+        Ok(filler.text.finish())
     }
 }
 
-struct Filling<'s, 'a> {
-    outline: Outline<'s>,
+struct DefaultFiller<'s, 'a> {
+    graph: SchemaGraph<'s>,
     is_wanted: &'s dyn Fn(&Value) -> bool,
     most_bytes: usize,
     text: Rewrite<'a>,
 }
 
-impl<'s, 'a> Filling<'s, 'a> {
-    fn value(&mut self, schemas: Vec<&'s Value>, node: Node<'a>) -> Result<(), TooManyDefaults> {
+impl<'s, 'a> DefaultFiller<'s, 'a> {
+    fn fill(&mut self, schemas: Vec<&'s Value>, node: Node<'a>) -> Result<(), TooManyDefaults> {
         if schemas.is_empty() {
             return Ok(());
         }
-        let schemas = describing(self.outline, schemas, node);
+        let schemas = describing(self.graph, schemas, node);
         let item_schemas = ItemSchemas::of(&schemas);
         for (index, item) in node.items().enumerate().filter(|(_, item)| item.has_parts()) {
-            self.value(item_schemas.at(index).to_vec(), item)?;
+            self.fill(item_schemas.at(index).to_vec(), item)?;
         }
         for (name, value) in node.members().filter(|(_, value)| value.has_parts()) {
-            self.value(parts(&schemas, Step::Key(&name)), value)?;
+            self.fill(parts(&schemas, PathStep::Key(&name)), value)?;
         }
         if node.kind() == Kind::Object {
             self.add_defaults(&schemas, node);
@@ -110,7 +111,7 @@ impl<'s, 'a> Filling<'s, 'a> {
         let mut added = Vec::new();
         for (name, property) in schemas.iter().flat_map(|schema| entries(&schema["properties"])) {
             let referred = || {
-                let certain = self.outline.certain(vec![property]);
+                let certain = self.graph.certain(vec![property]);
                 certain.into_iter().find_map(|schema| schema.get("default"))
             };
             if let Some(default) = property.get("default").or_else(referred)
@@ -125,15 +126,15 @@ impl<'s, 'a> Filling<'s, 'a> {
     }
 }
 
-/// The schemas of this object or list. A union's branch counts only if no other could be meant, as
-/// a default from the wrong one would be invented.
-fn describing<'a>(outline: Outline<'a>, from: Vec<&'a Value>, node: Node) -> Vec<&'a Value> {
-    let mut schemas = outline.certain(from);
+/// The schemas that describe this object or list. A branch of a union counts only if no other could
+/// be meant, because the wrong branch would add a default that the tool does not have.
+fn describing<'a>(graph: SchemaGraph<'a>, from: Vec<&'a Value>, node: Node) -> Vec<&'a Value> {
+    let mut schemas = graph.certain(from);
     let mut at = 0;
     while let Some(schema) = schemas.get(at) {
         let branches = subschemas(schema, &["anyOf", "oneOf"]).into_iter();
         let mut meant = branches
-            .map(|branch| outline.certain(vec![branch]))
+            .map(|branch| graph.certain(vec![branch]))
             .filter(|branch| branch.iter().all(|schema| could_describe(schema, node)));
         if let (Some(mut only), None) = (meant.next(), meant.next()) {
             only.retain(|new| !schemas.iter().any(|old| std::ptr::eq(*old, *new)));

@@ -1,21 +1,20 @@
-//! Which arguments a tool takes. JSON Schema lets unknown names pass unless told otherwise, but
-//! a misspelt argument that is ignored changes what a call does.
+//! Which names of arguments a tool takes. JSON Schema allows unknown names by default, but sidecall
+//! refuses them, because ignoring a misspelt argument changes what a call does.
 
 use indexmap::IndexSet;
 use regex::Regex;
 
-use super::ToolSchema;
-use super::outline::{Outline, entries, strings};
+use super::graph::{SchemaGraph, entries, strings};
 
-pub struct Names {
+pub struct ArgumentNames {
     declared: IndexSet<String>,
     patterns: Vec<Regex>,
     takes_any: bool,
 }
 
-impl Names {
-    pub fn of(outline: Outline) -> Self {
-        let schemas = outline.possible(vec![outline.root]);
+impl ArgumentNames {
+    pub fn of(graph: SchemaGraph) -> Self {
+        let schemas = graph.possible(vec![graph.root]);
         let properties = schemas.iter().flat_map(|schema| entries(&schema["properties"]));
         let required = schemas.iter().flat_map(|schema| strings(&schema["required"]));
         let declared = properties.map(|(name, _)| name).chain(required).map(String::from).collect();
@@ -23,6 +22,8 @@ impl Names {
         let patterns: Result<Vec<_>, _> =
             patterns.map(|(pattern, _)| Regex::new(pattern)).collect();
 
+        // Other names are taken if the schema allows them, declares none, or cannot be understood
+        // here.
         let more = schemas.iter().flat_map(|schema| {
             [schema.get("additionalProperties"), schema.get("unevaluatedProperties")]
         });
@@ -31,7 +32,7 @@ impl Names {
             more.is_empty() && schemas.iter().all(|schema| schema.get("properties").is_none());
         let is_opaque = schemas
             .iter()
-            .any(|schema| schema.get("$ref").is_some() && outline.target(schema).is_none());
+            .any(|schema| schema.get("$ref").is_some() && graph.target(schema).is_none());
         let takes_any = more.iter().any(|more| **more != false)
             || is_free_form
             || is_opaque
@@ -56,12 +57,5 @@ impl Names {
 
     pub fn declared(&self) -> impl Iterator<Item = &str> {
         self.declared.iter().map(String::as_str)
-    }
-}
-
-impl ToolSchema {
-    /// The names of the tool's arguments, unless it takes others too.
-    pub fn argument_names(&self) -> Option<Vec<String>> {
-        (!self.names.is_open()).then(|| self.names.declared().map(String::from).collect())
     }
 }

@@ -7,15 +7,17 @@ use jsonschema::Validator;
 use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 
-use super::outline::{Outline, address, allows_type, edit_all, entries, strings, subschemas};
-use super::render::outline;
-use super::validator;
+use super::compile::validator;
+use super::graph::{SchemaGraph, address, allows_type, edit_all, entries, strings, subschemas};
 use crate::protocol::Arguments;
 
+/// Knows which properties of a strict schema were made nullable.
 pub struct AddedNulls {
-    /// In strict mode's subset, but with its optional properties as they were declared.
+    /// The schema in strict mode's subset, but with its optional properties still as they were
+    /// declared.
     closed: Value,
-    /// For the branches of unions that calls have had to choose between, by their addresses.
+    /// Validators for the branches of unions, by their addresses. Each is compiled when a call
+    /// first has to choose between branches.
     validators: Mutex<HashMap<usize, Option<Validator>>>,
 }
 
@@ -24,7 +26,8 @@ impl AddedNulls {
         Self { closed, validators: Mutex::default() }
     }
 
-    /// The schema that a model is shown.
+    /// The schema that a model is shown: every property is required, and the optional ones are
+    /// nullable.
     pub fn all_required(&self) -> Value {
         let mut root = self.with_nulls(&self.closed);
         edit_all(&mut root, &mut |schema, _| {
@@ -36,6 +39,7 @@ impl AddedNulls {
         root
     }
 
+    /// Removes the nulls that stand for properties which were left out.
     pub fn remove_from(&self, arguments: &mut Arguments) {
         self.remove_from_object(&self.closed, arguments);
     }
@@ -58,15 +62,17 @@ impl AddedNulls {
         }
     }
 
-    /// The schema that describes an object or an array, past references and unions. Of several
-    /// that fit, it is the one for which most of the object's nulls are values.
+    /// The schema that describes an object or an array, after references and unions are followed.
+    /// If several branches fit, this is the one that takes the most of the object's nulls as real
+    /// values.
     fn branch_for<'a>(&'a self, schema: &'a Value, value: &Value) -> Option<&'a Value> {
         let keyword = match value {
             Value::Object(_) => "properties",
             Value::Array(_) => "items",
             _ => return None,
         };
-        let mut branches = outline(&self.closed).reach(vec![schema], &["anyOf"]);
+        let mut branches =
+            SchemaGraph::in_latest_draft(&self.closed).reach(vec![schema], &["anyOf"]);
         branches.retain(|branch| branch.get(keyword).is_some());
         if branches.len() > 1 {
             branches.retain(|branch| self.fits(branch, value));
@@ -83,14 +89,14 @@ impl AddedNulls {
             if let Some(definitions) = self.closed.get("$defs") {
                 root["$defs"] = definitions.clone();
             }
-            validator(outline(&self.with_nulls(&root))).ok()
+            validator(SchemaGraph::in_latest_draft(&self.with_nulls(&root))).ok()
         };
         let mut validators = self.validators.lock();
         let validator = validators.entry(address(branch)).or_insert_with(compile);
         validator.as_ref().is_some_and(|validator| validator.is_valid(value))
     }
 
-    /// Whether only strictness lets this property of `object` be null.
+    /// Whether this property of `object` is nullable only because the tool is strict.
     fn is_added(&self, object: &Value, name: &str) -> bool {
         let property = object["properties"].get(name);
         property.is_some_and(|property| self.needs_null(name, property, &object["required"]))
@@ -98,7 +104,7 @@ impl AddedNulls {
 
     fn needs_null(&self, name: &str, property: &Value, required: &Value) -> bool {
         !strings(required).any(|other| other == name)
-            && !admits_null(outline(&self.closed), property)
+            && !admits_null(SchemaGraph::in_latest_draft(&self.closed), property)
     }
 
     fn with_nulls(&self, schema: &Value) -> Value {
@@ -129,13 +135,13 @@ fn make_nullable(property: &mut Map<String, Value>) {
     property.extend(description.map(|text| ("description".to_owned(), text)));
 }
 
-/// Whether null has the type and is among the values that `schema` asks for.
-pub fn admits_null(outline: Outline, schema: &Value) -> bool {
-    let admits = |schema| admits_null(outline, schema);
+/// Whether the `type`, `const` and `enum` of `schema` and of its branches allow null.
+pub fn admits_null(graph: SchemaGraph, schema: &Value) -> bool {
+    let admits = |schema| admits_null(graph, schema);
     let branches = subschemas(schema, &["anyOf", "oneOf"]);
     allows_type(schema, "null")
         && schema.get("const").is_none_or(Value::is_null)
         && schema["enum"].as_array().is_none_or(|values| values.contains(&Value::Null))
         && (branches.is_empty() || branches.into_iter().any(admits))
-        && outline.next(schema, &["allOf"]).into_iter().all(admits)
+        && graph.next(schema, &["allOf"]).into_iter().all(admits)
 }

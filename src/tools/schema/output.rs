@@ -5,17 +5,18 @@ use std::sync::OnceLock;
 use jsonschema::Validator;
 use serde_json::{Value, json};
 
-use super::compile_in_its_draft;
+use super::compile::compile_in_its_draft;
+use super::graph::{DEFINITIONS, SchemaGraph, edit_all};
 use crate::json;
 use crate::protocol::Json;
 
 pub struct OutputSchema {
     source: Value,
-    /// Only `sidecall mcp` needs it, so it is made at the first use.
+    /// Only `sidecall mcp` needs the validator, so it is compiled at its first use.
     compiled: OnceLock<Option<Validator>>,
 }
 
-/// How a value becomes `structuredContent`.
+/// How a tool's value becomes MCP's `structuredContent`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Structure {
     AsItIs,
@@ -37,57 +38,48 @@ impl OutputSchema {
         self.compiled.get_or_init(compile).as_ref()
     }
 
-    /// Whether a client could use it. Some would refuse the whole list of tools otherwise.
+    /// Whether the schema is valid. Some clients refuse the whole list of tools if one schema is
+    /// not.
     pub fn is_usable(&self) -> bool {
         self.source.is_object() && self.validator().is_some()
     }
 
-    /// What its `$ref` points to, or else the schema itself.
-    fn resolved<'a>(&'a self, schema: &'a Value) -> &'a Value {
-        let pointer = schema["$ref"].as_str().and_then(|to| to.strip_prefix('#'));
-        pointer.and_then(|to| self.source.pointer(to)).unwrap_or(schema)
-    }
-
-    /// For a revision in which structured content is an object. `None` if a value may be one or not.
+    /// The structure for a revision of MCP in which structured content must be an object. `None` if
+    /// some values may be objects and others not.
     pub fn structure_as_object(&self) -> Option<Structure> {
-        let is_object = self.are_objects(self.resolved(&self.source));
-        if is_object.iter().all(|it| *it == Some(true)) {
-            Some(Structure::AsItIs)
-        } else {
-            is_object.iter().all(|it| *it == Some(false)).then_some(Structure::Wrapped)
-        }
-    }
-
-    /// For each alternative, whether its values are objects, if it says.
-    fn are_objects(&self, root: &Value) -> Vec<Option<bool>> {
-        let alternatives = root["anyOf"].as_array().or(root["oneOf"].as_array());
-        let alternatives = alternatives.filter(|_| root.get("type").is_none());
-        let is_object = |schema: &Value| {
-            let schema = self.resolved(schema);
-            match &schema["type"] {
-                Value::String(name) => Some(name == "object"),
-                Value::Array(_) if !json::has_type(schema, "object") => Some(false),
-                _ => None,
-            }
+        let graph = SchemaGraph::in_latest_draft(&self.source);
+        let root = graph.target(&self.source).unwrap_or(&self.source);
+        let alternatives = match root["anyOf"].as_array().or(root["oneOf"].as_array()) {
+            Some(branches) if root.get("type").is_none() => branches.as_slice(),
+            _ => std::slice::from_ref(root),
         };
-        alternatives
-            .map_or(std::slice::from_ref(root), Vec::as_slice)
-            .iter()
-            .map(is_object)
-            .collect()
+        let all_need = |structure| {
+            let mut resolved =
+                alternatives.iter().map(|schema| graph.target(schema).unwrap_or(schema));
+            resolved.all(|schema| structure_for(schema) == Some(structure))
+        };
+        [Structure::AsItIs, Structure::Wrapped].into_iter().find(|structure| all_need(*structure))
     }
 
-    /// With `"type": "object"` at its root.
+    /// The schema of the structured content, with `"type": "object"` at its root.
     pub fn as_object(&self, structure: Structure) -> Json {
         let mut schema = self.source.clone();
         if structure == Structure::AsItIs {
             schema["type"] = "object".into();
             return Json::of(&schema);
         }
+        if SchemaGraph::in_latest_draft(&self.source).has_plain_references() {
+            edit_all(&mut schema, &mut |keywords, _| {
+                if let Some(Value::String(reference)) = keywords.get_mut("$ref") {
+                    point_into_wrapper(reference);
+                }
+            });
+        }
         let mut wrapper = json!({"type": "object", "properties": {}, "required": ["result"]});
-        // References are to the root, so what they name stays there.
-        for keyword in ["$schema", "$defs", "definitions"] {
-            if let Some(moved) = schema.as_object_mut().and_then(|it| it.shift_remove(keyword)) {
+        // References are resolved from the root, so its id and its definitions stay there.
+        for keyword in ["$schema", "$id", "$defs", "definitions"] {
+            if let Some(moved) = schema.as_object_mut().and_then(|root| root.shift_remove(keyword))
+            {
                 wrapper[keyword] = moved;
             }
         }
@@ -95,12 +87,63 @@ impl OutputSchema {
         Json::of(&wrapper)
     }
 
-    /// The place at which a value does not fit.
+    /// Says where and how `value` does not fit the schema, without quoting it. `None` if it fits.
     pub fn misfit(&self, value: &Value) -> Option<String> {
         let error = self.validator()?.validate(value).err()?;
         Some(match error.instance_path().as_str() {
             "" => error.masked_with("the value").to_string(),
             at => format!("at {at}, {}", error.masked_with("the value")),
         })
+    }
+}
+
+/// The structure that every value of `schema` needs, if its `type` tells.
+fn structure_for(schema: &Value) -> Option<Structure> {
+    match &schema["type"] {
+        Value::String(name) if name == "object" => Some(Structure::AsItIs),
+        Value::String(_) => Some(Structure::Wrapped),
+        Value::Array(_) if !json::has_type(schema, "object") => Some(Structure::Wrapped),
+        _ => None,
+    }
+}
+
+/// Makes a reference follow its target into the wrapper's `result`, unless that is an anchor or a
+/// definition.
+fn point_into_wrapper(reference: &mut String) {
+    let (base, pointer) = reference.split_once('#').unwrap_or((reference, ""));
+    let is_anchor = !pointer.is_empty() && !pointer.starts_with('/');
+    let is_definition = pointer.split('/').nth(1).is_some_and(|step| DEFINITIONS.contains(&step));
+    if !is_anchor && !is_definition {
+        *reference = format!("{base}#/properties/result{pointer}");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_kind_of_reference_is_followed_to_its_type() {
+        for reference in ["#/$defs/An%20order", "#order", "urn:example:root#/$defs/An%20order"] {
+            let order = json!({"$anchor": "order", "type": "object"});
+            let source =
+                json!({"$id": "urn:example:root", "$ref": reference, "$defs": {"An order": order}});
+            let structure = OutputSchema::new(source).structure_as_object();
+            assert!(structure == Some(Structure::AsItIs), "{reference}");
+        }
+    }
+
+    #[test]
+    fn a_wrapped_schema_takes_the_same_values() {
+        let lists = |inner| json!({"type": "array", "items": {"anyOf": [{"type": "integer"}, {"$ref": inner}]}});
+        let mut with_id = lists("#/$defs/List");
+        with_id["$id"] = "urn:example:lists".into();
+        with_id["$defs"] = json!({"List": lists("urn:example:lists")});
+        for source in [lists("#"), with_id] {
+            let wrapped = OutputSchema::new(source).as_object(Structure::Wrapped);
+            let wrapped = OutputSchema::new(json::parse(wrapped.text()).unwrap());
+            assert_eq!(wrapped.misfit(&json!({"result": [1, [2, [3]]]})), None);
+            assert!(wrapped.misfit(&json!({"result": [1, [2, ["x"]]]})).is_some());
+        }
     }
 }

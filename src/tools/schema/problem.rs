@@ -1,21 +1,21 @@
-//! The validator's errors, boiled down to problems that a model can act on. Of a union's
-//! branches, only the one that was meant is reported.
+//! Turning the validator's errors into problems that a model can act on. Of a union's branches,
+//! only the one that the model probably meant is reported.
 
 use jsonschema::error::{TypeKind, ValidationErrorKind as Kind};
 use jsonschema::{JsonType, ValidationError};
 use serde_json::Value;
 
-use super::outline::child_pointer;
+use crate::json::{child_pointer, pointer_segments};
 
 /// One thing that is wrong at `path`, a JSON pointer. It holds no value from the arguments.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Problem {
+pub struct SchemaProblem {
     pub path: String,
-    pub fault: Fault,
+    pub violation: Violation,
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub enum Fault {
+pub enum Violation {
     Missing,
     Unknown,
     Fixed,
@@ -28,27 +28,34 @@ pub enum Fault {
     Other(String),
 }
 
-impl Problem {
-    pub fn at_key(parent: &str, key: &str, fault: Fault) -> Self {
-        Self { path: child_pointer(parent, key), fault }
+impl SchemaProblem {
+    pub fn at_key(parent: &str, key: &str, violation: Violation) -> Self {
+        Self { path: child_pointer(parent, key), violation }
     }
 
     /// The keys and indices on the way to the value.
     pub fn segments(&self) -> Vec<String> {
-        self.path.split('/').skip(1).map(|key| key.replace("~1", "/").replace("~0", "~")).collect()
+        pointer_segments(&self.path)
     }
 }
 
-pub fn problems(error: &ValidationError) -> Vec<Problem> {
+pub fn problems(error: &ValidationError) -> Vec<SchemaProblem> {
     let path = error.instance_path().as_str();
-    let here = |fault| vec![Problem { path: path.to_owned(), fault }];
-    let mismatch = |types, values| here(Fault::Mismatch { types, values });
+    let here = |violation| vec![SchemaProblem { path: path.to_owned(), violation }];
+    let mismatch = |types, values| here(Violation::Mismatch { types, values });
     match error.kind() {
         Kind::Required { property } => {
-            vec![Problem::at_key(path, property.as_str().unwrap_or_default(), Fault::Missing)]
+            vec![SchemaProblem::at_key(
+                path,
+                property.as_str().unwrap_or_default(),
+                Violation::Missing,
+            )]
         }
         Kind::AdditionalProperties { unexpected } | Kind::UnevaluatedProperties { unexpected } => {
-            unexpected.iter().map(|key| Problem::at_key(path, key, Fault::Unknown)).collect()
+            unexpected
+                .iter()
+                .map(|key| SchemaProblem::at_key(path, key, Violation::Unknown))
+                .collect()
         }
         Kind::Type { kind: TypeKind::Single(only) } => mismatch(vec![*only], Vec::new()),
         Kind::Type { kind: TypeKind::Multiple(types) } => {
@@ -62,86 +69,103 @@ pub fn problems(error: &ValidationError) -> Vec<Problem> {
             path,
             context.iter().map(|errors| gather(errors.iter().flat_map(problems))).collect(),
         ),
-        other => here(Fault::Other(demand(other))),
+        other => here(Violation::Other(demand(other))),
     }
 }
 
-/// Keeps the most telling of the mismatches at one place: a list of values beats their type.
-pub fn gather(all: impl Iterator<Item = Problem>) -> Vec<Problem> {
-    let mut kept: Vec<Problem> = Vec::new();
+/// Collects problems without repeats. Of two mismatches at one place, it keeps the one that lists
+/// the allowed values, which tells more than their type.
+pub fn gather(all: impl Iterator<Item = SchemaProblem>) -> Vec<SchemaProblem> {
+    let mut kept: Vec<SchemaProblem> = Vec::new();
     for problem in all {
-        match (kept.last_mut().filter(|last| last.path == problem.path), &problem.fault) {
-            (Some(last), _) if *last == problem => {}
-            (
-                Some(Problem { fault: last @ Fault::Mismatch { .. }, .. }),
-                Fault::Mismatch { values, .. },
-            ) => {
-                if !values.is_empty() {
-                    *last = problem.fault;
-                }
-            }
+        let Some(last) = kept.last_mut().filter(|last| last.path == problem.path) else {
+            kept.push(problem);
+            continue;
+        };
+        match (&last.violation, &problem.violation) {
+            (Violation::Mismatch { .. }, Violation::Mismatch { values, .. })
+                if values.is_empty() => {}
+            (Violation::Mismatch { .. }, Violation::Mismatch { .. }) => *last = problem,
+            (earlier, later) if earlier == later => {}
             _ => kept.push(problem),
         }
     }
     kept
 }
 
-fn of_union(path: &str, branches: Vec<Vec<Problem>>) -> Vec<Problem> {
-    // A branch of another type was not meant, and neither was one with another tag.
-    let (near, far): (Vec<_>, Vec<_>) =
+/// The problems to report for a union at `path`, from those of each of its branches.
+fn of_union(path: &str, branches: Vec<Vec<SchemaProblem>>) -> Vec<SchemaProblem> {
+    // A branch of another type was not meant. If all are, the model is told every allowed type.
+    let (candidates, of_other_types): (Vec<_>, Vec<_>) =
         branches.into_iter().partition(|branch| mismatch_at(branch, path).is_none());
-    if near.is_empty() {
-        return merged(path, &far).into_iter().collect();
+    if candidates.is_empty() {
+        return merged(path, &of_other_types).into_iter().collect();
     }
-    let lacks: Option<Vec<_>> = near.iter().map(|branch| only_missing_key(branch, path)).collect();
-    if let Some(keys) = lacks.filter(|keys| keys.iter().any(|key| *key != keys[0])) {
-        let fault = Fault::Other(format!("must have '{}'", keys.join("' or '")));
-        return vec![Problem { path: path.to_owned(), fault }];
+
+    // If each branch lacks only one key, the model can choose which to add.
+    let missing: Option<Vec<_>> =
+        candidates.iter().map(|branch| only_missing_key(branch, path)).collect();
+    if let Some(keys) = missing.filter(|keys| keys.iter().any(|key| *key != keys[0])) {
+        let violation = Violation::Other(format!("must have '{}'", keys.join("' or '")));
+        return vec![SchemaProblem { path: path.to_owned(), violation }];
     }
-    let is_tag = |problem: &&Problem| {
+
+    // A tag is a property with one allowed value. If it fits no branch, the model is told all tags.
+    let is_wrong_tag = |problem: &SchemaProblem| {
         problem.path.rsplit_once('/').is_some_and(|(parent, _)| parent == path)
-            && matches!(&problem.fault, Fault::Mismatch { values, .. } if values.len() == 1)
+            && matches!(&problem.violation, Violation::Mismatch { values, .. } if values.len() == 1)
     };
-    let mut tags = near[0].iter().filter(is_tag).filter(|_| near.len() > 1);
-    if let Some(no_such_tag) = tags.find_map(|tag| merged(&tag.path, &near)) {
-        return vec![no_such_tag];
+    if candidates.len() > 1 {
+        let mut tags = candidates[0].iter().filter(|problem| is_wrong_tag(problem));
+        if let Some(no_such_tag) = tags.find_map(|tag| merged(&tag.path, &candidates)) {
+            return vec![no_such_tag];
+        }
     }
-    let distance = |branch: &Vec<Problem>| {
-        let foreign = branch
+
+    // Otherwise the closest branch was meant: by its tag, then by its keys, then by its problems.
+    let distance = |branch: &Vec<SchemaProblem>| {
+        let wrong_keys = branch
             .iter()
-            .filter(|problem| matches!(problem.fault, Fault::Missing | Fault::Unknown));
-        (branch.iter().any(|problem| is_tag(&problem)), foreign.count(), branch.len())
+            .filter(|problem| matches!(problem.violation, Violation::Missing | Violation::Unknown));
+        (branch.iter().any(is_wrong_tag), wrong_keys.count(), branch.len())
     };
-    near.into_iter().min_by_key(distance).unwrap_or_default()
+    candidates.into_iter().min_by_key(distance).unwrap_or_default()
 }
 
-fn only_missing_key<'a>(branch: &'a [Problem], parent: &str) -> Option<&'a str> {
-    let [Problem { path, fault: Fault::Missing }] = branch else { return None };
+fn only_missing_key<'a>(branch: &'a [SchemaProblem], parent: &str) -> Option<&'a str> {
+    let [SchemaProblem { path, violation: Violation::Missing }] = branch else { return None };
     path.rsplit_once('/').filter(|(at, _)| *at == parent).map(|(_, key)| key)
 }
 
-fn mismatch_at<'a>(branch: &'a [Problem], path: &str) -> Option<(&'a [JsonType], &'a [Value])> {
-    branch.iter().find_map(|problem| match &problem.fault {
-        Fault::Mismatch { types, values } if problem.path == path => {
+fn mismatch_at<'a>(
+    branch: &'a [SchemaProblem],
+    path: &str,
+) -> Option<(&'a [JsonType], &'a [Value])> {
+    branch.iter().find_map(|problem| match &problem.violation {
+        Violation::Mismatch { types, values } if problem.path == path => {
             Some((&types[..], &values[..]))
         }
         _ => None,
     })
 }
 
-/// All that the branches would take at `path`, if each of them has a mismatch there.
-fn merged(path: &str, branches: &[Vec<Problem>]) -> Option<Problem> {
+/// One mismatch with everything that the branches allow at `path`. `None` unless each of them has a
+/// mismatch there.
+fn merged(path: &str, branches: &[Vec<SchemaProblem>]) -> Option<SchemaProblem> {
     let (mut types, mut values) = (Vec::new(), Vec::new());
     for branch in branches {
         let (more_types, more_values) = mismatch_at(branch, path)?;
-        let new: Vec<_> =
-            more_types.iter().filter(|kind| !types.contains(*kind)).copied().collect();
-        types.extend(new);
+        for kind in more_types {
+            if !types.contains(kind) {
+                types.push(*kind);
+            }
+        }
         values.extend_from_slice(more_values);
     }
-    Some(Problem { path: path.to_owned(), fault: Fault::Mismatch { types, values } })
+    Some(SchemaProblem { path: path.to_owned(), violation: Violation::Mismatch { types, values } })
 }
 
+/// What the schema asks for, as the rest of a sentence that starts with the value's name.
 fn demand(kind: &Kind) -> String {
     let counted =
         |limit: u64, noun: &str| format!("{limit} {noun}{}", if limit == 1 { "" } else { "s" });
@@ -171,10 +195,12 @@ fn demand(kind: &Kind) -> String {
         Kind::UnevaluatedItems { .. } => "has more items than the schema describes".into(),
         Kind::Pattern { pattern } => format!("must match the pattern {pattern}"),
         Kind::BacktrackLimitExceeded { .. } => "takes too long to match against its pattern".into(),
-        Kind::PropertyNames { error } => match problems(error).pop().map(|problem| problem.fault) {
-            Some(Fault::Other(demand)) => format!("has a key that {demand}"),
-            _ => "has a key that the schema's 'propertyNames' does not allow".into(),
-        },
+        Kind::PropertyNames { error } => {
+            match problems(error).pop().map(|problem| problem.violation) {
+                Some(Violation::Other(demand)) => format!("has a key that {demand}"),
+                _ => "has a key that the schema's 'propertyNames' does not allow".into(),
+            }
+        }
         Kind::FalseSchema => "must be left out".into(),
         Kind::Not { schema } => format!("must not fit {schema}"),
         Kind::OneOfMultipleValid { .. } => {

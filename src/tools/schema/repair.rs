@@ -1,29 +1,32 @@
-//! Mending the slips that lose nothing. Only a value that the validator refused is touched.
+//! Repairing the mistakes in arguments that can be repaired without losing anything, such as `"3"`
+//! for 3. Only a value that the validator has refused is changed.
 
 use jsonschema::JsonType;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::outline::{Outline, Step};
-use super::problem::{Fault, Problem};
+use super::graph::{PathStep, SchemaGraph};
+use super::problem::{SchemaProblem, Violation};
 use crate::json::{self, Node};
 use crate::protocol::Json;
 
-/// Mended arguments still fit in a message that nests at most 128 deep.
+/// A bound on nesting, so that repaired arguments still fit in a message that nests at most 128
+/// deep.
 const DEEPEST_VALUE: usize = 120;
 /// How many times over the arguments may have been written as a JSON string.
 const MOST_ENCODINGS: usize = 3;
 
 #[derive(Debug, PartialEq)]
-pub enum Mended {
+pub enum Repair {
     /// A string was read as the value that it spells.
     Parsed,
-    /// A null was taken to mean that the field is left out.
-    LeftOut,
+    /// A null was removed, as if the field had been left out.
+    NullRemoved,
 }
 
-pub fn mend(outline: Outline, arguments: &mut Value, problem: &Problem) -> Option<Mended> {
-    let Fault::Mismatch { types, values } = &problem.fault else { return None };
+/// Repairs `problem` in the arguments, if it can be repaired.
+pub fn apply(graph: SchemaGraph, arguments: &mut Value, problem: &SchemaProblem) -> Option<Repair> {
+    let Violation::Mismatch { types, values } = &problem.violation else { return None };
     let segments = problem.segments();
     match arguments.pointer(&problem.path)? {
         Value::String(text) => {
@@ -33,35 +36,40 @@ pub fn mend(outline: Outline, arguments: &mut Value, problem: &Problem) -> Optio
                 return None;
             }
             *arguments.pointer_mut(&problem.path)? = meant;
-            Some(Mended::Parsed)
+            Some(Repair::Parsed)
         }
         Value::Null => {
             let (key, parents) = segments.split_last()?;
-            // In a map of free keys, the key itself says something.
-            outline.names_at(&steps(arguments, parents)).contains(&key.as_str()).then_some(())?;
+            // Only a declared property is removed. In a map with free keys, the key itself is data.
+            if !graph.names_at(&steps(arguments, parents)).contains(&key.as_str()) {
+                return None;
+            }
             let parent = arguments.pointer_mut(problem.path.rsplit_once('/')?.0)?;
-            parent.as_object_mut()?.shift_remove(key).map(|_| Mended::LeftOut)
+            parent.as_object_mut()?.shift_remove(key)?;
+            Some(Repair::NullRemoved)
         }
         _ => None,
     }
 }
 
-/// The arguments in a string. Hosts pass on a model's text as one, and a model may have quoted
-/// that text again. After [`MOST_ENCODINGS`], what is still a string is returned as one.
+/// Parses arguments that were sent as a string. Hosts pass on a model's text that way, and the
+/// model may have quoted it again. What is still a string after [`MOST_ENCODINGS`] rounds is
+/// returned as one.
 pub fn decode_arguments(mut arguments: Value) -> Result<Value, String> {
     for layer in 0..MOST_ENCODINGS {
         let Value::String(text) = &arguments else { break };
         match meant_by(text.trim(), 0) {
             Ok(meant) => arguments = meant,
             Err(cause) if layer == 0 => return Err(cause),
-            // The outer text was valid JSON, whose fault is that it holds a string.
+            // The outer text was valid JSON, so the better message is that it holds a string.
             Err(_) => break,
         }
     }
     Ok(arguments)
 }
 
-/// [`decode_arguments`] from text to text. `None` unless they are JSON in a string.
+/// Like [`decode_arguments`], but from text to text. `None` unless the arguments are JSON in a
+/// string.
 pub fn decode_text(arguments: &Json) -> Option<Json> {
     let mut decoded: Option<Json> = None;
     for _ in 0..MOST_ENCODINGS {
@@ -95,27 +103,30 @@ fn parse(text: &str, depth: usize) -> Result<Value, String> {
     json::parse(text).map_err(|error| error.to_string())
 }
 
-/// A pointer's segments as steps. Only the arguments can tell an index from a key like "0".
-pub fn steps<'a>(arguments: &Value, segments: &'a [String]) -> Vec<Step<'a>> {
+/// A pointer's segments as steps. This needs the arguments, to tell an index from a key like "0".
+pub fn steps<'a>(arguments: &Value, segments: &'a [String]) -> Vec<PathStep<'a>> {
     let mut value = arguments;
-    let step = |segment: &'a String| match segment.parse() {
-        Ok(index) if value.is_array() => {
-            value = &value[index];
-            Step::Index(index)
+    let mut steps = Vec::new();
+    for segment in segments {
+        match segment.parse() {
+            Ok(index) if value.is_array() => {
+                value = &value[index];
+                steps.push(PathStep::Index(index));
+            }
+            _ => {
+                value = &value[segment];
+                steps.push(PathStep::Key(segment));
+            }
         }
-        _ => {
-            value = &value[segment];
-            Step::Key(segment)
-        }
-    };
-    segments.iter().map(step).collect()
+    }
+    steps
 }
 
 fn is_of(kind: JsonType, value: &Value) -> bool {
     match value {
         Value::Null => kind == JsonType::Null,
         Value::Bool(_) => kind == JsonType::Boolean,
-        // Whether it is whole is for the validator to say.
+        // The validator checks afterwards whether the number is whole.
         Value::Number(_) => matches!(kind, JsonType::Integer | JsonType::Number),
         Value::String(_) => kind == JsonType::String,
         Value::Array(_) => kind == JsonType::Array,

@@ -1,16 +1,18 @@
-//! Where secrets stand in a call: in the arguments that `secret` names, and under marked schemas.
+//! Finding the secrets in a call: the arguments that the option `secret` names, and the values
+//! whose schemas are marked with `x-secret`.
 
 use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::outline::{ItemSchemas, Outline, Step, edit_all, entries, parts, subschemas};
+use super::graph::{ItemSchemas, PathStep, SchemaGraph, edit_all, entries, parts, subschemas};
 use crate::json::{Kind, Node};
 
 /// Marks a schema whose values are secret.
 pub const KEYWORD: &str = "x-secret";
 
-/// Which of these describe a part is the validator's to say, so each of them may.
+/// Keywords whose subschemas apply to some parts of a value. Only the validator knows to which, so
+/// they are assumed to apply to all.
 const FOR_ANY_PART: &[&str] =
     &["patternProperties", "unevaluatedProperties", "unevaluatedItems", "contains"];
 
@@ -18,13 +20,14 @@ pub struct SecretPlaces {
     arguments: Vec<String>,
     /// The defaults of the marked schemas. `None` if none is marked.
     marked_defaults: Option<Vec<Value>>,
-    /// Every property's name, if the tool takes secrets. A schema gives these away anyhow.
+    /// The names of all properties, if the tool takes secrets. They are never masked, because the
+    /// schema shows them anyway.
     public_keys: HashSet<String>,
 }
 
 impl SecretPlaces {
-    pub fn of(outline: Outline, arguments: Vec<String>) -> Self {
-        let schemas = outline.everything();
+    pub fn of(graph: SchemaGraph, arguments: Vec<String>) -> Self {
+        let schemas = graph.all_subschemas();
         let marked: Vec<_> = schemas.iter().filter(|schema| is_marked(schema)).collect();
         let defaults = marked.iter().filter_map(|schema| schema.get("default")).cloned();
         let marked_defaults = (!marked.is_empty()).then(|| defaults.collect());
@@ -57,18 +60,19 @@ impl SecretPlaces {
     }
 
     /// Whether this argument is a secret, or may hold one.
-    pub fn may_be_in(&self, outline: Outline, argument: &str) -> bool {
+    pub fn may_be_in(&self, graph: SchemaGraph, argument: &str) -> bool {
         let is_above_a_mark = || {
-            let schemas = below(&outline.possible(vec![outline.root]), Step::Key(argument));
-            outline.within(schemas).into_iter().any(is_marked)
+            let schemas = below(&graph.possible(vec![graph.root]), PathStep::Key(argument));
+            graph.within(schemas).into_iter().any(is_marked)
         };
         self.is_named(argument) || (self.has_marks() && is_above_a_mark())
     }
 
-    /// The secrets in one argument, in the order of its text. What is empty is no secret.
+    /// Gives `found` each secret in one argument, in the order of its text. An empty value is not a
+    /// secret.
     pub fn find<'a>(
         &self,
-        outline: Outline,
+        graph: SchemaGraph,
         argument: &str,
         value: Node<'a>,
         found: &mut impl FnMut(Node<'a>),
@@ -77,8 +81,8 @@ impl SecretPlaces {
             return unless_empty(value, found);
         }
         if self.has_marks() {
-            let schemas = below(&outline.possible(vec![outline.root]), Step::Key(argument));
-            find_marked(outline, schemas, value, found);
+            let schemas = below(&graph.possible(vec![graph.root]), PathStep::Key(argument));
+            find_marked(graph, schemas, value, found);
         }
     }
 
@@ -88,29 +92,29 @@ impl SecretPlaces {
 }
 
 fn find_marked<'s, 'a>(
-    outline: Outline<'s>,
+    graph: SchemaGraph<'s>,
     schemas: Vec<&'s Value>,
     node: Node<'a>,
     found: &mut impl FnMut(Node<'a>),
 ) {
-    let schemas = outline.possible(schemas);
+    let schemas = graph.possible(schemas);
     if schemas.iter().any(|schema| is_marked(schema)) {
         return unless_empty(node, found);
     }
-    if node.len() == 0 || !outline.within(schemas.clone()).into_iter().any(is_marked) {
+    if node.len() == 0 || !graph.within(schemas.clone()).into_iter().any(is_marked) {
         return;
     }
     let schemas = without_other_members(schemas, node);
     let (item_schemas, for_any) = (ItemSchemas::of(&schemas), for_any_part(&schemas));
     for (index, item) in node.items().enumerate() {
-        find_marked(outline, [item_schemas.at(index), &for_any].concat(), item, found);
+        find_marked(graph, [item_schemas.at(index), &for_any].concat(), item, found);
     }
     for (name, value) in node.members() {
-        find_marked(outline, below(&schemas, Step::Key(&name)), value, found);
+        find_marked(graph, below(&schemas, PathStep::Key(&name)), value, found);
     }
 }
 
-/// Leaves out the members of a union that `node` rules out by having the tag of another.
+/// Leaves out the members of a union whose tag differs from the one that `node` has.
 fn without_other_members<'s>(mut schemas: Vec<&'s Value>, node: Node) -> Vec<&'s Value> {
     let tag_of = |schema: &'s Value, name: &str| schema["properties"][name]["const"].as_str();
     for (name, value) in node.members() {
@@ -122,7 +126,7 @@ fn without_other_members<'s>(mut schemas: Vec<&'s Value>, node: Node) -> Vec<&'s
     schemas
 }
 
-fn below<'s>(schemas: &[&'s Value], step: Step) -> Vec<&'s Value> {
+fn below<'s>(schemas: &[&'s Value], step: PathStep) -> Vec<&'s Value> {
     [parts(schemas, step), for_any_part(schemas)].concat()
 }
 

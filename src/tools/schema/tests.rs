@@ -1,4 +1,4 @@
-//! Schemas, from their source to verdicts, messages and renderings.
+//! Tests of input schemas: which calls they accept, their messages, and what models are shown.
 
 mod corpus;
 mod properties;
@@ -6,10 +6,15 @@ mod provider_rules;
 mod rendering;
 mod strict;
 
-use serde_json::json;
+use jsonschema::{Draft, Validator};
+use serde_json::{Value, json};
 
-use super::*;
+use super::compile::validator;
+use super::graph::{self, SchemaGraph};
+use super::input::ToolSchema;
+use super::render;
 use crate::json::{self, Document};
+use crate::protocol::{Arguments, Json};
 
 fn compile(schema: Value, options: Value) -> Result<ToolSchema, String> {
     ToolSchema::compile(&schema, &serde_json::from_value(options).unwrap())
@@ -23,7 +28,7 @@ fn plain(schema: &ToolSchema) -> Value {
     serde_json::from_str(schema.plain().text()).unwrap()
 }
 
-/// As pydantic writes schemas.
+/// A schema in the style that pydantic writes.
 fn order_schema() -> Value {
     let card = |tag, field: &str| json!({"type": "object", "properties": {"kind": {"const": tag, "type": "string"}, field: {"type": "integer", "default": 1}}, "required": ["kind"]});
     json!({
@@ -153,11 +158,11 @@ fn a_choice_of_arguments_is_told_as_a_choice() {
 }
 
 #[test]
-fn slips_that_lose_nothing_are_mended() {
+fn mistakes_that_lose_nothing_are_repaired() {
     let sent = r#"{"limit":"","order_id":"3","gift":null,"items":"[{\"title\":\"1\",\"count\":\"123456789012345678901234567890\"}]","prices":{"a":"0.10"}}"#;
-    let mended = tool(order_schema()).check(json!(sent)).unwrap();
+    let repaired = tool(order_schema()).check(json!(sent)).unwrap();
     assert_eq!(
-        json!(mended).to_string(),
+        json!(repaired).to_string(),
         r#"{"limit":null,"order_id":"3","items":[{"title":"1","count":123456789012345678901234567890}],"prices":{"a":0.10}}"#
     );
     for none in [json!(null), json!(""), json!("null"), json!("{}")] {
@@ -309,7 +314,7 @@ fn nested(depth: usize, innermost: Value) -> Value {
     (0..depth).fold(innermost, |inner, _| json!({"a": inner}))
 }
 
-/// Each of these would take years if its work were not bounded.
+/// Each of these checks would take years if its work were not bounded.
 #[test]
 fn schemas_and_arguments_that_multiply_stay_cheap() {
     let wide = tool(ladder(60, |next| json!({"properties": {"a": next, "b": next}})));

@@ -1,4 +1,5 @@
-//! Lets the validator read a [`Node`]. Its own reader of text takes 32 bytes for every value.
+//! Lets the validator read a [`Node`] in place. The validator's own reader of text takes 32 bytes
+//! for every value.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -10,9 +11,10 @@ use serde_json::{Number, Value};
 
 use crate::json::{self, Digits, Kind, Members, Node, Parts};
 
-pub struct Text;
+/// The representation of JSON as [`Node`]s, for a `Validator`.
+pub struct TextNodes;
 
-impl validated::Json for Text {
+impl validated::Json for TextNodes {
     type Node<'a> = Node<'a>;
     type PreparedKey = String;
     type StringBuffer = ();
@@ -31,7 +33,7 @@ impl validated::Json for Text {
     }
 }
 
-impl<'a> validated::Node<'a, Text> for Node<'a> {
+impl<'a> validated::Node<'a, TextNodes> for Node<'a> {
     type Object = Self;
     type Array = Self;
     type Number = Number;
@@ -49,7 +51,10 @@ impl<'a> validated::Node<'a, Text> for Node<'a> {
     }
 
     fn as_number(&self) -> Option<Number> {
-        self.is_number().then(|| self.text().parse().ok()).flatten()
+        if !self.is_number() {
+            return None;
+        }
+        self.text().parse().ok()
     }
 
     fn as_boolean(&self) -> Option<bool> {
@@ -76,7 +81,8 @@ impl<'a> validated::Node<'a, Text> for Node<'a> {
     }
 
     fn equals_value(&self, expected: &Value) -> bool {
-        // Counting first keeps a large value from becoming a tree in vain.
+        // The values are counted first, so that no tree is built of a large value that cannot be
+        // equal.
         let has_parts = Node::len(*self) > 0;
         if has_parts && json::count_values(self.text()) != json::count_values(&expected.to_string())
         {
@@ -94,7 +100,7 @@ impl<'a> validated::Node<'a, Text> for Node<'a> {
     }
 }
 
-impl<'a> validated::Object<'a, Text> for Node<'a> {
+impl<'a> validated::Object<'a, TextNodes> for Node<'a> {
     type Node = Self;
     type MemberName = Cow<'a, str>;
     type MembersIter = Members<'a>;
@@ -112,7 +118,7 @@ impl<'a> validated::Object<'a, Text> for Node<'a> {
     }
 }
 
-impl<'a> validated::Array<'a, Text> for Node<'a> {
+impl<'a> validated::Array<'a, TextNodes> for Node<'a> {
     type Node = Self;
     type ElementsIter = Parts<'a>;
 
@@ -124,7 +130,8 @@ impl<'a> validated::Array<'a, Text> for Node<'a> {
         self.items()
     }
 
-    /// Two items with one keyed hash count as equal, so the rare mistake refuses a call.
+    /// Items are compared by a keyed hash. A collision is very unlikely, and would only refuse the
+    /// call.
     fn is_unique(&self) -> bool {
         let (key, mut seen) = (RandomState::new(), HashSet::new());
         self.items().all(|item| seen.insert(hash(&key, item)))

@@ -1,15 +1,17 @@
-//! Problems as sentences for the model that has to do better: short, bounded, and naming the
-//! argument and the fix. No sentence quotes a value.
+//! The messages that tell a model what is wrong with its arguments. They are short and bounded,
+//! name the argument and the fix, and never quote a value.
 
 use std::collections::HashSet;
 
+use indexmap::IndexSet;
 use jsonschema::JsonType;
 use serde_json::Value;
 
-use super::ToolSchema;
-use super::outline::Step;
-use super::problem::{Fault, Problem};
+use super::graph::PathStep;
+use super::parameters::Parameters;
+use super::problem::{SchemaProblem, Violation};
 use super::repair::steps;
+use crate::json::child_pointer;
 use crate::protocol::Issue;
 use crate::suggest;
 
@@ -18,12 +20,17 @@ const MOST_LISTED: usize = 20;
 const LONGEST_KEY: usize = 64;
 const LONGEST_MESSAGE: usize = 600;
 
-pub fn issues(schema: &ToolSchema, arguments: &Value, mut problems: Vec<Problem>) -> Vec<Issue> {
-    // A misspelt name comes first, as it explains the one that is missing.
-    problems.sort_by_key(|problem| !matches!(problem.fault, Fault::Unknown | Fault::Fixed));
+pub fn issues(
+    parameters: &Parameters,
+    arguments: &Value,
+    mut problems: Vec<SchemaProblem>,
+) -> Vec<Issue> {
+    // Unknown names come first, because a misspelt name explains why another is missing.
+    problems
+        .sort_by_key(|problem| !matches!(problem.violation, Violation::Unknown | Violation::Fixed));
     let (mut issues, mut seen) = (Vec::new(), HashSet::new());
     for problem in problems.iter().take(MOST_ISSUES) {
-        let issue = issue(schema, arguments, problem);
+        let issue = issue(parameters, arguments, problem);
         if seen.insert(issue.message.clone()) {
             issues.push(issue);
         }
@@ -34,32 +41,35 @@ pub fn issues(schema: &ToolSchema, arguments: &Value, mut problems: Vec<Problem>
     issues
 }
 
+/// An issue of the arguments as a whole.
 pub fn whole(message: String) -> Issue {
     Issue { path: String::new(), message: cut(&message, LONGEST_MESSAGE) }
 }
 
-fn issue(schema: &ToolSchema, arguments: &Value, problem: &Problem) -> Issue {
+fn issue(parameters: &Parameters, arguments: &Value, problem: &SchemaProblem) -> Issue {
     let segments = problem.segments();
     let path = steps(arguments, &segments);
-    // The keys inside a value are a part of it.
-    if let [Step::Key(argument), _, ..] = path[..]
-        && schema.hides_keys_in(argument)
+    // The keys inside a secret argument are secret too, so the path stops at the argument.
+    if let [PathStep::Key(argument), _, ..] = path[..]
+        && parameters.hides_keys_in(argument)
     {
         let message = format!("{} does not fit its schema.", name(&path[..1]));
         return Issue { path: pointer(&segments[..1]), message };
     }
     let (name, found) = (name(&path), arguments.pointer(&problem.path).unwrap_or(&Value::Null));
-    let message = match &problem.fault {
-        Fault::Missing => format!("{name} is required."),
-        Fault::Fixed => format!("{name} cannot be set. Leave it out."),
-        Fault::Unknown => unknown(schema, &name, &path),
-        Fault::Other(demand) => format!("{name} {demand}."),
-        Fault::Mismatch { types, values } => {
+    let message = match &problem.violation {
+        Violation::Missing => format!("{name} is required."),
+        Violation::Fixed => format!("{name} cannot be set. Leave it out."),
+        Violation::Unknown => unknown(parameters, &name, &path),
+        Violation::Other(demand) => format!("{name} {demand}."),
+        Violation::Mismatch { types, values } => {
             let is_secret =
-                segments.first().is_some_and(|argument| schema.hides_value_of(argument));
-            let slip = found.as_str().filter(|_| !is_secret);
+                segments.first().is_some_and(|argument| parameters.hides_value_of(argument));
             let options = values.iter().filter_map(Value::as_str);
-            let hint = slip.map(|slip| suggest::did_you_mean(slip, options)).unwrap_or_default();
+            let hint = match found.as_str() {
+                Some(sent) if !is_secret => suggest::did_you_mean(sent, options),
+                _ => String::new(),
+            };
             let instead = if values.is_empty() {
                 format!(", not {}", kind(found, types))
             } else {
@@ -71,14 +81,13 @@ fn issue(schema: &ToolSchema, arguments: &Value, problem: &Problem) -> Issue {
     Issue { path: pointer(&segments), message: cut(&message, LONGEST_MESSAGE) }
 }
 
-fn unknown(schema: &ToolSchema, name: &str, path: &[Step]) -> String {
-    let Some((Step::Key(key), parent)) = path.split_last() else { return String::new() };
+/// The message for a key that the schema does not have.
+fn unknown(parameters: &Parameters, name: &str, path: &[PathStep]) -> String {
+    let Some((PathStep::Key(key), parent)) = path.split_last() else { return String::new() };
     let noun = if parent.is_empty() { "argument" } else { "field" };
-    let mut seen = HashSet::from([*key]);
-    let mut known = schema.outline().names_at(parent);
-    known.retain(|known| {
-        seen.insert(known) && !(parent.is_empty() && schema.fixed.contains_key(*known))
-    });
+    let is_fixed = |name: &str| parent.is_empty() && parameters.fixed.contains_key(name);
+    let mut known = IndexSet::<&str>::from_iter(parameters.graph().names_at(parent));
+    known.retain(|name| name != key && !is_fixed(name));
     let hint = match suggest::best(key, known.iter().copied()) {
         Some(best) => format!("Did you mean '{best}'?"),
         None if known.is_empty() => "Leave it out.".to_owned(),
@@ -122,6 +131,7 @@ fn article(kind: JsonType) -> &'static str {
     }
 }
 
+/// Names the type of `found`, for a message that says which types were `wanted`.
 pub fn kind(found: &Value, wanted: &[JsonType]) -> &'static str {
     match found {
         Value::Number(_) if wanted.contains(&JsonType::Integer) => "a number with a fraction",
@@ -130,14 +140,14 @@ pub fn kind(found: &Value, wanted: &[JsonType]) -> &'static str {
     }
 }
 
-/// As in `'items[0].price'`.
-fn name(path: &[Step]) -> String {
+/// The name of a value in a message, as in `'items[0].price'`.
+fn name(path: &[PathStep]) -> String {
     if path.is_empty() {
         return "The arguments".into();
     }
     let steps = path.iter().enumerate().map(|(place, step)| match step {
-        Step::Index(index) => format!("[{index}]"),
-        Step::Key(key) => {
+        PathStep::Index(index) => format!("[{index}]"),
+        PathStep::Key(key) => {
             let key = cut(key, LONGEST_KEY).replace(char::is_control, "\u{fffd}");
             if place == 0 { key } else { format!(".{key}") }
         }
@@ -146,10 +156,9 @@ fn name(path: &[Step]) -> String {
 }
 
 fn pointer(segments: &[String]) -> String {
-    let step = |at: String, key: &String| {
-        Problem::at_key(&at, &cut(key, LONGEST_MESSAGE), Fault::Unknown).path
-    };
-    segments.iter().fold(String::new(), step)
+    segments
+        .iter()
+        .fold(String::new(), |parent, key| child_pointer(&parent, &cut(key, LONGEST_MESSAGE)))
 }
 
 fn cut(text: &str, most: usize) -> String {

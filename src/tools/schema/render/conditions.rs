@@ -1,23 +1,25 @@
-//! Sentences for the conditions among an object's properties, such as "one of these two".
-//! A condition that no short sentence can say is left to the refusal of a call that breaks it.
+//! Sentences for the conditions among an object's properties, such as "Give exactly one of these".
+//! A condition that fits no short sentence is left out, and the model learns of it from a refused
+//! call.
 
 use indexmap::IndexSet;
 use serde_json::{Map, Value};
 
-use crate::tools::schema::outline::{Outline, entries, strings, subschemas};
+use crate::tools::schema::graph::{SchemaGraph, entries, strings, subschemas};
 
-/// Sentences past this are dropped. Azure takes 1,024 characters for a whole description.
+/// Sentences past this many bytes are dropped, because Azure takes only 1,024 characters for a
+/// whole description.
 const MOST_BYTES: usize = 600;
 
 pub fn describe<'a>(
-    outline: Outline<'a>,
+    graph: SchemaGraph<'a>,
     object: &'a Value,
     shown: &Map<String, Value>,
     required: &IndexSet<&str>,
 ) -> String {
-    let writer = Writer { outline, object, shown, required };
+    let writer = ConditionWriter { graph, object, shown, required };
     let mut text = String::new();
-    for schema in outline.certain(vec![object]) {
+    for schema in graph.certain(vec![object]) {
         let sentences = [
             writer.choice(schema, "oneOf", "exactly one"),
             writer.choice(schema, "anyOf", "at least one"),
@@ -34,16 +36,17 @@ pub fn describe<'a>(
     text.trim_end().to_owned()
 }
 
-struct Writer<'a, 'b> {
-    outline: Outline<'a>,
+struct ConditionWriter<'a, 'b> {
+    graph: SchemaGraph<'a>,
     object: &'a Value,
-    /// The properties that the model sees. No sentence names another, which may be `fixed`.
+    /// The properties that the model sees. No sentence names any other, because that may be
+    /// `fixed`.
     shown: &'b Map<String, Value>,
-    /// Those that it must always give, so that no sentence need ask for them.
+    /// The properties that are always required, so that no sentence needs to ask for them.
     required: &'b IndexSet<&'b str>,
 }
 
-impl<'a> Writer<'a, '_> {
+impl<'a> ConditionWriter<'a, '_> {
     fn choice(&self, schema: &'a Value, union: &str, how_many: &str) -> Option<String> {
         let branches = subschemas(schema, &[union]).into_iter();
         let options: IndexSet<_> =
@@ -55,7 +58,7 @@ impl<'a> Writer<'a, '_> {
     /// What a branch of a union demands, and the properties that it alone offers.
     fn option(&self, branch: &'a Value) -> Option<String> {
         let demands = self.demands(branch)?;
-        let parts = self.outline.certain(vec![branch]);
+        let parts = self.graph.certain(vec![branch]);
         let is_optional = |(name, property): &(&str, &Value)| {
             **property != false
                 && values(property).is_none()
@@ -85,7 +88,10 @@ impl<'a> Writer<'a, '_> {
         let is_simple = entries(test)
             .all(|(key, _)| matches!(key, "type" | "properties" | "required"))
             && entries(&test["properties"]).all(|(_, property)| values(property).is_some());
-        let test = self.demands(test).filter(|_| is_simple)?;
+        if !is_simple {
+            return None;
+        }
+        let test = self.demands(test)?;
         match (self.demands(&schema["then"]), self.demands(&schema["else"])) {
             (Some(then), Some(other)) => {
                 Some(format!("With {test}, give {then}; otherwise {other}."))
@@ -110,7 +116,7 @@ impl<'a> Writer<'a, '_> {
 
     /// The values and the properties that a schema asks for: `'kind' = "card" and 'number'`.
     fn demands(&self, schema: &'a Value) -> Option<String> {
-        let parts = self.outline.certain(vec![schema]);
+        let parts = self.graph.certain(vec![schema]);
         let properties = parts.iter().flat_map(|part| entries(&part["properties"]));
         let tags: Vec<_> =
             properties.filter_map(|(name, property)| Some((name, values(property)?))).collect();
@@ -127,7 +133,7 @@ impl<'a> Writer<'a, '_> {
     }
 }
 
-/// The few values that a property is held to: `"a" or "b"`.
+/// The values that a property's `const` or `enum` allows, as in `"a" or "b"`.
 fn values(property: &Value) -> Option<String> {
     if let Some(only) = property.get("const") {
         return Some(only.to_string());

@@ -1,12 +1,12 @@
-//! A schema with its references inlined and its titles dropped. It accepts the same values.
+//! Inlining a schema's references, and dropping its titles. The result accepts the same values.
 
 use std::collections::HashMap;
 
 use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
 
-use crate::tools::schema::outline::{
-    DEFINITIONS, IN_PLACE, NESTED, Outline, address, entries, holds_named_schemas,
+use crate::tools::schema::graph::{
+    DEFINITIONS, IN_PLACE, NESTED, SchemaGraph, address, entries, holds_named_schemas,
 };
 
 /// Past this much copied text, or this depth, references are kept as references.
@@ -41,15 +41,16 @@ const SELF_CONTAINED: &[&str] = &[
     "maximum",
 ];
 
-pub fn inline(outline: Outline) -> Value {
+pub fn inline(graph: SchemaGraph) -> Value {
     let mut inliner = Inliner {
-        outline,
-        follows_references: outline.has_plain_references(),
+        graph,
+        follows_references: graph.has_plain_references(),
         bytes_left: MOST_COPIED_BYTES,
         sizes: HashMap::new(),
         kept: IndexMap::new(),
     };
-    let mut schema = inliner.schema(outline.root, 0);
+    let mut schema = inliner.schema(graph.root, 0);
+    // Inlining one definition may keep further ones, which this loop then reaches too.
     let mut definitions = Map::new();
     while let Some((_, (name, target))) = inliner.kept.get_index(definitions.len()) {
         let (name, target) = (name.clone(), *target);
@@ -62,57 +63,56 @@ pub fn inline(outline: Outline) -> Value {
 }
 
 struct Inliner<'a> {
-    outline: Outline<'a>,
+    graph: SchemaGraph<'a>,
     follows_references: bool,
     bytes_left: usize,
     /// The size of each target's text; `None` for one that refers to itself.
     sizes: HashMap<usize, Option<usize>>,
-    /// The targets that stay in `$defs`, and their names there.
+    /// The targets that stay in `$defs`, by their addresses, with their names there.
     kept: IndexMap<usize, (String, &'a Value)>,
 }
 
 impl<'a> Inliner<'a> {
-    /// `depth` is 0 for whatever describes the arguments as a whole.
+    /// Inlines one subschema. `depth` is 0 for a schema that describes the arguments as a whole.
     fn schema(&mut self, schema: &'a Value, depth: usize) -> Value {
         if !schema.is_object() {
             return schema.clone();
         }
-        let target = self.outline.target(schema).filter(|_| self.follows_references);
-        let only_annotations = target.is_some() && self.outline.ignores_siblings_of_references();
+        let target = if self.follows_references { self.graph.target(schema) } else { None };
+        let only_annotations = target.is_some() && self.graph.ignores_siblings_of_references();
         let mut own = Map::new();
         for (keyword, value) in entries(schema) {
             let serves_references =
                 DEFINITIONS.contains(&keyword) || matches!(keyword, "$ref" | "$id" | "$anchor");
-            if keyword != "title"
-                && !(serves_references && self.follows_references)
-                && (!only_annotations || ANNOTATIONS.contains(&keyword))
-            {
+            let is_dropped = keyword == "title"
+                || (serves_references && self.follows_references)
+                || (only_annotations && !ANNOTATIONS.contains(&keyword));
+            if !is_dropped {
                 own.insert(keyword.into(), self.keyword(keyword, value, depth));
             }
         }
         if self.follows_references
             && let Some(Value::Object(discriminator)) = own.get_mut("discriminator")
         {
-            // Its values are references into the definitions that are gone.
+            // The mapping's values are references into the definitions, which are gone.
             discriminator.shift_remove("mapping");
         }
-        match target {
-            Some(target) if self.may_copy(target, depth) => {
-                combined(self.schema(target, depth), own)
-            }
-            Some(target) => {
-                own.shift_insert(0, "$ref".into(), self.keep(target, &schema["$ref"]).into());
-                own.into()
-            }
-            None => own.into(),
+        let Some(target) = target else { return own.into() };
+        if self.reserve_copy(target, depth) {
+            return combined(self.schema(target, depth), own);
         }
+        own.shift_insert(0, "$ref".into(), self.keep(target, &schema["$ref"]).into());
+        own.into()
     }
 
     fn keyword(&mut self, keyword: &str, value: &'a Value, depth: usize) -> Value {
-        let depth = match keyword {
-            _ if IN_PLACE.contains(&keyword) => depth + usize::from(depth > 0),
-            _ if NESTED.contains(&keyword) || DEFINITIONS.contains(&keyword) => depth + 1,
-            _ => return value.clone(),
+        let depth = if IN_PLACE.contains(&keyword) {
+            // The branches of the root still describe the arguments as a whole.
+            if depth == 0 { 0 } else { depth + 1 }
+        } else if NESTED.contains(&keyword) || DEFINITIONS.contains(&keyword) {
+            depth + 1
+        } else {
+            return value.clone();
         };
         match value {
             Value::Object(named) if holds_named_schemas(keyword) => named
@@ -126,23 +126,30 @@ impl<'a> Inliner<'a> {
         }
     }
 
-    fn may_copy(&mut self, target: &'a Value, depth: usize) -> bool {
-        let outline = self.outline;
+    /// Takes the size of a copy of `target` from the bytes that are left. False if it must stay a
+    /// reference.
+    fn reserve_copy(&mut self, target: &'a Value, depth: usize) -> bool {
+        let graph = self.graph;
         let size = *self.sizes.entry(address(target)).or_insert_with(|| {
             let keywords = [IN_PLACE, NESTED].concat();
-            let below = outline.reach(outline.next(target, &keywords), &keywords);
+            let below = graph.reach(graph.next(target, &keywords), &keywords);
             let is_recursive = below.into_iter().any(|schema| address(schema) == address(target));
             (!is_recursive).then(|| target.to_string().len())
         });
-        // Providers need the arguments' names at the top, even of a recursive model.
-        let size = size.or_else(|| (depth == 0).then(|| target.to_string().len()));
-        let left = size
-            .and_then(|size| self.bytes_left.checked_sub(size))
-            .filter(|_| depth < DEEPEST_COPY);
-        self.bytes_left = left.unwrap_or(self.bytes_left);
-        left.is_some()
+        let size = match size {
+            Some(size) => size,
+            // Providers need the arguments' names at the top, even those of a recursive model.
+            None if depth == 0 => target.to_string().len(),
+            None => return false,
+        };
+        if size > self.bytes_left || depth >= DEEPEST_COPY {
+            return false;
+        }
+        self.bytes_left -= size;
+        true
     }
 
+    /// Has `target` kept in `$defs`, and returns the reference to it there.
     fn keep(&mut self, target: &'a Value, reference: &Value) -> String {
         if !self.kept.contains_key(&address(target)) {
             let last = reference.as_str().and_then(|text| text.rsplit(['/', '#']).next());

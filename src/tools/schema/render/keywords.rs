@@ -1,14 +1,13 @@
-//! One subschema's keywords, in the forms that providers read.
+//! Rewriting the keywords of one subschema into the forms that providers read.
 
 use indexmap::IndexSet;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use crate::tools::schema::outline::{strings, types};
+use crate::tools::schema::graph::{Keywords, strings, types};
 use crate::tools::schema::{aliases, secret_places};
 
-type Schema = Map<String, Value>;
-
-/// These identify a document, or are OpenAPI's or sidecall's own, and tell a model nothing.
+/// Keywords that tell a model nothing: they identify a document, or are OpenAPI's or sidecall's
+/// own.
 const DROPPED: &[&str] = &[
     "$schema",
     "$id",
@@ -25,11 +24,12 @@ const DROPPED: &[&str] = &[
 /// Look-around, named groups and Unicode classes, for which OpenAI refuses a pattern.
 const REFUSED_IN_PATTERNS: &[&str] = &["(?=", "(?!", "(?<", r"\p{", r"\P{"];
 
-pub fn normalize(schema: &mut Schema) {
+pub fn normalize(schema: &mut Keywords) {
     if schema.get(secret_places::KEYWORD) == Some(&Value::Bool(true)) {
         schema.shift_remove("default");
     }
-    // Anthropic holds a schema to 2020-12, where some keywords have a type that they once had not.
+    // Anthropic validates a schema as 2020-12, where these keywords must have one type. Older
+    // drafts allowed others.
     schema.retain(|keyword, value| match keyword.as_str() {
         "required" | "examples" => value.is_array(),
         "deprecated" | "readOnly" | "writeOnly" => value.is_boolean(),
@@ -44,7 +44,7 @@ pub fn normalize(schema: &mut Schema) {
 }
 
 /// Ends the schema's description with `sentence`.
-pub fn describe(schema: &mut Schema, sentence: &str) {
+pub fn describe(schema: &mut Keywords, sentence: &str) {
     let earlier = schema.get("description").and_then(Value::as_str).unwrap_or_default().trim_end();
     let separator = match earlier.chars().last() {
         None => "",
@@ -55,7 +55,7 @@ pub fn describe(schema: &mut Schema, sentence: &str) {
 }
 
 /// In draft 4, a flag makes the bound beside it exclusive.
-fn upgrade_bound(schema: &mut Schema, inclusive: &str, exclusive: &str) {
+fn upgrade_bound(schema: &mut Keywords, inclusive: &str, exclusive: &str) {
     let Some(&Value::Bool(is_exclusive)) = schema.get(exclusive) else { return };
     schema.shift_remove(exclusive);
     if is_exclusive && let Some(bound) = schema.shift_remove(inclusive) {
@@ -63,7 +63,7 @@ fn upgrade_bound(schema: &mut Schema, inclusive: &str, exclusive: &str) {
     }
 }
 
-fn upgrade_dependencies(schema: &mut Schema) {
+fn upgrade_dependencies(schema: &mut Keywords) {
     let Some(Value::Object(dependencies)) = schema.shift_remove("dependencies") else { return };
     for (name, needed) in dependencies {
         let keyword = if needed.is_array() { "dependentRequired" } else { "dependentSchemas" };
@@ -74,7 +74,7 @@ fn upgrade_dependencies(schema: &mut Schema) {
 }
 
 /// Before 2020-12, a tuple's members stand in `items`, and the rest in `additionalItems`.
-fn upgrade_tuple(schema: &mut Schema) {
+fn upgrade_tuple(schema: &mut Keywords) {
     let rest = schema.shift_remove("additionalItems");
     if schema.get("items").is_some_and(Value::is_array)
         && let Some(members) = schema.shift_remove("items")
@@ -87,7 +87,7 @@ fn upgrade_tuple(schema: &mut Schema) {
 }
 
 /// OpenAI and Gemini refuse an array whose `items` is not a schema object.
-fn add_items(schema: &mut Schema) {
+fn add_items(schema: &mut Keywords) {
     let is_array = schema.contains_key("prefixItems")
         || schema.contains_key("items")
         || schema
@@ -109,8 +109,8 @@ fn add_items(schema: &mut Schema) {
     schema.insert("items".into(), items);
 }
 
-/// What a reader that does not know `prefixItems` is told of a tuple. It names only the members'
-/// types, because copies of nested tuples would double at each level.
+/// The `items` of a tuple, for a reader that does not know `prefixItems`. It names only the
+/// members' types, because copies of nested tuples would double in size at each level.
 fn any_type_among(members: &[Value]) -> Value {
     if members.is_empty() || members.iter().any(|member| member.get("type").is_none()) {
         return json!({});
@@ -123,7 +123,8 @@ fn any_type_among(members: &[Value]) -> Value {
     }
 }
 
-fn describe_refused_pattern(schema: &mut Schema) {
+/// Moves a pattern that OpenAI would refuse into the description.
+fn describe_refused_pattern(schema: &mut Keywords) {
     let Some(Value::String(pattern)) = schema.get("pattern") else { return };
     let has_back_reference =
         pattern.as_bytes().windows(2).any(|pair| matches!(pair, [b'\\', b'1'..=b'9']));

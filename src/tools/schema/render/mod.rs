@@ -1,5 +1,6 @@
-//! The schema as a model is shown it. A provider refuses a whole request for one schema that it
-//! cannot read, so this is a subset of JSON Schema. Calls are still checked against the source.
+//! Rendering the schema that a model is shown. It is in a subset of JSON Schema, because a provider
+//! refuses a whole request if it cannot read one schema. Calls are still checked against the
+//! source.
 
 mod conceal;
 mod conditions;
@@ -10,46 +11,53 @@ mod references;
 mod strict;
 mod strict_limits;
 
-use jsonschema::Draft;
-use serde_json::{Value, json};
+use serde_json::json;
 
 #[cfg(test)]
 pub use self::inline::inline;
-use super::ToolSchema;
+use super::graph::{SchemaGraph, edit_all};
 use super::nulls::AddedNulls;
-use super::outline::{Outline, edit_all};
+use super::parameters::Parameters;
 use crate::protocol::Json;
 
-pub struct Rendering {
+pub struct ModelSchema {
     pub schema: Json,
     /// Sentences for the conditions that were taken out of the root.
     pub conditions: String,
-    /// For a tool that asks to be strict: the nulls that this added, or why it cannot be.
-    pub strict: Option<Result<AddedNulls, String>>,
+    pub strictness: Strictness,
 }
 
-pub fn render(tool: &ToolSchema) -> Rendering {
-    let mut inlined = references::inlined(tool.outline());
+/// Whether a schema is in the form that OpenAI's strict mode takes.
+pub enum Strictness {
+    NotAsked,
+    Strict(AddedNulls),
+    /// The tool asks to be strict, and this says why its schema cannot be.
+    Impossible(String),
+}
+
+pub fn render(parameters: &Parameters) -> ModelSchema {
+    let mut inlined = references::inlined(parameters.graph());
     if !inlined.is_object() {
         inlined = json!({});
     }
-    conceal::conceal(tool, &mut inlined);
+    conceal::conceal(parameters, &mut inlined);
     edit_all(&mut inlined, &mut |schema, _| keywords::normalize(schema));
 
-    let mut flat = flatten::flatten(outline(&inlined), &inlined);
+    let mut flat = flatten::flatten(SchemaGraph::in_latest_draft(&inlined), &inlined);
     flat.schema["type"] = "object".into();
     if flat.schema.get("additionalProperties").is_none() {
-        flat.schema["additionalProperties"] = tool.names.is_open().into();
+        flat.schema["additionalProperties"] = parameters.names.is_open().into();
     }
-    let strict = tool.asks_for_strict.then(|| strict::closed(&flat).map(AddedNulls::new));
-    let schema = match &strict {
-        Some(Ok(nulls)) => nulls.all_required(),
+    let strictness = if parameters.asks_for_strict {
+        strict::closed(&flat)
+            .map(AddedNulls::new)
+            .map_or_else(Strictness::Impossible, Strictness::Strict)
+    } else {
+        Strictness::NotAsked
+    };
+    let schema = match &strictness {
+        Strictness::Strict(nulls) => nulls.all_required(),
         _ => references::with_definitions_in_a_property(flat.schema),
     };
-    Rendering { schema: Json::of(&schema), conditions: flat.conditions, strict }
-}
-
-/// Once its keywords are normalized, a schema is in the latest draft.
-pub fn outline(root: &Value) -> Outline<'_> {
-    Outline { root, draft: Draft::Draft202012 }
+    ModelSchema { schema: Json::of(&schema), conditions: flat.conditions, strictness }
 }

@@ -1,4 +1,4 @@
-//! References in a rendering: as few as can be, and none that leads nowhere.
+//! The references in the schema that a model is shown: as few as possible, and none that dangles.
 
 use std::collections::HashMap;
 
@@ -6,31 +6,32 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
 use super::inline::{combined, inline};
+use crate::json::child_pointer;
 use crate::tools::schema::bounds;
-use crate::tools::schema::outline::{Outline, child_pointer, edit_all, entries};
+use crate::tools::schema::graph::{SchemaGraph, edit_all, entries};
 
-/// What a JSON pointer cannot hold as it is, in a URI's fragment.
+/// The characters of a JSON pointer that must be percent-encoded in a URI's fragment.
 const ESCAPED: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'~').remove(b'_').remove(b'-').remove(b'.').remove(b'$');
 
 /// The schema with its references inlined. Those that remain point into its `$defs`.
-pub fn inlined(outline: Outline) -> Value {
-    if outline.has_plain_references() {
-        return inline(outline);
+pub fn inlined(graph: SchemaGraph) -> Value {
+    if graph.has_plain_references() {
+        return inline(graph);
     }
-    let mut root = with_plain_references(outline);
+    let mut root = with_plain_references(graph);
     // The source was never checked for loops, because its references could not be followed.
-    let rewritten = Outline { root: &root, ..outline };
+    let rewritten = SchemaGraph { root: &root, ..graph };
     if !rewritten.has_plain_references() || bounds::check_references(rewritten).is_err() {
         edit_all(&mut root, &mut |schema, _| drop(schema.shift_remove("$ref")));
     }
-    inline(Outline { root: &root, ..outline })
+    inline(SchemaGraph { root: &root, ..graph })
 }
 
 /// Turns references to embedded `$id`s into pointers. One that only a validator can follow, such
 /// as a `$dynamicRef`, is dropped, so the model is told less about that value.
-fn with_plain_references(outline: Outline) -> Value {
-    let mut root = outline.root.clone();
+fn with_plain_references(graph: SchemaGraph) -> Value {
+    let mut root = graph.root.clone();
     let mut pointers = HashMap::new();
     edit_all(&mut root, &mut |schema, pointer| {
         for keyword in ["$id", "id"] {
@@ -40,7 +41,7 @@ fn with_plain_references(outline: Outline) -> Value {
         }
     });
     // A pointer may be written after the root's own id.
-    if let Some(id) = outline.root.get("$id") {
+    if let Some(id) = graph.root.get("$id") {
         root["$id"] = id.clone();
     }
     edit_all(&mut root, &mut |schema, _| {
@@ -52,7 +53,7 @@ fn with_plain_references(outline: Outline) -> Value {
         }
     });
     let targets = root.clone();
-    let targets = Outline { root: &targets, ..outline };
+    let targets = SchemaGraph { root: &targets, ..graph };
     edit_all(&mut root, &mut |schema, _| {
         let reference = schema.get("$ref").and_then(Value::as_str);
         if reference.is_some_and(|reference| targets.resolve(reference).is_none()) {
@@ -65,17 +66,16 @@ fn with_plain_references(outline: Outline) -> Value {
 /// Moves `$defs` into the first property that needs them. Some clients, such as AutoGen's for
 /// Anthropic, pass on only the root's `type`, `properties` and `required`.
 pub fn with_definitions_in_a_property(mut root: Value) -> Value {
-    let outline = super::outline(&root);
-    let has_reference = |property: &Value| {
-        super::outline(property).everything().iter().any(|schema| schema.get("$ref").is_some())
-    };
+    let graph = SchemaGraph::in_latest_draft(&root);
+    let has_reference =
+        |property: &Value| SchemaGraph::in_latest_draft(property).uses_keyword("$ref");
     let Some((name, property)) =
         entries(&root["properties"]).find(|(_, property)| has_reference(property))
     else {
         return root;
     };
     // Readers of older drafts ignore whatever stands beside a `$ref`.
-    let mut holder = match (outline.target(property), property.as_object()) {
+    let mut holder = match (graph.target(property), property.as_object()) {
         (Some(target), Some(keywords)) => {
             let mut beside = keywords.clone();
             beside.shift_remove("$ref");

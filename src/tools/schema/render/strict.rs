@@ -2,15 +2,13 @@
 //! closed, and the only combinator is `anyOf`. Optional properties are left to `AddedNulls`.
 
 use indexmap::IndexSet;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use super::flatten::{Flat, flatten};
+use super::flatten::{FlatObject, flatten};
 use super::keywords::describe;
 use super::strict_limits;
+use crate::tools::schema::graph::{Keywords, SchemaGraph, entries, strings, subschemas, types};
 use crate::tools::schema::nulls::admits_null;
-use crate::tools::schema::outline::{Outline, entries, strings, subschemas, types};
-
-type Schema = Map<String, Value>;
 
 /// The constraints that strict mode takes, by the types that they may stand beside.
 const CONSTRAINTS: &[(&[&str], &[&str])] = &[
@@ -23,7 +21,8 @@ const CONSTRAINTS: &[(&[&str], &[&str])] = &[
 ];
 const FORMATS: &[&str] =
     &["date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"];
-/// Keywords that it does not take, and the words with which a description gives their values.
+/// Keywords that strict mode does not take, and the words with which a description gives their
+/// values.
 const DESCRIBED: &[(&str, &str)] = &[
     ("format", "Format"),
     ("minLength", "Minimum length"),
@@ -32,15 +31,15 @@ const DESCRIBED: &[(&str, &str)] = &[
     ("default", "Default"),
 ];
 
-/// The error says which part of the arguments has no strict form, and why.
-pub fn closed(root: &Flat) -> Result<Value, String> {
-    let outline = super::outline(&root.schema);
-    let mut closed = Schema::from_iter([("type".to_owned(), json!("object"))]);
+/// The strict form of a whole schema. The error says which part of the arguments has none, and why.
+pub fn closed(root: &FlatObject) -> Result<Value, String> {
+    let graph = SchemaGraph::in_latest_draft(&root.schema);
+    let mut closed = Keywords::from_iter([("type".to_owned(), json!("object"))]);
     closed.extend(root.schema.get("description").map(|text| ("description".into(), text.clone())));
-    closed.extend(object(outline, root, "")?);
-    let mut definitions = Schema::new();
+    closed.extend(object(graph, root, "")?);
+    let mut definitions = Keywords::new();
     for (name, definition) in entries(&root.schema["$defs"]) {
-        definitions.insert(name.to_owned(), narrow(outline, definition, name)?.into());
+        definitions.insert(name.to_owned(), narrow(graph, definition, name)?.into());
     }
     if !definitions.is_empty() {
         closed.insert("$defs".into(), definitions.into());
@@ -50,9 +49,9 @@ pub fn closed(root: &Flat) -> Result<Value, String> {
     Ok(closed)
 }
 
-/// `place` names the value for people, as in `items[].price`.
-fn narrow(outline: Outline, schema: &Value, place: &str) -> Result<Schema, String> {
-    let mut narrowed = shape(outline, schema, place)?;
+/// The strict form of one subschema. `place` names its value for people, as in `items[].price`.
+fn narrow(graph: SchemaGraph, schema: &Value, place: &str) -> Result<Keywords, String> {
+    let mut narrowed = shape(graph, schema, place)?;
     let added = narrowed.shift_remove("description");
     narrowed.extend(schema.get("description").map(|text| ("description".into(), text.clone())));
     if let Some(Value::String(added)) = added {
@@ -74,7 +73,8 @@ fn narrow(outline: Outline, schema: &Value, place: &str) -> Result<Schema, Strin
     Ok(narrowed)
 }
 
-fn shape(outline: Outline, schema: &Value, place: &str) -> Result<Schema, String> {
+/// The keywords of the strict form, without the source's description.
+fn shape(graph: SchemaGraph, schema: &Value, place: &str) -> Result<Keywords, String> {
     let branches = subschemas(schema, &["anyOf", "oneOf"]);
     let parts = subschemas(schema, &["allOf"]);
     let has_properties = schema.get("properties").is_some();
@@ -83,18 +83,18 @@ fn shape(outline: Outline, schema: &Value, place: &str) -> Result<Schema, String
         && !has_properties
         && (schema.get("type").is_none() || branches.iter().all(|branch| has_own_type(branch)));
     if let Some(reference) = schema.get("$ref").filter(|_| !has_properties) {
-        Ok(Schema::from_iter([("$ref".to_owned(), reference.clone())]))
+        Ok(Keywords::from_iter([("$ref".to_owned(), reference.clone())]))
     } else if let Some(listing) = [schema].iter().chain(&parts).find(|part| lists_values(part)) {
-        literals(outline, listing, place)
+        literals(graph, listing, place)
     } else if is_union {
-        union(outline, branches, place)
+        union(graph, branches, place)
     } else if let [only] = parts[..]
         && !has_properties
         && has_own_type(only)
     {
-        narrow(outline, only, place)
+        narrow(graph, only, place)
     } else {
-        typed(outline, schema, place)
+        typed(graph, schema, place)
     }
 }
 
@@ -107,11 +107,12 @@ fn has_own_type(schema: &Value) -> bool {
     keywords.iter().any(|keyword| schema.get(keyword).is_some())
 }
 
-fn union(outline: Outline, branches: Vec<&Value>, place: &str) -> Result<Schema, String> {
+fn union(graph: SchemaGraph, branches: Vec<&Value>, place: &str) -> Result<Keywords, String> {
     let mut narrowed = IndexSet::new();
     for branch in branches {
-        let mut branch = narrow(outline, branch, place)?;
-        // A model writes keys in the schema's order, and has to choose the branch by the first.
+        let mut branch = narrow(graph, branch, place)?;
+        // A model writes keys in the schema's order, and must choose the branch with the first one.
+        // So the tag goes first.
         if let Some(Value::Object(properties)) = branch.get_mut("properties")
             && let Some((name, _)) = properties.iter().find(|(_, property)| is_tag(property))
             && let Some((name, tag)) = properties.shift_remove_entry(&name.clone())
@@ -122,7 +123,7 @@ fn union(outline: Outline, branches: Vec<&Value>, place: &str) -> Result<Schema,
     }
     Ok(match narrowed.first() {
         Some(only) if narrowed.len() == 1 => only.clone(),
-        _ => Schema::from_iter([("anyOf".to_owned(), json!(narrowed))]),
+        _ => Keywords::from_iter([("anyOf".to_owned(), json!(narrowed))]),
     })
 }
 
@@ -130,12 +131,12 @@ fn is_tag(property: &Value) -> bool {
     property["enum"].as_array().is_some_and(|values| values.len() == 1)
 }
 
-fn literals(outline: Outline, schema: &Value, place: &str) -> Result<Schema, String> {
+fn literals(graph: SchemaGraph, schema: &Value, place: &str) -> Result<Keywords, String> {
     let mut values = match schema.get("const") {
         Some(only) => vec![only],
         None => schema["enum"].as_array().into_iter().flatten().collect(),
     };
-    values.retain(|value| !value.is_null() || admits_null(outline, schema));
+    values.retain(|value| !value.is_null() || admits_null(graph, schema));
     let mut kinds = IndexSet::new();
     for value in &values {
         kinds.insert(match value {
@@ -148,11 +149,11 @@ fn literals(outline: Outline, schema: &Value, place: &str) -> Result<Schema, Str
         });
     }
     let kinds = type_keyword(&Vec::from_iter(kinds), place)?;
-    Ok(Schema::from_iter([("type".to_owned(), kinds), ("enum".to_owned(), json!(values))]))
+    Ok(Keywords::from_iter([("type".to_owned(), kinds), ("enum".to_owned(), json!(values))]))
 }
 
-fn typed(outline: Outline, schema: &Value, place: &str) -> Result<Schema, String> {
-    let parts = outline.certain(vec![schema]);
+fn typed(graph: SchemaGraph, schema: &Value, place: &str) -> Result<Keywords, String> {
+    let parts = graph.certain(vec![schema]);
     let mut kinds: Vec<_> = match parts.iter().find(|part| part.get("type").is_some()) {
         Some(part) => types(part).collect(),
         None => Vec::new(),
@@ -160,8 +161,8 @@ fn typed(outline: Outline, schema: &Value, place: &str) -> Result<Schema, String
     if kinds.is_empty() && parts.iter().any(|part| part.get("properties").is_some()) {
         kinds.push("object");
     }
-    kinds.retain(|kind| *kind != "null" || admits_null(outline, schema));
-    let mut typed = Schema::from_iter([("type".to_owned(), type_keyword(&kinds, place)?)]);
+    kinds.retain(|kind| *kind != "null" || admits_null(graph, schema));
+    let mut typed = Keywords::from_iter([("type".to_owned(), type_keyword(&kinds, place)?)]);
     for (applies_to, keywords) in CONSTRAINTS {
         if kinds.iter().any(|kind| applies_to.contains(kind)) {
             let all = parts.iter().flat_map(|part| entries(part));
@@ -173,20 +174,20 @@ fn typed(outline: Outline, schema: &Value, place: &str) -> Result<Schema, String
         typed.insert("format".into(), schema["format"].clone());
     }
     if kinds.contains(&"array") {
-        typed.extend(array(outline, schema, place)?);
+        typed.extend(array(graph, schema, place)?);
     }
     if kinds.contains(&"object") {
-        // Merging copies the target, which would never end for one that refers to itself.
-        if outline.possible(vec![schema]).iter().any(|part| part.get("$ref").is_some()) {
+        // Flattening copies a reference's target, which would never end if that refers to itself.
+        if graph.possible(vec![schema]).iter().any(|part| part.get("$ref").is_some()) {
             return Err(obstacle(place, "extends a recursive schema"));
         }
-        let flat = flatten(outline, schema);
+        let flat = flatten(graph, schema);
         let is_free_form = entries(&flat.schema["properties"]).next().is_none()
             && flat.schema.get("additionalProperties").is_none();
         if is_free_form {
             return Err(obstacle(place, TAKES_ANY_KEY));
         }
-        typed.extend(object(outline, &flat, place)?);
+        typed.extend(object(graph, &flat, place)?);
         if !flat.conditions.is_empty() {
             describe(&mut typed, &flat.conditions);
         }
@@ -195,17 +196,18 @@ fn typed(outline: Outline, schema: &Value, place: &str) -> Result<Schema, String
 }
 
 /// Strict mode has no tuples, so any member may stand anywhere, and a sentence gives their order.
-fn array(outline: Outline, schema: &Value, place: &str) -> Result<Schema, String> {
+fn array(graph: SchemaGraph, schema: &Value, place: &str) -> Result<Keywords, String> {
     let members = subschemas(schema, &["prefixItems"]);
     let order: Vec<_> = members.iter().map(|member| member["type"].as_str()).collect();
+    let has_other_items = members.is_empty()
+        || schema["maxItems"].as_u64().is_none_or(|most| most > members.len() as u64);
     let mut branches = members;
-    if order.is_empty() || schema["maxItems"].as_u64().is_none_or(|most| most > order.len() as u64)
-    {
+    if has_other_items {
         branches.push(&schema["items"]);
     }
-    let items = union(outline, branches, &format!("{place}[]"))?;
+    let items = union(graph, branches, &format!("{place}[]"))?;
     let is_mixed = items.contains_key("anyOf");
-    let mut array = Schema::from_iter([("items".to_owned(), items.into())]);
+    let mut array = Keywords::from_iter([("items".to_owned(), items.into())]);
     if let Some(order) = order.into_iter().collect::<Option<Vec<_>>>()
         && is_mixed
         && !order.is_empty()
@@ -217,7 +219,7 @@ fn array(outline: Outline, schema: &Value, place: &str) -> Result<Schema, String
 
 const TAKES_ANY_KEY: &str = "can have keys that the schema does not name";
 
-fn object(outline: Outline, flat: &Flat, place: &str) -> Result<Schema, String> {
+fn object(graph: SchemaGraph, flat: &FlatObject, place: &str) -> Result<Keywords, String> {
     let schema = &flat.schema;
     let others =
         subschemas(schema, &["additionalProperties", "unevaluatedProperties", "patternProperties"]);
@@ -225,19 +227,20 @@ fn object(outline: Outline, flat: &Flat, place: &str) -> Result<Schema, String> 
         return Err(obstacle(place, TAKES_ANY_KEY));
     }
     let required: IndexSet<_> = strings(&schema["required"]).collect();
-    let mut properties = Schema::new();
+    let mut properties = Keywords::new();
     for (name, property) in entries(&schema["properties"]) {
         let place = if place.is_empty() { name.to_owned() } else { format!("{place}.{name}") };
         if !is_writable(name) {
             return Err(obstacle(&place, "has a quote or a line break in its name"));
         }
-        properties.insert(name.to_owned(), narrow(outline, property, &place)?.into());
-        // The model could never leave it out, which one of the alternatives may need.
-        if flat.had_alternatives && !required.contains(name) && admits_null(outline, property) {
+        properties.insert(name.to_owned(), narrow(graph, property, &place)?.into());
+        // The model would have no way to leave this property out, which one of the alternatives may
+        // need.
+        if flat.had_alternatives && !required.contains(name) && admits_null(graph, property) {
             return Err(obstacle(&place, "takes null, so null cannot mean that it is left out"));
         }
     }
-    Ok(Schema::from_iter([
+    Ok(Keywords::from_iter([
         ("properties".to_owned(), properties.into()),
         ("required".to_owned(), json!(required)),
         ("additionalProperties".to_owned(), false.into()),
@@ -252,7 +255,7 @@ fn type_keyword(kinds: &[&str], place: &str) -> Result<Value, String> {
     }
 }
 
-/// Strict mode refuses names and values with these characters.
+/// Whether strict mode takes this name or value. It refuses quotes and control characters.
 fn is_writable(text: &str) -> bool {
     !text.contains(|c: char| c == '"' || c.is_control())
 }

@@ -2,13 +2,13 @@
 
 use serde_json::Value;
 
-use crate::tools::schema::outline::{entries, strings, subschemas};
+use crate::tools::schema::graph::{SchemaGraph, entries, strings, subschemas};
 
 const MOST_PROPERTIES: usize = 5000;
-/// Objects and arrays inside one another, the arguments included.
+/// How deep objects and arrays may nest, counting the arguments themselves.
 const MOST_LEVELS: usize = 10;
 const MOST_ENUM_VALUES: usize = 1000;
-/// Of all the names of properties and definitions, and all the values of enums.
+/// The most characters in all names of properties and definitions and all values of enums together.
 const MOST_CHARACTERS: usize = 120_000;
 /// An enum with more values than this has a bound of its own on their characters.
 const LONG_ENUM: usize = 250;
@@ -16,7 +16,7 @@ const MOST_CHARACTERS_IN_LONG_ENUM: usize = 15_000;
 
 pub fn check(root: &Value) -> Result<(), String> {
     let (mut properties, mut enum_values, mut characters, mut in_long_enum) = (0, 0, 0, 0);
-    for schema in super::outline(root).everything() {
+    for schema in SchemaGraph::in_latest_draft(root).all_subschemas() {
         let names = entries(&schema["properties"]).chain(entries(&schema["$defs"]));
         let values = schema["enum"].as_array().map_or(0, Vec::len);
         let in_values: usize = strings(&schema["enum"]).map(|text| text.chars().count()).sum();

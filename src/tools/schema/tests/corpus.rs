@@ -15,9 +15,9 @@ fn the_validator_agrees_with_the_suite_before_and_after_inlining() {
         let Some(groups) = lines(&format!("json-schema/{file}.jsonl")) else { return };
         let (mut seen, mut wrong) = (0, Vec::new());
         for group in &groups {
-            let inlined = render::inline(Outline { root: &group["schema"], draft });
+            let inlined = render::inline(SchemaGraph { root: &group["schema"], draft });
             for root in [&group["schema"], &inlined] {
-                let compiled: Result<Validator, _> = validator(Outline { root, draft });
+                let compiled: Result<Validator, _> = validator(SchemaGraph { root, draft });
                 for case in group["tests"].as_array().unwrap() {
                     seen += 1;
                     let verdict =
@@ -61,7 +61,7 @@ fn real_tools_lose_nothing_in_rendering() {
     for definition in lines("tools/github-mcp.jsonl").into_iter().flatten() {
         let (source, rendered) =
             (&definition["inputSchema"], plain(&tool(definition["inputSchema"].clone())));
-        for (keyword, value) in outline::entries(source) {
+        for (keyword, value) in graph::entries(source) {
             assert_eq!(&rendered[keyword], value, "{}", definition["name"]);
         }
     }
@@ -78,8 +78,8 @@ fn real_calls_pass_unchanged() {
     }
 }
 
-/// Each schema is tried as the arguments, and as one optional argument. Most in the suite describe
-/// no object, and references in those that do expect to be at the root.
+/// Each schema is tried both as the arguments and as one optional argument, because most in the
+/// suite describe no object, and the references in the others expect to be at the root.
 #[test]
 fn every_schema_is_shown_in_a_form_that_providers_take() {
     let files = [
@@ -118,7 +118,7 @@ fn real_calls_to_strict_tools_lose_only_the_nulls_that_strictness_added() {
             continue;
         }
         let mut sent = call["arguments"].as_object().unwrap().clone();
-        for (name, _) in outline::entries(&plain(&schema)["properties"]) {
+        for (name, _) in graph::entries(&plain(&schema)["properties"]) {
             sent.entry(name).or_insert(Value::Null);
         }
         assert_eq!(schema.check(sent.into()).map(Value::Object), Ok(call["arguments"].clone()));

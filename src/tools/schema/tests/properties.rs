@@ -76,26 +76,26 @@ fn typed_schemas() -> impl Strategy<Value = Value> {
 /// A value that a strict model could write for `schema`. Past the last choice it takes the last
 /// branch, which is null where there is one. `None` if that does not end the recursion.
 fn written_for(
-    outline: Outline,
+    graph: SchemaGraph,
     schema: &Value,
     choices: &mut Vec<usize>,
     depth: usize,
 ) -> Option<Value> {
     let depth = depth.checked_sub(1)?;
     let mut choose = |count: usize| choices.pop().map_or(count - 1, |choice| choice % count);
-    let next = outline.next(schema, &["anyOf"]);
+    let next = graph.next(schema, &["anyOf"]);
     if !next.is_empty() {
-        return written_for(outline, next[choose(next.len())], choices, depth);
+        return written_for(graph, next[choose(next.len())], choices, depth);
     }
     if let Some(values) = schema["enum"].as_array() {
         return Some(values[choose(values.len())].clone());
     }
-    let kinds: Vec<_> = outline::types(schema).collect();
+    let kinds: Vec<_> = graph::types(schema).collect();
     Some(match kinds[choose(kinds.len())] {
-        "object" => outline::entries(&schema["properties"])
-            .map(|(name, property)| Some((name, written_for(outline, property, choices, depth)?)))
+        "object" => graph::entries(&schema["properties"])
+            .map(|(name, property)| Some((name, written_for(graph, property, choices, depth)?)))
             .collect::<Option<_>>()?,
-        "array" => json!([written_for(outline, &schema["items"], choices, depth)?]),
+        "array" => json!([written_for(graph, &schema["items"], choices, depth)?]),
         "integer" => json!(3),
         "string" => json!("a"),
         "boolean" => json!(true),
@@ -133,8 +133,8 @@ proptest! {
             let checked = schema.check(call.clone()).map(Value::Object);
             if schema.validator.is_valid(&call) {
                 prop_assert_eq!(checked, Ok(call));
-            } else if let Ok(mended) = checked {
-                prop_assert!(schema.validator.is_valid(&mended) && says_the_same(&call, &mended), "{call} became {mended}");
+            } else if let Ok(repaired) = checked {
+                prop_assert!(schema.validator.is_valid(&repaired) && says_the_same(&call, &repaired), "{call} became {repaired}");
             }
         }
     }
@@ -173,7 +173,7 @@ proptest! {
         provider_rules::check(&schema);
         let shown = plain(&schema);
         for mut choices in calls {
-            let Some(call) = written_for(render::outline(&shown), &shown, &mut choices, 12) else { continue };
+            let Some(call) = written_for(SchemaGraph::in_latest_draft(&shown), &shown, &mut choices, 12) else { continue };
             let checked = schema.check(call.clone()).map(Value::Object);
             prop_assert!(checked.as_ref().is_ok_and(|checked| says_the_same(&call, checked)), "{call}: {checked:?}");
             let is_unchanged = checked.as_ref() == Ok(&call);

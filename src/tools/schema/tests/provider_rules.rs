@@ -1,6 +1,6 @@
 //! What providers refuse in a tool's schema, written apart from the code that renders one.
 
-use super::outline::{entries, strings, types};
+use super::graph::{entries, strings, types};
 use super::*;
 
 const NOT_AT_THE_ROOT: &[&str] =
@@ -49,7 +49,7 @@ pub fn check(schema: &ToolSchema) {
         let passed = json!({"properties": shown["properties"]});
         faults.extend(dangling(&passed));
     }
-    assert!(faults.is_empty(), "{faults:?} in {shown}, from {}", schema.source);
+    assert!(faults.is_empty(), "{faults:?} in {shown}, from {}", schema.parameters.source);
 }
 
 fn faults(root: &Value) -> Vec<String> {
@@ -61,7 +61,7 @@ fn faults(root: &Value) -> Vec<String> {
         faults.push("the root is no object with properties".into());
     }
     faults.extend(present(root, NOT_AT_THE_ROOT));
-    for schema in render::outline(root).everything() {
+    for schema in SchemaGraph::in_latest_draft(root).all_subschemas() {
         faults.extend(present(schema, OLDER_OR_FOREIGN));
         if types(schema).any(|kind| kind == "array") && !schema["items"].is_object() {
             faults.push("an array has no items".into());
@@ -72,7 +72,7 @@ fn faults(root: &Value) -> Vec<String> {
 
 fn strict_faults(root: &Value) -> Vec<String> {
     let mut faults = Vec::new();
-    for schema in render::outline(root).everything() {
+    for schema in SchemaGraph::in_latest_draft(root).all_subschemas() {
         let keywords = entries(schema).map(|(keyword, _)| keyword);
         faults.extend(keywords.filter(|key| !IN_STRICT_MODE.contains(key)).map(String::from));
         if present(schema, &["type", "anyOf", "$ref"]).len() != 1 {
@@ -94,9 +94,10 @@ fn strict_faults(root: &Value) -> Vec<String> {
 }
 
 fn dangling(root: &Value) -> Vec<String> {
-    let outline = render::outline(root);
-    let references = outline.everything().into_iter().filter_map(|schema| schema["$ref"].as_str());
-    references.filter(|reference| outline.resolve(reference).is_none()).map(String::from).collect()
+    let graph = SchemaGraph::in_latest_draft(root);
+    let references =
+        graph.all_subschemas().into_iter().filter_map(|schema| schema["$ref"].as_str());
+    references.filter(|reference| graph.resolve(reference).is_none()).map(String::from).collect()
 }
 
 fn present(schema: &Value, keywords: &[&str]) -> Vec<String> {

@@ -113,7 +113,7 @@ fn a_schema_with_no_strict_form_says_where_and_is_shown_as_usual() {
     }
 }
 
-/// Each of these would take years if its work were not bounded.
+/// Each of these checks would take years if its work were not bounded.
 #[test]
 fn schemas_and_arguments_that_multiply_stay_cheap() {
     let wide = ladder(60, |next| json!({"properties": {"a": next, "b": next}}));

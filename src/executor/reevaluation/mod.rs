@@ -1,5 +1,5 @@
-//! Trying today's rules on the calls in a ledger. No tool runs, though its owner may be asked to
-//! convert arguments.
+//! Applying today's rules to the calls in a ledger, for `sidecall check`. No tool runs, though its
+//! owner may be asked to convert arguments.
 
 mod runs;
 
@@ -9,17 +9,17 @@ use serde::Serialize;
 
 use self::runs::PastRuns;
 use super::invocation::{Invocation, Origin};
-use super::screen::{self, Numbers};
-use super::settle::{self, Audience};
-use super::validate;
+use super::ruling::{self, NumberReading};
+use super::settle;
 use crate::json::{self, Document, Kind, Node};
 use crate::protocol::{CallParams, Context, Json, LedgerEntry, LedgerRuling};
 use crate::report::spelling;
 use crate::rules::{Action, Facts, Rules, Run};
 use crate::store::{Event, Story, cut, outcome};
-use crate::tools::{Guard, MASK, Registry, Tool};
+use crate::tools::{MASK, Registry, Tool};
 
-/// Give it every entry of a ledger, oldest first, or those that count unless it [`reads_runs`].
+/// Takes a ledger's entries oldest first. If it [`reads_runs`], it must be given every entry, and
+/// not only those that are to be judged.
 ///
 /// [`reads_runs`]: Self::reads_runs
 pub struct Retrial {
@@ -27,6 +27,7 @@ pub struct Retrial {
     runs: PastRuns,
 }
 
+/// The ruling that a call got when it was made, and the one that it would get today.
 pub struct Verdicts {
     pub then: LedgerRuling,
     pub today: LedgerRuling,
@@ -59,9 +60,9 @@ impl Obstacle {
     }
 }
 
-/// What the rules said of a call then.
-struct Trial<'a> {
-    /// On the call as it came, and then on a hook's rewrite of it.
+/// What the rules said of a call when it was made.
+struct PastRuling<'a> {
+    /// The ruling on the call as it came, or on a hook's rewrite if there was one.
     ruling: LedgerRuling,
     rewritten: Option<&'a Json>,
 }
@@ -71,12 +72,13 @@ impl Retrial {
         Self { registry, runs: PastRuns::default() }
     }
 
-    /// Whether a verdict can hang on earlier entries.
+    /// Whether a ruling can depend on earlier entries.
     pub fn reads_runs(&self) -> bool {
         self.registry.config().rules.reads_run()
     }
 
-    /// Call it for each entry, after it has been judged or passed over.
+    /// Notes an entry for the rules that read `run`. Call it for each entry, after that has been
+    /// judged or skipped.
     pub fn remember(&mut self, story: &Story) {
         if self.reads_runs() {
             self.runs.add(story);
@@ -84,22 +86,25 @@ impl Retrial {
     }
 
     pub async fn judge(&self, story: &Story) -> Result<Verdicts, Obstacle> {
-        let (entry, trial) = (&story.entry, trial_in(story).ok_or(Obstacle::NeverRuled)?);
+        let entry = &story.entry;
+        let past = past_ruling(story).ok_or(Obstacle::NeverRuled)?;
         let was_converted = entry.sent_arguments.is_some() || entry.approval.is_some();
-        let numbers = if was_converted { Numbers::Exact } else { Numbers::MaybeRounded };
+        let numbers =
+            if was_converted { NumberReading::Exact } else { NumberReading::MaybeRounded };
         let mut today = self.rule_on(entry, &entry.arguments, numbers).await?;
-        if let Some(rewritten) = trial.rewritten.filter(|_| today.action != spelling(&Action::Deny))
+        if let Some(rewritten) = past.rewritten
+            && today.action != spelling(&Action::Deny)
         {
-            today = self.rule_on(entry, rewritten, Numbers::Exact).await?;
+            today = self.rule_on(entry, rewritten, NumberReading::Exact).await?;
         }
-        Ok(Verdicts { then: trial.ruling, today })
+        Ok(Verdicts { then: past.ruling, today })
     }
 
     async fn rule_on(
         &self,
         entry: &LedgerEntry,
         arguments: &Json,
-        numbers: Numbers,
+        numbers: NumberReading,
     ) -> Result<LedgerRuling, Obstacle> {
         let tool = self.registry.listed_as(&entry.tool);
         let rules = match &tool {
@@ -118,16 +123,22 @@ impl Retrial {
             }
             _ => (arguments.clone(), numbers),
         };
-        let (run, document) = (self.run_before(entry, &rules)?, Document::parse(seen.text()));
+        let run = self.run_before(entry, &rules)?;
+        let document = Document::parse(seen.text());
         let facts =
             Facts { tool: &entry.tool, args: document.root(), context: &entry.context, run: &run };
         if let Some(cause) = rules.obstacle(facts, |node| Some(gap_at(node)?.explanation())) {
-            let gap =
-                [Obstacle::Cut, Obstacle::Masked].into_iter().find(|it| it.explanation() == cause);
-            // A rule that fails on all that it would see in a real call denies that call.
-            gap.or(tool.is_none().then_some(Obstacle::ToolNotLoaded)).map_or(Ok(()), Err)?;
+            let gaps = [Obstacle::Cut, Obstacle::Masked];
+            if let Some(gap) = gaps.into_iter().find(|gap| gap.explanation() == cause) {
+                return Err(gap);
+            }
+            // With the tool loaded, the rule has seen all that it would in a real call, and its
+            // failure denies the call.
+            if tool.is_none() {
+                return Err(Obstacle::ToolNotLoaded);
+            }
         }
-        let ruling = screen::apply_rules(&rules, facts, numbers);
+        let ruling = ruling::apply(&rules, facts, numbers);
         Ok(LedgerRuling {
             action: spelling(&ruling.action),
             rule: ruling.rule,
@@ -143,7 +154,9 @@ impl Retrial {
         for name in self.runs.tools_before(entry).ok_or(Obstacle::RunForgotten)? {
             let tags = match self.registry.listed_as(name) {
                 Some(tool) => tool.options().tags.clone(),
-                None => self.registry.config().tools.get(name).and_then(|it| it.tags.clone()),
+                None => {
+                    self.registry.config().tools.get(name).and_then(|options| options.tags.clone())
+                }
             };
             run.tools.insert(name.to_owned());
             run.tags.extend(tags.into_iter().flatten());
@@ -152,10 +165,12 @@ impl Retrial {
     }
 }
 
-/// `None` if the call may have ended before the rules saw it.
-fn trial_in(story: &Story) -> Option<Trial<'_>> {
+/// The ruling that a call got when it was made. `None` if it may have ended before the rules saw
+/// it.
+fn past_ruling(story: &Story) -> Option<PastRuling<'_>> {
+    // A call that is allowed by default has no event for that.
     let allowed = || LedgerRuling { action: spelling(&Action::Allow), rule: None, reason: None };
-    let mut trial = Trial { ruling: allowed(), rewritten: None };
+    let mut past = PastRuling { ruling: allowed(), rewritten: None };
     let mut was_ruled = matches!(story.entry.outcome.as_str(), outcome::OK | "denied");
     for step in &story.steps {
         match &step.event {
@@ -164,28 +179,29 @@ fn trial_in(story: &Story) -> Option<Trial<'_>> {
                 let (rule, reason) = (rule.clone(), reason.clone());
                 let ruling = LedgerRuling { action: spelling(action), rule, reason };
                 if !ruling.is_shortfall() {
-                    trial.ruling = ruling;
+                    past.ruling = ruling;
                 }
             }
             Event::Rewritten { arguments } => {
-                trial = Trial { ruling: allowed(), rewritten: Some(arguments) };
+                past = PastRuling { ruling: allowed(), rewritten: Some(arguments) };
             }
-            // Later rulings are on an edit, or on the day of a resume.
-            _ => return Some(trial),
+            // Any later ruling is on an approver's edit, or was made when the call was resumed.
+            _ => return Some(past),
         }
         was_ruled = true;
     }
-    was_ruled.then_some(trial)
+    was_ruled.then_some(past)
 }
 
-/// The values that a rule would see. The ledger has them only if a guard saw the call then.
+/// The values that a rule would see today. The ledger has those only if a guard saw the call when
+/// it was made.
 async fn as_seen(
     tool: &Arc<Tool>,
     entry: &LedgerEntry,
     arguments: &Json,
-    numbers: Numbers,
-) -> Result<(Json, Numbers), Obstacle> {
-    if numbers == Numbers::Exact || !tool.converts {
+    numbers: NumberReading,
+) -> Result<(Json, NumberReading), Obstacle> {
+    if numbers == NumberReading::Exact || !tool.converts {
         let filled = tool.guard.with_defaults(arguments).map_err(|_| Obstacle::ArgumentsRefused)?;
         return Ok((tool.guard.mask(&filled, tool.guard.own_secrets()), numbers));
     }
@@ -193,20 +209,15 @@ async fn as_seen(
     let params = CallParams { context, ..CallParams::default() };
     let origin = Origin::of_outside_answer();
     let invocation = Invocation::new(&entry.invocation_id, Arc::clone(tool), params, origin);
-    let settling = async {
-        let sent = invocation.with_guard(arguments, Guard::without_fixed).await;
-        let checked = validate::check(&invocation, &sent).await?;
-        settle::settle(&invocation, checked, Audience::RuleOrApprover).await
-    };
-    match settling.await {
-        Ok(settled) => Ok((invocation.mask_arguments(settled.seen()).await, Numbers::Exact)),
+    match settle::settle_stored(&invocation, arguments).await {
+        Ok(settled) => Ok((invocation.mask_arguments(settled.seen()).await, NumberReading::Exact)),
         Err(_) if cut::was_cut(arguments) => Err(Obstacle::Cut),
         Err(_) if arguments.text().contains(MASK) => Err(Obstacle::Masked),
         Err(_) => Err(Obstacle::ArgumentsRefused),
     }
 }
 
-/// Whether this value stands in the place of the one that was sent.
+/// Whether the ledger has put this value in the place of the one that was sent, and why.
 fn gap_at(node: Node) -> Option<Obstacle> {
     match node.kind() {
         Kind::String if node.text().contains(MASK) => Some(Obstacle::Masked),

@@ -1,35 +1,39 @@
-//! What the model reads of a result, where that is not the value itself.
+//! The `text` of a result: what the model reads, where that is not the value itself.
 
 use crate::protocol::{CallResult, Json, LedgerEntry, Masked, Output};
 use crate::sys;
 use crate::tools::{Tool, content};
 
-/// It names no time, so that a model reads the same however long an approval took.
+/// The note has no time in it, so that the model reads the same text however long an approval took.
 const REPEAT_NOTE: &str = "This call did not run again: an equal call was made before, and this \
     is its result.";
 
-/// Joins a server's text to its structured result, cuts that to `max_result_chars`, and says if it
-/// is the result of an equal call.
+/// Sets the result's `text`: joins an MCP server's blocks to its structured result, cuts that to
+/// `max_result_chars`, and adds a note if it is the result of an equal call.
 pub async fn with_text(result: CallResult, tool: Option<&Tool>) -> CallResult {
     let joined = joined_text(&result.value, result.content.as_ref(), tool).await;
     with_joined_text(result, joined, tool).await
 }
 
-/// What a server's blocks and its structured result say together. `None` if the value says it all.
+/// The text of an MCP server's blocks together with its structured result. `None` if the blocks add
+/// nothing.
 pub async fn joined_text(
     value: &Json,
     content: Option<&Json>,
     tool: Option<&Tool>,
 ) -> Option<String> {
     let is_from_server = tool.is_some_and(|tool| tool.from_server.is_some());
-    let (content, value) = (content.filter(|_| is_from_server)?.clone(), value.clone());
+    if !is_from_server {
+        return None;
+    }
+    let (content, value) = (content?.clone(), value.clone());
     let size = value.text().len() + content.text().len();
     sys::compute(size, move || content::text_beside(&value, &content)).await
 }
 
-/// As [`with_text`], for a result whose [`joined_text`] is known.
+/// Like [`with_text`], for a result whose [`joined_text`] is known already.
 pub async fn with_joined_text(
-    mut result: CallResult,
+    result: CallResult,
     joined: Option<String>,
     tool: Option<&Tool>,
 ) -> CallResult {
@@ -40,20 +44,23 @@ pub async fn with_joined_text(
     }
     let value = result.value.clone();
     let size = joined.as_ref().map_or(value.text().len(), String::len);
-    (result.is_cut, result.text) = sys::compute(size, move || {
+    let (text, is_cut) = sys::compute(size, move || {
         let whole = joined.clone().unwrap_or_else(|| content::text_of_value(&value));
         let cut = max.and_then(|max| cut(&whole, max));
-        if is_repeat {
-            (cut.is_some(), Some(format!("{REPEAT_NOTE}\n{}", cut.unwrap_or(whole))))
+        let is_cut = cut.is_some();
+        let text = if is_repeat {
+            Some(format!("{REPEAT_NOTE}\n{}", cut.unwrap_or(whole)))
         } else {
-            (cut.is_some(), cut.or(joined))
-        }
+            cut.or(joined)
+        };
+        (text, is_cut)
     })
     .await;
-    result
+    CallResult { text, is_cut, ..result }
 }
 
-/// The answer to a call that has ended before, from its entry. Its secrets are masked.
+/// The result of a call that has ended before, from its entry in the ledger, where secrets are
+/// masked.
 pub async fn from_ledger(entry: LedgerEntry, output: Output, tool: Option<&Tool>) -> CallResult {
     let takes_secrets = tool.is_some_and(|tool| tool.guard.takes_secrets());
     let result = CallResult {

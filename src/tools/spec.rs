@@ -1,29 +1,32 @@
-//! Checking and masking a call's arguments. This needs no running tool, so it can be rebuilt from a
-//! stored approval request.
+//! All that is needed to check, mask and rule on a tool's calls. None of it needs the tool's code,
+//! so it can be rebuilt from a stored approval request.
 
 use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::runner::{invalid_argument, invalid_arguments};
-use super::schema::{Filled, MOST_DEFAULT_BYTES, ToolSchema, Unfit};
+use super::errors::{invalid_argument, invalid_arguments, invalid_as_a_whole};
+use super::schema::{CheckFailure, MOST_DEFAULT_BYTES, ToolSchema, WithDefaults};
 use super::secrets::{MASK, QUOTED_MASK, Secrets};
 use crate::config::Limits;
 use crate::json::{self, Document, Kind, Node, Rewrite};
-use crate::protocol::{Error, ErrorKind, Issue, Json, ToolOptions};
+use crate::protocol::{Error, ErrorKind, Json, ToolOptions};
 use crate::rules::Rules;
 
-pub struct Guard {
-    pub name: String,
+/// A tool's name, compiled schema, options and rules.
+pub struct ToolSpec {
+    name: String,
     pub schema: ToolSchema,
-    pub options: ToolOptions,
+    options: ToolOptions,
     pub rules: Rules,
-    /// Those that no call sends: defaults, `fixed` values, and what the owner has declared.
+    /// The secrets that no call sends: defaults, `fixed` values, and those that the owner has
+    /// declared.
     own_secrets: Arc<Secrets>,
+    /// The setting `limits.tree_values`.
     tree_values: usize,
 }
 
-impl Guard {
+impl ToolSpec {
     /// The error is the reason why the schema or the options cannot be used.
     pub fn new(
         name: String,
@@ -37,7 +40,8 @@ impl Guard {
         Ok(Self { name, schema, options, rules, own_secrets, tree_values: limits.tree_values })
     }
 
-    /// Has the tool's own secrets, and these, masked for every call.
+    /// Has the tool's secret defaults and `fixed` values, and the `declared` secrets, masked in
+    /// every call.
     pub fn with_own_secrets(mut self, declared: &[Value]) -> Result<Self, String> {
         if self.schema.secret_places().is_empty() && declared.is_empty() {
             return Ok(self);
@@ -47,10 +51,20 @@ impl Guard {
         let unsent = self.schema.with_defaults(&fixed).map_err(|_| too_large())?;
         let mut secrets = self.secrets_in(&unsent).map_err(|_| too_large())?;
         for value in declared.iter().chain(self.schema.secret_places().marked_defaults()) {
-            secrets.add(value).then_some(()).ok_or_else(too_large)?;
+            if !secrets.add(value) {
+                return Err(too_large());
+            }
         }
         self.own_secrets = Arc::new(secrets);
         Ok(self)
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn options(&self) -> &ToolOptions {
+        &self.options
     }
 
     pub fn own_secrets(&self) -> &Arc<Secrets> {
@@ -61,36 +75,38 @@ impl Guard {
         !self.schema.secret_places().is_empty()
     }
 
-    /// Arguments that fit the schema, with `fixed` filled in.
+    /// Validates and repairs arguments, and fills in the `fixed` ones.
     pub fn check(&self, arguments: &Json) -> Result<Json, Error> {
         let (name, max) = (&self.name, self.tree_values);
-        self.schema.check_text(arguments, max).map_err(|unfit| match unfit {
-            Unfit::Issues(issues) => invalid_arguments(name, issues),
-            Unfit::TooManyValues => ErrorKind::limit("tree_values", max).error(format!(
+        self.schema.check_text(arguments, max).map_err(|failure| match failure {
+            CheckFailure::Issues(issues) => invalid_arguments(name, issues),
+            CheckFailure::TooManyValues => ErrorKind::limit("tree_values", max).error(format!(
                 "Tool '{name}' did not run: its arguments hold an alias or a null that must be \
                  rewritten, and over {max} values (limits.tree_values). Send less."
             )),
         })
     }
 
-    /// The arguments that a hook or an approver has sent back: an object, or a string that holds one.
+    /// Reads the arguments that a hook or an approver has sent back: an object, or a string that
+    /// holds one.
     pub fn read_edit(&self, edit: &Json) -> Result<Json, Error> {
-        let held =
-            Node::scalar(edit.text()).as_str().map(|text| Json::from_text(text.into_owned()));
-        let edit = held.as_ref().unwrap_or(edit);
+        let edit = match Node::scalar(edit.text()).as_str() {
+            Some(text) => Json::from_text(text.into_owned()),
+            None => edit.clone(),
+        };
         let message = match Document::parse_strictly(edit.text()) {
             Ok(document) if document.root().kind() == Kind::Object => return Ok(edit.clone()),
             Ok(_) => "the edited arguments must be a JSON object".to_owned(),
             Err(cause) => format!("the arguments cannot be read: {cause}"),
         };
-        Err(invalid_arguments(&self.name, vec![Issue { path: String::new(), message }]))
+        Err(invalid_as_a_whole(&self.name, message))
     }
 
     pub fn with_defaults(&self, checked: &Json) -> Result<Json, Error> {
         self.schema.with_defaults(checked).map_err(|_| self.too_many_defaults())
     }
 
-    pub fn with_valid_defaults(&self, checked: &Json) -> Result<Filled, Error> {
+    pub fn with_valid_defaults(&self, checked: &Json) -> Result<WithDefaults, Error> {
         self.schema.with_valid_defaults(checked).map_err(|_| self.too_many_defaults())
     }
 
@@ -102,7 +118,7 @@ impl Guard {
         ))
     }
 
-    /// Checked arguments as a model would send them.
+    /// Takes the `fixed` arguments out again, so that the rest can be checked like a new call.
     pub fn without_fixed(&self, checked: &Json) -> Json {
         let Some(fixed) = &self.options.fixed else { return checked.clone() };
         let unfixed =
@@ -110,6 +126,7 @@ impl Guard {
         unfixed.unwrap_or_else(|| checked.clone())
     }
 
+    /// The values of the secrets in these arguments.
     pub fn secrets_in(&self, arguments: &Json) -> Result<Secrets, Error> {
         let mut secrets = Secrets::default();
         for (name, value) in Document::parse(arguments.text()).root().members() {
@@ -131,17 +148,19 @@ impl Guard {
         Ok(secrets)
     }
 
-    /// The first argument that holds a secret's value, and not just its mask.
+    /// The name of the first argument that holds a secret's value, and not just its mask.
     pub fn argument_with_secret(&self, arguments: &Json) -> Option<String> {
         let document = Document::parse(arguments.text());
-        let found = document.root().members().find(|(name, value)| {
-            let mut holds_one = false;
-            self.schema.find_secrets(name, *value, &mut |secret| {
-                holds_one |= secret.text() != QUOTED_MASK
+        for (name, value) in document.root().members() {
+            let mut holds_secret = false;
+            self.schema.find_secrets(&name, value, &mut |secret| {
+                holds_secret |= secret.text() != QUOTED_MASK
             });
-            holds_one
-        });
-        found.map(|(name, _)| name.into_owned())
+            if holds_secret {
+                return Some(name.into_owned());
+            }
+        }
+        None
     }
 
     /// The arguments as the ledger and an approver may see them.
@@ -158,8 +177,9 @@ impl Guard {
         rewrite.finish().unwrap_or_else(|| masked.clone())
     }
 
-    /// In arguments that were refused, a secret may stand under a misspelt name, or anywhere in a
-    /// text that is no object.
+    /// Masks arguments that failed the check, and adds their secrets to `secrets`. This masks more
+    /// than [`Self::mask`], because a secret may stand under a misspelt name, or anywhere in a text
+    /// that is not an object.
     pub fn mask_refused(&self, arguments: &Json, secrets: &mut Secrets) -> Json {
         if !self.takes_secrets() {
             return secrets.mask_json(arguments);
@@ -181,7 +201,8 @@ impl Guard {
         rewrite.finish().unwrap_or_else(|| arguments.clone())
     }
 
-    /// A model that repeats an argument as a secret could hide it from the approver.
+    /// Refuses a call in which another argument repeats a secret. That argument would be masked, so
+    /// a model could use this to hide it from the approver.
     pub fn refuse_hidden(&self, arguments: &Json, secrets: &Secrets) -> Result<(), Error> {
         if secrets.is_empty() {
             return Ok(());
@@ -199,6 +220,7 @@ impl Guard {
         Ok(())
     }
 
+    /// Masks the values that the schema or the option `secret` marks.
     fn mask_places(&self, arguments: &Json) -> Json {
         if !self.takes_secrets() {
             return arguments.clone();
@@ -212,6 +234,7 @@ impl Guard {
         rewrite.finish().unwrap_or_else(|| arguments.clone())
     }
 
+    /// Masks the copies of `secrets` anywhere in `value`.
     fn mask_repeats<'a>(&self, value: Node<'a>, secrets: &Secrets, rewrite: &mut Rewrite<'a>) {
         let places = self.schema.secret_places();
         secrets.mask_node(value, &|key| places.is_public_key(key), rewrite);

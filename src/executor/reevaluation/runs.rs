@@ -1,4 +1,5 @@
-//! What each run had done when a recorded call came, worked out as the ledger is read.
+//! Which tools each run had used when a recorded call was made. This is worked out as the ledger is
+//! read.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
@@ -7,23 +8,27 @@ use indexmap::IndexMap;
 use crate::protocol::{LedgerEntry, Time};
 use crate::store::{Event, Story, key_of_run};
 
-/// Pairs of run and tool. Past it, the older half of the runs is forgotten.
+/// The most pairs of a run and a tool that are remembered. Past it, the older half of the runs is
+/// forgotten.
 const MOST_USES: usize = 200_000;
-/// A run whose slot is marked may have been forgotten.
+/// Forgotten runs are hashed into this many slots. Any run whose slot is marked may have been
+/// forgotten.
 const FORGOTTEN_SLOTS: usize = 1 << 23;
 
 #[derive(Default)]
 pub struct PastRuns {
-    /// Each run's tools, with when each was first used.
+    /// For the hash of each run: its tools, with the time when each was first used.
     runs: IndexMap<u64, IndexMap<String, Time>>,
+    /// The number of pairs in `runs`.
     uses: usize,
     forgotten: Vec<bool>,
 }
 
 impl PastRuns {
-    /// The tools that the call's run had used when the call came. `None` if that is forgotten.
+    /// The tools that the call's run had used when the call was made. `None` if the run may have
+    /// been forgotten.
     pub fn tools_before(&self, entry: &LedgerEntry) -> Option<Vec<&str>> {
-        let run = run_of(entry);
+        let run = hash_of_run(entry);
         if self.forgotten.get(slot_of(run)) == Some(&true) {
             return None;
         }
@@ -37,8 +42,10 @@ impl PastRuns {
             event => matches!(event, Event::Started { .. } | Event::Repeats { .. }),
         };
         let Some(used) = steps.iter().find(|step| is_use(&step.event)) else { return };
-        let tools = self.runs.entry(run_of(entry)).or_default();
-        self.uses += usize::from(!tools.contains_key(&entry.tool));
+        let tools = self.runs.entry(hash_of_run(entry)).or_default();
+        if !tools.contains_key(&entry.tool) {
+            self.uses += 1;
+        }
         let first = tools.entry(entry.tool.clone()).or_insert(used.at);
         *first = used.at.min(*first);
         if self.uses > MOST_USES {
@@ -55,8 +62,8 @@ impl PastRuns {
     }
 }
 
-/// Without a `runId` or a `threadId`, the sidecar's life was the run.
-fn run_of(entry: &LedgerEntry) -> u64 {
+/// A hash of the entry's run. Without a `runId` or a `threadId`, the run was the sidecar's life.
+fn hash_of_run(entry: &LedgerEntry) -> u64 {
     let mut hasher = DefaultHasher::new();
     key_of_run(&entry.context).ok_or(&entry.session_id).hash(&mut hasher);
     hasher.finish()

@@ -1,15 +1,20 @@
-//! Finding one's way in a JSON Schema: its subschemas, its references, and which of them speak of
-//! a given part of the arguments. Verdicts are the validator's, never this module's.
+//! Navigating a JSON Schema: its subschemas, its references, and which subschemas apply to a given
+//! part of the arguments. Whether a value is valid is decided by the validator, never here.
 
 use std::collections::HashSet;
 
 use jsonschema::Draft;
 use serde_json::{Map, Value};
 
-/// Keywords whose subschemas speak of the same value as their parent.
+use crate::json::child_pointer;
+
+/// The keywords of one schema object.
+pub type Keywords = Map<String, Value>;
+
+/// Keywords whose subschemas apply to the same value as their parent. `not` must stay last.
 pub const IN_PLACE: &[&str] =
     &["allOf", "anyOf", "oneOf", "if", "then", "else", "dependentSchemas", "dependencies", "not"];
-/// Keywords whose subschemas speak of its parts.
+/// Keywords whose subschemas apply to the parts of their parent's value.
 pub const NESTED: &[&str] = &[
     "properties",
     "patternProperties",
@@ -23,7 +28,7 @@ pub const NESTED: &[&str] = &[
     "contains",
     "contentSchema",
 ];
-/// Keywords whose subschemas only count once they are referred to.
+/// Keywords whose subschemas apply only where a reference points to them.
 pub const DEFINITIONS: &[&str] = &["$defs", "definitions"];
 
 /// Whether a keyword's value maps names to subschemas.
@@ -79,11 +84,6 @@ fn edit_below(
     }
 }
 
-/// The JSON pointer to `key` in the object at `parent`.
-pub fn child_pointer(parent: &str, key: &str) -> String {
-    format!("{parent}/{}", crate::json::pointer_step(key))
-}
-
 /// The names in `type`, which holds one or a list.
 pub fn types(schema: &Value) -> impl Iterator<Item = &str> {
     schema["type"].as_str().into_iter().chain(strings(&schema["type"]))
@@ -111,35 +111,35 @@ pub fn address(schema: &Value) -> usize {
 
 /// One step from a value to a part of it.
 #[derive(Debug, Clone, Copy)]
-pub enum Step<'a> {
+pub enum PathStep<'a> {
     Key(&'a str),
     Index(usize),
 }
 
 /// The subschemas in which these schemas describe one part of their value.
-pub fn parts<'a>(schemas: &[&'a Value], step: Step) -> Vec<&'a Value> {
+pub fn parts<'a>(schemas: &[&'a Value], step: PathStep) -> Vec<&'a Value> {
     schemas.iter().filter_map(|schema| part(schema, step)).collect()
 }
 
 /// The subschema in which `schema` itself describes a part of its value.
-pub fn part<'a>(schema: &'a Value, step: Step) -> Option<&'a Value> {
+pub fn part<'a>(schema: &'a Value, step: PathStep) -> Option<&'a Value> {
     match step {
-        Step::Key(key) => schema["properties"].get(key).or(schema.get("additionalProperties")),
-        Step::Index(index) => (schema["prefixItems"].get(index))
+        PathStep::Key(key) => schema["properties"].get(key).or(schema.get("additionalProperties")),
+        PathStep::Index(index) => (schema["prefixItems"].get(index))
             .or(schema["items"].get(index))
             .or(schema.get("items").filter(|items| !items.is_array()))
             .or(schema.get("additionalItems")),
     }
 }
 
-/// [`parts`] for every item of an array, found once for all those that are described alike.
+/// [`parts`] for every index of an array. The items after a tuple's members all have the same
+/// schemas, which are found once.
 pub struct ItemSchemas<'a>(Vec<Vec<&'a Value>>);
 
 impl<'a> ItemSchemas<'a> {
     pub fn of(schemas: &[&'a Value]) -> Self {
-        let tuples = schemas.iter().flat_map(|schema| [&schema["prefixItems"], &schema["items"]]);
-        let longest = tuples.filter_map(Value::as_array).map(Vec::len).max().unwrap_or(0);
-        Self((0..=longest).map(|index| parts(schemas, Step::Index(index))).collect())
+        let longest = tuple_length(schemas).unwrap_or(0);
+        Self((0..=longest).map(|index| parts(schemas, PathStep::Index(index))).collect())
     }
 
     pub fn at(&self, index: usize) -> &[&'a Value] {
@@ -147,14 +147,25 @@ impl<'a> ItemSchemas<'a> {
     }
 }
 
-/// A whole schema document.
+/// The length of the longest tuple that these schemas describe, if they describe any.
+pub fn tuple_length(schemas: &[&Value]) -> Option<usize> {
+    let tuples = schemas.iter().flat_map(|schema| [&schema["prefixItems"], &schema["items"]]);
+    tuples.filter_map(Value::as_array).map(Vec::len).max()
+}
+
+/// A whole schema document, in which references can be followed.
 #[derive(Debug, Clone, Copy)]
-pub struct Outline<'a> {
+pub struct SchemaGraph<'a> {
     pub root: &'a Value,
     pub draft: Draft,
 }
 
-impl<'a> Outline<'a> {
+impl<'a> SchemaGraph<'a> {
+    /// For a schema in 2020-12, as every one is once it has been rendered for models.
+    pub fn in_latest_draft(root: &'a Value) -> Self {
+        Self { root, draft: Draft::Draft202012 }
+    }
+
     /// What `schema`'s `$ref` points to.
     pub fn target(self, schema: &Value) -> Option<&'a Value> {
         self.resolve(schema.get("$ref")?.as_str()?)
@@ -182,7 +193,8 @@ impl<'a> Outline<'a> {
         found
     }
 
-    /// `from`, and all that it leads to through these keywords and references, each once.
+    /// The schemas in `from`, and all that they lead to through these keywords and through
+    /// references. Each is listed once.
     pub fn reach(self, from: Vec<&'a Value>, keywords: &[&str]) -> Vec<&'a Value> {
         let (mut found, mut seen) = (Vec::new(), HashSet::new());
         let mut pending: Vec<_> = from.into_iter().rev().collect();
@@ -196,8 +208,13 @@ impl<'a> Outline<'a> {
     }
 
     /// Every subschema, used or not.
-    pub fn everything(self) -> Vec<&'a Value> {
+    pub fn all_subschemas(self) -> Vec<&'a Value> {
         self.reach(vec![self.root], &[IN_PLACE, NESTED, DEFINITIONS].concat())
+    }
+
+    /// Whether any subschema has this keyword.
+    pub fn uses_keyword(self, keyword: &str) -> bool {
+        self.all_subschemas().iter().any(|schema| schema.get(keyword).is_some())
     }
 
     /// The schemas that may describe the value of `from`, or a part of it at any depth.
@@ -217,7 +234,7 @@ impl<'a> Outline<'a> {
     }
 
     /// The names that the schema declares for the object at the end of `path`.
-    pub fn names_at(self, path: &[Step]) -> Vec<&'a str> {
+    pub fn names_at(self, path: &[PathStep]) -> Vec<&'a str> {
         let schemas = path.iter().fold(self.possible(vec![self.root]), |schemas, step| {
             self.possible(parts(&schemas, *step))
         });
@@ -225,16 +242,16 @@ impl<'a> Outline<'a> {
         names.map(|(name, _)| name).collect()
     }
 
-    /// Before 2019, the keywords beside a `$ref` meant nothing.
+    /// Before draft 2019-09, the keywords beside a `$ref` were ignored.
     pub fn ignores_siblings_of_references(self) -> bool {
         matches!(self.draft, Draft::Draft4 | Draft::Draft6 | Draft::Draft7)
     }
 
-    /// Whether `target` is right about every reference. Embedded documents and dynamic
+    /// Whether [`Self::target`] can follow every reference. Embedded documents and dynamic
     /// references need the validator's own resolver.
     pub fn has_plain_references(self) -> bool {
         let id = if self.draft == Draft::Draft4 { "id" } else { "$id" };
-        self.everything().into_iter().all(|schema| {
+        self.all_subschemas().into_iter().all(|schema| {
             (schema.get(id).is_none() || address(schema) == address(self.root))
                 && schema.get("$dynamicRef").or(schema.get("$recursiveRef")).is_none()
                 && (schema.get("$ref").is_none() || self.target(schema).is_some())

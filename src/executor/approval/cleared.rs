@@ -1,18 +1,12 @@
-//! What the approval stage hands on. Nothing else can make a call that may run.
+//! The result of the approval stage. Nothing else can make a call that may run.
 
-use crate::executor::once::Asked;
+use crate::executor::judge::Passed;
+use crate::executor::once::AskedAbout;
 use crate::executor::quotas::RatePermit;
-use crate::executor::screen::{Passed, Screened};
 use crate::executor::settle::Settled;
 use crate::executor::spending::Spending;
-use crate::protocol::{ApprovalRequest, Output};
+use crate::protocol::ApprovalRequest;
 use crate::rules::Cost;
-
-pub enum Clearance {
-    Run(Cleared),
-    /// A hook gave the result, so there is nothing to run.
-    Answered(Output),
-}
 
 /// A call that needs no approval, or has claimed one. It cannot be copied, and running uses it up.
 pub struct Cleared {
@@ -21,12 +15,13 @@ pub struct Cleared {
     spending: Spending,
 }
 
+/// Why a call may run.
 pub(super) enum Basis {
     NobodyAsked,
     Approved {
-        /// The start that was reserved before anybody was asked.
+        /// The start under `max_calls_per_minute` that was reserved before the approver was asked.
         permit: Option<RatePermit>,
-        asked: Box<Asked>,
+        asked: Box<AskedAbout>,
     },
 }
 
@@ -37,12 +32,16 @@ impl Basis {
         permit: Option<RatePermit>,
     ) -> Self {
         let earlier_id = request.earlier.as_ref().map(|earlier| earlier.invocation_id.clone());
-        let asked = Asked { settled: settled.clone(), at: request.requested_at.0, earlier_id };
+        let asked = AskedAbout { settled: settled.clone(), at: request.requested_at.0, earlier_id };
         Self::Approved { permit, asked: Box::new(asked) }
     }
 }
 
 impl Cleared {
+    pub(super) fn new(passed: Box<Passed>, basis: Basis, spending: Spending) -> Self {
+        Self { passed, basis, spending }
+    }
+
     pub fn settled(&self) -> &Settled {
         &self.passed.settled
     }
@@ -59,7 +58,7 @@ impl Cleared {
         self.asked().is_some()
     }
 
-    pub fn asked(&self) -> Option<&Asked> {
+    pub fn asked(&self) -> Option<&AskedAbout> {
         match &self.basis {
             Basis::Approved { asked, .. } => Some(asked),
             Basis::NobodyAsked => None,
@@ -70,15 +69,6 @@ impl Cleared {
         match &mut self.basis {
             Basis::Approved { permit, .. } => permit.take(),
             Basis::NobodyAsked => None,
-        }
-    }
-}
-
-impl Clearance {
-    pub(super) fn of(screened: Screened, basis: Basis, spending: Spending) -> Self {
-        match screened {
-            Screened::Passed(passed) => Self::Run(Cleared { passed, basis, spending }),
-            Screened::Answered(output) => Self::Answered(output),
         }
     }
 }
