@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde_json::value::RawValue;
 use tokio_util::sync::CancellationToken;
 
-use super::error::{CommandError, CommandResult};
+use super::error::{CliError, CliResult};
 use super::options::{
     APPROVAL_MODES, JsonFlag, NOBODY_CAN_ANSWER, ReplayFlag, StateFlag, ToolFlags, seconds,
 };
@@ -53,10 +53,10 @@ pub struct Args {
     output: JsonFlag,
 }
 
-pub async fn run(args: Args) -> CommandResult {
+pub async fn run(args: Args) -> CliResult {
     let approval = match serde_json::from_value(args.approval.into()) {
         Ok(ApprovalMode::Wait) if !prompt::has_terminal() => ApprovalMode::Deny,
-        mode => mode.map_err(|error| CommandError::usage(error.to_string()))?,
+        mode => mode.map_err(|error| CliError::usage(error.to_string()))?,
     };
     let params = CallParams {
         name: Some(args.name),
@@ -69,9 +69,9 @@ pub async fn run(args: Args) -> CommandResult {
     let settings = args.tools.or_default_config().settings_for_calls(&args.state, &args.replay)?;
     let is_for_others = matches!(approval, ApprovalMode::External | ApprovalMode::Defer);
     if is_for_others && !settings.state.is_shared() && args.replay.replay.is_none() {
-        return Err(CommandError::usage(NOBODY_CAN_ANSWER));
+        return Err(CliError::usage(NOBODY_CAN_ANSWER));
     }
-    let sidecar = Sidecar::start(settings).await.map_err(CommandError::setup)?;
+    let sidecar = Sidecar::start(settings).await.map_err(CliError::setup)?;
     let result = run_at_terminal(|origin| sidecar.executor.call(params, origin)).await;
     sidecar.stop().await;
     let report = sidecar.executor.recording().map(Recording::report);
@@ -93,15 +93,15 @@ fn print_mismatches(mismatches: &[String], error: Option<&Error>) {
     }
 }
 
-fn read_arguments(given: &str) -> Result<Json, CommandError> {
+fn read_arguments(given: &str) -> Result<Json, CliError> {
     let text = match given {
         "-" => std::io::read_to_string(std::io::stdin())
-            .map_err(|error| CommandError::usage(format!("stdin cannot be read: {error}")))?,
+            .map_err(|error| CliError::usage(format!("stdin cannot be read: {error}")))?,
         _ => given.to_owned(),
     };
     let parsed = serde_json::from_str::<Box<RawValue>>(text.trim_start_matches('\u{feff}'));
     parsed.map(Json::from).map_err(|error| {
-        CommandError::usage(format!(
+        CliError::usage(format!(
             r#"The arguments are not JSON: {error}. Quote them like this: '{{"name": "value"}}'"#
         ))
     })

@@ -14,18 +14,18 @@ use crate::store::StoreError;
 /// The exit status for wrong usage or configuration. A call or a check that fails has 1.
 pub const WRONG_SETUP: u8 = 2;
 
-pub type CommandResult = Result<ExitCode, CommandError>;
+pub type CliResult = Result<ExitCode, CliError>;
 
 /// Why a command did not do its work. With `--json` it is printed as `{error}`.
 #[derive(Debug)]
-pub struct CommandError {
+pub struct CliError {
     error: Error,
     /// What to show people instead of the error's message.
     rendered: Option<String>,
     status: u8,
 }
 
-impl CommandError {
+impl CliError {
     /// Wrong usage or configuration: exit status 2.
     pub fn usage(message: impl Into<String>) -> Self {
         Self::setup(ErrorKind::InvalidParams.error(message))
@@ -66,7 +66,7 @@ impl CommandError {
     }
 }
 
-impl From<Error> for CommandError {
+impl From<Error> for CliError {
     fn from(error: Error) -> Self {
         let is_setup =
             matches!(error.kind(), ErrorKind::InvalidFile { .. } | ErrorKind::InvalidParams);
@@ -74,19 +74,19 @@ impl From<Error> for CommandError {
     }
 }
 
-impl From<Box<Report>> for CommandError {
+impl From<Box<Report>> for CliError {
     fn from(report: Box<Report>) -> Self {
         Self { error: report.to_error(), rendered: Some(report.render()), status: WRONG_SETUP }
     }
 }
 
-impl From<StoreError> for CommandError {
+impl From<StoreError> for CliError {
     fn from(error: StoreError) -> Self {
         Error::from(error).into()
     }
 }
 
-impl From<io::Error> for CommandError {
+impl From<io::Error> for CliError {
     fn from(error: io::Error) -> Self {
         ErrorKind::InternalError.error(error.to_string()).into()
     }

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use serde_json::json;
 
-use super::error::{CommandError, CommandResult};
+use super::error::{CliError, CliResult};
 use super::options::JsonFlag;
 use super::output::{self, BOLD, GREEN, OutputFormat};
 use super::terminal::visible;
@@ -27,7 +27,7 @@ pub struct Args {
     output: JsonFlag,
 }
 
-pub async fn run(args: Args) -> CommandResult {
+pub async fn run(args: Args) -> CliResult {
     let folder = args.folder.clone().unwrap_or_default();
     let paths = FILES.map(|(name, _)| folder.join(name));
     let names = paths.each_ref().map(|path| path.display().to_string());
@@ -36,14 +36,14 @@ pub async fn run(args: Args) -> CommandResult {
     let existing = paths.iter().zip(&names).filter(|(path, _)| path.symlink_metadata().is_ok());
     let existing: Vec<_> = existing.map(|(_, name)| name.as_str()).collect();
     if !existing.is_empty() {
-        return Err(CommandError::usage(format!(
+        return Err(CliError::usage(format!(
             "Nothing was written, so as not to overwrite {}. Name a new folder: sidecall init FOLDER",
             existing.join(", ")
         )));
     }
     for (path, (_, text)) in paths.iter().zip(FILES) {
         create(path, text).map_err(|error| {
-            CommandError::usage(format!("{} cannot be written: {error}", path.display()))
+            CliError::usage(format!("{} cannot be written: {error}", path.display()))
         })?;
     }
 

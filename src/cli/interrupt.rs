@@ -1,6 +1,6 @@
 //! Ending a command's work on Ctrl-C, SIGTERM or SIGHUP.
 
-use super::error::CommandError;
+use super::error::CliError;
 use crate::protocol::ErrorKind;
 use crate::sys;
 
@@ -8,7 +8,7 @@ use crate::sys;
 ///
 /// After the first call, these signals no longer end the process by themselves. So all long work
 /// that follows must go through this function too.
-pub async fn unless_interrupted<T>(work: impl Future<Output = T>) -> Result<T, CommandError> {
+pub async fn unless_interrupted<T>(work: impl Future<Output = T>) -> Result<T, CliError> {
     let interrupted = sys::termination(true)?;
     tokio::select! {
         done = work => Ok(done),

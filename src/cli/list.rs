@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use serde_json::Value;
 
-use super::error::{CommandError, CommandResult};
+use super::error::{CliError, CliResult};
 use super::options::{JsonFlag, StateFlag, ToolFlags};
 use super::output::{self, BOLD, DIM, OutputFormat, YELLOW};
 use super::terminal::visible;
@@ -37,9 +37,9 @@ pub struct Args {
     output: JsonFlag,
 }
 
-pub async fn run(args: Args) -> CommandResult {
+pub async fn run(args: Args) -> CliResult {
     let format: Option<Format> = serde_json::from_value(args.format.into())
-        .map_err(|error| CommandError::usage(error.to_string()))?;
+        .map_err(|error| CliError::usage(error.to_string()))?;
     let params = ListParams { target: args.target, tags: Some(args.tags), tool_ids: None, format };
     let flags = args.tools.or_default_config();
     let sidecar =

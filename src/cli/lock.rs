@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::process::ExitCode;
 
-use super::error::{CommandError, CommandResult};
+use super::error::{CliError, CliResult};
 use super::interrupt::unless_interrupted;
 use super::options::{StateFlag, ToolFlags};
 use super::output::{self, counted, visible_lines};
@@ -27,14 +27,14 @@ pub struct Args {
     state: StateFlag,
 }
 
-pub async fn run(args: Args) -> CommandResult {
+pub async fn run(args: Args) -> CliResult {
     let flags = args.tools.clone().or_default_config();
     let mut config = flags.add_to(flags.read_config()?.complete(&flags.mcp_config)?)?;
     let path = match flags.lock_paths().into_iter().next() {
         Some(path) if !config.mcp.is_empty() => path,
         _ => {
             let message = "There is no MCP server to lock: see --config and --mcp-config.";
-            return Err(CommandError::usage(message));
+            return Err(CliError::usage(message));
         }
     };
     // Only the MCP servers are started.
@@ -82,9 +82,8 @@ pub async fn run(args: Args) -> CommandResult {
     let by_flags = args.tools.lock_paths().into_iter().next().filter(|other| *other != path);
     for path in std::iter::once(path).chain(by_flags) {
         let place = path.display();
-        lock.write(&path).map_err(|error| {
-            CommandError::usage(format!("{place} could not be written: {error}."))
-        })?;
+        lock.write(&path)
+            .map_err(|error| CliError::usage(format!("{place} could not be written: {error}.")))?;
         output::line(visible_lines(&format!("Locked {tools} of {locked} in {place}.")));
     }
     Ok(ExitCode::SUCCESS)

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use super::error::CommandResult;
+use super::error::CliResult;
 use super::options::{ReplayFlag, StateFlag, ToolFlags};
 use super::serve::exit_status;
 use crate::config::unread_warning;
@@ -24,7 +24,7 @@ pub struct Args {
     replay: ReplayFlag,
 }
 
-pub async fn run(args: Args) -> CommandResult {
+pub async fn run(args: Args) -> CliResult {
     let client = McpClient::awaited();
     let sidecar = args.tools.start_long_lived(&args.state, &args.replay, client.clone()).await?;
     let sidecar = Arc::new(sidecar);

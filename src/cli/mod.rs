@@ -28,7 +28,7 @@ use std::process::ExitCode;
 use clap::builder::styling::{AnsiColor, Styles};
 use clap::{ArgMatches, CommandFactory, Parser, Subcommand};
 
-use self::error::CommandResult;
+use self::error::CliResult;
 use self::output::OutputFormat;
 use crate::providers::Tool;
 use crate::{logging, sys};
@@ -90,7 +90,7 @@ enum CliCommand {
 }
 
 impl CliCommand {
-    async fn run(self) -> CommandResult {
+    async fn run(self) -> CliResult {
         match self {
             Self::Serve(args) => serve::run(args).await,
             Self::List(args) => list::run(args).await,

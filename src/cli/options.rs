@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use serde::de::DeserializeOwned;
 
-use super::error::CommandError;
+use super::error::CliError;
 use super::output::OutputFormat;
 use crate::config::{
     CONFIG_FILE, Config, LOCK_FILE, Lock, PythonSource, PythonTarget, SANDBOX_VARIABLE,
@@ -82,10 +82,10 @@ pub fn seconds(text: &str) -> Result<Seconds, &'static str> {
 
 impl StateFlag {
     /// Where the state is. This also keeps a database's password from every child.
-    pub fn resolve(&self) -> Result<Location, CommandError> {
+    pub fn resolve(&self) -> Result<Location, CliError> {
         let state = Location::resolve(self.state.as_deref());
         withhold_password_of(state.as_ref().unwrap_or(&Location::Memory));
-        state.map_err(CommandError::setup)
+        state.map_err(CliError::setup)
     }
 }
 
@@ -135,12 +135,12 @@ impl ToolFlags {
     }
 
     /// The configuration, with `--tools` among its sources.
-    pub fn load(&self) -> Result<Config, CommandError> {
+    pub fn load(&self) -> Result<Config, CliError> {
         self.add_to(self.read_all()?)
     }
 
     /// Adds `--tools`, and the settings that a client gives in the environment.
-    pub fn add_to(&self, mut config: Config) -> Result<Config, CommandError> {
+    pub fn add_to(&self, mut config: Config) -> Result<Config, CliError> {
         config.python_defaults = json_in_variable(WORKERS_VARIABLE)?.unwrap_or_default();
         for tools in &self.tools {
             let target = if tools.ends_with(".py") || tools.contains('/') {
@@ -168,9 +168,9 @@ impl ToolFlags {
         config: Config,
         state: &StateFlag,
         mcp_client: McpClient,
-    ) -> Result<Sidecar, CommandError> {
+    ) -> Result<Sidecar, CliError> {
         let settings = self.settings_in_memory(config, state, Calls::NotMade);
-        Sidecar::start(Settings { mcp_client, ..settings }).await.map_err(CommandError::setup)
+        Sidecar::start(Settings { mcp_client, ..settings }).await.map_err(CliError::setup)
     }
 
     /// A sidecar for `serve` or `mcp`, which can read its configuration again.
@@ -179,20 +179,19 @@ impl ToolFlags {
         state: &StateFlag,
         replay: &ReplayFlag,
         mcp_client: McpClient,
-    ) -> Result<Sidecar, CommandError> {
+    ) -> Result<Sidecar, CliError> {
         let flags = self.clone();
-        let read_config =
-            Some(Arc::new(move || flags.load().map_err(CommandError::into_error)) as _);
+        let read_config = Some(Arc::new(move || flags.load().map_err(CliError::into_error)) as _);
         let settings = Settings {
             long_lived: true,
             mcp_client,
             read_config,
             ..self.settings_for_calls(state, replay)?
         };
-        Sidecar::start(settings).await.map_err(CommandError::setup)
+        Sidecar::start(settings).await.map_err(CliError::setup)
     }
 
-    pub fn settings(&self, state: Location) -> Result<Settings, CommandError> {
+    pub fn settings(&self, state: Location) -> Result<Settings, CliError> {
         Ok(self.settings_with(self.load()?, state))
     }
 
@@ -201,7 +200,7 @@ impl ToolFlags {
         &self,
         state: &StateFlag,
         replay: &ReplayFlag,
-    ) -> Result<Settings, CommandError> {
+    ) -> Result<Settings, CliError> {
         let Some(file) = &replay.replay else { return self.settings(state.resolve()?) };
         let calls = Calls::Replayed(Box::new(Recording::read(file)?));
         Ok(self.settings_in_memory(self.load()?, state, calls))
@@ -219,7 +218,7 @@ impl ToolFlags {
 
     /// The settings for an approver, who runs none of the project's code, and need not have its
     /// credentials.
-    pub fn settings_without_tools(&self, state: Location) -> Result<Settings, CommandError> {
+    pub fn settings_without_tools(&self, state: Location) -> Result<Settings, CliError> {
         let config = self.read_config()?.without_tools();
         Ok(Settings { functions: Vec::new(), ..self.settings_with(config, state) })
     }
@@ -244,11 +243,11 @@ pub fn default_agents_file() -> Option<PathBuf> {
     AGENTS_FILES.into_iter().map(PathBuf::from).find(|path| path.exists())
 }
 
-fn json_in_variable<T: DeserializeOwned>(name: &str) -> Result<Option<T>, CommandError> {
+fn json_in_variable<T: DeserializeOwned>(name: &str) -> Result<Option<T>, CliError> {
     let Some(json) = std::env::var_os(name) else { return Ok(None) };
     serde_json::from_slice(json.as_encoded_bytes())
         .map(Some)
-        .map_err(|error| CommandError::usage(format!("{name} is not valid: {error}.")))
+        .map_err(|error| CliError::usage(format!("{name} is not valid: {error}.")))
 }
 
 fn is_same_target(a: &PythonTarget, b: &PythonTarget) -> bool {

@@ -10,7 +10,7 @@ use std::process::Command;
 
 use serde_json::json;
 
-use super::error::{CommandError, CommandResult};
+use super::error::{CliError, CliResult};
 use super::options::{
     APPROVAL_MODES, JsonFlag, NOBODY_CAN_ANSWER, ReplayFlag, StateFlag, ToolFlags,
     default_agents_file, seconds,
@@ -67,7 +67,7 @@ pub struct Args {
     output: JsonFlag,
 }
 
-pub async fn run(args: Args) -> CommandResult {
+pub async fn run(args: Args) -> CliResult {
     for path in args.tools.config.iter().chain(&args.tools.mcp_config).chain(&args.replay.replay) {
         refuse_pipe(path)?;
     }
@@ -89,12 +89,12 @@ pub async fn run(args: Args) -> CommandResult {
     };
     let state = args.state.resolve()?;
     if !state.is_shared() && matches!(approval, "external" | "defer") {
-        return Err(CommandError::usage(NOBODY_CAN_ANSWER));
+        return Err(CliError::usage(NOBODY_CAN_ANSWER));
     }
 
     let text = |path: PathBuf| {
         path.into_os_string().into_string().map_err(|path| {
-            CommandError::usage(format!("The path {} is not UTF-8. Rename it.", path.display()))
+            CliError::usage(format!("The path {} is not UTF-8. Rename it.", path.display()))
         })
     };
     let options = json!({
@@ -120,7 +120,7 @@ pub async fn run(args: Args) -> CommandResult {
     let mut command = Command::new(&python);
     command.args(["-c", &script, &options.to_string()]).env_remove(URL_VARIABLE);
     let error = command.envs(state.url_with_password().map(|url| (URL_VARIABLE, url))).exec();
-    Err(CommandError::usage(format!(
+    Err(CliError::usage(format!(
         "{} could not be started: {error}. Name a Python interpreter with --python.",
         python.display()
     )))
@@ -131,9 +131,9 @@ fn checked_file(
     file: Option<PathBuf>,
     flags: &ToolFlags,
     topic: Option<&str>,
-) -> Result<PathBuf, CommandError> {
+) -> Result<PathBuf, CliError> {
     let Some(file) = file.or_else(default_agents_file) else {
-        return Err(CommandError::usage(
+        return Err(CliError::usage(
             "There is no agents.yaml here. Name one, or run `sidecall init`.",
         ));
     };
@@ -148,9 +148,9 @@ fn checked_file(
 }
 
 /// Reading a pipe here would leave nothing in it for the sidecar.
-fn refuse_pipe(path: &Path) -> Result<(), CommandError> {
+fn refuse_pipe(path: &Path) -> Result<(), CliError> {
     if path.metadata().is_ok_and(|file| file.file_type().is_fifo()) {
-        return Err(CommandError::usage(format!(
+        return Err(CliError::usage(format!(
             "{} is a pipe, which can be read only once. `sidecall run` needs a file.",
             path.display()
         )));

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use super::error::CommandResult;
+use super::error::CliResult;
 use super::output;
 
 const EXAMPLES: &str = "\
@@ -33,7 +33,7 @@ enum SchemaName {
     Openrpc,
 }
 
-pub fn run(args: &Args) -> CommandResult {
+pub fn run(args: &Args) -> CliResult {
     let text = match args.name {
         SchemaName::SidecallToml => include_str!("../../protocol/schemas/sidecall-toml.json"),
         SchemaName::AgentsYaml => include_str!("../../protocol/schemas/agents-yaml.json"),

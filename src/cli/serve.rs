@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use super::error::{CommandError, CommandResult, WRONG_SETUP};
+use super::error::{CliError, CliResult, WRONG_SETUP};
 use super::options::{ReplayFlag, StateFlag, ToolFlags};
 use super::output::visible_lines;
 use crate::executor::Recording;
@@ -39,7 +39,7 @@ pub struct Args {
     stdio: bool,
 }
 
-pub async fn run(args: Args) -> CommandResult {
+pub async fn run(args: Args) -> CliResult {
     let sidecar = Arc::new(
         args.tools.start_long_lived(&args.state, &args.replay, McpClient::absent()).await?,
     );
@@ -47,7 +47,7 @@ pub async fn run(args: Args) -> CommandResult {
     let in_order = server::serve(Arc::clone(&sidecar), reloading).await?;
     if let (Some(file), Some(recording)) = (&args.replay_report, sidecar.executor.recording()) {
         std::fs::write(file, Json::of(&recording.report()).text()).map_err(|error| {
-            CommandError::usage(format!("{} cannot be written: {error}.", file.display()))
+            CliError::usage(format!("{} cannot be written: {error}.", file.display()))
         })?;
     }
     Ok(exit_status(&sidecar, if in_order { ExitCode::SUCCESS } else { ExitCode::FAILURE }))

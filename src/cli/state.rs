@@ -1,6 +1,6 @@
 //! Opening the state for a command that runs no tool.
 
-use super::error::CommandError;
+use super::error::CliError;
 use super::output::{self, YELLOW};
 use crate::config::Config;
 use crate::store::{KEY_VARIABLE, Location, Store};
@@ -13,13 +13,13 @@ pub fn nothing_recorded(state: &Location) -> String {
 }
 
 /// Opens the store for reading. It is an error if there is none.
-pub async fn existing(state: &Location) -> Result<Store, CommandError> {
-    Store::inspect(state).await?.ok_or_else(|| CommandError::usage(nothing_recorded(state)))
+pub async fn existing(state: &Location) -> Result<Store, CliError> {
+    Store::inspect(state).await?.ok_or_else(|| CliError::usage(nothing_recorded(state)))
 }
 
 /// Opens the store for reading. If there is none, an empty one in memory stands in, because reading
 /// the ledger must not make a folder or a table.
-pub async fn existing_or_empty(state: &Location) -> Result<Store, CommandError> {
+pub async fn existing_or_empty(state: &Location) -> Result<Store, CliError> {
     if let Some(store) = Store::inspect(state).await? {
         return Ok(store);
     }
@@ -27,7 +27,7 @@ pub async fn existing_or_empty(state: &Location) -> Result<Store, CommandError> 
     Ok(Store::open(&Location::Memory, &Config::default()).await?)
 }
 
-pub async fn warn_if_key_is_missing(store: &Store) -> Result<(), CommandError> {
+pub async fn warn_if_key_is_missing(store: &Store) -> Result<(), CliError> {
     if store.lacks_key().await? {
         output::note(format!(
             "{YELLOW}warning:{YELLOW:#} This ledger is signed, and {KEY_VARIABLE} is not set \

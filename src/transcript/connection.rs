@@ -5,7 +5,7 @@ use globset::GlobMatcher;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::requests::{SentRequests, parts};
+use super::requests::{RequestTracker, parts};
 use super::server::{MOST_FRAME_BYTES, ReceivedFrame, TestedProcess};
 use crate::json;
 use crate::rpc::{Frame, Framing};
@@ -23,7 +23,7 @@ pub enum TraceEvent {
     Step(String),
 }
 
-pub struct ServerConnection {
+pub struct TranscriptConnection {
     pub server: TestedProcess,
     framing: Framing,
     /// The notifications that are passed over.
@@ -31,7 +31,7 @@ pub struct ServerConnection {
     /// The first events, up to [`MOST_LOGGED_BYTES`].
     pub events: Vec<TraceEvent>,
     logged_bytes: usize,
-    pub requests: SentRequests,
+    pub requests: RequestTracker,
 }
 
 pub fn framing_name(framing: Framing) -> &'static str {
@@ -49,7 +49,7 @@ pub fn quote(text: &str) -> String {
     }
 }
 
-impl ServerConnection {
+impl TranscriptConnection {
     pub fn new(server: TestedProcess, framing: Framing) -> Self {
         Self {
             server,
@@ -57,13 +57,13 @@ impl ServerConnection {
             ignored: Vec::new(),
             events: Vec::new(),
             logged_bytes: 0,
-            requests: SentRequests::default(),
+            requests: RequestTracker::default(),
         }
     }
 
     pub fn restart(&mut self, server: TestedProcess) {
         self.server = server;
-        self.requests = SentRequests::default();
+        self.requests = RequestTracker::default();
     }
 
     pub fn log(&mut self, bytes: usize, event: impl FnOnce() -> TraceEvent) {

@@ -238,13 +238,13 @@ fn raw_bytes(text: &str) -> Option<Vec<u8>> {
 
 /// What the steps so far have done to the server.
 #[derive(Default)]
-struct ServerState {
+struct ExpectedServer {
     is_input_closed: bool,
     is_output_closed: bool,
     has_exited: bool,
 }
 
-impl ServerState {
+impl ExpectedServer {
     /// Why a step could never succeed now, if so.
     fn objection_to(&self, directive: &Directive) -> Option<&'static str> {
         match directive {
@@ -267,7 +267,7 @@ impl ServerState {
 
 /// Finds the first step that could never succeed where it stands.
 fn check_order(steps: &[TranscriptStep]) -> Option<Diagnostic> {
-    let mut server = ServerState::default();
+    let mut server = ExpectedServer::default();
     for TranscriptStep { directive, span } in steps {
         if let Some(problem) = server.objection_to(directive) {
             return Some(Diagnostic::error(problem).at(span.clone()));
@@ -276,7 +276,7 @@ fn check_order(steps: &[TranscriptStep]) -> Option<Diagnostic> {
             Directive::CloseInput => server.is_input_closed = true,
             Directive::CloseOutput => server.is_output_closed = true,
             Directive::Exit(_) => server.has_exited = true,
-            Directive::Restart => server = ServerState::default(),
+            Directive::Restart => server = ExpectedServer::default(),
             _ => {}
         }
     }

@@ -10,7 +10,7 @@ use serde_json::Value;
 use similar::TextDiff;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::connection::{ServerConnection, TraceEvent, quote};
+use super::connection::{TraceEvent, TranscriptConnection, quote};
 use super::edits::{Edits, NameUse};
 use super::folder::Folder;
 use super::pairing::Pairing;
@@ -91,7 +91,8 @@ pub async fn play(
     state: &Path,
     options: PlayOptions,
 ) -> std::io::Result<PlayOutcome> {
-    let connection = ServerConnection::new(TestedProcess::start(command, state)?, options.framing);
+    let connection =
+        TranscriptConnection::new(TestedProcess::start(command, state)?, options.framing);
     let Transcript { steps, folder, .. } = transcript;
     let mut player = Player {
         text,
@@ -127,7 +128,7 @@ struct Player<'a> {
     command: &'a TestCommand,
     state: &'a Path,
     options: PlayOptions,
-    connection: ServerConnection,
+    connection: TranscriptConnection,
     captures: Captures,
     edits: Edits,
     /// In an update: the ids of the requests whose answers the transcript does not mention.

@@ -35,7 +35,7 @@ pub fn is_cancel(message: &Value) -> bool {
 }
 
 #[derive(Default)]
-pub struct SentRequests {
+pub struct RequestTracker {
     /// How many answers each id that was sent is still owed.
     owed: HashMap<String, usize>,
     /// The requests that were cancelled by MCP's notification, which a server may answer or not.
@@ -62,7 +62,7 @@ fn approval_in(message: &Value) -> Blocker {
     Blocker::Approval(message["params"]["approvalId"].to_string())
 }
 
-impl SentRequests {
+impl RequestTracker {
     pub fn note_sent(&mut self, message: &Value) {
         let params = &message["params"];
         if let Some(id) = answer_id(message) {

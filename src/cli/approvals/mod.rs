@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use serde_json::value::RawValue;
 
 use self::respond::respond;
-use super::error::{CommandError, CommandResult};
+use super::error::{CliError, CliResult};
 use super::options::{JsonFlag, StateFlag, ToolFlags};
 use super::output::{DIM, GREEN, OutputFormat, YELLOW};
 use super::state::{nothing_recorded, warn_if_key_is_missing};
@@ -92,7 +92,7 @@ fn parse_json(text: &str) -> serde_json::Result<Json> {
     serde_json::from_str::<Box<RawValue>>(text).map(Json::from)
 }
 
-pub async fn run(args: Args) -> CommandResult {
+pub async fn run(args: Args) -> CliResult {
     let command = args.command.unwrap_or(ApprovalsCommand::List { include_approved: false });
     let mut state = args.state.resolve()?;
     if !matches!(command, ApprovalsCommand::Watch) && !state.has_store().await? {
@@ -104,14 +104,14 @@ pub async fn run(args: Args) -> CommandResult {
         ApprovalsCommand::Resume { .. } => flags.settings(state)?,
         _ => flags.settings_without_tools(state)?,
     };
-    let sidecar = Sidecar::start(settings).await.map_err(CommandError::setup)?;
+    let sidecar = Sidecar::start(settings).await.map_err(CliError::setup)?;
     let done = command.run(&sidecar.executor, args.output.format()).await;
     sidecar.stop().await;
     done.map(|()| ExitCode::SUCCESS)
 }
 
 impl ApprovalsCommand {
-    async fn run(self, executor: &Executor, format: OutputFormat) -> Result<(), CommandError> {
+    async fn run(self, executor: &Executor, format: OutputFormat) -> Result<(), CliError> {
         let store = executor.store();
         if !matches!(self, Self::List { .. }) {
             warn_if_key_is_missing(store).await?;
@@ -156,7 +156,7 @@ impl AnswerFlags {
         decision: Decision,
         arguments: Option<Json>,
         format: OutputFormat,
-    ) -> Result<(), CommandError> {
+    ) -> Result<(), CliError> {
         let approval_id = whole_id(executor.store(), &self.id).await?;
         let (reason, by) = (self.reason, Some(self.by.unwrap_or_else(prompt::user_name)));
         let params = RespondParams { approval_id, decision, arguments, reason, by };
@@ -171,17 +171,17 @@ impl AnswerFlags {
 
 /// The id that begins or ends with `part`. A part that fits no request is given back as it is, so
 /// that the executor refuses it with its usual error.
-async fn whole_id(store: &Store, part: &str) -> Result<String, CommandError> {
+async fn whole_id(store: &Store, part: &str) -> Result<String, CliError> {
     let shown = visible(part);
     if part.len() < SHORTEST_ID {
         let message =
             format!("'{shown}' is too short for an id: give {SHORTEST_ID} characters or more.");
-        return Err(CommandError::usage(message));
+        return Err(CliError::usage(message));
     }
     match &store.approval_ids(part, 5).await?[..] {
         [] => Ok(part.to_owned()),
         [id] => Ok(id.clone()),
-        ids => Err(CommandError::usage(format!(
+        ids => Err(CliError::usage(format!(
             "'{shown}' fits several requests, such as {}. Give more of it.",
             ids.join(", ")
         ))),

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use super::respond::respond;
-use crate::cli::error::CommandError;
+use crate::cli::error::CliError;
 use crate::cli::output;
 use crate::cli::output::{DIM, RED, visible_lines};
 use crate::cli::prompt::{PromptChoice, Terminal};
@@ -18,9 +18,9 @@ use crate::visible::approval::shown_approval;
 const POLL: Duration = Duration::from_millis(250);
 
 /// Asks the person at the terminal about each open request, until they quit.
-pub async fn ask_on_terminal(executor: &Executor) -> Result<(), CommandError> {
+pub async fn ask_on_terminal(executor: &Executor) -> Result<(), CliError> {
     let terminal = Terminal::open().map_err(|_| {
-        CommandError::usage(
+        CliError::usage(
             "`sidecall approvals watch` needs a terminal. In a script, use `list`, `approve` and \
              `deny`, or `watch --json`.",
         )
@@ -137,7 +137,7 @@ async fn closed(store: &Store, id: &str) -> Result<Option<ApprovalState>, Error>
 }
 
 /// Prints each open request once, as a line of JSON.
-pub async fn print_as_json(executor: &Executor) -> Result<(), CommandError> {
+pub async fn print_as_json(executor: &Executor) -> Result<(), CliError> {
     let mut printed = HashSet::new();
     loop {
         let open = open_requests(executor).await?;

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use crate::cli::error::CommandError;
+use crate::cli::error::CliError;
 use crate::cli::ledger::filter;
 use crate::cli::output::{self, BOLD, DIM, OutputFormat, counted};
 use crate::cli::terminal::{self, clipped, visible};
@@ -49,11 +49,11 @@ pub async fn run(
     store: &Store,
     filter: filter::Args,
     format: OutputFormat,
-) -> Result<Totals, CommandError> {
+) -> Result<Totals, CliError> {
     let registry = sidecar.executor.registry();
     registry.loaded().await;
     if let Some(failure) = registry.failures().into_iter().next() {
-        return Err(CommandError::setup(failure));
+        return Err(CliError::setup(failure));
     }
     let (mut retrial, filter) = (Retrial::new(registry.clone()), filter.in_store(store));
     // A rule that reads `run` needs every earlier call, also those that the filter leaves out.

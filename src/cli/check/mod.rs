@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use self::summary::{CheckSummary, listed};
-use super::error::{CommandError, CommandResult};
+use super::error::{CliError, CliResult};
 use super::interrupt::unless_interrupted;
 use super::ledger::filter;
 use super::options::{JsonFlag, StateFlag, ToolFlags, default_agents_file};
@@ -63,19 +63,19 @@ struct LoadedSetup {
     limits: Limits,
 }
 
-pub async fn run(args: Args) -> CommandResult {
+pub async fn run(args: Args) -> CliResult {
     if args.against_ledger { check_against_ledger(args).await } else { check_files(args).await }
 }
 
-async fn check_against_ledger(args: Args) -> CommandResult {
+async fn check_against_ledger(args: Args) -> CliResult {
     let names_files = !args.files.is_empty();
     let (teams, setups) = sort_files(args.files, args.tools)?;
     if setups.len() > 1 || (names_files && !teams.is_empty()) {
-        return Err(CommandError::usage("--against-ledger takes one configuration, and no team."));
+        return Err(CliError::usage("--against-ledger takes one configuration, and no team."));
     }
     let flags = &setups[0];
     if flags.config.is_none() {
-        return Err(CommandError::usage("There are no rules to try. Name a sidecall.toml."));
+        return Err(CliError::usage("There are no rules to try. Name a sidecall.toml."));
     }
     let (config, store) = (flags.load()?, existing(&args.state.resolve()?).await?);
     let sidecar = flags.start_without_state(config, &args.state, McpClient::absent()).await?;
@@ -87,7 +87,7 @@ async fn check_against_ledger(args: Args) -> CommandResult {
     Ok(if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
-async fn check_files(args: Args) -> CommandResult {
+async fn check_files(args: Args) -> CliResult {
     let (teams, setups) = sort_files(args.files, args.tools)?;
     let mut summary = CheckSummary::default();
     summary.checked.extend(teams.iter().map(|team| team.display().to_string()));
@@ -128,7 +128,7 @@ fn check_teams(teams: &[PathBuf], setup: &LoadedSetup) -> Vec<Report> {
 fn sort_files(
     files: Vec<PathBuf>,
     mut flags: ToolFlags,
-) -> Result<(Vec<PathBuf>, Vec<ToolFlags>), CommandError> {
+) -> Result<(Vec<PathBuf>, Vec<ToolFlags>), CliError> {
     let mut teams = Vec::new();
     if files.is_empty() {
         teams.extend(default_agents_file());
@@ -144,7 +144,7 @@ fn sort_files(
             Some("py") => flags.tools.push(file.to_string_lossy().into_owned()),
             _ => {
                 let file = file.display();
-                return Err(CommandError::usage(format!(
+                return Err(CliError::usage(format!(
                     "{file} is not a .yaml, .toml, .json or .py file."
                 )));
             }
@@ -156,7 +156,7 @@ fn sort_files(
         let flags = flags.or_default_config();
         if teams.is_empty() && !flags.names_a_source() {
             let message = "There is nothing to check here. Name a file, or run `sidecall init`.";
-            return Err(CommandError::usage(message));
+            return Err(CliError::usage(message));
         }
         setups.push(flags);
     }
@@ -168,7 +168,7 @@ async fn check_setup(
     flags: ToolFlags,
     state: &StateFlag,
     summary: &mut CheckSummary,
-) -> Result<LoadedSetup, CommandError> {
+) -> Result<LoadedSetup, CliError> {
     let files = flags.config.iter().chain(&flags.mcp_config);
     summary.checked.extend(files.map(|path| path.display().to_string()));
     let config = flags.read_all();

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::json;
 use unicode_width::UnicodeWidthStr;
 
-use crate::cli::error::{CommandError, CommandResult};
+use crate::cli::error::{CliError, CliResult};
 use crate::cli::output::{self, DIM, OutputFormat};
 use crate::cli::terminal::{self, clipped, padded};
 use crate::protocol::{Json, Time};
@@ -32,7 +32,7 @@ struct AccountBalance {
     frees_at: Option<Time>,
 }
 
-pub async fn run(store: &Store, format: OutputFormat) -> CommandResult {
+pub async fn run(store: &Store, format: OutputFormat) -> CliResult {
     let balances = all_balances(store).await?;
     if format == OutputFormat::Json {
         output::json(&json!({ "budgets": balances }));
@@ -44,7 +44,7 @@ pub async fn run(store: &Store, format: OutputFormat) -> CommandResult {
     Ok(ExitCode::SUCCESS)
 }
 
-async fn all_balances(store: &Store) -> Result<Vec<AccountBalance>, CommandError> {
+async fn all_balances(store: &Store) -> Result<Vec<AccountBalance>, CliError> {
     let (mut balances, mut after) = (Vec::new(), String::new());
     loop {
         let accounts = store.accounts_after(&after).await?;

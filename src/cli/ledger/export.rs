@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use super::filter;
-use crate::cli::error::{CommandError, CommandResult};
+use crate::cli::error::{CliError, CliResult};
 use crate::report::{ExportFormat, Pages};
 use crate::store::Store;
 
@@ -16,7 +16,7 @@ pub struct Args {
     filter: filter::Args,
 }
 
-pub async fn run(args: Args, store: &Store) -> CommandResult {
+pub async fn run(args: Args, store: &Store) -> CliResult {
     write(&args.format.header())?;
     let mut pages = Pages::of(store, args.filter.in_store(store)).await?;
     while let Some(stories) = pages.next().await? {
@@ -27,7 +27,7 @@ pub async fn run(args: Args, store: &Store) -> CommandResult {
 
 /// Unlike other output, a failed write is an error, so that an export that a full disk has cut
 /// short does not pass for a whole one. A reader that has left, as `head` does, is no error.
-fn write(bytes: &[u8]) -> Result<(), CommandError> {
+fn write(bytes: &[u8]) -> Result<(), CliError> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => std::process::exit(0),

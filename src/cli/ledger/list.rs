@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::filter;
 use super::table::LedgerTable;
-use crate::cli::error::{CommandError, CommandResult};
+use crate::cli::error::{CliError, CliResult};
 use crate::cli::output::{self, OutputFormat};
 use crate::cli::state::{existing, existing_or_empty};
 use crate::protocol::{Json, LedgerQueryResult};
@@ -35,7 +35,7 @@ pub struct Args {
     filter: filter::Args,
 }
 
-pub async fn run(args: Args, state: &Location, format: OutputFormat) -> CommandResult {
+pub async fn run(args: Args, state: &Location, format: OutputFormat) -> CliResult {
     let default_limit = if format == OutputFormat::Json && !args.follow { 100 } else { 20 };
     let limit = args.limit.map_or(default_limit, NonZeroUsize::get);
     if args.follow {
@@ -68,7 +68,7 @@ async fn latest(
     filter: &Filter,
     mut next: Option<i64>,
     limit: usize,
-) -> Result<(Vec<Story>, Option<i64>), CommandError> {
+) -> Result<(Vec<Story>, Option<i64>), CliError> {
     let mut stories = Vec::new();
     loop {
         let left = limit - stories.len();
@@ -86,7 +86,7 @@ async fn follow(
     filter: filter::Args,
     limit: usize,
     format: OutputFormat,
-) -> CommandResult {
+) -> CliResult {
     let waited = !state.has_store().await?;
     if waited && state.is_shared() {
         output::note(format!("Waiting for the first call in {state}."));

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use serde_json::json;
 
-use crate::cli::error::{CommandError, CommandResult};
+use crate::cli::error::{CliError, CliResult};
 use crate::cli::options::ToolFlags;
 use crate::cli::output::{self, GREEN, OutputFormat, RED, counted};
 use crate::cli::state::nothing_recorded;
@@ -20,7 +20,7 @@ pub struct VerifyArgs {
     allow_unsigned: bool,
 }
 
-pub async fn verify(args: VerifyArgs, store: &Store, format: OutputFormat) -> CommandResult {
+pub async fn verify(args: VerifyArgs, store: &Store, format: OutputFormat) -> CliResult {
     let verdict = store.verify(args.allow_unsigned).await?;
     match format {
         OutputFormat::Json => _ = output::json(&verdict),
@@ -84,10 +84,10 @@ pub async fn prune(
     config: Option<PathBuf>,
     state: &Location,
     format: OutputFormat,
-) -> CommandResult {
+) -> CliResult {
     let config = ToolFlags { config, ..ToolFlags::default() }.or_default_config().read_config()?;
     let before = args.before.or(config.retention.map(Moment::Ago)).ok_or_else(|| {
-        CommandError::usage(
+        CliError::usage(
             "Say what to remove, as in --before 90d, or set `retention` in sidecall.toml.",
         )
     })?;
@@ -113,11 +113,7 @@ pub async fn prune(
     Ok(ExitCode::SUCCESS)
 }
 
-async fn prune_store(
-    store: &Store,
-    before: Moment,
-    args: &PruneArgs,
-) -> Result<Pruned, CommandError> {
+async fn prune_store(store: &Store, before: Moment, args: &PruneArgs) -> Result<Pruned, CliError> {
     let before = before.as_of(store.now());
     if args.dry_run {
         return Ok(store.count_prunable(before).await?);
@@ -136,15 +132,15 @@ pub struct CopyArgs {
     to: String,
 }
 
-pub async fn copy(args: CopyArgs, state: &Location, format: OutputFormat) -> CommandResult {
-    let to = Location::resolve(Some(&args.to)).map_err(CommandError::setup)?;
+pub async fn copy(args: CopyArgs, state: &Location, format: OutputFormat) -> CliResult {
+    let to = Location::resolve(Some(&args.to)).map_err(CliError::setup)?;
     let (Location::Folder(folder), Location::Postgres(address)) = (state, &to) else {
-        return Err(CommandError::usage(
+        return Err(CliError::usage(
             "A state is copied from a folder (--state) to a postgresql:// URL (--to).",
         ));
     };
     if !state.has_store().await? {
-        return Err(CommandError::usage(nothing_recorded(state)));
+        return Err(CliError::usage(nothing_recorded(state)));
     }
     let records = store::copy(folder, address).await?;
     if format == OutputFormat::Json {

@@ -15,7 +15,7 @@ use std::process::ExitCode;
 
 use serde_json::json;
 
-use super::error::{CommandError, CommandResult};
+use super::error::{CliError, CliResult};
 use super::options::{JsonFlag, StateFlag};
 use super::output::{self, OutputFormat};
 use super::state::{existing, existing_or_empty};
@@ -70,10 +70,10 @@ enum LedgerCommand {
     Path,
 }
 
-pub async fn run(args: Args) -> CommandResult {
+pub async fn run(args: Args) -> CliResult {
     let (state, format) = (args.state.resolve()?, args.output.format());
     if args.command.is_some() && args.list != list::Args::default() {
-        return Err(CommandError::usage(
+        return Err(CliError::usage(
             "Filters go after the subcommand: sidecall ledger list --tool X",
         ));
     }

@@ -5,14 +5,14 @@ use std::process::ExitCode;
 use serde::Serialize;
 
 use super::style::style_of;
-use crate::cli::error::{CommandError, CommandResult};
+use crate::cli::error::{CliError, CliResult};
 use crate::cli::output::{self, BOLD, DIM, OutputFormat};
 use crate::cli::terminal::{self, short_id, visible};
 use crate::protocol::{Json, LedgerEntry, Time};
 use crate::report::{describe, epilogue, error_details};
 use crate::store::{Event, Step, Store, Story};
 
-pub async fn run(id: &str, store: &Store, format: OutputFormat) -> CommandResult {
+pub async fn run(id: &str, store: &Store, format: OutputFormat) -> CliResult {
     let story = only_match(id, store.find_by_id(id, None).await?)?;
     if format == OutputFormat::Json {
         let events = story.steps.iter().map(EventJson::from).collect();
@@ -45,17 +45,17 @@ impl<'a> From<&'a Step> for EventJson<'a> {
     }
 }
 
-fn only_match(id: &str, mut found: Vec<Story>) -> Result<Story, CommandError> {
+fn only_match(id: &str, mut found: Vec<Story>) -> Result<Story, CliError> {
     let id = visible(id);
     if found.len() > 1 {
         let ids: Vec<_> = found.iter().map(|story| short_id(&story.entry.invocation_id)).collect();
         let ids = ids.join(", ");
-        return Err(CommandError::usage(format!(
+        return Err(CliError::usage(format!(
             "'{id}' fits several calls, such as {ids}. Name one."
         )));
     }
     let missing = format!("No call in the ledger has the id '{id}'. See `sidecall ledger list`.");
-    found.pop().ok_or_else(|| CommandError::usage(missing))
+    found.pop().ok_or_else(|| CliError::usage(missing))
 }
 
 fn print_entry(Story { entry, steps, .. }: &Story) {

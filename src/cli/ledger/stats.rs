@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::filter;
-use crate::cli::error::CommandResult;
+use crate::cli::error::CliResult;
 use crate::cli::output::{self, DIM, OutputFormat};
 use crate::cli::terminal::{self, clipped, padded};
 use crate::protocol::LedgerEntry;
@@ -49,7 +49,7 @@ impl ToolStats {
     }
 }
 
-pub async fn run(filter: filter::Args, store: &Store, format: OutputFormat) -> CommandResult {
+pub async fn run(filter: filter::Args, store: &Store, format: OutputFormat) -> CliResult {
     let mut by_tool = BTreeMap::<String, ToolStats>::new();
     let mut pages = Pages::of(store, filter.in_store(store)).await?;
     while let Some(stories) = pages.next().await? {

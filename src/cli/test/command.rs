@@ -3,13 +3,13 @@
 use std::ffi::OsString;
 use std::path::{Path, absolute};
 
-use crate::cli::error::CommandError;
+use crate::cli::error::CliError;
 
 /// The program and its arguments. Paths are made absolute, because it may run in another folder.
-pub fn split_command(flag: &str, command: &str) -> Result<(OsString, Vec<OsString>), CommandError> {
+pub fn split_command(flag: &str, command: &str) -> Result<(OsString, Vec<OsString>), CliError> {
     let words = shlex::split(command).unwrap_or_default();
     let Some((program, arguments)) = words.split_first() else {
-        return Err(CommandError::usage(format!("{flag} takes a command, with balanced quotes.")));
+        return Err(CliError::usage(format!("{flag} takes a command, with balanced quotes.")));
     };
     let argument = |word: &String| match absolute(word) {
         Ok(path) if word.contains(['.', '/']) && path.is_file() => path.into_os_string(),

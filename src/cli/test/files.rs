@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use indexmap::IndexSet;
 
-use crate::cli::error::CommandError;
+use crate::cli::error::CliError;
 use crate::diagnostic::{Report, SourceFile};
 use crate::transcript::{self, Folder, Stage, Transcript};
 
@@ -20,19 +20,17 @@ pub struct TranscriptFile {
 }
 
 /// Reads every file before any is played, so that a mistake in the last one costs no time.
-pub fn load(paths: &[PathBuf], stage: Stage) -> Result<Vec<TranscriptFile>, CommandError> {
+pub fn load(paths: &[PathBuf], stage: Stage) -> Result<Vec<TranscriptFile>, CliError> {
     let mut all = IndexSet::new();
     for path in paths {
         let found = if path.is_dir() { search(path)? } else { vec![path.clone()] };
         if found.is_empty() {
             let folder = path.display();
-            return Err(CommandError::usage(format!(
-                "{folder} holds no transcript (*.{EXTENSION})."
-            )));
+            return Err(CliError::usage(format!("{folder} holds no transcript (*.{EXTENSION}).")));
         }
         all.extend(found);
     }
-    let read = |path: &PathBuf| -> Result<TranscriptFile, CommandError> {
+    let read = |path: &PathBuf| -> Result<TranscriptFile, CliError> {
         let source = SourceFile::read(path, MOST_BYTES)?;
         // Links are resolved, because a server that runs in the folder reports its real path.
         let whole = std::path::absolute(path)?;
@@ -47,9 +45,9 @@ pub fn load(paths: &[PathBuf], stage: Stage) -> Result<Vec<TranscriptFile>, Comm
 
 /// The transcripts in and below a folder, by name. Hidden entries and links to folders are passed
 /// over.
-fn search(folder: &Path) -> Result<Vec<PathBuf>, CommandError> {
+fn search(folder: &Path) -> Result<Vec<PathBuf>, CliError> {
     let entries = folder.read_dir().and_then(Iterator::collect::<io::Result<Vec<_>>>);
-    let mut entries = entries.map_err(|error| CommandError::cannot("read", folder, &error))?;
+    let mut entries = entries.map_err(|error| CliError::cannot("read", folder, &error))?;
     entries.retain(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
     entries.sort_by_key(std::fs::DirEntry::file_name);
     let mut found = Vec::new();
@@ -66,7 +64,7 @@ fn search(folder: &Path) -> Result<Vec<PathBuf>, CommandError> {
 
 impl TranscriptFile {
     /// The file is replaced in one step, so a full disk cannot leave half of it.
-    pub fn rewrite(&mut self, text: String, transcript: Transcript) -> Result<(), CommandError> {
+    pub fn rewrite(&mut self, text: String, transcript: Transcript) -> Result<(), CliError> {
         let replace = || -> io::Result<()> {
             let path = self.source.path.canonicalize()?;
             let mut new = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
@@ -77,9 +75,9 @@ impl TranscriptFile {
         };
         if SourceFile::read(&self.source.path, MOST_BYTES)?.text != self.source.text {
             let error = io::Error::other("it was edited while it was played");
-            return Err(CommandError::cannot("update", &self.source.path, &error));
+            return Err(CliError::cannot("update", &self.source.path, &error));
         }
-        replace().map_err(|error| CommandError::cannot("update", &self.source.path, &error))?;
+        replace().map_err(|error| CliError::cannot("update", &self.source.path, &error))?;
         self.source.text = text;
         self.transcript = transcript;
         Ok(())

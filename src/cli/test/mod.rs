@@ -15,7 +15,7 @@ use self::command::split_command;
 use self::junit::JunitCase;
 use self::transcripts::{Framings, TranscriptRunner};
 use self::worker::{KitOptions, NamedCall};
-use super::error::{CommandError, CommandResult};
+use super::error::{CliError, CliResult};
 use super::interrupt::unless_interrupted;
 use super::options::{JsonFlag, ToolFlags};
 use super::output::OutputFormat;
@@ -79,7 +79,7 @@ fn positive_seconds(text: &str) -> Result<Duration, &'static str> {
     seconds.map(|seconds| seconds.0).ok_or("expected a number of seconds above 0")
 }
 
-pub async fn run(args: Args) -> CommandResult {
+pub async fn run(args: Args) -> CliResult {
     let junit_cases = match &args.worker {
         Some(command) => unless_interrupted(args.test_worker(command)).await??,
         None => unless_interrupted(args.test_transcripts()).await??,
@@ -92,7 +92,7 @@ pub async fn run(args: Args) -> CommandResult {
 }
 
 impl Args {
-    async fn test_worker(&self, command: &str) -> Result<Vec<JunitCase>, CommandError> {
+    async fn test_worker(&self, command: &str) -> Result<Vec<JunitCase>, CliError> {
         let (program, arguments) = split_command("--worker", command)?;
         let options = KitOptions {
             command: TestCommand {
@@ -119,7 +119,7 @@ impl Args {
         Ok(junit_cases)
     }
 
-    async fn test_transcripts(&self) -> Result<Vec<JunitCase>, CommandError> {
+    async fn test_transcripts(&self) -> Result<Vec<JunitCase>, CliError> {
         let stage = if self.update { Stage::ToBeRecorded } else { Stage::Complete };
         let runner = TranscriptRunner {
             server: self.server.as_deref(),
@@ -141,10 +141,10 @@ impl Args {
         Ok(junit_cases)
     }
 
-    fn write_junit(&self, junit_cases: &[JunitCase]) -> Result<(), CommandError> {
+    fn write_junit(&self, junit_cases: &[JunitCase]) -> Result<(), CliError> {
         let Some(path) = &self.junit else { return Ok(()) };
         let folder = path.parent().map_or(Ok(()), std::fs::create_dir_all);
         let written = folder.and_then(|()| std::fs::write(path, junit::junit(junit_cases)));
-        written.map_err(|error| CommandError::cannot("write", path, &error))
+        written.map_err(|error| CliError::cannot("write", path, &error))
     }
 }

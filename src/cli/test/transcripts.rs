@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::command::{absolute_program, split_command};
 use super::files::TranscriptFile;
-use crate::cli::error::CommandError;
+use crate::cli::error::CliError;
 use crate::cli::options::ToolFlags;
 use crate::rpc::Framing;
 use crate::transcript::{
@@ -59,7 +59,7 @@ impl TranscriptRunner<'_> {
         &self,
         files: Vec<TranscriptFile>,
         on_case: impl Fn(&Case),
-    ) -> Result<Vec<Case>, CommandError> {
+    ) -> Result<Vec<Case>, CliError> {
         let mut cases = Vec::new();
         for mut file in files {
             let framings = match (file.transcript.framing, self.framings) {
@@ -84,7 +84,7 @@ impl TranscriptRunner<'_> {
         &self,
         file: &mut TranscriptFile,
         options: PlayOptions,
-    ) -> Result<Case, CommandError> {
+    ) -> Result<Case, CliError> {
         let started = Instant::now();
         let command = self.command(file)?;
         let mut played = play(&file.source.text, &file.transcript, &command, options).await?;
@@ -114,7 +114,7 @@ impl TranscriptRunner<'_> {
 
     /// The server's command for one file. A file with a `serve` line names its own tools, and runs
     /// in its own folder.
-    fn command(&self, file: &TranscriptFile) -> Result<TestCommand, CommandError> {
+    fn command(&self, file: &TranscriptFile) -> Result<TestCommand, CliError> {
         let (program, mut arguments) = match self.server {
             Some(command) => split_command("--server", command)?,
             None => (std::env::current_exe()?.into(), vec!["serve".into()]),
@@ -150,10 +150,10 @@ async fn play(
     transcript: &Transcript,
     command: &TestCommand,
     options: PlayOptions,
-) -> Result<PlayOutcome, CommandError> {
+) -> Result<PlayOutcome, CliError> {
     let state = tempfile::Builder::new().prefix("sidecall-test-").tempdir()?;
     let played = transcript::play(text, transcript, command, state.path(), options).await;
-    played.map_err(|error| CommandError::cannot("start", Path::new(&command.program), &error))
+    played.map_err(|error| CliError::cannot("start", Path::new(&command.program), &error))
 }
 
 /// What came of playing a recording again.
@@ -168,7 +168,7 @@ async fn widen(
     folder: &Folder,
     command: &TestCommand,
     options: PlayOptions,
-) -> Result<Widened, CommandError> {
+) -> Result<Widened, CliError> {
     let mut widenings = 0;
     loop {
         let transcript = match transcript::parse(&text, folder, Stage::Complete) {

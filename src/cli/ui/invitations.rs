@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::cli::error::{CommandError, CommandResult};
+use crate::cli::error::{CliError, CliResult};
 use crate::cli::options::JsonFlag;
 use crate::cli::output::{self, DIM, OutputFormat};
 use crate::cli::state::nothing_recorded;
@@ -42,10 +42,10 @@ fn age(text: &str) -> Result<Duration, &'static str> {
 }
 
 impl InvitationCommand {
-    pub async fn run(self, state: &Location, url: Option<PublicUrl>) -> CommandResult {
+    pub async fn run(self, state: &Location, url: Option<PublicUrl>) -> CliResult {
         if !state.has_store().await? {
             if !matches!(self, Self::Invite { .. }) {
-                return Err(CommandError::usage(nothing_recorded(state)));
+                return Err(CliError::usage(nothing_recorded(state)));
             }
             output::note(nothing_recorded(state));
         }
@@ -55,7 +55,7 @@ impl InvitationCommand {
         done.map(|()| ExitCode::SUCCESS)
     }
 
-    async fn run_on(self, store: &Store, url: Option<PublicUrl>) -> Result<(), CommandError> {
+    async fn run_on(self, store: &Store, url: Option<PublicUrl>) -> Result<(), CliError> {
         match self {
             Self::Invite { name, ledger, expires } => {
                 let (token, expires_at) = ui::invite(store, name.clone(), ledger, expires).await?;
@@ -80,7 +80,7 @@ impl InvitationCommand {
                     let name = visible(&name);
                     let message =
                         format!("'{name}' is not invited. See `sidecall ui invitations`.");
-                    return Err(CommandError::usage(message));
+                    return Err(CliError::usage(message));
                 }
                 output::line(format!("Revoked {}.", visible(&name)));
             }

@@ -12,7 +12,7 @@ use ipnet::IpNet;
 use tokio::net::TcpListener;
 
 use self::invitations::is_local;
-use super::error::{CommandError, CommandResult};
+use super::error::{CliError, CliResult};
 use super::options::{StateFlag, ToolFlags};
 use super::output::{self, DIM, YELLOW};
 use super::prompt::user_name;
@@ -65,10 +65,10 @@ fn network(text: &str) -> Result<IpNet, &'static str> {
     one.or_else(|_| text.parse()).map_err(|_| "expected an address such as 10.0.0.5 or 10.0.0.0/24")
 }
 
-pub async fn run(mut args: Args) -> CommandResult {
+pub async fn run(mut args: Args) -> CliResult {
     let state = args.state.resolve()?;
     if !state.is_shared() {
-        return Err(CommandError::usage(
+        return Err(CliError::usage(
             "No other process can see :memory:. Name a folder or a database.",
         ));
     }
@@ -80,7 +80,7 @@ pub async fn run(mut args: Args) -> CommandResult {
     let is_new = !state.has_store().await?;
     let flags = ToolFlags { config: args.config.take(), ..ToolFlags::default() };
     let settings = flags.or_default_config().settings_without_tools(state.clone())?;
-    let sidecar = Sidecar::start(settings).await.map_err(CommandError::setup)?;
+    let sidecar = Sidecar::start(settings).await.map_err(CliError::setup)?;
     if is_new {
         output::note(nothing_recorded(&state));
     }
@@ -90,10 +90,10 @@ pub async fn run(mut args: Args) -> CommandResult {
 }
 
 impl Args {
-    async fn listen(&self) -> Result<TcpListener, CommandError> {
+    async fn listen(&self) -> Result<TcpListener, CliError> {
         let address = self.listen;
         if !address.ip().is_loopback() && !self.allow_remote {
-            return Err(CommandError::usage(format!(
+            return Err(CliError::usage(format!(
                 "Other machines can reach {address}, and sidecall ui has no TLS of its own. If a proxy \
                  or a private network protects it, add --allow-remote."
             )));
@@ -102,10 +102,10 @@ impl Args {
             let message = format!(
                 "{address} has no name of its own. Add --url with the address that people open."
             );
-            return Err(CommandError::usage(message));
+            return Err(CliError::usage(message));
         }
         TcpListener::bind(address).await.map_err(|error| {
-            CommandError::usage(format!(
+            CliError::usage(format!(
                 "Cannot listen on {address}: {error}. Name another with --listen."
             ))
         })
@@ -116,7 +116,7 @@ impl Args {
         listener: TcpListener,
         sidecar: &Sidecar,
         stopped: impl Future<Output = ()>,
-    ) -> Result<(), CommandError> {
+    ) -> Result<(), CliError> {
         let (store, address) = (sidecar.executor.store(), listener.local_addr()?);
         let site = Site::new(address, self.url);
         store.set_ui_url(site.url(), site.is_public()).await?;

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout};
 
-use super::declared::DeclaredTools;
+use super::declared::CheckedDeclarations;
 use super::mistake::{Awaited, Mistake};
 use crate::config::Limits;
 use crate::json;
@@ -45,7 +45,7 @@ pub struct KitSetup<'a> {
 
 pub type WorkerAnswer = Result<Value, RemoteError>;
 
-pub struct WorkerConnection<'a> {
+pub struct KitConnection<'a> {
     setup: &'a KitSetup<'a>,
     server: TestedProcess,
     framing: Framing,
@@ -57,7 +57,7 @@ pub struct WorkerConnection<'a> {
     unsent: Vec<u8>,
 }
 
-impl<'a> WorkerConnection<'a> {
+impl<'a> KitConnection<'a> {
     pub fn start(setup: &'a KitSetup<'a>) -> io::Result<Self> {
         Ok(Self {
             setup,
@@ -71,7 +71,7 @@ impl<'a> WorkerConnection<'a> {
     }
 
     /// Waits for `tools/register`, and answers it.
-    pub async fn registration(&mut self, wait: Duration) -> Result<DeclaredTools, Mistake> {
+    pub async fn registration(&mut self, wait: Duration) -> Result<CheckedDeclarations, Mistake> {
         let request = self.expect(Awaited::Registration, wait).await?;
         match request["method"].as_str() {
             Some(RegisterParams::METHOD) if request["id"].is_null() => {
@@ -80,7 +80,7 @@ impl<'a> WorkerConnection<'a> {
             Some(RegisterParams::METHOD) => {}
             _ => return Err(self.unexpected(request)),
         }
-        let declared = DeclaredTools::read(request.get("params").unwrap_or(&json!({})))?;
+        let declared = CheckedDeclarations::read(request.get("params").unwrap_or(&json!({})))?;
         let result = self.setup.registered.get_or_init(|| declared.result.clone());
         self.queue(json!({ "jsonrpc": "2.0", "id": request["id"], "result": result }));
         self.flush().await;

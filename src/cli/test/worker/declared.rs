@@ -13,7 +13,7 @@ use crate::protocol::{RegisterParams, RegisterResult, Request, ToolDeclaration};
 use crate::rpc::parse_params;
 use crate::tools::{Ending, Job, Naming, Offer, Registry, Runner, source_digest};
 
-pub struct DeclaredTools {
+pub struct CheckedDeclarations {
     pub registry: Registry,
     pub result: RegisterResult,
     /// By the tool's name, the digest by which a sidecar tells that its code has changed.
@@ -33,7 +33,7 @@ impl Runner for NeverRuns {
     }
 }
 
-impl DeclaredTools {
+impl CheckedDeclarations {
     pub fn read(params: &Value) -> Result<Self, Mistake> {
         let RegisterParams { tools, .. } =
             parse_params(RegisterParams::METHOD, &params.to_string(), &Limits::default())

@@ -14,13 +14,13 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 
 use self::connection::KitSetup;
-use self::declared::DeclaredTools;
+use self::declared::CheckedDeclarations;
 pub use self::mistake::Finding;
 use self::mistake::Mistake;
 use self::process::{CheckError, WorkerUnderTest, with_growing_waits};
 pub use self::requests::NamedCall;
 use self::requests::{Probe, call_unknown_tool};
-use crate::cli::error::CommandError;
+use crate::cli::error::CliError;
 use crate::transcript::{TestCommand, TraceEvent, quote};
 
 const CALL_CHECK: &str = "answers a call";
@@ -60,7 +60,7 @@ pub enum CheckResult {
 pub async fn check(
     options: KitOptions<'_>,
     on_check: impl Fn(&Check),
-) -> Result<Vec<Check>, CommandError> {
+) -> Result<Vec<Check>, CliError> {
     let state = tempfile::Builder::new().prefix("sidecall-test-").tempdir()?;
     let KitOptions { command, timeout, calls, calls_unknown_tool, keeps_events } = options;
     let setup = KitSetup {
@@ -108,7 +108,7 @@ struct Kit<'a> {
 }
 
 impl Kit<'_> {
-    async fn registration(&mut self) -> Result<Option<DeclaredTools>, CommandError> {
+    async fn registration(&mut self) -> Result<Option<CheckedDeclarations>, CliError> {
         let timeout = self.worker.setup.timeout;
         let started = with_growing_waits(timeout, async |wait| self.worker.start(wait).await).await;
         match started {
@@ -123,14 +123,14 @@ impl Kit<'_> {
         }
     }
 
-    fn declarations(&mut self, declared: &DeclaredTools) -> Result<bool, CommandError> {
+    fn declarations(&mut self, declared: &CheckedDeclarations) -> Result<bool, CliError> {
         let names = declared.served().map(|names| quote(&names.join(", ")));
         self.note("declares its tools", names.map_err(CheckError::from))
     }
 
     /// Sends the probes, and stops at the first that fails, because one mistake in reading or
     /// answering would fail them all. False if a call would fail for the same mistake.
-    async fn probes(&mut self) -> Result<bool, CommandError> {
+    async fn probes(&mut self) -> Result<bool, CliError> {
         let timeout = self.worker.setup.timeout;
         let mut has_failed = false;
         let mut can_call = true;
@@ -154,10 +154,10 @@ impl Kit<'_> {
     async fn calls(
         &mut self,
         calls: &[NamedCall],
-        declared: &DeclaredTools,
-    ) -> Result<(), CommandError> {
+        declared: &CheckedDeclarations,
+    ) -> Result<(), CliError> {
         let checked: Result<Vec<_>, _> = calls.iter().map(|call| call.check(declared)).collect();
-        let checked = checked.map_err(|error| CommandError::usage(format!("--call: {error}")))?;
+        let checked = checked.map_err(|error| CliError::usage(format!("--call: {error}")))?;
         let timeout = self.worker.setup.timeout;
         for (named, call) in calls.iter().zip(checked) {
             let outcome =
@@ -168,7 +168,7 @@ impl Kit<'_> {
     }
 
     /// This check is not tried twice, because a worker that fails it may have run a tool.
-    async fn unknown_tool(&mut self) -> Result<(), CommandError> {
+    async fn unknown_tool(&mut self) -> Result<(), CliError> {
         let timeout = self.worker.setup.timeout;
         let outcome =
             self.worker.with(async |connection| call_unknown_tool(connection, timeout).await).await;
@@ -176,7 +176,7 @@ impl Kit<'_> {
         Ok(())
     }
 
-    async fn endings(&mut self, declared: &DeclaredTools) -> Result<(), CommandError> {
+    async fn endings(&mut self, declared: &CheckedDeclarations) -> Result<(), CliError> {
         let outcome = self.worker.with(async |connection| connection.end_by_closing().await).await;
         self.note("exits at the end of its input", outcome.map(|()| String::new()))?;
 
@@ -191,11 +191,7 @@ impl Kit<'_> {
     }
 
     /// Adds a check with its outcome, and gives whether it has passed.
-    fn note(
-        &mut self,
-        name: &str,
-        outcome: Result<String, CheckError>,
-    ) -> Result<bool, CommandError> {
+    fn note(&mut self, name: &str, outcome: Result<String, CheckError>) -> Result<bool, CliError> {
         let has_passed = outcome.is_ok();
         let verdict = match outcome {
             Ok(seen) => CheckResult::Passed(seen),

@@ -3,10 +3,10 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use super::connection::{KitSetup, WorkerConnection};
-use super::declared::DeclaredTools;
+use super::connection::{KitConnection, KitSetup};
+use super::declared::CheckedDeclarations;
 use super::mistake::{Awaited, Mistake};
-use crate::cli::error::CommandError;
+use crate::cli::error::CliError;
 use crate::json;
 use crate::protocol::{RegisterParams, Request};
 
@@ -21,7 +21,7 @@ pub enum CheckError {
     /// The worker's mistake, and the end of its stderr.
     Worker(Mistake, String),
     /// The kit cannot go on, for example because the program does not exist.
-    Usage(CommandError),
+    Usage(CliError),
 }
 
 impl From<Mistake> for CheckError {
@@ -33,7 +33,7 @@ impl From<Mistake> for CheckError {
 /// The worker, of which one process runs at a time. After a mistake, the next check gets a new one.
 pub struct WorkerUnderTest<'a> {
     pub setup: &'a KitSetup<'a>,
-    running: Option<WorkerConnection<'a>>,
+    running: Option<KitConnection<'a>>,
 }
 
 impl<'a> WorkerUnderTest<'a> {
@@ -42,7 +42,7 @@ impl<'a> WorkerUnderTest<'a> {
     }
 
     /// Starts a new process, which takes the place of any that runs.
-    pub async fn start(&mut self, wait: Duration) -> Result<DeclaredTools, CheckError> {
+    pub async fn start(&mut self, wait: Duration) -> Result<CheckedDeclarations, CheckError> {
         let (connection, declared) = self.start_and_register(wait).await?;
         self.running = Some(connection);
         Ok(declared)
@@ -51,10 +51,10 @@ impl<'a> WorkerUnderTest<'a> {
     async fn start_and_register(
         &self,
         wait: Duration,
-    ) -> Result<(WorkerConnection<'a>, DeclaredTools), CheckError> {
+    ) -> Result<(KitConnection<'a>, CheckedDeclarations), CheckError> {
         let program = Path::new(&self.setup.command.program);
-        let mut connection = WorkerConnection::start(self.setup)
-            .map_err(|error| CheckError::Usage(CommandError::cannot("start", program, &error)))?;
+        let mut connection = KitConnection::start(self.setup)
+            .map_err(|error| CheckError::Usage(CliError::cannot("start", program, &error)))?;
         let mistake = match connection.registration(wait).await {
             Ok(declared) => return Ok((connection, declared)),
             Err(mistake) => mistake,
@@ -72,7 +72,7 @@ impl<'a> WorkerUnderTest<'a> {
     /// Runs `step` on the running process, or on a new one. A mistake ends that process.
     pub async fn with<T>(
         &mut self,
-        step: impl AsyncFnOnce(&mut WorkerConnection<'a>) -> Result<T, Mistake>,
+        step: impl AsyncFnOnce(&mut KitConnection<'a>) -> Result<T, Mistake>,
     ) -> Result<T, CheckError> {
         let mut connection = match self.running.take() {
             Some(connection) => connection,

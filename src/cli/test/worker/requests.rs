@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::connection::{WorkerAnswer, WorkerConnection};
-use super::declared::DeclaredTools;
+use super::connection::{KitConnection, WorkerAnswer};
+use super::declared::CheckedDeclarations;
 use super::mistake::{Awaited, Mistake};
 use crate::json;
 use crate::protocol::{Call, Error, ExecuteParams, Json, Request, ValidateParams, ValidateResult};
@@ -51,7 +51,7 @@ impl Probe {
 
     pub async fn send(
         self,
-        connection: &mut WorkerConnection<'_>,
+        connection: &mut KitConnection<'_>,
         wait: Duration,
     ) -> Result<(), Mistake> {
         let (mut method, mut params, mut count) = (UNKNOWN_METHOD.to_owned(), json!({}), 1);
@@ -108,7 +108,7 @@ pub struct CheckedCall {
 }
 
 impl NamedCall {
-    pub fn check(&self, declared: &DeclaredTools) -> Result<CheckedCall, Error> {
+    pub fn check(&self, declared: &CheckedDeclarations) -> Result<CheckedCall, Error> {
         let tool = declared.registry.named(&self.tool)?;
         Ok(CheckedCall { arguments: tool.guard.check(&self.arguments)?, tool })
     }
@@ -118,7 +118,7 @@ impl CheckedCall {
     /// Makes the call, and describes its outcome. A tool's error is not a mistake of the worker.
     pub async fn send(
         &self,
-        connection: &mut WorkerConnection<'_>,
+        connection: &mut KitConnection<'_>,
         wait: Duration,
     ) -> Result<String, Mistake> {
         let call = call_of(self.tool.name(), &self.tool.id, self.arguments.clone());
@@ -149,7 +149,7 @@ impl CheckedCall {
 }
 
 pub async fn call_unknown_tool(
-    connection: &mut WorkerConnection<'_>,
+    connection: &mut KitConnection<'_>,
     wait: Duration,
 ) -> Result<(), Mistake> {
     let call = call_of(UNKNOWN_TOOL, UNKNOWN_TOOL, Json::of(&json!({})));
@@ -164,7 +164,7 @@ pub async fn call_unknown_tool(
 
 /// Sends one request for a method that every worker must know, and waits for its answer.
 async fn ask(
-    connection: &mut WorkerConnection<'_>,
+    connection: &mut KitConnection<'_>,
     method: &'static str,
     params: Value,
     wait: Duration,
