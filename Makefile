@@ -7,6 +7,8 @@
 #   make test    every linter, type checker and test
 #   make vsix    the VS Code extension, as dist/sidecall.vsix
 #   make test-vscode  that extension in a real editor (needs micromamba and Chromium; some minutes)
+#   make test-release-1  release 1's own tests, taken from git, against this build
+#   make check-macos  type-check for Apple silicon, on Linux (needs micromamba)
 #   make bench   sidecall and its peers, side by side (BENCH=--help lists the options)
 #   make chaos   100,000 calls while workers and sidecars are killed (Linux; some minutes)
 #   make chaos-fleet  the same on eight sidecars and one PostgreSQL, which fails too
@@ -17,6 +19,8 @@
 CARGO ?= cargo
 PYTHON ?= python3
 UV_VERSION := 0.13.15
+MACOS_RUST_VERSION := 1.96.0
+ZIG_VERSION := 0.17.1
 
 # The frameworks conflict, so each group has an environment, described in requirements/.
 ENVS := main v02 ag2classic successors others
@@ -39,6 +43,7 @@ export SIDECALL_BIN ?= $(abspath $(or $(CARGO_TARGET_DIR),target))/debug/sidecal
 
 .PHONY: test test-rust test-python test-typescript lint lint-rust lint-python lint-typescript
 .PHONY: vsix lint-vscode test-vsix test-vscode picture-vscode
+.PHONY: test-release-1 check-macos
 .PHONY: demo demo-shop demo-ui picture bytecode bench chaos chaos-fleet fuzz build envs format generate lock
 
 test: lint test-rust test-python test-typescript test-vsix
@@ -47,7 +52,7 @@ lint: lint-rust lint-python lint-typescript lint-vscode
 
 lint-rust:
 	$(CARGO) fmt --check
-	rustfmt --check --edition 2024 benches/rmcp_peer/server.rs fuzz/targets/*.rs
+	rustfmt --check --edition 2024 benches/rmcp_peer/server.rs fuzz/target.rs
 	$(CARGO) clippy --locked --all-targets -- -D warnings
 
 # Modules that import a framework which `main` does not have.
@@ -94,6 +99,20 @@ test-vsix: vsix
 test-vscode: build vsix .venvs/main/.ready $(CODE_SERVER)
 	SIDECALL_REQUIRE_BROWSER=1 .venvs/main/bin/pytest -q --timeout 600 tests/vscode
 
+test-release-1: build bytecode .venvs/main/.ready $(TYPESCRIPT)/node_modules
+	cd $(TYPESCRIPT) && npm run --silent build
+	.venvs/main/bin/python tests/releases/run.py 1
+
+# Zig has Apple's headers, so it can compile the C of SQLite and ring. Nothing is linked or run.
+MACOS := $(CURDIR)/.venvs/macos
+ZIG := $(MACOS)/zig/ziglang/zig
+
+check-macos: $(MACOS)/.ready
+	PATH="$(MACOS)/bin:$$PATH" CARGO_TARGET_DIR=$(or $(CARGO_TARGET_DIR),target)/macos \
+		CARGO_TARGET_$(shell uname -m | tr a-z A-Z)_UNKNOWN_LINUX_GNU_LINKER=cc CRATE_CC_NO_DEFAULTS=1 \
+		CC_aarch64_apple_darwin="$(ZIG) cc -target aarch64-macos" AR_aarch64_apple_darwin="$(ZIG) ar" \
+		cargo clippy --locked --all-targets --target aarch64-apple-darwin -- -D warnings
+
 generate: .venvs/main/.ready $(TYPESCRIPT)/node_modules
 	SIDECALL_GENERATE=1 $(CARGO) test --locked --lib generated_
 	SIDECALL_GENERATE=1 .venvs/main/bin/pytest -q tests/client/test_public_api.py -k surface
@@ -138,13 +157,14 @@ FUZZ_SECONDS ?= 600
 SEEDS_transcript := protocol/conformance
 SEEDS_agents := src/cli/init
 
-fuzz: fuzz-framing fuzz-transcript fuzz-template fuzz-agents
+fuzz: $(addprefix fuzz-,$(notdir $(wildcard fuzz/seeds/*)))
 
 fuzz-%:
 	mkdir -p fuzz/corpus/$*
-	$(CARGO) fuzz run --fuzz-dir fuzz/.crate --sanitizer none --codegen-units 16 \
-		$* fuzz/corpus/$* $(SEEDS_$*) -- \
-		-dict=fuzz/dictionaries/$*.dict -max_len=4096 -timeout=10 -max_total_time=$(FUZZ_SECONDS)
+	FUZZ_TARGET=$* $(CARGO) fuzz run --fuzz-dir fuzz/.crate --sanitizer none --codegen-units 16 \
+		target fuzz/corpus/$* fuzz/seeds/$* $(SEEDS_$*) -- \
+		$(addprefix -dict=,$(wildcard fuzz/dictionaries/$*.dict)) \
+		-max_len=4096 -timeout=10 -max_total_time=$(FUZZ_SECONDS)
 
 build:
 	@$(CARGO) build --locked --bins --examples
@@ -185,6 +205,12 @@ lock-%: | $(UV)
 $(CODE_SERVER):
 	micromamba create --quiet --yes --prefix $(CURDIR)/.venvs/code-server --override-channels \
 		--channel conda-forge 'code-server=4.114'
+
+$(MACOS)/.ready: | $(UV)
+	micromamba create --quiet --yes --prefix $(MACOS) --override-channels --channel conda-forge \
+		rust=$(MACOS_RUST_VERSION) rust-std-aarch64-apple-darwin=$(MACOS_RUST_VERSION)
+	$(UV) pip install --quiet --python .venvs/uv/bin/python --target $(MACOS)/zig ziglang==$(ZIG_VERSION)
+	@touch $@
 
 .venvs/postgres/bin/postgres:
 	micromamba create --quiet --yes --prefix $(CURDIR)/.venvs/postgres --override-channels \
