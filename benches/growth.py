@@ -11,11 +11,11 @@ from functools import partial
 from pathlib import Path
 from time import perf_counter
 
+from autogen_host import add_async, timed_calls
 from measure import Results, expect
 from servers import Servers
 from sidecall import Executor, ToolSpec
 from sidecall.integrations.autogen import SidecallWorkbench
-from through_autogen import add_async, timed_calls
 
 #: The most that a flat cost may grow, and one that follows its input. Both leave room for noise.
 FLAT, LINEAR = 1.25, 12.5

@@ -46,6 +46,12 @@ class Results:
         }
         print(f"  {name}: {median:,.1f} {unit} (p99 {p99:,.1f})", file=sys.stderr)
 
+    def add_runs(self, unit: str, runs: list[dict[str, Samples]]) -> None:
+        """Figures from several runs of the same contenders. Each run's median is kept."""
+        for name in runs[0]:
+            self.add(name, unit, [sample for run in runs for sample in run[name]])
+            self.figures[name]["runs"] = [round(statistics.median(run[name]), 2) for run in runs]
+
     def compare(
         self,
         measure: str,
@@ -56,14 +62,26 @@ class Results:
         at_least: float | None = None,
     ) -> None:
         """The ratio is ours over theirs. With no `theirs`, the target is for the figure itself."""
-        ratio = self.figures[ours]["median"] / (self.figures[theirs]["median"] if theirs else 1)
+        ratios = self._ratios(ours, theirs)
+        ratio = statistics.median(ratios)
         met = None
         if at_most is not None or at_least is not None:
             met = (at_most is None or ratio <= at_most) and (at_least is None or ratio >= at_least)
-        self.rows.append(
-            {"measure": measure, "ours": ours, "theirs": theirs, "ratio": round(ratio, 4)}
-            | {"atMost": at_most, "atLeast": at_least, "met": met}
-        )
+        row: dict[str, Any] = {"measure": measure, "ours": ours, "theirs": theirs}
+        row |= {"ratio": round(ratio, 4), "atMost": at_most, "atLeast": at_least, "met": met}
+        if len(ratios) > 1:
+            row["range"] = [round(min(ratios), 4), round(max(ratios), 4)]
+        self.rows.append(row)
+
+    def _ratios(self, ours: str, theirs: str | None) -> list[float]:
+        """The ratio in each run."""
+
+        def medians(name: str) -> list[float]:
+            return list(self.figures[name].get("runs", [self.figures[name]["median"]]))
+
+        if theirs is None:
+            return medians(ours)
+        return [one / other for one, other in zip(medians(ours), medians(theirs), strict=True)]
 
     def as_json(self) -> dict[str, Any]:
         return asdict(self)

@@ -36,6 +36,8 @@ def table(run: Run) -> str:
         target = "".join(f"{sign} {_ratio(n)}" for sign, n in bounds.items() if n is not None)
         target += ", **missed**" if row["met"] is False else ""
         ratio = _ratio(row["ratio"]) if theirs else ""
+        if "range" in row:
+            ratio += " ({} to {})".format(*map(_ratio, row["range"]))
         lines.append(f"| {row['measure']} | {ours} | {against} | {ratio} | {target} |")
     return "\n".join(lines)
 
