@@ -197,6 +197,15 @@ impl Report {
         Box::new(Self { source, diagnostics: vec![diagnostic] })
     }
 
+    /// Asserts that each problem has a place in the text, and that the report can be rendered.
+    #[cfg(any(test, fuzzing))]
+    pub fn assert_shown(&self) {
+        for span in self.diagnostics.iter().filter_map(|problem| problem.span.clone()) {
+            assert!(self.source.text.get(span).is_some(), "{:?}", self.diagnostics);
+        }
+        assert_eq!(self.render().is_empty(), self.diagnostics.is_empty());
+    }
+
     pub fn errors(&self) -> impl Iterator<Item = &Diagnostic> {
         self.diagnostics.iter().filter(|diagnostic| diagnostic.severity == Severity::Error)
     }

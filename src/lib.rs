@@ -24,7 +24,7 @@ mod cli;
 mod config;
 mod diagnostic;
 mod executor;
-#[cfg(fuzzing)]
+#[cfg(any(test, fuzzing))]
 pub mod fuzzing;
 mod https;
 mod json;

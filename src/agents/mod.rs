@@ -3,6 +3,8 @@
 mod cursor;
 mod fields;
 mod format;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod names;
 mod options;
 mod outline;

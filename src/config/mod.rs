@@ -4,6 +4,8 @@ mod credentials;
 mod diagnostics;
 mod document;
 mod file;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod hosts;
 mod load;
 mod lock;
@@ -23,6 +25,8 @@ mod template;
 mod tests;
 mod warnings;
 
+#[cfg(any(test, fuzzing))]
+pub use self::mcp_file::fuzzing as mcp_file_fuzzing;
 pub use self::file::{ConfigFile, Durability, Limits};
 pub use self::hosts::{HostPattern, NetworkHost, host_and_port};
 pub use self::lock::{LOCK_FILE, Lock, Pin, Pins};
@@ -34,7 +38,7 @@ pub use self::settings::{CONFIG_FILE, Config, SANDBOX_VARIABLE, WORKERS_VARIABLE
 pub use self::sources::{
     CommandSource, Launch, PythonSource, PythonTarget, START_TIMEOUT, WorkerSource,
 };
-#[cfg(any(test, fuzzing))]
+#[cfg(test)]
 pub use self::template::ArgvTemplate;
 pub use self::template::placeholders;
 pub use self::warnings::{KnownTool, unread_warning};

@@ -42,6 +42,8 @@ use std::sync::{self, Arc};
 use tokio_util::sync::CancellationToken;
 
 use self::approval::Approvals;
+#[cfg(any(test, fuzzing))]
+pub use self::replay::fuzzing;
 pub use self::approval::Briefing;
 pub use self::approver::{Approver, Question, Reply};
 use self::cache::Cache;

@@ -2,6 +2,8 @@
 
 mod digest;
 mod document;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod merge;
 mod number;
 mod pairing;

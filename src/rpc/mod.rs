@@ -1,6 +1,8 @@
 //! JSON-RPC over a byte stream, in both directions. It is the same for the host and for workers.
 
 mod codec;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 pub mod mcp;
 mod message;
 mod outbox;

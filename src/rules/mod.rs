@@ -12,6 +12,8 @@ pub mod cursor;
 mod expression;
 mod facts;
 mod functions;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod glob;
 mod input;
 mod mentions;

@@ -17,6 +17,8 @@ mod support;
 mod system;
 mod variables;
 
+#[cfg(any(test, fuzzing))]
+pub use proxy::fuzzing;
 pub use confinement::Confinement;
 pub use granted_files::GrantedFiles;
 pub use grants::Grants;

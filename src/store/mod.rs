@@ -33,6 +33,8 @@ mod runs;
 mod sign_in;
 mod sqlite;
 
+#[cfg(any(test, fuzzing))]
+pub use self::postgres::fuzzing;
 pub use self::approvals::SHORT_ID_LEN;
 #[cfg(test)]
 pub use self::approvals::StateChange;

@@ -6,6 +6,8 @@
 mod connection;
 mod edits;
 mod folder;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod pairing;
 mod parse;
 mod pattern;

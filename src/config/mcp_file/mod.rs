@@ -1,6 +1,8 @@
 //! The lists of MCP servers that Claude, Cursor and VS Code keep: JSON with comments.
 
 mod env_file;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod reader;
 mod variables;
 

@@ -22,7 +22,7 @@ pub fn read(path: &Path) -> Result<Vec<RecordedCall>, Box<Report>> {
     }
 }
 
-fn parse(text: &str) -> Result<Vec<RecordedCall>, Diagnostic> {
+pub(super) fn parse(text: &str) -> Result<Vec<RecordedCall>, Diagnostic> {
     if let Some(form) = other_form(text.trim_start()) {
         let message = format!("a replay needs one entry a line, and this is {form}");
         return Err(Diagnostic::error(message).help(HOW_TO_EXPORT));

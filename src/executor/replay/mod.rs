@@ -4,6 +4,8 @@
 mod approver;
 mod difference;
 mod file;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod matching;
 mod record;
 mod recording;

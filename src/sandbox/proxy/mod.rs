@@ -1,6 +1,8 @@
 //! The HTTP proxy through which a sandbox with a list of hosts reaches them.
 
 mod addresses;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod request;
 mod response;
 

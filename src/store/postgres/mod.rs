@@ -12,6 +12,8 @@ mod connection;
 mod encoding;
 mod error;
 mod format;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod import;
 mod lease;
 mod listener;

@@ -1,5 +1,0 @@
-#![no_main]
-
-libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    sidecall::fuzzing::agents(&String::from_utf8_lossy(input));
-});
