@@ -9,18 +9,18 @@ use crate::executor::{Executor, Recording};
 use crate::protocol::{Error, ErrorKind, ReloadResult};
 use crate::providers::{self, Launcher, McpClient, Sources, Supervisor, Tool};
 use crate::sandbox::{Sandboxes, withhold_credentials_of};
-use crate::store::{Location, Store};
+use crate::store::{StateLocation, Store};
 use crate::tools::Registry;
 use crate::{logging, sys};
 
 /// Reads the configuration again, from the same files and flags as at the start. It blocks.
 pub type ConfigReader = Arc<dyn Fn() -> Result<Config, Error> + Send + Sync>;
 
-pub struct Settings {
+pub struct SidecarSettings {
     pub config: Config,
     /// `None` if the configuration cannot be reloaded.
     pub read_config: Option<ConfigReader>,
-    pub state: Location,
+    pub state: StateLocation,
     /// State folders that this sidecar does not open, but no sandbox may reach either.
     pub other_states: Vec<PathBuf>,
     pub python: Option<PathBuf>,
@@ -28,11 +28,11 @@ pub struct Settings {
     /// False for a command that makes one call or none, and so needs no spare workers.
     pub long_lived: bool,
     pub mcp_client: McpClient,
-    pub calls: Calls,
+    pub calls: CallHandling,
 }
 
 /// What becomes of the calls that a sidecar is given.
-pub enum Calls {
+pub enum CallHandling {
     Run,
     Replayed(Box<Recording>),
     /// The sidecar is given no calls.
@@ -51,7 +51,7 @@ pub struct Sidecar {
 impl Sidecar {
     /// Resolves once the store is open. The sources load in the background, and the executor waits
     /// for them.
-    pub async fn start(settings: Settings) -> Result<Self, Error> {
+    pub async fn start(settings: SidecarSettings) -> Result<Self, Error> {
         let config = Arc::new(settings.config);
         withhold_credentials_of(&config);
         sys::reserve_threads().map_err(|error| {
@@ -78,7 +78,7 @@ impl Sidecar {
             python_defaults: config.python_defaults.clone(),
             default_sandbox: config.default_sandbox.clone(),
             long_lived: settings.long_lived,
-            builds_services: matches!(settings.calls, Calls::Run),
+            builds_services: matches!(settings.calls, CallHandling::Run),
         });
         let sources = Sources::start(
             &config,
@@ -88,8 +88,8 @@ impl Sidecar {
             &settings.mcp_client,
         );
         let recording = match settings.calls {
-            Calls::Replayed(recording) => Some(*recording),
-            Calls::Run | Calls::NotMade => None,
+            CallHandling::Replayed(recording) => Some(*recording),
+            CallHandling::Run | CallHandling::NotMade => None,
         };
         let executor = Arc::new(Executor::new(registry, store).replaying(recording));
         let read_config = settings.read_config.into();
@@ -128,7 +128,8 @@ impl Sidecar {
     fn warnings(&self) -> Vec<String> {
         let config = self.config();
         let registry = self.executor.registry();
-        let reports = config.all_warnings(None).into_iter().chain(self.executor.unmatched_guards());
+        let reports =
+            config.all_warnings(None).into_iter().chain(self.executor.unmatched_name_warnings());
         let mut warnings: Vec<_> = reports.map(|report| report.to_error().message).collect();
         warnings.extend(config.mcp_file_warnings.iter().map(|report| report.to_error().message));
         warnings.extend(registry.problems().iter().map(Diagnostic::sentence));
@@ -141,7 +142,7 @@ impl Sidecar {
         let tools = self.executor.registry().listed();
         let known = tools.iter().map(|tool| KnownTool {
             name: tool.name().to_owned(),
-            arguments: tool.guard.schema.argument_names(),
+            arguments: tool.spec.schema.argument_names(),
             tags: tool.options().tags.clone().unwrap_or_default(),
         });
         known.collect()
@@ -155,7 +156,7 @@ impl Sidecar {
     }
 }
 
-fn start_logging(state: &Location, config: &Config) {
+fn start_logging(state: &StateLocation, config: &Config) {
     match state.folder_for_logs() {
         Ok(folder) => logging::start(folder.as_deref(), config.limits),
         Err(error) => {

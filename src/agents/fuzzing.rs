@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{Options, Symbol, check, load, subject_at, symbols};
+use super::{PlanOptions, Symbol, check, load, subject_at, symbols};
 use crate::diagnostic::SourceFile;
 use crate::protocol::LoadParams;
 
@@ -11,7 +11,7 @@ pub fn agents(text: &str) {
     const MAX_BYTES: usize = 1 << 16;
     let text = text.trim_start_matches('\u{feff}');
     let tools = ["search".to_owned(), "refund".to_owned()];
-    let options = Options {
+    let options = PlanOptions {
         allow_code: false,
         topic: None,
         tool_timeout: None,

@@ -31,12 +31,6 @@ use placeholders::Placeholders;
 use problems::{Problems, SIZE_LIMIT};
 pub use symbols::{Symbol, SymbolRole, symbols};
 
-// Old names, until their users have moved.
-pub use self::{
-    KnownPlaceholder as Placeholder, PlanOptions as Options, SectionKey as Key,
-    YamlSubject as Subject,
-};
-// End of old names.
 use crate::diagnostic::{Diagnostic, Report, SourceFile};
 use crate::protocol::{Error, ErrorKind, LoadParams, Plan, PlanWarning};
 

@@ -122,7 +122,7 @@ where
             output::note(format_args!("{DIM}{}{DIM:#}", visible(value.text())))
         })),
     };
-    let interrupted = sys::termination(true)
+    let interrupted = sys::termination(sys::CtrlC::Ends)
         .map_err(|error| ErrorKind::InternalError.error(error.to_string()))?;
     // This never ends, so that a cancelled call can still stop its tool and record its outcome.
     let cancel_on_signal = async {

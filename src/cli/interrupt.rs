@@ -9,7 +9,7 @@ use crate::sys;
 /// After the first call, these signals no longer end the process by themselves. So all long work
 /// that follows must go through this function too.
 pub async fn unless_interrupted<T>(work: impl Future<Output = T>) -> Result<T, CliError> {
-    let interrupted = sys::termination(true)?;
+    let interrupted = sys::termination(sys::CtrlC::Ends)?;
     tokio::select! {
         done = work => Ok(done),
         () = interrupted => Err(ErrorKind::Cancelled { stopped: true }.error("Interrupted.").into()),

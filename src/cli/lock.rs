@@ -41,7 +41,8 @@ pub async fn run(args: Args) -> CliResult {
     config.python.clear();
     config.workers.clear();
     config.commands.clear();
-    let sidecar = flags.start_without_state(config, &args.state, McpClient::imagined()).await?;
+    let sidecar =
+        flags.start_without_state(config, &args.state, McpClient::with_all_capabilities()).await?;
     let registry = sidecar.executor.registry();
     let loaded = unless_interrupted(registry.loaded()).await;
     sidecar.stop().await;

@@ -16,8 +16,8 @@ use crate::executor::Recording;
 use crate::protocol::{Seconds, WorkerOptions};
 use crate::providers::{McpClient, Tool};
 use crate::sandbox::withhold_password_of;
-use crate::sidecar::{Calls, Settings, Sidecar};
-use crate::store::Location;
+use crate::sidecar::{CallHandling, Sidecar, SidecarSettings};
+use crate::store::StateLocation;
 
 /// The values of `--approval`.
 pub const APPROVAL_MODES: [&str; 4] = ["wait", "external", "defer", "deny"];
@@ -82,9 +82,9 @@ pub fn seconds(text: &str) -> Result<Seconds, &'static str> {
 
 impl StateFlag {
     /// Where the state is. This also keeps a database's password from every child.
-    pub fn resolve(&self) -> Result<Location, CliError> {
-        let state = Location::resolve(self.state.as_deref());
-        withhold_password_of(state.as_ref().unwrap_or(&Location::Memory));
+    pub fn resolve(&self) -> Result<StateLocation, CliError> {
+        let state = StateLocation::resolve(self.state.as_deref());
+        withhold_password_of(state.as_ref().unwrap_or(&StateLocation::Memory));
         state.map_err(CliError::setup)
     }
 }
@@ -169,8 +169,8 @@ impl ToolFlags {
         state: &StateFlag,
         mcp_client: McpClient,
     ) -> Result<Sidecar, CliError> {
-        let settings = self.settings_in_memory(config, state, Calls::NotMade);
-        Sidecar::start(Settings { mcp_client, ..settings }).await.map_err(CliError::setup)
+        let settings = self.settings_in_memory(config, state, CallHandling::NotMade);
+        Sidecar::start(SidecarSettings { mcp_client, ..settings }).await.map_err(CliError::setup)
     }
 
     /// A sidecar for `serve` or `mcp`, which can read its configuration again.
@@ -182,7 +182,7 @@ impl ToolFlags {
     ) -> Result<Sidecar, CliError> {
         let flags = self.clone();
         let read_config = Some(Arc::new(move || flags.load().map_err(CliError::into_error)) as _);
-        let settings = Settings {
+        let settings = SidecarSettings {
             long_lived: true,
             mcp_client,
             read_config,
@@ -191,7 +191,7 @@ impl ToolFlags {
         Sidecar::start(settings).await.map_err(CliError::setup)
     }
 
-    pub fn settings(&self, state: Location) -> Result<Settings, CliError> {
+    pub fn settings(&self, state: StateLocation) -> Result<SidecarSettings, CliError> {
         Ok(self.settings_with(self.load()?, state))
     }
 
@@ -200,17 +200,23 @@ impl ToolFlags {
         &self,
         state: &StateFlag,
         replay: &ReplayFlag,
-    ) -> Result<Settings, CliError> {
+    ) -> Result<SidecarSettings, CliError> {
         let Some(file) = &replay.replay else { return self.settings(state.resolve()?) };
-        let calls = Calls::Replayed(Box::new(Recording::read(file)?));
+        let calls = CallHandling::Replayed(Box::new(Recording::read(file)?));
         Ok(self.settings_in_memory(self.load()?, state, calls))
     }
 
     /// Settings with a state in memory. The state that `--state` names is not opened, but is still
     /// kept out of every sandbox's reach.
-    fn settings_in_memory(&self, config: Config, state: &StateFlag, calls: Calls) -> Settings {
-        let mut settings = Settings { calls, ..self.settings_with(config, Location::Memory) };
-        if let Ok(Location::Folder(folder)) = state.resolve() {
+    fn settings_in_memory(
+        &self,
+        config: Config,
+        state: &StateFlag,
+        calls: CallHandling,
+    ) -> SidecarSettings {
+        let mut settings =
+            SidecarSettings { calls, ..self.settings_with(config, StateLocation::Memory) };
+        if let Ok(StateLocation::Folder(folder)) = state.resolve() {
             settings.other_states.push(folder);
         }
         settings
@@ -218,22 +224,25 @@ impl ToolFlags {
 
     /// The settings for an approver, who runs none of the project's code, and need not have its
     /// credentials.
-    pub fn settings_without_tools(&self, state: Location) -> Result<Settings, CliError> {
+    pub fn settings_without_tools(
+        &self,
+        state: StateLocation,
+    ) -> Result<SidecarSettings, CliError> {
         let config = self.read_config()?.without_tools();
-        Ok(Settings { functions: Vec::new(), ..self.settings_with(config, state) })
+        Ok(SidecarSettings { functions: Vec::new(), ..self.settings_with(config, state) })
     }
 
-    fn settings_with(&self, config: Config, state: Location) -> Settings {
-        Settings {
+    fn settings_with(&self, config: Config, state: StateLocation) -> SidecarSettings {
+        SidecarSettings {
             config,
             read_config: None,
             state,
-            other_states: Location::usual_folders(),
+            other_states: StateLocation::usual_folders(),
             python: self.python.clone(),
             functions: FUNCTIONS.get().cloned().unwrap_or_default(),
             long_lived: false,
             mcp_client: McpClient::absent(),
-            calls: Calls::Run,
+            calls: CallHandling::Run,
         }
     }
 }

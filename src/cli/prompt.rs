@@ -14,7 +14,7 @@ use super::output::{BOLD, DIM, RED, YELLOW, visible_lines};
 use super::terminal::{self, visible};
 use crate::executor::{Approver, Question, Reply};
 use crate::protocol::{ApprovalMode, ApprovalRequest, Decision, Json, RespondParams};
-use crate::visible::approval::{Look, Rendering};
+use crate::visible::approval::{Appearance, RequestText};
 
 const TERMINAL: &str = "/dev/tty";
 
@@ -135,11 +135,16 @@ impl Terminal {
     /// Shows a request with at most `max_lines` of each value. True if some lines were left out.
     fn show(&self, request: &ApprovalRequest, edit: Option<&Json>, max_lines: usize) -> bool {
         let columns = terminal::columns(&self.output).unwrap_or(80);
-        let look =
-            Look { columns: Some(columns), max_lines, quiet: DIM, strong: BOLD, warning: YELLOW };
+        let appearance = Appearance {
+            columns: Some(columns),
+            max_lines,
+            quiet: DIM,
+            strong: BOLD,
+            warning: YELLOW,
+        };
         let (id, left) =
             (terminal::short_id(&request.approval_id), terminal::time_left(request.expires_at));
-        let rendering = Rendering::new(request, edit, look);
+        let rendering = RequestText::new(request, edit, appearance);
         self.say(&format!("\n{DIM}{id} · {left} left{DIM:#}\n{}\n", rendering.text));
         rendering.is_shortened
     }

@@ -99,7 +99,7 @@ pub async fn run(args: Args) -> CliResult {
     };
     let options = json!({
         "version": env!("CARGO_PKG_VERSION"),
-        "binary": text(std::env::current_exe()?)?,
+        "binary": text(crate::sys::own_binary()?)?,
         "file": file.map(text).transpose()?,
         "approval": approval,
         "resume": args.resume,

@@ -2,7 +2,7 @@
 //! safe to show. Those spell out control characters, and mark each place where they cut.
 
 use crate::protocol::Time;
-pub use crate::report::{one_line, pairs, short_id, span, spelling};
+pub use crate::report::{format_duration, one_line, pairs, short_id, wire_name};
 pub use crate::visible::{clipped, padded, visible, visible_json};
 
 /// The width of a terminal; `None` for anything else.
@@ -12,7 +12,7 @@ pub fn columns(terminal: impl std::os::fd::AsFd) -> Option<usize> {
 }
 
 pub fn time_left(until: Time) -> String {
-    span(until.0.duration_since(jiff::Timestamp::now()).as_secs_f64().max(0.0))
+    format_duration(until.0.duration_since(jiff::Timestamp::now()).as_secs_f64().max(0.0))
 }
 
 /// In the user's time zone, to the second.

@@ -11,6 +11,7 @@ use toml::de::{DeTable, DeValue};
 
 use super::diagnostics::{error_at, start_of};
 use crate::diagnostic::Diagnostic;
+use crate::json::child_pointer;
 
 /// The limit on the size of sidecall.toml, and of each file that it names.
 pub const LARGEST_FILE: usize = 8 << 20;
@@ -78,7 +79,7 @@ impl SpannedDocument {
                 let mut members = serde_json::Map::new();
                 for ast::ObjectProp { name, value, .. } in &object.properties {
                     let (key, span) = (name.as_str(), name.start()..name.end());
-                    let at = child(&at, key);
+                    let at = child_pointer(&at, key);
                     if self.keys.insert(at.clone(), span.clone()).is_some() {
                         return Err(error_at(format!("'{key}' is given twice"), span));
                     }
@@ -137,7 +138,7 @@ impl SpannedDocument {
             DeValue::Table(table) => {
                 let mut members = serde_json::Map::new();
                 for (key, value) in table {
-                    let at = child(&at, key.get_ref());
+                    let at = child_pointer(&at, key.get_ref());
                     self.keys.insert(at.clone(), key.span());
                     members
                         .insert(key.get_ref().to_string(), self.convert_toml(value, at, problems));
@@ -148,11 +149,6 @@ impl SpannedDocument {
         self.values.insert(at, node.span());
         value
     }
-}
-
-/// The JSON pointer to `key` in the table at `parent`.
-pub fn child(parent: &str, key: &str) -> String {
-    format!("{parent}/{}", crate::json::pointer_step(key))
 }
 
 fn line_start(text: &str, offset: usize) -> usize {

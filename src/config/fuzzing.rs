@@ -2,9 +2,9 @@
 
 use serde_json::json;
 
+use super::Config;
 use super::outline::{TomlNode, TomlOutline, TomlPosition};
 use super::template::ArgvTemplate;
-use super::Config;
 use crate::diagnostic::{Report, SourceFile};
 use crate::json;
 
@@ -26,11 +26,13 @@ pub fn config(text: &str) {
 /// TOML has each key and string that the `toml` crate finds.
 pub fn outline(text: &str) {
     for thirds in 0..=3 {
-        let outline = TomlOutline::read(text, Some(text.floor_char_boundary(text.len() * thirds / 3)));
+        let outline =
+            TomlOutline::read(text, Some(text.floor_char_boundary(text.len() * thirds / 3)));
         let words = outline.nodes().flat_map(|node| [node.key(), node.scalar()]).flatten();
         let mut spans: Vec<_> = words.map(|word| word.span.clone()).collect();
         spans.extend(outline.statements().flat_map(|statement| [statement.key, statement.span]));
-        if let Some((_, TomlPosition::Key(word, _) | TomlPosition::Value(word))) = outline.cursor() {
+        if let Some((_, TomlPosition::Key(word, _) | TomlPosition::Value(word))) = outline.cursor()
+        {
             spans.push(word.span.clone());
         }
         assert!(spans.into_iter().all(|span| text.get(span).is_some()));
@@ -123,4 +125,3 @@ pub fn template(text: &str) {
         Err(_) => assert!(becomes_option || values.iter().any(holds_nul) || text.len() > 1 << 12),
     }
 }
-

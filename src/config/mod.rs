@@ -25,12 +25,12 @@ mod template;
 mod tests;
 mod warnings;
 
-#[cfg(any(test, fuzzing))]
-pub use self::mcp_file::fuzzing as mcp_file_fuzzing;
 pub use self::file::{ConfigFile, Durability, Limits};
 pub use self::hosts::{HostPattern, NetworkHost, host_and_port};
 pub use self::lock::{LOCK_FILE, Lock, Pin, Pins};
 pub use self::mcp::{McpEndpoint, McpOptions, McpSource, RemoteServer};
+#[cfg(any(test, fuzzing))]
+pub use self::mcp_file::fuzzing as mcp_file_fuzzing;
 pub use self::notify::NotifyTarget;
 pub use self::paths::{PathValue, missing_paths};
 pub use self::sandbox::sandbox_problems;
@@ -42,7 +42,3 @@ pub use self::sources::{
 pub use self::template::ArgvTemplate;
 pub use self::template::placeholders;
 pub use self::warnings::{KnownTool, unread_warning};
-
-// Old names, until their users have moved.
-pub use self::{McpEndpoint as Endpoint, NetworkHost as Host, RemoteServer as Remote};
-// End of old names.

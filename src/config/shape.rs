@@ -7,9 +7,10 @@ use schemars::generate::SchemaSettings;
 use serde_json::Value;
 
 use super::diagnostics::{error_at, suggest_quoted};
-use super::document::{SpannedDocument, child};
+use super::document::SpannedDocument;
 use super::file::ConfigFile;
 use crate::diagnostic::Diagnostic;
+use crate::json::child_pointer;
 use crate::suggest;
 
 pub fn problems(document: &SpannedDocument) -> Vec<Diagnostic> {
@@ -61,7 +62,7 @@ impl ShapeExplainer<'_> {
 
     fn unknown_key(&self, at: &str, key: &str, schema: &Value, table: &Value) -> Diagnostic {
         let message = format!("unknown key '{key}' in {}", table_name(at));
-        let problem = error_at(message, self.document.key_span(&child(at, key)));
+        let problem = error_at(message, self.document.key_span(&child_pointer(at, key)));
         let options = &self.schema["properties"]["tool"]["additionalProperties"];
         let is_source =
             ["/python/", "/command/", "/mcp/", "/worker/"].iter().any(|list| at.starts_with(list));

@@ -4,7 +4,7 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use super::document::child;
+use crate::json::child_pointer;
 use crate::json::{Kind, Node};
 use crate::protocol::Issue;
 
@@ -260,7 +260,7 @@ pub fn placeholders(word: &str) -> impl Iterator<Item = String> {
 }
 
 fn issue(name: &str, problem: &str) -> Issue {
-    Issue { path: child("", name), message: format!("'{name}' {problem}.") }
+    Issue { path: child_pointer("", name), message: format!("'{name}' {problem}.") }
 }
 
 /// Braces around anything but a name are text, so `{}` and `{print $1}` need no escaping.

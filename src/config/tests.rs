@@ -160,13 +160,13 @@ fn examples_are_checked() {
 fn a_guard_that_matches_no_tool_draws_a_warning() {
     let config = parse("[tool.refnud]\n[[rule]]\ntool = 'del_*'\naction = 'deny'").ok().unwrap();
     assert_eq!(
-        summary(&config.unmatched_guards(&["refund"]).unwrap()),
+        summary(&config.unmatched_name_warnings(&["refund"]).unwrap()),
         [
             "1 <refnud> [tool.refnud] matches no tool, so its options do nothing | did you mean 'refund'?",
             "3 <'del_*'> the rule for 'del_*' matches no tool, so it guards nothing",
         ]
     );
-    assert!(config.unmatched_guards(&["refnud", "del_user"]).is_none());
+    assert!(config.unmatched_name_warnings(&["refnud", "del_user"]).is_none());
 }
 
 /// The words after the program, or the paths of the issues.

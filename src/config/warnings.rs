@@ -41,7 +41,7 @@ impl Config {
     }
 
     /// The warnings for tables that match no tool, and for rules that name an unknown server.
-    pub fn unmatched_guards(&self, tool_names: &[&str]) -> Option<Report> {
+    pub fn unmatched_name_warnings(&self, tool_names: &[&str]) -> Option<Report> {
         self.report(self.unmatched_tools_and_servers(tool_names))
     }
 

@@ -29,7 +29,7 @@ pub struct Origin {
 
 impl Origin {
     /// An origin without a caller to ask or to tell, as for an answer to another process's request.
-    pub fn of_outside_answer() -> Self {
+    pub fn without_caller() -> Self {
         let (cancel, approver) = (CancellationToken::new(), Arc::new(NoApprover));
         Self { request_id: None, cancel, approver, progress: None, mcp_meta: None }
     }
@@ -63,7 +63,7 @@ impl Invocation {
         Self {
             id: id.to_owned(),
             call_id: params.call_id.unwrap_or_else(|| id.to_owned()),
-            secrets: Mutex::new(Arc::clone(tool.guard.own_secrets())),
+            secrets: Mutex::new(Arc::clone(tool.spec.own_secrets())),
             settling_time: Mutex::default(),
             reloaded_spec: Mutex::default(),
             tool,
@@ -100,11 +100,11 @@ impl Invocation {
     /// The spec whose rules apply to the call and to an edit of it. After a reload, that is the new
     /// tool's.
     pub fn ruling_spec(&self) -> Arc<ToolSpec> {
-        Arc::clone(self.reloaded_spec.lock().as_ref().unwrap_or(&self.tool.guard))
+        Arc::clone(self.reloaded_spec.lock().as_ref().unwrap_or(&self.tool.spec))
     }
 
     pub fn take_rules_of(&self, reloaded: &Tool) {
-        *self.reloaded_spec.lock() = Some(Arc::clone(&reloaded.guard));
+        *self.reloaded_spec.lock() = Some(Arc::clone(&reloaded.spec));
     }
 
     /// The shorter of the tool's timeout and the call's own.
@@ -138,7 +138,7 @@ impl Invocation {
         arguments: &Json,
         work: impl FnOnce(&ToolSpec, &Json) -> T + Send + 'static,
     ) -> T {
-        let (spec, arguments) = (Arc::clone(&self.tool.guard), arguments.clone());
+        let (spec, arguments) = (Arc::clone(&self.tool.spec), arguments.clone());
         sys::compute(arguments.text().len(), move || work(&spec, &arguments)).await
     }
 
@@ -164,7 +164,7 @@ impl Invocation {
 
     /// Has the secrets in these arguments masked from now on.
     pub async fn add_secrets_in(&self, arguments: &Json) -> Result<(), Error> {
-        if self.tool.guard.takes_secrets() {
+        if self.tool.spec.takes_secrets() {
             self.add_secrets(&self.with_spec(arguments, ToolSpec::secrets_in).await?);
         }
         Ok(())
@@ -173,7 +173,7 @@ impl Invocation {
     /// The arguments as the ledger and an approver may see them.
     pub async fn mask_arguments(&self, arguments: &Json) -> Json {
         let secrets = self.secrets();
-        if secrets.is_empty() && !self.tool.guard.takes_secrets() {
+        if secrets.is_empty() && !self.tool.spec.takes_secrets() {
             return arguments.clone();
         }
         self.with_spec(arguments, move |spec, arguments| spec.mask(arguments, &secrets)).await

@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use super::interruption::{Interrupter, Interruption};
 use super::invocation::Invocation;
 use crate::protocol::{Error, Json, Output, Ran};
-use crate::tools::{Ending, Job, LateOutcome, ProgressSink, STATE_LOST, Task};
+use crate::tools::{Ending, Job, JobKind, LateOutcome, ProgressSink, STATE_LOST};
 
 /// What a tool's owner is asked to do with a call's arguments.
 #[derive(Clone, Copy)]
@@ -46,11 +46,11 @@ pub async fn perform(
 ) -> Result<Output, JobFailure> {
     let name = invocation.name();
     interrupter.check(name).map_err(JobFailure::Ended)?;
-    let (task, arguments, settled) = match request {
+    let (kind, arguments, settled) = match request {
         OwnerRequest::Validate(arguments) | OwnerRequest::Convert(arguments) => {
-            (Task::Validate, arguments, None)
+            (JobKind::Validate, arguments, None)
         }
-        OwnerRequest::Execute { arguments, settled, .. } => (Task::Execute, arguments, settled),
+        OwnerRequest::Execute { arguments, settled, .. } => (JobKind::Execute, arguments, settled),
     };
     let relies_on_definition =
         matches!(request, OwnerRequest::Execute { relies_on_definition: true, .. });
@@ -60,9 +60,9 @@ pub async fn perform(
     let secrets = invocation.secrets();
     let idempotency_key = invocation.idempotency_key();
     let mut running = pin!(invocation.tool.runner.run(Job {
-        task,
+        kind,
         convert: matches!(request, OwnerRequest::Convert(_)),
-        tool: &invocation.tool,
+        tool: &invocation.tool.spec,
         call: &call,
         settled,
         relies_on_definition,
@@ -84,10 +84,10 @@ pub async fn perform(
             (running.await, interruption)
         }
     };
-    let ran = if task == Task::Execute { Ran::Yes } else { Ran::No };
+    let ran = if kind == JobKind::Execute { Ran::Yes } else { Ran::No };
     let error = match ending {
         Ending::Returned(output) => return Ok(output),
-        Ending::Abandoned(late) if task == Task::Execute => {
+        Ending::Abandoned(late) if kind == JobKind::Execute => {
             return Err(JobFailure::StillRunning(
                 interruption.error_while_still_running(name),
                 late,

@@ -42,9 +42,7 @@ use std::sync::{self, Arc};
 use tokio_util::sync::CancellationToken;
 
 use self::approval::Approvals;
-#[cfg(any(test, fuzzing))]
-pub use self::replay::fuzzing;
-pub use self::approval::Briefing;
+pub use self::approval::RequestDetails;
 pub use self::approver::{Approver, Question, Reply};
 use self::cache::Cache;
 use self::call_key::CallKey;
@@ -59,9 +57,11 @@ use self::invocation::Invocation;
 pub use self::invocation::Origin;
 use self::once::Once;
 use self::quotas::Quotas;
-pub use self::reevaluation::{Obstacle, Retrial, Verdicts};
+pub use self::reevaluation::{Reevaluation, Rulings, SkipReason};
 pub use self::replay::Recording;
 use self::replay::Replay;
+#[cfg(any(test, fuzzing))]
+pub use self::replay::fuzzing;
 use self::resume::Resume;
 use self::run::RunStage;
 use crate::diagnostic::Report;
@@ -249,8 +249,8 @@ impl Executor {
         self.approvals.preview(params).await
     }
 
-    pub async fn brief(&self, approval: &Approval) -> Result<Briefing, Error> {
-        self.approvals.brief(approval).await
+    pub async fn request_details(&self, approval: &Approval) -> Result<RequestDetails, Error> {
+        self.approvals.request_details(approval).await
     }
 
     pub fn notifier(&self) -> &Notifier {
@@ -303,7 +303,7 @@ impl Executor {
         self.registry.loaded().await;
         self.first_use.call_once(|| {
             self.registry.log_new_problems();
-            if let Some(report) = self.unmatched_guards() {
+            if let Some(report) = self.unmatched_name_warnings() {
                 tracing::warn!("{}", anstream::adapter::strip_str(&report.render()));
             }
         });
@@ -311,13 +311,13 @@ impl Executor {
 
     /// A report on the rules and options that match no tool. There is none while a source has
     /// failed to load, since that may have the tools.
-    pub fn unmatched_guards(&self) -> Option<Report> {
+    pub fn unmatched_name_warnings(&self) -> Option<Report> {
         if !self.registry.failures().is_empty() {
             return None;
         }
         let (tools, skipped) = (self.registry.all(), self.registry.skipped());
         let skipped = skipped.iter().map(|tool| tool.name.as_str());
         let names: Vec<_> = tools.iter().map(|tool| tool.name()).chain(skipped).collect();
-        self.registry.config().unmatched_guards(&names)
+        self.registry.config().unmatched_name_warnings(&names)
     }
 }

@@ -6,7 +6,7 @@ use super::backoff::Backoff;
 use crate::protocol::{
     ApprovalMode, ApprovalState, Error, ErrorKind, Json, LedgerEntry, Output, Ran,
 };
-use crate::store::{Store, Story, outcome};
+use crate::store::{CallHistory, Store, outcome};
 
 pub struct PastCall {
     pub entry: LedgerEntry,
@@ -35,15 +35,15 @@ pub enum CallStatus {
 impl PastCall {
     /// Looks a call up. `None` if it has been pruned.
     pub async fn find(store: &Store, invocation_id: &str) -> Result<Option<Self>, Error> {
-        let Some(Story { entry, steps, .. }) = store.story_of(invocation_id).await? else {
+        let Some(CallHistory { entry, events, .. }) = store.history_of(invocation_id).await? else {
             return Ok(None);
         };
-        let last_event_at = steps.last().map_or(entry.received_at, |step| step.at).0;
+        let last_event_at = events.last().map_or(entry.received_at, |recorded| recorded.at).0;
         let mut status = status_of(&entry);
         // An abandoned tool can return nothing once its sidecar has died.
         if let CallStatus::Abandoned(error) = &status
-            && let Some(step) = steps.last()
-            && !store.is_alive(&step.session_id).await?
+            && let Some(recorded) = events.last()
+            && !store.is_alive(&recorded.session_id).await?
         {
             status = status_after(error.clone());
         }

@@ -62,7 +62,7 @@ pub async fn with_joined_text(
 /// The result of a call that has ended before, from its entry in the ledger, where secrets are
 /// masked.
 pub async fn from_ledger(entry: LedgerEntry, output: Output, tool: Option<&Tool>) -> CallResult {
-    let takes_secrets = tool.is_some_and(|tool| tool.guard.takes_secrets());
+    let takes_secrets = tool.is_some_and(|tool| tool.spec.takes_secrets());
     let result = CallResult {
         masked: takes_secrets
             .then(|| Masked { arguments: entry.arguments, value: output.value.clone() }),

@@ -37,7 +37,7 @@ pub async fn enforce(
     ruling.reason = ruling.reason.map(|reason| invocation.mask_text(reason));
     if ruling.rule.is_some() || ruling.action != Action::Allow {
         let (rule, reason) = (ruling.rule.clone(), ruling.reason.clone());
-        events.push(Event::Ruled { action: ruling.action, rule, reason });
+        events.push(Event::Ruled { action: ruling.action, rule, reason, over_budget: false });
     }
     unless_denied(invocation.name(), ruling)
 }

@@ -30,7 +30,7 @@ enum Audience {
 impl Audience {
     fn of(tool: &Tool, hooks: &RegisteredHooks) -> Self {
         let may_ask = tool.options().confirm == Some(true) || tool.once().is_some();
-        if may_ask || tool.guard.rules.shows_arguments() {
+        if may_ask || tool.spec.rules.shows_arguments() {
             Self::RuleOrApprover
         } else if tool.cache_ttl().is_some() || hooks.cover(tool.name()) {
             Self::HookOrCache

@@ -64,7 +64,7 @@ impl Shortfall {
     /// The ledger's event for what the budget did about the call.
     pub fn event(&self, action: Action) -> Event {
         let (rule, reason) = (self.budget.label().to_owned(), self.reason.clone());
-        Event::Ruled { action, rule: Some(rule), reason: Some(reason) }
+        Event::Ruled { action, rule: Some(rule), reason: Some(reason), over_budget: true }
     }
 
     pub fn error(self, tool: &str) -> Error {

@@ -14,7 +14,7 @@ use super::*;
 use crate::config::Config;
 use crate::diagnostic::SourceFile;
 use crate::protocol::{ApprovalRequest, ApprovalState};
-use crate::store::{Answer, Location};
+use crate::store::{Answer, StateChange, StateLocation};
 use crate::tools::{Ending, Job, Naming, Runner, tool_failed};
 
 const MINUTE: Duration = Duration::from_secs(60);
@@ -88,7 +88,7 @@ impl Fixture {
     async fn new(options: Value) -> Self {
         let config =
             Arc::new(Config::parse(SourceFile::new("/sidecall.toml", DENY_LARGE)).ok().unwrap());
-        let store = Store::open(&Location::Memory, &config).await.unwrap();
+        let store = Store::open(&StateLocation::Memory, &config).await.unwrap();
         let registry = Arc::new(Registry::new(Arc::clone(&config)));
         let (sender, requests) = mpsc::unbounded_channel();
         let approver = ScriptedApprover {
@@ -151,7 +151,9 @@ impl Fixture {
     async fn approve_in_store(&self, id: &str, edit: Value) {
         let answer = Answer { arguments: Some(Json::of(&edit)), ..Answer::default() };
         let (from, to) = (ApprovalState::Open, ApprovalState::Approved);
-        self.executor.store().transition(id, from, to, Some(answer)).await.unwrap().unwrap();
+        let change =
+            self.executor.store().set_approval_state(id, from, to, Some(answer)).await.unwrap();
+        assert!(matches!(change, StateChange::Made(_)));
     }
 
     async fn state(&self, id: &str) -> ApprovalState {

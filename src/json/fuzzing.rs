@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::{Digits, Document, Kind, Node, count_values, nests_deeper_than, parse};
 use super::without_lone_surrogates;
+use super::{Digits, Document, Kind, Node, count_values, nests_deeper_than, parse};
 
 /// Reading a text in place gives what serde_json's tree has, and refuses what that refuses.
 pub fn json(text: &str) {

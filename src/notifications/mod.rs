@@ -74,7 +74,7 @@ impl Notifier {
     }
 
     /// Starts to send a request to each address that covers its tool, and returns at once.
-    pub fn tell_of(&self, request: &ApprovalRequest) {
+    pub fn notify(&self, request: &ApprovalRequest) {
         for endpoint in self.0.endpoints() {
             if endpoint.covers(&request.call.tool) {
                 self.start_delivery(request, endpoint);

@@ -121,6 +121,7 @@ pub struct Replacement {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct LedgerRuling {
     /// `allow`, `ask` or `deny`.
     pub action: String,
@@ -129,6 +130,9 @@ pub struct LedgerRuling {
     pub rule: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// Present, and true, if `rule` names a budget that had no room for the call.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub over_budget: bool,
 }
 
 #[derive(Debug, Clone, Serialize, JsonSchema)]

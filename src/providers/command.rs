@@ -11,7 +11,7 @@ use crate::json::{self, Document};
 use crate::protocol::{Error, ErrorKind, Issue, Json, Output, Sandbox, ToolDeclaration};
 use crate::sandbox::{Confinement, ProgramKind};
 use crate::sys;
-use crate::tools::{Ending, Job, Offer, Runner, Task, invalid_arguments, tool_failed};
+use crate::tools::{Ending, Job, JobKind, Offer, Runner, invalid_arguments, tool_failed};
 
 /// The `[[command]]` tables that share a sandbox. If that sandbox cannot be made, none of them is
 /// served.
@@ -82,7 +82,9 @@ impl Runner for CommandTool {
             };
             let argv = match self.argv(arguments).await {
                 Err(issues) => return Ending::Failed(invalid_arguments(&self.source.name, issues)),
-                Ok(_) if job.task == Task::Validate => return Ending::Returned(Output::default()),
+                Ok(_) if job.kind == JobKind::Validate => {
+                    return Ending::Returned(Output::default());
+                }
                 Ok(argv) => argv,
             };
             let mut launch = Launch { argv, ..self.source.launch.clone() };

@@ -13,7 +13,7 @@ use crate::protocol::{
     ValidateResult,
 };
 use crate::rpc::{Peer, Pending, RemoteError, RequestError, size_of_call};
-use crate::tools::{Job, ProgressSink, Task, invalid_arguments, tool_failed};
+use crate::tools::{Job, JobKind, ProgressSink, invalid_arguments, tool_failed};
 
 /// The error codes by which an owner says that a tool was cancelled, or refuses its arguments.
 const CANCELLED: i64 = -32800;
@@ -48,9 +48,9 @@ impl OwnerConnection {
             self.progress_sinks.lock().insert(call.invocation_id.clone(), Arc::clone(sink));
             progress_entry = Some((Arc::clone(&self.progress_sinks), call.invocation_id.clone()));
         }
-        let request = match job.task {
-            Task::Execute => PendingReply::Execute(self.execute(job, pickle)),
-            Task::Validate => PendingReply::Validate(self.validate(job, pickle)),
+        let request = match job.kind {
+            JobKind::Execute => PendingReply::Execute(self.execute(job, pickle)),
+            JobKind::Validate => PendingReply::Validate(self.validate(job, pickle)),
         };
         SentJob { tool: call.tool.clone(), request, progress_entry }
     }

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use crate::protocol::Error;
-use crate::tools::{Offer, Registry, Remarks, SourceTools};
+use crate::tools::{Offer, Registry, SourceNotes, SourceTools};
 
 /// A source of tools that has to start before its tools are known.
 pub trait Source: Send + Sync {
@@ -48,7 +48,7 @@ impl Publisher {
 
     /// The source's tools, for the registry that a reload is about to make.
     pub fn take_tools(&self) -> SourceTools {
-        let none = || SourceTools::Loaded(Vec::new(), Remarks::default());
+        let none = || SourceTools::Loaded(Vec::new(), SourceNotes::default());
         match &mut *self.stage.lock() {
             SourceStage::Listed(index) => SourceTools::Kept(*index),
             SourceStage::Staged(tools) => tools.take().unwrap_or_else(none),
@@ -81,15 +81,13 @@ impl Publisher {
 
     /// Replaces the source's tools.
     pub fn publish(&self, offers: Vec<Offer>) {
-        self.publish_with(offers, Remarks::default());
+        self.publish_with(offers, SourceNotes::default());
     }
 
-    pub fn publish_with(&self, offers: Vec<Offer>, remarks: Remarks) {
+    pub fn publish_with(&self, offers: Vec<Offer>, notes: SourceNotes) {
         match (&mut *self.stage.lock(), self.registry.upgrade()) {
-            (SourceStage::Staged(tools), _) => *tools = Some(SourceTools::Loaded(offers, remarks)),
-            (SourceStage::Listed(index), Some(registry)) => {
-                registry.publish(*index, offers, remarks)
-            }
+            (SourceStage::Staged(tools), _) => *tools = Some(SourceTools::Loaded(offers, notes)),
+            (SourceStage::Listed(index), Some(registry)) => registry.publish(*index, offers, notes),
             _ => {}
         }
     }

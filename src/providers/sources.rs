@@ -15,7 +15,7 @@ use super::source::{Publisher, Source};
 use super::workers::{DeclaredTools, Launcher, file_of};
 use crate::config::{CommandSource, Config, McpSource, Pins, PythonSource, WorkerSource};
 use crate::protocol::Error;
-use crate::tools::{Registry, Remarks, SourceTools};
+use crate::tools::{Registry, SourceNotes, SourceTools};
 
 /// Everything that a source is made from. A reload keeps a source running if this is unchanged.
 #[derive(PartialEq)]
@@ -104,7 +104,7 @@ impl Sources {
             SourceSettings::all_in(config).into_iter().map(|it| sources.make(it)).collect();
         sources.list(configured.clone());
         let functions = functions.iter().map(Tool::offer).collect();
-        registry.publish(configured.len(), functions, Remarks::default());
+        registry.publish(configured.len(), functions, SourceNotes::default());
 
         let supervisor = Arc::clone(&launcher.supervisor);
         let loading = registry.begin_loading();

@@ -4,11 +4,11 @@ use serde_json::Value;
 
 use super::text::{one_line, short_id};
 use crate::protocol::{ApprovalState, Json, LedgerEntry, Time};
-use crate::store::{Event, Step, outcome, wire_name};
+use crate::store::{Event, RecordedEvent, outcome, wire_name};
 
 /// An event as a verb and its details. The caller must still escape both for its terminal or page.
 /// `time` formats a time.
-pub fn describe(event: &Event, time: impl Fn(Time) -> String) -> (String, String) {
+pub fn describe_event(event: &Event, time: impl Fn(Time) -> String) -> (String, String) {
     let part = |before: &str, text: &Option<String>| {
         text.as_ref().map(|text| format!("{before}{text}")).unwrap_or_default()
     };
@@ -17,7 +17,7 @@ pub fn describe(event: &Event, time: impl Fn(Time) -> String) -> (String, String
     };
     let (verb, detail) = match event {
         Event::Received { arguments, .. } => ("received", one_line(arguments)),
-        Event::Ruled { action, rule, reason } => {
+        Event::Ruled { action, rule, reason, .. } => {
             let rule = rule.as_deref().unwrap_or("default_action");
             ("ruled", format!("{}, by {rule}{}", wire_name(action), part(": ", reason)))
         }
@@ -82,16 +82,16 @@ pub fn error_message(error: &Json) -> String {
 
 /// A sentence on where a call stands, if no event says so: the call still waits, or no process was
 /// there to record its end.
-pub fn epilogue(entry: &LedgerEntry, steps: &[Step]) -> Option<&'static str> {
+pub fn unrecorded_status(entry: &LedgerEntry, events: &[RecordedEvent]) -> Option<&'static str> {
     let state = entry.approval.as_ref().and_then(|approval| approval.state);
-    let records_state = |step: &Step| matches!(step.event, Event::Approval { state: new, .. } if Some(new) == state);
+    let records_state = |recorded: &RecordedEvent| matches!(recorded.event, Event::Approval { state: new, .. } if Some(new) == state);
     Some(match (entry.outcome.as_str(), state) {
         (outcome::UNKNOWN, _) => {
             "Its sidecar died before it had an outcome. The tool may have run."
         }
         (_, Some(ApprovalState::Open)) => "It waits for an answer: see `sidecall approvals`.",
         (outcome::PENDING, Some(ApprovalState::Approved)) => "It waits to be resumed.",
-        _ if steps.iter().any(records_state) => return None,
+        _ if events.iter().any(records_state) => return None,
         (_, Some(ApprovalState::Expired)) => "The request has expired.",
         (_, Some(ApprovalState::Cancelled)) => "Its sidecar died while it waited. It did not run.",
         _ => return None,

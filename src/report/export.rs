@@ -2,7 +2,7 @@
 
 use super::text::one_line;
 use crate::protocol::{Json, LedgerEntry};
-use crate::store::Story;
+use crate::store::CallHistory;
 use crate::visible::{visible, visible_json};
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
@@ -45,8 +45,8 @@ impl ExportFormat {
         }
     }
 
-    pub fn rows(self, stories: &[Story]) -> Vec<u8> {
-        let entries = stories.iter().map(|story| &story.entry);
+    pub fn rows(self, histories: &[CallHistory]) -> Vec<u8> {
+        let entries = histories.iter().map(|history| &history.entry);
         match self {
             Self::Jsonl => {
                 let lines = entries.map(|entry| json_line(&Json::of(entry)) + "\n");

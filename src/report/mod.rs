@@ -6,9 +6,9 @@ mod outcomes;
 mod pages;
 mod text;
 
-pub use self::events::{describe, epilogue, error_details, error_message};
+pub use self::events::{describe_event, error_details, error_message, unrecorded_status};
 pub use self::export::{ExportFormat, json_line};
 pub use self::outcomes::{OUTCOMES, parse_outcome};
 pub use self::pages::Pages;
-pub use self::text::{one_line, pairs, short_id, span};
-pub use crate::store::wire_name as spelling;
+pub use self::text::{format_duration, one_line, pairs, short_id};
+pub use crate::store::wire_name;

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::store::{Filter, LedgerSearch, Order, Store, StoreError, Story};
+use crate::store::{CallHistory, Filter, LedgerSearch, Order, Store, StoreError};
 
 /// One search of the store takes about this long at most, so that other searches get their turn.
 const LONGEST_SEARCH: Duration = Duration::from_millis(100);
@@ -21,7 +21,7 @@ impl Pages {
         Ok(Self { store: store.clone(), filter, next: Some(0), last: store.last_entry().await? })
     }
 
-    pub async fn next(&mut self) -> Result<Option<Vec<Story>>, StoreError> {
+    pub async fn next(&mut self) -> Result<Option<Vec<CallHistory>>, StoreError> {
         if self.next.is_none_or(|number| number > self.last) {
             return Ok(None);
         }
@@ -33,8 +33,8 @@ impl Pages {
             deadline: Some(Instant::now() + LONGEST_SEARCH),
         };
         let mut page = self.store.search(search).await?;
-        page.stories.retain(|story| story.number <= self.last);
+        page.histories.retain(|history| history.number <= self.last);
         self.next = page.next;
-        Ok(Some(page.stories))
+        Ok(Some(page.histories))
     }
 }

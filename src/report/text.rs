@@ -30,7 +30,7 @@ pub fn short_id(id: &str) -> String {
 }
 
 /// A duration in its two largest units.
-pub fn span(seconds: f64) -> String {
+pub fn format_duration(seconds: f64) -> String {
     let whole = seconds as u64;
     match seconds {
         ..0.01 => format!("{:.2} ms", seconds * 1e3),

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 
+use super::failure::EvalResult;
 use super::number::ExactNumber;
 
 const MOST_STEPS: usize = 5_000_000;
@@ -11,9 +12,6 @@ const BYTES_PER_STEP: usize = 64;
 /// [`MEMORY_PER_CALL_BYTE`] more for each byte of the call.
 const BASE_MEMORY: usize = 16 << 20;
 const MEMORY_PER_CALL_BYTE: usize = 3;
-
-/// A result, or the cause of a failure. A cause never quotes an argument's value.
-pub type EvalResult<T> = Result<T, String>;
 
 /// The steps of work and the bytes of memory that one call's evaluation has left.
 #[derive(Debug)]
@@ -31,7 +29,9 @@ impl Allowance {
     pub fn spend(&self, steps: usize) -> EvalResult<()> {
         self.steps.set(self.steps.get().saturating_sub(steps));
         if self.is_spent() {
-            return Err(format!("it takes over {MOST_STEPS} steps, so send smaller arguments"));
+            return Err(
+                format!("it takes over {MOST_STEPS} steps, so send smaller arguments").into()
+            );
         }
         Ok(())
     }

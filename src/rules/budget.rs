@@ -6,10 +6,10 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::action::Action;
-use super::allowance::EvalResult;
 use super::amount::Amount;
 use super::compile::{self, CompileError};
 use super::expression::{CallScope, Expression};
+use super::failure::EvalResult;
 use super::glob::ToolGlob;
 use super::number::ExactNumber;
 use super::pattern::Syntax;
@@ -127,8 +127,8 @@ fn amount_of(value: &CelValue) -> EvalResult<Amount> {
     };
     let number = number.ok_or_else(|| format!("the amount is {}, not a number", value.kind()))?;
     match Amount::of(&number) {
-        None => Err("the amount is negative".to_owned()),
-        Some(amount) if amount.is_too_large() => Err("the amount is too large".to_owned()),
+        None => Err("the amount is negative".into()),
+        Some(amount) if amount.is_too_large() => Err("the amount is too large".into()),
         Some(amount) => Ok(amount),
     }
 }

@@ -2,7 +2,8 @@
 
 use std::rc::Rc;
 
-use super::allowance::{Allowance, EvalResult, ReservedMemory};
+use super::allowance::{Allowance, ReservedMemory};
+use super::failure::EvalResult;
 
 /// What a computed value takes besides its contents: its header, and the allocator's share.
 const OVERHEAD: usize = 80;

@@ -195,10 +195,6 @@ fn string_length(text: &str, quote: char) -> usize {
     text.len()
 }
 
-// Old names, until their users have moved.
-pub use self::{CelSubject as Subject, ChainSegment as Link};
-// End of old names.
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

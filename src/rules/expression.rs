@@ -3,7 +3,8 @@
 //! The `cel` crate parses expressions, but its interpreter is not used: it rounds numbers to
 //! doubles, and nothing bounds its work. A guard can afford neither.
 
-use super::allowance::{Allowance, EvalResult};
+use super::allowance::Allowance;
+use super::failure::EvalResult;
 use super::functions::search;
 use super::input::{InputNode, InputReader, Unreadable};
 use super::mentions::Mentions;
@@ -146,7 +147,7 @@ impl<'a> Evaluation<'_, 'a> {
             CelValue::Map(fields) => {
                 fields.get(&CelValue::Text(CelText::Borrowed(name)), &self.scope.reader)
             }
-            other => Err(format!("{} has no field '{name}'", other.kind())),
+            other => Err(format!("{} has no field '{name}'", other.kind()).into()),
         }
     }
 
@@ -162,7 +163,9 @@ impl<'a> Evaluation<'_, 'a> {
         let items = match &over {
             CelValue::List(list) => list.items(reader),
             CelValue::Map(fields) => fields.keys(reader),
-            other => return Err(format!("it loops over {}, not a list or a map", other.kind())),
+            other => {
+                return Err(format!("it loops over {}, not a list or a map", other.kind()).into());
+            }
         };
         // The body is evaluated as the results are asked for, so a quantifier can stop early.
         let iterations = items.map(|item| self.iteration(item?, only_if, body));

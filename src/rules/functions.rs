@@ -4,7 +4,8 @@ use std::cmp::Ordering;
 
 use num_rational::BigRational;
 
-use super::allowance::{Allowance, EvalResult};
+use super::allowance::Allowance;
+use super::failure::{EvalError, EvalResult};
 use super::input::InputReader;
 use super::number::ExactNumber;
 use super::pattern::Re2Pattern;
@@ -197,10 +198,11 @@ impl CelFunction {
         !matches!(self, Self::Equal | Self::NotEqual | Self::In | Self::Type)
     }
 
-    fn mismatch(self, operands: &[CelValue]) -> String {
+    fn mismatch(self, operands: &[CelValue]) -> EvalError {
         let name = FUNCTIONS.iter().find(|(.., it)| *it == self).map_or("", |(name, ..)| name);
         let kinds: Vec<_> = operands.iter().map(CelValue::kind).collect();
         format!("'{}' does not work on {}", name.replace(['_', '@'], ""), kinds.join(" and "))
+            .into()
     }
 }
 
@@ -210,7 +212,7 @@ pub fn search<'a>(
     allowance: &Allowance,
 ) -> EvalResult<CelValue<'a>> {
     let CelValue::Text(text) = text else {
-        return Err(format!("'matches' does not work on {}", text.kind()));
+        return Err(format!("'matches' does not work on {}", text.kind()).into());
     };
     allowance.spend(text.len() / 4)?;
     Ok(CelValue::Bool(pattern.is_found_in(text)))

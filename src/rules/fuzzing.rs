@@ -31,7 +31,8 @@ pub fn rule(when: &str) {
     let rule = Arc::new(rule);
     let arguments = Document::parse(ARGUMENTS);
     let context = serde_json::from_str(r#"{"userId": "u"}"#).unwrap();
-    let facts = Facts { tool: "t", args: arguments.root(), context: &context, run: &Run::default() };
+    let facts =
+        Facts { tool: "t", args: arguments.root(), context: &context, run: &Run::default() };
     let holds = Rules::try_condition(&rule, facts, ToolTraits::default());
     let rules = Rules::new([rule], Action::Allow);
     let action = rules.judge(facts).action;

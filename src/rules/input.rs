@@ -5,7 +5,8 @@ use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 
-use super::allowance::{Allowance, EvalResult};
+use super::allowance::Allowance;
+use super::failure::{EvalError, EvalResult, Gap};
 use super::number::{ExactNumber, MOST_DIGITS};
 use super::text::CelText;
 use crate::json::{Kind, Members, Node, Parts};
@@ -28,7 +29,7 @@ pub enum NumberMode {
 }
 
 /// For a recorded call: says why a value cannot be read, if the ledger has masked or cut it.
-pub type Unreadable = fn(Node) -> Option<&'static str>;
+pub type Unreadable = fn(Node) -> Option<Gap>;
 
 /// A value in the JSON of one of the variables, such as `args`.
 #[derive(Debug, Clone, Copy)]
@@ -99,7 +100,7 @@ impl<'a> InputReader<'a> {
 
     pub fn check_readable(&self, node: Node) -> EvalResult<()> {
         match self.unreadable.and_then(|unreadable| unreadable(node)) {
-            Some(cause) => Err(cause.to_owned()),
+            Some(gap) => Err(EvalError::Gap(gap)),
             None => Ok(()),
         }
     }

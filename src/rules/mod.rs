@@ -11,6 +11,7 @@ mod computed;
 pub mod cursor;
 mod expression;
 mod facts;
+mod failure;
 mod functions;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
@@ -36,13 +37,10 @@ pub use self::budget::{Budget, BudgetText, Cost};
 pub use self::compile::{CompileError, VARIABLES};
 pub use self::expression::Expression;
 pub use self::facts::{Facts, Run};
+pub use self::failure::{EvalError, Gap};
 pub use self::glob::ToolGlob;
 pub use self::mentions::{Mention, TypeTest};
 pub use self::rule::{Rule, RuleText};
 pub use self::rule_set::Rules;
 pub use self::ruling::Ruling;
 pub use self::traits::{HINTS, ToolTraits};
-
-// Old names, until their users have moved.
-pub use self::ToolTraits as Traits;
-// End of old names.

@@ -3,10 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::action::Action;
-use super::allowance::EvalResult;
 use super::approvers::Approvers;
 use super::compile::{self, CompileError};
 use super::expression::{CallScope, Expression};
+use super::failure::EvalResult;
 use super::glob::ToolGlob;
 use super::pattern::Syntax;
 use super::ruling::Ruling;

@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::action::Action;
-use super::allowance::{Allowance, EvalResult};
+use super::allowance::Allowance;
 use super::budget::Budget;
 use super::expression::{CallScope, Expression, Variables};
 use super::facts::Facts;
+use super::failure::EvalError;
 use super::glob::ToolGlob;
 use super::input::{InputNode, NumberMode, Unreadable};
 use super::pattern::Syntax;
@@ -51,7 +52,7 @@ struct StoredRules {
 struct Unevaluated<'a> {
     kind: &'static str,
     label: &'a str,
-    cause: String,
+    cause: EvalError,
 }
 
 impl Rules {
@@ -124,14 +125,18 @@ impl Rules {
 
     /// Why the rules cannot be evaluated for a recorded call, if they cannot. One cause is that
     /// they need a value that is `unreadable`.
-    pub fn obstacle(&self, facts: Facts, unreadable: Unreadable) -> Option<String> {
+    pub fn evaluation_error(&self, facts: Facts, unreadable: Unreadable) -> Option<EvalError> {
         let failure = self.evaluate(facts, NumberMode::AsWritten, Some(unreadable)).err()?;
         Some(failure.cause)
     }
 
     /// Whether the condition of one `rule` holds for an example, or why it cannot be evaluated. The
     /// rule's glob is not tested.
-    pub fn try_condition(rule: &Arc<Rule>, facts: Facts, traits: ToolTraits) -> EvalResult<bool> {
+    pub fn try_condition(
+        rule: &Arc<Rule>,
+        facts: Facts,
+        traits: ToolTraits,
+    ) -> Result<bool, String> {
         let alone = Self {
             rules: vec![Arc::clone(rule)],
             narrowed_to: Some(facts.tool.into()),
@@ -140,7 +145,7 @@ impl Rules {
         };
         match alone.evaluate(facts, NumberMode::AsWritten, None) {
             Ok(ruling) => Ok(ruling.rule.is_some()),
-            Err(failure) => Err(failure.cause),
+            Err(failure) => Err(failure.cause.to_string()),
         }
     }
 

@@ -4,8 +4,9 @@ use std::borrow::Cow;
 use std::ops::Deref;
 use std::rc::Rc;
 
-use super::allowance::{Allowance, EvalResult};
+use super::allowance::Allowance;
 use super::computed::Computed;
+use super::failure::EvalResult;
 
 #[derive(Debug, Clone)]
 pub enum CelText<'a> {

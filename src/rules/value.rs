@@ -3,8 +3,9 @@
 
 use std::rc::Rc;
 
-use super::allowance::{Allowance, EvalResult};
+use super::allowance::Allowance;
 use super::computed::Computed;
+use super::failure::EvalResult;
 use super::input::{InputNode, InputReader, ScanPosition};
 use super::number::ExactNumber;
 use super::text::CelText;
@@ -78,7 +79,7 @@ impl<'a> CelValue<'a> {
     pub fn truth(&self) -> EvalResult<bool> {
         match self {
             Self::Bool(value) => Ok(*value),
-            other => Err(format!("it gives {} where true or false is needed", other.kind())),
+            other => Err(format!("it gives {} where true or false is needed", other.kind()).into()),
         }
     }
 

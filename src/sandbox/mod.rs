@@ -17,13 +17,13 @@ mod support;
 mod system;
 mod variables;
 
-#[cfg(any(test, fuzzing))]
-pub use proxy::fuzzing;
 pub use confinement::Confinement;
 pub use granted_files::GrantedFiles;
 pub use grants::Grants;
 pub use paths::real_path;
 pub use program::ProgramKind;
+#[cfg(any(test, fuzzing))]
+pub use proxy::fuzzing;
 pub use proxy::{Proxy, RefusedHost};
 pub use refusal::{explain, explain_bound, kind_of_bound};
 pub use sandboxes::Sandboxes;

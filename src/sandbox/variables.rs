@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 use parking_lot::Mutex;
 
 use crate::config::{Config, Launch, SANDBOX_VARIABLE, WORKERS_VARIABLE};
-use crate::store::{KEY_VARIABLE, Location};
+use crate::store::{KEY_VARIABLE, StateLocation};
 
 /// The variables that are meant for the sidecar, and reach no child, sandboxed or not.
 pub(super) const OUR_VARIABLES: [&str; 3] = [KEY_VARIABLE, WORKERS_VARIABLE, SANDBOX_VARIABLE];
@@ -22,7 +22,7 @@ const ALWAYS_INHERITED: [&str; 9] =
 /// any. This is a static because the environment belongs to the whole process too.
 static WITHOUT_PASSWORD: OnceLock<Vec<(&str, Option<String>)>> = OnceLock::new();
 
-pub fn withhold_password_of(state: &Location) {
+pub fn withhold_password_of(state: &StateLocation) {
     WITHOUT_PASSWORD.get_or_init(|| state.variables_for_children());
 }
 

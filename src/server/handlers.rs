@@ -171,7 +171,7 @@ pub async fn load_agents(
         let registry = connection.executor().registry();
         request.unless_cancelled(registry.loaded()).await?;
         let tools = registry.select(&ListParams::default())?;
-        listed.extend(tools.iter().flat_map(|tool| tool.names_for_roles()));
+        listed.extend(tools.iter().flat_map(|tool| tool.names_in_agents_file()));
     }
     let max_bytes = connection.sidecar.config().limits.agents_file_bytes;
     request

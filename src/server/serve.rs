@@ -16,7 +16,7 @@ use crate::sys::{self, ProtocolStdio};
 /// sending `exit` after `initialize` with no `shutdown` between them.
 pub async fn serve(sidecar: Arc<Sidecar>, reloading: Reloading) -> io::Result<bool> {
     let (stdio, input, output) = ProtocolStdio::take()?;
-    let terminated = sys::termination_without_hangup(stdio.is_terminal)?;
+    let terminated = sys::termination_without_hangup(stdio.ctrl_c)?;
     let mut hangups = sys::hangups()?;
     // Ends if SIGHUP has told the sidecar to end.
     let mut hung_up = AbortOnDropHandle::new(match reloading {

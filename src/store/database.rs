@@ -6,17 +6,17 @@ use async_trait::async_trait;
 use tokio::sync::watch;
 
 use super::model::approval::{ApprovalSelection, DecisionRow, FoundApproval, OpenCount};
-use super::model::audit::{Audit, Verdict};
+use super::model::audit::{Audit, AuditReport};
 use super::model::budget::{Account, AccountSelection};
 use super::model::chain::SessionChain;
 use super::model::change::{Applied, Change, KeptResult, KeyHolder};
 use super::model::clock::Micros;
-use super::model::credential::{Credential, Credentials};
+use super::model::credential::{Credential, CredentialSelection};
 use super::model::error::Result;
 use super::model::filter::{EntryPage, LedgerSearch};
+use super::model::history::CallHistory;
 use super::model::pruning::{ChainPosition, Checkpoints};
 use super::model::record::{Record, RunTool};
-use super::model::story::Story;
 
 /// Whether a process may change the state.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -60,8 +60,8 @@ pub trait Database: Send + Sync {
 
     async fn page(&self, search: LedgerSearch) -> Result<EntryPage>;
     /// The entries with these numbers. Pruned entries are left out.
-    async fn stories(&self, numbers: Vec<i64>) -> Result<Vec<Story>>;
-    async fn story_of(&self, invocation: &str) -> Result<Option<Story>>;
+    async fn histories(&self, numbers: Vec<i64>) -> Result<Vec<CallHistory>>;
+    async fn history_of(&self, invocation: &str) -> Result<Option<CallHistory>>;
     /// A number no lower than that of any committed entry, up to which no more entries can appear.
     async fn last_entry(&self) -> Result<i64>;
     async fn run_tools(&self, run: i64) -> Result<Vec<RunTool>>;
@@ -88,7 +88,7 @@ pub trait Database: Send + Sync {
     async fn conversation_steps(&self, name: &str) -> Result<Vec<Vec<u8>>>;
     async fn accounts(&self, wanted: AccountSelection) -> Result<Vec<Account>>;
 
-    async fn credentials(&self, wanted: Credentials) -> Result<Vec<Credential>>;
+    async fn credentials(&self, wanted: CredentialSelection) -> Result<Vec<Credential>>;
     async fn ui_url(&self) -> Result<Option<String>>;
 
     /// For each entry, the positions of its records in their chains. `None` for an entry that a key
@@ -103,7 +103,7 @@ pub trait Database: Send + Sync {
     /// Whether any session has a key.
     async fn is_signed(&self) -> Result<bool>;
     /// Takes the audit through one snapshot of the ledger, and checks what searches rely on.
-    async fn verify(&self, audit: Audit) -> Result<Verdict>;
+    async fn verify(&self, audit: Audit) -> Result<AuditReport>;
     /// Gives free pages back to the file system.
     async fn compact(&self) -> Result<()>;
 }

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio_util::task::TaskTracker;
 
 use super::database::{AccessMode, Database};
-use super::location::Location;
+use super::location::StateLocation;
 use super::model::chain::Signer;
 use super::model::clock;
 use super::model::error::{Result, StoreError};
@@ -26,7 +26,7 @@ pub struct Store(Arc<StoreInner>);
 
 pub(super) struct StoreInner {
     pub database: Box<dyn Database>,
-    pub location: Location,
+    pub location: StateLocation,
     pub session_id: String,
     pub signer: Signer,
     pub limits: Limits,
@@ -39,13 +39,13 @@ pub(super) struct StoreInner {
 
 impl Store {
     /// Opens the state, and creates it if need be.
-    pub async fn open(location: &Location, config: &Config) -> Result<Self> {
+    pub async fn open(location: &StateLocation, config: &Config) -> Result<Self> {
         Self::open_with(location, config, AccessMode::Write, Signer::from_environment()).await
     }
 
     /// Opens the state for reading only, which needs neither disk space nor the right to write.
     /// `None` if nothing was ever stored there.
-    pub async fn inspect(location: &Location) -> Result<Option<Self>> {
+    pub async fn inspect(location: &StateLocation) -> Result<Option<Self>> {
         if !location.has_store().await? {
             return Ok(None);
         }
@@ -54,14 +54,14 @@ impl Store {
     }
 
     pub(super) async fn open_with(
-        location: &Location,
+        location: &StateLocation,
         config: &Config,
         access: AccessMode,
         signer: Signer,
     ) -> Result<Self> {
         let session_id = uuid::Uuid::now_v7().to_string();
         let database: Box<dyn Database> = match location {
-            Location::Postgres(address) => {
+            StateLocation::Postgres(address) => {
                 let open = Postgres::open(address, config.lease, access, &session_id, &signer);
                 Box::new(Box::pin(open).await?)
             }
@@ -96,7 +96,7 @@ impl Store {
         &*self.0.database
     }
 
-    pub fn location(&self) -> &Location {
+    pub fn location(&self) -> &StateLocation {
         &self.0.location
     }
 

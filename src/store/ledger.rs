@@ -4,12 +4,12 @@ use std::time::{Duration, Instant};
 
 use super::approvals::SHORT_ID_LEN;
 use super::handle::Store;
-use super::model::audit::{Audit, UnsignedRecords, Verdict};
+use super::model::audit::{Audit, AuditReport, UnsignedRecords};
 use super::model::error::{Result, StoreError};
 use super::model::event::Event;
 use super::model::filter::{EntryPage, Filter, LedgerSearch, Order};
+use super::model::history::CallHistory;
 use super::model::record::Record;
-use super::model::story::Story;
 use super::runs::ToolUse;
 use crate::protocol::{ErrorKind, LedgerQueryParams, LedgerQueryResult};
 use crate::sys;
@@ -73,7 +73,7 @@ impl Store {
         };
         let page = self.page(filter, Order::NewestFirst, cursor, limit).await?;
         Ok(LedgerQueryResult {
-            entries: page.stories.into_iter().map(|story| story.entry).collect(),
+            entries: page.histories.into_iter().map(|history| history.entry).collect(),
             next_cursor: page.next.map(|number| number.to_string()),
         })
     }
@@ -96,9 +96,13 @@ impl Store {
 
     /// The entries that `id` may mean, as the id of an approval, of a call, or of an invocation
     /// (whole or in part). A search that passes the `deadline` is given up.
-    pub async fn find_by_id(&self, id: &str, deadline: Option<Instant>) -> Result<Vec<Story>> {
+    pub async fn find_by_id(
+        &self,
+        id: &str,
+        deadline: Option<Instant>,
+    ) -> Result<Vec<CallHistory>> {
         if let Some(entry) = self.entry_of_request(id).await? {
-            return self.stories(vec![entry]).await;
+            return self.histories(vec![entry]).await;
         }
         // A short id could be both a model's call id and a chance part of an invocation's.
         let by_call = Filter { call_id: Some(id.to_owned()), ..Filter::default() };
@@ -109,21 +113,21 @@ impl Store {
             let search =
                 LedgerSearch { filter, order, start: None, limit: MOST_ID_MATCHES, deadline };
             let page = self.search(search).await?;
-            if !page.stories.is_empty() {
-                return Ok(page.stories);
+            if !page.histories.is_empty() {
+                return Ok(page.histories);
             }
         }
         Ok(Vec::new())
     }
 
     /// The entries with these numbers. Pruned entries are left out.
-    pub async fn stories(&self, numbers: Vec<i64>) -> Result<Vec<Story>> {
-        self.database().stories(numbers).await
+    pub async fn histories(&self, numbers: Vec<i64>) -> Result<Vec<CallHistory>> {
+        self.database().histories(numbers).await
     }
 
     /// One call's entry. `None` if the call was never recorded, or has been pruned.
-    pub async fn story_of(&self, invocation_id: &str) -> Result<Option<Story>> {
-        self.database().story_of(invocation_id).await
+    pub async fn history_of(&self, invocation_id: &str) -> Result<Option<CallHistory>> {
+        self.database().history_of(invocation_id).await
     }
 
     /// The number of the newest entry. Entries are not committed in the order of their numbers, but
@@ -134,16 +138,16 @@ impl Store {
 
     /// Checks that the ledger is as it was written. If this process has a key, every unsigned
     /// record is a problem, because anybody could have written it.
-    pub async fn verify_ledger(&self) -> Result<Verdict> {
+    pub async fn verify(&self) -> Result<AuditReport> {
         self.audit(UnsignedRecords::AreProblems).await
     }
 
-    /// Like [`Self::verify_ledger`], for a ledger that was begun before it had a key.
-    pub async fn verify_ledger_allowing_unsigned(&self) -> Result<Verdict> {
+    /// Like [`Self::verify`], for a ledger that was begun before it had a key.
+    pub async fn verify_allowing_unsigned(&self) -> Result<AuditReport> {
         self.audit(UnsignedRecords::AreAllowed).await
     }
 
-    async fn audit(&self, unsigned: UnsignedRecords) -> Result<Verdict> {
+    async fn audit(&self, unsigned: UnsignedRecords) -> Result<AuditReport> {
         self.database().verify(Audit::new(self.handle().signer.clone(), unsigned)).await
     }
 

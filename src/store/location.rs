@@ -15,14 +15,14 @@ const STATE_VARIABLE: &str = "SIDECALL_STATE";
 
 /// Where the state lives. `Display` writes it as `--state` takes it, but never with a password.
 #[derive(Clone, PartialEq, Eq)]
-pub enum Location {
+pub enum StateLocation {
     Memory,
     /// An absolute path.
     Folder(PathBuf),
     Postgres(Arc<Address>),
 }
 
-impl Location {
+impl StateLocation {
     /// `--state`, else `SIDECALL_STATE`, else this working directory's own folder.
     pub fn resolve(flag: Option<&str>) -> Result<Self> {
         let folder = match flag.map(OsString::from).or_else(|| variable(STATE_VARIABLE)) {
@@ -99,7 +99,7 @@ impl Location {
     }
 }
 
-impl fmt::Display for Location {
+impl fmt::Display for StateLocation {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Memory => out.write_str(":memory:"),

@@ -24,7 +24,6 @@ mod ledger;
 mod location;
 mod model;
 mod notices;
-mod old_signatures;
 mod postgres;
 mod prune;
 mod queue;
@@ -33,29 +32,27 @@ mod runs;
 mod sign_in;
 mod sqlite;
 
-#[cfg(any(test, fuzzing))]
-pub use self::postgres::fuzzing;
-pub use self::approvals::SHORT_ID_LEN;
-#[cfg(test)]
-pub use self::approvals::StateChange;
+pub use self::approvals::{SHORT_ID_LEN, StateChange};
 pub use self::budgets::Reservation;
 pub use self::copy::copy;
 pub use self::handle::Store;
 pub use self::ledger::looks_like_our_id;
-pub use self::location::Location;
+pub use self::location::StateLocation;
 pub use self::model::approval::{Answer, Approval, Decided, NewApproval, OpenCount, wire_name};
-pub use self::model::audit::Verdict;
+pub use self::model::audit::AuditReport;
 pub use self::model::budget::{Account, Charge, Terms};
 pub use self::model::chain::KEY_VARIABLE;
 pub use self::model::change::{Hold, KeyClaim, KeyHolder, Notice, Refusal};
-pub use self::model::credential::{Credential, Credentials};
+pub use self::model::credential::{Credential, CredentialSelection};
 pub use self::model::error::StoreError;
 pub use self::model::event::{Event, outcome};
 pub use self::model::filter::{Filter, LedgerSearch, Order};
+pub use self::model::history::{CallHistory, RecordedEvent};
 pub use self::model::label::Label;
-pub use self::model::story::{Step, Story};
 pub use self::model::{clock, cut};
 pub use self::notices::NoticeClaim;
+#[cfg(any(test, fuzzing))]
+pub use self::postgres::fuzzing;
 pub use self::prune::Pruned;
 pub use self::runs::{ToolUse, key_of_run};
 pub use self::sign_in::USUAL_UI_ADDRESS;

@@ -10,8 +10,8 @@ use super::model::change::{Applied, Change};
 use super::model::clock;
 use super::model::error::{Result, StoreError};
 use super::model::filter::{Filter, Order};
+use super::model::history::CallHistory;
 use super::model::pruning::{ChainPosition, PruningPlan, is_wholly_pruned};
-use super::model::story::Story;
 use crate::protocol::Time;
 
 /// How many entries one transaction removes: few enough that calls wait only a few milliseconds.
@@ -76,7 +76,7 @@ impl Store {
         let before = clock::time(self.database().now().saturating_sub(clock::micros(retention)));
         let oldest =
             self.page(Filter::default(), Order::OldestFirst, None, RETENTION_SAMPLE).await?;
-        if oldest.stories.iter().any(|story| story.entry.received_at < before) {
+        if oldest.histories.iter().any(|history| history.entry.received_at < before) {
             self.prune_as(before, PruneMode::Yielding).await?;
         }
         Ok(())
@@ -94,7 +94,7 @@ impl Store {
         let mut start = Some(0);
         while start.is_some() {
             let page = self.page(filter.clone(), Order::OldestFirst, start, CHUNK).await?;
-            let (entries, positions) = self.removable(&page.stories, before).await?;
+            let (entries, positions) = self.removable(&page.histories, before).await?;
             let removed = entries.len() as u64;
             if mode != PruneMode::DryRun && removed > 0 {
                 match self.remove_entries(entries, positions).await? {
@@ -104,7 +104,7 @@ impl Store {
                 }
             }
             pruned.removed += removed;
-            pruned.kept += page.stories.len() as u64 - removed;
+            pruned.kept += page.histories.len() as u64 - removed;
             start = page.next;
         }
         if mode != PruneMode::DryRun {
@@ -117,21 +117,21 @@ impl Store {
     /// The numbers of the entries that may go, and the places of their records.
     async fn removable(
         &self,
-        stories: &[Story],
+        histories: &[CallHistory],
         before: Time,
     ) -> Result<(Vec<i64>, Vec<ChainPosition>)> {
-        let is_old = |story: &&Story| {
-            !story.is_under_way() && story.steps.iter().all(|step| step.at < before)
+        let is_old = |history: &&CallHistory| {
+            !history.is_under_way() && history.events.iter().all(|recorded| recorded.at < before)
         };
-        let old: Vec<_> = stories.iter().filter(is_old).collect();
-        let numbers = old.iter().map(|story| story.number).collect();
+        let old: Vec<_> = histories.iter().filter(is_old).collect();
+        let numbers = old.iter().map(|history| history.number).collect();
         let found = self.database().positions_unless_needed(numbers).await?;
         let mut entries = Vec::new();
         let mut positions = Vec::new();
-        for (story, found) in old.into_iter().zip(found) {
+        for (history, found) in old.into_iter().zip(found) {
             // An entry with more records than were read has grown meanwhile, so it is not old.
-            if let Some(found) = found.filter(|found| found.len() == story.records) {
-                entries.push(story.number);
+            if let Some(found) = found.filter(|found| found.len() == history.records) {
+                entries.push(history.number);
                 positions.extend(found);
             }
         }

@@ -2,7 +2,9 @@
 
 use super::handle::Store;
 use super::model::change::Change;
-use super::model::credential::{Credential, Credentials, MOST_LINKS, MOST_SESSIONS_PER_NAME};
+use super::model::credential::{
+    Credential, CredentialSelection, MOST_LINKS, MOST_SESSIONS_PER_NAME,
+};
 use super::model::error::{Result, StoreError};
 use crate::protocol::ErrorKind;
 
@@ -41,7 +43,7 @@ impl Store {
         Ok(self.database().apply(Change::Revoke { name: name.to_owned() }, None).await?.is_ok())
     }
 
-    pub async fn credentials(&self, wanted: Credentials) -> Result<Vec<Credential>> {
+    pub async fn credentials(&self, wanted: CredentialSelection) -> Result<Vec<Credential>> {
         self.database().credentials(wanted).await
     }
 

@@ -60,7 +60,7 @@ impl ReaperShell {
 impl Reaper {
     /// The child leads a new session, so it has no terminal to read, and Ctrl-C does not reach it.
     #[expect(unsafe_code)]
-    pub fn spawn(&self, command: &mut Command) -> io::Result<(Child, Group)> {
+    pub fn spawn(&self, command: &mut Command) -> io::Result<(Child, ProcessGroup)> {
         let to_shell = self.input()?;
         let input = Arc::clone(&to_shell);
         let mark = DescendantMark::random();
@@ -86,19 +86,19 @@ impl Reaper {
         };
         let id = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
         let id = id.ok_or_else(|| io::Error::other("the child has no process id"))?;
-        Ok((child, Group { id, mark }))
+        Ok((child, ProcessGroup { id, mark }))
     }
 
     /// Adds a session leader that another process has started. Until then, the leader must only
     /// wait for input that ends when the sidecar does, because nothing else would end it.
-    pub fn adopt(&self, leader: i32) -> io::Result<Group> {
+    pub fn adopt(&self, leader: i32) -> io::Result<ProcessGroup> {
         // Signalling the group 1 would reach every process.
         let id = Some(leader).filter(|id| *id > 1).and_then(Pid::from_raw);
         let id = id.ok_or_else(|| io::Error::other("the child has no process id"))?;
         (&*self.input()?).write_all(format!("+ {leader}\n").as_bytes())?;
         let mark = DescendantMark::random();
         mark.apply(leader);
-        Ok(Group { id, mark })
+        Ok(ProcessGroup { id, mark })
     }
 
     /// The input of the shell, which is started if need be.
@@ -113,7 +113,7 @@ impl Reaper {
     }
 
     /// Removes a group that has ended, because its id may now be given to an unrelated process.
-    pub fn forget(&self, group: Group) {
+    pub fn forget(&self, group: ProcessGroup) {
         if let Some(shell) = &*self.shell.lock() {
             _ = (&*shell.input).write_all(format!("- {}\n", group.id.as_raw_nonzero()).as_bytes());
         }
@@ -130,12 +130,12 @@ impl Reaper {
 
 /// A child, and the processes that it started.
 #[derive(Debug, Clone, Copy)]
-pub struct Group {
+pub struct ProcessGroup {
     id: Pid,
     mark: DescendantMark,
 }
 
-impl Group {
+impl ProcessGroup {
     pub fn terminate(self) {
         _ = kill_process_group(self.id, Signal::TERM);
     }

@@ -16,9 +16,9 @@ use std::path::PathBuf;
 use rustix::fs::OFlags;
 
 pub use self::descriptors::{inherit, is_exhaustion, send_with_descriptors};
-pub use self::group::{Group, Reaper};
+pub use self::group::{ProcessGroup, Reaper};
 pub use self::signals::{
-    hangups, send_signal, signal_name, signal_named, survive_file_size_limit, termination,
+    CtrlC, hangups, send_signal, signal_name, signal_named, survive_file_size_limit, termination,
     termination_without_hangup,
 };
 pub use self::stdio::ProtocolStdio;

@@ -7,10 +7,18 @@ use std::process::ExitStatus;
 use rustix::process::{Pid, Signal};
 use tokio::signal::unix::{self, SignalKind};
 
+/// What Ctrl-C means to this process.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum CtrlC {
+    Ends,
+    /// It was typed in the host's terminal, and is meant for the host.
+    Ignored,
+}
+
 /// Resolves when the process is told to end: on SIGTERM or SIGHUP, and on Ctrl-C if that is ours
 /// to act on. From this call on, none of the three ends the process by itself.
-pub fn termination(on_interrupt: bool) -> io::Result<impl Future<Output = ()>> {
-    let terminated = termination_without_hangup(on_interrupt)?;
+pub fn termination(ctrl_c: CtrlC) -> io::Result<impl Future<Output = ()>> {
+    let terminated = termination_without_hangup(ctrl_c)?;
     let mut hangups = hangups()?;
     Ok(async move {
         tokio::select! {
@@ -21,13 +29,13 @@ pub fn termination(on_interrupt: bool) -> io::Result<impl Future<Output = ()>> {
 }
 
 /// As [`termination`], for a process that decides for itself what SIGHUP means.
-pub fn termination_without_hangup(on_interrupt: bool) -> io::Result<impl Future<Output = ()>> {
+pub fn termination_without_hangup(ctrl_c: CtrlC) -> io::Result<impl Future<Output = ()>> {
     let mut terminate = unix::signal(SignalKind::terminate())?;
     let mut interrupt = unix::signal(SignalKind::interrupt())?;
     Ok(async move {
         tokio::select! {
             _ = terminate.recv() => {}
-            _ = interrupt.recv(), if on_interrupt => {}
+            _ = interrupt.recv(), if ctrl_c == CtrlC::Ends => {}
         }
     })
 }

@@ -13,14 +13,16 @@ use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
 use tokio_util::sync::CancellationToken;
 
+use super::signals::CtrlC;
+
 pub type ProtocolInput = Box<dyn AsyncRead + Send + Unpin>;
 pub type ProtocolOutput = Box<dyn AsyncWrite + Send + Unpin>;
 
 /// The process's stdin and stdout, moved to private descriptors. Descriptor 1 then leads to stderr
 /// and 0 to the null device, so no print, library or child can touch the protocol.
 pub struct ProtocolStdio {
-    /// A person is typing the input, so Ctrl-C is meant for us.
-    pub is_terminal: bool,
+    /// Ctrl-C is meant for the sidecar only if a person is typing its input.
+    pub ctrl_c: CtrlC,
     /// Cancelled when nobody is left to read the output, or the parent process has ended.
     pub host_gone: CancellationToken,
     /// Restored on drop. Polling needs non-blocking mode, and a shell that shares the descriptors
@@ -37,7 +39,7 @@ impl ProtocolStdio {
 
         let remember = |file: &File| io::Result::Ok((file.try_clone()?, fcntl_getfl(file)?));
         let stdio = Self {
-            is_terminal: input.is_terminal(),
+            ctrl_c: if input.is_terminal() { CtrlC::Ends } else { CtrlC::Ignored },
             host_gone: CancellationToken::new(),
             original_flags: [remember(&input)?, remember(&output)?],
         };

@@ -47,11 +47,11 @@ pub fn text_beside(value: &Json, content: &Json) -> Option<String> {
     let blocks: Vec<Value> = serde_json::from_str(content.text()).ok()?;
     let (text, document) = (text(&blocks), Document::parse(value.text()));
     let value = document.root();
-    if text.is_empty() || says(&text, value) {
+    if text.is_empty() || is_text_of(&text, value) {
         return None;
     }
     let is_repeated = only_member(value)
-        .is_some_and(|inner| says(&text, inner) || is_one_block_each(inner, &blocks));
+        .is_some_and(|inner| is_text_of(&text, inner) || is_one_block_each(inner, &blocks));
     Some(if is_repeated { text } else { format!("{text}\n{}", value.text()) })
 }
 
@@ -64,7 +64,7 @@ fn only_member(value: Node) -> Option<Node> {
 }
 
 /// Whether `text` is the string `value`, or is `value` written as JSON.
-pub fn says(text: &str, value: Node) -> bool {
+pub fn is_text_of(text: &str, value: Node) -> bool {
     if value.kind() == Kind::String {
         return value.as_str().is_some_and(|string| string == text);
     }
@@ -82,7 +82,7 @@ fn is_one_block_each(list: Node, blocks: &[Value]) -> bool {
         item.is_same_as(Document::parse(Json::of(&copy).text()).root())
     };
     let is_repeat =
-        |(item, block): (Node, &Value)| says(&text_of(block), item) || is_copy(item, block);
+        |(item, block): (Node, &Value)| is_text_of(&text_of(block), item) || is_copy(item, block);
     list.kind() == Kind::Array
         && list.len() == blocks.len()
         && list.items().zip(blocks).all(is_repeat)

@@ -24,7 +24,7 @@ impl Tool {
             alias: self.alias.clone(),
             tool_id: self.id.clone(),
             description: self.description.clone(),
-            input_schema: self.guard.schema.plain().clone(),
+            input_schema: self.spec.schema.plain().clone(),
             output_schema: self.output_schema.as_ref().map(OutputSchema::declared),
             server: self.from_server.as_ref().map(|tool| tool.server.clone()),
             provider: self.runner.provider(),
@@ -38,7 +38,7 @@ impl Tool {
                 tags: options.tags.or(Some(Vec::new())),
                 fixed: None,
                 identity: None,
-                strict: options.strict.map(|_| self.guard.schema.is_strict()),
+                strict: options.strict.map(|_| self.spec.schema.is_strict()),
                 ..options
             },
         }
@@ -47,8 +47,8 @@ impl Tool {
     /// The tool as a model is shown it.
     pub fn listing(&self, format: Format) -> ListedTool {
         let (name, description) = (self.alias.clone(), self.description_for_models());
-        let strict = self.guard.schema.is_strict().then_some(true);
-        let input_schema = self.guard.schema.plain().clone();
+        let strict = self.spec.schema.is_strict().then_some(true);
+        let input_schema = self.spec.schema.plain().clone();
         match format {
             Format::Plain => ListedTool::Plain(Box::new(ToolInfo { description, ..self.info() })),
             Format::Openai => ListedTool::Openai {
@@ -70,7 +70,7 @@ impl Tool {
             name: self.alias.clone(),
             title: self.options().title.clone(),
             description: self.description_for_models(),
-            input_schema: self.guard.schema.plain().clone(),
+            input_schema: self.spec.schema.plain().clone(),
             output_schema,
             annotations: self.options().annotations.clone(),
             other_members: match &self.from_server {
@@ -121,7 +121,7 @@ impl Tool {
     /// because some clients pass on only the properties of its root.
     fn description_for_models(&self) -> String {
         let description = self.description_or_placeholder();
-        match self.guard.schema.conditions() {
+        match self.spec.schema.conditions() {
             "" => description,
             conditions => format!("{}\n\n{conditions}", description.trim_end()),
         }

@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::clock::Clock;
 use super::secrets::Secrets;
-use super::tool::Tool;
+use super::spec::ToolSpec;
 use crate::protocol::{Call, Error, Json, Output, Sandbox};
 use crate::sys;
 
@@ -42,11 +42,11 @@ pub trait Runner: Send + Sync {
 /// One request to a runner: to run a call, or to validate it.
 #[derive(Clone, Copy)]
 pub struct Job<'a> {
-    pub task: Task,
-    /// With [`Task::Validate`]: return the arguments that the tool would get, or null if they are
+    pub kind: JobKind,
+    /// With [`JobKind::Validate`]: return the arguments that the tool would get, or null if they are
     /// unchanged.
     pub convert: bool,
-    pub tool: &'a Tool,
+    pub tool: &'a Arc<ToolSpec>,
     pub call: &'a Call,
     /// The values that the guards saw, if the owner has converted the call.
     pub settled: Option<&'a Json>,
@@ -71,14 +71,14 @@ pub struct Job<'a> {
 impl Job<'_> {
     /// The call's arguments, with the schema's defaults filled in.
     pub async fn with_defaults(&self) -> Result<Json, Error> {
-        let (spec, arguments) = (Arc::clone(&self.tool.guard), self.call.arguments.clone());
+        let (spec, arguments) = (Arc::clone(self.tool), self.call.arguments.clone());
         let bytes = arguments.text().len();
         sys::compute(bytes, move || spec.with_defaults(&arguments)).await
     }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Task {
+pub enum JobKind {
     Execute,
     /// Only check the arguments. This is asked only of a tool that `validates`.
     Validate,

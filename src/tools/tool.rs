@@ -13,7 +13,7 @@ use super::spec::ToolSpec;
 use crate::config::Config;
 use crate::json;
 use crate::protocol::{Json, Location, Seconds, ServerTool, ToolDeclaration, ToolOptions};
-use crate::rules::Traits;
+use crate::rules::ToolTraits;
 
 pub(super) const DEFAULT_TIMEOUT: Seconds = Seconds::whole(300);
 const LONGEST_NAME: usize = 256;
@@ -23,7 +23,7 @@ const HAS_TWO_SANDBOXES: &str =
 
 pub struct Tool {
     pub id: String,
-    pub guard: Arc<ToolSpec>,
+    pub spec: Arc<ToolSpec>,
     pub alias: String,
     pub description: String,
     pub output_schema: Option<OutputSchema>,
@@ -69,7 +69,7 @@ impl Tool {
             None => declared.options.clone(),
         };
         let server = declared.from_server.as_ref().map_or("", |tool| &tool.server);
-        let traits = Traits::new(server, options.annotations.as_ref());
+        let traits = ToolTraits::new(server, options.annotations.as_ref());
         let rules = config.rules.for_tool(name).with_traits(traits);
         let mut secrets = declared.secret_values.clone().unwrap_or_default();
         let declares_secrets = !secrets.is_empty();
@@ -87,7 +87,7 @@ impl Tool {
             id,
             alias: alias(name),
             is_free_of_secrets: !declares_secrets && !holds_secret(&declared.input_schema, &spec),
-            guard: Arc::new(spec),
+            spec: Arc::new(spec),
             output_schema: declared.output_schema.clone().map(OutputSchema::new),
             from_server: declared.from_server.clone(),
             description: declared.description.clone().unwrap_or_default(),
@@ -104,7 +104,7 @@ impl Tool {
     }
 
     pub fn name(&self) -> &str {
-        self.guard.name()
+        self.spec.name()
     }
 
     /// The schema as it was declared.
@@ -113,12 +113,12 @@ impl Tool {
     }
 
     /// The names by which an agents.yaml may refer to the tool.
-    pub fn names_for_roles(&self) -> impl Iterator<Item = String> + use<> {
+    pub fn names_in_agents_file(&self) -> impl Iterator<Item = String> + use<> {
         std::iter::once(self.name().to_owned()).chain(self.class_name.clone())
     }
 
     pub fn options(&self) -> &ToolOptions {
-        self.guard.options()
+        self.spec.options()
     }
 
     pub fn timeout(&self) -> Option<Duration> {

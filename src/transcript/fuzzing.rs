@@ -20,4 +20,3 @@ pub fn transcript(text: &str) {
     assert_eq!(plain, meaning(&format!("# é\n{text}\n# end")));
     assert_eq!(plain, meaning(&text.replace('\n', "\r\n")));
 }
-

@@ -17,7 +17,7 @@ use tokio_util::codec::Decoder;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::rpc::{Codec, Frame, Framing};
-use crate::sys::{self, Group, Reaper};
+use crate::sys::{self, ProcessGroup, Reaper};
 
 pub const MOST_FRAME_BYTES: usize = 128 << 20;
 /// Reading goes on while the transcript writes, up to this many frames.
@@ -47,7 +47,7 @@ pub struct ReceivedFrame {
 
 pub struct TestedProcess {
     child: Child,
-    group: Group,
+    group: ProcessGroup,
     reaper: Reaper,
     input: Option<ChildStdin>,
     frames: mpsc::Receiver<ReceivedFrame>,

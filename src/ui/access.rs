@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
 use crate::protocol::{ErrorKind, Time};
-use crate::store::{Credential, Credentials, Store, StoreError, clock};
+use crate::store::{Credential, CredentialSelection, Store, StoreError, clock};
 use crate::visible::is_hidden;
 
 const LONGEST_NAME: usize = 200;
@@ -75,7 +75,7 @@ impl Access {
         if let Some(header) = &self.trusted_header
             && let Some(name) = header.name_in(headers, peer)
         {
-            let links = store.credentials(Credentials::LinkOf(name.clone())).await?;
+            let links = store.credentials(CredentialSelection::LinkOf(name.clone())).await?;
             let sees_ledger = links.iter().any(|link| link.sees_ledger);
             return Ok(Some(Visitor { name, sees_ledger, has_session: false }));
         }
@@ -84,7 +84,7 @@ impl Access {
         let own = self.own_sessions.lock().iter().find(is_valid).cloned();
         let session = match own {
             Some(own) => Some(own),
-            None => store.credentials(Credentials::WithDigest(digest)).await?.pop(),
+            None => store.credentials(CredentialSelection::WithDigest(digest)).await?.pop(),
         };
         let visitor =
             |Credential { name, sees_ledger, .. }| Visitor { name, sees_ledger, has_session: true };
@@ -101,7 +101,7 @@ impl Access {
         if digest == self.own_link.digest && !has_expired(&self.own_link, store) {
             return Ok(Some(self.begin_own_session(store.now())));
         }
-        let link = store.credentials(Credentials::WithDigest(digest)).await?.pop();
+        let link = store.credentials(CredentialSelection::WithDigest(digest)).await?.pop();
         let Some(link) = link.filter(|found| !found.is_session) else { return Ok(None) };
         let token = new_token();
         let lasts = clock::time(link.expires_at).0.duration_since(store.now()).unsigned_abs();

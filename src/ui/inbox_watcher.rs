@@ -127,7 +127,7 @@ impl NotifiedSoFar {
             }
             for approval in found {
                 if !self.entries.contains(&approval.entry) {
-                    notifier.tell_of(&approval.request);
+                    notifier.notify(&approval.request);
                 }
                 entries.insert(approval.entry);
             }

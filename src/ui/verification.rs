@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::sync::watch;
 
 use crate::protocol::Time;
-use crate::store::{Store, StoreError, Verdict};
+use crate::store::{AuditReport, Store, StoreError};
 
 /// How long a page waits for the result, which is enough for a small ledger.
 const PAGE_WAIT: Duration = Duration::from_millis(100);
@@ -20,7 +20,7 @@ pub struct VerificationStatus {
 
 pub struct VerificationResult {
     pub at: Time,
-    pub verdict: Result<Verdict, StoreError>,
+    pub report: Result<AuditReport, StoreError>,
 }
 
 #[derive(Default)]
@@ -46,7 +46,7 @@ impl Verification {
         let mut progress = self.0.subscribe();
         while progress.wait_for(|now| now.is_running).await.is_ok() {
             let checked =
-                VerificationResult { at: Time(store.now()), verdict: store.verify_ledger().await };
+                VerificationResult { at: Time(store.now()), report: store.verify().await };
             self.0.send_replace(VerificationStatus {
                 is_running: false,
                 latest: Some(Arc::new(checked)),

@@ -2,7 +2,7 @@
 
 use crate::json::{Document, Kind, Node};
 use crate::protocol::{ApprovalRequest, ApprovalState, Context, Json, LedgerEntry, Time};
-use crate::report::{error_message, span};
+use crate::report::{error_message, format_duration};
 use crate::rules::Approvers;
 use crate::store::{Label, outcome};
 
@@ -175,7 +175,7 @@ impl CallLine {
             made_by: CallerLabels::of(&entry.context),
             timeline: timeline(&entry.context),
             at: entry.received_at,
-            took: took.map(|took| span(took.as_secs_f64().max(0.0))).unwrap_or_default(),
+            took: took.map(|took| format_duration(took.as_secs_f64().max(0.0))).unwrap_or_default(),
         }
     }
 }

@@ -26,9 +26,14 @@ const MARGIN: usize = 4;
 /// The whole request in plain text, with no line wrapped.
 pub fn text(request: &ApprovalRequest) -> String {
     let plain = Style::new();
-    let look =
-        Look { columns: None, max_lines: usize::MAX, quiet: plain, strong: plain, warning: plain };
-    let mut text = Rendering::new(request, None, look).text;
+    let appearance = Appearance {
+        columns: None,
+        max_lines: usize::MAX,
+        quiet: plain,
+        strong: plain,
+        warning: plain,
+    };
+    let mut text = RequestText::new(request, None, appearance).text;
     text.pop();
     text
 }
@@ -48,7 +53,7 @@ pub fn shown_list(list: ApprovalListResult) -> ApprovalListResult<ShownApproval>
 
 /// The width and the styles, which differ between the places where a request is shown.
 #[derive(Clone, Copy)]
-pub struct Look {
+pub struct Appearance {
     /// The width past which lines are wrapped.
     pub columns: Option<usize>,
     /// The most lines that are shown of one value. The rest are only counted.
@@ -58,22 +63,22 @@ pub struct Look {
     pub warning: Style,
 }
 
-pub struct Rendering {
+pub struct RequestText {
     /// Complete lines, each with its line break.
     pub text: String,
     /// Whether some value has more lines than `max_lines`.
     pub is_shortened: bool,
-    look: Look,
+    appearance: Appearance,
 }
 
-impl Rendering {
+impl RequestText {
     /// An `edit` is shown in place of the request's arguments.
-    pub fn new(request: &ApprovalRequest, edit: Option<&Json>, look: Look) -> Self {
+    pub fn new(request: &ApprovalRequest, edit: Option<&Json>, appearance: Appearance) -> Self {
         let call = &request.call;
-        let mut rendering = Self { text: String::new(), is_shortened: false, look };
-        rendering.line(look.strong, &format!("Run {}?", visible(&call.tool)));
+        let mut rendering = Self { text: String::new(), is_shortened: false, appearance };
+        rendering.line(appearance.strong, &format!("Run {}?", visible(&call.tool)));
         if let Some(reason) = &request.reason {
-            rendering.line(look.warning, &visible(reason));
+            rendering.line(appearance.warning, &visible(reason));
         }
         if let Some(earlier) = &request.earlier {
             let (time, outcome) = (earlier.received_at.0, visible(&earlier.outcome));
@@ -82,14 +87,16 @@ impl Rendering {
                 "ok" => "It has run.".to_owned(),
                 _ => format!("It may have run ({outcome})."),
             };
-            rendering.line(look.warning, &format!("An equal call was made at {time}. {ending}"));
+            rendering
+                .line(appearance.warning, &format!("An equal call was made at {time}. {ending}"));
         }
         if let Some(names) = &request.approvers {
             let names = visible(&names.join(" or "));
-            rendering.line(look.warning, &format!("Only {names} may answer."));
+            rendering.line(appearance.warning, &format!("Only {names} may answer."));
         }
         if let Some(sandbox) = &request.sandbox {
-            rendering.line(look.quiet, &format!("In a sandbox: {}", describe_sandbox(sandbox)));
+            rendering
+                .line(appearance.quiet, &format!("In a sandbox: {}", describe_sandbox(sandbox)));
         }
         if !call.context.0.is_empty() {
             rendering.section("Context", &Json::of(&call.context));
@@ -109,9 +116,9 @@ impl Rendering {
         let document = Document::parse(object.text());
         let root = document.root();
         if root.kind() == Kind::Object && root.len() == 0 {
-            return self.line(self.look.quiet, "No arguments");
+            return self.line(self.appearance.quiet, "No arguments");
         }
-        self.line(self.look.quiet, title);
+        self.line(self.appearance.quiet, title);
         if root.kind() != Kind::Object {
             self.value("", 0, &one_line(root));
         } else if root.text().len() > MOST_LAID_OUT_BYTES
@@ -126,7 +133,7 @@ impl Rendering {
     }
 
     fn aligned_members(&mut self, object: Node) {
-        let columns = self.look.columns.unwrap_or(USUAL_COLUMNS);
+        let columns = self.appearance.columns.unwrap_or(USUAL_COLUMNS);
         let widths = object.members().map(|(name, _)| visible(&name).width());
         let width = widths.filter(|&width| width <= columns / 3).max().unwrap_or(0);
         for (name, value) in object.members() {
@@ -142,7 +149,7 @@ impl Rendering {
     /// Writes a value's `lines`, which are escaped already. The first stands beside `name`, which
     /// is padded to `width`.
     fn value(&mut self, name: &str, width: usize, lines: &str) {
-        let Look { columns, max_lines, quiet, strong, warning } = self.look;
+        let Appearance { columns, max_lines, quiet, strong, warning } = self.appearance;
         let mut rows = lines.split('\n').flat_map(|line| match columns {
             Some(columns) => wrapped(line, columns.saturating_sub(width + MARGIN).max(8)),
             None => vec![line],

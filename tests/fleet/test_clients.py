@@ -232,7 +232,7 @@ async def test_another_executor_resumes_a_run_through_an_outage(serve, url, prox
 
 
 async def test_a_resume_that_gives_up_lets_others_go_on(serve, url, proxy, model, monkeypatch):
-    monkeypatch.setattr("sidecall._pausing.stored._PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("sidecall._pausing.stored._STORE_WAIT_SECONDS", 0)
     first, second = serve(refund, state=url), serve(refund, state=proxy.through(url))
     paused = await approved_pause(first)
     model.turns.append(lambda _: go_away(proxy) or "This is never stored.")

@@ -16,7 +16,7 @@ import visits
 from visit_kit import MODERN, Client
 
 HERE = Path(__file__).parent
-MANUAL = HERE.parent.parent / "docs/mcp.md"
+MANUAL = HERE.parent.parent / "docs/mcp-reference.md"
 PACKAGES = HERE / "typescript/node_modules/@modelcontextprotocol"
 ENVIRONMENTS = {"1": "main", "2": "successors"}
 ABSENT = "(absent)"
@@ -172,7 +172,7 @@ def test_every_difference_has_a_row(compared, client, server):
         for path, direct, through in found
         if not any(covers(pattern, path, direct, through) for pattern in known)
     ]
-    assert not unlisted, "\n".join(["docs/mcp.md has no row for:", *unlisted])
+    assert not unlisted, "\n".join(["docs/mcp-reference.md has no row for:", *unlisted])
 
 
 # Run alone, it makes every visit itself.

@@ -58,7 +58,7 @@ def test_a_developer_finds_what_went_wrong(each_store, sidecar, ui, visit, audit
     expect(page.locator("main")).to_contain_text(re.compile("No such card.*Started.*line 7", re.S))
     audit(page)
     page.get_by_role("link", name="t1").click()
-    lanes = page.locator(".lanes > li")
+    lanes = page.locator(".timeline-rows > li")
     expect(lanes).to_have_text(
         [re.compile("refund.*waited.*ran", re.S), re.compile("Nested.*Failed", re.S)]
     )

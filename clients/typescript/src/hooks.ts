@@ -26,7 +26,7 @@ export interface Hook {
   ): Answer<{ arguments: Record<string, unknown> } | { value: unknown } | { deny: string }>;
   /** Replaces a tool's value. If it throws, the value is withheld. */
   afterTool?(call: ToolCall, value: unknown): Answer<{ value: unknown }>;
-  /** Gives a value in place of the error of a call that was started. */
+  /** Gives a value in place of the error of a run, or of a refusal by a quota or a budget. */
   onToolError?(call: ToolCall, error: SidecallError): Answer<{ value: unknown }>;
 }
 

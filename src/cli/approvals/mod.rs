@@ -12,7 +12,7 @@ use super::error::{CliError, CliResult};
 use super::options::{JsonFlag, StateFlag, ToolFlags};
 use super::output::{DIM, GREEN, OutputFormat, YELLOW};
 use super::state::{nothing_recorded, warn_if_key_is_missing};
-use super::terminal::{self, clipped, padded, short_id, spelling, visible};
+use super::terminal::{self, clipped, padded, short_id, visible, wire_name};
 use super::{call, output, prompt};
 use crate::executor::Executor;
 use crate::protocol::{
@@ -20,7 +20,7 @@ use crate::protocol::{
     ResumeParams,
 };
 use crate::sidecar::Sidecar;
-use crate::store::{Location, Store};
+use crate::store::{StateLocation, Store};
 use crate::visible::approval::shown_list;
 
 const EXAMPLES: &str = r#"Examples:
@@ -97,7 +97,7 @@ pub async fn run(args: Args) -> CliResult {
     let mut state = args.state.resolve()?;
     if !matches!(command, ApprovalsCommand::Watch) && !state.has_store().await? {
         output::note(nothing_recorded(&state));
-        state = Location::Memory;
+        state = StateLocation::Memory;
     }
     let flags = args.tools.or_default_config();
     let settings = match command {
@@ -208,7 +208,7 @@ fn print_list(approvals: &[ListedApproval]) {
             "{:8}  {}  {style}{:8}{style:#}  {:11}  {}",
             short_id(&request.approval_id),
             padded(&clipped(&request.call.tool, tool), tool),
-            spelling(state),
+            wire_name(state),
             terminal::time_left(request.expires_at),
             clipped(&terminal::pairs(&request.call.arguments), room.max(9)),
         ));

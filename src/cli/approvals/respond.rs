@@ -18,7 +18,7 @@ const EDIT_POLL: Duration = Duration::from_millis(50);
 pub async fn respond(executor: &Executor, params: RespondParams) -> Result<String, Error> {
     let (id, decision) = (params.approval_id.clone(), params.decision);
     let edited = params.arguments.is_some();
-    executor.respond(params, Origin::of_outside_answer()).await?;
+    executor.respond(params, Origin::without_caller()).await?;
 
     if edited {
         wait_for_edit_check(executor.store(), &id).await?;

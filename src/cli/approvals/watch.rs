@@ -8,7 +8,7 @@ use crate::cli::error::CliError;
 use crate::cli::output;
 use crate::cli::output::{DIM, RED, visible_lines};
 use crate::cli::prompt::{PromptChoice, Terminal};
-use crate::cli::terminal::{spelling, visible};
+use crate::cli::terminal::{visible, wire_name};
 use crate::executor::Executor;
 use crate::protocol::{ApprovalListParams, ApprovalRequest, ApprovalState, Error, ListedApproval};
 use crate::store::Store;
@@ -91,7 +91,7 @@ async fn ask_about(
                 let what = match state? {
                     Some(ApprovalState::Approved | ApprovalState::Used) => "approved elsewhere".into(),
                     Some(ApprovalState::Denied) => "denied elsewhere".into(),
-                    state => state.map_or("gone".into(), |state| spelling(&state)),
+                    state => state.map_or("gone".into(), |state| wire_name(&state)),
                 };
                 terminal.say(&format!("\nThis request is {what}. Press Enter to go on. "));
                 // An answer that the person was typing must not be taken for the next request.

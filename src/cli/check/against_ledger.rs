@@ -9,7 +9,7 @@ use crate::cli::error::CliError;
 use crate::cli::ledger::filter;
 use crate::cli::output::{self, BOLD, DIM, OutputFormat, counted};
 use crate::cli::terminal::{self, clipped, visible};
-use crate::executor::{Obstacle, Retrial, Verdicts};
+use crate::executor::{Reevaluation, Rulings, SkipReason};
 use crate::protocol::{Json, LedgerEntry, LedgerRuling, Time};
 use crate::report::{Pages, json_line};
 use crate::sidecar::Sidecar;
@@ -25,7 +25,7 @@ const START_OF_JSON: &str = r#"{"changes":["#;
 pub struct Totals {
     judged: u64,
     would_change: u64,
-    not_judged: BTreeMap<Obstacle, u64>,
+    not_judged: BTreeMap<SkipReason, u64>,
     /// The first few tools of recorded calls that today's configuration does not load.
     tools_not_loaded: BTreeSet<String>,
 }
@@ -55,21 +55,21 @@ pub async fn run(
     if let Some(failure) = registry.failures().into_iter().next() {
         return Err(CliError::setup(failure));
     }
-    let (mut retrial, filter) = (Retrial::new(registry.clone()), filter.in_store(store));
+    let (mut reevaluation, filter) = (Reevaluation::new(registry.clone()), filter.in_store(store));
     // A rule that reads `run` needs every earlier call, also those that the filter leaves out.
-    let read = if retrial.reads_runs() { Filter::default() } else { filter.clone() };
+    let read = if reevaluation.reads_runs() { Filter::default() } else { filter.clone() };
     let (mut pages, mut totals) = (Pages::of(store, read).await?, Totals::default());
-    while let Some(stories) = pages.next().await? {
-        for story in &stories {
-            if filter.matches(&story.entry) {
-                let verdicts = retrial.judge(story).await;
-                let was_ruled = !matches!(verdicts, Err(Obstacle::NeverRuled));
-                if was_ruled && registry.listed_as(&story.entry.tool).is_none() {
-                    totals.note_unloaded(&story.entry.tool);
+    while let Some(histories) = pages.next().await? {
+        for history in &histories {
+            if filter.matches(&history.entry) {
+                let rulings = reevaluation.judge(history).await;
+                let was_ruled = !matches!(rulings, Err(SkipReason::NeverRuled));
+                if was_ruled && registry.listed_as(&history.entry.tool).is_none() {
+                    totals.note_unloaded(&history.entry.tool);
                 }
-                totals.add(&story.entry, verdicts, format);
+                totals.add(&history.entry, rulings, format);
             }
-            retrial.remember(story);
+            reevaluation.remember(history);
         }
     }
     totals.print(format);
@@ -83,7 +83,7 @@ impl Totals {
 
     /// Whether a call that had a verdict could not be given one.
     pub fn has_gaps(&self) -> bool {
-        self.not_judged.keys().any(|obstacle| *obstacle != Obstacle::NeverRuled)
+        self.not_judged.keys().any(|skip_reason| *skip_reason != SkipReason::NeverRuled)
     }
 
     fn note_unloaded(&mut self, tool: &str) {
@@ -95,13 +95,13 @@ impl Totals {
     fn add(
         &mut self,
         entry: &LedgerEntry,
-        verdicts: Result<Verdicts, Obstacle>,
+        rulings: Result<Rulings, SkipReason>,
         format: OutputFormat,
     ) {
-        let Verdicts { then, today } = match verdicts {
-            Ok(verdicts) => verdicts,
-            Err(obstacle) => {
-                *self.not_judged.entry(obstacle).or_default() += 1;
+        let Rulings { then, today } = match rulings {
+            Ok(rulings) => rulings,
+            Err(skip_reason) => {
+                *self.not_judged.entry(skip_reason).or_default() += 1;
                 return;
             }
         };
@@ -150,8 +150,8 @@ impl Totals {
             counted(self.judged + not_judged, "recorded call"),
             self.would_change
         ));
-        for (obstacle, calls) in &self.not_judged {
-            output::line(format_args!("  {calls}: {}", obstacle.explanation()));
+        for (skip_reason, calls) in &self.not_judged {
+            output::line(format_args!("  {calls}: {}", skip_reason.explanation()));
         }
     }
 }
@@ -170,7 +170,7 @@ impl ChangedRuling<'_> {
     }
 }
 
-fn in_words(LedgerRuling { action, rule, reason }: &LedgerRuling) -> String {
+fn in_words(LedgerRuling { action, rule, reason, .. }: &LedgerRuling) -> String {
     let rule = rule.as_deref().unwrap_or("default_action");
     let reason = reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
     visible(&format!("{action}, by {rule}{reason}"))

@@ -79,8 +79,8 @@ async fn check_against_ledger(args: Args) -> CliResult {
     }
     let (config, store) = (flags.load()?, existing(&args.state.resolve()?).await?);
     let sidecar = flags.start_without_state(config, &args.state, McpClient::absent()).await?;
-    let retrial = against_ledger::run(&sidecar, &store, args.filter, args.output.format());
-    let totals = unless_interrupted(retrial).await.flatten();
+    let reevaluation = against_ledger::run(&sidecar, &store, args.filter, args.output.format());
+    let totals = unless_interrupted(reevaluation).await.flatten();
     sidecar.stop().await;
     let totals = totals?;
     let has_failed = totals.has_changes() || (args.strict && totals.has_gaps());
@@ -182,7 +182,11 @@ async fn check_setup(
     };
     summary.reports.extend(config.mcp_file_warnings.iter().cloned());
     // A lock is checked against the tools that `sidecall lock` sees.
-    let client = if config.lock.is_some() { McpClient::imagined() } else { McpClient::absent() };
+    let client = if config.lock.is_some() {
+        McpClient::with_all_capabilities()
+    } else {
+        McpClient::absent()
+    };
     let sidecar = flags.start_without_state(flags.add_to(config)?, state, client).await?;
     let registry = sidecar.executor.registry();
     let loaded = unless_interrupted(registry.loaded()).await;
@@ -208,8 +212,8 @@ async fn check_setup(
         && sidecar.sources.mcp_servers().iter().all(|server| server.has_listed_tools());
     let known = knows_all_tools.then(|| sidecar.known_tools());
     summary.reports.extend(sidecar.config().all_warnings(known.as_deref()));
-    let tool_names =
-        knows_all_tools.then(|| tools.iter().flat_map(|tool| tool.names_for_roles()).collect());
+    let tool_names = knows_all_tools
+        .then(|| tools.iter().flat_map(|tool| tool.names_in_agents_file()).collect());
     Ok(LoadedSetup { tool_names, limits: sidecar.config().limits })
 }
 

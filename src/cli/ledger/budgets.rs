@@ -75,15 +75,16 @@ impl AccountBalance {
 
     fn cells(&self, store: &Store) -> [String; HEADINGS.len()] {
         let per = |per: &Json| serde_json::from_str(per.text()).unwrap_or(terminal::one_line(per));
-        let wait =
-            |at: Time| terminal::span(at.0.duration_since(store.now()).as_secs_f64().max(0.0));
+        let wait = |at: Time| {
+            terminal::format_duration(at.0.duration_since(store.now()).as_secs_f64().max(0.0))
+        };
         let cells = [
             self.budget.clone(),
             self.per.as_ref().map_or("-".to_owned(), per),
             self.used.text().to_owned(),
             self.max.text().to_owned(),
             self.left.text().to_owned(),
-            self.window.map_or("for ever".to_owned(), terminal::span),
+            self.window.map_or("for ever".to_owned(), terminal::format_duration),
             self.frees_at.map_or("never".to_owned(), wait),
         ];
         cells.map(|cell| clipped(&cell, WIDEST_CELL))

@@ -19,8 +19,8 @@ pub struct Args {
 pub async fn run(args: Args, store: &Store) -> CliResult {
     write(&args.format.header())?;
     let mut pages = Pages::of(store, args.filter.in_store(store)).await?;
-    while let Some(stories) = pages.next().await? {
-        write(&args.format.rows(&stories))?;
+    while let Some(histories) = pages.next().await? {
+        write(&args.format.rows(&histories))?;
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -12,7 +12,7 @@ use crate::cli::output::{self, OutputFormat};
 use crate::cli::state::{existing, existing_or_empty};
 use crate::protocol::{Json, LedgerQueryResult};
 use crate::report::json_line;
-use crate::store::{Filter, Location, Order, Store, StoreError, Story};
+use crate::store::{CallHistory, Filter, Order, StateLocation, Store, StoreError};
 
 const POLL: Duration = Duration::from_millis(200);
 /// Of the calls from before `--follow` began, this many running and this many pending ones are
@@ -35,7 +35,7 @@ pub struct Args {
     filter: filter::Args,
 }
 
-pub async fn run(args: Args, state: &Location, format: OutputFormat) -> CliResult {
+pub async fn run(args: Args, state: &StateLocation, format: OutputFormat) -> CliResult {
     let default_limit = if format == OutputFormat::Json && !args.follow { 100 } else { 20 };
     let limit = args.limit.map_or(default_limit, NonZeroUsize::get);
     if args.follow {
@@ -43,15 +43,15 @@ pub async fn run(args: Args, state: &Location, format: OutputFormat) -> CliResul
     }
     let store = existing_or_empty(state).await?;
     let filter = args.filter.in_store(&store);
-    let (stories, next) = latest(&store, &filter, args.cursor, limit).await?;
+    let (histories, next) = latest(&store, &filter, args.cursor, limit).await?;
     if format == OutputFormat::Json {
-        let entries = stories.into_iter().map(|story| story.entry).collect();
+        let entries = histories.into_iter().map(|history| history.entry).collect();
         output::json(&LedgerQueryResult { entries, next_cursor: next.map(|n| n.to_string()) });
-    } else if !stories.is_empty() {
-        let table = LedgerTable::fitting(&stories);
+    } else if !histories.is_empty() {
+        let table = LedgerTable::fitting(&histories);
         table.header();
-        for story in stories.iter().rev() {
-            table.row(&story.entry);
+        for history in histories.iter().rev() {
+            table.row(&history.entry);
         }
         if next.is_some() {
             output::note(format!("These are the latest {limit}. --limit shows more."));
@@ -68,21 +68,21 @@ async fn latest(
     filter: &Filter,
     mut next: Option<i64>,
     limit: usize,
-) -> Result<(Vec<Story>, Option<i64>), CliError> {
-    let mut stories = Vec::new();
+) -> Result<(Vec<CallHistory>, Option<i64>), CliError> {
+    let mut histories = Vec::new();
     loop {
-        let left = limit - stories.len();
+        let left = limit - histories.len();
         let page = store.page(filter.clone(), Order::NewestFirst, next, left).await?;
-        stories.extend(page.stories);
+        histories.extend(page.histories);
         next = page.next;
-        if next.is_none() || stories.len() == limit {
-            return Ok((stories, next));
+        if next.is_none() || histories.len() == limit {
+            return Ok((histories, next));
         }
     }
 }
 
 async fn follow(
-    state: &Location,
+    state: &StateLocation,
     filter: filter::Args,
     limit: usize,
     format: OutputFormat,
@@ -112,15 +112,15 @@ async fn follow(
     let mut earlier = Vec::new();
     for outcome in ["running", "approval_pending"] {
         let filter = Filter { outcome: Some(outcome.to_owned()), ..filter.clone() };
-        let (stories, _) = latest(&store, &filter, Some(last), MOST_EARLIER_CALLS).await?;
-        earlier.extend(stories);
+        let (histories, _) = latest(&store, &filter, Some(last), MOST_EARLIER_CALLS).await?;
+        earlier.extend(histories);
     }
-    for story in shown.iter().rev() {
-        follower.track_and_print(story);
+    for history in shown.iter().rev() {
+        follower.track_and_print(history);
     }
-    for story in &earlier {
-        if !shown.iter().any(|seen| seen.number == story.number) {
-            follower.track(story);
+    for history in &earlier {
+        if !shown.iter().any(|seen| seen.number == history.number) {
+            follower.track(history);
         }
     }
     while follower.is_stdout_open {
@@ -153,7 +153,7 @@ struct LedgerFollower<'a> {
 
 impl LedgerFollower<'_> {
     async fn catch_up(&mut self, store: &Store) -> Result<Backlog, StoreError> {
-        let changed = store.stories(self.under_way.keys().copied().collect()).await?;
+        let changed = store.histories(self.under_way.keys().copied().collect()).await?;
         // Past this number, an entry may still commit behind one that can be read already.
         let end = store.last_entry().await?.max(self.last);
         let (all, start) = (Filter::default(), Some(self.last + 1));
@@ -162,33 +162,33 @@ impl LedgerFollower<'_> {
         self.last = next.map_or(end, |next| next - 1);
 
         let before = std::mem::take(&mut self.under_way);
-        for story in &changed {
-            if before.get(&story.number) == Some(&story.entry.outcome) {
-                self.track(story);
+        for history in &changed {
+            if before.get(&history.number) == Some(&history.entry.outcome) {
+                self.track(history);
             } else {
-                self.track_and_print(story);
+                self.track_and_print(history);
             }
         }
-        for story in page.stories.iter().filter(|story| story.number <= end) {
-            self.track_and_print(story);
+        for history in page.histories.iter().filter(|history| history.number <= end) {
+            self.track_and_print(history);
         }
         Ok(if next.is_some() { Backlog::More } else { Backlog::None })
     }
 
-    fn track_and_print(&mut self, story: &Story) {
-        self.track(story);
-        if !self.filter.matches(&story.entry) {
+    fn track_and_print(&mut self, history: &CallHistory) {
+        self.track(history);
+        if !self.filter.matches(&history.entry) {
             return;
         }
         self.is_stdout_open &= match &self.table {
-            Some(table) => table.row(&story.entry),
-            None => output::line(json_line(&Json::of(&story.entry))),
+            Some(table) => table.row(&history.entry),
+            None => output::line(json_line(&Json::of(&history.entry))),
         };
     }
 
-    fn track(&mut self, story: &Story) {
-        if story.is_under_way() {
-            self.under_way.insert(story.number, story.entry.outcome.clone());
+    fn track(&mut self, history: &CallHistory) {
+        if history.is_under_way() {
+            self.under_way.insert(history.number, history.entry.outcome.clone());
         }
     }
 }

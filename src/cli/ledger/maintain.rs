@@ -11,7 +11,7 @@ use crate::cli::output::{self, GREEN, OutputFormat, RED, counted};
 use crate::cli::state::nothing_recorded;
 use crate::cli::terminal::visible;
 use crate::protocol::Moment;
-use crate::store::{self, KEY_VARIABLE, Location, Pruned, Store, Verdict};
+use crate::store::{self, AuditReport, KEY_VARIABLE, Pruned, StateLocation, Store};
 
 #[derive(clap::Args)]
 pub struct VerifyArgs {
@@ -21,47 +21,51 @@ pub struct VerifyArgs {
 }
 
 pub async fn verify(args: VerifyArgs, store: &Store, format: OutputFormat) -> CliResult {
-    let verdict = store.verify(args.allow_unsigned).await?;
+    let report = if args.allow_unsigned {
+        store.verify_allowing_unsigned().await?
+    } else {
+        store.verify().await?
+    };
     match format {
-        OutputFormat::Json => _ = output::json(&verdict),
-        OutputFormat::Text if verdict.ok => print_passed(&verdict),
-        OutputFormat::Text => print_failed(&verdict),
+        OutputFormat::Json => _ = output::json(&report),
+        OutputFormat::Text if report.ok => print_passed(&report),
+        OutputFormat::Text => print_failed(&report),
     }
-    Ok(if verdict.ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if report.ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn print_passed(verdict: &Verdict) {
+fn print_passed(report: &AuditReport) {
     output::line(format!(
         "{GREEN}ok{GREEN:#}: {} in {}, and {}.",
-        counted(verdict.records, "record"),
-        counted(verdict.sessions, "session"),
-        counted(verdict.checkpoints, "checkpoint"),
+        counted(report.records, "record"),
+        counted(report.sessions, "session"),
+        counted(report.checkpoints, "checkpoint"),
     ));
-    if !verdict.keyed {
+    if !report.keyed {
         output::line(format!(
             "Without {KEY_VARIABLE}, whoever can write the store could have rehashed it."
         ));
-    } else if verdict.unsigned_sessions > 0 {
-        let sessions = counted(verdict.unsigned_sessions, "session");
+    } else if report.unsigned_sessions > 0 {
+        let sessions = counted(report.unsigned_sessions, "session");
         output::line(format!("Unsigned, so that anybody could have written it: {sessions}."));
     }
-    if verdict.open_sessions > 0 {
-        let sessions = counted(verdict.open_sessions, "session");
+    if report.open_sessions > 0 {
+        let sessions = counted(report.open_sessions, "session");
         output::line(format!("Running or killed, so that its end is not sealed: {sessions}."));
     }
 }
 
-fn print_failed(verdict: &Verdict) {
-    for problem in &verdict.problems {
+fn print_failed(report: &AuditReport) {
+    for problem in &report.problems {
         let call = problem.invocation_id.as_ref().map(|id| format!(" (call {})", visible(id)));
         output::line(format!("{}{}", problem.message, call.unwrap_or_default()));
     }
-    let listed = verdict.problems.len() as u64;
-    let rest = (verdict.problem_count > listed).then(|| format!("; the first {listed} are listed"));
+    let listed = report.problems.len() as u64;
+    let rest = (report.problem_count > listed).then(|| format!("; the first {listed} are listed"));
     output::line(format!(
         "{RED}failed{RED:#}: {} in {}{}.",
-        counted(verdict.problem_count, "problem"),
-        counted(verdict.records, "record"),
+        counted(report.problem_count, "problem"),
+        counted(report.records, "record"),
         rest.unwrap_or_default(),
     ));
 }
@@ -82,7 +86,7 @@ pub struct PruneArgs {
 pub async fn prune(
     args: PruneArgs,
     config: Option<PathBuf>,
-    state: &Location,
+    state: &StateLocation,
     format: OutputFormat,
 ) -> CliResult {
     let config = ToolFlags { config, ..ToolFlags::default() }.or_default_config().read_config()?;
@@ -132,9 +136,9 @@ pub struct CopyArgs {
     to: String,
 }
 
-pub async fn copy(args: CopyArgs, state: &Location, format: OutputFormat) -> CliResult {
-    let to = Location::resolve(Some(&args.to)).map_err(CliError::setup)?;
-    let (Location::Folder(folder), Location::Postgres(address)) = (state, &to) else {
+pub async fn copy(args: CopyArgs, state: &StateLocation, format: OutputFormat) -> CliResult {
+    let to = StateLocation::resolve(Some(&args.to)).map_err(CliError::setup)?;
+    let (StateLocation::Folder(folder), StateLocation::Postgres(address)) = (state, &to) else {
         return Err(CliError::usage(
             "A state is copied from a folder (--state) to a postgresql:// URL (--to).",
         ));

@@ -9,16 +9,16 @@ use crate::cli::error::{CliError, CliResult};
 use crate::cli::output::{self, BOLD, DIM, OutputFormat};
 use crate::cli::terminal::{self, short_id, visible};
 use crate::protocol::{Json, LedgerEntry, Time};
-use crate::report::{describe, epilogue, error_details};
-use crate::store::{Event, Step, Store, Story};
+use crate::report::{describe_event, error_details, unrecorded_status};
+use crate::store::{CallHistory, Event, RecordedEvent, Store};
 
 pub async fn run(id: &str, store: &Store, format: OutputFormat) -> CliResult {
-    let story = only_match(id, store.find_by_id(id, None).await?)?;
+    let history = only_match(id, store.find_by_id(id, None).await?)?;
     if format == OutputFormat::Json {
-        let events = story.steps.iter().map(EventJson::from).collect();
-        output::json(&EntryJson { entry: &story.entry, events });
+        let events = history.events.iter().map(EventJson::from).collect();
+        output::json(&EntryJson { entry: &history.entry, events });
     } else {
-        print_entry(&story);
+        print_entry(&history);
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -39,16 +39,17 @@ struct EventJson<'a> {
     event: &'a Event,
 }
 
-impl<'a> From<&'a Step> for EventJson<'a> {
-    fn from(step: &'a Step) -> Self {
-        Self { at: step.at, session_id: &step.session_id, event: &step.event }
+impl<'a> From<&'a RecordedEvent> for EventJson<'a> {
+    fn from(recorded: &'a RecordedEvent) -> Self {
+        Self { at: recorded.at, session_id: &recorded.session_id, event: &recorded.event }
     }
 }
 
-fn only_match(id: &str, mut found: Vec<Story>) -> Result<Story, CliError> {
+fn only_match(id: &str, mut found: Vec<CallHistory>) -> Result<CallHistory, CliError> {
     let id = visible(id);
     if found.len() > 1 {
-        let ids: Vec<_> = found.iter().map(|story| short_id(&story.entry.invocation_id)).collect();
+        let ids: Vec<_> =
+            found.iter().map(|history| short_id(&history.entry.invocation_id)).collect();
         let ids = ids.join(", ");
         return Err(CliError::usage(format!(
             "'{id}' fits several calls, such as {ids}. Name one."
@@ -58,9 +59,10 @@ fn only_match(id: &str, mut found: Vec<Story>) -> Result<Story, CliError> {
     found.pop().ok_or_else(|| CliError::usage(missing))
 }
 
-fn print_entry(Story { entry, steps, .. }: &Story) {
+fn print_entry(CallHistory { entry, events, .. }: &CallHistory) {
     let style = style_of(&entry.outcome);
-    let took = entry.duration_ms.map(|ms| format!(" in {}", terminal::span(ms / 1000.0)));
+    let took =
+        entry.duration_ms.map(|ms| format!(" in {}", terminal::format_duration(ms / 1000.0)));
     output::line(format!(
         "{BOLD}{}{BOLD:#}  {style}{}{style:#}{}",
         visible(&entry.tool),
@@ -80,18 +82,18 @@ fn print_entry(Story { entry, steps, .. }: &Story) {
         fact("context", &terminal::pairs(&Json::of(&entry.context)));
     }
     output::line("");
-    for step in steps {
-        let (verb, detail) = describe(&step.event, terminal::local_time);
-        let elsewhere = if *step.session_id == entry.session_id {
+    for recorded in events {
+        let (verb, detail) = describe_event(&recorded.event, terminal::local_time);
+        let elsewhere = if *recorded.session_id == entry.session_id {
             String::new()
         } else {
-            format!("  {DIM}(process {}){DIM:#}", short_id(&step.session_id))
+            format!("  {DIM}(process {}){DIM:#}", short_id(&recorded.session_id))
         };
-        let (at, detail) = (terminal::local_time(step.at), visible(&detail));
+        let (at, detail) = (terminal::local_time(recorded.at), visible(&detail));
         let line = format!("{DIM}{at}{DIM:#}  {BOLD}{verb:9}{BOLD:#}  {detail}{elsewhere}");
         output::line(line.trim_end());
     }
-    if let Some(note) = epilogue(entry, steps) {
+    if let Some(note) = unrecorded_status(entry, events) {
         output::line(format!("\n{note}"));
     }
     for (name, text) in error_details(entry) {

@@ -52,9 +52,9 @@ impl ToolStats {
 pub async fn run(filter: filter::Args, store: &Store, format: OutputFormat) -> CliResult {
     let mut by_tool = BTreeMap::<String, ToolStats>::new();
     let mut pages = Pages::of(store, filter.in_store(store)).await?;
-    while let Some(stories) = pages.next().await? {
-        for story in stories {
-            by_tool.entry(story.entry.tool.clone()).or_default().add(&story.entry);
+    while let Some(histories) = pages.next().await? {
+        for history in histories {
+            by_tool.entry(history.entry.tool.clone()).or_default().add(&history.entry);
         }
     }
     let finish = |(tool, mut stats): (String, ToolStats)| ToolStats {
@@ -79,7 +79,8 @@ fn print(all_stats: &[ToolStats]) {
         "{DIM}{:width$}  {:>8}  {:>8}  {:>10}  {:>10}  {:>10}{DIM:#}",
         "TOOL", "CALLS", "ERRORS", "P50", "P95", "CACHE HITS"
     ));
-    let time = |ms: Option<f64>| ms.map_or("-".to_owned(), |ms| terminal::span(ms / 1000.0));
+    let time =
+        |ms: Option<f64>| ms.map_or("-".to_owned(), |ms| terminal::format_duration(ms / 1000.0));
     for ToolStats { tool, calls, errors, cache_hits, p50_ms, p95_ms, .. } in all_stats {
         output::line(format!(
             "{}  {calls:>8}  {errors:>8}  {:>10}  {:>10}  {cache_hits:>10}",

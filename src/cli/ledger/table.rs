@@ -6,7 +6,7 @@ use super::style::style_of;
 use crate::cli::output::{self, DIM};
 use crate::cli::terminal::{self, clipped, padded};
 use crate::protocol::LedgerEntry;
-use crate::store::{Label, Story};
+use crate::store::{CallHistory, Label};
 
 /// The longest outcome's name: `invalid_arguments`.
 const WIDEST_OUTCOME: usize = 17;
@@ -24,18 +24,18 @@ pub struct LedgerTable {
 }
 
 impl LedgerTable {
-    pub fn fitting(stories: &[Story]) -> Self {
-        Self::with_room(stories, 0, 0)
+    pub fn fitting(histories: &[CallHistory]) -> Self {
+        Self::with_room(histories, 0, 0)
     }
 
     /// A table with room for calls that have yet to arrive.
-    pub fn for_following(stories: &[Story]) -> Self {
-        Self::with_room(stories, 16, WIDEST_OUTCOME)
+    pub fn for_following(histories: &[CallHistory]) -> Self {
+        Self::with_room(histories, 16, WIDEST_OUTCOME)
     }
 
     /// `tool` and `outcome` are the least widths of those columns.
-    fn with_room(stories: &[Story], tool: usize, outcome: usize) -> Self {
-        let entries = || stories.iter().map(|story| &story.entry);
+    fn with_room(histories: &[CallHistory], tool: usize, outcome: usize) -> Self {
+        let entries = || histories.iter().map(|history| &history.entry);
         let tool = entries().map(|entry| entry.tool.len()).fold(tool, usize::max).clamp(4, 32);
         let outcome = entries().map(|entry| entry.outcome.len()).fold(outcome, usize::max);
         let outcome = outcome.clamp(7, WIDEST_OUTCOME);
@@ -72,7 +72,7 @@ impl LedgerTable {
         let took = match entry.duration_ms {
             _ if entry.cached => "cached".to_owned(),
             Some(ms @ 60_000.0..) => format!("{:.0} min", ms / 60_000.0),
-            Some(ms) => terminal::span(ms / 1000.0),
+            Some(ms) => terminal::format_duration(ms / 1000.0),
             None => String::new(),
         };
         let labels = self.labels.iter().map(|(label, _, width)| {

@@ -117,7 +117,7 @@ impl TranscriptRunner<'_> {
     fn command(&self, file: &TranscriptFile) -> Result<TestCommand, CliError> {
         let (program, mut arguments) = match self.server {
             Some(command) => split_command("--server", command)?,
-            None => (std::env::current_exe()?.into(), vec!["serve".into()]),
+            None => (crate::sys::own_binary()?.into(), vec!["serve".into()]),
         };
         let mut folder = std::env::current_dir()?;
         let ToolFlags { tools, config, mcp_config, python } = match self.server {

@@ -12,7 +12,7 @@ use crate::cli::state::nothing_recorded;
 use crate::cli::terminal::{local_time, padded, visible};
 use crate::config::Config;
 use crate::protocol::Moment;
-use crate::store::{Credential, Credentials, Location, Store, clock};
+use crate::store::{Credential, CredentialSelection, StateLocation, Store, clock};
 use crate::ui::{self, PublicUrl};
 
 #[derive(clap::Subcommand)]
@@ -42,7 +42,7 @@ fn age(text: &str) -> Result<Duration, &'static str> {
 }
 
 impl InvitationCommand {
-    pub async fn run(self, state: &Location, url: Option<PublicUrl>) -> CliResult {
+    pub async fn run(self, state: &StateLocation, url: Option<PublicUrl>) -> CliResult {
         if !state.has_store().await? {
             if !matches!(self, Self::Invite { .. }) {
                 return Err(CliError::usage(nothing_recorded(state)));
@@ -85,7 +85,7 @@ impl InvitationCommand {
                 output::line(format!("Revoked {}.", visible(&name)));
             }
             Self::Invitations(flag) => {
-                list(&store.credentials(Credentials::Links).await?, flag.format())
+                list(&store.credentials(CredentialSelection::Links).await?, flag.format())
             }
         }
         Ok(())

@@ -76,7 +76,7 @@ pub async fn run(mut args: Args) -> CliResult {
         return command.run(&state, args.url).await;
     }
     let listener = args.listen().await?;
-    let stopped = sys::termination(true)?;
+    let stopped = sys::termination(sys::CtrlC::Ends)?;
     let is_new = !state.has_store().await?;
     let flags = ToolFlags { config: args.config.take(), ..ToolFlags::default() };
     let settings = flags.or_default_config().settings_without_tools(state.clone())?;

@@ -10,13 +10,14 @@ use super::env_file;
 use super::variables::{Expanded, Expander, may_be_credential};
 use crate::config::credentials::{is_variable_name, texts_to_mask};
 use crate::config::diagnostics::error_at;
-use crate::config::document::{SpannedDocument, child};
+use crate::config::document::SpannedDocument;
 use crate::config::hosts::web_address;
 use crate::config::mcp::{McpEndpoint, McpFile, McpOptions, McpSource, RemoteServer, add_header};
 use crate::config::paths::in_home_or;
 use crate::config::settings::Config;
 use crate::config::sources::Launch;
 use crate::diagnostic::Diagnostic;
+use crate::json::child_pointer;
 use crate::rules::ToolGlob;
 
 /// Where the servers stand: for Claude and Cursor, for VS Code, and in VS Code's settings.
@@ -101,7 +102,8 @@ impl<'a> ServerListReader<'a> {
     }
 
     fn tools_named(&self, server: &str, key: &str) -> Option<Vec<ToolGlob>> {
-        let names = self.value(&child(server, key))?.as_array()?.iter().filter_map(Value::as_str);
+        let names =
+            self.value(&child_pointer(server, key))?.as_array()?.iter().filter_map(Value::as_str);
         Some(names.map(ToolGlob::of_name).collect())
     }
 
@@ -255,7 +257,7 @@ impl<'a> ServerListReader<'a> {
     fn members(&mut self, at: &str) -> Vec<(&'a str, String)> {
         match self.value(at) {
             Some(Value::Object(members)) => {
-                members.keys().map(|name| (name.as_str(), child(at, name))).collect()
+                members.keys().map(|name| (name.as_str(), child_pointer(at, name))).collect()
             }
             Some(_) => {
                 self.problem(at, "this must be an object");

@@ -6,7 +6,3 @@ mod tests;
 mod tree;
 
 pub use self::tree::{ITEM, KeyForm, TomlNode, TomlOutline, TomlPosition, Word};
-
-// Old names, until their users have moved.
-pub use self::{TomlNode as Node, TomlOutline as Outline, TomlPosition as Position};
-// End of old names.

@@ -153,7 +153,7 @@ impl<'a> TomlNode<'a> {
     }
 
     /// The nodes from below the root down to this one.
-    pub fn lineage(self) -> Vec<Self> {
+    pub fn path_nodes(self) -> Vec<Self> {
         let mut nodes: Vec<_> = std::iter::successors(Some(self), |node| node.parent()).collect();
         nodes.pop();
         nodes.reverse();
@@ -161,7 +161,7 @@ impl<'a> TomlNode<'a> {
     }
 
     pub fn path(self) -> Vec<&'a str> {
-        self.lineage().into_iter().map(|node| node.key().map_or(ITEM, |key| &key.text)).collect()
+        self.path_nodes().into_iter().map(|node| node.key().map_or(ITEM, |key| &key.text)).collect()
     }
 
     pub fn to_value(self) -> Value {

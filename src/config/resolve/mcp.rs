@@ -4,7 +4,6 @@ use reqwest::header::HeaderMap;
 use url::Url;
 
 use super::resolver::Resolver;
-use crate::config::document::child;
 use crate::config::file::{CredentialSource, InheritEnv, McpFileTable, McpTable};
 use crate::config::hosts::web_address;
 use crate::config::mcp::{
@@ -13,6 +12,7 @@ use crate::config::mcp::{
 };
 use crate::config::paths::in_home_or;
 use crate::config::sources::{Launch, START_TIMEOUT};
+use crate::json::child_pointer;
 use crate::rules::ToolGlob;
 
 impl Resolver<'_> {
@@ -131,7 +131,7 @@ impl Resolver<'_> {
     ) -> HeaderMap {
         let mut headers = HeaderMap::new();
         for (name, credential) in written {
-            let place = child(at, name);
+            let place = child_pointer(at, name);
             let value = self.remote_credential(&place, credential).unwrap_or_default();
             if let Err(cause) = add_header(&mut headers, name, &value, &mut self.config.credentials)
             {

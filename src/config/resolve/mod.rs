@@ -16,7 +16,7 @@ use serde_json::json;
 
 use self::resolver::Resolver;
 use super::diagnostics::error_at;
-use super::document::{SpannedDocument, child};
+use super::document::SpannedDocument;
 use super::file::{ConfigFile, Limits, SandboxTable};
 use super::paths::in_home_or;
 use super::references::{NameReference, TableKind, ToolReference};
@@ -24,6 +24,7 @@ use super::sandbox::sandbox_problems;
 use super::settings::Config;
 use super::shape;
 use crate::diagnostic::{Diagnostic, SourceFile};
+use crate::json::child_pointer;
 use crate::protocol::{Sandbox, Seconds, ToolOptions};
 use crate::rules::{HINTS, Rules};
 use crate::suggest;
@@ -87,7 +88,7 @@ impl<'a> Resolver<'a> {
         if self.problems.is_empty() {
             let mut at = String::new();
             for segment in error.path() {
-                at = child(&at, segment.to_string().trim_matches(['[', ']']));
+                at = child_pointer(&at, segment.to_string().trim_matches(['[', ']']));
             }
             self.problem(&at, format!("'{}' is not valid: {}", error.path(), error.inner()));
         }
@@ -125,7 +126,10 @@ impl<'a> Resolver<'a> {
     fn limits(&mut self, limits: Limits) {
         for (name, limit) in json!(limits).as_object().into_iter().flatten() {
             if *limit == 0 {
-                self.problem(&child("/limits", name), format!("'{name}' must be 1 or more"));
+                self.problem(
+                    &child_pointer("/limits", name),
+                    format!("'{name}' must be 1 or more"),
+                );
             }
         }
         let deepest = Limits::default().json_depth;
@@ -154,8 +158,8 @@ impl<'a> Resolver<'a> {
     }
 
     fn tool(&mut self, name: String, options: ToolOptions) {
-        let at = child("/tool", &name);
-        self.check_hints(&child(&at, "annotations"), &options);
+        let at = child_pointer("/tool", &name);
+        self.check_hints(&child_pointer(&at, "annotations"), &options);
         let tool = NameReference { name: name.clone(), span: self.document.key_span(&at) };
         self.config.references.tools.push(ToolReference { table: TableKind::Tool, tool });
         self.config.tools.insert(name, options);
@@ -165,7 +169,7 @@ impl<'a> Resolver<'a> {
     fn check_hints(&mut self, at: &str, options: &ToolOptions) {
         let hints = options.annotations.iter().flatten().filter(|(name, _)| *name != "title");
         for (name, value) in hints {
-            let place = child(at, name);
+            let place = child_pointer(at, name);
             if !HINTS.contains(&name.as_str()) {
                 let span = self.document.key_span(&place);
                 let problem = error_at(format!("'{name}' is not a hint"), span);
@@ -180,7 +184,7 @@ impl<'a> Resolver<'a> {
     fn sandbox(&mut self, name: String, table: SandboxTable) {
         let SandboxTable { read, write, network, env, memory, processes, file_size } = table;
         let mut sandbox = Sandbox { read, write, network, env, memory, processes, file_size };
-        let at = child("/sandbox", &name);
+        let at = child_pointer("/sandbox", &name);
         for (place, message) in sandbox_problems(&sandbox) {
             self.problem(&format!("{at}{place}"), message);
         }

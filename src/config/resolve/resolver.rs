@@ -7,12 +7,13 @@ use indexmap::{IndexMap, IndexSet};
 
 use crate::config::credentials::{is_variable_name, texts_to_mask};
 use crate::config::diagnostics::{error_at, suggest_quoted};
-use crate::config::document::{SpannedDocument, child};
+use crate::config::document::SpannedDocument;
 use crate::config::file::CredentialSource;
 use crate::config::references::{NameReference, TableKind, ToolReference};
 use crate::config::settings::Config;
 use crate::config::sources::Launch;
 use crate::diagnostic::{Diagnostic, SourceFile};
+use crate::json::child_pointer;
 use crate::protocol::{Sandbox, Seconds};
 use crate::suggest;
 
@@ -152,7 +153,7 @@ impl<'a> Resolver<'a> {
     ) -> IndexMap<String, String> {
         let mut env = IndexMap::new();
         for (name, credential) in written {
-            let place = child(&format!("{at}/env"), name);
+            let place = child_pointer(&format!("{at}/env"), name);
             if !is_variable_name(name) {
                 self.problem(&place, format!("{name:?} cannot name a variable"));
             }

@@ -18,7 +18,7 @@ impl Approvals {
     /// call would run with.
     pub async fn preview(&self, params: &RespondParams) -> Result<Json, Error> {
         let approval = self.machine.find(&params.approval_id).await?;
-        self.check_answer(approval.clone(), params, &Origin::of_outside_answer()).await?;
+        self.check_answer(approval.clone(), params, &Origin::without_caller()).await?;
         let Some(edit) = &params.arguments else { return Ok(approval.request.call.arguments) };
         preview::values_of_edit(&approval, edit, &self.limits)
     }

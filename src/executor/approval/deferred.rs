@@ -38,7 +38,7 @@ impl Deferred {
     /// call had some, because resuming it there would bypass them.
     pub fn spending(&self, store: &Store) -> Result<Spending, Error> {
         if let Some(budget) = self.snapshot.budgets.first()
-            && !self.tool.guard.rules.has_budgets()
+            && !self.tool.spec.rules.has_budgets()
         {
             return Err(ErrorKind::InvalidRequest.error(format!(
                 "This call draws on the budget '{budget}', and this sidecar has no budget for its \

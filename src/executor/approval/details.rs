@@ -10,7 +10,7 @@ use crate::protocol::{ApprovalMode, Error};
 use crate::rules::Amount;
 use crate::store::{Account, Approval, Store};
 
-pub struct Briefing {
+pub struct RequestDetails {
     /// The tool's description. It is empty in a request that release 1 stored.
     pub description: String,
     /// The arguments' schema, as a model is shown it.
@@ -32,7 +32,11 @@ pub struct BudgetShare {
     pub max: Amount,
 }
 
-pub async fn read(approval: &Approval, store: &Store, limits: &Limits) -> Result<Briefing, Error> {
+pub async fn read(
+    approval: &Approval,
+    store: &Store,
+    limits: &Limits,
+) -> Result<RequestDetails, Error> {
     let mut snapshot = CallSnapshot::read(approval)?;
     let costs = std::mem::take(&mut snapshot.costs);
     let accounts = store.accounts(costs.iter().map(|cost| cost.account.clone()).collect()).await?;
@@ -49,7 +53,7 @@ pub async fn read(approval: &Approval, store: &Store, limits: &Limits) -> Result
             properties.entry(name).or_insert(json!({}));
         }
     }
-    Ok(Briefing { description, schema, fixed, can_judge, budgets })
+    Ok(RequestDetails { description, schema, fixed, can_judge, budgets })
 }
 
 /// The share of one stored cost. `None` if its amount is masked as a secret.

@@ -18,7 +18,7 @@ use crate::protocol::{
     UnknownApprovalCause,
 };
 use crate::rules::Action;
-use crate::store::{Answer, Approval, NewApproval, Store, StoreError};
+use crate::store::{Answer, Approval, NewApproval, StateChange, Store, StoreError};
 use crate::tools::{Registry, Tool};
 
 /// The pauses between attempts to withdraw a request from a store that fails.
@@ -138,9 +138,10 @@ impl StateMachine {
             };
             // This fails if the edit has changed: another sidecar may have reopened the request,
             // and somebody may have approved it anew.
-            approval = match self.store.use_approval(&id, stored_edit, settled_edit).await? {
-                Ok(()) => return Ok(Claim::Run(edit)),
-                Err(current) => current.ok_or_else(|| not_open(&id, None))?,
+            approval = match self.store.mark_approval_used(&id, stored_edit, settled_edit).await? {
+                StateChange::Made(_) => return Ok(Claim::Run(edit)),
+                StateChange::Refused(current) => current,
+                StateChange::UnknownRequest => return Err(not_open(&id, None)),
             };
         }
         Ok(Claim::Closed(refusal(&approval)))
@@ -216,7 +217,8 @@ impl StateMachine {
 
     async fn cancel(&self, id: &str) -> Result<(), Error> {
         let mut from = Open;
-        while let Err(Some(current)) = self.store.transition(id, from, Cancelled, None).await?
+        while let StateChange::Refused(current) =
+            self.store.set_approval_state(id, from, Cancelled, None).await?
             && matches!(current.state, Open | Approved)
         {
             from = current.state;
@@ -232,10 +234,10 @@ impl StateMachine {
         answer: Option<Answer>,
     ) -> Result<Transition, Error> {
         debug_assert_ne!(to, Used, "only a claim uses an approval");
-        match self.store.transition(id, from, to, answer).await? {
-            Ok(changed) => Ok(Transition::Made(changed)),
-            Err(Some(current)) => Ok(Transition::Lost(current)),
-            Err(None) => Err(not_open(id, None)),
+        match self.store.set_approval_state(id, from, to, answer).await? {
+            StateChange::Made(changed) => Ok(Transition::Made(changed)),
+            StateChange::Refused(current) => Ok(Transition::Lost(current)),
+            StateChange::UnknownRequest => Err(not_open(id, None)),
         }
     }
 }

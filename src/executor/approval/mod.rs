@@ -24,7 +24,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::cleared::Basis;
 pub use self::cleared::Cleared;
-pub use self::details::Briefing;
+pub use self::details::RequestDetails;
 use self::held::HeldCalls;
 use self::machine::StateMachine;
 use self::refusals::pending;
@@ -220,7 +220,7 @@ impl Approvals {
             let command = format!("sidecall approvals approve {id} --state '{state}'");
             tracing::warn!("'{tool}' waits for: {command}");
             invocation.origin.approver.answerable_by(&command);
-            self.notifier.tell_of(request);
+            self.notifier.notify(request);
         }
     }
 
@@ -296,7 +296,7 @@ impl Approvals {
         self.machine.overrule(approval_id, reason).await
     }
 
-    pub async fn brief(&self, approval: &Approval) -> Result<Briefing, Error> {
+    pub async fn request_details(&self, approval: &Approval) -> Result<RequestDetails, Error> {
         details::read(approval, &self.store, &self.limits).await
     }
 

@@ -69,7 +69,7 @@ pub async fn prepare(
             approvers,
         },
         definition: invocation.tool.definition().to_owned(),
-        check: Json::of(&CallSnapshot::of(invocation, passed, costs, waived).await),
+        snapshot: Json::of(&CallSnapshot::of(invocation, passed, costs, waived).await),
         fingerprint,
     })
 }

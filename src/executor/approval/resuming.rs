@@ -64,7 +64,7 @@ impl Approvals {
         }
         let spending = deferred.spending(store)?;
         let mut costs = Vec::new();
-        if will_run && invocation.tool.guard.rules.has_budgets() {
+        if will_run && invocation.tool.spec.rules.has_budgets() {
             costs = ruling::on_call(invocation, store, &asked).await?.costs;
         }
 

@@ -97,9 +97,9 @@ impl CallSnapshot {
             fixed: options.fixed.clone(),
             repair: options.repair,
             strict: options.strict,
-            rules: tool.guard.rules.snapshot(),
+            rules: tool.spec.rules.snapshot(),
         });
-        let secret_places = spec.is_none().then(|| tool.guard.schema.without_defaults());
+        let secret_places = spec.is_none().then(|| tool.spec.schema.without_defaults());
         let stored_cost = |cost: &Cost| StoredCost {
             account: cost.account.clone(),
             budget: cost.budget.label().to_owned(),
@@ -138,7 +138,7 @@ impl CallSnapshot {
     }
 
     pub fn read(approval: &Approval) -> Result<Self, Error> {
-        serde_json::from_str(approval.check.text()).map_err(damaged)
+        serde_json::from_str(approval.snapshot.text()).map_err(damaged)
     }
 
     /// Checks an edit that is about to be stored, as far as that can be done without the tool.
@@ -237,7 +237,7 @@ fn was_stored_by_release_1_for(approval: &Approval, tool: &Tool) -> bool {
         Document::parse(filled.text()).root().is_same_as(shown.root())
     };
     tool.former_definition(&stored.schema).is_some_and(|former| former == approval.definition)
-        && tool.guard.schema.with_defaults(&arguments).is_ok_and(has_the_defaults_shown)
+        && tool.spec.schema.with_defaults(&arguments).is_ok_and(has_the_defaults_shown)
 }
 
 fn damaged(cause: impl std::fmt::Display) -> Error {

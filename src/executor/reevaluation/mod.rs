@@ -13,22 +13,22 @@ use super::ruling::{self, NumberReading};
 use super::settle;
 use crate::json::{self, Document, Kind, Node};
 use crate::protocol::{CallParams, Context, Json, LedgerEntry, LedgerRuling};
-use crate::report::spelling;
-use crate::rules::{Action, Facts, Rules, Run};
-use crate::store::{Event, Story, cut, outcome};
+use crate::report::wire_name;
+use crate::rules::{Action, EvalError, Facts, Gap, Rules, Run};
+use crate::store::{CallHistory, Event, cut, outcome};
 use crate::tools::{MASK, Registry, Tool};
 
 /// Takes a ledger's entries oldest first. If it [`reads_runs`], it must be given every entry, and
 /// not only those that are to be judged.
 ///
 /// [`reads_runs`]: Self::reads_runs
-pub struct Retrial {
+pub struct Reevaluation {
     registry: Arc<Registry>,
     runs: PastRuns,
 }
 
 /// The ruling that a call got when it was made, and the one that it would get today.
-pub struct Verdicts {
+pub struct Rulings {
     pub then: LedgerRuling,
     pub today: LedgerRuling,
 }
@@ -36,7 +36,7 @@ pub struct Verdicts {
 /// Why a call is not judged.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Obstacle {
+pub enum SkipReason {
     Cut,
     Masked,
     ToolNotLoaded,
@@ -45,7 +45,7 @@ pub enum Obstacle {
     NeverRuled,
 }
 
-impl Obstacle {
+impl SkipReason {
     pub fn explanation(self) -> &'static str {
         match self {
             Self::Cut => "the verdict hangs on a value that the ledger has cut",
@@ -67,7 +67,7 @@ struct PastRuling<'a> {
     rewritten: Option<&'a Json>,
 }
 
-impl Retrial {
+impl Reevaluation {
     pub fn new(registry: Arc<Registry>) -> Self {
         Self { registry, runs: PastRuns::default() }
     }
@@ -79,25 +79,25 @@ impl Retrial {
 
     /// Notes an entry for the rules that read `run`. Call it for each entry, after that has been
     /// judged or skipped.
-    pub fn remember(&mut self, story: &Story) {
+    pub fn remember(&mut self, history: &CallHistory) {
         if self.reads_runs() {
-            self.runs.add(story);
+            self.runs.add(history);
         }
     }
 
-    pub async fn judge(&self, story: &Story) -> Result<Verdicts, Obstacle> {
-        let entry = &story.entry;
-        let past = past_ruling(story).ok_or(Obstacle::NeverRuled)?;
+    pub async fn judge(&self, history: &CallHistory) -> Result<Rulings, SkipReason> {
+        let entry = &history.entry;
+        let past = past_ruling(history).ok_or(SkipReason::NeverRuled)?;
         let was_converted = entry.sent_arguments.is_some() || entry.approval.is_some();
         let numbers =
             if was_converted { NumberReading::Exact } else { NumberReading::MaybeRounded };
         let mut today = self.rule_on(entry, &entry.arguments, numbers).await?;
         if let Some(rewritten) = past.rewritten
-            && today.action != spelling(&Action::Deny)
+            && today.action != wire_name(&Action::Deny)
         {
             today = self.rule_on(entry, rewritten, NumberReading::Exact).await?;
         }
-        Ok(Verdicts { then: past.ruling, today })
+        Ok(Rulings { then: past.ruling, today })
     }
 
     async fn rule_on(
@@ -105,17 +105,17 @@ impl Retrial {
         entry: &LedgerEntry,
         arguments: &Json,
         numbers: NumberReading,
-    ) -> Result<LedgerRuling, Obstacle> {
+    ) -> Result<LedgerRuling, SkipReason> {
         let tool = self.registry.listed_as(&entry.tool);
         let rules = match &tool {
-            Some(tool) => tool.guard.rules.clone(),
+            Some(tool) => tool.spec.rules.clone(),
             None => self.registry.config().rules.for_tool(&entry.tool),
         };
         if tool.is_none() && rules.reads_traits() {
-            return Err(Obstacle::ToolNotLoaded);
+            return Err(SkipReason::ToolNotLoaded);
         }
         if rules.has_expressions() && json::nests_deeper_than(json::DEEPEST, arguments.text()) {
-            return Err(Obstacle::ArgumentsRefused);
+            return Err(SkipReason::ArgumentsRefused);
         }
         let (seen, numbers) = match &tool {
             Some(tool) if rules.has_expressions() => {
@@ -127,31 +127,33 @@ impl Retrial {
         let document = Document::parse(seen.text());
         let facts =
             Facts { tool: &entry.tool, args: document.root(), context: &entry.context, run: &run };
-        if let Some(cause) = rules.obstacle(facts, |node| Some(gap_at(node)?.explanation())) {
-            let gaps = [Obstacle::Cut, Obstacle::Masked];
-            if let Some(gap) = gaps.into_iter().find(|gap| gap.explanation() == cause) {
-                return Err(gap);
+        if let Some(error) = rules.evaluation_error(facts, gap_at) {
+            match error {
+                EvalError::Gap(Gap::Cut) => return Err(SkipReason::Cut),
+                EvalError::Gap(Gap::Masked) => return Err(SkipReason::Masked),
+                EvalError::Failed(_) => {}
             }
             // With the tool loaded, the rule has seen all that it would in a real call, and its
             // failure denies the call.
             if tool.is_none() {
-                return Err(Obstacle::ToolNotLoaded);
+                return Err(SkipReason::ToolNotLoaded);
             }
         }
         let ruling = ruling::apply(&rules, facts, numbers);
         Ok(LedgerRuling {
-            action: spelling(&ruling.action),
+            action: wire_name(&ruling.action),
             rule: ruling.rule,
             reason: ruling.reason,
+            over_budget: false,
         })
     }
 
-    fn run_before(&self, entry: &LedgerEntry, rules: &Rules) -> Result<Run, Obstacle> {
+    fn run_before(&self, entry: &LedgerEntry, rules: &Rules) -> Result<Run, SkipReason> {
         let mut run = Run::default();
         if !rules.reads_run() {
             return Ok(run);
         }
-        for name in self.runs.tools_before(entry).ok_or(Obstacle::RunForgotten)? {
+        for name in self.runs.tools_before(entry).ok_or(SkipReason::RunForgotten)? {
             let tags = match self.registry.listed_as(name) {
                 Some(tool) => tool.options().tags.clone(),
                 None => {
@@ -167,20 +169,24 @@ impl Retrial {
 
 /// The ruling that a call got when it was made. `None` if it may have ended before the rules saw
 /// it.
-fn past_ruling(story: &Story) -> Option<PastRuling<'_>> {
+fn past_ruling(history: &CallHistory) -> Option<PastRuling<'_>> {
     // A call that is allowed by default has no event for that.
-    let allowed = || LedgerRuling { action: spelling(&Action::Allow), rule: None, reason: None };
+    let allowed = || LedgerRuling {
+        action: wire_name(&Action::Allow),
+        rule: None,
+        reason: None,
+        over_budget: false,
+    };
     let mut past = PastRuling { ruling: allowed(), rewritten: None };
-    let mut was_ruled = matches!(story.entry.outcome.as_str(), outcome::OK | "denied");
-    for step in &story.steps {
-        match &step.event {
+    let mut was_ruled = matches!(history.entry.outcome.as_str(), outcome::OK | "denied");
+    for recorded in &history.events {
+        match &recorded.event {
             Event::Received { .. } | Event::Finished { .. } => continue,
-            Event::Ruled { action, rule, reason } => {
+            Event::Ruled { over_budget: true, .. } => {}
+            Event::Ruled { action, rule, reason, .. } => {
                 let (rule, reason) = (rule.clone(), reason.clone());
-                let ruling = LedgerRuling { action: spelling(action), rule, reason };
-                if !ruling.is_shortfall() {
-                    past.ruling = ruling;
-                }
+                past.ruling =
+                    LedgerRuling { action: wire_name(action), rule, reason, over_budget: false };
             }
             Event::Rewritten { arguments } => {
                 past = PastRuling { ruling: allowed(), rewritten: Some(arguments) };
@@ -200,27 +206,28 @@ async fn as_seen(
     entry: &LedgerEntry,
     arguments: &Json,
     numbers: NumberReading,
-) -> Result<(Json, NumberReading), Obstacle> {
+) -> Result<(Json, NumberReading), SkipReason> {
     if numbers == NumberReading::Exact || !tool.converts {
-        let filled = tool.guard.with_defaults(arguments).map_err(|_| Obstacle::ArgumentsRefused)?;
-        return Ok((tool.guard.mask(&filled, tool.guard.own_secrets()), numbers));
+        let filled =
+            tool.spec.with_defaults(arguments).map_err(|_| SkipReason::ArgumentsRefused)?;
+        return Ok((tool.spec.mask(&filled, tool.spec.own_secrets()), numbers));
     }
     let context = Some(Context::clone(&entry.context));
     let params = CallParams { context, ..CallParams::default() };
-    let origin = Origin::of_outside_answer();
+    let origin = Origin::without_caller();
     let invocation = Invocation::new(&entry.invocation_id, Arc::clone(tool), params, origin);
     match settle::settle_stored(&invocation, arguments).await {
         Ok(settled) => Ok((invocation.mask_arguments(settled.seen()).await, NumberReading::Exact)),
-        Err(_) if cut::was_cut(arguments) => Err(Obstacle::Cut),
-        Err(_) if arguments.text().contains(MASK) => Err(Obstacle::Masked),
-        Err(_) => Err(Obstacle::ArgumentsRefused),
+        Err(_) if cut::was_cut(arguments) => Err(SkipReason::Cut),
+        Err(_) if arguments.text().contains(MASK) => Err(SkipReason::Masked),
+        Err(_) => Err(SkipReason::ArgumentsRefused),
     }
 }
 
 /// Whether the ledger has put this value in the place of the one that was sent, and why.
-fn gap_at(node: Node) -> Option<Obstacle> {
+fn gap_at(node: Node) -> Option<Gap> {
     match node.kind() {
-        Kind::String if node.text().contains(MASK) => Some(Obstacle::Masked),
-        _ => cut::is_mark(node).then_some(Obstacle::Cut),
+        Kind::String if node.text().contains(MASK) => Some(Gap::Masked),
+        _ => cut::is_mark(node).then_some(Gap::Cut),
     }
 }

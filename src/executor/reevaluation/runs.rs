@@ -6,7 +6,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use indexmap::IndexMap;
 
 use crate::protocol::{LedgerEntry, Time};
-use crate::store::{Event, Story, key_of_run};
+use crate::store::{CallHistory, Event, key_of_run};
 
 /// The most pairs of a run and a tool that are remembered. Past it, the older half of the runs is
 /// forgotten.
@@ -36,12 +36,12 @@ impl PastRuns {
         Some(uses.filter(|(_, at)| **at <= entry.received_at).map(|(tool, _)| &**tool).collect())
     }
 
-    pub fn add(&mut self, Story { entry, steps, .. }: &Story) {
+    pub fn add(&mut self, CallHistory { entry, events, .. }: &CallHistory) {
         let is_use = |event: &Event| match event {
             Event::Finished { cached, .. } => *cached,
             event => matches!(event, Event::Started { .. } | Event::Repeats { .. }),
         };
-        let Some(used) = steps.iter().find(|step| is_use(&step.event)) else { return };
+        let Some(used) = events.iter().find(|recorded| is_use(&recorded.event)) else { return };
         let tools = self.runs.entry(hash_of_run(entry)).or_default();
         if !tools.contains_key(&entry.tool) {
             self.uses += 1;
@@ -76,18 +76,18 @@ fn slot_of(run: u64) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::store::Step;
+    use crate::store::RecordedEvent;
 
     #[test]
     fn a_forgotten_run_is_not_taken_for_a_new_one() {
-        let story_in = |session: &str| {
-            let mut story = Story::begin(0, String::new(), 0, session);
-            let (at, event) = (story.entry.received_at, Event::Started { attempt: 1 });
-            story.steps.push(Step { at, session_id: session.into(), event });
-            story.entry.tool = "fetch".to_owned();
-            story
+        let history_in = |session: &str| {
+            let mut history = CallHistory::begin(0, String::new(), 0, session);
+            let (at, event) = (history.entry.received_at, Event::Started { attempt: 1 });
+            history.events.push(RecordedEvent { at, session_id: session.into(), event });
+            history.entry.tool = "fetch".to_owned();
+            history
         };
-        let (mut runs, [old, recent, new]) = (PastRuns::default(), ["a", "b", "c"].map(story_in));
+        let (mut runs, [old, recent, new]) = (PastRuns::default(), ["a", "b", "c"].map(history_in));
         runs.add(&old);
         runs.add(&recent);
         runs.forget_older_half();

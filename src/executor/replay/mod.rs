@@ -249,7 +249,7 @@ impl Replay<'_> {
             return Ok(());
         };
         let Some(answer) = record.answer(approval_id) else { return Ok(()) };
-        match self.approvals.respond(answer, Origin::of_outside_answer()).await {
+        match self.approvals.respond(answer, Origin::without_caller()).await {
             // Another resume has answered the request meanwhile.
             Err(error) if matches!(error.kind(), ErrorKind::UnknownApproval { .. }) => Ok(()),
             Err(refusal) => Err(self.recording.changed(&record, &refused_answer(&refusal))),

@@ -153,7 +153,7 @@ impl RecordedCall {
 
     /// Whether a budget had no room for the call.
     pub fn exceeded_budget(&self) -> bool {
-        self.ruling.as_ref().is_some_and(LedgerRuling::is_shortfall)
+        self.ruling.as_ref().is_some_and(|ruling| ruling.over_budget)
     }
 
     /// Says how validation, a rule or a hook ended the call before approval, if one did.

@@ -89,7 +89,7 @@ impl Recording {
         seen: &Json,
     ) -> RecordLookup {
         let call = ReplayedCall {
-            spec: Arc::clone(&invocation.tool.guard),
+            spec: Arc::clone(&invocation.tool.spec),
             secrets: invocation.secrets(),
             sent: sent.clone(),
             seen: seen.clone(),

@@ -23,7 +23,7 @@ use super::workers::Launcher;
 use crate::config::Launch;
 use crate::protocol::{CodeOptions, Json, Output, Ran, Sandbox};
 use crate::sandbox::{Confinement, ProgramKind, real_path};
-use crate::tools::{Ending, Job, Runner, Task, invalid_argument, tool_failed};
+use crate::tools::{Ending, Job, JobKind, Runner, invalid_argument, tool_failed};
 
 pub struct CodeRunner {
     supervisor: Arc<Supervisor>,
@@ -81,7 +81,7 @@ impl CodeRunner {
         });
         let names = plain_components(&filename)
             .ok_or_else(|| invalid("filename", "must be a path inside the working folder"))?;
-        if job.task == Task::Validate {
+        if job.kind == JobKind::Validate {
             return Ok(Ending::Returned(Output::default()));
         }
 

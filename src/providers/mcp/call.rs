@@ -94,7 +94,7 @@ impl ServerRunner {
         }
         let must_be_the_same = job.relies_on_definition
             || self.server().locked.is_some()
-            || job.tool.guard.rules.reads_traits();
+            || job.tool.rules.reads_traits();
         if must_be_the_same && !self.server().lists(&self.listed.name, &self.listed.digest) {
             let reason = "its MCP server has changed the tool since this call was checked";
             let message = format!("Tool '{tool}' did not run: {reason}. List the tools again.");

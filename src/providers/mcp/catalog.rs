@@ -11,7 +11,7 @@ use crate::config::{LOCK_FILE, McpSource, Pin, Pins};
 use crate::diagnostic::{Diagnostic, Severity};
 use crate::protocol::{ServerTool, Skipped, ToolDeclaration, ToolOptions};
 use crate::rules::HINTS;
-use crate::tools::{Offer, Remarks, Runner, Secrets, remove_null_keywords};
+use crate::tools::{Offer, Runner, Secrets, SourceNotes, remove_null_keywords};
 use crate::visible::visible;
 use crate::{json, suggest};
 
@@ -28,7 +28,7 @@ pub struct ServerToolInfo {
 #[derive(Default)]
 pub struct ToolCatalog {
     pub offers: Vec<Offer>,
-    pub remarks: Remarks,
+    pub notes: SourceNotes,
     /// The pins of the tools that are served, or would be if the lock file had them.
     pub pins: Pins,
 }
@@ -77,7 +77,7 @@ impl ToolCatalog {
         }
         catalog.warn_of_unmatched_globs(source, &listed.items);
         if listed.end == ListEnd::RepeatedCursor {
-            catalog.remarks.problems.push(Diagnostic::warning(format!(
+            catalog.notes.problems.push(Diagnostic::warning(format!(
                 "the MCP server '{}' repeats a cursor in its list of tools, so some may be missing",
                 source.name
             )));
@@ -99,8 +99,8 @@ impl ToolCatalog {
             format!("the tool '{name}' of the MCP server '{server}' is left out: {reason}");
         let lines: Vec<_> =
             std::iter::once(&*headline).chain(detail.lines()).map(visible).collect();
-        self.remarks.problems.push(Diagnostic { severity, ..Diagnostic::error(lines.join("\n")) });
-        self.remarks.withheld.push(Skipped { name, reason: reason.to_owned() });
+        self.notes.problems.push(Diagnostic { severity, ..Diagnostic::error(lines.join("\n")) });
+        self.notes.withheld.push(Skipped { name, reason: reason.to_owned() });
     }
 
     /// Warns of each glob that matches no tool, because a misspelt `exclude` would hide nothing.
@@ -123,7 +123,7 @@ impl ToolCatalog {
             };
             let message =
                 format!("'{text}' in `{key}` matches no tool of the MCP server '{server}'{advice}");
-            self.remarks.problems.push(Diagnostic::warning(message));
+            self.notes.problems.push(Diagnostic::warning(message));
         }
     }
 }

@@ -50,7 +50,7 @@ impl McpClient {
 
     /// No real client, but one that claims every capability that can be passed on. A server then
     /// lists every tool that any client could get.
-    pub fn imagined() -> Self {
+    pub fn with_all_capabilities() -> Self {
         Self::absent_with(
             json!({"roots": {"listChanged": true}, "elicitation": {"form": {}, "url": {}}}),
         )

@@ -16,7 +16,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 use super::feature::Feature;
 use super::http::{self, HttpError, HttpFailure, HttpSignals};
 use super::listener::{ListenerService, ServerListener};
-use crate::config::{Endpoint, Launch, Limits, McpSource, Remote};
+use crate::config::{Launch, Limits, McpEndpoint, McpSource, RemoteServer};
 use crate::providers::process::{Process, ProcessExit, Supervisor};
 use crate::rpc::Peer;
 use crate::rpc::mcp::McpTransport;
@@ -79,8 +79,8 @@ impl ConnectionOpener<'_> {
 
     async fn open_in(&self, revision: Revision) -> Result<ServerConnection, OpenFailure> {
         match &self.source.endpoint {
-            Endpoint::Program(launch) => self.start(launch, revision).await,
-            Endpoint::Remote(remote) => self.connect(remote, revision).await,
+            McpEndpoint::Program(launch) => self.start(launch, revision).await,
+            McpEndpoint::Remote(remote) => self.connect(remote, revision).await,
         }
     }
 
@@ -114,7 +114,7 @@ impl ConnectionOpener<'_> {
 
     async fn connect(
         &self,
-        remote: &Remote,
+        remote: &RemoteServer,
         revision: Revision,
     ) -> Result<ServerConnection, OpenFailure> {
         let signals = HttpSignals::default();

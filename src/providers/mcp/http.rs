@@ -26,7 +26,7 @@ use sse_stream::{Sse, SseStream};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::listener::ServerListener;
-use crate::config::{Limits, Remote};
+use crate::config::{Limits, RemoteServer};
 use crate::protocol::Ran;
 use crate::rpc::{self, mcp};
 use crate::visible::visible;
@@ -84,7 +84,7 @@ pub struct HttpClient {
 
 /// rmcp's transport for a remote server. The error is the cause, as text.
 pub async fn transport(
-    remote: &Remote,
+    remote: &RemoteServer,
     listener: &Arc<ServerListener>,
     limits: Limits,
     signals: &HttpSignals,

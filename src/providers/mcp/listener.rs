@@ -22,7 +22,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::client::{Client, LIST_ROOTS, can_answer, cannot_answer};
-use crate::config::{Endpoint, Limits, McpSource};
+use crate::config::{Limits, McpEndpoint, McpSource};
 use crate::json::{Document, without_lone_surrogates};
 use crate::protocol::{Error, Json};
 use crate::rpc::mcp::{self, Decoder, invalid_result, typed, typed_result};
@@ -158,7 +158,7 @@ impl Decoder<RoleClient> for ServerListener {
         let text = without_lone_surrogates(text);
         let document = Document::parse_strictly(&text).map_err(invalid_result)?;
         let result = document.root();
-        let is_remote = matches!(self.source.endpoint, Endpoint::Remote(_));
+        let is_remote = matches!(self.source.endpoint, McpEndpoint::Remote(_));
         let has_version =
             result.get("protocolVersion").or(result.get("supportedVersions")).is_some();
         // rmcp has to read the handshake's result itself.

@@ -19,7 +19,7 @@ use super::feature::Feature;
 use super::listener::ServerListener;
 use super::pages::{ListEnd, ListKind, ListedItems};
 use super::subscriptions::Subscriptions;
-use crate::config::{Endpoint, McpOptions, McpSource, Pins};
+use crate::config::{McpEndpoint, McpOptions, McpSource, Pins};
 use crate::providers::process::Supervisor;
 use crate::providers::source::Publisher;
 use crate::sandbox::{Confinement, ProgramKind};
@@ -92,7 +92,7 @@ impl McpServer {
         runner_of: RunnerFactory,
     ) -> ServerInUse {
         let confinement = match (&source.endpoint, &source.options.sandbox) {
-            (Endpoint::Program(launch), Some(sandbox)) => {
+            (McpEndpoint::Program(launch), Some(sandbox)) => {
                 Some(Confinement::new(&supervisor.sandboxes, sandbox, launch, ProgramKind::Other))
             }
             _ => None,
@@ -143,7 +143,7 @@ impl McpServer {
     }
 
     pub(super) fn is_remote(&self) -> bool {
-        matches!(self.source.endpoint, Endpoint::Remote(_))
+        matches!(self.source.endpoint, McpEndpoint::Remote(_))
     }
 
     /// Resolves once the first handshake is done, or the first start has failed. The tools are
@@ -285,9 +285,9 @@ impl McpServer {
         {
             let runner_of = |tool| (self.runner_of)(in_use.clone(), tool);
             let credentials = supervisor.credentials();
-            let ToolCatalog { offers, remarks, pins } =
+            let ToolCatalog { offers, notes, pins } =
                 ToolCatalog::of(source, &listed, self.locked.as_ref(), &credentials, runner_of);
-            publisher.publish_with(offers, remarks);
+            publisher.publish_with(offers, notes);
             *published = Some(PublishedTools { tools: listed.items, pins });
         }
         Ok(())

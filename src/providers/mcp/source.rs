@@ -14,7 +14,7 @@ use crate::diagnostic::Diagnostic;
 use crate::protocol::{Error, ErrorKind};
 use crate::providers::process::Supervisor;
 use crate::providers::source::{Publisher, Source};
-use crate::tools::Remarks;
+use crate::tools::SourceNotes;
 
 /// A server that starts when it is loaded. `locked` has its pins, if there is a lock file.
 pub fn new_source(
@@ -42,9 +42,11 @@ impl McpServer {
                 let cause = cause.replace('\n', " ");
                 let message =
                     format!("the optional MCP server '{name}' is left out for now: {cause}");
-                let remarks =
-                    Remarks { problems: vec![Diagnostic::warning(message)], ..Remarks::default() };
-                self.publisher.publish_with(Vec::new(), remarks);
+                let notes = SourceNotes {
+                    problems: vec![Diagnostic::warning(message)],
+                    ..SourceNotes::default()
+                };
+                self.publisher.publish_with(Vec::new(), notes);
             }
             Err(cause) => {
                 let kind =

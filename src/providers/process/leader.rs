@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::child::{ProcessExit, StopRequest};
 use super::forks::ExitReport;
-use crate::sys::Group;
+use crate::sys::ProcessGroup;
 use crate::sys::confine::Warden;
 
 /// How long the parent of a process that has ended may take to reap it.
@@ -30,7 +30,7 @@ impl Leader {
     /// group is killed.
     pub async fn supervise(
         mut self,
-        group: Group,
+        group: ProcessGroup,
         stop: &StopRequest,
         grace: impl Future,
     ) -> ProcessExit {
@@ -78,7 +78,7 @@ impl Leader {
     }
 
     /// Only the leader can be waited for. The rest of its group has to be polled.
-    async fn until_gone(&mut self, group: Group) {
+    async fn until_gone(&mut self, group: ProcessGroup) {
         match self {
             Self::Child(_) => self.wait_for_exit().await,
             // The report may never come, because the template may be busy, paused or dead.

@@ -23,7 +23,7 @@ use super::sandboxed::ProcessSandbox;
 use crate::config::{Config, Launch, Limits};
 use crate::sandbox::{Confinement, Proxy, Sandboxes, limit_inherited, withhold_our_variables};
 use crate::sys::confine::{Warden, warden_command};
-use crate::sys::{self, Group, Reaper};
+use crate::sys::{self, ProcessGroup, Reaper};
 use crate::tools::Secrets;
 
 /// Tells a template the number of the descriptor on which it is asked for forks.
@@ -227,7 +227,7 @@ impl Supervisor {
     fn watch_group(
         self: &Arc<Self>,
         leader: Leader,
-        group: Group,
+        group: ProcessGroup,
         stderr_pipe: impl AsyncRead + Send + Unpin + 'static,
     ) -> Process {
         let supervisor = Arc::clone(self);

@@ -14,7 +14,7 @@ use super::python::{Pickle, PickleLoad};
 use super::spawner::Spawner;
 use super::worker::Worker;
 use crate::protocol::ErrorKind;
-use crate::tools::{Clock, Ending, Job, STATE_LOST, Task};
+use crate::tools::{Clock, Ending, Job, JobKind, STATE_LOST};
 
 /// After the system has refused it a process, a pool that has workers starts no more for this long.
 const EXHAUSTION_PAUSE: Duration = Duration::from_secs(1);
@@ -410,7 +410,7 @@ pub struct WorkerLease {
 impl WorkerLease {
     pub async fn run(&self, job: Job<'_>, pickle: Option<&Pickle>) -> Ending {
         let policy = &self.pool.policy;
-        if job.task == Task::Execute
+        if job.kind == JobKind::Execute
             && let Some(member) = self.pool.state.lock().members.find(&self.worker)
         {
             member.served += 1;

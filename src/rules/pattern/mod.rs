@@ -13,7 +13,8 @@ mod translate;
 use regex::bytes::{Regex, RegexBuilder};
 
 pub use self::error::PatternError;
-use super::allowance::{Allowance, EvalResult};
+use super::allowance::Allowance;
+use super::failure::EvalResult;
 
 /// The most memory that a compiled pattern takes. `\pL` needs some 50 KB each time it is repeated.
 const WRITTEN_BYTES: usize = 32 << 20;
@@ -49,14 +50,14 @@ impl Re2Pattern {
     /// A pattern that a call has supplied, or that a rule has put together.
     pub fn computed(source: &str, allowance: &Allowance) -> EvalResult<Self> {
         if source.len() > COMPUTED_TEXT_BYTES {
-            return Err(format!("a pattern is over {COMPUTED_TEXT_BYTES} bytes long"));
+            return Err(format!("a pattern is over {COMPUTED_TEXT_BYTES} bytes long").into());
         }
         let explain =
             |PatternError { cause, fix }| format!("a pattern is not valid: {cause} ({fix})");
         allowance.spend(COMPUTED_STEPS + source.len())?;
         let translation = translate::from_re2(source).map_err(explain)?;
         allowance.spend(translation.classes * CLASS_STEPS)?;
-        Self::build(&translation.text, COMPUTED_BYTES).map_err(explain)
+        Self::build(&translation.text, COMPUTED_BYTES).map_err(|error| explain(error).into())
     }
 
     fn build(text: &str, most_bytes: usize) -> Result<Self, PatternError> {

@@ -22,7 +22,7 @@ use tokio::time::{sleep, timeout};
 
 use self::request::ProxyRequest;
 use super::grants::Grants;
-use crate::config::Host;
+use crate::config::NetworkHost;
 
 /// How many connections one sandboxed process may have. Further ones wait until one has ended.
 const MOST_CONNECTIONS: usize = 128;
@@ -153,7 +153,8 @@ impl Proxy {
     async fn connect(&self, request: &ProxyRequest) -> Result<TcpStream, ConnectError> {
         let host = &request.host;
         let port = request.port;
-        let is_listed = |host: &Host| self.grants.hosts.iter().any(|it| it.matches(host, port));
+        let is_listed =
+            |host: &NetworkHost| self.grants.hosts.iter().any(|it| it.matches(host, port));
         let refused = |private| {
             ConnectError::Refused(RefusedHost { target: format!("{host}:{port}"), private })
         };
@@ -161,14 +162,16 @@ impl Proxy {
             return Err(refused(None));
         }
         let found = match host {
-            Host::Address(address) => vec![SocketAddr::new(*address, port)],
-            Host::Name(name) => look_up(name.clone(), port).await.map_err(ConnectError::Failed)?,
+            NetworkHost::Address(address) => vec![SocketAddr::new(*address, port)],
+            NetworkHost::Name(name) => {
+                look_up(name.clone(), port).await.map_err(ConnectError::Failed)?
+            }
         };
         // The connection uses the addresses that are checked here, so a second look-up cannot give
         // another.
         let (allowed, private): (Vec<_>, Vec<_>) = found.into_iter().partition(|found| {
             let address = found.ip().to_canonical();
-            addresses::is_public(address) || is_listed(&Host::Address(address))
+            addresses::is_public(address) || is_listed(&NetworkHost::Address(address))
         });
         if allowed.is_empty() {
             return Err(refused(private.first().copied()));

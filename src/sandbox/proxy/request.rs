@@ -4,7 +4,7 @@ use std::io;
 
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use crate::config::{Host, host_and_port};
+use crate::config::{NetworkHost, host_and_port};
 
 pub const LONGEST_HEAD: u64 = 64 << 10;
 pub const MOST_HEADERS: usize = 128;
@@ -13,7 +13,7 @@ const DROPPED_HEADERS: [&str; 5] =
     ["host", "connection", "keep-alive", "proxy-connection", "proxy-authorization"];
 
 pub struct ProxyRequest {
-    pub host: Host,
+    pub host: NetworkHost,
     pub port: u16,
     /// True for CONNECT.
     pub is_tunnel: bool,

@@ -14,8 +14,8 @@ use crate::config::{Config, ConfigFile};
 use crate::rpc::Peer;
 use crate::server::connection::{HostConnection, Reloading};
 use crate::server::methods::table;
-use crate::sidecar::{Settings, Sidecar};
-use crate::store::Location;
+use crate::sidecar::{Sidecar, SidecarSettings};
+use crate::store::StateLocation;
 use crate::testing::assert_generated;
 
 fn reference(name: &str) -> Value {
@@ -145,15 +145,15 @@ fn generated_protocol_files_are_current() {
 
 #[tokio::test]
 async fn the_document_lists_exactly_the_method_table() {
-    let sidecar = Sidecar::start(Settings {
+    let sidecar = Sidecar::start(SidecarSettings {
         config: Config::default(),
         read_config: None,
-        state: Location::Memory,
+        state: StateLocation::Memory,
         other_states: Vec::new(),
         python: None,
         functions: Vec::new(),
         long_lived: false,
-        calls: crate::sidecar::Calls::NotMade,
+        calls: crate::sidecar::CallHandling::NotMade,
         mcp_client: crate::providers::McpClient::absent(),
     });
     let table = table(&HostConnection::new(

@@ -6,23 +6,23 @@ use gen_lsp_types::CompletionItemKind as Kind;
 
 use super::target::{CursorChoice, CursorTarget, fenced};
 use super::tools::{LoadedTools, ToolSummary};
-use crate::agents::{self, Key, Placeholder, Subject};
+use crate::agents::{self, KnownPlaceholder, SectionKey, YamlSubject};
 
 pub fn target_at(text: &str, offset: usize, tools: &LoadedTools) -> Option<CursorTarget> {
     let (subject, span) = agents::subject_at(text, offset)?;
     let written = &text[span.clone()];
     Some(match subject {
-        Subject::Key { section, present, has_colon } => {
+        YamlSubject::Key { section, present, has_colon } => {
             let present: Vec<_> = present.iter().filter_map(|key| section.key(key)).collect();
             let absent = section.keys().iter().filter(|key| !present.contains(key));
             let choice =
-                |key: &Key| CursorChoice::new(&key.name, Kind::Property).with_doc(&key.doc);
+                |key: &SectionKey| CursorChoice::new(&key.name, Kind::Property).with_doc(&key.doc);
             let referents = section.key(written).map(choice).into_iter().collect();
             let colon = if has_colon { "" } else { ": " };
             CursorTarget { span, offered: absent.map(choice).collect(), referents }
                 .with_spelling(|key| Some(key.name.clone() + colon))
         }
-        Subject::Tool => {
+        YamlSubject::Tool => {
             let tools = tools.all();
             // A role may name a tool by its class.
             let by_class = || tools.iter().find(|it| it.class_name.as_deref() == Some(written));
@@ -34,13 +34,13 @@ pub fn target_at(text: &str, offset: usize, tools: &LoadedTools) -> Option<Curso
                 referents,
             }
         }
-        Subject::Agent(keys) => {
+        YamlSubject::Agent(keys) => {
             let agent = |key: Range<usize>| {
                 CursorChoice::new(&text[key.clone()], Kind::Reference).defined_here(key)
             };
             CursorTarget::new(span, written, keys.into_iter().map(agent).collect())
         }
-        Subject::Framework => {
+        YamlSubject::Framework => {
             let names = agents::OWN_FRAMEWORKS.iter();
             CursorTarget::new(
                 span,
@@ -48,7 +48,7 @@ pub fn target_at(text: &str, offset: usize, tools: &LoadedTools) -> Option<Curso
                 names.map(|it| CursorChoice::new(it, Kind::EnumMember)).collect(),
             )
         }
-        Subject::Placeholder { known, missing_braces } => {
+        YamlSubject::Placeholder { known, missing_braces } => {
             let choices = known.into_iter().map(|known| placeholder(text, known)).collect();
             CursorTarget::new(span, written, choices)
                 .with_spelling(|it| Some(it.name.clone() + missing_braces))
@@ -56,7 +56,10 @@ pub fn target_at(text: &str, offset: usize, tools: &LoadedTools) -> Option<Curso
     })
 }
 
-fn placeholder(text: &str, Placeholder { name, doc, key, value }: Placeholder) -> CursorChoice {
+fn placeholder(
+    text: &str,
+    KnownPlaceholder { name, doc, key, value }: KnownPlaceholder,
+) -> CursorChoice {
     let value = value.map(|span| &text[span]);
     let doc = match (doc, value) {
         (Some(doc), Some(value)) => Some(format!("{doc}\n{}", fenced(&[value]))),

@@ -142,11 +142,11 @@ async fn check(editor: &Editor, document: &Arc<OpenDocument>) -> Vec<Diagnostic>
 /// unknown.
 fn tools_to_check_against(editor: &Editor) -> Option<diagnostics::AvailableTools> {
     let registry = editor.registry();
-    let names_for_roles: Vec<_> =
-        registry.listed().iter().flat_map(|tool| tool.names_for_roles()).collect();
-    if names_for_roles.is_empty() || !registry.failures().is_empty() {
+    let names_in_agents_file: Vec<_> =
+        registry.listed().iter().flat_map(|tool| tool.names_in_agents_file()).collect();
+    if names_in_agents_file.is_empty() || !registry.failures().is_empty() {
         return None;
     }
     let known = editor.connection.sidecar.known_tools();
-    Some(diagnostics::AvailableTools { names_for_roles, known })
+    Some(diagnostics::AvailableTools { names_in_agents_file, known })
 }

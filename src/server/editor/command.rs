@@ -96,9 +96,8 @@ pub async fn execute(
 }
 
 fn skeleton(editor: &Editor, name: &str) -> Result<String, Error> {
-    let guard = &editor.registry().named(name)?.guard;
-    let skeleton =
-        guard.schema.skeleton(&|value| guard.own_secrets().mask_value(&mut value.clone()));
+    let spec = &editor.registry().named(name)?.spec;
+    let skeleton = spec.schema.skeleton(&|value| spec.own_secrets().mask_value(&mut value.clone()));
     Ok(inbox::indented(&skeleton.to_string()))
 }
 

@@ -14,7 +14,7 @@ use crate::rpc::Peer;
 /// The tools that documents are checked against.
 pub struct AvailableTools {
     /// Every name by which a role may ask for a tool.
-    pub names_for_roles: Vec<String>,
+    pub names_in_agents_file: Vec<String>,
     pub known: Vec<KnownTool>,
 }
 
@@ -29,8 +29,8 @@ pub fn check(
     let source = SourceFile::new(path, document.text.as_str());
     let report = match document.kind {
         DocumentKind::Agents => {
-            let tools = tools.map(|tools| tools.names_for_roles.as_slice());
-            let options = agents::Options {
+            let tools = tools.map(|tools| tools.names_in_agents_file.as_slice());
+            let options = agents::PlanOptions {
                 topic: None,
                 tool_timeout: None,
                 tools,

@@ -8,7 +8,7 @@ use gen_lsp_types::{self as lsp, SymbolKind};
 use super::document::{DocumentKind, OpenDocument};
 use super::state::Editor;
 use crate::agents::{self, SymbolRole};
-use crate::config::outline::{KeyForm, Node, Outline};
+use crate::config::outline::{KeyForm, TomlNode, TomlOutline};
 use crate::protocol::Error;
 use crate::server::requests::OpenRequest;
 use crate::sys;
@@ -57,7 +57,7 @@ fn of_agents(document: &OpenDocument, symbols: Vec<agents::Symbol>) -> Vec<lsp::
 /// The keys that come before the first table, and then each table with its keys.
 fn of_config(document: &OpenDocument) -> Vec<lsp::DocumentSymbol> {
     let mut symbols: Vec<lsp::DocumentSymbol> = Vec::new();
-    for statement in Outline::read(&document.text, None).statements() {
+    for statement in TomlOutline::read(&document.text, None).statements() {
         let key = document.text[statement.key.clone()].trim_start_matches(['[', ' ']);
         let own = |name: &str, kind| symbol(document, name, kind, &statement.key, &statement.span);
         if statement.form != KeyForm::Pair {
@@ -83,7 +83,7 @@ fn of_config(document: &OpenDocument) -> Vec<lsp::DocumentSymbol> {
     symbols
 }
 
-fn name_of_item(table: Node<'_>) -> Option<&str> {
+fn name_of_item(table: TomlNode<'_>) -> Option<&str> {
     let program = || Some(table.items_of("argv").next()?.scalar()?.text.as_str());
     NAMING_KEYS.iter().find_map(|key| table.text_of(key)).or_else(program)
 }

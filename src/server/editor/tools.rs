@@ -46,7 +46,7 @@ impl LoadedTools {
 
 impl ToolSummary {
     fn of(tool: &Tool) -> Self {
-        let schema = &tool.guard.schema;
+        let schema = &tool.spec.schema;
         let options = tool.options();
         Self {
             name: tool.name().to_owned(),

@@ -35,7 +35,7 @@ use crate::sys::{self, ProtocolStdio};
 /// Serves until the client is done or gone.
 pub async fn serve(sidecar: Arc<Sidecar>, client: McpClient) -> io::Result<()> {
     let (stdio, input, output) = ProtocolStdio::take()?;
-    let terminated = sys::termination(stdio.is_terminal)?;
+    let terminated = sys::termination(stdio.ctrl_c)?;
     let peer = Peer::new(output);
     let servers = sidecar.sources.mcp_servers();
     let session = Arc::new(McpSession {

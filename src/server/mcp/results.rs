@@ -158,7 +158,7 @@ fn success(
 /// is marked as an error.
 fn misfit(schema: &OutputSchema, result: &CallResult, client: &ClientProfile) -> Option<String> {
     let value: Value = typed_result(result.value.text(), &client.limits).ok()?;
-    let misfit = schema.misfit(&value)?;
+    let misfit = schema.violation_in(&value)?;
     Some(format!(
         "The tool ran, and this is its result. It does not fit the tool's return type: {misfit}."
     ))
@@ -167,7 +167,7 @@ fn misfit(schema: &OutputSchema, result: &CallResult, client: &ClientProfile) ->
 /// Whether the first block is `data`, written as text.
 fn begins_with(blocks: &[Value], data: &Json) -> bool {
     let first = blocks.first().and_then(|block| block["text"].as_str());
-    first.is_some_and(|text| content::says(text, Document::parse(data.text()).root()))
+    first.is_some_and(|text| content::is_text_of(text, Document::parse(data.text()).root()))
 }
 
 fn allows_as_structured(data: &Json, revision: Revision) -> bool {

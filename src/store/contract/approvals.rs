@@ -46,8 +46,8 @@ fn of_racing_processes_one_asks_one_answers_and_one_uses() {
         assert_eq!(answers.await.iter().filter(|answer| is_made(answer)).count(), 1);
         let uses = join_all(stores.iter().map(|it| it.mark_approval_used(id, None, None)));
         assert_eq!(uses.await.iter().filter(|used| is_made(used)).count(), 1);
-        assert_eq!(stores[0].story_of(id).await.unwrap().unwrap().records, 4);
-        assert!(stores[0].verify_ledger().await.unwrap().ok);
+        assert_eq!(stores[0].history_of(id).await.unwrap().unwrap().records, 4);
+        assert!(stores[0].verify().await.unwrap().ok);
     });
 }
 
@@ -140,7 +140,7 @@ proptest! {
                         state = to;
                     }
                     assert_eq!(request.state, state);
-                    let entry = store.story_of(id).await.unwrap().unwrap().entry;
+                    let entry = store.history_of(id).await.unwrap().unwrap().entry;
                     assert_eq!(entry.approval.unwrap().state, Some(state));
                     assert_eq!(entry.outcome, outcome_in(state).unwrap_or("running"));
                 }

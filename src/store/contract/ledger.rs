@@ -60,9 +60,9 @@ fn any_text_is_stored_as_it_is() {
             call_id: odd(),
             ..Filter::default()
         };
-        let found = store.page(filter, Order::NewestFirst, None, 9).await.unwrap().stories;
+        let found = store.page(filter, Order::NewestFirst, None, 9).await.unwrap().histories;
         assert_eq!(found[0].entry.arguments.text(), Json::of(&odd()).text());
-        assert!(store.verify_ledger().await.unwrap().ok);
+        assert!(store.verify().await.unwrap().ok);
     });
 }
 
@@ -115,7 +115,7 @@ fn indexes_hide_nothing_from_any_filter() {
             let (mut found, mut next) = (Vec::new(), None);
             loop {
                 let page = store.page(filter.clone(), order, next, 333).await.unwrap();
-                found.extend(page.stories.into_iter().map(|story| story.entry));
+                found.extend(page.histories.into_iter().map(|history| history.entry));
                 let Some(number) = page.next else { return found };
                 next = Some(number);
             }
@@ -148,7 +148,7 @@ fn indexes_hide_nothing_from_any_filter() {
             assert!(found.iter().map(|e| &e.invocation_id).eq(wanted.map(|e| &e.invocation_id)));
         }
 
-        assert!(store.verify_ledger().await.unwrap().ok);
+        assert!(store.verify().await.unwrap().ok);
     });
 }
 
@@ -231,13 +231,13 @@ proptest! {
                 } else {
                     store.record(&mine.remove(id % mine.len()), finished("ok")).await.unwrap();
                 }
-                let verdict = store.verify_ledger().await.unwrap();
+                let verdict = store.verify().await.unwrap();
                 assert!(verdict.ok, "{verdict:?}");
             }
             join_all(stores.iter().map(Store::close)).await;
             let store = open(state).await;
             store.prune(tomorrow).await.unwrap();
-            let verdict = store.verify_ledger().await.unwrap();
+            let verdict = store.verify().await.unwrap();
             assert!(verdict.ok && verdict.records == 0, "{verdict:?}");
         });
     }

@@ -12,7 +12,7 @@ use tokio_postgres::NoTls;
 
 use super::database::AccessMode;
 use super::model::chain::Signer;
-use super::{Location, Store};
+use super::{StateLocation, Store};
 use crate::config::Config;
 
 pub fn run<T>(test: impl Future<Output = T>) -> T {
@@ -20,24 +20,24 @@ pub fn run<T>(test: impl Future<Output = T>) -> T {
 }
 
 /// Opens a session of its own, which stands for a separate process.
-pub async fn open(state: &Location) -> Store {
+pub async fn open(state: &StateLocation) -> Store {
     open_with(state, |_| {}).await
 }
 
-pub async fn open_with(state: &Location, adjust: impl FnOnce(&mut Config)) -> Store {
+pub async fn open_with(state: &StateLocation, adjust: impl FnOnce(&mut Config)) -> Store {
     let mut config = Config::default();
     adjust(&mut config);
     Store::open_with(state, &config, AccessMode::Write, Signer::with_key(b"k")).await.unwrap()
 }
 
-fn on_every_database(test: impl AsyncFn(&Location)) {
-    run(test(&Location::Memory));
+fn on_every_database(test: impl AsyncFn(&StateLocation)) {
+    run(test(&StateLocation::Memory));
     on_shared_databases(test);
 }
 
-fn on_shared_databases(test: impl AsyncFn(&Location)) {
+fn on_shared_databases(test: impl AsyncFn(&StateLocation)) {
     let folder = tempfile::tempdir().unwrap();
-    run(test(&Location::Folder(folder.path().to_owned())));
+    run(test(&StateLocation::Folder(folder.path().to_owned())));
     let Ok(server) = std::env::var("SIDECALL_TEST_POSTGRES") else {
         return crate::testing::skip("SIDECALL_TEST_POSTGRES names no server");
     };
@@ -45,7 +45,7 @@ fn on_shared_databases(test: impl AsyncFn(&Location)) {
     let mut url = url::Url::parse(&server).unwrap();
     url.set_path(&name);
     run(execute(&server, &format!("CREATE DATABASE {name}")));
-    run(test(&Location::resolve(Some(url.as_str())).unwrap()));
+    run(test(&StateLocation::resolve(Some(url.as_str())).unwrap()));
     run(execute(&server, &format!("DROP DATABASE {name} WITH (FORCE)")));
 }
 

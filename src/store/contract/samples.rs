@@ -81,7 +81,7 @@ pub async fn ask(
         approvers: None,
     };
     let (definition, fingerprint) = (String::new(), fingerprint.map(str::to_owned));
-    let new = NewApproval { request, definition, check: Json::null(), fingerprint };
+    let new = NewApproval { request, definition, snapshot: Json::null(), fingerprint };
     Ok(store.open_approval(new).await?.request)
 }
 

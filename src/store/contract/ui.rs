@@ -10,7 +10,8 @@ use crate::protocol::ApprovalState::{Approved, Denied, Open};
 use crate::protocol::{ApprovalMode, Json, Time};
 use crate::store::model::credential::MOST_SESSIONS_PER_NAME;
 use crate::store::{
-    Approval, Credential, Credentials, Filter, LedgerSearch, Notice, NoticeClaim, Order, Store,
+    Approval, Credential, CredentialSelection, Filter, LedgerSearch, Notice, NoticeClaim, Order,
+    Store,
 };
 
 fn ids(approvals: &[Approval]) -> Vec<&str> {
@@ -80,13 +81,17 @@ fn sessions_are_bounded_and_end_with_their_link() {
     on_every_database(async |state| {
         let store = open(state).await;
         let works = async |digest: &str| {
-            !store.credentials(Credentials::WithDigest(digest.into())).await.unwrap().is_empty()
+            !store
+                .credentials(CredentialSelection::WithDigest(digest.into()))
+                .await
+                .unwrap()
+                .is_empty()
         };
         let (first, second) = (link(&store, "1", "é", 60), link(&store, "2", "é", 60));
         store.add_sign_in_link(first.clone()).await.unwrap();
         store.add_sign_in_link(link(&store, "old", "other", -1)).await.unwrap();
         assert_eq!(
-            store.credentials(Credentials::Links).await.unwrap(),
+            store.credentials(CredentialSelection::Links).await.unwrap(),
             std::slice::from_ref(&first)
         );
         for number in 0..=MOST_SESSIONS_PER_NAME {
@@ -155,7 +160,9 @@ fn a_search_in_parts_finds_text_and_errors_once_each() {
                     LedgerSearch { filter, order: Order::NewestFirst, start, limit: 200, deadline };
                 let page = store.search(search).await.unwrap();
                 found.extend(
-                    page.stories.iter().map(|it| it.entry.invocation_id.parse::<usize>().unwrap()),
+                    page.histories
+                        .iter()
+                        .map(|it| it.entry.invocation_id.parse::<usize>().unwrap()),
                 );
                 start = page.next;
                 parts += 1;

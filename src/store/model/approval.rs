@@ -22,7 +22,7 @@ pub struct Approval {
     /// The digest of the tool that the request was made for.
     pub definition: String,
     /// What the executor needs to check an edit and to resume. The store does not look inside.
-    pub check: Json,
+    pub snapshot: Json,
     pub answer: Option<Answer>,
     /// The number of the call's entry in the ledger.
     pub entry: i64,
@@ -52,7 +52,7 @@ pub struct Answer {
 pub struct NewApproval {
     pub request: ApprovalRequest,
     pub definition: String,
-    pub check: Json,
+    pub snapshot: Json,
     /// Deferred requests with the same fingerprint share one live request.
     pub fingerprint: Option<String>,
 }
@@ -88,7 +88,7 @@ pub struct ApprovalRow {
     pub answer: Option<String>,
     /// A `StoredCall` as JSON.
     pub call: String,
-    /// [`Approval::check`].
+    /// [`Approval::snapshot`].
     pub guards: String,
     /// When the request left the state `open`. The database fills it in.
     pub closed_at: Option<Micros>,
@@ -166,7 +166,7 @@ struct StoredCall {
 
 impl ApprovalRow {
     pub fn of(new: &NewApproval, session_id: &str, keyed: bool) -> Self {
-        let NewApproval { request, definition, check, fingerprint } = new;
+        let NewApproval { request, definition, snapshot, fingerprint } = new;
         let Call { tool, tool_id, arguments, invocation_id, call_id, request_id, context } =
             request.call.clone();
         let call = StoredCall {
@@ -195,7 +195,7 @@ impl ApprovalRow {
             reason: request.reason.clone(),
             answer: None,
             call: Json::of(&call).text().to_owned(),
-            guards: check.text().to_owned(),
+            guards: snapshot.text().to_owned(),
             closed_at: None,
         }
     }
@@ -230,7 +230,7 @@ impl ApprovalRow {
             state: from_name(&self.state)?,
             session_id: self.session_id.clone(),
             definition: self.definition.clone(),
-            check: serde_json::from_str(&self.guards)?,
+            snapshot: serde_json::from_str(&self.guards)?,
             answer: self.answer.as_deref().map(serde_json::from_str).transpose()?,
             entry: self.entry,
             closed_at: self.closed_at.map(clock::time),

@@ -12,7 +12,7 @@ const MAX_PROBLEMS: usize = 100;
 /// What `sidecall ledger verify` found.
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Verdict {
+pub struct AuditReport {
     pub ok: bool,
     /// Whether the ledger was checked with a key.
     pub keyed: bool,
@@ -47,7 +47,7 @@ pub enum UnsignedRecords {
 pub struct Audit {
     signer: Signer,
     unsigned: UnsignedRecords,
-    verdict: Verdict,
+    report: AuditReport,
     walks: BTreeMap<i64, ChainWalk>,
 }
 
@@ -65,8 +65,8 @@ struct ChainWalk {
 
 impl Audit {
     pub fn new(signer: Signer, unsigned: UnsignedRecords) -> Self {
-        let verdict = Verdict { keyed: signer.key_id().is_some(), ..Verdict::default() };
-        Self { signer, unsigned, verdict, walks: BTreeMap::new() }
+        let report = AuditReport { keyed: signer.key_id().is_some(), ..AuditReport::default() };
+        Self { signer, unsigned, report, walks: BTreeMap::new() }
     }
 
     pub fn begin(&mut self, checkpoints: Vec<Checkpoint>, sessions: Vec<SessionChain>) {
@@ -74,18 +74,18 @@ impl Audit {
         self.check_sessions(sessions, by_session);
     }
 
-    pub fn finish(mut self) -> Verdict {
+    pub fn finish(mut self) -> AuditReport {
         for walk in std::mem::take(&mut self.walks).into_values() {
             self.check_end(walk);
         }
-        self.verdict.ok = self.verdict.problem_count == 0;
-        self.verdict
+        self.report.ok = self.report.problem_count == 0;
+        self.report
     }
 
     pub fn problem(&mut self, message: String, invocation_id: Option<String>) {
-        self.verdict.problem_count += 1;
-        if self.verdict.problems.len() < MAX_PROBLEMS {
-            self.verdict.problems.push(AuditProblem { message, invocation_id });
+        self.report.problem_count += 1;
+        if self.report.problems.len() < MAX_PROBLEMS {
+            self.report.problems.push(AuditProblem { message, invocation_id });
         }
     }
 
@@ -124,7 +124,7 @@ impl Audit {
             if signer.is_some_and(|signer| checkpoint.seal != checkpoint.expected_seal(&signer)) {
                 self.problem(format!("{what} was changed"), None);
             }
-            self.verdict.checkpoints += 1;
+            self.report.checkpoints += 1;
             by_session.entry(session).or_default().push(checkpoint);
         }
         by_session
@@ -148,9 +148,9 @@ impl Audit {
             if session.key_id.is_some() && checkpoints.iter().any(|c| c.key_id.is_none()) {
                 self.problem(format!("{what} is signed, but was pruned without the key"), None);
             }
-            self.verdict.sessions += 1;
-            self.verdict.open_sessions += u64::from(!session.closed);
-            self.verdict.unsigned_sessions += u64::from(session.key_id.is_none());
+            self.report.sessions += 1;
+            self.report.open_sessions += u64::from(!session.closed);
+            self.report.unsigned_sessions += u64::from(session.key_id.is_none());
             numbers.push((number, number));
             let head = signer.as_ref().map(|s| session.origin(s).to_vec()).unwrap_or_default();
             self.walks.insert(number, ChainWalk { session, signer, checkpoints, seq: 0, head });
@@ -175,7 +175,7 @@ impl Audit {
 
     pub fn check_record(&mut self, record: &HashedRecord, hash: &[u8]) {
         let HashedRecord { session, seq, texts: [.., invocation, _], .. } = *record;
-        self.verdict.records += 1;
+        self.report.records += 1;
         let trouble = match self.walks.remove(&session) {
             None => Some("belongs to a session that is missing"),
             Some(mut walk) => {

@@ -22,7 +22,7 @@ pub struct Credential {
 }
 
 /// Which credentials to read. Expired ones are always left out.
-pub enum Credentials {
+pub enum CredentialSelection {
     WithDigest(String),
     LinkOf(String),
     /// Every sign-in link, ordered by name.

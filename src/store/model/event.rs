@@ -47,6 +47,9 @@ pub enum Event {
         rule: Option<String>,
         #[serde(skip_serializing_if = "Option::is_none")]
         reason: Option<String>,
+        /// Whether `rule` names a budget that had no room, and not a rule.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        over_budget: bool,
     },
     /// A hook changed the arguments.
     Rewritten {

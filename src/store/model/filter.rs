@@ -4,8 +4,8 @@ use std::ops::ControlFlow;
 use std::time::Instant;
 
 use super::event::outcome;
+use super::history::CallHistory;
 use super::label::Label;
-use super::story::Story;
 use crate::json::Document;
 use crate::protocol::{Json, LedgerEntry, Time};
 
@@ -60,7 +60,7 @@ impl LedgerSearch {
 
 #[derive(Default)]
 pub struct EntryPage {
-    pub stories: Vec<Story>,
+    pub histories: Vec<CallHistory>,
     /// The entry number at which the next page starts, if there is one.
     pub next: Option<i64>,
     bytes: usize,
@@ -125,16 +125,20 @@ fn mentions(entry: &LedgerEntry, lowercase: &str) -> bool {
 
 impl EntryPage {
     /// Adds the entry if it matches the search. Breaks once the page is full.
-    pub fn add_if_matching(&mut self, story: Story, search: &LedgerSearch) -> ControlFlow<()> {
-        if !search.filter.matches(&story.entry) {
+    pub fn add_if_matching(
+        &mut self,
+        history: CallHistory,
+        search: &LedgerSearch,
+    ) -> ControlFlow<()> {
+        if !search.filter.matches(&history.entry) {
             return ControlFlow::Continue(());
         }
-        if self.stories.len() == search.limit.min(PAGE_ENTRIES) || self.bytes >= PAGE_BYTES {
-            self.next = Some(story.number);
+        if self.histories.len() == search.limit.min(PAGE_ENTRIES) || self.bytes >= PAGE_BYTES {
+            self.next = Some(history.number);
             return ControlFlow::Break(());
         }
-        self.bytes += story.bytes;
-        self.stories.push(story);
+        self.bytes += history.bytes;
+        self.histories.push(history);
         ControlFlow::Continue(())
     }
 }

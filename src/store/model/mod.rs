@@ -12,7 +12,7 @@ pub mod dump;
 pub mod error;
 pub mod event;
 pub mod filter;
+pub mod history;
 pub mod label;
 pub mod pruning;
 pub mod record;
-pub mod story;

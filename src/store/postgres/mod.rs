@@ -46,17 +46,17 @@ use self::reader::{LONG_TIMEOUT, ReadConnections, WHOLE_LEDGER_TIMEOUT};
 use self::writer::PostgresWriter;
 use super::database::{AccessMode, Database, LeaseStatus};
 use super::model::approval::{ApprovalSelection, DecisionRow, FoundApproval, OpenCount};
-use super::model::audit::{Audit, Verdict};
+use super::model::audit::{Audit, AuditReport};
 use super::model::budget::{Account, AccountSelection};
 use super::model::chain::{SessionChain, Signer};
 use super::model::change::{Applied, Change, KeptResult, KeyHolder};
 use super::model::clock::Micros;
-use super::model::credential::{Credential, Credentials};
+use super::model::credential::{Credential, CredentialSelection};
 use super::model::error::{Result, StoreError};
 use super::model::filter::{EntryPage, LedgerSearch};
+use super::model::history::CallHistory;
 use super::model::pruning::{ChainPosition, Checkpoints};
 use super::model::record::{Record, RunTool};
-use super::model::story::Story;
 
 pub struct Postgres {
     session_id: String,
@@ -184,21 +184,21 @@ impl Database for Postgres {
         self.reader.search(LONG_TIMEOUT, page).await
     }
 
-    async fn stories(&self, numbers: Vec<i64>) -> Result<Vec<Story>> {
+    async fn histories(&self, numbers: Vec<i64>) -> Result<Vec<CallHistory>> {
         let load = |socket: Arc<Socket>| async move {
-            query::stories(&socket, &numbers, self.now()).await
+            query::histories(&socket, &numbers, self.now()).await
         };
         self.reader.search(LONG_TIMEOUT, load).await
     }
 
-    async fn story_of(&self, invocation: &str) -> Result<Option<Story>> {
-        let select = query::select_stories(
+    async fn history_of(&self, invocation: &str) -> Result<Option<CallHistory>> {
+        let select = query::select_histories(
             "entry = (SELECT entry FROM sidecall.records WHERE place = 0 AND invocation = $1 LIMIT 1)",
         );
         let rows =
             self.reader.read(&select, &[Param::text(invocation)], |row| Ok(row.clone())).await?;
-        let stories = query::stories_in(&rows, self.now());
-        Ok(stories.map_err(|error| error.explain(&self.reader.searches.address))?.pop())
+        let histories = query::histories_in(&rows, self.now());
+        Ok(histories.map_err(|error| error.explain(&self.reader.searches.address))?.pop())
     }
 
     async fn last_entry(&self) -> Result<i64> {
@@ -277,11 +277,13 @@ impl Database for Postgres {
         budgets::accounts(&self.reader, wanted).await
     }
 
-    async fn credentials(&self, wanted: Credentials) -> Result<Vec<Credential>> {
+    async fn credentials(&self, wanted: CredentialSelection) -> Result<Vec<Credential>> {
         let (condition, value) = match &wanted {
-            Credentials::WithDigest(digest) => ("digest = $1", digest.as_str()),
-            Credentials::LinkOf(name) => ("NOT is_session AND name = $1", name.as_str()),
-            Credentials::Links => (r#"NOT is_session AND name > $1 ORDER BY name COLLATE "C""#, ""),
+            CredentialSelection::WithDigest(digest) => ("digest = $1", digest.as_str()),
+            CredentialSelection::LinkOf(name) => ("NOT is_session AND name = $1", name.as_str()),
+            CredentialSelection::Links => {
+                (r#"NOT is_session AND name > $1 ORDER BY name COLLATE "C""#, "")
+            }
         };
         let select = format!(
             "SELECT * FROM sidecall.credentials WHERE expires_at > sidecall.micros(now()) AND {condition}"
@@ -315,12 +317,12 @@ impl Database for Postgres {
     }
 
     /// Uses a connection of its own, because an audit is one long transaction.
-    async fn verify(&self, audit: Audit) -> Result<Verdict> {
+    async fn verify(&self, audit: Audit) -> Result<AuditReport> {
         let connection = PostgresConnection::new(&self.reader.searches.address);
         let run = |socket: Arc<Socket>| async move { verify::run(&socket, audit).await };
-        let verdict = connection.within(WHOLE_LEDGER_TIMEOUT, run).await;
+        let report = connection.within(WHOLE_LEDGER_TIMEOUT, run).await;
         connection.close().await;
-        verdict.map_err(|error| error.explain(&connection.address))
+        report.map_err(|error| error.explain(&connection.address))
     }
 
     async fn compact(&self) -> Result<()> {

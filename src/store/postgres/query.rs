@@ -12,7 +12,7 @@ use super::encoding::Param;
 use super::error::PostgresError;
 use crate::store::model::clock::Micros;
 use crate::store::model::filter::{EntryPage, LedgerSearch, Order};
-use crate::store::model::story::Story;
+use crate::store::model::history::CallHistory;
 
 /// How many entries one query loads.
 const CHUNK: usize = 128;
@@ -23,7 +23,7 @@ const OPEN_COMMITS_POLL: Duration = Duration::from_millis(2);
 /// The query for the records of the entries that meet `condition`. It reads whether each session is
 /// alive in the same snapshot, so a call that has ended in order is never taken for one whose
 /// sidecar died.
-pub fn select_stories(condition: &str) -> String {
+pub fn select_histories(condition: &str) -> String {
     format!(
         "SELECT entry, time, invocation, events, coalesce(id, '') AS session_id,
                 sidecall.is_alive(id) AS is_alive
@@ -32,9 +32,9 @@ pub fn select_stories(condition: &str) -> String {
     )
 }
 
-/// Joins the rows of [`select_stories`] into entries, in rising order.
-pub fn stories_in(rows: &[Row], now: Micros) -> Result<Vec<Story>, PostgresError> {
-    let mut stories: Vec<Story> = Vec::new();
+/// Joins the rows of [`select_histories`] into entries, in rising order.
+pub fn histories_in(rows: &[Row], now: Micros) -> Result<Vec<CallHistory>, PostgresError> {
+    let mut histories: Vec<CallHistory> = Vec::new();
     let mut alive = HashSet::new();
     for row in rows {
         let number = get(row, "entry")?;
@@ -43,31 +43,31 @@ pub fn stories_in(rows: &[Row], now: Micros) -> Result<Vec<Story>, PostgresError
         if get(row, "is_alive")? {
             alive.insert(session_id);
         }
-        let mut story = match stories.pop_if(|story| story.number == number) {
-            Some(story) => story,
-            None => Story::begin(number, get(row, "invocation")?, time, session_id),
+        let mut history = match histories.pop_if(|history| history.number == number) {
+            Some(history) => history,
+            None => CallHistory::begin(number, get(row, "invocation")?, time, session_id),
         };
-        story.add_record(&Arc::from(session_id), time, get::<&str>(row, "events")?.as_bytes());
-        stories.push(story);
+        history.add_record(&Arc::from(session_id), time, get::<&str>(row, "events")?.as_bytes());
+        histories.push(history);
     }
-    for story in &mut stories {
-        story.fill_entry(now, |id| alive.contains(id));
+    for history in &mut histories {
+        history.fill_entry(now, |id| alive.contains(id));
     }
-    Ok(stories)
+    Ok(histories)
 }
 
-pub async fn stories(
+pub async fn histories(
     socket: &Socket,
     numbers: &[i64],
     now: Micros,
-) -> Result<Vec<Story>, PostgresError> {
-    let select = select_stories("entry = ANY ($1)");
-    let mut stories = Vec::new();
+) -> Result<Vec<CallHistory>, PostgresError> {
+    let select = select_histories("entry = ANY ($1)");
+    let mut histories = Vec::new();
     for chunk in numbers.chunks(CHUNK) {
         let rows = socket.query(&select, &[Param::Integers(chunk.to_vec())]).await?;
-        stories.extend(stories_in(&rows, now)?);
+        histories.extend(histories_in(&rows, now)?);
     }
-    Ok(stories)
+    Ok(histories)
 }
 
 pub async fn page(
@@ -84,12 +84,12 @@ pub async fn page(
     let mut limit = search.limit.saturating_add(1).min(CHUNK);
     loop {
         let Candidates { numbers, last_seen } = candidates(socket, search, start, limit).await?;
-        let mut found = stories(socket, &numbers, now).await?;
+        let mut found = histories(socket, &numbers, now).await?;
         if search.order == Order::NewestFirst {
             found.reverse();
         }
-        for story in found {
-            if page.add_if_matching(story, search).is_break() {
+        for history in found {
+            if page.add_if_matching(history, search).is_break() {
                 return Ok(page);
             }
         }

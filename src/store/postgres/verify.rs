@@ -5,7 +5,7 @@ use tokio_postgres::Row;
 use super::connection::{Socket, get};
 use super::error::PostgresError;
 use super::rows::{self, LabelKeys};
-use crate::store::model::audit::{Audit, Verdict};
+use crate::store::model::audit::{Audit, AuditReport};
 use crate::store::model::chain::{HashedRecord, PLACE_BITS};
 use crate::store::model::event;
 
@@ -31,7 +31,7 @@ const MISFILED: [(&str, &str); 3] = [
 ];
 
 /// After a failure the transaction is still open, so the caller must drop the socket.
-pub async fn run(socket: &Socket, mut audit: Audit) -> Result<Verdict, PostgresError> {
+pub async fn run(socket: &Socket, mut audit: Audit) -> Result<AuditReport, PostgresError> {
     socket.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?;
     let checkpoints = socket.query("SELECT * FROM sidecall.checkpoints", &[]).await?;
     let sessions = socket.query("SELECT * FROM sidecall.sessions ORDER BY number", &[]).await?;

@@ -49,17 +49,17 @@ use self::signal::ChangeSignal;
 use self::writer::SqliteWriter;
 use super::database::{AccessMode, Database, LeaseStatus};
 use super::model::approval::{ApprovalSelection, DecisionRow, FoundApproval, OpenCount};
-use super::model::audit::{Audit, Verdict};
+use super::model::audit::{Audit, AuditReport};
 use super::model::budget::{Account, AccountSelection};
 use super::model::chain::{SessionChain, Signer};
 use super::model::change::{Applied, Change, KeptResult, KeyHolder};
 use super::model::clock::{self, Micros};
-use super::model::credential::{Credential, Credentials};
+use super::model::credential::{Credential, CredentialSelection};
 use super::model::error::Result;
 use super::model::filter::{EntryPage, LedgerSearch};
+use super::model::history::CallHistory;
 use super::model::pruning::{ChainPosition, Checkpoints};
 use super::model::record::{Record, RunTool};
-use super::model::story::Story;
 use crate::config::Durability;
 
 pub struct Sqlite {
@@ -187,15 +187,15 @@ impl Database for Sqlite {
         self.writer.read(move |sql| EntryReader::new(sql, liveness).page(&search)).await
     }
 
-    async fn stories(&self, numbers: Vec<i64>) -> Result<Vec<Story>> {
+    async fn histories(&self, numbers: Vec<i64>) -> Result<Vec<CallHistory>> {
         let liveness = self.liveness();
-        self.writer.read(move |sql| EntryReader::new(sql, liveness).stories(&numbers)).await
+        self.writer.read(move |sql| EntryReader::new(sql, liveness).histories(&numbers)).await
     }
 
-    async fn story_of(&self, invocation: &str) -> Result<Option<Story>> {
+    async fn history_of(&self, invocation: &str) -> Result<Option<CallHistory>> {
         let liveness = self.liveness();
         let id = invocation.to_owned();
-        self.writer.read(move |sql| EntryReader::new(sql, liveness).story_of(&id)).await
+        self.writer.read(move |sql| EntryReader::new(sql, liveness).history_of(&id)).await
     }
 
     async fn last_entry(&self) -> Result<i64> {
@@ -276,7 +276,7 @@ impl Database for Sqlite {
         self.connections.read(move |sql| budgets::accounts(sql, &wanted)).await
     }
 
-    async fn credentials(&self, wanted: Credentials) -> Result<Vec<Credential>> {
+    async fn credentials(&self, wanted: CredentialSelection) -> Result<Vec<Credential>> {
         self.connections.look_up(move |sql| sign_in::credentials(sql, &wanted)).await
     }
 
@@ -306,7 +306,7 @@ impl Database for Sqlite {
         self.writer.read(verify::is_signed).await
     }
 
-    async fn verify(&self, audit: Audit) -> Result<Verdict> {
+    async fn verify(&self, audit: Audit) -> Result<AuditReport> {
         self.writer.read(move |sql| verify::run(sql, audit)).await
     }
 

@@ -20,7 +20,7 @@ use crate::store::model::chain::PLACE_BITS;
 use crate::store::model::clock;
 use crate::store::model::event::outcome;
 use crate::store::model::filter::{EntryPage, Filter, LedgerSearch, Order};
-use crate::store::model::story::Story;
+use crate::store::model::history::CallHistory;
 
 /// A condition that some record of each matching entry meets, and its parameters.
 fn condition(filter: &Filter) -> (String, Vec<Sql>) {
@@ -164,8 +164,8 @@ impl<'a> EntryReader<'a> {
                 candidates.reverse();
             }
             for number in candidates {
-                if let Some(story) = self.story(number)?
-                    && page.add_if_matching(story, search).is_break()
+                if let Some(history) = self.history(number)?
+                    && page.add_if_matching(history, search).is_break()
                 {
                     return Ok(page);
                 }
@@ -181,20 +181,20 @@ impl<'a> EntryReader<'a> {
         Ok(page)
     }
 
-    pub fn stories(&mut self, numbers: &[i64]) -> Result<Vec<Story>, SqliteError> {
-        numbers.iter().filter_map(|&number| self.story(number).transpose()).collect()
+    pub fn histories(&mut self, numbers: &[i64]) -> Result<Vec<CallHistory>, SqliteError> {
+        numbers.iter().filter_map(|&number| self.history(number).transpose()).collect()
     }
 
-    pub fn story_of(&mut self, invocation: &str) -> Result<Option<Story>, SqliteError> {
+    pub fn history_of(&mut self, invocation: &str) -> Result<Option<CallHistory>, SqliteError> {
         let Some(number) = find(self.sql, invocation)? else { return Ok(None) };
-        self.story(number)
+        self.history(number)
     }
 
-    fn story(&mut self, number: i64) -> Result<Option<Story>, SqliteError> {
+    fn history(&mut self, number: i64) -> Result<Option<CallHistory>, SqliteError> {
         loop {
-            let Some(mut story) = self.load(number)? else { return Ok(None) };
+            let Some(mut history) = self.load(number)? else { return Ok(None) };
             let mut found_dead = false;
-            story.fill_entry(clock::now(), |session_id| {
+            history.fill_entry(clock::now(), |session_id| {
                 let was_known = self.liveness.is_known(session_id);
                 let is_alive = self.liveness.is_alive(session_id);
                 found_dead |= !is_alive && !was_known;
@@ -203,28 +203,28 @@ impl<'a> EntryReader<'a> {
             // A session that has just been found dead may have finished the call in order, after
             // the entry was read. The entry is then read again.
             if !found_dead {
-                return Ok(Some(story));
+                return Ok(Some(history));
             }
         }
     }
 
-    fn load(&mut self, number: i64) -> Result<Option<Story>, SqliteError> {
+    fn load(&mut self, number: i64) -> Result<Option<CallHistory>, SqliteError> {
         let mut find = self.sql.prepare_cached(
             "SELECT session, time, invocation, events FROM records
              WHERE id BETWEEN ? AND ? ORDER BY id",
         )?;
         let mut rows = find.query(ids_of(number))?;
-        let mut story = None;
+        let mut history = None;
         while let Some(row) = rows.next()? {
             let session_id = self.session_id(row.get(0)?)?;
             let time = row.get(1)?;
-            let story = match &mut story {
-                Some(story) => story,
-                None => story.insert(Story::begin(number, row.get(2)?, time, &session_id)),
+            let history = match &mut history {
+                Some(history) => history,
+                None => history.insert(CallHistory::begin(number, row.get(2)?, time, &session_id)),
             };
-            story.add_record(&session_id, time, row.get_ref(3)?.as_bytes().unwrap_or_default());
+            history.add_record(&session_id, time, row.get_ref(3)?.as_bytes().unwrap_or_default());
         }
-        Ok(story)
+        Ok(history)
     }
 
     fn session_id(&mut self, number: i64) -> Result<Arc<str>, SqliteError> {

@@ -5,7 +5,7 @@ use rusqlite::{Connection, OptionalExtension, params};
 use super::error::SqliteError;
 use crate::store::model::change::{Applied, Refusal};
 use crate::store::model::clock;
-use crate::store::model::credential::{Credential, Credentials};
+use crate::store::model::credential::{Credential, CredentialSelection};
 
 pub fn add_sign_in_link(
     sql: &Connection,
@@ -56,11 +56,14 @@ pub fn revoke(sql: &Connection, name: &str) -> Result<Applied, SqliteError> {
     Ok(if removed > 0 { Ok(()) } else { Err(Refusal::Unknown) })
 }
 
-pub fn credentials(sql: &Connection, wanted: &Credentials) -> Result<Vec<Credential>, SqliteError> {
+pub fn credentials(
+    sql: &Connection,
+    wanted: &CredentialSelection,
+) -> Result<Vec<Credential>, SqliteError> {
     let (condition, value) = match wanted {
-        Credentials::WithDigest(digest) => ("digest = ?", digest.as_str()),
-        Credentials::LinkOf(name) => ("NOT is_session AND name = ?", name.as_str()),
-        Credentials::Links => ("NOT is_session AND name > ? ORDER BY name", ""),
+        CredentialSelection::WithDigest(digest) => ("digest = ?", digest.as_str()),
+        CredentialSelection::LinkOf(name) => ("NOT is_session AND name = ?", name.as_str()),
+        CredentialSelection::Links => ("NOT is_session AND name > ? ORDER BY name", ""),
     };
     let select = format!("SELECT * FROM credentials WHERE expires_at > ? AND {condition}");
     let mut find = sql.prepare_cached(&select)?;

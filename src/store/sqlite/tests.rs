@@ -13,13 +13,13 @@ use crate::protocol::Output;
 use crate::store::contract::ledger::record_many;
 use crate::store::contract::samples::*;
 use crate::store::contract::{open, run};
-use crate::store::{Location, StateChange, Store};
+use crate::store::{StateChange, StateLocation, Store};
 
 /// Runs a test on a store in a new folder. The test gets the folder too, for [`execute`].
 fn on_disk(test: impl AsyncFnOnce(Store, &Path)) {
     let folder = tempfile::tempdir().unwrap();
     run(async {
-        test(open(&Location::Folder(folder.path().to_owned())).await, folder.path()).await
+        test(open(&StateLocation::Folder(folder.path().to_owned())).await, folder.path()).await
     });
 }
 
@@ -41,7 +41,7 @@ fn a_failing_write_takes_no_other_in_its_batch_with_it() {
         );
         assert!(a.is_ok() && bad.is_err() && b.is_ok());
         assert_eq!(entries(&store).await.len(), 3);
-        assert!(store.verify_ledger().await.unwrap().ok);
+        assert!(store.verify().await.unwrap().ok);
     });
 }
 
@@ -64,7 +64,7 @@ fn a_record_waits_out_a_lock_while_reads_go_on() {
 #[test]
 fn memory_keeps_the_latest_entries_and_the_open_requests() {
     run(async {
-        let store = open(&Location::Memory).await;
+        let store = open(&StateLocation::Memory).await;
         defer(&store, "asked", "f").await.unwrap();
         for id in 0..1000 {
             store.record(&id.to_string(), vec![received(20_000)]).await.unwrap();
@@ -98,7 +98,7 @@ fn verify_finds_an_index_that_hides_calls() {
         record_many(&store).await;
         store.close().await;
         let store = open(store.location()).await;
-        let problems = async || store.verify_ledger().await.unwrap().problem_count;
+        let problems = async || store.verify().await.unwrap().problem_count;
         assert_eq!(problems().await, 0);
         execute(folder, "DELETE FROM labels WHERE block = 0");
         assert_eq!(problems().await, 1);

@@ -6,14 +6,14 @@ use super::error::SqliteError;
 use super::ids::{BLOCK, LAST_ENTRY, entries_of, ids_of};
 use super::summary::BlockSummary;
 use super::{labels, prune};
-use crate::store::model::audit::{Audit, Verdict};
+use crate::store::model::audit::{Audit, AuditReport};
 use crate::store::model::chain::HashedRecord;
 
 pub fn is_signed(sql: &Connection) -> Result<bool, SqliteError> {
     Ok(sql.prepare("SELECT 1 FROM sessions WHERE key_id IS NOT NULL")?.exists([])?)
 }
 
-pub fn run(sql: &Connection, mut audit: Audit) -> Result<Verdict, SqliteError> {
+pub fn run(sql: &Connection, mut audit: Audit) -> Result<AuditReport, SqliteError> {
     let sql = &sql.unchecked_transaction()?;
     let damage: String = sql.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
     if damage != "ok" {

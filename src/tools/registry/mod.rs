@@ -14,7 +14,7 @@ use parking_lot::{Mutex, RwLock};
 use tokio::sync::{OwnedMutexGuard, watch};
 
 use self::offers::{Candidate, LeftOut};
-pub use self::offers::{Offer, Remarks, SourceTools};
+pub use self::offers::{Offer, SourceNotes, SourceTools};
 pub use self::table::Naming;
 use self::table::{Provenance, ServedTool, ServedTools};
 use super::tool::Tool;
@@ -126,7 +126,7 @@ impl Registry {
         let Candidate { declared, runner, number } = candidate.clone();
         let mut tool = Tool::new(self.id_of(candidate), declared, runner, config)?;
         tool.listed = naming != Naming::Unlisted;
-        self.has_met_secret.fetch_or(tool.guard.takes_secrets(), Ordering::Relaxed);
+        self.has_met_secret.fetch_or(tool.spec.takes_secrets(), Ordering::Relaxed);
         Ok(ServedTool { tool: Arc::new(tool), provenance, number })
     }
 
@@ -214,12 +214,12 @@ impl Registry {
     }
 
     /// Makes `offers` the tools of a configured source, in place of those that it had.
-    pub fn publish(&self, source: usize, offers: Vec<Offer>, remarks: Remarks) {
+    pub fn publish(&self, source: usize, offers: Vec<Offer>, notes: SourceNotes) {
         let provenance = Provenance::Source(source);
         let mut table = self.table.write();
         table.by_id.retain(|_, served| served.provenance != provenance);
         table.by_name.retain(|_, served| served.provenance != provenance);
-        table.remarks.insert(source, remarks);
+        table.notes.insert(source, notes);
         drop(table);
         let mut left_out = Vec::new();
         for offer in offers {
@@ -258,7 +258,7 @@ impl Registry {
     /// The tools of sources that are not served, each with the reason.
     pub fn skipped(&self) -> Vec<Skipped> {
         let table = self.table.read();
-        let withheld = table.remarks.values().flat_map(|remarks| &remarks.withheld);
+        let withheld = table.notes.values().flat_map(|notes| &notes.withheld);
         table.left_out().map(LeftOut::skipped).chain(withheld.cloned()).collect()
     }
 
@@ -268,9 +268,7 @@ impl Registry {
         let left_out = table.left_out().map(LeftOut::skipped).map(|tool| {
             Diagnostic::error(format!("the tool '{}' is left out: {}", tool.name, tool.reason))
         });
-        left_out
-            .chain(table.remarks.values().flat_map(|remarks| remarks.problems.clone()))
-            .collect()
+        left_out.chain(table.notes.values().flat_map(|notes| notes.problems.clone())).collect()
     }
 
     /// Logs the problems that have not been logged yet. After the first call, each new problem is

@@ -11,7 +11,7 @@ pub type Offer = (ToolDeclaration, Arc<dyn Runner>);
 
 /// What a source reports beside the tools that it offers.
 #[derive(Clone, Default)]
-pub struct Remarks {
+pub struct SourceNotes {
     /// The tools that the source has but does not offer, each with the reason that a call to it is
     /// given.
     pub withheld: Vec<Skipped>,
@@ -24,7 +24,7 @@ pub enum SourceTools {
     /// The source is unchanged, and had this index in the old configuration. Its tools keep their
     /// ids.
     Kept(usize),
-    Loaded(Vec<Offer>, Remarks),
+    Loaded(Vec<Offer>, SourceNotes),
     Failed(Error),
 }
 

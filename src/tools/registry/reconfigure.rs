@@ -40,12 +40,12 @@ impl Registry {
                 .map_err(|reason| would_lose(served.tool.name(), &reason, config))?;
         }
         for (place, source) in sources.into_iter().enumerate() {
-            let (candidates, remarks) = match source {
+            let (candidates, notes) = match source {
                 SourceTools::Kept(before) => {
-                    (old.candidates_of(before), old.remarks.get(&before).cloned())
+                    (old.candidates_of(before), old.notes.get(&before).cloned())
                 }
-                SourceTools::Loaded(offers, remarks) => {
-                    (offers.into_iter().map(|offer| self.candidate(offer)).collect(), Some(remarks))
+                SourceTools::Loaded(offers, notes) => {
+                    (offers.into_iter().map(|offer| self.candidate(offer)).collect(), Some(notes))
                 }
                 SourceTools::Failed(error) => {
                     table.sources.insert(place, Err(error));
@@ -54,7 +54,7 @@ impl Registry {
             };
             let left_out = self.add_to(&mut table, place, candidates, config, old)?;
             table.sources.insert(place, Ok(left_out));
-            table.remarks.insert(place, remarks.unwrap_or_default());
+            table.notes.insert(place, notes.unwrap_or_default());
         }
         Ok(table)
     }

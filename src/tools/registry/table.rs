@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::offers::{Candidate, LeftOut, Remarks};
+use super::offers::{Candidate, LeftOut, SourceNotes};
 use crate::protocol::{Error, ServerTool};
 use crate::tools::alias::alias;
 use crate::tools::tool::Tool;
@@ -47,7 +47,7 @@ pub struct ServedTools {
     pub by_name: HashMap<String, ServedTool>,
     /// For each source by its index: the tools that were left out, or why it failed to load.
     pub sources: BTreeMap<usize, Result<Vec<LeftOut>, Error>>,
-    pub remarks: BTreeMap<usize, Remarks>,
+    pub notes: BTreeMap<usize, SourceNotes>,
 }
 
 impl ServedTools {

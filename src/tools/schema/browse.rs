@@ -8,12 +8,12 @@ use super::graph::{self, PathStep, SchemaGraph, entries, parts};
 
 /// The subschemas that may describe one value.
 #[derive(Clone)]
-pub struct Described<'a> {
+pub struct SchemaView<'a> {
     graph: SchemaGraph<'a>,
     schemas: Vec<&'a Value>,
 }
 
-impl<'a> Described<'a> {
+impl<'a> SchemaView<'a> {
     pub fn root(schema: &'a Value) -> Self {
         let graph = SchemaGraph::in_latest_draft(schema);
         Self { graph, schemas: graph.possible(vec![schema]) }

@@ -23,7 +23,7 @@ mod tests;
 mod text_nodes;
 mod wording;
 
-pub use self::browse::Described;
+pub use self::browse::SchemaView;
 pub use self::compile::remove_null_keywords;
 pub use self::defaults::{MOST_DEFAULT_BYTES, WithDefaults};
 pub use self::in_place::CheckFailure;

@@ -88,7 +88,7 @@ impl OutputSchema {
     }
 
     /// Says where and how `value` does not fit the schema, without quoting it. `None` if it fits.
-    pub fn misfit(&self, value: &Value) -> Option<String> {
+    pub fn violation_in(&self, value: &Value) -> Option<String> {
         let error = self.validator()?.validate(value).err()?;
         Some(match error.instance_path().as_str() {
             "" => error.masked_with("the value").to_string(),
@@ -142,8 +142,8 @@ mod tests {
         for source in [lists("#"), with_id] {
             let wrapped = OutputSchema::new(source).as_object(Structure::Wrapped);
             let wrapped = OutputSchema::new(json::parse(wrapped.text()).unwrap());
-            assert_eq!(wrapped.misfit(&json!({"result": [1, [2, [3]]]})), None);
-            assert!(wrapped.misfit(&json!({"result": [1, [2, ["x"]]]})).is_some());
+            assert_eq!(wrapped.violation_in(&json!({"result": [1, [2, [3]]]})), None);
+            assert!(wrapped.violation_in(&json!({"result": [1, [2, ["x"]]]})).is_some());
         }
     }
 }

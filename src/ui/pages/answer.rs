@@ -97,7 +97,7 @@ impl Answering {
         }
         let params = self.params(decision, edit);
         let id = params.approval_id.clone();
-        let Err(error) = self.visit.app.executor.respond(params, Origin::of_outside_answer()).await
+        let Err(error) = self.visit.app.executor.respond(params, Origin::without_caller()).await
         else {
             self.visit.app.inbox_watcher.refresh(self.visit.store()).await?;
             return Ok(Redirect::to(&format!("/requests/{id}")).into_response());
@@ -110,11 +110,11 @@ impl Answering {
     }
 
     fn form(&self) -> EditForm {
-        let RequestPage { approval, briefing, .. } = &self.page;
+        let RequestPage { approval, details, .. } = &self.page;
         EditForm::new(
             &approval.request.call.arguments,
-            &briefing.schema,
-            &briefing.fixed,
+            &details.schema,
+            &details.fixed,
             &self.typed,
         )
     }
@@ -122,11 +122,11 @@ impl Answering {
     /// After an edit was refused, the form begins with that edit, so that one mistake does not cost
     /// the other changes.
     fn begin_editing(&mut self) {
-        let RequestPage { refused_edit, briefing, .. } = &self.page;
+        let RequestPage { refused_edit, details, .. } = &self.page;
         if self.typed.is_empty()
             && let Some(edit) = refused_edit
         {
-            let refused = EditForm::new(edit, &briefing.schema, &briefing.fixed, &self.typed);
+            let refused = EditForm::new(edit, &details.schema, &details.fixed, &self.typed);
             self.typed = self.form().typed_for(refused).unwrap_or_default();
         }
         self.page.stage = self.editing(self.form());
@@ -155,7 +155,7 @@ impl Answering {
     fn confirmation(&self, edit: &Json, values: &Json) -> FormStage {
         let asked = &self.page.approval.request.call.arguments;
         FormStage::Confirm {
-            rows: rows_of_edit(asked, values, &self.page.briefing.schema),
+            rows: rows_of_edit(asked, values, &self.page.details.schema),
             edit: json_line(edit),
             typed: self.typed.clone().into_iter().collect(),
         }

@@ -6,7 +6,7 @@ use axum::http::StatusCode;
 use serde::Deserialize;
 
 use crate::protocol::Time;
-use crate::report::span;
+use crate::report::format_duration;
 use crate::rules::Amount;
 use crate::store::{Account, clock};
 use crate::ui::page::{PageFrame, Rendered, Visit, render};
@@ -77,7 +77,7 @@ impl AccountUsage {
             share: (roughly(&used) / roughly(&terms.max)).min(1.0),
             used,
             max: terms.max,
-            window: terms.window.map(|window| without_zero(span(window as f64 / 1e6))),
+            window: terms.window.map(|window| without_zero(format_duration(window as f64 / 1e6))),
             frees_at: frees_at.map(clock::time),
         }
     }

@@ -6,8 +6,10 @@ use axum::http::StatusCode;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::protocol::{Json, LedgerEntry, Time};
-use crate::report::{describe, epilogue, error_details, error_message, short_id, span};
-use crate::store::{Event, Label, Step, Story, outcome};
+use crate::report::{
+    describe_event, error_details, error_message, format_duration, short_id, unrecorded_status,
+};
+use crate::store::{CallHistory, Event, Label, RecordedEvent, outcome};
 use crate::ui::page::{PageFrame, ProblemPage, Rendered, Visit, render};
 use crate::ui::rows::{ValueRow, rows_of_edit, rows_without_schema};
 use crate::ui::wording::{CallLine, in_words};
@@ -18,7 +20,7 @@ const TIMELINE: &str = "/ledger/timeline";
 #[template(path = "call.html")]
 struct CallPage<'a> {
     frame: PageFrame,
-    story: &'a Story,
+    history: &'a CallHistory,
     entry: &'a LedgerEntry,
     line: CallLine,
 }
@@ -41,32 +43,37 @@ struct RelatedLink {
 
 pub async fn show(visit: Visit, Path(id): Path<String>) -> Rendered {
     let frame = visit.frame("/ledger");
-    let story = visit.store().story_of(&id).await?;
-    let story = story
+    let history = visit.store().history_of(&id).await?;
+    let history = history
         .ok_or_else(|| ProblemPage::not_found("No call has this id. It may have been pruned."))?;
-    let entry = &story.entry;
+    let entry = &history.entry;
     let line = CallLine::of(entry);
-    Ok(render(StatusCode::OK, &CallPage { frame, story: &story, entry, line }))
+    Ok(render(StatusCode::OK, &CallPage { frame, history: &history, entry, line }))
 }
 
 impl CallPage<'_> {
     fn event_lines(&self) -> Vec<EventLine> {
-        let line = |step: &Step| {
+        let line = |recorded: &RecordedEvent| {
             let utc = |time: Time| time.0.strftime("%F %T UTC").to_string();
-            let (verb, detail) = describe(&step.event, utc);
-            let after = step.at.0.duration_since(self.entry.received_at.0).as_secs_f64();
-            let is_elsewhere = *step.session_id != self.entry.session_id;
+            let (verb, detail) = describe_event(&recorded.event, utc);
+            let after = recorded.at.0.duration_since(self.entry.received_at.0).as_secs_f64();
+            let is_elsewhere = *recorded.session_id != self.entry.session_id;
             EventLine {
-                at: step.at,
-                after: span(after.max(0.0)),
+                at: recorded.at,
+                after: format_duration(after.max(0.0)),
                 verb: in_words(&verb),
                 detail,
-                elsewhere: is_elsewhere.then(|| short_id(&step.session_id)),
+                elsewhere: is_elsewhere.then(|| short_id(&recorded.session_id)),
             }
         };
         // The event that asked for approval already says that the call was told to wait.
         let is_pending_answer = |event: &Event| matches!(event, Event::Finished { outcome, .. } if outcome == outcome::PENDING);
-        self.story.steps.iter().filter(|step| !is_pending_answer(&step.event)).map(line).collect()
+        self.history
+            .events
+            .iter()
+            .filter(|recorded| !is_pending_answer(&recorded.event))
+            .map(line)
+            .collect()
     }
 
     fn arguments(&self) -> Vec<ValueRow> {

@@ -55,22 +55,22 @@ impl LedgerPage {
     ) -> Result<(), ProblemPage> {
         let deadline = Some(Instant::now() + SEARCH_TIME);
         let is_only_text = FilterParams { q: String::new(), ..self.filters.clone() }.is_empty();
-        let mut stories = Vec::new();
+        let mut histories = Vec::new();
         if is_only_text
             && start.is_none()
             && let Some(id) = &filter.text
             && looks_like_our_id(id)
         {
-            stories = visit.store().find_by_id(id, deadline).await?;
+            histories = visit.store().find_by_id(id, deadline).await?;
         }
-        if stories.is_empty() {
+        if histories.is_empty() {
             let search =
                 LedgerSearch { filter, order: Order::NewestFirst, start, limit: PAGE, deadline };
             let page = visit.store().search(search).await?;
-            stories = page.stories;
+            histories = page.histories;
             self.next = page.next;
         }
-        self.calls = stories.iter().map(|story| CallLine::of(&story.entry)).collect();
+        self.calls = histories.iter().map(|history| CallLine::of(&history.entry)).collect();
         Ok(())
     }
 

@@ -42,8 +42,8 @@ pub async fn download(
     // An error cuts the connection, so that the browser does not take a partial file for a whole
     // one.
     let rows = stream::try_unfold((pages, slot), move |(mut pages, slot)| async move {
-        let stories = pages.next().await?;
-        Ok::<_, StoreError>(stories.map(|stories| (format.rows(&stories), (pages, slot))))
+        let histories = pages.next().await?;
+        Ok::<_, StoreError>(histories.map(|histories| (format.rows(&histories), (pages, slot))))
     });
     let body = Body::from_stream(stream::iter([Ok(format.header())]).chain(rows));
     let disposition = format!("attachment; filename=\"ledger.{extension}\"");

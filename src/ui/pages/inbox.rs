@@ -71,10 +71,10 @@ pub async fn show_decided(visit: Visit, Query(cursor): Query<InboxParams>) -> Re
     });
     let used =
         found.iter().filter(|closed| closed.state == ApprovalState::Used).map(|used| used.entry);
-    let runs = visit.store().stories(used.collect()).await?;
+    let runs = visit.store().histories(used.collect()).await?;
     let card = |approval: Approval| {
-        let run = runs.iter().find(|story| story.number == approval.entry);
-        RequestCard::of(approval, &visit.visitor.name, run.map(|story| &story.entry))
+        let run = runs.iter().find(|history| history.number == approval.entry);
+        RequestCard::of(approval, &visit.visitor.name, run.map(|history| &history.entry))
     };
     let cards = found.into_iter().map(card).collect();
     let is_first_page = before.is_none();

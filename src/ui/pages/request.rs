@@ -6,11 +6,11 @@ use axum::http::StatusCode;
 use axum::response::Response;
 use serde_json::json;
 
-use crate::executor::Briefing;
+use crate::executor::RequestDetails;
 use crate::json;
 use crate::protocol::{ApprovalMode, ApprovalState, Json, LedgerEntry};
 use crate::report::error_message;
-use crate::store::{Answer, Approval, Event, Filter, Label, Order, Story, outcome};
+use crate::store::{Answer, Approval, CallHistory, Event, Filter, Label, Order, outcome};
 use crate::ui::edit::{FormField, InputKind};
 use crate::ui::page::{PageFrame, ProblemPage, Rendered, Visit, render};
 use crate::ui::rows::{ValueRow, rows, rows_of_edit, rows_without_schema};
@@ -26,7 +26,7 @@ const EARLIER_CALLS: usize = 5;
 pub struct RequestPage {
     frame: PageFrame,
     pub approval: Approval,
-    pub briefing: Briefing,
+    pub details: RequestDetails,
     /// The call's entry. `None` once it has been pruned.
     entry: Option<LedgerEntry>,
     /// The edit that was approved and then refused, if the request is open again for that reason.
@@ -66,14 +66,14 @@ impl RequestPage {
         let approval = approval.ok_or_else(|| {
             ProblemPage::not_found("No request has this address. An old one may have been removed.")
         })?;
-        let story = store.stories(vec![approval.entry]).await?.pop();
+        let history = store.histories(vec![approval.entry]).await?.pop();
         let refused_edit =
-            if approval.is_reopened() { story.as_ref().and_then(last_edit) } else { None };
+            if approval.is_reopened() { history.as_ref().and_then(last_edit) } else { None };
         Ok(Self {
             frame,
             refused_edit,
-            briefing: visit.app.executor.brief(&approval).await?,
-            entry: story.map(|story| story.entry),
+            details: visit.app.executor.request_details(&approval).await?,
+            entry: history.map(|history| history.entry),
             earlier_calls: earlier_calls(visit, &approval).await?,
             approval,
             stage: FormStage::Decide,
@@ -91,7 +91,11 @@ impl RequestPage {
     /// digest.
     pub fn shown_digest(&self) -> String {
         let request = Json::of(&self.approval.request);
-        json::digest(&json!([request.text(), self.approval.definition, self.approval.check.text()]))
+        json::digest(&json!([
+            request.text(),
+            self.approval.definition,
+            self.approval.snapshot.text()
+        ]))
     }
 
     pub fn is_open(&self) -> bool {
@@ -122,12 +126,12 @@ impl RequestPage {
 
     /// The tool's description, without the part that tells programmers what the tool returns.
     fn description(&self) -> &str {
-        self.briefing.description.split("\nReturns:").next().unwrap_or_default().trim_end()
+        self.details.description.split("\nReturns:").next().unwrap_or_default().trim_end()
     }
 
     fn refused_changes(&self) -> Vec<ValueRow> {
         let Some(edit) = &self.refused_edit else { return Vec::new() };
-        let rows = rows_of_edit(&self.approval.request.call.arguments, edit, &self.briefing.schema);
+        let rows = rows_of_edit(&self.approval.request.call.arguments, edit, &self.details.schema);
         rows.into_iter().filter(ValueRow::is_changed).collect()
     }
 
@@ -149,7 +153,7 @@ impl RequestPage {
 
     fn arguments(&self) -> Vec<ValueRow> {
         let asked = &self.approval.request.call.arguments;
-        let schema = &self.briefing.schema;
+        let schema = &self.details.schema;
         match self.answer().arguments {
             Some(edit) => rows_of_edit(asked, &edit, schema),
             None => rows(asked, schema),
@@ -193,7 +197,7 @@ async fn earlier_calls(visit: &Visit, approval: &Approval) -> Result<Vec<CallLin
     let page = visit.store().page(filter, Order::NewestFirst, start, 4 * EARLIER_CALLS).await?;
     // Nested calls are left out, because a tool made them, and not the agent.
     let entries =
-        page.stories.iter().map(|story| &story.entry).filter(|entry| entry.parent.is_none());
+        page.histories.iter().map(|history| &history.entry).filter(|entry| entry.parent.is_none());
     let entries = entries.filter(|entry| Label::User.of(&entry.context) == label(Label::User));
     let line = |entry| {
         let line = CallLine::of(entry);
@@ -206,8 +210,8 @@ fn has_changes(rows: &[ValueRow]) -> bool {
     rows.iter().any(ValueRow::is_changed)
 }
 
-fn last_edit(story: &Story) -> Option<Json> {
-    story.steps.iter().rev().find_map(|step| match &step.event {
+fn last_edit(history: &CallHistory) -> Option<Json> {
+    history.events.iter().rev().find_map(|recorded| match &recorded.event {
         Event::Approval { state: ApprovalState::Approved, arguments, .. } => arguments.clone(),
         _ => None,
     })

@@ -8,9 +8,9 @@ use axum::http::StatusCode;
 
 use super::filters::{FilterParams, PageStart};
 use crate::protocol::ApprovalState;
-use crate::report::span;
+use crate::report::format_duration;
 use crate::store::clock::Micros;
-use crate::store::{Event, Order, Story, outcome};
+use crate::store::{CallHistory, Event, Order, outcome};
 use crate::ui::page::{PageFrame, ProblemPage, Rendered, Visit, render};
 use crate::ui::wording::CallLine;
 
@@ -75,17 +75,21 @@ pub async fn show(
     let filter = filters.in_store(store).map_err(ProblemPage::bad_request)?;
     let page = store.page(filter, Order::OldestFirst, start.from, PAGE).await?;
     let now = frame.now.0.as_microsecond();
-    let intervals: Vec<_> = page.stories.iter().map(|story| intervals(story, now)).collect();
+    let intervals: Vec<_> = page.histories.iter().map(|history| intervals(history, now)).collect();
     let axis = Axis::of(&intervals.iter().flatten().collect::<Vec<_>>());
     let row = |(index, depth): (usize, usize)| {
-        TimelineRow::of(&page.stories[index], depth, &intervals[index], &axis)
+        TimelineRow::of(&page.histories[index], depth, &intervals[index], &axis)
     };
     let timeline = TimelinePage {
         frame,
         filters,
-        rows: nested(&page.stories).into_iter().map(row).collect(),
-        errors: page.stories.iter().filter(|story| outcome::is_error(&story.entry.outcome)).count(),
-        took: span(axis.micros() as f64 / 1e6),
+        rows: nested(&page.histories).into_iter().map(row).collect(),
+        errors: page
+            .histories
+            .iter()
+            .filter(|history| outcome::is_error(&history.entry.outcome))
+            .count(),
+        took: format_duration(axis.micros() as f64 / 1e6),
         next: page.next,
     };
     Ok(render(StatusCode::OK, &timeline))
@@ -93,11 +97,11 @@ pub async fn show(
 
 /// Each call's index and depth, with every call after the call that made it. A parent is an id that
 /// a host has sent, so it may be missing, or be part of a circle.
-fn nested(stories: &[Story]) -> Vec<(usize, usize)> {
+fn nested(histories: &[CallHistory]) -> Vec<(usize, usize)> {
     let is_child = |child: usize, parent: usize| {
-        stories[child].entry.parent.as_ref() == Some(&stories[parent].entry.invocation_id)
+        histories[child].entry.parent.as_ref() == Some(&histories[parent].entry.invocation_id)
     };
-    let all = || 0..stories.len();
+    let all = || 0..histories.len();
     let (roots, children): (Vec<_>, Vec<_>) =
         all().partition(|&index| !all().any(|other| is_child(index, other)));
     let mut ahead: Vec<_> =
@@ -114,13 +118,15 @@ fn nested(stories: &[Story]) -> Vec<(usize, usize)> {
     ordered
 }
 
-fn intervals(story: &Story, now: Micros) -> Vec<PhaseInterval> {
-    let start = story.entry.received_at.0.as_microsecond();
+fn intervals(history: &CallHistory, now: Micros) -> Vec<PhaseInterval> {
+    let start = history.entry.received_at.0.as_microsecond();
     let mut intervals = vec![PhaseInterval { phase: CallPhase::Checking, start, end: start }];
-    for step in story.steps.iter().filter(|step| !matches!(step.event, Event::Late { .. })) {
+    for recorded in
+        history.events.iter().filter(|recorded| !matches!(recorded.event, Event::Late { .. }))
+    {
         let Some(last) = intervals.last_mut() else { break };
-        last.end = last.end.max(step.at.0.as_microsecond());
-        let phase = match step.event {
+        last.end = last.end.max(recorded.at.0.as_microsecond());
+        let phase = match recorded.event {
             Event::Asked { .. } => CallPhase::Waiting,
             Event::Approval { state: ApprovalState::Used, .. } => CallPhase::Checking,
             Event::Started { .. } => CallPhase::Running,
@@ -129,7 +135,7 @@ fn intervals(story: &Story, now: Micros) -> Vec<PhaseInterval> {
         let start = last.end;
         intervals.push(PhaseInterval { phase, start, end: start });
     }
-    if story.is_under_way()
+    if history.is_under_way()
         && let Some(last) = intervals.last_mut()
     {
         last.end = last.end.max(now);
@@ -179,8 +185,8 @@ impl Axis {
 }
 
 impl TimelineRow {
-    fn of(story: &Story, depth: usize, intervals: &[PhaseInterval], axis: &Axis) -> Self {
-        let has_failed = outcome::is_error(&story.entry.outcome);
+    fn of(history: &CallHistory, depth: usize, intervals: &[PhaseInterval], axis: &Axis) -> Self {
+        let has_failed = outcome::is_error(&history.entry.outcome);
         let bar = |(index, interval): (usize, &PhaseInterval)| {
             let class = match interval.phase {
                 CallPhase::Waiting => "wait",
@@ -198,13 +204,13 @@ impl TimelineRow {
                 .map(|interval| interval.end - interval.start);
             lengths
                 .reduce(|a, b| a + b)
-                .map(|micros| format!("{verb} {}", span(micros as f64 / 1e6)))
+                .map(|micros| format!("{verb} {}", format_duration(micros as f64 / 1e6)))
         };
         let times = [(CallPhase::Waiting, "waited"), (CallPhase::Running, "ran")]
             .into_iter()
             .filter_map(time_in);
         Self {
-            call: CallLine::of(&story.entry),
+            call: CallLine::of(&history.entry),
             depth: depth.min(DEEPEST_INDENT),
             bars: intervals.iter().enumerate().map(bar).collect(),
             times: times.collect::<Vec<_>>().join(", "),

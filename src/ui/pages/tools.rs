@@ -6,7 +6,7 @@ use axum::http::StatusCode;
 use serde::Deserialize;
 
 use crate::protocol::Time;
-use crate::report::span;
+use crate::report::format_duration;
 use crate::store::clock;
 use crate::ui::chart;
 use crate::ui::page::{PageFrame, ProblemPage, Rendered, Visit, render};
@@ -134,7 +134,7 @@ impl ToolUsage {
         [
             self.calls_chart(),
             Chart { title: "Errors", top: grouped(most_errors), paths: errors },
-            Chart { title: "Time to run", top: span(longest), paths: times },
+            Chart { title: "Time to run", top: format_duration(longest), paths: times },
         ]
     }
 }
@@ -142,7 +142,7 @@ impl ToolUsage {
 impl Figures {
     /// The median and the 95th percentile, in words.
     fn times(&self) -> [String; 2] {
-        [self.median, self.p95].map(|seconds| seconds.map_or("–".to_owned(), span))
+        [self.median, self.p95].map(|seconds| seconds.map_or("–".to_owned(), format_duration))
     }
 
     fn of(tally: &UsageTally) -> Self {

@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use self::tally::Tallies;
 pub use self::tally::{MOST_TOOLS, RANGES, TimeRange, UsageTally};
 use crate::protocol::Time;
-use crate::store::{Filter, Order, Store, StoreError, Story};
+use crate::store::{CallHistory, Filter, Order, Store, StoreError};
 
 /// The most calls that are counted from before the charts were first opened.
 const MOST_OLD_CALLS: usize = 2_000_000;
@@ -104,8 +104,8 @@ impl Usage {
         while position.newest < last {
             let start = Some(position.newest + 1);
             let mut page = store.page(Filter::default(), Order::OldestFirst, start, BATCH).await?;
-            page.stories.retain(|story| story.number <= last);
-            self.count(store, position, &page.stories);
+            page.histories.retain(|history| history.number <= last);
+            self.count(store, position, &page.histories);
             position.newest = page.next.map_or(last, |next| last.min(next - 1));
             self.counts.lock().is_behind |= position.newest < last;
         }
@@ -124,9 +124,9 @@ impl Usage {
             let page = store
                 .page(Filter::default(), Order::NewestFirst, position.next_older, BATCH)
                 .await?;
-            self.count(store, position, &page.stories);
-            position.old_calls += page.stories.len();
-            let times = page.stories.iter().map(|story| story.entry.received_at);
+            self.count(store, position, &page.histories);
+            position.old_calls += page.histories.len();
+            let times = page.histories.iter().map(|history| history.entry.received_at);
             let is_recent = times.clone().any(|time| time.0.as_microsecond() >= oldest_time);
             position.next_older = if is_recent { page.next } else { None };
             self.counts.lock().reaches_back_to = position.next_older.and(times.min());
@@ -141,30 +141,30 @@ impl Usage {
     ) -> Result<(), StoreError> {
         let began = Instant::now();
         for batch in position.unfinished.clone().chunks(BATCH) {
-            let stories = store.stories(batch.to_vec()).await?;
+            let histories = store.histories(batch.to_vec()).await?;
             let now = store.now().as_microsecond();
             position.unfinished.drain(..batch.len());
-            for story in &stories {
-                self.count_if_ended(position, story, now);
+            for history in &histories {
+                self.count_if_ended(position, history, now);
             }
         }
         position.next_reading_of_unfinished = Instant::now() + began.elapsed() * PAUSE_PER_READING;
         Ok(())
     }
 
-    fn count(&self, store: &Store, position: &mut ReadPosition, stories: &[Story]) {
+    fn count(&self, store: &Store, position: &mut ReadPosition, histories: &[CallHistory]) {
         let now = store.now().as_microsecond();
-        for story in stories {
-            self.counts.lock().tallies.count_call(story, now);
-            self.count_if_ended(position, story, now);
+        for history in histories {
+            self.counts.lock().tallies.count_call(history, now);
+            self.count_if_ended(position, history, now);
         }
     }
 
-    fn count_if_ended(&self, position: &mut ReadPosition, story: &Story, now: i64) {
-        if !story.is_under_way() {
-            self.counts.lock().tallies.count_end(story, now);
+    fn count_if_ended(&self, position: &mut ReadPosition, history: &CallHistory, now: i64) {
+        if !history.is_under_way() {
+            self.counts.lock().tallies.count_end(history, now);
         } else if position.unfinished.len() < MOST_UNFINISHED {
-            position.unfinished.push(story.number);
+            position.unfinished.push(history.number);
         }
     }
 }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use sketches_ddsketch::{Config, DDSketch};
 
 use crate::store::clock::Micros;
-use crate::store::{Event, Story, outcome};
+use crate::store::{CallHistory, Event, outcome};
 
 const MINUTE: Micros = 60_000_000;
 const HOUR: Micros = 60 * MINUTE;
@@ -96,14 +96,14 @@ pub struct Tallies {
 }
 
 impl Tallies {
-    pub fn count_call(&mut self, story: &Story, now: Micros) {
-        self.change(story, now, |tally| tally.calls += 1);
+    pub fn count_call(&mut self, history: &CallHistory, now: Micros) {
+        self.change(history, now, |tally| tally.calls += 1);
     }
 
-    pub fn count_end(&mut self, story: &Story, now: Micros) {
-        let is_error = outcome::is_error(&story.entry.outcome);
-        let seconds = seconds_run(story);
-        self.change(story, now, |tally| {
+    pub fn count_end(&mut self, history: &CallHistory, now: Micros) {
+        let is_error = outcome::is_error(&history.entry.outcome);
+        let seconds = seconds_run(history);
+        self.change(history, now, |tally| {
             tally.errors += u64::from(is_error);
             if let Some(seconds) = seconds {
                 tally.seconds.add(seconds);
@@ -111,13 +111,13 @@ impl Tallies {
         });
     }
 
-    fn change(&mut self, story: &Story, now: Micros, change: impl Fn(&mut UsageTally)) {
+    fn change(&mut self, history: &CallHistory, now: Micros, change: impl Fn(&mut UsageTally)) {
         // Calls of unknown tools are not counted, because a model can make up any number of names.
-        if story.entry.outcome == "unknown_tool" {
+        if history.entry.outcome == "unknown_tool" {
             return;
         }
-        let tool = &story.entry.tool;
-        let time = story.entry.received_at.0.as_microsecond();
+        let tool = &history.entry.tool;
+        let time = history.entry.received_at.0.as_microsecond();
         if !self.by_tool.contains_key(tool) && self.by_tool.len() >= MOST_TOOLS {
             self.has_left_out_tools = true;
             return;
@@ -153,7 +153,8 @@ impl Tallies {
 }
 
 /// The time from the tool's first start to its outcome, which leaves out any wait for approval.
-fn seconds_run(story: &Story) -> Option<f64> {
-    let start = story.steps.iter().find(|step| matches!(step.event, Event::Started { .. }))?;
-    Some(story.entry.finished_at?.0.duration_since(start.at.0).as_secs_f64().max(0.0))
+fn seconds_run(history: &CallHistory) -> Option<f64> {
+    let start =
+        history.events.iter().find(|recorded| matches!(recorded.event, Event::Started { .. }))?;
+    Some(history.entry.finished_at?.0.duration_since(start.at.0).as_secs_f64().max(0.0))
 }

@@ -16,12 +16,12 @@ from sidecall._wire.loops import Loop, run_blocking
 T = TypeVar("T")
 
 #: How long a run waits for an unreachable store, before it gives up what it has not stored.
-_PATIENCE_SECONDS = 30
+_STORE_WAIT_SECONDS = 30
 
 
 async def retry_saving(loop: Loop | None, request: Callable[[], Awaitable[T]]) -> T:
     """Repeats a request whose failure would lose a model's reply, or a run about to pause."""
-    return await retry_while_store_fails(loop, "save a run", request, _PATIENCE_SECONDS)
+    return await retry_while_store_fails(loop, "save a run", request, _STORE_WAIT_SECONDS)
 
 
 class StoredRun:

@@ -110,7 +110,7 @@ pub struct CheckedCall {
 impl NamedCall {
     pub fn check(&self, declared: &CheckedDeclarations) -> Result<CheckedCall, Error> {
         let tool = declared.registry.named(&self.tool)?;
-        Ok(CheckedCall { arguments: tool.guard.check(&self.arguments)?, tool })
+        Ok(CheckedCall { arguments: tool.spec.check(&self.arguments)?, tool })
     }
 }
 

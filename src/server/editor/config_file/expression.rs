@@ -4,14 +4,14 @@ use gen_lsp_types::CompletionItemKind as Kind;
 
 use super::keys::{described, key};
 use super::names::{self, KnownNames};
-use crate::config::outline::{ITEM, Node, Word};
+use crate::config::outline::{ITEM, TomlNode, Word};
 use crate::rules::VARIABLES;
-use crate::rules::cursor::{self, Link, Subject};
+use crate::rules::cursor::{self, CelSubject, ChainSegment};
 use crate::server::editor::target::{CursorChoice, CursorTarget};
 
 pub fn target(
     text: &str,
-    node: Node,
+    node: TomlNode,
     word: &Word,
     offset: usize,
     names: &KnownNames,
@@ -22,9 +22,9 @@ pub fn target(
     let UnescapedExpression { expression, offsets } = UnescapedExpression::read(text, word);
     let (subject, span) =
         cursor::subject_at(&expression, offsets.partition_point(|&at| at < offset))?;
-    let is_in_string = matches!(subject, Subject::QuotedField(_) | Subject::Value(_));
+    let is_in_string = matches!(subject, CelSubject::QuotedField(_) | CelSubject::Value(_));
     let choices = match subject {
-        Subject::Name { loop_variables } => {
+        CelSubject::Name { loop_variables } => {
             let variables =
                 VARIABLES.map(|(name, doc)| CursorChoice::new(name, Kind::Variable).with_doc(doc));
             let own = loop_variables.iter().map(|name| CursorChoice::new(name, Kind::Variable));
@@ -32,7 +32,7 @@ pub fn target(
                 cursor::free_functions().map(|name| CursorChoice::new(name, Kind::Function));
             own.chain(variables).chain(functions).collect()
         }
-        Subject::Member(chain) => {
+        CelSubject::Member(chain) => {
             let fields = fields(node, &chain, names);
             let is_map =
                 !fields.is_empty() || matches!(variable_and_path(&chain), Some(("args", [])));
@@ -42,8 +42,8 @@ pub fn target(
                 cursor::methods().map(|it| CursorChoice::new(it, Kind::Method)).collect()
             }
         }
-        Subject::QuotedField(chain) => fields(node, &chain, names),
-        Subject::Value(chain) => values(node, &chain, names),
+        CelSubject::QuotedField(chain) => fields(node, &chain, names),
+        CelSubject::Value(chain) => values(node, &chain, names),
     };
     let target =
         CursorTarget::new(offsets[span.start]..offsets[span.end], &expression[span], choices);
@@ -61,14 +61,14 @@ fn is_identifier(name: &str) -> bool {
 }
 
 /// The variable that a chain begins with, and the path from there.
-fn variable_and_path(chain: &[Link]) -> Option<(&str, &[Link])> {
+fn variable_and_path(chain: &[ChainSegment]) -> Option<(&str, &[ChainSegment])> {
     match chain {
-        [Link::Name(variable), links @ ..] => Some((variable, links)),
+        [ChainSegment::Name(variable), links @ ..] => Some((variable, links)),
         _ => None,
     }
 }
 
-fn fields(node: Node, chain: &[Link], names: &KnownNames) -> Vec<CursorChoice> {
+fn fields(node: TomlNode, chain: &[ChainSegment], names: &KnownNames) -> Vec<CursorChoice> {
     match variable_and_path(chain) {
         Some(("args", links)) => names.arguments(node, links),
         Some(("context", [])) => names::context_keys(),
@@ -81,13 +81,17 @@ fn fields(node: Node, chain: &[Link], names: &KnownNames) -> Vec<CursorChoice> {
     }
 }
 
-fn values(node: Node, chain: &[Link], names: &KnownNames) -> Vec<CursorChoice> {
+fn values(node: TomlNode, chain: &[ChainSegment], names: &KnownNames) -> Vec<CursorChoice> {
     match variable_and_path(chain) {
         Some(("tool", [])) => names.tools(),
         Some(("server", [])) => names.servers(),
-        Some(("run", [Link::Name(list), Link::Item])) if list == "tools" => names.tools(),
-        Some(("run", [Link::Name(list), Link::Item])) if list == "tags" => names.tags(),
-        Some(("args", [Link::Item])) => names.arguments(node, &[]),
+        Some(("run", [ChainSegment::Name(list), ChainSegment::Item])) if list == "tools" => {
+            names.tools()
+        }
+        Some(("run", [ChainSegment::Name(list), ChainSegment::Item])) if list == "tags" => {
+            names.tags()
+        }
+        Some(("args", [ChainSegment::Item])) => names.arguments(node, &[]),
         Some(("args", links)) => names.argument_values(node, links),
         _ => Vec::new(),
     }

@@ -7,18 +7,18 @@ use serde_json::Value;
 
 use super::names::{self, KnownNames, links, part_at};
 use crate::config::ConfigFile;
-use crate::config::outline::{ITEM, KeyForm, Node, Word};
+use crate::config::outline::{ITEM, KeyForm, TomlNode, Word};
 use crate::server::editor::target::{CursorChoice, CursorTarget};
-use crate::tools::Described;
+use crate::tools::SchemaView;
 
 /// What the schema says of the value at `path`.
-pub fn described(path: &[&str]) -> Described<'static> {
+pub fn described(path: &[&str]) -> SchemaView<'static> {
     static SCHEMA: LazyLock<Value> = LazyLock::new(|| schemars::schema_for!(ConfigFile).to_value());
     part_at(&SCHEMA, &links(path))
 }
 
 /// The key `name` of `table`, with its meaning.
-pub fn key(table: &Described, name: &str) -> CursorChoice {
+pub fn key(table: &SchemaView, name: &str) -> CursorChoice {
     let value = table.member(name);
     let mut paragraphs: Vec<_> = value.descriptions().map(str::to_owned).collect();
     let choices = Vec::from_iter(value.choices());
@@ -50,8 +50,8 @@ enum ValueShape {
 }
 
 impl ValueShape {
-    fn of(value: &Described) -> Self {
-        let is_table = |it: &Described| it.is_only("object");
+    fn of(value: &SchemaView) -> Self {
+        let is_table = |it: &SchemaView| it.is_only("object");
         if value.is_only("array") && is_table(&value.item()) {
             Self::ListOfTables
         } else if !is_table(value) {
@@ -66,7 +66,7 @@ impl ValueShape {
 
 pub fn target(
     text: &str,
-    table: Node,
+    table: TomlNode,
     word: &Word,
     form: KeyForm,
     names: &KnownNames,
@@ -87,7 +87,7 @@ pub fn target(
     let after = text[word.span.end..].lines().next().unwrap_or_default();
     let after = after.strip_prefix(word.quote).unwrap_or(after).trim_start();
     let is_written_elsewhere = |name: &str| {
-        table.get(name).and_then(Node::key).is_some_and(|first| first.span != word.span)
+        table.get(name).and_then(TomlNode::key).is_some_and(|first| first.span != word.span)
     };
     CursorTarget::new(word.span.clone(), &word.text, choices).with_spelling(|choice| {
         let shape = ValueShape::of(&schema.member(&choice.name));

@@ -9,18 +9,20 @@ use self::names::KnownNames;
 use super::document::OpenDocument;
 use super::target::CursorTarget;
 use super::tools::LoadedTools;
-use crate::config::outline::{Outline, Position};
+use crate::config::outline::{TomlOutline, TomlPosition};
 
 pub fn target_at(
     document: &OpenDocument,
     offset: usize,
     tools: &LoadedTools,
 ) -> Option<CursorTarget> {
-    let outline = Outline::read(&document.text, Some(offset));
+    let outline = TomlOutline::read(&document.text, Some(offset));
     let (node, position) = outline.cursor()?;
     let names = KnownNames::new(outline.root(), tools);
     match position {
-        Position::Key(word, form) => Some(keys::target(&document.text, node, word, *form, &names)),
-        Position::Value(word) => values::target(document, node, word, offset, &names),
+        TomlPosition::Key(word, form) => {
+            Some(keys::target(&document.text, node, word, *form, &names))
+        }
+        TomlPosition::Value(word) => values::target(document, node, word, offset, &names),
     }
 }

@@ -5,13 +5,13 @@ use std::cell::OnceCell;
 use gen_lsp_types::CompletionItemKind as Kind;
 use serde_json::{Map, Value, json};
 
-use crate::config::outline::{ITEM, Node};
+use crate::config::outline::{ITEM, TomlNode};
 use crate::config::placeholders;
-use crate::rules::cursor::Link;
+use crate::rules::cursor::ChainSegment;
 use crate::rules::{HINTS, ToolGlob};
 use crate::server::editor::target::{CursorChoice, Definition, fenced};
 use crate::server::editor::tools::{LoadedTools, ToolSummary};
-use crate::tools::Described;
+use crate::tools::SchemaView;
 
 const CONTEXT_KEYS: [(&str, &str); 4] = [
     ("runId", "The run that the call is part of."),
@@ -21,13 +21,13 @@ const CONTEXT_KEYS: [(&str, &str); 4] = [
 ];
 
 pub struct KnownNames<'a> {
-    root: Node<'a>,
+    root: TomlNode<'a>,
     loaded: &'a LoadedTools,
     commands: OnceCell<Vec<ToolSummary>>,
 }
 
 impl<'a> KnownNames<'a> {
-    pub fn new(root: Node<'a>, loaded: &'a LoadedTools) -> Self {
+    pub fn new(root: TomlNode<'a>, loaded: &'a LoadedTools) -> Self {
         Self { root, loaded, commands: OnceCell::new() }
     }
 
@@ -40,10 +40,10 @@ impl<'a> KnownNames<'a> {
         self.loaded.all().iter().filter(move |tool| !is_rewritten(&tool.name)).chain(commands)
     }
 
-    fn command(&self, table: Node) -> Option<ToolSummary> {
+    fn command(&self, table: TomlNode) -> Option<ToolSummary> {
         let name = table.get("name")?.scalar()?;
-        let schema = table.get("input_schema").map(Node::to_value).unwrap_or_else(|| {
-            let words = table.items_of("argv").filter_map(Node::scalar);
+        let schema = table.get("input_schema").map(TomlNode::to_value).unwrap_or_else(|| {
+            let words = table.items_of("argv").filter_map(TomlNode::scalar);
             let used: Vec<_> = words.flat_map(|word| placeholders(&word.text)).collect();
             let strings: Map<_, _> =
                 used.iter().map(|it| (it.clone(), json!({"type": "string"}))).collect();
@@ -67,12 +67,12 @@ impl<'a> KnownNames<'a> {
 
     /// The tools that `node` is about: the tool of its `[tool.NAME]` or of its example, or else
     /// those that match its table's glob.
-    fn tools_around(&self, node: Node) -> impl Iterator<Item = &ToolSummary> {
+    fn tools_around(&self, node: TomlNode) -> impl Iterator<Item = &ToolSummary> {
         let glob = match node.path().as_slice() {
             ["tool", name, ..] => Some(ToolGlob::of_name(name)),
-            ["command", ITEM, ..] => node.lineage()[1].text_of("name").map(ToolGlob::of_name),
+            ["command", ITEM, ..] => node.path_nodes()[1].text_of("name").map(ToolGlob::of_name),
             _ => {
-                let tables = node.lineage().into_iter().filter(|it| it.key().is_none());
+                let tables = node.path_nodes().into_iter().filter(|it| it.key().is_none());
                 let written = tables.rev().find_map(|table| table.text_of("tool"));
                 ToolGlob::new(written.unwrap_or("*")).ok()
             }
@@ -81,7 +81,7 @@ impl<'a> KnownNames<'a> {
     }
 
     /// The fields of the argument at `links`, or the arguments themselves if `links` is empty.
-    pub fn arguments(&self, node: Node, links: &[Link]) -> Vec<CursorChoice> {
+    pub fn arguments(&self, node: TomlNode, links: &[ChainSegment]) -> Vec<CursorChoice> {
         let of_tool = |tool: &ToolSummary| {
             let holder = part_at(&tool.whole_schema, links);
             let names = holder.member_names().into_iter();
@@ -91,15 +91,15 @@ impl<'a> KnownNames<'a> {
     }
 
     /// The strings that the argument at `links` is limited to.
-    pub fn argument_values(&self, node: Node, links: &[Link]) -> Vec<CursorChoice> {
+    pub fn argument_values(&self, node: TomlNode, links: &[ChainSegment]) -> Vec<CursorChoice> {
         let values =
             self.tools_around(node).flat_map(|it| part_at(&it.whole_schema, links).choices());
         values.map(|value| CursorChoice::new(value, Kind::EnumMember)).collect()
     }
 
     pub fn tags(&self) -> Vec<CursorChoice> {
-        let tables = self.root.get("tool").into_iter().flat_map(Node::members);
-        let written = tables.flat_map(|table| table.items_of("tags")).filter_map(Node::scalar);
+        let tables = self.root.get("tool").into_iter().flat_map(TomlNode::members);
+        let written = tables.flat_map(|table| table.items_of("tags")).filter_map(TomlNode::scalar);
         let tag = |name: &str| CursorChoice::new(name, Kind::Constant);
         let mut tags: Vec<_> =
             written.map(|word| tag(&word.text).defined_here(word.span.clone())).collect();
@@ -123,8 +123,12 @@ impl<'a> KnownNames<'a> {
     }
 
     pub fn sandboxes(&self) -> Vec<CursorChoice> {
-        let names =
-            self.root.get("sandbox").into_iter().flat_map(Node::members).filter_map(Node::key);
+        let names = self
+            .root
+            .get("sandbox")
+            .into_iter()
+            .flat_map(TomlNode::members)
+            .filter_map(TomlNode::key);
         names
             .map(|it| CursorChoice::new(&it.text, Kind::Reference).defined_here(it.span.clone()))
             .collect()
@@ -144,20 +148,24 @@ pub fn context_keys() -> Vec<CursorChoice> {
 }
 
 /// A path of an outline's keys, as a path into a call's arguments.
-pub fn links(path: &[&str]) -> Vec<Link> {
+pub fn links(path: &[&str]) -> Vec<ChainSegment> {
     path.iter()
-        .map(|&key| if key == ITEM { Link::Item } else { Link::Name(key.to_owned()) })
+        .map(
+            |&key| {
+                if key == ITEM { ChainSegment::Item } else { ChainSegment::Name(key.to_owned()) }
+            },
+        )
         .collect()
 }
 
-pub fn part_at<'a>(schema: &'a Value, links: &[Link]) -> Described<'a> {
-    links.iter().fold(Described::root(schema), |holder, link| match link {
-        Link::Name(name) => holder.member(name),
-        Link::Item => holder.item(),
+pub fn part_at<'a>(schema: &'a Value, links: &[ChainSegment]) -> SchemaView<'a> {
+    links.iter().fold(SchemaView::root(schema), |holder, link| match link {
+        ChainSegment::Name(name) => holder.member(name),
+        ChainSegment::Item => holder.item(),
     })
 }
 
-fn argument(tool: &ToolSummary, name: &str, described: &Described) -> CursorChoice {
+fn argument(tool: &ToolSummary, name: &str, described: &SchemaView) -> CursorChoice {
     let choices = described.choices().into_iter().map(|choice| json!(choice).to_string());
     let types = choices.reduce(|all, one| format!("{all} | {one}")).unwrap_or_else(|| {
         let types = Vec::from_iter(described.types());

@@ -6,14 +6,14 @@ use super::expression;
 use super::keys::{self, described, string};
 use super::names::{KnownNames, links};
 use crate::config::PathValue;
-use crate::config::outline::{ITEM, Node, Word};
+use crate::config::outline::{ITEM, TomlNode, Word};
 use crate::rules::ToolGlob;
 use crate::server::editor::document::OpenDocument;
 use crate::server::editor::target::{CursorChoice, CursorTarget, Definition};
 
 pub fn target(
     document: &OpenDocument,
-    node: Node,
+    node: TomlNode,
     word: &Word,
     offset: usize,
     names: &KnownNames,
@@ -60,7 +60,7 @@ fn is_expression(path: &[&str]) -> bool {
     matches!(path, ["rule", ITEM, "when"] | ["budget", ITEM, "when" | "amount" | "per"])
 }
 
-fn choice_target(node: Node, word: &Word, names: &KnownNames) -> CursorTarget {
+fn choice_target(node: TomlNode, word: &Word, names: &KnownNames) -> CursorTarget {
     let path = node.path();
     let schema = described(&path);
     let choices = match path.as_slice() {
@@ -84,7 +84,7 @@ fn choice_target(node: Node, word: &Word, names: &KnownNames) -> CursorTarget {
     };
     // What a list already holds is not offered again, and neither is the half-typed word itself.
     let siblings: Vec<_> =
-        node.parent().into_iter().flat_map(Node::items).filter_map(Node::scalar).collect();
+        node.parent().into_iter().flat_map(TomlNode::items).filter_map(TomlNode::scalar).collect();
     let is_listed = |choice: &CursorChoice| {
         let is_own =
             matches!(&choice.definition, Some(Definition::Here(it)) if it.start == word.span.start);

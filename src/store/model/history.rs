@@ -11,7 +11,7 @@ use crate::protocol::{
 
 /// An event, with its time and the session that wrote it.
 #[derive(Debug, Clone)]
-pub struct Step {
+pub struct RecordedEvent {
     pub at: Time,
     pub session_id: Arc<str>,
     pub event: Event,
@@ -19,23 +19,23 @@ pub struct Step {
 
 /// One call as the ledger has it: its entry, and the events that the entry was worked out from.
 #[derive(Debug, Clone)]
-pub struct Story {
+pub struct CallHistory {
     /// Rises in the order in which calls were first recorded, whatever the clock does.
     pub number: i64,
     pub entry: LedgerEntry,
-    pub steps: Vec<Step>,
+    pub events: Vec<RecordedEvent>,
     /// The stored size of the events.
     pub bytes: usize,
     /// How many records the events came from.
     pub records: usize,
 }
 
-impl Story {
+impl CallHistory {
     /// An empty history, from the columns of an entry's first record. Add every record, and then
     /// call [`Self::fill_entry`].
     pub fn begin(number: i64, invocation: String, time: Micros, session_id: &str) -> Self {
         let entry = blank(invocation, clock::time(time), session_id);
-        Self { number, entry, steps: Vec::new(), bytes: 0, records: 0 }
+        Self { number, entry, events: Vec::new(), bytes: 0, records: 0 }
     }
 
     pub fn add_record(&mut self, session_id: &Arc<str>, time: Micros, events: &[u8]) {
@@ -46,7 +46,7 @@ impl Story {
         let written = clock::time(time.saturating_add(delay));
         for event in events {
             let at = if matches!(event, Event::Received { .. }) { received } else { written };
-            self.steps.push(Step { at, session_id: Arc::clone(session_id), event });
+            self.events.push(RecordedEvent { at, session_id: Arc::clone(session_id), event });
         }
     }
 
@@ -55,18 +55,18 @@ impl Story {
     pub fn fill_entry(&mut self, now: Micros, mut is_alive: impl FnMut(&str) -> bool) {
         let entry = &mut self.entry;
         let mut runner = None;
-        for step in &self.steps {
+        for recorded in &self.events {
             if let Event::Started { .. } | Event::Approval { state: ApprovalState::Used, .. } =
-                step.event
+                recorded.event
             {
-                runner = Some(&*step.session_id);
+                runner = Some(&*recorded.session_id);
                 // An earlier resume may have been refused, which did not end the call for good.
                 entry.outcome.clear();
                 entry.finished_at = None;
                 entry.duration_ms = None;
                 entry.error = None;
             }
-            apply(entry, step);
+            apply(entry, recorded);
         }
         if let Some(approval) = &mut entry.approval
             && approval.state.is_some_and(is_live)
@@ -93,15 +93,6 @@ impl LedgerEntry {
     pub fn final_arguments(&self) -> &Json {
         let edit = self.approval.as_ref().and_then(|approval| approval.arguments.as_ref());
         edit.or(self.rewritten_arguments.as_ref()).unwrap_or(&self.arguments)
-    }
-}
-
-impl LedgerRuling {
-    /// Whether the ruling came from a budget that had no room, and not from the rules. The ledger
-    /// stores both alike, so only the reason's text tells them apart.
-    pub fn is_shortfall(&self) -> bool {
-        let named = self.rule.as_ref().zip(self.reason.as_ref());
-        named.is_some_and(|(name, reason)| reason.contains(&format!("The budget '{name}' has ")))
     }
 }
 
@@ -154,8 +145,8 @@ fn unrecorded_outcome(
     if is_alive(runner.unwrap_or(&entry.session_id)) { outcome::RUNNING } else { outcome::UNKNOWN }
 }
 
-fn apply(entry: &mut LedgerEntry, step: &Step) {
-    match step.event.clone() {
+fn apply(entry: &mut LedgerEntry, recorded: &RecordedEvent) {
+    match recorded.event.clone() {
         Event::Received { tool, call_id, arguments, sent, context, parent }
             if entry.tool.is_empty() =>
         {
@@ -167,8 +158,9 @@ fn apply(entry: &mut LedgerEntry, step: &Step) {
             entry.context = context;
         }
         Event::Received { .. } | Event::AttemptFailed { .. } => {}
-        Event::Ruled { action, rule, reason } => {
-            entry.ruling = Some(LedgerRuling { action: wire_name(&action), rule, reason });
+        Event::Ruled { action, rule, reason, over_budget } => {
+            entry.ruling =
+                Some(LedgerRuling { action: wire_name(&action), rule, reason, over_budget });
         }
         Event::Replaced { error } => entry.replaced = Some(Replacement { error }),
         Event::Rewritten { arguments } => entry.rewritten_arguments = Some(arguments),
@@ -191,7 +183,7 @@ fn apply(entry: &mut LedgerEntry, step: &Step) {
             approval.state = Some(state);
             match state {
                 ApprovalState::Approved | ApprovalState::Denied if was_open => {
-                    approval.answered_at = Some(step.at);
+                    approval.answered_at = Some(recorded.at);
                     approval.by = by;
                     approval.reason = reason;
                     approval.arguments = arguments;
@@ -224,9 +216,11 @@ fn apply(entry: &mut LedgerEntry, step: &Step) {
             entry.text = text;
             entry.error = error;
             entry.cached = cached;
-            entry.finished_at = Some(step.at);
+            entry.finished_at = Some(recorded.at);
             entry.duration_ms = Some(duration_ms);
         }
-        Event::Late { value, error } => entry.late = Some(LateResult { at: step.at, value, error }),
+        Event::Late { value, error } => {
+            entry.late = Some(LateResult { at: recorded.at, value, error })
+        }
     }
 }
