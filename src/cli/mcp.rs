@@ -6,7 +6,6 @@ use std::sync::Arc;
 use super::error::CliResult;
 use super::options::{ReplayFlag, StateFlag, ToolFlags};
 use super::serve::exit_status;
-use crate::config::unread_warning;
 use crate::providers::McpClient;
 use crate::server;
 
@@ -28,14 +27,6 @@ pub async fn run(args: Args) -> CliResult {
     let client = McpClient::awaited();
     let sidecar = args.tools.start_long_lived(&args.state, &args.replay, client.clone()).await?;
     let sidecar = Arc::new(sidecar);
-    // A ./sidecall.toml is not read unless it is named, which may come as a surprise.
-    if args.tools.config.is_none()
-        && let Some(unread) = args.tools.clone().or_default_config().config
-        // The sidecar has warned of one that lies beside its tools.
-        && !sidecar.config().unread_files().contains(&std::path::absolute(&unread)?)
-    {
-        tracing::warn!("{}", unread_warning(&unread));
-    }
     server::mcp::serve(Arc::clone(&sidecar), client).await?;
     Ok(exit_status(&sidecar, ExitCode::SUCCESS))
 }

@@ -9,7 +9,7 @@ use super::error::CliError;
 use super::output::OutputFormat;
 use crate::config::{
     CONFIG_FILE, Config, LOCK_FILE, Lock, PythonSource, PythonTarget, SANDBOX_VARIABLE,
-    WORKERS_VARIABLE,
+    WORKERS_VARIABLE, unread_warning,
 };
 use crate::diagnostic::Report;
 use crate::executor::Recording;
@@ -188,7 +188,16 @@ impl ToolFlags {
             read_config,
             ..self.settings_for_calls(state, replay)?
         };
-        Sidecar::start(settings).await.map_err(CliError::setup)
+        let sidecar = Sidecar::start(settings).await.map_err(CliError::setup)?;
+        // A ./sidecall.toml is not read unless it is named, which may come as a surprise.
+        if self.config.is_none()
+            && let Some(unread) = self.clone().or_default_config().config
+            // The sidecar has warned of one that lies beside its tools.
+            && !sidecar.config().unread_files().contains(&std::path::absolute(&unread)?)
+        {
+            tracing::warn!("{}", unread_warning(&unread));
+        }
+        Ok(sidecar)
     }
 
     pub fn settings(&self, state: StateLocation) -> Result<SidecarSettings, CliError> {

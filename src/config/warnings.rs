@@ -136,7 +136,9 @@ impl Config {
 /// The warning for one of [`Config::unread_files`].
 pub fn unread_warning(file: &Path) -> String {
     let file = file.display();
-    format!("{file} is not read, so its rules and options do not apply. Name it with --config.")
+    format!(
+        "{file} is not read, so its rules and options do not apply. Name it with --config, or a client's `config`."
+    )
 }
 
 /// A warning if a table's name or glob matches none of the tools.
