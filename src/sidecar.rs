@@ -110,7 +110,7 @@ impl Sidecar {
         };
         let registry = self.executor.registry();
         registry.loaded().await;
-        let reading = tokio::task::spawn_blocking(move || read()).await;
+        let reading = sys::try_offload(move || read()).await;
         let mut config =
             reading.map_err(|cause| ErrorKind::InternalError.error(cause.to_string()))??;
         let needs_restart = config.keep_fixed_settings_of(&self.config());

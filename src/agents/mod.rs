@@ -33,6 +33,7 @@ pub use symbols::{Symbol, SymbolRole, symbols};
 
 use crate::diagnostic::{Diagnostic, Report, SourceFile};
 use crate::protocol::{Error, ErrorKind, LoadParams, Plan, PlanWarning};
+use crate::sys;
 
 /// The values of `framework` that mean AutoGen, and so draw no warning.
 pub const OWN_FRAMEWORKS: [&str; 5] = ["autogen", "autogen_v2", "autogen_v4", "ag2", "pyautogen"];
@@ -90,7 +91,7 @@ pub fn check(source: SourceFile, options: &PlanOptions) -> Report {
 pub async fn in_turn<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
     let turn = TURN.lock().await;
-    let task = tokio::task::spawn_blocking(move || {
+    let task = sys::try_offload(move || {
         // The thread holds the lock, because it goes on even if the caller is cancelled.
         let _turn = turn;
         work()

@@ -10,6 +10,7 @@ use crate::json::{self, Document};
 use crate::protocol::{Context, Error, Json};
 use crate::rules::{Action, Facts, Rules, Ruling, Run};
 use crate::store::{Event, Store};
+use crate::sys;
 use crate::tools::ToolSpec;
 
 /// Rules that take longer than this deny the call. Each MiB of arguments adds a second, for reading
@@ -84,9 +85,8 @@ pub async fn evaluate(
     }
     let deadline = RULE_DEADLINE + Duration::from_secs(bytes as u64 >> 20);
     let (spec, arguments, context) = (Arc::clone(spec), arguments.clone(), Arc::clone(context));
-    let judging = tokio::task::spawn_blocking(move || {
-        evaluate_here(&spec, arguments.text(), numbers, &context, &run)
-    });
+    let judging =
+        sys::try_offload(move || evaluate_here(&spec, arguments.text(), numbers, &context, &run));
     Ok(match tokio::time::timeout(deadline, judging).await {
         Ok(Ok(ruling)) => ruling,
         _ => {

@@ -15,6 +15,7 @@ use super::source::{Publisher, Source};
 use super::workers::{DeclaredTools, Launcher, file_of};
 use crate::config::{CommandSource, Config, McpSource, Pins, PythonSource, WorkerSource};
 use crate::protocol::Error;
+use crate::sys;
 use crate::tools::{Registry, SourceNotes, SourceTools};
 
 /// Everything that a source is made from. A reload keeps a source running if this is unchanged.
@@ -108,7 +109,7 @@ impl Sources {
 
         let supervisor = Arc::clone(&launcher.supervisor);
         let loading = registry.begin_loading();
-        tokio::spawn(async move {
+        sys::spawn_task(async move {
             // A source that our own ending cuts short has not failed.
             tokio::select! {
                 biased;

@@ -77,7 +77,7 @@ impl Peer {
             output_ended: CancellationToken::new(),
         });
         let writer = Arc::clone(&peer);
-        tokio::spawn(async move {
+        sys::spawn_task(async move {
             if let Err(error) = writer.outbox.write_to(output).await {
                 tracing::debug!("the other side has stopped reading: {error}");
             }

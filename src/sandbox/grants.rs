@@ -14,6 +14,7 @@ use super::sandboxes::Sandboxes;
 use super::system;
 use crate::config::{HostPattern, Launch, sandbox_problems};
 use crate::protocol::{Network, Sandbox};
+use crate::sys;
 use crate::sys::confine::{NetworkAccess, SandboxPlan};
 
 pub struct Grants {
@@ -91,7 +92,7 @@ impl Grants {
         let env = environment::of(&self.settings, launch, python, |folder| self.reads(folder));
         let mut plan = SandboxPlan { argv, cwd: launch.cwd.clone(), env, ..self.plan.clone() };
         let grants = Arc::clone(self);
-        let with_code = tokio::task::spawn_blocking(move || {
+        let with_code = sys::try_offload(move || {
             let decided = [&grants.state_folders, &plan.read, &plan.write];
             let is_decided = |folder: &PathBuf| decided.iter().any(|paths| paths.contains(folder));
             let code = code_files::find(&grants.code, is_decided);

@@ -88,7 +88,7 @@ impl Dispatcher {
             let is_started = matches!(response, PendingResponse::Later(_));
             // Each request gets its own task, and tasks start in order, so the requests start in
             // the order of the batch.
-            tasks.push(tokio::spawn(response.into_text()));
+            tasks.push(sys::spawn_task(response.into_text()));
             if is_started {
                 params_read.finished().await;
             }

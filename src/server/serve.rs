@@ -20,14 +20,14 @@ pub async fn serve(sidecar: Arc<Sidecar>, reloading: Reloading) -> io::Result<bo
     let mut hangups = sys::hangups()?;
     // Ends if SIGHUP has told the sidecar to end.
     let mut hung_up = AbortOnDropHandle::new(match reloading {
-        Reloading::Never => tokio::spawn(async move { _ = hangups.recv().await }),
-        Reloading::OnRequest => tokio::spawn(reload::on_signals(Arc::clone(&sidecar), hangups)),
+        Reloading::Never => sys::spawn_task(async move { _ = hangups.recv().await }),
+        Reloading::OnRequest => sys::spawn_task(reload::on_signals(Arc::clone(&sidecar), hangups)),
     });
     let peer = Peer::new(output);
     backlog::hold_calls_while_full(&peer, &sidecar.supervisor);
     let connection = HostConnection::new(Arc::clone(&sidecar), Arc::clone(&peer), reloading);
     let dispatcher = Dispatcher::new(Arc::clone(&connection), methods::table(&connection));
-    let reader = tokio::spawn({
+    let reader = sys::spawn_task({
         let peer = Arc::clone(&peer);
         let limits = sidecar.config().limits;
         async move { peer.read(input, limits, |incoming| dispatcher.receive(incoming)).await }

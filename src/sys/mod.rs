@@ -22,7 +22,9 @@ pub use self::signals::{
     termination_without_hangup,
 };
 pub use self::stdio::ProtocolStdio;
-pub use self::threads::{compute, is_large, offload, reserve_threads, runtime};
+pub use self::threads::{
+    compute, is_large, offload, reserve_threads, runtime, spawn_task, try_offload,
+};
 
 /// Whether a worker can tell that a fork is safe. On macOS, system libraries may forbid it.
 pub const CAN_CHECK_FORK_SAFETY: bool = cfg!(target_os = "linux");

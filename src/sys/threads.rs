@@ -3,14 +3,16 @@
 //! tokio and tracing-appender panic if the system refuses them a thread, and tools can use up all
 //! the threads that it allows. So the sidecar takes the threads that it needs before any tool runs.
 
+use std::any::Any;
 use std::io;
 use std::sync::Arc;
 use std::thread::Builder;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use parking_lot::RwLock;
 use tokio::runtime::Runtime;
-use tokio::task::JoinError;
+use tokio::task::{JoinError, JoinHandle};
 
 /// How many threads the sidecar needs: two for blocking work, two for logs, one that writes to the
 /// store, and one that watches the host.
@@ -26,6 +28,14 @@ pub fn runtime() -> io::Result<Runtime> {
         .max_blocking_threads(MOST_BLOCKING)
         .thread_keep_alive(Duration::from_secs(u32::MAX.into()))
         .build()
+}
+
+/// `tokio::spawn`, for a boxed future. tokio's task is compiled anew for each type of future, which
+/// came to a seventh of this crate's functions.
+pub fn spawn_task<T: Send + 'static>(
+    task: impl Future<Output = T> + Send + 'static,
+) -> JoinHandle<T> {
+    tokio::spawn(Box::pin(task) as BoxFuture<'static, T>)
 }
 
 /// Whether [`compute`] hands work on this much input to another thread.
@@ -47,12 +57,22 @@ pub async fn compute<T: Send + 'static>(
 
 /// Does work that may block, such as reading files, on another thread.
 pub async fn offload<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await.map_err(JoinError::try_into_panic) {
+    match try_offload(work).await.map_err(JoinError::try_into_panic) {
         Ok(done) => done,
         Err(Ok(panic)) => std::panic::resume_unwind(panic),
         // The runtime is ending, and drops this task next.
         Err(Err(_)) => std::future::pending().await,
     }
+}
+
+/// Like [`offload`], but a panic is an error. The work and its result are boxed, for the same reason
+/// as in [`spawn_task`].
+pub async fn try_offload<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, JoinError> {
+    let work: Box<dyn FnOnce() -> Box<dyn Any + Send> + Send> = Box::new(|| Box::new(work()));
+    let result = tokio::task::spawn_blocking(work).await?;
+    Ok(*result.downcast().expect("the work gives a T"))
 }
 
 /// Fails if the system would refuse the sidecar its threads. Otherwise it starts two threads for

@@ -70,9 +70,9 @@ impl TestedProcess {
 
         let (sender, frames) = mpsc::channel(MOST_UNREAD);
         let stderr = Arc::default();
-        let reader = child.stdout.take().map(|pipe| tokio::spawn(read_frames(pipe, sender)));
+        let reader = child.stdout.take().map(|pipe| sys::spawn_task(read_frames(pipe, sender)));
         let stderr_reader =
-            child.stderr.take().map(|pipe| tokio::spawn(keep_tail(pipe, Arc::clone(&stderr))));
+            child.stderr.take().map(|pipe| sys::spawn_task(keep_tail(pipe, Arc::clone(&stderr))));
         Ok(Self {
             input: child.stdin.take(),
             reader: reader.map(AbortOnDropHandle::new),

@@ -13,6 +13,8 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
+use crate::sys;
+
 /// Connections beyond this many wait in the system's listen queue.
 const MOST_CONNECTIONS: usize = 200;
 const MOST_HEADER_BYTES: usize = 64 << 10;
@@ -34,7 +36,7 @@ pub async fn accept(listener: TcpListener, router: Router) {
             Ok((stream, address)) => {
                 let serving =
                     serve(stream, PeerAddress(address.ip().to_canonical()), router.clone());
-                tokio::spawn(async move {
+                sys::spawn_task(async move {
                     serving.await;
                     drop(slot);
                 });

@@ -11,6 +11,7 @@ use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep};
 
 use crate::store::Store;
+use crate::sys;
 
 /// How often the store is asked whether another process has written to it.
 const POLL: Duration = Duration::from_millis(100);
@@ -55,7 +56,7 @@ impl Feed {
         state.subscribers.insert(approval_id.to_owned(), Arc::clone(&changed));
         if !state.is_watching {
             state.is_watching = true;
-            tokio::spawn(Arc::clone(self).watch());
+            sys::spawn_task(Arc::clone(self).watch());
         }
         FeedSubscription { feed: Arc::clone(self), approval_id: approval_id.to_owned(), changed }
     }

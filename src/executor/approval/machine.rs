@@ -19,6 +19,7 @@ use crate::protocol::{
 };
 use crate::rules::Action;
 use crate::store::{Answer, Approval, NewApproval, StateChange, Store, StoreError};
+use crate::sys;
 use crate::tools::{Registry, Tool};
 
 /// The pauses between attempts to withdraw a request from a store that fails.
@@ -206,7 +207,7 @@ impl StateMachine {
             return;
         }
         let (machine, id) = (self.clone(), id.to_owned());
-        tokio::spawn(async move {
+        sys::spawn_task(async move {
             let mut pause = FIRST_PAUSE;
             while machine.cancel(&id).await.is_err() && machine.store.now() < expires.0 {
                 tokio::time::sleep(pause).await;

@@ -13,6 +13,7 @@ use tokio::time::timeout;
 use crate::config::Launch;
 use crate::providers::process::{Spawned, Supervisor};
 use crate::sandbox::Confinement;
+use crate::sys;
 
 /// A spare shell is ended if no block has taken it after this long.
 const SPARE_LIFE: Duration = Duration::from_secs(300);
@@ -58,7 +59,7 @@ impl Shells {
         let launch = self.launch.clone();
         let (ask, asked) = oneshot::channel::<oneshot::Sender<Spawned>>();
         *self.spare.lock() = Some(ask);
-        tokio::spawn(async move {
+        sys::spawn_task(async move {
             if let Ok(shell) = supervisor.spawn(&launch, Some(&confinement)).await
                 && let Ok(Ok(reply)) = timeout(SPARE_LIFE, asked).await
             {

@@ -15,6 +15,7 @@ use super::exchange::RequestFailure;
 use super::server::McpServer;
 use crate::protocol::{Error, Output};
 use crate::providers::process::Process;
+use crate::sys;
 use crate::tools::{Ending, Job, Revision};
 
 /// How long the cancelled call's own answer waits for the notification to reach the server.
@@ -48,7 +49,9 @@ impl CancelledCall {
         let notified = Arc::clone(connection);
         let params = json!({"requestId": request.id});
         let notifying =
-            tokio::spawn(async move { notified.notify("notifications/cancelled", params).await });
+            sys::spawn_task(
+                async move { notified.notify("notifications/cancelled", params).await },
+            );
         _ = timeout(NOTIFICATION_WAIT, notifying).await;
         let call = Self {
             server: server.clone(),

@@ -23,6 +23,7 @@ use crate::config::{McpEndpoint, McpOptions, McpSource, Pins};
 use crate::providers::process::Supervisor;
 use crate::providers::source::Publisher;
 use crate::sandbox::{Confinement, ProgramKind};
+use crate::sys;
 use crate::tools::{Revision, Runner};
 
 /// However often a server says that its tools have changed, they are listed this far apart.
@@ -117,7 +118,7 @@ impl McpServer {
             published: parking_lot::Mutex::default(),
             subscriptions: Subscriptions::default(),
         }));
-        tokio::spawn(server.clone().close_when_unused());
+        sys::spawn_task(server.clone().close_when_unused());
         ServerInUse { server, _until_dropped: use_guard }
     }
 
@@ -193,7 +194,7 @@ impl McpServer {
         }
         // The start has its own task, so that it outlives a call that gives up waiting.
         let started =
-            tokio::spawn(self.clone().start()).await.map_err(|error| error.to_string())?;
+            sys::spawn_task(self.clone().start()).await.map_err(|error| error.to_string())?;
         self.first_handshake_over.cancel();
         started.map_err(|cause| self.masked(cause))
     }
@@ -220,7 +221,7 @@ impl McpServer {
         let is_late = self.first_handshake_over.is_cancelled();
         self.first_handshake_over.cancel();
 
-        let following = tokio::spawn(self.clone().follow(Arc::clone(&started)));
+        let following = sys::spawn_task(self.clone().follow(Arc::clone(&started)));
         _ = timeout_at(deadline, self.restore_client_settings(&started)).await;
         if let Err(cause) = self.publish_tools(&started, deadline).await {
             following.abort();

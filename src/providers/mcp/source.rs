@@ -14,6 +14,7 @@ use crate::diagnostic::Diagnostic;
 use crate::protocol::{Error, ErrorKind};
 use crate::providers::process::Supervisor;
 use crate::providers::source::{Publisher, Source};
+use crate::sys;
 use crate::tools::SourceNotes;
 
 /// A server that starts when it is loaded. `locked` has its pins, if there is a lock file.
@@ -58,7 +59,7 @@ impl McpServer {
             }
         }
         let server = self.clone();
-        tokio::spawn(async move {
+        sys::spawn_task(async move {
             tokio::select! {
                 biased;
                 () = server.supervisor.ending() => {}

@@ -50,7 +50,7 @@ impl ForkChannel {
         let requests =
             ForkRequests { last_number: 0, open: HashMap::new(), socket: Some(socket.into()) };
         let requests = Arc::new(Mutex::new(requests));
-        tokio::spawn(read_reports(reports, Arc::clone(&requests)));
+        sys::spawn_task(read_reports(reports, Arc::clone(&requests)));
         Ok((Self { requests }, theirs.into()))
     }
 

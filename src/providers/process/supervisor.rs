@@ -207,7 +207,8 @@ impl Supervisor {
         let proxy = Proxy::new(&grants);
         let mut serving = None;
         if let Some(socket) = socket {
-            serving = Some(AbortOnDropHandle::new(tokio::spawn(Arc::clone(&proxy).serve(socket))));
+            serving =
+                Some(AbortOnDropHandle::new(sys::spawn_task(Arc::clone(&proxy).serve(socket))));
         }
         let supervisor = Arc::clone(self);
         let mut process = self.watch(stderr, |stop| async move {
@@ -253,7 +254,7 @@ impl Supervisor {
         let exit = Arc::clone(&process.exit);
         let stderr = Arc::clone(&process.stderr);
         self.children.spawn(async move {
-            let drain = tokio::spawn(Arc::clone(&stderr).drain(stderr_pipe));
+            let drain = sys::spawn_task(Arc::clone(&stderr).drain(stderr_pipe));
             let ended = supervising.await;
             _ = timeout(DRAIN_WAIT, drain).await;
             _ = exit.set(ProcessExit { stderr: stderr.tail(), ..ended });

@@ -74,7 +74,7 @@ impl WorkerConnection {
             registered_sender: Mutex::new(Some(registered_sender)),
             limits,
         });
-        tokio::spawn(async move {
+        sys::spawn_task(async move {
             let peer = Arc::clone(&receiver.owner.peer);
             let process = Arc::clone(&receiver.process);
             // After the process's exit, it is the input that is ended and not the reader, which may

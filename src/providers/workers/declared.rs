@@ -15,6 +15,7 @@ use super::worker::LoadedCode;
 use crate::config::{PythonSource, WorkerSource};
 use crate::protocol::{Call, Error, ErrorKind, Sandbox, WorkerOptions};
 use crate::providers::source::{Publisher, Source};
+use crate::sys;
 use crate::tools::{Ending, Job, Offer, Runner};
 
 pub struct DeclaredTools {
@@ -100,7 +101,7 @@ impl DeclaredTools {
         let source = self.this.clone();
         let publisher = self.publisher.clone();
         let code = Arc::clone(code);
-        tokio::spawn(async move {
+        sys::spawn_task(async move {
             publisher.all_published().await;
             if let Some(source) = source.upgrade() {
                 source.answer_registration(&code);

@@ -13,6 +13,7 @@ use super::pool::{Pool, WorkerLease};
 use super::python::{self, Pickle};
 use super::spawner::Spawner;
 use crate::protocol::{Error, ErrorKind, Sandbox, ToolDeclaration};
+use crate::sys;
 use crate::tools::{Ending, Job, Runner};
 
 /// The most pools and services, each of which has processes of its own.
@@ -136,7 +137,7 @@ impl SharedPickle {
     async fn add(self: &Arc<Self>) -> Result<(), StartFailure> {
         self.start_adding.call_once(|| {
             let this = Arc::clone(self);
-            tokio::spawn(async move { _ = this.added.set(this.pool.add(&this.pickle).await) });
+            sys::spawn_task(async move { _ = this.added.set(this.pool.add(&this.pickle).await) });
         });
         self.added.wait().await.clone()
     }
@@ -148,7 +149,7 @@ impl SharedPickle {
         lease: WorkerLease,
     ) -> Option<Result<WorkerLease, StartFailure>> {
         let this = Arc::clone(self);
-        let loading = tokio::spawn(async move {
+        let loading = sys::spawn_task(async move {
             lease.worker.load(&this.pickle).await?;
             Ok(lease)
         });

@@ -14,6 +14,7 @@ use super::python::{Pickle, PickleLoad};
 use super::spawner::Spawner;
 use super::worker::Worker;
 use crate::protocol::ErrorKind;
+use crate::sys;
 use crate::tools::{Clock, Ending, Job, JobKind, STATE_LOST};
 
 /// After the system has refused it a process, a pool that has workers starts no more for this long.
@@ -216,18 +217,18 @@ impl Pool {
         let Some(pool) = self.this.upgrade() else { return };
         for member in state.members.take_retired() {
             state.stopping += 1;
-            tokio::spawn(Arc::clone(&pool).stop_worker(member.worker));
+            sys::spawn_task(Arc::clone(&pool).stop_worker(member.worker));
         }
         while self.needs_a_worker(state) {
             state.starting += 1;
-            tokio::spawn(Arc::clone(&pool).start_worker());
+            sys::spawn_task(Arc::clone(&pool).start_worker());
         }
         if let Some(limit) = self.policy.idle_timeout()
             && !state.has_idle_timer
             && state.members.active().count() > 1
         {
             state.has_idle_timer = true;
-            tokio::spawn(retire_idle(self.this.clone(), limit));
+            sys::spawn_task(retire_idle(self.this.clone(), limit));
         }
         let is_loading = state.starting + state.stopping > 0;
         self.is_loading.send_if_modified(|was| std::mem::replace(was, is_loading) != is_loading);

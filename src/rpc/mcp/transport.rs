@@ -34,7 +34,7 @@ impl<R: ServiceRole> McpTransport<R> {
     ) -> Self {
         let (messages, incoming) = mpsc::channel(1);
         let receiver = McpReceiver::<R> { messages, peer: Arc::clone(&peer), limits, decoder };
-        let reader = tokio::spawn(async move {
+        let reader = sys::spawn_task(async move {
             // MCP is always written in lines, whichever framing the input has.
             let framing = OnceLock::from(Framing::Lines);
             MessageReader::new(input, &framing, limits)

@@ -23,6 +23,7 @@ use tokio::time::{sleep, timeout};
 use self::request::ProxyRequest;
 use super::grants::Grants;
 use crate::config::NetworkHost;
+use crate::sys;
 
 /// How many connections one sandboxed process may have. Further ones wait until one has ended.
 const MOST_CONNECTIONS: usize = 128;
@@ -194,7 +195,7 @@ impl Proxy {
 async fn look_up(name: String, port: u16) -> io::Result<Vec<SocketAddr>> {
     let permit = LOOKUPS.acquire().await;
     // A look-up cannot be cancelled, so it holds its permit in a task that outlives a timeout.
-    let lookup = tokio::spawn(async move {
+    let lookup = sys::spawn_task(async move {
         let found = lookup_host((name, port)).await.map(Iterator::collect);
         drop(permit);
         found

@@ -14,6 +14,7 @@ use crate::diagnostic::Diagnostic;
 use crate::protocol::Error;
 use crate::server::backlog;
 use crate::server::requests::OpenRequest;
+use crate::sys;
 
 const BACKLOG_POLL: Duration = Duration::from_millis(100);
 
@@ -96,7 +97,7 @@ fn follow_tools(editor: &Arc<Editor>) -> Arc<Notify> {
     let recheck = editor.tool_changes();
     let asked = Arc::clone(&recheck);
     let editor = Arc::clone(editor);
-    tokio::spawn(async move {
+    sys::spawn_task(async move {
         loop {
             asked.notified().await;
             editor.registry().loaded().await;

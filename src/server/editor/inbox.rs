@@ -59,7 +59,7 @@ pub async fn announce_changes(editor: &Arc<Editor>) {
         }
     };
     let mut known = OpenRequests::read(&store).await.ok();
-    tokio::spawn(async move {
+    sys::spawn_task(async move {
         loop {
             let timer = OptionFuture::from(until_next_expiry(&store).await.map(sleep));
             tokio::select! {

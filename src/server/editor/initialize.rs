@@ -9,6 +9,7 @@ use super::state::{Editor, EditorOptions};
 use super::{assist, command, inbox, lenses, reload};
 use crate::protocol::{Error, InitializeParams, InitializeResult, PROTOCOL_VERSION, ServerInfo};
 use crate::server::requests::OpenRequest;
+use crate::sys;
 
 pub async fn initialize(
     editor: Arc<Editor>,
@@ -28,7 +29,7 @@ pub async fn initialize(
     let session_id = editor.connection.executor().store().session_id().to_owned();
     // Files are reloaded only for an editor. An agent's tools must not change while it runs.
     if editor.client_can("/textDocument") {
-        tokio::spawn(async move { reload::follow(&editor).await });
+        sys::spawn_task(async move { reload::follow(&editor).await });
     }
     let server_info =
         ServerInfo { name: "sidecall".into(), version: env!("CARGO_PKG_VERSION").into() };

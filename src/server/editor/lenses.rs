@@ -92,7 +92,7 @@ fn lens(tool: &Tool, line: u32) -> lsp::CodeLens {
 pub fn refresh_with_tools(editor: &Arc<Editor>) {
     let changed = editor.tool_changes();
     let editor = Arc::clone(editor);
-    tokio::spawn(async move {
+    sys::spawn_task(async move {
         if !editor.tools_loaded().await {
             changed.notify_one();
         }

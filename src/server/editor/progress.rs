@@ -95,7 +95,7 @@ async fn create(editor: &Editor) -> Option<lsp::ProgressToken> {
     let asked =
         peer.request_method::<Value>(lsp::WorkDoneProgressCreateRequest::METHOD.as_str(), &params);
     let (taken, for_call) = oneshot::channel();
-    tokio::spawn(async move {
+    sys::spawn_task(async move {
         if let Ok(Ok(_)) = tokio::time::timeout(TOKEN_WAIT, asked).await
             && let Err(token) = taken.send(token)
         {

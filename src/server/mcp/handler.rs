@@ -170,7 +170,7 @@ impl McpHandler {
         if self.session.relay.note_initialized(client) {
             let mut changes = self.fresh_changes();
             let client = client.clone();
-            tokio::spawn(async move {
+            sys::spawn_task(async move {
                 while changes.changed().await.is_ok()
                     && client.notify_tool_list_changed().await.is_ok()
                 {}

@@ -50,7 +50,7 @@ pub async fn serve(sidecar: Arc<Sidecar>, client: McpClient) -> io::Result<()> {
     backlog::hold_calls_while_full(&session.peer, &sidecar.supervisor);
     let handler = McpHandler::new(&session);
     let transport = ClientTransport::new(input, &session);
-    let service = tokio::spawn({
+    let service = sys::spawn_task({
         let session = Arc::clone(&session);
         async move {
             match handler.serve(transport).await {

@@ -17,6 +17,7 @@ use super::parked::ParkedQuestions;
 use crate::providers::Client;
 use crate::rpc::Peer;
 use crate::server::backlog;
+use crate::sys;
 use crate::tools::Revision;
 
 const LOG: &str = "notifications/message";
@@ -255,7 +256,7 @@ struct CancelOnDrop<'a> {
 impl Drop for CancelOnDrop<'_> {
     fn drop(&mut self) {
         if let Some(handle) = self.handle.take() {
-            tokio::spawn(handle.cancel(Some(self.reason.to_owned())));
+            sys::spawn_task(handle.cancel(Some(self.reason.to_owned())));
         }
     }
 }

@@ -23,6 +23,7 @@ use crate::providers::{ForwardedRequest, McpServer};
 use crate::rpc::{Peer, mcp};
 use crate::server::backlog;
 use crate::server::progress::ProgressReport;
+use crate::sys;
 use crate::tools::ProgressSink;
 
 /// How often an edit may be refused. A client that answers automatically must not be asked for
@@ -158,7 +159,7 @@ impl RequestWork {
                 sleep(REMINDER_PAUSE).await;
             }
         };
-        *self.reporter.reminders.lock() = Some(AbortOnDropHandle::new(tokio::spawn(remind)));
+        *self.reporter.reminders.lock() = Some(AbortOnDropHandle::new(sys::spawn_task(remind)));
     }
 
     pub async fn next(&mut self) -> WorkEvent {

@@ -17,6 +17,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::address::Address;
 use super::encoding::Param;
 use super::error::PostgresError;
+use crate::sys;
 
 /// How long closing waits for the connection to end in order.
 const CLOSE_TIMEOUT: Duration = Duration::from_millis(100);
@@ -94,7 +95,7 @@ impl PostgresConnection {
         let (client, mut connection) =
             connected.map_err(|_| PostgresError::silent_for(time_limit))??;
         let notified = self.notified.clone();
-        let task = tokio::spawn(async move {
+        let task = sys::spawn_task(async move {
             while let Some(Ok(message)) = poll_fn(|context| connection.poll_message(context)).await
             {
                 if let AsyncMessage::Notification(_) = message {

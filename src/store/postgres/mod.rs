@@ -57,6 +57,7 @@ use super::model::filter::{EntryPage, LedgerSearch};
 use super::model::history::CallHistory;
 use super::model::pruning::{ChainPosition, Checkpoints};
 use super::model::record::{Record, RunTool};
+use crate::sys;
 
 pub struct Postgres {
     session_id: String,
@@ -139,7 +140,7 @@ impl Database for Postgres {
     }
 
     fn changes(&self) -> Result<watch::Receiver<()>> {
-        let listen = || tokio::spawn(listener::listen(Arc::clone(&self.reader.searches)));
+        let listen = || sys::spawn_task(listener::listen(Arc::clone(&self.reader.searches)));
         self.listener.get_or_init(|| AbortOnDropHandle::new(listen()));
         Ok(self.reader.searches.notified.subscribe())
     }

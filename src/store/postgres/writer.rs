@@ -26,6 +26,7 @@ use crate::store::model::change::Applied;
 use crate::store::model::clock;
 use crate::store::model::error::{Result, StoreError};
 use crate::store::queue::PendingWrite;
+use crate::sys;
 
 /// How long a commit may take, plus a second for each MiB. This is longer than the `lock_timeout`
 /// in `commit.sql`.
@@ -95,8 +96,9 @@ impl PostgresWriter {
             lease: OwnLease::new(lease, sent),
             clock,
         });
-        let task =
-            tokio::spawn(CommitTask { connection, committer, shared: Arc::clone(&shared) }.run());
+        let task = sys::spawn_task(
+            CommitTask { connection, committer, shared: Arc::clone(&shared) }.run(),
+        );
         Ok(Self { shared, task: Mutex::new(Some(AbortOnDropHandle::new(task))) })
     }
 

@@ -15,6 +15,7 @@ use crate::config::Durability;
 use crate::store::database::AccessMode;
 use crate::store::model::chain::Signer;
 use crate::store::model::error::{Result, StoreError};
+use crate::sys;
 
 /// The most reads that run at once. Further reads wait for a slot.
 const READERS: usize = 4;
@@ -100,7 +101,7 @@ impl Connections {
     {
         let slot = Arc::clone(&self.reader_slots).acquire_owned().await;
         let connections = Arc::clone(self);
-        let task = tokio::task::spawn_blocking(move || {
+        let task = sys::try_offload(move || {
             let _slot = slot;
             connections.read_blocking(read).map_err(|error| connections.explain(&error))
         });
