@@ -99,8 +99,8 @@ def test_a_file_without_tools_says_what_it_passed_over(load, caplog, binary, tmp
     """)
     [warning] = warnings_in(caplog)
     assert not served and warning.endswith(
-        "it yields no tool. Passed over: 'shelf' is imported; 'stock' is imported; 'Shop' is not a "
-        "function, and has not the shape of a framework's tool; '_count' is private. "
+        "it yields no tool. Passed over: 'shelf' is imported; 'stock' is imported; 'Shop' is a "
+        "class, whose methods `service(Shop)` would serve; '_count' is private. "
         "Define a public function, or a list named TOOLS."
     )
     for command in ("list", "check"):

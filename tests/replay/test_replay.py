@@ -26,6 +26,8 @@ from sidecall import (
     service,
     tool,
 )
+from sidecall._host.call import CallOptions
+from sidecall.integrations._bridge import BridgedTool
 from wire import Host
 
 RAN = []
@@ -76,7 +78,7 @@ def outcomes(executor, calls):
     found = []
     for name, arguments in calls:
         try:
-            result = executor._call(name, arguments)
+            result = BridgedTool(name, executor).call(arguments, CallOptions())
             found.append(("ok", result.value, result.text, result.cached))
         except SidecallError as error:
             found.append((error.kind, str(error)))

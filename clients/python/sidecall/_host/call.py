@@ -55,6 +55,24 @@ class CallResult(NamedTuple):
         )
 
 
+@dataclass(slots=True)
+class CallOptions:
+    """How to make one call. The first five are the options of `Executor.call`."""
+
+    call_id: str | None = None
+    timeout: float | None = None
+    context: Mapping[str, Any] | None = None
+    extras: Mapping[str, Any] | None = None
+    on_progress: Callable[[Any], object] | None = None
+    #: The call's `callKey`.
+    key: str | None = None
+    #: Is given a function that cancels the call.
+    on_start: Callable[[Callable[[], None]], object] | None = None
+    #: The span that a framework has made for the call.
+    span: object = None
+    attachment: Attachment | None = None
+
+
 @dataclass
 class KeyedCall:
     """Gives the next call a `callKey`, with which a run that can pause may safely send it again."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 import weakref
-from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -25,6 +25,7 @@ from sidecall._host.background_loops import finish_callback
 from sidecall._host.call import (
     KEYED_CALL,
     Call,
+    CallOptions,
     CallResult,
     KeyedCall,
     encode_params,
@@ -39,7 +40,6 @@ from sidecall._host.scopes import context_of, scopes_of, wire_context
 from sidecall._host.session import Session
 from sidecall._host.telemetry import log
 from sidecall._host.threads import call_off_loop
-from sidecall._tools.attachment import Attachment
 from sidecall._tools.registry import Addition, Registry
 from sidecall._tools.spec import ToolSpec, as_spec
 from sidecall._wire import codec
@@ -167,56 +167,33 @@ class Engine:
         return isinstance(self._approval, DeferredApproval | NoPort)
 
     def call(
-        self, loop: Loop | None, tool: Any, arguments: Any = None, **options: Any
+        self, loop: Loop | None, tool: Any, arguments: Any, options: CallOptions
     ) -> Coroutine[Any, Any, CallResult]:
-        """Calls a tool. `options` are the keyword parameters of `_call`."""
         if (keyed := KEYED_CALL.get()) is None:
-            return self._call(loop, tool, arguments, **options)
+            return self._call(loop, tool, arguments, options)
         return self._call_under_key(keyed, loop, tool, arguments, options)
 
     async def _call_under_key(
-        self,
-        keyed: KeyedCall,
-        loop: Loop | None,
-        tool: Any,
-        arguments: Any,
-        options: dict[str, Any],
+        self, keyed: KeyedCall, loop: Loop | None, tool: Any, arguments: Any, options: CallOptions
     ) -> CallResult:
         KEYED_CALL.set(None)  # the tool inherits this context, and may make calls of its own
+        options.key = keyed.key
         try:
-            return await self._call(loop, tool, arguments, key=keyed.key, **options)
+            return await self._call(loop, tool, arguments, options)
         except SidecallError as error:
             keyed.error = error
             raise
 
     async def _call(
-        self,
-        loop: Loop | None,
-        tool: Any,
-        arguments: Any,
-        *,
-        key: str | None = None,
-        call_id: str | None = None,
-        timeout: float | None = None,
-        context: Mapping[str, Any] | None = None,
-        extras: Mapping[str, Any] | None = None,
-        on_progress: Callable[[Any], object] | None = None,
-        on_start: Callable[[Callable[[], None]], object] | None = None,
-        span: object = None,
-        attachment: Attachment | None = None,
+        self, loop: Loop | None, tool: Any, arguments: Any, options: CallOptions
     ) -> CallResult:
-        """Beyond the options of `Executor.call`, there are these for the bridges.
-
-        `key` is the call's `callKey`. `on_start` is given a function that cancels the call. `span`
-        is the one that a framework has made for the call.
-        """
         call = Call(loop, scopes_of(self.scope_key))
-        call.extras = extras
-        call.on_progress = on_progress
+        call.extras = options.extras
+        call.on_progress = options.on_progress
         call.approval = self._approval
-        call.attachment = attachment
-        if on_start is not None:
-            on_start(_weak_cancel(call))
+        call.attachment = attachment = options.attachment
+        if options.on_start is not None:
+            options.on_start(_weak_cancel(call))
         session = await self.ready(loop)
         call.reply = session.connection.expect()
         params: dict[str, Any]
@@ -236,28 +213,17 @@ class Engine:
             name = spec.name
             params = {"toolId": registration.tool_id}
         session.check_isolated_call(call.spec, name)
-        if call_id is not None:
-            params["callId"] = call_id
-        if timeout is not None:
-            params["timeout"] = timeout
-        if self._mode != "wait":
+        _add_options(params, options, call)
+        if options.key is not None and isinstance(self._approval, NoPort):
+            call.approval = DeferredApproval()
+            params["approval"] = "defer"
+        elif self._mode != "wait":
             params["approval"] = self._mode
-        if key is not None:
-            params["callKey"] = key
-            if isinstance(self._approval, NoPort):
-                call.approval = DeferredApproval()
-                params["approval"] = "defer"
-        if on_progress is not None:
-            params["progressToken"] = call.reply.id
-        if call.scopes or context:
-            params["context"] = context_of(call.scopes) | wire_context(context or {})
         if parent := parent_on(session.connection):
             params["parent"] = parent
-        if attachment is not None and attachment.given:
-            params["attachment"] = attachment.on_the_wire(attachment.given)
         encode = partial(encode_params, arguments=arguments)
         try:
-            result = await session.run_tool(call, "tools/call", params, encode, name, span)
+            result = await session.run_tool(call, "tools/call", params, encode, name, options.span)
         except ApprovalPending:
             await self._tell_on_request(call)
             raise
@@ -420,6 +386,22 @@ class Engine:
             # A finalizer also runs when the executor is collected, and when the interpreter exits.
             self._stop_sidecar = weakref.finalize(self, self._session.connection.close, _CLOSED)
             return self._session
+
+
+def _add_options(params: dict[str, Any], options: CallOptions, call: Call) -> None:
+    """Adds to the params of `tools/call` those that the options and the call's scopes give."""
+    if options.call_id is not None:
+        params["callId"] = options.call_id
+    if options.timeout is not None:
+        params["timeout"] = options.timeout
+    if options.key is not None:
+        params["callKey"] = options.key
+    if options.on_progress is not None:
+        params["progressToken"] = call.reply.id
+    if call.scopes or options.context:
+        params["context"] = context_of(call.scopes) | wire_context(options.context or {})
+    if (attachment := options.attachment) is not None and attachment.given:
+        params["attachment"] = attachment.on_the_wire(attachment.given)
 
 
 def _weak_cancel(call: Call) -> Callable[[], None]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from asyncio import get_running_loop
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from datetime import datetime, timedelta
 from functools import partial
@@ -20,7 +20,7 @@ from sidecall._host.approval import (
     as_port,
     respond_params,
 )
-from sidecall._host.call import CallResult
+from sidecall._host.call import CallOptions
 from sidecall._host.database import database_url
 from sidecall._host.decisions import Decisions
 from sidecall._host.engine import Engine
@@ -206,15 +206,8 @@ class Executor:
             SidecallError: The call has no value. The subclass says why, as `ToolDeniedError` and
                 `ToolTimeoutError` do, and the text is written for the model.
         """
-        return self._call(
-            tool,
-            arguments,
-            call_id=call_id,
-            timeout=timeout,
-            context=context,
-            extras=extras,
-            on_progress=on_progress,
-        ).value
+        options = CallOptions(call_id, timeout, context, extras, on_progress)
+        return run_blocking(self._engine.call(None, tool, arguments, options)).value
 
     async def acall(
         self,
@@ -232,16 +225,8 @@ class Executor:
         Cancelling the task cancels the tool, and `CancelledError` is raised once the tool has
         stopped.
         """
-        result = await self._engine.call(
-            get_running_loop(),
-            tool,
-            arguments,
-            call_id=call_id,
-            timeout=timeout,
-            context=context,
-            extras=extras,
-            on_progress=on_progress,
-        )
+        options = CallOptions(call_id, timeout, context, extras, on_progress)
+        result = await self._engine.call(get_running_loop(), tool, arguments, options)
         return result.value
 
     def scope(
@@ -456,14 +441,6 @@ class Executor:
         )
 
     # The methods below are for the bridges, which need more than a call's value.
-
-    def _call(self, tool: Tool, arguments: Arguments = None, **options: Any) -> CallResult:
-        return run_blocking(self._engine.call(None, tool, arguments, **options))
-
-    def _acall(
-        self, tool: Tool, arguments: Arguments = None, **options: Any
-    ) -> Awaitable[CallResult]:
-        return self._engine.call(get_running_loop(), tool, arguments, **options)
 
     def _list(self, **filters: Any) -> list[dict[str, Any]]:
         return run_blocking(self._engine.tools(None, **filters))

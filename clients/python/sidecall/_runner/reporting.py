@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import logging
-from typing import Any
 
 from sidecall._errors import SidecallError
-from sidecall._host.call import CallResult
+from sidecall._host.call import CallOptions, CallResult
 from sidecall._host.executor import Executor
 from sidecall._tools.spec import ToolSpec
 from sidecall.integrations._bridge import Arguments, BridgedTool, Listing
@@ -42,10 +41,10 @@ class ReportedTool(BridgedTool):
         super().__init__(tool, executor, listing)
         self._reporter = reporter
 
-    async def acall(self, arguments: Arguments, **options: Any) -> CallResult:
+    async def acall(self, arguments: Arguments, options: CallOptions) -> CallResult:
         self._reporter.calling(self, arguments)
         try:
-            result = await super().acall(arguments, **options)
+            result = await super().acall(arguments, options)
         except SidecallError as error:
             self._reporter.called(self, error)
             raise

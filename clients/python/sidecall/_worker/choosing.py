@@ -108,6 +108,8 @@ def _why_not_a_tool(name: str, member: Any, module: ModuleType) -> str | None:
         return "is imported"
     if is_framework_tool(member):
         return "is abstract, or a base of another class"
+    if is_class(member):
+        return f"is a class, whose methods `service({name})` would serve"
     return "is not a function, and has not the shape of a framework's tool"
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from autogen_core import CancellationToken
 from autogen_core.code_executor import CodeBlock, CodeExecutor
 
+from sidecall._host.call import CallOptions
 from sidecall.integrations._autogen_tool import team_member
 from sidecall.integrations._bridge import agent_context
 from sidecall.integrations._code import BlockRunner, Dialect
@@ -42,13 +43,10 @@ class SidecallCodeExecutor(BlockRunner, CodeExecutor):
             named_file=_common.get_file_name_from_content,
             hash_name="sha256",
         )
-        outcome = await self._run(
-            get_running_loop(),
-            code_blocks,
-            dialect,
-            on_start=cancellation_token.add_callback,
-            context=agent_context(team_member()),
+        options = CallOptions(
+            context=agent_context(team_member()), on_start=cancellation_token.add_callback
         )
+        outcome = await self._run(get_running_loop(), code_blocks, dialect, options)
         if not outcome.is_waiting:
             for file in outcome.files:
                 self._remove(file)

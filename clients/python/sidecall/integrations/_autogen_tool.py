@@ -7,7 +7,7 @@ import logging
 import sys
 import weakref
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, aclosing, contextmanager, nullcontext
+from contextlib import aclosing, contextmanager
 from typing import Any, NoReturn, cast
 
 from autogen_core import (
@@ -21,14 +21,20 @@ from autogen_core.tools import BaseTool, ParametersSchema, ToolSchema
 from pydantic import BaseModel
 
 from sidecall._errors import SidecallError
-from sidecall._host.call import CallResult
+from sidecall._host.call import CallOptions, CallResult
 from sidecall._host.executor import Executor
 from sidecall._host.telemetry import has_tracer_provider
 from sidecall._tools.attachment import EVENTS, STATE
 from sidecall._tools.context import AutoGenCall
 from sidecall._tools.introspect import subclass_named
 from sidecall._wire import codec
-from sidecall.integrations._bridge import BridgedTool, as_text, logged_result, value_for_model
+from sidecall.integrations._bridge import (
+    BridgedTool,
+    agent_context,
+    as_text,
+    logged_result,
+    value_for_model,
+)
 from sidecall.integrations._streams import items_until_done
 
 TARGET = "autogen"
@@ -99,42 +105,51 @@ class ExportedTool(BaseTool[BaseModel, Any]):
         on_event: _OnEvent | None = None,
     ) -> CallResult:
         """One call, with the span and the event that AutoGen's own tools give."""
-        with self._span(call_id) as span:
-            options: dict[str, Any] = {
-                "call_id": call_id,
-                "agent": self._agent or team_member(),
-                "extras": {TARGET: AutoGenCall(call_id, token, self)},
-                "on_start": token.add_callback,
-                "span": span,
-            }
-            if on_event is not None or self._tool.uses(STATE):
-                result = await self._call_with_attachment(arguments, options, on_event)
-            else:
-                result = await self._tool.acall(arguments, **options)
+        options = CallOptions(
+            call_id,
+            context=agent_context(self._agent or team_member()),
+            extras={TARGET: AutoGenCall(call_id, token, self)},
+            on_start=token.add_callback,
+        )
+        # Until a provider is set, a span records nothing, and costs a fifth of the call.
+        if has_tracer_provider():
+            with trace_tool_span(
+                self.name, tool_description=self.description, tool_call_id=call_id
+            ) as span:
+                options.span = span
+                result = await self._call(arguments, options, on_event)
+        else:
+            result = await self._call(arguments, options, on_event)
         if _events.isEnabledFor(logging.INFO):
             logged = self._tool.logged_arguments(arguments, result)
             text = logged_result(result)
             _events.info(ToolCallEvent(tool_name=self.name, arguments=logged, result=text))
         return result
 
+    def _call(
+        self, arguments: Any, options: CallOptions, on_event: _OnEvent | None
+    ) -> Awaitable[CallResult]:
+        if on_event is None and not self._tool.uses(STATE):
+            return self._tool.acall(arguments, options)
+        return self._call_with_attachment(arguments, options, on_event)
+
     async def _call_with_attachment(
-        self, arguments: Any, options: dict[str, Any], on_event: _OnEvent | None
+        self, arguments: Any, options: CallOptions, on_event: _OnEvent | None
     ) -> CallResult:
-        attachment = self._tool.new_attachment()
-        options["attachment"] = attachment
+        options.attachment = attachment = self._tool.new_attachment()
         if attachment.is_live:
             attachment.on_event = on_event
-            return await self._tool.acall(arguments, **options)
+            return await self._tool.acall(arguments, options)
         if on_event is not None:
-            options["on_progress"] = lambda data: on_event(as_event(data))
+            options.on_progress = lambda data: on_event(as_event(data))
         if not self._tool.uses(STATE):
-            return await self._tool.acall(arguments, **options)
+            return await self._tool.acall(arguments, options)
         # The state goes to the worker and comes back. Two calls at once would lose one's changes.
         holder = self._state_holder()
         key = id(asyncio.get_running_loop()), id(holder)
         async with _state_locks.setdefault(key, asyncio.Lock()):
             attachment.given[STATE] = await holder.save_state_json() or None
-            result = await self._tool.acall(arguments, **options)
+            result = await self._tool.acall(arguments, options)
             if STATE in attachment.returned:
                 await holder.load_state_json(attachment.returned[STATE])
         return result
@@ -145,12 +160,6 @@ class ExportedTool(BaseTool[BaseModel, Any]):
             return spec._original
         states = _file_states.setdefault(self._tool.executor, {})
         return states.setdefault(spec.name, _StateOfFileTool())
-
-    def _span(self, call_id: str | None) -> AbstractContextManager[object]:
-        # Until a provider is set, a span records nothing, and costs a fifth of the call.
-        if not has_tracer_provider():
-            return nullcontext()
-        return trace_tool_span(self.name, tool_description=self.description, tool_call_id=call_id)
 
     def dump_component(self) -> NoReturn:
         refuse_dump(f"The tool {self.name!r}")

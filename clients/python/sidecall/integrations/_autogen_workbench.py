@@ -199,6 +199,8 @@ def _failure(name: str, error: Exception) -> ToolResult:
 
 
 def _result(name: str, text: str, blocks: Iterable[Any] | None, *, is_error: bool) -> ToolResult:
+    if not blocks:
+        return ToolResult(name=name, result=[TextResultContent(content=text)], is_error=is_error)
     images = []
     for image in images_in(blocks):
         with suppress(ValueError):  # AutoGen converts to RGB, which some modes refuse

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from asyncio import get_running_loop
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -10,12 +11,13 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from sidecall._errors import SidecallError, ToolDefinitionError, ToolFailedError
-from sidecall._host.call import CallResult
+from sidecall._host.call import CallOptions, CallResult
 from sidecall._host.default import default_executor
 from sidecall._host.executor import Executor
 from sidecall._tools.attachment import CALL_CONTEXT, Attachment
 from sidecall._tools.injection import UnservableParameterError
 from sidecall._tools.spec import ToolSpec, as_spec, each_tool
+from sidecall._wire.loops import run_blocking
 
 #: A spec, or anything that a spec can be made from.
 ToolLike = Any
@@ -109,31 +111,15 @@ class BridgedTool:
             attachment.given[CALL_CONTEXT] = call_context
         return attachment
 
-    def call(
-        self, arguments: Arguments, *, call_id: str | None, agent: str | None, **options: Any
-    ) -> CallResult:
-        return self.executor._call(
-            self._tool,
-            arguments,
-            call_id=call_id,
-            timeout=self.timeout,
-            context=agent_context(agent),
-            **options,
-        )
+    def call(self, arguments: Arguments, options: CallOptions) -> CallResult:
+        options.timeout = self.timeout
+        return run_blocking(self.executor._engine.call(None, self._tool, arguments, options))
 
-    async def acall(
-        self, arguments: Arguments, *, call_id: str | None, agent: str | None = None, **options: Any
-    ) -> CallResult:
-        """`options` are those of `Engine.call`."""
+    async def acall(self, arguments: Arguments, options: CallOptions) -> CallResult:
+        options.timeout = self.timeout
+        engine = self.executor._engine
         try:
-            return await self.executor._acall(
-                self._tool,
-                arguments,
-                call_id=call_id,
-                timeout=self.timeout,
-                context=agent_context(agent),
-                **options,
-            )
+            return await engine.call(get_running_loop(), self._tool, arguments, options)
         except SidecallError as error:
             # Frameworks put an exception's causes in spans and logs, and only its text is masked.
             if error.__cause__ is not None and self._may_have_secrets():
@@ -201,6 +187,8 @@ def as_text(value: Any) -> str:
     """Text as it is, anything else as JSON."""
     if isinstance(value, str):
         return value
+    if type(value) is int:  # the encoder takes longer to set itself up than to do this
+        return str(value)
     return _ENCODER.encode(value)
 
 

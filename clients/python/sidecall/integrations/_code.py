@@ -18,7 +18,7 @@ from sidecall._errors import (
     ToolDefinitionError,
     ToolTimeoutError,
 )
-from sidecall._host.call import KEYED_CALL
+from sidecall._host.call import KEYED_CALL, CallOptions
 from sidecall._host.executor import Executor
 from sidecall._tools.code import CodeTool
 from sidecall._tools.sandbox import Sandbox
@@ -133,9 +133,9 @@ class BlockRunner:
         self._temporary = self._made_tool = None
 
     async def _run(
-        self, loop: Loop | None, blocks: Iterable[Any], dialect: Dialect, **options: Any
+        self, loop: Loop | None, blocks: Iterable[Any], dialect: Dialect, options: CallOptions
     ) -> BlocksResult:
-        """Stops at the first block that fails. `options` are those of `Engine.call`."""
+        """Stops at the first block that fails."""
         outcome = BlocksResult()
         engine = self._tool.executor._engine
         keyed = KEYED_CALL.get()
@@ -154,8 +154,8 @@ class BlockRunner:
                     return BlocksResult(1, "Filename is not in the workspace")
                 outcome.files.append(self.work_dir / filename)
                 arguments = {"language": language, "code": code, "filename": filename}
-                key = None if keyed is None else f"{keyed.key} block {number}"
-                result = await engine.call(loop, self._tool.spec, arguments, key=key, **options)
+                options.key = None if keyed is None else f"{keyed.key} block {number}"
+                result = await engine.call(loop, self._tool.spec, arguments, options)
                 value = result.value
                 if not isinstance(value, dict):  # a hook's own result
                     value = {"output": str(value)}

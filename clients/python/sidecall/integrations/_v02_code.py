@@ -7,6 +7,7 @@ from autogen.coding import CodeBlock, CodeExtractor, MarkdownCodeExtractor
 from autogen.coding.base import CommandLineCodeResult
 from autogen.coding.utils import _get_file_name_from_content, silence_pip
 
+from sidecall._host.call import CallOptions
 from sidecall._wire.loops import run_blocking
 from sidecall.integrations._code import BlockRunner, Dialect
 
@@ -40,7 +41,7 @@ class SidecallCodeExecutor(BlockRunner):
         return MarkdownCodeExtractor()
 
     def execute_code_blocks(self, code_blocks: list[CodeBlock]) -> CommandLineCodeResult:
-        outcome = run_blocking(self._run(None, code_blocks, _DIALECT))
+        outcome = run_blocking(self._run(None, code_blocks, _DIALECT, CallOptions()))
         # The local executor reads its pipes as text, which makes every line end alike.
         output = outcome.output.replace("\r\n", "\n").replace("\r", "\n")
         return CommandLineCodeResult(

@@ -14,13 +14,14 @@ from autogen import Agent
 from autogen.runtime_logging import log_function_use, logging_enabled
 
 from sidecall._errors import SidecallError, ToolTimeoutError
-from sidecall._host.call import CallResult
+from sidecall._host.call import CallOptions, CallResult
 from sidecall._tools import ag2_chat
 from sidecall._tools.attachment import CALL_CONTEXT, CONTEXT_VARIABLES, HANDOFF, Attachment
 from sidecall._tools.introspect import has_base
 from sidecall.integrations._bridge import (
     Arguments,
     BridgedTool,
+    agent_context,
     as_text,
     logged_result,
     value_for_model,
@@ -100,9 +101,7 @@ class RoutedFunction:
         try:
             attachment = self._attachment(call)
             with scope_of_the_run():
-                result = self.tool.call(
-                    call.arguments, call_id=call.id, agent=call.caller_name, attachment=attachment
-                )
+                result = self.tool.call(call.arguments, _options(call, attachment))
         except SidecallError as error:
             raise self._failure(error) from None
         return self._reply(call, result, attachment)
@@ -110,9 +109,7 @@ class RoutedFunction:
     async def _answer_async(self, call: FunctionCall) -> Any:
         try:
             attachment = self._attachment(call)
-            result = await self.tool.acall(
-                call.arguments, call_id=call.id, agent=call.caller_name, attachment=attachment
-            )
+            result = await self.tool.acall(call.arguments, _options(call, attachment))
         except SidecallError as error:
             raise self._failure(error) from None
         return self._reply(call, result, attachment)
@@ -238,3 +235,7 @@ def _parsed(arguments: Any) -> dict[str, Any]:
     except (TypeError, ValueError):
         return {}
     return parsed if isinstance(parsed, dict) else {}
+
+
+def _options(call: FunctionCall, attachment: Attachment) -> CallOptions:
+    return CallOptions(call.id, context=agent_context(call.caller_name), attachment=attachment)

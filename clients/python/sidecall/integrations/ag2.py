@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from sidecall._errors import SidecallError
+from sidecall._host.call import CallOptions
 from sidecall._host.executor import Executor
 from sidecall.integrations import Integration
 from sidecall.integrations._bridge import (
@@ -60,8 +61,8 @@ def _export(tool: BridgedTool) -> FunctionTool:
     # Middleware gets the call's id and raw arguments. A handler gets neither.
     async def run(_: ToolExecution, event: ToolCallEvent, context: Context) -> ToolResultEvent:
         try:
-            attachment = tool.new_attachment(context)
-            result = await tool.acall(event.arguments, call_id=event.id, attachment=attachment)
+            options = CallOptions(event.id, attachment=tool.new_attachment(context))
+            result = await tool.acall(event.arguments, options)
         except SidecallError as error:
             # `from_call` would show the model a traceback.
             for_model = ToolResult(error_text(error), *_images(blocks_of(error), context))

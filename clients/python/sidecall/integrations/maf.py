@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from sidecall._errors import SidecallError
+from sidecall._host.call import CallOptions
 from sidecall._host.executor import Executor
 from sidecall._wire import codec
 from sidecall.integrations import Integration
@@ -63,9 +64,9 @@ class _Tool(FunctionTool):
         ) -> str | list[Content]:
             call_id, context = _invocation.get()
             _invocation.set((None, None))  # the tool inherits this, and may call other tools
-            attachment = tool.new_attachment(context)
+            options = CallOptions(call_id, attachment=tool.new_attachment(context))
             try:
-                result = await tool.acall(given or named, call_id=call_id, attachment=attachment)
+                result = await tool.acall(given or named, options)
             except SidecallError as error:
                 # The text of an exception is hidden from the model.
                 return _with_images(error_text(error), blocks_of(error))
