@@ -271,3 +271,10 @@ def test_a_file_beside_the_tools_that_is_not_read_draws_a_warning(
     argv = [binary, *flags, "--python", sys.executable]
     done = subprocess.run(argv, cwd=tmp_path, input="", capture_output=True, text=True, check=True)
     assert done.stderr.count("shop/sidecall.toml is not read") == warnings
+
+
+def test_a_file_in_the_working_directory_that_is_not_read_draws_a_warning(binary, tmp_path):
+    write(tmp_path / "sidecall.toml", "")
+    argv = [binary, "serve"]
+    done = subprocess.run(argv, cwd=tmp_path, input="", capture_output=True, text=True, check=True)
+    assert done.stderr.count("sidecall.toml is not read") == 1
