@@ -43,6 +43,10 @@ def configuration():
     tables = [
         "grace = 0.2\napproval_timeout = 2",
         f"[[python]]\nfile = {json.dumps(str(HERE / 'python_tools.py'))}\ncount = 3",
+        f"[sandbox.effects]\nwrite = [{json.dumps(os.environ['CHAOS_EFFECTS'])}]",
+        f'env = ["CHAOS_EFFECTS", "{processes.MARK}"]',
+        f"[[python]]\nfile = {json.dumps(str(HERE / 'sandboxed_tools.py'))}\ncount = 2",
+        'sandbox = "effects"',
         f"[[worker]]\nargv = {light('worker')}\ncount = 4",
         f'[[mcp]]\nname = "light"\nargv = {light("mcp")}',
         rule.format(checker.ASK_ABOVE, "ask"),

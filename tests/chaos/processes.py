@@ -15,6 +15,8 @@ STORE_DESCRIPTORS = 3 + 2 * 7
 WATCHER_DESCRIPTORS = 3
 # A variable with a sidecar's number, which its descendants inherit. It says whose an orphan is.
 MARK = "CHAOS_SIDECAR"
+# How the command line of a sandbox's warden begins.
+WARDEN = "sidecall\0__sandbox"
 
 
 def adopt_orphans():
@@ -70,7 +72,10 @@ def of_tools(sidecar):
     found = []
     for pid in children(sidecar):
         line = read(pid, "cmdline")
-        if "sidecall._worker" in line:
+        if line.startswith(WARDEN):
+            # A warden is never harmed: the children of a tool are known to outlive a killed one.
+            found += [Found(worker, pid, "sandboxed") for worker in children(pid)[:1]]
+        elif "sidecall._worker" in line:
             is_template = "SIDECALL_FORK_FD" in read(pid, "environ")
             found.append(Found(pid, sidecar, "template" if is_template else "spawned"))
         elif "light_server" in line or "command.sh" in line:

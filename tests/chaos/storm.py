@@ -20,6 +20,7 @@ PROVIDERS = {
     "isolated": (3, 0.04),
     "service": (4, 0.04),
     "spawned": (3, 0.012),
+    "sandboxed": (3, 0.012),
     "worker": (25, 0.03),
     "command": (4, 0.15),
     "mcp": (12, 0.02),
@@ -28,7 +29,10 @@ PROVIDERS = {
     "rust": (4, 0.2),
 }
 # The kinds of process that are harmed, in turn, so that a short run meets each.
-VICTIMS = ["template", "light", "fork", "light", "command", "fork", "light", "spawned", "light"]
+VICTIMS = [
+    *("template", "light", "fork", "light", "command", "fork"),
+    *("light", "spawned", "light", "sandboxed"),
+]
 
 
 class Storm:
@@ -125,7 +129,15 @@ class Storm:
     def choose_plan(self, provider):
         if self.random.random() > PROVIDERS[provider][1]:
             return self.random.choices(["quick", "slow", "noisy", "fail"], [85, 6, 3, 6])[0]
-        if provider in ("python", "isolated", "service", "spawned", "worker", "command"):
+        if provider in (
+            "python",
+            "isolated",
+            "service",
+            "spawned",
+            "sandboxed",
+            "worker",
+            "command",
+        ):
             return self.random.choice([*STOPPED_PLANS, "crash"])
         if provider == "mcp":
             return self.random.choices(["hang", "crash"], [5, 1])[0]

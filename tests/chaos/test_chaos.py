@@ -179,13 +179,12 @@ def assert_each_is_seen(breakages, check, text):
 
 
 def test_a_short_run_breaks_no_promise_and_the_checker_would_have_seen_it(binary, tmp_path):
-    text = play("chaos.py", "--calls 1600 --worker-kills 20 --sidecar-kills 2", binary, tmp_path)
+    text = play("chaos.py", "--calls 1600 --worker-kills 40 --sidecar-kills 2", binary, tmp_path)
 
     outcomes = {entry["outcome"] for entry in json.loads(text)["ledger"]}
     assert outcomes >= {"ok", "cancelled", "timeout", "crashed", "denied", "tool_failed"}
-    assert {"kills of a template process", "kills of a fork process"} <= {
-        *json.loads(text)["faults"]
-    }
+    killed = {f"kills of a {kind} process" for kind in ("template", "fork", "sandboxed")}
+    assert killed <= json.loads(text)["faults"].keys()
     assert_each_is_seen(BREAKAGES, check, text)
 
 
