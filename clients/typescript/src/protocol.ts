@@ -7,14 +7,15 @@ export const PROTOCOL_VERSION = 1;
  */
 export interface HostRequests {
   /**
-   * Optional, and needs no params. It takes any of the Language Server Protocol's.
+   * Begins a session, and returns the sidecar's version. Sending it is optional, and so are its
+   * params, which are those of the Language Server Protocol.
    */
   initialize: {
     params: InitializeParams;
     result: InitializeResult;
   };
   /**
-   * Gives the OpenRPC document that describes the protocol.
+   * Returns the OpenRPC document that describes the protocol.
    */
   "rpc.discover": {
     params: Discover;
@@ -37,37 +38,38 @@ export interface HostRequests {
     result: CallResult;
   };
   /**
-   * Runs a deferred call, once, if it has been approved.
+   * Runs a deferred call that has been approved. One approval runs the call once.
    */
   "tools/resume": {
     params: ResumeParams;
     result: CallResult;
   };
   /**
-   * Adds tools that the sender runs: it answers `tools/execute` for them. A worker sends it once, as
-   * its first request, and only its `tools` count. It is answered when every source of tools has
-   * loaded, and before the worker gets a request.
+   * Registers tools that the sender runs, by answering `tools/execute`. A worker sends this once, as
+   * its first request, and every member but `tools` is then ignored. The answer comes when every
+   * source of tools has loaded, and before the worker gets any request.
    */
   "tools/register": {
     params: RegisterParams;
     result: RegisterResult;
   };
   /**
-   * Removes tools. Calls in flight run to their end, and an unknown id is no error.
+   * Removes tools. Their calls in flight still run to their end. An unknown id is ignored.
    */
   "tools/unregister": {
     params: UnregisterParams;
     result: Empty;
   };
   /**
-   * Names the tools whose calls the host wants to see. It replaces the earlier registration.
+   * Says for which tools the host has hooks. It replaces any earlier registration.
    */
   "hooks/register": {
     params: HooksRegisterParams;
     result: Empty;
   };
   /**
-   * Answers a request. The first answer wins; a bad edit is refused, and leaves the request open.
+   * Answers an approval request. The first answer wins. If edited `arguments` are refused, the
+   * request stays open.
    */
   "approval/respond": {
     params: RespondParams;
@@ -81,16 +83,17 @@ export interface HostRequests {
     result: ApprovalListResult;
   };
   /**
-   * Waits for decisions on deferred requests, from any process. Without a cursor, it begins with those
-   * that no host has heard, and with every request that is approved and not yet resumed.
+   * Waits until deferred requests are decided, by any process. Without a `cursor`, the answer begins
+   * with the decisions that no host has acknowledged, and with every request that is approved but
+   * not yet resumed.
    */
   "approval/watch": {
     params: WatchParams;
     result: WatchResult;
   };
   /**
-   * Takes a conversation, and gives its steps. While another holds it, this waits until that one
-   * releases it or its sidecar ends.
+   * Takes exclusive hold of a conversation, and returns its stored steps. If another holder has the
+   * conversation, this waits until that holder releases it or its sidecar ends.
    */
   "conversation/hold": {
     params: HoldParams;
@@ -104,7 +107,8 @@ export interface HostRequests {
     result: Empty;
   };
   /**
-   * Lets the next holder have a conversation. It does nothing unless `holder` holds it.
+   * Releases a conversation, so that the next holder can take it. This does nothing unless `holder`
+   * holds it.
    */
   "conversation/release": {
     params: ReleaseParams;
@@ -118,23 +122,24 @@ export interface HostRequests {
     result: LedgerQueryResult;
   };
   /**
-   * Reads an agents.yaml file into a plan. Give `path` or `text`. A file with errors gives
-   * `invalid_file`.
+   * Reads an agents.yaml file into a plan. Give either `path` or `text`. If the file has errors, the
+   * answer is the error `invalid_file`.
    */
   "agents/load": {
     params: LoadParams;
     result: Plan;
   };
   /**
-   * Reads the configuration again, and is answered once that is in force. With an error, nothing has
-   * changed. The sidecar must have been started with `--reload`.
+   * Reads the configuration again, and is answered once the new one is in force. If the answer is an
+   * error, nothing has changed. The sidecar must have been started with `--reload`.
    */
   "config/reload": {
     params: ReloadParams;
     result: ReloadResult;
   };
   /**
-   * Refuses new requests, and is answered once those in flight have been.
+   * Makes the sidecar refuse new requests. It is answered once the requests in flight have been
+   * answered.
    */
   shutdown: {
     params: Shutdown;
@@ -158,31 +163,35 @@ export interface HostNotifications {
  */
 export interface SidecarRequests {
   /**
-   * Asks a tool's owner to run it. The error 1002, with `data.issues`, refuses the arguments. Any
-   * other becomes `tool_failed`, with its `message`, `data.type` and `data.traceback`. A host is
-   * stopped by `$/cancelRequest`, and still answers, with -32800 if the tool has ended for it. A
-   * worker is stopped by SIGTERM, and need not answer.
+   * Asks a tool's owner to run the tool. To refuse the arguments, answer with the error 1002 and
+   * `data.issues`. Any other error becomes `tool_failed`, and keeps its `message`, `data.type` and
+   * `data.traceback`. To stop the call, the sidecar sends a host `$/cancelRequest`. The host must
+   * still answer, with the error -32800 if it stopped the tool. A worker gets SIGTERM instead, and
+   * need not answer.
    */
   "tools/execute": {
     params: ExecuteParams;
     result: Output;
   };
   /**
-   * Asks the owner of a tool that `validates` whether it would take these arguments.
+   * Asks a tool's owner whether the tool would accept these arguments, without running it. It is
+   * sent only for a tool that declares `validates` or `converts`.
    */
   "tools/validate": {
     params: ValidateParams;
     result: ValidateResult;
   };
   /**
-   * Lets the host rewrite, answer or refuse a call. An error or no answer in time denies it.
+   * Lets the host rewrite, answer or deny a call before it runs. If the host answers with an error,
+   * or not within `hook_timeout`, the call is denied.
    */
   "hooks/before": {
     params: BeforeParams;
     result: BeforeResult | null;
   };
   /**
-   * Shows the host how a run ended. An error or no answer in time withholds the result.
+   * Shows the host a call's result or error, and lets it replace that. If the host answers with an
+   * error, or not within `hook_timeout`, the result is withheld from the caller.
    */
   "hooks/after": {
     params: AfterParams;
@@ -204,24 +213,26 @@ export interface SidecarNotifications {
 }
 
 /**
- * Shows the host how a run ended. An error or no answer in time withholds the result.
+ * Shows the host a call's result or error, and lets it replace that. If the host answers with an
+ * error, or not within `hook_timeout`, the result is withheld from the caller.
  */
 export interface AfterParams {
   /**
-   * The tool's real name.
+   * The tool's name, never its alias.
    */
   tool: string;
   /**
-   * As in `tools/list`, and in the answer to `tools/register`.
+   * The tool's id, as `tools/list` and `tools/register` give it.
    */
   toolId: string;
   /**
-   * An object that fits the tool's schema, with its `fixed` arguments. The schema's defaults are
-   * filled in only for some calls, so the owner applies its own to what is absent.
+   * An object that fits the tool's schema, including its `fixed` arguments. The sidecar fills in
+   * the schema's defaults only for some calls, so the tool's owner must still apply its own
+   * defaults.
    */
   arguments: unknown;
   /**
-   * Unique, and the call's key in the ledger.
+   * The call's unique id, under which the ledger has it.
    */
   invocationId: string;
   /**
@@ -229,7 +240,7 @@ export interface AfterParams {
    */
   callId: string;
   /**
-   * The id of the host's own request, if it has one.
+   * The JSON-RPC id of the host's request for this call, if there is one.
    */
   requestId: RequestId | null;
   context: Context;
@@ -239,7 +250,7 @@ export interface AfterParams {
 
 export interface AfterResult {
   /**
-   * Answer with this value instead.
+   * Answer the call with this value, in place of the tool's result or error.
    */
   value?: unknown;
 }
@@ -251,7 +262,7 @@ export interface AppendParams {
   conversationId: string;
   holder: string;
   /**
-   * Any text. The sidecar does not read it.
+   * The step, which may be any string. The sidecar does not read it.
    */
   step: string;
 }
@@ -265,7 +276,7 @@ export interface ApprovalListParams {
    */
   includeApproved?: boolean | null;
   /**
-   * Give only this request, in whatever state it is.
+   * List only the request with this id, whatever its state.
    */
   approvalId?: string | null;
   /**
@@ -273,7 +284,7 @@ export interface ApprovalListParams {
    */
   limit?: number | null;
   /**
-   * The `nextCursor` of the page before.
+   * The `nextCursor` of the previous page.
    */
   cursor?: string | null;
 }
@@ -281,37 +292,42 @@ export interface ApprovalListParams {
 export interface ApprovalListResult {
   approvals: ListedApproval[];
   /**
-   * Present if there may be more.
+   * The `cursor` for the next page. It is present if there may be more requests.
    */
   nextCursor?: string | null;
 }
 
 /**
- * How to ask, if a call needs approval.
+ * What happens to a call that needs approval.
  */
 export type ApprovalMode = "wait" | "external" | "defer" | "deny";
 
+/**
+ * How a request was resolved.
+ */
 export type ApprovalOutcome = "approved" | "denied" | "expired" | "cancelled";
 
 /**
- * A call needs approval. Its arguments have defaults and `fixed` filled in, and secrets masked.
+ * Says that a call needs approval. The `arguments` have their defaults and `fixed` values filled
+ * in, and their secrets masked.
  */
 export interface ApprovalRequest {
   /**
-   * The tool's real name.
+   * The tool's name, never its alias.
    */
   tool: string;
   /**
-   * As in `tools/list`, and in the answer to `tools/register`.
+   * The tool's id, as `tools/list` and `tools/register` give it.
    */
   toolId: string;
   /**
-   * An object that fits the tool's schema, with its `fixed` arguments. The schema's defaults are
-   * filled in only for some calls, so the owner applies its own to what is absent.
+   * An object that fits the tool's schema, including its `fixed` arguments. The sidecar fills in
+   * the schema's defaults only for some calls, so the tool's owner must still apply its own
+   * defaults.
    */
   arguments: unknown;
   /**
-   * Unique, and the call's key in the ledger.
+   * The call's unique id, under which the ledger has it.
    */
   invocationId: string;
   /**
@@ -319,32 +335,36 @@ export interface ApprovalRequest {
    */
   callId: string;
   /**
-   * The id of the host's own request, if it has one.
+   * The JSON-RPC id of the host's request for this call, if there is one.
    */
   requestId: RequestId | null;
   context: Context;
   approvalId: string;
+  /**
+   * Why approval is needed, if a rule or a budget says.
+   */
   reason?: string | null;
   mode: ApprovalMode;
   requestedAt: Time;
   expiresAt: Time;
   earlier?: EarlierCall | null;
   /**
-   * What the tool will be confined to.
+   * The sandbox that the tool will run in.
    */
   sandbox?: Sandbox | null;
   /**
-   * If it is present, an answer's `by` must be one of these.
+   * The people who may answer. If this is present, an answer's `by` must be one of them.
    */
   approvers?: string[] | null;
   /**
-   * The request for a person to read: several lines, with exact digits, and safe for a terminal.
+   * The request as text for a person to read. It has several lines, keeps every digit of a
+   * number, and is safe to print in a terminal.
    */
   text: string;
 }
 
 /**
- * A request is no longer open, so its dialog can be closed.
+ * Says that a request is no longer open, so that the host can close its dialog.
  */
 export interface ApprovalResolved {
   approvalId: string;
@@ -352,29 +372,31 @@ export interface ApprovalResolved {
 }
 
 /**
- * Where a request stands. Only `open` and `approved` can change.
+ * The state of an approval request. Only `open` and `approved` can still change.
  */
 export type ApprovalState = ("open" | "used" | "denied" | "expired" | "cancelled") | "approved" | "void";
 
 /**
- * Lets the host rewrite, answer or refuse a call. An error or no answer in time denies it.
+ * Lets the host rewrite, answer or deny a call before it runs. If the host answers with an error,
+ * or not within `hook_timeout`, the call is denied.
  */
 export interface BeforeParams {
   /**
-   * The tool's real name.
+   * The tool's name, never its alias.
    */
   tool: string;
   /**
-   * As in `tools/list`, and in the answer to `tools/register`.
+   * The tool's id, as `tools/list` and `tools/register` give it.
    */
   toolId: string;
   /**
-   * An object that fits the tool's schema, with its `fixed` arguments. The schema's defaults are
-   * filled in only for some calls, so the owner applies its own to what is absent.
+   * An object that fits the tool's schema, including its `fixed` arguments. The sidecar fills in
+   * the schema's defaults only for some calls, so the tool's owner must still apply its own
+   * defaults.
    */
   arguments: unknown;
   /**
-   * Unique, and the call's key in the ledger.
+   * The call's unique id, under which the ledger has it.
    */
   invocationId: string;
   /**
@@ -382,32 +404,33 @@ export interface BeforeParams {
    */
   callId: string;
   /**
-   * The id of the host's own request, if it has one.
+   * The JSON-RPC id of the host's request for this call, if there is one.
    */
   requestId: RequestId | null;
   context: Context;
 }
 
 /**
- * At most one of the three. With none, the call goes on.
+ * What a hook decides. Give at most one member. With none, the call goes on unchanged.
  */
 export interface BeforeResult {
   /**
-   * Go on with these arguments, which are validated and ruled on again.
+   * Go on with these arguments. They are validated again, and the rules are applied to them
+   * again.
    */
   arguments?: unknown;
   /**
-   * Answer with this value. The tool does not run.
+   * Answer the call with this value. The tool does not run.
    */
   value?: unknown;
   /**
-   * Refuse the call, for this reason.
+   * Deny the call, for this reason.
    */
   deny?: string | null;
 }
 
 /**
- * Which calls share cached results. They never cross a `userId`.
+ * Which calls share cached results. Calls with different `userId`s never do.
  */
 export type CacheScope = "run" | "thread" | "global";
 
@@ -421,8 +444,9 @@ export interface CallParams {
   name?: string | null;
   toolId?: string | null;
   /**
-   * An object, or a string that holds one. A name that the tool's schema does not have is
-   * refused, unless the schema takes further names or the tool has `repair: false`.
+   * The arguments: an object, or a string that holds one as JSON. An argument that the tool's
+   * schema does not name is refused, unless the schema allows further properties or the tool has
+   * `repair: false`.
    */
   arguments?: unknown;
   /**
@@ -430,16 +454,16 @@ export interface CallParams {
    */
   callId?: string | null;
   /**
-   * The caller's own name for this very call. Sent again with the same tool, arguments and user,
-   * it gives the first one's outcome, or resumes it if that was deferred.
+   * A key that makes it safe to send this call again. A second call with the same key, tool,
+   * arguments and user gets the outcome of the first, or resumes the first if that was deferred.
    */
   callKey?: string | null;
   /**
-   * Seconds. It can only shorten the tool's own timeout.
+   * A timeout in seconds. It applies only if it is shorter than the tool's own.
    */
   timeout?: number | null;
   /**
-   * How to ask, if the call needs approval.
+   * What happens if the call needs approval. The default is `wait`.
    */
   approval?: ApprovalMode | null;
   /**
@@ -448,15 +472,17 @@ export interface CallParams {
   progressToken?: RequestId | null;
   context?: Context | null;
   /**
-   * The `invocationId` of the call from whose tool, hook or approver this one is made.
+   * For a call that a tool, a hook or an approver makes: the `invocationId` of the call that it
+   * is working on.
    */
   parent?: string | null;
   /**
-   * The W3C trace context of the caller's span. The tool's owner gets it.
+   * The W3C trace context of the caller's span. It is passed on to the tool's owner.
    */
   traceparent?: string | null;
   /**
-   * For the tool's owner alone. It is never read, stored or shown, and the call is not cached.
+   * Any JSON for the tool's owner. The sidecar never reads, stores or shows it, and does not
+   * cache a call that has one.
    */
   attachment?: unknown;
 }
@@ -464,22 +490,27 @@ export interface CallParams {
 export interface CallResult {
   value: unknown;
   /**
-   * Unique, and the call's key in the ledger.
+   * The call's unique id, under which the ledger has it.
    */
   invocationId: string;
   /**
-   * The one that was sent, else the `invocationId`.
+   * The `callId` that was sent, or else the `invocationId`.
    */
   callId: string;
+  /**
+   * Whether the result came from the cache.
+   */
   cached: boolean;
   /**
-   * The tool did not run, and this is the result of the equal call with this `invocationId`.
+   * Present if `once` kept the tool from running: the `invocationId` of the equal call whose
+   * result this is.
    */
   repeats?: string | null;
   durationMs: number;
   /**
-   * What the model should read, where that is not `value`: the result is cut to `maxResultChars`,
-   * it `repeats` another, or an MCP server's blocks say more. The sidecar writes it, never a tool.
+   * The text to give the model in place of `value`. It is present if the result was cut to
+   * `maxResultChars`, if the call `repeats` another, or if an MCP server's content blocks say
+   * more than `value`. The sidecar writes it, never a tool.
    */
   text?: string | null;
   /**
@@ -487,38 +518,40 @@ export interface CallResult {
    */
   content?: unknown;
   /**
-   * What the tool's owner has attached to its answer.
+   * The `attachment` that the tool's owner returned.
    */
   attachment?: unknown;
   /**
-   * For a call with a secret: what a log may hold of it.
+   * Present for a call with a secret: the arguments and the value in a form that is safe to log.
    */
   masked?: Masked | null;
 }
 
 /**
- * Cancels a request that the sender made. That request is still answered. A worker never gets
- * this: it is stopped by SIGTERM.
+ * Cancels a request that the sender made. The cancelled request is still answered. The sidecar
+ * never sends this to a worker, which it stops with SIGTERM.
  */
 export interface CancelRequest {
   id: RequestId;
 }
 
 /**
- * A tool that saves its argument `code` in a folder, as `filename` if that is given, and runs it
- * there in `language`: `python`, `bash` or `sh`. `javascript`, `html` and `css` are only saved.
- * It returns `exitCode`, and stderr and stdout as `output`.
+ * The settings of a tool that runs a model's code. The tool saves its argument `code` in
+ * `workDir`, under `filename` if that is given. It runs the file there if `language` is `python`,
+ * `bash` or `sh`, and only saves it for `javascript`, `html` and `css`. It returns the `exitCode`,
+ * and stderr and stdout together as `output`.
  */
 export interface CodeOptions {
   /**
-   * An absolute path. The tool's sandbox may write there.
+   * The absolute path of the folder in which code is saved and run. The tool's sandbox may write
+   * there.
    */
   workDir: string;
 }
 
 /**
- * Who is calling, and in which run. `runId`, `threadId`, `userId` and `agent` have a meaning;
- * every key reaches rules, hooks, the approver, the tool and the ledger.
+ * Who is calling, and in which run. The sidecar itself uses `runId`, `threadId`, `userId` and
+ * `agent`. All keys are passed on to rules, hooks, the approver, the tool and the ledger.
  */
 export interface Context {
   [k: string]: unknown;
@@ -539,7 +572,7 @@ export interface DecidedApproval {
    */
   reason?: string | null;
   /**
-   * The approver's edit.
+   * The arguments as the approver edited them.
    */
   arguments?: unknown;
 }
@@ -547,18 +580,19 @@ export interface DecidedApproval {
 export type Decision = "approve" | "deny";
 
 /**
- * Gives the OpenRPC document that describes the protocol.
+ * Returns the OpenRPC document that describes the protocol.
  */
 export type Discover = Record<string, never>;
 
 /**
- * The newest equal call, of the same user and thread or run, that has run or may have.
+ * The most recent equal call that has run, or may have run, for the same user in the same thread
+ * or run.
  */
 export interface EarlierCall {
   invocationId: string;
   receivedAt: Time;
   /**
-   * As in the ledger.
+   * The `outcome` of that call's entry in the ledger.
    */
   outcome: string;
 }
@@ -573,31 +607,32 @@ export type Empty = Record<string, never>;
  */
 export interface Error {
   /**
-   * One code for each `data.kind`.
+   * The error's code. Each `data.kind` has its own.
    */
   code: number;
   /**
-   * Written for the model: the tool, the cause and the fix, and no traceback.
+   * A message for the model to read. It names the tool, the cause and the fix, and has no
+   * traceback.
    */
   message: string;
   data: ErrorData;
 }
 
 /**
- * What a program needs to know about an error.
+ * The details of an error, for programs.
  */
 export type ErrorData = {
   invocationId?: string | null;
   callId?: string | null;
   ran: Ran;
   /**
-   * The content blocks of an MCP tool that has failed. `message` has their text.
+   * The content blocks of an MCP tool that failed. Their text is also in `message`.
    */
   content?: {
     [k: string]: unknown;
   };
   /**
-   * The JSON-RPC error with which an MCP server has answered the call.
+   * The JSON-RPC error with which an MCP server answered the call.
    */
   serverError?: {
     [k: string]: unknown;
@@ -619,7 +654,7 @@ export type ErrorData = {
       kind: "approval_pending";
       approvalId: string;
       /**
-       * An equal call has been approved already, and only waits to be resumed.
+       * Whether an equal call has already been approved, and only needs to be resumed.
        */
       approved?: boolean;
     }
@@ -699,27 +734,29 @@ export type ErrorData = {
 );
 
 /**
- * Asks a tool's owner to run it. The error 1002, with `data.issues`, refuses the arguments. Any
- * other becomes `tool_failed`, with its `message`, `data.type` and `data.traceback`. A host is
- * stopped by `$/cancelRequest`, and still answers, with -32800 if the tool has ended for it. A
- * worker is stopped by SIGTERM, and need not answer.
+ * Asks a tool's owner to run the tool. To refuse the arguments, answer with the error 1002 and
+ * `data.issues`. Any other error becomes `tool_failed`, and keeps its `message`, `data.type` and
+ * `data.traceback`. To stop the call, the sidecar sends a host `$/cancelRequest`. The host must
+ * still answer, with the error -32800 if it stopped the tool. A worker gets SIGTERM instead, and
+ * need not answer.
  */
 export interface ExecuteParams {
   /**
-   * The tool's real name.
+   * The tool's name, never its alias.
    */
   tool: string;
   /**
-   * As in `tools/list`, and in the answer to `tools/register`.
+   * The tool's id, as `tools/list` and `tools/register` give it.
    */
   toolId: string;
   /**
-   * An object that fits the tool's schema, with its `fixed` arguments. The schema's defaults are
-   * filled in only for some calls, so the owner applies its own to what is absent.
+   * An object that fits the tool's schema, including its `fixed` arguments. The sidecar fills in
+   * the schema's defaults only for some calls, so the tool's owner must still apply its own
+   * defaults.
    */
   arguments: unknown;
   /**
-   * Unique, and the call's key in the ledger.
+   * The call's unique id, under which the ledger has it.
    */
   invocationId: string;
   /**
@@ -727,22 +764,23 @@ export interface ExecuteParams {
    */
   callId: string;
   /**
-   * The id of the host's own request, if it has one.
+   * The JSON-RPC id of the host's request for this call, if there is one.
    */
   requestId: RequestId | null;
   context: Context;
   /**
-   * What the guards saw, if the owner has converted the call. The owner converts `arguments` as
-   * usual, and gives the tool exactly these values or refuses the call.
+   * Present if the owner has converted this call in `tools/validate`: the values that rules,
+   * hooks and the approver saw. The owner converts `arguments` as usual, and must give the tool
+   * exactly these values or refuse the call.
    */
   settled?: unknown;
   /**
-   * For a tool with `once`: the same for a call, its retries and its repeats. For any other tool,
-   * the `invocationId` serves.
+   * Present for a tool with `once`: a key that is the same for a call, its retries and its
+   * repeats. For any other tool, use the `invocationId`.
    */
   idempotencyKey?: string | null;
   /**
-   * Somebody listens to `$/progress`, sent with the `invocationId` as its token.
+   * Whether the caller wants `$/progress`. Send it with the `invocationId` as its token.
    */
   progress?: boolean;
   /**
@@ -754,7 +792,7 @@ export interface ExecuteParams {
    */
   pickle?: string | null;
   /**
-   * What the caller has attached to `tools/call`.
+   * The `attachment` that the caller sent with the call.
    */
   attachment?: unknown;
 }
@@ -765,38 +803,40 @@ export interface ExecuteParams {
 export type Exit = Record<string, never>;
 
 /**
- * The shape of a listed tool.
+ * The format in which tools are listed: sidecall's own, or that of a model provider or of MCP.
  */
 export type Format = "plain" | "openai" | "anthropic" | "mcp";
 
 /**
- * Takes a conversation, and gives its steps. While another holds it, this waits until that one
- * releases it or its sidecar ends.
+ * Takes exclusive hold of a conversation, and returns its stored steps. If another holder has the
+ * conversation, this waits until that holder releases it or its sidecar ends.
  */
 export interface HoldParams {
   /**
-   * A random text that the host makes up. The steps are encrypted with it, and it is not stored.
+   * A random string that the host generates. It is the key with which the steps are encrypted,
+   * and is not stored.
    */
   conversationId: string;
   /**
-   * Names this attempt to go on.
+   * An id that the host chooses for this attempt to run the conversation.
    */
   holder: string;
   /**
-   * Add the conversation if it is not known. Otherwise that is `unknown_conversation`.
+   * Whether to create the conversation if it does not exist. Without this, an unknown id gives
+   * the error `unknown_conversation`.
    */
   create?: boolean | null;
 }
 
 export interface HoldResult {
   /**
-   * Oldest first.
+   * The stored steps, oldest first.
    */
   steps: string[];
 }
 
 /**
- * Names the tools whose calls the host wants to see. It replaces the earlier registration.
+ * Says for which tools the host has hooks. It replaces any earlier registration.
  */
 export interface HooksRegisterParams {
   /**
@@ -810,7 +850,8 @@ export interface HooksRegisterParams {
 }
 
 /**
- * Optional, and needs no params. It takes any of the Language Server Protocol's.
+ * Begins a session, and returns the sidecar's version. Sending it is optional, and so are its
+ * params, which are those of the Language Server Protocol.
  */
 export interface InitializeParams {
   [k: string]: unknown;
@@ -824,13 +865,13 @@ export interface InitializeResult {
   capabilities: unknown;
   protocolVersion: number;
   /**
-   * Names this sidecar's life. A call without a `runId` is in the run of this id.
+   * The id of this sidecar process. It is also the run of every call that has no `runId`.
    */
   sessionId: string;
 }
 
 /**
- * The host has read the answer to `initialize`.
+ * Says that the host has read the answer to `initialize`.
  */
 export type Initialized = Record<string, never>;
 
@@ -855,7 +896,7 @@ export interface LedgerApproval {
   approvalId: string;
   mode: ApprovalMode;
   /**
-   * Absent if the call `repeats` another, whose entry has the answer.
+   * The request's state. It is absent if the call `repeats` another, whose entry has the state.
    */
   state?: ApprovalState | null;
   /**
@@ -873,7 +914,7 @@ export interface LedgerApproval {
    */
   reason?: string | null;
   /**
-   * The approver's edit.
+   * The arguments as the approver edited them.
    */
   arguments?: unknown;
 }
@@ -887,52 +928,56 @@ export interface LedgerEntry {
   callId: string;
   tool: string;
   /**
-   * As they were received, or as guards saw them. See also `rewrittenArguments` and
-   * `approval.arguments`.
+   * The arguments as they were received, or as guards saw them if the call had any. See also
+   * `rewrittenArguments` and `approval.arguments`.
    */
   arguments: unknown;
   /**
-   * As they were sent, if the tool's own types converted them into `arguments` for a guard.
+   * The arguments as they were sent. It is present if the tool's own types converted them into
+   * `arguments` for a guard.
    */
   sentArguments?: unknown;
   context: Context;
   /**
-   * The `invocationId` of the call from whose tool, hook or approver this one was made.
+   * For a call that a tool, a hook or an approver made: the `invocationId` of the call that it
+   * was working on.
    */
   parent?: string | null;
   /**
-   * `ok`, an error's kind, `running`, or `unknown` once its sidecar has died. A call that
-   * waits for an answer or to be resumed is `approval_pending`.
+   * `ok`, an error's kind, `running`, or `unknown` if the call's sidecar died first. A call that
+   * waits for approval, or to be resumed, has `approval_pending`.
    */
   outcome: string;
   /**
-   * The sidecar process that received the call.
+   * The `sessionId` of the sidecar that received the call.
    */
   sessionId: string;
   receivedAt: Time;
   finishedAt?: Time | null;
   durationMs?: number | null;
   /**
-   * How often the tool was started.
+   * How many times the tool was started.
    */
   attempts: number;
   cached: boolean;
   /**
-   * The `invocationId` of the equal call whose result this one was given, because of `once`.
+   * Present if `once` kept the tool from running: the `invocationId` of the equal call whose
+   * result this call got.
    */
   repeats?: string | null;
   /**
-   * The last ruling on the call.
+   * What the rules or a budget last decided about the call.
    */
   ruling?: LedgerRuling | null;
   /**
-   * What a hook made of the arguments.
+   * The arguments as a hook rewrote them.
    */
   rewrittenArguments?: unknown;
   approval?: LedgerApproval | null;
   value?: unknown;
   /**
-   * What a model read of an MCP server's result, where its blocks said more than `value`.
+   * The text that the model read of an MCP server's result, if its content blocks said more than
+   * `value`.
    */
   text?: unknown;
   error?: unknown;
@@ -941,11 +986,11 @@ export interface LedgerEntry {
    */
   refusedHosts?: string[] | null;
   /**
-   * Present if the value is a hook's, and not the tool's.
+   * Present if `value` came from a hook, and not from the tool.
    */
   replaced?: Replacement | null;
   /**
-   * What a tool that could not be stopped gave, after the call had been answered.
+   * The outcome of a tool that could not be stopped, and ended after its call had been answered.
    */
   late?: LateResult | null;
 }
@@ -955,7 +1000,7 @@ export interface LedgerEntry {
  */
 export interface LedgerQueryParams {
   /**
-   * The tool's real name.
+   * The tool's name, not its alias.
    */
   tool?: string | null;
   /**
@@ -981,15 +1026,17 @@ export interface LedgerQueryParams {
   callId?: string | null;
   invocationId?: string | null;
   /**
-   * Only calls received since an age (`90s`, `15m`, `2h`, `7d`, `4w`), a date or a time.
+   * Only calls received since this moment: an age (`90s`, `15m`, `2h`, `7d`, `4w`), a date or a
+   * time.
    */
   since?: string | null;
   /**
-   * 100 by default. A page ends early at 1,000 entries or 16 MiB.
+   * The most entries on one page, 100 by default. A page never has more than 1,000 entries or 16
+   * MiB.
    */
   limit?: number | null;
   /**
-   * The `nextCursor` of the page before.
+   * The `nextCursor` of the previous page.
    */
   cursor?: string | null;
 }
@@ -997,7 +1044,7 @@ export interface LedgerQueryParams {
 export interface LedgerQueryResult {
   entries: LedgerEntry[];
   /**
-   * Present if older entries match too.
+   * The `cursor` for the next page. It is present if older entries match too.
    */
   nextCursor?: string | null;
 }
@@ -1008,14 +1055,18 @@ export interface LedgerRuling {
    */
   action: string;
   /**
-   * The rule that matched; absent if `default_action` held.
+   * The rule or budget that decided. It is absent if `default_action` applied.
    */
   rule?: string | null;
   reason?: string | null;
+  /**
+   * Present, and true, if `rule` names a budget that had no room for the call.
+   */
+  overBudget?: boolean;
 }
 
 /**
- * The list of tools has changed.
+ * Says that the list of tools has changed.
  */
 export type ListChanged = Record<string, never>;
 
@@ -1043,24 +1094,26 @@ export interface ListResult {
 }
 
 /**
- * A call needs approval. Its arguments have defaults and `fixed` filled in, and secrets masked.
+ * Says that a call needs approval. The `arguments` have their defaults and `fixed` values filled
+ * in, and their secrets masked.
  */
 export interface ListedApproval {
   /**
-   * The tool's real name.
+   * The tool's name, never its alias.
    */
   tool: string;
   /**
-   * As in `tools/list`, and in the answer to `tools/register`.
+   * The tool's id, as `tools/list` and `tools/register` give it.
    */
   toolId: string;
   /**
-   * An object that fits the tool's schema, with its `fixed` arguments. The schema's defaults are
-   * filled in only for some calls, so the owner applies its own to what is absent.
+   * An object that fits the tool's schema, including its `fixed` arguments. The sidecar fills in
+   * the schema's defaults only for some calls, so the tool's owner must still apply its own
+   * defaults.
    */
   arguments: unknown;
   /**
-   * Unique, and the call's key in the ledger.
+   * The call's unique id, under which the ledger has it.
    */
   invocationId: string;
   /**
@@ -1068,33 +1121,38 @@ export interface ListedApproval {
    */
   callId: string;
   /**
-   * The id of the host's own request, if it has one.
+   * The JSON-RPC id of the host's request for this call, if there is one.
    */
   requestId: RequestId | null;
   context: Context;
   approvalId: string;
+  /**
+   * Why approval is needed, if a rule or a budget says.
+   */
   reason?: string | null;
   mode: ApprovalMode;
   requestedAt: Time;
   expiresAt: Time;
   earlier?: EarlierCall | null;
   /**
-   * What the tool will be confined to.
+   * The sandbox that the tool will run in.
    */
   sandbox?: Sandbox | null;
   /**
-   * If it is present, an answer's `by` must be one of these.
+   * The people who may answer. If this is present, an answer's `by` must be one of them.
    */
   approvers?: string[] | null;
   /**
-   * The request for a person to read: several lines, with exact digits, and safe for a terminal.
+   * The request as text for a person to read. It has several lines, keeps every digit of a
+   * number, and is safe to print in a terminal.
    */
   text: string;
   state: ApprovalState;
 }
 
 /**
- * A tool in the format that was asked for. All but the plain one use the alias as the name.
+ * A tool in the format that was asked for. Every format but `plain` gives the tool's alias as its
+ * name.
  */
 export type ListedTool =
   | ToolInfo
@@ -1110,12 +1168,12 @@ export type ListedTool =
   | McpTool;
 
 /**
- * Reads an agents.yaml file into a plan. Give `path` or `text`. A file with errors gives
- * `invalid_file`.
+ * Reads an agents.yaml file into a plan. Give either `path` or `text`. If the file has errors, the
+ * answer is the error `invalid_file`.
  */
 export interface LoadParams {
   /**
-   * The file, relative to the sidecar's working directory.
+   * The path of the file, relative to the sidecar's working directory.
    */
   path?: string | null;
   /**
@@ -1123,11 +1181,11 @@ export interface LoadParams {
    */
   text?: string | null;
   /**
-   * Takes the place of the file's `input` and `topic`.
+   * Overrides the file's `input` and `topic`.
    */
   topic?: string | null;
   /**
-   * Takes the place of every agent's `tool_timeout`.
+   * Overrides the `tool_timeout` of every agent.
    */
   toolTimeout?: number | null;
   /**
@@ -1135,7 +1193,7 @@ export interface LoadParams {
    */
   tools?: string[] | null;
   /**
-   * Lets `allow_code_execution` take effect. Without this it draws a warning.
+   * Whether the file's `allow_code_execution` takes effect. If not, that key gives a warning.
    */
   allowCode?: boolean | null;
 }
@@ -1146,18 +1204,18 @@ export interface LoadParams {
 export interface Location {
   file: string;
   /**
-   * Counted from 1.
+   * The line in the file, counted from 1.
    */
   line: number;
 }
 
 /**
- * What a tool has logged. The sidecar masks secrets in it.
+ * A record that a tool has logged in a worker. The sidecar masks secrets in it.
  */
 export interface LogRecord {
   logger: string;
   /**
-   * As in Python: 10 is debug, 20 info, 30 warning, 40 error and 50 critical.
+   * The level, as in Python: 10 is debug, 20 info, 30 warning, 40 error and 50 critical.
    */
   level: number;
   message: string;
@@ -1169,11 +1227,13 @@ export interface LogRecord {
     [k: string]: unknown;
   } | null;
   /**
-   * The worker has shown it too, so a host that has no handler for it need not.
+   * Whether the worker has already printed the record. If so, a host without a handler for it
+   * need not print it again.
    */
   shown?: boolean | null;
   /**
-   * This and the next three are those of the call in which it was logged.
+   * The tool that logged the record. This, `callId`, `invocationId` and `requestId` identify its
+   * call.
    */
   tool?: string | null;
   callId?: string | null;
@@ -1195,7 +1255,7 @@ export interface McpTool {
   description: string;
   inputSchema: unknown;
   /**
-   * Of a result's `structuredContent` under `sidecall mcp`.
+   * The schema of a result's `structuredContent` under `sidecall mcp`.
    */
   outputSchema?: unknown;
   annotations?: {
@@ -1205,8 +1265,8 @@ export interface McpTool {
 }
 
 /**
- * False for no network, true for all of it, or hosts such as `api.example.com:443` and
- * `*.example.com`, which are reached through a proxy.
+ * The network access of a sandbox: `false` for none, `true` for all, or a list of hosts such as
+ * `api.example.com:443` and `*.example.com`. Listed hosts are reached through a proxy.
  */
 export type Network = boolean | string[];
 
@@ -1225,7 +1285,7 @@ export interface OpenaiFunction {
  */
 export interface Output {
   /**
-   * Any JSON. A tool that returns nothing gives null.
+   * The result, which may be any JSON. It is null if the tool returns nothing.
    */
   value: unknown;
   /**
@@ -1233,17 +1293,18 @@ export interface Output {
    */
   content?: unknown;
   /**
-   * For the caller alone. It is never read, stored or shown, and the result is not cached.
+   * Any JSON for the caller. The sidecar never reads, stores or shows it, and does not cache a
+   * result that has one.
    */
   attachment?: unknown;
 }
 
 /**
- * A team and its work, with everything decided that the file can decide.
+ * The agents and tasks of an agents.yaml file, with defaults and placeholders filled in.
  */
 export interface Plan {
   /**
-   * What the file names, in lower case; `autogen` if it names nothing.
+   * The framework that the file names, in lower case. It is `autogen` if the file names none.
    */
   framework: string;
   /**
@@ -1252,32 +1313,32 @@ export interface Plan {
   topic?: string | null;
   agents: PlannedAgent[];
   /**
-   * In the order in which they run.
+   * The tasks, in the order in which they run.
    */
   tasks: PlannedTask[];
   /**
-   * Whatever in the file is not acted on, in the order of its lines.
+   * Warnings about the parts of the file that are ignored, in the order of their lines.
    */
   warnings: PlanWarning[];
 }
 
 /**
- * Something in the file that is not acted on, or that may be a slip.
+ * A part of the file that is ignored, or that may be a mistake.
  */
 export interface PlanWarning {
   message: string;
   /**
-   * Counts from 1.
+   * The line in the file, counted from 1.
    */
   line: number;
   /**
-   * In characters; counts from 1.
+   * The column in characters, counted from 1.
    */
   column: number;
 }
 
 /**
- * One assistant.
+ * One agent of a plan.
  */
 export interface PlannedAgent {
   /**
@@ -1285,7 +1346,7 @@ export interface PlannedAgent {
    */
   key: string;
   /**
-   * Unique in the plan, an ASCII identifier, and at most 64 characters long.
+   * An ASCII identifier of at most 64 characters, which is unique in the plan.
    */
   name: string;
   role: string;
@@ -1316,7 +1377,7 @@ export interface PlannedAgent {
 }
 
 /**
- * One piece of work for one agent.
+ * One task of a plan, which one agent does.
  */
 export interface PlannedTask {
   /**
@@ -1324,32 +1385,36 @@ export interface PlannedTask {
    */
   name: string;
   /**
-   * The `key` of the agent that does it.
+   * The `key` of the agent that does the task.
    */
   agent: string;
   /**
-   * For people to read. Placeholders are filled, except `{{previous_output}}`.
+   * The task's description, for people to read. Every placeholder except `{{previous_output}}`
+   * is filled in.
    */
   description: string;
   expectedOutput?: string | null;
   /**
-   * The message for the agent, cut at each `{{previous_output}}`. Join the parts with the
-   * result of the task before (with nothing, for the first task), and replace nothing else.
+   * The message for the agent, split at each `{{previous_output}}`. To get the message, join the
+   * parts with the result of the previous task, or with the empty string for the first task.
+   * Replace nothing else.
    */
   promptParts: string[];
 }
 
 /**
- * Reports progress. Reports are dropped while the host is behind with its reading.
+ * Reports the progress of a call. The sidecar drops reports while the host is slow to read its
+ * messages.
  */
 export interface Progress {
   /**
-   * From a tool's owner, the call's `invocationId`. To the caller, its `progressToken`.
+   * A tool's owner sends the call's `invocationId` here. The caller receives its own
+   * `progressToken`.
    */
   token: RequestId;
   /**
-   * Any JSON, which the caller gets as it is. Editors and MCP clients are shown a text, a
-   * number, or `{progress, total, message}`, each of whose members is optional.
+   * Any JSON, which the caller receives unchanged. Editors and MCP clients can show a string, a
+   * number, or an object with any of `progress`, `total` and `message`.
    */
   value: unknown;
 }
@@ -1360,22 +1425,24 @@ export interface Progress {
 export type Ran = "yes" | "no" | "unknown";
 
 /**
- * Adds tools that the sender runs: it answers `tools/execute` for them. A worker sends it once, as
- * its first request, and only its `tools` count. It is answered when every source of tools has
- * loaded, and before the worker gets a request.
+ * Registers tools that the sender runs, by answering `tools/execute`. A worker sends this once, as
+ * its first request, and every member but `tools` is then ignored. The answer comes when every
+ * source of tools has loaded, and before the worker gets any request.
  */
 export interface RegisterParams {
   tools: ToolDeclaration[];
   /**
-   * Take the place of a listed tool of the same name. Otherwise the first is kept.
+   * Whether a tool replaces a listed tool of the same name. By default the first tool is kept,
+   * and the new one is skipped.
    */
   replace?: boolean | null;
   /**
-   * False makes tools that are reached by their `toolId` alone.
+   * Whether the tools are listed, which is the default. An unlisted tool is reached only by its
+   * `toolId`.
    */
   listed?: boolean | null;
   /**
-   * A tool whose name is taken is added unlisted, and not skipped.
+   * Whether a tool whose name is taken is added as unlisted, instead of being skipped.
    */
   unlistedIfTaken?: boolean | null;
 }
@@ -1391,48 +1458,50 @@ export interface RegisterResult {
 export interface Registered {
   name: string;
   /**
-   * The sidecar's id for it, as in `tools/list` and `tools/execute`.
+   * The sidecar's id for the tool, as in `tools/list` and `tools/execute`.
    */
   toolId: string;
   /**
-   * Present, and true, if its name was taken and `unlistedIfTaken` was set.
+   * Present, and true, if the tool was added as unlisted because of `unlistedIfTaken`.
    */
   nameTaken?: boolean | null;
 }
 
 /**
- * Lets the next holder have a conversation. It does nothing unless `holder` holds it.
+ * Releases a conversation, so that the next holder can take it. This does nothing unless `holder`
+ * holds it.
  */
 export interface ReleaseParams {
   conversationId: string;
   holder: string;
   /**
-   * The approval ids that it waits for from now on. Until they expire, neither it nor their
-   * calls are pruned. If this is left out, they stay as they are.
+   * The ids of the approval requests that the conversation now waits for. Until they expire, the
+   * conversation and their calls are not pruned. If this is left out, the previous list is kept.
    */
   waitsFor?: string[] | null;
 }
 
 /**
- * Reads the configuration again, and is answered once that is in force. With an error, nothing has
- * changed. The sidecar must have been started with `--reload`.
+ * Reads the configuration again, and is answered once the new one is in force. If the answer is an
+ * error, nothing has changed. The sidecar must have been started with `--reload`.
  */
 export type ReloadParams = Record<string, never>;
 
 export interface ReloadResult {
   /**
-   * The top-level keys that have changed, and keep their old values until a restart.
+   * The top-level keys that have changed, but keep their old values until the sidecar is
+   * restarted.
    */
   needsRestart: string[];
   /**
-   * What is doubtful in the file, and which tools are not served.
+   * Warnings about the file, and about the tools that are not served.
    */
   warnings: string[];
 }
 
 export interface Replacement {
   /**
-   * The error that the value took the place of.
+   * The tool's error, if the hook's value replaced one.
    */
   error?: unknown;
 }
@@ -1443,70 +1512,77 @@ export interface Replacement {
 export type RequestId = number | string;
 
 /**
- * Answers a request. The first answer wins; a bad edit is refused, and leaves the request open.
+ * Answers an approval request. The first answer wins. If edited `arguments` are refused, the
+ * request stays open.
  */
 export interface RespondParams {
   approvalId: string;
   decision: Decision;
   /**
-   * The arguments to run with instead: all of them, not only those that changed.
+   * Edited arguments to run the call with. Give all of them, not only those that changed.
    */
   arguments?: unknown;
+  /**
+   * The reason for the decision. The model is told the reason for a denial.
+   */
   reason?: string | null;
   /**
-   * Who decided, for the ledger and for a rule's `approvers`.
+   * The name of the person who decided. The ledger records it, and a rule's `approvers` are
+   * checked against it.
    */
   by?: string | null;
 }
 
 /**
- * Runs a deferred call, once, if it has been approved.
+ * Runs a deferred call that has been approved. One approval runs the call once.
  */
 export interface ResumeParams {
   approvalId: string;
   /**
-   * If it has been resumed before, wait for that run and give its outcome, in place of a refusal.
+   * If the call has been resumed before, wait for it and return its outcome. Without this, a
+   * second resume is refused.
    */
   collect?: boolean | null;
   progressToken?: RequestId | null;
   /**
-   * The W3C trace context of the caller's span. The tool's owner gets it.
+   * The W3C trace context of the caller's span. It is passed on to the tool's owner.
    */
   traceparent?: string | null;
   /**
-   * As in `tools/call`, whose attachment was not stored.
+   * Any JSON for the tool's owner, as in `tools/call`. The attachment of the deferred call was
+   * not stored, so send it again here.
    */
   attachment?: unknown;
 }
 
 /**
- * What a sandboxed process may do, beyond reading the system's files, its interpreter's and its
- * own code, and writing to a temporary folder of its own.
+ * What a sandboxed process may do. It may always read the system's files, its interpreter's files
+ * and its own code, and write to a temporary folder of its own.
  */
 export interface Sandbox {
   /**
-   * Files and folders that it may read.
+   * The files and folders that the process may read.
    */
   read?: string[];
   /**
-   * Files and folders that it may read and change.
+   * The files and folders that the process may read and change.
    */
   write?: string[];
   network?: Network;
   /**
-   * The names of the variables that it is given.
+   * The names of the environment variables that the process is given.
    */
   env?: string[];
   /**
-   * The memory of all its processes together.
+   * The most memory that all processes in the sandbox may use together.
    */
   memory?: Size | null;
   /**
-   * How many processes it may have at once, the first included. Threads do not count.
+   * The most processes in the sandbox at once, counting the first. Threads do not count.
    */
   processes?: number | null;
   /**
-   * How large a file that it writes may become.
+   * The largest size of a file that the process writes.
    */
   fileSize?: Size | null;
 }
@@ -1517,7 +1593,8 @@ export interface ServerInfo {
 }
 
 /**
- * Refuses new requests, and is answered once those in flight have been.
+ * Makes the sidecar refuse new requests. It is answered once the requests in flight have been
+ * answered.
  */
 export type Shutdown = Record<string, never>;
 
@@ -1554,7 +1631,7 @@ export interface SpanLink {
 export interface SpanRecord {
   name: string;
   /**
-   * The name of the library that made it.
+   * The name of the library that made the span.
    */
   scope: string;
   scopeVersion?: string | null;
@@ -1563,7 +1640,7 @@ export interface SpanRecord {
    */
   traceparent: string;
   /**
-   * Its parent's, in the same form.
+   * The ids of the span's parent, as a W3C `traceparent`.
    */
   parent?: string | null;
   kind: SpanKind;
@@ -1577,7 +1654,7 @@ export interface SpanRecord {
   status: SpanStatus;
   statusMessage?: string | null;
   /**
-   * That of the call in which it ended.
+   * The `requestId` of the call during which the span ended.
    */
   requestId?: RequestId | null;
 }
@@ -1585,8 +1662,9 @@ export interface SpanRecord {
 export type SpanStatus = "unset" | "ok" | "error";
 
 /**
- * How Python workers are started. `fork` copies a process that has loaded the tools, `spawn` loads
- * them in each worker, and `auto` forks on Linux where that is safe.
+ * How Python workers are started. `fork` copies a process that has already loaded the tools.
+ * `spawn` loads them in each worker. `auto` forks on Linux when that is safe, and otherwise
+ * spawns.
  */
 export type Start = "auto" | "fork" | "spawn";
 
@@ -1595,20 +1673,20 @@ export type Start = "auto" | "fork" | "spawn";
  */
 export interface Subscribe {
   /**
-   * The lowest level that is wanted, by the logger's name, where `""` is the root. Without
-   * this, no record is sent.
+   * The lowest level to send, for each logger's name. The name `""` stands for the root logger.
+   * If this is left out, no log record is sent.
    */
   logLevels?: {
     [k: string]: number;
   } | null;
   /**
-   * Whether spans are wanted.
+   * Whether to send spans.
    */
   spans?: boolean | null;
 }
 
 /**
- * A moment, written as RFC 3339.
+ * A point in time, in the format of RFC 3339.
  */
 export type Time = string;
 
@@ -1617,7 +1695,7 @@ export type Time = string;
  */
 export interface ToolDeclaration {
   /**
-   * 1 to 256 bytes, with no control characters.
+   * The tool's name: 1 to 256 bytes, with no control characters.
    */
   name: string;
   /**
@@ -1629,38 +1707,42 @@ export interface ToolDeclaration {
    */
   inputSchema: unknown;
   /**
-   * The JSON Schema of a call's `value`, of any type. `sidecall mcp` holds the tool to it.
+   * The JSON Schema of a call's `value`, which may be of any type. `sidecall mcp` checks results
+   * against it.
    */
   outputSchema?: unknown;
   /**
-   * The owner answers `tools/validate`. It is asked before anybody is asked to approve, and
-   * before a guard sees a number that a double would round.
+   * Whether the tool's owner answers `tools/validate`. The sidecar sends that before it asks for
+   * approval, and before a guard sees a number that a double would round.
    */
   validates?: boolean | null;
   /**
-   * The tool's types can change a value, so its owner is asked to convert the arguments before
-   * any guard sees them. It implies `validates`.
+   * Whether the tool's types can change a value. If so, its owner is asked to convert the
+   * arguments before any guard sees them. This implies `validates`.
    */
   converts?: boolean | null;
   /**
-   * False if the host cannot stop a call: a timeout or a cancel is then answered at once.
+   * Whether the host can stop a call. If it is false, a call that times out or is cancelled is
+   * answered at once.
    */
   cancellable?: boolean | null;
   /**
-   * Changes whenever the tool's code does, which voids its approvals and cached results.
+   * A digest of the tool's code. When it changes, the tool's approvals and cached results become
+   * void.
    */
   digest?: string | null;
   /**
-   * What earlier releases of the owner sent as `digest`, so that the requests they stored resume.
+   * The `digest` as earlier releases of the owner computed it, so that requests which they
+   * stored can still be resumed.
    */
   formerDigest?: string | null;
   /**
-   * Tells apart the objects whose state a tool depends on. Without an `identity`, each has
-   * cached results of its own.
+   * An id of the object whose state the tool depends on. Unless the tool has an `identity`, each
+   * instance has its own cached results.
    */
   instance?: string | null;
   /**
-   * Secrets that the tool has by itself, such as defaults. They are masked for every call.
+   * Secrets that no call sends, such as defaults. They are masked in every call of the tool.
    */
   secretValues?: unknown[] | null;
   location?: Location | null;
@@ -1673,23 +1755,26 @@ export interface ToolDeclaration {
    */
   pickledWith?: string | null;
   /**
-   * For a tool that runs in a worker. Tools with equal settings and the same `service` share a pool.
+   * The settings of the pool, for a tool that runs in a worker. Tools with equal settings and
+   * the same `service` share a pool.
    */
   workers?: WorkerOptions | null;
   /**
-   * Confines the processes of a tool that has a `pickle` or `code`, or that a worker declares.
+   * The sandbox to run the tool in. It applies to a tool that has a `pickle` or `code`, or that
+   * a worker declares.
    */
   sandbox?: Sandbox | null;
   /**
-   * With `pickle`: the folders that it imports from. A sandbox may read their Python files.
+   * The folders that the `pickle` imports from. A sandbox may read the Python files in them.
    */
   importPath?: string[] | null;
   /**
-   * Makes it a tool that the sidecar runs itself, for the code that a model writes.
+   * Makes this a tool that runs the code that a model writes. The sidecar runs it itself.
    */
   code?: CodeOptions | null;
   /**
-   * Names the object whose method this is. Each Python worker of its pool builds one.
+   * Names the object that this tool is a method of. Each Python worker of the pool builds one
+   * such object.
    */
   service?: string | null;
   /**
@@ -1709,15 +1794,16 @@ export interface ToolDeclaration {
    */
   timeout?: number | null;
   /**
-   * How often a failed attempt is tried again.
+   * How many times a failed attempt is tried again.
    */
   retries?: number | null;
   /**
-   * Running twice does no harm, so an approved call may be retried too.
+   * Whether running the tool twice does no harm. Only then is an approved call retried.
    */
   idempotent?: boolean | null;
   /**
-   * Seconds within which an equal call does not run again, and gets the first one's result.
+   * For this many seconds after a call, an equal call does not run, and gets the first call's
+   * result.
    */
   once?: number | null;
   /**
@@ -1729,27 +1815,28 @@ export interface ToolDeclaration {
    */
   cacheScope?: CacheScope | null;
   /**
-   * The integrations that are offered this tool: all, by default.
+   * The integrations that get this tool. By default, all do.
    */
   targets?: string[] | null;
   /**
-   * Labels by which lists are filtered.
+   * Labels by which `tools/list` can filter, and which rules can read.
    */
   tags?: string[] | null;
   /**
-   * How many calls run at once. The others wait.
+   * The most calls of this tool that run at once. Further calls wait.
    */
   maxConcurrency?: number | null;
   /**
-   * How many calls one run may make.
+   * The most calls of this tool in one run.
    */
   maxCalls?: number | null;
   /**
-   * How many calls one sidecar starts in any sixty seconds.
+   * The most calls of this tool that one sidecar starts in any sixty seconds.
    */
   maxCallsPerMinute?: number | null;
   /**
-   * A longer result comes with a `text` that is cut to this many characters.
+   * The most characters of a result that the model reads. A longer result comes with a `text`
+   * that is cut to this length.
    */
   maxResultChars?: number | null;
   /**
@@ -1757,24 +1844,24 @@ export interface ToolDeclaration {
    */
   secret?: string[] | null;
   /**
-   * Arguments that the model neither sees nor sets.
+   * Arguments with fixed values, which the model neither sees nor sets.
    */
   fixed?: {
     [k: string]: unknown;
   } | null;
   /**
-   * Mend slips that lose nothing, such as `"3"` for 3, and refuse arguments that the schema does
-   * not name. On by default.
+   * Repair arguments where that loses nothing, such as `"3"` for 3, and refuse arguments that
+   * the schema does not name. On by default.
    */
   repair?: boolean | null;
   /**
-   * Show the schema in the form that OpenAI's strict mode takes. Off by default. A listing says
-   * false for a schema that has no such form.
+   * List the schema in the form that OpenAI's strict mode takes. Off by default. If the schema
+   * has no such form, `tools/list` gives `false` here.
    */
   strict?: boolean | null;
   /**
-   * Names the object that the tool acts on, such as an account. An approval holds only for an
-   * equal one, and instances with an equal one share cached results.
+   * Names the object that the tool acts on, such as an account. An approval holds only for a
+   * tool with the same identity, and instances with the same identity share cached results.
    */
   identity?: string | null;
   /**
@@ -1796,16 +1883,19 @@ export interface ToolDeclaration {
 export interface ToolInfo {
   name: string;
   /**
-   * A name that model providers accept, and `tools/call` too. Mostly it equals `name`.
+   * A name that model providers accept. It equals `name` if they accept that. `tools/call` takes
+   * either.
    */
   alias: string;
   toolId: string;
   /**
-   * Never blank. It ends with the conditions among the arguments that `inputSchema` cannot hold.
+   * The description for a model, which is never blank. Conditions between arguments that
+   * `inputSchema` cannot express are added at its end.
    */
   description: string;
   /**
-   * In a form that model providers accept, and without the `fixed` arguments.
+   * The schema of the arguments, in a form that model providers accept, and without the `fixed`
+   * arguments.
    */
   inputSchema: unknown;
   /**
@@ -1813,11 +1903,11 @@ export interface ToolInfo {
    */
   outputSchema?: unknown;
   /**
-   * The name of the MCP server that has it.
+   * The name of the MCP server that has the tool.
    */
   server?: string | null;
   /**
-   * The kind of provider that runs it, such as `python`, `host` or `command`.
+   * The kind of provider that runs the tool, such as `python`, `host` or `command`.
    */
   provider: string;
   location?: Location | null;
@@ -1839,15 +1929,16 @@ export interface ToolInfo {
    */
   timeout?: number | null;
   /**
-   * How often a failed attempt is tried again.
+   * How many times a failed attempt is tried again.
    */
   retries?: number | null;
   /**
-   * Running twice does no harm, so an approved call may be retried too.
+   * Whether running the tool twice does no harm. Only then is an approved call retried.
    */
   idempotent?: boolean | null;
   /**
-   * Seconds within which an equal call does not run again, and gets the first one's result.
+   * For this many seconds after a call, an equal call does not run, and gets the first call's
+   * result.
    */
   once?: number | null;
   /**
@@ -1859,27 +1950,28 @@ export interface ToolInfo {
    */
   cacheScope?: CacheScope | null;
   /**
-   * The integrations that are offered this tool: all, by default.
+   * The integrations that get this tool. By default, all do.
    */
   targets?: string[] | null;
   /**
-   * Labels by which lists are filtered.
+   * Labels by which `tools/list` can filter, and which rules can read.
    */
   tags?: string[] | null;
   /**
-   * How many calls run at once. The others wait.
+   * The most calls of this tool that run at once. Further calls wait.
    */
   maxConcurrency?: number | null;
   /**
-   * How many calls one run may make.
+   * The most calls of this tool in one run.
    */
   maxCalls?: number | null;
   /**
-   * How many calls one sidecar starts in any sixty seconds.
+   * The most calls of this tool that one sidecar starts in any sixty seconds.
    */
   maxCallsPerMinute?: number | null;
   /**
-   * A longer result comes with a `text` that is cut to this many characters.
+   * The most characters of a result that the model reads. A longer result comes with a `text`
+   * that is cut to this length.
    */
   maxResultChars?: number | null;
   /**
@@ -1887,24 +1979,24 @@ export interface ToolInfo {
    */
   secret?: string[] | null;
   /**
-   * Arguments that the model neither sees nor sets.
+   * Arguments with fixed values, which the model neither sees nor sets.
    */
   fixed?: {
     [k: string]: unknown;
   } | null;
   /**
-   * Mend slips that lose nothing, such as `"3"` for 3, and refuse arguments that the schema does
-   * not name. On by default.
+   * Repair arguments where that loses nothing, such as `"3"` for 3, and refuse arguments that
+   * the schema does not name. On by default.
    */
   repair?: boolean | null;
   /**
-   * Show the schema in the form that OpenAI's strict mode takes. Off by default. A listing says
-   * false for a schema that has no such form.
+   * List the schema in the form that OpenAI's strict mode takes. Off by default. If the schema
+   * has no such form, `tools/list` gives `false` here.
    */
   strict?: boolean | null;
   /**
-   * Names the object that the tool acts on, such as an account. An approval holds only for an
-   * equal one, and instances with an equal one share cached results.
+   * Names the object that the tool acts on, such as an account. An approval holds only for a
+   * tool with the same identity, and instances with the same identity share cached results.
    */
   identity?: string | null;
   /**
@@ -1926,31 +2018,33 @@ export interface ToolInfo {
 export type UnknownApprovalCause = ("never_issued" | "answered" | "cancelled" | "used") | "void";
 
 /**
- * Removes tools. Calls in flight run to their end, and an unknown id is no error.
+ * Removes tools. Their calls in flight still run to their end. An unknown id is ignored.
  */
 export interface UnregisterParams {
   toolIds: string[];
 }
 
 /**
- * Asks the owner of a tool that `validates` whether it would take these arguments.
+ * Asks a tool's owner whether the tool would accept these arguments, without running it. It is
+ * sent only for a tool that declares `validates` or `converts`.
  */
 export interface ValidateParams {
   /**
-   * The tool's real name.
+   * The tool's name, never its alias.
    */
   tool: string;
   /**
-   * As in `tools/list`, and in the answer to `tools/register`.
+   * The tool's id, as `tools/list` and `tools/register` give it.
    */
   toolId: string;
   /**
-   * An object that fits the tool's schema, with its `fixed` arguments. The schema's defaults are
-   * filled in only for some calls, so the owner applies its own to what is absent.
+   * An object that fits the tool's schema, including its `fixed` arguments. The sidecar fills in
+   * the schema's defaults only for some calls, so the tool's owner must still apply its own
+   * defaults.
    */
   arguments: unknown;
   /**
-   * Unique, and the call's key in the ledger.
+   * The call's unique id, under which the ledger has it.
    */
   invocationId: string;
   /**
@@ -1958,12 +2052,12 @@ export interface ValidateParams {
    */
   callId: string;
   /**
-   * The id of the host's own request, if it has one.
+   * The JSON-RPC id of the host's request for this call, if there is one.
    */
   requestId: RequestId | null;
   context: Context;
   /**
-   * Answer with the `arguments` that the tool would get.
+   * Whether the answer should have the converted `arguments` that the tool would get.
    */
   convert?: boolean;
   /**
@@ -1974,40 +2068,45 @@ export interface ValidateParams {
 
 export interface ValidateResult {
   /**
-   * Empty if the tool would take the arguments.
+   * The problems with the arguments. The list is empty if the tool would accept them.
    */
   issues: Issue[];
   /**
-   * With `convert`: all that the tool would get, defaults too. Absent if nothing changes.
+   * If `convert` was set: all the arguments as the tool would get them, including defaults.
+   * Leave it out if converting changes nothing.
    */
   arguments?: unknown;
 }
 
 /**
- * Waits for decisions on deferred requests, from any process. Without a cursor, it begins with those
- * that no host has heard, and with every request that is approved and not yet resumed.
+ * Waits until deferred requests are decided, by any process. Without a `cursor`, the answer begins
+ * with the decisions that no host has acknowledged, and with every request that is approved but
+ * not yet resumed.
  */
 export interface WatchParams {
   /**
-   * That of the last answer. Sending it says that those decisions have been heard.
+   * The `cursor` of the previous answer. Sending it acknowledges the decisions in that answer.
    */
   cursor?: string | null;
   /**
-   * The most decisions in the answer: 100 by default, and at most.
+   * The most decisions in the answer. The default and the maximum are both 100.
    */
   limit?: number | null;
 }
 
 export interface WatchResult {
   /**
-   * At least one, oldest first.
+   * The decisions, oldest first. There is at least one.
    */
   decisions: DecidedApproval[];
+  /**
+   * The `cursor` for the next `approval/watch`.
+   */
   cursor: string;
 }
 
 /**
- * A worker could not load its tools. It exits after sending this.
+ * Says that a worker could not load its tools. The worker exits after sending this.
  */
 export interface WorkerFailed {
   message: string;
@@ -2017,19 +2116,21 @@ export interface WorkerFailed {
 }
 
 /**
- * How a pool of workers is run. What is left out takes its default.
+ * The settings of a pool of workers. A setting that is left out takes its default.
  */
 export interface WorkerOptions {
   /**
-   * The most workers at once: 64 where they are forked, 1 for a service, and else 8.
+   * The most workers at once. The default is 64 for forked workers, 1 for a service, and
+   * otherwise 8.
    */
   count?: number | null;
   /**
-   * How many calls share one worker: 1 by default.
+   * The most calls that one worker runs at once: 1 by default.
    */
   callsPerWorker?: number | null;
   /**
-   * Seconds after which an idle worker leaves, unless it is the last: 60 by default, 0 for never.
+   * Seconds after which an idle worker is ended, unless it is the last one: 60 by default, 0 for
+   * never.
    */
   idleTimeout?: number | null;
   /**
@@ -2038,7 +2139,7 @@ export interface WorkerOptions {
   recycleAfter?: number | null;
   start?: Start | null;
   /**
-   * Seconds that loading may take: 30 by default.
+   * Seconds that a worker may take to load its tools: 30 by default.
    */
   startTimeout?: number | null;
   /**
