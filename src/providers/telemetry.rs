@@ -19,6 +19,7 @@ const DROPS_PER_WARNING: usize = 100_000;
 /// The numbers of two of Python's log levels.
 const INFO: u32 = 20;
 const WARNING: u32 = 30;
+const OWN_LOGGER: &str = "sidecall";
 
 /// Which logs and spans the host has asked for.
 pub struct HostSubscription {
@@ -30,6 +31,7 @@ pub struct HostSubscription {
 pub struct Telemetry {
     subscription: watch::Sender<Option<HostSubscription>>,
     dropped: AtomicUsize,
+    own_warnings: AtomicUsize,
 }
 
 impl Telemetry {
@@ -61,9 +63,18 @@ impl Telemetry {
                     record.traceback.map(|text| format!("{text}\n")).unwrap_or_default();
                 let text = format!("{}\n{traceback}", record.message);
                 _ = logging::stderr().write_all(text.as_bytes());
+                if record.logger == OWN_LOGGER {
+                    self.own_warnings.fetch_add(1, Ordering::Relaxed);
+                }
             }
             None => {}
         }
+    }
+
+    /// How many warnings of sidecall's own the workers have had printed, such as that a tool is
+    /// passed over.
+    pub fn own_warnings(&self) -> usize {
+        self.own_warnings.load(Ordering::Relaxed)
     }
 
     pub fn span(&self, mut span: SpanRecord, secrets: &Secrets) {
@@ -124,7 +135,7 @@ impl Telemetry {
 
 fn own_record(level: u32, message: &str) -> LogRecord {
     LogRecord {
-        logger: "sidecall".to_owned(),
+        logger: OWN_LOGGER.to_owned(),
         level,
         message: message.to_owned(),
         ..LogRecord::default()

@@ -251,7 +251,7 @@ def test_plain_values_are_told_apart_alike_in_every_process(tmp_path, monkeypatc
         from test_definitions import *
         print(*(digest(closure(value)) for value in plain_values()))
     """
-    assert run_script(tmp_path, code, Path(__file__).parent).split() == digests
+    assert run_script(tmp_path, code, *Path(__file__).parents[:2]).split() == digests
 
 
 def test_a_proxy_does_not_hide_its_function():

@@ -103,12 +103,10 @@ def test_a_file_without_tools_says_what_it_passed_over(load, caplog, binary, tmp
         "class, whose methods `service(Shop)` would serve; '_count' is private. "
         "Define a public function, or a list named TOOLS."
     )
-    for command in ("list", "check"):
-        argv = [binary, command, "--tools=tools.py", f"--python={sys.executable}"]
-        assert (
-            "'_count' is private"
-            in subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True).stderr
-        )
+    for command, status in (["list"], 0), (["check"], 0), (["check", "--strict"], 1):
+        argv = [binary, *command, "--tools=tools.py", f"--python={sys.executable}"]
+        done = subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True)
+        assert "'_count' is private" in done.stderr and done.returncode == status
 
 
 TYPE_CHECKING = """

@@ -197,7 +197,12 @@ async fn check_setup(
     summary.notes.extend(sandbox_notes(&sidecar).await);
     let failures = registry.failures();
     summary.reports.extend(failures.iter().map(failure_report));
-    let problems = registry.problems().into_iter();
+    let mut problems = registry.problems();
+    if sidecar.launcher.telemetry.own_warnings() > 0 {
+        let warning = Diagnostic::warning("loading the tools gave a warning");
+        problems.push(warning.help("it is printed above, on stderr"));
+    }
+    let problems = problems.into_iter();
     summary.reports.extend(problems.map(|found| *Report::single(SourceFile::new("", ""), found)));
     let tools = registry.listed();
     if !tools.is_empty() {
