@@ -46,7 +46,9 @@ def test_a_manager_reads_edits_and_approves_on_a_phone(each_store, sidecar, ui, 
     assert page.get_by_role("navigation", name="Sections").get_by_role("link").count() == 1
 
     first = ask(host, 120, items=["mug", "lamp"])
+    expect(page).to_have_title("(1) Inbox · sidecall")
     host.respond(first), host.result("tools/resume", {"approvalId": first})
+    expect(page.get_by_text("Nothing waits for an answer")).to_be_visible()
     arguments = {"order": "A1", "amount": 120, "items": ["mug", "lamp"]}
     call = host.start("refund", arguments, approval="external", context=CONTEXT)
     expect(page).to_have_title("(1) Inbox · sidecall")
