@@ -40,9 +40,9 @@ def wire_context(context: Mapping[str, Any]) -> dict[str, Any]:
     `user_id` must become `userId` wherever it is given, as the cache keeps users apart by that key.
     """
     wire = {key: value for key, value in context.items() if key not in _WIRE_NAMES}
-    for key in context.keys() & _WIRE_NAMES.keys():
-        if context[key] is not None:
-            wire[_WIRE_NAMES[key]] = str(context[key])
+    for key, wire_name in _WIRE_NAMES.items():
+        if context.get(key) is not None:
+            wire[wire_name] = str(context[key])
     return wire
 
 
