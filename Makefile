@@ -99,7 +99,7 @@ test-vsix: vsix
 test-vscode: build vsix .venvs/main/.ready $(CODE_SERVER)
 	SIDECALL_REQUIRE_BROWSER=1 .venvs/main/bin/pytest -q --timeout 600 tests/vscode
 
-test-release-1: build bytecode .venvs/main/.ready $(TYPESCRIPT)/node_modules
+test-release-1: build bytecode $(READY) $(TYPESCRIPT)/node_modules
 	cd $(TYPESCRIPT) && npm run --silent build
 	.venvs/main/bin/python tests/releases/run.py 1
 

@@ -91,12 +91,12 @@ pub fn check(source: SourceFile, options: &PlanOptions) -> Report {
 pub async fn in_turn<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
     let turn = TURN.lock().await;
-    let task = sys::try_offload(move || {
+    sys::offload(move || {
         // The thread holds the lock, because it goes on even if the caller is cancelled.
         let _turn = turn;
         work()
-    });
-    task.await.unwrap_or_else(|failed| std::panic::resume_unwind(Box::new(failed.to_string())))
+    })
+    .await
 }
 
 /// Reads a file, but no pipe or device, which could keep the reader waiting for ever.

@@ -38,7 +38,5 @@ pub use self::settings::{CONFIG_FILE, Config, SANDBOX_VARIABLE, WORKERS_VARIABLE
 pub use self::sources::{
     CommandSource, Launch, PythonSource, PythonTarget, START_TIMEOUT, WorkerSource,
 };
-#[cfg(test)]
-pub use self::template::ArgvTemplate;
 pub use self::template::placeholders;
 pub use self::warnings::{KnownTool, unread_warning};

@@ -5,6 +5,7 @@ use std::time::Duration;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
+use super::template::ArgvTemplate;
 use super::*;
 use crate::diagnostic::{Diagnostic, Report, SourceFile};
 

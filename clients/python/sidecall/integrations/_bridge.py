@@ -187,8 +187,6 @@ def as_text(value: Any) -> str:
     """Text as it is, anything else as JSON."""
     if isinstance(value, str):
         return value
-    if type(value) is int:  # the encoder takes longer to set itself up than to do this
-        return str(value)
     return _ENCODER.encode(value)
 
 
