@@ -86,7 +86,7 @@ class Console:
         for step in re.split(r"^\$ ", session, flags=re.MULTILINE)[1:]:
             command, _, shown = step.partition("\n")
             printed = self.run(command)
-            assert masked(printed) == masked(shown), f"$ {command}\n{printed}"
+            assert log_last(masked(printed)) == log_last(masked(shown)), f"$ {command}\n{printed}"
             pairs = zip(SHORT_ID.findall(shown), SHORT_ID.findall(printed), strict=True)
             self.real_ids.update(pairs)
 
@@ -101,6 +101,11 @@ def masked(output):
     for pattern, mask in VARYING:
         output = pattern.sub(mask, output)
     return "\n".join(line.rstrip() for line in output.splitlines())
+
+
+def log_last(output):
+    """A thread of its own writes the sidecar's log, so those lines have no place among the rest."""
+    return sorted(output.splitlines(), key=lambda line: line.startswith("sidecall: "))
 
 
 def _run(argv, folder, input, env):
