@@ -181,6 +181,12 @@ fn split(url: &str) -> Result<(UrlSettings, String), String> {
         shown.push('?');
         shown.push_str(&shown_query.join("&"));
     }
+    // In `//host?user=me@corp&password=…`, the @ makes the query read as a user and a host.
+    if credentials.contains("password=") || shown.contains("password=") {
+        return Err("`password=` is not a setting of its own. Put ? or & before it, and write \
+                    any @ among the settings as %40"
+            .to_owned());
+    }
     Ok((settings, shown))
 }
 
@@ -292,6 +298,11 @@ mod tests {
             "postgresql://me:hunter",
             "postgresql:/me:hunter@host/db",
             "postgresql://me@host/db?password=a&hunter=2",
+            "postgresql://host?password=hunter@2hunter",
+            "postgresql://host:5432?password=a@hunter",
+            "postgresql://host?user=me@corp&password=hunter",
+            "postgresql://host/db&password=hunter",
+            "postgresql://host/db?user=me?password=hunter",
             "postgresql://me:hunter%ff@host/db",
             "postgresql://me:hunter@host/db?sslmode=sure",
             "postgresql://me:hunter@host/db?colour=red",
