@@ -112,6 +112,9 @@ def _run(argv, folder, input, env):
     programs = Path(sys.executable).parent, Path(os.environ["SIDECALL_BIN"]).parent
     path = os.pathsep.join([*map(str, programs), os.environ["PATH"]])
     env = {**os.environ, "PATH": path, "VIRTUAL_ENV": sys.prefix, **(env or {})}
-    done = subprocess.run(argv, cwd=folder, input=input, env=env, capture_output=True, text=True)
+    env.pop("CLICOLOR_FORCE", None)
+    # In a session of its own, a command cannot ask for approval on the developer's terminal.
+    options = {"capture_output": True, "text": True, "start_new_session": True}
+    done = subprocess.run(argv, cwd=folder, input=input, env=env, **options)
     assert done.returncode == 0, f"exit status {done.returncode}\n{done.stdout}\n{done.stderr}"
     return done.stdout

@@ -25,8 +25,13 @@ impl Digits {
         }
         let trailing_zeros = digits.len() - digits.trim_end_matches('0').len();
         let shift = trailing_zeros as i64 - fraction.len() as i64;
-        let exponent = exponent.parse().unwrap_or(i64::MAX).saturating_add(shift);
-        Self { is_negative: whole.starts_with('-'), significant, exponent }
+        let is_negative = whole.starts_with('-');
+        let Some(exponent) = exponent.parse().ok().and_then(|it: i64| it.checked_add(shift)) else {
+            // An exponent that is too long to add to stays with the digits, as it was written.
+            let significant = format!("{significant}e{}", exponent.trim_start_matches('+'));
+            return Self { is_negative, significant, exponent: shift };
+        };
+        Self { is_negative, significant, exponent }
     }
 }
 
@@ -55,6 +60,14 @@ fn may_be_rounded(number: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn exponents_of_any_length_are_told_apart() {
+        let huge = Digits::of("1e99999999999999999999");
+        assert_eq!(huge, Digits::of("1.0E+99999999999999999999"));
+        assert_ne!(huge, Digits::of("1e99999999999999999998"));
+        assert_ne!(huge, Digits::of("1e-99999999999999999999"));
+    }
 
     #[test]
     fn only_digits_that_a_double_cannot_hold_are_rounded() {

@@ -298,7 +298,7 @@ fn check_captures(steps: &[TranscriptStep], stage: Stage) -> Vec<Diagnostic> {
         };
         for (name, _) in pattern::names("", message) {
             if captured.contains(name) {
-                unused.swap_remove(name);
+                unused.shift_remove(name);
             } else if step.directive.expected().is_some() {
                 if !pattern::is_wildcard(name) {
                     captured.insert(name);

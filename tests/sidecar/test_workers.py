@@ -193,6 +193,16 @@ def test_a_file_that_hangs_while_it_loads_is_named_with_its_line(serve, tmp_path
     assert host.finish() == 2
 
 
+def test_a_worker_that_closes_its_output_is_not_said_to_be_still_loading(serve):
+    argv = json.dumps(["sh", "-c", "trap '' TERM; exec >&-; sleep 600"])
+    for seconds in growing_timeouts(1):
+        worker = f"[[worker]]\nargv = {argv}\nstart_timeout = {seconds}"
+        error = serve(config=f"grace = {seconds + 0.5}\n{worker}").ask("tools/list")["error"]
+        if "start_timeout" not in error["message"]:
+            break
+    assert error["code"] == 1011 and "SIGKILL" in error["message"]
+
+
 def test_a_call_never_runs_code_that_changed_after_it_was_checked(serve, tmp_path):
     source = "import os\ndef version():\n    return {}\ndef die():\n    os._exit(1)\n"
     config = "[[python]]\nfile = 'tools.py'\nworkers = 1\n[tool.version]\nconfirm = true"

@@ -82,6 +82,8 @@ impl WorkerConnection {
             let input = ReadUntil { input: stdout, end: Box::pin(process.output_drained().fuse()) };
             peer.read(input, limits, |incoming| receiver.receive(incoming)).await;
             peer.close_output();
+            // Whoever waits for the worker's tools learns at once that none will come.
+            drop(receiver);
             process.stop_after_closed_output().await;
         });
         (Self { process, owner, reports }, registered)
