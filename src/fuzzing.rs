@@ -1,7 +1,8 @@
 //! The targets of `make fuzz`. Each folder that has a parser of our own states what holds for any
 //! input in its `fuzzing.rs`.
 
-use crate::{agents, config, executor, json, rpc, rules, sandbox, store, transcript};
+use crate::protocol::Moment;
+use crate::{agents, config, executor, json, rpc, rules, sandbox, store, transcript, ui};
 
 #[derive(Clone, Copy)]
 enum Property {
@@ -10,10 +11,11 @@ enum Property {
 }
 
 /// Each name is also that of a folder in `fuzz/seeds`.
-const TARGETS: [(&str, Property); 15] = [
+const TARGETS: [(&str, Property); 17] = [
     ("address", Property::OfText(store::fuzzing::address)),
     ("agents", Property::OfText(agents::fuzzing::agents)),
     ("config", Property::OfText(config::fuzzing::config)),
+    ("edit_form", Property::OfText(ui::fuzzing::edit_form)),
     ("env_file", Property::OfText(config::mcp_file_fuzzing::env_file)),
     ("framing", Property::OfBytes(rpc::fuzzing::framing)),
     ("json", Property::OfText(json::fuzzing::json)),
@@ -24,9 +26,23 @@ const TARGETS: [(&str, Property); 15] = [
     ("replay", Property::OfText(executor::fuzzing::replay)),
     ("rule", Property::OfText(rules::fuzzing::rule)),
     ("server_list", Property::OfText(config::mcp_file_fuzzing::server_list)),
+    ("short_text", Property::OfText(short_text)),
     ("template", Property::OfText(config::fuzzing::template)),
     ("transcript", Property::OfText(transcript::fuzzing::transcript)),
 ];
+
+/// Parsers of a few lines each, which share one target.
+fn short_text(text: &str) {
+    store::fuzzing::passfile(text);
+    store::fuzzing::stored_text(text);
+    sandbox::fuzzing::refusal(text);
+    // What the command line has read, it sends on as text.
+    if let Ok(moment) = text.parse::<Moment>() {
+        let now = jiff::Timestamp::UNIX_EPOCH;
+        let sent: Moment = String::from(moment).parse().unwrap();
+        assert!(sent.as_of(now).0.duration_since(moment.as_of(now).0).abs().as_millis() == 0);
+    }
+}
 
 /// Panics if the input breaks the target's property.
 pub fn check(target: &str, input: &[u8]) {

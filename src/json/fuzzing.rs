@@ -3,7 +3,8 @@
 use serde_json::Value;
 
 use super::without_lone_surrogates;
-use super::{Digits, Document, Kind, Node, count_values, nests_deeper_than, parse};
+use super::{Digits, Document, Kind, Merge, Node, Shapes, count_values, nests_deeper_than, parse};
+use crate::protocol::Json;
 
 /// Reading a text in place gives what serde_json's tree has, and refuses what that refuses.
 pub fn json(text: &str) {
@@ -21,6 +22,21 @@ pub fn json(text: &str) {
     assert_eq!(count_values(text), values);
     assert!(!nests_deeper_than(depth, text));
     assert!(depth == 0 || nests_deeper_than(depth - 1, text));
+    if let Value::Array(items) = value
+        && let [old, new, sent] = &items[..]
+    {
+        merge(&Json::of(old), &Json::of(new), &Json::of(sent));
+    }
+}
+
+/// An edit of the very value that was shown gives the edited value, and that of any other is JSON.
+fn merge(old: &Json, new: &Json, sent: &Json) {
+    for shapes in [Shapes::Match, Shapes::MayDiffer] {
+        let merged = |where_same| Merge { old, new, where_same, where_changed: new }.apply(shapes);
+        let (edited, wanted) = (merged(old), Document::parse(new.text()));
+        assert!(Document::parse_strictly(edited.text()).unwrap().root().is_same_as(wanted.root()));
+        parse(merged(sent).text()).unwrap();
+    }
 }
 
 /// Asserts that the two are equal. Gives the number of values in them, and how deep they nest.

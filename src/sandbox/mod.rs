@@ -5,6 +5,8 @@
 mod code_files;
 mod confinement;
 mod environment;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod granted_files;
 mod grants;
 mod paths;
@@ -22,8 +24,6 @@ pub use granted_files::GrantedFiles;
 pub use grants::Grants;
 pub use paths::real_path;
 pub use program::ProgramKind;
-#[cfg(any(test, fuzzing))]
-pub use proxy::fuzzing;
 pub use proxy::{Proxy, RefusedHost};
 pub use refusal::{explain, explain_bound, kind_of_bound};
 pub use sandboxes::Sandboxes;

@@ -45,10 +45,7 @@ pub fn explain(
 ) -> Option<String> {
     let text = &text[text.ceil_char_boundary(text.len().saturating_sub(MOST_READ_BYTES))..];
     let lines = || text.lines().rev();
-    let about_file = |line: &str| {
-        let at = find_phrase(line, &FILE_REFUSED)?;
-        about_files(&paths_in(&line[..at], &line[at..]), grants, granted, folder)
-    };
+    let about_file = |line: &str| about_files(&refused_paths(line), grants, granted, folder);
     // The tool may have carried on after a host was refused, and failed on a file.
     if let Some(host) = refused.last() {
         let about_host = host.explanation();
@@ -160,9 +157,11 @@ fn about_files(
     })
 }
 
-/// The paths that a line names: in quotes after the cause, as Python and Node do, or else just
-/// before it, as in `cat: x: Permission denied`.
-fn paths_in(before: &str, after: &str) -> Vec<String> {
+/// The paths that a line says were refused: in quotes after the cause, as Python and Node do, or
+/// else just before it, as in `cat: x: Permission denied`.
+pub(super) fn refused_paths(line: &str) -> Vec<String> {
+    let Some(cause) = find_phrase(line, &FILE_REFUSED) else { return Vec::new() };
+    let (before, after) = line.split_at(cause);
     let closed = after.rsplit_once(QUOTES).map_or("", |(closed, _)| closed);
     let quoted: Vec<_> = closed.split(QUOTES).skip(1).step_by(2).map(String::from).collect();
     if !quoted.is_empty() {

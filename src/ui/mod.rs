@@ -9,6 +9,8 @@ mod connections;
 mod edit;
 mod escape;
 mod failed_sign_ins;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod inbox_watcher;
 mod middleware;
 mod page;
