@@ -67,7 +67,7 @@ impl Shortfall {
         Event::Ruled { action, rule: Some(rule), reason: Some(reason), over_budget: true }
     }
 
-    pub fn error(self, tool: &str) -> Error {
+    pub fn error(&self, tool: &str) -> Error {
         if self.will_fit {
             denied_with_advice(tool, &self.reason, "Do not repeat it before then")
         } else {

@@ -129,21 +129,45 @@ impl Store {
         edit: Option<Json>,
         settled: Option<Json>,
     ) -> Result<StateChange> {
-        let edit = edit.as_ref().map(Json::text);
-        let arguments = settled.filter(|settled| edit != Some(settled.text()));
+        let edit_text = edit.as_ref().map(Json::text);
+        let arguments = settled.filter(|settled| edit_text != Some(settled.text()));
+        let note = Answer { arguments, ..Answer::default() };
+        self.end_approval(id, edit.as_ref(), ApprovalState::Used, None, note).await
+    }
+
+    /// Makes a request open or void, if it is approved with exactly this `edit`. So a verdict on one
+    /// approval cannot undo a later one.
+    pub async fn retract_approval(
+        &self,
+        id: &str,
+        edit: Option<&Json>,
+        to: ApprovalState,
+        answer: Option<Answer>,
+    ) -> Result<StateChange> {
+        let note = answer.clone().unwrap_or_default();
+        self.end_approval(id, edit, to, answer, note).await
+    }
+
+    async fn end_approval(
+        &self,
+        id: &str,
+        edit: Option<&Json>,
+        to: ApprovalState,
+        answer: Option<Answer>,
+        note: Answer,
+    ) -> Result<StateChange> {
         loop {
             let Some(stored) = self.current(id).await? else {
                 return Ok(StateChange::UnknownRequest);
             };
-            let answer = stored.approval.answer.as_ref();
-            let stored_edit = answer.and_then(|answer| answer.arguments.as_ref()).map(Json::text);
-            if stored.approval.state != ApprovalState::Approved || stored_edit != edit {
+            let stored_edit = stored.approval.answer.as_ref().and_then(|it| it.arguments.as_ref());
+            let is_same_edit = stored_edit.map(Json::text) == edit.map(Json::text);
+            if stored.approval.state != ApprovalState::Approved || !is_same_edit {
                 return Ok(StateChange::Refused(stored.approval));
             }
-            let state = ApprovalState::Used;
-            let note = Answer { arguments: arguments.clone(), ..Answer::default() };
-            if self.compare_and_set(&stored, state, None, Some(note)).await? {
-                return Ok(StateChange::Made(Approval { state, ..stored.approval }));
+            if self.compare_and_set(&stored, to, answer.as_ref(), Some(note.clone())).await? {
+                let answer = answer.or(stored.approval.answer.clone());
+                return Ok(StateChange::Made(Approval { state: to, answer, ..stored.approval }));
             }
         }
     }

@@ -115,11 +115,29 @@ class Story:
     def violations(self):
         yield from self.check_answers()
         yield from self.check_ledger()
-        if sum("result" in answer for r in self.responses for answer in r["answers"]) > 1:
-            yield 3, "two answers to one approval were accepted"
+        yield from self.check_responses()
         if self.effects:
             yield from self.check_attempts()
             yield from self.check_arguments()
+
+    def possible_responses(self):
+        """Those that were accepted, or that a kill left unanswered."""
+        return [r for r in self.responses if all("result" in answer for answer in r["answers"])]
+
+    def lasting_responses(self):
+        """Those that were accepted for good. A budget may yet refuse an edit, and so reopen it."""
+        has_budget = bool(self.call.get("context", {}).keys() & {"userId", "team"})
+        accepted = [r for r in self.possible_responses() if r["answers"]]
+        return [r for r in accepted if not (has_budget and "arguments" in r["params"])]
+
+    def check_responses(self):
+        lasting = self.lasting_responses()
+        if len(lasting) > 1:
+            yield 3, "two answers to one approval were accepted"
+        for response in lasting:
+            later = [run for run in self.runs if run["time"] > response["answers"][0]["time"]]
+            if any(outcome_of(a) == "approval_pending" for run in later for a in run["answers"]):
+                yield 3, "an answer to an approval was lost"
 
     def check_answers(self):
         if any(outcome_of(answer) not in self.OUTCOMES for answer in self.answers):
@@ -154,8 +172,7 @@ class Story:
         sent, first = self.call["arguments"], self.effects[0]
         allowed = [sent["amount"]] if sent["amount"] <= ASK_ABOVE else []
         # A response that a kill left unanswered may have counted, unless another one did.
-        accepted = [r for r in self.responses if any("result" in a for a in r["answers"])]
-        for response in accepted or [r for r in self.responses if not r["answers"]]:
+        for response in self.lasting_responses() or self.possible_responses():
             params = response["params"]
             is_yes = params["decision"] == "approve" and response["shown"] == sent
             if is_yes and response["at"] <= first["at"]:

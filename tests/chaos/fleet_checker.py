@@ -97,9 +97,9 @@ class FleetStory(Story):
             for response in self.responses
         ]
         self.told = [answer for answer in self.told if not is_store_failure(answer)]
-        self.is_fully_recorded = all(map(timeline.is_fully_recorded, self.runs))
+        self.unrecorded_runs = sum(not timeline.is_fully_recorded(run) for run in self.runs)
         was_refused = not self.ran and any(map(is_store_failure, self.answers))
-        self.may_lack_outcome = was_refused or not self.is_fully_recorded
+        self.may_lack_outcome = was_refused or self.unrecorded_runs > 0
         self.may_lack_entry = not effects and all(map(is_store_failure, self.first_answers))
 
     def is_said_to_be_over(self, answer):
@@ -125,11 +125,14 @@ class FleetStory(Story):
         return self.starts[0]["amount"] if self.starts else 0
 
     def most_charged(self):
-        if self.starts or (self.is_fully_recorded and not self.ran):
-            return self.spent()
+        """Resumes that race each reserve, and one whose sidecar is killed gives nothing back."""
+        if self.starts:
+            reservations = min(self.unrecorded_runs, len(self.runs) - 1)
+        else:
+            reservations = max(self.unrecorded_runs, len(self.ran))
         edits = [response["params"].get("arguments", {}) for response in self.responses]
         amounts = [arguments.get("amount") for arguments in [self.call["arguments"], *edits]]
-        return max(amount for amount in amounts if isinstance(amount, int))
+        return self.spent() + reservations * max(a for a in amounts if isinstance(a, int))
 
 
 class OnceStory(FleetStory):

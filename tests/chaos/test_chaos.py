@@ -66,6 +66,18 @@ def approve_too_late(history):
         response["at"] = call["answers"][0]["at"]
 
 
+def accept_every_response(history):
+    for response in filter(is_response, history["requests"]):
+        response["answers"] = [{"result": {}, "at": response["at"], "time": response["time"]}]
+
+
+def stay_pending(history):
+    for request in history["requests"]:
+        if request["method"] == "tools/resume":
+            for answer in request["answers"]:
+                answer["error"] = {"data": {"kind": "approval_pending", "ran": "no"}}
+
+
 def answer_twice(history):
     history.call()["answers"] *= 2
 
@@ -83,6 +95,8 @@ BREAKAGES = {
     (3, "a call ran too often"): run_twice,
     (3, "an effect without its approval"): approve_too_late,
     (3, "an effect with other arguments"): lambda h: h.of("effects", h.call())[0].update(amount=0),
+    (3, "two answers to one approval were accepted"): accept_every_response,
+    (3, "an answer to an approval was lost"): stay_pending,
     (3, "a call that nobody made"): lambda h: h.drop("requests", h.call()),
     (4, "two answers"): answer_twice,
     (4, "no answer"): never_answer,

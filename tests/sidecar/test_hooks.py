@@ -108,6 +108,29 @@ def test_a_hook_may_complete_an_edit_but_not_change_it(host, rewrite, outcome):
     assert host.response(id)["result"]["value"] == ran
 
 
+def test_a_slow_refusal_of_an_edit_does_not_undo_a_later_approval(host):
+    def resume_until_the_edit_is_checked():
+        id = host.send("tools/resume", {"approvalId": approval_id})
+        while (hook := host.expect("hooks/before"))["params"]["arguments"]["amount"] != 7:
+            host.answer(hook)
+        return id, hook
+
+    host.register("pay", schema(amount="number"), confirm=True)
+    host.handlers["hooks/before"] = lambda _: None
+    approval_id = host.defer("pay", {"amount": 5})
+    assert kind(host.respond(approval_id, arguments={"amount": 7})) == "ok"
+    del host.handlers["hooks/before"]
+    slow, slow_hook = resume_until_the_edit_is_checked()
+    quick, quick_hook = resume_until_the_edit_is_checked()
+    host.answer(quick_hook, {"deny": "not seven"})
+    assert kind(host.response(quick)) == "denied"
+
+    assert kind(host.respond(approval_id)) == "ok"
+    host.handlers["hooks/before"] = lambda _: None
+    host.answer(slow_hook, {"deny": "not seven"})
+    assert host.response(slow)["result"]["value"] == {"amount": 5}
+
+
 @pytest.mark.parametrize("hook_fails", [False, True])
 def test_a_late_result_passes_the_hook_before_it_is_recorded(serve, hook_fails):
     host = serve()

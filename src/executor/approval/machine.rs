@@ -14,7 +14,7 @@ use crate::protocol::ApprovalState::{
     self, Approved, Cancelled, Denied, Expired, Open, Used, Void,
 };
 use crate::protocol::{
-    ApprovalMode, ApprovalRequest, Decision, Error, ErrorKind, ListedApproval, Time,
+    ApprovalMode, ApprovalRequest, Decision, Error, ErrorKind, Json, ListedApproval, Time,
     UnknownApprovalCause,
 };
 use crate::rules::Action;
@@ -51,6 +51,14 @@ pub enum Transition {
 }
 
 impl Transition {
+    fn of(id: &str, change: StateChange) -> Result<Self, Error> {
+        match change {
+            StateChange::Made(changed) => Ok(Self::Made(changed)),
+            StateChange::Refused(current) => Ok(Self::Lost(current)),
+            StateChange::UnknownRequest => Err(not_open(id, None)),
+        }
+    }
+
     fn into_approval(self) -> Approval {
         match self {
             Self::Made(approval) | Self::Lost(approval) => approval,
@@ -124,13 +132,22 @@ impl StateMachine {
                 None => match review.check(stored_edit.as_ref(), by.as_deref()).await {
                     Ok(edit) => edit,
                     Err(error) if is_about_arguments(&error) => {
-                        return self.reopen(&id, error).await;
+                        match self.reopen(&id, stored_edit.as_ref(), &error).await? {
+                            Transition::Lost(anew) if anew.state == Approved => approval = anew,
+                            _ => return Ok(Claim::Reopened(error)),
+                        }
+                        continue;
                     }
                     Err(error) => return Err(error),
                 },
             };
             if let Some(shortfall) = review.reserve(edit.as_ref()).await? {
-                return self.refuse_over_budget(&approval.request, shortfall).await;
+                let (request, edit) = (&approval.request, stored_edit.as_ref());
+                match self.void_over_budget(request, edit, &shortfall).await? {
+                    Transition::Made(_) => return Ok(Claim::Closed(void_for(&id, &shortfall))),
+                    Transition::Lost(current) => approval = current,
+                }
+                continue;
             }
             invocation.check_not_cancelled()?;
             let settled_edit = match &edit {
@@ -151,24 +168,17 @@ impl StateMachine {
     /// Refuses an approved call for which a budget has no room. An approval given without knowing
     /// of that does not let a call exceed a budget that asks. So a deferred request becomes void,
     /// and the request of a new call will mention the budget.
-    async fn refuse_over_budget(
+    async fn void_over_budget(
         &self,
         request: &ApprovalRequest,
-        shortfall: Shortfall,
-    ) -> Result<Claim, Error> {
+        edit: Option<&Json>,
+        shortfall: &Shortfall,
+    ) -> Result<Transition, Error> {
         if shortfall.action() == Action::Deny || request.mode != ApprovalMode::Defer {
             return Err(shortfall.error(&request.call.tool));
         }
         let id = &request.approval_id;
-        if let Transition::Lost(current) = self.change(id, Approved, Void, None).await? {
-            return Ok(Claim::Closed(refusal(&current)));
-        }
-        let kind = ErrorKind::UnknownApproval { why: UnknownApprovalCause::Void };
-        Ok(Claim::Closed(kind.error(format!(
-            "The approval request {id} is void, because its approver was not told this: {} Make the \
-             call again to ask anew.",
-            shortfall.reason
-        ))))
+        Transition::of(id, self.store.retract_approval(id, edit, Void, None).await?)
     }
 
     /// Turns an approval into a denial, because its call has been refused for good.
@@ -178,12 +188,19 @@ impl StateMachine {
     }
 
     /// Opens an approved request again, because its edit has failed a check that only the tool's
-    /// own sidecar can make.
-    async fn reopen(&self, id: &str, refusal: Error) -> Result<Claim, Error> {
-        tracing::warn!("the edit of request {id} was refused, and it is open again. {refusal}");
+    /// own sidecar can make. An approval that was given since, with other arguments, stays.
+    async fn reopen(
+        &self,
+        id: &str,
+        edit: Option<&Json>,
+        refusal: &Error,
+    ) -> Result<Transition, Error> {
         let answer = Answer { reason: Some(refusal.message.clone()), ..Answer::default() };
-        self.change(id, Approved, Open, Some(answer)).await?;
-        Ok(Claim::Reopened(refusal))
+        let change = self.store.retract_approval(id, edit, Open, Some(answer)).await?;
+        if let StateChange::Made(_) = change {
+            tracing::warn!("the edit of request {id} was refused, and it is open again. {refusal}");
+        }
+        Transition::of(id, change)
     }
 
     /// Makes the request void and fails, unless `tool` is the one that it was made for.
@@ -235,12 +252,16 @@ impl StateMachine {
         answer: Option<Answer>,
     ) -> Result<Transition, Error> {
         debug_assert_ne!(to, Used, "only a claim uses an approval");
-        match self.store.set_approval_state(id, from, to, answer).await? {
-            StateChange::Made(changed) => Ok(Transition::Made(changed)),
-            StateChange::Refused(current) => Ok(Transition::Lost(current)),
-            StateChange::UnknownRequest => Err(not_open(id, None)),
-        }
+        Transition::of(id, self.store.set_approval_state(id, from, to, answer).await?)
     }
+}
+
+fn void_for(id: &str, shortfall: &Shortfall) -> Error {
+    ErrorKind::UnknownApproval { why: UnknownApprovalCause::Void }.error(format!(
+        "The approval request {id} is void, because its approver was not told this: {} Make the \
+         call again to ask anew.",
+        shortfall.reason
+    ))
 }
 
 /// Whether the error is the fault of an edit, so that other arguments could have passed.

@@ -60,6 +60,8 @@ fn a_yes_is_used_only_with_the_edit_that_it_has() {
         assert!(is_made(&store.set_approval_state("a", Open, Approved, Some(answer)).await));
         let without_edit = store.mark_approval_used("a", None, None).await;
         assert!(matches!(without_edit, Ok(StateChange::Refused(_))));
+        let stale = store.retract_approval("a", None, Open, None).await;
+        assert!(matches!(stale, Ok(StateChange::Refused(_))));
         assert!(is_made(&store.mark_approval_used("a", edit, None).await));
     });
 }
