@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::Config;
 use super::outline::{TomlNode, TomlOutline, TomlPosition};
-use super::template::ArgvTemplate;
+use super::template::{ArgvTemplate, placeholders};
 use crate::diagnostic::{Report, SourceFile};
 use crate::json;
 
@@ -91,7 +91,8 @@ pub fn template(text: &str) {
     };
     let starves_option =
         words[1..].windows(3).any(|w| w[0] == "-e" && is_missing(&w[1]) && !w[2].contains('{'));
-    let has_gap = words.iter().any(|word| word.contains("{d}")) || values.len() < 3;
+    let mut names = words.iter().flat_map(|word| placeholders(word));
+    let has_gap = names.any(|name| !["a", "b", "c"].contains(&name.as_str())) || values.len() < 3;
     let Ok(marked) = fill(&MARKERS.map(String::from)[..values.len()]) else {
         assert!(has_gap && words.iter().any(|word| word.starts_with('-')));
         assert!(fill(&values).is_err());
