@@ -10,7 +10,7 @@
 #   make test-release-1  release 1's own tests, taken from git, against this build
 #   make check-macos  type-check for Apple silicon, on Linux (needs micromamba)
 #   make bench   sidecall and its peers, side by side (BENCH=--help lists the options)
-#   make chaos   100,000 calls while workers and sidecars are killed (Linux; some minutes)
+#   make chaos   150,000 calls while workers and sidecars are killed (Linux; some minutes)
 #   make chaos-fleet  the same on eight sidecars and one PostgreSQL, which fails too
 #   make fuzz    each fuzz target for FUZZ_SECONDS (needs `cargo install cargo-fuzz`)
 #   make lock    pin requirements/*.txt again, after a change to requirements/*.in

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import json
+import logging
 import subprocess
 import time
 from collections.abc import Iterator
@@ -12,7 +13,7 @@ from pathlib import Path
 from time import perf_counter
 
 from autogen_agentchat.agents import AssistantAgent
-from autogen_core import FunctionCall
+from autogen_core import EVENT_LOGGER_NAME, FunctionCall
 from autogen_core.models import CreateResult, ModelInfo, RequestUsage
 from autogen_ext.models.replay import ReplayChatCompletionClient
 
@@ -76,6 +77,8 @@ def watch_delays(approver: Server, listener: Server, count: int) -> Iterator[flo
 
 
 def replays(results: Results, servers: Servers) -> None:
+    # The scripted model warns of each message whose tokens it cannot count.
+    logging.getLogger(EVENT_LOGGER_NAME).setLevel(logging.ERROR)
     for rounds in (10, 100):
         samples = asyncio.run(_resumes(servers.new_state(), rounds, results.count(10)))
         results.add(f"after {rounds} rounds", "ms", samples)

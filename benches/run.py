@@ -27,23 +27,27 @@ import through_autogen
 from measure import Results
 from servers import HERE, Servers
 
-LOCAL_PARTS = {
-    "autogen": through_autogen.calls,
+HEADLINE_PARTS = {
     "heavy": heavy.compare,
+    "cancels": on_the_wire.cancels,
+    "idle": on_the_wire.idle,
+    "starts": on_the_wire.starts,
+}
+CALL_PARTS = {
+    "autogen": through_autogen.calls,
     "sandbox": sandbox.calls,
     "code": sandbox.code_blocks,
     "wire": on_the_wire.calls,
-    "starts": on_the_wire.starts,
-    "cancels": on_the_wire.cancels,
+    "once": resuming.once,
+}
+SCALE_PARTS = {
     "payloads": on_the_wire.payloads,
-    "idle": on_the_wire.idle,
     "tools": growth.tools,
     "in-flight": growth.in_flight,
     "rules": growth.rules,
     "ledger": growth.ledger,
     "large": strain.large_arguments,
     "approvals": strain.open_approvals,
-    "once": resuming.once,
     "decisions": resuming.decisions,
     "replays": resuming.replays,
 }
@@ -56,7 +60,14 @@ FLEET_PARTS = {
 }
 UI_PARTS = {"ui-folder": in_the_browser.on_a_folder, "ui-postgres": in_the_browser.on_postgres}
 #: Each has a table of its own, and can be published without the others.
-SECTIONS = {"local": LOCAL_PARTS, "mcp": MCP_PARTS, "fleet": FLEET_PARTS, "ui": UI_PARTS}
+SECTIONS = {
+    "headline": HEADLINE_PARTS,
+    "calls": CALL_PARTS,
+    "scale": SCALE_PARTS,
+    "mcp": MCP_PARTS,
+    "fleet": FLEET_PARTS,
+    "ui": UI_PARTS,
+}
 ON_POSTGRES = ("fleet", "ui")
 
 
@@ -79,13 +90,13 @@ def publish(measured: dict[str, report.Run]) -> None:
     sections = json.loads(page.with_suffix(".json").read_text()) | measured
     page.write_text(report.page_with_tables(page.read_text(), sections))
     page.with_suffix(".json").write_text(as_text(sections))
-    page.with_suffix(".svg").write_text(report.chart(sections["local"]))
+    page.with_suffix(".svg").write_text(report.chart(sections["calls"]))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("release", type=Path, help="cargo's release folder")
-    names = [*SECTIONS, *LOCAL_PARTS, *MCP_PARTS, *FLEET_PARTS, *UI_PARTS]
+    names = [*SECTIONS, *(part for parts in SECTIONS.values() for part in parts)]
     parser.add_argument(
         "--only", nargs="+", choices=names, default=list(SECTIONS), help="sections, or their parts"
     )

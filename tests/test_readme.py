@@ -110,4 +110,4 @@ def test_the_performance_page_is_drawn_from_its_json():
     sections = json.loads(page.with_suffix(".json").read_text())
     assert all(report["table"](run) in page.read_text() for run in sections.values())
     assert report["page_with_tables"](page.read_text(), sections) == page.read_text()
-    assert report["chart"](sections["local"]) == page.with_suffix(".svg").read_text()
+    assert report["chart"](sections["calls"]) == page.with_suffix(".svg").read_text()

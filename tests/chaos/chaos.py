@@ -182,7 +182,7 @@ class Run:
 def command_line(description):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("binary", nargs="+", help="sidecall, or examples/rust_tools; used in turn")
-    parser.add_argument("--calls", type=int, default=100_000)
+    parser.add_argument("--calls", type=int, default=150_000)
     parser.add_argument("--worker-kills", type=int, default=1000)
     parser.add_argument("--sidecar-kills", type=int, default=100)
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
