@@ -98,15 +98,16 @@ class _Daemon:
     input closes, which happens however this process ends."""
 
     WATCHDOG = """read _
-        [ -f "$1/pid" ] && kill -s QUIT "$(cat "$1/pid")"
+        [ -f "$1/pid" ] && kill -s "$2" "$(cat "$1/pid")"
         for _ in 1 2 3 4 5; do rm -rf "$1" && break; sleep 1; done"""
 
-    def __init__(self, name):
+    def __init__(self, name, last_signal=signal.SIGQUIT):
+        self.last_signal = last_signal
         self.folder = Path(tempfile.mkdtemp(prefix=f"sidecall-{name}-"))
         self.log = self.folder / "log"
         self.process = None
         self.watchdog = subprocess.Popen(
-            ["sh", "-c", self.WATCHDOG, "watchdog", self.folder],
+            ["sh", "-c", self.WATCHDOG, "watchdog", self.folder, last_signal.name[3:]],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -148,7 +149,7 @@ class _Daemon:
 
     def close(self):
         try:
-            self.stop(signal.SIGQUIT)
+            self.stop(self.last_signal)
         finally:
             # A line as well as the end, because a fork of this process may hold the pipe open.
             self.watchdog.communicate(b"\n", PATIENCE)
@@ -269,7 +270,8 @@ class Pooler:
             raise RuntimeError(NO_PGBOUNCER)
 
     def __enter__(self):
-        self._daemon, self.port = _Daemon("pgbouncer"), _free_port()
+        # Under `make test &` in a script, PgBouncer would inherit a SIGQUIT that is ignored.
+        self._daemon, self.port = _Daemon("pgbouncer", signal.SIGKILL), _free_port()
         self.log = self._daemon.log
         settings = [
             "[databases]",

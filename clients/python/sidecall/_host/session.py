@@ -141,6 +141,9 @@ class Session:
         except SidecallError:
             lists.pop(key, None)
             raise
+        finally:
+            # What the files logged as they loaded, such as why a tool is missing from the list.
+            self.dispatcher.telemetry.flush()
         return tools
 
     async def describe(self, tools: list[Registration], loop: Loop | None) -> None:
